@@ -1,0 +1,1 @@
+"""What every layer shares: errors, threads, batches of rows and their sums."""

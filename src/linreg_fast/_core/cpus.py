@@ -1,0 +1,48 @@
+"""How many threads this process may use."""
+
+import functools
+import math
+import numbers
+import os
+from pathlib import Path
+
+
+def thread_count(n_threads: int | None = None) -> int:
+    """The caller's choice, or else the least of affinity, quota and ``OMP_NUM_THREADS``."""
+    if n_threads is not None:
+        if not isinstance(n_threads, numbers.Integral) or n_threads < 1:
+            raise ValueError(f"n_threads must be a positive integer or None, not {n_threads!r}")
+        return int(n_threads)
+    count = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    asked = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    limits = (count or 1, cpu_quota(), int(asked) if asked.isdecimal() else 0)
+    return min(limit for limit in limits if limit)
+
+
+@functools.cache
+def cpu_quota(root: str = "/") -> int | None:
+    """The CPUs that this process's control group and its parents allow, if they limit them.
+
+    loky and joblib know quotas too, but importing them patches ``multiprocessing``.
+    """
+    mount = Path(root, "sys/fs/cgroup")
+    folders = {mount, mount / "cpu"}
+    for line in _words(Path(root, "proc/self/cgroup")):
+        controllers, _, group = line.partition(":")[2].partition(":")
+        if not controllers or "cpu" in controllers.split(","):
+            own = Path(group.lstrip("/"))
+            folders.update(mount / controllers / part for part in (own, *own.parents))
+    settings = (
+        _words(folder / "cpu.max")
+        or _words(folder / "cpu.cfs_quota_us") + _words(folder / "cpu.cfs_period_us")
+        for folder in folders
+    )
+    quotas = [int(s[0]) / int(s[1]) for s in settings if len(s) == 2 and s[0].isdecimal()]
+    return math.ceil(min(quotas)) if quotas else None
+
+
+def _words(path: Path) -> list[str]:
+    try:
+        return path.read_text().split()
+    except OSError:
+        return []

@@ -1,0 +1,94 @@
+"""What a model's columns are called, and how two sets of columns are matched."""
+
+import dataclasses
+import functools
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from linreg_fast._core.errors import DataError, listing
+from linreg_fast._core.types import Floats, Missing, PerTarget, WeightsType
+
+# The sums of this many features take 1 GiB, and each thread needs a few such states.
+MAX_FEATURES = 8192
+
+
+@dataclass(frozen=True)
+class Schema:
+    """The columns behind some sums, and how their rows were read."""
+
+    features: tuple[str, ...]
+    targets: tuple[str, ...]
+    named: bool = False  # the names came with the data, so they are matched at later calls
+    several_targets: bool = False  # y was 2-D, so results keep a last axis
+    weights: str | None = None  # the column that holds them
+    weights_type: WeightsType | None = None  # None without weights
+    missing: Missing = "raise"
+
+    def per_target(self, values: Floats) -> PerTarget:
+        """Drop the last axis of a result unless y was 2-D."""
+        if self.several_targets:
+            return np.array(values)
+        return float(values[0]) if values.ndim == 1 else values[..., 0].copy()
+
+    def positions(self, features: Sequence[str | int] | str) -> list[int]:
+        """Where the given features are, by name or by position."""
+        chosen = [features] if isinstance(features, str) else list(features)
+        index: dict[object, int] = {name: j for j, name in enumerate(self.features)}
+        index.update((j, j) for j in range(len(self.features)))
+        unknown = [f for f in chosen if f not in index or isinstance(f, bool | np.bool_)]
+        if unknown:
+            raise DataError(
+                f"no such feature: {listing(unknown)}; there are {listing(self.features)}"
+            )
+        positions = [index[feature] for feature in chosen]
+        check_unique([self.features[j] for j in positions])
+        return positions
+
+    def check_matches(self, other: "Schema") -> None:
+        """Raise unless ``other`` has the same columns; named ones may be in another order."""
+        pairs = ("feature", self.features, other.features), ("target", self.targets, other.targets)
+        for role, own, theirs in pairs:
+            if role == "target" and not theirs:
+                continue
+            if self.named and other.named and set(own) != set(theirs):
+                raise DataError(f"expected the {role}s {listing(own)}, but got {listing(theirs)}")
+            if len(own) != len(theirs):
+                raise DataError(f"expected {len(own)} {role} column(s), but got {len(theirs)}")
+
+    def merged(self, other: "Schema") -> "Schema":
+        """The schema of these rows and ``other``'s together."""
+        self.check_matches(other)
+        kinds = {self.weights_type, other.weights_type} - {None}
+        if len(kinds) > 1:
+            raise DataError("cannot combine rows that have analytic weights with frequency weights")
+        return dataclasses.replace(
+            other if other.named and not self.named else self,
+            weights=self.weights or other.weights,
+            weights_type=kinds.pop() if kinds else None,
+        )
+
+
+@functools.lru_cache(maxsize=16)
+def numbered(prefix: str, count: int) -> tuple[str, ...]:
+    return tuple(f"{prefix}{j}" for j in range(count))
+
+
+def check_unique(names: Sequence[str]) -> None:
+    repeated = [name for name, count in Counter(names).items() if count > 1]
+    if repeated:
+        raise DataError(f"columns are named more than once: {listing(repeated)}")
+
+
+def check_width(n_features: int, n_targets: int, hint: str = "") -> None:
+    """Refuse a width whose sums would not fit in memory, before any is taken."""
+    size = (n_features + 1) * (n_features + n_targets)
+    # A target also costs the kernels about as much workspace as 512 products.
+    if n_features > MAX_FEATURES or size + 512 * n_targets > (MAX_FEATURES + 64) ** 2:
+        raise DataError(
+            f"{n_features:,} features and {n_targets:,} target(s) are too many: their sums would "
+            f"need {16 * (size + 512 * n_targets) / 2**30:,.1f} GiB, and the limit is 1 GiB "
+            f"({MAX_FEATURES:,} features){hint}"
+        )

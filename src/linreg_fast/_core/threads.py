@@ -1,0 +1,110 @@
+"""Run numbered tasks on threads, and merge their results in order.
+
+The order makes the result independent of the thread count. Threads live for one call:
+with no pool there is nothing to repair after ``fork``, and they inherit the caller's affinity.
+"""
+
+import threading
+from collections.abc import Callable
+from typing import Generic, TypeVar
+
+T = TypeVar("T")
+Checkpoint = Callable[[], None]
+
+
+class _AbandonedError(Exception):
+    """Raised inside a task whose result is no longer wanted."""
+
+
+def ordered_reduce(
+    work: Callable[[int, Checkpoint], T], n_tasks: int, merge: Callable[[T, T], T], n_threads: int
+) -> T:
+    """``merge`` the results of ``work(0, checkpoint)``, ``work(1, checkpoint)``, ... from the left.
+
+    A long task should call ``checkpoint()`` now and then, so that it can be stopped.
+    If tasks fail, the error of the earliest is raised.
+    """
+    n_threads = min(n_threads, n_tasks)
+    if n_threads > 1:
+        return _Run(work, n_tasks, merge, n_threads).result()
+    total = work(0, _carry_on)
+    for index in range(1, n_tasks):
+        total = merge(total, work(index, _carry_on))
+    return total
+
+
+def _carry_on() -> None:
+    """Running any Python code lets the interpreter answer Ctrl-C."""
+
+
+class _Run(Generic[T]):
+    def __init__(
+        self,
+        work: Callable[[int, Checkpoint], T],
+        n_tasks: int,
+        merge: Callable[[T, T], T],
+        n_threads: int,
+    ) -> None:
+        self.work, self.merge, self.n_threads = work, merge, n_threads
+        self.turn = threading.Condition(threading.Lock())
+        self.claimed = self.merged = 0
+        self.end = n_tasks  # lowered to a task that fails
+        self.waiting: dict[int, T] = {}
+        self.error: BaseException | None = None
+        self.total: T
+
+    def result(self) -> T:
+        helpers = []
+        try:
+            for _ in range(self.n_threads - 1):
+                helper = threading.Thread(target=self.loop, name="linreg_fast")
+                helper.start()
+                helpers.append(helper)
+            self.loop()
+            for helper in helpers:
+                helper.join()
+        except BaseException as error:
+            self.fail(-1, error)
+            for helper in helpers:
+                helper.join()
+        if self.error is not None:
+            raise self.error
+        return self.total
+
+    def loop(self) -> None:
+        index = 0
+
+        def checkpoint() -> None:
+            if index > self.end:
+                raise _AbandonedError
+
+        try:
+            while (index := self.claim()) >= 0:
+                self.deliver(index, self.work(index, checkpoint))
+        except BaseException as error:
+            self.fail(index if isinstance(error, Exception) else -1, error)
+
+    def claim(self) -> int:
+        with self.turn:
+            # Results wait for their turn in memory, so no thread may run far ahead.
+            while self.merged + 2 * self.n_threads <= self.claimed < self.end:
+                self.turn.wait()
+            if self.claimed >= self.end:
+                return -1
+            self.claimed += 1
+            return self.claimed - 1
+
+    def deliver(self, index: int, result: T) -> None:
+        with self.turn:
+            self.waiting[index] = result
+            while self.merged in self.waiting:
+                part = self.waiting.pop(self.merged)
+                self.total = self.merge(self.total, part) if self.merged else part
+                self.merged += 1
+            self.turn.notify_all()
+
+    def fail(self, index: int, error: BaseException) -> None:
+        with self.turn:
+            if index < self.end or self.error is None:
+                self.end, self.error = index, error
+            self.turn.notify_all()

@@ -1,0 +1,14 @@
+"""Type aliases."""
+
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Floats = NDArray[np.float64]
+Missing = Literal["raise", "drop"]
+WeightsType = Literal["analytic", "frequency"]
+
+# A float for one target, and an array along the targets for several.
+PerTarget = Any

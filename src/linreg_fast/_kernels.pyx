@@ -1,0 +1,269 @@
+"""The streaming passes over rows.
+
+The arithmetic is C (``_simd/``), written once and compiled for each instruction set,
+because the hot loops need intrinsics and per-function targets that Cython cannot express.
+This module picks the kernel, owns the memory, and releases the GIL around each call.
+"""
+
+from cpython.exc cimport PyErr_CheckSignals
+from libc.math cimport INFINITY, isfinite, sqrt
+from libc.stdint cimport int64_t
+
+from linreg_fast._simd cimport LF_OK, lf_available_kernel, lf_dd, lf_kernel, lf_model
+from linreg_fast._table cimport Table
+
+import numpy as np
+
+# Products between two chances to stop: tens of milliseconds.
+cdef int64_t SLICE_PRODUCTS = 1 << 28
+# Slices hold whole blocks, so that they do not change the order of summation.
+cdef int64_t SLICE_ROWS = 256
+
+cdef const lf_kernel *kernel = lf_available_kernel(0)
+
+
+cdef const lf_kernel *active() noexcept nogil:
+    return kernel
+
+
+def available():
+    """The names of the kernels that this CPU can run, fastest first."""
+    names = []
+    while lf_available_kernel(len(names)):
+        names.append(lf_available_kernel(len(names)).name.decode())
+    return names
+
+
+def current():
+    """The name of the kernel in use."""
+    return kernel.name.decode()
+
+
+def use(name):
+    """Switch to the kernel of this name."""
+    global kernel
+    kernel = lf_available_kernel(available().index(name))
+
+
+class BadBlock(Exception):
+    """A value that is an error lies in the block of rows that starts at ``args[0]``."""
+
+
+cdef void *address(work) except NULL:
+    cdef unsigned char[::1] view = work
+    return &view[0]
+
+
+cdef class Sums:
+    """Centred sums of features and targets in double-double; ``lf_sums`` has the layout.
+
+    ``columns`` has the rows origin, offset (high, low), minimum, maximum and rounded.
+    ``products`` has a high and a low plane.
+    """
+
+    def __init__(self, int n_features, int n_targets):
+        cdef int n_columns = n_features + n_targets
+        self.columns = np.zeros((6, n_columns))
+        self.products = np.zeros((2, n_features + 1, n_columns))
+        cdef double[:, ::1] columns = self.columns
+        cdef double[:, :, ::1] products = self.products
+        columns[3, :] = INFINITY
+        columns[4, :] = -INFINITY
+        self.c.n_features = n_features
+        self.c.n_columns = n_columns
+        self.c.origin = &columns[0, 0]
+        self.c.offset_hi = &columns[1, 0]
+        self.c.offset_lo = &columns[2, 0]
+        self.c.minimum = &columns[3, 0]
+        self.c.maximum = &columns[4, 0]
+        self.c.rounded = &columns[5, 0]
+        self.c.hi = &products[0, 0, 0]
+        self.c.lo = &products[1, 0, 0]
+
+    @staticmethod
+    def of(totals, columns, products):
+        """Sums with a copy of the given contents."""
+        n_features = products.shape[1] - 1
+        cdef Sums sums = Sums(n_features, products.shape[2] - n_features)
+        n_obs, n_dropped, log_weight, weight_hi, weight_lo = totals
+        sums.c.counts.n_obs = n_obs
+        sums.c.counts.n_dropped = int(n_dropped)
+        sums.c.counts.log_weight = log_weight
+        sums.c.weight = lf_dd(weight_hi, weight_lo)
+        sums.columns[...] = columns
+        sums.products[...] = products
+        return sums
+
+    def __reduce__(self):
+        return _rebuild, (self.totals, self.columns, self.products, self.n_lost)
+
+    def copy(self):
+        return _rebuild(self.totals, self.columns, self.products, self.n_lost)
+
+    @property
+    def totals(self):
+        """``n_obs``, ``n_dropped``, ``log_weight`` and the two parts of the total weight."""
+        return self.n_obs, self.n_dropped, self.log_weight, self.c.weight.hi, self.c.weight.lo
+
+    @property
+    def n_features(self):
+        return self.c.n_features
+
+    @property
+    def n_obs(self):
+        return self.c.counts.n_obs
+
+    @property
+    def n_dropped(self):
+        return self.c.counts.n_dropped
+
+    @property
+    def n_lost(self):
+        return self.c.counts.n_lost
+
+    @property
+    def log_weight(self):
+        return self.c.counts.log_weight
+
+    @property
+    def weight(self):
+        return self.c.weight.hi
+
+    def absorb(self, Sums other not None):
+        """Merge ``other`` into these sums, and return them."""
+        if (self.c.n_features, self.c.n_columns) != (other.c.n_features, other.c.n_columns):
+            raise ValueError("the sums have different columns")
+        cdef double[::1] scratch = np.empty(4 * self.c.n_columns)
+        if self.c.n_columns < 128:  # quicker than taking the GIL back
+            kernel.merge(&self.c, &other.c, &scratch[0])
+        else:
+            with nogil:
+                kernel.merge(&self.c, &other.c, &scratch[0])
+        return self
+
+
+def _rebuild(totals, columns, products, n_lost):
+    cdef Sums sums = Sums.of(totals, columns, products)
+    sums.c.counts.n_lost = n_lost
+    return sums
+
+
+def gram(Table table not None, int64_t start, int64_t stop, bint exact, list spare, checkpoint):
+    """Reduce rows ``start:stop`` to sums.
+
+    Workspaces are taken from ``spare`` and left there for the next call on this table.
+    ``checkpoint()`` is called now and then, and may raise to abandon the work.
+    """
+    if not 0 <= start <= stop <= table.c.n_rows:
+        raise IndexError("rows out of range")
+    cdef const lf_kernel *k = kernel
+    cdef Sums sums = Sums(table.c.n_features, table.c.n_targets)
+    work = spare.pop() if spare else np.empty(k.gram_bytes(&table.c, exact), np.uint8)
+    cdef void *state = address(work)
+    cdef int64_t per_row = <int64_t>(table.c.n_features + 8) * sums.c.n_columns
+    cdef int64_t step = (SLICE_PRODUCTS // per_row // SLICE_ROWS + 1) * SLICE_ROWS
+    cdef int64_t fault = LF_OK
+    with nogil:
+        k.gram_begin(state, &table.c, exact, &sums.c)
+        while start < stop and fault == LF_OK:
+            fault = k.gram_add(state, &table.c, start, min(start + step, stop))
+            start += step
+            if start < stop:
+                with gil:
+                    checkpoint()
+        k.gram_end(state)
+    if fault != LF_OK:
+        raise BadBlock(fault)
+    spare.append(work)
+    return sums
+
+
+def error_gain(Sums sums not None):
+    """How much a fit can magnify the rounding errors of the fast kernel.
+
+    This is the trace of the inverse of the centred products, scaled by the squares that
+    were rounded; with several targets, for the worst of them. Constant columns are exact
+    and stay out. It is infinite if the sums are singular or not finite.
+    """
+    cdef int n_features = sums.c.n_features, n_columns = sums.c.n_columns
+    cdef int p = 0, q = 0, i, j, start, stop
+    cdef int[::1] kept = np.empty(n_columns, np.intc)
+    cdef double[::1] scale = np.empty(n_columns)
+    cdef double size
+    cdef const double *row
+    for j in range(n_columns):
+        size = sums.c.hi[<Py_ssize_t>min(j, n_features) * n_columns + j]
+        if not isfinite(size):
+            return INFINITY
+        size = max(size, sums.c.rounded[j])
+        if size > 0:
+            kept[q], scale[q] = j, 1 / sqrt(size)
+            q += 1
+            p += j < n_features
+    cdef double[::1] matrix = np.zeros(<Py_ssize_t>p * q + <Py_ssize_t>(q - p) * (p + 1) + 1)
+    for i in range(q):
+        row = sums.c.hi + <Py_ssize_t>min(kept[i], n_features) * n_columns
+        if i < p:
+            for j in range(i, q):
+                matrix[<Py_ssize_t>i * q + j] = row[kept[j]] * scale[i] * scale[j]
+        else:
+            matrix[<Py_ssize_t>p * q + <Py_ssize_t>(i - p) * (p + 1) + p] = (
+                row[kept[i]] * scale[i] * scale[i]
+            )
+    cdef double trace = 0, worst = 0, term
+    start = 0
+    while start < q and isfinite(trace):
+        stop = min(start + 32, p if start < p else q)
+        with nogil:
+            term = kernel.eliminate(&matrix[0], p, q, start, stop)
+        if start < p:
+            trace += term
+        else:
+            worst = max(worst, term)
+        start = stop
+        PyErr_CheckSignals()
+    return trace + worst
+
+
+def read(Table table not None):
+    """The table's rows as a float64 matrix, weights last; masked values are NaN."""
+    cdef const lf_kernel *k = kernel
+    result = np.empty((table.c.n_rows, table.n_columns))
+    cdef double[:, ::1] out = result
+    work = np.empty(k.rows_bytes(&table.c), np.uint8)
+    cdef void *state = address(work)
+    with nogil:
+        k.read(state, &table.c, 0, table.c.n_rows, &out[0, 0])
+    return result
+
+
+def predict(
+    Table table not None,
+    int64_t start,
+    const double[:, :, ::1] coef,
+    const double[:, ::1] intercept,
+    double[:, ::1] out,
+):
+    """Fill ``out`` with predictions from row ``start`` on; residuals if the table has targets.
+
+    ``coef`` is (2, n_targets, n_features) and ``intercept`` (2, n_targets): high and low parts.
+    """
+    cdef const lf_kernel *k = kernel
+    cdef int64_t stop = start + out.shape[0], fault
+    cdef int n_targets = <int>out.shape[1]
+    if not (
+        0 <= start <= stop <= table.c.n_rows
+        and coef.shape[1] == intercept.shape[1] == n_targets
+        and coef.shape[2] == table.c.n_features
+        and table.c.n_targets in (0, n_targets)
+    ):
+        raise ValueError("the model does not match the table")
+    cdef lf_model model = lf_model(
+        n_targets, &coef[0, 0, 0], &coef[1, 0, 0], &intercept[0, 0], &intercept[1, 0]
+    )
+    work = np.empty(k.rows_bytes(&table.c), np.uint8)
+    cdef void *state = address(work)
+    with nogil:
+        fault = k.predict(state, &table.c, start, stop, &model, &out[0, 0])
+    if fault != LF_OK:
+        raise BadBlock(fault)

@@ -1,0 +1,247 @@
+"""Linear algebra on sums, in double-double.
+
+LAPACK factors a well-conditioned matrix; what it cannot do is work with the low parts.
+So this module refines LAPACK's answer against them, and factors the hard cases itself.
+
+Double-double arrays have a first axis of length two: the high and the low parts.
+"""
+
+from cpython.exc cimport PyErr_CheckSignals
+from libc.math cimport fabs, sqrt
+
+from linreg_fast._kernels cimport Sums, active
+from linreg_fast._simd cimport (
+    dd_add, dd_div, dd_fma, dd_mul, dd_neg, dd_of, dd_sub, lf_dd, lf_sums,
+)
+
+import numpy as np
+
+
+cdef struct vector:
+    double *hi
+    double *lo
+
+
+cdef inline lf_dd get(vector v, Py_ssize_t i) noexcept nogil:
+    return lf_dd(v.hi[i], v.lo[i])
+
+
+cdef inline void put(vector v, Py_ssize_t i, lf_dd value) noexcept nogil:
+    v.hi[i] = value.hi
+    v.lo[i] = value.lo
+
+
+cdef inline vector skip(vector v, Py_ssize_t count) noexcept nogil:
+    return vector(v.hi + count, v.lo + count)
+
+
+cdef inline void axpy(int n, lf_dd a, vector x, vector y) noexcept nogil:
+    active().dd_axpy(n, a, x.hi, x.lo, y.hi, y.lo)
+
+
+cdef inline lf_dd dot(int n, vector x, vector y) noexcept nogil:
+    return active().dd_dot(n, x.hi, x.lo, y.hi, y.lo)
+
+
+cdef vector planes(array) except *:
+    """The two planes of a C-contiguous double-double array, which the caller keeps alive."""
+    if array.shape[0] != 2 or not array.flags.c_contiguous:
+        raise ValueError("expected a C-contiguous double-double array")
+    cdef const double[::1] flat = array.reshape(-1)
+    return vector(<double *>&flat[0], <double *>&flat[flat.shape[0] // 2])
+
+
+cdef inline vector row_of(const lf_sums *s, int i) noexcept nogil:
+    """The products of column i, indexed by the other column, which must not be earlier."""
+    return skip(vector(s.hi, s.lo), <Py_ssize_t>min(i, s.n_features) * s.n_columns)
+
+
+def means(Sums sums not None):
+    """The columns' means, (2, n_columns)."""
+    result = np.empty((2, sums.c.n_columns))
+    cdef vector out = planes(result)
+    cdef int j
+    for j in range(sums.c.n_columns):
+        put(out, j, dd_add(dd_of(sums.c.origin[j]), lf_dd(sums.c.offset_hi[j], sums.c.offset_lo[j])))
+    return result
+
+
+def totals(Sums sums not None):
+    """The columns' weighted sums."""
+    mean_array = means(sums)
+    cdef vector mean = planes(mean_array)
+    return np.array([dd_mul(sums.c.weight, get(mean, j)).hi for j in range(sums.c.n_columns)])
+
+
+def raw_products(Sums sums not None):
+    """The products about zero, laid out like one plane of the centred ones."""
+    result = np.zeros_like(sums.products[0])
+    cdef double[:, ::1] out = result
+    cdef int p = sums.c.n_features, q = sums.c.n_columns, i, j
+    mean_array = means(sums)
+    cdef vector mean = planes(mean_array)
+    cdef lf_dd total
+    for i in range(q):
+        total = dd_mul(sums.c.weight, get(mean, i))
+        for j in range(i, q if i < p else i + 1):
+            out[min(i, p), j] = dd_fma(total, get(mean, j), get(row_of(&sums.c, i), j)).hi
+    return result
+
+
+cdef void centred_gradient(const lf_sums *s, int column, vector coef, vector out) noexcept nogil:
+    """out = X'y - X'X coef on centred columns, where y is the given column."""
+    cdef int p = s.n_features, i
+    cdef vector row
+    for i in range(p):
+        put(out, i, get(row_of(s, i), column))
+    for i in range(p):
+        row = skip(row_of(s, i), i)
+        put(out, i, dd_sub(get(out, i), dot(p - i, row, skip(coef, i))))
+        axpy(p - i - 1, dd_neg(get(coef, i)), skip(row, 1), skip(out, i + 1))
+
+
+def refine(Sums sums not None, bint fit_intercept, const double[:, ::1] whiten):
+    """Solve the normal equations by iterative refinement; returns (2, n_targets, n_features).
+
+    ``whiten`` is lower triangular, and ``whiten.T @ whiten`` the inverse of X'X to ten digits
+    or more. Each of the three steps gains that many.
+    """
+    cdef int p = sums.c.n_features, n_targets = sums.c.n_columns - p, target, i, j, _step
+    result = np.zeros((2, n_targets, p))
+    gradient_array, mean_array = np.empty((2, p)), means(sums)
+    cdef double[::1] change = np.empty(p)
+    cdef vector coefs = planes(result), coef
+    cdef vector gradient = planes(gradient_array), mean = planes(mean_array)
+    cdef lf_dd gap
+    cdef double along
+    for target in range(n_targets):
+        coef = skip(coefs, <Py_ssize_t>target * p)
+        for _step in range(3):
+            centred_gradient(&sums.c, p + target, coef, gradient)
+            if not fit_intercept:
+                gap = dd_sub(get(mean, p + target), dot(p, mean, coef))
+                axpy(p, dd_mul(sums.c.weight, gap), mean, gradient)
+            change[:] = 0
+            for i in range(p):
+                along = 0
+                for j in range(i + 1):
+                    along += whiten[i, j] * gradient.hi[j]
+                for j in range(i + 1):
+                    change[j] += along * whiten[i, j]
+            for j in range(p):
+                put(coef, j, dd_add(get(coef, j), dd_of(change[j])))
+        PyErr_CheckSignals()
+    return result
+
+
+def evaluate(Sums sums not None, bint fit_intercept, coef_array):
+    """What the slopes ``coef_array``, (2, n_targets, n_features), achieve on the sums' rows.
+
+    Returns the intercepts, (2, n_targets), and a (3, n_targets) array: the residual sum of
+    squares, and what it falls short of the centred and the uncentred total sum of squares.
+    """
+    cdef int p = sums.c.n_features, n_targets = sums.c.n_columns - p, target, column, i
+    if coef_array.shape != (2, n_targets, p):
+        raise ValueError("the slopes do not match the sums")
+    intercept_array, squares_array = np.zeros((2, n_targets)), np.empty((3, n_targets))
+    gradient_array, mean_array = np.empty((2, p)), means(sums)
+    cdef double[:, ::1] squares = squares_array
+    cdef vector coefs = planes(coef_array), intercept = planes(intercept_array), coef
+    cdef vector gradient = planes(gradient_array), mean = planes(mean_array)
+    cdef lf_dd explained, gap, y_mean
+    for target in range(n_targets):
+        coef, column = skip(coefs, <Py_ssize_t>target * p), p + target
+        centred_gradient(&sums.c, column, coef, gradient)
+        explained = dot(p, coef, gradient)
+        for i in range(p):
+            explained = dd_fma(get(coef, i), get(row_of(&sums.c, i), column), explained)
+        y_mean = get(mean, column)
+        gap = dd_sub(y_mean, dot(p, mean, coef))
+        if fit_intercept:
+            put(intercept, target, gap)
+        else:
+            explained = dd_fma(dd_neg(dd_mul(sums.c.weight, gap)), gap, explained)
+        squares[0, target] = max(dd_sub(get(row_of(&sums.c, column), column), explained).hi, 0)
+        squares[1, target] = explained.hi
+        squares[2, target] = dd_fma(dd_mul(sums.c.weight, y_mean), y_mean, explained).hi
+        PyErr_CheckSignals()
+    return intercept_array, squares_array
+
+
+cdef bint is_aliased(int n, const double *v, double squares, const double[:, ::1] limits) noexcept:
+    """Whether a residual with coefficients v is within max(|v a|, min(|v b|, |v c|))."""
+    cdef double[3] norms = [0, 0, 0]
+    cdef int k, j
+    for k in range(3):
+        for j in range(n):
+            norms[k] += (v[j] * limits[k, j]) * (v[j] * limits[k, j])
+    return squares <= max(norms[0], min(norms[1], norms[2]))
+
+
+def factor(Sums sums not None, bint fit_intercept, const double[:, ::1] limits):
+    """Solve the normal equations by elimination in double-double, leaving out aliased columns.
+
+    Each column in turn is regressed on the kept ones before it. ``limits`` holds the three
+    vectors a, b and c of ``is_aliased``.
+
+    Without an intercept the matrix is C + t m m', for centred products C, means m and total
+    weight t. Adding the two would lose the digits of columns far from zero, so they stay
+    apart: elimination keeps that form (Gill, Golub, Murray and Saunders, 1974).
+
+    Returns the slopes (2, n_targets, n_features); a lower-triangular matrix Z with Z'Z the
+    inverse of X'X, zero for aliased columns; Z times the means; and the residual sum of
+    squares of the constant on X as a share of t, which is 0 with an intercept.
+    """
+    cdef int p = sums.c.n_features, q = sums.c.n_columns, i, j
+    coef_array, whiten_array, centre_array = np.zeros((2, q - p, p)), np.zeros((p, p)), np.zeros(p)
+    cdef double[:, ::1] whiten = whiten_array
+    cdef double[::1] centre = centre_array
+    # Row i of `upper` is what remains of C after the earlier pivots, and row i of `lower` the
+    # coefficients of column i's residual, whose squared norm is d = c + t m^2.
+    upper_array, lower_array, mean_array = sums.products.copy(), np.zeros((2, p, p)), means(sums)
+    pivot_arrays = np.zeros((4, 2, p))
+    cdef vector upper = planes(upper_array), lower = planes(lower_array), mean = planes(mean_array)
+    cdef vector over_c = planes(pivot_arrays[0]), over_d = planes(pivot_arrays[1])
+    cdef vector m = planes(pivot_arrays[2]), tm = planes(pivot_arrays[3])
+    cdef vector coefs = planes(coef_array), row, v, source
+    cdef lf_dd t = dd_of(0) if fit_intercept else sums.c.weight
+    cdef lf_dd own_mean, shared, step, c, d
+    cdef double norm
+
+    for i in range(q):
+        row = skip(upper, <Py_ssize_t>min(i, p) * q)
+        v = skip(lower, <Py_ssize_t>i * p) if i < p else skip(coefs, <Py_ssize_t>(i - p) * p)
+        own_mean = get(mean, i)
+        with nogil:
+            for j in range(min(i, p)):
+                if over_d.hi[j] == 0:
+                    continue
+                source = skip(upper, <Py_ssize_t>j * q + i)
+                shared = get(source, 0) if over_c.hi[j] != 0 else dd_of(0)
+                step = dd_mul(dd_fma(get(tm, j), own_mean, shared), get(over_d, j))
+                axpy(j + 1, dd_neg(step) if i < p else step, skip(lower, <Py_ssize_t>j * p), v)
+                step = dd_neg(dd_mul(shared, get(over_c, j)))
+                own_mean = dd_fma(step, get(m, j), own_mean)
+                if i < p:
+                    axpy(q - i, step, source, skip(row, i))
+        PyErr_CheckSignals()
+        if i >= p:
+            continue
+
+        v.hi[i] = 1
+        c = get(row, i)
+        if fabs(c.hi) <= 1e-29 * row_of(&sums.c, i).hi[i]:
+            c = dd_of(0)  # rounding alone: the column is constant, given the earlier ones
+        d = dd_fma(dd_mul(t, own_mean), own_mean, c)
+        if is_aliased(i + 1, v.hi, d.hi, limits):
+            continue
+        put(over_c, i, dd_div(dd_of(1), c) if c.hi != 0 else c)
+        put(over_d, i, dd_div(dd_of(1), d))
+        put(m, i, own_mean)
+        put(tm, i, dd_mul(t, own_mean))
+        t = dd_mul(t, dd_div(c, d))
+        norm = sqrt(d.hi)
+        centre[i] = dot(i + 1, v, mean).hi / norm
+        for j in range(i + 1):
+            whiten[i, j] = v.hi[j] / norm
+    return coef_array, whiten_array, centre_array, t.hi / sums.c.weight.hi

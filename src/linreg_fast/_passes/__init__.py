@@ -1,0 +1,1 @@
+"""Passes over the rows: batches in, sums or values per row out."""

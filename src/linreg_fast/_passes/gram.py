@@ -1,0 +1,67 @@
+"""The main pass: rows to moments, by the fast kernel wherever that is accurate enough."""
+
+import dataclasses
+import math
+
+from linreg_fast import _kernels
+from linreg_fast._core.batch import Batch
+from linreg_fast._core.errors import DataError, DroppedTargetsWarning, warn
+from linreg_fast._core.moments import Moments
+from linreg_fast._core.types import Array
+from linreg_fast._kernels import Sums
+from linreg_fast._sources import Source
+
+# The fast kernel's sums are good to a few units of 1e-16. Magnified by this much,
+# they still leave the nine digits that are promised.
+MAX_ERROR_GAIN = 1e5
+
+# A sample of rows from all over the batch foretells whether its fast sums would be kept.
+# With four rows per column it overstates the gain by a third.
+SAMPLE_ROWS, SAMPLE_ROWS_PER_COLUMN = 512, 2
+
+# Below this many samples' worth of rows, sampling would cost more than it can save.
+MIN_SAMPLES = 8
+
+
+def accumulate(source: Source) -> Moments:
+    moments = source.reduce(batch_moments, Moments.merged)
+    if moments.sums.n_lost:
+        warn(
+            f"{moments.sums.n_lost:,} row(s) lacked only some targets, and were dropped for all; "
+            "fit the targets one by one to keep them",
+            DroppedTargetsWarning,
+        )
+    return moments
+
+
+def batch_moments(batch: Batch) -> Moments:
+    sums = _checked_fast_sums(batch) or batch_sums(batch, exact=True)
+    return Moments(batch.schema, sums, batch.table.roundoff).checked()
+
+
+def batch_sums(batch: Batch, *, exact: bool) -> Sums:
+    spare: list[Array] = []
+    return batch.reduce(
+        lambda start, stop, checkpoint: _kernels.gram(
+            batch.table, start, stop, exact, spare, checkpoint
+        ),
+        Sums.absorb,
+    )
+
+
+def _checked_fast_sums(batch: Batch) -> Sums | None:
+    """The fast kernel's sums, if they are accurate enough for any fit on any of their columns."""
+    table = batch.table
+    step = table.n_rows // (SAMPLE_ROWS + SAMPLE_ROWS_PER_COLUMN * table.n_features)
+    if step < MIN_SAMPLES:
+        return None
+    while math.gcd(step, 2 * 3 * 5 * 7) > 1:  # out of step with weeks, hours and the like
+        step += 1
+    try:
+        for rows in dataclasses.replace(batch, table=table.rows(0, table.n_rows, step)), batch:
+            sums = batch_sums(rows, exact=False)
+            if _kernels.error_gain(sums) > MAX_ERROR_GAIN:
+                return None
+    except DataError:
+        return None  # the fast kernel skips some checks, so an earlier row may be bad too
+    return sums

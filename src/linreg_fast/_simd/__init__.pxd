@@ -1,0 +1,95 @@
+# The declarations of api.h and dd.h, which document them.
+from libc.stddef cimport ptrdiff_t
+from libc.stdint cimport int64_t
+
+
+cdef extern from "api.h" nogil:
+    ctypedef struct lf_dd:
+        double hi
+        double lo
+
+    ctypedef enum lf_type:
+        LF_FLOAT64, LF_FLOAT32, LF_FLOAT16, LF_BOOL
+        LF_INT8, LF_INT16, LF_INT32, LF_UINT8, LF_UINT16, LF_UINT32
+        LF_INT64, LF_UINT64, LF_LONG_DOUBLE
+
+    ctypedef struct lf_column:
+        const char *data
+        ptrdiff_t stride
+        const char *mask
+        ptrdiff_t mask_stride
+        lf_type type
+        int size
+        int swapped
+        int run
+
+    ctypedef struct lf_table:
+        const lf_column *columns
+        int64_t n_rows
+        int n_features
+        int n_targets
+        bint weighted
+        bint frequency
+        bint drop
+
+    ctypedef struct lf_counts:
+        double n_obs
+        int64_t n_dropped
+        int64_t n_lost
+        double log_weight
+
+    ctypedef struct lf_sums:
+        int n_features
+        int n_columns
+        lf_counts counts
+        lf_dd weight
+        double *origin
+        double *offset_hi
+        double *offset_lo
+        double *minimum
+        double *maximum
+        double *rounded
+        double *hi
+        double *lo
+
+    ctypedef struct lf_model:
+        int n_targets
+        const double *coef_hi
+        const double *coef_lo
+        const double *intercept_hi
+        const double *intercept_lo
+
+    const int64_t LF_OK
+
+    ctypedef struct lf_kernel:
+        const char *name
+        size_t (*gram_bytes)(const lf_table *, int) noexcept nogil
+        void (*gram_begin)(void *, const lf_table *, int, lf_sums *) noexcept nogil
+        int64_t (*gram_add)(void *, const lf_table *, int64_t, int64_t) noexcept nogil
+        void (*gram_end)(void *) noexcept nogil
+        size_t (*rows_bytes)(const lf_table *) noexcept nogil
+        void (*read)(void *, const lf_table *, int64_t, int64_t, double *) noexcept nogil
+        int64_t (*predict)(
+            void *, const lf_table *, int64_t, int64_t, const lf_model *, double *
+        ) noexcept nogil
+        void (*merge)(lf_sums *, const lf_sums *, double *) noexcept nogil
+        double (*eliminate)(double *, int, int, int, int) noexcept nogil
+        void (*dd_axpy)(
+            int, lf_dd, const double *, const double *, double *, double *
+        ) noexcept nogil
+        lf_dd (*dd_dot)(
+            int, const double *, const double *, const double *, const double *
+        ) noexcept nogil
+
+    const lf_kernel *lf_available_kernel(int index)
+
+
+cdef extern from "portable.h" nogil:
+    lf_dd dd_of(double x)
+    lf_dd dd_neg(lf_dd a)
+    lf_dd dd_sum(double a, double b)
+    lf_dd dd_add(lf_dd a, lf_dd b)
+    lf_dd dd_sub(lf_dd a, lf_dd b)
+    lf_dd dd_mul(lf_dd a, lf_dd b)
+    lf_dd dd_div(lf_dd a, lf_dd b)
+    lf_dd dd_fma(lf_dd a, lf_dd b, lf_dd c)

@@ -1,0 +1,109 @@
+/* What Cython sees of the native code: plain structs and one table of functions
+ * per instruction set. Nothing here allocates, locks or calls Python. */
+#ifndef LF_API_H
+#define LF_API_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+/* A double-double: the unevaluated sum of two float64, about 32 digits. */
+typedef struct {
+    double hi, lo;
+} lf_dd;
+
+/* The types from LF_INT64 on hold more digits than one float64. */
+typedef enum {
+    LF_FLOAT64, LF_FLOAT32, LF_FLOAT16, LF_BOOL,
+    LF_INT8, LF_INT16, LF_INT32, LF_UINT8, LF_UINT16, LF_UINT32,
+    LF_INT64, LF_UINT64, LF_LONG_DOUBLE
+} lf_type;
+
+typedef struct {
+    const char *data;
+    ptrdiff_t stride;
+    const char *mask; /* a non-zero byte marks a missing value; may be NULL */
+    ptrdiff_t mask_stride;
+    lf_type type;
+    int size;    /* bytes per value */
+    int swapped; /* stored in the other byte order */
+    int run;     /* columns, from this one on, that lie side by side in each row */
+} lf_column;
+
+/* Features, then targets, then the weights if there are any. */
+typedef struct {
+    const lf_column *columns;
+    int64_t n_rows;
+    int n_features, n_targets;
+    int weighted;
+    int frequency; /* weights are counts, and must be whole */
+    int drop;      /* leave out rows with a missing value, where else they are a fault */
+} lf_table;
+
+typedef struct {
+    double n_obs;      /* rows of positive weight, or the sum of frequency weights */
+    int64_t n_dropped; /* rows with a missing value */
+    int64_t n_lost;    /* those among them that lacked only some of their targets */
+    double log_weight; /* sum of log w */
+} lf_counts;
+
+/* Centred sums of n_columns = n_features + n_targets columns.
+ *
+ * A mean is origin + offset: three float64, so that the difference of two means
+ * keeps 32 digits however far from zero they lie.
+ *
+ * `hi` and `lo` have n_features + 1 rows of n_columns. Row i < n_features holds
+ * sum w (x_i - mean_i)(z_j - mean_j) for j >= i. The last row holds each
+ * target's own sum of squares, in that target's column. */
+typedef struct {
+    int n_features, n_columns;
+    lf_counts counts;
+    lf_dd weight;
+    double *origin, *offset_hi, *offset_lo, *minimum, *maximum;
+    double *rounded; /* squares that were summed in float64: the scale of the rounding errors */
+    double *hi, *lo;
+} lf_sums;
+
+/* y = intercept + x . coef for each target. `coef` is n_targets rows of n_features. */
+typedef struct {
+    int n_targets;
+    const double *coef_hi, *coef_lo, *intercept_hi, *intercept_lo;
+} lf_model;
+
+/* Passes return LF_OK, or the first row of the block that holds a bad value. */
+#define LF_OK ((int64_t)-1)
+
+typedef struct {
+    const char *name;
+
+    /* Rows to sums. `work` has gram_bytes() bytes and carries the pass from call to call. */
+    size_t (*gram_bytes)(const lf_table *, int exact);
+    void (*gram_begin)(void *work, const lf_table *, int exact, lf_sums *out);
+    int64_t (*gram_add)(void *work, const lf_table *, int64_t start, int64_t stop);
+    void (*gram_end)(void *work);
+
+    /* Rows to values per row. `work` has rows_bytes() bytes. */
+    size_t (*rows_bytes)(const lf_table *);
+    void (*read)(void *work, const lf_table *, int64_t start, int64_t stop, double *out);
+    int64_t (*predict)(void *work, const lf_table *, int64_t start, int64_t stop,
+                       const lf_model *, double *out);
+
+    /* Algebra on sums. `scratch` holds 4 n_columns values. */
+    void (*merge)(lf_sums *into, const lf_sums *other, double *scratch);
+    double (*eliminate)(double *matrix, int n_features, int n_columns, int start, int stop);
+    void (*dd_axpy)(int n, lf_dd a, const double *x_hi, const double *x_lo, double *y_hi,
+                    double *y_lo);
+    lf_dd (*dd_dot)(int n, const double *x_hi, const double *x_lo, const double *y_hi,
+                    const double *y_lo);
+} lf_kernel;
+
+/* The kernels this CPU can run, fastest first; NULL past the last. */
+const lf_kernel *lf_available_kernel(int index);
+
+#if defined(__x86_64__) || defined(_M_X64) || defined(LF_SIMDE)
+#define LF_BUILD_X86 1
+#endif
+#if defined(__aarch64__) || defined(_M_ARM64) || defined(LF_SIMDE)
+#define LF_BUILD_NEON 1
+#endif
+
+#endif

@@ -1,0 +1,68 @@
+/* A block of rows in cache, and the workspace it is carved from. */
+
+/* More rows spread a tile's final sums over more products; fewer keep the panel
+ * in cache. No lane adds more than 64 terms, which bounds its rounding error. */
+#define BLOCK_ROWS MIN(256, 64 * LANES)
+
+/* Doubles from one panel column to the next. An odd number of cache lines, near
+ * the golden section of the 64 cache sets, spreads the columns over all sets. */
+#define PITCH (39 * LINE_ROWS)
+#define COLUMN(panel, j) ((panel) + (ptrdiff_t)(j) * PITCH)
+
+typedef struct {
+    const lf_table *table;
+    int n_columns;    /* features and targets */
+    int rows, padded; /* `padded` rounds up to whole cache lines, with rows of zeros */
+    double *panel;    /* column -1 is for the constant */
+    double *low;      /* what the panel's float64 cannot hold */
+    double *weight;   /* after screening; 0 for the rows that are left out */
+    lf_counts counts; /* after screening */
+    prefetcher ahead;
+} block;
+
+/* Hands out aligned pieces of a workspace. From address 0, it measures one. */
+typedef struct {
+    uintptr_t next;
+} arena;
+
+INLINE void *take(arena *memory, size_t count, size_t size)
+{
+    uintptr_t start = ROUND_UP(memory->next, LINE_BYTES);
+    memory->next = start + count * size;
+    return (void *)start;
+}
+
+INLINE double *take_doubles(arena *memory, size_t count)
+{
+    return take(memory, count, sizeof(double));
+}
+
+/* A panel with a column at index -1. */
+INLINE double *take_panel(arena *memory, int n_columns)
+{
+    take_doubles(memory, PITCH);
+    return take_doubles(memory, (size_t)n_columns * PITCH);
+}
+
+INLINE void block_carve(block *b, const lf_table *table, arena *memory)
+{
+    b->n_columns = table->n_features + table->n_targets;
+    b->weight = take_doubles(memory, PITCH);
+    b->panel = take_panel(memory, b->n_columns);
+    b->low = take_panel(memory, b->n_columns);
+    b->ahead = (prefetcher){.harmless = (uintptr_t)b->weight};
+    b->ahead.spans = take(memory, max_spans(b->n_columns + 1), sizeof(span));
+}
+
+INLINE void block_attach(block *b, const lf_table *table)
+{
+    b->table = table;
+    prefetch_plan(&b->ahead, table->columns, b->n_columns + table->weighted, BLOCK_ROWS);
+}
+
+INLINE void block_seek(block *b, int64_t start, int64_t stop)
+{
+    b->rows = (int)MIN(stop - start, BLOCK_ROWS);
+    b->padded = ROUND_UP(b->rows, LINE_ROWS);
+    prefetch_from(&b->ahead, start + b->rows);
+}

@@ -1,0 +1,49 @@
+/* The kernel body, compiled once per instruction set on top of its primitives.
+ *
+ * Rows pass through in blocks. A block is packed into a panel of float64
+ * columns, which absorbs every dtype and layout; screened for missing values
+ * and weights; and then multiplied, tile by tile, while the next block is
+ * prefetched. Each header uses only those above it. */
+#include "vector.h"
+#include "dd.h"
+#include "prefetch.h"
+#include "block.h"
+#include "pack.h"
+#include "screen.h"
+#include "sums.h"
+#include "tiles.h"
+#include "gram.h"
+#include "gram_fast.h"
+#include "gram_exact.h"
+#include "eliminate.h"
+#include "predict.h"
+
+FUNCTION int64_t gram_add(void *work, const lf_table *table, int64_t start, int64_t stop)
+{
+    gram *g = work;
+    block_attach(&g->block, table);
+    return g->exact ? add_exact(g, start, stop) : add_fast(g, start, stop);
+}
+
+FUNCTION void gram_end(void *work)
+{
+    gram *g = work;
+    if (!g->exact)
+        finish_fast(g);
+    flush(g);
+}
+
+const lf_kernel KERNEL = {
+    .name = KERNEL_NAME,
+    .gram_bytes = gram_bytes,
+    .gram_begin = gram_begin,
+    .gram_add = gram_add,
+    .gram_end = gram_end,
+    .rows_bytes = rows_bytes,
+    .read = read_rows,
+    .predict = predict,
+    .merge = merge,
+    .eliminate = eliminate,
+    .dd_axpy = dd_axpy,
+    .dd_dot = dd_dot,
+};

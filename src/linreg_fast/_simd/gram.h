@@ -1,0 +1,168 @@
+/* What the fast and the exact pass share: their state, the choice of a shift,
+ * and the step from shifted products to centred sums. */
+
+/* Zero serves as the exact kernel's shift while the squared mean is at most this
+ * share of the mean square: centring then cancels 5 of the 106 bits. */
+#define MAX_MEAN_SHARE (31.0 / 32)
+
+typedef struct {
+    block block;
+    triangle triangle;
+    lf_sums *out;
+    int exact, anchored;
+    lf_dd *shift; /* a coarse and a fine part, as pack() reads them */
+    size_t size;  /* of the three arrays of products that follow */
+    double *hi, *lo;
+    double *pending; /* fast: products not yet folded into hi and lo */
+    int n_pending;
+    double *least, *most; /* a vector per column */
+    double *scratch;
+    /* exact only */
+    double *weighted, *weighted_low; /* the panel times the weights */
+    double *bound;
+    double *sums, *squares, weight; /* rough, since the shift was chosen */
+} gram;
+
+INLINE size_t gram_carve(gram *g, uintptr_t work, const lf_table *table, int exact)
+{
+    arena memory = {work + sizeof(gram)};
+    block_carve(&g->block, table, &memory);
+    int n = g->block.n_columns;
+    g->triangle = (triangle){exact ? EXACT_HELD : FAST_HELD, n + 1, table->n_features + 1, NULL};
+    g->triangle.start = take(&memory, (size_t)n + 1, sizeof(size_t));
+    g->size = triangle_measure(&g->triangle, NULL);
+    g->shift = take(&memory, (size_t)n, sizeof(lf_dd));
+    g->hi = take_doubles(&memory, g->size);
+    g->lo = take_doubles(&memory, g->size);
+    g->pending = take_doubles(&memory, exact ? 0 : g->size);
+    g->least = take_doubles(&memory, (size_t)n * LANES);
+    g->most = take_doubles(&memory, (size_t)n * LANES);
+    g->scratch = take_doubles(&memory, 5 * (size_t)n);
+    g->bound = take_doubles(&memory, (size_t)n + 1);
+    g->sums = take_doubles(&memory, (size_t)n);
+    g->squares = take_doubles(&memory, (size_t)n);
+    g->weighted = take_panel(&memory, exact && table->weighted ? n : 0);
+    g->weighted_low = take_panel(&memory, exact && table->weighted ? n : 0);
+    return memory.next - work;
+}
+
+FUNCTION size_t gram_bytes(const lf_table *table, int exact)
+{
+    gram g;
+    return gram_carve(&g, 0, table, exact) + LINE_BYTES;
+}
+
+/* `out` must hold no rows yet. */
+FUNCTION void gram_begin(void *work, const lf_table *table, int exact, lf_sums *out)
+{
+    gram *g = work;
+    *g = (gram){.out = out, .exact = exact};
+    gram_carve(g, (uintptr_t)work, table, exact);
+    triangle_measure(&g->triangle, g->triangle.start);
+    if (!exact)
+        memset(g->pending, 0, g->size * sizeof(double));
+}
+
+/* The value of column j, in a screened block that was packed with no shift, that
+ * lies nearest its mean. A value of the data leaves a constant column exactly
+ * zero, and whole numbers whole. */
+INLINE lf_dd choose_shift(const gram *g, int j, int heaviest, double weight)
+{
+    const block *b = &g->block;
+    const double *x = COLUMN(b->panel, j), *low = COLUMN(b->low, j);
+    int two_parts = has_two_parts(b->table->columns + j);
+    lf_dd first = {x[heaviest], two_parts ? low[heaviest] : 0};
+    double gaps[BLOCK_ROWS];
+    vec sum = v_set(0), squares = v_set(0);
+    for (int r = 0; r < b->padded; r += LANES) {
+        vec w = v_load(b->weight + r), gap = v_sub(v_load(x + r), v_set(first.hi));
+        if (two_parts)
+            gap = v_add(gap, v_where_positive(w, v_sub(v_load(low + r), v_set(first.lo)), w));
+        sum = v_fma(w, gap, sum);
+        squares = v_fma(v_mul(w, gap), gap, squares);
+        v_store(gaps + r, v_where_positive(w, gap, v_set(INFINITY)));
+    }
+    double mean_gap = v_total(sum) / weight, mean = first.hi + first.lo + mean_gap;
+    double variance = v_total(squares) / weight - mean_gap * mean_gap;
+    /* Half the allowed share, so that the next block does not undo the choice. */
+    if (g->exact && variance > 0 && mean * mean * 2 * (1 - MAX_MEAN_SHARE) <= variance)
+        return dd_of(0);
+    int nearest = heaviest;
+    double distance = fabs(mean_gap);
+    for (int r = 0; r < b->rows; r++)
+        if (fabs(gaps[r] - mean_gap) < distance) {
+            distance = fabs(gaps[r] - mean_gap);
+            nearest = r;
+        }
+    return (lf_dd){x[nearest], two_parts ? low[nearest] : 0};
+}
+
+/* Start sums about a shift taken from the block, which must have a row that counts. */
+FUNCTION void anchor(gram *g)
+{
+    const block *b = &g->block;
+    int heaviest = 0;
+    double weight = 0;
+    for (int r = 0; r < b->rows; r++) {
+        weight += b->weight[r];
+        if (b->weight[r] > b->weight[heaviest])
+            heaviest = r;
+    }
+    for (int j = 0; j < b->n_columns; j++) {
+        g->shift[j] = choose_shift(g, j, heaviest, weight);
+        g->sums[j] = g->squares[j] = 0;
+        v_store(g->least + j * LANES, v_set(INFINITY));
+        v_store(g->most + j * LANES, v_set(-INFINITY));
+    }
+    memset(g->hi, 0, g->size * sizeof(double));
+    memset(g->lo, 0, g->size * sizeof(double));
+    g->weight = 0;
+    g->anchored = 1;
+}
+
+INLINE void add_tiles(gram *g, int held)
+{
+    lf_sums *out = g->out;
+    for (int i = 0; i < out->n_columns; i++) {
+        size_t from = tile_index(&g->triangle, held, i + 1, i + 1);
+        const double *restrict from_hi = g->hi + from, *restrict from_lo = g->lo + from;
+        double *restrict hi = out->hi + product_index(out, i, i);
+        double *restrict lo = out->lo + product_index(out, i, i);
+        int count = i < out->n_features ? out->n_columns - i : 1;
+        for (int j = 0; j < count; j++)
+            dd_add_to(hi + j, lo + j, (lf_dd){from_hi[j * held], from_lo[j * held]});
+        if (!g->exact)
+            out->rounded[i] += from_hi[0];
+    }
+}
+
+/* Centre the products summed since anchor() and merge them into the result. */
+FUNCTION void flush(gram *g)
+{
+    if (!g->anchored)
+        return;
+    g->anchored = 0;
+    lf_sums *out = g->out;
+    int n = out->n_columns, held = g->triangle.held;
+    double *origin = g->scratch, *mean_hi = origin + n, *mean_lo = mean_hi + n;
+    lf_dd weight = dd_sum(g->hi[0], g->lo[0]);
+    for (int j = 0; j < n; j++) {
+        size_t at = tile_index(&g->triangle, held, 0, j + 1);
+        lf_dd mean = dd_div((lf_dd){g->hi[at], g->lo[at]}, weight);
+        mean_hi[j] = mean.hi;
+        mean_lo[j] = mean.lo;
+    }
+    if (g->exact)
+        add_tiles(g, EXACT_HELD);
+    else
+        add_tiles(g, FAST_HELD);
+    add_outer(out, dd_neg(weight), mean_hi, mean_lo);
+    for (int j = 0; j < n; j++) {
+        lf_dd shift = dd_sum(g->shift[j].hi, g->shift[j].lo);
+        origin[j] = shift.hi;
+        dd_add_to(mean_hi + j, mean_lo + j, dd_of(shift.lo));
+        v_widen(g->least + j * LANES, g->most + j * LANES, g->exact ? dd_of(0) : shift,
+                out->minimum + j, out->maximum + j);
+    }
+    merge_means(out, weight, origin, mean_hi, mean_lo, mean_lo + n);
+}

@@ -1,0 +1,160 @@
+/* The fast pass: shift, scale by the root of the weight, and sum in float64.
+ *
+ * Its caller checks the result and falls back on the exact pass. So where no row
+ * can be left out, blocks are not even screened: a NaN spoils the sums, the check
+ * fails, and the exact pass finds the row. */
+
+/* Blocks summed in float64 before they are folded into double-double. On repeated
+ * data rounding errors all point one way, so they grow with this, not with its root. */
+#define MAX_PENDING 16
+
+FUNCTION void fold(gram *g)
+{
+    for (size_t k = 0; k < g->size; k += LANES) {
+        v_dd_add_to(g->hi + k, g->lo + k, v_load(g->pending + k), v_set(0));
+        v_store(g->pending + k, v_set(0));
+    }
+    g->n_pending = 0;
+}
+
+INLINE void finish_fast(gram *g)
+{
+    if (g->n_pending)
+        fold(g);
+}
+
+/* Track the range of `count` shifted columns, then scale them if `weighted`.
+ * The zeros of rows left out do no harm, since the shift is a value that counts. */
+INLINE void bound_columns(gram *g, int first, int count, int weighted)
+{
+    block *b = &g->block;
+    double *x = COLUMN(b->panel, first);
+    const double *roots = COLUMN(b->panel, -1);
+    vec least[4], most[4];
+    UNROLL for (int j = 0; j < count; j++) {
+        least[j] = v_load(g->least + (first + j) * LANES);
+        most[j] = v_load(g->most + (first + j) * LANES);
+    }
+    int rows = b->padded;
+    fetch share = prefetch_share(&b->ahead, (2 + weighted) * count);
+    FOR_ROWS(r, rows, share) {
+        UNROLL for (int j = 0; j < count; j++) {
+            vec value = v_load(COLUMN(x, j) + r);
+            least[j] = v_min(value, least[j]);
+            most[j] = v_max(value, most[j]);
+            if (weighted)
+                v_store(COLUMN(x, j) + r, v_mul(value, v_load(roots + r)));
+        }
+    }
+    UNROLL for (int j = 0; j < count; j++) {
+        v_store(g->least + (first + j) * LANES, least[j]);
+        v_store(g->most + (first + j) * LANES, most[j]);
+    }
+}
+
+INLINE void bound_block(gram *g, int weighted)
+{
+    for (int j = 0, n = g->block.n_columns; j < n; j += 4)
+        UNROLL for (int count = 4; count > 0; count--)
+            if (count == MIN(n - j, 4))
+                bound_columns(g, j, count, weighted);
+}
+
+/* One feature and one target, both contiguous float64, need no panel. */
+INLINE int is_simple(const lf_table *table)
+{
+    int simple = table->n_features == 1 && table->n_targets == 1 && !table->weighted;
+    for (const lf_column *c = table->columns; simple && c < table->columns + 2; c++)
+        simple = c->type == LF_FLOAT64 && c->stride == 8 && !c->swapped && !c->mask;
+    return simple;
+}
+
+/* Add one whole block of such a table, unless it holds a value that is not finite. */
+INLINE int add_simple(gram *g, int64_t start)
+{
+    const lf_column *columns = g->block.table->columns;
+    const char *xs = columns[0].data + 8 * start, *ys = columns[1].data + 8 * start;
+    vec x_shift = v_set(g->shift[0].hi), y_shift = v_set(g->shift[1].hi), zero = v_set(0);
+    vec x_least = v_load(g->least), y_least = v_load(g->least + LANES);
+    vec x_most = v_load(g->most), y_most = v_load(g->most + LANES);
+    vec x_sum = zero, y_sum = zero, xx = zero, xy = zero, yy = zero;
+    fetch share = {(uintptr_t)xs + 8 * BLOCK_ROWS, (uintptr_t)ys + 8 * BLOCK_ROWS};
+    FOR_ROWS(r, BLOCK_ROWS, share) {
+        vec x = v_sub(v_load(xs + 8 * r), x_shift), y = v_sub(v_load(ys + 8 * r), y_shift);
+        x_least = v_min(x, x_least);
+        x_most = v_max(x, x_most);
+        y_least = v_min(y, y_least);
+        y_most = v_max(y, y_most);
+        x_sum = v_add(x_sum, x);
+        y_sum = v_add(y_sum, y);
+        xx = v_fma(x, x, xx);
+        xy = v_fma(x, y, xy);
+        yy = v_fma(y, y, yy);
+    }
+    if (v_greater(v_set(INFINITY), v_add(xx, yy)) != ALL_LANES)
+        return 0;
+    v_store(g->least, x_least);
+    v_store(g->least + LANES, y_least);
+    v_store(g->most, x_most);
+    v_store(g->most + LANES, y_most);
+    vec tile[MAX_TILE];
+    UNROLL for (int k = 0; k < ROUND_UP(3 * FAST_HELD, LANES); k++)
+        tile[k] = zero;
+    tile[0] = v_set(BLOCK_ROWS / LANES);
+    tile[FAST_HELD] = x_sum;
+    tile[FAST_HELD + 1] = xx;
+    tile[2 * FAST_HELD] = y_sum;
+    tile[2 * FAST_HELD + 1] = xy;
+    tile[2 * FAST_HELD + 2] = yy;
+    UNROLL for (int k = 0; k < 3 * FAST_HELD; k += LANES)
+        v_store(g->pending + k, v_add(v_load(g->pending + k), v_sum_each(tile + k)));
+    g->out->counts.n_obs += BLOCK_ROWS;
+    return 1;
+}
+
+FUNCTION int64_t add_fast(gram *g, int64_t start, int64_t stop)
+{
+    block *b = &g->block;
+    const lf_table *table = b->table;
+    double *constant = COLUMN(b->panel, -1);
+    int simple = is_simple(table), n_ones = 0;
+    for (; start < stop; start += b->rows) {
+        block_seek(b, start, stop);
+        if (!g->anchored) {
+            pack(b, start, NULL);
+            if (!screen(b))
+                return start;
+            if (b->counts.n_obs == 0) {
+                add_counts(&g->out->counts, &b->counts);
+                continue;
+            }
+            anchor(g);
+        }
+        if (g->n_pending == MAX_PENDING)
+            fold(g);
+        g->n_pending++;
+        if (simple && b->rows == BLOCK_ROWS && add_simple(g, start))
+            continue;
+
+        pack(b, start, g->shift);
+        b->counts = (lf_counts){.n_obs = b->rows};
+        if ((table->weighted || table->drop) && !screen(b))
+            return start;
+        if (table->weighted) {
+            root_weights(b, constant);
+            bound_block(g, 1);
+        } else {
+            if (table->drop) {
+                memcpy(constant, b->weight, (size_t)b->padded * sizeof(double));
+            } else if (n_ones != b->rows) {
+                n_ones = b->rows;
+                for (int r = 0; r < b->padded; r++)
+                    constant[r] = r < n_ones;
+            }
+            bound_block(g, 0);
+        }
+        fast_products(&g->triangle, constant, b->padded, g->pending, &b->ahead);
+        add_counts(&g->out->counts, &b->counts);
+    }
+    return LF_OK;
+}

@@ -1,0 +1,186 @@
+/* Copy a block of any dtype and layout into the panel, as float64 columns.
+ *
+ * A type with more digits than float64 is read as a coarse and a fine part. With
+ * a shift, each part has the shift's part subtracted before they are added, so
+ * 1,800,000,000,000,000,001 keeps its last digit. Without one, the fine parts go
+ * to the block's `low` panel. */
+
+INLINE int has_two_parts(const lf_column *c) { return c->type >= LF_INT64; }
+
+INLINE double from_float16(uint16_t bits)
+{
+    /* Move the bits to a float32's places and rescale, which is right for subnormals too. */
+    uint32_t moved = (uint32_t)(bits & 0x7FFF) << 13;
+    if ((bits & 0x7C00) == 0x7C00)
+        moved |= 0x7F800000;
+    moved |= (uint32_t)(bits & 0x8000) << 16;
+    float value;
+    memcpy(&value, &moved, sizeof value);
+    return (double)value * 0x1p112;
+}
+
+/* Halves of 32 bits convert exactly, and with instructions that AVX2 has. */
+INLINE double from_uint32(uint32_t x) { return (double)(int32_t)(x ^ 0x80000000u) + 0x1p31; }
+
+#define READ(ctype, p) (*(ctype *)memcpy(&(ctype){0}, p, sizeof(ctype)))
+
+INLINE lf_dd read_value(lf_type type, const char *p)
+{
+    switch (type) {
+    case LF_FLOAT64: return dd_of(READ(double, p));
+    case LF_FLOAT32: return dd_of(READ(float, p));
+    case LF_FLOAT16: return dd_of(from_float16(READ(uint16_t, p)));
+    case LF_BOOL: return dd_of(READ(uint8_t, p) != 0);
+    case LF_INT8: return dd_of(READ(int8_t, p));
+    case LF_INT16: return dd_of(READ(int16_t, p));
+    case LF_INT32: return dd_of(READ(int32_t, p));
+    case LF_UINT8: return dd_of(READ(uint8_t, p));
+    case LF_UINT16: return dd_of(READ(uint16_t, p));
+    case LF_UINT32: return dd_of(from_uint32(READ(uint32_t, p)));
+    case LF_INT64:
+    case LF_UINT64: {
+        uint64_t bits = READ(uint64_t, p);
+        uint32_t upper = (uint32_t)(bits >> 32);
+        double coarse = type == LF_INT64 ? (double)(int32_t)upper : from_uint32(upper);
+        return (lf_dd){coarse * 0x1p32, from_uint32((uint32_t)bits)};
+    }
+    default: { /* read only: no arithmetic depends on the platform's long double */
+        long double value = READ(long double, p);
+        double coarse = (double)value;
+        return (lf_dd){coarse, isfinite(coarse) ? (double)(value - coarse) : 0};
+    }
+    }
+}
+
+/* With a constant type and stride, the compiler vectorises these loops. */
+INLINE void convert_as(lf_type type, const char *restrict p, ptrdiff_t stride, int rows,
+                       lf_dd shift, double *restrict out, double *restrict low)
+{
+    if (type >= LF_INT64 && low) {
+        for (int r = 0; r < rows; r++) {
+            lf_dd value = read_value(type, p + r * stride);
+            out[r] = value.hi;
+            low[r] = value.lo;
+        }
+        return;
+    }
+    for (int r = 0; r < rows; r++) {
+        lf_dd value = read_value(type, p + r * stride);
+        out[r] = type >= LF_INT64 ? (value.hi - shift.hi) + (value.lo - shift.lo)
+                                  : value.hi - shift.hi;
+    }
+}
+
+FUNCTION void convert(const lf_column *c, int64_t start, int rows, lf_dd shift, double *out,
+                      double *low)
+{
+    const char *p = c->data + start * c->stride;
+    ptrdiff_t stride = c->stride;
+    char native[BLOCK_ROWS * sizeof(long double)];
+    if (c->swapped) {
+        for (int r = 0; r < rows; r++)
+            for (int byte = 0; byte < c->size; byte++)
+                native[r * c->size + byte] = p[r * stride + c->size - 1 - byte];
+        p = native;
+        stride = c->size;
+    }
+#define CASE(type, size)                                          \
+    case type:                                                    \
+        if (stride == (size))                                     \
+            convert_as(type, p, size, rows, shift, out, low);     \
+        else                                                      \
+            convert_as(type, p, stride, rows, shift, out, low);   \
+        break;
+    switch (c->type) {
+        CASE(LF_FLOAT64, 8) CASE(LF_FLOAT32, 4) CASE(LF_FLOAT16, 2) CASE(LF_BOOL, 1)
+        CASE(LF_INT8, 1) CASE(LF_INT16, 2) CASE(LF_INT32, 4) CASE(LF_INT64, 8)
+        CASE(LF_UINT8, 1) CASE(LF_UINT16, 2) CASE(LF_UINT32, 4) CASE(LF_UINT64, 8)
+        CASE(LF_LONG_DOUBLE, (ptrdiff_t)sizeof(long double))
+    }
+#undef CASE
+}
+
+/* `width` (2 to 4) columns that lie side by side in each row, transposed in registers. */
+INLINE void pack_rows(int width, int single, const char *p, ptrdiff_t stride, int rows,
+                      const lf_dd *shift, double *out, fetch share)
+{
+    vec by[4];
+    UNROLL for (int j = 0; j < width; j++)
+        by[j] = v_set(shift ? shift[j].hi : 0);
+    FOR_ROWS(r, rows, share) {
+        vec column[4];
+        v_load_rows(p, stride, single, column);
+        p += LANES * stride;
+        UNROLL for (int j = 0; j < width; j++)
+            v_store(COLUMN(out, j) + r, v_sub(column[j], by[j]));
+    }
+}
+
+/* Pack the whole cache lines of up to four columns with vector loads.
+ * Returns the number of columns done: 0 where the layout does not allow it. */
+INLINE int pack_vectors(block *b, const lf_column *c, int most, int64_t start,
+                        const lf_dd *shift, double *out)
+{
+    if (c->swapped || c->type > LF_FLOAT32)
+        return 0;
+    const char *p = c->data + start * c->stride;
+    int rows = b->rows / LINE_ROWS * LINE_ROWS;
+    if (c->type == LF_FLOAT64 && c->stride == 8) {
+        vec by = v_set(shift ? shift->hi : 0);
+        fetch share = prefetch_share(&b->ahead, 3);
+        FOR_ROWS(r, rows, share)
+            v_store(out + r, v_sub(v_load(p + 8 * r), by));
+        return 1;
+    }
+    /* Fewer than four columns are still read as four. The excess lies before the
+     * end of a neighbouring row, provided that there is one on either side. */
+    int width = MIN(MIN(c->run, most), 4);
+    ptrdiff_t step = c->stride < 0 ? -c->stride : c->stride;
+    int inside = start > 0 && start + rows < b->table->n_rows && step >= 2 * c->size;
+    if (width < 2 || (width < 4 && !inside))
+        return 0;
+    fetch share = prefetch_share(&b->ahead, 4 + 2 * width);
+    switch (width + 4 * (c->type == LF_FLOAT32)) {
+    case 2: pack_rows(2, 0, p, c->stride, rows, shift, out, share); break;
+    case 3: pack_rows(3, 0, p, c->stride, rows, shift, out, share); break;
+    case 4: pack_rows(4, 0, p, c->stride, rows, shift, out, share); break;
+    case 6: pack_rows(2, 1, p, c->stride, rows, shift, out, share); break;
+    case 7: pack_rows(3, 1, p, c->stride, rows, shift, out, share); break;
+    case 8: pack_rows(4, 1, p, c->stride, rows, shift, out, share); break;
+    }
+    return width;
+}
+
+INLINE void pack_columns(block *b, const lf_column *columns, int count, int64_t start,
+                         const lf_dd *shift, double *panel, double *low)
+{
+    for (int j = 0; j < count;) {
+        int width = pack_vectors(b, columns + j, count - j, start, shift ? shift + j : NULL,
+                                 COLUMN(panel, j));
+        int done = width ? b->rows / LINE_ROWS * LINE_ROWS : 0;
+        for (int end = j + MAX(width, 1); j < end; j++) {
+            const lf_column *c = columns + j;
+            double *out = COLUMN(panel, j), *fine = low ? COLUMN(low, j) : NULL;
+            if (done < b->rows)
+                convert(c, start + done, b->rows - done, shift ? shift[j] : dd_of(0), out + done,
+                        fine);
+            if (c->mask)
+                for (int r = 0; r < b->rows; r++)
+                    out[r] = c->mask[(start + r) * c->mask_stride] ? NAN : out[r];
+            for (int r = b->rows; r < b->padded; r++) {
+                out[r] = 0;
+                if (fine)
+                    fine[r] = 0;
+            }
+        }
+    }
+}
+
+/* Pack the block that starts at row `start`. Masked values become NaN. */
+FUNCTION void pack(block *b, int64_t start, const lf_dd *shift)
+{
+    const lf_column *columns = b->table->columns;
+    pack_columns(b, columns, b->n_columns, start, shift, b->panel, shift ? NULL : b->low);
+    if (b->table->weighted)
+        pack_columns(b, columns + b->n_columns, 1, start, NULL, b->weight, NULL);
+}

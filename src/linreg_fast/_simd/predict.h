@@ -1,0 +1,97 @@
+/* Passes that give values per row: the rows themselves, predictions and residuals. */
+
+FUNCTION size_t rows_bytes(const lf_table *table)
+{
+    block b;
+    arena memory = {0};
+    block_carve(&b, table, &memory);
+    return memory.next + LINE_BYTES;
+}
+
+INLINE block open_block(void *work, const lf_table *table)
+{
+    block b;
+    block_carve(&b, table, &(arena){(uintptr_t)work});
+    block_attach(&b, table);
+    return b;
+}
+
+/* Rows [start, stop) as a C-order float64 matrix, weights last. */
+FUNCTION void read_rows(void *work, const lf_table *table, int64_t start, int64_t stop, double *out)
+{
+    block b = open_block(work, table);
+    for (; start < stop; start += b.rows) {
+        block_seek(&b, start, stop);
+        pack(&b, start, NULL);
+        for (int r = 0; r < b.rows; r++) {
+            for (int j = 0; j < b.n_columns; j++)
+                *out++ = COLUMN(b.panel, j)[r] +
+                         (has_two_parts(table->columns + j) ? COLUMN(b.low, j)[r] : 0);
+            if (table->weighted)
+                *out++ = b.weight[r];
+        }
+    }
+}
+
+/* (hi, lo) += factor * column j, with the rounding errors kept in lo. */
+INLINE void add_term(block *b, int j, lf_dd factor, double *hi, double *lo)
+{
+    const double *x = COLUMN(b->panel, j), *low = COLUMN(b->low, j);
+    int two_parts = has_two_parts(b->table->columns + j), rows = b->padded;
+    vec by = v_set(factor.hi), by_low = v_set(factor.lo);
+    fetch share = prefetch_share(&b->ahead, 7);
+    FOR_ROWS(r, rows, share) {
+        vec value = v_load(x + r), error = v_load(lo + r), old = v_load(hi + r);
+        if (two_parts) {
+            vec coarse = value, fine = v_load(low + r);
+            value = v_add(coarse, fine);
+            error = v_fma(by, v_sum_error(coarse, fine, value), error);
+        }
+        vec product = v_mul(by, value), sum = v_add(old, product);
+        error = v_add(v_fma(by_low, value, error), v_product_error(by, value, product));
+        v_store(hi + r, sum);
+        v_store(lo + r, v_add(error, v_sum_error(old, product, sum)));
+    }
+}
+
+/* One target's predictions for a block packed with no shift, or its residuals if
+ * the table has targets. Summing in double-double lets offsets and nearly
+ * collinear columns cancel without loss. */
+FUNCTION void evaluate(block *b, const lf_model *model, int target, double *out)
+{
+    int n_features = b->table->n_features, residuals = b->table->n_targets > 0;
+    double low[BLOCK_ROWS], sign = residuals ? -1 : 1;
+    for (int r = 0; r < b->padded; r += LANES) {
+        v_store(out + r, v_set(sign * model->intercept_hi[target]));
+        v_store(low + r, v_set(sign * model->intercept_lo[target]));
+    }
+    for (int j = 0; j < n_features; j++) {
+        ptrdiff_t at = (ptrdiff_t)target * n_features + j;
+        add_term(b, j, (lf_dd){sign * model->coef_hi[at], sign * model->coef_lo[at]}, out, low);
+    }
+    if (residuals)
+        add_term(b, n_features + target, dd_of(1), out, low);
+    for (int r = 0; r < b->padded; r += LANES)
+        v_store(out + r, v_add(v_load(out + r), v_load(low + r)));
+}
+
+/* Write a row of n_targets values for each input row; NaN for a row that is left out. */
+FUNCTION int64_t predict(void *work, const lf_table *table, int64_t start, int64_t stop,
+                         const lf_model *model, double *out)
+{
+    block b = open_block(work, table);
+    int n_targets = model->n_targets;
+    for (; start < stop; start += b.rows, out += (ptrdiff_t)b.rows * n_targets) {
+        block_seek(&b, start, stop);
+        pack(&b, start, NULL);
+        if (!screen(&b))
+            return start;
+        for (int target = 0; target < n_targets; target++) {
+            double values[BLOCK_ROWS];
+            evaluate(&b, model, target, values);
+            for (int r = 0; r < b.rows; r++)
+                out[(ptrdiff_t)r * n_targets + target] = b.weight[r] > 0 ? values[r] : NAN;
+        }
+    }
+    return LF_OK;
+}

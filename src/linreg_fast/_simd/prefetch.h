@@ -1,0 +1,87 @@
+/* Fetch the next block from memory while this one is being worked on.
+ *
+ * The hardware prefetcher runs only while the input is being read, so alone it
+ * makes memory time and arithmetic time add up. Here the next block is cut into
+ * spans of one cache line per eight rows, and every loop over the current block
+ * takes spans in proportion to its cost. That keeps the memory bus evenly busy. */
+
+#define LINE_ROWS 8 /* rows of a panel column in one cache line */
+#define LINE_BYTES 64
+
+typedef struct {
+    uintptr_t address; /* when the block starts at row 0 */
+    ptrdiff_t stride;
+} span;
+
+typedef struct {
+    span *spans;
+    int n_spans, next;
+    int64_t row;        /* where the next block starts */
+    int spent, budget;  /* the cost of this block so far, and of the whole last block */
+    uintptr_t harmless; /* memory that is in cache anyway, for loops that get no span */
+} prefetcher;
+
+/* The two spans that one loop fetches. */
+typedef struct {
+    uintptr_t first, second;
+} fetch;
+
+INLINE size_t max_spans(int n_columns) { return 10 * (size_t)n_columns; }
+
+FUNCTION void prefetch_plan(prefetcher *ahead, const lf_column *columns, int n_columns, int rows)
+{
+    ahead->n_spans = 0;
+    const lf_column *last = NULL;
+    for (const lf_column *c = columns; c < columns + n_columns; c += c->run) {
+        ptrdiff_t step = c->stride < 0 ? -c->stride : c->stride;
+        /* With whole lines between the rows, spans would fetch what is never read. */
+        if (step >= (ptrdiff_t)c->run * c->size + LINE_BYTES)
+            continue;
+        uintptr_t first = (uintptr_t)c->data;
+        if (last && last->stride == c->stride &&
+            first - (uintptr_t)last->data + (uintptr_t)step < 2 * (uintptr_t)step)
+            continue; /* another field of the same records */
+        last = c;
+        if (c->stride < 0)
+            first -= (uintptr_t)(step * (rows - 1));
+        for (ptrdiff_t byte = 0; byte < step; byte += LINE_BYTES / LINE_ROWS)
+            ahead->spans[ahead->n_spans++] = (span){first + (uintptr_t)(byte * rows), c->stride};
+    }
+    ahead->next = ahead->n_spans;
+}
+
+INLINE void prefetch_from(prefetcher *ahead, int64_t row)
+{
+    ahead->row = row;
+    ahead->next = 0;
+    ahead->budget = ahead->spent;
+    ahead->spent = 0;
+}
+
+INLINE uintptr_t next_span(prefetcher *ahead)
+{
+    int64_t due = (int64_t)ahead->spent * ahead->n_spans;
+    if (ahead->next == ahead->n_spans || (int64_t)ahead->next * ahead->budget >= due)
+        return ahead->harmless;
+    const span *s = &ahead->spans[ahead->next++];
+    return s->address + (uintptr_t)(ahead->row * s->stride);
+}
+
+/* The spans for a loop that takes about `cost` cycles per eight rows. */
+INLINE fetch prefetch_share(prefetcher *ahead, int cost)
+{
+    ahead->spent += cost;
+    uintptr_t first = next_span(ahead);
+    return (fetch){first, next_span(ahead)};
+}
+
+INLINE void prefetch(fetch share, int row)
+{
+    __builtin_prefetch((const void *)(share.first + 8 * (uintptr_t)row), 0, 2);
+    __builtin_prefetch((const void *)(share.second + 8 * (uintptr_t)row), 0, 2);
+}
+
+/* Run the statement that follows for each vector of `rows` rows, fetching as it goes. */
+#define FOR_ROWS(r, rows, share)                                                   \
+    for (int line = 0; line < (rows) && (prefetch(share, line), 1); line += LINE_ROWS) \
+        UNROLL for (int part = 0, r = line; part < LINE_ROWS / LANES; part++, r += LANES)

@@ -1,0 +1,125 @@
+/* Decide which rows of a packed block count, and with what weight. */
+
+INLINE int count_bits(unsigned bits) { return __builtin_popcount(bits); }
+
+/* Zero the rows of one vector that `flag` leaves out. Returns 0 on a bad value. */
+INLINE int leave_out(block *b, int r, vec flag)
+{
+    const lf_table *table = b->table;
+    vec zero = v_set(0), weight = v_load(b->weight + r), peak = v_max(weight, zero);
+    vec features = weight;
+    unsigned some_target = 0;
+    for (int j = 0; j < b->n_columns; j++) {
+        double *at = COLUMN(b->panel, j) + r;
+        vec x = v_load(at);
+        peak = v_max(v_abs(x), peak);
+        if (table->n_targets > 1) {
+            if (j < table->n_features)
+                features = v_fma(x, zero, features);
+            else
+                some_target |= v_present(x);
+        }
+        v_store(at, v_where_positive(flag, x, zero));
+    }
+    unsigned missing = ~v_present(flag) & ALL_LANES;
+    if (v_greater(peak, v_set(0x1.fffffffffffffp1023)) || v_greater(zero, weight) ||
+        (missing && !table->drop))
+        return 0;
+    v_store(b->weight + r, v_where_positive(flag, weight, zero));
+    b->counts.n_dropped += count_bits(missing);
+    b->counts.n_lost += count_bits(missing & some_target & v_greater(features, zero));
+    return 1;
+}
+
+INLINE int count_frequencies(block *b)
+{
+    vec total = v_set(0), fraction = v_set(0), big = v_set(0x1p52);
+    for (int r = 0; r < b->padded; r += LANES) {
+        vec weight = v_load(b->weight + r), capped = v_min(weight, big);
+        total = v_add(total, weight);
+        fraction = v_max(v_abs(v_sub(v_sub(v_add(capped, big), big), capped)), fraction);
+    }
+    b->counts.n_obs = v_total(total);
+    return !v_greater(fraction, v_set(0));
+}
+
+/* Zero the rows with a missing value or no weight, and set the block's weights
+ * and counts. Returns 0 if the block holds a value that is an error. */
+FUNCTION int screen(block *b)
+{
+    if (!b->table->weighted) {
+        for (int r = 0; r < b->padded; r += LANES)
+            v_store(b->weight + r, v_set(1));
+        for (int r = b->rows; r < b->padded; r++)
+            b->weight[r] = 0;
+    }
+    b->counts = (lf_counts){0};
+
+    /* x * 0 is NaN for NaN and infinity, so a row's flag is its weight, or else NaN. */
+    double flags[BLOCK_ROWS];
+    const vec zero = v_set(0);
+    for (int r = 0; r < b->padded; r += LANES) {
+        vec weight = v_load(b->weight + r);
+        v_store(flags + r, v_fma(weight, zero, weight));
+    }
+    for (int j = 0, last = b->n_columns - 1; j <= last; j += 4) {
+        const double *x[4];
+        UNROLL for (int i = 0; i < 4; i++)
+            x[i] = COLUMN(b->panel, MIN(j + i, last));
+        fetch share = prefetch_share(&b->ahead, 5);
+        FOR_ROWS(r, b->padded, share) {
+            vec flag = v_load(flags + r);
+            UNROLL for (int i = 0; i < 4; i++)
+                flag = v_fma(v_load(x[i] + r), zero, flag);
+            v_store(flags + r, flag);
+        }
+    }
+
+    int kept = 0;
+    for (int r = 0; r < b->padded; r += LANES) {
+        vec flag = v_load(flags + r);
+        unsigned positive = v_greater(flag, zero);
+        kept += count_bits(positive);
+        if (positive != ALL_LANES && !leave_out(b, r, flag))
+            return 0;
+    }
+    b->counts.n_obs = kept;
+    return b->table->frequency ? count_frequencies(b) : 1;
+}
+
+/* The sum of log w over a screened block, from the square roots of its weights.
+ * Mantissas are multiplied and exponents added, so there is one logarithm per
+ * block; a root, unlike a weight, is never subnormal. */
+FUNCTION double sum_log_weights(const double *restrict roots, int padded)
+{
+    double product[LINE_ROWS], mantissa[BLOCK_ROWS];
+    int64_t exponents = 0;
+    for (int r = 0; r < padded; r++) {
+        uint64_t bits = READ(uint64_t, roots + r), one = (uint64_t)1023 << 52;
+        bits = roots[r] > 0 ? bits : one;
+        exponents += (int64_t)(bits >> 52) - 1023;
+        bits = (bits & (((uint64_t)1 << 52) - 1)) | one;
+        mantissa[r] = READ(double, &bits);
+    }
+    for (int i = 0; i < LINE_ROWS; i += LANES) {
+        vec lanes = v_set(1);
+        for (int r = i; r < padded; r += LINE_ROWS)
+            lanes = v_mul(lanes, v_load(mantissa + r));
+        v_store(product + i, lanes);
+    }
+    for (int i = 1; i < LINE_ROWS; i++)
+        product[0] *= product[i];
+    int more;
+    double rest = 2 * frexp(product[0], &more);
+    return 2 * (log(rest) + (double)(exponents + more - 1) * 0.693147180559945309417);
+}
+
+/* Write the square roots of a screened block's weights, and count their logarithms. */
+INLINE void root_weights(block *b, double *roots)
+{
+    fetch share = prefetch_share(&b->ahead, 18);
+    FOR_ROWS(r, b->padded, share)
+        v_store(roots + r, v_sqrt(v_load(b->weight + r)));
+    if (!b->table->frequency)
+        b->counts.log_weight = sum_log_weights(roots, b->padded);
+}

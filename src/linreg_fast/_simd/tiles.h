@@ -1,0 +1,188 @@
+/* The micro-kernels: products of a few panel columns with a few others.
+ *
+ * Accumulators are vectors along the rows, summed across their lanes at the end
+ * of the block. The upper triangle is cut into strips of `held` columns: one
+ * triangular tile on the diagonal, then rectangles. A strip's results are stored
+ * column after column, so each tile writes one contiguous piece. */
+
+#define MAX_TILE 40
+
+/* Streamed columns that fit the second-level cache beside the next block. */
+#define CACHED_COLUMNS 192
+
+typedef struct {
+    int held;      /* columns per strip */
+    int n_columns; /* the constant, features and targets */
+    int n_crossed; /* those that multiply every later column: the constant and features */
+    size_t *start; /* where each strip's results begin, then where they end */
+} triangle;
+
+/* Where the strip that starts at column `first` ends. Targets need only their own squares. */
+INLINE int strip_end(const triangle *t, int first)
+{
+    return first < t->n_crossed ? t->n_columns : MIN(first + t->held, t->n_columns);
+}
+
+/* Fill in `start`, if given, and return the number of results, with room for a last vector. */
+INLINE size_t triangle_measure(const triangle *t, size_t *start)
+{
+    size_t size = 0;
+    for (int first = 0; first < t->n_columns; first += t->held) {
+        if (start)
+            *start++ = size;
+        size += ROUND_UP((size_t)(strip_end(t, first) - first) * (size_t)t->held, LINE_ROWS);
+    }
+    return size + LINE_ROWS;
+}
+
+/* Where the product of columns i <= j is stored. */
+INLINE size_t tile_index(const triangle *t, int held, int i, int j)
+{
+    return t->start[i / held] + (size_t)(j - i / held * held) * (size_t)held + (size_t)(i % held);
+}
+
+/* Run `diagonal(first, count)` and `rectangle(first, j, count)` over all tiles. */
+#define FOR_TILES(t, held, streamed, diagonal, rectangle)                                \
+    for (int left = 0; left < (t)->n_columns; left += CACHED_COLUMNS) {                  \
+        int right = MIN(left + CACHED_COLUMNS, (t)->n_columns);                          \
+        for (int i = 0; i < right; i += (held)) {                                        \
+            if (i >= left)                                                               \
+                diagonal(i, MIN(held, right - i));                                       \
+            int end = MIN(strip_end(t, i), right);                                       \
+            for (int j = MAX(left, i + (held)); j < end; j += (streamed))                \
+                rectangle(i, j, MIN(streamed, end - j));                                 \
+        }                                                                                \
+    }
+
+/* out += a' b for `count` columns of b; on the diagonal, b is a. */
+INLINE void fast_tile(int diagonal, int count, const double *a, const double *b, int rows,
+                      double *out, prefetcher *ahead)
+{
+    const int size = ROUND_UP(count * FAST_HELD, LANES), held = diagonal ? count : FAST_HELD;
+    vec sum[MAX_TILE];
+    UNROLL for (int k = 0; k < size; k++)
+        sum[k] = v_set(0);
+    fetch share = prefetch_share(ahead, diagonal ? count * (count + 1) / 2 : count * FAST_HELD);
+    FOR_ROWS(r, rows, share) {
+        vec right[MAX(FAST_HELD, FAST_STREAMED)];
+        UNROLL for (int j = 0; j < count; j++)
+            right[j] = v_load(COLUMN(b, j) + r);
+        UNROLL for (int i = 0; i < held; i++) {
+            vec left = diagonal ? right[i] : v_load(COLUMN(a, i) + r);
+            UNROLL for (int j = diagonal ? i : 0; j < count; j++)
+                sum[j * FAST_HELD + i] = v_fma(left, right[j], sum[j * FAST_HELD + i]);
+        }
+    }
+    UNROLL for (int k = 0; k < size; k += LANES)
+        v_store(out + k, v_add(v_load(out + k), v_sum_each(sum + k)));
+}
+
+/* Add the products of a panel's columns, starting with the constant, to `out`. */
+FUNCTION void fast_products(const triangle *t, const double *panel, int rows, double *out,
+                            prefetcher *ahead)
+{
+#define TILE(diagonal, i, j, count, most)                                                    \
+    do {                                                                                     \
+        const double *a = COLUMN(panel, i), *b = COLUMN(panel, j);                           \
+        double *to = out + tile_index(t, FAST_HELD, i, j);                                   \
+        UNROLL for (int n = most; n > 0; n--)                                                \
+            if (n == (count))                                                                \
+                fast_tile(diagonal, n, a, b, rows, to, ahead);                               \
+    } while (0)
+#define DIAGONAL(i, count) TILE(1, i, i, count, FAST_HELD)
+#define RECTANGLE(i, j, count) TILE(0, i, j, count, FAST_STREAMED)
+    FOR_TILES(t, FAST_HELD, FAST_STREAMED, DIAGONAL, RECTANGLE)
+#undef TILE
+#undef DIAGONAL
+#undef RECTANGLE
+}
+
+/* The factors of the exact kernel, each starting with the constant's column.
+ * `left` is `right` times the weights. */
+typedef struct {
+    const double *left, *left_low, *right, *right_low;
+    const double *bound; /* bound[i] bound[j] is at least three times any partial sum */
+    int rows;
+} factors;
+
+enum { NO_LOW, LEFT_LOW, BOTH_LOW }; /* which factors have low parts */
+
+/* (*hi, *lo) += a b without error. *hi carries a bias that keeps it within a
+ * factor of two from step to step, so what it takes of the product is an exact
+ * difference, and one more FMA gives the remainder. */
+INLINE void exact_step(vec a, vec b, vec *hi, vec *lo)
+{
+#if HAS_FMA
+    vec sum = v_fma(a, b, *hi);
+    *lo = v_add(*lo, v_fms(a, b, v_sub(sum, *hi)));
+#else
+    vec product = v_mul(a, b), sum = v_add(*hi, product);
+    *lo = v_add(*lo, v_add(v_sub(product, v_sub(sum, *hi)), v_product_error(a, b, product)));
+#endif
+    *hi = sum;
+}
+
+INLINE void exact_tile(int diagonal, int count, int lows, const factors *f, int first, int second,
+                       double *out_hi, double *out_lo, prefetcher *ahead)
+{
+    const int size = ROUND_UP(count * EXACT_HELD, LANES), held = diagonal ? count : EXACT_HELD;
+    const double *a = COLUMN(f->left, first), *a_low = COLUMN(f->left_low, first);
+    const double *b = COLUMN(f->right, second), *b_low = COLUMN(f->right_low, second);
+    vec hi[MAX_TILE], lo[MAX_TILE];
+    double bias[MAX_TILE];
+    UNROLL for (int k = 0; k < size; k++) {
+        int i = k % EXACT_HELD, j = k / EXACT_HELD, used = j < count && (!diagonal || i <= j);
+        bias[k] = used ? f->bound[first + i] * f->bound[second + j] : 0;
+        hi[k] = v_set(bias[k]);
+        lo[k] = v_set(0);
+    }
+    fetch share = prefetch_share(ahead, (2 + lows) * count * held);
+    FOR_ROWS(r, f->rows, share) {
+        UNROLL for (int j = 0; j < count; j++) {
+            vec right = v_load(COLUMN(b, j) + r);
+            const int above = diagonal ? j + 1 : held;
+            UNROLL for (int i = 0; i < above; i++) {
+                vec left = v_load(COLUMN(a, i) + r), *low = &lo[j * EXACT_HELD + i];
+                exact_step(left, right, &hi[j * EXACT_HELD + i], low);
+                if (lows >= LEFT_LOW)
+                    *low = v_fma(v_load(COLUMN(a_low, i) + r), right, *low);
+                if (lows == BOTH_LOW)
+                    *low = v_fma(left, v_load(COLUMN(b_low, j) + r), *low);
+            }
+        }
+    }
+    /* Less their bias, the lanes lie on one grid and under the bound, so they add exactly. */
+    UNROLL for (int k = 0; k < size; k++)
+        hi[k] = v_sub(hi[k], v_set(bias[k]));
+    UNROLL for (int k = 0; k < size; k += LANES)
+        v_dd_add_to(out_hi + k, out_lo + k, v_sum_each(hi + k), v_sum_each(lo + k));
+}
+
+INLINE void exact_products_with(int lows, const triangle *t, const factors *f, double *hi,
+                                double *lo, prefetcher *ahead)
+{
+#define TILE(diagonal, i, j, count, most)                                                    \
+    do {                                                                                     \
+        size_t at = tile_index(t, EXACT_HELD, i, j);                                         \
+        UNROLL for (int n = most; n > 0; n--)                                                \
+            if (n == (count))                                                                \
+                exact_tile(diagonal, n, lows, f, i, j, hi + at, lo + at, ahead);             \
+    } while (0)
+#define DIAGONAL(i, count) TILE(1, i, i, count, EXACT_HELD)
+#define RECTANGLE(i, j, count) TILE(0, i, j, count, EXACT_STREAMED)
+    FOR_TILES(t, EXACT_HELD, EXACT_STREAMED, DIAGONAL, RECTANGLE)
+#undef TILE
+#undef DIAGONAL
+#undef RECTANGLE
+}
+
+FUNCTION void exact_products(int lows, const triangle *t, const factors *f, double *hi, double *lo,
+                             prefetcher *ahead)
+{
+    if (lows == NO_LOW)
+        exact_products_with(NO_LOW, t, f, hi, lo, ahead);
+    else if (lows == LEFT_LOW)
+        exact_products_with(LEFT_LOW, t, f, hi, lo, ahead);
+    else
+        exact_products_with(BOTH_LOW, t, f, hi, lo, ahead);
+}

@@ -1,0 +1,59 @@
+/* Vector operations that are built from the primitives. */
+
+#define ALL_LANES ((1u << LANES) - 1)
+
+INLINE vec v_abs(vec x) { return v_max(x, v_sub(v_set(0), x)); }
+
+/* One bit for each lane that is not NaN or minus infinity. */
+INLINE unsigned v_present(vec x) { return v_greater(x, v_set(-INFINITY)); }
+
+INLINE double v_total(vec x)
+{
+    double lane[LANES];
+    v_store(lane, x);
+    UNROLL for (int half = LANES / 2; half > 0; half /= 2)
+        UNROLL for (int i = 0; i < half; i++)
+            lane[i] += lane[i + half];
+    return lane[0];
+}
+
+/* Widen [*minimum, *maximum] to the lanes of `least` and `most`, plus a shift. */
+INLINE void v_widen(const double *least, const double *most, lf_dd shift, double *minimum,
+                    double *maximum)
+{
+    for (int i = 0; i < LANES; i++) {
+        *minimum = MIN(least[i] + shift.lo + shift.hi, *minimum);
+        *maximum = MAX(most[i] + shift.lo + shift.hi, *maximum);
+    }
+}
+
+/* The rounding error of sum = a + b (Knuth). */
+INLINE vec v_sum_error(vec a, vec b, vec sum)
+{
+    vec b_part = v_sub(sum, a);
+    return v_add(v_sub(a, v_sub(sum, b_part)), v_sub(b, b_part));
+}
+
+/* The rounding error of product = a b. */
+INLINE vec v_product_error(vec a, vec b, vec product)
+{
+#if HAS_FMA
+    return v_fms(a, b, product);
+#else /* Dekker: the products of 26-bit halves are exact. */
+    vec a_big = v_mul(a, v_set(0x1p27 + 1)), b_big = v_mul(b, v_set(0x1p27 + 1));
+    vec a_hi = v_sub(a_big, v_sub(a_big, a)), a_lo = v_sub(a, a_hi);
+    vec b_hi = v_sub(b_big, v_sub(b_big, b)), b_lo = v_sub(b, b_hi);
+    vec error = v_fma(a_hi, b_lo, v_sub(v_mul(a_hi, b_hi), product));
+    return v_fma(a_lo, b_lo, v_fma(a_lo, b_hi, error));
+#endif
+}
+
+/* (*hi, *lo) += (x_hi, x_lo), in memory. */
+INLINE void v_dd_add_to(double *hi, double *lo, vec x_hi, vec x_lo)
+{
+    vec old = v_load(hi), sum = v_add(old, x_hi);
+    vec error = v_add(v_sum_error(old, x_hi, sum), v_add(v_load(lo), x_lo));
+    vec rounded = v_add(sum, error);
+    v_store(hi, rounded);
+    v_store(lo, v_sub(error, v_sub(rounded, sum)));
+}

@@ -1,0 +1,1 @@
+"""Algebra on sums. Nothing here sees a row."""

@@ -1,0 +1,106 @@
+"""Least squares from moments: LAPACK with refinement, or double-double where that is too coarse."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.linalg import lapack
+
+from linreg_fast import _linalg
+from linreg_fast._core.moments import Moments
+from linreg_fast._core.types import Floats
+from linreg_fast._passes.rows import Linear
+
+# LAPACK's inverse loses as many digits as its trace has, and the standard errors need nine.
+# Under this trace, no column can be aliased either.
+MAX_LAPACK_TRACE = 2e5
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    """A linear model, and how well it fits the rows it came from."""
+
+    model: Linear
+    fit_intercept: bool
+    centred: bool  # the model spans a constant, so R² is taken about the mean
+    ssr: Floats
+    explained: Floats  # the total sum of squares less ssr, free of cancellation
+
+
+@dataclass(frozen=True, eq=False)
+class Whitening:
+    """The map from a row x to z = matrix (x - mean) + centre, whose columns are orthonormal.
+
+    With an intercept, z is centred and joined by the constant 1 / sqrt(total weight).
+    ``matrix.T @ matrix`` is the slopes' block of the inverse of X'X.
+    """
+
+    matrix: Floats  # lower triangular; zero in the rows and columns of aliased features
+    of_mean: Floats  # matrix @ mean, free of cancellation
+
+    @property
+    def kept(self) -> NDArray[np.bool_]:
+        return self.matrix.diagonal() != 0
+
+
+def solve(moments: Moments, fit_intercept: bool) -> tuple[Solution, Whitening]:
+    moments.check_solvable()
+    coef, whitening, constant_left = _factor(moments, fit_intercept)
+    centred = fit_intercept
+    if not fit_intercept and constant_left < 1e-4:
+        # The columns span a constant if adding one does not raise their rank.
+        centred = bool(_factor(moments, True)[1].kept.sum() < whitening.kept.sum())
+    return assess(moments, coef, fit_intercept, centred), whitening
+
+
+def assess(moments: Moments, coef: Floats, fit_intercept: bool, centred: bool) -> Solution:
+    """The solution that has the given double-double slopes."""
+    intercept, squares = _linalg.evaluate(moments.sums, fit_intercept, coef)
+    explained = squares[1 if centred else 2]
+    return Solution(Linear(coef, intercept), fit_intercept, centred, squares[0], explained)
+
+
+def _factor(moments: Moments, fit_intercept: bool) -> tuple[Floats, Whitening, float]:
+    """The slopes, the whitening, and the share of a constant that the columns do not explain."""
+    sums, p = moments.sums, moments.n_features
+    mean = moments.mean[:p]
+    gram = sums.products[0] if fit_intercept else moments.raw_products
+    matrix = _lapack_whitening(gram[:p, :p])
+    if matrix is not None:
+        of_mean = np.einsum("ij,j", matrix, mean)
+        coef = _linalg.refine(sums, fit_intercept, matrix)
+        left = 0.0 if fit_intercept else 1 - sums.weight * float(of_mean @ of_mean)
+    else:
+        coef, matrix, of_mean, left = _linalg.factor(sums, fit_intercept, _alias_limits(moments))
+    return coef, Whitening(matrix, of_mean), left
+
+
+def _lapack_whitening(upper: Floats) -> Floats | None:
+    """The inverse of the Cholesky factor, unless the matrix is ill-conditioned."""
+    squares = upper.diagonal()
+    if not len(squares):
+        return np.empty((0, 0))
+    scale = 1 / np.sqrt(np.where(squares > 0, squares, np.inf))
+    unit = upper * scale * scale[:, None]
+    np.fill_diagonal(unit, 1)  # also for a column of zeros, which `scale` then removes
+    factor, failed = lapack.dpotrf(unit.T, lower=1, overwrite_a=1)
+    if failed:
+        return None
+    inverse, _ = lapack.dtrtri(factor, lower=1, overwrite_c=1)
+    if not np.einsum("ij,ij", inverse, inverse) <= MAX_LAPACK_TRACE:
+        return None
+    return np.multiply(inverse, scale, order="C")
+
+
+def _alias_limits(moments: Moments) -> Floats:
+    """How small a residual must be for its column to count as a combination of others.
+
+    It is aliased if the sums cannot resolve it, or else if it is both within the rounding of
+    the columns' dtypes and negligible beside their spread. The last condition keeps
+    timestamps, whose rounding is large against their spread but which vary all the same.
+    """
+    p, roundoff = moments.n_features, moments.roundoff
+    spread = np.sqrt(moments.squares[:p])
+    size = np.hypot(spread, np.sqrt(moments.sums.weight) * moments.mean[:p])
+    negligible = np.where(roundoff > 2.0**-53, 1e-3, 1e-9)
+    return np.array([1e-13 * spread, 8 * roundoff * size, negligible * spread])

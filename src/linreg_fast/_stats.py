@@ -1,0 +1,192 @@
+"""Sufficient statistics that the user can update, merge, save and solve."""
+
+import os
+import threading
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from linreg_fast import _storage
+from linreg_fast._core.errors import DataError, listing
+from linreg_fast._core.moments import Moments, symmetric
+from linreg_fast._core.types import Floats, Missing, PerTarget, WeightsType
+from linreg_fast._passes import gram
+from linreg_fast._results.ols import OLSFit, fit_ols
+from linreg_fast._sources import Request, open_source
+
+
+class SufficientStats:
+    """All that a linear model needs from its rows, in a size that does not depend on their number.
+
+    ``SufficientStats()`` is empty; :func:`accumulate` starts from rows. ``a + b`` and
+    ``sum([...])`` give the statistics of all rows together. Sums are weighted if the rows were.
+    """
+
+    def __init__(self) -> None:
+        # An update swaps this reference as its last step, so one that fails changes nothing.
+        self._moments: Moments | None = None
+        self._swapping = threading.Lock()
+
+    @classmethod
+    def _of(cls, moments: Moments | None) -> "SufficientStats":
+        stats = cls()
+        stats._moments = moments
+        return stats
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self)._of, (self._moments,)
+
+    def update(
+        self,
+        X: Any = None,
+        y: Any = None,
+        *,
+        data: Any = None,
+        weights: Any = None,
+        weights_type: WeightsType | None = None,
+        missing: Missing | None = None,
+        n_threads: int | None = None,
+    ) -> "SufficientStats":
+        """Add rows in place, and return self. If this fails, the statistics stay as they were.
+
+        The arguments are those of :func:`ols`. Column names, ``weights_type`` and ``missing``
+        default to those of the rows so far.
+        """
+        known = self._moments.schema if self._moments else None
+        request = Request(X, y, data, weights, weights_type, missing, n_threads, known)
+        added = gram.accumulate(open_source(request))
+        with self._swapping:
+            self._moments = _merged(self._moments, added)
+        return self
+
+    def __add__(self, other: "SufficientStats") -> "SufficientStats":
+        if not isinstance(other, SufficientStats):
+            return NotImplemented
+        return self._of(_merged(self._moments, other._moments))
+
+    def __radd__(self, other: int) -> "SufficientStats":
+        if not isinstance(other, int) or other != 0:
+            return NotImplemented
+        return self._of(self._moments)  # sum() starts from 0
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the statistics to exactly this path, atomically and at full precision."""
+        _storage.save(self._moments, path)
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> "SufficientStats":
+        """Read a saved file. A damaged or newer one raises :class:`DataError`."""
+        return cls._of(_storage.load(path))
+
+    def ols(
+        self, features: Sequence[str | int] | None = None, *, fit_intercept: bool = True
+    ) -> OLSFit:
+        """Fit least squares on all features, or on those named or numbered in ``features``."""
+        return fit_ols(self._subset(features), fit_intercept)
+
+    def _subset(self, features: Sequence[str | int] | None) -> Moments:
+        moments = self._filled
+        return moments if features is None else moments.select(moments.schema.positions(features))
+
+    @property
+    def _filled(self) -> Moments:
+        if self._moments is None:
+            raise DataError("these statistics have no rows; add some with update()")
+        return self._moments
+
+    @property
+    def features(self) -> list[str]:
+        """The names of the features."""
+        return list(self._moments.schema.features) if self._moments else []
+
+    @property
+    def targets(self) -> list[str]:
+        """The names of the targets."""
+        return list(self._moments.schema.targets) if self._moments else []
+
+    @property
+    def nobs(self) -> int:
+        """The number of rows with positive weight; with frequency weights, their sum."""
+        return self._moments.n_obs if self._moments else 0
+
+    @property
+    def n_dropped(self) -> int:
+        """The number of rows left out for a missing value."""
+        return self._moments.sums.n_dropped if self._moments else 0
+
+    @property
+    def mean_x(self) -> Floats:
+        moments = self._filled
+        return _means(moments)[: moments.n_features]
+
+    @property
+    def mean_y(self) -> PerTarget:
+        moments = self._filled
+        return moments.schema.per_target(_means(moments)[moments.n_features :])
+
+    @property
+    def sum_x(self) -> Floats:
+        """Σx for each feature."""
+        moments = self._filled
+        return moments.totals[: moments.n_features]
+
+    @property
+    def sum_y(self) -> PerTarget:
+        """Σy."""
+        moments = self._filled
+        return moments.schema.per_target(moments.totals[moments.n_features :])
+
+    @property
+    def sum_x2(self) -> Floats:
+        """Σx² for each feature."""
+        return self.xtx.diagonal().copy()
+
+    @property
+    def sum_xy(self) -> Floats:
+        """Σxy for each feature."""
+        moments = self._filled
+        p = moments.n_features
+        return moments.schema.per_target(moments.raw_products[:p, p:])
+
+    @property
+    def xtx(self) -> Floats:
+        """XᵀX, about zero and without a column for the intercept."""
+        moments = self._filled
+        return symmetric(moments.raw_products[: moments.n_features, : moments.n_features])
+
+    def cov(self, ddof: int = 1) -> Floats:
+        """The covariance matrix of the features and then y.
+
+        Analytic weights are first scaled to a mean of 1. Two different targets give NaN,
+        because their products are not kept.
+        """
+        moments = self._filled
+        moments.check_solvable()
+        n = moments.n_obs
+        return moments.matrix() / moments.sums.weight * (n / (n - ddof) if n > ddof else np.nan)
+
+    def corr(self) -> Floats:
+        """The correlation matrix, laid out like :meth:`cov`. A constant column gives NaN."""
+        moments = self._filled
+        moments.check_solvable()
+        norms = np.sqrt(np.where(moments.squares > 0, moments.squares, np.nan))
+        matrix = np.clip(moments.matrix() / np.outer(norms, norms), -1, 1)
+        np.fill_diagonal(matrix, norms / norms)
+        return matrix
+
+    def __repr__(self) -> str:
+        if self._moments is None:
+            return "SufficientStats (empty)"
+        return (
+            f"SufficientStats of {self.nobs:,} rows: "
+            f"{listing(self.targets)} on {listing(self.features) or 'no features'}"
+        )
+
+
+def _merged(first: Moments | None, second: Moments | None) -> Moments | None:
+    return first.merged(second) if first and second else first or second
+
+
+def _means(moments: Moments) -> Floats:
+    return moments.mean if moments.n_obs else np.full_like(moments.mean, np.nan)

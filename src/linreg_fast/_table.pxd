@@ -1,0 +1,11 @@
+from linreg_fast._simd cimport lf_column, lf_table
+
+
+cdef class Table:
+    cdef lf_table c
+    cdef lf_column *columns
+    cdef int n_columns
+    cdef object owners
+
+    cdef void allocate(self, int n_columns) except *
+    cdef void find_runs(self) noexcept

@@ -1,0 +1,201 @@
+"""Columns as the kernels see them: a pointer, a stride and a dtype each.
+
+A table never copies or writes to the arrays it describes; it only keeps them alive.
+"""
+
+from cpython.buffer cimport PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
+from cpython.mem cimport PyMem_Calloc, PyMem_Free
+from libc.stdint cimport int64_t
+
+from linreg_fast cimport _simd
+from linreg_fast._simd cimport lf_column, lf_type
+
+import numpy as np
+
+cdef dict TYPES = {
+    ("f", np.dtype(np.longdouble).itemsize): _simd.LF_LONG_DOUBLE,
+    ("f", 8): _simd.LF_FLOAT64,
+    ("f", 4): _simd.LF_FLOAT32,
+    ("f", 2): _simd.LF_FLOAT16,
+    ("b", 1): _simd.LF_BOOL,
+    ("i", 1): _simd.LF_INT8,
+    ("i", 2): _simd.LF_INT16,
+    ("i", 4): _simd.LF_INT32,
+    ("i", 8): _simd.LF_INT64,
+    ("u", 1): _simd.LF_UINT8,
+    ("u", 2): _simd.LF_UINT16,
+    ("u", 4): _simd.LF_UINT32,
+    ("u", 8): _simd.LF_UINT64,
+}
+
+
+cdef struct layout:
+    char *data
+    Py_ssize_t n_rows, n_columns, row_stride, column_stride
+
+
+cdef layout layout_of(array) except *:
+    cdef Py_buffer view
+    PyObject_GetBuffer(array, &view, PyBUF_STRIDES)
+    try:
+        if view.ndim == 1:
+            return layout(<char *>view.buf, view.shape[0], 1, view.strides[0], 0)
+        if view.ndim == 2:
+            return layout(
+                <char *>view.buf,
+                view.shape[0], view.shape[1], view.strides[0], view.strides[1],
+            )
+        raise ValueError("a table is made of 1-D and 2-D arrays")
+    finally:
+        PyBuffer_Release(&view)
+
+
+cdef double unit_roundoff(lf_type type) noexcept:
+    if type == _simd.LF_FLOAT16:
+        return 2.0**-11
+    if type == _simd.LF_FLOAT32:
+        return 2.0**-24
+    if type == _simd.LF_FLOAT64 or type == _simd.LF_LONG_DOUBLE:
+        return 2.0**-53
+    return 0
+
+
+cdef class Table:
+    """Features, then targets, then weights, from 1-D and 2-D arrays that may be masked."""
+
+    def __init__(
+        self, arrays, int n_targets, *, bint weighted=False, bint frequency=False, bint drop=False
+    ):
+        cdef layout values, mask
+        cdef lf_column *column
+        cdef lf_type type
+        cdef Py_ssize_t j
+        cdef int size, swapped
+        self.owners = []
+        self.allocate(sum([array.shape[1] if array.ndim == 2 else 1 for array in arrays]))
+        self.c.n_rows = len(arrays[0])
+        self.c.n_features = self.n_columns - n_targets - weighted
+        self.c.n_targets = n_targets
+        self.c.weighted = weighted
+        self.c.frequency = frequency and weighted
+        self.c.drop = drop
+        column = self.columns
+        for array in arrays:
+            values = layout_of(array)
+            if values.n_rows != self.c.n_rows or self.c.n_features < 0:
+                raise ValueError("the arrays do not make a table")
+            dtype = array.dtype
+            type = TYPES[dtype.kind, dtype.itemsize]
+            size, swapped = dtype.itemsize, not dtype.isnative
+            flags = getattr(array, "mask", None)
+            mask = layout_of(flags) if np.ndim(flags) else layout(NULL, 0, 0, 0, 0)
+            self.owners += [array, flags]
+            for j in range(values.n_columns):
+                column[0] = lf_column(
+                    values.data + j * values.column_stride, values.row_stride,
+                    NULL, mask.row_stride, type, size, swapped, 1,
+                )
+                if mask.data != NULL:
+                    column.mask = mask.data + j * mask.column_stride
+                column += 1
+        self.find_runs()
+
+    def __dealloc__(self):
+        PyMem_Free(self.columns)
+
+    cdef void allocate(self, int n_columns) except *:
+        self.columns = <lf_column *>PyMem_Calloc(n_columns + 1, sizeof(lf_column))
+        if not self.columns:
+            raise MemoryError()
+        self.c.columns = self.columns
+        self.n_columns = n_columns
+
+    cdef void find_runs(self) noexcept:
+        cdef lf_column *a
+        cdef lf_column *b
+        cdef int j
+        for j in reversed(range(self.n_columns)):
+            a, b = &self.columns[j], &self.columns[j + 1]
+            adjacent = (
+                j + 1 < self.n_columns
+                and b.data == a.data + a.size
+                and b.stride == a.stride
+                and b.type == a.type
+                and b.swapped == a.swapped
+            )
+            a.run = b.run + 1 if adjacent else 1
+
+    @property
+    def n_rows(self):
+        return self.c.n_rows
+
+    @property
+    def n_features(self):
+        return self.c.n_features
+
+    @property
+    def n_targets(self):
+        return self.c.n_targets
+
+    @property
+    def weighted(self):
+        return self.c.weighted
+
+    @property
+    def frequency(self):
+        return self.c.frequency
+
+    @property
+    def drop(self):
+        return self.c.drop
+
+    @property
+    def roundoff(self):
+        """The unit roundoff of each feature's dtype; 0 for integers."""
+        result = np.empty(self.c.n_features)
+        cdef double[::1] out = result
+        cdef int j
+        for j in range(self.c.n_features):
+            out[j] = unit_roundoff(self.columns[j].type)
+        return result
+
+    def rows(self, int64_t start, int64_t stop, int64_t step=1):
+        """A view of the rows ``start:stop:step``."""
+        if not (0 <= start <= stop <= self.c.n_rows and step > 0):
+            raise IndexError("rows out of range")
+        cdef Table view = Table.__new__(Table)
+        cdef lf_column *column
+        cdef int j
+        view.c = self.c
+        view.allocate(self.n_columns)
+        view.owners = self.owners
+        view.c.n_rows = (stop - start + step - 1) // step
+        for j in range(self.n_columns):
+            column = &view.columns[j]
+            column[0] = self.columns[j]
+            column.data += start * column.stride
+            column.stride *= step
+            if column.mask:
+                column.mask += start * column.mask_stride
+                column.mask_stride *= step
+        return view
+
+    def outcomes_with(self, array):
+        """A table without features whose targets are this one's and the columns of ``array``."""
+        cdef Table extra = Table([array], 0), view = Table.__new__(Table)
+        cdef int j
+        if extra.c.n_rows != self.c.n_rows:
+            raise ValueError("the arrays do not make a table")
+        view.c = self.c
+        view.c.n_features = 0
+        view.c.n_targets += extra.n_columns
+        view.allocate(view.c.n_targets + self.c.weighted)
+        view.owners = self.owners + extra.owners
+        for j in range(self.c.n_targets):
+            view.columns[j] = self.columns[self.c.n_features + j]
+        for j in range(extra.n_columns):
+            view.columns[self.c.n_targets + j] = extra.columns[j]
+        if self.c.weighted:
+            view.columns[view.c.n_targets] = self.columns[self.n_columns - 1]
+        view.find_runs()
+        return view
