@@ -11,7 +11,7 @@ SIMD = PACKAGE / "_simd"
 
 # Double-double arithmetic needs every operation rounded as written, so the compiler may not
 # fuse or reorder any. Instruction sets are chosen per function, not by a flag.
-FLAGS = ["-O3", "-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math", "-g0"]
+FLAGS = ["-O3", "-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math", "-fno-wrapv", "-g0"]
 
 
 def extension(source: Path) -> Extension:

@@ -59,10 +59,10 @@ cdef inline vector row_of(const lf_sums *s, int i) noexcept nogil:
 def means(Sums sums not None):
     """The columns' means, (2, n_columns)."""
     result = np.empty((2, sums.c.n_columns))
-    cdef vector out = planes(result)
+    cdef vector out = planes(result), offset = vector(sums.c.offset_hi, sums.c.offset_lo)
     cdef int j
     for j in range(sums.c.n_columns):
-        put(out, j, dd_add(dd_of(sums.c.origin[j]), lf_dd(sums.c.offset_hi[j], sums.c.offset_lo[j])))
+        put(out, j, dd_add(dd_of(sums.c.origin[j]), get(offset, j)))
     return result
 
 

@@ -30,7 +30,7 @@ class _NewerError(Exception):
 
 
 def save(moments: Moments | None, path: str | os.PathLike[str]) -> None:
-    """Write to a temporary file beside ``path``, then rename it, so that a failure loses nothing."""
+    """Write to a temporary file beside ``path``, then rename it: a failure loses nothing."""
     header: dict[str, Any] = {"format": FORMAT, "version": VERSION, "schema": None}
     arrays: dict[str, Any] = {}
     if moments is not None:

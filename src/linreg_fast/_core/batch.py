@@ -59,6 +59,8 @@ class Batch:
         if table.weighted:
             weights = values[:, -1]
             bad[:, -1] |= (weights < 0) | (table.frequency & (weights > np.floor(weights)))
+        if not bad.any():
+            return DataError("the model's values on these rows overflow float64")
         row, column = np.argwhere(bad)[0]
         value, where = values[row, column], f"row {self.first_row + start + row}"
         names = self.schema.features + self.schema.targets

@@ -131,7 +131,7 @@ class Fit:
         missing: Missing | None = None,
         n_threads: int | None = None,
     ) -> Floats:
-        """``y - predict(X)`` for each row, unweighted, and with no digits lost to the subtraction."""
+        """``y - predict(X)`` for each row, unweighted, with no digits lost to the subtraction."""
         schema = dataclasses.replace(self._schema, weights=None)
         return self._evaluate(Request(X, y, data, None, None, missing, n_threads, schema))
 

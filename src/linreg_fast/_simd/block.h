@@ -16,6 +16,7 @@ typedef struct {
     double *panel;    /* column -1 is for the constant */
     double *low;      /* what the panel's float64 cannot hold */
     double *weight;   /* after screening; 0 for the rows that are left out */
+    double *flags;    /* the same, but NaN for the rows with a missing value */
     lf_counts counts; /* after screening */
     prefetcher ahead;
 } block;
@@ -48,6 +49,7 @@ INLINE void block_carve(block *b, const lf_table *table, arena *memory)
 {
     b->n_columns = table->n_features + table->n_targets;
     b->weight = take_doubles(memory, PITCH);
+    b->flags = take_doubles(memory, PITCH);
     b->panel = take_panel(memory, b->n_columns);
     b->low = take_panel(memory, b->n_columns);
     b->ahead = (prefetcher){.harmless = (uintptr_t)b->weight};

@@ -3,21 +3,12 @@
  * This is not left to LAPACK because it runs between passes: BLAS threads keep
  * spinning after a call and would take the cores from the pass that follows. */
 
-/* Rows updated together, so that each earlier row is loaded once for all of them. */
-#define ROWS_TOGETHER 4
-
-/* rows[k] -= factor[k] * source, over [from, to). */
-INLINE void subtract_rows(int count, double *const rows[], const double factor[],
-                          const double *source, int from, int to)
+/* row -= factor * source, over [from, to). The compiler vectorises this loop. */
+INLINE void subtract_row(double *restrict row, double factor, const double *restrict source,
+                         int from, int to)
 {
-    for (; from + LANES <= to; from += LANES) {
-        vec x = v_load(source + from);
-        UNROLL for (int k = 0; k < count; k++)
-            v_store(rows[k] + from, v_fma(x, v_set(-factor[k]), v_load(rows[k] + from)));
-    }
-    for (; from < to; from++)
-        UNROLL for (int k = 0; k < count; k++)
-            rows[k][from] -= factor[k] * source[from];
+    for (ptrdiff_t k = from; k < to; k++)
+        row[k] -= factor * source[k];
 }
 
 /* Gaussian elimination of rows [start, stop) of a symmetric matrix, earlier rows done.
@@ -42,12 +33,12 @@ FUNCTION double eliminate(double *matrix, int n_features, int n_columns, int sta
         for (int j = 0; j < earlier; j++) {
             const double *source = matrix + (ptrdiff_t)j * n_columns;
             double factor = source[i] / source[j];
-            subtract_rows(1, &row, &factor, source, 0, j);
+            subtract_row(row, factor, source, 0, j);
             row[j] = -factor;
             if (targets)
                 row[earlier] -= factor * source[i];
             else
-                subtract_rows(1, &row, &factor, source, i, n_columns);
+                subtract_row(row, factor, source, i, n_columns);
         }
         double term = 1;
         for (int j = 0; j < earlier; j++)

@@ -39,7 +39,7 @@ INLINE void bound_columns(gram *g, int first, int count, int weighted)
     fetch share = prefetch_share(&b->ahead, (2 + weighted) * count);
     FOR_ROWS(r, rows, share) {
         UNROLL for (int j = 0; j < count; j++) {
-            vec value = v_load(COLUMN(x, j) + r);
+            vec value = v_load_once(COLUMN(x, j) + r);
             least[j] = v_min(value, least[j]);
             most[j] = v_max(value, most[j]);
             if (weighted)

@@ -100,33 +100,56 @@ FUNCTION void convert(const lf_column *c, int64_t start, int rows, lf_dd shift, 
 #undef CASE
 }
 
-/* `width` (2 to 4) columns that lie side by side in each row, transposed in registers. */
-INLINE void pack_rows(int width, int single, const char *p, ptrdiff_t stride, int rows,
-                      const lf_dd *shift, double *out, fetch share)
+/* Columns transposed in one sweep down the rows. The sweep reads each cache line
+ * once, but writes to this many places at a time. */
+#define SWEEP_COLUMNS 32
+
+/* One cache line's rows of `width` (up to 4) columns that lie side by side in each row. */
+INLINE void pack_line(int width, int single, const char *p, ptrdiff_t stride, const lf_dd *shift,
+                      double *out)
 {
-    vec by[4];
-    UNROLL for (int j = 0; j < width; j++)
-        by[j] = v_set(shift ? shift[j].hi : 0);
-    FOR_ROWS(r, rows, share) {
+    UNROLL for (int r = 0; r < LINE_ROWS; r += LANES) {
         vec column[4];
-        v_load_rows(p, stride, single, column);
-        p += LANES * stride;
+        v_load_rows(p + r * stride, stride, single, column);
         UNROLL for (int j = 0; j < width; j++)
-            v_store(COLUMN(out, j) + r, v_sub(column[j], by[j]));
+            v_store(COLUMN(out, j) + r, v_sub(column[j], v_set(shift[j].hi)));
     }
 }
 
-/* Pack the whole cache lines of up to four columns with vector loads.
+INLINE void pack_sweep(int single, int width, const char *p, ptrdiff_t stride, int rows,
+                       const lf_dd *shift, double *out, prefetcher *ahead)
+{
+    fetch shares[SWEEP_COLUMNS / 4];
+    for (int j = 0; j < width; j += 4)
+        shares[j / 4] = prefetch_share(ahead, 8);
+    const ptrdiff_t size = single ? 4 : 8;
+    for (ptrdiff_t r = 0; r < rows; r += LINE_ROWS, p += LINE_ROWS * stride) {
+        ptrdiff_t j = 0;
+        for (; j + 4 <= width; j += 4) {
+            prefetch(shares[j / 4], r);
+            pack_line(4, single, p + j * size, stride, shift + j, COLUMN(out, j) + r);
+        }
+        UNROLL for (int rest = 1; rest < 4; rest++)
+            if (j + rest == width) {
+                prefetch(shares[j / 4], r);
+                pack_line(rest, single, p + j * size, stride, shift + j, COLUMN(out, j) + r);
+            }
+    }
+}
+
+/* Pack the whole cache lines of one or more columns with vector loads.
  * Returns the number of columns done: 0 where the layout does not allow it. */
 INLINE int pack_vectors(block *b, const lf_column *c, int most, int64_t start,
                         const lf_dd *shift, double *out)
 {
+    static const lf_dd no_shift[SWEEP_COLUMNS];
     if (c->swapped || c->type > LF_FLOAT32)
         return 0;
+    shift = shift ? shift : no_shift;
     const char *p = c->data + start * c->stride;
     int rows = b->rows / LINE_ROWS * LINE_ROWS;
     if (c->type == LF_FLOAT64 && c->stride == 8) {
-        vec by = v_set(shift ? shift->hi : 0);
+        vec by = v_set(shift->hi);
         fetch share = prefetch_share(&b->ahead, 3);
         FOR_ROWS(r, rows, share)
             v_store(out + r, v_sub(v_load(p + 8 * r), by));
@@ -134,20 +157,14 @@ INLINE int pack_vectors(block *b, const lf_column *c, int most, int64_t start,
     }
     /* Fewer than four columns are still read as four. The excess lies before the
      * end of a neighbouring row, provided that there is one on either side. */
-    int width = MIN(MIN(c->run, most), 4);
+    int width = MIN(MIN(c->run, most), SWEEP_COLUMNS);
     ptrdiff_t step = c->stride < 0 ? -c->stride : c->stride;
-    int inside = start > 0 && start + rows < b->table->n_rows && step >= 2 * c->size;
-    if (width < 2 || (width < 4 && !inside))
-        return 0;
-    fetch share = prefetch_share(&b->ahead, 4 + 2 * width);
-    switch (width + 4 * (c->type == LF_FLOAT32)) {
-    case 2: pack_rows(2, 0, p, c->stride, rows, shift, out, share); break;
-    case 3: pack_rows(3, 0, p, c->stride, rows, shift, out, share); break;
-    case 4: pack_rows(4, 0, p, c->stride, rows, shift, out, share); break;
-    case 6: pack_rows(2, 1, p, c->stride, rows, shift, out, share); break;
-    case 7: pack_rows(3, 1, p, c->stride, rows, shift, out, share); break;
-    case 8: pack_rows(4, 1, p, c->stride, rows, shift, out, share); break;
-    }
+    if (start == 0 || start + rows == b->table->n_rows || width < 2 || step < width * c->size)
+        width -= width % 4;
+    if (width && c->type == LF_FLOAT64)
+        pack_sweep(0, width, p, c->stride, rows, shift, out, &b->ahead);
+    else if (width)
+        pack_sweep(1, width, p, c->stride, rows, shift, out, &b->ahead);
     return width;
 }
 

@@ -75,7 +75,8 @@ FUNCTION void evaluate(block *b, const lf_model *model, int target, double *out)
         v_store(out + r, v_add(v_load(out + r), v_load(low + r)));
 }
 
-/* Write a row of n_targets values for each input row; NaN for a row that is left out. */
+/* Write a row of n_targets values for each input row: NaN if it has a missing
+ * value, and 0 if it has no weight. */
 FUNCTION int64_t predict(void *work, const lf_table *table, int64_t start, int64_t stop,
                          const lf_model *model, double *out)
 {
@@ -90,7 +91,7 @@ FUNCTION int64_t predict(void *work, const lf_table *table, int64_t start, int64
             double values[BLOCK_ROWS];
             evaluate(&b, model, target, values);
             for (int r = 0; r < b.rows; r++)
-                out[(ptrdiff_t)r * n_targets + target] = b.weight[r] > 0 ? values[r] : NAN;
+                out[(ptrdiff_t)r * n_targets + target] = b.weight[r] > 0 ? values[r] : b.flags[r];
         }
     }
     return LF_OK;

@@ -75,13 +75,14 @@ INLINE fetch prefetch_share(prefetcher *ahead, int cost)
     return (fetch){first, next_span(ahead)};
 }
 
-INLINE void prefetch(fetch share, int row)
+INLINE void prefetch(fetch share, ptrdiff_t row)
 {
     __builtin_prefetch((const void *)(share.first + 8 * (uintptr_t)row), 0, 2);
     __builtin_prefetch((const void *)(share.second + 8 * (uintptr_t)row), 0, 2);
 }
 
 /* Run the statement that follows for each vector of `rows` rows, fetching as it goes. */
-#define FOR_ROWS(r, rows, share)                                                   \
-    for (int line = 0; line < (rows) && (prefetch(share, line), 1); line += LINE_ROWS) \
-        UNROLL for (int part = 0, r = line; part < LINE_ROWS / LANES; part++, r += LANES)
+#define FOR_ROWS(r, rows, share)                                                            \
+    for (ptrdiff_t line = 0, end = (rows); line < end && (prefetch(share, line), 1);        \
+         line += LINE_ROWS)                                                                 \
+        UNROLL for (ptrdiff_t part = 0, r = line; part < LINE_ROWS / LANES; part++, r += LANES)

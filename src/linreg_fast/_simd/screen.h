@@ -56,7 +56,7 @@ FUNCTION int screen(block *b)
     b->counts = (lf_counts){0};
 
     /* x * 0 is NaN for NaN and infinity, so a row's flag is its weight, or else NaN. */
-    double flags[BLOCK_ROWS];
+    double *flags = b->flags;
     const vec zero = v_set(0);
     for (int r = 0; r < b->padded; r += LANES) {
         vec weight = v_load(b->weight + r);

@@ -66,11 +66,11 @@ INLINE void fast_tile(int diagonal, int count, const double *a, const double *b,
     FOR_ROWS(r, rows, share) {
         vec right[MAX(FAST_HELD, FAST_STREAMED)];
         UNROLL for (int j = 0; j < count; j++)
-            right[j] = v_load(COLUMN(b, j) + r);
+            right[j] = v_load_once(COLUMN(b, j) + r);
         UNROLL for (int i = 0; i < held; i++) {
-            vec left = diagonal ? right[i] : v_load(COLUMN(a, i) + r);
+            vec left = diagonal ? right[i] : v_load_once(COLUMN(a, i) + r);
             UNROLL for (int j = diagonal ? i : 0; j < count; j++)
-                sum[j * FAST_HELD + i] = v_fma(left, right[j], sum[j * FAST_HELD + i]);
+                sum[j * FAST_HELD + i] = v_accumulate(sum[j * FAST_HELD + i], left, right[j]);
         }
     }
     UNROLL for (int k = 0; k < size; k += LANES)
@@ -138,16 +138,19 @@ INLINE void exact_tile(int diagonal, int count, int lows, const factors *f, int 
     }
     fetch share = prefetch_share(ahead, (2 + lows) * count * held);
     FOR_ROWS(r, f->rows, share) {
+        vec left[EXACT_HELD];
+        UNROLL for (int i = 0; i < held; i++)
+            left[i] = v_load_once(COLUMN(a, i) + r);
         UNROLL for (int j = 0; j < count; j++) {
-            vec right = v_load(COLUMN(b, j) + r);
+            vec right = v_load_once(COLUMN(b, j) + r);
             const int above = diagonal ? j + 1 : held;
             UNROLL for (int i = 0; i < above; i++) {
-                vec left = v_load(COLUMN(a, i) + r), *low = &lo[j * EXACT_HELD + i];
-                exact_step(left, right, &hi[j * EXACT_HELD + i], low);
+                vec *low = &lo[j * EXACT_HELD + i];
+                exact_step(left[i], right, &hi[j * EXACT_HELD + i], low);
                 if (lows >= LEFT_LOW)
                     *low = v_fma(v_load(COLUMN(a_low, i) + r), right, *low);
                 if (lows == BOTH_LOW)
-                    *low = v_fma(left, v_load(COLUMN(b_low, j) + r), *low);
+                    *low = v_fma(left[i], v_load(COLUMN(b_low, j) + r), *low);
             }
         }
     }

@@ -2,6 +2,27 @@
 
 #define ALL_LANES ((1u << LANES) - 1)
 
+/* Load into a register. Left alone, GCC loads again for every use, and loads become the limit. */
+INLINE vec v_load_once(const double *p)
+{
+    vec x = v_load(p);
+#if defined(__x86_64__) && !defined(LF_SIMDE)
+    __asm__("" : "+v"(x));
+#endif
+    return x;
+}
+
+/* sum + a b, in place. Left alone, GCC moves a full tile's accumulators about and spills one. */
+INLINE vec v_accumulate(vec sum, vec a, vec b)
+{
+#if defined(__x86_64__) && !defined(LF_SIMDE) && LANES >= 4
+    __asm__("vfmadd231pd %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+    return sum;
+#else
+    return v_fma(a, b, sum);
+#endif
+}
+
 INLINE vec v_abs(vec x) { return v_max(x, v_sub(v_set(0), x)); }
 
 /* One bit for each lane that is not NaN or minus infinity. */

@@ -12,8 +12,9 @@ from linreg_fast._core.types import Floats
 from linreg_fast._passes.rows import Linear
 
 # LAPACK's inverse loses as many digits as its trace has, and the standard errors need nine.
-# Under this trace, no column can be aliased either.
-MAX_LAPACK_TRACE = 2e5
+# Under this trace, no column can be aliased either. For a narrow matrix double-double costs
+# next to nothing, so there the limit is lower.
+MAX_LAPACK_TRACE, LAPACK_TRACE_PER_COLUMN = 2e5, 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,7 +88,8 @@ def _lapack_whitening(upper: Floats) -> Floats | None:
     if failed:
         return None
     inverse, _ = lapack.dtrtri(factor, lower=1, overwrite_c=1)
-    if not np.einsum("ij,ij", inverse, inverse) <= MAX_LAPACK_TRACE:
+    limit = min(MAX_LAPACK_TRACE, LAPACK_TRACE_PER_COLUMN * len(squares))
+    if not np.einsum("ij,ij", inverse, inverse) <= limit:
         return None
     return np.multiply(inverse, scale, order="C")
 

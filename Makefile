@@ -1,0 +1,41 @@
+# Each target sets up what it needs in .venv. Only Python and a C compiler are required.
+PYTHON ?= python3
+BIN := .venv/bin
+NATIVE := $(wildcard src/linreg_fast/*.pyx src/linreg_fast/*.pxd src/linreg_fast/_simd/*)
+
+.PHONY: demo test lint bench clean
+
+demo: .venv/built .venv/group-demo
+	$(BIN)/python examples/demo.py
+
+test: .venv/built .venv/group-test
+	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal
+
+lint: .venv/built .venv/group-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	PATH="$(abspath $(BIN)):$$PATH" cython-lint $(filter %.pyx %.pxd,$(NATIVE))
+	$(BIN)/mypy
+
+# OPENBLAS_CORETYPE and OPENBLAS_L2_SIZE would slow the peers. ONLY="..." is passed to pytest -k.
+bench: .venv/built .venv/group-bench
+	mkdir -p build
+	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/pytest benchmarks -q -k "$(ONLY)" \
+		-W default --benchmark-quiet --benchmark-json build/benchmarks.json
+	$(BIN)/python benchmarks/report.py build/benchmarks.json
+
+clean:
+	rm -rf .venv build src/*.egg-info src/linreg_fast/*.so
+
+.venv/created:
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install -q "pip>=25.1"
+	touch $@
+
+.venv/built: .venv/created pyproject.toml setup.py $(NATIVE)
+	$(BIN)/pip install -q -e .
+	touch $@
+
+.venv/group-%: .venv/created pyproject.toml
+	$(BIN)/pip install -q --group $*
+	touch $@

@@ -1,0 +1,60 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from linreg_fast import _kernels
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=int(os.environ.get("TEST_EXAMPLES", "40")),
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+KERNELS = os.environ.get("TEST_KERNELS", "").split() or _kernels.available()
+
+
+@pytest.fixture(params=KERNELS)
+def kernel(request):
+    """Run a test once on each kernel."""
+    before = _kernels.current()
+    _kernels.use(request.param)
+    yield request.param
+    _kernels.use(before)
+
+
+@pytest.fixture
+def passes(monkeypatch):
+    """The kernels, "fast" or "exact", whose sums were kept: one entry per batch."""
+    from linreg_fast._passes import gram
+
+    kept, original = [], gram._checked_fast_sums
+
+    def spy(batch):
+        sums = original(batch)
+        kept.append("exact" if sums is None else "fast")
+        return sums
+
+    monkeypatch.setattr(gram, "_checked_fast_sums", spy)
+    return kept
+
+
+@pytest.fixture(scope="session")
+def reference_data():
+    """The folder of public reference data, which is kept outside the project."""
+    default = Path(__file__).parents[2] / "shared" / "data"
+    folder = Path(os.environ.get("TEST_REFERENCE_DATA", default))
+    if not folder.is_dir():
+        pytest.skip("no reference data")
+    return folder
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "kernel" in item.fixturenames:
+            item.add_marker("every_kernel")

@@ -1,0 +1,166 @@
+"""The library shares its process and its machine."""
+
+import os
+import subprocess
+import sys
+import textwrap
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import linreg_fast as lf
+from catalogue import gaussian
+from linreg_fast import _kernels
+from linreg_fast._table import Table
+
+linux = pytest.mark.skipif(sys.platform != "linux", reason="needs fork, signals and affinity")
+
+
+def run(script, **environment):
+    result = subprocess.run(
+        [sys.executable, "-W", "error", "-c", textwrap.dedent(script)],
+        env={**os.environ, **environment},
+        capture_output=True,
+        text=True,
+        timeout=120,
+    )
+    assert result.returncode == 0, result.stderr
+    return result.stdout.strip()
+
+
+def test_the_kernel_releases_the_gil():
+    """With switching off, this thread can only run while the worker has let go."""
+    table = Table(gaussian(300_000, 20), 1)
+    events = []
+
+    def work():
+        events.append("entering")
+        _kernels.gram(table, 0, table.n_rows, True, [np.empty(1 << 20, np.uint8)], lambda: None)
+        events.append("done")
+
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(100)
+    try:
+        for _ in range(20):  # a busy machine may not schedule this thread in time
+            worker = threading.Thread(target=work)
+            worker.start()
+            seen = events[-1]
+            worker.join()
+            if seen == "entering":
+                break
+    finally:
+        sys.setswitchinterval(interval)
+    assert seen == "entering"
+
+
+@linux
+def test_a_fit_works_after_fork():
+    script = """
+        import os, numpy as np, linreg_fast as lf
+        rows = np.random.default_rng(0).standard_normal((400_000, 10))
+        fit = lambda: lf.ols(rows[:, 1:], rows[:, 0], n_threads=3).params
+        before = fit()
+        if not (child := os.fork()):
+            os._exit(0 if np.array_equal(fit(), before) else 1)
+        print(os.waitpid(child, 0)[1], np.array_equal(fit(), before))
+    """
+    assert run(script) == "0 True"
+
+
+def test_many_threads_may_fit_at_once():
+    problems = [gaussian(250_000, 9, seed, noise=10.0**-seed) for seed in range(4)] * 3
+    alone = [lf.ols(*problem).params for problem in problems]
+    with ThreadPoolExecutor(4) as pool:
+        together = list(pool.map(lambda problem: lf.ols(*problem).params, problems))
+    assert np.array_equal(together, alone)
+
+
+def test_updates_from_many_threads_all_count():
+    X, y = gaussian(200, 150)
+    stats = lf.SufficientStats()
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(lambda _: stats.update(X, y), range(100)))
+    assert stats.nobs == 20_000
+
+
+@linux
+@pytest.mark.parametrize(("width", "n_threads"), [(3, 2), (1500, 1), (1500, 2)])
+def test_ctrl_c_stops_a_fit_within_a_second_and_loses_nothing(width, n_threads):
+    """The wait is counted in the process's own CPU time, which a busy machine does not stretch."""
+    script = f"""
+        import os, signal, threading, time, numpy as np, linreg_fast as lf
+        X = np.broadcast_to(np.arange({width}.0), (10**12, {width}))
+        stats = lf.accumulate(X[:5], X[:5, 0])
+        def interrupt():
+            global sent
+            sent = time.process_time()
+            os.kill(os.getpid(), signal.SIGINT)
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        timer = threading.Timer(0.7, interrupt)
+        timer.start()
+        try:
+            stats.update(X, X[:, 0], n_threads={n_threads})
+        except KeyboardInterrupt:
+            timer.join()
+            print(time.process_time() - sent < 1, stats.nobs, threading.active_count())
+    """
+    assert run(script) == "True 5 1"
+
+
+def threads_used(monkeypatch, **options):
+    started, original = [], threading.Thread.start
+    monkeypatch.setattr(threading.Thread, "start", lambda t: (started.append(t), original(t)))
+    lf.ols(*gaussian(500_000, 9), **options)
+    return len(started) + 1
+
+
+def test_omp_num_threads_is_obeyed(monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    assert threads_used(monkeypatch) == 1
+    assert threads_used(monkeypatch, n_threads=3) == 3
+
+
+@linux
+def test_cpu_affinity_is_obeyed(monkeypatch):
+    allowed = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {min(allowed)})
+    try:
+        assert threads_used(monkeypatch) == 1
+    finally:
+        os.sched_setaffinity(0, allowed)
+
+
+def test_a_container_quota_is_obeyed(monkeypatch):
+    monkeypatch.setattr("linreg_fast._core.cpus.cpu_quota", lambda: 1)
+    assert threads_used(monkeypatch) == 1
+
+
+def test_nothing_global_changes():
+    script = """
+        import os, signal, sys, threading, warnings, numpy as np, scipy.linalg, scipy.special
+        import multiprocessing.synchronize
+        def state():
+            return (
+                dict(os.environ), list(warnings.filters), np.geterr(), np.get_printoptions(),
+                signal.getsignal(signal.SIGINT), sys.getswitchinterval(), threading.active_count(),
+                np.random.get_state()[1].tobytes(), np.float64(1e-310) / 2,
+                multiprocessing.synchronize.SemLock._make_name,
+            )
+        rows = np.random.default_rng(0).standard_normal((400_000, 10))
+        before = state()
+        import linreg_fast as lf
+        lf.ols(rows[:, 1:], rows[:, 0], n_threads=2).bse
+        print(state() == before)
+    """
+    assert run(script) == "True"
+
+
+def test_the_environment_chooses_the_kernel():
+    script = "import linreg_fast as lf; lf.show_config()"
+    shown = run(script, LINREG_FAST_KERNEL="generic", OMP_NUM_THREADS="1")
+    assert "kernel:  generic" in shown
+    assert "threads: 1" in shown
+    with pytest.raises(AssertionError, match="LINREG_FAST_KERNEL is 'sse9', but this CPU runs"):
+        run(script, LINREG_FAST_KERNEL="sse9")
