@@ -124,5 +124,5 @@ def test_a_fit_is_immutable_small_and_picklable():
 
 
 def test_the_repr_is_the_equation():
-    assert repr(lf.ols(X, y)) == "OLSFit on 60 rows\n  y = 3 + 2·x0 - 1·x1   (R² 1)"
+    assert repr(lf.ols(X, y)) == "Least-squares fit on 60 rows\n  y = 3 + 2·x0 - 1·x1   (R² 1)"
     assert "(13 more)" in repr(lf.ols(*gaussian(100, 20)))

@@ -1,11 +1,17 @@
 """The functions that take rows."""
 
-from typing import Any
+import dataclasses
+import numbers
+from typing import Any, Unpack
 
-from linreg_fast._core.types import Missing, WeightsType
 from linreg_fast._passes import gram
+from linreg_fast._passes.folds import fold_moments
+from linreg_fast._passes.second import check_rereadable
 from linreg_fast._results.ols import OLSFit, fit_ols
-from linreg_fast._sources import Request, open_source
+from linreg_fast._results.penalised import PenalisedFit, fit_cross_validated, fit_penalised
+from linreg_fast._results.refit import SecondPass
+from linreg_fast._solvers.penalised import Penalty, as_alphas
+from linreg_fast._sources import Options, Request, open_source
 from linreg_fast._stats import SufficientStats
 
 
@@ -13,12 +19,11 @@ def ols(
     X: Any,
     y: Any = None,
     *,
-    data: Any = None,
-    weights: Any = None,
-    weights_type: WeightsType = "analytic",
     fit_intercept: bool = True,
-    missing: Missing = "raise",
-    n_threads: int | None = None,
+    cov_type: str | None = None,
+    cluster: Any = None,
+    diagnostics: bool = False,
+    **options: Unpack[Options],
 ) -> OLSFit:
     """Fit ordinary or weighted least squares in one pass, without copying the data.
 
@@ -28,15 +33,21 @@ def ols(
         The features, of any real or boolean dtype and any layout.
     y : array of shape (n_rows,) or (n_rows, n_targets), or column names
         The target. With several, results gain a last axis.
+    fit_intercept : bool
+    cov_type : {"nonrobust", "HC0", "HC1", "HC2", "HC3"}, optional
+        The kind of standard errors. The robust kinds read the rows a second time.
+    cluster : labels of shape (n_rows,), a column name, or a pair of either, optional
+        Gives one-way or two-way clustered errors, from a second pass.
+    diagnostics : bool
+        Whether to test the residuals and find the most influential rows, in a second pass.
     data : mapping of arrays, or structured array, optional
-        The table in which ``X``, ``y`` and ``weights`` name columns.
+        The table in which ``X``, ``y`` and every other argument with a value per row name columns.
     weights : array of shape (n_rows,), or a column name, optional
         Rows of weight zero are not observations.
-    weights_type : {"analytic", "frequency"}
+    weights_type : {"analytic", "frequency"}, default "analytic"
         Analytic weights are inversely proportional to the errors' variances. Frequency
         weights are counts, and give what the repeated rows would give.
-    fit_intercept : bool
-    missing : {"raise", "drop"}
+    missing : {"raise", "drop"}, default "raise"
         What to do with a row that holds NaN, None or a masked value. Infinity is always an error.
     n_threads : int, optional
         By default, what CPU affinity, container quotas and ``OMP_NUM_THREADS`` allow.
@@ -56,23 +67,110 @@ def ols(
     AliasedWarning
         If columns depend on earlier ones.
     """
-    source = open_source(Request(X, y, data, weights, weights_type, missing, n_threads))
-    return fit_ols(gram.accumulate(source), fit_intercept)
+    request = Request.of(X, y, options, keys={"cluster": cluster})
+    second = SecondPass.of(request, cov_type, diagnostics)
+    source = open_source(request)
+    if second:
+        check_rereadable(source)
+    fit = fit_ols(gram.accumulate(source), fit_intercept)
+    if second:
+        fit = second.apply(fit, open_source(dataclasses.replace(request, known=fit._schema)))
+    return fit
 
 
-def accumulate(
+def accumulate(X: Any, y: Any = None, **options: Unpack[Options]) -> SufficientStats:
+    """Reduce rows to statistics that can be updated, merged, saved and solved later.
+
+    The data arguments are those of :func:`ols`.
+    """
+    return SufficientStats._of(gram.accumulate(open_source(Request.of(X, y, options))))
+
+
+class CrossValidation(Options, total=False):
+    """The keywords of a penalised fit."""
+
+    fit_intercept: bool
+    standardize: bool
+    positive: bool
+    cv: int
+    folds: Any
+    alphas: Any
+    seed: int
+
+
+def elastic_net(
     X: Any,
     y: Any = None,
     *,
-    data: Any = None,
-    weights: Any = None,
-    weights_type: WeightsType = "analytic",
-    missing: Missing = "raise",
-    n_threads: int | None = None,
-) -> SufficientStats:
-    """Reduce rows to statistics that can be updated, merged, saved and solved later.
+    alpha: Any = 1.0,
+    l1_ratio: float = 0.5,
+    **options: Unpack[CrossValidation],
+) -> PenalisedFit:
+    """Minimise ``ssr / (2 n) + alpha * (l1_ratio * |b|₁ + (1 - l1_ratio) * |b|² / 2)``.
 
-    The arguments are those of :func:`ols`.
+    n is the total weight. The intercept is never penalised. The result is the optimum, with
+    exact zeros, and takes one pass over the rows even with cross-validation.
+
+    Parameters
+    ----------
+    alpha : float, one float per target, or "cv"
+        With "cv", the one of ``alphas`` whose mean held-out squared error is least.
+    l1_ratio : float
+    fit_intercept : bool, default True
+    standardize : bool, default False
+        Whether b is per standard deviation of each feature. ``coef`` is in the original units
+        either way.
+    positive : bool, default False
+        Whether the slopes must not be negative.
+    cv : int, default 5
+        The number of folds. A row's fold is a hash of ``seed`` and its number.
+    folds : labels of shape (n_rows,), or a column name, optional
+        Each row's fold, in place of ``cv``.
+    alphas : int or array, default 100
+        The alphas to try, or how many.
+    seed : int, default 0
+
+    The data arguments are those of :func:`ols`.
     """
-    source = open_source(Request(X, y, data, weights, weights_type, missing, n_threads))
-    return SufficientStats._of(gram.accumulate(source))
+    if l1_ratio is None:
+        raise ValueError("l1_ratio must be a number from 0 to 1, not None")
+    return _penalised(X, y, alpha, l1_ratio, dict(options))
+
+
+def lasso(
+    X: Any, y: Any = None, *, alpha: Any = 1.0, **options: Unpack[CrossValidation]
+) -> PenalisedFit:
+    """Minimise ``ssr / (2 n) + alpha * |b|₁``. The arguments are those of :func:`elastic_net`."""
+    return _penalised(X, y, alpha, 1.0, dict(options))
+
+
+def ridge(
+    X: Any, y: Any = None, *, alpha: Any = 1.0, **options: Unpack[CrossValidation]
+) -> PenalisedFit:
+    """Minimise ``ssr + alpha * |b|²``. The arguments are those of :func:`elastic_net`."""
+    return _penalised(X, y, alpha, None, dict(options))
+
+
+def _penalised(
+    X: Any, y: Any, alpha: Any, l1_ratio: float | None, options: dict[str, Any]
+) -> PenalisedFit:
+    def taken(*names: str) -> dict[str, Any]:
+        return {name: options.pop(name) for name in names if name in options}
+
+    flags = taken("fit_intercept", "standardize", "positive")
+    penalty = Penalty(l1_ratio, **{name: bool(value) for name, value in flags.items()})
+    search = taken("cv", "folds", "alphas", "seed")
+    request = Request.of(X, y, options, keys={"folds": search.get("folds")})
+    if not (isinstance(alpha, str) and alpha == "cv"):
+        if any(value is not None for value in search.values()):
+            raise ValueError(f'{next(iter(search))}= applies only with alpha="cv"')
+        as_alphas(alpha, 'alpha, unless it is "cv",')
+        return fit_penalised(gram.accumulate(open_source(request)), penalty, alpha)
+    n_folds, alphas = search.get("cv", 5), search.get("alphas", 100)
+    if not isinstance(n_folds, numbers.Integral) or n_folds < 2:
+        raise ValueError(
+            f"cv must be a whole number from 2 up, not {n_folds!r}; folds= takes labels"
+        )
+    as_alphas(alphas, "alphas")
+    folds = fold_moments(open_source(request), int(n_folds), int(search.get("seed", 0)))
+    return fit_cross_validated(folds, penalty, alphas)

@@ -1,9 +1,16 @@
 from collections.abc import Callable, Sequence
+from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from linreg_fast._table import Table
+
+class _Linear(Protocol):
+    @property
+    def coef(self) -> NDArray[np.float64]: ...
+    @property
+    def intercept(self) -> NDArray[np.float64]: ...
 
 def available() -> list[str]: ...
 def current() -> str: ...
@@ -51,7 +58,16 @@ def read(table: Table) -> NDArray[np.float64]: ...
 def predict(
     table: Table,
     start: int,
-    coef: NDArray[np.float64],
-    intercept: NDArray[np.float64],
+    linear: _Linear,
     out: NDArray[np.float64],
-) -> None: ...
+    bounds: NDArray[np.float64] | None = ...,
+) -> NDArray[np.int64]: ...
+def project(
+    table: Table,
+    start: int,
+    stop: int,
+    linear: _Linear,
+    matrix: NDArray[np.float64],
+    mean: NDArray[np.float64],
+    centre: NDArray[np.float64],
+) -> NDArray[np.float64]: ...

@@ -9,7 +9,9 @@ from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport INFINITY, isfinite, sqrt
 from libc.stdint cimport int64_t
 
-from linreg_fast._simd cimport LF_OK, lf_available_kernel, lf_dd, lf_kernel, lf_model
+from linreg_fast._simd cimport (
+    LF_OK, lf_available_kernel, lf_dd, lf_kernel, lf_model, lf_range, lf_whitening,
+)
 from linreg_fast._table cimport Table
 
 import numpy as np
@@ -237,33 +239,76 @@ def read(Table table not None):
     return result
 
 
-def predict(
-    Table table not None,
-    int64_t start,
-    const double[:, :, ::1] coef,
+cdef lf_model model_for(
+    Table table, int64_t start, int64_t stop, const double[:, :, ::1] coef,
     const double[:, ::1] intercept,
-    double[:, ::1] out,
-):
-    """Fill ``out`` with predictions from row ``start`` on; residuals if the table has targets.
-
-    ``coef`` is (2, n_targets, n_features) and ``intercept`` (2, n_targets): high and low parts.
-    """
-    cdef const lf_kernel *k = kernel
-    cdef int64_t stop = start + out.shape[0], fault
-    cdef int n_targets = <int>out.shape[1]
+) except *:
+    cdef int n_targets = <int>coef.shape[1]
     if not (
         0 <= start <= stop <= table.c.n_rows
-        and coef.shape[1] == intercept.shape[1] == n_targets
+        and intercept.shape[1] == n_targets
         and coef.shape[2] == table.c.n_features
         and table.c.n_targets in (0, n_targets)
     ):
         raise ValueError("the model does not match the table")
-    cdef lf_model model = lf_model(
-        n_targets, &coef[0, 0, 0], &coef[1, 0, 0], &intercept[0, 0], &intercept[1, 0]
-    )
+    return lf_model(n_targets, &coef[0, 0, 0], &coef[1, 0, 0], &intercept[0, 0], &intercept[1, 0])
+
+
+def predict(Table table not None, int64_t start, linear, double[:, ::1] out, bounds=None):
+    """Fill ``out`` with predictions from row ``start`` on; residuals if the table has targets.
+
+    Given ``bounds``, (2, n_features), returns how many rows lie outside them in each feature,
+    and then in any.
+    """
+    cdef const lf_kernel *k = kernel
+    cdef int64_t stop = start + out.shape[0], fault
+    cdef lf_model model = model_for(table, start, stop, linear.coef, linear.intercept)
+    if out.shape[1] != model.n_targets:
+        raise ValueError("the output does not match the model")
+    counts = np.zeros(table.c.n_features + 1, np.int64)
+    cdef int64_t[::1] beyond = counts
+    cdef const double[:, ::1] limits
+    cdef lf_range ranges
+    cdef lf_range *checked = NULL
+    if bounds is not None:
+        limits = bounds.reshape(2, table.c.n_features)
+        ranges = lf_range(&limits[0, 0], &limits[1, 0], &beyond[0])
+        checked = &ranges
     work = np.empty(k.rows_bytes(&table.c), np.uint8)
     cdef void *state = address(work)
     with nogil:
-        fault = k.predict(state, &table.c, start, stop, &model, &out[0, 0])
+        fault = k.predict(state, &table.c, start, stop, &model, checked, &out[0, 0])
     if fault != LF_OK:
         raise BadBlock(fault)
+    return counts
+
+
+def project(
+    Table table not None, int64_t start, int64_t stop, linear,
+    const double[:, ::1] matrix, const double[:, ::1] mean, const double[::1] centre,
+):
+    """Rows ``start:stop`` in the coordinates z = matrix (x - mean) + centre, a column per row.
+
+    The result's rows are z; the model's predictions, or its residuals if the table has targets;
+    the squared norm of z; and the weights, which are NaN where a value is missing. The rest is
+    finite but meaningless where the weight is not positive.
+    """
+    cdef const lf_kernel *k = kernel
+    cdef int64_t fault
+    cdef int p = table.c.n_features
+    cdef lf_model model = model_for(table, start, stop, linear.coef, linear.intercept)
+    if not matrix.shape[0] == matrix.shape[1] == centre.shape[0] == p <= mean.shape[1]:
+        raise ValueError("the whitening does not match the table")
+    cdef lf_whitening whitening = lf_whitening(&matrix[0, 0], &mean[0, 0], &mean[1, 0], &centre[0])
+    # Room for whole tiles, and a pitch that does not put all rows in one cache set.
+    result = np.empty((p + model.n_targets + 2, (stop - start + 63) // 64 * 64 + 8))
+    cdef double[:, ::1] out = result
+    work = np.empty(k.rows_bytes(&table.c), np.uint8)
+    cdef void *state = address(work)
+    with nogil:
+        fault = k.project(
+            state, &table.c, start, stop, &model, &whitening, &out[0, 0], out.shape[1]
+        )
+    if fault != LF_OK:
+        raise BadBlock(fault)
+    return result[:, : stop - start]

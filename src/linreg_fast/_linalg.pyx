@@ -100,6 +100,28 @@ cdef void centred_gradient(const lf_sums *s, int column, vector coef, vector out
         axpy(p - i - 1, dd_neg(get(coef, i)), skip(row, 1), skip(out, i + 1))
 
 
+cdef void full_gradient(
+    const lf_sums *s, int column, vector coef, bint fit_intercept, vector mean, vector out
+) noexcept nogil:
+    """The same, on the columns as they are if there is no intercept."""
+    cdef lf_dd gap
+    centred_gradient(s, column, coef, out)
+    if not fit_intercept:
+        gap = dd_sub(get(mean, column), dot(s.n_features, mean, coef))
+        axpy(s.n_features, dd_mul(s.weight, gap), mean, out)
+
+
+def gradient(Sums sums not None, bint fit_intercept, coef):
+    """X'(y - X coef) for the first target; ``coef`` and the result are (2, n_features)."""
+    if coef.shape != (2, sums.c.n_features):
+        raise ValueError("the slopes do not match the sums")
+    result, mean_array = np.empty_like(coef), means(sums)
+    full_gradient(
+        &sums.c, sums.c.n_features, planes(coef), fit_intercept, planes(mean_array), planes(result)
+    )
+    return result
+
+
 def refine(Sums sums not None, bint fit_intercept, const double[:, ::1] whiten):
     """Solve the normal equations by iterative refinement; returns (2, n_targets, n_features).
 
@@ -112,15 +134,11 @@ def refine(Sums sums not None, bint fit_intercept, const double[:, ::1] whiten):
     cdef double[::1] change = np.empty(p)
     cdef vector coefs = planes(result), coef
     cdef vector gradient = planes(gradient_array), mean = planes(mean_array)
-    cdef lf_dd gap
     cdef double along
     for target in range(n_targets):
         coef = skip(coefs, <Py_ssize_t>target * p)
         for _step in range(3):
-            centred_gradient(&sums.c, p + target, coef, gradient)
-            if not fit_intercept:
-                gap = dd_sub(get(mean, p + target), dot(p, mean, coef))
-                axpy(p, dd_mul(sums.c.weight, gap), mean, gradient)
+            full_gradient(&sums.c, p + target, coef, fit_intercept, mean, gradient)
             change[:] = 0
             for i in range(p):
                 along = 0
@@ -134,27 +152,36 @@ def refine(Sums sums not None, bint fit_intercept, const double[:, ::1] whiten):
     return result
 
 
+cdef lf_dd centred_explained(
+    const lf_sums *s, int column, vector coef, vector scratch
+) noexcept nogil:
+    """2 coef'X'y - coef'X'X coef on centred columns: how much the slopes lower y's squares."""
+    cdef int i
+    centred_gradient(s, column, coef, scratch)
+    cdef lf_dd explained = dot(s.n_features, coef, scratch)
+    for i in range(s.n_features):
+        explained = dd_fma(get(coef, i), get(row_of(s, i), column), explained)
+    return explained
+
+
 def evaluate(Sums sums not None, bint fit_intercept, coef_array):
     """What the slopes ``coef_array``, (2, n_targets, n_features), achieve on the sums' rows.
 
     Returns the intercepts, (2, n_targets), and a (3, n_targets) array: the residual sum of
     squares, and what it falls short of the centred and the uncentred total sum of squares.
     """
-    cdef int p = sums.c.n_features, n_targets = sums.c.n_columns - p, target, column, i
+    cdef int p = sums.c.n_features, n_targets = sums.c.n_columns - p, target, column
     if coef_array.shape != (2, n_targets, p):
         raise ValueError("the slopes do not match the sums")
     intercept_array, squares_array = np.zeros((2, n_targets)), np.empty((3, n_targets))
-    gradient_array, mean_array = np.empty((2, p)), means(sums)
+    scratch_array, mean_array = np.empty((2, p)), means(sums)
     cdef double[:, ::1] squares = squares_array
     cdef vector coefs = planes(coef_array), intercept = planes(intercept_array), coef
-    cdef vector gradient = planes(gradient_array), mean = planes(mean_array)
+    cdef vector scratch = planes(scratch_array), mean = planes(mean_array)
     cdef lf_dd explained, gap, y_mean
     for target in range(n_targets):
         coef, column = skip(coefs, <Py_ssize_t>target * p), p + target
-        centred_gradient(&sums.c, column, coef, gradient)
-        explained = dot(p, coef, gradient)
-        for i in range(p):
-            explained = dd_fma(get(coef, i), get(row_of(&sums.c, i), column), explained)
+        explained = centred_explained(&sums.c, column, coef, scratch)
         y_mean = get(mean, column)
         gap = dd_sub(y_mean, dot(p, mean, coef))
         if fit_intercept:
@@ -166,6 +193,33 @@ def evaluate(Sums sums not None, bint fit_intercept, coef_array):
         squares[2, target] = dd_fma(dd_mul(sums.c.weight, y_mean), y_mean, explained).hi
         PyErr_CheckSignals()
     return intercept_array, squares_array
+
+
+def held_out_errors(Sums train not None, Sums test not None, bint fit_intercept, slopes):
+    """The mean squared error on ``test`` of each row of ``slopes``, for the first target.
+
+    The intercepts are those that the slopes have on ``train``.
+    """
+    cdef int p = test.c.n_features
+    cdef Py_ssize_t count = len(slopes), i
+    if slopes.shape[1] != p or (train.c.n_features, train.c.n_columns) != (p, test.c.n_columns):
+        raise ValueError("the slopes do not match the sums")
+    coef_array = np.zeros((2, count, p))
+    coef_array[0] = slopes
+    gap_array = add(means(test), -means(train)) if fit_intercept else means(test)
+    result, scratch_array = np.empty(count), np.empty((2, p))
+    cdef double[::1] errors = result
+    cdef vector coefs = planes(coef_array), gap = planes(gap_array), coef
+    cdef vector scratch = planes(scratch_array)
+    cdef lf_dd spread
+    cdef double bias
+    for i in range(count):
+        coef = skip(coefs, i * p)
+        spread = dd_sub(get(row_of(&test.c, p), p), centred_explained(&test.c, p, coef, scratch))
+        bias = dd_sub(get(gap, p), dot(p, gap, coef)).hi
+        errors[i] = max(spread.hi, 0) / test.c.weight.hi + bias * bias
+        PyErr_CheckSignals()
+    return result
 
 
 cdef bint is_aliased(int n, const double *v, double squares, const double[:, ::1] limits) noexcept:
@@ -245,3 +299,15 @@ def factor(Sums sums not None, bint fit_intercept, const double[:, ::1] limits):
         for j in range(i + 1):
             whiten[i, j] = v.hi[j] / norm
     return coef_array, whiten_array, centre_array, t.hi / sums.c.weight.hi
+
+
+def add(first, second):
+    """The sum of two double-double arrays of one shape."""
+    result, second = np.array(first, order="C"), np.ascontiguousarray(second)
+    if result.shape != second.shape:
+        raise ValueError("the shapes differ")
+    cdef vector out = planes(result), other = planes(second)
+    cdef Py_ssize_t i
+    for i in range(result.size // 2):
+        put(out, i, dd_add(get(out, i), get(other, i)))
+    return result

@@ -3,17 +3,28 @@
 import os
 import threading
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypedDict, Unpack
 
 import numpy as np
 
 from linreg_fast import _storage
 from linreg_fast._core.errors import DataError, listing
 from linreg_fast._core.moments import Moments, symmetric
-from linreg_fast._core.types import Floats, Missing, PerTarget, WeightsType
+from linreg_fast._core.types import Floats, PerTarget
 from linreg_fast._passes import gram
 from linreg_fast._results.ols import OLSFit, fit_ols
-from linreg_fast._sources import Request, open_source
+from linreg_fast._results.penalised import PenalisedFit, fit_penalised
+from linreg_fast._solvers.penalised import Penalty
+from linreg_fast._sources import Options, Request, open_source
+
+
+class Shrinkage(TypedDict, total=False):
+    """The keywords of a penalised fit to statistics; :func:`elastic_net` describes them."""
+
+    features: Sequence[str | int] | None
+    fit_intercept: bool
+    standardize: bool
+    positive: bool
 
 
 class SufficientStats:
@@ -37,25 +48,14 @@ class SufficientStats:
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self)._of, (self._moments,)
 
-    def update(
-        self,
-        X: Any = None,
-        y: Any = None,
-        *,
-        data: Any = None,
-        weights: Any = None,
-        weights_type: WeightsType | None = None,
-        missing: Missing | None = None,
-        n_threads: int | None = None,
-    ) -> "SufficientStats":
+    def update(self, X: Any = None, y: Any = None, **options: Unpack[Options]) -> "SufficientStats":
         """Add rows in place, and return self. If this fails, the statistics stay as they were.
 
         The arguments are those of :func:`ols`. Column names, ``weights_type`` and ``missing``
         default to those of the rows so far.
         """
         known = self._moments.schema if self._moments else None
-        request = Request(X, y, data, weights, weights_type, missing, n_threads, known)
-        added = gram.accumulate(open_source(request))
+        added = gram.accumulate(open_source(Request.of(X, y, options, known=known)))
         with self._swapping:
             self._moments = _merged(self._moments, added)
         return self
@@ -84,6 +84,35 @@ class SufficientStats:
     ) -> OLSFit:
         """Fit least squares on all features, or on those named or numbered in ``features``."""
         return fit_ols(self._subset(features), fit_intercept)
+
+    def ridge(self, alpha: Any = 1.0, **options: Unpack[Shrinkage]) -> PenalisedFit:
+        """Fit :func:`ridge` on all features, or on those in ``features=``."""
+        return self._penalised(alpha, None, **options)
+
+    def lasso(self, alpha: Any = 1.0, **options: Unpack[Shrinkage]) -> PenalisedFit:
+        """Fit :func:`lasso` on all features, or on those in ``features=``."""
+        return self._penalised(alpha, 1.0, **options)
+
+    def elastic_net(
+        self, alpha: Any = 1.0, l1_ratio: float = 0.5, **options: Unpack[Shrinkage]
+    ) -> PenalisedFit:
+        """Fit :func:`elastic_net` on all features, or on those in ``features=``."""
+        return self._penalised(alpha, float(l1_ratio), **options)
+
+    def _penalised(
+        self,
+        alpha: Any,
+        l1_ratio: float | None,
+        features: Sequence[str | int] | None = None,
+        **flags: bool,
+    ) -> PenalisedFit:
+        if isinstance(alpha, str):
+            raise ValueError(
+                'alpha="cv" needs the rows, to sort them into folds; pass them to lf.ridge, '
+                "lf.lasso or lf.elastic_net"
+            )
+        penalty = Penalty(l1_ratio, **{name: bool(value) for name, value in flags.items()})
+        return fit_penalised(self._subset(features), penalty, alpha)
 
     def _subset(self, features: Sequence[str | int] | None) -> Moments:
         moments = self._filled

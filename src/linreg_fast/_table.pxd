@@ -8,4 +8,5 @@ cdef class Table:
     cdef object owners
 
     cdef void allocate(self, int n_columns) except *
+    cdef Table alias(self)
     cdef void find_runs(self) noexcept

@@ -6,6 +6,7 @@ A table never copies or writes to the arrays it describes; it only keeps them al
 from cpython.buffer cimport PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
 from cpython.mem cimport PyMem_Calloc, PyMem_Free
 from libc.stdint cimport int64_t
+from libc.string cimport memcpy
 
 from linreg_fast cimport _simd
 from linreg_fast._simd cimport lf_column, lf_type
@@ -60,6 +61,24 @@ cdef double unit_roundoff(lf_type type) noexcept:
     return 0
 
 
+cdef char *gather(
+    list owners, const char *data, Py_ssize_t stride, Py_ssize_t size, const Py_ssize_t[::1] rows
+) except NULL:
+    """Copy ``size`` bytes from each of the rows into a new array, which joins ``owners``."""
+    cdef Py_ssize_t r, n = rows.shape[0]
+    array = np.empty(n * size + 1, np.uint8)
+    owners.append(array)
+    cdef char *out = layout_of(array).data
+    with nogil:
+        if size == 8:
+            for r in range(n):
+                memcpy(out + 8 * r, data + rows[r] * stride, 8)
+        else:
+            for r in range(n):
+                memcpy(out + size * r, data + rows[r] * stride, size)
+    return out
+
+
 cdef class Table:
     """Features, then targets, then weights, from 1-D and 2-D arrays that may be masked."""
 
@@ -109,6 +128,14 @@ cdef class Table:
             raise MemoryError()
         self.c.columns = self.columns
         self.n_columns = n_columns
+
+    cdef Table alias(self):
+        cdef Table view = Table.__new__(Table)
+        view.c = self.c
+        view.allocate(self.n_columns)
+        memcpy(view.columns, self.columns, self.n_columns * sizeof(lf_column))
+        view.owners = list(self.owners)
+        return view
 
     cdef void find_runs(self) noexcept:
         cdef lf_column *a
@@ -163,16 +190,15 @@ cdef class Table:
         """A view of the rows ``start:stop:step``."""
         if not (0 <= start <= stop <= self.c.n_rows and step > 0):
             raise IndexError("rows out of range")
-        cdef Table view = Table.__new__(Table)
+        cdef Table view = self.alias()
         cdef lf_column *column
         cdef int j
-        view.c = self.c
-        view.allocate(self.n_columns)
-        view.owners = self.owners
         view.c.n_rows = (stop - start + step - 1) // step
+        if view.c.absent:
+            view.c.absent += start * view.c.absent_stride
+            view.c.absent_stride *= step
         for j in range(self.n_columns):
             column = &view.columns[j]
-            column[0] = self.columns[j]
             column.data += start * column.stride
             column.stride *= step
             if column.mask:
@@ -199,3 +225,40 @@ cdef class Table:
             view.columns[view.c.n_targets] = self.columns[self.n_columns - 1]
         view.find_runs()
         return view
+
+    def without(self, absent):
+        """A view in which the rows marked in the boolean array ``absent`` count as missing."""
+        cdef layout flags = layout_of(absent)
+        if flags.n_rows != self.c.n_rows or self.c.absent:
+            raise ValueError("the flags do not match the table")
+        cdef Table view = self.alias()
+        view.c.absent, view.c.absent_stride = flags.data, flags.row_stride
+        view.owners.append(absent)
+        return view
+
+    def take(self, indices):
+        """A copy of the given rows, in their own dtypes."""
+        if len(indices) and not 0 <= indices.min() <= indices.max() < self.c.n_rows:
+            raise IndexError("rows out of range")
+        cdef const Py_ssize_t[::1] rows = np.ascontiguousarray(indices, np.intp)
+        cdef Table copy = self.alias()
+        cdef lf_column *column
+        cdef char *data = NULL
+        cdef Py_ssize_t width = 0
+        cdef int j
+        copy.owners = []
+        copy.c.n_rows = rows.shape[0]
+        if copy.c.absent:
+            copy.c.absent = gather(copy.owners, copy.c.absent, copy.c.absent_stride, 1, rows)
+            copy.c.absent_stride = 1
+        for j in range(self.n_columns):
+            column = &copy.columns[j]
+            if j == 0 or self.columns[j - 1].run == 1:
+                width = column.run * column.size
+                data = gather(copy.owners, column.data, column.stride, width, rows)
+            column.data, column.stride = data, width
+            data += column.size
+            if column.mask:
+                column.mask = gather(copy.owners, column.mask, column.mask_stride, 1, rows)
+                column.mask_stride = 1
+        return copy

@@ -1,13 +1,16 @@
 """Rows that are in memory, and how they are shared among threads."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+import dataclasses
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from typing import TypeVar
 
 import numpy as np
 
 from linreg_fast import _kernels
 from linreg_fast._core.errors import DataError
+from linreg_fast._core.labels import Key, missing_labels
 from linreg_fast._core.schema import Schema
 from linreg_fast._core.threads import Checkpoint, ordered_reduce
 from linreg_fast._table import Table
@@ -20,6 +23,9 @@ TASK_VALUES = 1 << 19
 TASK_ROWS = 8192
 MAX_TASKS = 64
 
+# Values in the scratch arrays of a pass over pieces. They should stay in cache.
+PIECE_VALUES = 1 << 18
+
 # What the threads' p x p states may take together.
 THREAD_MEMORY = 4 << 30
 
@@ -31,23 +37,71 @@ class Batch:
     table: Table
     schema: Schema
     n_threads: int
-    first_row: int = 0
+    keys: Mapping[str, tuple[Key, ...]] = field(default_factory=dict)  # by argument name
+    first_row: int = 0  # of the whole source; on a cluster, of the partition
+    partition: int = 0
+
+    def rows(self, start: int, stop: int) -> "Batch":
+        return dataclasses.replace(
+            self,
+            table=self.table.rows(start, stop),
+            keys={role: tuple(key[start:stop] for key in keys) for role, keys in self.keys.items()},
+            first_row=self.first_row + start,
+        )
+
+    def where(self, row: int) -> str:
+        """One of this batch's rows, as an error names it."""
+        return f"row {self.first_row + row}"
+
+    def with_keys_screened(self) -> "Batch":
+        """The batch in which a row that lacks a label counts as missing."""
+        absent = None
+        for role, keys in self.keys.items():
+            for missing in map(missing_labels, keys):
+                if missing is not None and not self.table.drop:
+                    raise _missing(role, self.where(int(np.argmax(missing))))
+                if missing is not None:
+                    absent = missing if absent is None else absent | missing
+        return (
+            self if absent is None else dataclasses.replace(self, table=self.table.without(absent))
+        )
 
     def reduce(self, work: Callable[[int, int, Checkpoint], T], merge: Callable[[T, T], T]) -> T:
-        """Merge ``work(start, stop, checkpoint)`` over ranges of rows, in row order."""
-        n_rows, n_features = self.table.n_rows, self.table.n_features
-        n_columns = max(n_features + self.table.n_targets, 1)
-        most = min(n_rows // TASK_ROWS, n_rows * n_columns // TASK_VALUES, MAX_TASKS)
+        """Merge ``work(start, stop, checkpoint)`` over a few long ranges of rows, in row order."""
+        n_rows = self.table.n_rows
+        most = min(n_rows // TASK_ROWS, n_rows * self._width // TASK_VALUES, MAX_TASKS)
         n_tasks = 1 << max(most.bit_length() - 1, 0)
-        step = -(-n_rows // (256 * n_tasks)) * 256
+        return self._run(work, merge, -(-n_rows // n_tasks))
+
+    def reduce_pieces(
+        self, work: Callable[[int, int], T], merge: Callable[[T, T], T], width: int = 0
+    ) -> T:
+        """The same over short ranges, for work that takes memory for ``width`` values per row."""
+        step = max(PIECE_VALUES // max(self._width + 4, width), 256)
+        return self._run(lambda start, stop, _: work(start, stop), merge, step)
+
+    @property
+    def _width(self) -> int:
+        return max(self.table.n_features + self.table.n_targets, 1)
+
+    def _run(
+        self, work: Callable[[int, int, Checkpoint], T], merge: Callable[[T, T], T], step: int
+    ) -> T:
+        n_rows, step = self.table.n_rows, max(-(-step // 256), 1) * 256
 
         def task(index: int, checkpoint: Checkpoint) -> T:
-            start = min(index * step, n_rows)
-            return work(start, min(start + step, n_rows), checkpoint)
+            return work(index * step, min((index + 1) * step, n_rows), checkpoint)
 
-        affordable = max(THREAD_MEMORY // (48 * (n_features + 128) * n_columns), 1)
-        try:
+        affordable = max(THREAD_MEMORY // (48 * (self.table.n_features + 128) * self._width), 1)
+        with self.naming_bad_values():
+            n_tasks = max(-(-n_rows // step), 1)
             return ordered_reduce(task, n_tasks, merge, min(self.n_threads, affordable))
+
+    @contextmanager
+    def naming_bad_values(self) -> Iterator[None]:
+        """Turn a kernel's report of a bad block of rows into an error that names the value."""
+        try:
+            yield
         except _kernels.BadBlock as block:
             raise self._explain(block.args[0]) from None
 
@@ -62,14 +116,11 @@ class Batch:
         if not bad.any():
             return DataError("the model's values on these rows overflow float64")
         row, column = np.argwhere(bad)[0]
-        value, where = values[row, column], f"row {self.first_row + start + row}"
+        value, where = values[row, column], self.where(start + row)
         names = self.schema.features + self.schema.targets
         place = f"column {names[column]!r}" if column < len(names) else "the weights"
         if np.isnan(value):
-            return DataError(
-                f"missing value (NaN, null or masked) in {place}, {where}; "
-                'pass missing="drop" to leave out such rows'
-            )
+            return _missing(place, where)
         if np.isinf(value):
             return DataError(f"infinite value ({value}) in {place}, {where}")
         if value < 0:
@@ -78,3 +129,10 @@ class Batch:
             f"frequency weight {value} in {where} is not a whole number; "
             'weights that are not counts need weights_type="analytic"'
         )
+
+
+def _missing(place: str, where: str) -> DataError:
+    return DataError(
+        f"missing value (NaN, null or masked) in {place}, {where}; "
+        'pass missing="drop" to leave out such rows'
+    )

@@ -18,6 +18,10 @@ class DroppedTargetsWarning(UserWarning):
     """Rows were dropped for all targets because some targets were missing."""
 
 
+class ExtrapolationWarning(UserWarning):
+    """Many of the rows to predict lie far outside the range that the model was fitted on."""
+
+
 def warn(message: str, category: type[Warning]) -> None:
     """Warn at the nearest caller outside this package."""
     level = 2

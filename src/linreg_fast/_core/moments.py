@@ -86,6 +86,17 @@ class Moments:
         sums = Sums.of(self.sums.totals, self.sums.columns[:, chosen], products)
         return Moments(schema, sums, self.roundoff[rows[:, 0]])
 
+    def of_target(self, target: int) -> "Moments":
+        one = len(self.schema.targets) == 1
+        return self if one else self.select(range(self.n_features), [target])
+
+    def with_ridge(self, ridge: Floats) -> "Moments":
+        """The moments with ``ridge`` added to the features' squares."""
+        sums, j = self.sums.copy(), np.arange(self.n_features)
+        sums.products[:, j, j] = _linalg.add(sums.products[:, j, j], np.array([ridge, 0 * ridge]))
+        # A penalty settles the coefficients of columns that differ by their rounding alone.
+        return Moments(self.schema, sums, np.where(ridge > 0, 0, self.roundoff))
+
     def merged(self, other: "Moments") -> "Moments":
         """The moments of these rows and ``other``'s together."""
         schema, theirs = self.schema.merged(other.schema), other.schema

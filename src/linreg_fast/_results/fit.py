@@ -2,17 +2,17 @@
 
 import dataclasses
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
+from linreg_fast._core.model import ratio
 from linreg_fast._core.moments import Moments
 from linreg_fast._core.schema import Schema
-from linreg_fast._core.types import Floats, Missing, PerTarget
+from linreg_fast._core.types import Floats, PerTarget
 from linreg_fast._passes import rows
-from linreg_fast._passes.rows import ratio
 from linreg_fast._solvers.ols import Solution
-from linreg_fast._sources import Request, open_source
+from linreg_fast._sources import Options, Reading, Request, open_source
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -95,14 +95,7 @@ class Fit:
         """The root of ``ssr / nobs``."""
         return self._schema.per_target(np.sqrt(self._solution.ssr / self.nobs))
 
-    def predict(
-        self,
-        X: Any = None,
-        *,
-        data: Any = None,
-        missing: Missing | None = None,
-        n_threads: int | None = None,
-    ) -> Floats:
+    def predict(self, X: Any = None, **reading: Unpack[Reading]) -> Any:
         """Predict y for new rows.
 
         Parameters
@@ -117,45 +110,34 @@ class Fit:
         Returns
         -------
         ndarray of shape (n_rows,) or (n_rows, n_targets)
-        """
-        return self._evaluate(
-            Request(X, None, data, None, None, missing, n_threads, self._schema, needs_y=False)
-        )
 
-    def residuals(
-        self,
-        X: Any = None,
-        y: Any = None,
-        *,
-        data: Any = None,
-        missing: Missing | None = None,
-        n_threads: int | None = None,
-    ) -> Floats:
+        Warns
+        -----
+        ExtrapolationWarning
+            If over 5% of the rows lie beyond the training range by more than half its width.
+        """
+        request = Request.of(X, None, reading, weighted=False, known=self._schema, needs_y=False)
+        model = self._solution.model
+        return rows.evaluate(open_source(request), model, self._schema, "prediction", self._moments)
+
+    def residuals(self, X: Any = None, y: Any = None, **reading: Unpack[Reading]) -> Any:
         """``y - predict(X)`` for each row, unweighted, with no digits lost to the subtraction."""
         schema = dataclasses.replace(self._schema, weights=None)
-        return self._evaluate(Request(X, y, data, None, None, missing, n_threads, schema))
+        source = open_source(Request.of(X, y, reading, weighted=False, known=schema))
+        return rows.evaluate(source, self._solution.model, schema, "residual")
 
-    def score(
-        self,
-        X: Any = None,
-        y: Any = None,
-        *,
-        data: Any = None,
-        weights: Any = None,
-        missing: Missing | None = None,
-        n_threads: int | None = None,
-    ) -> PerTarget:
+    def score(self, X: Any = None, y: Any = None, **options: Unpack[Options]) -> PerTarget:
         """R² on the given rows, about the mean of their own y. NaN if that y is constant."""
-        request = Request(X, y, data, weights, "analytic", missing, n_threads, self._schema)
+        request = Request.of(X, y, options, known=self._schema, weights_type="analytic")
         return self._schema.per_target(rows.score(open_source(request), self._solution.model))
 
-    def _evaluate(self, request: Request) -> Floats:
-        values = rows.evaluate(open_source(request), self._solution.model)
-        return values if self._schema.several_targets else values[:, 0]
+    @property
+    def _title(self) -> str:
+        return "Least-squares fit"
 
     def __repr__(self) -> str:
         rsquared = ratio(self._solution.explained, self._tss)
-        lines = [f"{type(self).__name__} on {self.nobs:,} rows"]
+        lines = [f"{self._title} on {self.nobs:,} rows"]
         for t, target in enumerate(self._schema.targets[:5]):
             terms = equation(self.names, self._params[:, t], self._solution.fit_intercept)
             lines.append(f"  {target} = {terms}   (R² {rsquared[t]:.6g})")

@@ -25,6 +25,8 @@ cdef extern from "api.h" nogil:
 
     ctypedef struct lf_table:
         const lf_column *columns
+        const char *absent
+        ptrdiff_t absent_stride
         int64_t n_rows
         int n_features
         int n_targets
@@ -59,6 +61,17 @@ cdef extern from "api.h" nogil:
         const double *intercept_hi
         const double *intercept_lo
 
+    ctypedef struct lf_range:
+        const double *lower
+        const double *upper
+        int64_t *beyond
+
+    ctypedef struct lf_whitening:
+        const double *matrix
+        const double *mean_hi
+        const double *mean_lo
+        const double *centre
+
     const int64_t LF_OK
 
     ctypedef struct lf_kernel:
@@ -70,7 +83,11 @@ cdef extern from "api.h" nogil:
         size_t (*rows_bytes)(const lf_table *) noexcept nogil
         void (*read)(void *, const lf_table *, int64_t, int64_t, double *) noexcept nogil
         int64_t (*predict)(
-            void *, const lf_table *, int64_t, int64_t, const lf_model *, double *
+            void *, const lf_table *, int64_t, int64_t, const lf_model *, const lf_range *, double *
+        ) noexcept nogil
+        int64_t (*project)(
+            void *, const lf_table *, int64_t, int64_t, const lf_model *, const lf_whitening *,
+            double *, ptrdiff_t,
         ) noexcept nogil
         void (*merge)(lf_sums *, const lf_sums *, double *) noexcept nogil
         double (*eliminate)(double *, int, int, int, int) noexcept nogil

@@ -32,6 +32,8 @@ typedef struct {
 /* Features, then targets, then the weights if there are any. */
 typedef struct {
     const lf_column *columns;
+    const char *absent; /* rows that lack a value kept elsewhere, such as a label; may be NULL */
+    ptrdiff_t absent_stride;
     int64_t n_rows;
     int n_features, n_targets;
     int weighted;
@@ -69,6 +71,17 @@ typedef struct {
     const double *coef_hi, *coef_lo, *intercept_hi, *intercept_lo;
 } lf_model;
 
+/* Counts the rows with a feature outside [lower, upper]: per feature, then in any. */
+typedef struct {
+    const double *lower, *upper;
+    int64_t *beyond;
+} lf_range;
+
+/* z = matrix (x - mean) + centre. The matrix is lower triangular, in rows of n_features. */
+typedef struct {
+    const double *matrix, *mean_hi, *mean_lo, *centre;
+} lf_whitening;
+
 /* Passes return LF_OK, or the first row of the block that holds a bad value. */
 #define LF_OK ((int64_t)-1)
 
@@ -85,7 +98,9 @@ typedef struct {
     size_t (*rows_bytes)(const lf_table *);
     void (*read)(void *work, const lf_table *, int64_t start, int64_t stop, double *out);
     int64_t (*predict)(void *work, const lf_table *, int64_t start, int64_t stop,
-                       const lf_model *, double *out);
+                       const lf_model *, const lf_range *, double *out);
+    int64_t (*project)(void *work, const lf_table *, int64_t start, int64_t stop,
+                       const lf_model *, const lf_whitening *, double *out, ptrdiff_t pitch);
 
     /* Algebra on sums. `scratch` holds 4 n_columns values. */
     void (*merge)(lf_sums *into, const lf_sums *other, double *scratch);

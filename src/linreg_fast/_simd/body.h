@@ -17,6 +17,7 @@
 #include "gram_exact.h"
 #include "eliminate.h"
 #include "predict.h"
+#include "project.h"
 
 FUNCTION int64_t gram_add(void *work, const lf_table *table, int64_t start, int64_t stop)
 {
@@ -42,6 +43,7 @@ const lf_kernel KERNEL = {
     .rows_bytes = rows_bytes,
     .read = read_rows,
     .predict = predict,
+    .project = project,
     .merge = merge,
     .eliminate = eliminate,
     .dd_axpy = dd_axpy,

@@ -63,7 +63,8 @@ INLINE void bound_block(gram *g, int weighted)
 /* One feature and one target, both contiguous float64, need no panel. */
 INLINE int is_simple(const lf_table *table)
 {
-    int simple = table->n_features == 1 && table->n_targets == 1 && !table->weighted;
+    int simple = table->n_features == 1 && table->n_targets == 1 && !table->weighted &&
+                 !table->absent;
     for (const lf_column *c = table->columns; simple && c < table->columns + 2; c++)
         simple = c->type == LF_FLOAT64 && c->stride == 8 && !c->swapped && !c->mask;
     return simple;

@@ -198,6 +198,11 @@ FUNCTION void pack(block *b, int64_t start, const lf_dd *shift)
 {
     const lf_column *columns = b->table->columns;
     pack_columns(b, columns, b->n_columns, start, shift, b->panel, shift ? NULL : b->low);
+    if (b->table->absent)
+        for (int r = 0; r < b->rows; r++)
+            if (b->table->absent[(start + r) * b->table->absent_stride])
+                for (int j = 0; j < b->n_columns; j++)
+                    COLUMN(b->panel, j)[r] = isinf(COLUMN(b->panel, j)[r]) ? INFINITY : NAN;
     if (b->table->weighted)
         pack_columns(b, columns + b->n_columns, 1, start, NULL, b->weight, NULL);
 }

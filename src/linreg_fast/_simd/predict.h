@@ -75,10 +75,32 @@ FUNCTION void evaluate(block *b, const lf_model *model, int target, double *out)
         v_store(out + r, v_add(v_load(out + r), v_load(low + r)));
 }
 
+FUNCTION void count_beyond(const block *b, const lf_range *range)
+{
+    unsigned char any[BLOCK_ROWS / LANES] = {0};
+    int n_features = b->table->n_features;
+    for (int j = 0; j < n_features; j++) {
+        vec lower = v_set(range->lower[j]), upper = v_set(range->upper[j]);
+        for (int r = 0; r < b->padded; r += LANES) {
+            vec x = v_load(COLUMN(b->panel, j) + r);
+            if (has_two_parts(b->table->columns + j))
+                x = v_add(x, v_load(COLUMN(b->low, j) + r));
+            unsigned beyond = v_greater(lower, x) | v_greater(x, upper);
+            if (beyond) {
+                beyond &= v_greater(v_load(b->weight + r), v_set(0));
+                range->beyond[j] += count_bits(beyond);
+                any[r / LANES] |= (unsigned char)beyond;
+            }
+        }
+    }
+    for (int r = 0; r < b->padded; r += LANES)
+        range->beyond[n_features] += count_bits(any[r / LANES]);
+}
+
 /* Write a row of n_targets values for each input row: NaN if it has a missing
  * value, and 0 if it has no weight. */
 FUNCTION int64_t predict(void *work, const lf_table *table, int64_t start, int64_t stop,
-                         const lf_model *model, double *out)
+                         const lf_model *model, const lf_range *range, double *out)
 {
     block b = open_block(work, table);
     int n_targets = model->n_targets;
@@ -87,6 +109,8 @@ FUNCTION int64_t predict(void *work, const lf_table *table, int64_t start, int64
         pack(&b, start, NULL);
         if (!screen(&b))
             return start;
+        if (range)
+            count_beyond(&b, range);
         for (int target = 0; target < n_targets; target++) {
             double values[BLOCK_ROWS];
             evaluate(&b, model, target, values);

@@ -3,13 +3,12 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.linalg import lapack
 
 from linreg_fast import _linalg
+from linreg_fast._core.model import Linear, Whitening
 from linreg_fast._core.moments import Moments
 from linreg_fast._core.types import Floats
-from linreg_fast._passes.rows import Linear
 
 # LAPACK's inverse loses as many digits as its trace has, and the standard errors need nine.
 # Under this trace, no column can be aliased either. For a narrow matrix double-double costs
@@ -28,29 +27,13 @@ class Solution:
     explained: Floats  # the total sum of squares less ssr, free of cancellation
 
 
-@dataclass(frozen=True, eq=False)
-class Whitening:
-    """The map from a row x to z = matrix (x - mean) + centre, whose columns are orthonormal.
-
-    With an intercept, z is centred and joined by the constant 1 / sqrt(total weight).
-    ``matrix.T @ matrix`` is the slopes' block of the inverse of X'X.
-    """
-
-    matrix: Floats  # lower triangular; zero in the rows and columns of aliased features
-    of_mean: Floats  # matrix @ mean, free of cancellation
-
-    @property
-    def kept(self) -> NDArray[np.bool_]:
-        return self.matrix.diagonal() != 0
-
-
 def solve(moments: Moments, fit_intercept: bool) -> tuple[Solution, Whitening]:
     moments.check_solvable()
-    coef, whitening, constant_left = _factor(moments, fit_intercept)
+    coef, whitening, constant_left = factor(moments, fit_intercept)
     centred = fit_intercept
     if not fit_intercept and constant_left < 1e-4:
         # The columns span a constant if adding one does not raise their rank.
-        centred = bool(_factor(moments, True)[1].kept.sum() < whitening.kept.sum())
+        centred = bool(factor(moments, True)[1].kept.sum() < whitening.kept.sum())
     return assess(moments, coef, fit_intercept, centred), whitening
 
 
@@ -61,19 +44,19 @@ def assess(moments: Moments, coef: Floats, fit_intercept: bool, centred: bool) -
     return Solution(Linear(coef, intercept), fit_intercept, centred, squares[0], explained)
 
 
-def _factor(moments: Moments, fit_intercept: bool) -> tuple[Floats, Whitening, float]:
+def factor(moments: Moments, fit_intercept: bool) -> tuple[Floats, Whitening, float]:
     """The slopes, the whitening, and the share of a constant that the columns do not explain."""
     sums, p = moments.sums, moments.n_features
-    mean = moments.mean[:p]
+    mean = _linalg.means(sums)
     gram = sums.products[0] if fit_intercept else moments.raw_products
     matrix = _lapack_whitening(gram[:p, :p])
     if matrix is not None:
-        of_mean = np.einsum("ij,j", matrix, mean)
+        of_mean = np.einsum("ij,j", matrix, mean[0, :p])
         coef = _linalg.refine(sums, fit_intercept, matrix)
         left = 0.0 if fit_intercept else 1 - sums.weight * float(of_mean @ of_mean)
     else:
         coef, matrix, of_mean, left = _linalg.factor(sums, fit_intercept, _alias_limits(moments))
-    return coef, Whitening(matrix, of_mean), left
+    return coef, Whitening(matrix, mean, of_mean, fit_intercept / sums.weight**0.5), left
 
 
 def _lapack_whitening(upper: Floats) -> Floats | None:
@@ -84,10 +67,10 @@ def _lapack_whitening(upper: Floats) -> Floats | None:
     scale = 1 / np.sqrt(np.where(squares > 0, squares, np.inf))
     unit = upper * scale * scale[:, None]
     np.fill_diagonal(unit, 1)  # also for a column of zeros, which `scale` then removes
-    factor, failed = lapack.dpotrf(unit.T, lower=1, overwrite_a=1)
+    lower, failed = lapack.dpotrf(unit.T, lower=1, overwrite_a=1)
     if failed:
         return None
-    inverse, _ = lapack.dtrtri(factor, lower=1, overwrite_c=1)
+    inverse, _ = lapack.dtrtri(lower, lower=1, overwrite_c=1)
     limit = min(MAX_LAPACK_TRACE, LAPACK_TRACE_PER_COLUMN * len(squares))
     if not np.einsum("ij,ij", inverse, inverse) <= limit:
         return None

@@ -3,11 +3,11 @@
 import dataclasses
 
 from linreg_fast._sources.arrays import from_arrays
-from linreg_fast._sources.base import Source
+from linreg_fast._sources.base import Outputs, Source
 from linreg_fast._sources.columns import column_names, from_columns
-from linreg_fast._sources.request import Request
+from linreg_fast._sources.request import Options, Reading, Request
 
-__all__ = ["Request", "Source", "open_source"]
+__all__ = ["Options", "Outputs", "Reading", "Request", "Source", "open_source"]
 
 
 def open_source(request: Request) -> Source:

@@ -1,7 +1,7 @@
 """Arrays, memmaps and nested lists as a source."""
 
 import numbers
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence, Sized
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,9 +10,10 @@ import numpy as np
 from linreg_fast._core.batch import Batch
 from linreg_fast._core.cpus import thread_count
 from linreg_fast._core.errors import DataError
+from linreg_fast._core.labels import Key
 from linreg_fast._core.schema import Schema, check_width, numbered
-from linreg_fast._core.types import Array
-from linreg_fast._sources.base import Source
+from linreg_fast._core.types import Array, Floats
+from linreg_fast._sources.base import Outputs, Source
 from linreg_fast._sources.request import Request
 from linreg_fast._table import Table
 
@@ -25,18 +26,19 @@ class ArraySource(Source):
     whole: Batch
 
     def batches(self) -> Iterator[Batch]:
-        whole, table = self.whole, self.whole.table
+        table = self.whole.table
         n_batches = -(-table.n_rows * (table.n_features + table.n_targets) // BATCH_VALUES)
         if n_batches <= 1:
-            yield whole
+            yield self.whole
             return
         step = -(-table.n_rows // n_batches)
         for start in range(0, table.n_rows, step):
-            rows = table.rows(start, min(start + step, table.n_rows))
-            yield Batch(rows, whole.schema, whole.n_threads, start)
+            yield self.whole.rows(start, min(start + step, table.n_rows))
 
-    def map(self, function: Any) -> Any:
-        return function(self.whole)
+    def map(
+        self, function: Callable[[Batch], Sequence[Floats]], outputs: Outputs
+    ) -> tuple[Any, ...]:
+        return tuple(function(self.whole))
 
 
 def from_arrays(request: Request) -> ArraySource:
@@ -56,6 +58,11 @@ def from_arrays(request: Request) -> ArraySource:
         targets = numbered("y", y.shape[1]) if several else ("y",)
     if request.weights is not None:
         arrays["weights"] = as_numbers(request.weights, "weights", most_dimensions=1)
+    columns = request.key_columns().items()
+    keys = {role: tuple(as_key(key, role) for key in given) for role, given in columns}
+    for role, several_keys in keys.items():
+        for key in several_keys:
+            check_lengths({"X": X, role: key})
     check_lengths(arrays)
     known = request.known
     if known and X.ndim == 1 and len(known.features) == len(X) > 1:
@@ -64,10 +71,12 @@ def from_arrays(request: Request) -> ArraySource:
             "for a single row, pass [X]"
         )
     schema = request.schema(numbered("x", n_features), targets, several_targets=several)
-    return ArraySource(make_batch(list(arrays.values()), schema, request))
+    return ArraySource(make_batch(list(arrays.values()), keys, schema, request))
 
 
-def make_batch(arrays: Sequence[Array], schema: Schema, request: Request) -> Batch:
+def make_batch(
+    arrays: Sequence[Array], keys: Mapping[str, tuple[Key, ...]], schema: Schema, request: Request
+) -> Batch:
     table = Table(
         arrays,
         len(schema.targets),
@@ -75,14 +84,27 @@ def make_batch(arrays: Sequence[Array], schema: Schema, request: Request) -> Bat
         frequency=schema.weights_type == "frequency",
         drop=schema.missing == "drop",
     )
-    return Batch(table, schema, thread_count(request.n_threads))
+    return Batch(table, schema, thread_count(request.n_threads), keys).with_keys_screened()
 
 
-def check_lengths(arrays: dict[str, Array]) -> None:
+def check_lengths(arrays: Mapping[str, Sized]) -> None:
     (first, reference), *others = arrays.items()
     for name, array in others:
         if len(array) != len(reference):
             raise DataError(f"{first} has {len(reference):,} rows, but {name} has {len(array):,}")
+
+
+def as_key(values: Any, name: str) -> Key:
+    """``values`` as one label per row."""
+    if isinstance(values, str):
+        raise TypeError(f"{name} is the name {values!r}; pass the table it is in as data=")
+    array = values if isinstance(values, np.ma.MaskedArray) else np.asarray(values)
+    if array.ndim != 1:
+        raise DataError(f"{name} must have one label per row, but has shape {array.shape}")
+    # NumPy spells the NaN in a list of strings as "nan".
+    return (
+        np.array(values, object) if isinstance(values, list) and array.dtype.kind == "U" else array
+    )
 
 
 def as_numbers(values: Any, name: str, most_dimensions: int = 2) -> Array:

@@ -2,8 +2,9 @@
 
 import functools
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
-from typing import TypeVar
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -13,18 +14,36 @@ from linreg_fast._core.types import Floats
 T = TypeVar("T")
 
 
+@dataclass(frozen=True)
+class Outputs:
+    """What a pass gives per row, for the sources that must know before it runs."""
+
+    names: tuple[str, ...]
+    targets: tuple[str, ...] | None  # a column each, or None if the arrays are 1-D
+
+
 class Source(ABC):
     """Rows, a batch at a time. Every pass goes through these three methods."""
+
+    @property
+    def rereadable(self) -> bool:
+        """Whether the rows can be read more than once."""
+        return True
 
     @abstractmethod
     def batches(self) -> Iterator[Batch]:
         """The batches in row order; at least one, which may be empty."""
 
     def reduce(self, function: Callable[[Batch], T], merge: Callable[[T, T], T]) -> T:
-        """Apply ``function`` to each batch, and merge the results in row order."""
+        """Apply ``function`` to each batch, and merge the results in row order.
+
+        ``merge`` must be associative, and may reuse the memory of either argument.
+        """
         return functools.reduce(merge, map(function, self.batches()))
 
-    def map(self, function: Callable[[Batch], Floats]) -> Floats:
-        """Join the values per row that ``function`` gives for each batch."""
-        parts = [function(batch) for batch in self.batches()]
-        return parts[0] if len(parts) == 1 else np.concatenate(parts)
+    def map(
+        self, function: Callable[[Batch], Sequence[Floats]], outputs: Outputs
+    ) -> tuple[Any, ...]:
+        """Join the arrays, one per output, of the values per row that ``function`` gives."""
+        parts = zip(*map(function, self.batches()), strict=True)
+        return tuple(part[0] if len(part) == 1 else np.concatenate(part) for part in parts)

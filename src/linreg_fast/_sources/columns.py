@@ -8,8 +8,8 @@ import numpy as np
 
 from linreg_fast._core.errors import DataError, listing
 from linreg_fast._core.schema import check_unique, check_width
-from linreg_fast._sources.arrays import ArraySource, as_numbers, check_lengths, make_batch
-from linreg_fast._sources.request import Request
+from linreg_fast._sources.arrays import ArraySource, as_key, as_numbers, check_lengths, make_batch
+from linreg_fast._sources.request import Request, names_in
 
 
 def column_names(data: Any) -> list[str] | None:
@@ -35,8 +35,8 @@ def from_columns(request: Request) -> ArraySource:
         y = (known.targets if known.several_targets else known.targets[0]) if y is None else y
         if request.weights is None and request.needs_y:
             request = dataclasses.replace(request, weights=known.weights)
-    features = _names(X, "X")
-    targets = _names(y, "y") if request.needs_y else ()
+    features = names_in(X, "X")
+    targets = names_in(y, "y") if request.needs_y else ()
     if request.needs_y and not targets:
         raise DataError("y names no columns")
     check_unique(features + targets)
@@ -46,23 +46,17 @@ def from_columns(request: Request) -> ArraySource:
         schema = dataclasses.replace(
             schema, features=known.features, targets=known.targets if targets else ()
         )
-    weights = () if request.weights is None else _names([request.weights], "weights")
+    weights = () if request.weights is None else names_in([request.weights], "weights")
     wanted = schema.features + schema.targets + weights
-    absent = [name for name in wanted if name not in set(available)]
+    key_names = request.key_columns()
+    labelled = [name for names in key_names.values() for name in names]
+    absent = sorted({*wanted, *labelled}.difference(available))
     if absent:
         raise DataError(f"data has no column {listing(absent)}; it has {listing(available, 20)}")
-    arrays = {
-        f"column {name!r}": as_numbers(request.data[name], f"column {name!r}", most_dimensions=1)
-        for name in wanted or available[:1]
-    }
-    check_lengths(arrays)
-    columns = [arrays[f"column {name!r}"] for name in wanted]
-    no_columns = [np.empty((len(array), 0)) for array in arrays.values()]
-    return ArraySource(make_batch(columns or no_columns, schema, request))
-
-
-def _names(value: Any, argument: str) -> tuple[str, ...]:
-    names = [value] if isinstance(value, str) or not np.iterable(value) else value
-    if not all(isinstance(name, str) for name in names):
-        raise TypeError(f"with data=, {argument} must be given by column name")
-    return tuple(map(str, names))
+    data = request.data
+    arrays = {name: as_numbers(data[name], f"column {name!r}", 1) for name in wanted}
+    labels = {name: as_key(data[name], f"column {name!r}") for name in labelled}
+    check_lengths({f"column {name!r}": column for name, column in (arrays | labels).items()})
+    keys = {role: tuple(labels[name] for name in names) for role, names in key_names.items()}
+    columns = [arrays[name] for name in wanted] or [np.empty((len(data[available[0]]), 0))]
+    return ArraySource(make_batch(columns, keys, schema, request))

@@ -1,11 +1,29 @@
 """The data arguments that every entry point takes."""
 
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, TypedDict
+
+import numpy as np
 
 from linreg_fast._core.errors import check_choice
 from linreg_fast._core.schema import Schema
 from linreg_fast._core.types import Missing, WeightsType
+
+
+class Reading(TypedDict, total=False):
+    """The keywords of everything that reads rows."""
+
+    data: Any
+    missing: Missing | None
+    n_threads: int | None
+
+
+class Options(Reading, total=False):
+    """The keywords of everything that sums rows."""
+
+    weights: Any
+    weights_type: WeightsType | None
 
 
 @dataclass(frozen=True)
@@ -21,6 +39,22 @@ class Request:
     n_threads: int | None = None
     known: Schema | None = None  # of the fit or statistics that the rows are for
     needs_y: bool = True
+    keys: Mapping[str, Any] = field(default_factory=dict)  # labels per row, by argument name
+
+    @classmethod
+    def of(
+        cls, X: Any, y: Any, options: Mapping[str, Any], *, weighted: bool = True, **more: Any
+    ) -> "Request":
+        for name in options.keys() - (Options if weighted else Reading).__annotations__:
+            raise TypeError(f"unexpected keyword argument {name!r}")
+        return cls(X, y, **{**options, **more})
+
+    def key_columns(self) -> dict[str, list[Any]]:
+        """The columns, or their names, of each argument in ``keys`` that was given."""
+        given = {role: value for role, value in self.keys.items() if value is not None}
+        if self.data is None:
+            return {role: _columns(value) for role, value in given.items()}
+        return {role: list(names_in(value, role)) for role, value in given.items()}
 
     def __post_init__(self) -> None:
         if self.weights_type is not None:
@@ -43,3 +77,18 @@ class Request:
         if self.known:
             self.known.check_matches(schema)
         return schema
+
+
+def _columns(value: Any) -> list[Any]:
+    if getattr(value, "ndim", 1) == 2:
+        return [value[name] for name in value.columns] if hasattr(value, "columns") else [*value.T]
+    several = isinstance(value, tuple | list) and value and np.ndim(value[0]) == 1
+    return list(value) if several else [value]
+
+
+def names_in(value: Any, argument: str) -> tuple[str, ...]:
+    """The column names that an argument holds."""
+    names = [value] if isinstance(value, str) or not np.iterable(value) else value
+    if not all(isinstance(name, str) for name in names):
+        raise TypeError(f"with data=, {argument} must be given by column name")
+    return tuple(map(str, names))

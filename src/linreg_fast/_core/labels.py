@@ -1,0 +1,150 @@
+"""Labels of rows (clusters, folds, groups), and their numbering."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from linreg_fast._core.types import Array
+from linreg_fast._keys import IntIndex, encode_objects
+
+Codes = NDArray[np.int32]
+
+
+@dataclass(frozen=True)
+class Coded:
+    """A categorical column: positions in ``levels``, negative where missing."""
+
+    codes: Array
+    levels: Array
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    def __getitem__(self, rows: Any) -> "Coded":
+        return Coded(self.codes[rows], self.levels)
+
+
+# One label per row. In an array, masked entries, None, NaN and NaT are missing.
+Key = Array | Coded
+
+
+def missing_labels(key: Key) -> NDArray[np.bool_] | None:
+    """Which labels are missing, or None if none is."""
+    if isinstance(key, Coded):
+        return key.codes < 0 if len(key) and key.codes.min() < 0 else None
+    values, missing = np.ma.getdata(key), np.ma.getmask(key)
+    if values.dtype == object:
+        missing = missing | np.equal(values, None) | (values != values)  # type: ignore[call-overload]
+    elif values.dtype.kind in "fmM" and len(values) and np.isnan(values.min()):
+        missing = missing | np.isnan(values)
+    return np.asarray(missing) if np.any(missing) else None
+
+
+class Labels:
+    """Numbers the distinct labels of one column, in order of first appearance.
+
+    Numbers, booleans and times are hashed natively by their bits. Anything else, or a column
+    whose dtype changes between batches, goes through a dict.
+    """
+
+    def __init__(self) -> None:
+        self._dtype: np.dtype[Any] | None = None
+        self._bits = IntIndex()
+        self._objects: dict[Any, int] | None = None
+
+    def __len__(self) -> int:
+        return self._bits.size if self._objects is None else len(self._objects)
+
+    @property
+    def values(self) -> Array:
+        """The labels, in the order of their numbers."""
+        if self._objects is not None:
+            return np.fromiter(self._objects, object, len(self._objects))
+        if self._dtype is None or self._dtype.kind == "b":
+            return self._bits.keys.astype(self._dtype)
+        return self._bits.keys.view(self._dtype)
+
+    def encode(self, key: Key, *, add: bool = True) -> Codes:
+        """The number of each label; -1 for a missing one, and for a new one unless ``add``."""
+        missing = missing_labels(key)
+        if missing is not None:
+            codes = np.full(len(key), -1, np.int32)
+            codes[~missing] = self.encode(key[~missing], add=add)
+            return codes
+        if not len(key):
+            return np.empty(0, np.int32)
+        if isinstance(key, Coded):
+            used = Labels()
+            positions = used.encode(key.codes)
+            return self.encode(key.levels[used.values], add=add)[positions]
+        values = np.ma.getdata(key)
+        dtype = _hashed_dtype(values.dtype)
+        if self._objects is None and dtype is not None and (not len(self) or dtype == self._dtype):
+            self._dtype = dtype
+            wide = np.ascontiguousarray(values, np.int64 if dtype.kind == "b" else dtype)
+            return self._bits.encode(
+                (wide + 0.0 if dtype.kind == "f" else wide).view(np.int64), add
+            )
+        objects = self._objects or {label: k for k, label in enumerate(_objects(self.values))}
+        if add:
+            self._objects = objects
+        return encode_objects(objects, _objects(values), add)
+
+
+def _hashed_dtype(dtype: np.dtype[Any]) -> np.dtype[Any] | None:
+    if dtype.kind in "bmM" or (dtype.kind == "u" and dtype.itemsize == 8):
+        return dtype.newbyteorder("=")
+    if dtype.kind in "iuf" and dtype.itemsize <= 8:
+        return np.dtype(np.float64 if dtype.kind == "f" else np.int64)
+    return None
+
+
+def _objects(values: Array) -> list[Any]:
+    """Python values. Times become nanoseconds, so that their unit does not matter."""
+    if values.dtype.kind in "mM":
+        return list(values.astype(f"{values.dtype.kind}8[ns]"))
+    return values.tolist()
+
+
+class Groups:
+    """Numbers the distinct combinations of labels in one or more columns."""
+
+    def __init__(self, n_columns: int) -> None:
+        self._labels = [Labels() for _ in range(n_columns)]
+        self._pairs = [IntIndex() for _ in range(n_columns - 1)]
+
+    def __len__(self) -> int:
+        return self._pairs[-1].size if self._pairs else len(self._labels[0])
+
+    @property
+    def columns(self) -> tuple[Array, ...]:
+        """Each column's label for each group."""
+        codes: Array = np.arange(len(self))
+        columns = []
+        for labels, pairs in zip(self._labels[:0:-1], self._pairs[::-1], strict=True):
+            both = pairs.keys[codes]
+            columns.append(labels.values[both & 0xFFFFFFFF])
+            codes = both >> 32
+        return self._labels[0].values[codes], *columns[::-1]
+
+    def encode(self, keys: Sequence[Key], *, add: bool = True) -> Codes:
+        """The number of each row's group, like :meth:`Labels.encode`."""
+        codes = self._labels[0].encode(keys[0], add=add)
+        for labels, pairs, key in zip(self._labels[1:], self._pairs, keys[1:], strict=True):
+            both = codes.astype(np.int64) << 32 | labels.encode(key, add=add)
+            known = both >= 0
+            codes = np.full(len(both), -1, np.int32)
+            codes[known] = pairs.encode(both[known], add)
+        return codes
+
+
+def grown(array: Array, length: int) -> Array:
+    """``array`` with room for ``length`` entries, the new ones zero. It grows geometrically."""
+    if length <= len(array):
+        return array
+    larger = np.zeros((max(length, len(array) * 3 // 2), *array.shape[1:]), array.dtype)
+    larger[: len(array)] = array
+    return larger

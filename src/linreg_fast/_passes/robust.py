@@ -1,0 +1,65 @@
+"""What robust covariances need from the rows: outer products of scores, by row or by cluster."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from linreg_fast import _keys
+from linreg_fast._core.labels import Groups, Key, grown
+from linreg_fast._core.types import Floats
+from linreg_fast._kernels import Sums
+from linreg_fast._passes.projection import Projection
+
+# The power of 1 / (1 - leverage) by which each kind inflates a squared residual.
+LEVERAGE_POWER = {"HC0": 0, "HC1": 0, "HC2": 1, "HC3": 2}
+
+# A row with less slack than this is fitted exactly, whatever its y. Its residual is
+# rounding error, and says nothing of its variance.
+MIN_SLACK = 1e-10
+
+
+def row_scores(rows: Projection, cov_type: str, scale: Floats) -> list[Sums]:
+    """For each target, the sums of z weighted by the squared score over ``scale``."""
+    precision, power = rows.precision, LEVERAGE_POWER[cov_type]
+    factor = rows.weight
+    if power:
+        slack = 1 - precision * rows.leverage
+        factor = factor / np.where(slack > MIN_SLACK, slack, np.inf) ** power
+    return [
+        rows.sums(residual * precision / unit * residual * factor)
+        for residual, unit in zip(rows.values, scale, strict=True)
+    ]
+
+
+@dataclass(eq=False)
+class ClusterScores:
+    """For each cluster and target: the total weight, then the sums of w e and of w e z."""
+
+    groups: Groups
+    sums: Floats
+
+    @classmethod
+    def empty(cls, n_columns: int, n_targets: int, n_features: int) -> "ClusterScores":
+        return cls(Groups(n_columns), np.zeros((0, n_targets, n_features + 2)))
+
+    def add_rows(self, keys: Sequence[Key], rows: Projection) -> None:
+        codes = self.groups.encode(keys)
+        self.sums = grown(self.sums, len(self.groups))
+        _keys.add_scores(codes, rows.weight, rows.z, rows.values, self.sums)
+
+    def absorb(self, other: "ClusterScores") -> None:
+        codes = self.groups.encode(other.groups.columns)
+        self.sums = grown(self.sums, len(self.groups))
+        self.sums[codes] += other.sums[: len(codes)]
+
+    @property
+    def n_clusters(self) -> int:
+        return int(np.count_nonzero(self.sums[:, 0, 0]))
+
+    def outer_sums(self, constant: float, scale: Floats) -> Floats:
+        """For each target, the sum over clusters of the scores' outer products, over ``scale``."""
+        units = np.ones(self.sums.shape[2] - 1)
+        units[0] = constant
+        scores = (self.sums[:, t, 1:] * (units / np.sqrt(unit)) for t, unit in enumerate(scale))
+        return np.array([score.T @ score for score in scores])

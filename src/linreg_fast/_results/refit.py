@@ -1,0 +1,60 @@
+"""Give a least-squares fit the robust errors and diagnostics that take a second pass."""
+
+import dataclasses
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TypeVar
+
+import numpy as np
+
+from linreg_fast._core.batch import Batch
+from linreg_fast._core.errors import check_choice
+from linreg_fast._passes.projection import Projection, project
+from linreg_fast._passes.robust import LEVERAGE_POWER
+from linreg_fast._passes.second import read_again
+from linreg_fast._results.ols import OLSFit
+from linreg_fast._solvers.covariance import robust
+from linreg_fast._solvers.diagnostics import diagnose
+from linreg_fast._sources import Request, Source
+
+F = TypeVar("F", bound=OLSFit)
+
+
+@dataclass(frozen=True)
+class SecondPass:
+    """What the caller wants from the rows beyond their moments."""
+
+    cov_type: str
+    diagnostics: bool
+
+    @classmethod
+    def of(cls, request: Request, cov_type: str | None, diagnostics: bool) -> "SecondPass":
+        n_columns = len(request.key_columns().get("cluster", ()))
+        kind = cov_type or ("cluster" if n_columns else "nonrobust")
+        check_choice("cov_type", kind, ("nonrobust", *LEVERAGE_POWER, "cluster"))
+        if (kind == "cluster") != bool(n_columns):
+            raise ValueError('cluster= and cov_type="cluster" go together; the first is enough')
+        if n_columns > 2:
+            raise ValueError(f"cluster takes one or two columns of labels, not {n_columns}")
+        return cls(kind, bool(diagnostics))
+
+    def __bool__(self) -> bool:
+        return self.cov_type != "nonrobust" or self.diagnostics
+
+    def apply(
+        self, fit: F, source: Source, view: Callable[[Batch, int, int], Projection] | None = None
+    ) -> F:
+        defined = fit._scale > 0
+        unit = np.where(defined, fit._scale, 1)
+        view = view or functools.partial(
+            project, model=fit._solution.model, whitening=fit._whitening
+        )
+        sums = read_again(source, view, unit, self.cov_type, self.diagnostics, fit.nobs)
+        covariance, n_params = fit._covariance, fit.nobs - fit.df_resid
+        if self.cov_type != "nonrobust":
+            covariance = robust(covariance, self.cov_type, sums, unit, fit.nobs, n_params)
+        found = (
+            diagnose(sums.residuals, fit._schema, n_params, defined) if self.diagnostics else None
+        )
+        return dataclasses.replace(fit, _covariance=covariance, diagnostics=found)

@@ -1,0 +1,76 @@
+"""Residual diagnostics, from the sums of the second pass."""
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from linreg_fast._core.model import ratio
+from linreg_fast._core.moments import symmetric
+from linreg_fast._core.schema import Schema
+from linreg_fast._core.types import Array, PerTarget
+from linreg_fast._passes.diagnostics import N_INFLUENTIAL, ResidualSums
+
+
+@dataclass(frozen=True, eq=False)
+class Diagnostics:
+    """Tests on the residuals, which are scaled by the roots of analytic weights.
+
+    Fields are plain numbers, read as ``diagnostics.skew`` or ``diagnostics["skew"]``. With
+    several targets each is an array, or a list of lists, with an entry per target.
+    """
+
+    durbin_watson: PerTarget
+    jarque_bera: PerTarget
+    jarque_bera_pvalue: PerTarget
+    skew: PerTarget
+    kurtosis: PerTarget  # 3 for a normal distribution
+    breusch_pagan: PerTarget  # Koenker's form, n R², which does not assume normal errors
+    breusch_pagan_pvalue: PerTarget
+    influential_rows: list[Any]  # 0-based positions in the input, most influential first
+    cooks_distance: list[Any]  # of those rows
+
+    def __getitem__(self, name: str) -> Any:
+        return asdict(self)[name]
+
+    def keys(self) -> list[str]:
+        return list(asdict(self))
+
+
+def diagnose(sums: list[ResidualSums], schema: Schema, rank: int, defined: Array) -> Diagnostics:
+    """``defined`` is False for a target with no residuals to speak of."""
+    numbers = np.array([_numbers(s) for s in sums]).T
+    numbers[:, ~defined] = np.nan
+    count = [N_INFLUENTIAL * ok for ok in defined]
+    rows = [s.rows[:n].tolist() for s, n in zip(sums, count, strict=True)]
+    cooks = [(s.influence[:n] / max(rank, 1)).tolist() for s, n in zip(sums, count, strict=True)]
+    several = schema.several_targets
+    return Diagnostics(
+        *map(schema.per_target, numbers),
+        *((rows, cooks) if several else (rows[0], cooks[0])),
+    )
+
+
+def _numbers(sums: ResidualSums) -> list[Any]:
+    n = sums.count
+    m2, m3, m4 = sums.central / n
+    skew, kurtosis = ratio(m3, m2**1.5), ratio(m4, m2**2)
+    jarque_bera = n / 6 * (skew**2 + (kurtosis - 3) ** 2 / 4)
+    durbin_watson = ratio(sums.steps, n * (m2 + sums.mean**2))
+    pagan, df = _breusch_pagan(sums)
+    normal, constant = special.chdtrc(2, jarque_bera), special.chdtrc(df or np.nan, pagan)
+    return [durbin_watson, jarque_bera, normal, skew, kurtosis, pagan, constant]
+
+
+def _breusch_pagan(sums: ResidualSums) -> tuple[Any, int]:
+    """n R² of the squared residuals on the features and a constant, and its degrees of freedom."""
+    fit = sums.variance_fit
+    products, p = fit.products[0], fit.n_features
+    # Against the columns' sizes about zero, a combination that is constant has no spread.
+    size = np.sqrt(products.diagonal()[:p] + fit.weight * fit.columns[:3, :p].sum(axis=0) ** 2)
+    size[size == 0] = 1
+    values, vectors = np.linalg.eigh(symmetric(products[:p, :p]) / np.outer(size, size))
+    varying = values > 1e-12
+    explained = np.sum((products[:p, p] / size @ vectors[:, varying]) ** 2 / values[varying])
+    return sums.count * ratio(explained, products[p, p]), int(varying.sum())

@@ -1,0 +1,114 @@
+"""The optimum of a least-squares problem with an L1 penalty, from its moments.
+
+Coordinate descent finds the non-zero coefficients quickly, but on correlated columns it only
+creeps towards their values. So Newton steps on those coefficients finish the job, in
+double-double, until the conditions for an optimum hold.
+"""
+
+import functools
+from dataclasses import dataclass
+
+import numpy as np
+
+from linreg_fast import _linalg
+from linreg_fast._core.moments import Moments, symmetric
+from linreg_fast._core.types import Floats
+from linreg_fast._descent import descend
+from linreg_fast._kernels import Sums
+from linreg_fast._solvers.ols import factor
+
+# How far the gradient may be from the penalty's, against the norms of y and the column.
+TOLERANCE = 1e-15
+
+# Sweeps of descent before Newton steps take over; about what one such step costs.
+SWEEPS = 40
+
+
+@dataclass(frozen=True, eq=False)
+class Lasso:
+    """Minimise ssr / 2 + ridge . coef² / 2 + lasso . |coef| for the one target of ``moments``."""
+
+    moments: Moments
+    fit_intercept: bool
+    positive: bool
+
+    @functools.cached_property
+    def products(self) -> Floats:
+        return self.moments.sums.products[0] if self.fit_intercept else self.moments.raw_products
+
+    @functools.cached_property
+    def gram(self) -> Floats:
+        return symmetric(self.products[:-1, :-1])
+
+    @functools.cached_property
+    def y_norm(self) -> float:
+        return float(np.sqrt(self.products[-1, -1]))
+
+    def approach(self, ridge: Floats, lasso: Floats, start: Floats) -> Floats:
+        """The optimum to about float64's precision in the fitted values, for a point on a path."""
+        coef = start.copy()
+        gradient = self.products[:-1, -1] - np.einsum("ij,j", self.gram, coef) - ridge * coef
+        tolerance = 1e-14 * self.y_norm
+        if descend(self.gram, ridge, lasso, self.positive, coef, gradient, tolerance, SWEEPS):
+            return coef
+        return self.optimum(ridge, lasso, coef)[0][0]
+
+    def optimum(self, ridge: Floats, lasso: Floats, start: Floats) -> tuple[Floats, int]:
+        """The optimum in double-double, (2, n_features), and the number of rounds it took."""
+        moments = self.moments.with_ridge(ridge)
+        norms = np.sqrt(self.gram.diagonal() + ridge)
+        slack = TOLERANCE * norms * self.y_norm
+        coef = np.array([start, np.zeros_like(start)])
+        for rounds in range(1, 100 + 10 * len(start)):
+            gradient = _linalg.gradient(moments.sums, self.fit_intercept, coef)[0]
+            moved = coef[0].copy()
+            tolerance = 1e-12 * self.y_norm
+            descend(self.gram, ridge, lasso, self.positive, moved, gradient, tolerance, SWEEPS)
+            coef = np.array([moved, np.where(moved == coef[0], coef[1], 0)])
+            # A column that only ties with its penalty stays at exactly zero.
+            coef[:, abs(moved) * norms**2 <= slack] = 0
+            coef = self._settle(moments, lasso, coef, slack)
+            pull = _linalg.gradient(moments.sums, self.fit_intercept, coef)[0]
+            excess = (pull if self.positive else abs(pull)) - lasso
+            if (excess <= 4 * slack).all():
+                return coef, rounds
+        raise ArithmeticError("the lasso did not reach its optimum; please report this")
+
+    def _settle(self, moments: Moments, lasso: Floats, coef: Floats, slack: Floats) -> Floats:
+        """Minimise over the non-zero coefficients, keeping their signs; some may become zero."""
+        full_steps = 0
+        while full_steps < 4 and len(active := np.flatnonzero(coef[0])):
+            signs = np.sign(coef[0, active])
+            gradient = _linalg.gradient(moments.sums, self.fit_intercept, coef)[:, active]
+            pull = gradient[0] - signs * lasso[active] + gradient[1]
+            if full_steps and (abs(pull) <= 1e-9 * slack[active]).all():
+                break
+            step = self._newton(moments.select(active.tolist()), pull, slack[active])
+            bounded = self.positive | (lasso[active] > 0)
+            crossing = bounded & (signs * (coef[0, active] + step[0]) <= 0)
+            if crossing.any():
+                lengths = -coef[0, active][crossing] / step[0, crossing]
+                coef[:, active] = _linalg.add(coef[:, active], step * lengths.min())
+                coef[:, active[crossing][np.argmin(lengths)]] = 0
+                coef[:, active[bounded & (signs * coef[0, active] < 0)]] = 0
+                full_steps = 0
+            else:
+                coef[:, active] = _linalg.add(coef[:, active], step)
+                full_steps += 1
+        return coef
+
+    def _newton(self, moments: Moments, pull: Floats, slack: Floats) -> Floats:
+        """Solve X'X step = pull, by making ``pull`` the products with a target of mean zero."""
+        products, columns = moments.sums.products.copy(), moments.sums.columns.copy()
+        products[0, :-1, -1], products[1, :-1, -1], columns[:3, -1] = pull, 0, 0
+        sums = Sums.of(moments.sums.totals, columns, products)
+        system = Moments(moments.schema, sums, np.zeros_like(moments.roundoff))
+        step, whitening, _ = factor(system, self.fit_intercept)
+        if not whitening.kept.all():
+            left = _linalg.gradient(sums, self.fit_intercept, np.ascontiguousarray(step[:, 0]))
+            if (abs(left[0]) > slack).any():
+                # The penalty falls along a direction that leaves the fit as it is. A touch of
+                # ridge gives a long step that way, which stops where a coefficient is zero.
+                squares = (products[0] if self.fit_intercept else system.raw_products).diagonal()
+                step = factor(system.with_ridge(1e-20 * squares[:-1]), self.fit_intercept)[0]
+        return step[:, 0]

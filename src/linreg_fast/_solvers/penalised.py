@@ -1,0 +1,114 @@
+"""Ridge, lasso and elastic net from moments, with scikit-learn's scaling of the penalties."""
+
+import numbers
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from linreg_fast._core.moments import Moments
+from linreg_fast._core.types import Floats
+from linreg_fast._solvers import ols
+from linreg_fast._solvers.lasso import Lasso
+
+
+@dataclass(frozen=True)
+class Penalty:
+    """All of a penalised model but its strength, alpha. The intercept is never penalised.
+
+    Ridge (``l1_ratio`` None) minimises ssr + alpha |b|². The others minimise
+    ssr / (2 n) + alpha l1_ratio |b|₁ + alpha (1 - l1_ratio) |b|² / 2, with n the total weight.
+    """
+
+    l1_ratio: float | None
+    fit_intercept: bool = True
+    standardize: bool = False  # b is per standard deviation of each feature
+    positive: bool = False
+
+    def __post_init__(self) -> None:
+        ratio = self.l1_ratio
+        if ratio is not None and not (isinstance(ratio, numbers.Real) and 0 <= ratio <= 1):
+            raise ValueError(f"l1_ratio must be a number from 0 to 1, not {ratio!r}")
+
+    @property
+    def name(self) -> str:
+        return {None: "ridge", 1.0: "lasso"}.get(self.l1_ratio, "elastic net")
+
+    @property
+    def is_smooth(self) -> bool:
+        return not self.l1_ratio and not self.positive
+
+    def per_feature(self, moments: Moments) -> tuple[Floats, Floats]:
+        """The factors of b² / 2 and of |b| that join ssr / 2 when alpha is 1."""
+        p, weight = moments.n_features, moments.sums.weight
+        unit = np.sqrt(moments.squares[:p] / weight) if self.standardize else np.ones(p)
+        if self.l1_ratio is None:
+            return unit**2, np.zeros(p)
+        return weight * (1 - self.l1_ratio) * unit**2, weight * self.l1_ratio * unit
+
+
+def as_alphas(values: Any, name: str) -> Floats:
+    alphas = np.atleast_1d(values)
+    numeric = alphas.dtype.kind in "fiu" and alphas.ndim == 1 and len(alphas)
+    if not (numeric and ((alphas >= 0) & (alphas < np.inf)).all()):
+        raise ValueError(f"{name} must be finite and not negative, not {values!r}")
+    return alphas.astype(float)
+
+
+def solve(moments: Moments, penalty: Penalty, alphas: Floats) -> tuple[ols.Solution, list[int]]:
+    """The optimum for one alpha per target, and the rounds that each target took."""
+    moments.check_solvable()
+    p, intercept = moments.n_features, penalty.fit_intercept
+    ridge, lasso = penalty.per_feature(moments)
+    coef, rounds = np.zeros((2, len(alphas), p)), [1] * len(alphas)
+    if penalty.is_smooth:
+        for alpha in np.unique(alphas):
+            chosen = alphas == alpha
+            coef[:, chosen] = _ridge(moments, intercept, alpha * ridge)[:, chosen]
+    else:
+        for t, alpha in enumerate(alphas):
+            problem = Lasso(moments.of_target(t), intercept, penalty.positive)
+            coef[:, t], rounds[t] = problem.optimum(alpha * ridge, alpha * lasso, np.zeros(p))
+    centred = intercept or ols.solve(moments, False)[0].centred
+    return ols.assess(moments, coef, intercept, centred), rounds
+
+
+def path(moments: Moments, penalty: Penalty, alphas: Floats) -> Floats:
+    """The slopes, (n_alphas, n_features), of the one target. Falling alphas are quickest."""
+    moments.check_solvable()
+    ridge, lasso = penalty.per_feature(moments)
+    problem = Lasso(moments, penalty.fit_intercept, penalty.positive)
+    slopes = np.zeros((len(alphas), moments.n_features))
+    for k, alpha in enumerate(alphas):
+        if penalty.is_smooth:
+            slopes[k] = _ridge(moments, penalty.fit_intercept, alpha * ridge)[0, 0]
+        else:
+            slopes[k] = problem.approach(alpha * ridge, alpha * lasso, slopes[k - 1])
+    return slopes
+
+
+def grid(moments: Moments, penalty: Penalty, alphas: Any = 100, span: float = 1e-3) -> Floats:
+    """The given alphas in falling order, or that many spread evenly on a logarithmic scale.
+
+    With an L1 part they fall by ``span`` from the least that zeroes every slope. Without, they
+    run from where the slopes have all but vanished to where even the smallest column is free.
+    """
+    if not isinstance(alphas, numbers.Integral):
+        return np.sort(as_alphas(alphas, "alphas"))[::-1].copy()
+    if alphas < 1:
+        raise ValueError(f"alphas must be a positive count or an array, not {alphas!r}")
+    moments.check_solvable()
+    products = Lasso(moments, penalty.fit_intercept, penalty.positive).products
+    ridge, lasso = penalty.per_feature(moments)
+    if penalty.l1_ratio:
+        pull = products[:-1, -1] if penalty.positive else abs(products[:-1, -1])
+        top = np.max(pull[lasso > 0] / lasso[lasso > 0], initial=0) or 1e-15
+        return np.geomspace(top, top * span, int(alphas))
+    squares = products.diagonal()[:-1]
+    used = (ridge > 0) & (squares > 0)
+    sizes = squares[used] / ridge[used] if used.any() else np.ones(1)
+    return np.geomspace(1e3 * sizes.max(), 1e-6 * sizes.min(), int(alphas))
+
+
+def _ridge(moments: Moments, fit_intercept: bool, ridge: Floats) -> Floats:
+    return ols.factor(moments.with_ridge(ridge), fit_intercept)[0]

@@ -1,0 +1,185 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+from sklearn import linear_model
+from sklearn.model_selection import PredefinedSplit
+
+import exact
+import linreg_fast as lf
+from catalogue import STUDY, STUDY_FEATURES, X, a, conditioned, e, gaussian, i, y
+
+TIGHT = {"tol": 1e-14, "max_iter": 100_000}
+
+
+def test_the_standardised_worked_example():
+    ridge = lf.ridge(STUDY_FEATURES, "marks", data=STUDY, alpha=1, standardize=True)
+    assert_allclose(ridge.coef_standardized, [4.8737321, 5.3125809, 5.3750348], atol=5e-8)
+    lasso = lf.accumulate(STUDY_FEATURES, "marks", data=STUDY).lasso(1, standardize=True)
+    assert_allclose(lasso.coef_standardized, [0, 7.3678883, 7.7241808], atol=5e-8)
+    assert lasso.coef[0] == 0
+    assert_allclose(lasso.coef * [STUDY[n].std() for n in STUDY_FEATURES], lasso.coef_standardized)
+    assert repr(lasso).startswith("Lasso fit (alpha 1) on 10 rows")
+
+
+def test_the_intercept_is_not_penalised():
+    stats = lf.accumulate([-1, 0, 1], [98, 100, 102])
+    assert_allclose([stats.ridge(2).params, stats.lasso(1 / 3).params], [[100, 1], [100, 1.5]])
+
+
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("positive", [False, True])
+def test_the_objectives_are_scikit_learns(fit_intercept, weighted, positive):
+    features, target = gaussian(200, 8)
+    features += 0.5
+    weights = abs(features[:, 0]) if weighted else None
+    shared = {"fit_intercept": fit_intercept, "positive": positive}
+    for ours, theirs, options in [
+        (lf.ridge, linear_model.Ridge, {"alpha": 30}),
+        (lf.lasso, linear_model.Lasso, {"alpha": 0.3}),
+        (lf.elastic_net, linear_model.ElasticNet, {"alpha": 0.3, "l1_ratio": 0.4}),
+    ]:
+        fit = ours(features, target, weights=weights, **options, **shared)
+        peer = theirs(**options, **shared, **TIGHT).fit(features, target, weights)
+        assert_allclose([fit.intercept, *fit.coef], [peer.intercept_, *peer.coef_], atol=2e-5)
+        assert np.array_equal(fit.coef == 0, peer.coef_ == 0)
+        assert fit.ssr == pytest.approx(
+            np.sum((target - peer.predict(features)) ** 2 * (weights if weighted else 1)), rel=1e-5
+        )
+
+
+@given(
+    st.integers(0, 2**32),
+    st.sampled_from([(30, 6), (200, 9), (5, 9)]),
+    st.sampled_from([1, 1e2, 1e5, 1e8]),
+    st.sampled_from([0.9, 0.1, 1e-3, 1e-7, 0]),
+    st.sampled_from([1, 1, 0.5]),
+    st.sampled_from(["plain", "duplicates", "units", "offset", "positive", "no intercept"]),
+)
+def test_the_optimality_conditions_hold_in_exact_arithmetic(seed, shape, kappa, share, l1, kind):
+    rng = np.random.default_rng(seed)
+    features = conditioned(rng, *shape, kappa)
+    target = features @ rng.standard_normal(shape[1]) + 0.1 * rng.standard_normal(shape[0])
+    if kind == "duplicates":
+        features[:, 1], features[:, 2] = features[:, 0], features[:, 3] + features[:, 4]
+    features *= 10.0 ** rng.integers(-6, 6, shape[1]) if kind == "units" else 1
+    features += {"offset": 1e5, "no intercept": 3}.get(kind, 0)
+    products = exact.products([*features.T, target])
+    products = products[1:, 1:] if kind == "no intercept" else exact.centre(products)
+    n = shape[0]
+    alpha = share * float(abs(products[:-1, -1]).max()) / n
+    options = {"positive": kind == "positive", "fit_intercept": kind != "no intercept"}
+    fit = lf.elastic_net(features, target, alpha=alpha, l1_ratio=l1, **options)
+    coef = exact.fractions(fit._solution.model.coef[:, 0]).sum(axis=0)
+    pull = (products[:-1, -1] - products[:-1, :-1] @ coef).astype(float)
+    pull -= n * alpha * (1 - l1) * fit.coef
+    norms = np.sqrt(products.diagonal().astype(float))
+    slack = 1e-13 * (norms[:-1] * norms[-1] + n * alpha)
+    bound, zero = n * alpha * l1, fit.coef == 0
+    assert (abs(pull - bound * np.sign(fit.coef)) <= slack)[~zero].all()
+    assert ((pull if options["positive"] else abs(pull)) <= bound + slack)[zero].all()
+    assert not options["positive"] or fit.coef.min() >= 0
+
+
+@pytest.mark.parametrize("entry", [lf.ridge, lf.lasso])
+def test_no_penalty_gives_least_squares_even_when_ill_conditioned(entry):
+    rng = np.random.default_rng(1)
+    features, target = conditioned(rng, 100, 5, 1e8) + 100, rng.standard_normal(100)
+    assert_allclose(
+        entry(features, target, alpha=0).params, exact.fit(features, target).params, 1e-9
+    )
+
+
+def test_ridge_shares_between_equal_columns_and_ignores_a_constant():
+    fit = lf.ridge(np.c_[a, a, np.full(60, 0.1)].astype("f4"), 2 * a, alpha=1e-9)
+    assert_allclose(fit.coef, [1, 1, 0], atol=1e-9)
+    assert lf.lasso(np.c_[a, np.full(60, 0.1)], y, alpha=0.1, standardize=True).coef[1] == 0
+
+
+def test_paths_run_from_all_zeros_through_the_optima():
+    stats = lf.accumulate(*gaussian(100, 6))
+    for solve in stats.lasso, stats.ridge, stats.elastic_net:
+        alphas, slopes = solve().path(20)
+        assert abs(slopes[0]).max() < 2e-3 * abs(slopes[-1]).max()
+        assert_allclose(slopes, [solve(alpha).coef for alpha in alphas], atol=1e-12)
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("correlation", [0, 3])
+def test_cross_validation_agrees_with_scikit_learn(weighted, correlation):
+    features, target = gaussian(300, 12, noise=4)
+    features += correlation * features[:, :1]
+    folds = np.random.default_rng(0).integers(0, 4, 300)
+    weights = abs(features[:, 1]) if weighted else None
+    fit = lf.lasso(
+        features, target, alpha="cv", folds=np.array(list("abcd"))[folds], weights=weights
+    )
+    peer = linear_model.LassoCV(cv=PredefinedSplit(folds), **TIGHT).fit(features, target, weights)
+    assert_allclose(fit.alphas, peer.alphas_, rtol=1e-12)
+    assert_allclose(fit.mse_path, peer.mse_path_, rtol=1e-9)
+    assert fit.alpha == pytest.approx(peer.alpha_)
+    assert_allclose(fit.coef, peer.coef_, atol=1e-9)
+    assert_allclose(fit.coef_path[np.argmin(fit.mse_path.mean(axis=1))], fit.coef, atol=1e-11)
+
+
+def test_each_training_fold_is_standardised_by_itself():
+    options = {"standardize": True, "weights": None}
+    fit = lf.ridge(X + 1e9, y + e, alpha="cv", folds=i % 3, alphas=[5, 50], **options)
+    train, test = i % 3 != 1, i % 3 == 1
+    alone = lf.ridge(X[train], (y + e)[train], alpha=50, **options)
+    assert fit.mse_path[0, 1] == pytest.approx(
+        np.mean(alone.residuals(X[test], (y + e)[test]) ** 2)
+    )
+
+
+def test_hashed_folds_depend_on_the_seed_alone(monkeypatch):
+    features, target = gaussian(300_000, 4)
+    features[::1000, 0] = np.nan
+
+    def errors(**options):
+        fit = lf.lasso(features, target, alpha="cv", alphas=3, missing="drop", **options)
+        assert (fit.nobs, fit.n_dropped) == (299_700, 300)
+        return fit.mse_path
+
+    first = errors(n_threads=1)
+    assert first.shape == (3, 5)
+    assert_allclose(first[-1], 1, rtol=0.03)
+    assert np.array_equal(errors(n_threads=3), first)
+    assert not np.allclose(errors(seed=1), first)
+    monkeypatch.setattr("linreg_fast._sources.arrays.BATCH_VALUES", 100_001)
+    assert_allclose(errors(), first, rtol=1e-12)
+
+
+def test_a_bad_value_keeps_its_row_number_under_cross_validation():
+    features, target = gaussian(300_000, 4)
+    target[[200_001, 200_002, 200_003]] = np.inf
+    with pytest.raises(lf.DataError, match="'y', row 200001"):
+        lf.ridge(features, target, alpha="cv")
+
+
+def test_several_targets_each_get_their_own_alpha():
+    targets = np.c_[y + e, e]
+    fit = lf.lasso(X, targets, alpha="cv", cv=3, alphas=10)
+    assert (fit.coef_path.shape, fit.mse_path.shape) == ((10, 2, 2), (10, 3, 2))
+    assert_allclose(fit.params[:, 1], lf.lasso(X, e, alpha="cv", cv=3, alphas=10).params)
+    assert_allclose(lf.ridge(X, targets, alpha=[1, 9]).coef[:, 1], lf.ridge(X, e, alpha=9).coef)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"alpha": -1}, "alpha.* must be finite and not negative"),
+        ({"alpha": "auto"}, 'unless it is "cv"'),
+        ({"alpha": [1, 2]}, "one number, or one for each"),
+        ({"l1_ratio": 2}, "l1_ratio must be"),
+        ({"cv": 5}, 'cv= applies only with alpha="cv"'),
+        ({"alpha": "cv", "cv": 1}, "cv must be a whole number"),
+        ({"alpha": "cv", "folds": i * 0}, "at least two folds"),
+        ({"alpha": "cv", "cv": 10**6}, "limit here is 1,000"),
+    ],
+)
+def test_bad_requests_are_refused(options, message):
+    with pytest.raises(ValueError, match=message):
+        lf.elastic_net(X, y, **options)
