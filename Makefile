@@ -33,7 +33,7 @@ clean:
 	touch $@
 
 .venv/built: .venv/created pyproject.toml setup.py $(NATIVE)
-	$(BIN)/pip install -q -e .
+	$(BIN)/pip install -q -e ".[all]"
 	touch $@
 
 .venv/group-%: .venv/created pyproject.toml

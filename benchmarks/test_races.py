@@ -7,6 +7,7 @@ before each call because BLAS and TBB workers keep spinning after theirs. The be
 import ctypes
 import functools
 import gc
+import importlib
 import os
 import re
 import time
@@ -16,12 +17,12 @@ import numpy as np
 import pytest
 
 import limits
-import races_ols
 from linreg_fast import _kernels
 
 TURNS = int(os.environ.get("BENCH_TURNS", "3"))
 PAUSE = 0.3
-RACES = races_ols.RACES
+MODULES = sorted(path.stem for path in Path(__file__).parent.glob("races_*.py"))
+RACES = [race for name in MODULES for race in importlib.import_module(name).RACES]
 
 answers = {}
 

@@ -14,6 +14,8 @@ LAYERS = [
     {"_results"},
     {"_storage", "_stats", "_api", "_config"},
     {"__init__"},
+    {"plot", "sklearn", "_bench"},
+    {"_cli", "__main__"},
 ]
 IMPORT = re.compile(r"^\s*from linreg_fast(?:\.(\w+)\S* c?import| c?import (.+))", re.MULTILINE)
 

@@ -9,7 +9,7 @@ from libc.stdint cimport int64_t
 from libc.string cimport memcpy
 
 from linreg_fast cimport _simd
-from linreg_fast._simd cimport lf_column, lf_type
+from linreg_fast._simd cimport dd_div, dd_of, lf_column, lf_dd, lf_type
 
 import numpy as np
 
@@ -27,7 +27,17 @@ cdef dict TYPES = {
     ("u", 2): _simd.LF_UINT16,
     ("u", 4): _simd.LF_UINT32,
     ("u", 8): _simd.LF_UINT64,
+    ("M", 8): _simd.LF_TIME,
+    ("m", 8): _simd.LF_TIME,
 }
+
+
+cdef lf_dd tick_of(dtype) except *:
+    """The seconds in one unit of a time."""
+    unit, count = np.datetime_data(dtype)
+    seconds = {"W": 604800, "D": 86400, "h": 3600, "m": 60}.get(unit, 1)
+    per_second = {"ms": 1e3, "us": 1e6, "ns": 1e9, "ps": 1e12, "fs": 1e15, "as": 1e18}.get(unit, 1)
+    return dd_div(dd_of(count * seconds), dd_of(per_second))
 
 
 cdef struct layout:
@@ -90,6 +100,7 @@ cdef class Table:
         cdef lf_type type
         cdef Py_ssize_t j
         cdef int size, swapped
+        cdef lf_dd tick
         self.owners = []
         self.allocate(sum([array.shape[1] if array.ndim == 2 else 1 for array in arrays]))
         self.c.n_rows = len(arrays[0])
@@ -106,13 +117,14 @@ cdef class Table:
             dtype = array.dtype
             type = TYPES[dtype.kind, dtype.itemsize]
             size, swapped = dtype.itemsize, not dtype.isnative
+            tick = tick_of(dtype) if type == _simd.LF_TIME else dd_of(1)
             flags = getattr(array, "mask", None)
             mask = layout_of(flags) if np.ndim(flags) else layout(NULL, 0, 0, 0, 0)
             self.owners += [array, flags]
             for j in range(values.n_columns):
                 column[0] = lf_column(
                     values.data + j * values.column_stride, values.row_stride,
-                    NULL, mask.row_stride, type, size, swapped, 1,
+                    NULL, mask.row_stride, type, size, swapped, 1, tick,
                 )
                 if mask.data != NULL:
                     column.mask = mask.data + j * mask.column_stride

@@ -127,3 +127,24 @@ def test_bad_names_are_refused(arguments, error, message):
 def test_columns_of_different_lengths_are_refused():
     with pytest.raises(lf.DataError, match="column 'a' has 60 rows, but column 'y' has 3"):
         lf.ols("a", "y", data={"a": a, "y": y[:3]})
+
+
+@pytest.mark.usefixtures("kernel")
+@pytest.mark.parametrize("times", [1, 100])
+@pytest.mark.parametrize(
+    "dtype", ["M8[D]", "M8[h]", "M8[s]", "M8[ms]", "M8[us]", ">M8[ns]", "m8[ns]"]
+)
+def test_times_are_seconds_since_1970_at_any_resolution(dtype, times):
+    days = np.tile(20_000 + a.astype(int), times)
+    moments = days.astype(f"{np.dtype(dtype).kind}8[D]").astype(dtype)
+    moments[3] = "NaT"
+    target = np.tile(y, times)
+    fit = lf.ols(moments, target, missing="drop")
+    plain = lf.ols(np.delete(days * 86400, 3), np.delete(target, 3))
+    assert fit.n_dropped == 1
+    assert_allclose(fit.params, plain.params, rtol=1e-13)
+
+
+def test_nanoseconds_keep_every_digit():
+    moments = np.datetime64("2027-01-01", "ns") + 3 * i
+    assert_allclose(lf.ols(moments, 6 * i).coef, 2e9, rtol=1e-14)

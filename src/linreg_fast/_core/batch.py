@@ -40,6 +40,8 @@ class Batch:
     keys: Mapping[str, tuple[Key, ...]] = field(default_factory=dict)  # by argument name
     first_row: int = 0  # of the whole source; on a cluster, of the partition
     partition: int = 0
+    origin: str = ""  # the file or partition, for error messages
+    origin_row: int = 0  # the source's row at which the origin starts
 
     def rows(self, start: int, stop: int) -> "Batch":
         return dataclasses.replace(
@@ -51,7 +53,8 @@ class Batch:
 
     def where(self, row: int) -> str:
         """One of this batch's rows, as an error names it."""
-        return f"row {self.first_row + row}"
+        number = self.first_row - self.origin_row + row
+        return f"row {number} of {self.origin}" if self.origin else f"row {number}"
 
     def with_keys_screened(self) -> "Batch":
         """The batch in which a row that lacks a label counts as missing."""

@@ -1,9 +1,11 @@
 """The library's errors and warnings, and the helpers that word them."""
 
+import importlib
 import sys
 import warnings
 from collections.abc import Sequence
 from types import FrameType
+from typing import Any
 
 
 class DataError(ValueError):
@@ -29,6 +31,17 @@ def warn(message: str, category: type[Warning]) -> None:
     while frame and frame.f_globals.get("__name__", "").startswith("linreg_fast"):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, category, stacklevel=level)
+
+
+def require(module: str, extra: str) -> Any:
+    """Import an optional library, or say what to install."""
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError as error:
+        raise ImportError(
+            f"this needs {module.partition('.')[0]}: install it, or run "
+            f'`pip install ".[{extra}]"` in a clone of linreg_fast'
+        ) from error
 
 
 def listing(names: Sequence[object], most: int = 8) -> str:

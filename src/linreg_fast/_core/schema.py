@@ -26,6 +26,7 @@ class Schema:
     weights: str | None = None  # the column that holds them
     weights_type: WeightsType | None = None  # None without weights
     missing: Missing = "raise"
+    intercept: bool = True  # False if a formula removes it
 
     def per_target(self, values: Floats) -> PerTarget:
         """Drop the last axis of a result unless y was 2-D."""

@@ -11,7 +11,7 @@ cdef extern from "api.h" nogil:
     ctypedef enum lf_type:
         LF_FLOAT64, LF_FLOAT32, LF_FLOAT16, LF_BOOL
         LF_INT8, LF_INT16, LF_INT32, LF_UINT8, LF_UINT16, LF_UINT32
-        LF_INT64, LF_UINT64, LF_LONG_DOUBLE
+        LF_INT64, LF_UINT64, LF_LONG_DOUBLE, LF_TIME
 
     ctypedef struct lf_column:
         const char *data
@@ -22,6 +22,7 @@ cdef extern from "api.h" nogil:
         int size
         int swapped
         int run
+        lf_dd tick
 
     ctypedef struct lf_table:
         const lf_column *columns

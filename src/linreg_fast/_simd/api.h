@@ -15,7 +15,7 @@ typedef struct {
 typedef enum {
     LF_FLOAT64, LF_FLOAT32, LF_FLOAT16, LF_BOOL,
     LF_INT8, LF_INT16, LF_INT32, LF_UINT8, LF_UINT16, LF_UINT32,
-    LF_INT64, LF_UINT64, LF_LONG_DOUBLE
+    LF_INT64, LF_UINT64, LF_LONG_DOUBLE, LF_TIME
 } lf_type;
 
 typedef struct {
@@ -27,6 +27,7 @@ typedef struct {
     int size;    /* bytes per value */
     int swapped; /* stored in the other byte order */
     int run;     /* columns, from this one on, that lie side by side in each row */
+    lf_dd tick;  /* of a time, in seconds */
 } lf_column;
 
 /* Features, then targets, then the weights if there are any. */

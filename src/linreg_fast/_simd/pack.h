@@ -24,7 +24,14 @@ INLINE double from_uint32(uint32_t x) { return (double)(int32_t)(x ^ 0x80000000u
 
 #define READ(ctype, p) (*(ctype *)memcpy(&(ctype){0}, p, sizeof(ctype)))
 
-INLINE lf_dd read_value(lf_type type, const char *p)
+INLINE lf_dd from_64_bits(uint64_t bits, int is_signed)
+{
+    uint32_t upper = (uint32_t)(bits >> 32);
+    double coarse = is_signed ? (double)(int32_t)upper : from_uint32(upper);
+    return (lf_dd){coarse * 0x1p32, from_uint32((uint32_t)bits)};
+}
+
+INLINE lf_dd read_value(lf_type type, const char *p, lf_dd tick)
 {
     switch (type) {
     case LF_FLOAT64: return dd_of(READ(double, p));
@@ -37,12 +44,12 @@ INLINE lf_dd read_value(lf_type type, const char *p)
     case LF_UINT8: return dd_of(READ(uint8_t, p));
     case LF_UINT16: return dd_of(READ(uint16_t, p));
     case LF_UINT32: return dd_of(from_uint32(READ(uint32_t, p)));
-    case LF_INT64:
-    case LF_UINT64: {
-        uint64_t bits = READ(uint64_t, p);
-        uint32_t upper = (uint32_t)(bits >> 32);
-        double coarse = type == LF_INT64 ? (double)(int32_t)upper : from_uint32(upper);
-        return (lf_dd){coarse * 0x1p32, from_uint32((uint32_t)bits)};
+    case LF_INT64: return from_64_bits(READ(uint64_t, p), 1);
+    case LF_UINT64: return from_64_bits(READ(uint64_t, p), 0);
+    case LF_TIME: {
+        lf_dd ticks = from_64_bits(READ(uint64_t, p), 1);
+        lf_dd seconds = dd_mul(dd_sum(ticks.hi, ticks.lo), tick);
+        return (lf_dd){READ(int64_t, p) == INT64_MIN ? NAN : seconds.hi, seconds.lo}; /* NaT */
     }
     default: { /* read only: no arithmetic depends on the platform's long double */
         long double value = READ(long double, p);
@@ -54,18 +61,18 @@ INLINE lf_dd read_value(lf_type type, const char *p)
 
 /* With a constant type and stride, the compiler vectorises these loops. */
 INLINE void convert_as(lf_type type, const char *restrict p, ptrdiff_t stride, int rows,
-                       lf_dd shift, double *restrict out, double *restrict low)
+                       lf_dd tick, lf_dd shift, double *restrict out, double *restrict low)
 {
     if (type >= LF_INT64 && low) {
         for (int r = 0; r < rows; r++) {
-            lf_dd value = read_value(type, p + r * stride);
+            lf_dd value = read_value(type, p + r * stride, tick);
             out[r] = value.hi;
             low[r] = value.lo;
         }
         return;
     }
     for (int r = 0; r < rows; r++) {
-        lf_dd value = read_value(type, p + r * stride);
+        lf_dd value = read_value(type, p + r * stride, tick);
         out[r] = type >= LF_INT64 ? (value.hi - shift.hi) + (value.lo - shift.lo)
                                   : value.hi - shift.hi;
     }
@@ -84,18 +91,18 @@ FUNCTION void convert(const lf_column *c, int64_t start, int rows, lf_dd shift, 
         p = native;
         stride = c->size;
     }
-#define CASE(type, size)                                          \
-    case type:                                                    \
-        if (stride == (size))                                     \
-            convert_as(type, p, size, rows, shift, out, low);     \
-        else                                                      \
-            convert_as(type, p, stride, rows, shift, out, low);   \
+#define CASE(type, size)                                                   \
+    case type:                                                             \
+        if (stride == (size))                                              \
+            convert_as(type, p, size, rows, c->tick, shift, out, low);     \
+        else                                                               \
+            convert_as(type, p, stride, rows, c->tick, shift, out, low);   \
         break;
     switch (c->type) {
         CASE(LF_FLOAT64, 8) CASE(LF_FLOAT32, 4) CASE(LF_FLOAT16, 2) CASE(LF_BOOL, 1)
         CASE(LF_INT8, 1) CASE(LF_INT16, 2) CASE(LF_INT32, 4) CASE(LF_INT64, 8)
         CASE(LF_UINT8, 1) CASE(LF_UINT16, 2) CASE(LF_UINT32, 4) CASE(LF_UINT64, 8)
-        CASE(LF_LONG_DOUBLE, (ptrdiff_t)sizeof(long double))
+        CASE(LF_TIME, 8) CASE(LF_LONG_DOUBLE, (ptrdiff_t)sizeof(long double))
     }
 #undef CASE
 }

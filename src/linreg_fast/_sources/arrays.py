@@ -26,19 +26,24 @@ class ArraySource(Source):
     whole: Batch
 
     def batches(self) -> Iterator[Batch]:
-        table = self.whole.table
-        n_batches = -(-table.n_rows * (table.n_features + table.n_targets) // BATCH_VALUES)
-        if n_batches <= 1:
-            yield self.whole
-            return
-        step = -(-table.n_rows // n_batches)
-        for start in range(0, table.n_rows, step):
-            yield self.whole.rows(start, min(start + step, table.n_rows))
+        return split(self.whole)
 
     def map(
         self, function: Callable[[Batch], Sequence[Floats]], outputs: Outputs
     ) -> tuple[Any, ...]:
         return tuple(function(self.whole))
+
+
+def split(whole: Batch) -> Iterator[Batch]:
+    """Cut rows that may be larger than memory into batches that are not."""
+    table = whole.table
+    n_batches = -(-table.n_rows * (table.n_features + table.n_targets) // BATCH_VALUES)
+    if n_batches <= 1:
+        yield whole
+        return
+    step = -(-table.n_rows // n_batches)
+    for start in range(0, table.n_rows, step):
+        yield whole.rows(start, min(start + step, table.n_rows))
 
 
 def from_arrays(request: Request) -> ArraySource:
@@ -71,12 +76,19 @@ def from_arrays(request: Request) -> ArraySource:
             "for a single row, pass [X]"
         )
     schema = request.schema(numbered("x", n_features), targets, several_targets=several)
-    return ArraySource(make_batch(list(arrays.values()), keys, schema, request))
+    return ArraySource(
+        make_batch(list(arrays.values()), keys, schema, thread_count(request.n_threads))
+    )
 
 
 def make_batch(
-    arrays: Sequence[Array], keys: Mapping[str, tuple[Key, ...]], schema: Schema, request: Request
+    arrays: Sequence[Array],
+    keys: Mapping[str, tuple[Key, ...]],
+    schema: Schema,
+    n_threads: int,
+    *place: Any,
 ) -> Batch:
+    """``place`` holds the fields of a batch from ``first_row`` on."""
     table = Table(
         arrays,
         len(schema.targets),
@@ -84,7 +96,7 @@ def make_batch(
         frequency=schema.weights_type == "frequency",
         drop=schema.missing == "drop",
     )
-    return Batch(table, schema, thread_count(request.n_threads), keys).with_keys_screened()
+    return Batch(table, schema, n_threads, keys, *place).with_keys_screened()
 
 
 def check_lengths(arrays: Mapping[str, Sized]) -> None:
@@ -123,7 +135,11 @@ def as_numbers(values: Any, name: str, most_dimensions: int = 2) -> Array:
         raise DataError(f"{name} must be a {allowed} array, but {found}")
     if array.dtype == object:
         return _from_objects(array, name)
-    if array.dtype.kind not in "fiub":
+    if array.dtype.kind == "M" and np.datetime_data(array.dtype)[0] in "YM":
+        return array.astype("M8[D]")
+    if array.dtype.kind == "m" and np.datetime_data(array.dtype)[0] in ("Y", "M", "generic"):
+        raise DataError(f"{name} has dtype {array.dtype}, which is no fixed number of seconds")
+    if array.dtype.kind not in "fiubmM":
         kinds = {"c": "complex numbers", "U": "text", "S": "bytes", "T": "text", "V": "records"}
         remedy = "; pass it as data= and name its fields" if array.dtype.names else ""
         raise DataError(

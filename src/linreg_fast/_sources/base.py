@@ -2,7 +2,7 @@
 
 import functools
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -45,5 +45,10 @@ class Source(ABC):
         self, function: Callable[[Batch], Sequence[Floats]], outputs: Outputs
     ) -> tuple[Any, ...]:
         """Join the arrays, one per output, of the values per row that ``function`` gives."""
-        parts = zip(*map(function, self.batches()), strict=True)
-        return tuple(part[0] if len(part) == 1 else np.concatenate(part) for part in parts)
+        return joined(map(function, self.batches()))
+
+
+def joined(results: Iterable[Sequence[Floats]]) -> tuple[Floats, ...]:
+    """Each output's arrays, end to end."""
+    parts = zip(*results, strict=True)
+    return tuple(part[0] if len(part) == 1 else np.concatenate(part) for part in parts)

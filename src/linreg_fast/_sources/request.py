@@ -39,6 +39,7 @@ class Request:
     n_threads: int | None = None
     known: Schema | None = None  # of the fit or statistics that the rows are for
     needs_y: bool = True
+    fixed_columns: bool = False  # every batch must have the model's final columns, and only those
     keys: Mapping[str, Any] = field(default_factory=dict)  # labels per row, by argument name
 
     @classmethod

@@ -1,0 +1,70 @@
+"""The design of a model whose features are columns as they stand."""
+
+import dataclasses
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from linreg_fast._core.batch import Batch
+from linreg_fast._core.errors import DataError, listing
+from linreg_fast._core.schema import Schema, check_unique, check_width
+from linreg_fast._sources.arrays import as_numbers, make_batch, split
+from linreg_fast._sources.request import Request, names_in
+from linreg_fast._sources.tables import Chunk, Data, Design, Wanted
+
+
+@dataclass(frozen=True)
+class NamedDesign:
+    schema: Schema
+    keys: Mapping[str, list[str]]
+
+    @property
+    def numbers(self) -> tuple[str, ...]:
+        schema = self.schema
+        return schema.features + schema.targets + ((schema.weights,) if schema.weights else ())
+
+    @property
+    def wanted(self) -> Wanted:
+        labels: Wanted = {name: "label" for names in self.keys.values() for name in names}
+        return {**labels, **dict.fromkeys(self.numbers, "number")}
+
+    def batches(self, chunk: Chunk) -> Iterator[Batch]:
+        columns = chunk.columns
+        arrays = [as_numbers(columns[name], f"column {name!r}", 1) for name in self.numbers]
+        keys = {role: tuple(columns[name] for name in names) for role, names in self.keys.items()}
+        place = chunk.first_row, chunk.partition, chunk.origin, chunk.origin_row
+        arrays = arrays or [np.empty((chunk.n_rows, 0))]
+        return split(make_batch(arrays, keys, self.schema, chunk.n_threads, *place))
+
+
+def choose_design(request: Request, data: Data) -> Design:
+    X, y, known = request.X, request.y, request.known
+    if known and known.named:
+        X = known.features if X is None else X
+        y = (known.targets if known.several_targets else known.targets[0]) if y is None else y
+        if request.weights is None and request.needs_y:
+            request = dataclasses.replace(request, weights=known.weights)
+    features = names_in(X, "X")
+    targets = names_in(y, "y") if request.needs_y else ()
+    if request.needs_y and not targets:
+        raise DataError("y names no columns")
+    if request.weights is not None:
+        names_in([request.weights], "weights")
+    check_unique(features + targets)
+    check_width(len(features), len(targets))
+    schema = request.schema(features, targets, named=True, several_targets=not isinstance(y, str))
+    if known and known.named:
+        schema = dataclasses.replace(
+            schema, features=known.features, targets=known.targets if targets else ()
+        )
+    design = NamedDesign(schema, request.key_columns())
+    check_present(design.wanted, data)
+    return design
+
+
+def check_present(wanted: Wanted, data: Data) -> None:
+    available = data.names
+    absent = sorted(set(wanted).difference(available))
+    if absent:
+        raise DataError(f"data has no column {listing(absent)}; it has {listing(available, 20)}")
