@@ -64,7 +64,9 @@ def choose_design(request: Request, data: Data) -> Design:
 
 
 def check_present(wanted: Wanted, data: Data) -> None:
-    available = data.names
+    available: list[str] | None = data.names
+    if available is None:  # a one-shot stream shows its columns only when it is read
+        return
     absent = sorted(set(wanted).difference(available))
     if absent:
         raise DataError(f"data has no column {listing(absent)}; it has {listing(available, 20)}")
