@@ -1,16 +1,22 @@
 """What every fitted model offers."""
 
 import dataclasses
+import numbers
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Unpack
 
 import numpy as np
 
+from linreg_fast._core.errors import listing
 from linreg_fast._core.model import ratio
 from linreg_fast._core.moments import Moments
 from linreg_fast._core.schema import Schema
 from linreg_fast._core.types import Floats, PerTarget
 from linreg_fast._passes import rows
+from linreg_fast._results import export
+from linreg_fast._results.layout import Summary
+from linreg_fast._results.wording import equation, printable
 from linreg_fast._solvers.ols import Solution
 from linreg_fast._sources import Options, Reading, Request, open_source
 
@@ -42,6 +48,23 @@ class Fit:
         moments, p = self._moments, self._moments.n_features
         about_zero = 0 if self._solution.centred else moments.sums.weight * moments.mean[p:] ** 2
         return moments.squares[p:] + about_zero
+
+    @property
+    def _absorbs(self) -> bool:
+        """Whether the model has fixed effects beside ``params``."""
+        return hasattr(self, "n_levels")
+
+    def _target_index(self, target: str | int | None) -> int:
+        return target_index(self.targets, target)
+
+    def _of_target(self, values: Any, t: int) -> Any:
+        """One target's part of a public result."""
+        return np.take(values, t, axis=-1) if self._schema.several_targets else values
+
+    @property
+    def targets(self) -> list[str]:
+        """The name of each target."""
+        return list(self._schema.targets)
 
     @property
     def names(self) -> list[str]:
@@ -131,6 +154,31 @@ class Fit:
         request = Request.of(X, y, options, known=self._schema, weights_type="analytic")
         return self._schema.per_target(rows.score(open_source(request), self._solution.model))
 
+    def summary(self, alpha: float = 0.05, *, target: str | int | None = None) -> Summary:
+        """A report that prints as text, and shows as HTML in a notebook.
+
+        Parameters
+        ----------
+        alpha : float
+            The confidence intervals have level ``1 - alpha``. A penalised fit has none.
+        target : name or position, optional
+            The one target to report on. By default, the first ten.
+        """
+        from linreg_fast._results.summary import summarise  # which imports the subclasses
+
+        return summarise(self, alpha, target)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The results by attribute name, as strict JSON: None stands for NaN and infinity."""
+        return export.to_dict(self)
+
+    def to_frame(self, alpha: float = 0.05) -> Any:
+        """The coefficient table as a pandas DataFrame, with intervals of level ``1 - alpha``.
+
+        It is indexed by name, or with a 2-D ``y`` by target and name.
+        """
+        return export.to_frame(self, alpha)
+
     @property
     def _title(self) -> str:
         return "Least-squares fit"
@@ -140,16 +188,20 @@ class Fit:
         lines = [f"{self._title} on {self.nobs:,} rows"]
         for t, target in enumerate(self._schema.targets[:5]):
             terms = equation(self.names, self._params[:, t], self._solution.fit_intercept)
-            lines.append(f"  {target} = {terms}   (R² {rsquared[t]:.6g})")
+            lines.append(f"  {printable(target)} = {terms}   (R² {rsquared[t]:.6g})")
         if len(rsquared) > 5:
             lines.append(f"  and {len(rsquared) - 5:,} more targets")
         return "\n".join(lines)
 
 
-def equation(names: list[str], params: Floats, fit_intercept: bool, most: int = 8) -> str:
-    """The right-hand side of the fitted equation, cut short after ``most`` terms."""
-    text = ""
-    for j, (name, value) in enumerate(zip(names[:most], params, strict=False)):
-        sign = ("-" if value < 0 else "") if j == 0 else (" - " if value < 0 else " + ")
-        text += f"{sign}{abs(value):.6g}" + ("" if fit_intercept and j == 0 else f"·{name}")
-    return f"{text} + … ({len(names) - most:,} more)" if len(names) > most else text or "0"
+def target_index(targets: Sequence[str], target: str | int | None) -> int:
+    """The position of a target given by name or position. None will do if there is only one."""
+    if target is None and len(targets) == 1:
+        return 0
+    if target is None:
+        raise ValueError(f"there are several targets; pick one of {listing(targets)} with target=")
+    if isinstance(target, str) and target in targets:
+        return targets.index(target)
+    if isinstance(target, numbers.Integral) and 0 <= int(target) < len(targets):
+        return int(target)
+    raise ValueError(f"no such target: {target!r}; there are {listing(targets)}")
