@@ -47,7 +47,7 @@ class Equation:
         return "\n".join(lines)
 
     def html(self) -> str:
-        style = "font-family:monospace,monospace;margin:.6em 0;overflow-wrap:anywhere"
+        style = "font-family:monospace,monospace;margin:1em .7em;overflow-wrap:anywhere"
         return f'<div style="{style}">{html.escape(self.words)}</div>'
 
 
@@ -94,9 +94,10 @@ class Facts:
         return "\n".join(_grid(self._rows(), "<<<<", [2, 5, 2]))
 
     def html(self) -> str:
-        styles = [f"{CELL};text-align:left;opacity:.75", f"{FIGURES};text-align:left"] * 2
+        label, value = f"{CELL};text-align:left;opacity:.75", f"{FIGURES};text-align:left"
+        styles = [label, value, f"{label};padding-left:2.5em", value]
         body = "".join(_row(row, styles) for row in self._rows())
-        return f'<table style="{TABLE};margin:.6em 0"><tbody>{body}</tbody></table>'
+        return f'<table style="{TABLE};margin:1em 0"><tbody>{body}</tbody></table>'
 
 
 @dataclass(frozen=True)

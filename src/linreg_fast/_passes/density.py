@@ -1,0 +1,138 @@
+"""Rows as points to draw: all of them while they are few, and else their counts on a grid.
+
+The range of the points is not known until the last row, and a stream cannot be read again.
+So cells are a power of two wide and aligned on zero: each then lies inside one cell of any
+coarser grid, and the result is the same however the rows were cut up and merged.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from linreg_fast import _kernels
+from linreg_fast._core.batch import Batch
+from linreg_fast._core.errors import DataError
+from linreg_fast._core.model import Linear
+from linreg_fast._core.types import Floats
+from linreg_fast._sources import Source
+
+# More points than this hide each other, and are slow to draw.
+MAX_POINTS = 5000
+
+# A grid has 2**18 cells, or 2 MB. In the plane that is 512 a side: about one per pixel.
+GRID_BITS = 18
+
+
+@dataclass(frozen=True, eq=False)
+class Points:
+    places: Floats  # (n_dimensions, n_points)
+    counts: Floats  # the observations that each stands for
+
+
+class Grid:
+    """Counts of points in equal cells.
+
+    Cell i of an axis is stored at i modulo the side, so nothing moves as the range drifts.
+    """
+
+    def __init__(self, n_dimensions: int) -> None:
+        self.side = 1 << GRID_BITS // n_dimensions
+        self.counts = np.zeros((self.side,) * n_dimensions)
+        self.least = np.full(n_dimensions, np.inf)
+        self.most = np.full(n_dimensions, -np.inf)
+        self.width = np.zeros(n_dimensions)
+
+    def add(self, points: Points) -> "Grid":
+        if len(points.counts):
+            self._cover(points.places.min(axis=1), points.places.max(axis=1))
+            self._count(points)
+        return self
+
+    def absorb(self, other: "Grid") -> "Grid":
+        self._cover(other.least, other.most)
+        self._count(other.cells())
+        return self
+
+    def cells(self) -> Points:
+        """The centres and counts of the cells that are not empty."""
+        stored = np.nonzero(self.counts)
+        first = np.floor(self.least / self.width)[:, None]
+        index = first + (np.array(stored) - first) % self.side
+        return Points((index + 0.5) * self.width[:, None], self.counts[stored])
+
+    def _cover(self, least: Floats, most: Floats) -> None:
+        least, most = np.minimum(self.least, least), np.maximum(self.most, most)
+        # No cell is so narrow that its centre would be lost to rounding.
+        finest = np.maximum(np.maximum(-least, most) * 2.0**-50, 1e-300)
+        needed = np.maximum((most - least) / (self.side - 2), finest)
+        width = np.ldexp(1.0, np.frexp(needed)[1])
+        moved = self.cells() if self.width.all() and (width != self.width).any() else None
+        self.least, self.most, self.width = least, most, width
+        if moved:
+            self.counts[...] = 0
+            self._count(moved)
+
+    def _count(self, points: Points) -> None:
+        index = np.floor(points.places / self.width[:, None]).astype(np.int64) & (self.side - 1)
+        flat = np.ravel_multi_index(tuple(index), self.counts.shape)
+        np.add.at(self.counts.reshape(-1), flat, points.counts)
+
+
+Cloud = Points | Grid
+
+
+def merged(first: Cloud, second: Cloud) -> Cloud:
+    if isinstance(first, Grid):
+        return first.absorb(second) if isinstance(second, Grid) else first.add(second)
+    if isinstance(second, Grid):
+        return second.add(first)
+    places = np.hstack([first.places, second.places])
+    return _bounded(Points(places, np.concatenate([first.counts, second.counts])))
+
+
+def _bounded(cloud: Cloud) -> Cloud:
+    if isinstance(cloud, Points) and len(cloud.counts) > MAX_POINTS:
+        return Grid(len(cloud.places)).add(cloud)
+    return cloud
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """Some rows that count in a fit, and one target."""
+
+    x: Floats  # (n_rows, n_features)
+    y: Floats
+    residual: Floats
+    precision: Floats | float  # the analytic weights
+
+
+def gather(
+    source: Source, model: Linear, target: int, place: Callable[[Rows], Sequence[Floats]]
+) -> Cloud:
+    """The points whose coordinates ``place`` gives, in one pass. It runs on the workers."""
+
+    def of_batch(batch: Batch) -> Cloud:
+        table, p = batch.table, batch.table.n_features
+
+        def of_rows(start: int, stop: int) -> Cloud:
+            residuals = np.empty((stop - start, model.n_targets))
+            _kernels.predict(table, start, model, residuals)
+            values, residual = _kernels.read(table.rows(start, stop)), residuals[:, target]
+            ones = np.ones(stop - start)
+            weight = values[:, -1] if table.weighted else ones
+            counted = ~np.isnan(residual) & (weight > 0)
+            used = slice(None) if counted.all() else counted
+            precision = 1.0 if table.frequency else weight[used]
+            rows = Rows(values[used, :p], values[used, p + target], residual[used], precision)
+            places = np.array(place(rows))
+            if not (abs(places) < 1e300).all():
+                raise DataError("the model's values on these rows are too large to draw")
+            return Points(places, np.array((weight if table.frequency else ones)[used]))
+
+        return batch.reduce_pieces(of_rows, merged)
+
+    cloud = _bounded(source.reduce(of_batch, merged))
+    if isinstance(cloud, Points) and not len(cloud.counts):
+        raise DataError("no rows to draw")
+    return cloud

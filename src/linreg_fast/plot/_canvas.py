@@ -1,0 +1,134 @@
+"""What the plots share: axes, text, and a cloud of points."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from linreg_fast._core.errors import listing, require
+from linreg_fast._core.types import Floats
+from linreg_fast._passes.density import Cloud, Grid, Points
+from linreg_fast._results.wording import labels
+
+DATA, MODEL, GUIDE = "C0", "C1", "0.5"
+
+# Lines beyond this many would repeat the colours of matplotlib's default cycle.
+MAX_COLOURS = 10
+
+# Density is shaded in tiles of 2 x 2 cells. A tile with no more than this many occupied ones in
+# the 3 x 3 around it is part of a speck or sliver that the eye would miss, so it becomes a dot.
+TILE, SPARSE = 2, 6
+
+
+def axes(ax: Any, height: float | None = None) -> Any:
+    """``ax``, or the axes of a new figure. Call it late, so that an error leaves no figure."""
+    if ax is not None:
+        return ax
+    pyplot = require("matplotlib.pyplot", "plot")
+    width, usual = pyplot.rcParams["figure.figsize"]
+    return pyplot.subplots(figsize=(width, height or usual), layout="constrained")[1]
+
+
+def literal(names: Sequence[str]) -> list[str]:
+    """Names that matplotlib will show as they are.
+
+    It reads text between dollar signs as mathematics, and keeps a label that starts with an
+    underscore out of legends.
+    """
+    dollar = r"\$" if require("matplotlib", "plot").rcParams["text.parse_math"] else "$"
+    return [" " * name.startswith("_") + name.replace("$", dollar) for name in labels(names, 30)]
+
+
+def positions(names: Sequence[str], chosen: Sequence[str] | str) -> list[int]:
+    """Where the chosen parameters are among ``names``."""
+    chosen = [chosen] if isinstance(chosen, str) else list(chosen)
+    unknown = [name for name in chosen if name not in names]
+    if unknown or not chosen:
+        raise ValueError(f"names= must be among {listing(names)}, not {unknown or chosen!r}")
+    return [names.index(name) for name in chosen]
+
+
+def legend(ax: Any, **options: Any) -> None:
+    ax.legend(**{"loc": "best", "fontsize": "small", "framealpha": 0.6, **options})
+
+
+def legend_beside(ax: Any, title: str | None = None) -> None:
+    """For a legend that would hide too much inside the axes."""
+    place = {"loc": "upper left", "bbox_to_anchor": (1, 1), "frameon": False}
+    legend(ax, title=title, title_fontsize="small", **place)
+
+
+Limits = tuple[float, float] | None
+
+
+@dataclass(frozen=True)
+class Zoom:
+    """The part of the plane to show. Points beyond it are moved to its edge, to stay in view."""
+
+    xlim: Limits
+    ylim: Limits
+
+    def __post_init__(self) -> None:
+        for name, limits in vars(self).items():
+            pair = np.asarray((0, 1) if limits is None else limits)
+            numeric = pair.shape == (2,) and pair.dtype.kind in "fiu"
+            if not (numeric and -np.inf < pair[0] < pair[1] < np.inf):
+                raise ValueError(f"{name} must be two finite numbers, low and high, not {limits!r}")
+
+    def __bool__(self) -> bool:
+        return self.xlim is not None or self.ylim is not None
+
+    def clipped(self, x: Floats, y: Floats) -> list[Floats]:
+        pairs = (x, self.xlim), (y, self.ylim)
+        return [values if limits is None else np.clip(values, *limits) for values, limits in pairs]
+
+    def draw(self, ax: Any) -> None:
+        label = "limit, with the rows beyond it"
+        sides = (self.xlim, ax.axvline, ax.set_xlim), (self.ylim, ax.axhline, ax.set_ylim)
+        for limits, draw_edge, set_limits in sides:
+            if limits is not None:
+                low, high = limits
+                draw_edge(low, color=GUIDE, ls=":", lw=1, label=label)
+                draw_edge(high, color=GUIDE, ls=":", lw=1)
+                set_limits(low - (high - low) / 25, high + (high - low) / 25)
+                label = ""
+
+
+def draw_cloud(ax: Any, cloud: Cloud) -> None:
+    if isinstance(cloud, Points):
+        crowd = max(len(cloud.counts) / 50, 1)
+        size, opacity = 30 / crowd**0.35, 0.9 / crowd**0.12
+        ax.scatter(*cloud.places, s=size, color=DATA, alpha=opacity, linewidths=0, zorder=2)
+    else:
+        _draw_density(ax, cloud)
+
+
+def _draw_density(ax: Any, grid: Grid) -> None:
+    cells, size = grid.cells(), TILE * grid.width[:, None]
+    index = np.floor(cells.places / size)
+    first = index.min(axis=1, keepdims=True)
+    i, j = (index - first).astype(np.intp)
+    tiles = np.zeros((i.max() + 1, j.max() + 1))
+    np.add.at(tiles, (i, j), cells.counts)
+    windows = np.lib.stride_tricks.sliding_window_view(np.pad(tiles > 0, 1), (3, 3))
+    sparse = windows.sum(axis=(2, 3)) <= SPARSE
+
+    matplotlib = require("matplotlib", "plot")
+    # Without its darkest and lightest ends, the scale shows on any background.
+    colours = matplotlib.colormaps["viridis"](np.linspace(0.25, 0.92, 256))
+    shading = {
+        "cmap": matplotlib.colors.ListedColormap(colours),
+        "norm": matplotlib.colors.LogNorm(1, max(tiles.max(), 10)),
+        "rasterized": True,
+    }
+    edges = [(first[k] + np.arange(n + 1)) * size[k] for k, n in enumerate(tiles.shape)]
+    mesh = ax.pcolormesh(*edges, np.ma.masked_where(sparse | (tiles == 0), tiles).T, **shading)
+    # Sticky edges would put the outermost rows on the frame.
+    mesh.sticky_edges.x.clear()
+    mesh.sticky_edges.y.clear()
+    dots = np.flatnonzero(sparse[i, j])
+    dots = dots[np.argsort(tiles[i, j][dots])]
+    places = np.clip(cells.places[:, dots], grid.least[:, None], grid.most[:, None])
+    ax.scatter(*places, c=tiles[i, j][dots], s=9, linewidths=0, **shading)
+    ax.figure.colorbar(mesh, ax=ax, label="rows per cell", fraction=0.05, aspect=30, pad=0.02)

@@ -1,0 +1,139 @@
+"""The plot of coefficients through time."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from linreg_fast._core.errors import listing, require
+from linreg_fast._core.types import Array, Floats
+from linreg_fast._results.fit import target_index
+from linreg_fast.plot._canvas import GUIDE, MAX_COLOURS, axes, legend_beside, literal, positions
+
+# A long series is cut into this many stretches, each about a pixel wide or less, and drawn by
+# their least and greatest values. Taking every k-th row instead would lose the spikes.
+STRETCHES = 2000
+
+
+def rolling(
+    result: Any,
+    names: Sequence[str] | str | None = None,
+    group: Any = None,
+    target: str | int | None = None,
+    ax: Any = None,
+    *,
+    alpha: float = 0.05,
+) -> Any:
+    """The coefficients of :func:`rolling_ols` against time or row, with their confidence bands.
+
+    Parameters
+    ----------
+    result : the result of :func:`rolling_ols`
+    names : names from ``result.names``, optional
+        By default the slopes. Required if there are more than ten.
+    group : label, or a tuple of labels, optional
+        Required if the windows were taken within several groups.
+    target : name or position, optional
+        Required if there are several.
+    ax : matplotlib Axes, optional
+    alpha : float
+        The bands have level ``1 - alpha``.
+
+    Returns
+    -------
+    matplotlib Axes
+    """
+    if not hasattr(result, "time"):
+        raise TypeError(
+            f"plot.rolling takes the result of rolling_ols, not a {type(result).__name__}"
+        )
+    every, t = list(result.names), target_index(list(result.targets), target)
+    shown = _slopes(every) if names is None else positions(every, names)
+    rows, params, limits = _rows_of(result.by, group), result.params, result.conf_int(alpha)
+    if params.ndim == 3:
+        params, limits = params[..., t], limits[..., t]
+    x: Array = (np.arange(len(params)) if result.time is None else np.asarray(result.time))[rows]
+    if x.dtype.kind == "m":
+        x = x / np.timedelta64(1, "s")
+    starts = _stretches(x)
+
+    ax = axes(ax)
+    bands = []
+    for j, name in zip(shown, literal([every[j] for j in shown]), strict=True):
+        values, lower, upper = params[rows, j], limits[rows, j, 0], limits[rows, j, 1]
+        at, where = x[starts], x
+        if len(starts) < len(x):
+            extremes = np.fmin.reduceat(values, starts), np.fmax.reduceat(values, starts)
+            where, values = np.repeat(at, 2), np.column_stack(extremes).ravel()
+            lower, upper = np.fmin.reduceat(lower, starts), np.fmax.reduceat(upper, starts)
+        (line,) = ax.plot(where, values, label=name, lw=1, marker="." if len(x) <= 50 else None)
+        ax.fill_between(at, lower, upper, color=line.get_color(), alpha=0.25, lw=0)
+        bands.append((values, lower, upper))
+    ax.axhline(0, color=GUIDE, lw=0.6, zorder=1)
+    _frame(ax, bands)
+    if x.dtype.kind == "M":
+        _label_dates(ax)
+    label = f"coefficient, with {100 - 100 * alpha:.10g}% band"
+    ax.set(xlabel="row" if result.time is None else "time", ylabel=label)
+    legend_beside(ax, None if group is None else literal([str(group)])[0])
+    return ax
+
+
+def _slopes(names: list[str]) -> list[int]:
+    slopes = list(range(names[0] == "Intercept", len(names))) or [0]
+    if len(slopes) > MAX_COLOURS:
+        raise ValueError(f"too many lines for one plot; pick among {listing(names)} with names=")
+    return slopes
+
+
+def _rows_of(by: tuple[Array, ...] | None, group: Any) -> Array | slice:
+    if by is None:
+        if group is not None:
+            raise ValueError("group= applies only to windows that were taken with by=")
+        return slice(None)
+    example = tuple(column[:1].tolist()[0] for column in by)
+    hint = f"such as {example if len(by) > 1 else example[0]!r}"
+    wanted = example if group is None else group if isinstance(group, tuple) else (group,)
+    if len(wanted) != len(by):
+        raise ValueError(f"group= must have {len(by)} label(s), {hint}")
+    rows = np.all([_equal(*pair) for pair in zip(by, wanted, strict=True)], axis=0)
+    if group is None and not rows.all():
+        raise ValueError(f"there are several groups; pick one with group=, {hint}")
+    if not rows.any():
+        raise ValueError(f"no such group: {group!r}; there are labels {hint}")
+    return np.flatnonzero(rows)
+
+
+def _equal(labels: Array, label: Any) -> Array:
+    if labels.dtype.kind in "mM" and not isinstance(label, int):
+        label = np.array(label, labels.dtype.kind + "8")
+    return np.ma.filled(labels == label, False)
+
+
+def _stretches(x: Array) -> Array:
+    """The first row of each stretch of equal length along the sorted ``x``."""
+    if len(x) <= 2 * STRETCHES:
+        return np.arange(len(x))
+    edges = x[0] + (x[-1] - x[0]) * (np.arange(STRETCHES) / STRETCHES)
+    return np.unique(np.append(np.searchsorted(x, edges), [0, len(x) - 1]))
+
+
+def _frame(ax: Any, series: list[tuple[Floats, Floats, Floats]]) -> None:
+    """Show all of each line, but not the widest twentieth of its band.
+
+    The first windows have few spare rows, and their bands would flatten everything else.
+    """
+    ends = []
+    for values, lower, upper in series:
+        for part, shares in (values, [0, 1]), (lower, [0.05]), (upper, [0.95]):
+            finite = part[np.isfinite(part)]
+            ends += list(np.quantile(finite, shares)) if len(finite) else []
+    if ends and max(ends) - min(ends) > 1e-9 * max(map(abs, ends)):
+        margin = 0.1 * (max(ends) - min(ends))
+        ax.set_ylim(min(ends) - margin, max(ends) + margin)
+
+
+def _label_dates(ax: Any) -> None:
+    """The default labels are so long that they run into each other."""
+    dates = require("matplotlib.dates", "plot")
+    ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(ax.xaxis.get_major_locator()))

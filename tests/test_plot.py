@@ -1,0 +1,297 @@
+import subprocess
+import sys
+import tracemalloc
+from types import SimpleNamespace
+
+import matplotlib
+import numpy as np
+import pytest
+from matplotlib import pyplot
+from matplotlib.collections import PathCollection, QuadMesh
+from matplotlib.figure import Figure
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import stats
+
+import linreg_fast as lf
+from catalogue import X, a, b, e, gaussian, i, y
+from linreg_fast import plot
+
+matplotlib.use("agg")
+NOISY_Y = y + e
+FIT = lf.ols(X, NOISY_Y)
+ROW_PLOTS = [plot.fit, plot.residuals, plot.qq]
+
+
+def new():
+    return Figure().subplots()
+
+
+def dots(ax):
+    (found,) = [c for c in ax.collections if isinstance(c, PathCollection)]
+    return np.asarray(found.get_offsets()).T
+
+
+def labelled(ax, label):
+    (found,) = [artist for artist in ax.get_children() if artist.get_label() == label]
+    return found
+
+
+def band(collection):
+    """The x, lower and upper values of a filled band."""
+    x, height = np.vstack([path.vertices for path in collection.get_paths()]).T
+    at = np.unique(x)
+    return at, *np.array([(height[x == v].min(), height[x == v].max()) for v in at]).T
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"cov_type": "HC3"}, {"cluster": i % 7}, {"fit_intercept": False}]
+)
+def test_one_feature_gets_its_line_stems_mean_and_band(options):
+    fit = lf.ols(a, NOISY_Y, **options)
+    ax = plot.fit(fit, a, NOISY_Y, new(), alpha=0.1)
+    assert_array_equal(dots(ax), [a, NOISY_Y])
+    x, line = labelled(ax, "fit").get_data()
+    assert_allclose(line, fit.predict(x), atol=1e-12)
+    stems = np.array(labelled(ax, "residual").get_segments())
+    assert_allclose(stems[:, 1, 1] - stems[:, 0, 1], fit.residuals(a, NOISY_Y), atol=1e-12)
+    assert_allclose(labelled(ax, "mean").get_xydata(), [[a.mean(), NOISY_Y.mean()]])
+    x, *limits = band(labelled(ax, "90% confidence band"))
+    assert_allclose(limits, fit.predict_interval(x, "confidence", 0.1), atol=1e-12)
+
+
+@pytest.mark.parametrize("model", [lf.ols, lf.ridge])
+def test_several_features_give_observed_against_fitted(model):
+    fit = model(X, NOISY_Y)
+    assert_allclose(dots(plot.fit(fit, X, NOISY_Y, new())), [fit.predict(X), NOISY_Y])
+
+
+def test_a_chosen_feature_is_drawn_with_the_others_at_their_means():
+    ax = plot.fit(FIT, X, NOISY_Y, new(), feature="x1")
+    assert_allclose(dots(ax), [b, NOISY_Y - FIT.coef[0] * (a - a.mean())])
+    x, *limits = band(labelled(ax, "95% confidence band"))
+    assert_allclose(limits, FIT.predict_interval(np.c_[np.full(len(x), a.mean()), x], "confidence"))
+
+
+def test_residuals_are_weighted_and_leave_out_rows_that_do_not_count():
+    data = {"a": np.where(i == 4, np.nan, a), "y": NOISY_Y, "w": i % 3}
+    fit = lf.ols("a", "y", data=data, weights="w", missing="drop")
+    used = (i % 3 > 0) & (i != 4)
+    ax = plot.residuals(fit, data=data, ax=new())
+    expected = np.array([fit.predict(data), fit.residuals(data=data) * np.sqrt(i % 3)])
+    assert_allclose(dots(ax), expected[:, used])
+    assert ax.get_ylabel() == "residual × √weight"
+
+
+def test_the_local_mean_follows_a_missed_curve():
+    x = np.linspace(-1, 1, 20_000)
+    ax = plot.residuals(lf.ols(x, x + x**2), x, x + x**2, new())
+    fitted, trend = labelled(ax, "local mean").get_data()
+    assert_allclose(trend, (fitted - 1 / 3) ** 2 - 1 / 3, atol=0.01)
+
+
+def test_qq_has_blom_positions_and_the_line_through_the_quartiles():
+    ax, residuals = plot.qq(FIT, X, NOISY_Y, new()), FIT.residuals(X, NOISY_Y)
+    assert_allclose(dots(ax), [stats.norm.ppf((i + 0.625) / 60.25), np.sort(residuals)])
+    drawn = np.interp(stats.norm.ppf([0.25, 0.75]), *ax.lines[0].get_data())
+    assert_allclose(drawn, np.quantile(residuals, [0.25, 0.75]))
+
+
+def test_frequency_weights_give_the_quantiles_of_repeated_rows():
+    counts = i % 4
+    weighted = plot.qq(FIT, X, NOISY_Y, new(), weights=counts, weights_type="frequency")
+    repeated = plot.qq(FIT, X.repeat(counts, axis=0), NOISY_Y.repeat(counts), new())
+    assert_array_equal(dots(weighted), dots(repeated))
+
+
+def test_qq_of_many_rows_is_accurate_out_to_the_extremes():
+    features, target = gaussian(200_000, 2)
+    fit = lf.ols(features, target)
+    normal, drawn = dots(plot.qq(fit, features, target, new()))
+    ranks = np.round(stats.norm.cdf(normal) * 200_000.25 + 0.375).astype(int)
+    assert (ranks[0], ranks[-1]) == (1, 200_000)
+    assert len(ranks) <= 1400
+    assert_allclose(drawn, np.sort(fit.residuals(features, target))[ranks - 1], atol=1e-4)
+
+
+@pytest.mark.parametrize("unit", [1e-100, 1, 1e100])
+def test_many_rows_are_drawn_as_density_and_an_outlier_as_a_dot(unit):
+    features, target = gaussian(200_000, 1)
+    features[5], target[5] = 1, 50
+    features, target = features * unit, target * unit
+    ax = plot.fit(lf.ols(features, target), features, target, new())
+    (mesh,) = [c for c in ax.collections if isinstance(c, QuadMesh)]
+    assert 0.97 * 200_000 < mesh.get_array().sum() < 200_000
+    assert_allclose(dots(ax)[:, dots(ax)[1].argmax()] / unit, [1, 50], rtol=0.02)
+    assert ax.get_ylim()[1] > 50.5 * unit
+
+
+def test_limits_keep_the_rows_beyond_them_on_their_edges():
+    ax = plot.fit(FIT, X, NOISY_Y, new(), feature=0, xlim=(2, 8))
+    assert_array_equal(dots(ax)[0], a.clip(2, 8))
+    ax = plot.residuals(FIT, X, NOISY_Y, new(), ylim=(-0.1, 0.2))
+    assert_allclose(dots(ax)[1], FIT.residuals(X, NOISY_Y).clip(-0.1, 0.2))
+    assert_allclose(ax.get_ylim(), (-0.1, 0.2), atol=0.02)
+
+
+def test_memory_does_not_grow_with_the_rows():
+    features, target = (np.broadcast_to(v, (4_000_000,)) for v in (1.0, 2.0))
+    fit, ax = lf.ols(a, NOISY_Y), new()
+    tracemalloc.start()
+    try:
+        plot.residuals(fit, features, target, ax, n_threads=2)
+        assert tracemalloc.get_traced_memory()[1] < 24e6
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize("draw", ROW_PLOTS)
+def test_a_target_is_drawn_as_it_would_be_alone(draw):
+    both = np.c_[e, NOISY_Y]
+    fit = lf.ols(X, both)
+    alone = dots(draw(FIT, X, NOISY_Y, new()))
+    assert_allclose(dots(draw(fit, X, both, new(), target="y1")), alone)
+    with pytest.raises(ValueError, match="pick one of 'y0', 'y1' with target="):
+        draw(fit, X, both)
+
+
+@pytest.mark.parametrize("draw", ROW_PLOTS)
+@pytest.mark.parametrize(
+    ("features", "target"),
+    [([2, 6], [1, 9]), (X[:, :0], y), (np.arange(6000), np.full(6000, 0.1))],
+    ids=["no spare rows", "no features", "constant target"],
+)
+def test_degenerate_fits_are_drawn(draw, features, target):
+    ax = draw(lf.ols(features, target), features, target, new())
+    ax.figure.draw_without_rendering()
+    assert dots(ax).size
+    assert np.isfinite(dots(ax)).all()
+
+
+def test_coefficients_have_their_intervals():
+    ax = plot.coefficients(FIT, ax=new(), alpha=0.2, standardize=True)
+    assert [tick.get_text() for tick in ax.get_yticklabels()] == ["x0", "x1"]
+    assert_allclose(ax.lines[-1].get_xdata(), FIT.coef_standardized)
+    limits = np.array(ax.collections[0].get_segments())[:, :, 0]
+    assert_allclose(limits, FIT.conf_int(0.2)[1:] * X.std(axis=0)[:, None])
+    ax = plot.coefficients(FIT, ["x1", "Intercept"], new())
+    assert_array_equal(ax.lines[-1].get_xdata(), FIT.params[[2, 0]])
+
+
+def test_of_many_coefficients_the_largest_are_shown():
+    fit = lf.ridge(*gaussian(200, 50))
+    ax = plot.coefficients(fit, ax=new())
+    largest = np.sort(np.argsort(-abs(fit.coef_standardized))[:30])
+    assert_array_equal(ax.lines[-1].get_xdata(), fit.coef[largest])
+    assert "30 of 50" in ax.get_xlabel()
+
+
+def test_an_aliased_column_is_marked_and_gets_no_line():
+    with pytest.warns(lf.AliasedWarning):
+        fit = lf.ols(np.c_[a, a], NOISY_Y)
+    ax = plot.coefficients(fit, ax=new())
+    assert ax.get_yticklabels()[1].get_text() == "x1 (aliased)"
+    assert np.isnan(ax.lines[-1].get_xdata()[1])
+    with pytest.raises(ValueError, match="'x1' is aliased"):
+        plot.fit(fit, np.c_[a, a], NOISY_Y, feature=1)
+
+
+@pytest.mark.parametrize("model", [lf.ridge, lf.lasso])
+@pytest.mark.parametrize("alpha", ["cv", 0, 1e-9, 0.3, 1e9])
+def test_the_path_passes_through_the_fit_at_the_marked_alpha(model, alpha):
+    fit = model(X, np.c_[e, NOISY_Y], alpha=alpha, standardize=True)
+    ax = plot.path(fit, new(), target=1)
+    alphas, slopes = labelled(ax, "x0").get_data()
+    (mark,) = [line for line in ax.lines if line.get_label().startswith("alpha")]
+    assert mark.get_xdata()[0] == fit.alpha[1]
+    assert ax.get_xlim()[0] < fit.alpha[1] < ax.get_xlim()[1]
+    assert_allclose(slopes[alphas == fit.alpha[1]], [fit.coef_standardized[0, 1]], atol=1e-6)
+
+
+def test_names_stay_text():
+    names = ["_hidden", r"$\oops{$"]
+    data = {names[0]: a, names[1]: b, "$y_$": NOISY_Y}
+    fit = lf.lasso(names, "$y_$", data=data, alpha=0.1)
+    drawn = [
+        plot.path(fit, new()),
+        plot.coefficients(fit, ax=new()),
+        plot.fit(fit, data=data, feature=1, ax=new()),
+        plot.residuals(fit, data=data, ax=new()),
+    ]
+    for ax in drawn:
+        ax.figure.draw_without_rendering()  # raises on bad mathematics
+    shown = [text.get_text().strip() for text in drawn[0].get_legend().get_texts()]
+    assert shown[:2] == ["_hidden", r"\$\oops{\$"]
+
+
+def test_a_new_figure_is_made_only_without_axes_and_settings_stay():
+    before, ax = dict(matplotlib.rcParams), new()
+    assert plot.qq(FIT, X, NOISY_Y, ax=ax) is ax
+    assert not pyplot.get_fignums()
+    ax = plot.qq(FIT, X, NOISY_Y)
+    assert pyplot.get_fignums() == [ax.figure.number]
+    pyplot.close(ax.figure)
+    assert dict(matplotlib.rcParams) == before
+
+
+@pytest.mark.parametrize(
+    ("call", "error", "message"),
+    [
+        (lambda: plot.fit(X, y), TypeError, "must be a fit"),
+        (lambda: plot.fit(FIT), TypeError, "X is required"),
+        (lambda: plot.fit(FIT, X, y, feature="z"), lf.DataError, "no such feature"),
+        (lambda: plot.fit(FIT, X, y, ylim=(1, 0)), ValueError, "ylim must be"),
+        (lambda: plot.fit(FIT, X, y, color="red"), TypeError, "unexpected keyword"),
+        (lambda: plot.qq(FIT, X, np.where(i == 9, np.nan, y)), lf.DataError, "'y', row 9"),
+        (lambda: plot.qq(FIT, X, y, weights=-i), lf.DataError, "negative weight"),
+        (lambda: plot.qq(FIT, X[:0], y[:0]), lf.DataError, "no rows"),
+        (lambda: plot.coefficients(FIT, "z"), ValueError, "must be among"),
+        (lambda: plot.path(FIT), TypeError, "ridge, lasso or elastic-net"),
+        (lambda: plot.rolling(FIT), TypeError, "result of rolling_ols"),
+    ],
+)
+def test_bad_input_is_refused_and_leaves_no_figure(call, error, message):
+    with pytest.raises(error, match=message):
+        call()
+    assert not pyplot.get_fignums()
+
+
+def test_matplotlib_is_imported_on_first_use():
+    code = "import sys, linreg_fast.plot; sys.exit('matplotlib' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_without_matplotlib_the_error_names_the_extra(monkeypatch):
+    monkeypatch.setitem(sys.modules, "matplotlib", None)
+    with pytest.raises(ImportError, match=r"\.\[plot\]"):
+        plot.coefficients(FIT)
+
+
+def windows(values, time=None, by=None):
+    """What plot.rolling reads of a rolling fit: an intercept and a slope, each ± 1."""
+    params = np.c_[np.zeros(len(values)), values]
+    limits = np.stack([params - 1, params + 1], axis=2)
+    return SimpleNamespace(
+        names=["Intercept", "x"], targets=["y"], params=params, time=time, by=by,
+        conf_int=lambda alpha: limits,
+    )  # fmt: skip
+
+
+def test_rolling_draws_one_group_with_its_band():
+    result = windows(a, time=10.0 * i, by=(np.array(["p", "q"])[i % 2], i % 3))
+    ax, rows = plot.rolling(result, group=("q", 0), ax=new()), i % 6 == 3
+    assert_array_equal(labelled(ax, "x").get_data(), [10 * i[rows], a[rows]])
+    assert_array_equal(band(ax.collections[0])[1:], [a[rows] - 1, a[rows] + 1])
+    for group, message in (None, "several groups"), ("q", "2 label"), (("z", 0), "no such group"):
+        with pytest.raises(ValueError, match=message):
+            plot.rolling(result, group=group)
+
+
+def test_a_long_rolling_series_is_thinned_but_keeps_its_spikes_and_gaps():
+    values = np.zeros(200_000)
+    values[[777, 150_001]], values[50_000:60_000] = (9, -7), np.nan
+    time = np.datetime64("2020-01-01T00:00") + np.arange(200_000)
+    x, drawn = labelled(plot.rolling(windows(values, time), ax=new()), "x").get_data()
+    assert len(drawn) < 5000
+    assert (np.nanmax(drawn), np.nanmin(drawn)) == (9, -7)
+    assert abs(x[np.nanargmax(drawn)] - time[777]) <= np.timedelta64(100, "m")
+    assert np.isnan(drawn).mean() == pytest.approx(0.05, abs=0.002)
