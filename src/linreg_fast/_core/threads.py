@@ -5,7 +5,9 @@ with no pool there is nothing to repair after ``fork``, and they inherit the cal
 """
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Generator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from typing import Generic, TypeVar
 
 T = TypeVar("T")
@@ -31,6 +33,18 @@ def ordered_reduce(
     for index in range(1, n_tasks):
         total = merge(total, work(index, _carry_on))
     return total
+
+
+def read_ahead(items: Generator[T, None, None], n_threads: int) -> Generator[T, None, None]:
+    """The same items (never None), each made on a second thread while the last is in use."""
+    if n_threads == 1:
+        yield from items
+        return
+    with closing(items), ThreadPoolExecutor(1, "linreg_fast") as reader:
+        coming = reader.submit(lambda: next(items, None))
+        while (item := coming.result()) is not None:
+            coming = reader.submit(lambda: next(items, None))
+            yield item
 
 
 def _carry_on() -> None:

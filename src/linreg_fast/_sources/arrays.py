@@ -1,7 +1,7 @@
-"""Arrays, memmaps and nested lists as a source."""
+"""Rows passed as X and y: arrays, sparse matrices, frames and series, or a stream of them."""
 
-import numbers
-from collections.abc import Callable, Iterator, Mapping, Sequence, Sized
+import dataclasses
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,27 +11,172 @@ from linreg_fast._core.batch import Batch
 from linreg_fast._core.cpus import thread_count
 from linreg_fast._core.errors import DataError
 from linreg_fast._core.labels import Key
-from linreg_fast._core.schema import Schema, check_width, numbered
+from linreg_fast._core.schema import Schema
 from linreg_fast._core.types import Array, Floats
-from linreg_fast._sources.base import Outputs, Source
+from linreg_fast._sources.arguments import gather
+from linreg_fast._sources.base import Outputs, Source, joined
+from linreg_fast._sources.frames import is_frame, is_series
+from linreg_fast._sources.progress import progress_bar
+from linreg_fast._sources.recognise import is_stored_elsewhere
 from linreg_fast._sources.request import Request
+from linreg_fast._sources.stored import IN_PLACE_VALUES, StoredData
+from linreg_fast._sources.tables import Chunk, TableSource, Wanted
+from linreg_fast._sources.values import as_key, as_numbers, check_lengths
 from linreg_fast._table import Table
 
-# A batch may be read twice, so that of a memmap should still be in the page cache.
-BATCH_VALUES = 1 << 27
+__all__ = [
+    "ArraySource",
+    "as_key",
+    "as_numbers",
+    "check_lengths",
+    "from_arrays",
+    "make_batch",
+    "split",
+]
+
+BATCH_VALUES = IN_PLACE_VALUES
+
+
+def from_arrays(request: Request) -> Source:
+    """The source of every call without ``data=``."""
+    request.refuse_csv_options()
+    if not isinstance(request.X, np.ndarray | str) and is_stored_elsewhere(request.X):
+        raise TypeError("pass files, queries and readers as data=, and name their columns")
+    if not _is_stream(request):
+        return _at_hand(request)
+    for name, value in {"weights": request.weights, **request.keys}.items():
+        if value is not None:
+            raise TypeError(
+                f"{name}= cannot go with a stream of (X, y) or (X, y, weights); "
+                "pass a stream of tables as data=, and name the column"
+            )
+    return PairSource(request)
+
+
+def _at_hand(request: Request, first_row: int = 0) -> Source:
+    given, n_threads = gather(request, first_row), thread_count(request.n_threads)
+    columns = {str(j): column for j, column in enumerate(given.numbers)}
+    for role, keys in given.keys.items():
+        columns.update((f"{role} {j}", key) for j, key in enumerate(keys))
+    counts = {role: len(keys) for role, keys in given.keys.items()}
+    design = _InOrder(given.schema, len(given.numbers), counts)
+    n_rows = len(given.numbers[0])
+    wholes = {name: column.whole for name, column in columns.items() if column.whole is not None}
+    if len(wholes) == len(columns):
+        whole = design.batch(Chunk(wholes, n_rows, n_threads, first_row))
+        return ArraySource(whole, request.progress)
+    data = StoredData(columns, n_rows, first_row, n_threads=n_threads, progress=request.progress)
+    return TableSource(data, design)
+
+
+@dataclass(frozen=True)
+class _InOrder:
+    """The design of columns that are called by their positions among the arguments."""
+
+    schema: Schema
+    n_blocks: int
+    n_keys: Mapping[str, int]
+
+    @property
+    def wanted(self) -> Wanted:
+        labels: Wanted = {
+            f"{role} {j}": "label" for role, count in self.n_keys.items() for j in range(count)
+        }
+        return {**labels, **{str(j): "number" for j in range(self.n_blocks)}}
+
+    def batch(self, chunk: Chunk) -> Batch:
+        columns: Mapping[str, Any] = chunk.columns
+        arrays = [columns[str(j)] for j in range(self.n_blocks)]
+        keys = {
+            role: tuple(columns[f"{role} {j}"] for j in range(count))
+            for role, count in self.n_keys.items()
+        }
+        return make_batch(arrays, keys, self.schema, chunk.n_threads, chunk.first_row)
+
+    def batches(self, chunk: Chunk) -> Iterator[Batch]:
+        return split(self.batch(chunk))
 
 
 @dataclass(frozen=True)
 class ArraySource(Source):
     whole: Batch
+    progress: bool | None = False
 
     def batches(self) -> Iterator[Batch]:
-        return split(self.whole)
+        return _counted(split(self.whole), self.progress, self.whole.table.n_rows)
 
     def map(
         self, function: Callable[[Batch], Sequence[Floats]], outputs: Outputs
     ) -> tuple[Any, ...]:
-        return tuple(function(self.whole))
+        return joined(map(function, self.batches()), self.whole.table.n_rows)
+
+
+@dataclass(frozen=True)
+class PairSource(Source):
+    """An iterable of (X, y) or (X, y, weights). Each item is done with before the next is made."""
+
+    request: Request
+
+    @property
+    def rereadable(self) -> bool:
+        return not isinstance(self.request.X, Iterator)
+
+    def batches(self) -> Iterator[Batch]:
+        return _counted(self._batches(), self.request.progress, None)
+
+    def _batches(self) -> Iterator[Batch]:
+        request = dataclasses.replace(self.request, progress=False)
+        first_row, number = 0, -1
+        for number, item in enumerate(self.request.X):
+            try:
+                for batch in _at_hand(_unpacked(item, request), first_row).batches():
+                    yield batch
+                    first_row += batch.table.n_rows
+            except DataError as error:
+                raise DataError(f"item {number} of the stream: {error}") from None
+            if not (request.known and request.known.named):
+                request = dataclasses.replace(request, known=batch.schema)
+        if number < 0:
+            known = request.known
+            if known is None:
+                raise DataError("no rows to fit: the stream is empty, or was read before")
+            y = np.empty((0, len(known.targets)) if known.several_targets else 0)
+            empty = np.empty((0, len(known.features))), y
+            yield from _at_hand(_unpacked(empty, request)).batches()
+
+
+def _is_stream(request: Request) -> bool:
+    X = request.X
+    if request.y is not None or not isinstance(X, Iterable) or isinstance(X, str | Mapping):
+        return False
+    if isinstance(X, list | tuple):
+        first = X[0][0] if X and isinstance(X[0], tuple | list) and X[0] else None
+        return _has_rows(first)
+    array = hasattr(X, "shape") or hasattr(X, "__array__") or is_series(X) or is_frame(X)
+    return not array and (request.needs_y or not isinstance(X, Sequence))
+
+
+def _has_rows(value: Any) -> bool:
+    return isinstance(value, Sized) and not isinstance(value, str) and getattr(value, "ndim", 1) > 0
+
+
+def _unpacked(item: Any, request: Request) -> Request:
+    if isinstance(item, tuple | list) and len(item) in (2, 3) and _has_rows(item[0]):
+        weights = item[2] if len(item) == 3 and request.needs_y else None
+        return dataclasses.replace(request, X=item[0], y=item[1], weights=weights)
+    if request.needs_y:
+        raise TypeError(
+            "without y, X must be a stream of (X, y) or (X, y, weights), but it gave a "
+            f"{type(item).__name__}; pass a stream of tables as data="
+        )
+    return dataclasses.replace(request, X=item)
+
+
+def _counted(batches: Iterator[Batch], show: bool | None, n_rows: int | None) -> Iterator[Batch]:
+    with progress_bar(show, n_rows) as advance:
+        for batch in batches:
+            yield batch
+            advance(batch.table.n_rows)
 
 
 def split(whole: Batch) -> Iterator[Batch]:
@@ -44,41 +189,6 @@ def split(whole: Batch) -> Iterator[Batch]:
     step = -(-table.n_rows // n_batches)
     for start in range(0, table.n_rows, step):
         yield whole.rows(start, min(start + step, table.n_rows))
-
-
-def from_arrays(request: Request) -> ArraySource:
-    """The source of ``X``, ``y`` and ``weights`` given as arrays."""
-    X = as_numbers(request.X, "X")
-    arrays = {"X": X}
-    n_features = X.shape[1] if X.ndim == 2 else 1
-    targets: tuple[str, ...] = ()
-    several = False
-    if request.needs_y:
-        y = arrays["y"] = as_numbers(request.y, "y")
-        several = y.ndim == 2
-        if several and not y.shape[1]:
-            raise DataError("y has no columns")
-        hint = "; X must have one row per observation" if len(X) < n_features else ""
-        check_width(n_features, y.shape[1] if several else 1, hint)
-        targets = numbered("y", y.shape[1]) if several else ("y",)
-    if request.weights is not None:
-        arrays["weights"] = as_numbers(request.weights, "weights", most_dimensions=1)
-    columns = request.key_columns().items()
-    keys = {role: tuple(as_key(key, role) for key in given) for role, given in columns}
-    for role, several_keys in keys.items():
-        for key in several_keys:
-            check_lengths({"X": X, role: key})
-    check_lengths(arrays)
-    known = request.known
-    if known and X.ndim == 1 and len(known.features) == len(X) > 1:
-        raise DataError(
-            f"expected {len(X)} feature columns, but a 1-D X is one feature; "
-            "for a single row, pass [X]"
-        )
-    schema = request.schema(numbered("x", n_features), targets, several_targets=several)
-    return ArraySource(
-        make_batch(list(arrays.values()), keys, schema, thread_count(request.n_threads))
-    )
 
 
 def make_batch(
@@ -97,74 +207,3 @@ def make_batch(
         drop=schema.missing == "drop",
     )
     return Batch(table, schema, n_threads, keys, *place).with_keys_screened()
-
-
-def check_lengths(arrays: Mapping[str, Sized]) -> None:
-    (first, reference), *others = arrays.items()
-    for name, array in others:
-        if len(array) != len(reference):
-            raise DataError(f"{first} has {len(reference):,} rows, but {name} has {len(array):,}")
-
-
-def as_key(values: Any, name: str) -> Key:
-    """``values`` as one label per row."""
-    if isinstance(values, str):
-        raise TypeError(f"{name} is the name {values!r}; pass the table it is in as data=")
-    array = values if isinstance(values, np.ma.MaskedArray) else np.asarray(values)
-    if array.ndim != 1:
-        raise DataError(f"{name} must have one label per row, but has shape {array.shape}")
-    # NumPy spells the NaN in a list of strings as "nan".
-    return (
-        np.array(values, object) if isinstance(values, list) and array.dtype.kind == "U" else array
-    )
-
-
-def as_numbers(values: Any, name: str, most_dimensions: int = 2) -> Array:
-    """``values`` as an array of real numbers: itself, if it is one."""
-    if values is None:
-        raise TypeError(f"{name} is required")
-    if isinstance(values, str):
-        raise TypeError(f"{name} is the name {values!r}; pass the table it is in as data=")
-    try:
-        array = values if isinstance(values, np.ma.MaskedArray) else np.asarray(values)
-    except ValueError as error:
-        raise DataError(f"{name} is not a rectangular array: {error}") from None
-    if not 1 <= array.ndim <= most_dimensions:
-        allowed = "1-D or 2-D" if most_dimensions == 2 else "1-D"
-        found = f"has shape {array.shape}" if array.ndim else f"is a {type(values).__name__}"
-        raise DataError(f"{name} must be a {allowed} array, but {found}")
-    if array.dtype == object:
-        return _from_objects(array, name)
-    if array.dtype.kind == "M" and np.datetime_data(array.dtype)[0] in "YM":
-        return array.astype("M8[D]")
-    if array.dtype.kind == "m" and np.datetime_data(array.dtype)[0] in ("Y", "M", "generic"):
-        raise DataError(f"{name} has dtype {array.dtype}, which is no fixed number of seconds")
-    if array.dtype.kind not in "fiubmM":
-        kinds = {"c": "complex numbers", "U": "text", "S": "bytes", "T": "text", "V": "records"}
-        remedy = "; pass it as data= and name its fields" if array.dtype.names else ""
-        raise DataError(
-            f"{name} must hold real numbers, not {kinds.get(array.dtype.kind, 'values')} "
-            f"of dtype {array.dtype}{remedy}"
-        )
-    return array
-
-
-def _from_objects(array: Array, name: str) -> Array:
-    """Python numbers, with None for a missing one. Text is refused even if it spells a number."""
-    values = np.ma.getdata(array)
-    missing = np.ma.getmaskarray(array) | np.frompyfunc(lambda v: v is None, 1, 1)(values).astype(
-        bool
-    )
-    values = np.where(missing, 0, values)
-    kinds = set(map(type, values.flat))
-    for kind in kinds:
-        number = issubclass(kind, numbers.Number | np.bool_)
-        if not number or issubclass(kind, complex | np.complexfloating):
-            index = next(i for i, value in np.ndenumerate(values) if type(value) is kind)
-            column = f"column {index[1]}, " if len(index) == 2 else ""
-            raise DataError(
-                f"{name} must hold real numbers, but {column}row {index[0]} is {values[index]!r}"
-            )
-    whole = all(issubclass(kind, numbers.Integral) for kind in kinds)
-    fits = whole and (not values.size or -(2**63) <= values.min() <= values.max() < 2**63)
-    return np.ma.MaskedArray(values.astype(np.int64 if fits else np.float64), missing)

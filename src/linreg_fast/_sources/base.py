@@ -37,7 +37,8 @@ class Source(ABC):
     def reduce(self, function: Callable[[Batch], T], merge: Callable[[T, T], T]) -> T:
         """Apply ``function`` to each batch, and merge the results in row order.
 
-        ``merge`` must be associative, and may reuse the memory of either argument.
+        ``function`` may run on several batches at once. ``merge`` must be associative, and may
+        reuse the memory of either argument.
         """
         return functools.reduce(merge, map(function, self.batches()))
 
@@ -48,7 +49,20 @@ class Source(ABC):
         return joined(map(function, self.batches()))
 
 
-def joined(results: Iterable[Sequence[Floats]]) -> tuple[Floats, ...]:
-    """Each output's arrays, end to end."""
-    parts = zip(*results, strict=True)
-    return tuple(part[0] if len(part) == 1 else np.concatenate(part) for part in parts)
+def joined(results: Iterable[Sequence[Floats]], n_rows: int | None = None) -> tuple[Floats, ...]:
+    """Each output's arrays, end to end. Knowing their total length saves holding them twice."""
+    if n_rows is None:
+        parts = zip(*results, strict=True)
+        return tuple(part[0] if len(part) == 1 else np.concatenate(part) for part in parts)
+    wholes: tuple[Floats, ...] = ()
+    start = 0
+    for result in results:
+        stop = start + len(result[0])
+        if stop - start == n_rows:
+            wholes = tuple(result)
+        else:
+            wholes = wholes or tuple(np.empty((n_rows, *a.shape[1:]), a.dtype) for a in result)
+            for whole, array in zip(wholes, result, strict=True):
+                whole[start:stop] = array
+        start = stop
+    return wholes

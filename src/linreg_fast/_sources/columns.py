@@ -1,38 +1,45 @@
-"""A mapping of arrays, or a structured array, as a table."""
+"""A table in memory: a frame, a mapping of arrays or series, or a structured array."""
 
-from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from linreg_fast._sources.arrays import as_key, as_numbers, check_lengths
-from linreg_fast._sources.tables import Chunk, Column, Data, Wanted
+from linreg_fast._sources.frames import frame_names, frame_series, is_frame, is_mapping, stored
+from linreg_fast._sources.local import LocalData, Plan, positions
+from linreg_fast._sources.pandas import check_indexes
+from linreg_fast._sources.stored import StoredData
+from linreg_fast._sources.tables import Wanted
+from linreg_fast._sources.values import check_lengths
 
 
 @dataclass(frozen=True)
-class Columns(Data):
+class Columns(LocalData):
     data: Any
-    n_threads: int
+    first_row: int = 0  # in a stream of tables
 
     @staticmethod
     def accepts(data: Any) -> bool:
-        return isinstance(data, Mapping) or (
-            isinstance(data, np.ndarray) and bool(data.dtype.names)
-        )
+        if isinstance(data, np.ndarray):
+            return bool(data.dtype.names)
+        return is_mapping(data) or is_frame(data)
 
     @property
     def names(self) -> list[str]:
-        return list(self.data if isinstance(self.data, Mapping) else self.data.dtype.names)
+        return frame_names(self.data)
 
-    def chunks(self, wanted: Wanted) -> Iterator[Chunk]:
-        columns: dict[str, Column] = {}
-        for name, role in wanted.items():
-            values, label = self.data[name], f"column {name!r}"
-            columns[name] = (
-                as_numbers(values, label, 1) if role == "number" else as_key(values, label)
-            )
-        if columns:
-            check_lengths({f"column {name!r}": column for name, column in columns.items()})
-        n_rows = len(self.data[next(iter(wanted or self.names))])
-        yield Chunk(columns, n_rows, self.n_threads)
+    def plan(self, wanted: Wanted) -> Plan:
+        chosen = positions(wanted, self.names)
+        series = {name: frame_series(self.data, j) for name, j in chosen.items()}
+        columns = {
+            name: stored(values, wanted[name], f"column {name!r}", first_row=self.first_row)
+            for name, values in series.items()
+        }
+        if is_mapping(self.data) and self.data:
+            rows = columns or {"": frame_series(self.data, 0)}
+            check_lengths({f"column {name!r}": column for name, column in rows.items()})
+            check_indexes((f"column {name!r}", values) for name, values in series.items())
+            n_rows = len(next(iter(rows.values())))
+        else:
+            n_rows = len(self.data)
+        return StoredData(columns, n_rows, self.first_row, n_threads=self.n_threads).plan(wanted)

@@ -9,6 +9,7 @@ import numpy as np
 from linreg_fast._core.errors import check_choice
 from linreg_fast._core.schema import Schema
 from linreg_fast._core.types import Missing, WeightsType
+from linreg_fast._sources.frames import frame_series, is_frame, is_series
 
 
 class Reading(TypedDict, total=False):
@@ -17,6 +18,10 @@ class Reading(TypedDict, total=False):
     data: Any
     missing: Missing | None
     n_threads: int | None
+    progress: bool | None
+    na_values: Any
+    encoding: str | None
+    decimal: str | None
 
 
 class Options(Reading, total=False):
@@ -37,9 +42,14 @@ class Request:
     weights_type: WeightsType | None = None
     missing: Missing | None = None
     n_threads: int | None = None
+    progress: bool | None = None
+    na_values: Any = None  # this and the next two are for CSV files
+    encoding: str | None = None
+    decimal: str | None = None
     known: Schema | None = None  # of the fit or statistics that the rows are for
     needs_y: bool = True
     fixed_columns: bool = False  # every batch must have the model's final columns, and only those
+    extra_columns: bool = False  # a frame given as X may have columns that `known` lacks
     keys: Mapping[str, Any] = field(default_factory=dict)  # labels per row, by argument name
 
     @classmethod
@@ -48,7 +58,7 @@ class Request:
     ) -> "Request":
         for name in options.keys() - (Options if weighted else Reading).__annotations__:
             raise TypeError(f"unexpected keyword argument {name!r}")
-        return cls(X, y, **{**options, **more})
+        return cls(X, y, **{"extra_columns": not weighted, **options, **more})
 
     def key_columns(self) -> dict[str, list[Any]]:
         """The columns, or their names, of each argument in ``keys`` that was given."""
@@ -62,6 +72,14 @@ class Request:
             check_choice("weights_type", self.weights_type, ("analytic", "frequency"))
         if self.missing is not None:
             check_choice("missing", self.missing, ("raise", "drop"))
+        check_choice("progress", self.progress, (None, True, False))
+        check_choice("decimal", self.decimal, (None, ".", ","))
+
+    def refuse_csv_options(self) -> None:
+        """Ignored, ``na_values=[-999]`` would leave those values in the fit."""
+        for name in "na_values", "encoding", "decimal":
+            if getattr(self, name) is not None:
+                raise ValueError(f"{name}= applies only to CSV files")
 
     def schema(self, features: tuple[str, ...], targets: tuple[str, ...], **more: Any) -> Schema:
         """The schema of the given columns. Options left out are those of ``known``."""
@@ -81,9 +99,12 @@ class Request:
 
 
 def _columns(value: Any) -> list[Any]:
+    if is_frame(value):
+        return [frame_series(value, j) for j in range(value.shape[1])]
     if getattr(value, "ndim", 1) == 2:
         return [value[name] for name in value.columns] if hasattr(value, "columns") else [*value.T]
-    several = isinstance(value, tuple | list) and value and np.ndim(value[0]) == 1
+    first: Any = value[0] if isinstance(value, tuple | list) and value else None
+    several = is_series(first) or np.ndim(first) == 1
     return list(value) if several else [value]
 
 

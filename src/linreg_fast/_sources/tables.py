@@ -23,7 +23,8 @@ T = TypeVar("T")
 Column = Array | Coded
 
 # The columns to read, and what each is for. Only a formula leaves that to the data ("any").
-Wanted = Mapping[str, Literal["number", "label", "any"]]
+Role = Literal["number", "label", "any"]
+Wanted = Mapping[str, Role]
 
 
 @dataclass(frozen=True)
@@ -48,8 +49,8 @@ class Data(ABC):
 
     @property
     @abstractmethod
-    def names(self) -> list[str]:
-        """The columns that there are."""
+    def names(self) -> list[str] | None:
+        """The columns that there are; None if only reading can tell, which then checks."""
 
     @abstractmethod
     def chunks(self, wanted: Wanted) -> Iterator[Chunk]:

@@ -1,0 +1,124 @@
+"""X, y, weights and labels that were passed as values: their shapes, names and order."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from linreg_fast._core.errors import DataError, listing
+from linreg_fast._core.schema import Schema, check_width, numbered
+from linreg_fast._sources.frames import (
+    frame_names,
+    frame_series,
+    is_frame,
+    is_mapping,
+    is_series,
+    stored,
+)
+from linreg_fast._sources.local import positions
+from linreg_fast._sources.pandas import check_indexes
+from linreg_fast._sources.request import Request
+from linreg_fast._sources.stored import Stored
+from linreg_fast._sources.values import check_lengths
+
+
+@dataclass(frozen=True)
+class Arguments:
+    schema: Schema
+    numbers: list[Stored]  # the features, then the targets, then the weights
+    keys: dict[str, list[Stored]]
+
+
+@dataclass(frozen=True)
+class _Side:
+    """X or y."""
+
+    blocks: list[Stored]
+    names: tuple[str, ...] | None
+    flat: bool
+
+    @property
+    def width(self) -> int:
+        return sum(block.width for block in self.blocks)
+
+
+def gather(request: Request, first_row: int = 0) -> Arguments:
+    """Check the arguments against each other and the known columns, and put them in that order."""
+    known = request.known
+    by_name = known if known and known.named else None
+    extras = request.extra_columns
+    X = _side(request.X, "X", by_name.features if by_name else None, extras, first_row)
+    n_rows = len(X.blocks[0])
+    sides = {"X": X.blocks}
+    features = X.names or _unnamed("x", X.width, by_name.features if by_name else ())
+    named, several = X.names is not None, False
+    targets: tuple[str, ...] = ()
+    if request.needs_y:
+        y = _side(request.y, "y", by_name.targets if by_name else None, extras, first_row)
+        sides["y"], several = y.blocks, not y.flat
+        if not y.width:
+            raise DataError("y has no columns")
+        hint = "; X must have one row per observation" if n_rows < X.width else ""
+        check_width(X.width, y.width, hint)
+        targets = _target_names(y, features, by_name)
+        named = named or (y.names is not None and y.width > 1)
+    if request.weights is not None:
+        sides["weights"] = [stored(request.weights, "number", "weights", 1, first_row)]
+    labels = request.key_columns()
+    keys = {role: [stored(key, "label", role) for key in given] for role, given in labels.items()}
+    for name, blocks in (*sides.items(), *keys.items()):
+        for block in blocks:
+            check_lengths({"X": X.blocks[0], "one of its columns" if name == "X" else name: block})
+    given = [("X", request.X), ("y", request.y), ("weights", request.weights)]
+    given += [(role, key) for role, columns in labels.items() for key in columns]
+    check_indexes((name, v) for name, value in given for v in _values(value))
+    if known and X.flat and len(known.features) == n_rows > 1:
+        raise DataError(
+            f"expected {n_rows} feature columns, but a 1-D X is one feature; "
+            "for a single row, pass [X]"
+        )
+    schema = request.schema(features, targets, named=named, several_targets=several)
+    return Arguments(schema, [block for blocks in sides.values() for block in blocks], keys)
+
+
+def _values(value: Any) -> Sequence[Any]:
+    return list(value.values()) if is_mapping(value) else [value]
+
+
+def _side(
+    value: Any, argument: str, expected: tuple[str, ...] | None, extras: bool, first_row: int
+) -> _Side:
+    """A frame's columns are taken in the order of ``expected``."""
+    if not (is_frame(value) or is_mapping(value)):
+        block = stored(value, "number", argument, 2, first_row)
+        name = getattr(value, "name", None) if is_series(value) else None
+        return _Side(
+            [block], (name,) if name and isinstance(name, str) else None, len(block.shape) == 1
+        )
+    names = frame_names(value)
+    chosen = positions(names if expected is None else expected, names, argument)
+    if not extras and (others := [name for name in names if name not in chosen]):
+        raise DataError(
+            f"{argument} has columns that the earlier rows lacked: {listing(others)}; "
+            f"pass only {listing(list(chosen))}"
+        )
+    blocks = [
+        stored(frame_series(value, j), "number", f"column {name!r}", 1, first_row)
+        for name, j in chosen.items()
+    ]
+    return _Side(blocks or [Stored.of(np.empty((len(value), 0)))], tuple(chosen), False)
+
+
+def _unnamed(prefix: str, count: int, known: tuple[str, ...]) -> tuple[str, ...]:
+    return known if len(known) == count else numbered(prefix, count)
+
+
+def _target_names(y: _Side, features: tuple[str, ...], known: Schema | None) -> tuple[str, ...]:
+    expected = known.targets if known else ()
+    if not y.flat:
+        return y.names or _unnamed("y", y.width, expected)
+    # A series that was computed from a feature inherits its name, and "y" stands for none.
+    if y.names and y.names[0] not in features and expected != ("y",):
+        return y.names
+    return expected if len(expected) == 1 else ("y",)

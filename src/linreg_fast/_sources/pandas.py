@@ -1,0 +1,88 @@
+"""pandas series as columns."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from linreg_fast._core.errors import DataError
+from linreg_fast._core.labels import Coded
+from linreg_fast._sources import arrow
+from linreg_fast._sources.tables import Column, Role
+from linreg_fast._sources.values import as_numbers, is_a, masked
+
+# What pandas calls the contents of a column of Python objects.
+NUMBERS = {"integer", "floating", "mixed-integer-float", "decimal"}
+TIMES, DURATIONS = {"date", "datetime", "datetime64"}, {"timedelta", "timedelta64"}
+
+
+def layout(series: Any) -> tuple[bool, list[int]]:
+    """Whether the values can be read in place, and where each piece of them ends."""
+    import pandas as pd
+
+    kind = series.dtype
+    if isinstance(kind, pd.ArrowDtype):
+        return arrow.layout(series.array.__arrow_array__())
+    plain = isinstance(kind, np.dtype) and kind.kind != "O"
+    return plain or isinstance(kind, pd.CategoricalDtype | pd.DatetimeTZDtype), []
+
+
+def to_column(series: Any, role: Role, label: str) -> Column:
+    import pandas as pd
+
+    kind, array = series.dtype, series.array
+    if isinstance(kind, np.dtype) and kind.kind != "O":
+        return series.to_numpy()
+    if isinstance(kind, pd.ArrowDtype):
+        return arrow.to_column(array.__arrow_array__(), role, label)
+    if isinstance(kind, pd.DatetimeTZDtype):
+        return array.tz_convert(None).to_numpy()
+    if isinstance(kind, pd.PeriodDtype):
+        return array.to_timestamp().to_numpy()
+    if isinstance(kind, pd.SparseDtype):
+        return to_column(series.sparse.to_dense(), role, label)
+    if isinstance(kind, pd.CategoricalDtype):
+        levels = kind.categories
+        in_utc = levels.tz_convert(None) if getattr(levels, "tz", None) else levels
+        return Coded(array.codes, in_utc.to_numpy())
+    if kind.kind in "biuf":
+        return masked(array.to_numpy(kind.numpy_dtype, na_value=kind.type(0)), array.isna())
+    return _from_objects(series, role, label)
+
+
+def _from_objects(series: Any, role: Role, label: str) -> Column:
+    import pandas as pd
+
+    contents = pd.api.types.infer_dtype(series, skipna=True)
+    if contents in TIMES:
+        return to_column(pd.to_datetime(series, utc=True), role, label)
+    if contents in DURATIONS:
+        return to_column(pd.to_timedelta(series), role, label)
+    if contents == "boolean":
+        return to_column(series.astype("boolean"), role, label)
+    if contents in NUMBERS and role != "label":
+        return as_numbers(series.to_numpy(object, copy=True, na_value=None), label)
+    try:
+        codes, found = pd.factorize(series)
+    except TypeError as error:
+        raise DataError(f"{label} must hold one number or label per row: {error}") from None
+    levels = found.to_numpy(object)
+    if role == "any" and contents.startswith("mixed"):
+        words = [level for level in levels if isinstance(level, str)]
+        if 0 < len(words) < len(levels):
+            raise DataError(
+                f"{label} mixes text, such as {words[0]!r}, with other values; "
+                "convert it to numbers, or to text if it holds categories"
+            )
+    return Coded(codes, levels)
+
+
+def check_indexes(arguments: Iterable[tuple[str, Any]]) -> None:
+    """Rows are matched by position, which is wrong if pandas would match them otherwise."""
+    indexed = [(name, v.index) for name, v in arguments if is_a(v, "pandas", "Series", "DataFrame")]
+    for name, index in indexed[1:]:
+        if not index.equals(indexed[0][1]):
+            raise DataError(
+                f"{indexed[0][0]} and {name} have different pandas indexes; align them with "
+                ".reindex(), or pass .to_numpy() to match the rows by position"
+            )

@@ -1,0 +1,71 @@
+"""Polars series as columns. They never pass through Arrow, which would rechunk the frame."""
+
+import itertools
+from typing import Any
+
+import numpy as np
+
+from linreg_fast._core.errors import DataError
+from linreg_fast._core.labels import Coded
+from linreg_fast._core.types import Array
+from linreg_fast._sources.tables import Column, Role
+from linreg_fast._sources.values import all_missing, decimals, masked
+
+
+def layout(series: Any) -> tuple[bool, list[int]]:
+    """Whether the values can be read in place, and where each piece of them ends."""
+    import polars as pl
+
+    kind = series.dtype
+    plain = (kind.is_numeric() and not _is_long(kind)) or kind in (pl.Datetime, pl.Duration)
+    return plain and not series.null_count(), list(itertools.accumulate(series.chunk_lengths()))
+
+
+def to_column(series: Any, role: Role, label: str) -> Column:
+    import polars as pl
+
+    kind = series.dtype
+    if kind.is_float() or kind in (pl.Date, pl.Datetime, pl.Duration):
+        return series.to_numpy()  # in UTC, with NaN or NaT for null
+    if _is_long(kind):
+        # As floats, long identifiers would run together.
+        if role != "label" or (getattr(kind, "precision", None) or 38) <= 15:
+            return _from_decimals(series)
+    elif kind.is_integer() or kind == pl.Boolean:
+        return _with_nulls(series)
+    if kind == pl.Time:
+        return series.to_physical().cast(pl.Duration("ns")).to_numpy()
+    if kind == pl.Null:
+        return all_missing(len(series))
+    if kind.is_nested() or kind == pl.Object:
+        raise DataError(f"{label} has the type {kind}, which is not one number or label per row")
+    if kind in (pl.String, pl.Categorical):
+        series = series.cast(pl.String)
+        series = series.cast(pl.Enum(series.unique(maintain_order=True).drop_nulls()))
+    if series.dtype == pl.Enum:
+        codes, levels = series.to_physical(), series.dtype.categories
+    else:
+        codes, levels = series.rank("dense") - 1, series.unique().drop_nulls().sort()
+    return Coded(codes.cast(pl.Int32).fill_null(-1).to_numpy(), np.array(levels.to_list(), object))
+
+
+def _is_long(kind: Any) -> bool:
+    return kind.is_decimal() or (kind.is_integer() and str(kind).endswith("128"))
+
+
+def _with_nulls(series: Any) -> Array:
+    """``to_numpy`` alone would make floats of integers."""
+    if not series.null_count():
+        return series.to_numpy()
+    return masked(series.fill_null(strategy="zero").to_numpy(), series.is_null().to_numpy())
+
+
+def _from_decimals(series: Any) -> Array:
+    import polars as pl
+
+    unscaled = series.to_physical().cast(pl.Int64, strict=False)
+    if unscaled.null_count() == series.null_count():
+        values = decimals(_with_nulls(unscaled), getattr(series.dtype, "scale", 0))
+        if values is not None:
+            return values
+    return series.cast(pl.String).cast(pl.Float64).to_numpy()

@@ -1,0 +1,174 @@
+"""Tables that arrive in pieces: queries, Arrow datasets and readers, and iterables of tables."""
+
+import functools
+import numbers
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from linreg_fast._core.errors import DataError, require
+from linreg_fast._core.labels import Coded, missing_labels
+from linreg_fast._core.threads import read_ahead
+from linreg_fast._sources import arrow
+from linreg_fast._sources.columns import Columns
+from linreg_fast._sources.local import Chunks, Kinds, LocalData, Plan, chunk_rows, positions
+from linreg_fast._sources.tables import Chunk, Column, Wanted
+from linreg_fast._sources.values import is_a
+
+Tables = Generator[Any, None, None]
+
+
+def is_query(value: Any) -> bool:
+    """Whether ``value`` knows its columns, and makes its rows on demand."""
+    return _reader(value) is not None
+
+
+def _reader(value: Any) -> Callable[[Any, dict[str, int], int], Tables] | None:
+    if is_a(value, "polars", "LazyFrame"):
+        return _from_lazy_frame
+    if is_a(value, "duckdb", "DuckDBPyRelation"):
+        return _from_relation
+    if is_a(value, "pyarrow.dataset", "Dataset"):
+        return _from_dataset
+    if is_a(value, "pyarrow.dataset", "Scanner"):
+        return lambda scanner, *_: (batch for batch in scanner.to_batches())
+    if is_a(value, "pyarrow", "RecordBatchReader"):
+        return lambda reader, *_: (batch for batch in reader)
+    return None
+
+
+@dataclass(frozen=True)
+class Stream(LocalData):
+    """A producer may reuse its buffers, so each table is done with before the next is asked for."""
+
+    data: Any
+
+    @property
+    def rereadable(self) -> bool:
+        data = self.data
+        once = isinstance(data, Iterator) or is_a(data, "pyarrow", "RecordBatchReader")
+        return not (once or self._is_foreign)
+
+    @property
+    def _is_foreign(self) -> bool:
+        """Whether it is another library's table, of which only its Arrow stream is known."""
+        return hasattr(self.data, "__arrow_c_stream__") and not is_query(self.data)
+
+    @functools.cached_property
+    def _names(self) -> list[str] | None:
+        data = self.data
+        if is_a(data, "polars", "LazyFrame"):
+            return data.collect_schema().names()
+        if is_a(data, "duckdb", "DuckDBPyRelation"):
+            return data.columns
+        if is_a(data, "pyarrow.dataset", "Scanner"):
+            return data.projected_schema.names
+        if is_query(data):
+            return data.schema.names
+        if isinstance(data, list | tuple) and data and Columns.accepts(data[0]):
+            return Columns(data[0], n_threads=1).names
+        return None
+
+    @property
+    def names(self) -> list[str] | None:
+        return self._names
+
+    def plan(self, wanted: Wanted) -> Plan:
+        return Plan([functools.partial(self._read, wanted)])
+
+    def _tables(self, wanted: Wanted, n_threads: int) -> Tables:
+        read, names = _reader(self.data), self.names
+        if read and names is not None:
+            # Some column must be read for the rows to be counted.
+            return read(self.data, positions(wanted or names[:1], names), n_threads)
+        if self._is_foreign:
+            reader = require("pyarrow", "frames").RecordBatchReader.from_stream(self.data)
+            return (batch for batch in reader)
+        return (table for table in self.data)
+
+    def _read(self, wanted: Wanted, n_threads: int) -> Chunks:
+        kinds, first_row, number = Kinds(), 0, -1
+        with closing(self._tables(wanted, n_threads)) as tables:
+            for number, table in enumerate(tables):
+                origin = f"item {number} of the stream"
+                if not Columns.accepts(table):
+                    raise TypeError(
+                        f"data must hold tables with named columns, but {origin} is a "
+                        f"{type(table).__name__}; pass a stream of (X, y) as X"
+                    )
+                columns = Columns(table, first_row, n_threads=n_threads)
+                positions(wanted, columns.names, origin)
+                for chunk in columns.chunks(wanted):
+                    for name, column in chunk.columns.items():
+                        kinds.check(name, _kind_of(column), origin)
+                    yield chunk
+                    first_row += chunk.n_rows
+        if number < 0:
+            yield Chunk({name: np.empty(0, np.int64) for name in wanted}, 0, n_threads)
+
+
+def _kind_of(column: Column) -> str | None:
+    values = column.levels if isinstance(column, Coded) else column
+    if not len(values):
+        return None
+    first: Any = values[:1]
+    if missing_labels(first) is not None:
+        missing = missing_labels(values)
+        if missing is None or missing.all():
+            return None
+        first = values[~missing][:1]
+    if first.dtype == object and isinstance(first[0], numbers.Number | np.bool_):
+        return "numbers"
+    words = {**dict.fromkeys("biuf", "numbers"), "M": "times", "m": "durations"}
+    return words.get(first.dtype.kind, "text")
+
+
+def _from_lazy_frame(query: Any, chosen: dict[str, int], n_threads: int) -> Tables:
+    import polars as pl
+
+    # By position, since Polars reads "*" and "^...$" as patterns.
+    selected = query.select(pl.nth(list(chosen.values())))
+    for frame in selected.collect_batches(chunk_size=chunk_rows(len(chosen)), lazy=True):
+        yield frame.rechunk()  # its pieces follow Polars' thread count, and the sums must not
+
+
+def _from_relation(relation: Any, chosen: dict[str, int], n_threads: int) -> Tables:
+    require("pyarrow", "files")
+    # By position, so that no name becomes SQL, and "a" cannot be taken for "A".
+    selected = relation.project(", ".join(f"#{j + 1}" for j in chosen.values()))
+    open_reader = getattr(selected, "to_arrow_reader", None) or selected.fetch_arrow_reader
+    with open_reader(chunk_rows(len(chosen))) as reader:
+        yield from read_ahead((batch.rename_columns(list(chosen)) for batch in reader), n_threads)
+
+
+def _from_dataset(dataset: Any, chosen: dict[str, int], n_threads: int) -> Tables:
+    from pyarrow import dataset as ds
+
+    options = {"batch_readahead": 1, "fragment_readahead": 1, "use_threads": n_threads > 1}
+    if isinstance(dataset, ds.FileSystemDataset):
+        _check_files(dataset, list(chosen))
+    columns = {name: ds.field(j) for name, j in chosen.items()}
+    yield from dataset.to_batches(columns=columns, batch_size=chunk_rows(len(chosen)), **options)
+
+
+def _check_files(dataset: Any, names: list[str]) -> None:
+    """A dataset casts every file to its own schema, and fills an absent column with nulls."""
+    from pyarrow import types
+
+    schemas = {path: dataset.format.inspect(path, dataset.filesystem) for path in dataset.files}
+    for name in names:
+        having = {path: s.field(name).type for path, s in schemas.items() if name in s.names}
+        if having and (lacking := [path for path in schemas if path not in having]):
+            raise DataError(f"{lacking[0]} has no column {name!r}, unlike {next(iter(having))}")
+        common = dataset.schema.field(name).type
+        for path, own in having.items():
+            floats = types.is_floating(own) and types.is_floating(common)
+            rounded = floats and own.bit_width > common.bit_width
+            if rounded or {arrow.kind_of(own), arrow.kind_of(common)} == {"times", "numbers"}:
+                raise DataError(
+                    f"column {name!r} is {own} in {path}, but the dataset would cast it to "
+                    f"{common}; give the dataset a schema that fits, or pass the paths as data="
+                )

@@ -1,0 +1,144 @@
+"""Values that are at hand, as the arrays that the kernels read."""
+
+import numbers
+import sys
+from collections.abc import Callable, Mapping, Sized
+from typing import Any
+
+import numpy as np
+
+from linreg_fast._core.errors import DataError
+from linreg_fast._core.labels import Coded, Key
+from linreg_fast._core.types import Array
+
+# Words one of some rows for an error.
+Where = Callable[[int], str]
+
+
+def is_a(value: Any, module: str, *classes: str) -> bool:
+    """``isinstance`` for an optional library: if it was never imported, nothing is of its types."""
+    library = sys.modules.get(module)
+    return library is not None and any(isinstance(value, getattr(library, c, ())) for c in classes)
+
+
+def row_namer(first_row: int = 0, origin: str = "") -> Where:
+    return lambda row: f"row {first_row + row}" + (f" of {origin}" if origin else "")
+
+
+def masked(values: Array, missing: Array) -> Array:
+    return np.ma.MaskedArray(values, missing) if missing.any() else values
+
+
+def all_missing(n_rows: int) -> Array:
+    """Integers, since those claim no rounding error for the column's other rows."""
+    return np.ma.MaskedArray(np.zeros(n_rows, np.int64), np.ones(n_rows, bool))
+
+
+def decimals(unscaled: Array, scale: int) -> Array | None:
+    """``unscaled / 10**scale``, or None if one division would not round it correctly."""
+    if scale == 0:
+        return unscaled
+    values = np.ma.filled(unscaled, 0)
+    if not 0 < scale <= 22 or values.min(initial=0) < -(2**53) or values.max(initial=0) > 2**53:
+        return None
+    return masked(values / float(10**scale), np.ma.getmaskarray(unscaled))
+
+
+def decoded(column: Coded, label: str, where: Where) -> Array:
+    """The numbers that a categorical column stands for. Text is refused."""
+    missing, levels = column.codes < 0, column.levels
+    if missing.all():
+        return all_missing(len(column))
+    try:
+        return masked(as_numbers(levels, label)[column.codes], missing)
+    except DataError:
+        odd = ~missing & ~np.array([_spells_a_number(level) for level in levels])[column.codes]
+    row = int(np.argmax(odd if odd.any() else ~missing))
+    raise DataError(
+        f"{label} must hold real numbers, but {where(row)} is {levels[column.codes[row]]!r}; "
+        "convert the column to numbers, or put it in a formula as categories with C()"
+    )
+
+
+def _spells_a_number(value: Any) -> bool:
+    try:
+        float(value)
+    except (TypeError, ValueError):
+        return False
+    return True
+
+
+def check_lengths(arrays: Mapping[str, Sized]) -> None:
+    (first, reference), *others = arrays.items()
+    for name, array in others:
+        if len(array) != len(reference):
+            raise DataError(f"{first} has {len(reference):,} rows, but {name} has {len(array):,}")
+
+
+def as_key(values: Any, name: str) -> Key:
+    """``values`` as one label per row."""
+    if isinstance(values, str):
+        raise TypeError(f"{name} is the name {values!r}; pass the table it is in as data=")
+    array = values if isinstance(values, np.ma.MaskedArray) else np.asarray(values)
+    if array.ndim != 1:
+        raise DataError(f"{name} must have one label per row, but has shape {array.shape}")
+    if isinstance(values, list) and array.dtype.kind == "U":
+        array = np.array(values, object)  # NumPy spells the NaN in a list of strings as "nan"
+    if array.dtype == object and "pandas" in sys.modules and (missing := _nulls(array)).any():
+        return np.where(missing, np.array(None), array)  # pd.NA cannot be compared
+    return array
+
+
+def as_numbers(values: Any, name: str, most_dimensions: int = 2) -> Array:
+    """``values`` as an array of real numbers: itself, if it is one."""
+    if values is None:
+        raise TypeError(f"{name} is required")
+    if isinstance(values, str):
+        raise TypeError(f"{name} is the name {values!r}; pass the table it is in as data=")
+    try:
+        array = values if isinstance(values, np.ma.MaskedArray) else np.asarray(values)
+    except ValueError as error:
+        raise DataError(f"{name} is not a rectangular array: {error}") from None
+    if not 1 <= array.ndim <= most_dimensions:
+        allowed = "1-D or 2-D" if most_dimensions == 2 else "1-D"
+        found = f"has shape {array.shape}" if array.ndim else f"is a {type(values).__name__}"
+        raise DataError(f"{name} must be a {allowed} array, but {found}")
+    if array.dtype == object:
+        return _from_objects(array, name)
+    if array.dtype.kind == "M" and np.datetime_data(array.dtype)[0] in "YM":
+        return array.astype("M8[D]")
+    if array.dtype.kind == "m" and np.datetime_data(array.dtype)[0] in ("Y", "M", "generic"):
+        raise DataError(f"{name} has dtype {array.dtype}, which is no fixed number of seconds")
+    if array.dtype.kind not in "fiubmM":
+        kinds = {"c": "complex numbers", "U": "text", "S": "bytes", "T": "text", "V": "records"}
+        remedy = "; pass it as data= and name its fields" if array.dtype.names else ""
+        raise DataError(
+            f"{name} must hold real numbers, not {kinds.get(array.dtype.kind, 'values')} "
+            f"of dtype {array.dtype}{remedy}"
+        )
+    return array
+
+
+def _from_objects(array: Array, name: str) -> Array:
+    """Python numbers, with None for a missing one. Text is refused even if it spells a number."""
+    missing = _nulls(array)
+    values = np.where(missing, 0, np.ma.getdata(array))
+    kinds = set(map(type, values.flat))
+    for kind in kinds:
+        number = issubclass(kind, numbers.Number | np.bool_)
+        if not number or issubclass(kind, complex | np.complexfloating):
+            index = next(i for i, value in np.ndenumerate(values) if type(value) is kind)
+            column = f"column {index[1]}, " if len(index) == 2 else ""
+            raise DataError(
+                f"{name} must hold real numbers, but {column}row {index[0]} is {values[index]!r}"
+            )
+    whole = all(issubclass(kind, numbers.Integral) for kind in kinds)
+    fits = whole and (not values.size or -(2**63) <= values.min() <= values.max() < 2**63)
+    return np.ma.MaskedArray(values.astype(np.int64 if fits else np.float64), missing)
+
+
+def _nulls(objects: Array) -> Array:
+    pandas = sys.modules.get("pandas")
+    na, nat = (pandas.NA, pandas.NaT) if pandas else (None, None)
+    is_null = np.frompyfunc(lambda value: value is None or value is na or value is nat, 1, 1)
+    return np.ma.getmaskarray(objects) | is_null(np.ma.getdata(objects)).astype(bool)
