@@ -1,6 +1,7 @@
 import subprocess
 import sys
 import tracemalloc
+from itertools import pairwise
 from types import SimpleNamespace
 
 import matplotlib
@@ -125,12 +126,31 @@ def test_many_rows_are_drawn_as_density_and_an_outlier_as_a_dot(unit):
     assert ax.get_ylim()[1] > 50.5 * unit
 
 
+@pytest.mark.parametrize("draw", ROW_PLOTS)
+def test_a_stream_that_can_be_read_once_gives_the_same_picture(draw):
+    features, target = gaussian(30_000, 1)
+    data = {"x": np.sort(features[:, 0]), "y": target}
+    fit = lf.ols("x", "y", data=data)
+    cuts = pairwise([0, 0, 10, 7000, 7001, 30_000])
+    stream = ({name: values[start:stop] for name, values in data.items()} for start, stop in cuts)
+    whole = draw(fit, data=data, ax=new())
+    assert_array_equal(dots(draw(fit, data=stream, ax=new())), dots(whole))
+
+
+def test_the_legend_hides_no_row():
+    ax = plot.fit(lf.ols(a, e), a, e, new())
+    ax.figure.draw_without_rendering()
+    assert (
+        not ax.get_legend().get_window_extent().count_contains(ax.transData.transform(dots(ax).T))
+    )
+
+
 def test_limits_keep_the_rows_beyond_them_on_their_edges():
     ax = plot.fit(FIT, X, NOISY_Y, new(), feature=0, xlim=(2, 8))
     assert_array_equal(dots(ax)[0], a.clip(2, 8))
     ax = plot.residuals(FIT, X, NOISY_Y, new(), ylim=(-0.1, 0.2))
     assert_allclose(dots(ax)[1], FIT.residuals(X, NOISY_Y).clip(-0.1, 0.2))
-    assert_allclose(ax.get_ylim(), (-0.1, 0.2), atol=0.02)
+    assert_allclose(ax.get_ylim(), (-0.1, 0.2), atol=0.05)
 
 
 def test_memory_does_not_grow_with_the_rows():

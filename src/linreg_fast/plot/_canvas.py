@@ -49,14 +49,16 @@ def positions(names: Sequence[str], chosen: Sequence[str] | str) -> list[int]:
     return [names.index(name) for name in chosen]
 
 
-def legend(ax: Any, **options: Any) -> None:
-    ax.legend(**{"loc": "best", "fontsize": "small", "framealpha": 0.6, **options})
+def legend_above(ax: Any) -> None:
+    """A legend in room that is added at the top, since anywhere else it might hide an outlier."""
+    entries = ax.legend(loc="upper center", ncols=2, fontsize="small", frameon=False).get_texts()
+    low, high = ax.get_ylim()
+    ax.set_ylim(low, high + (0.06 if len(entries) <= 2 else 0.13) * (high - low), auto=None)
 
 
 def legend_beside(ax: Any, title: str | None = None) -> None:
-    """For a legend that would hide too much inside the axes."""
-    place = {"loc": "upper left", "bbox_to_anchor": (1, 1), "frameon": False}
-    legend(ax, title=title, title_fontsize="small", **place)
+    sizes = {"fontsize": "small", "title_fontsize": "small"}
+    ax.legend(title=title, loc="upper left", bbox_to_anchor=(1, 1), frameon=False, **sizes)
 
 
 Limits = tuple[float, float] | None
@@ -84,7 +86,7 @@ class Zoom:
         return [values if limits is None else np.clip(values, *limits) for values, limits in pairs]
 
     def draw(self, ax: Any) -> None:
-        label = "limit, with the rows beyond it"
+        label = "rows at or beyond a limit"
         sides = (self.xlim, ax.axvline, ax.set_xlim), (self.ylim, ax.axhline, ax.set_ylim)
         for limits, draw_edge, set_limits in sides:
             if limits is not None:

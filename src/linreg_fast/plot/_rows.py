@@ -19,7 +19,7 @@ from linreg_fast.plot._canvas import (
     Zoom,
     axes,
     draw_cloud,
-    legend,
+    legend_above,
     literal,
 )
 
@@ -83,7 +83,7 @@ def fit(
         ax = axes(ax)
         _draw_line(ax, cloud, zoom, (level, mean_y), level, 1, "observed = fitted")
         ax.set(xlabel=f"fitted {name}", ylabel=f"observed {name}")
-        legend(ax)
+        legend_above(ax)
         return ax
 
     (j,) = fit._schema.positions([0 if feature is None else feature])
@@ -105,7 +105,7 @@ def fit(
         ax.fill_between(x, line - width, line + width, color=MODEL, alpha=0.25, lw=0, label=label)
     others = ", other features at their means" * (len(features) > 1)
     ax.set(xlabel=literal([features[j]])[0], ylabel=name + others)
-    legend(ax)
+    legend_above(ax)
     return ax
 
 
@@ -133,10 +133,10 @@ def residuals(
     x, trend = _local_means(_points(cloud))
     if zoom:  # a mean of rows that were moved would mislead
         zoom.draw(ax)
-        legend(ax)
+        legend_above(ax)
     elif len(x) > 2:
         ax.plot(x, trend, color=MODEL, label="local mean", zorder=3)
-        legend(ax)
+        legend_above(ax)
     ax.set(xlabel=f"fitted {literal([fit.targets[t]])[0]}", ylabel=_residual_label(fit, options))
     return ax
 
