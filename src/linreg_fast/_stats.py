@@ -51,8 +51,8 @@ class SufficientStats:
     def update(self, X: Any = None, y: Any = None, **options: Unpack[Options]) -> "SufficientStats":
         """Add rows in place, and return self. If this fails, the statistics stay as they were.
 
-        The arguments are those of :func:`ols`. Column names, ``weights_type`` and ``missing``
-        default to those of the rows so far.
+        The arguments are those of :func:`ols`. Column names, the formula, ``weights_type`` and
+        ``missing`` default to those of the rows so far.
         """
         known = self._moments.schema if self._moments else None
         added = gram.accumulate(open_source(Request.of(X, y, options, known=known)))
@@ -82,7 +82,10 @@ class SufficientStats:
     def ols(
         self, features: Sequence[str | int] | None = None, *, fit_intercept: bool = True
     ) -> OLSFit:
-        """Fit least squares on all features, or on those named or numbered in ``features``."""
+        """Fit least squares on all features, or on those named or numbered in ``features``.
+
+        The name of a formula's term, such as ``"C(school)"``, stands for all its columns.
+        """
         return fit_ols(self._subset(features), fit_intercept)
 
     def ridge(self, alpha: Any = 1.0, **options: Unpack[Shrinkage]) -> PenalisedFit:
@@ -115,19 +118,35 @@ class SufficientStats:
         return fit_penalised(self._subset(features), penalty, alpha)
 
     def _subset(self, features: Sequence[str | int] | None) -> Moments:
+        if features is None:
+            return self._stored
         moments = self._filled
-        return moments if features is None else moments.select(moments.schema.positions(features))
+        return moments.select(moments.schema.positions(features))
 
     @property
-    def _filled(self) -> Moments:
+    def _stored(self) -> Moments:
         if self._moments is None:
             raise DataError("these statistics have no rows; add some with update()")
         return self._moments
 
     @property
+    def _filled(self) -> Moments:
+        """The model's own columns, without a formula's spare ones for levels yet to come."""
+        return self._stored.settled()
+
+    @property
+    def formula(self) -> str | None:
+        """The formula that made the features, if one did."""
+        layout = self._moments.schema.layout if self._moments else None
+        return layout.formula.text if layout else None
+
+    @property
     def features(self) -> list[str]:
         """The names of the features."""
-        return list(self._moments.schema.features) if self._moments else []
+        schema = self._moments.schema if self._moments else None
+        if schema and schema.layout:
+            return list(schema.layout.settled().names)
+        return list(schema.features) if schema else []
 
     @property
     def targets(self) -> list[str]:

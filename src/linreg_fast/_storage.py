@@ -1,6 +1,7 @@
 """The statistics file: an uncompressed ``.npz`` of float64 arrays and one JSON header.
 
-Nothing in it is unpickled or evaluated. ``docs/file-format.md`` describes the members.
+Nothing in it is unpickled or run as code: a formula is a tree of listed arithmetic operations.
+``docs/file-format.md`` describes the members.
 """
 
 import dataclasses
@@ -21,6 +22,7 @@ from linreg_fast._core.moments import Moments
 from linreg_fast._core.schema import Schema, check_unique, check_width
 from linreg_fast._core.types import Array
 from linreg_fast._kernels import Sums
+from linreg_fast._sources.formula.records import layout_from
 
 FORMAT, VERSION = "linreg_fast statistics", 1
 
@@ -115,16 +117,28 @@ def _schema(fields: dict[str, Any]) -> Schema:
     names = {role: fields[role] for role in ("features", "targets")}
     for role, value in names.items():
         _require(type(value) is list and all(type(n) is str for n in value), f"bad {role}")
-    schema = Schema(**{**fields, **{role: tuple(value) for role, value in names.items()}})
+    layout = None if fields["layout"] is None else layout_from(fields["layout"])
+    columns: dict[str, Any] = {role: tuple(value) for role, value in names.items()}
+    schema = Schema(**{**fields, **columns, "layout": layout})
     _require(
-        type(schema.named) is type(schema.several_targets) is bool
+        type(schema.named) is type(schema.several_targets) is type(schema.intercept) is bool
         and (len(schema.targets) == 1 or (len(schema.targets) > 1 and schema.several_targets))
         and isinstance(schema.weights, str | None)
         and schema.weights_type in (None, "analytic", "frequency")
         and schema.missing in ("raise", "drop"),
         "its options are impossible",
     )
-    check_unique(schema.features + schema.targets)
+    if layout:
+        formula = layout.formula
+        _require(
+            sorted(schema.features) == sorted(layout.names)
+            and (schema.features == layout.names or not layout.has_spares)
+            and sorted(schema.targets) == sorted(target.name for target in formula.targets)
+            and schema.named
+            and schema.intercept == formula.intercept,
+            "its columns are not those of its formula",
+        )
+    check_unique(schema.features + (() if layout and layout.has_spares else schema.targets))
     check_width(len(schema.features), len(schema.targets))
     return schema
 

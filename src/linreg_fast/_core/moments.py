@@ -3,12 +3,14 @@
 import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any, cast
 
 import numpy as np
 
 from linreg_fast import _linalg
 from linreg_fast._core.errors import DataError
-from linreg_fast._core.schema import Schema
+from linreg_fast._core.layout import Layout
+from linreg_fast._core.schema import Schema, check_unique
 from linreg_fast._core.types import Floats
 from linreg_fast._kernels import Sums
 
@@ -72,19 +74,60 @@ class Moments:
         """The moments of the columns at these positions, in this order."""
         p, schema = self.n_features, self.schema
         targets = range(len(schema.targets)) if targets is None else targets
-        chosen = np.array([*features, *(p + t for t in targets)], dtype=np.intp)
-        rows = chosen[: len(features), None]
-        old = self.sums.products
-        crossed = np.triu(old[:, np.minimum(rows, chosen), np.maximum(rows, chosen)])
-        own = np.where(chosen >= p, old[:, p, chosen], 0)
-        products = np.concatenate([crossed, own[:, None]], axis=1)
         schema = dataclasses.replace(
             schema,
             features=tuple(schema.features[j] for j in features),
             targets=tuple(schema.targets[t] for t in targets),
         )
-        sums = Sums.of(self.sums.totals, self.sums.columns[:, chosen], products)
-        return Moments(schema, sums, self.roundoff[rows[:, 0]])
+        return self._gathered(schema, [*features, *(p + t for t in targets)])
+
+    def laid_out(self, layout: Layout) -> "Moments":
+        """The moments of the columns of a layout that has these levels, and perhaps more."""
+        own, p = self.schema.layout, self.n_features
+        assert own is not None
+        if own == layout:
+            return self
+        by_name = {name: j for j, name in enumerate(self.schema.features)}
+        position = {product: by_name[name] for product, name in own.columns.items()}
+        schema = dataclasses.replace(
+            self.schema, features=layout.names, intercept=layout.formula.intercept, layout=layout
+        )
+        features = [position.get(product, -1) for product in layout.columns]
+        return self._gathered(schema, [*features, *range(p, p + len(schema.targets))])
+
+    def settled(self, intercept: bool = True) -> "Moments":
+        """The moments of the model's own columns: a formula's reference levels are left out."""
+        layout = self.schema.layout
+        if layout is None or layout.final:
+            return self
+        moments = self.laid_out(layout.settled(intercept))
+        check_unique(moments.schema.features + moments.schema.targets)
+        return moments
+
+    def for_fit(self, fit_intercept: bool) -> tuple["Moments", bool]:
+        """The settled moments, and whether to fit an intercept: a formula may have removed it."""
+        if self.schema.layout:
+            self.schema.layout.check_complete()
+        return self.settled(fit_intercept), bool(fit_intercept) and self.schema.intercept
+
+    def _gathered(self, schema: Schema, positions: Sequence[int]) -> "Moments":
+        """The columns at these positions, where -1 is a feature of zeros."""
+        p, old = self.n_features, self.sums.products
+        zeros, chosen = np.flatnonzero(np.less(positions, 0)), np.maximum(positions, 0)
+        rows = chosen[: len(schema.features), None]
+        products = np.zeros((2, len(rows) + 1, len(chosen)))
+        for start in range(0, len(rows), 256):  # the indices would outweigh the products
+            part, later = rows[start : start + 256], chosen[start:]
+            block = old[:, np.minimum(part, later), np.maximum(part, later)]
+            products[:, start : start + len(part), start:] = np.triu(block)
+        products[:, -1, len(rows) :] = old[:, p, chosen[len(rows) :]]
+        columns, roundoff = self.sums.columns[:, chosen], np.append(self.roundoff, 0)[rows[:, 0]]
+        products[:, zeros] = products[:, :, zeros] = roundoff[zeros] = 0
+        if self.n_obs:
+            columns[:, zeros] = 0
+        # `Sums.of` would forget how many rows lacked only some targets.
+        rebuild, (totals, _, _, n_lost) = cast(Any, self.sums.__reduce__())
+        return Moments(schema, rebuild(totals, columns, products, n_lost), roundoff)
 
     def of_target(self, target: int) -> "Moments":
         one = len(self.schema.targets) == 1
@@ -99,6 +142,12 @@ class Moments:
 
     def merged(self, other: "Moments") -> "Moments":
         """The moments of these rows and ``other``'s together."""
+        first, second = self.schema.layout, other.schema.layout
+        if first and second and first != second:
+            first.formula.check_mergeable(second.formula)
+            # Without rows that count, even the columns' types say nothing.
+            both = second if not self.n_obs else first.union(second) if other.n_obs else first
+            return self.laid_out(both).merged(other.laid_out(both))
         schema, theirs = self.schema.merged(other.schema), other.schema
         if theirs.named and (theirs.features, theirs.targets) != (schema.features, schema.targets):
             targets = [theirs.targets.index(name) for name in schema.targets]

@@ -9,10 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from linreg_fast._core.errors import DataError, listing
+from linreg_fast._core.layout import MAX_FEATURES, Layout
 from linreg_fast._core.types import Floats, Missing, PerTarget, WeightsType
-
-# The sums of this many features take 1 GiB, and each thread needs a few such states.
-MAX_FEATURES = 8192
 
 
 @dataclass(frozen=True)
@@ -27,6 +25,7 @@ class Schema:
     weights_type: WeightsType | None = None  # None without weights
     missing: Missing = "raise"
     intercept: bool = True  # False if a formula removes it
+    layout: Layout | None = None  # how a formula makes the features
 
     def per_target(self, values: Floats) -> PerTarget:
         """Drop the last axis of a result unless y was 2-D."""
@@ -35,10 +34,13 @@ class Schema:
         return float(values[0]) if values.ndim == 1 else values[..., 0].copy()
 
     def positions(self, features: Sequence[str | int] | str) -> list[int]:
-        """Where the given features are, by name or by position."""
+        """Where the given features are, by name, by position or by a formula's term."""
         chosen = [features] if isinstance(features, str) else list(features)
         index: dict[object, int] = {name: j for j, name in enumerate(self.features)}
         index.update((j, j) for j in range(len(self.features)))
+        if self.layout:
+            terms = {f: self.layout.names_of(str(f)) for f in chosen if f not in index}
+            chosen = [name for f in chosen for name in terms.get(f) or (f,)]
         unknown = [f for f in chosen if f not in index or isinstance(f, bool | np.bool_)]
         if unknown:
             raise DataError(
@@ -50,6 +52,12 @@ class Schema:
 
     def check_matches(self, other: "Schema") -> None:
         """Raise unless ``other`` has the same columns; named ones may be in another order."""
+        for own_layout, rest in (self.layout, other), (other.layout, self):
+            if own_layout and not rest.layout and not own_layout.takes_columns(named=rest.named):
+                raise DataError(
+                    f"the formula {own_layout.formula.text!r} makes its own columns, so its rows "
+                    "must come as a table with named columns; pass it alone, as data="
+                )
         pairs = ("feature", self.features, other.features), ("target", self.targets, other.targets)
         for role, own, theirs in pairs:
             if role == "target" and not theirs:
@@ -69,6 +77,8 @@ class Schema:
             other if other.named and not self.named else self,
             weights=self.weights or other.weights,
             weights_type=kinds.pop() if kinds else None,
+            intercept=self.intercept and other.intercept,
+            layout=self.layout or other.layout,
         )
 
 

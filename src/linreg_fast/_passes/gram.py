@@ -4,6 +4,7 @@ import dataclasses
 import math
 
 from linreg_fast import _kernels
+from linreg_fast._core import indicators
 from linreg_fast._core.batch import Batch
 from linreg_fast._core.errors import DataError, DroppedTargetsWarning, warn
 from linreg_fast._core.moments import Moments
@@ -51,7 +52,7 @@ def batch_sums(batch: Batch, *, exact: bool) -> Sums:
 
 def _checked_fast_sums(batch: Batch) -> Sums | None:
     """The fast kernel's sums, if they are accurate enough for any fit on any of their columns."""
-    table = batch.table
+    table, layout = batch.table, batch.schema.layout
     step = table.n_rows // (SAMPLE_ROWS + SAMPLE_ROWS_PER_COLUMN * table.n_features)
     if step < MIN_SAMPLES:
         return None
@@ -60,8 +61,18 @@ def _checked_fast_sums(batch: Batch) -> Sums | None:
     try:
         for rows in dataclasses.replace(batch, table=table.rows(0, table.n_rows, step)), batch:
             sums = batch_sums(rows, exact=False)
-            if _kernels.error_gain(sums) > MAX_ERROR_GAIN:
+            derived = indicators.remainders(layout, sums) if layout and layout.has_spares else []
+            if _kernels.error_gain(_without(derived, sums, batch)) > MAX_ERROR_GAIN:
                 return None
     except DataError:
         return None  # the fast kernel skips some checks, so an earlier row may be bad too
+    if derived:
+        indicators.derive(sums, derived)
     return sums
+
+
+def _without(derived: list[indicators.Remainder], sums: Sums, batch: Batch) -> Sums:
+    if not derived:
+        return sums
+    kept = sorted(set(range(sums.n_features)).difference(each.column for each in derived))
+    return Moments(batch.schema, sums, batch.table.roundoff).select(kept).sums

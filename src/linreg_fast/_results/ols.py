@@ -303,7 +303,8 @@ def _fingerprints(moments: Moments) -> Floats:
 
 def fit_ols(moments: Moments, fit_intercept: bool) -> OLSFit:
     """The fit with classical errors."""
-    solution, whitening = solve(moments, bool(fit_intercept))
+    moments, fit_intercept = moments.for_fit(fit_intercept)
+    solution, whitening = solve(moments, fit_intercept)
     kept = whitening.kept
     df = moments.n_obs - int(kept.sum()) - solution.fit_intercept
     fit = OLSFit(moments, solution, Covariance("nonrobust", whitening, ratio(solution.ssr, df), df))

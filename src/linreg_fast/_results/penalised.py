@@ -60,6 +60,7 @@ class PenalisedFit(Fit):
 
 
 def fit_penalised(moments: Moments, penalty: Penalty, alpha: Any) -> PenalisedFit:
+    moments, penalty = _settled(moments, penalty)
     alphas, n_targets = penalised.as_alphas(alpha, "alpha"), len(moments.schema.targets)
     if len(alphas) not in (1, n_targets):
         raise ValueError(f"alpha must be one number, or one for each of the {n_targets} target(s)")
@@ -69,22 +70,28 @@ def fit_penalised(moments: Moments, penalty: Penalty, alpha: Any) -> PenalisedFi
 
 def fit_cross_validated(by_label: Folds, penalty: Penalty, alphas: Any) -> PenalisedFit:
     """Give each target the alpha with the least mean of the folds' errors."""
-    moments = cv.total(by_label.values())
+    moments, penalty = _settled(cv.total(by_label.values()), penalty)
     moments.check_solvable()
     labels = [label for label, fold in by_label.items() if fold.n_obs]
     if len(labels) < 2:
         raise DataError("cross-validation needs rows in at least two folds")
     labels.sort(key=lambda label: [(isinstance(part, str), part) for part in label])
+    layout, folds = moments.schema.layout, [by_label[label] for label in labels]
+    if layout:
+        folds = [fold.laid_out(layout) for fold in folds]
     grids, slopes = _paths(moments, penalty, alphas)
     errors = [
-        cv.held_out_errors(
-            cv.leave_each_out([by_label[label].of_target(t) for label in labels]), penalty, grid
-        )
+        cv.held_out_errors(cv.leave_each_out([fold.of_target(t) for fold in folds]), penalty, grid)
         for t, grid in enumerate(grids.T)
     ]
     best = [grid[np.argmin(mse.mean(axis=1))] for grid, mse in zip(grids.T, errors, strict=True)]
     fit = fit_penalised(moments, penalty, best)
     return dataclasses.replace(fit, _paths=(grids, slopes, np.stack(errors, axis=-1)))
+
+
+def _settled(moments: Moments, penalty: Penalty) -> tuple[Moments, Penalty]:
+    moments, fit_intercept = moments.for_fit(penalty.fit_intercept)
+    return moments, dataclasses.replace(penalty, fit_intercept=fit_intercept)
 
 
 def _paths(moments: Moments, penalty: Penalty, alphas: Any) -> tuple[Floats, Floats]:

@@ -1,4 +1,4 @@
-"""The design of a model whose features are columns as they stand."""
+"""Choose a design: a formula's, or that of features that are columns as they stand."""
 
 import dataclasses
 from collections.abc import Iterator, Mapping
@@ -10,6 +10,7 @@ from linreg_fast._core.batch import Batch
 from linreg_fast._core.errors import DataError, listing
 from linreg_fast._core.schema import Schema, check_unique, check_width
 from linreg_fast._sources.arrays import as_numbers, make_batch, split
+from linreg_fast._sources.formula.planning import formula_design
 from linreg_fast._sources.request import Request, names_in
 from linreg_fast._sources.tables import Chunk, Data, Design, Wanted
 
@@ -40,17 +41,20 @@ class NamedDesign:
 
 def choose_design(request: Request, data: Data) -> Design:
     X, y, known = request.X, request.y, request.known
+    if known and known.named and request.weights is None and request.needs_y:
+        request = dataclasses.replace(request, weights=known.weights)
+    if request.weights is not None:
+        names_in([request.weights], "weights")
+    remembered = X is None and known and known.layout
+    if y is None and (remembered or (isinstance(X, str) and "~" in X)):
+        return formula_design(request, data, check_present)
     if known and known.named:
         X = known.features if X is None else X
         y = (known.targets if known.several_targets else known.targets[0]) if y is None else y
-        if request.weights is None and request.needs_y:
-            request = dataclasses.replace(request, weights=known.weights)
     features = names_in(X, "X")
     targets = names_in(y, "y") if request.needs_y else ()
     if request.needs_y and not targets:
         raise DataError("y names no columns")
-    if request.weights is not None:
-        names_in([request.weights], "weights")
     check_unique(features + targets)
     check_width(len(features), len(targets))
     schema = request.schema(features, targets, named=True, several_targets=not isinstance(y, str))

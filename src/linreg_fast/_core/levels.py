@@ -1,0 +1,112 @@
+"""The levels of a category: what counts as one, their order, and their spelling."""
+
+import datetime
+import numbers
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from linreg_fast._core.errors import DataError, listing
+
+Level = bool | int | float | str
+
+# A number as people write it: signed, grouped, with a decimal comma, a currency or a percent.
+_NUMBER = re.compile(r"\s*[-+−(]?[$€£¥]?\s*[.,]?\d[\d.,' \xa0]*([eE][-+]?\d+)?\s*[%$€£)]?\s*")
+
+# So many levels that spell numbers are a damaged numeric column, whatever the others are.
+MANY_NUMBERS = 100
+
+
+@dataclass(frozen=True)
+class Levels:
+    """Sorted unless they were declared, so that neither row order nor chunking has a say."""
+
+    values: tuple[Level, ...]
+    kind: str  # "text", "integer", "float" or "boolean"; empty if there are no values
+    declared: bool = False  # no others can appear
+
+    @classmethod
+    def of(cls, values: Iterable[Level], factor: str, *, declared: bool = False) -> "Levels":
+        distinct = list(values)
+        examples = {_KINDS[type(value)]: value for value in distinct}
+        if len(examples) > 1 and examples.keys() != {"integer", "float"}:
+            raise _mixed(factor, list(examples.values()))
+        kind = min(examples, default="")
+        if kind == "boolean" and not declared:
+            return BOOLEAN
+        distinct = list(dict.fromkeys(distinct))
+        return cls(tuple(distinct if declared else sorted(distinct)), kind, declared)
+
+    def union(self, other: "Levels", factor: str) -> "Levels":
+        if self == other:
+            return self
+        both = Levels.of(self.values + other.values, factor)
+        return Levels(both.values, "float") if "float" in (self.kind, other.kind) else both
+
+    def spelled(self, value: Level) -> str:
+        whole = self.kind == "float" and isinstance(value, int) and float(value) == value
+        return str(float(value) if whole and not self.declared else value)
+
+    def reference(self, wanted: Level | None) -> Level | None:
+        """The level that the others are compared with. A whole number may be a position."""
+        if wanted is None or wanted in self.values:
+            return self.values[0] if wanted is None and self.values else wanted
+        by_position = type(wanted) is int and self.kind == "text"
+        if by_position and -len(self.values) <= int(wanted) < len(self.values):
+            return self.values[int(wanted)]
+        return wanted
+
+    def check_not_numbers(self, factor: str, *, complete: bool) -> None:
+        """Refuse a numeric column that was read as text. Unless ``complete``, more may come."""
+        if self.kind != "text" or self.declared:
+            return
+        texts = list(map(str, self.values))
+        numeric = [text for text in texts if _NUMBER.fullmatch(text)]
+        if len(numeric) > MANY_NUMBERS or (complete and 2 * len(numeric) > len(texts)):
+            odd = [text for text in texts if not _is_float(text)]
+            because = f", beside {listing(odd, 3)}" if odd and odd != numeric else ""
+            raise DataError(
+                f"column {factor!r} is text, but holds numbers such as {listing(numeric[:3])}"
+                f"{because}; convert it to numbers, or write C({factor}) if they are categories"
+            )
+
+
+BOOLEAN = Levels((False, True), "boolean", declared=True)
+_KINDS = {bool: "boolean", int: "integer", float: "float", str: "text"}
+
+
+def as_level(label: Any) -> Level:
+    """A label as a plain value that does not depend on its library, dtype or unit of time."""
+    if isinstance(label, str):
+        return str(label)
+    if isinstance(label, bool | np.bool_):
+        return bool(label)
+    if isinstance(label, np.timedelta64 | datetime.timedelta):
+        return float(np.timedelta64(label) / np.timedelta64(1, "s"))
+    if isinstance(label, numbers.Integral):
+        return int(label)
+    if isinstance(label, numbers.Number):
+        return float(label) + 0.0  # type: ignore[arg-type]
+    if isinstance(label, datetime.datetime) and label.tzinfo:
+        label = label.astimezone(datetime.UTC).replace(tzinfo=None)
+    if isinstance(label, np.datetime64 | datetime.date):
+        return str(np.datetime_as_string(np.datetime64(label), unit="auto"))
+    return label.decode(errors="backslashreplace") if isinstance(label, bytes) else str(label)
+
+
+def _is_float(text: str) -> bool:
+    try:
+        float(text)
+    except ValueError:
+        return False
+    return True
+
+
+def _mixed(factor: str, examples: list[Level]) -> DataError:
+    return DataError(
+        f"the levels of {factor} are of different types, such as {listing(examples)}; "
+        "give the column one type in all rows"
+    )

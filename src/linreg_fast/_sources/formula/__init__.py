@@ -1,0 +1,1 @@
+"""Formulas: text to terms (``parsing``, ``syntax``), and chunks to batches (``design``)."""

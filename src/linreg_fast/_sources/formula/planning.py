@@ -1,0 +1,177 @@
+"""Choose a formula's design, after the passes that its transforms and levels need."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Iterable, Mapping
+
+from linreg_fast._core.errors import DataError, listing
+from linreg_fast._core.formula import FIXED_CONSTANTS, Factor, Formula
+from linreg_fast._core.layout import Layout
+from linreg_fast._core.levels import BOOLEAN, Levels
+from linreg_fast._core.schema import Schema, check_unique, check_width
+from linreg_fast._sources.formula.design import FormulaDesign
+from linreg_fast._sources.formula.learning import learn, unsettled
+from linreg_fast._sources.formula.operations import COMPARISONS, LOGIC, uses
+from linreg_fast._sources.formula.parsing import parse
+from linreg_fast._sources.formula.reading import Category, Reader
+from linreg_fast._sources.formula.rows import Rows
+from linreg_fast._sources.request import Request
+from linreg_fast._sources.tables import Chunk, Data, Wanted
+
+# The levels of each factor that has been read; None for a number.
+Found = Mapping[str, Levels | None]
+
+
+def formula_design(
+    request: Request, data: Data, check_present: Callable[[Wanted, Data], None]
+) -> FormulaDesign:
+    known = request.known
+    before = known.layout if known else None
+    formula = _formula(request, data, before)
+    targets = tuple(target.name for target in formula.targets)
+    blank = known and dataclasses.replace(known, features=(), targets=(), layout=None)
+    schema = dataclasses.replace(
+        dataclasses.replace(request, known=blank).schema((), (), named=True),
+        targets=(known.targets if known and before else targets) if request.needs_y else (),
+        several_targets=len(targets) > 1,
+        intercept=formula.intercept,
+    )
+    check_unique([*targets, *(":".join(term) for term in formula.terms)])
+    if known and before and before.final:
+        schema = dataclasses.replace(schema, features=known.features, layout=before)
+        reader = _frozen(_reader(formula, schema, request), before, known.features)
+        check_present(reader.wanted, data)
+        return FormulaDesign(reader, before, schema)
+
+    reader = _reader(formula, schema, request)
+    check_present(reader.wanted, data)
+    if formula.learned:
+        raise DataError(
+            f"cannot add rows to these statistics: {listing(formula.learned)} took constants "
+            f"from the rows so far, which new rows would change; {FIXED_CONSTANTS}"
+        )
+    if stateful := unsettled(formula):
+        if not data.rereadable:
+            raise DataError(
+                f"{stateful[0].name} needs all the rows first, but this source can be read only "
+                f"once; pass a list, a file or a frame, or {FIXED_CONSTANTS}"
+            )
+        formula = learn(formula, reader, data)
+        reader = _reader(formula, schema, request)
+    if not request.fixed_columns:
+        # A column that has been a category stays one, even where its next rows are plain numbers.
+        hints = {n: v for n, v in before.categories.items() if v.values} if before else {}
+        layout = Layout(formula, (None,) * len(formula.factors))
+        return FormulaDesign(dataclasses.replace(reader, known=hints), layout, schema)
+
+    found = _find_levels(formula, reader, data) if data.rereadable else _stated_levels(formula)
+    layout = Layout(formula, tuple(found.get(f.name) for f in formula.factors), final=True)
+    layout.check_complete()
+    check_width(len(layout.names), len(targets))
+    check_unique(layout.names + targets)
+    schema = dataclasses.replace(schema, features=layout.names, layout=layout)
+    reader = dataclasses.replace(_frozen(reader, layout, layout.names), unread=not data.rereadable)
+    return FormulaDesign(reader, layout, schema)
+
+
+def _formula(request: Request, data: Data, before: Layout | None) -> Formula:
+    if before and request.X in (None, before.formula.text):
+        return before.formula
+    reserved = [name for names in request.key_columns().values() for name in names]
+    formula = parse(request.X, data.names, [*reserved, request.weights])
+    if not before:
+        return formula
+    if before.final:  # fit_intercept=False may have removed it
+        formula = dataclasses.replace(formula, intercept=before.formula.intercept)
+    before.formula.check_same_model(formula)
+    return before.formula
+
+
+def _reader(formula: Formula, schema: Schema, request: Request) -> Reader:
+    by_name = {target.name: target for target in formula.targets}
+    targets = tuple(by_name[name] for name in schema.targets)
+    in_products = {name for term in formula.terms if len(term) > 1 for name in term}
+    plain: set[str] = set()
+    worked_on: set[str] = set()
+    for factor in formula.factors + targets:
+        if factor.column == factor.name and factor.name not in in_products:
+            plain.add(factor.name)
+        else:
+            worked_on.update(name for name, _ in uses(factor.tree))
+    return Reader(
+        formula.factors,
+        targets,
+        schema,
+        request.key_columns(),
+        frozenset(plain - worked_on),
+        per_target=request.fixed_columns,
+    )
+
+
+def _frozen(reader: Reader, layout: Layout, features: tuple[str, ...]) -> Reader:
+    """A fit on some of the columns reads only their factors."""
+    factors: Iterable[Factor] = layout.formula.factors
+    known = {factor.name: levels for factor, levels in zip(factors, layout.levels, strict=True)}
+    if len(features) < len(layout.columns):
+        chosen = set(features)
+        used = {f for key, name in layout.columns.items() if name in chosen for f, _ in key}
+        factors = [factor for factor in factors if factor.name in used]
+    return dataclasses.replace(reader, factors=tuple(factors), known=known, frozen=True)
+
+
+def _stated_levels(formula: Formula) -> Found:
+    """The levels that can be known without reading a row."""
+    found: dict[str, Levels | None] = {}
+    for factor in formula.factors:
+        truth = factor.tree[0] in COMPARISONS or factor.tree[0] in LOGIC
+        found[factor.name] = factor.levels or (BOOLEAN if truth else None)
+        if factor.category and not found[factor.name]:
+            raise DataError(
+                f"this model needs the levels of {factor.name} before it starts, but this source "
+                "can be read only once; list them, as in C(g, levels=['a', 'b']), or pass a list, "
+                "a file or a frame"
+            )
+    return found
+
+
+def _find_levels(formula: Formula, reader: Reader, data: Data) -> Found:
+    """The first rows tell which factors are categories. Only those need a pass, if any do."""
+
+    def of_rows(reader: Reader, rows: Rows) -> Found | None:
+        screen = reader.screen(rows)
+        if not screen.counted.any():
+            return None
+        values = {factor.name: reader.read(rows, factor, screen) for factor in reader.factors}
+        return checked(
+            {n: v.levels if isinstance(v, Category) else None for n, v in values.items()}
+        )
+
+    def checked(found: Found) -> Found:
+        layout = Layout(formula, tuple(found.get(f.name) for f in formula.factors), final=True)
+        check_width(len(layout.columns), 0)
+        return found
+
+    def merge(first: Found | None, second: Found | None) -> Found | None:
+        if first is None or second is None or first == second:
+            return second if first is None else first
+        own, theirs = (
+            Layout(formula, tuple(found.get(f.name) for f in formula.factors))
+            for found in (first, second)
+        )
+        return checked({**first, **own.union(theirs).categories})
+
+    try:
+        first = of_rows(reader, next(reader.slices(next(data.chunks(reader.wanted))))) or {}
+    except DataError:  # a cluster has no first rows, and a real fault shows again below
+        first = {}
+    settled = {name: levels for name, levels in first.items() if not levels or levels.declared}
+    if len(settled) == len(formula.factors):
+        return settled
+    narrow = reader.for_only(factor for factor in formula.factors if factor.name not in settled)
+
+    def of_chunk(chunk: Chunk) -> Found | None:
+        return functools.reduce(merge, (of_rows(narrow, rows) for rows in narrow.slices(chunk)))
+
+    none = {f.name: f.levels or Levels((), "") for f in formula.factors if f.category}
+    found = data.reduce(narrow.wanted, of_chunk, merge)
+    return {**none, **settled, **(found or {})}

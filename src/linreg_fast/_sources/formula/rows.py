@@ -1,0 +1,143 @@
+"""A slice of a chunk, whose columns are checked and converted when a formula first asks."""
+
+import dataclasses
+import datetime
+import numbers
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from linreg_fast._core.errors import DataError
+from linreg_fast._core.labels import Coded, missing_labels
+from linreg_fast._core.types import Array
+from linreg_fast._sources.arrays import as_numbers
+from linreg_fast._sources.tables import Chunk, Column
+
+Flags = NDArray[np.bool_]
+
+_NUMBERS = numbers.Number, np.bool_
+
+
+class Rows:
+    def __init__(self, chunk: Chunk, start: int, stop: int) -> None:
+        self.chunk = dataclasses.replace(
+            chunk,
+            columns={name: column[start:stop] for name, column in chunk.columns.items()},
+            n_rows=stop - start,
+            first_row=chunk.first_row + start,
+        )
+        self._columns: dict[str, Column] = {}
+        self._missing: dict[str, Flags | None] = {}
+
+    def __len__(self) -> int:
+        return self.chunk.n_rows
+
+    def where(self, row: int) -> str:
+        number = self.chunk.first_row - self.chunk.origin_row + row
+        return f"row {number} of {self.chunk.origin}" if self.chunk.origin else f"row {number}"
+
+    def column(self, name: str) -> Column:
+        """The column, with Python's numbers, booleans and dates as NumPy's."""
+        if name not in self._columns:
+            column = self.chunk.columns[name]
+            objects = not isinstance(column, Coded) and column.dtype == object
+            self._columns[name] = self._typed(name, column) if objects else column
+        return self._columns[name]
+
+    def missing(self, name: str) -> Flags | None:
+        """Which rows lack a value, or None if none does. Infinity is an error."""
+        if name not in self._missing:
+            column = self.column(name)
+            if isinstance(column, Coded) or column.dtype.kind != "f":
+                self._missing[name] = missing_labels(column)
+            elif np.isfinite(values := np.ma.filled(column, np.nan)).all():
+                self._missing[name] = None
+            elif np.isinf(values).any():
+                row = int(np.argmax(np.isinf(values)))
+                raise DataError(
+                    f"infinite value ({values[row]}) in column {name!r}, {self.where(row)}"
+                )
+            else:
+                self._missing[name] = np.isnan(values)
+        return self._missing[name]
+
+    def stored(self, name: str) -> Array:
+        """A column of numbers for the kernels: in its own dtype, masked where null."""
+        column = self.column(name)
+        if isinstance(column, Coded) or column.dtype.kind in "OUST":
+            missing = self.missing(name)
+            present = np.ones(len(self), bool) if missing is None else ~missing
+            if not present.any():
+                return np.ma.MaskedArray(np.zeros(len(self), np.int64), ~present)
+            column = self._typed(name, self._decoded(name))
+            if column.dtype.kind in "OUST":
+                raise self._not_numbers(name, column, present)
+            column = np.ma.MaskedArray(column, ~present)
+        return as_numbers(column, f"column {name!r}", 1)
+
+    def numbers(self, name: str) -> Array:
+        column = self.stored(name)
+        zero: Any = np.zeros((), column.dtype)
+        return np.ma.filled(column, zero)
+
+    def anything(self, name: str) -> Array:
+        """Numbers or text. A missing text is some other row's, so that it can be compared."""
+        column = self.column(name)
+        if isinstance(column, Coded) or column.dtype.kind in "OUST":
+            return np.ma.getdata(self._typed(name, self._decoded(name)))
+        return self.numbers(name)
+
+    def shown(self, name: str, row: int) -> str:
+        return repr(self.anything(name)[row : row + 1].tolist()[0])
+
+    def _decoded(self, name: str) -> Array:
+        column, missing = self.column(name), self.missing(name)
+        if missing is not None:
+            column = column[np.where(missing, np.argmin(missing), np.arange(len(self)))]
+        return column.levels[column.codes] if isinstance(column, Coded) else np.ma.getdata(column)
+
+    def _typed(self, name: str, column: Any) -> Array:
+        if column.dtype != object:
+            return column
+        missing = missing_labels(column)
+        present = np.ones(len(self), bool) if missing is None else ~missing
+        values = np.ma.getdata(column)[present]
+        kinds = set(map(type, values))
+        if kinds and all(issubclass(kind, bool | np.bool_) for kind in kinds):
+            values = values.astype(bool)
+        elif kinds and all(issubclass(kind, datetime.date) for kind in kinds):
+            values = np.array([_in_utc(value) for value in values], "M8[us]")
+        elif all(issubclass(kind, _NUMBERS) for kind in kinds):
+            values = np.ma.getdata(as_numbers(values, f"column {name!r}", 1))
+        elif any(issubclass(kind, _NUMBERS) for kind in kinds):
+            raise self._not_numbers(name, column, present)
+        else:
+            return column
+        typed = np.zeros(len(self), values.dtype)
+        typed[present] = values
+        return typed if missing is None else np.ma.MaskedArray(typed, missing)
+
+    def _not_numbers(self, name: str, column: Array, present: Flags) -> DataError:
+        values = np.ma.getdata(column).tolist()
+        rows = np.flatnonzero(present).tolist()
+        others = [row for row in rows if not isinstance(values[row], _NUMBERS)]
+        row = next((row for row in others if not _spells_a_number(values[row])), others[0])
+        return DataError(
+            f"column {name!r} must hold real numbers, but {self.where(row)} is {values[row]!r}; "
+            "convert it to numbers, or to text throughout if it holds categories"
+        )
+
+
+def _in_utc(time: datetime.date) -> datetime.date:
+    if isinstance(time, datetime.datetime) and time.tzinfo:
+        return time.astimezone(datetime.UTC).replace(tzinfo=None)
+    return time
+
+
+def _spells_a_number(value: Any) -> bool:
+    try:
+        float(value)
+    except (TypeError, ValueError):
+        return False
+    return True
