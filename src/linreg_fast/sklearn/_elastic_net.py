@@ -1,0 +1,142 @@
+"""``ElasticNet`` and ``Lasso``, and their cross-validated forms."""
+
+import numbers
+from typing import Any, Self
+
+import numpy as np
+from sklearn import linear_model
+from sklearn.utils import column_or_1d
+
+from linreg_fast import _linalg
+from linreg_fast._core.moments import Moments
+from linreg_fast._core.types import Floats
+from linreg_fast._solvers import cv, penalised
+from linreg_fast._solvers.ols import Solution
+from linreg_fast._solvers.penalised import Penalty
+from linreg_fast.sklearn._base import Incremental, Regressor, Seen
+from linreg_fast.sklearn._rows import Rows
+from linreg_fast.sklearn._splits import routed, split_moments
+
+# scikit-learn's whole grid, where the slopes are zero at any alpha.
+NO_ALPHA = 1e-15
+
+
+class ElasticNet(Incremental, linear_model.ElasticNet):
+    """The elastic net in one pass over the rows, with an exact ``partial_fit``.
+
+    Parameters and attributes are those of :class:`sklearn.linear_model.ElasticNet`. The result
+    is the optimum whatever ``tol``, ``max_iter``, ``precompute``, ``selection`` and
+    ``warm_start`` say. They apply to wide input, which goes to scikit-learn's solver.
+    """
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
+        """Fit on these rows alone. Checking them costs nothing, so it is always done."""
+        return super().fit(X, y, sample_weight)
+
+    def _solve(self, seen: Seen) -> None:
+        penalty = Penalty(self.l1_ratio, self.fit_intercept, positive=self.positive)
+        _set_optimum(self, seen, penalty, self.alpha)
+
+
+class Lasso(ElasticNet, linear_model.Lasso):
+    """The lasso: :class:`ElasticNet` with an L1 penalty alone.
+
+    Parameters and attributes are those of :class:`sklearn.linear_model.Lasso`.
+    """
+
+
+class _AlongPaths(Regressor):
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Self:
+        """Choose the penalty by cross-validation, and fit on all rows.
+
+        ``params`` go to the splitter, if metadata routing is on.
+        """
+        with self._fitting():
+            rows = Rows.to_fit(self, X, y, sample_weight)
+            if rows.is_wide:
+                return super().fit(X, y, sample_weight=sample_weight, **params)
+            if rows.targets.shape[1] > 1:
+                name = "ElasticNetCV" if hasattr(self, "l1_ratio") else "LassoCV"
+                raise ValueError(f"y has several targets: use scikit-learn's MultiTask{name}")
+            if not rows.flat:
+                rows = Rows(rows.X, rows.blocks, column_or_1d(rows.y, warn=True), rows.weights)
+            self._cross_validate(rows, routed(self, sample_weight, params))
+            return self
+
+    def _cross_validate(self, rows: Rows, routes: Any) -> None:
+        ratios = np.atleast_1d(getattr(self, "l1_ratio", 1.0))
+        if not len(ratios):
+            raise ValueError("l1_ratio is empty")
+        penalties = [Penalty(ratio, self.fit_intercept, positive=self.positive) for ratio in ratios]
+        total, splits = split_moments(rows, self.cv, routes)
+        grids = np.array([self._grid(total, penalty) for penalty in penalties])
+        by_split = [
+            [
+                cv.held_out_errors([(split.train, split.test)], penalty, grid)
+                for penalty, grid in zip(penalties, grids, strict=True)
+            ]
+            for split in splits
+        ]
+        errors = np.concatenate(by_split, axis=-1)  # (n_ratios, n_alphas, n_splits)
+        best = np.unravel_index(np.argmin(errors.mean(axis=-1)), grids.shape)
+
+        one_grid = len(ratios) == 1 or not isinstance(self.alphas, numbers.Integral)
+        self.alphas_ = grids[0] if one_grid else grids
+        self.alpha_ = grids[best]
+        self.mse_path_ = errors.squeeze().astype(rows.dtype)
+        if hasattr(self, "l1_ratio"):
+            self.l1_ratio_ = ratios[best[0]]
+        _set_optimum(self, Seen.of(rows, total), penalties[best[0]], self.alpha_)
+
+    def _grid(self, moments: Moments, penalty: Penalty) -> Floats:
+        if not isinstance(self.alphas, numbers.Integral):
+            return penalised.grid(moments, penalty, self.alphas)
+        if not penalty.l1_ratio:
+            raise ValueError("with l1_ratio=0 no alpha zeroes the slopes: pass an array as alphas")
+        grid = penalised.grid(moments, penalty, self.alphas, self.eps)
+        return np.full_like(grid, NO_ALPHA) if grid[0] == NO_ALPHA else grid
+
+
+class ElasticNetCV(_AlongPaths, linear_model.ElasticNetCV):
+    """The elastic net, cross-validated from each fold's sums: k folds take one pass.
+
+    Parameters and attributes are those of :class:`sklearn.linear_model.ElasticNetCV`. Every
+    point on the paths is the optimum whatever ``tol`` and ``max_iter`` say. They apply to wide
+    input, which goes to scikit-learn's solver.
+    """
+
+
+class LassoCV(_AlongPaths, linear_model.LassoCV):
+    """The cross-validated lasso: :class:`ElasticNetCV` with an L1 penalty alone.
+
+    Parameters and attributes are those of :class:`sklearn.linear_model.LassoCV`.
+    """
+
+
+def _set_optimum(estimator: Regressor, seen: Seen, penalty: Penalty, alpha: float) -> None:
+    n_targets = len(seen.moments.schema.targets)
+    solution, rounds = penalised.solve(seen.moments, penalty, np.full(n_targets, float(alpha)))
+    gaps = [_dual_gap(seen.moments, solution, penalty, alpha, t) for t in range(n_targets)]
+    estimator._set_model(solution.model, seen)
+    estimator.n_iter_ = rounds if n_targets > 1 else rounds[0]
+    estimator.dual_gap_ = np.array(gaps if n_targets > 1 else gaps[0], seen.dtype)[()]
+
+
+def _dual_gap(
+    moments: Moments, solution: Solution, penalty: Penalty, alpha: float, target: int
+) -> float:
+    """A bound on how far the objective is above its least value."""
+    ridge, lasso = (alpha * factors[0] for factors in penalty.per_feature(moments))
+    both = np.ascontiguousarray(solution.model.coef[:, target])
+    coef, weight = both[0], moments.sums.weight
+    gradient = _linalg.gradient(moments.of_target(target).sums, penalty.fit_intercept, both)[0]
+    gradient -= ridge * coef
+    pull = np.maximum(gradient, 0) if penalty.positive else abs(gradient)
+    if not lasso:
+        # Without any penalty there is no dual, and the squared gradient stands in.
+        return float(pull @ pull / (2 * ridge or 1) / weight)
+    # The residuals, shrunk by this much, are a feasible point of the dual problem.
+    shrink = lasso / max(pull.max(), lasso)
+    squares = solution.ssr[target] + ridge * coef @ coef
+    gap = (1 - shrink) ** 2 * squares / 2 + lasso * abs(coef).sum() - shrink * coef @ gradient
+    return max(float(gap / weight), 0.0)

@@ -1,0 +1,86 @@
+"""``LinearRegression`` and ``Ridge``."""
+
+from typing import Any
+
+import numpy as np
+from sklearn import linear_model
+
+from linreg_fast._core.model import Linear
+from linreg_fast._core.moments import Moments
+from linreg_fast._core.types import Floats
+from linreg_fast._solvers import ols, penalised
+from linreg_fast._solvers.penalised import Penalty
+from linreg_fast.sklearn._base import Incremental, Seen
+from linreg_fast.sklearn._minimum_norm import minimum_norm
+
+
+class LinearRegression(Incremental, linear_model.LinearRegression):
+    """Ordinary least squares in one pass over the rows, with an exact ``partial_fit``.
+
+    Parameters and attributes are those of :class:`sklearn.linear_model.LinearRegression`.
+    Aliased columns get the solution of minimum norm. The rank does not depend on the columns'
+    units, so ``tol`` has no effect; nor have ``copy_X`` and ``n_jobs``. All three apply to wide
+    input, which goes to scikit-learn's solver.
+    """
+
+    def _solve(self, seen: Seen) -> None:
+        moments = seen.moments
+        if self.positive:
+            model = _non_negative(moments, self.fit_intercept, _per_target(0.0, moments))[0]
+        else:
+            solution = minimum_norm(moments, self.fit_intercept)
+            model = with_intercepts(moments, solution.coef, self.fit_intercept)
+            if not seen.is_sparse:
+                self.rank_ = solution.rank
+                self.singular_ = solution.singular_values()[: seen.n_rows].astype(seen.dtype)
+        self._set_model(model, seen, keep_axis=True)
+
+
+class Ridge(Incremental, linear_model.Ridge):
+    """Ridge regression in one pass over the rows, with an exact ``partial_fit``.
+
+    Parameters and attributes are those of :class:`sklearn.linear_model.Ridge`. The result is
+    the optimum whatever ``solver``, ``tol`` and ``max_iter`` say. They apply to wide input,
+    which goes to scikit-learn's solver.
+    """
+
+    def _solve(self, seen: Seen) -> None:
+        if self.solver != "auto" and self.positive != (self.solver == "lbfgs"):
+            raise ValueError(
+                f"solver={self.solver!r} does not go with positive={self.positive}: "
+                "'lbfgs' is for positive=True, the others are not, and 'auto' is for both"
+            )
+        moments, alphas = seen.moments, _per_target(self.alpha, seen.moments)
+        if self.positive:
+            model, rounds = _non_negative(moments, self.fit_intercept, alphas)
+        else:
+            model, rounds = ridge_model(moments, self.fit_intercept, alphas), [1] * len(alphas)
+        self._set_model(model, seen)
+        self.n_iter_ = np.array(rounds, np.int32)
+        automatic = "lbfgs" if self.positive else "sparse_cg" if seen.is_sparse else "cholesky"
+        self.solver_ = automatic if self.solver == "auto" else self.solver
+
+
+def ridge_model(moments: Moments, fit_intercept: bool, alphas: Floats) -> Linear:
+    """The fit with one alpha per target. A vanishing alpha leaves the solution of minimum norm."""
+    coef = np.zeros((2, len(alphas), moments.n_features))
+    for alpha in np.unique(alphas):
+        chosen, ridge = alphas == alpha, np.full(moments.n_features, alpha)
+        coef[:, chosen] = minimum_norm(moments.with_ridge(ridge), fit_intercept).coef[:, chosen]
+    return with_intercepts(moments, coef, fit_intercept)
+
+
+def with_intercepts(moments: Moments, coef: Floats, fit_intercept: bool) -> Linear:
+    return ols.assess(moments, coef, fit_intercept, fit_intercept).model
+
+
+def _non_negative(moments: Moments, intercept: bool, alphas: Floats) -> tuple[Linear, list[int]]:
+    solution, rounds = penalised.solve(moments, Penalty(None, intercept, positive=True), alphas)
+    return solution.model, rounds
+
+
+def _per_target(alpha: Any, moments: Moments) -> Floats:
+    alphas, n_targets = penalised.as_alphas(np.ravel(alpha), "alpha"), len(moments.schema.targets)
+    if len(alphas) not in (1, n_targets):
+        raise ValueError(f"alpha has {len(alphas)} values, but there are {n_targets} target(s)")
+    return np.resize(alphas, n_targets)

@@ -1,0 +1,90 @@
+"""Least squares that shares a coefficient among aliased columns, as a pseudo-inverse does.
+
+The usual solve gives aliased columns zero. Regressing each on the kept columns gives the
+directions that leave the fit as it is, and the shortest solution is orthogonal to them all.
+Unlike a truncated SVD, this finds the same rank whatever the columns' units.
+"""
+
+import dataclasses
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import linalg
+
+from linreg_fast import _linalg
+from linreg_fast._core.model import Whitening
+from linreg_fast._core.moments import Moments
+from linreg_fast._core.types import Floats
+from linreg_fast._kernels import Sums
+from linreg_fast._solvers import ols
+
+
+@dataclass(frozen=True, eq=False)
+class MinimumNorm:
+    coef: Floats  # (2, n_targets, n_features)
+    whitening: Whitening
+    null: Floats  # (n_aliased, n_features): directions along which the fit does not change
+
+    @property
+    def rank(self) -> int:
+        return int(self.whitening.kept.sum())
+
+    def singular_values(self) -> Floats:
+        """Those of X, from a triangular factor: X'X's eigenvalues would lose the small ones."""
+        kept, values = self.whitening.kept, np.zeros(self.coef.shape[2])
+        if self.rank:
+            combinations = np.hstack([np.eye(self.rank), -self.null[:, kept].T])
+            inverse = self.whitening.matrix[np.ix_(kept, kept)]
+            root = linalg.solve_triangular(inverse, combinations, lower=True, trans="T")
+            values[: self.rank] = linalg.svdvals(root)
+        return values
+
+
+def minimum_norm(moments: Moments, fit_intercept: bool) -> MinimumNorm:
+    coef, whitening, _ = ols.factor(moments, fit_intercept)
+    if whitening.kept.all():
+        return MinimumNorm(coef, whitening, np.empty((0, moments.n_features)))
+    null = _null_space(moments, fit_intercept, whitening)
+    # If the kept columns are small or nearly collinear, the solution is long and projecting it
+    # cancels most digits. So solve again, with the columns that dominate the null space last.
+    order = linalg.qr(null, mode="r", pivoting=True)[1][::-1]
+    coef[..., order] = _projected(moments.select(order.tolist()), fit_intercept)
+    return MinimumNorm(coef, whitening, null)
+
+
+def _projected(moments: Moments, fit_intercept: bool) -> Floats:
+    coef, whitening, _ = ols.factor(moments, fit_intercept)
+    if whitening.kept.all():  # a column at the very limit of aliasing, judged in another order
+        return coef
+    null = _null_space(moments, fit_intercept, whitening)
+    q, r = linalg.qr(null.T, mode="economic")
+    along = linalg.solve_triangular(r, q.T @ coef[0].T).T @ null
+    return _linalg.add(coef, np.array([-along, np.zeros_like(along)]))
+
+
+def _null_space(moments: Moments, fit_intercept: bool, whitening: Whitening) -> Floats:
+    """Each aliased column less its regression on the kept ones."""
+    kept, aliased = np.flatnonzero(whitening.kept), np.flatnonzero(~whitening.kept)
+    null = np.zeros((len(aliased), moments.n_features))
+    if len(kept):
+        system = _as_targets(moments.select([*kept, *aliased], []), len(kept))
+        slopes = ols.factor(system, fit_intercept)[0]
+        residual = np.sqrt(ols.assess(system, slopes, fit_intercept, False).ssr)
+        products = system.sums.products[0] if fit_intercept else system.raw_products
+        shares = abs(slopes[0]) * np.sqrt(products.diagonal()[: len(kept)])
+        # A slope that only fits rounding errors would, on a column in tiny units, be large
+        # enough to steer the projection.
+        noise = np.maximum(residual, 1e-15 * shares.max(axis=1))
+        null[:, kept] = np.where(shares > noise[:, None], -slopes[0], 0)
+    null[np.arange(len(aliased)), aliased] = 1
+    return null
+
+
+def _as_targets(moments: Moments, n_kept: int) -> Moments:
+    """The moments in which the features from ``n_kept`` on are the targets."""
+    sums, names, later = moments.sums, moments.schema.features, np.s_[n_kept:]
+    products = np.zeros((2, n_kept + 1, moments.n_features))
+    products[:, :n_kept] = sums.products[:, :n_kept]
+    products[:, n_kept, later] = sums.products.diagonal(axis1=1, axis2=2)[:, later]
+    schema = dataclasses.replace(moments.schema, features=names[:n_kept], targets=names[later])
+    return Moments(schema, Sums.of(sums.totals, sums.columns, products), moments.roundoff[:n_kept])

@@ -1,0 +1,184 @@
+"""``RidgeCV``."""
+
+import inspect
+from collections.abc import Mapping
+from typing import Any, Self
+
+import numpy as np
+from sklearn import linear_model
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.metrics import get_scorer
+from sklearn.utils import _safe_indexing, indexable  # documented, despite the underscore
+
+from linreg_fast._core.errors import DataError, warn
+from linreg_fast._core.model import Linear
+from linreg_fast._core.moments import Moments
+from linreg_fast._core.types import Floats
+from linreg_fast._solvers import ols, penalised
+from linreg_fast.sklearn._base import Regressor, Seen
+from linreg_fast.sklearn._least_squares import Ridge, ridge_model
+from linreg_fast.sklearn._leave_one_out import leave_one_out, mean_residuals
+from linreg_fast.sklearn._rows import Rows
+from linreg_fast.sklearn._splits import Split, routed, split_moments
+
+# The scores that the sums of the test rows are enough for.
+FROM_MOMENTS = (None, "r2", "neg_mean_squared_error", "neg_root_mean_squared_error")
+
+
+class RidgeCV(Regressor, linear_model.RidgeCV):
+    """Ridge regression with alpha chosen by cross-validation; by default, leave-one-out.
+
+    Parameters and attributes are those of :class:`sklearn.linear_model.RidgeCV`. Leave-one-out
+    takes one pass over the rows and one more per alpha. It needs memory per row only with
+    ``scoring`` or ``store_cv_results``. ``gcv_mode`` applies to wide input alone, which goes to
+    scikit-learn's solver.
+    """
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Self:
+        """Choose alpha, and fit on all rows.
+
+        ``params`` go to the splitter and the scorer, if metadata routing is on.
+        """
+        with self._fitting():
+            rows = Rows.to_fit(self, X, y, sample_weight)
+            if rows.is_wide:
+                return super().fit(X, y, sample_weight=sample_weight, **params)
+            alphas = penalised.as_alphas(self.alphas, "alphas")
+            routes = routed(self, rows.weights, params)
+            metadata = self._scorer_metadata(rows, routes)
+            if self.cv is None:
+                seen = Seen.of(rows, rows.moments())
+                self._leave_one_out(rows, seen.moments, alphas, metadata)
+            else:
+                seen = Seen.of(rows, self._search(rows, alphas, routes, metadata))
+            chosen = np.resize(self.alpha_, rows.targets.shape[1])
+            self._set_model(ridge_model(seen.moments, self.fit_intercept, chosen), seen)
+            return self
+
+    def _leave_one_out(
+        self, rows: Rows, moments: Moments, alphas: Floats, metadata: Mapping[str, Any]
+    ) -> None:
+        if not alphas.all():
+            raise ValueError(f"leave-one-out needs alphas above zero, not {self.alphas!r}")
+        moments.check_solvable()
+        if moments.n_obs < 2:
+            raise DataError("leave-one-out needs at least two rows, but there is 1 sample")
+        y, scored = rows.targets, self.scoring is not None
+        separately = self.alpha_per_target and y.shape[1] > 1
+        stored = np.empty((*y.shape, len(alphas)), rows.dtype) if self.store_cv_results else None
+        scores = []
+        for k, alpha in enumerate(alphas):
+            squares, errors = leave_one_out(
+                rows, moments, self.fit_intercept, alpha, per_row=scored or stored is not None
+            )
+            if scored:
+                values = y - errors
+                scores.append(self._score_predictions(rows, values, separately, metadata))
+            else:
+                scores.append(-(squares if separately else squares.mean()) / len(rows))
+            if stored is not None:
+                weights = 1 if rows.weights is None else rows.weights[:, None]
+                stored[..., k] = values if scored else weights * errors**2
+        if stored is not None:
+            self.cv_results_ = stored[:, 0] if rows.flat else stored
+        self._choose(alphas, np.array(scores))
+
+    def _score_predictions(
+        self, rows: Rows, predictions: Floats, separately: bool, metadata: Mapping[str, Any]
+    ) -> Any:
+        scorer, y = get_scorer(self.scoring), rows.targets
+        if separately:
+            pairs = zip(predictions.T, y.T, strict=True)
+            return [scorer(_AlreadyPredicted(), *pair, **metadata) for pair in pairs]
+        shaped = predictions[:, 0] if rows.flat else predictions
+        return scorer(_AlreadyPredicted(), shaped, rows.y, **metadata)
+
+    def _search(
+        self, rows: Rows, alphas: Floats, routes: Any, metadata: Mapping[str, Any]
+    ) -> Moments:
+        """Choose alpha by its mean score over the splits, and return the moments of all rows."""
+        for name in "store_cv_results", "alpha_per_target":
+            if getattr(self, name):
+                raise ValueError(f"cv!=None and {name}=True are incompatible")
+        total, splits = split_moments(rows, self.cv, routes)
+        summed = self.scoring in FROM_MOMENTS and metadata.get("sample_weight") is rows.weights
+        scores = [
+            self._scores_of_moments(split, alphas)
+            # R² of a single row is undefined, and the scorer has its own way to say so.
+            if summed and split.test.n_obs > 1
+            else self._scores_of_rows(rows, split, alphas, metadata)
+            for split in splits
+        ]
+        self._choose(alphas, np.mean(scores, axis=0))
+        return total
+
+    def _scores_of_moments(self, split: Split, alphas: Floats) -> list[float]:
+        n_targets = len(split.test.schema.targets)
+        models = (
+            ridge_model(split.train, self.fit_intercept, np.full(n_targets, a)) for a in alphas
+        )
+        return [_score(split.test, model, self.scoring) for model in models]
+
+    def _scores_of_rows(
+        self, rows: Rows, split: Split, alphas: Floats, metadata: Mapping[str, Any]
+    ) -> list[float]:
+        def tested(values: Any) -> Any:
+            per_row = np.shape(values)[:1] == (len(rows),)
+            return _safe_indexing(indexable(values)[0], split.test_rows) if per_row else values
+
+        scorer = get_scorer(self.scoring or "r2")
+        X, y = tested(rows.X), tested(rows.y)
+        own = {name: tested(values) for name, values in metadata.items()}
+        inputs = {name: value for name, value in vars(self).items() if name.endswith("_in_")}
+        scores = []
+        for alpha in alphas:
+            ridge = Ridge(alpha, fit_intercept=self.fit_intercept)
+            ridge.__dict__.update(inputs)
+            scores.append(scorer(ridge._adopt(Seen.of(rows, split.train)), X, y, **own))
+        return scores
+
+    def _choose(self, alphas: Floats, scores: Floats) -> None:
+        """The first alpha of the best score; one per target if ``scores`` has a column each."""
+        best = np.argmax(np.where(np.isnan(scores), -np.inf, scores), axis=0)
+        self.alpha_ = alphas[best]
+        self.best_score_ = np.take_along_axis(scores, best[None], axis=0)[0]
+
+    def _scorer_metadata(self, rows: Rows, routes: Any) -> Mapping[str, Any]:
+        if routes is not None:
+            return routes["scorer"]["score"]
+        if rows.weights is None:
+            return {}
+        if self.scoring is not None and not _takes_weights(get_scorer(self.scoring)):
+            warn(
+                f"scoring={self.scoring!r} takes no sample_weight, so it is unweighted", UserWarning
+            )
+            return {}
+        return {"sample_weight": rows.weights}
+
+
+class _AlreadyPredicted(RegressorMixin, BaseEstimator):
+    """Lets a scorer, which wants an estimator and features, score ready-made predictions."""
+
+    def predict(self, X: Floats) -> Floats:
+        return X
+
+
+def _takes_weights(scorer: Any) -> bool:
+    # What `make_scorer` returns accepts any keyword, and hands it to the metric.
+    parameters = inspect.signature(getattr(scorer, "_score_func", scorer)).parameters
+    return "sample_weight" in parameters or any(
+        p.kind is p.VAR_KEYWORD for p in parameters.values()
+    )
+
+
+def _score(test: Moments, model: Linear, scoring: str | None) -> float:
+    weight = test.sums.weight
+    about_mean = ols.assess(test, model.coef, True, True).ssr
+    mse = about_mean / weight + mean_residuals(test, model) ** 2
+    if scoring == "neg_mean_squared_error":
+        return -mse.mean()
+    if scoring == "neg_root_mean_squared_error":
+        return -np.sqrt(mse).mean()
+    variance = test.squares[test.n_features :] / weight
+    # For a constant target, scikit-learn's R² is 1 if it is met and 0 if not.
+    return 1 - np.divide(mse, variance, out=np.sign(mse), where=variance > 0).mean()

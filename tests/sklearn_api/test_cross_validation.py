@@ -1,0 +1,197 @@
+import numpy as np
+import pandas as pd
+import pytest
+import sklearn
+from scipy import sparse
+from sklearn import model_selection as ms
+from sklearn.exceptions import DataConversionWarning, UndefinedMetricWarning
+from sklearn.metrics import make_scorer, mean_absolute_error
+
+import linreg_fast.sklearn as ours
+from linreg_fast.sklearn import _splits
+from linreg_fast.sklearn._rows import Rows
+
+row = np.arange(103)
+SPLITTERS = {
+    "count": 4,
+    "shuffled": ms.KFold(3, shuffle=True, random_state=0),
+    "repeated": ms.RepeatedKFold(n_splits=2, n_repeats=2, random_state=0),
+    "overlapping": ms.ShuffleSplit(3, test_size=0.3, random_state=0),
+    "partial": ms.ShuffleSplit(2, test_size=0.2, train_size=0.5, random_state=0),
+    "time series": ms.TimeSeriesSplit(3),
+    "some never tested": ms.PredefinedSplit(row % 4 - 1),
+    "masks": [(row % 3 != k, row % 3 == k) for k in range(3)],
+    "one split of lists": [(list(range(80)), list(range(-23, 0)))],
+    "repeated rows": [(row // 2, row[60:]), (row[:90] // 2, row[90:])],
+}
+ALPHAS = [0.01, 3.0, 30.0, 1000.0]
+
+
+@pytest.mark.parametrize("splitter", SPLITTERS)
+@pytest.mark.parametrize(("name", "alphas"), [("LassoCV", 6), ("RidgeCV", ALPHAS)])
+def test_splitters(agree, data, name, alphas, splitter):
+    X, Y, w = data
+    agree(name, {"alphas": alphas, "cv": SPLITTERS[splitter]}, X, Y[:, 1], sample_weight=w)
+
+
+@pytest.mark.parametrize("splitter", ["count", "shuffled", "time series"])
+def test_splitters_on_sparse_rows(agree, data, splitter):
+    X = sparse.coo_array(data[0] * (data[0] > 1))
+    agree("ElasticNetCV", {"alphas": 6, "cv": SPLITTERS[splitter]}, X, data[1][:, 1])
+
+
+@pytest.mark.parametrize(
+    "params",
+    [
+        {"alphas": 100, "cv": 2},
+        {"l1_ratio": [0.2, 0.9, 1.0]},
+        {"l1_ratio": [0.0, 0.5], "alphas": [0.1, 2.0, 0.01]},
+        {"alphas": [0.3]},
+        {"eps": 0.1, "fit_intercept": False},
+        {"positive": True},
+    ],
+)
+def test_elastic_net_paths(agree, data, params):
+    agree("ElasticNetCV", {"alphas": 7, **params}, data[0], data[1][:, 1], tolerance=1e-7)
+
+
+def test_a_constant_target(agree, data):
+    agree("LassoCV", {"alphas": 3}, data[0], np.full(103, 2.0))
+    agree("RidgeCV", {"cv": 3}, data[0], np.full(103, 2.0))
+
+
+def test_a_column_of_targets_is_flattened_with_a_warning(data):
+    with pytest.warns(DataConversionWarning):
+        assert ours.LassoCV(alphas=3).fit(data[0], data[1][:, :1]).intercept_.shape == ()
+
+
+@pytest.fixture
+def rows_read(monkeypatch):
+    counts, original = [], Rows.moments
+
+    def spy(rows, chosen=None):
+        counts.append(len(rows.y[np.s_[:] if chosen is None else chosen]))
+        return original(rows, chosen)
+
+    monkeypatch.setattr(Rows, "moments", spy)
+    return counts
+
+
+@pytest.mark.parametrize("splitter", ["count", "shuffled", "some never tested", "masks"])
+@pytest.mark.parametrize("estimator", [ours.LassoCV, ours.RidgeCV])
+def test_disjoint_test_sets_read_each_row_once(data, rows_read, estimator, splitter):
+    estimator(alphas=ALPHAS, cv=SPLITTERS[splitter]).fit(data[0], data[1][:, 0])
+    assert sum(rows_read) == 103
+
+
+def test_the_default_folds_need_no_indices(data, monkeypatch):
+    monkeypatch.setattr(ms.KFold, "split", None)
+    assert ours.LassoCV(alphas=3).fit(data[0], data[1][:, 0]).mse_path_.shape == (3, 5)
+
+
+@pytest.mark.parametrize("cv", [12, ms.LeaveOneOut()])
+def test_more_folds_than_fit_in_memory(agree, data, rows_read, monkeypatch, cv):
+    monkeypatch.setattr(_splits, "ROUND_BYTES", 0)
+    agree("LassoCV", {"alphas": 3, "cv": cv}, data[0][:16], data[1][:16, 0])
+    assert sum(rows_read) > 16
+
+
+@pytest.mark.parametrize("scoring", [None, "neg_mean_absolute_error"])
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize(
+    ("columns", "params"),
+    [
+        (0, {}),
+        (0, {"fit_intercept": False}),
+        (np.s_[:1], {}),
+        (np.s_[:], {}),
+        (np.s_[:], {"alpha_per_target": True}),
+    ],
+)
+def test_leave_one_out(agree, data, columns, params, weighted, scoring):
+    X, Y, w = data
+    params = {"alphas": ALPHAS, "scoring": scoring, "store_cv_results": True, **params}
+    agree("RidgeCV", params, X, Y[:, columns], sample_weight=w if weighted else None)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_leave_one_out_over_many_pieces(agree, form):
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((200_000, 6))
+    y = X[:, 0] + rng.standard_normal(len(X))
+    agree("RidgeCV", {"alphas": [1.0, 1e4], "store_cv_results": True}, form(X), y)
+
+
+def test_leave_one_out_with_more_features_than_rows(agree, data):
+    agree("RidgeCV", {"store_cv_results": True}, data[0][:5], data[1][:5])
+
+
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize(("n_rows", "unit"), [(20, 1e3), (20, 1e7), (20, 1e15), (5, 1e6)])
+def test_leave_one_out_is_refitting_without_each_row(data, n_rows, unit, fit_intercept):
+    """Also for a row of weight zero, and one whose leverage rounds to one."""
+    X, y, w, k = unit * data[0][:n_rows], data[1][:n_rows, 0], data[2][:n_rows], row[:n_rows]
+    X[:, 0], X[:, 1], w[4] = unit * (k == 3), X[:, 1] + 1e9, 0
+    options = {"alphas": [0.5], "store_cv_results": True, "fit_intercept": fit_intercept}
+    predicted = ours.RidgeCV(scoring="r2", **options).fit(X, y, w).cv_results_[:, 0]
+    ridge = ours.Ridge(0.5, fit_intercept=fit_intercept)
+    expected = [ridge.fit(X, y, w * (k != left)).predict(X)[left] for left in k]
+    np.testing.assert_allclose(predicted, expected, rtol=1e-7)
+    score = ours.RidgeCV(**options).fit(X, y, w).best_score_
+    assert score == pytest.approx(-np.mean(w * (y - expected) ** 2), rel=1e-7)
+
+
+def worst_miss(estimator, X, y, sample_weight=None):
+    assert list(X.columns) == list(estimator.feature_names_in_)
+    return -abs(estimator.predict(X) - y).max() / estimator.alpha**0.1
+
+
+@pytest.mark.parametrize(
+    "scoring",
+    [
+        None,
+        "r2",
+        "neg_mean_squared_error",
+        "neg_root_mean_squared_error",
+        "neg_median_absolute_error",
+        worst_miss,
+    ],
+)
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_ridge_scores_on_folds(agree, data, scoring, fit_intercept):
+    X, Y, w = data
+    params = {"alphas": ALPHAS, "cv": 3, "scoring": scoring, "fit_intercept": fit_intercept}
+    agree("RidgeCV", params, pd.DataFrame(X, columns=list("abcdef")), Y, sample_weight=w)
+
+
+def test_a_scorer_that_takes_no_weights_is_named(agree, data):
+    X, Y, w = data
+    with pytest.warns(UserWarning, match="neg_max_error.* unweighted"):
+        agree("RidgeCV", {"cv": 3, "scoring": "neg_max_error"}, X, Y[:, 0], sample_weight=w)
+
+
+def test_r2_of_single_rows_is_undefined(data):
+    with pytest.warns(UndefinedMetricWarning):
+        fit = ours.RidgeCV(cv=ms.LeaveOneOut()).fit(data[0][:9], data[1][:9, 0])
+    assert np.isnan(fit.best_score_)
+
+
+@pytest.mark.parametrize(("name", "alphas"), [("LassoCV", 5), ("RidgeCV", ALPHAS)])
+def test_groups_are_routed_to_the_splitter(agree, data, name, alphas):
+    X, Y, w = data
+    params = {"alphas": alphas, "cv": ms.GroupKFold(3)}
+    with pytest.raises(ValueError, match="enable_metadata_routing"):
+        getattr(ours, name)(**params).fit(X, Y[:, 0], groups=row % 7)
+    with sklearn.config_context(enable_metadata_routing=True):
+        agree(name, params, X, Y[:, 0], groups=row % 7, sample_weight=w)
+        agree(name, {"alphas": alphas}, X, Y[:, 0])
+
+
+@pytest.mark.parametrize("cv", [None, 3])
+@pytest.mark.parametrize("asked", [True, False])
+def test_weights_are_routed_to_a_scorer_that_asks(agree, data, cv, asked):
+    X, Y, w = data
+    with sklearn.config_context(enable_metadata_routing=True):
+        scorer = make_scorer(mean_absolute_error, greater_is_better=False)
+        scorer.set_score_request(sample_weight=asked)
+        agree("RidgeCV", {"scoring": scorer, "cv": cv}, X, Y[:, 0], sample_weight=w)
