@@ -39,9 +39,9 @@ BATCH_VALUES = IN_PLACE_VALUES
 
 def from_arrays(request: Request) -> Source:
     """The source of every call without ``data=``."""
-    request.refuse_csv_options()
-    if not isinstance(request.X, np.ndarray | str) and is_stored_elsewhere(request.X):
+    if is_stored_elsewhere(request.X):
         raise TypeError("pass files, queries and readers as data=, and name their columns")
+    request.refuse_csv_options()
     if not _is_stream(request):
         return _at_hand(request)
     for name, value in {"weights": request.weights, **request.keys}.items():

@@ -48,6 +48,16 @@ def to_column(array: Any, role: Role, label: str) -> Column:
     return Coded(_codes(coded), np.array(coded.dictionary.to_pylist(), object))
 
 
+def cast(array: Any, kind: Any) -> Any:
+    """The array in another type, or None if a value does not fit."""
+    import pyarrow as pa
+
+    try:
+        return array.cast(kind)
+    except pa.ArrowInvalid:
+        return None
+
+
 def kind_of(kind: Any) -> str | None:
     """What an Arrow type holds, in a word."""
     from pyarrow import types

@@ -14,6 +14,7 @@ from linreg_fast._core.types import Floats
 from linreg_fast._sources.base import Outputs, joined
 from linreg_fast._sources.progress import progress_bar
 from linreg_fast._sources.tables import Chunk, Data, Wanted
+from linreg_fast._sources.values import all_missing
 
 T = TypeVar("T")
 Chunks = Generator[Chunk, None, None]
@@ -24,6 +25,9 @@ CHUNK_VALUES, MIN_CHUNK_ROWS = 1 << 21, 4096
 
 # Beyond this many columns, the arithmetic on one chunk keeps all threads busy.
 MAX_SIDE_BY_SIDE_WIDTH = 256
+
+# Parts in hand at once, each with its buffers. Further threads share the work on their chunks.
+MAX_READERS = 8
 
 
 def chunk_rows(width: int) -> int:
@@ -70,7 +74,7 @@ class LocalData(Data):
         self, wanted: Wanted, function: Callable[[Chunk], T], merge: Callable[[T, T], T]
     ) -> T:
         plan = self.plan(wanted)
-        n_readers = min(self.n_threads, len(plan.parts)) if plan.side_by_side else 1
+        n_readers = min(self.n_threads, len(plan.parts), MAX_READERS) if plan.side_by_side else 1
 
         def results(index: int, checkpoint: Checkpoint) -> Iterator[T]:
             with closing(plan.parts[index](self.n_threads // n_readers)) as chunks:
@@ -91,6 +95,10 @@ class LocalData(Data):
         plan = self.plan(wanted)
         with closing(self._in_order(plan)) as chunks:
             return joined(map(function, chunks), plan.n_rows)
+
+
+def no_rows(wanted: Wanted, n_threads: int) -> Chunks:
+    yield Chunk({name: all_missing(0) for name in wanted}, 0, n_threads)
 
 
 def positions(wanted: Iterable[str], names: Sequence[str], table: str = "data") -> dict[str, int]:

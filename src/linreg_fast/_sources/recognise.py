@@ -6,8 +6,13 @@ from typing import Any
 import numpy as np
 
 from linreg_fast._core.cpus import thread_count
+from linreg_fast._core.errors import require
 from linreg_fast._sources.columns import Columns
+from linreg_fast._sources.csv import CsvFiles
+from linreg_fast._sources.csv_values import Nulls
+from linreg_fast._sources.files import find_files, is_paths, names_files
 from linreg_fast._sources.frames import is_series
+from linreg_fast._sources.parquet import ParquetFiles
 from linreg_fast._sources.request import Request
 from linreg_fast._sources.streams import Stream, is_query
 from linreg_fast._sources.tables import Data
@@ -20,11 +25,13 @@ def is_table(value: Any) -> bool:
 
 
 def is_stored_elsewhere(value: Any) -> bool:
-    return is_query(value)
+    return is_query(value) or names_files(value)
 
 
 def open_data(request: Request) -> Data:
     data, n_threads = request.data, thread_count(request.n_threads)
+    if is_paths(data):
+        return _open_files(request, n_threads)
     request.refuse_csv_options()
     if Columns.accepts(data):
         return Columns(data, n_threads=n_threads, progress=request.progress)
@@ -35,3 +42,13 @@ def open_data(request: Request) -> Data:
         "data must be a table with named columns (a frame, a mapping of arrays, a query or the "
         f"path of files) or an iterable of tables, not a {type(data).__name__}"
     )
+
+
+def _open_files(request: Request, n_threads: int) -> Data:
+    format, paths = find_files(request.data)
+    require("pyarrow", "files")
+    if format == "Parquet":
+        request.refuse_csv_options()
+        return ParquetFiles(paths, n_threads=n_threads, progress=request.progress)
+    text = Nulls.of(request.na_values), request.encoding or "utf-8", request.decimal
+    return CsvFiles(paths, *text, n_threads=n_threads, progress=request.progress)

@@ -14,8 +14,16 @@ from linreg_fast._core.labels import Coded, missing_labels
 from linreg_fast._core.threads import read_ahead
 from linreg_fast._sources import arrow
 from linreg_fast._sources.columns import Columns
-from linreg_fast._sources.local import Chunks, Kinds, LocalData, Plan, chunk_rows, positions
-from linreg_fast._sources.tables import Chunk, Column, Wanted
+from linreg_fast._sources.local import (
+    Chunks,
+    Kinds,
+    LocalData,
+    Plan,
+    chunk_rows,
+    no_rows,
+    positions,
+)
+from linreg_fast._sources.tables import Column, Wanted
 from linreg_fast._sources.values import is_a
 
 Tables = Generator[Any, None, None]
@@ -107,7 +115,7 @@ class Stream(LocalData):
                     yield chunk
                     first_row += chunk.n_rows
         if number < 0:
-            yield Chunk({name: np.empty(0, np.int64) for name in wanted}, 0, n_threads)
+            yield from no_rows(wanted, n_threads)
 
 
 def _kind_of(column: Column) -> str | None:

@@ -1,0 +1,121 @@
+"""Parquet files, read a few row groups at a time.
+
+Each file is opened by itself, since a ``pyarrow.dataset`` would cast them all to the first one's
+schema and read far ahead.
+"""
+
+import functools
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from linreg_fast._core.errors import DataError
+from linreg_fast._core.threads import read_ahead
+from linreg_fast._sources import arrow
+from linreg_fast._sources.files import Files, repeated
+from linreg_fast._sources.frames import frame_columns
+from linreg_fast._sources.local import Chunks, Kinds, Plan, chunk_rows, narrow, no_rows, positions
+from linreg_fast._sources.tables import Chunk, Column, Wanted
+
+# Bytes read at a time for each column. Without a limit, pyarrow holds a whole row group.
+BUFFER_BYTES = 1 << 20
+
+
+@dataclass(frozen=True)
+class _Run:
+    """Consecutive row groups of one file."""
+
+    path: str
+    number: int  # of the file
+    footer: Any  # kept only if several runs share it
+    own: Wanted  # the columns that are in the file, and not in its folders' names
+    groups: range
+    rows: range  # of the file
+    origin_row: int
+
+
+@dataclass(frozen=True)
+class ParquetFiles(Files):
+    @property
+    def names(self) -> list[str]:
+        with _opened(self.paths[0]) as file:
+            return self.with_folder_keys(file.schema_arrow.names, self.paths[0])
+
+    def plan(self, wanted: Wanted) -> Plan:
+        runs, partitions = list(self._runs(wanted)), self.partitions(wanted)
+        if not runs:
+            return Plan([functools.partial(no_rows, wanted)], 0)
+
+        def part(run: _Run, n_threads: int) -> Chunks:
+            return read_ahead(_read(run, wanted, partitions, n_threads), n_threads)
+
+        parts = [functools.partial(part, run) for run in runs]
+        return Plan(parts, sum(len(run.rows) for run in runs), narrow(wanted, len(wanted)))
+
+    def _runs(self, wanted: Wanted) -> Iterator[_Run]:
+        """Read every footer, so that a cut or unsuitable file is found before any work is done."""
+        kinds, origin_row = Kinds(), 0
+        for number, path in enumerate(self.paths):
+            with _opened(path) as file:
+                schema, footer = file.schema_arrow, file.metadata
+                sizes = [footer.row_group(k).num_rows for k in range(footer.num_row_groups)]
+            if not sum(sizes):
+                continue
+            names = schema.names
+            chosen = positions(wanted, self.with_folder_keys(names, path), path)
+            own = {name: wanted[name] for name, j in chosen.items() if j < len(names)}
+            for name in own:
+                kinds.check(name, arrow.kind_of(schema.field(name).type), path)
+            spans = list(_joined(sizes, chunk_rows(len(wanted))))
+            for groups, rows in spans:
+                shared = footer if len(spans) > 1 else None
+                yield _Run(path, number, shared, own, groups, rows, origin_row)
+            origin_row += sum(sizes)
+
+
+def _joined(sizes: list[int], least: int) -> Iterator[tuple[range, range]]:
+    """The row groups and the rows of runs that are worth a task."""
+    first, start, stop = 0, 0, 0
+    for k, size in enumerate(sizes, 1):
+        stop += size
+        if stop - start >= least or (k == len(sizes) and stop > start):
+            yield range(first, k), range(start, stop)
+            first, start = k, stop
+
+
+def _read(run: _Run, wanted: Wanted, partitions: Mapping[str, Column], n_threads: int) -> Chunks:
+    # Chunks of equal length, so that no short one is left over.
+    n_chunks = -(-len(run.rows) // chunk_rows(len(wanted)))
+    step, row = -(-len(run.rows) // n_chunks), run.rows.start
+    with _opened(run.path, run.footer) as file:
+        for batch in file.iter_batches(step, run.groups, list(run.own), use_threads=n_threads > 1):
+            columns = frame_columns(batch, run.own, run.path, row)
+            for name in wanted.keys() - run.own.keys():
+                columns[name] = repeated(partitions[name], run.number, len(batch))
+            first_row = run.origin_row + row
+            yield Chunk(columns, len(batch), n_threads, first_row, 0, run.path, run.origin_row)
+            row += len(batch)
+    if row != run.rows.stop:
+        raise DataError(f"{run.path} is damaged or was changed: its footer counts other rows")
+
+
+@contextmanager
+def _opened(path: str, footer: Any = None) -> Iterator[Any]:
+    import pyarrow as pa
+    from pyarrow import parquet
+
+    with pa.OSFile(path) as source:
+        try:
+            yield parquet.ParquetFile(
+                source,
+                metadata=footer,
+                pre_buffer=False,
+                buffer_size=BUFFER_BYTES,
+                page_checksum_verification=True,
+                coerce_int96_timestamp_unit="us",  # nanoseconds wrap around after 2262
+            )
+        except (pa.ArrowInvalid, pa.ArrowNotImplementedError, OSError) as error:
+            raise DataError(
+                f"{path} cannot be read as Parquet, and may be damaged or cut short: {error}"
+            ) from None

@@ -1,0 +1,244 @@
+import bz2
+import gzip
+import lzma
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import linreg_fast as lf
+from catalogue import NOISY, NOISY_BSE, X, a, b, e, i, y
+from linreg_fast._core.labels import Coded
+from linreg_fast._sources import Request
+from linreg_fast._sources.recognise import open_data
+
+ROWS = [f"{u:g},{v:g},{t},shop {k % 7}" for k, u, v, t in zip(i, a, b, y + e, strict=True)]
+CLEAN = "\n".join(["a,b,y,note", *ROWS, ""])
+EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def save(text, name="it's a table.csv"):
+        path = tmp_path / name
+        path.parent.mkdir(exist_ok=True)
+        path.write_bytes(text if isinstance(text, bytes) else text.encode())
+        return path
+
+    return save
+
+
+@pytest.fixture(params=["one block", "many blocks"])
+def blocks(request, monkeypatch):
+    if request.param == "many blocks":
+        monkeypatch.setattr("linreg_fast._sources.csv_cells.BLOCK_CHARACTERS", 150)
+
+
+def read(path, role, **options):
+    """The values of column x, with None for a missing one."""
+    values = []
+    for chunk in open_data(Request(data=path, **options)).chunks({"x": role}):
+        column = chunk.columns["x"]
+        if isinstance(column, Coded):
+            values += [column.levels[code] if code >= 0 else None for code in column.codes]
+        else:
+            values += column.tolist()
+    return values
+
+
+def table_of(cells, delimiter=",", other="1"):
+    return "".join(f'{other if k else "n"}{delimiter}"{c}"\n' for k, c in enumerate(["x", *cells]))
+
+
+def with_line(number, line, text=CLEAN):
+    lines = text.split("\n")
+    return "\n".join([*lines[: number - 1], line, *lines[number:]])
+
+
+FORMS = {
+    "clean": CLEAN,
+    "no last line end": CLEAN.rstrip(),
+    "semicolons": CLEAN.replace(",", ";"),
+    "tabs": CLEAN.replace(",", "\t"),
+    "bars": CLEAN.replace(",", "|"),
+    "decimal commas": EUROPEAN,
+    "decimal commas and tabs": EUROPEAN.replace(";", "\t"),
+    "all quoted": '"' + EUROPEAN.replace(";", '","').replace("\n", '"\n"')[:-1],
+    "byte order mark": "\ufeff" + CLEAN,
+    "CRLF": CLEAN.replace("\n", "\r\n"),
+    "CR": CLEAN.replace("\n", "\r"),
+    "blank lines": "\n" + CLEAN.replace("shop 3\n", "shop 3\n\n  \n") + "\n\n",
+    "empty rows": CLEAN.replace("shop 3\n", "shop 3\n,,,\n") + ",,,",
+    "title": "Marks, by shop\nExported on Monday\n\n" + CLEAN,
+    "title in a sheet": "sep=;\nMarks, by shop;;;\n;;;\n" + EUROPEAN,
+    "padding": CLEAN.replace(",", " , "),
+    "padded quotes": CLEAN.replace(",shop", ', "shop,').replace("\n", '"\n').replace('e"', "e"),
+    "index column": "," + "".join(f"{k or ''},{r}\n" for k, r in enumerate(CLEAN.splitlines()))[1:],
+    "trailing delimiters": CLEAN.replace("\n", ",\n"),
+    "lines within cells": CLEAN.replace("shop 3", '"shop\n1,2,3,""3"""'),
+    "inch marks": CLEAN.replace("shop 3", 'shop 3"'),
+    "semicolons within cells": CLEAN.replace("shop ", "shop;"),
+}
+
+
+@pytest.mark.usefixtures("blocks")
+@pytest.mark.parametrize("form", FORMS)
+def test_a_file_as_people_save_it_gives_the_clean_answer(saved, form):
+    fit = lf.ols(["a", "b"], "y", data=saved(FORMS[form]), cluster="note")
+    assert fit.nobs == 60
+    assert_allclose([fit.params, fit.bse], [NOISY, lf.ols(X, y + e, cluster=i % 7).bse])
+
+
+def test_each_file_has_its_own_layout_and_may_be_compressed(saved, tmp_path):
+    saved(gzip.compress(CLEAN.encode()), "k=1/1.csv.gz")
+    saved(bz2.compress(EUROPEAN.encode()), "k=2/2.csv.bz2")
+    swapped = "".join(f"{t}\t{v}\t{u}\n" for u, v, t in zip(a, b, y + e, strict=True))
+    saved(lzma.compress(f"y\tb\ta\n{swapped}".encode()), "k=3/3.tsv.xz")
+    saved("a,b,y", "k=4/4.csv")
+    fit = lf.ols(["a", "b", "k"], "y", data=tmp_path)
+    assert_allclose(fit.params, [*NOISY, 0], atol=1e-9)
+    assert fit.nobs == 180
+    saved("a,y\n1,2\n", "k=4/4.csv")
+    with pytest.raises(lf.DataError, match=r"4\.csv has no column 'b'"):
+        lf.ols(["a", "b"], "y", data=tmp_path)
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+def test_another_encoding_must_be_named(saved, encoding):
+    path = saved(CLEAN.replace("a,b", 'Größe,"b ""2"""', 1).encode(encoding))
+    with pytest.raises(lf.DataError, match=r"table\.csv is not utf-8 text.* encoding="):
+        lf.ols("Größe", "y", data=path)
+    assert_allclose(lf.ols(["Größe", 'b "2"'], "y", data=path, encoding=encoding).bse, NOISY_BSE)
+
+
+@pytest.mark.parametrize("damage", ["cut", "one bit"])
+def test_a_damaged_gzip_is_named(saved, damage):
+    data = bytearray(gzip.compress(CLEAN.encode(), compresslevel=0))
+    data[data.index(b"shop 3")] ^= 1
+    with pytest.raises(lf.DataError, match=r"x\.csv\.gz is damaged or cut short"):
+        lf.ols("a", "y", data=saved(bytes(data[:-99] if damage == "cut" else data), "x.csv.gz"))
+
+
+FAULTS = {
+    "a short row": (with_line(30, "1,2,3"), "line 30 .* has 3 cell"),
+    "a long last row": (with_line(61, "1,2,3,shop,4"), "line 61 .* has 5 cell"),
+    "an error code": (with_line(30, "#DIV/0!,2,3,shop"), "'a' must .* line 30 .* '#DIV/0!'"),
+    "an open quote": (with_line(58, '1,2,3,"shop'), "line 58 .* quote"),
+    "two open quotes": (with_line(31, '1,2,3,"b', with_line(29, '1,2,3,"a')), "line 29 .* quote"),
+    "a cut in quotes": (CLEAN + '1,2,3,"sho', "line 62 .* quote"),
+    "a second header": (CLEAN + CLEAN, "line 62 .* has 'a'"),
+    "a row of sums": (CLEAN + "300,360,420,Total\n", "line 62 .* 'Total'"),
+    "an empty cell": (with_line(30, ",,,shop"), r"missing value .* 'a', row 28 of .*table\.csv"),
+    "repeated names": (CLEAN.replace("note", "a"), "named more than once: 'a'"),
+    "nothing": ("", "is empty"),
+}
+
+
+@pytest.mark.usefixtures("blocks")
+@pytest.mark.parametrize("fault", FAULTS)
+def test_a_fault_is_named_with_its_line(saved, fault):
+    text, message = FAULTS[fault]
+    with pytest.raises(lf.DataError, match=message):
+        lf.ols(["a", "b"], "y", data=saved(text))
+
+
+@pytest.mark.usefixtures("blocks")
+@pytest.mark.parametrize("role", ["number", "any"])
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        (["3"] * 300 + ["0.5"], [3] * 300 + [0.5]),
+        (["3"] * 300 + ["2,5"], [3] * 300 + [2.5]),
+        (["NA"] * 300 + ["2.5"], [None] * 300 + [2.5]),
+        (["1", "", "NA", " NaN", "null"], [1, None, None, None, None]),
+        (["1,200.5", "1,200", "+3", "−4e2"], [1200.5, 1200, 3, -400]),
+        (["1.200,5", "1.200", "1 200", ",5"], [1200.5, 1200, 1200, 0.5]),
+        (["1800000000000000001", " NA"], [1800000000000000001, None]),
+        (["18,000,000,000,000,000,001"], [18000000000000000001]),
+        (["TRUE", "false", ""], [True, False, None]),
+    ],
+)
+def test_numbers_in_any_notation(saved, role, cells, expected):
+    assert read(saved(table_of(cells)), role) == expected
+
+
+@pytest.mark.usefixtures("blocks")
+@pytest.mark.parametrize("role", ["number", "any"])
+@pytest.mark.parametrize(
+    ("cells", "culprit"),
+    [
+        (["2.5"] * 50 + ["2,5"], "'2,5'"),
+        (["2.5"] * 50 + ["1,20.5"], "'1,20.5'"),
+        (["#DIV/0!"] * 5 + ["1"], "'#DIV/0!'"),
+        (["none"] * 50 + list(range(99)), "na_values"),
+        (["$1.50", "$2"], r"'\$1.50'"),
+        (["12%", "15%"], "'12%'"),
+        (["01/02/2024", "02/02/2024"], "ISO dates.* '01/02/2024'"),
+        (["3 Jan 2024"], "ISO dates"),
+    ],
+)
+def test_what_nearly_is_a_number_is_neither_guessed_nor_a_category(saved, role, cells, culprit):
+    with pytest.raises(lf.DataError, match=f"column 'x' .*{culprit}"):
+        read(saved(table_of(cells)), role)
+
+
+def test_thousands_are_told_from_fractions_by_other_columns_or_the_user(saved):
+    assert read(saved(table_of(["1.234"])), "number") == [1.234]
+    assert read(saved(table_of(["1.234"], ";", other="2,5")), "number") == [1234]
+    assert read(saved(table_of(["1.234"], ";", other="2.5")), "number") == [1.234]
+    assert read(saved(table_of(["1,234"], ",", other="2.5")), "number") == [1234]
+    for cell, delimiter, point, comma in ("1.234", ";", 1.234, 1234), ("1,234", ",", 1234, 1.234):
+        path = saved(table_of([cell], delimiter))
+        with pytest.raises(lf.DataError, match=f"'{cell}' in line 2 .* decimal="):
+            read(path, "number")
+        assert [read(path, "number", decimal=mark) for mark in ".,"] == [[point], [comma]]
+
+
+def test_further_missing_values(saved):
+    path = saved(table_of(["?", "1.5", "NA", "-999", "-999.0"]))
+    with pytest.raises(lf.DataError, match=r"line 2 .* na_values=\['\?'\]"):
+        read(path, "number")
+    assert read(path, "number", na_values=["?", -999]) == [None, 1.5, None, None, None]
+    assert read(path, "number", na_values="?") == [None, 1.5, None, -999, -999]
+
+
+def test_iso_times_are_seconds_in_utc(saved):
+    for cells in (
+        ["1970-01-02", "1970-01-02 00:00:01", "1970-01-02T00:00:02.000000000"],
+        ["1970-01-02T00:00:00Z", "1970-01-02 01:00:01+01:00", "1970-01-01T23:00:02-01:00"],
+    ):
+        path = saved("t,y\n" + "".join(f"{cell},{k}\n" for k, cell in enumerate(cells)))
+        assert_allclose(lf.ols("t", "y", data=path).params, [-86400, 1])
+
+
+@pytest.mark.usefixtures("blocks")
+@pytest.mark.parametrize(
+    ("last", "expected"),
+    [("8", [7, 8]), ("7.0", [7.0, 7.0]), ("A7", ["7", "A7"]), ("007", ["7", "007"])],
+)
+def test_labels_have_one_type_in_every_block_and_file(saved, last, expected):
+    paths = [saved(table_of(["7"] * 50), "1.csv"), saved(table_of(["7"] * 50 + [last]), "2.csv")]
+    labels = read(paths, "label")
+    assert labels == expected[:1] * 100 + expected[1:]
+    assert set(map(type, labels)) == {type(expected[0])}
+
+
+def test_words_and_bands_are_categories(saved):
+    for cells in ["north", "south", "7", "north"], ["18-24", "25-64", "65+"], ["2024-01"]:
+        assert read(saved(table_of([*cells, "NA"])), "any") == [*cells, None]
+
+
+def test_a_late_fraction_after_a_million_integers(saved):
+    path = saved("x,y\n" + "1000,2001\n3,7\n" * 500_000 + "0.5,2\n")
+    fit = lf.ols("x", "y", data=path)
+    assert (fit.nobs, fit.ssr) == (1_000_001, pytest.approx(0, abs=1e-9))
+    assert np.allclose(fit.params, [1, 2])
+
+
+def test_the_islp_files(reference_data):
+    sales = lf.ols(
+        ["TV", "radio", "newspaper"], "sales", data=reference_data / "islp/Advertising.csv"
+    )
+    assert_allclose(sales.params, [2.939, 0.046, 0.189, -0.001], atol=5e-4)
+    options = {"data": reference_data / "islp/Auto.csv", "na_values": ["?"], "missing": "drop"}
+    assert_allclose(lf.ols("horsepower", "mpg", **options).params, [39.9359, -0.1578], atol=5e-5)
