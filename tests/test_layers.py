@@ -6,13 +6,13 @@ from pathlib import Path
 PACKAGE = Path(__file__).parents[1] / "src" / "linreg_fast"
 LAYERS = [
     {"_simd"},
-    {"_table", "_kernels", "_linalg", "_keys", "_descent"},
+    {"_table", "_kernels", "_linalg", "_keys", "_descent", "_groups", "_windows"},
     {"_core"},
     {"_sources"},
     {"_passes"},
     {"_solvers"},
     {"_results"},
-    {"_storage", "_stats", "_api", "_config"},
+    {"_storage", "_stats", "_api", "_many", "_config"},
     {"__init__"},
     {"plot", "sklearn", "_bench"},
     {"_cli", "__main__"},

@@ -9,7 +9,10 @@ from linreg_fast._core.errors import (
     DroppedTargetsWarning,
     ExtrapolationWarning,
 )
+from linreg_fast._many import ols_by, rolling_ols
+from linreg_fast._results.absorbed import AbsorbedFit
 from linreg_fast._results.fit import Fit
+from linreg_fast._results.many import GroupFits, RollingFits
 from linreg_fast._results.ols import OLSFit
 from linreg_fast._results.penalised import PenalisedFit
 from linreg_fast._solvers.covariance import FTest
@@ -17,6 +20,7 @@ from linreg_fast._solvers.diagnostics import Diagnostics
 from linreg_fast._stats import SufficientStats
 
 __all__ = [
+    "AbsorbedFit",
     "AliasedWarning",
     "DataError",
     "Diagnostics",
@@ -24,15 +28,19 @@ __all__ = [
     "ExtrapolationWarning",
     "FTest",
     "Fit",
+    "GroupFits",
     "OLSFit",
     "PenalisedFit",
+    "RollingFits",
     "SufficientStats",
     "__version__",
     "accumulate",
     "elastic_net",
     "lasso",
     "ols",
+    "ols_by",
     "ridge",
+    "rolling_ols",
     "show_config",
 ]
 

@@ -7,6 +7,8 @@ from typing import Any, Unpack
 from linreg_fast._passes import gram
 from linreg_fast._passes.folds import fold_moments
 from linreg_fast._passes.second import check_rereadable
+from linreg_fast._passes.within import within_sums
+from linreg_fast._results.absorbed import fit_absorbed
 from linreg_fast._results.ols import OLSFit, fit_ols
 from linreg_fast._results.penalised import PenalisedFit, fit_cross_validated, fit_penalised
 from linreg_fast._results.refit import SecondPass
@@ -20,6 +22,7 @@ def ols(
     y: Any = None,
     *,
     fit_intercept: bool = True,
+    absorb: Any = None,
     cov_type: str | None = None,
     cluster: Any = None,
     diagnostics: bool = False,
@@ -34,6 +37,8 @@ def ols(
     y : array of shape (n_rows,) or (n_rows, n_targets), or column names
         The target. With several, results gain a last axis.
     fit_intercept : bool
+    absorb : labels of shape (n_rows,), or a column name, optional
+        Gives each level a fixed effect in place of the intercept, with no dummy columns.
     cov_type : {"nonrobust", "HC0", "HC1", "HC2", "HC3"}, optional
         The kind of standard errors. The robust kinds read the rows a second time.
     cluster : labels of shape (n_rows,), a column name, or a pair of either, optional
@@ -67,14 +72,22 @@ def ols(
     AliasedWarning
         If columns depend on earlier ones.
     """
-    request = Request.of(X, y, options, keys={"cluster": cluster})
+    keys = {"cluster": cluster, "absorb": absorb}
+    request = Request.of(X, y, options, keys=keys, fixed_columns=absorb is not None)
     second = SecondPass.of(request, cov_type, diagnostics)
+    if len(request.key_columns().get("absorb", ())) > 1:
+        raise ValueError("absorb takes one column of labels; put C(...) in a formula for others")
     source = open_source(request)
     if second:
         check_rereadable(source)
-    fit = fit_ols(gram.accumulate(source), fit_intercept)
+    if absorb is None:
+        fit, view = fit_ols(gram.accumulate(source), fit_intercept), None
+    else:
+        columns = None if request.data is None else tuple(request.key_columns()["absorb"])
+        absorbed = fit_absorbed(within_sums(source), columns)
+        fit, view = absorbed, absorbed._view()
     if second:
-        fit = second.apply(fit, open_source(dataclasses.replace(request, known=fit._schema)))
+        fit = second.apply(fit, open_source(dataclasses.replace(request, known=fit._schema)), view)
     return fit
 
 

@@ -2,6 +2,7 @@ from linreg_fast._simd cimport lf_kernel, lf_sums
 
 
 cdef const lf_kernel *active() noexcept nogil
+cdef void *address(work) except NULL
 
 
 cdef class Sums:

@@ -229,29 +229,55 @@ def error_gain(Sums sums not None):
 
 def read(Table table not None):
     """The table's rows as a float64 matrix, weights last; masked values are NaN."""
-    cdef const lf_kernel *k = kernel
     result = np.empty((table.c.n_rows, table.n_columns))
-    cdef double[:, ::1] out = result
-    work = np.empty(k.rows_bytes(&table.c), np.uint8)
-    cdef void *state = address(work)
-    with nogil:
-        k.read(state, &table.c, 0, table.c.n_rows, &out[0, 0])
+    read_into(table, 0, result, None, None)
     return result
 
 
-cdef lf_model model_for(
-    Table table, int64_t start, int64_t stop, const double[:, :, ::1] coef,
-    const double[:, ::1] intercept,
-) except *:
+def read_into(
+    Table table not None, int64_t start, double[:, ::1] hi, double[:, ::1] lo, double[::1] peak
+):
+    """Fill ``hi``, and ``lo`` with the low parts, from row ``start`` on.
+
+    Given ``peak``, bad values are reported, and it is widened to each column's largest size.
+    """
+    cdef const lf_kernel *k = kernel
+    cdef int64_t stop = start + hi.shape[0], fault
+    if not (
+        0 <= start <= stop <= table.c.n_rows
+        and hi.shape[1] == table.n_columns
+        and (lo is None or (lo.shape[0] == hi.shape[0] and lo.shape[1] == hi.shape[1]))
+        and (peak is None or peak.shape[0] == table.n_columns)
+    ):
+        raise ValueError("the output does not match the table")
+    cdef double *low = NULL if lo is None else &lo[0, 0]
+    cdef double *sizes = NULL if peak is None else &peak[0]
+    work = np.empty(k.rows_bytes(&table.c), np.uint8)
+    cdef void *state = address(work)
+    with nogil:
+        fault = k.read(state, &table.c, start, stop, &hi[0, 0], low, sizes)
+    if fault != LF_OK:
+        raise BadBlock(fault)
+
+
+cdef lf_model model_for(Table table, int64_t start, int64_t stop, linear) except *:
+    cdef const double[:, :, ::1] coef = linear.coef, effects = linear.effects
+    cdef const double[:, ::1] intercept = linear.intercept
     cdef int n_targets = <int>coef.shape[1]
     if not (
         0 <= start <= stop <= table.c.n_rows
         and intercept.shape[1] == n_targets
         and coef.shape[2] == table.c.n_features
         and table.c.n_targets in (0, n_targets)
+        and (effects is None or (table.c.codes and effects.shape[0] == table.n_groups))
     ):
         raise ValueError("the model does not match the table")
-    return lf_model(n_targets, &coef[0, 0, 0], &coef[1, 0, 0], &intercept[0, 0], &intercept[1, 0])
+    cdef const lf_dd *by_group = NULL
+    if effects is not None:
+        by_group = <const lf_dd *>&effects[0, 0, 0]
+    return lf_model(
+        n_targets, &coef[0, 0, 0], &coef[1, 0, 0], &intercept[0, 0], &intercept[1, 0], by_group
+    )
 
 
 def predict(Table table not None, int64_t start, linear, double[:, ::1] out, bounds=None):
@@ -262,7 +288,7 @@ def predict(Table table not None, int64_t start, linear, double[:, ::1] out, bou
     """
     cdef const lf_kernel *k = kernel
     cdef int64_t stop = start + out.shape[0], fault
-    cdef lf_model model = model_for(table, start, stop, linear.coef, linear.intercept)
+    cdef lf_model model = model_for(table, start, stop, linear)
     if out.shape[1] != model.n_targets:
         raise ValueError("the output does not match the model")
     counts = np.zeros(table.c.n_features + 1, np.int64)
@@ -296,7 +322,7 @@ def project(
     cdef const lf_kernel *k = kernel
     cdef int64_t fault
     cdef int p = table.c.n_features
-    cdef lf_model model = model_for(table, start, stop, linear.coef, linear.intercept)
+    cdef lf_model model = model_for(table, start, stop, linear)
     if not matrix.shape[0] == matrix.shape[1] == centre.shape[0] == p <= mean.shape[1]:
         raise ValueError("the whitening does not match the table")
     cdef lf_whitening whitening = lf_whitening(&matrix[0, 0], &mean[0, 0], &mean[1, 0], &centre[0])

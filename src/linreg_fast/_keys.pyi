@@ -19,3 +19,9 @@ def hash_rows(seed: int, first: int, count: int, n_folds: int) -> NDArray[np.int
 def add_scores(
     codes: NDArray[np.int32], weights: _Floats, z: _Floats, residuals: _Floats, sums: _Floats
 ) -> None: ...
+def find_homes(
+    levels: NDArray[np.int32],
+    clusters: NDArray[np.int32],
+    weights: _Floats,
+    homes: NDArray[np.int32],
+) -> None: ...

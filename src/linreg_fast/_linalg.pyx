@@ -311,3 +311,37 @@ def add(first, second):
     for i in range(result.size // 2):
         put(out, i, dd_add(get(out, i), get(other, i)))
     return result
+
+
+def divide(numerators, denominators):
+    """Each row of a double-double matrix over its entry of a double-double vector."""
+    result, denominators = np.array(numerators, order="C"), np.ascontiguousarray(denominators)
+    if result.ndim != 3 or result.shape[:2] != denominators.shape:
+        raise ValueError("the shapes differ")
+    cdef vector out = planes(result), by = planes(denominators)
+    cdef Py_ssize_t width = result.shape[2], i, j
+    cdef lf_dd share
+    for i in range(result.shape[1]):
+        share = dd_div(dd_of(1), get(by, i))
+        for j in range(i * width, (i + 1) * width):
+            put(out, j, dd_mul(get(out, j), share))
+    return result
+
+
+def intercepts(mean_array, coef_array):
+    """y - x . coef for rows (x, y) of ``mean_array``, (2, n, n_columns), as (n, n_targets, 2)."""
+    mean_array = np.ascontiguousarray(mean_array)
+    cdef int n_targets = coef_array.shape[1], p = coef_array.shape[2], t
+    if mean_array.shape[2] != p + n_targets:
+        raise ValueError("the shapes differ")
+    result = np.empty((mean_array.shape[1], n_targets, 2))
+    cdef double[:, :, ::1] out = result
+    cdef vector means = planes(mean_array), coefs = planes(coef_array), row
+    cdef lf_dd value
+    cdef Py_ssize_t i
+    for i in range(out.shape[0]):
+        row = skip(means, i * (p + n_targets))
+        for t in range(n_targets):
+            value = dd_sub(get(row, p + t), dot(p, row, skip(coefs, <Py_ssize_t>t * p)))
+            out[i, t, 0], out[i, t, 1] = value.hi, value.lo
+    return result

@@ -5,6 +5,7 @@ cdef class Table:
     cdef lf_table c
     cdef lf_column *columns
     cdef int n_columns
+    cdef Py_ssize_t n_groups
     cdef object owners
 
     cdef void allocate(self, int n_columns) except *

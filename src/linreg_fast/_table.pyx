@@ -5,7 +5,7 @@ A table never copies or writes to the arrays it describes; it only keeps them al
 
 from cpython.buffer cimport PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
 from cpython.mem cimport PyMem_Calloc, PyMem_Free
-from libc.stdint cimport int64_t
+from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memcpy
 
 from linreg_fast cimport _simd
@@ -37,7 +37,8 @@ cdef lf_dd tick_of(dtype) except *:
     unit, count = np.datetime_data(dtype)
     seconds = {"W": 604800, "D": 86400, "h": 3600, "m": 60}.get(unit, 1)
     per_second = {"ms": 1e3, "us": 1e6, "ns": 1e9, "ps": 1e12, "fs": 1e15, "as": 1e18}.get(unit, 1)
-    return dd_div(dd_of(count * seconds), dd_of(per_second))
+    cdef double numerator = count * seconds, denominator = per_second
+    return dd_div(dd_of(numerator), dd_of(denominator))
 
 
 cdef struct layout:
@@ -100,7 +101,7 @@ cdef class Table:
         cdef lf_type type
         cdef Py_ssize_t j
         cdef int size, swapped
-        cdef lf_dd tick
+        cdef lf_dd tick = dd_of(1)
         self.owners = []
         self.allocate(sum([array.shape[1] if array.ndim == 2 else 1 for array in arrays]))
         self.c.n_rows = len(arrays[0])
@@ -117,7 +118,8 @@ cdef class Table:
             dtype = array.dtype
             type = TYPES[dtype.kind, dtype.itemsize]
             size, swapped = dtype.itemsize, not dtype.isnative
-            tick = tick_of(dtype) if type == _simd.LF_TIME else dd_of(1)
+            if type == _simd.LF_TIME:
+                tick = tick_of(dtype)
             flags = getattr(array, "mask", None)
             mask = layout_of(flags) if np.ndim(flags) else layout(NULL, 0, 0, 0, 0)
             self.owners += [array, flags]
@@ -147,6 +149,7 @@ cdef class Table:
         view.allocate(self.n_columns)
         memcpy(view.columns, self.columns, self.n_columns * sizeof(lf_column))
         view.owners = list(self.owners)
+        view.n_groups = self.n_groups
         return view
 
     cdef void find_runs(self) noexcept:
@@ -189,6 +192,12 @@ cdef class Table:
         return self.c.drop
 
     @property
+    def wide(self):
+        """Whether a feature or target has more digits than float64."""
+        n = self.c.n_features + self.c.n_targets
+        return any([self.columns[j].type >= _simd.LF_INT64 for j in range(n)])
+
+    @property
     def roundoff(self):
         """The unit roundoff of each feature's dtype; 0 for integers."""
         result = np.empty(self.c.n_features)
@@ -206,6 +215,9 @@ cdef class Table:
         cdef lf_column *column
         cdef int j
         view.c.n_rows = (stop - start + step - 1) // step
+        if view.c.codes:
+            view.c.codes += start * view.c.codes_stride
+            view.c.codes_stride *= step
         if view.c.absent:
             view.c.absent += start * view.c.absent_stride
             view.c.absent_stride *= step
@@ -225,6 +237,7 @@ cdef class Table:
         if extra.c.n_rows != self.c.n_rows:
             raise ValueError("the arrays do not make a table")
         view.c = self.c
+        view.c.codes, view.c.offsets = NULL, NULL
         view.c.n_features = 0
         view.c.n_targets += extra.n_columns
         view.allocate(view.c.n_targets + self.c.weighted)
@@ -252,6 +265,8 @@ cdef class Table:
         """A copy of the given rows, in their own dtypes."""
         if len(indices) and not 0 <= indices.min() <= indices.max() < self.c.n_rows:
             raise IndexError("rows out of range")
+        if self.c.codes:
+            raise ValueError("take rows before grouping them")
         cdef const Py_ssize_t[::1] rows = np.ascontiguousarray(indices, np.intp)
         cdef Table copy = self.alias()
         cdef lf_column *column
@@ -274,3 +289,22 @@ cdef class Table:
                 column.mask = gather(copy.owners, column.mask, column.mask_stride, 1, rows)
                 column.mask_stride = 1
         return copy
+
+    def grouped(self, const int32_t[::1] codes not None, Py_ssize_t n_groups, offsets=None):
+        """A view that knows each row's group; a negative code means none.
+
+        ``offsets``, (n_groups, n_features + n_targets, 2), are subtracted from the rows in
+        double-double. Rows of no group are then dropped, and so are those with a missing value.
+        """
+        cdef Table view = self.alias()
+        cdef const double[:, :, ::1] subtracted
+        if codes.shape[0] != self.c.n_rows or np.max(codes, initial=-1) >= n_groups:
+            raise ValueError("the codes do not match the table")
+        view.c.codes, view.c.codes_stride, view.n_groups = &codes[0], 1, n_groups
+        if offsets is not None:
+            if offsets.shape != (max(n_groups, 1), self.c.n_features + self.c.n_targets, 2):
+                raise ValueError("the offsets do not match the table")
+            subtracted = offsets
+            view.c.offsets, view.c.drop = <const lf_dd *>&subtracted[0, 0, 0], True
+        view.owners += [codes, offsets]
+        return view

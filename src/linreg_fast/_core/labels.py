@@ -67,6 +67,12 @@ class Labels:
             return self._bits.keys.astype(self._dtype)
         return self._bits.keys.view(self._dtype)
 
+    def as_key(self, label: Any) -> Array:
+        """One label as a column. A date may be spelled in any way that NumPy reads."""
+        if self._dtype is not None and self._dtype.kind in "mM" and self._objects is None:
+            return np.array([label], self._dtype)
+        return np.array([label])
+
     def encode(self, key: Key, *, add: bool = True) -> Codes:
         """The number of each label; -1 for a missing one, and for a new one unless ``add``."""
         missing = missing_labels(key)
@@ -139,6 +145,32 @@ class Groups:
             codes = np.full(len(both), -1, np.int32)
             codes[known] = pairs.encode(both[known], add)
         return codes
+
+    def code_of(self, label: Any) -> int:
+        """The number of the group with this label, or tuple of labels; -1 if there is none."""
+        parts = tuple(label) if len(self._labels) > 1 and np.iterable(label) else (label,)
+        if len(parts) != len(self._labels):
+            return -1
+        keys = [labels.as_key(part) for labels, part in zip(self._labels, parts, strict=True)]
+        return int(self.encode(keys, add=False)[0])
+
+    def sorted_order(self) -> Array:
+        """The groups' numbers, in the order of their labels."""
+        return np.lexsort([_ranks(column) for column in self.columns[::-1]]).astype(np.int64)
+
+
+def _ranks(labels: Array) -> Array:
+    """Numbers that sort as the labels do. Text sorts after anything else."""
+    if labels.dtype != object:
+        return labels
+    distinct = sorted(set(labels), key=lambda label: (isinstance(label, str), label))
+    return encode_objects({label: k for k, label in enumerate(distinct)}, labels.tolist())
+
+
+def label_list(columns: Sequence[Array]) -> list[Any]:
+    """Python labels, or tuples of them for several columns. Times stay NumPy's."""
+    lists = [list(c) if c.dtype.kind in "mM" else c.tolist() for c in columns]
+    return lists[0] if len(lists) == 1 else list(zip(*lists, strict=True))
 
 
 def grown(array: Array, length: int) -> Array:

@@ -14,6 +14,7 @@ class Linear:
 
     coef: Floats  # (2, n_targets, n_features)
     intercept: Floats  # (2, n_targets)
+    effects: Floats | None = None  # (n_groups, n_targets, 2): intercepts by the table's groups
 
     @property
     def n_targets(self) -> int:

@@ -6,6 +6,7 @@ import numpy as np
 
 from linreg_fast import _kernels
 from linreg_fast._core.batch import Batch
+from linreg_fast._core.labels import Codes
 from linreg_fast._core.model import Linear, Whitening
 from linreg_fast._core.moments import symmetric
 from linreg_fast._core.types import Floats
@@ -19,9 +20,18 @@ class Projection:
 
     z: Floats  # (n_features, n_rows): the whitened features
     values: Floats  # (n_targets, n_rows): residuals, or predictions if there is no y
-    leverage: Floats  # per unit of weight
+    norms: Floats  # the squared norms of (constant, z)
     weight: Floats
     frequency: bool
+    levels: Codes | None = None  # with absorbed effects, each row's level,
+    level_weights: Floats | None = None  # and each level's total weight
+
+    @property
+    def leverage(self) -> Floats:
+        """Per unit of weight."""
+        if self.level_weights is None:
+            return self.norms
+        return self.norms + 1 / self.level_weights[self.levels]
 
     @property
     def precision(self) -> Floats:
@@ -35,7 +45,7 @@ class Projection:
 
     def sums(self, weights: Floats, target: Floats | None = None) -> Sums:
         """The weighted sums of z, and of a target. The fast kernel will do: z is orthonormal."""
-        last = self.leverage if target is None else target  # the kernel wants some target
+        last = self.norms if target is None else target  # the kernel wants some target
         table = Table([self.z.T, last, weights], 1, weighted=True)
         return _kernels.gram(table, 0, table.n_rows, False, [], lambda: None)
 

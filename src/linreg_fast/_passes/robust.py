@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from linreg_fast import _keys
-from linreg_fast._core.labels import Groups, Key, grown
+from linreg_fast._core.labels import Codes, Groups, Key, grown
 from linreg_fast._core.types import Floats
 from linreg_fast._kernels import Sums
 from linreg_fast._passes.projection import Projection
@@ -38,6 +38,7 @@ class ClusterScores:
 
     groups: Groups
     sums: Floats
+    homes: Codes | None = None  # each absorbed level's cluster, as find_homes() keeps them
 
     @classmethod
     def empty(cls, n_columns: int, n_targets: int, n_features: int) -> "ClusterScores":
@@ -47,11 +48,24 @@ class ClusterScores:
         codes = self.groups.encode(keys)
         self.sums = grown(self.sums, len(self.groups))
         _keys.add_scores(codes, rows.weight, rows.z, rows.values, self.sums)
+        if rows.levels is not None and rows.level_weights is not None:
+            if self.homes is None:
+                self.homes = np.full(len(rows.level_weights), -1, np.int32)
+            _keys.find_homes(rows.levels, codes, rows.weight, self.homes)
 
     def absorb(self, other: "ClusterScores") -> None:
         codes = self.groups.encode(other.groups.columns)
         self.sums = grown(self.sums, len(self.groups))
         self.sums[codes] += other.sums[: len(codes)]
+        if self.homes is not None and other.homes is not None:
+            theirs = np.append(codes, [-2, -1]).astype(np.int32)[other.homes]
+            levels = np.arange(len(theirs), dtype=np.int32)
+            _keys.find_homes(levels, theirs, (theirs != -1).astype(float), self.homes)
+
+    @property
+    def nests_levels(self) -> bool:
+        """Whether every absorbed level lies within one cluster."""
+        return self.homes is not None and not (self.homes == -2).any()
 
     @property
     def n_clusters(self) -> int:

@@ -1,6 +1,6 @@
 # The declarations of api.h and dd.h, which document them.
 from libc.stddef cimport ptrdiff_t
-from libc.stdint cimport int64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t
 
 
 cdef extern from "api.h" nogil:
@@ -28,6 +28,9 @@ cdef extern from "api.h" nogil:
         const lf_column *columns
         const char *absent
         ptrdiff_t absent_stride
+        const int32_t *codes
+        ptrdiff_t codes_stride
+        const lf_dd *offsets
         int64_t n_rows
         int n_features
         int n_targets
@@ -61,6 +64,7 @@ cdef extern from "api.h" nogil:
         const double *coef_lo
         const double *intercept_hi
         const double *intercept_lo
+        const lf_dd *effects
 
     ctypedef struct lf_range:
         const double *lower
@@ -73,7 +77,56 @@ cdef extern from "api.h" nogil:
         const double *mean_lo
         const double *centre
 
+    enum:
+        LF_N_OBS, LF_N_DROPPED, LF_LOG_WEIGHT, LF_NEW_GROUP, LF_WARMING
+
+    ctypedef struct lf_record:
+        int n_columns
+        int pitch
+        int shift_hi
+        int shift_lo
+        int hi
+        int lo
+        int minimum
+        int maximum
+        int size
+
+    lf_record lf_record_of(int n_features)
+    int lf_record_index(const lf_record *, int i, int j)
+
+    ctypedef struct lf_small_fit:
+        int n_features
+        bint fit_intercept
+        double min_nobs
+        const double *roundoff
+
+    ctypedef struct lf_estimates:
+        double *params
+        double *bse
+        double *rsquared
+        int64_t *n_obs
+        double *forecast
+        double *df_resid
+
+    ctypedef struct lf_series:
+        const double *hi
+        const double *lo
+        int n_columns
+        bint weighted
+        bint frequency
+        int64_t n_positions
+        int64_t n_history
+        const int64_t *order
+        const int32_t *codes
+        const uint8_t *flags
+        const int64_t *first
+        const double *decay
+
     const int64_t LF_OK
+
+    ctypedef int64_t (*lf_scatter)(
+        void *, const lf_table *, int64_t, int64_t, const int32_t *, int, int, double *, double *
+    ) noexcept nogil
 
     ctypedef struct lf_kernel:
         const char *name
@@ -82,13 +135,33 @@ cdef extern from "api.h" nogil:
         int64_t (*gram_add)(void *, const lf_table *, int64_t, int64_t) noexcept nogil
         void (*gram_end)(void *) noexcept nogil
         size_t (*rows_bytes)(const lf_table *) noexcept nogil
-        void (*read)(void *, const lf_table *, int64_t, int64_t, double *) noexcept nogil
+        int64_t (*read)(
+            void *, const lf_table *, int64_t, int64_t, double *, double *, double *
+        ) noexcept nogil
         int64_t (*predict)(
             void *, const lf_table *, int64_t, int64_t, const lf_model *, const lf_range *, double *
         ) noexcept nogil
         int64_t (*project)(
             void *, const lf_table *, int64_t, int64_t, const lf_model *, const lf_whitening *,
             double *, ptrdiff_t,
+        ) noexcept nogil
+        size_t (*groups_bytes)(const lf_table *) noexcept nogil
+        lf_scatter add_to_groups
+        lf_scatter add_to_levels
+        void (*merge_groups)(int, double *, const double *, double *) noexcept nogil
+        size_t (*solve_groups_bytes)(const lf_small_fit *) noexcept nogil
+        void (*solve_groups)(
+            void *, const lf_small_fit *, const double *, ptrdiff_t, const int64_t *, int64_t,
+            int64_t, const lf_estimates *,
+        ) noexcept nogil
+        size_t (*roll_bytes)(const lf_small_fit *, int64_t, int64_t) noexcept nogil
+        void (*slide)(
+            void *, const lf_small_fit *, const lf_series *, int, int64_t, int64_t, int64_t,
+            const lf_estimates *,
+        ) noexcept nogil
+        void (*expand)(
+            void *, const lf_small_fit *, const lf_series *, int, int64_t, int64_t, double *,
+            double *, const lf_estimates *,
         ) noexcept nogil
         void (*merge)(lf_sums *, const lf_sums *, double *) noexcept nogil
         double (*eliminate)(double *, int, int, int, int) noexcept nogil

@@ -6,6 +6,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "record.h"
+
 /* A double-double: the unevaluated sum of two float64, about 32 digits. */
 typedef struct {
     double hi, lo;
@@ -35,6 +37,9 @@ typedef struct {
     const lf_column *columns;
     const char *absent; /* rows that lack a value kept elsewhere, such as a label; may be NULL */
     ptrdiff_t absent_stride;
+    const int32_t *codes; /* each row's group, negative for none; may be NULL */
+    ptrdiff_t codes_stride; /* in codes */
+    const lf_dd *offsets; /* for each group, what is subtracted from each column; may be NULL */
     int64_t n_rows;
     int n_features, n_targets;
     int weighted;
@@ -70,6 +75,7 @@ typedef struct {
 typedef struct {
     int n_targets;
     const double *coef_hi, *coef_lo, *intercept_hi, *intercept_lo;
+    const lf_dd *effects; /* if not NULL, the intercepts of each of the table's groups */
 } lf_model;
 
 /* Counts the rows with a feature outside [lower, upper]: per feature, then in any. */
@@ -83,8 +89,42 @@ typedef struct {
     const double *matrix, *mean_hi, *mean_lo, *centre;
 } lf_whitening;
 
+/* One of many small regressions. */
+typedef struct {
+    int n_features, fit_intercept;
+    double min_nobs;
+    const double *roundoff; /* of each feature */
+} lf_small_fit;
+
+/* Their results for one target, a row for each. The last two may be NULL. */
+typedef struct {
+    double *params, *bse, *rsquared;
+    int64_t *n_obs;
+    double *forecast;
+    double *df_resid; /* asking for it takes the degrees of freedom from the discounted count */
+} lf_estimates;
+
+enum { LF_NEW_GROUP = 1, LF_WARMING = 2 };
+
+/* Rows for windows. A position counts them in the order of their groups. */
+typedef struct {
+    const double *hi, *lo; /* as `read` gives them; `lo` may be NULL */
+    int n_columns, weighted, frequency;
+    int64_t n_positions;
+    int64_t n_history;    /* the first rows, which have no output */
+    const int64_t *order; /* the row at each position; NULL without groups */
+    const int32_t *codes; /* each row's group; NULL without groups */
+    const uint8_t *flags; /* for each position, */
+    const int64_t *first; /* where its sliding window starts, */
+    const double *decay;  /* or what earlier weights shrink by; may be NULL */
+} lf_series;
+
 /* Passes return LF_OK, or the first row of the block that holds a bad value. */
 #define LF_OK ((int64_t)-1)
+
+typedef int64_t (*lf_scatter)(void *work, const lf_table *, int64_t start, int64_t stop,
+                              const int32_t *codes, int part, int n_parts, double *sums,
+                              double *extremes);
 
 typedef struct {
     const char *name;
@@ -97,11 +137,25 @@ typedef struct {
 
     /* Rows to values per row. `work` has rows_bytes() bytes. */
     size_t (*rows_bytes)(const lf_table *);
-    void (*read)(void *work, const lf_table *, int64_t start, int64_t stop, double *out);
+    int64_t (*read)(void *work, const lf_table *, int64_t start, int64_t stop, double *hi,
+                    double *lo, double *peak);
     int64_t (*predict)(void *work, const lf_table *, int64_t start, int64_t stop,
                        const lf_model *, const lf_range *, double *out);
     int64_t (*project)(void *work, const lf_table *, int64_t start, int64_t stop,
                        const lf_model *, const lf_whitening *, double *out, ptrdiff_t pitch);
+
+    /* Groups and windows: groups.h and windows.h. */
+    size_t (*groups_bytes)(const lf_table *);
+    lf_scatter add_to_groups, add_to_levels;
+    void (*merge_groups)(int n_features, double *into, const double *other, double *scratch);
+    size_t (*solve_groups_bytes)(const lf_small_fit *);
+    void (*solve_groups)(void *work, const lf_small_fit *, const double *records, ptrdiff_t stride,
+                         const int64_t *order, int64_t start, int64_t stop, const lf_estimates *);
+    size_t (*roll_bytes)(const lf_small_fit *, int64_t n_rows, int64_t longest);
+    void (*slide)(void *work, const lf_small_fit *, const lf_series *, int target, int64_t start,
+                  int64_t stop, int64_t longest, const lf_estimates *);
+    void (*expand)(void *work, const lf_small_fit *, const lf_series *, int target, int64_t start,
+                   int64_t stop, double *running, double *carried, const lf_estimates *);
 
     /* Algebra on sums. `scratch` holds 4 n_columns values. */
     void (*merge)(lf_sums *into, const lf_sums *other, double *scratch);

@@ -30,6 +30,7 @@ INLINE void v_store(double *p, vec x) { _mm256_storeu_pd(p, x); }
 INLINE vec v_add(vec a, vec b) { return _mm256_add_pd(a, b); }
 INLINE vec v_sub(vec a, vec b) { return _mm256_sub_pd(a, b); }
 INLINE vec v_mul(vec a, vec b) { return _mm256_mul_pd(a, b); }
+INLINE vec v_div(vec a, vec b) { return _mm256_div_pd(a, b); }
 INLINE vec v_sqrt(vec a) { return _mm256_sqrt_pd(a); }
 INLINE vec v_fma(vec a, vec b, vec c) { return _mm256_fmadd_pd(a, b, c); }
 INLINE vec v_fms(vec a, vec b, vec c) { return _mm256_fmsub_pd(a, b, c); }

@@ -12,6 +12,7 @@
 typedef struct {
     const lf_table *table;
     int n_columns;    /* features and targets */
+    int64_t start;
     int rows, padded; /* `padded` rounds up to whole cache lines, with rows of zeros */
     double *panel;    /* column -1 is for the constant */
     double *low;      /* what the panel's float64 cannot hold */
@@ -64,6 +65,7 @@ INLINE void block_attach(block *b, const lf_table *table)
 
 INLINE void block_seek(block *b, int64_t start, int64_t stop)
 {
+    b->start = start;
     b->rows = (int)MIN(stop - start, BLOCK_ROWS);
     b->padded = ROUND_UP(b->rows, LINE_ROWS);
     prefetch_from(&b->ahead, start + b->rows);

@@ -6,6 +6,7 @@
  * prefetched. Each header uses only those above it. */
 #include "vector.h"
 #include "dd.h"
+#include "dd_vector.h"
 #include "prefetch.h"
 #include "block.h"
 #include "pack.h"
@@ -18,6 +19,10 @@
 #include "eliminate.h"
 #include "predict.h"
 #include "project.h"
+#include "records.h"
+#include "solve_records.h"
+#include "groups.h"
+#include "windows.h"
 
 FUNCTION int64_t gram_add(void *work, const lf_table *table, int64_t start, int64_t stop)
 {
@@ -44,6 +49,15 @@ const lf_kernel KERNEL = {
     .read = read_rows,
     .predict = predict,
     .project = project,
+    .groups_bytes = groups_bytes,
+    .add_to_groups = add_to_groups,
+    .add_to_levels = add_to_levels,
+    .merge_groups = merge_groups,
+    .solve_groups_bytes = solve_groups_bytes,
+    .solve_groups = solve_groups,
+    .roll_bytes = roll_bytes,
+    .slide = slide,
+    .expand = expand,
     .merge = merge,
     .eliminate = eliminate,
     .dd_axpy = dd_axpy,

@@ -30,6 +30,7 @@ INLINE void v_store(double *p, vec x) { memcpy(p, &x, sizeof x); }
 INLINE vec v_add(vec a, vec b) { return a + b; }
 INLINE vec v_sub(vec a, vec b) { return a - b; }
 INLINE vec v_mul(vec a, vec b) { return a * b; }
+INLINE vec v_div(vec a, vec b) { return a / b; }
 INLINE vec v_sqrt(vec a) { return (vec){sqrt(a[0]), sqrt(a[1])}; }
 
 /* a b + c and a b - c, rounded once if HAS_FMA. */

@@ -70,14 +70,14 @@ INLINE lf_dd choose_shift(const gram *g, int j, int heaviest, double weight)
 {
     const block *b = &g->block;
     const double *x = COLUMN(b->panel, j), *low = COLUMN(b->low, j);
-    int two_parts = has_two_parts(b->table->columns + j);
+    int two_parts = has_two_parts(b, j);
     lf_dd first = {x[heaviest], two_parts ? low[heaviest] : 0};
     double gaps[BLOCK_ROWS];
     vec sum = v_set(0), squares = v_set(0);
     for (int r = 0; r < b->padded; r += LANES) {
         vec w = v_load(b->weight + r), gap = v_sub(v_load(x + r), v_set(first.hi));
         if (two_parts)
-            gap = v_add(gap, v_where_positive(w, v_sub(v_load(low + r), v_set(first.lo)), w));
+            gap = v_add(gap, v_sub(v_load(low + r), v_set(first.lo)));
         sum = v_fma(w, gap, sum);
         squares = v_fma(v_mul(w, gap), gap, squares);
         v_store(gaps + r, v_where_positive(w, gap, v_set(INFINITY)));

@@ -15,7 +15,7 @@ INLINE int prepare_column(gram *g, int j, int shifted, int weighted, int gaps, d
     double *wx = COLUMN(g->weighted, weighted ? j : 0);
     double *wx_low = COLUMN(g->weighted_low, weighted ? j : 0);
     const double *weights = b->weight;
-    int two_parts = has_two_parts(b->table->columns + j), rows = b->padded;
+    int two_parts = has_two_parts(b, j), rows = b->padded;
     vec zero = v_set(0), sum = zero, squares = zero, remainder = zero;
     vec minus_shift = v_set(-g->shift[j].hi), fine_shift = v_set(g->shift[j].lo);
     vec least = v_load(g->least + j * LANES), most = v_load(g->most + j * LANES);
@@ -63,7 +63,7 @@ INLINE int prepare_column(gram *g, int j, int shifted, int weighted, int gaps, d
 
 INLINE int needs_shifting(const gram *g, int j)
 {
-    return g->shift[j].hi != 0 || has_two_parts(g->block.table->columns + j);
+    return g->shift[j].hi != 0 || has_two_parts(&g->block, j);
 }
 
 /* By Cauchy-Schwarz, no partial sum of products exceeds the product of two norms.

@@ -11,7 +11,7 @@
 FUNCTION void fold(gram *g)
 {
     for (size_t k = 0; k < g->size; k += LANES) {
-        v_dd_add_to(g->hi + k, g->lo + k, v_load(g->pending + k), v_set(0));
+        vdd_add_to(g->hi + k, g->lo + k, vdd_of(v_load(g->pending + k)));
         v_store(g->pending + k, v_set(0));
     }
     g->n_pending = 0;
@@ -64,7 +64,7 @@ INLINE void bound_block(gram *g, int weighted)
 INLINE int is_simple(const lf_table *table)
 {
     int simple = table->n_features == 1 && table->n_targets == 1 && !table->weighted &&
-                 !table->absent;
+                 !table->absent && !table->offsets;
     for (const lf_column *c = table->columns; simple && c < table->columns + 2; c++)
         simple = c->type == LF_FLOAT64 && c->stride == 8 && !c->swapped && !c->mask;
     return simple;

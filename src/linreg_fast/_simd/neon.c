@@ -31,6 +31,7 @@ INLINE void v_store(double *p, vec x) { vst1q_f64(p, x); }
 INLINE vec v_add(vec a, vec b) { return vaddq_f64(a, b); }
 INLINE vec v_sub(vec a, vec b) { return vsubq_f64(a, b); }
 INLINE vec v_mul(vec a, vec b) { return vmulq_f64(a, b); }
+INLINE vec v_div(vec a, vec b) { return a / b; }
 INLINE vec v_sqrt(vec a) { return vsqrtq_f64(a); }
 INLINE vec v_fma(vec a, vec b, vec c) { return vfmaq_f64(c, a, b); }
 INLINE vec v_fms(vec a, vec b, vec c) { return vfmaq_f64(vnegq_f64(c), a, b); }

@@ -5,7 +5,10 @@
  * 1,800,000,000,000,000,001 keeps its last digit. Without one, the fine parts go
  * to the block's `low` panel. */
 
-INLINE int has_two_parts(const lf_column *c) { return c->type >= LF_INT64; }
+INLINE int has_two_parts(const block *b, int j)
+{
+    return b->table->columns[j].type >= LF_INT64 || b->table->offsets;
+}
 
 INLINE double from_float16(uint16_t bits)
 {
@@ -200,11 +203,57 @@ INLINE void pack_columns(block *b, const lf_column *columns, int count, int64_t 
     }
 }
 
+/* Subtract each row's group offsets, and then the shift, from a block packed with no shift.
+ * A row of no group is missing. */
+FUNCTION void subtract_offsets(block *b, int64_t start, const lf_dd *shift)
+{
+    const lf_table *table = b->table;
+    const lf_dd *of_row[BLOCK_ROWS];
+    for (int r = 0; r < b->rows; r++) {
+        int32_t code = table->codes[(start + r) * table->codes_stride];
+        of_row[r] = table->offsets + (ptrdiff_t)MAX(code, 0) * b->n_columns;
+        __builtin_prefetch(of_row[r]);
+        __builtin_prefetch(of_row[r] + b->n_columns - 1);
+        if (code < 0)
+            b->panel[r] = NAN;
+    }
+    for (int j = 0; j < b->n_columns; j++) {
+        double *x = COLUMN(b->panel, j), *low = COLUMN(b->low, j);
+        double hi[BLOCK_ROWS], lo[BLOCK_ROWS];
+        for (int r = 0; r < b->rows; r++) {
+            hi[r] = of_row[r][j].hi;
+            lo[r] = of_row[r][j].lo;
+        }
+        lf_dd by = shift ? shift[j] : dd_of(0);
+        for (int r = b->rows; r < b->padded; r++)
+            hi[r] = lo[r] = 0;
+        int two_parts = table->columns[j].type >= LF_INT64;
+        fetch share = prefetch_share(&b->ahead, 20);
+        FOR_ROWS(r, b->padded, share) {
+            vec raw = v_load(x + r);
+            vdd value = vdd_of(raw);
+            if (two_parts) {
+                value.hi = v_add(raw, v_load(low + r));
+                value.lo = v_sum_error(raw, v_load(low + r), value.hi);
+            }
+            value = vdd_add(value, vdd_neg(vdd_load(hi + r, lo + r)));
+            if (shift)
+                value.hi = v_add(v_sub(value.hi, v_set(by.hi)), v_sub(value.lo, v_set(by.lo)));
+            vdd_store(x + r, low + r, value);
+        }
+        for (int r = b->rows; r < b->padded; r++)
+            x[r] = 0;
+    }
+}
+
 /* Pack the block that starts at row `start`. Masked values become NaN. */
 FUNCTION void pack(block *b, int64_t start, const lf_dd *shift)
 {
     const lf_column *columns = b->table->columns;
-    pack_columns(b, columns, b->n_columns, start, shift, b->panel, shift ? NULL : b->low);
+    const lf_dd *at_once = b->table->offsets ? NULL : shift;
+    pack_columns(b, columns, b->n_columns, start, at_once, b->panel, at_once ? NULL : b->low);
+    if (b->table->offsets)
+        subtract_offsets(b, start, shift);
     if (b->table->absent)
         for (int r = 0; r < b->rows; r++)
             if (b->table->absent[(start + r) * b->table->absent_stride])

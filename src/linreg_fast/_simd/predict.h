@@ -16,28 +16,37 @@ INLINE block open_block(void *work, const lf_table *table)
     return b;
 }
 
-/* Rows [start, stop) as a C-order float64 matrix, weights last. */
-FUNCTION void read_rows(void *work, const lf_table *table, int64_t start, int64_t stop, double *out)
+/* Rows [start, stop) as a C-order float64 matrix, weights last, and if wanted their low
+ * parts. Given `peak`, they are inspected too. */
+FUNCTION int64_t read_rows(void *work, const lf_table *table, int64_t start, int64_t stop,
+                           double *hi, double *lo, double *peak)
 {
     block b = open_block(work, table);
-    for (; start < stop; start += b.rows) {
+    const ptrdiff_t width = b.n_columns + table->weighted;
+    for (ptrdiff_t done = 0; start < stop; start += b.rows, done += b.rows * width) {
         block_seek(&b, start, stop);
         pack(&b, start, NULL);
-        for (int r = 0; r < b.rows; r++) {
-            for (int j = 0; j < b.n_columns; j++)
-                *out++ = COLUMN(b.panel, j)[r] +
-                         (has_two_parts(table->columns + j) ? COLUMN(b.low, j)[r] : 0);
-            if (table->weighted)
-                *out++ = b.weight[r];
+        if (peak && !inspect(&b, peak))
+            return start;
+        for (int j = 0; j < width; j++) {
+            const double *x = j < b.n_columns ? COLUMN(b.panel, j) : b.weight;
+            int two_parts = j < b.n_columns && has_two_parts(&b, j);
+            for (ptrdiff_t r = 0, at = done + j; r < b.rows; r++, at += width) {
+                lf_dd value = two_parts ? dd_sum(x[r], COLUMN(b.low, j)[r]) : dd_of(x[r]);
+                hi[at] = value.hi;
+                if (lo)
+                    lo[at] = value.lo;
+            }
         }
     }
+    return LF_OK;
 }
 
 /* (hi, lo) += factor * column j, with the rounding errors kept in lo. */
 INLINE void add_term(block *b, int j, lf_dd factor, double *hi, double *lo)
 {
     const double *x = COLUMN(b->panel, j), *low = COLUMN(b->low, j);
-    int two_parts = has_two_parts(b->table->columns + j), rows = b->padded;
+    int two_parts = has_two_parts(b, j), rows = b->padded;
     vec by = v_set(factor.hi), by_low = v_set(factor.lo);
     fetch share = prefetch_share(&b->ahead, 7);
     FOR_ROWS(r, rows, share) {
@@ -65,6 +74,12 @@ FUNCTION void evaluate(block *b, const lf_model *model, int target, double *out)
         v_store(out + r, v_set(sign * model->intercept_hi[target]));
         v_store(low + r, v_set(sign * model->intercept_lo[target]));
     }
+    for (int r = 0; model->effects && r < b->rows; r++) {
+        ptrdiff_t code = b->table->codes[(b->start + r) * b->table->codes_stride];
+        lf_dd effect = code < 0 ? dd_of(NAN) : model->effects[code * model->n_targets + target];
+        out[r] = sign * effect.hi;
+        low[r] = sign * effect.lo;
+    }
     for (int j = 0; j < n_features; j++) {
         ptrdiff_t at = (ptrdiff_t)target * n_features + j;
         add_term(b, j, (lf_dd){sign * model->coef_hi[at], sign * model->coef_lo[at]}, out, low);
@@ -83,7 +98,7 @@ FUNCTION void count_beyond(const block *b, const lf_range *range)
         vec lower = v_set(range->lower[j]), upper = v_set(range->upper[j]);
         for (int r = 0; r < b->padded; r += LANES) {
             vec x = v_load(COLUMN(b->panel, j) + r);
-            if (has_two_parts(b->table->columns + j))
+            if (has_two_parts(b, j))
                 x = v_add(x, v_load(COLUMN(b->low, j) + r));
             unsigned beyond = v_greater(lower, x) | v_greater(x, upper);
             if (beyond) {

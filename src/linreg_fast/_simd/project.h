@@ -11,7 +11,7 @@ INLINE void centre_column(block *b, int j, lf_dd mean)
 {
     double *x = COLUMN(b->panel, j);
     const double *low = COLUMN(b->low, j);
-    int two_parts = has_two_parts(b->table->columns + j);
+    int two_parts = has_two_parts(b, j);
     fetch share = prefetch_share(&b->ahead, 3);
     FOR_ROWS(r, b->padded, share) {
         vec value = v_sub(v_load(x + r), v_set(mean.hi));

@@ -20,6 +20,8 @@ INLINE int leave_out(block *b, int r, vec flag)
                 some_target |= v_present(x);
         }
         v_store(at, v_where_positive(flag, x, zero));
+        if (has_two_parts(b, j))
+            v_store(COLUMN(b->low, j) + r, v_where_positive(flag, v_load(COLUMN(b->low, j) + r), zero));
     }
     unsigned missing = ~v_present(flag) & ALL_LANES;
     if (v_greater(peak, v_set(0x1.fffffffffffffp1023)) || v_greater(zero, weight) ||
@@ -85,6 +87,36 @@ FUNCTION int screen(block *b)
     }
     b->counts.n_obs = kept;
     return b->table->frequency ? count_frequencies(b) : 1;
+}
+
+/* Check a block for values that are errors, as screen() does, but leave it as it is.
+ * Widens `peak` to each column's largest size. */
+FUNCTION int inspect(block *b, double *peak)
+{
+    const lf_table *table = b->table;
+    vec zero = v_set(0), check = zero;
+    for (int j = 0; j < b->n_columns + table->weighted; j++) {
+        const double *x = j < b->n_columns ? COLUMN(b->panel, j) : b->weight;
+        vec least = zero, most = zero, sum = zero;
+        fetch share = prefetch_share(&b->ahead, 3);
+        FOR_ROWS(r, b->padded, share) {
+            least = v_min(v_load(x + r), least);
+            most = v_max(v_load(x + r), most);
+            sum = v_fma(v_load(x + r), zero, sum);
+        }
+        double sizes[LANES];
+        v_store(sizes, v_max(v_abs(least), most));
+        for (int lane = 0; lane < LANES; lane++)
+            peak[j] = MAX(sizes[lane], peak[j]);
+        if (isinf(peak[j]) || (j == b->n_columns && v_greater(zero, least)))
+            return 0;
+        check = v_add(check, sum);
+    }
+    if (table->frequency)
+        for (int r = 0; r < b->rows; r++)
+            if (b->weight[r] > floor(b->weight[r]))
+                return 0;
+    return table->drop || v_present(check) == ALL_LANES;
 }
 
 /* The sum of log w over a screened block, from the square roots of its weights.

@@ -16,11 +16,8 @@ FUNCTION lf_dd dd_dot(int n, const double *x_hi, const double *x_lo, const doubl
 {
     double hi[LANES] = {0}, lo[LANES] = {0};
     int j = 0;
-    for (; j + LANES <= n; j += LANES) {
-        vec x = v_load(x_hi + j), y = v_load(y_hi + j), product = v_mul(x, y);
-        vec error = v_fma(x, v_load(y_lo + j), v_product_error(x, y, product));
-        v_dd_add_to(hi, lo, product, v_fma(v_load(x_lo + j), y, error));
-    }
+    for (; j + LANES <= n; j += LANES)
+        vdd_add_to(hi, lo, vdd_mul(vdd_load(x_hi + j, x_lo + j), vdd_load(y_hi + j, y_lo + j)));
     lf_dd total = dd_of(0);
     for (int lane = 0; lane < LANES; lane++)
         total = dd_add(total, (lf_dd){hi[lane], lo[lane]});

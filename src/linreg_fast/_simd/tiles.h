@@ -158,7 +158,7 @@ INLINE void exact_tile(int diagonal, int count, int lows, const factors *f, int 
     UNROLL for (int k = 0; k < size; k++)
         hi[k] = v_sub(hi[k], v_set(bias[k]));
     UNROLL for (int k = 0; k < size; k += LANES)
-        v_dd_add_to(out_hi + k, out_lo + k, v_sum_each(hi + k), v_sum_each(lo + k));
+        vdd_add_to(out_hi + k, out_lo + k, (vdd){v_sum_each(hi + k), v_sum_each(lo + k)});
 }
 
 INLINE void exact_products_with(int lows, const triangle *t, const factors *f, double *hi,

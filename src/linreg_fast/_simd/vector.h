@@ -68,13 +68,3 @@ INLINE vec v_product_error(vec a, vec b, vec product)
     return v_fma(a_lo, b_lo, v_fma(a_lo, b_hi, error));
 #endif
 }
-
-/* (*hi, *lo) += (x_hi, x_lo), in memory. */
-INLINE void v_dd_add_to(double *hi, double *lo, vec x_hi, vec x_lo)
-{
-    vec old = v_load(hi), sum = v_add(old, x_hi);
-    vec error = v_add(v_sum_error(old, x_hi, sum), v_add(v_load(lo), x_lo));
-    vec rounded = v_add(sum, error);
-    v_store(hi, rounded);
-    v_store(lo, v_sub(error, v_sub(rounded, sum)));
-}

@@ -93,11 +93,16 @@ def robust(
     counts = [scores.n_clusters for scores in sums.clusters]
     if min(counts) < 2:
         raise DataError("clustered errors need at least two clusters")
+    sizes = counts
+    if sums.clusters[0].homes is not None:  # absorbed effects follow pyfixest
+        sizes = [min(counts)] * len(counts)
+        if any(scores.nests_levels for scores in sums.clusters[:2]):
+            n_params = int(whitening.kept.sum()) + 1
     # Two-way: the first clustering, plus the second, less their intersection.
     middle = np.sum(
         [
             sign * count / (count - 1) * scores.outer_sums(whitening.constant, unit)
-            for sign, count, scores in zip((1, 1, -1), counts, sums.clusters, strict=False)
+            for sign, count, scores in zip((1, 1, -1), sizes, sums.clusters, strict=False)
         ],
         axis=0,
     )

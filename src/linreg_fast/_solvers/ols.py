@@ -55,7 +55,7 @@ def factor(moments: Moments, fit_intercept: bool) -> tuple[Floats, Whitening, fl
         coef = _linalg.refine(sums, fit_intercept, matrix)
         left = 0.0 if fit_intercept else 1 - sums.weight * float(of_mean @ of_mean)
     else:
-        coef, matrix, of_mean, left = _linalg.factor(sums, fit_intercept, _alias_limits(moments))
+        coef, matrix, of_mean, left = _linalg.factor(sums, fit_intercept, alias_limits(moments))
     return coef, Whitening(matrix, mean, of_mean, fit_intercept / sums.weight**0.5), left
 
 
@@ -77,7 +77,7 @@ def _lapack_whitening(upper: Floats) -> Floats | None:
     return np.multiply(inverse, scale, order="C")
 
 
-def _alias_limits(moments: Moments) -> Floats:
+def alias_limits(moments: Moments) -> Floats:
     """How small a residual must be for its column to count as a combination of others.
 
     It is aliased if the sums cannot resolve it, or else if it is both within the rounding of

@@ -1,0 +1,108 @@
+"""How far back a window reaches: by rows, by time, or with weights that fade."""
+
+import datetime
+import numbers
+import re
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from linreg_fast._core.errors import DataError
+from linreg_fast._core.labels import Coded, Key, missing_labels
+from linreg_fast._core.types import Array
+
+NANOSECONDS = {"ns": 1, "us": 10**3, "ms": 10**6, "s": 10**9, "min": 60 * 10**9}
+NANOSECONDS |= {"h": 3600 * 10**9, "d": 86400 * 10**9, "w": 604800 * 10**9}
+PART = rf"\s*(\d+(?:\.\d+)?)\s*({'|'.join(NANOSECONDS)})\s*"
+
+
+@dataclass(frozen=True)
+class Length:
+    """A window or a half-life, as the caller gave it."""
+
+    name: str
+    size: Any  # a number of rows, of time's own units, or of nanoseconds
+    is_duration: bool
+
+    @classmethod
+    def of(cls, name: str, value: Any) -> "Length | None":
+        if value is None:
+            return None
+        is_duration = isinstance(value, str | datetime.timedelta | np.timedelta64)
+        size = _nanoseconds(value) if is_duration else value
+        if isinstance(size, bool) or not (
+            isinstance(size, numbers.Real) and 0 < float(size) < 2**63
+        ):
+            raise ValueError(
+                f'{name} must be a positive number of rows, or a duration such as "30D" or '
+                f'"1h30min" in the units {", ".join(NANOSECONDS)}; got {value!r}'
+            )
+        return cls(name, size, is_duration)
+
+    def in_time(self, times: np.dtype[Any] | None) -> Any:
+        """The length in the units of times of this dtype, or None if it counts rows."""
+        dated = times is not None and times.kind in "mM"
+        if self.is_duration and not dated:
+            raise ValueError(f"a {self.name} that is a duration needs time= with dates or times")
+        if self.is_duration:
+            tick = NANOSECONDS[np.datetime_data(times)[0]]  # type: ignore[arg-type]
+            return -(-self.size // tick) if self.name == "window" else self.size / tick
+        whole = isinstance(self.size, numbers.Integral)
+        if times is None or dated:
+            if self.name == "window" and not whole:
+                raise ValueError(f"a window of rows must be an integer, not {self.size!r}")
+            return None
+        if whole:
+            raise ValueError(
+                f"with numbers for time=, {self.name}={self.size} could count rows or time; write "
+                f"{self.size}.0 for time, or leave time= out for rows"
+            )
+        return int(np.ceil(self.size)) if self.name == "window" and times.kind == "i" else self.size
+
+
+def _nanoseconds(value: Any) -> int | None:
+    if isinstance(value, str):
+        # "MS" is a month start to pandas, so it is not taken for milliseconds.
+        if "MS" in value or not re.fullmatch(f"(?:{PART})+", value.lower()):
+            return None
+        parts = re.findall(PART, value.lower())
+        return sum(
+            round((int(n) if n.isdecimal() else float(n)) * NANOSECONDS[u]) for n, u in parts
+        )
+    exact = value.to_timedelta64() if hasattr(value, "to_timedelta64") else np.timedelta64(value)
+    if np.datetime_data(exact.dtype)[0] in ("Y", "M", "generic"):
+        return None
+    return int(exact.astype("m8[ns]").astype(np.int64))
+
+
+def as_times(key: Key, dtype: np.dtype[Any] | None) -> Array:
+    """Times as int64, float64 or 8-byte dates, of ``dtype`` if given. Missing ones are 0."""
+    missing = missing_labels(key)
+    values = key.levels[np.maximum(key.codes, 0)] if isinstance(key, Coded) else np.ma.getdata(key)
+    present = values if missing is None else values[~missing]
+    if present.dtype == object and all(isinstance(v, numbers.Real) for v in present):
+        present = np.array(present.tolist())
+    if present.dtype.kind in "OUT":
+        try:
+            present = np.array(present.tolist(), "M8")
+        except ValueError as error:
+            raise DataError(f"time must hold numbers, dates or ISO 8601 text: {error}") from None
+    kind = present.dtype.kind
+    if kind not in "iufmM":
+        raise DataError(f"time must hold numbers or dates, not {present.dtype}")
+    if dtype is None and kind in "mM":
+        dtype = np.dtype(f"{kind}8[{'ns' if np.datetime_data(present.dtype)[0] == 'ns' else 'us'}]")
+    dtype = np.dtype(dtype or (np.float64 if kind == "f" else np.int64))
+    converted = present.astype(dtype, copy=False) if len(present) else np.empty(0, dtype)
+    if len(present) and present.dtype != dtype:
+        same_kind = (kind in "mM") == (dtype.kind in "mM")
+        if not (same_kind and (converted == present).all()):
+            raise DataError(f"time has values of {present.dtype} that {dtype} cannot hold")
+    if kind == "f" and np.isinf(converted).any():
+        raise DataError("time holds an infinite value")
+    if missing is None:
+        return converted
+    times = np.zeros(len(values), dtype)
+    times[~missing] = converted
+    return times

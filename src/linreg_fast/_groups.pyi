@@ -1,0 +1,32 @@
+import numpy as np
+from numpy.typing import NDArray
+
+from linreg_fast._core.many import Estimates, SmallFit
+from linreg_fast._kernels import Sums
+from linreg_fast._table import Table
+
+_Floats = NDArray[np.float64]
+
+def record_size(n_features: int) -> int: ...
+def level_pitch(n_columns: int) -> int: ...
+def scatter(
+    table: Table,
+    start: int,
+    codes: NDArray[np.int32],
+    part: int,
+    n_parts: int,
+    sums: _Floats,
+    extremes: _Floats,
+    levels: bool,
+) -> None: ...
+def merge(n_features: int, into: _Floats, codes: NDArray[np.int32], other: _Floats) -> None: ...
+def solve(
+    fit: SmallFit,
+    records: _Floats,
+    target: int,
+    order: NDArray[np.int64],
+    start: int,
+    stop: int,
+    estimates: Estimates,
+) -> None: ...
+def as_sums(n_features: int, record: _Floats) -> Sums: ...

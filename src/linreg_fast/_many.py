@@ -1,0 +1,93 @@
+"""The functions that fit many regressions at once."""
+
+from typing import Any, Unpack
+
+from linreg_fast._core.cpus import thread_count
+from linreg_fast._core.many import SmallFit, check_min_nobs
+from linreg_fast._core.window import Length
+from linreg_fast._passes.keyed import group_sums
+from linreg_fast._passes.windows import fit_windows
+from linreg_fast._results.many import GroupFits, RollingFits, fit_groups
+from linreg_fast._sources import Options, Request, open_source
+
+
+def ols_by(
+    X: Any,
+    y: Any = None,
+    *,
+    by: Any,
+    fit_intercept: bool = True,
+    min_nobs: int | None = None,
+    **options: Unpack[Options],
+) -> GroupFits:
+    """Fit least squares for each group of rows, in one pass over rows in any order.
+
+    Parameters
+    ----------
+    by : labels of shape (n_rows,), a column name, or several of either
+        Integers, text, dates or categories.
+    fit_intercept : bool
+    min_nobs : int, optional
+        A group with fewer usable rows gives NaN. By default, the number of parameters.
+
+    The data arguments are those of :func:`ols`, but each target drops its own missing rows.
+    """
+    check_min_nobs(min_nobs)
+    if by is None:
+        raise TypeError("by is required")
+    request = Request.of(X, y, options, keys={"by": by}, fixed_columns=True)
+    sums = group_sums(open_source(request))
+    fit = SmallFit.of(sums.schema, sums.roundoff, fit_intercept, min_nobs)
+    columns = None if request.data is None else tuple(request.key_columns()["by"])
+    return fit_groups(sums, fit, columns, thread_count(request.n_threads))
+
+
+def rolling_ols(
+    X: Any,
+    y: Any = None,
+    *,
+    window: Any = None,
+    halflife: Any = None,
+    time: Any = None,
+    by: Any = None,
+    fit_intercept: bool = True,
+    min_nobs: int | None = None,
+    **options: Unpack[Options],
+) -> RollingFits:
+    """Fit least squares on the window that ends at each row, that row included.
+
+    The cost per row does not depend on the window, and a row that has left it leaves no trace.
+
+    Parameters
+    ----------
+    window : int, duration or float, optional
+        A number of rows, of which the first ``window - 1`` give NaN. Or, with ``time``, the
+        length of the period ``(t - window, t]``: a duration such as ``"30D"`` for dates, and a
+        float for numbers. Without it, the window expands.
+    halflife : number or duration, optional
+        In place of ``window``: all earlier rows count, with a weight that halves over this many
+        rows or this much time.
+    time : array of shape (n_rows,), or a column name, optional
+        Dates or numbers, which must not decrease within a group.
+    by : labels of shape (n_rows,), a column name, or several of either, optional
+        A window then holds only rows of its own group. Groups may be interleaved.
+    fit_intercept : bool
+    min_nobs : int, optional
+        A window with fewer usable rows gives NaN. By default, the number of parameters.
+
+    The data arguments are those of :func:`ols`, but each target drops its own missing rows.
+    A dropped row still takes its place in a window.
+    """
+    check_min_nobs(min_nobs)
+    length, half = Length.of("window", window), Length.of("halflife", halflife)
+    if length and half:
+        raise ValueError("give window or halflife, not both")
+    request = Request.of(X, y, options, keys={"by": by, "time": time}, fixed_columns=True)
+    if time is None and (given := length or half):
+        given.in_time(None)
+    elif len(request.key_columns().get("time", [None])) != 1:
+        raise ValueError("time must be one column")
+    found = fit_windows(open_source(request), length, half, fit_intercept, min_nobs)
+    return RollingFits(
+        found.schema, found.fit, found.estimates, found.groups, found.codes, found.times
+    )

@@ -1,0 +1,88 @@
+"""The sums of each group, in one pass over rows in any order."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from linreg_fast import _groups
+from linreg_fast._core.batch import Batch
+from linreg_fast._core.labels import Codes, Groups, grown
+from linreg_fast._core.many import check_memory, check_sizes
+from linreg_fast._core.schema import Schema
+from linreg_fast._core.threads import Checkpoint, ordered_reduce
+from linreg_fast._core.types import Floats
+from linreg_fast._sources import Source
+
+# Rows whose labels are numbered at a time, and the work between two chances to stop.
+PIECE_ROWS, SLICE_VALUES = 1 << 20, 1 << 26
+
+# Below this many values per thread, starting it costs more than it saves.
+THREAD_VALUES = 1 << 21
+
+
+@dataclass(eq=False)
+class GroupSums:
+    schema: Schema
+    roundoff: Floats
+    groups: Groups
+    records: Floats  # (at least n_groups, n_targets, record size)
+    peak: Floats  # each column's largest size
+
+    def make_room(self) -> None:
+        check_memory(len(self.groups), self.records.shape[1] * self.records.shape[2], "groups")
+        self.records = grown(self.records, len(self.groups))
+
+    def absorb(self, other: "GroupSums") -> "GroupSums":
+        codes = self.groups.encode(other.groups.columns)
+        self.make_room()
+        _groups.merge(len(self.roundoff), self.records, codes, other.records)
+        self.roundoff = np.maximum(self.roundoff, other.roundoff)
+        self.peak = np.maximum(self.peak, other.peak)
+        return self
+
+
+def group_sums(source: Source) -> GroupSums:
+    """Sums by the batches' "by" labels."""
+    total = source.reduce(_of_batch, GroupSums.absorb)
+    if len(total.groups):
+        check_sizes(total.peak, total.schema)
+    return total
+
+
+def _of_batch(batch: Batch) -> GroupSums:
+    table, keys = batch.table, batch.keys["by"]
+    shape = table.n_targets, _groups.record_size(table.n_features)
+    peak = np.zeros(table.n_features + table.n_targets + table.weighted)
+    sums = GroupSums(batch.schema, table.roundoff, Groups(len(keys)), np.zeros((0, *shape)), peak)
+    for start in range(0, table.n_rows, PIECE_ROWS):
+        codes = sums.groups.encode([key[start : start + PIECE_ROWS] for key in keys])
+        sums.make_room()
+        scatter(batch, start, codes, sums.records, lambda: peak, levels=False)
+    return sums
+
+
+def scatter(
+    batch: Batch,
+    start: int,
+    codes: Codes,
+    sums: Floats,
+    make_extremes: Callable[[], Floats],
+    *,
+    levels: bool,
+) -> list[Floats]:
+    """Add the rows from ``start`` on to their groups' sums. Returns each thread's extremes."""
+    width = sums.shape[1] * sums.shape[2]
+    n_parts = max(min(batch.n_threads, len(sums), len(codes) * width // THREAD_VALUES), 1)
+    step = max(SLICE_VALUES // width, 256)
+
+    def of_part(part: int, checkpoint: Checkpoint) -> list[Floats]:
+        extremes = make_extremes()
+        for first in range(0, len(codes), step):
+            some = codes[first : first + step]
+            _groups.scatter(batch.table, start + first, some, part, n_parts, sums, extremes, levels)
+            checkpoint()
+        return [extremes]
+
+    with batch.naming_bad_values():
+        return ordered_reduce(of_part, n_parts, list.__add__, n_parts)

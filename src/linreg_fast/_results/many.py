@@ -1,0 +1,208 @@
+"""Many fits at once: one for each group, or for each row's window."""
+
+import dataclasses
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from linreg_fast import _groups
+from linreg_fast._core.errors import DataError, listing, require
+from linreg_fast._core.labels import Groups, label_list
+from linreg_fast._core.many import Estimates, SmallFit
+from linreg_fast._core.moments import Moments
+from linreg_fast._core.schema import Schema
+from linreg_fast._core.threads import ordered_reduce
+from linreg_fast._core.types import Array, Floats
+from linreg_fast._passes.keyed import GroupSums
+from linreg_fast._results.fit import target_index
+from linreg_fast._results.ols import OLSFit, fit_ols
+
+# Values of sums that one thread solves at a time.
+TASK_VALUES = 1 << 18
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ManyFits:
+    """Read-only arrays with a row for each fit, and a last axis for the targets if y was 2-D.
+
+    What a fit cannot identify is NaN: everything with fewer than ``min_nobs`` observations, and
+    otherwise the coefficient of an aliased column alone.
+    """
+
+    _schema: Schema
+    _fit: SmallFit
+    _estimates: Estimates
+
+    def _shaped(self, values: Array) -> Array:
+        view = np.moveaxis(values, 0, -1) if self._schema.several_targets else values[0]
+        view.flags.writeable = False
+        return view
+
+    def __len__(self) -> int:
+        return int(self._estimates.nobs.shape[1])
+
+    @property
+    def names(self) -> list[str]:
+        """The name of each column of ``params``."""
+        return ["Intercept"] * self._fit.fit_intercept + list(self._schema.features)
+
+    @property
+    def targets(self) -> list[str]:
+        """The names of the targets."""
+        return list(self._schema.targets)
+
+    @property
+    def params(self) -> Floats:
+        """The intercept, if there is one, then the slopes."""
+        return self._shaped(self._estimates.params)
+
+    @property
+    def bse(self) -> Floats:
+        """Their classical standard errors."""
+        return self._shaped(self._estimates.bse)
+
+    @property
+    def rsquared(self) -> Floats:
+        """R², centred if the columns span a constant."""
+        return self._shaped(self._estimates.rsquared)
+
+    @property
+    def nobs(self) -> Array:
+        """The number of usable rows; with frequency weights, their sum."""
+        return self._shaped(self._estimates.nobs)
+
+    def conf_int(self, alpha: float = 0.05) -> Floats:
+        """The lower and upper confidence limits, along a third axis."""
+        if not 0 < alpha < 1:
+            raise ValueError(f"alpha must lie between 0 and 1, not {alpha!r}")
+        estimates = self._estimates
+        df = estimates.df_resid
+        if df is None:
+            df = estimates.nobs - np.count_nonzero(~np.isnan(estimates.params), axis=2)
+        # The quantile is slow to compute, and few of the degrees of freedom differ.
+        distinct, positions = np.unique(np.round(df, 6), return_inverse=True)
+        critical = -special.stdtrit(np.where(distinct > 0, distinct, np.nan), alpha / 2)
+        width = critical[positions].reshape(*df.shape, 1) * estimates.bse
+        return self._shaped(np.stack([estimates.params - width, estimates.params + width], axis=3))
+
+    def _frame(self, index: Any) -> Any:
+        pandas = require("pandas", "formula")
+        estimates = self._estimates
+        columns: dict[tuple[str, ...], Array] = {}
+        for t, target in enumerate(self.targets):
+            prefix = (target,) if self._schema.several_targets else ()
+            for field in "params", "bse":
+                values = getattr(estimates, field)[t]
+                columns |= {(*prefix, field, n): values[:, j] for j, n in enumerate(self.names)}
+            for field in "rsquared", "nobs", "forecast":
+                if getattr(estimates, field) is not None:
+                    columns[(*prefix, field, "")] = getattr(estimates, field)[t]
+        # With levels in order of appearance, pandas takes the columns as sorted, and looks them
+        # up without a warning.
+        levels = (np.array(level, object) for level in zip(*columns, strict=True))
+        codes, labels = zip(*map(pandas.factorize, levels), strict=True)
+        frame = pandas.DataFrame(dict(enumerate(columns.values())), index=index)
+        return frame.set_axis(pandas.MultiIndex(labels, codes), axis=1)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class GroupFits(ManyFits):
+    """The result of :func:`ols_by`, with a row for each of the sorted ``keys``."""
+
+    _sums: GroupSums
+    _order: Array
+    _by: tuple[str, ...] | None  # the columns that hold the labels
+
+    @property
+    def _columns(self) -> list[Array]:
+        return [column[self._order] for column in self._sums.groups.columns]
+
+    @property
+    def keys(self) -> Array:
+        """The groups' labels; records, if they are in several columns."""
+        columns = self._columns
+        names = self._by or [f"f{j}" for j in range(len(columns))]
+        fields = [(name, column.dtype) for name, column in zip(names, columns, strict=True)]
+        return columns[0] if len(columns) == 1 else np.rec.fromarrays(columns, fields)
+
+    def fit(self, key: Any, target: str | int | None = None) -> OLSFit:
+        """One group's full fit, with no row read again. ``fits[key]`` is short for it."""
+        targets, sums = self._schema.targets, self._sums
+        t, code = target_index(targets, target), sums.groups.code_of(key)
+        if code < 0:
+            raise KeyError(key)
+        schema = dataclasses.replace(self._schema, targets=(targets[t],), several_targets=False)
+        record = _groups.as_sums(len(sums.roundoff), sums.records[code, t])
+        return fit_ols(Moments(schema, record, sums.roundoff), self._fit.fit_intercept)
+
+    __getitem__ = fit
+    __iter__ = None  # or else Python would iterate by asking for the keys 0, 1, 2, ...
+
+    def __contains__(self, key: Any) -> bool:
+        return self._sums.groups.code_of(key) >= 0
+
+    def to_frame(self) -> Any:
+        """A pandas frame indexed by key, in which ``frame["params"]`` has a column per name."""
+        pandas = require("pandas", "formula")
+        index = pandas.MultiIndex.from_arrays(self._columns, names=self._by)
+        return self._frame(index if index.nlevels > 1 else index.get_level_values(0))
+
+    def __repr__(self) -> str:
+        keys = listing(label_list([column[:9] for column in self._columns])[:3])
+        more = ", …" if len(self) > 3 else ""
+        return f"Fits of {listing(self.names)} for {len(self):,} group(s): {keys}{more}"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class RollingFits(ManyFits):
+    """The result of :func:`rolling_ols`, with a row for each input row."""
+
+    _groups: Groups | None
+    _codes: Array | None
+    #: Each row's time, if ``time=`` was given.
+    time: Array | None
+
+    @property
+    def forecast(self) -> Floats:
+        """Each row's prediction by the fit of the row before it, which has not seen it."""
+        assert self._estimates.forecast is not None
+        return self._shaped(self._estimates.forecast)
+
+    @property
+    def by(self) -> tuple[Array, ...] | None:
+        """Each row's labels, masked where missing, if ``by=`` was given."""
+        if self._groups is None or self._codes is None:
+            return None
+        missing = self._codes < 0
+        columns = [np.resize(c, max(len(c), 1))[self._codes] for c in self._groups.columns]
+        return tuple(np.ma.MaskedArray(c, missing) if missing.any() else c for c in columns)
+
+    def to_frame(self) -> Any:
+        """A pandas frame, in which ``frame["params"]`` has a column per name. Rows count from 0."""
+        return self._frame(None)
+
+    def __repr__(self) -> str:
+        return f"Rolling fits of {listing(self.names)} for {len(self):,} row(s)"
+
+
+def fit_groups(
+    sums: GroupSums, fit: SmallFit, by: tuple[str, ...] | None, n_threads: int
+) -> GroupFits:
+    n_groups, n_targets = len(sums.groups), sums.records.shape[1]
+    if not n_groups:
+        raise DataError("no rows to fit")
+    order, estimates = (
+        sums.groups.sorted_order(),
+        Estimates.empty(n_targets, n_groups, fit.n_params),
+    )
+    step = max(TASK_VALUES // sums.records.shape[2], 8)
+    tasks = [(t, start) for t in range(n_targets) for start in range(0, n_groups, step)]
+
+    def solve(index: int, _: object) -> None:
+        t, start = tasks[index]
+        _groups.solve(fit, sums.records, t, order, start, min(start + step, n_groups), estimates)
+
+    ordered_reduce(solve, len(tasks), lambda *_: None, n_threads)
+    return GroupFits(sums.schema, fit, estimates, sums, order, by)

@@ -1,0 +1,56 @@
+/* dd.h on vectors. */
+
+typedef struct {
+    vec hi, lo;
+} vdd;
+
+INLINE vdd vdd_of(vec x) { return (vdd){x, v_set(0)}; }
+INLINE vdd vdd_load(const double *hi, const double *lo) { return (vdd){v_load(hi), v_load(lo)}; }
+INLINE vdd vdd_neg(vdd a) { return (vdd){v_sub(v_set(0), a.hi), v_sub(v_set(0), a.lo)}; }
+
+INLINE void vdd_store(double *hi, double *lo, vdd a)
+{
+    v_store(hi, a.hi);
+    v_store(lo, a.lo);
+}
+
+INLINE vdd vdd_where_positive(vec flag, vdd a, vdd otherwise)
+{
+    return (vdd){v_where_positive(flag, a.hi, otherwise.hi),
+                 v_where_positive(flag, a.lo, otherwise.lo)};
+}
+
+INLINE vdd vdd_normal(vec hi, vec lo)
+{
+    vec sum = v_add(hi, lo);
+    return (vdd){sum, v_sub(lo, v_sub(sum, hi))};
+}
+
+INLINE vdd vdd_add(vdd a, vdd b)
+{
+    vec sum = v_add(a.hi, b.hi);
+    return vdd_normal(sum, v_add(v_sum_error(a.hi, b.hi, sum), v_add(a.lo, b.lo)));
+}
+
+/* The low part may exceed half a unit of the high one, which does no harm in a sum or product. */
+INLINE vdd vdd_mul(vdd a, vdd b)
+{
+    vec product = v_mul(a.hi, b.hi);
+    return (vdd){product, v_fma(a.lo, b.hi, v_fma(a.hi, b.lo, v_product_error(a.hi, b.hi, product)))};
+}
+
+/* a b + c */
+INLINE vdd vdd_fma(vdd a, vdd b, vdd c) { return vdd_add(c, vdd_mul(a, b)); }
+
+INLINE vdd vdd_reciprocal(vdd a)
+{
+    vec first = v_div(v_set(1), a.hi), product = v_mul(first, a.hi);
+    vec excess = v_add(v_sub(product, v_set(1)), v_product_error(first, a.hi, product));
+    return (vdd){first, v_mul(v_sub(v_set(0), first), v_fma(first, a.lo, excess))};
+}
+
+/* (*hi, *lo) += x, in memory. */
+INLINE void vdd_add_to(double *hi, double *lo, vdd x)
+{
+    vdd_store(hi, lo, vdd_add(vdd_load(hi, lo), x));
+}

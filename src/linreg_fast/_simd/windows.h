@@ -1,0 +1,242 @@
+/* A fit for the window that ends at each row.
+ *
+ * A sliding window is a front and a back. The front holds the sums of each of its
+ * suffixes, and the back the sum of the rows that came since; the window is one
+ * of each, added. When the front runs out, the window's rows become the new one.
+ * So each row is added twice, whatever the window's length, and none is ever
+ * subtracted. Both parts are shifted by the front's last row, which stays in the
+ * window as long as they are in use. */
+
+typedef struct {
+    solver solver;
+    const lf_series *series;
+    const lf_estimates *out;
+    int64_t base;    /* the position of the first of `rows` */
+    double *rows;    /* as records.h takes them */
+    double *weights; /* 0 for a row that does not count */
+    int64_t *usable; /* the positions of those that do */
+    double *front, *back, *scratch;
+    /* Windows wait until there is one for each lane. */
+    double *queue, *next_rows;
+    int64_t row[LANES], next_row[LANES];
+    int n_queued;
+} roller;
+
+INLINE size_t roller_carve(roller *w, uintptr_t work, const lf_small_fit *fit, int64_t n_rows,
+                           int64_t longest)
+{
+    arena memory = {work};
+    solver_carve(&w->solver, fit, &memory);
+    const lf_record *r = &w->solver.layout;
+    size_t size = (size_t)r->minimum, row_size = 2 * (size_t)r->pitch;
+    w->back = take_doubles(&memory, size);
+    w->scratch = take_doubles(&memory, record_scratch(r));
+    w->queue = take_doubles(&memory, size * LANES);
+    w->next_rows = take_doubles(&memory, row_size * LANES);
+    w->rows = take_doubles(&memory, row_size * (size_t)n_rows);
+    w->weights = take_doubles(&memory, (size_t)n_rows);
+    w->usable = take(&memory, (size_t)n_rows, sizeof(int64_t));
+    w->front = take_doubles(&memory, size * (size_t)longest);
+    return memory.next - work;
+}
+
+FUNCTION size_t roll_bytes(const lf_small_fit *fit, int64_t n_rows, int64_t longest)
+{
+    roller w;
+    return roller_carve(&w, 0, fit, n_rows, longest) + LINE_BYTES;
+}
+
+INLINE double *row_at(const roller *w, int64_t position)
+{
+    return w->rows + (position - w->base) * 2 * w->solver.layout.pitch;
+}
+
+INLINE int64_t source_of(const lf_series *s, int64_t position)
+{
+    return s->order ? s->order[position] : position;
+}
+
+/* Negative for a row that is only there to fill the windows of later ones. */
+INLINE int64_t output_of(const lf_series *s, int64_t position)
+{
+    return source_of(s, position) - s->n_history;
+}
+
+/* Set up for the positions [first, stop) of one target. */
+INLINE void roller_open(roller *w, void *work, const lf_small_fit *fit, const lf_series *s,
+                        int target, int64_t first, int64_t stop, int64_t longest)
+{
+    roller_carve(w, (uintptr_t)work, fit, stop - first, longest);
+    memset(w->back, 0, (size_t)((char *)w->rows - (char *)w->back));
+    w->series = s;
+    w->base = first;
+    w->n_queued = 0;
+    const int p = fit->n_features, pitch = w->solver.layout.pitch;
+    for (int64_t position = first; position < stop; position++) {
+        ptrdiff_t at = source_of(s, position) * s->n_columns;
+        double *row = row_at(w, position), check = 0;
+        for (int k = 0; k < 2 * pitch; k += LANES)
+            v_store(row + k, v_set(0));
+        row[0] = 1;
+        for (int j = 0; j < p; j++)
+            check += row[j + 1] = s->hi[at + j];
+        check += row[p + 1] = s->hi[at + p + target];
+        if (s->lo) {
+            for (int j = 0; j < p; j++)
+                row[pitch + j + 1] = s->lo[at + j];
+            row[pitch + p + 1] = s->lo[at + p + target];
+        }
+        double weight = s->weighted ? s->hi[at + s->n_columns - 1] : 1;
+        w->weights[position - first] = isnan(check + weight) ? 0 : weight;
+    }
+}
+
+INLINE void add_position(roller *w, double *to, const double *from, int64_t position)
+{
+    double weight = w->weights[position - w->base];
+    add_row(&w->solver.layout, to, from, row_at(w, position), weight,
+            w->series->frequency ? weight : 1, w->scratch);
+}
+
+FUNCTION void solve_queue(roller *w)
+{
+    for (int lane = w->n_queued; lane < LANES; lane++)
+        w->row[lane] = w->next_row[lane] = -1;
+    vec enough = solve_lanes(&w->solver, w->queue, w->solver.layout.minimum, w->row, w->out);
+    vec forecast = v_where_positive(enough, predict_lanes(&w->solver, w->next_rows), v_set(NAN));
+    scatter_lanes(forecast, w->out->forecast, w->next_row, 1);
+    w->n_queued = 0;
+}
+
+INLINE double *queue_slot(roller *w) { return w->queue + w->n_queued * w->solver.layout.minimum; }
+
+/* Take the record in queue_slot() as the window of output `row`, and forecast the row at
+ * position `next` from it. Either may be negative, for none. */
+INLINE void submit(roller *w, int64_t row, int64_t next, int warming)
+{
+    double *record = queue_slot(w);
+    int row_size = 2 * w->solver.layout.pitch;
+    if (row >= 0)
+        w->out->n_obs[row] = (int64_t)record[LF_N_OBS];
+    if (warming)
+        record[LF_N_OBS] = 0;
+    w->row[w->n_queued] = row;
+    w->next_row[w->n_queued] = next >= 0 ? output_of(w->series, next) : -1;
+    if (next >= 0)
+        copy_doubles(w->next_rows + w->n_queued * row_size, row_at(w, next), row_size);
+    if (++w->n_queued == LANES)
+        solve_queue(w);
+}
+
+/* The position that the window of this one forecasts, or -1. */
+INLINE int64_t forecast_of(const lf_series *s, int64_t position, int64_t stop)
+{
+    int64_t next = position + 1;
+    return next < stop && !(s->flags[next] & LF_NEW_GROUP) && output_of(s, next) >= 0 ? next : -1;
+}
+
+/* Sliding windows for the positions [start, stop), none with more than `longest` rows.
+ * The workspace must hold the rows from the window of position start - 1 on. */
+FUNCTION void slide(void *work, const lf_small_fit *fit, const lf_series *s, int target,
+                    int64_t start, int64_t stop, int64_t longest, const lf_estimates *out)
+{
+    roller w = {.out = out};
+    int64_t first = s->first[MAX(start - 1, 0)];
+    roller_open(&w, work, fit, s, target, first, stop, longest);
+    const lf_record layout = w.solver.layout;
+    const int size = layout.minimum;
+    /* The window is usable[oldest, end), and its front ends at `split`. */
+    int64_t oldest = 0, split = 0, end = 0;
+    for (int64_t position = first; position < stop; position++) {
+        int counts = w.weights[position - first] > 0;
+        if (counts)
+            w.usable[end++] = position;
+        int64_t row = position >= start ? output_of(s, position) : -1;
+        int64_t next = position + 1 >= start ? forecast_of(s, position, stop) : -1;
+        if (row >= 0 && s->flags[position] & LF_NEW_GROUP)
+            out->forecast[row] = NAN;
+        if (row < 0 && next < 0) {
+            split = 0;
+            continue;
+        }
+        while (oldest < end && w.usable[oldest] < s->first[position])
+            oldest++;
+        if (oldest >= split) {
+            split = end;
+            memset(w.back, 0, (size_t)size * sizeof(double));
+            for (int64_t k = 0; k < end - oldest; k++)
+                add_position(&w, w.front + k * size, k ? w.front + (k - 1) * size : w.back,
+                             w.usable[end - 1 - k]);
+            if (end > oldest) {
+                copy_doubles(w.back, w.front, layout.hi);
+                w.back[LF_N_OBS] = 0;
+            }
+        } else if (counts) {
+            add_position(&w, w.back, w.back, position);
+        }
+        const double *front = oldest < split ? w.front + (split - 1 - oldest) * size : w.back;
+        /* Only a heavier row takes over as the shift, so these tell if either part has moved. */
+        double shared = w.front[LF_ANCHOR_WEIGHT];
+        if (oldest == split || (front[LF_ANCHOR_WEIGHT] == shared && w.back[LF_ANCHOR_WEIGHT] == shared))
+            add_alike(&layout, queue_slot(&w), front, w.back);
+        else
+            add_records(&layout, queue_slot(&w), front, w.back, w.scratch);
+        submit(&w, row, next, s->flags[position] & LF_WARMING);
+    }
+    solve_queue(&w);
+}
+
+INLINE void decay_record(const lf_record *r, double *record, double factor)
+{
+    record[LF_ANCHOR_WEIGHT] *= factor;
+    record[LF_DISCOUNTED] *= factor;
+    if (record[r->hi] * factor < 1e-200) { /* so long ago that the sums would lose their digits */
+        memset(record, 0, (size_t)r->minimum * sizeof(double));
+        return;
+    }
+    for (int k = 0; k < r->lo - r->hi; k += LANES)
+        vdd_store(record + r->hi + k, record + r->lo + k,
+                  vdd_mul(vdd_of(v_set(factor)), vdd_load(record + r->hi + k, record + r->lo + k)));
+}
+
+/* Expanding windows, perhaps with decay, for the positions [start, stop).
+ *
+ * `running` holds the sums before `start`, and a new group takes over its record in
+ * `carried`. Without `out`, nothing is solved, but both are brought up to date. */
+FUNCTION void expand(void *work, const lf_small_fit *fit, const lf_series *s, int target,
+                     int64_t start, int64_t stop, double *running, double *carried,
+                     const lf_estimates *out)
+{
+    roller w = {.out = out};
+    roller_open(&w, work, fit, s, target, start, stop, 0);
+    const lf_record layout = w.solver.layout;
+    const int size = layout.minimum;
+    copy_doubles(w.back, running, size);
+    for (int64_t position = start; position < stop; position++) {
+        double *saved = carried + (s->codes ? s->codes[source_of(s, position)] : 0) * (ptrdiff_t)size;
+        int fresh = s->flags[position] & LF_NEW_GROUP;
+        if (fresh)
+            copy_doubles(w.back, saved, size);
+        if (out && (fresh || position == start)) {
+            copy_doubles(queue_slot(&w), w.back, size);
+            submit(&w, -1, position, 0);
+        }
+        if (s->decay)
+            decay_record(&layout, w.back, s->decay[position]);
+        double weight = w.weights[position - start];
+        if (weight > 0) {
+            add_position(&w, w.back, w.back, position);
+            w.back[LF_DISCOUNTED] += s->frequency ? weight : 1;
+        }
+        if (out) {
+            copy_doubles(queue_slot(&w), w.back, size);
+            submit(&w, output_of(s, position), forecast_of(s, position, stop), 0);
+        } else if (position + 1 == s->n_positions || s->flags[position + 1] & LF_NEW_GROUP) {
+            copy_doubles(saved, w.back, size);
+        }
+    }
+    if (out)
+        solve_queue(&w);
+    else
+        copy_doubles(running, w.back, size);
+}

@@ -1,0 +1,85 @@
+"""One-way fixed effects, from the sums within and between levels."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from linreg_fast import _linalg
+from linreg_fast._core.errors import DataError
+from linreg_fast._core.labels import Groups
+from linreg_fast._core.model import Linear, Whitening
+from linreg_fast._core.moments import Moments
+from linreg_fast._core.types import Floats
+from linreg_fast._kernels import Sums
+from linreg_fast._passes.within import WithinSums, level_means, sums_of_rows
+from linreg_fast._solvers import ols
+
+
+@dataclass(frozen=True, eq=False)
+class Absorbed:
+    """The levels of a fit. Singletons, levels of one observation, have an effect but no say."""
+
+    levels: Groups  # those with an observation
+    means: Floats  # (2, n_levels, n_columns)
+    weight: Floats
+    count: Floats
+    overall: Moments  # of the rows as they were, without the singletons
+    model: Linear  # with the effects
+
+
+def solve(sums: WithinSums) -> tuple[Moments, ols.Solution, Whitening, Absorbed]:
+    """The within moments and their fit, which has the slopes that explicit dummies would give."""
+    within, q = sums.within, sums.extremes.shape[1]
+    if not within.n_obs:
+        within.check_solvable()
+    totals = sums.totals[: len(sums.levels)]
+    observed, levels = totals[:, 0, 1] > 0, sums.levels
+    if not observed.all():
+        totals, levels = totals[observed], Groups(len(sums.levels.columns))
+        levels.encode([column[observed] for column in sums.levels.columns])
+    means, weight, count = level_means(totals, q), totals[:, 0, 0], totals[:, 0, 1]
+    several = count > 1
+    if not several.any():
+        raise DataError("no rows to fit: every absorbed level has a single observation")
+
+    between = sums_of_rows(means[:, several], weight[several], within)
+    _, n_dropped, log_weight, *_ = within.sums.totals
+    if within.schema.weights_type == "analytic":
+        log_weight -= float(np.log(weight[~several]).sum())
+    counts = count[several].sum(), n_dropped, log_weight, *between.totals[3:]
+    columns = np.vstack([between.columns[:3], sums.extremes, np.zeros(q)])
+    products = _linalg.add(within.sums.products, between.products)
+    constant = sums.extremes[0] == sums.extremes[1]
+    constant &= np.sqrt(abs(_squares(products)) / between.weight) <= 1e-28 * abs(sums.extremes[1])
+    overall = Moments(
+        within.schema, Sums.of(counts, columns, _without(products, constant)), within.roundoff
+    )
+    overall.checked().check_solvable()
+
+    # Variation that is lost in a column's own rounding is no variation, as with dummies.
+    limits = ols.alias_limits(overall)
+    flat = constant | (
+        within.squares <= 1e-56 * (overall.squares + between.weight * overall.mean**2)
+    )
+    columns[:3] = 0
+    within = Moments(
+        within.schema,
+        Sums.of(counts, columns, _without(within.sums.products, flat)),
+        within.roundoff,
+    )
+    coef, matrix, of_mean, _ = _linalg.factor(within.sums, False, limits)
+    whitening = Whitening(matrix, np.zeros((2, q)), of_mean, 0.0)
+    solution = ols.assess(within, coef, fit_intercept=False, centred=False)
+    model = Linear(coef, solution.model.intercept, _linalg.intercepts(means, coef))
+    return within, solution, whitening, Absorbed(levels, means, weight, count, overall, model)
+
+
+def _squares(products: Floats) -> Floats:
+    p = products.shape[1] - 1
+    return np.concatenate([products[0].diagonal()[:p], products[0, p, p:]])
+
+
+def _without(products: Floats, columns: Floats) -> Floats:
+    """The products, with those of the marked columns set to zero."""
+    rows = np.append(columns[: products.shape[1] - 1], False)
+    return np.where(columns | rows[:, None], 0.0, products)

@@ -1,0 +1,42 @@
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from linreg_fast._core.many import Estimates, SmallFit
+
+_Floats = NDArray[np.float64]
+_Positions = NDArray[np.int64]
+
+def record_size(n_features: int) -> int: ...
+def group_order(codes: NDArray[np.int32], n_groups: int) -> _Positions: ...
+def starts_by_count(flags: NDArray[np.uint8], length: int) -> _Positions: ...
+def starts_by_time(flags: NDArray[np.uint8], times: NDArray[Any], span: float) -> _Positions: ...
+
+class Series:
+    def __init__(
+        self,
+        fit: SmallFit,
+        hi: _Floats,
+        lo: _Floats | None,
+        weighted: bool,
+        frequency: bool,
+        n_history: int,
+        order: _Positions | None,
+        codes: NDArray[np.int32] | None,
+        flags: NDArray[np.uint8],
+        first: _Positions | None,
+        decay: _Floats | None,
+    ) -> None: ...
+    def slide(
+        self, target: int, start: int, stop: int, longest: int, estimates: Estimates
+    ) -> None: ...
+    def expand(
+        self,
+        target: int,
+        start: int,
+        stop: int,
+        running: _Floats,
+        carried: _Floats,
+        estimates: Estimates | None,
+    ) -> None: ...

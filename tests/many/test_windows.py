@@ -1,0 +1,217 @@
+import datetime
+import tracemalloc
+import warnings
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+
+import linreg_fast as lf
+from catalogue import BASE, X, e, gaussian, i, y
+from many.oracle import KINDS, assert_agrees, own_fit, problem, weighting
+
+N = 120
+
+
+def in_small_pieces(patch, size):
+    patch.setattr("linreg_fast._sources.arrays.BATCH_VALUES", size)
+    patch.setattr("linreg_fast._passes.windows.PIECE_VALUES", size // 2 * 3)
+    patch.setattr("linreg_fast._passes.windows.TASK_VALUES", size * 3)
+
+
+@pytest.mark.usefixtures("kernel")
+@given(
+    st.integers(0, 2**32),
+    st.sampled_from(KINDS),
+    st.sampled_from(["rows", "rows", "time", "expanding", "halflife", "halflife in time"]),
+    st.sampled_from([1, 2, 11, 16, 30, 200]),
+    st.sampled_from([None, None, "analytic", "wild", "frequency"]),
+    st.sampled_from([1, 1, 3]),
+    st.sampled_from([70, 300, 10**9]),
+)
+def test_each_window_agrees_with_a_fit_of_its_rows(
+    seed, kind, mode, size, weights, n_groups, piece
+):
+    rng = np.random.default_rng(seed)
+    features, target, intercept = problem(kind, rng, N)
+    target[rng.random(N) < 0.1] = target[70 : 70 + rng.integers(0, 25)] = np.nan
+    by, time = rng.integers(0, n_groups, N), np.cumsum(rng.integers(0, 3, N))
+    fading = mode.startswith("halflife")
+    options = weighting("analytic" if fading and weights == "frequency" else weights, rng, N)
+    dates = np.datetime64("2027-01-01") + time
+    window = {
+        "rows": {"window": size},
+        "time": {"window": f"{size}D", "time": dates},
+        "expanding": {"time": time},
+        "halflife": {"halflife": size + 4},
+        "halflife in time": {"halflife": size + 4.0, "time": time},
+    }[mode]
+    with pytest.MonkeyPatch.context() as patch:
+        in_small_pieces(patch, piece)
+        fits = lf.rolling_ols(
+            features,
+            target,
+            by=by if n_groups > 1 else None,
+            fit_intercept=intercept,
+            missing="drop",
+            **window,
+            **options,
+        )
+    previous = {}
+    for row in range(N):
+        rows = np.flatnonzero(by[: row + 1] == by[row])
+        warming, weighted = mode == "rows" and len(rows) < size, options
+        if fading:
+            age = time[row] - time[rows] if "time" in mode else np.arange(len(rows))[::-1]
+            weighted = {"weights": options.get("weights", np.ones(N)).copy()}
+            weighted["weights"][rows] *= 2.0 ** (-age / (size + 4))
+        rows = {"rows": rows[-size:], "time": rows[time[rows] > time[row] - size]}.get(mode, rows)
+        nobs, fit = own_fit(features, target, rows, intercept, weighted)
+        fit = None if warming else fit
+        assert_agrees(fits, row, nobs, fit, errors=not fading)
+        before, previous[by[row]] = previous.get(by[row]), fit
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", lf.ExtrapolationWarning)
+            expected = before.predict(features[[row]])[0] if before else np.nan
+        assert_allclose(fits.forecast[row], expected, rtol=1e-7, atol=1e-9)
+
+
+@pytest.mark.usefixtures("kernel")
+@pytest.mark.parametrize("value", [1e11, 1e13, 1e100])
+def test_an_outlier_leaves_no_trace(value):
+    features = X.copy()
+    features[15, 0] = value
+    assert_allclose(lf.rolling_ols(features, y, window=8).params[23:], [BASE] * 37, rtol=1e-14)
+
+
+@pytest.mark.usefixtures("kernel")
+def test_a_faraway_row_of_tiny_weight_costs_no_digits():
+    features, target = gaussian(N, 2)
+    weights = np.ones(N)
+    features[9::10], target[9::10], weights[9::10] = 1e15, -1e15, 1e-31
+    fits = lf.rolling_ols(features, target, window=10, weights=weights)
+    for row in range(9, N):
+        rows = slice(row - 9, row + 1)
+        assert_agrees(fits, row, *own_fit(features, target, rows, True, {"weights": weights}))
+
+
+def test_a_gap():
+    target = np.where((i >= 20) & (i < 30), np.nan, y)
+    fits = lf.rolling_ols(X, target, window=8, min_nobs=8, missing="drop")
+    known = ((i >= 7) & (i < 20)) | (i >= 37)
+    assert_allclose(fits.params, np.where(known[:, None], BASE, np.nan), rtol=1e-14)
+    assert fits.forecast[20] == pytest.approx(y[20])
+
+
+def test_warming_up():
+    x = np.arange(5)
+    assert_allclose(lf.rolling_ols(x, x**2, window=2).params[:, 1], [np.nan, 1, 3, 5, 7])
+    assert np.isnan(lf.rolling_ols(x, x**2, window=9).params).all()
+
+
+def test_each_target_has_its_own_gaps():
+    fits = lf.rolling_ols(X, np.c_[y, np.where(i == 30, np.nan, y)], window=8, missing="drop")
+    assert_allclose(fits.params[7:], np.broadcast_to(np.c_[BASE, BASE], (53, 3, 2)), rtol=1e-14)
+    assert fits.nobs[29:39].T.tolist() == [[8] * 10, [8] + [7] * 8 + [8]]
+    assert fits.to_frame()["y1", "params"].shape == (60, 3)
+    assert fits.conf_int().shape == (60, 3, 2, 2)
+
+
+def test_fading_weights_take_their_errors_from_the_discounted_count():
+    features, target = gaussian(3000, 2)
+    fits, weights = lf.rolling_ols(features, target, halflife=20), 2.0 ** (np.arange(-2999, 1) / 20)
+    fit = lf.ols(features, target, weights=weights)
+    assert_allclose(fits.bse[-1], fit.bse * np.sqrt(fit.df_resid / (weights.sum() - 3)))
+    assert_allclose(fits.bse[-1], fits.bse[500], rtol=0.5)
+
+
+def test_what_has_faded_away_is_no_longer_estimated():
+    features, target = gaussian(3000, 2)
+    features[100:, 1] = 0
+    fits = lf.rolling_ols(features, target, halflife=2)
+    assert np.isnan(fits.params[-1]).tolist() == [False, False, True]
+    time = np.arange(3000.0) + 1e6 * (np.arange(3000) >= 50)
+    later = lf.rolling_ols(features, target, halflife=2.0, time=time)
+    assert_allclose(
+        later.params[60], lf.rolling_ols(features[50:], target[50:], halflife=2).params[10]
+    )
+
+
+@pytest.mark.parametrize(
+    ("window", "time"),
+    [
+        ("1w 1D", i.astype("M8[D]")),
+        ("7.5d", i.astype("M8[D]").astype("M8[ns]")),
+        (datetime.timedelta(hours=8), i.astype("M8[h]")),
+        (np.timedelta64(8, "ns"), i.astype("m8[ns]")),
+        ("8min", i.astype("M8[m]").astype(str)),
+        ("8D", [datetime.date(2027, 1, 1) + datetime.timedelta(int(k)) for k in i]),
+        (8.0, i),
+        (7.5, i + 2**62),
+        (2.0, i / 4),
+        (8, i.astype("M8[Y]")),
+    ],
+)
+def test_periods_may_be_spelled_in_many_ways(window, time):
+    fits = lf.rolling_ols(X, y + e, window=window, time=time)
+    assert_allclose(fits.params[7:], lf.rolling_ols(X, y + e, window=8).params[7:], rtol=1e-13)
+
+
+@pytest.mark.parametrize("window", [5.0, None])
+@pytest.mark.parametrize("row", [1, 35, 59])
+def test_unsorted_times_are_an_error(monkeypatch, window, row):
+    in_small_pieces(monkeypatch, 15)
+    with pytest.raises(lf.DataError, match=f"must not decrease, but it does in row {row};"):
+        lf.rolling_ols(X, y, window=window, time=np.where(i == row, i - 2, i))
+    assert len(lf.rolling_ols(X, y, window=window, time=i % 30, by=i // 30)) == 60
+
+
+def test_rows_without_a_label_or_time_are_in_no_window():
+    by, time = np.where(i == 20, None, "g"), np.where(i == 40, np.nan, i)
+    fits = lf.rolling_ols(X, y + e, window=9.0, by=by, time=time, missing="drop")
+    kept = ~np.isin(i, [20, 40])
+    alone = lf.rolling_ols(X[kept], (y + e)[kept], window=9.0, time=i[kept])
+    assert_allclose(fits.forecast[kept], alone.forecast)
+    assert np.isnan(fits.params[~kept]).all()
+    assert fits.by[0].tolist() == by.tolist()
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"window": 0}, "window must be a positive"),
+        ({"window": "1M", "time": i.astype("M8[D]")}, "window must be a positive"),
+        ({"window": 2.5}, "must be an integer"),
+        ({"window": "3D"}, "needs time="),
+        ({"window": "3D", "time": i}, "needs time= with dates"),
+        ({"window": 5, "time": i}, "could count rows or time"),
+        ({"window": 5, "halflife": 5}, "not both"),
+        ({"window": "3D", "time": ["soon"] * 60}, "ISO 8601"),
+        ({"min_nobs": 0}, "min_nobs must be"),
+    ],
+)
+def test_bad_requests_are_refused(options, message):
+    with pytest.raises(ValueError, match=message):
+        lf.rolling_ols(X, y, **options)
+
+
+@pytest.mark.parametrize("options", [{"window": 250}, {}, {"halflife": 30}])
+def test_any_thread_count_gives_the_same_bits(options):
+    features, target = gaussian(100_000, 3)
+    first, second = (lf.rolling_ols(features, target, n_threads=n, **options) for n in (1, 3))
+    assert np.array_equal(first.bse, second.bse, equal_nan=True)
+    assert np.array_equal(first.forecast, second.forecast, equal_nan=True)
+
+
+def test_memory_beyond_the_outputs_does_not_grow_with_the_rows(monkeypatch):
+    monkeypatch.setattr("linreg_fast._passes.windows.PIECE_VALUES", 20_000)
+    features, target = gaussian(1_000_000, 1)
+    tracemalloc.start()
+    try:
+        fits = lf.rolling_ols(features, target, window=50, n_threads=1)
+        kept, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert peak - kept < 4 * len(fits)
