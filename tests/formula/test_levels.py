@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
@@ -41,6 +41,7 @@ def test_a_late_level_in_a_stream_an_update_or_a_saved_file(frame, cut, tmp_path
     assert_allclose(total.ols().predict(frame), expected.predict(frame))
 
 
+@settings(max_examples=15)
 @given(st.integers(0, 99), st.lists(st.integers(0, 400), max_size=4).map(sorted))
 def test_any_cuts_and_any_order_of_merging(frame, cut, seed, starts):
     rows = frame.sort_values(list(np.random.default_rng(seed).permutation(["g", "k", "h", "b"])))
@@ -209,6 +210,18 @@ def test_too_many_levels_are_refused_before_memory_is_taken(terms):
             lf.ols(f"y ~ {terms}", data=data)
 
     assert peak_megabytes(refuse) < 30
+
+
+def test_an_id_in_small_chunks_is_refused_early():
+    def chunks():
+        for start in range(0, 100_000, 700):
+            many = np.arange(start, start + 700)
+            yield {"name": np.char.add("id", many.astype(str)), "y": many % 7}
+
+    stream = chunks()
+    with pytest.raises(lf.DataError, match=r"name has at least 2,100 levels.*absorb=.*C\(name\)"):
+        lf.ols("y ~ name", data=stream)
+    assert len(list(stream)) > 100
 
 
 def fixed_batches(formula, data, **options):

@@ -29,6 +29,10 @@ import linreg_fast as lf
         ("y:z ~ x", "one target"),
         ("C(g) ~ x", "one column of numbers"),
         ("y ~ x | g", "absorb="),
+        ("y ~ x + x**2", r"as in I\(x \*\* 2\)"),
+        ("y - x ~ z", r"as in I\(y - x\)"),
+        ("y ~ x z", "Missing operator between `x` and `z`"),
+        ("y ~ (x - x) / z", "lacks a proper operand"),
         ("y ~ 2:x", r"belongs in I\(\)"),
         ("y ~ 'x'", "backticks"),
         ("y ~ x + y", "named more than once: 'y'"),
@@ -49,7 +53,7 @@ def test_a_bad_formula_is_explained(frame, formula, message):
 @pytest.mark.parametrize(
     "formula", ["y ~ np.log(z)", "np.sqrt(z) ~ x", "y ~ I(np.log(z) > 1)", "y ~ I(1 / (z + 2))"]
 )
-def test_an_undefined_value_is_not_a_missing_one(frame, cut, formula, missing):
+def test_an_undefined_value_is_not_a_missing_one(frame, formula, missing):
     frame.loc[123, "z"] = -2
     with pytest.raises(lf.DataError, match=r"no finite value in row 123, where column 'z' is -2"):
         lf.ols(formula, data=frame, missing=missing)
@@ -145,6 +149,8 @@ def test_other_models_do_not_merge(frame):
             stats.update(other, data=frame)
     with pytest.raises(lf.DataError, match="makes its own columns"):
         stats.update(np.eye(5), np.ones(5))
+    with pytest.raises(lf.DataError, match="expected the targets 'y', but got 'z'"):
+        stats.ols().score(y="z", data=frame)
 
 
 def test_an_array_cannot_pass_for_a_transformed_column(frame):

@@ -39,7 +39,7 @@ FORMULAS = [
     "y ~ C(g, Treatment('r')) + C(k,Treatment(10)) + C(h, Treatment(-1))",
     "y ~ C(g, levels=['r', 'q', 'p', 'a']) * h",
     "y ~ C(g, levels=['r', 'q', 'p', 'a']):x",
-    "y ~ C(k // 5) + C(np.floor(z))",
+    "y ~ C(k // 5) + C(np.floor(z)) + C((u > 0).astype(int)) + I(1 <= x)",
     "np.log(y) ~ np.log(z) + I(x**2) + I(u/(z**2)) + I(-x*2+1e-1*z)",
     "y ~ I(x > 0) + I((g == 'p') | (z <= 2)) + np.where(u > 0, u, 0) + np.abs(x)",
     "y ~ I(g.isin(['p', 'q'])) + I((x > 1).astype(int)) + np.clip(z, 2, 4) + Q('u')",
@@ -212,6 +212,13 @@ def test_a_rounded_float32_total_is_aliased(frame):
     data = frame.astype({"x": "f4", "z": "f4"}).eval("total = x + z")
     with pytest.warns(lf.AliasedWarning):
         assert lf.ols("y ~ g + x + z + total", data=data).aliased == ["total"]
+
+
+@pytest.mark.parametrize("term", ["I(f == 0.1)", "I(0.1 < f)", "I(f.isin([0.1, 0.3]))"])
+def test_a_float32_is_compared_in_its_own_precision(frame, term):
+    tenths = frame.assign(f=frame["firm"] % 4 / 10)
+    fit = lf.ols(f"y ~ {term}", data=tenths.astype({"f": "f4"}))
+    assert_allclose(fit.params, smf.ols(f"y ~ {term}", tenths).fit().params)
 
 
 def test_a_categorical_of_numbers_is_a_category(frame):

@@ -21,6 +21,9 @@ from linreg_fast._core.levels import Level, Levels
 # The sums of this many features take 1 GiB, and each thread needs a few such states.
 MAX_FEATURES = 8192
 
+# Without C(), a column that has more levels is taken for an ID, which is there by mistake.
+MAX_BARE_LEVELS = 2000
+
 # An interaction of k categories has 2**k margins.
 MAX_CATEGORIES_IN_TERM = 12
 
@@ -113,6 +116,8 @@ def _columns(layout: Layout) -> dict[Product, str]:
     for name, levels in categories.items():
         if not factors[name].category and factors[name].column:
             levels.check_not_numbers(name, complete=False)
+            if len(levels.values) > MAX_BARE_LEVELS:
+                raise DataError(f"{_crowded(name, levels)}, or write C({name}) to have them")
 
     def parts(name: str, reduced: bool) -> list[tuple[tuple[str, Level], str]]:
         if name not in categories:
@@ -206,9 +211,12 @@ def _too_wide(width: int, categories: Mapping[str, Levels]) -> DataError:
     message = f"the formula needs at least {width:,} columns, and the limit is {MAX_FEATURES:,}"
     if categories:
         name = max(categories, key=lambda name: len(categories[name].values))
-        levels = categories[name].values
-        message += (
-            f": {name} has at least {len(levels):,} levels, such as {listing(levels[:3])}. "
-            "Leave out an ID column, or pass it as absorb= for fixed effects without columns"
-        )
+        message += f": {_crowded(name, categories[name])}"
     return DataError(message)
+
+
+def _crowded(name: str, levels: Levels) -> str:
+    return (
+        f"{name} has at least {len(levels.values):,} levels, such as {listing(levels.values[:3])}; "
+        "leave out an ID column, or pass it as absorb= for fixed effects without columns"
+    )

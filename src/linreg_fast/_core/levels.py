@@ -66,7 +66,7 @@ class Levels:
         texts = list(map(str, self.values))
         numeric = [text for text in texts if _NUMBER.fullmatch(text)]
         if len(numeric) > MANY_NUMBERS or (complete and 2 * len(numeric) > len(texts)):
-            odd = [text for text in texts if not _is_float(text)]
+            odd = [text for text in texts if not spells_a_number(text)]
             because = f", beside {listing(odd, 3)}" if odd and odd != numeric else ""
             raise DataError(
                 f"column {factor!r} is text, but holds numbers such as {listing(numeric[:3])}"
@@ -90,17 +90,22 @@ def as_level(label: Any) -> Level:
         return int(label)
     if isinstance(label, numbers.Number):
         return float(label) + 0.0  # type: ignore[arg-type]
-    if isinstance(label, datetime.datetime) and label.tzinfo:
-        label = label.astimezone(datetime.UTC).replace(tzinfo=None)
     if isinstance(label, np.datetime64 | datetime.date):
-        return str(np.datetime_as_string(np.datetime64(label), unit="auto"))
+        return str(np.datetime_as_string(np.datetime64(in_utc(label)), unit="auto"))
     return label.decode(errors="backslashreplace") if isinstance(label, bytes) else str(label)
 
 
-def _is_float(text: str) -> bool:
+def in_utc(time: Any) -> Any:
+    """A time without its zone, which NumPy cannot hold."""
+    if isinstance(time, datetime.datetime) and time.tzinfo:
+        return time.astimezone(datetime.UTC).replace(tzinfo=None)
+    return time
+
+
+def spells_a_number(value: Any) -> bool:
     try:
-        float(text)
-    except ValueError:
+        float(value)
+    except (TypeError, ValueError):
         return False
     return True
 

@@ -45,8 +45,11 @@ def choose_design(request: Request, data: Data) -> Design:
         request = dataclasses.replace(request, weights=known.weights)
     if request.weights is not None:
         names_in([request.weights], "weights")
-    remembered = X is None and known and known.layout
-    if y is None and (remembered or (isinstance(X, str) and "~" in X)):
+    if known and known.layout and X is None:
+        if y is not None and set(names_in(y, "y")) != set(known.targets):
+            raise DataError(f"expected the targets {listing(known.targets)}, but got {y!r}")
+        return formula_design(request, data, check_present)
+    if y is None and isinstance(X, str) and "~" in X:
         return formula_design(request, data, check_present)
     if known and known.named:
         X = known.features if X is None else X

@@ -5,6 +5,7 @@ one row to one row, so no value can depend on the chunk that it is in, and a tre
 file can do no more than arithmetic.
 """
 
+import functools
 from collections.abc import Iterator
 from typing import Any, Protocol
 
@@ -29,11 +30,12 @@ WHOLE = {
     **dict.fromkeys(("minimum", "maximum"), 2),
     "clip": 3,
 }
+LARGEST_WHOLE = 9.2e18
 COMPARISONS = dict.fromkeys(
     ("equal", "not_equal", "less", "less_equal", "greater", "greater_equal", "isin"), 2
 )
 LOGIC = {"logical_not": 1, "logical_and": 2, "logical_or": 2, "logical_xor": 2}
-ROW_WISE = {**FUNCTIONS, **WHOLE, **COMPARISONS, **LOGIC, "where": 3}
+ROW_WISE = {**FUNCTIONS, **WHOLE, **COMPARISONS, **LOGIC, "where": 3, "as_integer": 1}
 
 # These give several columns from one operand and some constants.
 BASES = {"powers": 2, "polynomials": 3, "splines": 4}
@@ -68,7 +70,14 @@ class Evaluation:
             return self.values.anything(operands[0])
         if operation == "constant":
             return np.asarray(operands[0])
+        if operation == "as_integer":
+            x = self._number(operands[0])
+            return x.astype(np.int64) if (abs(x) < LARGEST_WHOLE).all() else np.trunc(x)
         function = getattr(np, operation)
+        if operation == "isin":
+            x, listed = map(self._value, operands)
+            matches = (np.equal(*self._comparable(x, np.asarray(value))) for value in listed)
+            return functools.reduce(np.logical_or, matches, np.zeros(x.shape, bool))
         if operation in COMPARISONS:
             return function(*self._comparable(*map(self._value, operands)))
         if operation in LOGIC:
@@ -85,7 +94,7 @@ class Evaluation:
         arrays = list(map(as_real, arrays))
         rounded = function(*(array.astype(np.float64, copy=False) for array in arrays))
         whole = operation in WHOLE and all(array.dtype.kind == "i" for array in arrays)
-        return function(*arrays) if whole and (abs(rounded) < 9.2e18).all() else rounded
+        return function(*arrays) if whole and (abs(rounded) < LARGEST_WHOLE).all() else rounded
 
     def _time_or_number(self, tree: Tree) -> Array:
         value = self.values.numbers(tree[1]) if tree[0] == "column" else self._value(tree)
@@ -114,6 +123,8 @@ class Evaluation:
                 self.undefined = self.undefined | ~present
         if _is_text(left) or left.dtype.kind == right.dtype.kind == "M":
             return left, right
+        if left.dtype.kind == "f" and left.ndim and not right.ndim:
+            return left, right.astype(left.dtype)  # so that a float32 can equal 0.1
         return as_real(left), as_real(right)
 
     def _check_alike(self, left: Array, right: Array) -> None:

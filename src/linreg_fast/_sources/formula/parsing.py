@@ -23,19 +23,20 @@ _OPERATOR_WORDS = ("and", "or", "not", "in", "is", "if", "else", "for")
 
 def parse(text: str, available: Sequence[str] | None, reserved: Sequence[str] = ()) -> Formula:
     """``.`` stands for the ``available`` columns that are neither targets nor ``reserved``."""
-    errors = require("formulaic.errors", "formula")
+    errors, parser = require("formulaic.errors", "formula"), _Parser(text)
     try:
-        return _Parser(text).formula(available, reserved)
+        return parser.formula(available, reserved)
     except errors.FormulaicError as error:
-        reason = str(error).partition("\n")[0]
-        raise DataError(f"cannot read the formula {text!r}: {reason}") from None
+        raise parser.reworded(error) from None
 
 
 class _Parser:
     def __init__(self, text: str) -> None:
         self.text = text
         self.quoted: list[str] = []
-        self.factors: list[Factor] = []
+        self.factors: dict[str, Factor] = {}
+        self.words: dict[str, str] = {}  # each factor's stand-in
+        self.names: dict[str, str] = {}  # the reverse
 
     def formula(self, available: Sequence[str] | None, reserved: Sequence[str]) -> Formula:
         tokenize = require("formulaic.parser.algos.tokenize", "formula").tokenize
@@ -44,10 +45,15 @@ class _Parser:
         if "~" in right or "|" in left + right:
             remedy = "; for fixed effects, pass absorb=" if "|" in right else ""
             raise self._error(f"it must have the form 'y ~ a + b'{remedy}")
+        # Both of these would silently be taken for operations on terms, that change nothing.
+        if "-" in left:
+            raise self._error("a difference of columns belongs in I(), as in I(y - x)")
+        if re.search(r"f\d+ (\*\*|\^)", right):
+            raise self._error("a power of a column belongs in I(), as in I(x ** 2)")
         targets = self._terms(left, "~ 0") if left.strip() and "." not in left else []
         if not targets or any(len(term) != 1 for term in targets):
             raise self._error("left of ~ it must name one target, or several joined by +")
-        factors = {factor.name: factor for factor in self.factors}
+        factors = self.factors
         for target in (factors[name] for (name,) in targets):
             if target.category or target.tree[0] in (*BASES, "poly", "bs"):
                 raise self._error(f"the target {target.name} must be one column of numbers")
@@ -60,7 +66,6 @@ class _Parser:
                 raise self._error("there are no other columns for . to stand for")
             rest = " + ".join(self._stand_in(Factor(name, ("column", name))) for name in others)
             right = " ".join(f"( {rest} )" if word == "." else word for word in right.split())
-            factors = {factor.name: factor for factor in self.factors}
         terms = self._terms("y ~", right, side="rhs")
         return Formula(
             self.text,
@@ -72,12 +77,16 @@ class _Parser:
 
     def _terms(self, *words: str, side: str = "lhs") -> list[Term]:
         """The intercept is the term without factors."""
+        try:
+            sides = _algebra().get_terms(" ".join(words))
+        except (TypeError, ValueError, SyntaxError, StopIteration, RuntimeError):
+            raise self._error("an operator lacks a proper operand") from None
         terms = []
-        for term in getattr(_algebra().get_terms(" ".join(words)), side):
+        for term in getattr(sides, side):
             codes = [factor.expr for factor in term.factors if factor.expr != "1"]
-            if not all(code.startswith("f") for code in codes):
+            if not all(code in self.names for code in codes):
                 raise self._error("arithmetic with a number belongs in I(), as in I(2 * x)")
-            terms.append(tuple(self.factors[int(code[1:])].name for code in codes))
+            terms.append(tuple(self.names[code] for code in codes))
         return terms
 
     def _word(self, token: Any) -> str:
@@ -93,16 +102,14 @@ class _Parser:
                 raise self._error(f"write the column {name} in `backticks`")
             name = name if name == text else name[1:-1]
             return self._stand_in(Factor(name, ("column", name)))
-        return "%in%" if text == "in" else str(text)
+        return f"%{text}%" if kind == "operator" and re.search(r"\w", text) else str(text)
 
     def _stand_in(self, factor: Factor) -> str:
-        names = [known.name for known in self.factors]
-        if factor.name not in names:
-            self.factors.append(factor)
-            return f"f{len(names)}"
-        if self.factors[names.index(factor.name)] != factor:
+        if self.factors.setdefault(factor.name, factor) != factor:
             raise self._error(f"{factor.name} is both a column and an expression")
-        return f"f{names.index(factor.name)}"
+        word = self.words.setdefault(factor.name, f"f{len(self.words)}")
+        self.names[word] = factor.name
+        return word
 
     def _hide(self, match: re.Match[str]) -> str:
         self.quoted.append(match[0])
@@ -118,6 +125,13 @@ class _Parser:
             return f"Q({shown[1:-1]!r})" if shown[0] == "`" else shown
         reserved = keyword.iskeyword(piece) and piece.islower() and piece not in _OPERATOR_WORDS
         return f"Q({piece!r})" if reserved or not piece.isascii() else piece
+
+    def reworded(self, error: Exception) -> DataError:
+        """formulaic's complaint, in the user's own names."""
+        reason = re.sub(
+            r"f\d+", lambda m: self.names.get(m[0], m[0]), str(error).partition("\n")[0]
+        )
+        return self._error(_HIDDEN.sub(self._reveal, reason))
 
     def _error(self, reason: str) -> DataError:
         return DataError(f"cannot read the formula {self.text!r}: {reason}")

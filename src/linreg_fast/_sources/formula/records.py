@@ -80,7 +80,8 @@ def _sound(operation: str, first: Any, *rest: Any) -> bool:
     if operation == "powers":
         return 1 <= _of_type(first, int) <= MAX_DEGREE
     if operation == "polynomials":
-        return 1 <= len(first) == len(rest[0]) - 1 <= MAX_DEGREE and min(rest[0]) > 0 * sum(first)
+        floats = all(type(value) is float for value in first + rest[0])
+        return floats and 1 <= len(first) == len(rest[0]) - 1 <= MAX_DEGREE and min(rest[0]) > 0
     degree, _ = _of_type(rest[0], int), _of_type(rest[1], bool)
     ordered = list(first) == sorted(first) and first[-1] - first[0] > 0
     return ordered and 0 <= degree <= MAX_DEGREE

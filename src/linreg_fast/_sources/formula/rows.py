@@ -10,9 +10,10 @@ from numpy.typing import NDArray
 
 from linreg_fast._core.errors import DataError
 from linreg_fast._core.labels import Coded, missing_labels
+from linreg_fast._core.levels import as_level, in_utc, spells_a_number
 from linreg_fast._core.types import Array
-from linreg_fast._sources.arrays import as_numbers
 from linreg_fast._sources.tables import Chunk, Column
+from linreg_fast._sources.values import as_numbers, row_namer
 
 Flags = NDArray[np.bool_]
 
@@ -27,15 +28,12 @@ class Rows:
             n_rows=stop - start,
             first_row=chunk.first_row + start,
         )
+        self.where = row_namer(self.chunk.first_row - chunk.origin_row, chunk.origin)
         self._columns: dict[str, Column] = {}
         self._missing: dict[str, Flags | None] = {}
 
     def __len__(self) -> int:
         return self.chunk.n_rows
-
-    def where(self, row: int) -> str:
-        number = self.chunk.first_row - self.chunk.origin_row + row
-        return f"row {number} of {self.chunk.origin}" if self.chunk.origin else f"row {number}"
 
     def column(self, name: str) -> Column:
         """The column, with Python's numbers, booleans and dates as NumPy's."""
@@ -84,9 +82,12 @@ class Rows:
     def anything(self, name: str) -> Array:
         """Numbers or text. A missing text is some other row's, so that it can be compared."""
         column = self.column(name)
-        if isinstance(column, Coded) or column.dtype.kind in "OUST":
-            return np.ma.getdata(self._typed(name, self._decoded(name)))
-        return self.numbers(name)
+        if not isinstance(column, Coded) and column.dtype.kind not in "OUST":
+            return self.numbers(name)
+        values = np.ma.getdata(self._typed(name, self._decoded(name)))
+        if values.dtype.kind in "OS" and not isinstance(values[0], str):
+            return np.frompyfunc(as_level, 1, 1)(values)
+        return values
 
     def shown(self, name: str, row: int) -> str:
         return repr(self.anything(name)[row : row + 1].tolist()[0])
@@ -107,7 +108,7 @@ class Rows:
         if kinds and all(issubclass(kind, bool | np.bool_) for kind in kinds):
             values = values.astype(bool)
         elif kinds and all(issubclass(kind, datetime.date) for kind in kinds):
-            values = np.array([_in_utc(value) for value in values], "M8[us]")
+            values = np.array([in_utc(value) for value in values], "M8[us]")
         elif all(issubclass(kind, _NUMBERS) for kind in kinds):
             values = np.ma.getdata(as_numbers(values, f"column {name!r}", 1))
         elif any(issubclass(kind, _NUMBERS) for kind in kinds):
@@ -122,22 +123,8 @@ class Rows:
         values = np.ma.getdata(column).tolist()
         rows = np.flatnonzero(present).tolist()
         others = [row for row in rows if not isinstance(values[row], _NUMBERS)]
-        row = next((row for row in others if not _spells_a_number(values[row])), others[0])
+        row = next((row for row in others if not spells_a_number(values[row])), others[0])
         return DataError(
             f"column {name!r} must hold real numbers, but {self.where(row)} is {values[row]!r}; "
             "convert it to numbers, or to text throughout if it holds categories"
         )
-
-
-def _in_utc(time: datetime.date) -> datetime.date:
-    if isinstance(time, datetime.datetime) and time.tzinfo:
-        return time.astimezone(datetime.UTC).replace(tzinfo=None)
-    return time
-
-
-def _spells_a_number(value: Any) -> bool:
-    try:
-        float(value)
-    except (TypeError, ValueError):
-        return False
-    return True

@@ -36,6 +36,12 @@ _OPERATORS: dict[type, str] = {
     ast.BitOr: "logical_or",
     ast.Invert: "logical_not",
 }
+_MIRRORED = {
+    "less": "greater",
+    "greater": "less",
+    "less_equal": "greater_equal",
+    "greater_equal": "less_equal",
+}
 _SYNONYMS = {"abs": "absolute", "round": "rint", "pow": "power", "remainder": "mod"}
 
 
@@ -69,6 +75,9 @@ def _tree(node: ast.expr, *, outermost: bool = False) -> Tree:
             return _OPERATORS[type(op)], _tree(operand)
         case ast.BinOp(left, op, right) if type(op) in _OPERATORS:
             return _OPERATORS[type(op)], _tree(left), _tree(right)
+        case ast.Compare(ast.Constant() as left, [op], [right]) if type(op) in _OPERATORS:
+            name = _OPERATORS[type(op)]  # a constant takes the type of the column on its left
+            return _MIRRORED.get(name, name), _tree(right), _tree(left)
         case ast.Compare(left, [op], [right]) if type(op) in _OPERATORS:
             return _OPERATORS[type(op)], _tree(left), _tree(right)
         case ast.BinOp(op=ast.BitXor()):
@@ -86,7 +95,7 @@ def _tree(node: ast.expr, *, outermost: bool = False) -> Tree:
 def _function(node: ast.Call) -> Tree:
     match node:
         case ast.Call(ast.Attribute(x, "astype"), [ast.Name("int" | "float" as kind)], []):
-            return "trunc" if kind == "int" else "positive", _tree(x)
+            return "as_integer" if kind == "int" else "positive", _tree(x)
         case ast.Call(ast.Attribute(x, "isin"), [values], []):
             return _isin(x, values)
     name = _called(node)
@@ -123,15 +132,15 @@ def _not_row_wise(node: ast.expr) -> _RefusedError:
 
 def _scalar(node: ast.expr) -> Any:
     match node:
-        case ast.Constant(int(value)) if abs(value) >= 2**63:
-            return float(min(value, 10**308))
-        case ast.Constant(int() | str() as value):
+        case ast.Constant(str(value)):
             return value
+        case ast.Constant(int(value)) if value < 10**308:
+            return value if value < 2**63 else float(value)
         case ast.Constant(float(value)) if math.isfinite(value):
             return value
         case ast.UnaryOp(ast.USub(), ast.Constant(int() | float()) as operand):
             return -_scalar(operand)
-    raise _RefusedError(f"{ast.unparse(node)} must be a number, or text in quotes")
+    raise _RefusedError(f"{ast.unparse(node)} must be a finite number, or text in quotes")
 
 
 def _option(node: ast.expr | None, default: Any, *kinds: type) -> Any:
