@@ -1,7 +1,9 @@
 """Failures leave statistics and files as they were, and files are read with suspicion."""
 
+import functools
 import io
 import json
+import operator
 import os
 import pickle
 import zipfile
@@ -156,6 +158,99 @@ def test_nothing_is_unpickled(saved):
     with pytest.raises(lf.DataError, match="damaged"):
         lf.SufficientStats.load(saved)
     assert not saved.with_name("sprung").exists()
+
+
+ROWS = {
+    "x": [1, 2, 4, 7, 8, 9, 12, 13, 15, 20.5] * 3,
+    "g": list("pqr") * 10,
+    "y": np.arange(30) % 7,
+}
+
+
+@pytest.fixture
+def formula_file(tmp_path):
+    lf.accumulate("y ~ np.log(x) + g", data=ROWS).save(tmp_path / "formula.npz")
+    return tmp_path / "formula.npz"
+
+
+def alter_layout(path, place, value):
+    with np.load(path) as archive:
+        schema = json.loads(archive["header"].tobytes())["schema"]
+    *parents, last = place
+    functools.reduce(operator.getitem, parents, schema["layout"])[last] = value
+    rewrite(path, {"schema": schema})
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [
+        "y + np.sqrt(x) ~ np.log(x) * C(g, Treatment('q')) - 1",
+        "y ~ I(g.isin(['p'])) + C(x > 3, levels=[True, False]) + scale(x) + C(x // 10)",
+        "y ~ poly(x, 2) + C(g, levels=['r', 'q', 'p'])",
+        "y ~ bs(x, df=4) + poly(y + x * y, 1, raw=True)",
+    ],
+)
+def test_a_saved_formula_keeps_every_bit(tmp_path, formula):
+    stats = lf.accumulate(formula, data=ROWS)
+    stats.save(tmp_path / "day.npz")
+    loaded = lf.SufficientStats.load(tmp_path / "day.npz")
+    assert (contents(loaded), loaded.formula) == (contents(stats), formula)
+    assert np.array_equal(loaded.ols().predict(ROWS), stats.ols().predict(ROWS))
+    assert (loaded + stats).nobs == 60
+
+
+def test_a_failed_update_adds_no_levels(formula_file):
+    stats = lf.SufficientStats.load(formula_file)
+    before = contents(stats)
+    with pytest.raises(lf.DataError, match="no finite value"):
+        stats.update(data=[{"x": [x], "g": ["new"], "y": [1]} for x in (1, -1)])
+    assert contents(stats) == before
+
+
+def test_the_text_of_a_saved_formula_is_never_run(formula_file):
+    expected = lf.SufficientStats.load(formula_file).update(data=ROWS).ols().predict(ROWS)
+    marker = formula_file.with_name("marker")
+    alter_layout(formula_file, ["formula", "text"], f"y ~ I(open({str(marker)!r}, 'w'))")
+    stats = lf.SufficientStats.load(formula_file).update(data=ROWS)
+    assert np.array_equal(stats.ols().predict(ROWS), expected)
+    assert not marker.exists()
+
+
+@pytest.mark.parametrize(
+    "tree",
+    [
+        "np.log(x)",
+        ["save", ["constant", "marker"], ["column", "x"]],
+        ["cumsum", ["column", "x"]],
+        ["log", ["column", "x"], ["column", "y"]],
+        ["log", ["load", ["constant", "marker"]]],
+        ["log", ["constant", {"a": 1}]],
+        ["power", ["constant", 10**400], ["column", "x"]],
+        ["powers", ["column", "x"], ["constant", 10**12]],
+        ["splines", ["column", "x"], *(["constant", value] for value in ([0, 1], 10**9, False))],
+    ],
+)
+def test_a_saved_formula_holds_only_listed_operations(formula_file, tree):
+    alter_layout(formula_file, ["formula", "factors", 0, "tree"], tree)
+    with pytest.raises(lf.DataError, match=r"formula\.npz' is damaged"):
+        lf.SufficientStats.load(formula_file)
+
+
+@pytest.mark.parametrize(
+    ("place", "value"),
+    [
+        (["levels", 1, "values"], ["p", "q"]),
+        (["levels", 1, "values"], ["q", "p", "r"]),
+        (["levels", 1], None),
+        (["formula", "terms"], [["g"]]),
+        (["formula", "intercept"], False),
+        (["final"], True),
+    ],
+)
+def test_a_formula_must_agree_with_its_sums(formula_file, place, value):
+    alter_layout(formula_file, place, value)
+    with pytest.raises(lf.DataError, match="damaged"):
+        lf.SufficientStats.load(formula_file)
 
 
 @pytest.mark.parametrize("compression", [zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED])
