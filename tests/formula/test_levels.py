@@ -1,7 +1,9 @@
 """Levels may arrive in any chunk, update or file, and the answer is that of all rows at once."""
 
+import dataclasses
 import functools
 import operator
+import pickle
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
@@ -236,6 +238,25 @@ def test_fixed_columns_are_the_final_ones_in_every_batch(frame, cut, formula):
     assert ["Intercept"] * schema.intercept + list(schema.features) == model.exog_names
     rows = np.vstack([lf._kernels.read(batch.table) for batch in batches])
     assert_allclose(rows, np.c_[model.exog[:, int(schema.intercept) :], model.endog], atol=1e-15)
+
+
+def test_groups_windows_and_absorbed_effects_take_a_late_level(frame, cut):
+    formula, chunks = "y ~ np.log(z) + g + b", cut(frame, 100, 340)
+    expected = smf.ols(formula, frame[frame["h"] == "right"]).fit()
+    assert_allclose(lf.ols_by(formula, data=chunks, by="h").params[1], expected.params)
+    expected = smf.ols(formula, frame[-150:]).fit()
+    assert_allclose(lf.rolling_ols(formula, data=chunks, window=150).params[-1], expected.params)
+    fit = lf.ols(formula, data=chunks, absorb="firm")
+    assert_allclose(fit.params, smf.ols(f"{formula} + C(firm)", frame).fit().params[fit.names])
+
+
+def test_a_design_travels_without_its_rows(frame):
+    source = open_source(Request("y ~ poly(x, 2) * g", data=frame))
+    expected = gram.accumulate(source)
+    packed = pickle.dumps(source.design)
+    assert len(packed) < 2000
+    copy = dataclasses.replace(source, design=pickle.loads(packed))
+    assert np.array_equal(gram.accumulate(copy).sums.products, expected.sums.products)
 
 
 def test_fixed_columns_skip_the_levels_of_dropped_rows(frame):

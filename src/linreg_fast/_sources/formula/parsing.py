@@ -61,7 +61,8 @@ class _Parser:
             if available is None:
                 raise self._error("the columns of a stream are not known in advance, so name them")
             used = {name for (target,) in targets for name, _ in uses(factors[target].tree)}
-            others = [name for name in available if name not in used and name not in reserved]
+            used.update(reserved, [""])  # a column without a name is a saved index
+            others = [name for name in available if name not in used]
             if not others:
                 raise self._error("there are no other columns for . to stand for")
             rest = " + ".join(self._stand_in(Factor(name, ("column", name))) for name in others)

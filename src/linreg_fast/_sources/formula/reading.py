@@ -59,9 +59,10 @@ class Reader:
         for factor in self.factors + self.targets:
             levels = self.known.get(factor.name, factor.levels)
             number = factor.name in self.known and levels is None and not self.unread
-            text = factor.column and levels and levels.kind == "text"
+            # A file's reader keeps the labels 007 and 7 apart.
+            label = factor.column and (factor.category or (levels and levels.kind == "text"))
             for name, must_be_number in uses(factor.tree, number or factor in self.targets):
-                roles[name] = "label" if text else "any"
+                roles[name] = "label" if label else "any"
                 numbers += [name] * must_be_number
         return {**roles, **dict.fromkeys(numbers, "number")}
 
