@@ -2,7 +2,6 @@ import subprocess
 import sys
 import tracemalloc
 from itertools import pairwise
-from types import SimpleNamespace
 
 import matplotlib
 import numpy as np
@@ -266,6 +265,7 @@ def test_a_new_figure_is_made_only_without_axes_and_settings_stay():
         (lambda: plot.qq(FIT, X[:0], y[:0]), lf.DataError, "no rows"),
         (lambda: plot.coefficients(FIT, "z"), ValueError, "must be among"),
         (lambda: plot.path(FIT), TypeError, "ridge, lasso or elastic-net"),
+        (lambda: plot.rolling(lf.rolling_ols(X, y, window=99)), ValueError, "no window has"),
         (lambda: plot.rolling(FIT), TypeError, "result of rolling_ols"),
     ],
 )
@@ -286,32 +286,62 @@ def test_without_matplotlib_the_error_names_the_extra(monkeypatch):
         plot.coefficients(FIT)
 
 
-def windows(values, time=None, by=None):
-    """What plot.rolling reads of a rolling fit: an intercept and a slope, each ± 1."""
-    params = np.c_[np.zeros(len(values)), values]
-    limits = np.stack([params - 1, params + 1], axis=2)
-    return SimpleNamespace(
-        names=["Intercept", "x"], targets=["y"], params=params, time=time, by=by,
-        conf_int=lambda alpha: limits,
-    )  # fmt: skip
+def test_absorbed_fits_get_coefficients_but_no_row_plots():
+    fit = lf.ols(X, NOISY_Y, absorb=i % 4)
+    ax = plot.coefficients(fit, ax=new(), standardize=True)
+    assert_allclose(ax.lines[-1].get_xdata(), fit.coef_standardized)
+    for draw in ROW_PLOTS:
+        with pytest.raises(ValueError, match="absorb="):
+            draw(fit, X, NOISY_Y)
 
 
-def test_rolling_draws_one_group_with_its_band():
-    result = windows(a, time=10.0 * i, by=(np.array(["p", "q"])[i % 2], i % 3))
-    ax, rows = plot.rolling(result, group=("q", 0), ax=new()), i % 6 == 3
-    assert_array_equal(labelled(ax, "x").get_data(), [10 * i[rows], a[rows]])
-    assert_array_equal(band(ax.collections[0])[1:], [a[rows] - 1, a[rows] + 1])
+def test_a_formula_fit_is_drawn_from_its_columns():
+    data = {"a": a, "kind": np.array(["p", "q", "r"])[i % 3], "y": NOISY_Y}
+    fit = lf.ols("y ~ a + C(kind)", data=data)
+    some = {name: values[i % 3 == 2] for name, values in data.items()}
+    expected = [fit.predict(some), some["y"]]
+    assert_allclose(dots(plot.fit(fit, data=some, ax=new())), expected)
+
+
+def test_rolling_draws_one_group_and_target_with_its_band():
+    by = np.array(["p", "q"])[i % 2], i % 3
+    result = lf.rolling_ols(X, np.c_[e, NOISY_Y], window=350.0, min_nobs=6, time=10.0 * i, by=by)
+    ax, rows = plot.rolling(result, "x1", ("q", 0), "y1", new(), alpha=0.2), i % 6 == 3
+    assert_array_equal(labelled(ax, "x1").get_data(), [10 * i[rows], result.params[rows, 2, 1]])
+    assert_array_equal(band(ax.collections[0])[1:], result.conf_int(0.2)[rows, 2, :, 1][5:].T)
     for group, message in (None, "several groups"), ("q", "2 label"), (("z", 0), "no such group"):
         with pytest.raises(ValueError, match=message):
-            plot.rolling(result, group=group)
+            plot.rolling(result, group=group, target=0)
 
 
 def test_a_long_rolling_series_is_thinned_but_keeps_its_spikes_and_gaps():
-    values = np.zeros(200_000)
-    values[[777, 150_001]], values[50_000:60_000] = (9, -7), np.nan
+    features, target = gaussian(200_000, 1)
+    target[[777, 150_001]], target[50_000:60_000] = (900, -700), np.nan
     time = np.datetime64("2020-01-01T00:00") + np.arange(200_000)
-    x, drawn = labelled(plot.rolling(windows(values, time), ax=new()), "x").get_data()
+    result = lf.rolling_ols(features, target, window=10, time=time, missing="drop")
+    slopes = result.params[:, 1]
+    ax = plot.rolling(result, ax=new())
+    x, drawn = labelled(ax, "x0").get_data()
     assert len(drawn) < 5000
-    assert (np.nanmax(drawn), np.nanmin(drawn)) == (9, -7)
-    assert abs(x[np.nanargmax(drawn)] - time[777]) <= np.timedelta64(100, "m")
+    assert (np.nanmax(drawn), np.nanmin(drawn)) == (np.nanmax(slopes), np.nanmin(slopes))
+    assert_array_equal(drawn, slopes[np.searchsorted(time, x)])
+    assert band(ax.collections[0])[2].max() >= result.conf_int()[np.nanargmax(slopes), 1, 1]
     assert np.isnan(drawn).mean() == pytest.approx(0.05, abs=0.002)
+
+
+@pytest.mark.parametrize("dtype", ["f8", "M8[s]", "m8[ms]", "masked"])
+def test_rolling_leaves_out_rows_that_have_no_time(dtype):
+    features, target = gaussian(8000, 1)
+    absent = np.isin(np.arange(8000), [0, 50, 7999])
+    time = np.ma.MaskedArray(np.arange(8000), absent)
+    if dtype != "masked":
+        time = np.where(
+            absent, np.array("NaN" if dtype == "f8" else "NaT", dtype), time.data.astype(dtype)
+        )
+
+    def drawn(rows):
+        options = {"window": None, "time": time[rows], "missing": "drop"}
+        result = lf.rolling_ols(features[rows], target[rows], **options)
+        return labelled(plot.rolling(result, ax=new()), "x0").get_xydata()
+
+    assert_allclose(drawn(slice(None)), drawn(~absent))

@@ -13,6 +13,7 @@ FITS = {
     "plain": lambda: lf.ols(X, y + e),
     "clustered": lambda: lf.ols(X, y + e, cluster=(i % 6, i % 7), diagnostics=True),
     "several targets": lambda: lf.ols(X, np.c_[BOTH, 0 * e], diagnostics=True),
+    "absorbed": lambda: lf.ols(X, y + e, absorb=i % 4),
     "exact": lambda: lf.ols(X, y),
     "no spare rows": lambda: lf.ols([2, 6], [1, 9]),
     "ridge": lambda: lf.ridge(X, y + e, fit_intercept=False),
@@ -40,11 +41,11 @@ def test_to_dict_is_strict_json_of_the_attributes(kind):
         assert_array_equal(np.array(result[name], float), expected)
 
 
-@pytest.mark.parametrize("kind", ["clustered", "cross-validated"])
+@pytest.mark.parametrize("kind", ["clustered", "absorbed", "cross-validated"])
 def test_to_dict_has_every_public_attribute(kind):
     fit = FITS[kind]()
     public = {name for name in dir(fit) if name[0] != "_" and not callable(getattr(fit, name))}
-    assert public <= fit.to_dict().keys()
+    assert public - fit.to_dict().keys() == public & {"effects"}
 
 
 def test_to_dict_nests_diagnostics_and_gives_none_for_nan():

@@ -142,6 +142,16 @@ def test_each_target_gets_what_it_would_alone():
         fit.summary(target=12)
 
 
+def test_an_absorbed_fit_counts_its_levels_and_singletons():
+    fit = lf.ols(X, y + e, absorb=np.where(i < 2, i + 9, i % 4))
+    text = words(fit)
+    assert "4 absorbed levels" in text
+    assert "·x1 + absorbed effect" in text
+    assert "only row of an absorbed level: 2 rows" in text
+    assert "uncentred" not in text
+    assert fact(fit, "Within R²") == pytest.approx(fit.rsquared_within, 1e-5)
+
+
 def test_a_penalised_fit_shows_its_penalty_and_no_errors():
     fit = lf.lasso(STUDY_FEATURES, "marks", data=STUDY, alpha=1, standardize=True)
     assert figures(fit, "attendance")[1] == 7.36789

@@ -49,11 +49,6 @@ class Fit:
         about_zero = 0 if self._solution.centred else moments.sums.weight * moments.mean[p:] ** 2
         return moments.squares[p:] + about_zero
 
-    @property
-    def _absorbs(self) -> bool:
-        """Whether the model has fixed effects beside ``params``."""
-        return hasattr(self, "n_levels")
-
     def _target_index(self, target: str | int | None) -> int:
         return target_index(self.targets, target)
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from linreg_fast._core.types import Floats
 from linreg_fast._results import wording
+from linreg_fast._results.absorbed import AbsorbedFit
 from linreg_fast._results.fit import Fit
 from linreg_fast._results.layout import Block, Equation, Facts, Heading, Notes, Summary, Table
 from linreg_fast._results.ols import OLSFit
@@ -27,13 +28,13 @@ ROUNDING = 1e-30
 
 
 def summarise(fit: Fit, alpha: float, target: str | int | None) -> Summary:
-    n_targets = len(fit.targets)
+    names, n_targets = labels(fit.targets), len(fit.targets)
     shown = range(min(n_targets, MAX_TARGETS)) if target is None else [fit._target_index(target)]
     inference = _inference(fit, alpha) if isinstance(fit, OLSFit) else None
     blocks: list[Block] = [Heading(fit._title), Facts(_about_the_model(fit))]
     notes: list[str] = []
     for t in shown:
-        name = labels(fit.targets)[t]
+        name = names[t]
         if n_targets > 1:
             blocks.append(Heading(f"Target {name}"))
         blocks.append(Equation(f"{name} = {_equation(fit, t)}"))
@@ -52,12 +53,10 @@ def summarise(fit: Fit, alpha: float, target: str | int | None) -> Summary:
     return Summary((*blocks, Notes(notes)) if notes else tuple(blocks))
 
 
-def _about_the_model(fit: Any) -> dict[str, str]:
+def _about_the_model(fit: Fit) -> dict[str, str]:
     facts = {"Observations": f"{fit.nobs:,}"}
     if fit._schema.weights_type:
         facts["Weights"] = fit._schema.weights_type
-    if fit._absorbs:
-        facts["Absorbed levels"] = f"{fit.n_levels:,}"
     if isinstance(fit, OLSFit):
         facts["Residual df"] = f"{fit.df_resid:,}"
         robust = "classical" if fit.cov_type == "nonrobust" else f"robust ({fit.cov_type})"
@@ -80,7 +79,7 @@ def _equation(fit: Fit, t: int) -> str:
     used = [j for j, value in enumerate(params) if value or j < first]
     names = fit.names
     terms = wording.equation([names[j] for j in used], params[used], first, MAX_TERMS)
-    return terms + " + absorbed effect" * fit._absorbs
+    return terms + " + absorbed effect" * isinstance(fit, AbsorbedFit)
 
 
 def _inference(fit: OLSFit, alpha: float) -> dict[str, Floats]:
@@ -126,7 +125,7 @@ def _n_zeros(fit: Fit, t: int) -> int:
     return int(np.sum(fit._of_target(fit.coef, t) == 0))
 
 
-def _goodness(fit: Any, t: int) -> dict[str, str]:
+def _goodness(fit: Fit, t: int) -> dict[str, str]:
     def share(values: Any) -> str:
         value = fit._of_target(values, t)
         return number(value, resolving(value, 1 - value))
@@ -134,7 +133,7 @@ def _goodness(fit: Any, t: int) -> dict[str, str]:
     facts = {"R² (uncentred)" if _is_uncentred(fit) else "R²": share(fit.rsquared)}
     if isinstance(fit, OLSFit):
         facts["Adjusted R²"] = share(fit.rsquared_adj)
-    if fit._absorbs:
+    if isinstance(fit, AbsorbedFit):
         facts["Within R²"] = share(fit.rsquared_within)
     facts["RMSE"] = number(fit._of_target(fit.rmse, t))
     if isinstance(fit, OLSFit):
@@ -157,7 +156,7 @@ def _goodness(fit: Any, t: int) -> dict[str, str]:
 
 
 def _is_uncentred(fit: Fit) -> bool:
-    return not (fit._solution.centred or fit._absorbs)
+    return not (fit._solution.centred or isinstance(fit, AbsorbedFit))
 
 
 def _test(statistic: float, p: float) -> str:
@@ -166,7 +165,7 @@ def _test(statistic: float, p: float) -> str:
     return f"{number(statistic)} (p {pvalue(p)})"
 
 
-def _diagnostics(fit: Any, t: int) -> dict[str, str]:
+def _diagnostics(fit: OLSFit, t: int) -> dict[str, str]:
     def found(name: str) -> float:
         return fit._of_target(getattr(fit.diagnostics, name), t)
 
@@ -216,10 +215,10 @@ def _residual_notes(fit: Any, t: int) -> Iterator[str]:
         )
 
 
-def _model_notes(fit: Any) -> Iterator[str]:
+def _model_notes(fit: Fit) -> Iterator[str]:
     if fit.n_dropped:
         yield f"Dropped for a missing value: {counted(fit.n_dropped, 'row')}."
-    if fit._absorbs and fit.n_singletons:
+    if isinstance(fit, AbsorbedFit) and fit.n_singletons:
         yield f"Dropped as the only row of an absorbed level: {counted(fit.n_singletons, 'row')}."
     if _is_uncentred(fit):
         yield (
@@ -230,7 +229,7 @@ def _model_notes(fit: Any) -> Iterator[str]:
         yield "A penalty biases the coefficients, so they have no standard errors or p-values."
         return
     if fit.aliased:
-        basis = "within absorbed levels " * fit._absorbs
+        basis = "within absorbed levels " * isinstance(fit, AbsorbedFit)
         yield (
             f"Aliased, as constant {basis}or a combination of earlier columns, and left out: "
             f"{enumerated(labels(fit.aliased))}."

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from linreg_fast._core.types import Floats
+from linreg_fast._results.absorbed import AbsorbedFit
 from linreg_fast._results.fit import Fit
 from linreg_fast._results.ols import OLSFit
 from linreg_fast._results.penalised import PenalisedFit
@@ -136,7 +137,7 @@ def path(
 
 
 def _deviations(fit: Fit) -> Floats:
-    moments = fit._moments
+    moments = fit._absorbed.overall if isinstance(fit, AbsorbedFit) else fit._moments
     return np.sqrt(moments.squares[: moments.n_features] / moments.sums.weight)
 
 

@@ -6,8 +6,11 @@ from typing import Any
 import numpy as np
 
 from linreg_fast._core.errors import listing, require
+from linreg_fast._core.labels import missing_labels
+from linreg_fast._core.many import Estimates
 from linreg_fast._core.types import Array, Floats
 from linreg_fast._results.fit import target_index
+from linreg_fast._results.many import ManyFits, RollingFits
 from linreg_fast.plot._canvas import GUIDE, MAX_COLOURS, axes, legend_beside, literal, positions
 
 # A long series is cut into this many stretches, each about a pixel wide or less, and drawn by
@@ -16,7 +19,7 @@ STRETCHES = 2000
 
 
 def rolling(
-    result: Any,
+    result: RollingFits,
     names: Sequence[str] | str | None = None,
     group: Any = None,
     target: str | int | None = None,
@@ -28,7 +31,7 @@ def rolling(
 
     Parameters
     ----------
-    result : the result of :func:`rolling_ols`
+    result : RollingFits
     names : names from ``result.names``, optional
         By default the slopes. Required if there are more than ten.
     group : label, or a tuple of labels, optional
@@ -43,32 +46,30 @@ def rolling(
     -------
     matplotlib Axes
     """
-    if not hasattr(result, "time"):
+    if not isinstance(result, RollingFits):
         raise TypeError(
             f"plot.rolling takes the result of rolling_ols, not a {type(result).__name__}"
         )
-    every, t = list(result.names), target_index(list(result.targets), target)
+    every, t = result.names, target_index(result.targets, target)
     shown = _slopes(every) if names is None else positions(every, names)
-    rows, params, limits = _rows_of(result.by, group), result.params, result.conf_int(alpha)
-    if params.ndim == 3:
-        params, limits = params[..., t], limits[..., t]
-    x: Array = (np.arange(len(params)) if result.time is None else np.asarray(result.time))[rows]
+    rows = np.arange(len(result))[_rows_of(result.by, group)]
+    if result.time is not None:
+        rows = rows[~_untimed(result.time, result._estimates.params[t])[rows]]
+    x: Array = rows if result.time is None else np.asarray(result.time)[rows]
     if x.dtype.kind == "m":
         x = x / np.timedelta64(1, "s")
-    starts = _stretches(x)
+    starts, params = _stretches(x), result._estimates.params[t]
+    picks = [_extremes(params[rows, j], starts) for j in shown]
+    bands = [_band(result, t, rows[pick], j, alpha) for j, pick in zip(shown, picks, strict=True)]
+    if all(np.isnan(values).all() for values, _, _ in bands):
+        raise ValueError("no window has these coefficients: they are aliased, or rows are too few")
 
     ax = axes(ax)
-    bands = []
-    for j, name in zip(shown, literal([every[j] for j in shown]), strict=True):
-        values, lower, upper = params[rows, j], limits[rows, j, 0], limits[rows, j, 1]
-        at, where = x[starts], x
-        if len(starts) < len(x):
-            extremes = np.fmin.reduceat(values, starts), np.fmax.reduceat(values, starts)
-            where, values = np.repeat(at, 2), np.column_stack(extremes).ravel()
-            lower, upper = np.fmin.reduceat(lower, starts), np.fmax.reduceat(upper, starts)
-        (line,) = ax.plot(where, values, label=name, lw=1, marker="." if len(x) <= 50 else None)
-        ax.fill_between(at, lower, upper, color=line.get_color(), alpha=0.25, lw=0)
-        bands.append((values, lower, upper))
+    labels = literal([every[j] for j in shown])
+    for name, pick, (values, lower, upper) in zip(labels, picks, bands, strict=True):
+        marker = "." if len(x) <= 50 else None
+        (line,) = ax.plot(x[pick.ravel()], values, label=name, lw=1, marker=marker)
+        ax.fill_between(x[starts], lower, upper, color=line.get_color(), alpha=0.25, lw=0)
     ax.axhline(0, color=GUIDE, lw=0.6, zorder=1)
     _frame(ax, bands)
     if x.dtype.kind == "M":
@@ -110,12 +111,44 @@ def _equal(labels: Array, label: Any) -> Array:
     return np.ma.filled(labels == label, False)
 
 
+def _untimed(time: Array, params: Floats) -> Array:
+    """The rows that were dropped for having no time. They have no fit, and may be stored as 0."""
+    untimed, missing = np.asarray(time) == np.zeros((), time.dtype), missing_labels(time)
+    untimed[untimed] = np.isnan(params[untimed]).all(axis=1)
+    return untimed if missing is None else untimed | missing
+
+
 def _stretches(x: Array) -> Array:
     """The first row of each stretch of equal length along the sorted ``x``."""
     if len(x) <= 2 * STRETCHES:
         return np.arange(len(x))
     edges = x[0] + (x[-1] - x[0]) * (np.arange(STRETCHES) / STRETCHES)
     return np.unique(np.append(np.searchsorted(x, edges), [0, len(x) - 1]))
+
+
+def _extremes(values: Floats, starts: Array) -> Array:
+    """A row for each stretch: where its least and its greatest value are, in their order."""
+    if len(starts) == len(values):
+        return starts[:, None]
+    found = []
+    for part in np.split(values, starts[1:]):
+        found.append(sorted(np.argmax(part == end.reduce(part)) for end in (np.fmin, np.fmax)))
+    return starts[:, None] + np.array(found)
+
+
+def _band(
+    result: RollingFits, t: int, rows: Array, j: int, alpha: float
+) -> tuple[Floats, Floats, Floats]:
+    """One coefficient at ``rows``, and each stretch's limits.
+
+    Intervals for all rows and targets would take longer than the fit, and more memory.
+    """
+    arrays: list[Any] = [
+        a if a is None else a[[[t]], rows.ravel()] for a in result._estimates.arrays
+    ]
+    few = ManyFits(result._schema, result._fit, Estimates(*arrays))
+    lower, upper = few.conf_int(alpha)[:, j].reshape(*rows.shape, 2).T
+    return few.params[:, j].ravel(), np.fmin.reduce(lower), np.fmax.reduce(upper)
 
 
 def _frame(ax: Any, series: list[tuple[Floats, Floats, Floats]]) -> None:

@@ -8,6 +8,7 @@ from scipy import special
 
 from linreg_fast._core.types import Floats
 from linreg_fast._passes.density import Cloud, Grid, Points, Rows, gather
+from linreg_fast._results.absorbed import AbsorbedFit
 from linreg_fast._results.fit import Fit
 from linreg_fast._results.ols import OLSFit
 from linreg_fast._sources import Options, Request, open_source
@@ -179,7 +180,7 @@ def qq(
 def _checked_target(fit: Fit, target: str | int | None) -> int:
     if not isinstance(fit, Fit):
         raise TypeError(f"the first argument must be a fit, not a {type(fit).__name__}")
-    if fit._absorbs:
+    if isinstance(fit, AbsorbedFit):
         raise ValueError(
             "the rows of a fit with absorb= cannot be plotted; plot.coefficients works, and "
             "the fit's predict and residuals give the values to draw"
