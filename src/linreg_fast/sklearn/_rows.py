@@ -171,7 +171,7 @@ class Rows:
     def _sparse_source(self, chosen: Selection | None) -> Source:
         arrays = self._csr, None if self.y is None else self.targets, self.weights
         X, y, weights = (a if a is None or chosen is None else a[chosen] for a in arrays)
-        return open_source(Request(X, y, weights=weights, needs_y=y is not None))
+        return open_source(Request(X, y, weights=weights, needs_y=y is not None, progress=False))
 
 
 def check_unmasked(values: Any, name: str) -> None:
