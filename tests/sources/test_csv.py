@@ -223,6 +223,11 @@ def test_labels_have_one_type_in_every_block_and_file(saved, last, expected):
     assert set(map(type, labels)) == {type(expected[0])}
 
 
+def test_labels_that_are_known_to_be_text_stay_text(saved):
+    assert read(saved(table_of(["7", " 8", ""])), "text") == ["7", "8", None]
+    assert read(saved("n\n1\n", "x=7/1.csv"), "text") == ["7"]
+
+
 def test_words_and_bands_are_categories(saved):
     for cells in ["north", "south", "7", "north"], ["18-24", "25-64", "65+"], ["2024-01"]:
         assert read(saved(table_of([*cells, "NA"])), "any") == [*cells, None]

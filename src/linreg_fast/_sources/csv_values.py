@@ -97,7 +97,9 @@ class ColumnReader:
         self.mark = self.decimal
 
     def read(self, cells: Any, layout: Layout, where: Where) -> Column:
-        if self.kind is None:
+        if self.role == "text":
+            self.kind = "text"
+        elif self.kind is None:
             present = self.nulls.cleaned(cells).drop_null()
             if not len(present):
                 return all_missing(len(cells))

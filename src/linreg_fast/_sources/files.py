@@ -17,7 +17,7 @@ from linreg_fast._core.errors import DataError
 from linreg_fast._core.labels import Coded
 from linreg_fast._sources import arrow
 from linreg_fast._sources.local import LocalData
-from linreg_fast._sources.tables import Column, Wanted
+from linreg_fast._sources.tables import Column, Role, Wanted
 from linreg_fast._sources.values import decoded
 
 Format = Literal["Parquet", "CSV"]
@@ -145,7 +145,7 @@ class Files(LocalData):
         keys = [folder_keys(path) for path in self.paths]
         columns = {}
         for name in wanted.keys() & set().union(*keys):
-            column = _typed([own.get(name) for own in keys], exact=wanted[name] != "number")
+            column = _typed([own.get(name) for own in keys], wanted[name])
             if wanted[name] == "number" and isinstance(column, Coded):
                 column = decoded(column, f"column {name!r}", lambda k: f"that of {self.paths[k]}")
             columns[name] = column
@@ -156,13 +156,13 @@ def repeated(column: Column, row: int, n_rows: int) -> Column:
     return column[np.full(n_rows, row)]
 
 
-def _typed(texts: list[str | None], *, exact: bool) -> Column:
-    """Numbers or times if all are; if ``exact``, only if that keeps different texts apart."""
+def _typed(texts: list[str | None], role: Role) -> Column:
+    """Numbers or times if all are; for labels, only if that keeps them apart."""
     import pyarrow as pa
 
     words = pa.array(texts, pa.string())
-    for kind in pa.int64(), pa.float64(), pa.timestamp("us"):
+    for kind in () if role == "text" else (pa.int64(), pa.float64(), pa.timestamp("us")):
         values = arrow.cast(words, kind)
-        if values is not None and not (exact and len(values.unique()) < len(words.unique())):
+        if values is not None and (role == "number" or len(values.unique()) == len(words.unique())):
             return arrow.to_column(values, "any", "")
     return arrow.to_column(words, "any", "")

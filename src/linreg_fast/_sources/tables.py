@@ -23,7 +23,8 @@ T = TypeVar("T")
 Column = Array | Coded
 
 # The columns to read, and what each is for. Only a formula leaves that to the data ("any").
-Role = Literal["number", "label", "any"]
+# "text" is a label that is known to be text, for the formats that cannot tell "7" from 7.
+Role = Literal["number", "label", "text", "any"]
 Wanted = Mapping[str, Role]
 
 
