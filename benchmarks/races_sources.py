@@ -67,7 +67,7 @@ def scan(folder):
     import pyarrow.parquet as pq
 
     def count(path, group):
-        with pq.ParquetFile(path, pre_buffer=False, buffer_size=1 << 20) as file:
+        with pq.ParquetFile(path, pre_buffer=False, buffer_size=1 << 16) as file:
             return sum(map(len, file.iter_batches(row_groups=[group], use_threads=False)))
 
     def call():

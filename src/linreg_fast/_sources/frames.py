@@ -50,11 +50,9 @@ def frame_names(frame: Any) -> list[str]:
         return list(map(str, frame))
     if isinstance(frame, np.ndarray):
         return list(frame.dtype.names or ())
-    return list(map(str, frame.columns if is_a(frame, "pandas", "DataFrame") else _names(frame)))
-
-
-def _names(frame: Any) -> list[str]:
-    return frame.columns if is_a(frame, "polars", "DataFrame") else frame.schema.names
+    if is_a(frame, "pyarrow", "Table", "RecordBatch"):
+        return frame.schema.names
+    return list(map(str, frame.columns))
 
 
 def frame_series(frame: Any, position: int) -> Any:

@@ -18,8 +18,9 @@ from linreg_fast._sources.frames import frame_columns
 from linreg_fast._sources.local import Chunks, Kinds, Plan, chunk_rows, narrow, no_rows, positions
 from linreg_fast._sources.tables import Chunk, Column, Wanted
 
-# Bytes read at a time for each column. Without a limit, pyarrow holds a whole row group.
-BUFFER_BYTES = 1 << 20
+# Each column's read buffer. Without one, pyarrow holds a whole row group; with one as large as a
+# page, it copies every page twice.
+BUFFER_BYTES = 1 << 16
 
 
 @dataclass(frozen=True)

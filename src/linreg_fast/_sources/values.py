@@ -1,5 +1,6 @@
 """Values that are at hand, as the arrays that the kernels read."""
 
+import functools
 import numbers
 import sys
 from collections.abc import Callable, Mapping, Sized
@@ -17,8 +18,13 @@ Where = Callable[[int], str]
 
 def is_a(value: Any, module: str, *classes: str) -> bool:
     """``isinstance`` for an optional library: if it was never imported, nothing is of its types."""
-    library = sys.modules.get(module)
-    return library is not None and any(isinstance(value, getattr(library, c, ())) for c in classes)
+    kind: type = type(value)
+    return module in sys.modules and _derives(kind, module, classes)
+
+
+@functools.lru_cache(maxsize=512)
+def _derives(kind: type, module: str, classes: tuple[str, ...]) -> bool:
+    return any(issubclass(kind, getattr(sys.modules[module], name, ())) for name in classes)
 
 
 def row_namer(first_row: int = 0, origin: str = "") -> Where:
