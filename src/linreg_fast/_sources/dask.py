@@ -1,0 +1,133 @@
+"""Dask frames as tables, and the graphs that all Dask sources build."""
+
+import copy
+import functools
+import uuid
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+import dask
+import numpy as np
+
+from linreg_fast._core.types import Floats
+from linreg_fast._sources.base import Outputs, joined
+from linreg_fast._sources.clusters import not_sequential, partition_chunks
+from linreg_fast._sources.local import positions
+from linreg_fast._sources.tables import Chunk, Data, Wanted
+
+T = TypeVar("T")
+
+# Results merged by one task. More make fewer tasks; each holds them all in memory.
+FAN_IN = 8
+
+
+@dataclass(frozen=True)
+class DaskFrame(Data):
+    frame: Any
+    n_threads: int
+
+    @property
+    def names(self) -> list[str]:
+        return list(map(str, self.frame.columns))
+
+    def chunks(self, wanted: Wanted) -> Iterator[Chunk]:
+        raise not_sequential("Dask", ".compute()")
+
+    def reduce(
+        self, wanted: Wanted, function: Callable[[Chunk], T], merge: Callable[[T, T], T]
+    ) -> T:
+        n_threads = self.n_threads
+
+        def work(number: int, rows: Any) -> T:
+            chunks = partition_chunks(rows, wanted, n_threads, number)
+            return functools.reduce(merge, map(function, chunks))
+
+        return reduce_blocks(work, [partitions(self._used(wanted))], merge)
+
+    def map(
+        self, wanted: Wanted, function: Callable[[Chunk], Sequence[Floats]], outputs: Outputs
+    ) -> tuple[Any, ...]:
+        n_threads = self.n_threads
+
+        def work(number: int, rows: Any) -> Sequence[Floats]:
+            chunks = partition_chunks(rows, wanted, n_threads, number)
+            return joined(map(function, chunks), len(rows))
+
+        return map_frames(work, [self._used(wanted)], outputs)
+
+    def _used(self, wanted: Wanted) -> Any:
+        return self.frame[[self.frame.columns[j] for j in positions(wanted, self.names).values()]]
+
+
+def partitions(frame: Any) -> list[Any]:
+    """A frame's partitions as delayed values, read with only the columns that it keeps.
+
+    Full optimisation would also join Parquet partitions, by a factor that depends on the columns.
+    """
+    return frame.simplify().to_delayed(optimize_graph=False)
+
+
+def opaque(value: Any) -> Any:
+    """A delayed value that Dask neither hashes nor searches, and sends once to each worker."""
+    return dask.delayed(value, name=f"linreg_fast-{uuid.uuid4().hex}", traverse=False)
+
+
+def apply_blocks(work: Callable[..., Any], arguments: Sequence[Sequence[Any]]) -> list[Any]:
+    """The delayed ``work(number, *blocks)``, where ``blocks`` has one from each argument."""
+    call, shared = dask.delayed(_read_rows, pure=False), opaque(work)
+    return [call(shared, k, *blocks) for k, blocks in enumerate(zip(*arguments, strict=True))]
+
+
+def reduce_blocks(
+    work: Callable[..., T], arguments: Sequence[Sequence[Any]], merge: Callable[[T, T], T]
+) -> T:
+    """Merge the blocks' results in a fixed tree, so that timing cannot change the sums."""
+    call, shared = dask.delayed(_merge_results, pure=False), opaque(merge)
+    level = apply_blocks(work, arguments)
+    while len(level) > 1:
+        level = [call(shared, *level[k : k + FAN_IN]) for k in range(0, len(level), FAN_IN)]
+    return level[0].compute()
+
+
+def _read_rows(work: Callable[..., T], number: int, *blocks: Any) -> T:
+    return work(number, *blocks)
+
+
+def _merge_results(merge: Callable[[T, T], T], *results: T) -> T:
+    """``merge`` may overwrite its arguments, and Dask keeps them in case the task runs again."""
+    return functools.reduce(merge, map(copy.deepcopy, results))
+
+
+def map_frames(
+    work: Callable[..., Sequence[Floats]], frames: Sequence[Any], outputs: Outputs
+) -> tuple[Any, ...]:
+    """Lazy series, or frames for several targets, with the first frame's index and divisions."""
+    first, targets = frames[0], outputs.targets
+    width = len(targets) if targets else 1
+    meta = _indexed(np.empty((0, width * len(outputs.names))), first._meta)
+    values = first.map_partitions(_PerRow(work), *frames[1:], meta=meta, enforce_metadata=False)
+    if targets is None:
+        return tuple(values[str(k)].rename(name) for k, name in enumerate(outputs.names))
+    spans = (meta.columns[k : k + width] for k in range(0, len(meta.columns), width))
+    return tuple(
+        values[list(span)].rename(columns=dict(zip(span, targets, strict=True))) for span in spans
+    )
+
+
+@dataclass(frozen=True)
+class _PerRow:
+    work: Callable[..., Sequence[Floats]]
+    token: str = field(default_factory=lambda: uuid.uuid4().hex)
+
+    def __dask_tokenize__(self) -> str:
+        return self.token
+
+    def __call__(self, *frames: Any, partition_info: Any) -> Any:
+        return _indexed(np.column_stack(self.work(partition_info["number"], *frames)), frames[0])
+
+
+def _indexed(values: Floats, like: Any) -> Any:
+    import pandas
+
+    return pandas.DataFrame(values, like.index, [str(k) for k in range(values.shape[1])])

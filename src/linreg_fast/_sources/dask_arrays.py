@@ -1,0 +1,237 @@
+"""``X``, ``y``, weights and labels as a source, when any of them is a Dask collection.
+
+The arguments are cut into blocks of the same rows. A worker then opens each set of blocks just
+as it would open arguments in memory.
+"""
+
+import bisect
+import dataclasses
+import functools
+import itertools
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import dask
+import numpy as np
+
+from linreg_fast._core.batch import Batch
+from linreg_fast._core.errors import DataError
+from linreg_fast._core.types import Floats
+from linreg_fast._sources.base import Outputs, Source, joined
+from linreg_fast._sources.clusters import (
+    is_dask,
+    is_dask_array,
+    not_sequential,
+    row_slice,
+    task_threads,
+)
+from linreg_fast._sources.dask import apply_blocks, map_frames, opaque, partitions, reduce_blocks
+from linreg_fast._sources.request import Request
+from linreg_fast._sources.sparse import is_sparse
+from linreg_fast._sources.values import as_key, as_numbers
+
+T = TypeVar("T")
+NUMBERS = "X", "y", "weights"
+
+
+@dataclass(frozen=True)
+class BlockReader:
+    """Makes batches of one block of each argument. It travels to workers, so it holds no rows."""
+
+    open_source: Callable[[Request], Source]
+    request: Request
+    roles: tuple[str, ...]  # the argument that each block belongs to
+    starts: Sequence[int] | None = None  # each block's first row, if the sizes are known
+
+    def open(self, blocks: Sequence[Any]) -> Source:
+        given = list(zip(self.roles, blocks, strict=True))
+        keys = {
+            key: tuple(block for role, block in given if role == key)
+            for key in self.roles
+            if key not in NUMBERS
+        }
+        numbers = {role: block for role, block in given if role in NUMBERS}
+        return self.open_source(dataclasses.replace(self.request, keys=keys, **numbers))
+
+    def batches(self, number: int, blocks: Sequence[Any]) -> Iterator[Batch]:
+        origin = f"partition {number}"
+        for role, block in zip(self.roles, blocks, strict=True):
+            if _length(block) != _length(blocks[0]):
+                raise DataError(
+                    f"{origin} has {_length(blocks[0]):,} rows of X, but {_length(block):,} of "
+                    f"{role}; if they are only cut differently, let Dask count their rows, with "
+                    "compute_chunk_sizes() or to_dask_array(lengths=True)"
+                )
+        try:
+            for batch in self.open(blocks).batches():
+                if self.starts is None:
+                    yield dataclasses.replace(batch, partition=number, origin=origin)
+                else:
+                    row = self.starts[number] + batch.first_row
+                    yield dataclasses.replace(batch, first_row=row)
+        except DataError as error:
+            start = "" if self.starts is None else f", which starts at row {self.starts[number]}"
+            raise DataError(f"in {origin}{start}: {error}") from None
+
+    def reduce(
+        self, function: Callable[[Batch], T], merge: Callable[[T, T], T], number: int, *blocks: Any
+    ) -> T:
+        return functools.reduce(merge, map(function, self.batches(number, blocks)))
+
+    def map(
+        self, function: Callable[[Batch], Sequence[Floats]], number: int, *blocks: Any
+    ) -> Sequence[Floats]:
+        return joined(map(function, self.batches(number, blocks)))
+
+
+@dataclass(frozen=True)
+class DaskArrays(Source):
+    reader: BlockReader
+    values: Sequence[Any]  # one per role, X first
+
+    def batches(self) -> Iterator[Batch]:
+        raise not_sequential("Dask", ".compute()")
+
+    def reduce(self, function: Callable[[Batch], T], merge: Callable[[T, T], T]) -> T:
+        blocks, starts = _aligned(self.reader.roles, self.values)
+        reader = dataclasses.replace(self.reader, starts=starts)
+        return reduce_blocks(functools.partial(reader.reduce, function, merge), blocks, merge)
+
+    def map(
+        self, function: Callable[[Batch], Sequence[Floats]], outputs: Outputs
+    ) -> tuple[Any, ...]:
+        import dask.array
+
+        if len(_like_frames(self.values)) == len(self.values):
+            return map_frames(functools.partial(self.reader.map, function), self.values, outputs)
+        blocks, starts = _aligned(self.reader.roles, self.values)
+        reader = dataclasses.replace(self.reader, starts=starts)
+        results = apply_blocks(functools.partial(reader.map, function), blocks)
+        lengths = np.diff(starts).tolist() if starts else [np.nan] * len(results)
+        width = (len(outputs.targets),) if outputs.targets else ()
+        return tuple(
+            dask.array.concatenate(
+                [
+                    dask.array.from_delayed(result[k], (length, *width), np.float64)
+                    for result, length in zip(results, lengths, strict=True)
+                ]
+            )
+            for k in range(len(outputs.names))
+        )
+
+
+def from_dask(request: Request, open_source: Callable[[Request], Source]) -> DaskArrays:
+    """``open_source`` opens the blocks, on the workers."""
+    given = [("X", request.X)]
+    given += [("y", request.y)] * request.needs_y
+    given += [("weights", request.weights)] * (request.weights is not None)
+    given += [(role, key) for role, keys in request.key_columns().items() for key in keys]
+    values = [_sliceable(value, role) for role, value in given]
+    n_threads = task_threads(request.n_threads)
+    bare = dataclasses.replace(
+        request, X=None, y=None, weights=None, keys={}, n_threads=n_threads, progress=False
+    )
+    reader = BlockReader(open_source, bare, tuple(role for role, _ in given))
+    reader.open([_without_rows(value) for value in values])  # checks widths, names and dtypes
+    return DaskArrays(reader, values)
+
+
+def _sliceable(value: Any, role: str) -> Any:
+    """``value`` in a form that can be cut by rows alone."""
+    if is_dask_array(value):
+        if value.ndim not in (1, 2):
+            raise DataError(f"{role} must be a 1-D or 2-D array, but has shape {value.shape}")
+        if value.ndim == 2 and math.isnan(value.shape[1]):
+            value = value.copy().compute_chunk_sizes()
+        return value.rechunk({1: -1}, method="tasks") if value.ndim == 2 else value
+    if is_dask(value):
+        return value
+    if is_sparse(value):
+        return value.tocsr()
+    if getattr(value, "shape", ()):
+        return value
+    return as_numbers(value, role) if role in NUMBERS else as_key(value, role)
+
+
+def _without_rows(value: Any) -> Any:
+    if is_dask_array(value):
+        return np.empty((0, *value.shape[1:]), value.dtype)
+    return value._meta if is_dask(value) else row_slice(value, 0, 0)
+
+
+def _length(block: Any) -> int:
+    return int(block.shape[0])
+
+
+def _like_frames(values: Sequence[Any]) -> list[int]:
+    """Which values are Dask frames or series with as many partitions as the first such."""
+    frames = [k for k, value in enumerate(values) if is_dask(value) and not is_dask_array(value)]
+    return [k for k in frames if values[k].npartitions == values[frames[0]].npartitions]
+
+
+def _together(*blocks: Any) -> tuple[Any, ...]:
+    return blocks
+
+
+def _blocks(values: Sequence[Any]) -> dict[int, list[Any]]:
+    """The delayed blocks of the Dask values, by position.
+
+    Values are optimised together, so that they share the work that they come from. That
+    matters most for a shuffle: run once for X and again for y, it can order them differently.
+    """
+    blocks = {}
+    if frames := _like_frames(values):
+        first, *others = (values[k] for k in frames)
+        shared = first.map_partitions(_together, *others, meta=("", object), enforce_metadata=False)
+        parts = partitions(shared)
+        blocks = {k: [part[j] for part in parts] for j, k in enumerate(frames)}
+    arrays = {k: value for k, value in enumerate(values) if is_dask_array(value)}
+    for k, array in zip(arrays, dask.optimize(*arrays.values()), strict=True):
+        blocks[k] = list(array.to_delayed(optimize_graph=False).ravel())
+    for k, value in enumerate(values):
+        if is_dask(value) and k not in blocks:
+            blocks[k] = partitions(value)
+    return blocks
+
+
+def _aligned(
+    roles: Sequence[str], values: Sequence[Any]
+) -> tuple[list[list[Any]], list[int] | None]:
+    """Each value's blocks, and the rows at which they all start and finally end, if known."""
+    blocks = _blocks(values)
+    lengths = [_known_lengths(value) for value in values]
+    unknown = [k for k, known in enumerate(lengths) if known is None]
+    if unknown and len(blocks) == len(values) and len(set(map(len, blocks.values()))) == 1:
+        return [blocks[k] for k in range(len(values))], None  # the workers compare the lengths
+    counted = dask.compute(*(list(map(dask.delayed(_length), blocks[k])) for k in unknown))
+    found = dict(zip(unknown, counted, strict=True))
+    edges = [[0, *itertools.accumulate(known or found[k])] for k, known in enumerate(lengths)]
+    for role, own in zip(roles, edges, strict=True):
+        if own[-1] != edges[0][-1]:
+            raise DataError(f"X has {edges[0][-1]:,} rows, but {role} has {own[-1]:,}")
+    # With a cut wherever any value has one, blocks are only sliced and never joined.
+    cuts = sorted(set().union(*edges)) if edges[0][-1] else [0, 0]
+    spans = list(itertools.pairwise(cuts))
+    return [
+        [
+            _cut(blocks[k], edges[k], *span) if k in blocks else opaque(row_slice(value, *span))
+            for span in spans
+        ]
+        for k, value in enumerate(values)
+    ], cuts
+
+
+def _known_lengths(value: Any) -> Sequence[int] | None:
+    if is_dask_array(value):
+        return None if math.isnan(value.shape[0]) else value.chunks[0]
+    return None if is_dask(value) else [_length(value)]
+
+
+def _cut(blocks: Sequence[Any], edges: Sequence[int], start: int, stop: int) -> Any:
+    """The delayed rows from ``start`` to ``stop``, which lie in one of the blocks."""
+    k = bisect.bisect_right(edges, start, hi=len(blocks)) - 1
+    if (start, stop) == (edges[k], edges[k + 1]):
+        return blocks[k]
+    return dask.delayed(row_slice)(blocks[k], start - edges[k], stop - edges[k])
