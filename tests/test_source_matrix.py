@@ -1,0 +1,140 @@
+"""Every model on every source gives what the same rows give in memory."""
+
+import functools
+import itertools
+import operator
+
+import duckdb
+import numpy as np
+import polars as pl
+import pyarrow as pa
+import pyarrow.dataset
+import pyarrow.parquet as pq
+import pytest
+
+import linreg_fast as lf
+from clusters.rows import FEATURES, N_ROWS, assert_close, make_rows
+
+pytest_plugins = ["clusters.running"]
+
+ROWS = make_rows()
+TABLE = pa.Table.from_pandas(ROWS)
+IN_MEMORY = {name: column.to_numpy() for name, column in ROWS.items()}
+SPANS = list(itertools.pairwise([0, 1, 250, 250, N_ROWS - 20, N_ROWS]))
+PARTS = [TABLE[start:stop] for start, stop in SPANS]
+
+FORMULA = "y ~ a + b:C(shop) + shop"
+FITTED = lf.ols(FORMULA, data=IN_MEMORY)
+
+OLS = "names", "nobs", "n_dropped", "params", "bse", "rsquared"
+TESTS = "diagnostics.durbin_watson", "diagnostics.breusch_pagan", "diagnostics.influential_rows"
+
+
+def model(function, *arguments, results=OLS, **options):
+    """What to call on a source, and the attributes to compare."""
+    return lambda data: operator.attrgetter(*results)(function(*arguments, data=data, **options))
+
+
+def per_row(values):
+    if hasattr(values, "toArrow"):
+        values = values.select("prediction").toArrow()[0]
+    return np.asarray(values.compute() if hasattr(values, "compute") else values)
+
+
+MODELS = {
+    "plain": model(lf.ols, FEATURES, "y"),
+    "weighted": model(lf.ols, FEATURES, "y", weights="w"),
+    "dropped rows": model(lf.ols, ["a", "gappy"], "y", missing="drop"),
+    "HC1": model(lf.ols, FEATURES, "y", cov_type="HC1"),
+    "clustered": model(lf.ols, FEATURES, "y", cluster=["firm", "region"], missing="drop"),
+    "diagnostics": model(lf.ols, FEATURES, "y", diagnostics=True, results=TESTS),
+    "lasso": model(
+        lf.lasso, FEATURES, "y", alpha="cv", folds="fold", alphas=5, results=["params", "mse_path"]
+    ),
+    "late level": model(lf.ols, FORMULA),
+    "learned transform": model(lf.ols, "y ~ center(a) + poly(b, 2)"),
+    "absorbed": model(lf.ols, FEATURES, "y", absorb="firm"),
+    "groups": model(lf.ols_by, FEATURES, "y", by="shop", results=["keys", "params", "bse", "nobs"]),
+    "windows": model(lf.rolling_ols, FEATURES, "y", window=30, results=["params", "bse", "nobs"]),
+    "predict": lambda data: [per_row(FITTED.predict(data=data))],
+    "score": lambda data: [FITTED.score(data=data)],
+}
+TWO_PASSES = {"HC1", "clustered", "diagnostics", "learned transform"}
+SEQUENTIAL = {"windows"}
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    path = tmp_path_factory.mktemp("rows")
+    pq.write_table(TABLE, path / "rows.parquet", row_group_size=100)
+    ROWS.to_csv(path / "rows.csv", index=False)
+    ROWS.to_csv(path / "rows.csv.gz", index=False)
+    (path / "parts").mkdir()
+    for k, part in enumerate(PARTS):
+        pq.write_table(part, path / "parts" / f"part-{k}.parquet")
+    return path
+
+
+def dask_frame(fixture):
+    fixture("client")
+    import dask.dataframe as dd
+
+    return dd.read_parquet(fixture("folder") / "parts")
+
+
+def spark_frame(fixture):
+    """Two partitions, of which the second alone has the late level."""
+    first, second = (fixture("spark").createDataFrame(t) for t in (TABLE[:-20], TABLE[-20:]))
+    return first.coalesce(1).union(second.coalesce(1))
+
+
+# Each takes a function that gives fixtures by name.
+SOURCES = {
+    "dict of lists": lambda _: TABLE.to_pydict(),
+    "pandas": lambda _: ROWS,
+    "pandas, nullable": lambda _: ROWS.convert_dtypes().astype({"shop": "category"}),
+    "Polars": lambda _: pl.from_arrow(TABLE),
+    "Arrow": lambda _: pa.concat_tables(PARTS),
+    "LazyFrame": lambda fixture: pl.scan_parquet(fixture("folder") / "rows.parquet"),
+    "DuckDB": lambda _: duckdb.connect().from_arrow(TABLE),
+    "dataset": lambda fixture: pyarrow.dataset.dataset(fixture("folder") / "parts"),
+    "reader": lambda _: TABLE.to_reader(70),
+    "list": lambda _: PARTS,
+    "generator": lambda _: (ROWS[start:stop] for start, stop in SPANS),
+    "Parquet file": lambda fixture: fixture("folder") / "rows.parquet",
+    "Parquet folder": lambda fixture: fixture("folder") / "parts",
+    "Parquet glob": lambda fixture: f"{fixture('folder')}/parts/*.parquet",
+    "CSV": lambda fixture: fixture("folder") / "rows.csv",
+    "gzip": lambda fixture: fixture("folder") / "rows.csv.gz",
+    "dask": dask_frame,
+    "spark": spark_frame,
+}
+ONE_SHOT = {"reader", "generator"}
+CLUSTERS = {"dask", "spark"}
+
+
+@functools.cache
+def in_memory(name):
+    return MODELS[name](IN_MEMORY)
+
+
+@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize(
+    "source",
+    [pytest.param(s, marks=[pytest.mark.xdist_group(s)] * (s in CLUSTERS)) for s in SOURCES],
+)
+def test_a_source_gives_the_answer_in_memory(source, name, request):
+    data = SOURCES[source](request.getfixturevalue)
+    if source in ONE_SHOT and name in TWO_PASSES:
+        with pytest.raises(lf.DataError, match="read only once"):
+            MODELS[name](data)
+        assert lf.accumulate(FEATURES, "y", data=data).nobs == N_ROWS  # none were consumed
+    elif source in CLUSTERS and name in SEQUENTIAL:
+        with pytest.raises(lf.DataError, match="into memory"):
+            MODELS[name](data)
+    else:
+        for found, expected in zip(MODELS[name](data), in_memory(name), strict=True):
+            if np.asarray(expected).dtype.kind == "f":
+                assert_close(found, expected)
+            else:
+                np.testing.assert_array_equal(found, expected)
