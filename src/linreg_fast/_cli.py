@@ -1,0 +1,266 @@
+"""The ``linreg-fast`` command: arguments in, one library call, text out."""
+
+import argparse
+import glob
+import io
+import json
+import os
+import re
+import sys
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NoReturn
+
+import linreg_fast as lf
+from linreg_fast._core.errors import DataError, require
+from linreg_fast._sources.formula.parsing import parse
+
+PROGRAM = "linreg-fast"
+
+# What a shell reports for a command that SIGINT or SIGPIPE ended.
+INTERRUPTED, PIPE_CLOSED = 130, 141
+
+MAX_PLOTTED_TARGETS = 10  # as many as a summary shows
+
+# Options by the library's keyword: those of any pass over rows, and those that only a fit has.
+ROW_OPTIONS = "weights", "weights_type", "missing", "na_values", "encoding", "decimal"
+FIT_OPTIONS = "cov_type", "cluster", "absorb", "diagnostics"
+
+# A keyword as an error message spells it: missing="drop", na_values=['?'] or weights=.
+KEYWORD = re.compile(
+    rf"""(?<!\S)({"|".join(ROW_OPTIONS + FIT_OPTIONS)})=(?:\[('.*?')\]|("[^"]*")|(?![^\s,;]))"""
+)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run a command, and return its exit status."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # a summary has characters that ASCII lacks
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: _report("warning", message)
+            args = _parse(sys.argv[1:] if argv is None else list(argv))
+            args.run(args)
+            sys.stdout.flush()
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # for the flush at exit
+        return PIPE_CLOSED
+    except Exception as error:
+        _report("error", _explained(error))
+        return 1
+    return 0
+
+
+def fit(args: argparse.Namespace) -> None:
+    inputs = Inputs.of(args.inputs)
+    options, second = _row_options(args, inputs), _given(args, FIT_OPTIONS)
+    if inputs.statistics and second:
+        raise DataError(f"{_flag(*second)} needs every row, and statistics files hold none")
+    figure = _figure_for(args.plot) if args.plot else None
+    if inputs.statistics:
+        result = _statistics(inputs, options).ols()
+    else:
+        result = lf.ols(inputs.formula, data=inputs.tables, **options, **second)
+    report = json.dumps(result.to_dict(), indent=2) if args.json else result.summary()
+    print(report, flush=True)
+    if figure:
+        _draw(figure, result, inputs, options)
+        figure.savefig(args.plot, dpi=150)
+
+
+def accumulate(args: argparse.Namespace) -> None:
+    inputs, output = Inputs.of(args.inputs), Path(args.output)
+    if output.exists() and not _holds_statistics(output):
+        raise DataError(f"will not overwrite {args.output!r}, which is not a statistics file")
+    if output.exists() and any(map(output.samefile, inputs.statistics)):
+        raise DataError(f"will not overwrite {args.output!r}, which is one of the inputs")
+    _check_folder(args.output)
+    _statistics(inputs, _row_options(args, inputs)).save(output)
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """The positional arguments, told apart."""
+
+    tables: list[str]
+    statistics: list[str]
+    formula: str | None
+
+    @classmethod
+    def of(cls, words: list[str]) -> "Inputs":
+        last = words[-1]
+        is_formula = "~" in last and not (last.startswith("~/") or os.path.exists(last))
+        tables, statistics = [], []
+        for path in map(os.path.expanduser, words[:-1] if is_formula else words):
+            matches = [path] if os.path.exists(path) else sorted(glob.glob(path, recursive=True))
+            if path.endswith(".npz") or (matches and all(map(_holds_statistics, matches))):
+                statistics += matches or [path]
+            else:
+                tables.append(path)
+        if not tables and not statistics:
+            raise DataError("give the data's paths before the formula")
+        if not is_formula and not statistics:
+            raise DataError(
+                f"the last argument must be a formula such as 'y ~ a + b', not {last!r}"
+            )
+        return cls(tables, statistics, last if is_formula else None)
+
+
+def _holds_statistics(path: str | Path) -> bool:
+    """Whether this is a zip archive that begins with our header. Loading checks the rest."""
+    if not os.path.isfile(path):
+        return False
+    with open(path, "rb") as file:
+        start = file.read(40)
+    return start.startswith(b"PK") and start.endswith(b"header.npy")
+
+
+def _statistics(inputs: Inputs, options: dict[str, Any]) -> lf.SufficientStats:
+    total = lf.SufficientStats()
+    for path in inputs.statistics:
+        stats = lf.SufficientStats.load(path)
+        try:
+            if inputs.formula:
+                _check_formula(stats, inputs.formula)
+            total += stats
+        except DataError as error:
+            raise DataError(f"{path!r}: {error}") from None
+    if inputs.tables:
+        total.update(None if total.targets else inputs.formula, data=inputs.tables, **options)
+    return total
+
+
+def _check_formula(stats: lf.SufficientStats, text: str) -> None:
+    if text == stats.formula or not stats.targets:
+        return
+    given, schema = parse(text, None), stats._filled.schema
+    if schema.layout:
+        schema.layout.formula.check_same_model(given)
+        return
+    targets, terms = {target.name for target in given.targets}, set(map(":".join, given.terms))
+    if (targets, terms, given.intercept) != (set(schema.targets), set(schema.features), True):
+        own = f"{' + '.join(schema.targets)} ~ {' + '.join(schema.features) or 1}"
+        raise DataError(f"expected the formula {own!r}, but got {text!r}")
+
+
+def _given(args: argparse.Namespace, names: Sequence[str]) -> dict[str, Any]:
+    return {name: value for name in names if (value := getattr(args, name)) is not None}
+
+
+def _row_options(args: argparse.Namespace, inputs: Inputs) -> dict[str, Any]:
+    options = _given(args, ROW_OPTIONS)
+    if options and not inputs.tables:
+        raise DataError(f"{_flag(*options)} applies to rows, and statistics files hold none")
+    return {**options, "n_threads": args.threads, "progress": args.progress}
+
+
+def _flag(keyword: str, *_: str) -> str:
+    return "--" + keyword.replace("_", "-")
+
+
+def _check_folder(path: str) -> None:
+    """Fail before a long pass, not after it."""
+    if not Path(path).parent.is_dir():
+        raise DataError(f"cannot write {path!r}: its folder does not exist")
+
+
+def _figure_for(path: str) -> Any:
+    figure = require("matplotlib.figure", "plot").Figure(layout="constrained")
+    formats = sorted(figure.canvas.get_supported_filetypes())
+    if Path(path).suffix[1:].lower() not in formats:
+        raise DataError(f"--plot takes a file that ends in one of .{', .'.join(formats)}")
+    _check_folder(path)
+    return figure
+
+
+def _draw(figure: Any, result: lf.OLSFit, inputs: Inputs, options: dict[str, Any]) -> None:
+    """A row of plots per target: its fit and residuals if possible, else its coefficients."""
+    from linreg_fast import plot
+
+    by_row = not inputs.statistics and not isinstance(result, lf.AbsorbedFit)
+    n_columns, n_rows = 2 if by_row else 1, min(len(result.targets), MAX_PLOTTED_TARGETS)
+    figure.set_size_inches(6.4 * n_columns, 4.8 * n_rows)
+    for target, axes in enumerate(figure.subplots(n_rows, n_columns, squeeze=False)):
+        if by_row:
+            plot.fit(result, ax=axes[0], target=target, data=inputs.tables, **options)
+            plot.residuals(result, ax=axes[1], target=target, data=inputs.tables, **options)
+        else:
+            plot.coefficients(result, ax=axes[0], target=target)
+
+
+def _explained(error: Exception) -> str:
+    """The library's message, with its keywords spelled as options."""
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.strerror}: {error.filename!r}"
+    if not isinstance(error, ValueError | TypeError | OSError | ImportError):
+        return f"{type(error).__name__}: {error}"
+    return KEYWORD.sub(lambda m: f"{_flag(m[1])} {m[2] or m[3] or ''}".strip(), str(error))
+
+
+def _report(kind: str, message: object) -> None:
+    print(f"{PROGRAM}: {kind}: {' '.join(str(message).splitlines())}", file=sys.stderr)
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        _report("error", f"{message} (see {self.prog} --help)")
+        self.exit(2)
+
+
+def _parse(argv: list[str]) -> argparse.Namespace:
+    parser = _Parser(prog=PROGRAM, description="Fast, accurate linear regression on files.")
+    parser.add_argument("--version", action="version", version=f"{PROGRAM} {lf.__version__}")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for add_command in _add_fit, _add_accumulate:
+        add_command(commands)
+    if argv and argv[0] in commands.choices:  # only without subcommands may options come anywhere
+        return commands.choices[argv[0]].parse_intermixed_args(argv[1:])
+    return parser.parse_args(argv)
+
+
+def _add_fit(commands: Any) -> None:
+    about = "fit least squares to Parquet, CSV or statistics files, and print the summary"
+    usage = "%(prog)s PATH... [FORMULA] [options]"
+    parser = commands.add_parser("fit", help=about, description=about, usage=usage)
+    parser.set_defaults(run=fit)
+    _add_inputs(parser)
+    add = parser.add_argument_group("inference").add_argument
+    add("--cov-type", choices=["HC0", "HC1", "HC2", "HC3"], help="robust standard errors")
+    add("--cluster", metavar="COLUMN", action="append", help="clustered errors; twice for two-way")
+    add("--absorb", metavar="COLUMN", help="a fixed effect for each of its labels")
+    add("--diagnostics", action="store_true", default=None, help="test the residuals")
+    add = parser.add_argument_group("output").add_argument
+    add("--json", action="store_true", help="print the results as JSON")
+    add("--plot", metavar="FILE", help="also draw the fit, as .png, .svg or .pdf")
+
+
+def _add_accumulate(commands: Any) -> None:
+    about = "reduce Parquet, CSV or statistics files to one statistics file"
+    usage = "%(prog)s PATH... [FORMULA] -o FILE [options]"
+    parser = commands.add_parser("accumulate", help=about, description=about, usage=usage)
+    parser.set_defaults(run=accumulate)
+    parser.add_argument("-o", "--output", metavar="FILE", required=True, help="the file to write")
+    _add_inputs(parser)
+
+
+def _add_inputs(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "inputs",
+        nargs="+",
+        metavar="PATH",
+        help="files, folders or globs, and last a formula such as 'y ~ x + C(shop)'; "
+        "statistics files know their formula",
+    )
+    add = parser.add_argument_group("reading rows").add_argument
+    add("--weights", metavar="COLUMN", help="the column of weights")
+    add("--weights-type", choices=["analytic", "frequency"], help="default: analytic")
+    add("--missing", choices=["raise", "drop"], help="for rows that lack a value; default: raise")
+    add("--na-values", metavar="TEXT", action="append", help="also missing in a CSV; repeatable")
+    add("--encoding", help="of CSV files; default: UTF-8")
+    add("--decimal", metavar="MARK", choices=[".", ","], help="the decimal mark of CSV files")
+    add("--threads", metavar="N", type=int, help="default: all that this process may use")
+    add("--progress", action=argparse.BooleanOptionalAction, help="default: in a terminal")
