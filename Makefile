@@ -3,13 +3,15 @@ PYTHON ?= python3
 BIN := .venv/bin
 NATIVE := $(wildcard src/linreg_fast/*.pyx src/linreg_fast/*.pxd src/linreg_fast/_simd/*)
 
-.PHONY: demo test lint bench clean
+CHECKS := check-install check-clang check-sanitizers check-neon
+
+.PHONY: demo test lint bench clean $(CHECKS)
 
 demo: .venv/built .venv/group-demo
 	$(BIN)/python examples/demo.py
 
 test: .venv/built .venv/group-test
-	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal
+	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadgroup
 
 lint: .venv/built .venv/group-lint
 	$(BIN)/ruff check .
@@ -23,6 +25,10 @@ bench: .venv/built .venv/group-bench
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/pytest benchmarks -q -k "$(ONLY)" \
 		-W default --benchmark-quiet --benchmark-json build/benchmarks.json
 	$(BIN)/python benchmarks/report.py build/benchmarks.json
+
+# docs/platforms.md says what each of these shows, and which system packages it needs.
+$(CHECKS): .venv/built .venv/group-test
+	PYTHON=$(BIN)/python tools/$@.sh
 
 clean:
 	rm -rf .venv build src/*.egg-info src/linreg_fast/*.so
