@@ -9,8 +9,9 @@ class Race:
     """``contenders`` maps a name to a function of ``make_data()``'s values.
 
     That function puts the data in the contender's best form, outside the timing, and returns
-    the call to time. The call returns numbers, which must match those of the first contender.
-    "name / variant" counts under "name", with the best of its variants.
+    the call to time. The call returns numbers, which must match those of the first contender,
+    or None if it has checked its own. "name / variant" counts under "name", with the best of
+    its variants.
     """
 
     group: str
@@ -19,3 +20,7 @@ class Race:
     contenders: dict[str, Callable]
     tolerance: float = 1e-8
     facts: dict = field(default_factory=dict)
+    # Every call waits for the workers of the last to stop spinning. Where only we run, with no
+    # threaded BLAS, the first call's pause is enough.
+    pause_each_call: bool = True
+    most_turns: int = 99

@@ -6,8 +6,8 @@ import warnings
 import numpy as np
 
 import linreg_fast as lf
+from linreg_fast._bench.peers import gaussian
 from race import Race
-from races_ols import gaussian
 
 WINDOW = 250
 

@@ -1,100 +1,229 @@
-"""Print the tables of a benchmark run: ``python benchmarks/report.py results.json``."""
+"""Write the report: ``python benchmarks/report.py results.json report.md``.
 
-import json
+It has a section for each group of races that ran. The tables are printed too.
+"""
+
 import sys
-from collections import defaultdict
+from importlib import metadata
 from pathlib import Path
 
-import limits
+import charts
+from linreg_fast._bench import table
+from linreg_fast._bench.peers import OURS
+from results import Results
 
-OURS = "linreg_fast"
+LIBRARIES = "linreg_fast numpy scipy scikit-learn scikit-learn-intelex statsmodels polars polars-ds"
+LIBRARIES += " pyfixest pandas pyarrow"
 
+METHOD = """\
+`make bench` wrote this page from one run; `make bench ONLY=peers` runs a part of it and writes to
+`build/`. To try one shape on your own machine, run `linreg-fast bench --rows N --cols P`.
 
-class Results:
-    """The best time and the peak memory of each contender in each race."""
-
-    def __init__(self, path):
-        run = json.loads(Path(path).read_text())
-        self.machine = run["machine_info"]
-        self.times = defaultdict(lambda: defaultdict(dict))
-        self.memory = defaultdict(lambda: defaultdict(dict))
-        self.facts = {}
-        for entry in run["benchmarks"]:
-            info = entry["extra_info"]
-            group, label = info["group"], info["label"]
-            name = info["contender"].partition(" / ")[0]
-            times = self.times[group][label]
-            if entry["stats"]["min"] < times.get(name, float("inf")):
-                times[name] = entry["stats"]["min"]
-                self.memory[group][label][name] = info.get("memory")
-            self.facts[group, label] = self.info = info
-
-    def limit(self, name):
-        return min(times[f"limit: {name}"] for times in self.times["peers"].values())
-
-    @property
-    def bandwidth(self):
-        return limits.READ_BYTES / self.limit("read")
-
-    @property
-    def peak_flops(self):
-        return limits.FLOPS / self.limit("flops")
-
-    def floor(self, n_rows, n_features):
-        """The larger of the times to read the data and to do its products at peak rate."""
-        values = n_rows * (n_features + 1)
-        return max(8 * values / self.bandwidth, values * (n_features + 2) / self.peak_flops)
-
-
-def table(header, rows):
-    rule = ["---"] + ["---:"] * (len(header) - 1)
-    return "\n".join("| " + " | ".join(map(str, row)) + " |" for row in [header, rule, *rows])
+- We time the whole default call, `lf.ols(X, y)`, on float64 in C order.
+- Each peer gets the data in its own best form (column order, a column of ones, a Polars frame),
+  prepared outside the timing. Where a peer has several forms or solvers, its best counts.
+- Contenders take turns in one process. Each call against a peer follows a pause of 0.3 s, since
+  BLAS and TBB workers keep spinning after theirs. The best time counts, and answers are checked.
+- The machine's limit is the longer of reading the data once and doing n(p+1)(p+2) operations at
+  the peak FMA rate, both measured on all threads in the same run.
+- Memory is the rise in the process's peak resident size during the first call.
+- On a shared machine, times differ by a tenth or more from run to run."""
 
 
 def ms(seconds):
-    return f"{seconds * 1000:,.{1 if seconds < 0.1 else 0}f}"
+    return f"{seconds * 1000:,.{2 if seconds < 0.002 else 1 if seconds < 0.1 else 0}f}"
 
 
-def peers_of(times):
-    return {name: t for name, t in times.items() if name != OURS and not name.startswith("limit")}
+def megabytes(size):
+    return "" if size is None else f"{max(size, 0) / 1e6:,.1f}"
 
 
-def headline(results):
-    rows = []
-    for label, times in results.times["peers"].items():
-        facts, ours, peers = results.facts["peers", label], times[OURS], peers_of(times)
-        fastest = min(peers, key=peers.get)
-        share = results.floor(facts["n_rows"], facts["n_features"]) / ours
-        ratios = f"{peers[fastest] / ours:.2f}", fastest, f"{times['lstsq'] / ours:.1f}"
-        rows.append([label, ms(ours), f"{share:.0%}", *ratios])
-    header = ["rows × columns", "ms", "share of the limit", "× fastest peer", "which", "× lstsq"]
-    return table(header, rows)
-
-
-def by_contender(races, cell):
+def grid(races, cell):
     """A row per contender and a column per race."""
-    names = {n: None for race in reversed(races.values()) for n in race if "limit" not in n}
-    rows = [[n, *(cell(race, n) if n in race else "" for race in races.values())] for n in names]
+    names = {name: None for race in sorted(races.values(), key=len)[::-1] for name in race}
+    rows = [[n, *(cell(label, n) if n in races[label] else "" for label in races)] for n in names]
     return table(["", *races], rows)
 
 
-def megabytes(race, name):
-    return "" if race[name] is None else f"{race[name] / 1e6:,.1f}"
+def times_grid(results, group):
+    return grid(results.times[group], lambda label, name: ms(results.times[group][label][name]))
 
 
-def main(path):
-    results = Results(path)
-    cpu, info = results.machine["cpu"]["brand_raw"], results.info
-    print(f"\n{cpu}, {info['kernel']} kernel, {info['threads']} threads")
-    if "peers" in results.times:
-        print(f"Limits: {results.bandwidth / 1e9:.1f} GB/s, {results.peak_flops / 1e9:.0f} GFLOP/s")
-        print("\n" + headline(results))
-        print("\nMilliseconds\n" + by_contender(results.times["peers"], lambda r, n: ms(r[n])))
-    if "variants" in results.times:
-        relative = by_contender(results.times["variants"], lambda r, n: f"{r[n] / r['plain']:.2f}")
-        print("\nTime against plain data\n" + relative)
-        print("\nMB beyond the input\n" + by_contender(results.memory["variants"], megabytes))
+def peers(results, chart):
+    rows = []
+    for label, times in results.times["peers"].items():
+        name, ratio = results.fastest_peer("peers", label)
+        share, lstsq = results.share("peers", label), times["lstsq"] / times[OURS]
+        rows.append([label, ms(times[OURS]), f"{share:.0%}", f"{ratio:.2f}", name, f"{lstsq:.1f}"])
+    yield "## Least squares"
+    yield table(
+        ["rows × columns", "ms", "of the limit", "× fastest peer", "which", "× lstsq"], rows
+    )
+    yield "Milliseconds:"
+    yield times_grid(results, "peers")
+    if "rows" in results.times:
+        yield times_grid(results, "rows")
+        yield chart(charts.time_by_size)
+
+
+def losses(results, _):
+    found = [
+        f"- {label}: {name} takes {ratio:.2f} of our time."
+        for group in ("peers", "rows", "flights", "models")
+        for label in results.times.get(group, ())
+        for name, ratio in [results.fastest_peer(group, label)]
+        if ratio < 1
+    ]
+    yield "## Where we lose"
+    yield "\n".join(found) or "No peer was faster in this run."
+
+
+def digits(results, chart):
+    found = results.digits["digits"]
+    yield "## Correct digits"
+    yield (
+        "In the worst coefficient of NIST's Statistical Reference Datasets that have an intercept, "
+        "at default settings. Rounding the inputs to float64 leaves Filip 7.6 digits."
+    )
+    yield grid(found, lambda label, name: f"{found[label][name]:.1f}")
+    if "1e6 × 10" in results.times.get("peers", ()):
+        yield chart(charts.speed_and_accuracy)
+
+
+def widths(results, chart):
+    shares = {label: results.share("widths", label) for label in results.times["widths"]}
+    worst = min(shares, key=shares.get)
+    yield "## Every width"
+    yield (
+        "About 160 MB in an odd number of rows, and at least 20 rows per column. The lowest share "
+        f"of the limit is {shares[worst]:.0%}, at {worst} columns."
+    )
+    yield chart(charts.share_by_width)
+
+
+def variants(results, _):
+    times, exact = results.times["variants"], results.exact["variants"]
+
+    def cell(label, name):
+        ratio = f"{times[label][name] / times[label]['plain']:.2f}"
+        return ratio + ("*" if exact[label][name] else " ")
+
+    yield "## Other data"
+    yield (
+        "Time against plain data of the same shape. A star marks data that went to the exact "
+        "kernel. One huge row is its worst case: the fast kernel has read every row by then."
+    )
+    yield grid(times, cell)
+
+
+def flights(results, _):
+    ran = [label for label, exact in results.exact["flights"].items() if exact[OURS]]
+    yield "## A real table"
+    yield (
+        "Milliseconds for the 327,346 complete flights of nycflights13, in date order. The exact "
+        f"kernel ran for {'; '.join(ran) or 'none of them'}."
+    )
+    yield times_grid(results, "flights")
+
+
+def memory(results, chart):
+    used = results.memory["variants"]
+    shown = {label: {n: used[label][n] for n in ("plain", "float32", "int32")} for label in used}
+    yield "## Memory"
+    yield "Our MB beyond the input:"
+    yield grid(shown, lambda label, name: megabytes(used[label][name]))
+    if results.memory.get("peers", {}).get("1e7 × 10", {}).get(OURS) is not None:
+        yield chart(charts.memory)
+
+
+def threads(results, chart):
+    yield "## Threads"
+    yield "Milliseconds by the number of threads:"
+    yield times_grid(results, "threads")
+    yield chart(charts.threads)
+
+
+def models(results, _):
+    rows = []
+    for label, times in results.times["models"].items():
+        name, ratio = results.fastest_peer("models", label)
+        size = megabytes(results.memory["models"][label][OURS])
+        rows.append([label, ms(times[OURS]), size, name, ms(times[name]), f"{ratio:.1f}"])
+    yield "## Other models"
+    yield table(["work", "ms", "MB", "peer", "its ms", "ratio"], rows)
+    yield "The summary of statsmodels includes tests on the residuals; ours by default does not."
+
+
+def scaling(results, _):
+    times, used = results.times["scaling"], results.memory["scaling"]
+    yield "## Groups, windows and effects as they grow"
+    yield "From 1e6 × 5: milliseconds, and MB with the outputs."
+    yield grid(times, lambda label, n: f"{ms(times[label][n])} ms, {megabytes(used[label][n])} MB")
+
+
+def sources(results, _):
+    rows = [
+        [label, name, ms(t), f"{t / next(iter(times.values())):.2f}", megabytes(used[name])]
+        for label, times in results.times["sources"].items()
+        for used in [results.memory["sources"][label]]
+        for name, t in times.items()
+    ]
+    yield "## Frames and files"
+    yield table(["data", "read by or from", "ms", "× the first", "MB"], rows)
+
+
+def importing(results, _):
+    yield "## Import"
+    yield "Milliseconds to start Python and import:"
+    yield table(
+        ["", "ms"], [[name, ms(t)] for name, t in results.times["import"]["import"].items()]
+    )
+
+
+SECTIONS = [
+    ("peers", peers),
+    ("peers", losses),
+    ("digits", digits),
+    ("widths", widths),
+    ("variants", variants),
+    ("flights", flights),
+    ("variants", memory),
+    ("threads", threads),
+    ("models", models),
+    ("scaling", scaling),
+    ("sources", sources),
+    ("import", importing),
+]
+
+
+def hardware(results):
+    cpu, info = results.machine["cpu"], results.info
+    names = {d.name: d.version for d in metadata.distributions()}
+    versions = ", ".join(f"{name} {names[name]}" for name in LIBRARIES.split() if name in names)
+    text = (
+        f"{cpu['brand_raw']} (family {cpu.get('family')}, model {cpu.get('model')}), "
+        f"{info['threads']} threads, the {info['kernel']} kernel, on {results.date}."
+    )
+    if results.limits:
+        text += f" Limits: {results.bandwidth / 1e9:.1f} GB/s and"
+        text += f" {results.peak_flops / 1e9:.0f} GFLOP/s."
+    return f"{text}\n\nPython {results.machine['python_version']}, {versions}."
+
+
+def main(source, destination):
+    results, destination = Results(source), Path(destination)
+    ran = {*results.times, *results.digits} - (set() if results.limits else {"widths"})
+
+    def chart(function):
+        return charts.save(function, results, destination.parent / "charts")
+
+    parts = ["# Benchmarks", hardware(results)]
+    parts += [
+        part for group, section in SECTIONS if group in ran for part in section(results, chart)
+    ]
+    print("\n\n".join(part for part in parts if not part.startswith("![")))
+    destination.write_text("\n\n".join([*parts, "## Method", METHOD]) + "\n")
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    main(*sys.argv[1:])

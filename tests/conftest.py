@@ -1,10 +1,10 @@
 import os
-from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 from linreg_fast import _kernels
+from nist import REFERENCE_DATA
 
 settings.register_profile(
     "seeded",
@@ -47,11 +47,9 @@ def passes(monkeypatch):
 @pytest.fixture(scope="session")
 def reference_data():
     """The folder of public reference data, which is kept outside the project."""
-    default = Path(__file__).parents[2] / "shared" / "data"
-    folder = Path(os.environ.get("TEST_REFERENCE_DATA", default))
-    if not folder.is_dir():
+    if not REFERENCE_DATA.is_dir():
         pytest.skip("no reference data")
-    return folder
+    return REFERENCE_DATA
 
 
 def pytest_collection_modifyitems(items):

@@ -1,39 +1,16 @@
 """NIST's Statistical Reference Datasets for linear least squares."""
 
-import re
-from fractions import Fraction
-from types import SimpleNamespace
-
 import numpy as np
 import pytest
 
 import linreg_fast as lf
 from catalogue import repeat
+from nist import NAMES, digits, read
 
-DEGREES = {"Pontius": 2, "Filip": 10, **{f"Wampler{k}": 5 for k in range(1, 6)}}
 
-
-@pytest.fixture(params=["Norris", "NoInt1", "NoInt2", "Longley", *DEGREES])
+@pytest.fixture(params=NAMES)
 def nist(request, reference_data):
-    name = request.param
-    lines = (reference_data / "nist" / f"{name}.dat").read_text().splitlines()
-    head = "\n".join(lines[30:60])
-    certified = np.array(re.findall(r"B\d+ +(\S+) +(\S+)", head), dtype=float)
-    rows = [line.split() for line in lines[60:] if line.strip()]
-    powers = range(1, DEGREES.get(name, 1) + 1)
-    return SimpleNamespace(
-        X=np.array([[float(Fraction(x) ** k) for x in row[1:] for k in powers] for row in rows]),
-        y=np.array([float(row[0]) for row in rows]),
-        fit_intercept=not name.startswith("NoInt"),
-        params=certified[:, 0],
-        bse=certified[:, 1],
-        rsquared=float(re.search(r"R-Squared +(\S+)", head)[1]),
-        hard=name == "Filip",
-    )
-
-
-def digits(values, certified):
-    return -np.log10(max(abs(values / certified - 1).max(), 1e-15))
+    return read(request.param)
 
 
 @pytest.mark.usefixtures("kernel")

@@ -1,0 +1,45 @@
+"""The manual's examples run, its links lead somewhere, and its reference is complete."""
+
+import re
+from pathlib import Path
+
+import matplotlib
+import matplotlib.pyplot as plt
+import pytest
+
+import linreg_fast as lf
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+NEEDS_A_CLUSTER = "clusters.md"  # tests/clusters runs it
+
+
+def examples(page):
+    return re.findall(r"^```python\n(.*?)^```", page.read_text("utf-8"), re.DOTALL | re.MULTILINE)
+
+
+@pytest.mark.parametrize(
+    "page", [p for p in PAGES if examples(p) and p.name != NEEDS_A_CLUSTER], ids=lambda p: p.name
+)
+def test_the_examples_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    matplotlib.use("Agg")
+    namespace = {}
+    for example in examples(page):
+        exec(compile(example, page.name, "exec"), namespace)
+        plt.close("all")
+    assert len(namespace) > 2
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda p: p.name)
+def test_links_lead_somewhere(page):
+    text = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text("utf-8"), flags=re.DOTALL)
+    for target in re.findall(r"\]\((?!https?:)([^)#]+)", text):
+        assert (page.parent / target).exists(), target
+
+
+def test_the_reference_names_everything_public():
+    words = set(re.findall(r"\w+", (ROOT / "docs" / "api.md").read_text("utf-8")))
+    classes = [getattr(lf, name) for name in lf.__all__ if name.endswith(("Fit", "Fits", "Stats"))]
+    public = {*lf.__all__, *(name for cls in classes for name in dir(cls))}
+    assert {name for name in public - words if not name.startswith("_")} == set()
