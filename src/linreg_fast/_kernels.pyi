@@ -80,3 +80,10 @@ def project(
     mean: NDArray[np.float64],
     centre: NDArray[np.float64],
 ) -> NDArray[np.float64]: ...
+def add_scores(
+    codes: NDArray[np.int32],
+    projected: NDArray[np.float64],
+    n_features: int,
+    sums: NDArray[np.float64],
+    seen: NDArray[np.uint8],
+) -> None: ...

@@ -1,4 +1,4 @@
-"""Number the distinct labels of rows, and add rows up by number.
+"""Number the distinct labels of rows, and sort rows into folds.
 
 Sorting a million labels, as ``np.unique`` does, takes longer than the regression.
 """
@@ -25,15 +25,22 @@ cdef struct slot:
 
 
 cdef class IntIndex:
-    """Numbers 64-bit keys in order of first appearance, by open addressing."""
+    """Numbers 64-bit keys in order of first appearance, by open addressing.
+
+    Labels are often small integers. If the first keys lie close together, an array indexed by
+    key stands before the hash table.
+    """
 
     cdef object storage
     cdef slot *slots
     cdef uint64_t mask
     cdef readonly Py_ssize_t size
+    cdef int32_t[::1] direct  # the codes of the keys from `base` on; -1 where not yet looked up
+    cdef uint64_t base
 
     def __init__(self):
         self.resize(256)
+        self.direct = np.empty(0, np.int32)
 
     def __reduce__(self):
         return _index_of, (self.keys,)
@@ -73,13 +80,25 @@ cdef class IntIndex:
         result = np.empty(n, np.int32)
         cdef int32_t[::1] codes = result
         cdef slot *found
+        if add and n >= 1024 and not self.direct.shape[0]:
+            least, most = int(np.min(keys[:16384])), int(np.max(keys[:16384]))
+            if most - least < 1 << 20:
+                self.base = (least - (most - least) // 2) % 2**64
+                self.direct = np.full(2 * (most - least) + 1024, -1, np.int32)
+        cdef int32_t *direct = &self.direct[0]
+        cdef uint64_t base = self.base, reach = self.direct.shape[0], place
         while r < n:
             # A quarter full, few searches take a second step, so few are mispredicted.
             if add and 4 * self.size >= <Py_ssize_t>self.mask:
                 self.resize(2 * (self.mask + 1))
             with nogil:
                 while r < n:
-                    if self.mask > 1 << 16 and r + 16 < n:
+                    place = <uint64_t>keys[r] - base
+                    if place < reach and direct[place] >= 0:
+                        codes[r] = direct[place]
+                        r += 1
+                        continue
+                    if self.mask > 1 << 14 and r + 16 < n:
                         prefetch(&self.slots[scramble(keys[r + 16]) & self.mask])
                     found = self.find(keys[r])
                     if found.code < 0 and add:
@@ -88,6 +107,8 @@ cdef class IntIndex:
                         found[0] = slot(keys[r], self.size)
                         self.size += 1
                     codes[r] = <int32_t>found.code
+                    if add and place < reach:
+                        direct[place] = codes[r]
                     r += 1
         return result
 
@@ -122,39 +143,6 @@ def hash_rows(uint64_t seed, int64_t first, Py_ssize_t count, uint64_t n_folds):
             bits = scramble(start + <uint64_t>(first + r) * 0x9E3779B97F4A7C15ULL)
             folds[r] = <int32_t>(((bits >> 32) * n_folds) >> 32)
     return result
-
-
-def add_scores(
-    const int32_t[::1] codes,
-    const double[::1] weights,
-    const double[:, :] z,
-    const double[:, :] residuals,
-    double[:, :, ::1] sums,
-):
-    """For each target t, sums[code, t] += w (1, e, e z), over the rows of positive weight.
-
-    ``z`` and ``residuals`` have a column per row.
-    """
-    cdef Py_ssize_t n = codes.shape[0], p = z.shape[0], k = residuals.shape[0], r, t, j
-    if not n == weights.shape[0] == z.shape[1] == residuals.shape[1] or (
-        sums.shape[1] != k or sums.shape[2] != p + 2 or np.max(codes, initial=-1) >= sums.shape[0]
-    ):
-        raise ValueError("the shapes differ")
-    cdef double score
-    cdef double *total
-    with nogil:
-        for r in range(n):
-            if r + 12 < n and codes[r + 12] >= 0:
-                prefetch(&sums[codes[r + 12], 0, 0])
-                prefetch(&sums[codes[r + 12], 0, p + 1])
-            if codes[r] < 0 or not weights[r] > 0:
-                continue
-            for t in range(k):
-                score, total = weights[r] * residuals[t, r], &sums[codes[r], t, 0]
-                total[0] += weights[r]
-                total[1] += score
-                for j in range(p):
-                    total[2 + j] += score * z[j, r]
 
 
 def find_homes(

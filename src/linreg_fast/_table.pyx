@@ -293,7 +293,7 @@ cdef class Table:
     def grouped(self, const int32_t[::1] codes not None, Py_ssize_t n_groups, offsets=None):
         """A view that knows each row's group; a negative code means none.
 
-        ``offsets``, (n_groups, n_features + n_targets, 2), are subtracted from the rows in
+        ``offsets``, (n_groups, columns rounded up to even, 2), are subtracted from the rows in
         double-double. Rows of no group are then dropped, and so are those with a missing value.
         """
         cdef Table view = self.alias()
@@ -302,7 +302,8 @@ cdef class Table:
             raise ValueError("the codes do not match the table")
         view.c.codes, view.c.codes_stride, view.n_groups = &codes[0], 1, n_groups
         if offsets is not None:
-            if offsets.shape != (max(n_groups, 1), self.c.n_features + self.c.n_targets, 2):
+            even = (self.c.n_features + self.c.n_targets + 1) // 2 * 2
+            if offsets.shape != (max(n_groups, 1), even, 2):
                 raise ValueError("the offsets do not match the table")
             subtracted = offsets
             view.c.offsets, view.c.drop = <const lf_dd *>&subtracted[0, 0, 0], True

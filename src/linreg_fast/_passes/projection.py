@@ -23,6 +23,7 @@ class Projection:
     norms: Floats  # the squared norms of (constant, z)
     weight: Floats
     frequency: bool
+    whole: Floats  # all of the above, as the kernel wrote them
     levels: Codes | None = None  # with absorbed effects, each row's level,
     level_weights: Floats | None = None  # and each level's total weight
 
@@ -55,9 +56,10 @@ def project(batch: Batch, start: int, stop: int, model: Linear, whitening: White
         batch.table, start, stop, model, whitening.matrix, whitening.mean, whitening.centre
     )
     p = batch.table.n_features
-    rows[-2] += whitening.constant**2
-    weight = np.fmax(rows[-1], 0, out=rows[-1])
-    return Projection(rows[:p], rows[p:-2], rows[-2], weight, batch.table.frequency)
+    used = rows[1 : p + model.n_targets + 3, : stop - start]
+    used[-2] += whitening.constant**2
+    weight = np.fmax(used[-1], 0, out=used[-1]) if batch.table.drop else used[-1]
+    return Projection(used[:p], used[p:-2], used[-2], weight, batch.table.frequency, rows)
 
 
 def outer_sum(sums: Sums, constant: float) -> Floats:

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from linreg_fast import _keys
+from linreg_fast import _kernels, _keys
 from linreg_fast._core.labels import Codes, Groups, Key, grown
-from linreg_fast._core.types import Floats
+from linreg_fast._core.types import Array, Floats
 from linreg_fast._kernels import Sums
 from linreg_fast._passes.projection import Projection
 
@@ -34,29 +34,36 @@ def row_scores(rows: Projection, cov_type: str, scale: Floats) -> list[Sums]:
 
 @dataclass(eq=False)
 class ClusterScores:
-    """For each cluster and target: the total weight, then the sums of w e and of w e z."""
+    """For each cluster and target, the sum of w e (1, z)."""
 
     groups: Groups
-    sums: Floats
+    n_features: int
+    sums: Floats  # padded along its last axis
+    seen: Array  # 1 for a cluster that has a row of positive weight
     homes: Codes | None = None  # each absorbed level's cluster, as find_homes() keeps them
 
     @classmethod
     def empty(cls, n_columns: int, n_targets: int, n_features: int) -> "ClusterScores":
-        return cls(Groups(n_columns), np.zeros((0, n_targets, n_features + 2)))
+        sums = np.zeros((0, n_targets, (n_features + 8) // 8 * 8))
+        return cls(Groups(n_columns), n_features, sums, np.zeros(0, np.uint8))
+
+    def _encode(self, keys: Sequence[Key]) -> Codes:
+        codes = self.groups.encode(keys)
+        self.sums, self.seen = (grown(a, len(self.groups)) for a in (self.sums, self.seen))
+        return codes
 
     def add_rows(self, keys: Sequence[Key], rows: Projection) -> None:
-        codes = self.groups.encode(keys)
-        self.sums = grown(self.sums, len(self.groups))
-        _keys.add_scores(codes, rows.weight, rows.z, rows.values, self.sums)
+        codes = self._encode(keys)
+        _kernels.add_scores(codes, rows.whole, self.n_features, self.sums, self.seen)
         if rows.levels is not None and rows.level_weights is not None:
             if self.homes is None:
                 self.homes = np.full(len(rows.level_weights), -1, np.int32)
             _keys.find_homes(rows.levels, codes, rows.weight, self.homes)
 
     def absorb(self, other: "ClusterScores") -> None:
-        codes = self.groups.encode(other.groups.columns)
-        self.sums = grown(self.sums, len(self.groups))
-        self.sums[codes] += other.sums[: len(codes)]
+        codes, used = self._encode(other.groups.columns), slice(self.n_features + 1)
+        self.sums[codes, :, used] += other.sums[: len(codes), :, used]
+        self.seen[codes] |= other.seen[: len(codes)]
         if self.homes is not None and other.homes is not None:
             theirs = np.append(codes, [-2, -1]).astype(np.int32)[other.homes]
             levels = np.arange(len(theirs), dtype=np.int32)
@@ -69,11 +76,11 @@ class ClusterScores:
 
     @property
     def n_clusters(self) -> int:
-        return int(np.count_nonzero(self.sums[:, 0, 0]))
+        return int(np.count_nonzero(self.seen))
 
     def outer_sums(self, constant: float, scale: Floats) -> Floats:
         """For each target, the sum over clusters of the scores' outer products, over ``scale``."""
-        units = np.ones(self.sums.shape[2] - 1)
+        units = np.ones(self.n_features + 1)
         units[0] = constant
-        scores = (self.sums[:, t, 1:] * (units / np.sqrt(unit)) for t, unit in enumerate(scale))
+        scores = (self.sums[:, t, : len(units)] * (units / np.sqrt(unit)) for t, unit in enumerate(scale))
         return np.array([score.T @ score for score in scores])

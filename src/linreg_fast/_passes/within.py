@@ -15,7 +15,7 @@ import numpy as np
 from linreg_fast import _groups, _linalg
 from linreg_fast._core.batch import Batch
 from linreg_fast._core.errors import DataError
-from linreg_fast._core.labels import Coded, Groups, grown, missing_labels
+from linreg_fast._core.labels import Coded, Groups, aligned_zeros, grown, missing_labels
 from linreg_fast._core.many import check_memory
 from linreg_fast._core.moments import Moments
 from linreg_fast._core.types import Floats
@@ -67,8 +67,9 @@ def level_means(totals: Floats, n_columns: int) -> Floats:
 
 def as_offsets(rows: Floats) -> Floats:
     """Double-double rows, (2, n, n_columns), in the layout that :meth:`Table.grouped` takes."""
-    offsets = np.zeros((max(rows.shape[1], 1), rows.shape[2], 2))
-    offsets[: rows.shape[1]] = np.moveaxis(rows, 0, -1)
+    _, n_rows, n_columns = rows.shape
+    offsets = aligned_zeros((max(n_rows, 1), n_columns + n_columns % 2, 2))
+    offsets[:n_rows, :n_columns, 0], offsets[:n_rows, :n_columns, 1] = rows
     return offsets
 
 
@@ -97,7 +98,7 @@ def _of_piece(batch: Batch) -> WithinSums:
     q, levels = table.n_features + table.n_targets, Groups(len(keys))
     codes, pitch = levels.encode(keys), _groups.level_pitch(q)
     check_memory(len(levels), 2 * pitch, "levels")
-    totals = np.zeros((len(levels), 2, pitch))
+    totals = aligned_zeros((len(levels), 2, pitch))
     unbounded = np.repeat([[np.inf], [-np.inf]], pitch, axis=1)
     extremes = _widest(scatter(batch, 0, codes, totals, unbounded.copy, levels=True))
     demeaned = table.grouped(codes, len(levels), as_offsets(level_means(totals, q)))

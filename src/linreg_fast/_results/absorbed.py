@@ -132,7 +132,7 @@ class AbsorbedFit(OLSFit):
         return LevelledSource(open_source(request), self._absorbed.levels)
 
     def _view(self) -> "_Demeaned":
-        return _Demeaned(self, as_offsets(self._absorbed.means))
+        return _Demeaned(self, as_offsets(self._absorbed.means), self.n_singletons > 0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -141,12 +141,13 @@ class _Demeaned:
 
     fit: AbsorbedFit
     offsets: Floats
+    has_singletons: bool
 
     def __call__(self, batch: Batch, start: int, stop: int) -> Projection:
         fit, batch = self.fit, batch.rows(start, stop)
         absorbed = fit._absorbed
         codes = absorbed.levels.encode(batch.keys["absorb"], add=False)
-        if fit.n_singletons:
+        if self.has_singletons:
             codes[absorbed.count[codes] == 1] = -1
         table = batch.table.grouped(codes, len(absorbed.count), self.offsets)
         demeaned = dataclasses.replace(batch, table=table)

@@ -145,6 +145,10 @@ cdef extern from "api.h" nogil:
             void *, const lf_table *, int64_t, int64_t, const lf_model *, const lf_whitening *,
             double *, ptrdiff_t,
         ) noexcept nogil
+        void (*add_scores)(
+            int64_t, const int32_t *, const double *, const double *, const double *, ptrdiff_t,
+            int, double *, ptrdiff_t, uint8_t *,
+        ) noexcept nogil
         size_t (*groups_bytes)(const lf_table *) noexcept nogil
         lf_scatter add_to_groups
         lf_scatter add_to_levels

@@ -39,7 +39,8 @@ typedef struct {
     ptrdiff_t absent_stride;
     const int32_t *codes; /* each row's group, negative for none; may be NULL */
     ptrdiff_t codes_stride; /* in codes */
-    const lf_dd *offsets; /* for each group, what is subtracted from each column; may be NULL */
+    const lf_dd *offsets; /* for each group, what is subtracted from each column, padded
+                           * to an even number of columns; may be NULL */
     int64_t n_rows;
     int n_features, n_targets;
     int weighted;
@@ -143,6 +144,9 @@ typedef struct {
                        const lf_model *, const lf_range *, double *out);
     int64_t (*project)(void *work, const lf_table *, int64_t start, int64_t stop,
                        const lf_model *, const lf_whitening *, double *out, ptrdiff_t pitch);
+    void (*add_scores)(int64_t n_rows, const int32_t *codes, const double *weights,
+                       const double *residuals, const double *u, ptrdiff_t pitch, int width,
+                       double *sums, ptrdiff_t stride, uint8_t *seen);
 
     /* Groups and windows: groups.h and windows.h. */
     size_t (*groups_bytes)(const lf_table *);

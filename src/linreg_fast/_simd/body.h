@@ -49,6 +49,7 @@ const lf_kernel KERNEL = {
     .read = read_rows,
     .predict = predict,
     .project = project,
+    .add_scores = add_scores,
     .groups_bytes = groups_bytes,
     .add_to_groups = add_to_groups,
     .add_to_levels = add_to_levels,

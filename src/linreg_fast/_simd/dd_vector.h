@@ -32,6 +32,13 @@ INLINE vdd vdd_add(vdd a, vdd b)
     return vdd_normal(sum, v_add(v_sum_error(a.hi, b.hi, sum), v_add(a.lo, b.lo)));
 }
 
+INLINE vdd vdd_sub(vdd a, vdd b)
+{
+    vec difference = v_sub(a.hi, b.hi), b_part = v_sub(a.hi, difference);
+    vec error = v_add(v_sub(a.hi, v_add(difference, b_part)), v_sub(b_part, b.hi));
+    return vdd_normal(difference, v_add(error, v_sub(a.lo, b.lo)));
+}
+
 /* The low part may exceed half a unit of the high one, which does no harm in a sum or product. */
 INLINE vdd vdd_mul(vdd a, vdd b)
 {

@@ -14,6 +14,9 @@ typedef struct {
     double *rows; /* the thread's own rows of the block */
     int *picked;  /* their places in the block */
     double *scratch;
+    /* Rows that are shifted and wait to be added. */
+    double *slots, *records[SLOTS], counts[SLOTS];
+    int n_waiting;
 } grouper;
 
 INLINE int level_pitch(const lf_table *table)
@@ -30,6 +33,8 @@ INLINE size_t grouper_carve(grouper *g, uintptr_t work, const lf_table *table, i
     g->rows = take_doubles(&memory, 2 * (size_t)pitch * BLOCK_ROWS);
     g->picked = take(&memory, BLOCK_ROWS + GROUP_LOOKAHEAD, sizeof(int));
     g->scratch = take_doubles(&memory, record_scratch(&g->layout));
+    g->slots = take_doubles(&memory, SLOTS * (size_t)slot_size(&g->layout));
+    g->n_waiting = 0;
     return memory.next - work;
 }
 
@@ -44,7 +49,7 @@ INLINE void grouper_open(grouper *g, void *work, const lf_table *table, int pitc
     grouper_carve(g, (uintptr_t)work, table, pitch);
     block_attach(&g->block, table);
     memset(g->rows, 0, 2 * (size_t)pitch * BLOCK_ROWS * sizeof(double));
-    memset(g->scratch, 0, record_scratch(&g->layout) * sizeof(double));
+    memset(g->slots, 0, SLOTS * (size_t)slot_size(&g->layout) * sizeof(double));
     for (int r = 0; r < BLOCK_ROWS; r++)
         g->rows[2 * r * pitch] = 1;
 }
@@ -106,6 +111,39 @@ INLINE void prefetch_doubles(const double *p, int count)
         __builtin_prefetch(p + k, 1, 3);
 }
 
+FUNCTION void add_waiting(grouper *g)
+{
+    const lf_record layout = g->layout;
+    for (int k = 0; k < g->n_waiting; k++)
+        add_slot(&layout, g->records[k], g->records[k], g->slots + k * slot_size(&layout),
+                 g->counts[k]);
+    g->n_waiting = 0;
+}
+
+INLINE void add_to_group(grouper *g, const lf_record *layout, double *record, const double *row,
+                         double weight)
+{
+    const lf_table *table = g->block.table;
+    if (outweighs_anchor(weight, record)) {
+        if (record[LF_ANCHOR_WEIGHT] == 0) {
+            copy_doubles(record + layout->minimum, row, layout->pitch);
+            copy_doubles(record + layout->maximum, row, layout->pitch);
+        } else {
+            add_waiting(g);
+        }
+        reanchor(layout, record, row, weight, g->scratch);
+    }
+    widen_to_row(record + layout->minimum, record + layout->maximum, row, layout->n_columns);
+    if (table->weighted && !table->frequency)
+        record[LF_LOG_WEIGHT] += log(weight);
+    shift_row(layout, record, row, weight, g->slots + g->n_waiting * slot_size(layout));
+    prefetch_doubles(record + layout->hi, layout->minimum - layout->hi);
+    g->records[g->n_waiting] = record;
+    g->counts[g->n_waiting] = table->frequency ? weight : 1;
+    if (++g->n_waiting == SLOTS)
+        add_waiting(g);
+}
+
 /* Add rows to `records`, n_targets for each group. Each target drops rows by itself.
  * Part 0 also checks the values, and widens `peak` to each column's largest size. */
 FUNCTION int64_t add_to_groups(void *work, const lf_table *table, int64_t start, int64_t stop,
@@ -129,27 +167,20 @@ FUNCTION int64_t add_to_groups(void *work, const lf_table *table, int64_t start,
             pick_column(&g, count, table->n_features + target, table->n_features + 1);
             double *own = records + (ptrdiff_t)target * layout.size;
             for (int k = 0; k < count; k++) {
-                prefetch_doubles(own + codes[g.picked[k + GROUP_LOOKAHEAD]] * stride, layout.size);
+                const double *later = own + codes[g.picked[k + GROUP_LOOKAHEAD]] * stride;
+                prefetch_doubles(later, layout.hi);
+                prefetch_doubles(later + layout.minimum, layout.size - layout.minimum);
                 double *record = own + codes[g.picked[k]] * stride;
                 const double *row = g.rows + 2 * k * g.pitch;
                 double weight = table->weighted ? b->weight[g.picked[k]] : 1;
-                if (isnan(weight) || !is_complete(row, layout.n_columns)) {
+                if (isnan(weight) || !is_complete(row, layout.n_columns))
                     record[LF_N_DROPPED]++;
-                } else if (weight > 0) {
-                    if (record[LF_N_OBS] == 0) {
-                        copy_doubles(record + layout.minimum, row, layout.pitch);
-                        copy_doubles(record + layout.maximum, row, layout.pitch);
-                    }
-                    widen_to_row(record + layout.minimum, record + layout.maximum, row,
-                                 layout.n_columns);
-                    add_row(&layout, record, record, row, weight, table->frequency ? weight : 1,
-                            g.scratch);
-                    if (table->weighted && !table->frequency)
-                        record[LF_LOG_WEIGHT] += log(weight);
-                }
+                else if (weight > 0)
+                    add_to_group(&g, &layout, record, row, weight);
             }
         }
     }
+    add_waiting(&g);
     return LF_OK;
 }
 
@@ -206,8 +237,8 @@ FUNCTION void solve_groups(void *work, const lf_small_fit *fit, const double *re
     }
 }
 
-/* Add w (1, 1 / w, x, y) to each group's totals: `level_pitch` high parts, then low parts.
- * The second entry counts observations. `range` has the least and the greatest such row. */
+/* Add (w, observations, w x, w y) to each group's totals: `level_pitch` high parts, then low
+ * parts. `range` has the least and then the greatest value of each column, at the same places. */
 FUNCTION int64_t add_to_levels(void *work, const lf_table *table, int64_t start, int64_t stop,
                                const int32_t *codes, int part, int n_parts, double *totals,
                                double *range)
@@ -232,11 +263,15 @@ FUNCTION int64_t add_to_levels(void *work, const lf_table *table, int64_t start,
             double weight = b->weight[g.picked[k]];
             if (weight == 0)
                 continue;
-            double n_obs = total[1] + (table->frequency ? weight : 1);
-            for (int j = 0; j < n_columns; j += LANES)
-                vdd_add_to(total + j, total + pitch + j,
-                           vdd_mul(vdd_of(v_set(weight)), vdd_load(row + j, row + pitch + j)));
-            total[1] = n_obs;
+            static const double counted[LANES] = {0, 1};
+            for (int j = 0; j < n_columns; j += LANES) {
+                vdd term = vdd_load(row + j, row + pitch + j);
+                if (table->weighted)
+                    term = vdd_mul(vdd_of(v_set(weight)), term);
+                if (j == 0)
+                    term.hi = v_fma(v_set(table->frequency ? weight : 1), v_load(counted), term.hi);
+                vdd_add_to(total + j, total + pitch + j, term);
+            }
             widen_to_row(range, range + pitch, row, n_columns);
         }
     }

@@ -203,47 +203,52 @@ INLINE void pack_columns(block *b, const lf_column *columns, int count, int64_t 
     }
 }
 
+/* Columns whose offsets are gathered at a time. */
+#define OFFSET_COLUMNS 8
+
 /* Subtract each row's group offsets, and then the shift, from a block packed with no shift.
  * A row of no group is missing. */
 FUNCTION void subtract_offsets(block *b, int64_t start, const lf_dd *shift)
 {
     const lf_table *table = b->table;
-    const lf_dd *of_row[BLOCK_ROWS];
-    for (int r = 0; r < b->rows; r++) {
-        int32_t code = table->codes[(start + r) * table->codes_stride];
-        of_row[r] = table->offsets + (ptrdiff_t)MAX(code, 0) * b->n_columns;
-        __builtin_prefetch(of_row[r]);
-        __builtin_prefetch(of_row[r] + b->n_columns - 1);
-        if (code < 0)
-            b->panel[r] = NAN;
-    }
-    for (int j = 0; j < b->n_columns; j++) {
-        double *x = COLUMN(b->panel, j), *low = COLUMN(b->low, j);
-        double hi[BLOCK_ROWS], lo[BLOCK_ROWS];
-        for (int r = 0; r < b->rows; r++) {
-            hi[r] = of_row[r][j].hi;
-            lo[r] = of_row[r][j].lo;
+    const ptrdiff_t width = ROUND_UP(b->n_columns, 2);
+    lf_dd gathered[BLOCK_ROWS][OFFSET_COLUMNS];
+    for (int first = 0; first < b->n_columns; first += OFFSET_COLUMNS) {
+        int count = MIN(b->n_columns - first, OFFSET_COLUMNS);
+        for (int r = 0; r < b->padded; r++) {
+            int32_t code = r < b->rows ? table->codes[(start + r) * table->codes_stride] : 0;
+            const lf_dd *offsets = table->offsets + MAX(code, 0) * width + first;
+            UNROLL for (int j = 0; j < OFFSET_COLUMNS; j += 2)
+                if (j < count)
+                    memcpy(&gathered[r][j], offsets + j, 2 * sizeof(lf_dd));
+            if (code < 0)
+                b->panel[r] = NAN;
         }
-        lf_dd by = shift ? shift[j] : dd_of(0);
-        for (int r = b->rows; r < b->padded; r++)
-            hi[r] = lo[r] = 0;
-        int two_parts = table->columns[j].type >= LF_INT64;
-        fetch share = prefetch_share(&b->ahead, 20);
-        FOR_ROWS(r, b->padded, share) {
-            vec raw = v_load(x + r);
-            vdd value = vdd_of(raw);
-            if (two_parts) {
-                value.hi = v_add(raw, v_load(low + r));
-                value.lo = v_sum_error(raw, v_load(low + r), value.hi);
+        for (int pair = 0; pair < count; pair += 2) {
+            fetch share = prefetch_share(&b->ahead, 40);
+            FOR_ROWS(r, b->padded, share) {
+                vec parts[4];
+                v_load_rows((const char *)&gathered[r][pair], sizeof gathered[0], 0, parts);
+                UNROLL for (int i = 0; i < 2; i++) {
+                    int j = first + pair + i;
+                    if (j == b->n_columns)
+                        break;
+                    double *x = COLUMN(b->panel, j) + r, *low = COLUMN(b->low, j) + r;
+                    vdd value = vdd_of(v_load(x));
+                    if (table->columns[j].type >= LF_INT64)
+                        value = vdd_add(value, vdd_of(v_load(low)));
+                    value = vdd_sub(value, (vdd){parts[2 * i], parts[2 * i + 1]});
+                    if (shift)
+                        value.hi = v_add(v_sub(value.hi, v_set(shift[j].hi)),
+                                         v_sub(value.lo, v_set(shift[j].lo)));
+                    vdd_store(x, low, value);
+                }
             }
-            value = vdd_add(value, vdd_neg(vdd_load(hi + r, lo + r)));
-            if (shift)
-                value.hi = v_add(v_sub(value.hi, v_set(by.hi)), v_sub(value.lo, v_set(by.lo)));
-            vdd_store(x + r, low + r, value);
         }
-        for (int r = b->rows; r < b->padded; r++)
-            x[r] = 0;
     }
+    for (int j = 0; j < b->n_columns; j++)
+        for (int r = b->rows; r < b->padded; r++)
+            COLUMN(b->panel, j)[r] = 0;
 }
 
 /* Pack the block that starts at row `start`. Masked values become NaN. */

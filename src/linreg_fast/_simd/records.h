@@ -7,6 +7,10 @@
  * row this much heavier than the shift's own becomes the shift. */
 #define MAX_WEIGHT_RATIO 4096.0
 
+/* Rows are shifted this many at a time, and then added. The loads that rotate a row span two
+ * stores, and would stall if those were still in flight. */
+#define SLOTS 16
+
 INLINE size_t record_scratch(const lf_record *r) { return 8 * (size_t)r->pitch + (size_t)r->size; }
 
 INLINE lf_dd record_product(const lf_record *r, const double *record, int i, int j)
@@ -42,40 +46,55 @@ FUNCTION void reanchor(const lf_record *r, double *record, const double *row, do
 
 INLINE void copy_doubles(double *to, const double *from, int count)
 {
-    for (int k = 0; k < count; k += LANES)
-        v_store(to + k, v_load(from + k));
+    for (ptrdiff_t k = 0; k < count; k += LANES)
+        v_store(to + k, v_load_once(from + k)); /* or else this becomes a call to memmove */
 }
 
-/* to = from + the row, which counts as `count` observations. The two may be one record. */
-INLINE void add_row(const lf_record *r, double *to, const double *from, const double *row,
-                    double weight, double count, double *scratch)
+INLINE int outweighs_anchor(double weight, const double *record)
 {
-    const int pitch = r->pitch, used = ROUND_UP(r->n_columns, LANES);
-    if (weight > MAX_WEIGHT_RATIO * from[LF_ANCHOR_WEIGHT]) {
-        copy_doubles(to, from, r->minimum);
-        reanchor(r, to, row, weight, scratch);
-        from = to;
-    }
-    if (to != from)
-        copy_doubles(to, from, r->hi);
-    to[LF_N_OBS] = from[LF_N_OBS] + count;
+    return weight > MAX_WEIGHT_RATIO * record[LF_ANCHOR_WEIGHT];
+}
 
-    /* The shifted row is written twice in a row, so that a load from place d rotates it. */
-    double *twice_hi = scratch, *twice_lo = scratch + 2 * pitch;
-    double *left_hi = scratch + 4 * pitch, *left_lo = scratch + 5 * pitch;
-    for (int k = used - LANES; k >= 0; k -= LANES) {
-        vdd shift = vdd_load(from + r->shift_hi + k, from + r->shift_lo + k);
-        vdd value = vdd_add(vdd_load(row + k, row + pitch + k), vdd_neg(shift));
-        vdd_store(twice_hi + k, twice_lo + k, value);
-        vdd_store(twice_hi + r->n_columns + k, twice_lo + r->n_columns + k, value);
-        vdd_store(left_hi + k, left_lo + k, weight == 1 ? value : vdd_mul(vdd_of(v_set(weight)), value));
+INLINE int slot_size(const lf_record *r) { return 6 * r->pitch; }
+
+/* Write a row less the record's shift to a slot: its high and its low parts twice in a row each,
+ * so that a load from place d rotates them, and then both times the weight. */
+INLINE void shift_row(const lf_record *r, const double *record, const double *row, double weight,
+                      double *slot)
+{
+    const int pitch = r->pitch;
+    for (int k = ROUND_UP(r->n_columns, LANES) - LANES; k >= 0; k -= LANES) {
+        vdd shift = vdd_load(record + r->shift_hi + k, record + r->shift_lo + k);
+        vdd value = vdd_sub(vdd_load(row + k, row + pitch + k), shift);
+        vdd_store(slot + k, slot + 2 * pitch + k, value);
+        vdd_store(slot + r->n_columns + k, slot + 2 * pitch + r->n_columns + k, value);
+        vdd_store(slot + 4 * pitch + k, slot + 5 * pitch + k,
+                  weight == 1 ? value : vdd_mul(vdd_of(v_set(weight)), value));
     }
-    for (int k = 0; k < used; k += LANES) {
-        vdd left = vdd_load(left_hi + k, left_lo + k);
-        for (int d = 0, at = k; d < r->n_diagonals; d++, at += pitch) {
-            vdd right = vdd_load(twice_hi + k + d, twice_lo + k + d);
-            vdd_store(to + r->hi + at, to + r->lo + at,
-                      vdd_fma(left, right, vdd_load(from + r->hi + at, from + r->lo + at)));
+}
+
+/* Give `to` the header and shift of `from`, with `count` more observations. This takes whole
+ * vectors, because one that is loaded just after a store to a part of it has to wait. */
+INLINE void copy_head(const lf_record *r, double *to, const double *from, double count)
+{
+    static const double counted[LF_HEADER] = {[LF_N_OBS] = 1};
+    v_store(to, v_fma(v_set(count), v_load(counted), v_load(from)));
+    if (to != from)
+        copy_doubles(to + LANES, from + LANES, r->hi - LANES);
+}
+
+/* to = from + the row in the slot, which counts as `count` observations. They may be one record. */
+INLINE void add_slot(const lf_record *r, double *to, const double *from, const double *slot,
+                     double count)
+{
+    const ptrdiff_t pitch = r->pitch, hi = r->hi, lo = r->lo, n_diagonals = r->n_diagonals;
+    copy_head(r, to, from, count);
+    for (ptrdiff_t k = 0, n = r->n_columns; k < n; k += LANES) {
+        vdd left = vdd_load(slot + 4 * pitch + k, slot + 5 * pitch + k);
+        for (ptrdiff_t d = 0, at = k; d < n_diagonals; d++, at += pitch) {
+            vdd right = vdd_load(slot + k + d, slot + 2 * pitch + k + d);
+            vdd_store(to + hi + at, to + lo + at,
+                      vdd_fma(left, right, vdd_load(from + hi + at, from + lo + at)));
         }
     }
 }
@@ -83,14 +102,12 @@ INLINE void add_row(const lf_record *r, double *to, const double *from, const do
 /* to = a + b, for records with one shift. `to` may be a. */
 INLINE void add_alike(const lf_record *r, double *to, const double *a, const double *b)
 {
-    double n_obs = a[LF_N_OBS] + b[LF_N_OBS];
-    copy_doubles(to, a, r->hi);
-    to[LF_N_OBS] = n_obs;
-    for (int k = 0; k < r->n_columns; k += LANES)
-        for (int d = 0, at = k; d < r->n_diagonals; d++, at += r->pitch)
-            vdd_store(to + r->hi + at, to + r->lo + at,
-                      vdd_add(vdd_load(a + r->hi + at, a + r->lo + at),
-                              vdd_load(b + r->hi + at, b + r->lo + at)));
+    const ptrdiff_t pitch = r->pitch, hi = r->hi, lo = r->lo;
+    copy_head(r, to, a, b[LF_N_OBS]);
+    for (ptrdiff_t k = 0, n = r->n_columns; k < n; k += LANES)
+        for (ptrdiff_t at = k; at < lo - hi; at += pitch)
+            vdd_store(to + hi + at, to + lo + at,
+                      vdd_add(vdd_load(a + hi + at, a + lo + at), vdd_load(b + hi + at, b + lo + at)));
 }
 
 /* to = a + b, about the heavier of their shifts. `to` may be a. */

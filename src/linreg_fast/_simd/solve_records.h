@@ -51,7 +51,7 @@ INLINE void centre_lanes(solver *s, vdd weight)
     for (int j = 0; j < q; j++) {
         vdd offset = vdd_mul(share, lanes_product(s, 0, j + 1)); /* negated */
         vdd shift = {s->entries[s->layout.shift_hi + j + 1], s->entries[s->layout.shift_lo + j + 1]};
-        s->mean[j] = vdd_add(shift, vdd_neg(offset));
+        s->mean[j] = vdd_sub(shift, offset);
         for (int i = 0; i <= j; i++)
             s->centred[i * q + j] =
                 vdd_fma(lanes_product(s, 0, i + 1), offset, lanes_product(s, i + 1, j + 1));
@@ -174,7 +174,7 @@ FUNCTION vec solve_lanes(solver *s, const double *records, ptrdiff_t stride,
     vec enough = v_min(v_sub(n_obs, v_set(s->fit->min_nobs - 0.5)), weight.hi);
     vec df = v_sub(out->df_resid ? s->entries[LF_DISCOUNTED] : n_obs, s->rank);
     vec sigma = v_where_positive(v_min(enough, df), v_sqrt(v_div(ssr.hi, df)), nan);
-    vec rsquared = v_div(vdd_add(total, vdd_neg(ssr)).hi, total.hi);
+    vec rsquared = v_div(vdd_sub(total, ssr).hi, total.hi);
     scatter_lanes(v_where_positive(v_min(enough, total.hi), rsquared, nan), out->rsquared, row, 1);
     if (out->df_resid)
         scatter_lanes(df, out->df_resid, row, 1);

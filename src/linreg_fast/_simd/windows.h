@@ -15,7 +15,12 @@ typedef struct {
     double *rows;    /* as records.h takes them */
     double *weights; /* 0 for a row that does not count */
     int64_t *usable; /* the positions of those that do */
+    int64_t stop;
     double *front, *back, *scratch;
+    /* Rows from `ready_at` on, forwards or backwards, that are shifted for the record in hand. */
+    double *slots;
+    int64_t ready_at;
+    int n_ready;
     /* Windows wait until there is one for each lane. */
     double *queue, *next_rows;
     int64_t row[LANES], next_row[LANES];
@@ -31,6 +36,7 @@ INLINE size_t roller_carve(roller *w, uintptr_t work, const lf_small_fit *fit, i
     size_t size = (size_t)r->minimum, row_size = 2 * (size_t)r->pitch;
     w->back = take_doubles(&memory, size);
     w->scratch = take_doubles(&memory, record_scratch(r));
+    w->slots = take_doubles(&memory, SLOTS * (size_t)slot_size(r));
     w->queue = take_doubles(&memory, size * LANES);
     w->next_rows = take_doubles(&memory, row_size * LANES);
     w->rows = take_doubles(&memory, row_size * (size_t)n_rows);
@@ -70,6 +76,7 @@ INLINE void roller_open(roller *w, void *work, const lf_small_fit *fit, const lf
     memset(w->back, 0, (size_t)((char *)w->rows - (char *)w->back));
     w->series = s;
     w->base = first;
+    w->stop = stop;
     w->n_queued = 0;
     const int p = fit->n_features, pitch = w->solver.layout.pitch;
     for (int64_t position = first; position < stop; position++) {
@@ -91,11 +98,27 @@ INLINE void roller_open(roller *w, void *work, const lf_small_fit *fit, const lf
     }
 }
 
-INLINE void add_position(roller *w, double *to, const double *from, int64_t position)
+/* to = from + the row at `position`. Up to `most` rows in the direction `step` may follow it. */
+INLINE void add_position(roller *w, const lf_record *r, double *to, const double *from,
+                         int64_t position, int step, int64_t most)
 {
-    double weight = w->weights[position - w->base];
-    add_row(&w->solver.layout, to, from, row_at(w, position), weight,
-            w->series->frequency ? weight : 1, w->scratch);
+    const double *weights = w->weights + (position - w->base);
+    if (outweighs_anchor(*weights, from)) {
+        copy_doubles(to, from, r->minimum);
+        reanchor(r, to, row_at(w, position), *weights, w->scratch);
+        from = to;
+        w->n_ready = 0;
+    }
+    int64_t slot = (position - w->ready_at) * step;
+    if (slot < 0 || slot >= w->n_ready) {
+        slot = 0;
+        w->ready_at = position;
+        w->n_ready = (int)MIN(MIN(most, SLOTS), step > 0 ? w->stop - position : position - w->base + 1);
+        for (int k = 0; k < w->n_ready; k++)
+            shift_row(r, from, row_at(w, position + k * step), weights[k * step],
+                      w->slots + k * slot_size(r));
+    }
+    add_slot(r, to, from, w->slots + slot * slot_size(r), w->series->frequency ? *weights : 1);
 }
 
 FUNCTION void solve_queue(roller *w)
@@ -165,14 +188,15 @@ FUNCTION void slide(void *work, const lf_small_fit *fit, const lf_series *s, int
             split = end;
             memset(w.back, 0, (size_t)size * sizeof(double));
             for (int64_t k = 0; k < end - oldest; k++)
-                add_position(&w, w.front + k * size, k ? w.front + (k - 1) * size : w.back,
-                             w.usable[end - 1 - k]);
+                add_position(&w, &layout, w.front + k * size, k ? w.front + (k - 1) * size : w.back,
+                             w.usable[end - 1 - k], -1, end - oldest - k);
+            w.n_ready = 0;
             if (end > oldest) {
                 copy_doubles(w.back, w.front, layout.hi);
                 w.back[LF_N_OBS] = 0;
             }
         } else if (counts) {
-            add_position(&w, w.back, w.back, position);
+            add_position(&w, &layout, w.back, w.back, position, 1, split - oldest);
         }
         const double *front = oldest < split ? w.front + (split - 1 - oldest) * size : w.back;
         /* Only a heavier row takes over as the shift, so these tell if either part has moved. */
@@ -215,8 +239,10 @@ FUNCTION void expand(void *work, const lf_small_fit *fit, const lf_series *s, in
     for (int64_t position = start; position < stop; position++) {
         double *saved = carried + (s->codes ? s->codes[source_of(s, position)] : 0) * (ptrdiff_t)size;
         int fresh = s->flags[position] & LF_NEW_GROUP;
-        if (fresh)
+        if (fresh) {
             copy_doubles(w.back, saved, size);
+            w.n_ready = 0;
+        }
         if (out && (fresh || position == start)) {
             copy_doubles(queue_slot(&w), w.back, size);
             submit(&w, -1, position, 0);
@@ -225,7 +251,7 @@ FUNCTION void expand(void *work, const lf_small_fit *fit, const lf_series *s, in
             decay_record(&layout, w.back, s->decay[position]);
         double weight = w.weights[position - start];
         if (weight > 0) {
-            add_position(&w, w.back, w.back, position);
+            add_position(&w, &layout, w.back, w.back, position, 1, SLOTS);
             w.back[LF_DISCOUNTED] += s->frequency ? weight : 1;
         }
         if (out) {
