@@ -12,6 +12,7 @@ from linreg_fast._core.errors import (
 from linreg_fast._many import ols_by, rolling_ols
 from linreg_fast._results.absorbed import AbsorbedFit
 from linreg_fast._results.fit import Fit
+from linreg_fast._results.layout import Summary
 from linreg_fast._results.many import GroupFits, RollingFits
 from linreg_fast._results.ols import OLSFit
 from linreg_fast._results.penalised import PenalisedFit
@@ -33,6 +34,7 @@ __all__ = [
     "PenalisedFit",
     "RollingFits",
     "SufficientStats",
+    "Summary",
     "__version__",
     "accumulate",
     "elastic_net",

@@ -32,8 +32,9 @@ def ols(
 
     Parameters
     ----------
-    X : array of shape (n_rows, n_features) or (n_rows,), or column names
-        The features, of any real or boolean dtype and any layout.
+    X : array of shape (n_rows, n_features) or (n_rows,), column names, or a formula
+        The features: an array of any real dtype and layout, a sparse matrix, a frame or a Dask
+        array. Without ``y`` and ``data``, a stream of ``(X, y)`` pairs.
     y : array of shape (n_rows,) or (n_rows, n_targets), or column names
         The target. With several, results gain a last axis.
     fit_intercept : bool
@@ -45,8 +46,10 @@ def ols(
         Gives one-way or two-way clustered errors, from a second pass.
     diagnostics : bool
         Whether to test the residuals and find the most influential rows, in a second pass.
-    data : mapping of arrays, or structured array, optional
-        The table in which ``X``, ``y`` and every other argument with a value per row name columns.
+    data : table, optional
+        A frame, a mapping of arrays, Parquet or CSV files, a query, a stream of tables, or a Dask
+        or Spark frame. ``X``, ``y`` and every other argument with a value per row then name its
+        columns.
     weights : array of shape (n_rows,), or a column name, optional
         Rows of weight zero are not observations.
     weights_type : {"analytic", "frequency"}, default "analytic"
@@ -57,6 +60,10 @@ def ols(
     n_threads : int, optional
         By default, what CPU affinity, container quotas and ``OMP_NUM_THREADS`` allow.
         The result does not depend on it.
+    progress : bool, optional
+        Whether to show a progress bar. By default, for long work in a terminal or notebook.
+    na_values, encoding, decimal : optional
+        For CSV files: more spellings of a missing value, the text encoding, and "." or ",".
 
     Returns
     -------
@@ -74,6 +81,7 @@ def ols(
     """
     keys = {"cluster": cluster, "absorb": absorb}
     request = Request.of(X, y, options, keys=keys, fixed_columns=absorb is not None)
+    request = request if absorb is None else request.with_intercept(True)
     second = SecondPass.of(request, cov_type, diagnostics)
     if len(request.key_columns().get("absorb", ())) > 1:
         raise ValueError("absorb takes one column of labels; put C(...) in a formula for others")
@@ -172,10 +180,10 @@ def _penalised(
 
     flags = taken("fit_intercept", "standardize", "positive")
     penalty = Penalty(l1_ratio, **{name: bool(value) for name, value in flags.items()})
-    search = taken("cv", "folds", "alphas", "seed")
+    search = {k: v for k, v in taken("cv", "folds", "alphas", "seed").items() if v is not None}
     request = Request.of(X, y, options, keys={"folds": search.get("folds")})
     if not (isinstance(alpha, str) and alpha == "cv"):
-        if any(value is not None for value in search.values()):
+        if search:
             raise ValueError(f'{next(iter(search))}= applies only with alpha="cv"')
         as_alphas(alpha, 'alpha, unless it is "cv",')
         return fit_penalised(gram.accumulate(open_source(request)), penalty, alpha)

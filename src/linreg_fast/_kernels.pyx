@@ -83,13 +83,14 @@ cdef class Sums:
         self.c.lo = &products[1, 0, 0]
 
     @staticmethod
-    def of(totals, columns, products):
+    def of(totals, columns, products, n_lost=0):
         """Sums with a copy of the given contents."""
         n_features = products.shape[1] - 1
         cdef Sums sums = Sums(n_features, products.shape[2] - n_features)
         n_obs, n_dropped, log_weight, weight_hi, weight_lo = totals
         sums.c.counts.n_obs = n_obs
         sums.c.counts.n_dropped = int(n_dropped)
+        sums.c.counts.n_lost = n_lost
         sums.c.counts.log_weight = log_weight
         sums.c.weight = lf_dd(weight_hi, weight_lo)
         sums.columns[...] = columns
@@ -100,7 +101,7 @@ cdef class Sums:
         return _rebuild, (self.totals, self.columns, self.products, self.n_lost)
 
     def copy(self):
-        return _rebuild(self.totals, self.columns, self.products, self.n_lost)
+        return Sums.of(self.totals, self.columns, self.products, self.n_lost)
 
     @property
     def totals(self):
@@ -144,10 +145,8 @@ cdef class Sums:
         return self
 
 
-def _rebuild(totals, columns, products, n_lost):
-    cdef Sums sums = Sums.of(totals, columns, products)
-    sums.c.counts.n_lost = n_lost
-    return sums
+def _rebuild(*contents):
+    return Sums.of(*contents)
 
 
 def gram(Table table not None, int64_t start, int64_t stop, bint exact, list spare, checkpoint):

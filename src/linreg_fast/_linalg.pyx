@@ -7,7 +7,7 @@ Double-double arrays have a first axis of length two: the high and the low parts
 """
 
 from cpython.exc cimport PyErr_CheckSignals
-from libc.math cimport fabs, sqrt
+from libc.math cimport fabs, hypot, sqrt
 
 from linreg_fast._kernels cimport Sums, active
 from linreg_fast._simd cimport (
@@ -222,6 +222,30 @@ def held_out_errors(Sums train not None, Sums test not None, bint fit_intercept,
     return result
 
 
+def alias_limits(Sums sums not None, const double[::1] roundoff):
+    """How small a residual must be for its column to count as a combination of others.
+
+    It is aliased if the sums cannot resolve it (row 0), or else if it is both within the rounding
+    of the columns' dtypes (row 1) and negligible beside their spread (row 2; the spread is row 3).
+    The last condition keeps timestamps, whose rounding is large against their spread but which
+    vary all the same. It is waived for a column whose whole spread is its own rounding.
+    """
+    cdef int p = sums.c.n_features, j
+    if roundoff.shape[0] != p:
+        raise ValueError("the roundoffs do not match the sums")
+    result = np.empty((4, p))
+    cdef double[:, ::1] limits = result
+    cdef double spread, mean, rounding, negligible
+    for j in range(p):
+        spread = sqrt(max(row_of(&sums.c, j).hi[j], 0))
+        mean = sums.c.origin[j] + sums.c.offset_hi[j]
+        rounding = roundoff[j] * hypot(spread, sqrt(sums.c.weight.hi) * mean)
+        negligible = 2 if spread <= 2 * rounding else 1e-3 if roundoff[j] > 2.0**-53 else 1e-9
+        limits[0, j], limits[1, j] = 1e-13 * spread, 8 * rounding
+        limits[2, j], limits[3, j] = negligible * spread, spread
+    return result
+
+
 cdef bint is_aliased(int n, const double *v, double squares, const double[:, ::1] limits) noexcept:
     """Whether a residual with coefficients v is within max(|v a|, min(|v b|, |v c|))."""
     cdef double[3] norms = [0, 0, 0]
@@ -235,8 +259,8 @@ cdef bint is_aliased(int n, const double *v, double squares, const double[:, ::1
 def factor(Sums sums not None, bint fit_intercept, const double[:, ::1] limits):
     """Solve the normal equations by elimination in double-double, leaving out aliased columns.
 
-    Each column in turn is regressed on the kept ones before it. ``limits`` holds the three
-    vectors a, b and c of ``is_aliased``.
+    Each column in turn is regressed on the kept ones before it. ``limits`` comes from
+    ``alias_limits``.
 
     Without an intercept the matrix is C + t m m', for centred products C, means m and total
     weight t. Adding the two would lose the digits of columns far from zero, so they stay

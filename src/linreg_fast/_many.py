@@ -9,6 +9,7 @@ from linreg_fast._passes.keyed import group_sums
 from linreg_fast._passes.windows import fit_windows
 from linreg_fast._results.many import GroupFits, RollingFits, fit_groups
 from linreg_fast._sources import Options, Request, open_source
+from linreg_fast._sources.pandas import shared_index
 
 
 def ols_by(
@@ -36,7 +37,7 @@ def ols_by(
     if by is None:
         raise TypeError("by is required")
     request = Request.of(X, y, options, keys={"by": by}, fixed_columns=True)
-    sums = group_sums(open_source(request))
+    sums = group_sums(open_source(request if fit_intercept else request.with_intercept(False)))
     fit = SmallFit.of(sums.schema, sums.roundoff, fit_intercept, min_nobs)
     columns = None if request.data is None else tuple(request.key_columns()["by"])
     return fit_groups(sums, fit, columns, thread_count(request.n_threads))
@@ -82,12 +83,17 @@ def rolling_ols(
     length, half = Length.of("window", window), Length.of("halflife", halflife)
     if length and half:
         raise ValueError("give window or halflife, not both")
+    counted = length and not length.is_duration and time is None
+    if counted and min_nobs and min_nobs > window and options.get("weights") is None:
+        raise ValueError(f"a window of {window} rows can never hold min_nobs={min_nobs}")
     request = Request.of(X, y, options, keys={"by": by, "time": time}, fixed_columns=True)
     if time is None and (given := length or half):
         given.in_time(None)
     elif len(request.key_columns().get("time", [None])) != 1:
         raise ValueError("time must be one column")
-    found = fit_windows(open_source(request), length, half, fit_intercept, min_nobs)
+    source = open_source(request if fit_intercept else request.with_intercept(False))
+    found = fit_windows(source, length, half, fit_intercept, min_nobs)
+    index = shared_index(request.data, X, y)
     return RollingFits(
-        found.schema, found.fit, found.estimates, found.groups, found.codes, found.times
+        found.schema, found.fit, found.estimates, found.groups, found.codes, index, found.times
     )

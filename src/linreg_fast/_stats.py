@@ -109,9 +109,9 @@ class SufficientStats:
         features: Sequence[str | int] | None = None,
         **flags: bool,
     ) -> PenalisedFit:
-        if isinstance(alpha, str):
+        if isinstance(alpha, str) or flags.keys() & {"cv", "folds", "alphas", "seed"}:
             raise ValueError(
-                'alpha="cv" needs the rows, to sort them into folds; pass them to lf.ridge, '
+                "cross-validation needs the rows, to sort them into folds; pass them to lf.ridge, "
                 "lf.lasso or lf.elastic_net"
             )
         penalty = Penalty(l1_ratio, **{name: bool(value) for name, value in flags.items()})

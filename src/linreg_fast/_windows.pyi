@@ -1,3 +1,4 @@
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -29,7 +30,13 @@ class Series:
         decay: _Floats | None,
     ) -> None: ...
     def slide(
-        self, target: int, start: int, stop: int, longest: int, estimates: Estimates
+        self,
+        target: int,
+        start: int,
+        stop: int,
+        longest: int,
+        estimates: Estimates,
+        checkpoint: Callable[[], None],
     ) -> None: ...
     def expand(
         self,
@@ -39,4 +46,5 @@ class Series:
         running: _Floats,
         carried: _Floats,
         estimates: Estimates | None,
+        checkpoint: Callable[[], None],
     ) -> None: ...

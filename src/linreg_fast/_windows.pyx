@@ -1,11 +1,13 @@
 """Where windows start, and their fits. ``_simd/windows.h`` does the arithmetic."""
 
+from libc.math cimport fabs
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 
 from linreg_fast._groups cimport estimates_of, small_fit
 from linreg_fast._kernels cimport active, address
 from linreg_fast._simd cimport (
-    LF_NEW_GROUP, LF_WARMING, lf_estimates, lf_kernel, lf_record_of, lf_series, lf_small_fit,
+    LF_NEW_GROUP, LF_WARMING, lf_estimates, lf_kernel, lf_poll, lf_record_of, lf_series,
+    lf_small_fit,
 )
 
 import numpy as np
@@ -62,13 +64,24 @@ def starts_by_time(const uint8_t[::1] flags, const instant[::1] times, instant s
             if flags[i] & LF_NEW_GROUP:
                 start = i
             if instant is double:
-                while start < i and times[i] - times[start] >= span:
+                # 0.7 - 0.2 is a little under 0.5, and should not be.
+                while start < i and times[i] - times[start] >= span - 4e-16 * fabs(times[i]):
                     start += 1
             else:
                 while start < i and <uint64_t>times[i] - <uint64_t>times[start] >= <uint64_t>span:
                     start += 1
             first[i] = start
     return result
+
+
+cdef int poll(void *context) noexcept with gil:
+    """``context`` is a list that holds a checkpoint. If that raises, the error joins it."""
+    try:
+        (<list>context)[0]()
+    except BaseException as error:
+        (<list>context).append(error)
+        return 1
+    return 0
 
 
 cdef class Series:
@@ -117,25 +130,32 @@ cdef class Series:
         work = self.spare.pop() if self.spare else None
         return work if work is not None and len(work) >= size else np.empty(size * 9 // 8, np.uint8)
 
-    def slide(self, int target, int64_t start, int64_t stop, int64_t longest, estimates):
+    def slide(
+        self, int target, int64_t start, int64_t stop, int64_t longest, estimates, checkpoint
+    ):
         """Fit the sliding windows of positions ``start:stop``."""
         cdef const lf_kernel *k = active()
         cdef lf_estimates out = self.outputs(estimates, target)
         cdef int64_t n_rows = stop - self.c.first[max(start - 1, 0)]
         work = self.workspace(target, start, stop, k.roll_bytes(&self.fit, n_rows, longest))
         cdef void *state = address(work)
+        cdef list context = [checkpoint]
+        cdef lf_poll stopper = lf_poll(poll, <void *>context)
         with nogil:
-            k.slide(state, &self.fit, &self.c, target, start, stop, longest, &out)
+            k.slide(state, &self.fit, &self.c, target, start, stop, longest, &out, stopper)
+        if len(context) > 1:
+            raise context[1]
         self.spare.append(work)
 
     def expand(
         self, int target, int64_t start, int64_t stop, double[::1] running,
-        double[:, ::1] carried, estimates,
+        double[:, ::1] carried, estimates, checkpoint,
     ):
         """Fit the expanding windows of ``start:stop``; without ``estimates``, only sum."""
         cdef const lf_kernel *k = active()
         cdef lf_estimates out
         cdef lf_estimates *wanted = NULL
+        checkpoint()
         if estimates is not None:
             out = self.outputs(estimates, target)
             wanted = &out

@@ -142,3 +142,30 @@ def test_bad_values_are_named(entry, features, options, message):
 def test_groups_whose_sums_cannot_be_held_are_refused():
     with pytest.raises(lf.DataError, match="1,000 groups would need"):
         lf.ols_by(np.broadcast_to(1.0, (1000, 2000)), np.ones(1000), by=np.arange(1000))
+
+
+@pytest.mark.parametrize(
+    ("labels", "key"),
+    [
+        ((i % 2 / 10).astype(np.float32), 0.1),
+        ((i % 2).astype("M8[D]"), "1970-01-02"),
+        (np.fromiter(((k % 2, "a") for k in i), object), (1, "a")),
+        (i % 2 == 1, True),
+    ],
+)
+def test_a_group_is_found_by_its_label_as_the_user_writes_it(labels, key):
+    fits = lf.ols_by(X, y + e, by=labels)
+    assert_allclose(fits[key].params, fits.params[1])
+    assert "nothing" not in fits
+
+
+def test_a_formula_without_an_intercept_keeps_every_level():
+    data = {"a": a, "g": np.array(list("pqr"))[i % 3], "y": y + e, "all": i * 0}
+    fit = lf.ols("y ~ a + g", data=data, fit_intercept=False)
+    fits = lf.ols_by("y ~ a + g", data=data, by="all", fit_intercept=False)
+    assert_allclose(fits.params[0], fit.params)
+    assert_allclose(
+        lf.rolling_ols("y ~ a + g", data=data, fit_intercept=False).params[-1], fit.params
+    )
+    absorbed = lf.ols("y ~ a + g - 1", data=data, absorb="all")
+    assert absorbed.names == lf.ols("y ~ a + g", data=data).names[1:]

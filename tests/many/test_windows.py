@@ -3,6 +3,7 @@ import tracemalloc
 import warnings
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -151,6 +152,7 @@ def test_what_has_faded_away_is_no_longer_estimated():
         (8.0, i),
         (7.5, i + 2**62),
         (2.0, i / 4),
+        (0.8, i / 10),
         (8, i.astype("M8[Y]")),
     ],
 )
@@ -176,6 +178,7 @@ def test_rows_without_a_label_or_time_are_in_no_window():
     assert_allclose(fits.forecast[kept], alone.forecast)
     assert np.isnan(fits.params[~kept]).all()
     assert fits.by[0].tolist() == by.tolist()
+    assert fits.time.tolist()[39:42] == [39, None, 41]
 
 
 @pytest.mark.parametrize(
@@ -189,6 +192,8 @@ def test_rows_without_a_label_or_time_are_in_no_window():
         ({"window": 5, "time": i}, "could count rows or time"),
         ({"window": 5, "halflife": 5}, "not both"),
         ({"window": "3D", "time": ["soon"] * 60}, "ISO 8601"),
+        ({"window": "3D", "time": ["20270101"] * 60}, "holds '20270101'"),
+        ({"window": 5, "min_nobs": 6}, "can never hold"),
         ({"min_nobs": 0}, "min_nobs must be"),
     ],
 )
@@ -215,3 +220,22 @@ def test_memory_beyond_the_outputs_does_not_grow_with_the_rows(monkeypatch):
     finally:
         tracemalloc.stop()
     assert peak - kept < 4 * len(fits)
+
+
+def test_the_frame_keeps_the_index_of_its_input():
+    frame = pd.DataFrame({"x": X[:, 0], "y": y}, index=i[::-1])
+    for fits in lf.rolling_ols("x", "y", data=frame), lf.rolling_ols(frame[["x"]], frame.y):
+        assert fits.to_frame().index.equals(frame.index)
+
+
+def test_a_long_window_can_be_stopped_before_it_is_done(monkeypatch):
+    calls = []
+
+    def checkpoint():
+        calls.append(1)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("linreg_fast._core.threads._carry_on", checkpoint)
+    with pytest.raises(KeyboardInterrupt):
+        lf.rolling_ols(*gaussian(2000, 100), window=1000, n_threads=1)
+    assert calls == [1]

@@ -206,13 +206,13 @@ def test_several_targets_and_an_aliased_column(cov_type):
 def test_degenerate_fits_give_nan_and_no_warnings(cov_type, case):
     rows = slice(3) if case == "no spare rows" else slice(None)
     features = np.c_[a, a**2][rows, : 0 if case == "no features" else 2]
-    target = {"perfect": a, "constant": a * 0 + 0.1}.get(case, y + e)[rows]
+    target = {"perfect": a / 3, "constant": a * 0 + 0.1}.get(case, y + e)[rows]
     options = options_for(cov_type, (i[rows] % 7, i[rows] % 14))[0]
     fit = lf.ols(features, target, diagnostics=True, **options)
     values = {name: getattr(fit, name) for name in STATISTICS}
     fit.conf_int(), fit.cov_params(), fit.vif, fit.predict_interval(features)
     assert np.isnan(values["bse"]).all() == (case == "no spare rows")
-    assert np.isnan(fit.diagnostics.durbin_watson) or case in ("no features", "perfect")
+    assert np.isnan(fit.diagnostics.durbin_watson) or case == "no features"
 
 
 def test_a_row_that_is_fitted_exactly_does_not_spoil_hc3():
@@ -320,6 +320,7 @@ def test_nested_models():
         (lf.ols(features[::-1, 0], target), "not nested"),
         (lf.ols(features[1:, 0], target[1:]), "same rows"),
         (lf.ols(features[:, 0], 2 * target), "same y"),
+        (lf.ols(features[:, 0], target, weights=np.full(len(target), 2)), "same y and weights"),
     ]:
         with pytest.raises(ValueError, match=message):
             larger.compare(other)
@@ -347,3 +348,15 @@ def test_extrapolation_warns_once_if_over_a_twentieth_of_the_rows_are_far_out(me
     with pytest.warns(lf.ExtrapolationWarning, match="5,001 of 100,000.*'x1'.*'x0'") as caught:
         predict(new)
     assert [warning.filename for warning in caught] == [__file__]
+
+
+def test_other_rows_in_the_second_pass_are_noticed_even_if_as_many():
+    class Resampled:
+        seed = 0
+
+        def __iter__(self):
+            self.seed += 1
+            yield gaussian(100, 2, self.seed)
+
+    with pytest.raises(lf.DataError, match="the data changed"):
+        lf.ols(Resampled(), cov_type="HC1")

@@ -103,3 +103,15 @@ def test_without_an_intercept_zeros_and_a_second_constant_are_aliased():
         fit = lf.ols(features, 3 + 2 * a, fit_intercept=False)
     assert fit.aliased == ["x0", "x3"]
     assert_allclose(fit.params, [0, 1.5, 2, 0], rtol=1e-15)
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+@pytest.mark.parametrize("times", [1, 200])
+def test_a_column_that_is_constant_but_for_its_rounding_is_aliased(dtype, times):
+    parts = np.random.default_rng(0).random((60, 5)).astype(dtype)
+    total = (parts / parts.sum(axis=1, keepdims=True)).sum(axis=1)
+    assert len(set(total)) > 1
+    features, target = repeat(np.c_[X.astype(dtype), total], times), repeat(y + e, times)
+    with pytest.warns(lf.AliasedWarning, match="'x2'"):
+        assert_allclose(lf.ols(features, target).params[:3], lf.ols(X, y + e).params)
+    assert np.isnan(lf.ols_by(features, target, by=target * 0).params[0, 3])

@@ -52,7 +52,7 @@ def test_the_objectives_are_scikit_learns(fit_intercept, weighted, positive):
 
 @given(
     st.integers(0, 2**32),
-    st.sampled_from([(30, 6), (200, 9), (5, 9)]),
+    st.sampled_from([(30, 6), (200, 9), (5, 9), (6, 10)]),
     st.sampled_from([1, 1e2, 1e5, 1e8]),
     st.sampled_from([0.9, 0.1, 1e-3, 1e-7, 0]),
     st.sampled_from([1, 1, 0.5]),
@@ -183,3 +183,14 @@ def test_several_targets_each_get_their_own_alpha():
 def test_bad_requests_are_refused(options, message):
     with pytest.raises(ValueError, match=message):
         lf.elastic_net(X, y, **options)
+
+
+@pytest.mark.parametrize("offset", [0, 50, 2000, 1e7])
+@pytest.mark.parametrize("alpha", [1e-3, 0.1])
+@pytest.mark.parametrize("constant", [np.ones((60, 1)), np.eye(3)[i % 3]])
+def test_without_an_intercept_the_columns_may_span_a_constant(constant, alpha, offset):
+    features = np.c_[constant, X + np.array([offset, 0])]
+    fit = lf.lasso(features, y + e, alpha=alpha, fit_intercept=False)
+    pull, zero = fit.residuals(features, y + e) @ features / 60, fit.coef == 0
+    assert_allclose(pull[~zero], alpha * np.sign(fit.coef[~zero]), atol=1e-13 * (1 + offset))
+    assert (abs(pull[zero]) <= alpha * (1 + 1e-9)).all()

@@ -13,6 +13,9 @@ from linreg_fast._keys import IntIndex, encode_objects
 
 Codes = NDArray[np.int32]
 
+# Labels that are Python objects at a time, at some sixty bytes each.
+OBJECT_ROWS = 1 << 16
+
 
 @dataclass(frozen=True)
 class Coded:
@@ -53,6 +56,7 @@ class Labels:
 
     def __init__(self) -> None:
         self._dtype: np.dtype[Any] | None = None
+        self._given = np.dtype(object)  # before it was widened
         self._bits = IntIndex()
         self._objects: dict[Any, int] | None = None
 
@@ -68,11 +72,15 @@ class Labels:
             return self._bits.keys.astype(self._dtype)
         return self._bits.keys.view(self._dtype)
 
-    def as_key(self, label: Any) -> Array:
-        """One label as a column. A date may be spelled in any way that NumPy reads."""
-        if self._dtype is not None and self._dtype.kind in "mM" and self._objects is None:
-            return np.array([label], self._dtype)
-        return np.array([label])
+    def code_of(self, label: Any) -> int:
+        """The number of one label, or -1. A date may be spelled in any way that NumPy reads."""
+        key = np.fromiter([label], object, 1)
+        if self._objects is None and self._dtype is not None:
+            try:
+                key = key.astype(self._given) if self._given.kind in "fmM" else np.array([label])
+            except (TypeError, ValueError):
+                return -1
+        return int(self.encode(key, add=False)[0]) if key.ndim == 1 else -1
 
     def encode(self, key: Key, *, add: bool = True) -> Codes:
         """The number of each label; -1 for a missing one, and for a new one unless ``add``."""
@@ -90,7 +98,8 @@ class Labels:
         values = np.ma.getdata(key)
         dtype = _hashed_dtype(values.dtype)
         if self._objects is None and dtype is not None and (not len(self) or dtype == self._dtype):
-            self._dtype = dtype
+            if not len(self):
+                self._dtype, self._given = dtype, values.dtype
             wide = np.ascontiguousarray(values, np.int64 if dtype.kind == "b" else dtype)
             return self._bits.encode(
                 (wide + 0.0 if dtype.kind == "f" else wide).view(np.int64), add
@@ -98,7 +107,9 @@ class Labels:
         objects = self._objects or {label: k for k, label in enumerate(_objects(self.values))}
         if add:
             self._objects = objects
-        return encode_objects(objects, _objects(values), add)
+        starts = range(0, len(values), OBJECT_ROWS)
+        parts = (_objects(values[start : start + OBJECT_ROWS]) for start in starts)
+        return np.concatenate([encode_objects(objects, part, add) for part in parts])
 
 
 def _hashed_dtype(dtype: np.dtype[Any]) -> np.dtype[Any] | None:
@@ -152,8 +163,10 @@ class Groups:
         parts = tuple(label) if len(self._labels) > 1 and np.iterable(label) else (label,)
         if len(parts) != len(self._labels):
             return -1
-        keys = [labels.as_key(part) for labels, part in zip(self._labels, parts, strict=True)]
-        return int(self.encode(keys, add=False)[0])
+        code, *others = (labels.code_of(p) for labels, p in zip(self._labels, parts, strict=True))
+        for pairs, other in zip(self._pairs, others, strict=True):
+            code = int(pairs.encode(np.array([code << 32 | other]), False)[0])
+        return code
 
     def sorted_order(self) -> Array:
         """The groups' numbers, in the order of their labels."""

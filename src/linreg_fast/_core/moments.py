@@ -3,7 +3,6 @@
 import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, cast
 
 import numpy as np
 
@@ -108,7 +107,12 @@ class Moments:
         """The settled moments, and whether to fit an intercept: a formula may have removed it."""
         if self.schema.layout:
             self.schema.layout.check_complete()
-        return self.settled(fit_intercept), bool(fit_intercept) and self.schema.intercept
+        intercept = bool(fit_intercept) and self.schema.intercept
+        if intercept and "Intercept" in self.schema.features:
+            raise DataError(
+                "a feature is named 'Intercept'; rename it, or pass fit_intercept=False"
+            )
+        return self.settled(fit_intercept), intercept
 
     def _gathered(self, schema: Schema, positions: Sequence[int]) -> "Moments":
         """The columns at these positions, where -1 is a feature of zeros."""
@@ -125,9 +129,8 @@ class Moments:
         products[:, zeros] = products[:, :, zeros] = roundoff[zeros] = 0
         if self.n_obs:
             columns[:, zeros] = 0
-        # `Sums.of` would forget how many rows lacked only some targets.
-        rebuild, (totals, _, _, n_lost) = cast(Any, self.sums.__reduce__())
-        return Moments(schema, rebuild(totals, columns, products, n_lost), roundoff)
+        sums = Sums.of(self.sums.totals, columns, products, self.sums.n_lost)
+        return Moments(schema, sums, roundoff)
 
     def of_target(self, target: int) -> "Moments":
         one = len(self.schema.targets) == 1

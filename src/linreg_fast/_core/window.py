@@ -84,10 +84,7 @@ def as_times(key: Key, dtype: np.dtype[Any] | None) -> Array:
     if present.dtype == object and all(isinstance(v, numbers.Real) for v in present):
         present = np.array(present.tolist())
     if present.dtype.kind in "OUT":
-        try:
-            present = np.array(present.tolist(), "M8")
-        except ValueError as error:
-            raise DataError(f"time must hold numbers, dates or ISO 8601 text: {error}") from None
+        present = _dates(present.tolist())
     kind = present.dtype.kind
     if kind not in "iufmM":
         raise DataError(f"time must hold numbers or dates, not {present.dtype}")
@@ -106,3 +103,18 @@ def as_times(key: Key, dtype: np.dtype[Any] | None) -> Array:
     times = np.zeros(len(values), dtype)
     times[~missing] = converted
     return times
+
+
+def _dates(values: list[Any]) -> Array:
+    """NumPy would read the text 20200101 as a year, so text must start like 2020-01."""
+    for value in values:
+        spelled = isinstance(value, str) and re.match(r"\d{4}-\d\d(-|$)", value)
+        if not (spelled or isinstance(value, datetime.date | np.datetime64)):
+            raise DataError(
+                f"time holds {value!r}; it must hold numbers, dates, or ISO 8601 text such as "
+                '"2027-01-31" or "2027-01-31T09:30"'
+            )
+    try:
+        return np.array(values, "M8")
+    except ValueError as error:
+        raise DataError(f"time holds text that is not an ISO 8601 date: {error}") from None

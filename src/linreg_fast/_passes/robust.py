@@ -82,5 +82,7 @@ class ClusterScores:
         """For each target, the sum over clusters of the scores' outer products, over ``scale``."""
         units = np.ones(self.n_features + 1)
         units[0] = constant
-        scores = (self.sums[:, t, : len(units)] * (units / np.sqrt(unit)) for t, unit in enumerate(scale))
+        scores = (
+            self.sums[:, t, : len(units)] * (units / np.sqrt(unit)) for t, unit in enumerate(scale)
+        )
         return np.array([score.T @ score for score in scores])

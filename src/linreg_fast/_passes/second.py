@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from linreg_fast._core.batch import Batch
 from linreg_fast._core.errors import DataError
 from linreg_fast._core.types import Floats
@@ -21,12 +23,14 @@ class RowSums:
     """Each list is empty unless it was asked for."""
 
     n_obs: float
+    ssr: Floats
     scores: list[Sums]  # per target
     residuals: list[ResidualSums]  # per target
     clusters: list[ClusterScores] = field(default_factory=list)  # per clustering
 
     def absorb(self, later: "RowSums") -> "RowSums":
         self.n_obs += later.n_obs
+        self.ssr = self.ssr + later.ssr
         self.scores = [a.absorb(b) for a, b in zip(self.scores, later.scores, strict=True)]
         self.residuals = [a.merged(b) for a, b in zip(self.residuals, later.residuals, strict=True)]
         for own, other in zip(self.clusters, later.clusters, strict=True):
@@ -48,7 +52,6 @@ def read_again(
     scale: Floats,
     cov_type: str,
     diagnostics: bool,
-    n_obs: int,
 ) -> RowSums:
     """``scale``, each target's error variance or 1, keeps the sums of any data near 1."""
 
@@ -66,6 +69,7 @@ def read_again(
             rows = project(batch, start, stop)
             sums = RowSums(
                 float(rows.count.sum()),
+                np.einsum("ti,ti->t", rows.values * rows.weight, rows.values),
                 row_scores(rows, cov_type, scale) if cov_type in LEVERAGE_POWER else [],
                 residual_sums(rows, scale) if diagnostics else [],
             )
@@ -85,10 +89,4 @@ def read_again(
         total.clusters = clusters
         return total
 
-    total = source.reduce(of_batch, RowSums.absorb)
-    if total.n_obs != n_obs:
-        raise DataError(
-            f"the data changed while it was being fitted: {n_obs:,} rows were read the first "
-            f"time, and {total.n_obs:,.0f} the second"
-        )
-    return total
+    return source.reduce(of_batch, RowSums.absorb)

@@ -17,7 +17,7 @@ from linreg_fast._core.errors import DataError
 from linreg_fast._core.labels import Codes, Groups, grown, missing_labels
 from linreg_fast._core.many import Estimates, SmallFit, check_memory, check_sizes
 from linreg_fast._core.schema import Schema
-from linreg_fast._core.threads import ordered_reduce
+from linreg_fast._core.threads import Checkpoint, ordered_reduce
 from linreg_fast._core.types import Array, Floats
 from linreg_fast._core.window import Length, as_times
 from linreg_fast._sources import Source
@@ -131,7 +131,9 @@ class _Roller:
         if not self.n_done:
             raise DataError("no rows to fit")
         check_sizes(self.peak, self.schema)
-        codes, times = (np.concatenate(a) if a else None for a in (self.codes, self.times))
+        join: Any = np.ma.concatenate if any(map(np.ma.isMA, self.times)) else np.concatenate
+        codes = np.concatenate(self.codes) if self.codes else None
+        times = join(self.times) if self.times else None
         estimates = Estimates.joined(self.outputs)
         return Windows(self.schema, self.fit, estimates, self.groups, codes, times)
 
@@ -164,8 +166,9 @@ class _Roller:
             (key,) = batch.keys["time"]
             times = as_times(key, self.time_dtype).copy()
             self.time_dtype = times.dtype
-            self.times.append(times)
-            if (missing := missing_labels(key)) is not None:
+            missing = missing_labels(key)
+            self.times.append(times if missing is None else np.ma.MaskedArray(times, missing))
+            if missing is not None:
                 codes[missing] = 0
         self.pending.append(Rows(hi, lo, codes, times))
         self.n_pending += len(hi)
@@ -260,9 +263,11 @@ class _Roller:
             for start in range(0, n, step):
                 task = functools.partial(series.expand, t, start, min(start + step, n))
                 tasks.append(functools.partial(task, running.copy(), before[t], out))
-                task(running, carried, None)
+                task(running, carried, None, lambda: None)
         self.run(tasks, self.n_threads)
 
-    def run(self, tasks: Sequence[Callable[[], None]], most_threads: int) -> None:
+    def run(self, tasks: Sequence[Callable[[Checkpoint], None]], most_threads: int) -> None:
         n_threads = min(self.n_threads, most_threads)
-        ordered_reduce(lambda k, _: tasks[k](), len(tasks), lambda *_: None, n_threads)
+        ordered_reduce(
+            lambda k, checkpoint: tasks[k](checkpoint), len(tasks), lambda *_: None, n_threads
+        )

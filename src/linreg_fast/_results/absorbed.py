@@ -113,7 +113,9 @@ class AbsorbedFit(OLSFit):
         self, X: Any = None, y: Any = None, *, absorb: Any = None, **options: Unpack[Options]
     ) -> PerTarget:
         """The overall R² on the given rows."""
-        request = Request.of(X, y, options, known=self._schema, weights_type="analytic")
+        request = Request.of(
+            X, y, options, known=self._schema, weights_type="analytic", extra_columns=True
+        )
         source = self._levelled(request, absorb)
         return self._schema.per_target(rows.score(source, self._absorbed.model))
 

@@ -123,7 +123,8 @@ class Fit:
             The same as passing it for ``X``.
         missing : {"raise", "drop"}, optional
             With "drop", a row with a missing value gives NaN. By default, as in the fit.
-        n_threads : int, optional
+        n_threads, progress, na_values, encoding, decimal
+            As in :func:`ols`.
 
         Returns
         -------
@@ -146,7 +147,9 @@ class Fit:
 
     def score(self, X: Any = None, y: Any = None, **options: Unpack[Options]) -> PerTarget:
         """R² on the given rows, about the mean of their own y. NaN if that y is constant."""
-        request = Request.of(X, y, options, known=self._schema, weights_type="analytic")
+        request = Request.of(
+            X, y, options, known=self._schema, weights_type="analytic", extra_columns=True
+        )
         return self._schema.per_target(rows.score(open_source(request), self._solution.model))
 
     def summary(self, alpha: float = 0.05, *, target: str | int | None = None) -> Summary:
@@ -179,7 +182,7 @@ class Fit:
         return "Least-squares fit"
 
     def __repr__(self) -> str:
-        rsquared = ratio(self._solution.explained, self._tss)
+        rsquared = np.atleast_1d(self.rsquared)
         lines = [f"{self._title} on {self.nobs:,} rows"]
         for t, target in enumerate(self._schema.targets[:5]):
             terms = equation(self.names, self._params[:, t], self._solution.fit_intercept)

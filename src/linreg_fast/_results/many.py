@@ -161,7 +161,8 @@ class RollingFits(ManyFits):
 
     _groups: Groups | None
     _codes: Array | None
-    #: Each row's time, if ``time=`` was given.
+    _index: Any  # of the pandas input, if it was one
+    #: Each row's time, masked where missing, if ``time=`` was given.
     time: Array | None
 
     @property
@@ -180,8 +181,8 @@ class RollingFits(ManyFits):
         return tuple(np.ma.MaskedArray(c, missing) if missing.any() else c for c in columns)
 
     def to_frame(self) -> Any:
-        """A pandas frame, in which ``frame["params"]`` has a column per name. Rows count from 0."""
-        return self._frame(None)
+        """A pandas frame, with the input's index. ``frame["params"]`` has a column per name."""
+        return self._frame(self._index)
 
     def __repr__(self) -> str:
         return f"Rolling fits of {listing(self.names)} for {len(self):,} row(s)"

@@ -1,6 +1,7 @@
 """A least-squares fit, with its inference."""
 
 import dataclasses
+import math
 from dataclasses import dataclass
 from typing import Any, Literal, Unpack
 
@@ -239,7 +240,10 @@ class OLSFit(Fit):
 
         if smaller.nobs != self.nobs or len(smaller._schema.targets) != k:
             raise ValueError("the two models were not fitted on the same rows")
-        if not same(own[-k:], theirs[-k:]).all():
+        if type(smaller) is not type(self):
+            raise ValueError("compare() needs the same absorbed effects in both models")
+        weights = self._moments.sums.weight, smaller._moments.sums.weight
+        if not (same(own[-k:], theirs[-k:]).all() and math.isclose(*weights, rel_tol=1e-12)):
             raise ValueError("the two models were not fitted on the same y and weights")
         first = int(self._solution.fit_intercept)
         positions = [0] * (first and smaller._solution.fit_intercept)

@@ -56,6 +56,7 @@ class PenalisedFit(Fit):
     @property
     def _title(self) -> str:
         alphas = ", ".join(f"{alpha:.6g}" for alpha in self._alpha[:5])
+        alphas += ", …" * (len(self._alpha) > 5)
         return f"{self._penalty.name.capitalize()} fit (alpha {alphas})"
 
 

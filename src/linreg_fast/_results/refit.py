@@ -9,10 +9,10 @@ from typing import TypeVar
 import numpy as np
 
 from linreg_fast._core.batch import Batch
-from linreg_fast._core.errors import check_choice
+from linreg_fast._core.errors import DataError, check_choice
 from linreg_fast._passes.projection import Projection, project
 from linreg_fast._passes.robust import LEVERAGE_POWER
-from linreg_fast._passes.second import read_again
+from linreg_fast._passes.second import RowSums, read_again
 from linreg_fast._results.ols import OLSFit
 from linreg_fast._solvers.covariance import robust
 from linreg_fast._solvers.diagnostics import diagnose
@@ -45,12 +45,14 @@ class SecondPass:
     def apply(
         self, fit: F, source: Source, view: Callable[[Batch, int, int], Projection] | None = None
     ) -> F:
-        defined = fit._scale > 0
-        unit = np.where(defined, fit._scale, 1)
+        unit = np.where(fit._scale > 0, fit._scale, 1)
+        # The residuals of an exact fit are y's rounding errors, of which there is nothing to say.
+        defined = (fit._scale > 0) & (fit._solution.ssr > 1e-26 * fit._tss)
         view = view or functools.partial(
             project, model=fit._solution.model, whitening=fit._whitening
         )
-        sums = read_again(source, view, unit, self.cov_type, self.diagnostics, fit.nobs)
+        sums = read_again(source, view, unit, self.cov_type, self.diagnostics)
+        _check_same_rows(fit, sums)
         covariance, n_params = fit._covariance, fit.nobs - fit.df_resid
         if self.cov_type != "nonrobust":
             covariance = robust(covariance, self.cov_type, sums, unit, fit.nobs, n_params)
@@ -58,3 +60,15 @@ class SecondPass:
             diagnose(sums.residuals, fit._schema, n_params, defined) if self.diagnostics else None
         )
         return dataclasses.replace(fit, _covariance=covariance, diagnostics=found)
+
+
+def _check_same_rows(fit: OLSFit, sums: RowSums) -> None:
+    """A query with a random sample, or a file being rewritten, gives other rows each time."""
+    moments, ssr = fit._moments, fit._solution.ssr
+    terms = fit._solution.model.coef[0] * np.sqrt(moments.squares[: moments.n_features])
+    noise = 1e-6 * ssr + 1e-22 * (fit._tss + np.sum(terms**2, axis=1))
+    if sums.n_obs != fit.nobs or (abs(sums.ssr - ssr) > noise)[fit._tss > 0].any():
+        raise DataError(
+            f"the data changed while it was being fitted: the second pass read {sums.n_obs:,.0f} "
+            f"rows that are not the first one's {fit.nobs:,}; store the rows before fitting them"
+        )

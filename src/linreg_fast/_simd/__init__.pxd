@@ -122,6 +122,10 @@ cdef extern from "api.h" nogil:
         const int64_t *first
         const double *decay
 
+    ctypedef struct lf_poll:
+        int (*should_stop)(void *) noexcept nogil
+        void *context
+
     const int64_t LF_OK
 
     ctypedef int64_t (*lf_scatter)(
@@ -161,7 +165,7 @@ cdef extern from "api.h" nogil:
         size_t (*roll_bytes)(const lf_small_fit *, int64_t, int64_t) noexcept nogil
         void (*slide)(
             void *, const lf_small_fit *, const lf_series *, int, int64_t, int64_t, int64_t,
-            const lf_estimates *,
+            const lf_estimates *, lf_poll,
         ) noexcept nogil
         void (*expand)(
             void *, const lf_small_fit *, const lf_series *, int, int64_t, int64_t, double *,

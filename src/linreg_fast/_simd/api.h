@@ -120,6 +120,12 @@ typedef struct {
     const double *decay;  /* or what earlier weights shrink by; may be NULL */
 } lf_series;
 
+/* Asked now and then whether to give up. */
+typedef struct {
+    int (*should_stop)(void *context);
+    void *context;
+} lf_poll;
+
 /* Passes return LF_OK, or the first row of the block that holds a bad value. */
 #define LF_OK ((int64_t)-1)
 
@@ -157,7 +163,7 @@ typedef struct {
                          const int64_t *order, int64_t start, int64_t stop, const lf_estimates *);
     size_t (*roll_bytes)(const lf_small_fit *, int64_t n_rows, int64_t longest);
     void (*slide)(void *work, const lf_small_fit *, const lf_series *, int target, int64_t start,
-                  int64_t stop, int64_t longest, const lf_estimates *);
+                  int64_t stop, int64_t longest, const lf_estimates *, lf_poll);
     void (*expand)(void *work, const lf_small_fit *, const lf_series *, int target, int64_t start,
                    int64_t stop, double *running, double *carried, const lf_estimates *);
 

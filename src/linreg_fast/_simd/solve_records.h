@@ -56,13 +56,15 @@ INLINE void centre_lanes(solver *s, vdd weight)
             s->centred[i * q + j] =
                 vdd_fma(lanes_product(s, 0, i + 1), offset, lanes_product(s, i + 1, j + 1));
     }
-    for (int j = 0; j < p; j++) { /* the squares of alias_limits() in _solvers/ols.py */
+    for (int j = 0; j < p; j++) { /* the squares of _linalg.alias_limits */
         vec spread = s->centred[j * q + j].hi, mean = s->mean[j].hi;
         vec size = v_fma(v_mul(weight.hi, mean), mean, spread);
         double roundoff = s->fit->roundoff[j];
         s->limits[3 * j] = v_mul(spread, v_set(1e-26));
         s->limits[3 * j + 1] = v_mul(size, v_set(64 * roundoff * roundoff));
-        s->limits[3 * j + 2] = v_mul(spread, v_set(roundoff > 0x1p-53 ? 1e-6 : 1e-18));
+        vec varies = v_sub(spread, v_mul(size, v_set(4 * roundoff * roundoff)));
+        vec negligible = v_set(roundoff > 0x1p-53 ? 1e-6 : 1e-18);
+        s->limits[3 * j + 2] = v_mul(spread, v_where_positive(varies, negligible, v_set(4)));
     }
 }
 

@@ -158,10 +158,19 @@ INLINE int64_t forecast_of(const lf_series *s, int64_t position, int64_t stop)
     return next < stop && !(s->flags[next] & LF_NEW_GROUP) && output_of(s, next) >= 0 ? next : -1;
 }
 
+INLINE int should_stop(lf_poll poll, int64_t *countdown, int64_t period)
+{
+    if (--*countdown > 0)
+        return 0;
+    *countdown = period;
+    return poll.should_stop(poll.context);
+}
+
 /* Sliding windows for the positions [start, stop), none with more than `longest` rows.
  * The workspace must hold the rows from the window of position start - 1 on. */
 FUNCTION void slide(void *work, const lf_small_fit *fit, const lf_series *s, int target,
-                    int64_t start, int64_t stop, int64_t longest, const lf_estimates *out)
+                    int64_t start, int64_t stop, int64_t longest, const lf_estimates *out,
+                    lf_poll poll)
 {
     roller w = {.out = out};
     int64_t first = s->first[MAX(start - 1, 0)];
@@ -170,7 +179,12 @@ FUNCTION void slide(void *work, const lf_small_fit *fit, const lf_series *s, int
     const int size = layout.minimum;
     /* The window is usable[oldest, end), and its front ends at `split`. */
     int64_t oldest = 0, split = 0, end = 0;
+    /* A long window makes one long call, so it offers to stop every tenth of a second or so. */
+    const int64_t between_polls = MAX(((int64_t)1 << 28) / size / layout.n_columns, 1);
+    int64_t until_poll = between_polls;
     for (int64_t position = first; position < stop; position++) {
+        if (should_stop(poll, &until_poll, between_polls))
+            return;
         int counts = w.weights[position - first] > 0;
         if (counts)
             w.usable[end++] = position;
@@ -187,9 +201,12 @@ FUNCTION void slide(void *work, const lf_small_fit *fit, const lf_series *s, int
         if (oldest >= split) {
             split = end;
             memset(w.back, 0, (size_t)size * sizeof(double));
-            for (int64_t k = 0; k < end - oldest; k++)
+            for (int64_t k = 0; k < end - oldest; k++) {
                 add_position(&w, &layout, w.front + k * size, k ? w.front + (k - 1) * size : w.back,
                              w.usable[end - 1 - k], -1, end - oldest - k);
+                if (should_stop(poll, &until_poll, between_polls))
+                    return;
+            }
             w.n_ready = 0;
             if (end > oldest) {
                 copy_doubles(w.back, w.front, layout.hi);

@@ -70,6 +70,7 @@ class Lasso:
             coef = self._settle(moments, lasso, coef, slack)
             pull = _linalg.gradient(moments.sums, self.fit_intercept, coef)[0]
             excess = (pull if self.positive else abs(pull)) - lasso
+            excess = np.where(coef[0] == 0, excess, abs(pull - np.sign(coef[0]) * lasso))
             if (excess <= 4 * slack).all():
                 return coef, rounds
         raise ArithmeticError("the lasso did not reach its optimum; please report this")
@@ -99,16 +100,23 @@ class Lasso:
 
     def _newton(self, moments: Moments, pull: Floats, slack: Floats) -> Floats:
         """Solve X'X step = pull, by making ``pull`` the products with a target of mean zero."""
+        if not self.fit_intercept:
+            # `factor` assumes that centred products with a target vanish on a constant, and
+            # `pull` need not. With their mirror images, the rows have X'X doubled and no mean.
+            mirror = moments.sums.copy()
+            mirror.columns[:5] = -mirror.columns[[0, 1, 2, 4, 3]]
+            moments = Moments(moments.schema, mirror.absorb(moments.sums), moments.roundoff)
+            pull, slack = 2 * pull, 2 * slack
         products, columns = moments.sums.products.copy(), moments.sums.columns.copy()
         products[0, :-1, -1], products[1, :-1, -1], columns[:3, -1] = pull, 0, 0
         sums = Sums.of(moments.sums.totals, columns, products)
         system = Moments(moments.schema, sums, np.zeros_like(moments.roundoff))
-        step, whitening, _ = factor(system, self.fit_intercept)
+        step, whitening, _ = factor(system, True)
         if not whitening.kept.all():
-            left = _linalg.gradient(sums, self.fit_intercept, np.ascontiguousarray(step[:, 0]))
+            left = _linalg.gradient(sums, True, np.ascontiguousarray(step[:, 0]))
             if (abs(left[0]) > slack).any():
                 # The penalty falls along a direction that leaves the fit as it is. A touch of
                 # ridge gives a long step that way, which stops where a coefficient is zero.
-                squares = (products[0] if self.fit_intercept else system.raw_products).diagonal()
-                step = factor(system.with_ridge(1e-20 * squares[:-1]), self.fit_intercept)[0]
+                squares = products[0].diagonal()
+                step = factor(system.with_ridge(1e-20 * squares[:-1]), True)[0]
         return step[:, 0]

@@ -49,13 +49,15 @@ def factor(moments: Moments, fit_intercept: bool) -> tuple[Floats, Whitening, fl
     sums, p = moments.sums, moments.n_features
     mean = _linalg.means(sums)
     gram = sums.products[0] if fit_intercept else moments.raw_products
-    matrix = _lapack_whitening(gram[:p, :p])
+    limits = _linalg.alias_limits(sums, moments.roundoff)
+    only_rounding = (limits[2] > limits[3]).any()
+    matrix = None if only_rounding else _lapack_whitening(gram[:p, :p])
     if matrix is not None:
         of_mean = np.einsum("ij,j", matrix, mean[0, :p])
         coef = _linalg.refine(sums, fit_intercept, matrix)
         left = 0.0 if fit_intercept else 1 - sums.weight * float(of_mean @ of_mean)
     else:
-        coef, matrix, of_mean, left = _linalg.factor(sums, fit_intercept, alias_limits(moments))
+        coef, matrix, of_mean, left = _linalg.factor(sums, fit_intercept, limits)
     return coef, Whitening(matrix, mean, of_mean, fit_intercept / sums.weight**0.5), left
 
 
@@ -75,17 +77,3 @@ def _lapack_whitening(upper: Floats) -> Floats | None:
     if not np.einsum("ij,ij", inverse, inverse) <= limit:
         return None
     return np.multiply(inverse, scale, order="C")
-
-
-def alias_limits(moments: Moments) -> Floats:
-    """How small a residual must be for its column to count as a combination of others.
-
-    It is aliased if the sums cannot resolve it, or else if it is both within the rounding of
-    the columns' dtypes and negligible beside their spread. The last condition keeps
-    timestamps, whose rounding is large against their spread but which vary all the same.
-    """
-    p, roundoff = moments.n_features, moments.roundoff
-    spread = np.sqrt(moments.squares[:p])
-    size = np.hypot(spread, np.sqrt(moments.sums.weight) * moments.mean[:p])
-    negligible = np.where(roundoff > 2.0**-53, 1e-3, 1e-9)
-    return np.array([1e-13 * spread, 8 * roundoff * size, negligible * spread])

@@ -34,6 +34,9 @@ def parse(hypothesis: Any, names: Sequence[str]) -> tuple[Floats, Floats]:
 def _equations(text: str, names: Sequence[str]) -> list[Floats]:
     """Each equation as the parameters' factors and a constant, which sum to zero."""
     # Names may hold any character, so they are swapped for identifiers before Python parses.
+    numeric = [name for name in names if re.fullmatch(r"[\d.]+", name)]
+    if numeric:
+        raise ValueError(f"the names {listing(numeric)} read as numbers; pass a matrix or (R, q)")
     position = {name: j for j, name in enumerate(names)}
     spelled = "|".join(map(re.escape, sorted(names, key=len, reverse=True)))
     plain = re.sub(rf"(?<![\w.])(?:{spelled})(?![\w.])", lambda m: f" _{position[m[0]]} ", text)

@@ -51,16 +51,18 @@ def gather(request: Request, first_row: int = 0) -> Arguments:
     X = _side(request.X, "X", by_name.features if by_name else None, extras, first_row)
     n_rows = len(X.blocks[0])
     sides = {"X": X.blocks}
-    features = X.names or _unnamed("x", X.width, by_name.features if by_name else ())
     named, several = X.names is not None, False
-    targets: tuple[str, ...] = ()
+    y = None
     if request.needs_y:
         y = _side(request.y, "y", by_name.targets if by_name else None, extras, first_row)
+    hint = "; X must have one row per observation" if n_rows < X.width else ""
+    check_width(X.width, y.width if y else 1, hint)
+    features = X.names or _unnamed("x", X.width, by_name.features if by_name else ())
+    targets: tuple[str, ...] = ()
+    if y:
         sides["y"], several = y.blocks, not y.flat
         if not y.width:
             raise DataError("y has no columns")
-        hint = "; X must have one row per observation" if n_rows < X.width else ""
-        check_width(X.width, y.width, hint)
         targets = _target_names(y, features, by_name)
         named = named or (y.names is not None and y.width > 1)
     if request.weights is not None:

@@ -1,5 +1,6 @@
 """pandas series as columns."""
 
+import sys
 from collections.abc import Iterable
 from typing import Any
 
@@ -86,3 +87,10 @@ def check_indexes(arguments: Iterable[tuple[str, Any]]) -> None:
                 f"{indexed[0][0]} and {name} have different pandas indexes; align them with "
                 ".reindex(), or pass .to_numpy() to match the rows by position"
             )
+
+
+def shared_index(*values: Any) -> Any:
+    """The index of the first pandas object among the values, or None."""
+    pandas = sys.modules.get("pandas")
+    kinds = (pandas.DataFrame, pandas.Series) if pandas else ()
+    return next((value.index for value in values if isinstance(value, kinds)), None)

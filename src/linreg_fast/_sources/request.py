@@ -1,5 +1,6 @@
 """The data arguments that every entry point takes."""
 
+import dataclasses
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypedDict
@@ -66,6 +67,12 @@ class Request:
         if self.data is None:
             return {role: _columns(value) for role, value in given.items()}
         return {role: list(names_in(value, role)) for role, value in given.items()}
+
+    def with_intercept(self, wanted: bool) -> "Request":
+        """A formula's categories drop a reference level only beside an intercept, so tell it."""
+        if self.y is None and isinstance(self.X, str) and "~" in self.X:
+            return dataclasses.replace(self, X=self.X + (" + 1" if wanted else " - 1"))
+        return self
 
     def __post_init__(self) -> None:
         if self.weights_type is not None:

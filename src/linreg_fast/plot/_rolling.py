@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from linreg_fast._core.errors import listing, require
-from linreg_fast._core.labels import missing_labels
 from linreg_fast._core.many import Estimates
 from linreg_fast._core.types import Array, Floats
 from linreg_fast._results.fit import target_index
@@ -54,7 +53,7 @@ def rolling(
     shown = _slopes(every) if names is None else positions(every, names)
     rows = np.arange(len(result))[_rows_of(result.by, group)]
     if result.time is not None:
-        rows = rows[~_untimed(result.time, result._estimates.params[t])[rows]]
+        rows = rows[~np.ma.getmaskarray(result.time)[rows]]
     x: Array = rows if result.time is None else np.asarray(result.time)[rows]
     if x.dtype.kind == "m":
         x = x / np.timedelta64(1, "s")
@@ -109,13 +108,6 @@ def _equal(labels: Array, label: Any) -> Array:
     if labels.dtype.kind in "mM" and not isinstance(label, int):
         label = np.array(label, labels.dtype.kind + "8")
     return np.ma.filled(labels == label, False)
-
-
-def _untimed(time: Array, params: Floats) -> Array:
-    """The rows that were dropped for having no time. They have no fit, and may be stored as 0."""
-    untimed, missing = np.asarray(time) == np.zeros((), time.dtype), missing_labels(time)
-    untimed[untimed] = np.isnan(params[untimed]).all(axis=1)
-    return untimed if missing is None else untimed | missing
 
 
 def _stretches(x: Array) -> Array:

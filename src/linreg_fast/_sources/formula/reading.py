@@ -60,9 +60,18 @@ class Reader:
             levels = self.known.get(factor.name, factor.levels)
             number = factor.name in self.known and levels is None and not self.unread
             # A file's reader keeps the labels 007 and 7 apart.
-            label = factor.column and (factor.category or (levels and levels.kind == "text"))
+            text = levels and levels.kind == "text"
+            role = (
+                "any"
+                if not factor.column
+                else "text"
+                if text
+                else "label"
+                if factor.category
+                else "any"
+            )
             for name, must_be_number in uses(factor.tree, number or factor in self.targets):
-                roles[name] = "label" if label else "any"
+                roles[name] = role
                 numbers += [name] * must_be_number
         return {**roles, **dict.fromkeys(numbers, "number")}
 
