@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 import linreg_fast as lf
+from linreg_fast import _bench
 from linreg_fast._core.errors import DataError, require
 from linreg_fast._sources.formula.parsing import parse
 
@@ -80,6 +81,11 @@ def accumulate(args: argparse.Namespace) -> None:
         raise DataError(f"will not overwrite {args.output!r}, which is one of the inputs")
     _check_folder(args.output)
     _statistics(inputs, _row_options(args, inputs)).save(output)
+
+
+def bench(args: argparse.Namespace) -> None:
+    run = _bench.compare(args.rows, args.cols, args.rounds)
+    print(json.dumps(run, indent=2) if args.json else _bench.as_markdown(run))
 
 
 @dataclass(frozen=True)
@@ -215,7 +221,7 @@ def _parse(argv: list[str]) -> argparse.Namespace:
     parser = _Parser(prog=PROGRAM, description="Fast, accurate linear regression on files.")
     parser.add_argument("--version", action="version", version=f"{PROGRAM} {lf.__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for add_command in _add_fit, _add_accumulate:
+    for add_command in _add_fit, _add_accumulate, _add_bench:
         add_command(commands)
     if argv and argv[0] in commands.choices:  # only without subcommands may options come anywhere
         return commands.choices[argv[0]].parse_intermixed_args(argv[1:])
@@ -245,6 +251,16 @@ def _add_accumulate(commands: Any) -> None:
     parser.set_defaults(run=accumulate)
     parser.add_argument("-o", "--output", metavar="FILE", required=True, help="the file to write")
     _add_inputs(parser)
+
+
+def _add_bench(commands: Any) -> None:
+    about = "time a fit of random data beside lstsq and any installed peer"
+    parser = commands.add_parser("bench", help=about, description=about)
+    parser.set_defaults(run=bench)
+    parser.add_argument("--rows", metavar="N", type=int, default=10**6, help="default: 1000000")
+    parser.add_argument("--cols", metavar="P", type=int, default=10, help="default: 10")
+    parser.add_argument("--rounds", metavar="R", type=int, default=3, help="default: 3")
+    parser.add_argument("--json", action="store_true", help="print the results as JSON")
 
 
 def _add_inputs(parser: argparse.ArgumentParser) -> None:

@@ -38,7 +38,9 @@ class Batch:
     schema: Schema
     n_threads: int
     keys: Mapping[str, tuple[Key, ...]] = field(default_factory=dict)  # by argument name
-    first_row: int = 0  # of the whole source; of the partition, where the others' lengths are unknown
+    first_row: int = (
+        0  # of the whole source; of the partition, where the others' lengths are unknown
+    )
     partition: int = 0
     origin: str = ""  # the file or partition, for error messages
     origin_row: int = 0  # the source's row at which the origin starts
