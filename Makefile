@@ -19,12 +19,13 @@ lint: .venv/built .venv/group-lint
 	PATH="$(abspath $(BIN)):$$PATH" cython-lint $(filter %.pyx %.pxd,$(NATIVE))
 	$(BIN)/mypy
 
-# OPENBLAS_CORETYPE and OPENBLAS_L2_SIZE would slow the peers. ONLY="..." is passed to pytest -k.
+# OPENBLAS_CORETYPE and OPENBLAS_L2_SIZE would slow the peers. ONLY="..." is passed to pytest -k,
+# and such a partial report goes to build/.
 bench: .venv/built .venv/group-bench
 	mkdir -p build
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/pytest benchmarks -q -k "$(ONLY)" \
 		-W default --benchmark-quiet --benchmark-json build/benchmarks.json
-	$(BIN)/python benchmarks/report.py build/benchmarks.json
+	$(BIN)/python benchmarks/report.py build/benchmarks.json $(if $(ONLY),build,docs)/benchmarks.md
 
 # docs/platforms.md says what each of these shows, and which system packages it needs.
 $(CHECKS): .venv/built .venv/group-test

@@ -29,6 +29,8 @@ def ours(cov_type, report):
         cluster = labels if cov_type == "cluster" else None
         return lambda: errors(lf.ols(X, y, cov_type=cov_type, cluster=cluster), report)
 
+    return prepare
+
 
 def statsmodels(cov_type, report):
     def prepare(X, y, labels):

@@ -3,7 +3,7 @@
 import pytest
 
 OPTIONAL = {
-    *("dask", "duckdb", "formulaic", "matplotlib", "narwhals", "pandas"),
+    *("dask", "duckdb", "formulaic", "matplotlib", "pandas"),
     *("polars", "pyarrow", "sklearn", "statsmodels"),
 }
 

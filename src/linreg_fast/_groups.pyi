@@ -9,15 +9,17 @@ _Floats = NDArray[np.float64]
 
 def record_size(n_features: int) -> int: ...
 def level_pitch(n_columns: int) -> int: ...
-def scatter(
+def add_to_groups(
     table: Table,
     start: int,
     codes: NDArray[np.int32],
     part: int,
     n_parts: int,
-    sums: _Floats,
-    extremes: _Floats,
-    levels: bool,
+    records: _Floats,
+    peak: _Floats,
+) -> None: ...
+def add_to_levels(
+    table: Table, start: int, codes: NDArray[np.int32], totals: _Floats, extremes: _Floats
 ) -> None: ...
 def merge(n_features: int, into: _Floats, codes: NDArray[np.int32], other: _Floats) -> None: ...
 def solve(

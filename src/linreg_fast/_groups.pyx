@@ -5,7 +5,7 @@ from libc.stdint cimport int32_t, int64_t
 from linreg_fast._kernels cimport Sums, active, address
 from linreg_fast._simd cimport (
     LF_LOG_WEIGHT, LF_N_DROPPED, LF_N_OBS, LF_OK, dd_add, dd_div, dd_fma, dd_neg, dd_of, lf_dd,
-    lf_kernel, lf_record, lf_record_index, lf_record_of, lf_scatter,
+    lf_kernel, lf_record, lf_record_index, lf_record_of,
 )
 from linreg_fast._table cimport Table
 
@@ -24,33 +24,58 @@ def level_pitch(int n_columns):
     return (n_columns + 2 + 7) // 8 * 8
 
 
-def scatter(
+def add_to_groups(
     Table table not None, int64_t start, const int32_t[::1] codes, int part, int n_parts,
-    double[:, :, ::1] sums, extremes, bint levels,
+    double[:, :, ::1] records, double[::1] peak,
 ):
-    """Add the rows from ``start`` on to the sums of their groups, if those are in this part.
+    """Add the rows from ``start`` on to the records of their groups, if those are in this part.
 
-    For ``levels``, ``sums`` is (n_groups, 2, level_pitch) and ``extremes`` (2, level_pitch).
-    Otherwise they are (n_groups, n_targets, record_size) and a peak for each column of the table.
+    ``records`` is (n_groups, n_targets, record_size). Part 0 widens ``peak`` to each column's size.
     """
     cdef const lf_kernel *k = active()
     cdef int64_t stop = start + codes.shape[0], fault
-    pitch = level_pitch(table.c.n_features + table.c.n_targets)
-    shape = (2, pitch) if levels else (table.c.n_targets, record_size(table.c.n_features))
     if not (
         0 <= start <= stop <= table.c.n_rows
-        and (sums.shape[1], sums.shape[2]) == shape
-        and extremes.shape == (shape if levels else (table.n_columns,))
-        and np.max(codes, initial=-1) < sums.shape[0]
+        and records.shape[1] == table.c.n_targets
+        and records.shape[2] == record_size(table.c.n_features)
+        and peak.shape[0] == table.n_columns
+        and np.max(codes, initial=-1) < records.shape[0]
     ):
-        raise ValueError("the sums do not match the table")
-    cdef double[::1] bounds = extremes.reshape(-1)
-    cdef lf_scatter add = k.add_to_levels if levels else k.add_to_groups
+        raise ValueError("the records do not match the table")
     work = np.empty(k.groups_bytes(&table.c), np.uint8)
     cdef void *state = address(work)
     with nogil:
-        fault = add(
-            state, &table.c, start, stop, &codes[0], part, n_parts, &sums[0, 0, 0], &bounds[0]
+        fault = k.add_to_groups(
+            state, &table.c, start, stop, &codes[0], part, n_parts, &records[0, 0, 0], &peak[0]
+        )
+    if fault != LF_OK:
+        raise BadBlock(fault)
+
+
+def add_to_levels(
+    Table table not None, int64_t start, const int32_t[::1] codes, double[:, :, ::1] totals,
+    double[:, ::1] extremes,
+):
+    """Add the rows from ``start`` on to their levels' totals, (n_levels, 2, level_pitch).
+
+    ``extremes``, (2, n_columns), is widened to the least and the greatest value of each column.
+    """
+    cdef const lf_kernel *k = active()
+    cdef int64_t stop = start + codes.shape[0], fault
+    cdef int n_columns = table.c.n_features + table.c.n_targets
+    if not (
+        0 <= start <= stop <= table.c.n_rows
+        and (totals.shape[1], totals.shape[2]) == (2, level_pitch(n_columns))
+        and (extremes.shape[0], extremes.shape[1]) == (2, n_columns)
+        and np.max(codes, initial=-1) < totals.shape[0]
+    ):
+        raise ValueError("the totals do not match the table")
+    work = np.empty(k.rows_bytes(&table.c), np.uint8)
+    cdef void *state = address(work)
+    with nogil:
+        fault = k.add_to_levels(
+            state, &table.c, start, stop, &codes[0], &totals[0, 0, 0], totals.shape[2],
+            &extremes[0, 0],
         )
     if fault != LF_OK:
         raise BadBlock(fault)

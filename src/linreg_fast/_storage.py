@@ -130,6 +130,12 @@ def _schema(fields: dict[str, Any]) -> Schema:
     )
     if layout:
         formula = layout.formula
+        # A term's name is part of each of its columns' names, which the file has to spell out.
+        counts = {name: max(len(own.values) - 1, 0) for name, own in layout.categories.items()}
+        spelled = sum(map(len, schema.features))
+        for term in (*formula.terms, *zip(counts)):
+            least = sum(map(len, term)) * math.prod(counts.get(name, 1) for name in term)
+            _require(least <= spelled, "its columns are not those of its formula")
         _require(
             sorted(schema.features) == sorted(layout.names)
             and (schema.features == layout.names or not layout.has_spares)

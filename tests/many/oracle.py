@@ -61,8 +61,9 @@ def assert_agrees(result, index, nobs, fit, errors=True):
         return
     expected = np.where(np.isin(fit.names, fit.aliased), np.nan, fit.params)
     noise = 1e-12 * np.nan_to_num(fit.bse)
-    close = np.isclose(result.params[index], expected, 1e-8, noise, equal_nan=True)
-    assert close.all(), (result.params[index], expected, fit.vif)
+    found = result.params[index]
+    assert np.array_equal(np.isnan(found), np.isnan(expected))
+    assert not (abs(found - expected) > noise + 1e-8 * abs(expected)).any(), (found, expected)
     assert_allclose(result.rsquared[index], fit.rsquared, rtol=1e-8, atol=1e-14)
     size = max(fit.centered_tss, np.sum(fit.coef_standardized**2) * fit._moments.sums.weight)
     if errors and fit.ssr >= 1e-18 * size > 0:

@@ -26,6 +26,7 @@ def test_every_format_gives_the_dense_answer(layout, kind):
     assert_allclose(fit.predict(matrix), y, atol=1e-13)
 
 
+@pytest.mark.skipif(sparse.coo_array(a).ndim != 1, reason="this scipy has no 1-D sparse arrays")
 def test_a_flat_sparse_array_is_one_column():
     assert_allclose(lf.ols(sparse.coo_array(a), sparse.coo_array(1 + 2 * a)).params, [1, 2])
 

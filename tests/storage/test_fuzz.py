@@ -25,8 +25,6 @@ ROWS = {"a": [1, 2, 4], "größe": [0, 5, 1], "g": list("pqr"), "y": [1, 0, 2], 
 NUMBERS = [0, -1, 0.5, 3, 5e-324, 1e-300, 2**63, 1e150, 1e308, -1e308, np.inf, np.nan]
 VALUES = [None, True, False, "", "a", "y", "g", "\ud800", 10**400, [], [[]], {}, *NUMBERS]
 
-unbounded = pytest.mark.xfail(strict=True, reason="load builds a formula's columns without a bound")
-
 
 @pytest.fixture(params=["weighted", "formula"])
 def original(request):
@@ -122,7 +120,6 @@ def test_altered_headers_with_valid_checksums(original, path):
     assert outcomes == {True, False}
 
 
-@pytest.mark.xfail(strict=True, reason="summary() fails on a huge count and on overflowing sums")
 def test_altered_numbers_with_valid_checksums(original, path):
     rng, outcomes = random.Random(2), set()
     for _ in range(ROUNDS):
@@ -179,10 +176,7 @@ def formula():
     return header, arrays, header["schema"]["layout"]
 
 
-too_deep = pytest.param(700, marks=pytest.mark.xfail(reason="it loads, but cannot be saved"))
-
-
-@pytest.mark.parametrize("depth", [30, 200, 400, too_deep, 10**4])
+@pytest.mark.parametrize("depth", [30, 200, 400, 700, 10**4])
 def test_a_deep_expression(formula, path, depth):
     header, arrays, _ = formula
     leaf = json.dumps(["column", "a"])
@@ -196,9 +190,9 @@ def test_a_deep_expression(formula, path, depth):
     [
         pytest.param(12, 10, 1, False, 1, id="a trillion columns"),
         pytest.param(40, 2, 1, False, 1, id="a term of many categories"),
-        pytest.param(1, 8000, 1, False, 50_000, id="a long name in every column", marks=unbounded),
-        pytest.param(12, 0, 1000, False, 1, id="many margins without columns", marks=unbounded),
-        pytest.param(11, 2, 1, True, 1, id="many margins to join", marks=unbounded),
+        pytest.param(1, 8000, 1, False, 50_000, id="a long name in every column"),
+        pytest.param(12, 0, 1000, False, 1, id="many margins without columns"),
+        pytest.param(11, 2, 1, True, 1, id="many margins to join"),
     ],
 )
 def test_a_small_formula_that_stands_for_much(

@@ -79,10 +79,10 @@ class Batch:
         return self._run(work, merge, -(-n_rows // n_tasks))
 
     def reduce_pieces(
-        self, work: Callable[[int, int], T], merge: Callable[[T, T], T], width: int = 0
+        self, work: Callable[[int, int], T], merge: Callable[[T, T], T], width: int = 0, least_rows: int = 1
     ) -> T:
         """The same over short ranges, for work that takes memory for ``width`` values per row."""
-        step = max(PIECE_VALUES // max(self._width + 4, width), 256)
+        step = max(PIECE_VALUES // max(self._width + 4, width), least_rows)
         return self._run(lambda start, stop, _: work(start, stop), merge, step)
 
     @property

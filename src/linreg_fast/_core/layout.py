@@ -25,7 +25,7 @@ MAX_FEATURES = 8192
 MAX_BARE_LEVELS = 2000
 
 # An interaction of k categories has 2**k margins.
-MAX_CATEGORIES_IN_TERM = 12
+MAX_CATEGORIES_IN_TERM, MAX_MARGINS = 8, 4 * MAX_FEATURES
 
 # A column is a product over factors, sorted by name: of a category's indicator for one level,
 # and of a number's column at one position.
@@ -113,6 +113,9 @@ class Layout:
 def _columns(layout: Layout) -> dict[Product, str]:
     formula, categories = layout.formula, layout.categories
     factors = {factor.name: factor for factor in formula.factors}
+    counts = (sum(name in categories for name in term) for term in formula.terms)
+    if sum(2 ** min(count, MAX_CATEGORIES_IN_TERM) for count in counts) > MAX_MARGINS:
+        raise DataError(f"the formula's terms have more than {MAX_MARGINS:,} margins")
     for name, levels in categories.items():
         if not factors[name].category and factors[name].column:
             levels.check_not_numbers(name, complete=False)

@@ -58,31 +58,22 @@ def _of_batch(batch: Batch) -> GroupSums:
     for start in range(0, table.n_rows, PIECE_ROWS):
         codes = sums.groups.encode([key[start : start + PIECE_ROWS] for key in keys])
         sums.make_room()
-        scatter(batch, start, codes, sums.records, lambda: peak, levels=False)
+        _scatter(batch, start, codes, sums)
     return sums
 
 
-def scatter(
-    batch: Batch,
-    start: int,
-    codes: Codes,
-    sums: Floats,
-    make_extremes: Callable[[], Floats],
-    *,
-    levels: bool,
-) -> list[Floats]:
-    """Add the rows from ``start`` on to their groups' sums. Returns each thread's extremes."""
-    width = sums.shape[1] * sums.shape[2]
-    n_parts = max(min(batch.n_threads, len(sums), len(codes) * width // THREAD_VALUES), 1)
+def _scatter(batch: Batch, start: int, codes: Codes, sums: GroupSums) -> None:
+    """Add the rows from ``start`` on to their groups' sums, with a part of the groups per thread."""
+    records = sums.records
+    width = records.shape[1] * records.shape[2]
+    n_parts = max(min(batch.n_threads, len(records), len(codes) * width // THREAD_VALUES), 1)
     step = max(SLICE_VALUES // width, 256)
 
-    def of_part(part: int, checkpoint: Checkpoint) -> list[Floats]:
-        extremes = make_extremes()
+    def of_part(part: int, checkpoint: Checkpoint) -> None:
         for first in range(0, len(codes), step):
             some = codes[first : first + step]
-            _groups.scatter(batch.table, start + first, some, part, n_parts, sums, extremes, levels)
+            _groups.add_to_groups(batch.table, start + first, some, part, n_parts, records, sums.peak)
             checkpoint()
-        return [extremes]
 
     with batch.naming_bad_values():
-        return ordered_reduce(of_part, n_parts, list.__add__, n_parts)
+        ordered_reduce(of_part, n_parts, lambda *_: None, n_parts)

@@ -21,7 +21,6 @@ from linreg_fast._core.moments import Moments
 from linreg_fast._core.types import Floats
 from linreg_fast._kernels import Sums
 from linreg_fast._passes.gram import batch_moments, batch_sums
-from linreg_fast._passes.keyed import scatter
 from linreg_fast._sources import Outputs, Source
 from linreg_fast._table import Table
 
@@ -29,6 +28,7 @@ T = TypeVar("T")
 
 # Rows that are demeaned together. Each takes four bytes for its level's number.
 PIECE_ROWS = 1 << 22
+ROWS_PER_LEVEL = 25
 
 
 @dataclass(eq=False)
@@ -43,7 +43,7 @@ class WithinSums:
         check_memory(len(self.levels), 2 * self.totals.shape[2], "levels")
         self.totals = grown(self.totals, len(self.levels))
         own, theirs = self.totals[codes], other.totals[: len(codes)]
-        self.totals[codes] = _linalg.add(own.swapaxes(0, 1), theirs.swapaxes(0, 1)).swapaxes(0, 1)
+        self.totals[codes] = _added(own, theirs)
         self.within = self.within.merged(other.within)
         self.extremes = _widest([self.extremes, other.extremes])
 
@@ -98,13 +98,26 @@ def _of_piece(batch: Batch) -> WithinSums:
     q, levels = table.n_features + table.n_targets, Groups(len(keys))
     codes, pitch = levels.encode(keys), _groups.level_pitch(q)
     check_memory(len(levels), 2 * pitch, "levels")
-    totals = aligned_zeros((len(levels), 2, pitch))
-    unbounded = np.repeat([[np.inf], [-np.inf]], pitch, axis=1)
-    extremes = _widest(scatter(batch, 0, codes, totals, unbounded.copy, levels=True))
+
+    def of_rows(start: int, stop: int) -> tuple[Floats, Floats]:
+        totals = aligned_zeros((len(levels), 2, pitch))
+        extremes = np.repeat([[np.inf], [-np.inf]], q, axis=1)
+        _groups.add_to_levels(table, start, codes[start:stop], totals, extremes)
+        return totals, extremes
+
+    def merge(first: tuple[Floats, Floats], later: tuple[Floats, Floats]) -> tuple[Floats, Floats]:
+        return _added(first[0], later[0]), _widest([first[1], later[1]])
+
+    # A piece has totals of its own, so it must have many rows for each level.
+    totals, extremes = batch.reduce_pieces(of_rows, merge, least_rows=ROWS_PER_LEVEL * len(levels))
     demeaned = table.grouped(codes, len(levels), as_offsets(level_means(totals, q)))
     within = batch_moments(dataclasses.replace(batch, table=demeaned))
     within.sums.columns[:3] = 0
-    return WithinSums(within, levels, totals, extremes[:, 2 : 2 + q])
+    return WithinSums(within, levels, totals, extremes)
+
+
+def _added(first: Floats, second: Floats) -> Floats:
+    return _linalg.add(first.swapaxes(0, 1), second.swapaxes(0, 1)).swapaxes(0, 1)
 
 
 def _widest(ranges: Sequence[Floats]) -> Floats:

@@ -106,7 +106,7 @@ class OLSFit(Fit):
     @property
     def bic(self) -> PerTarget:
         """The Bayesian information criterion."""
-        return -2 * self.llf + float(np.log(self.nobs)) * (self.nobs - self.df_resid)
+        return -2 * self.llf + float(np.log(float(self.nobs))) * (self.nobs - self.df_resid)
 
     @property
     def _bse(self) -> Floats:
@@ -188,7 +188,10 @@ class OLSFit(Fit):
         gram[0] = moments.sums.weight, *moments.totals[:p]
         gram[1:, 1:] = moments.raw_products[:p, :p]
         first = p + 1 - len(kept)
-        largest = np.linalg.eigvalsh(symmetric(gram)[first:, first:][kept][:, kept])[-1]
+        scaled = symmetric(gram)[first:, first:][kept][:, kept]
+        if not np.isfinite(scaled).all():  # only a forged file has such sums
+            return float("nan")
+        largest = np.linalg.eigvalsh(scaled)[-1]
         return float(np.sqrt(largest) * np.linalg.norm(self._whitening.to_params, 2))
 
     def wald_test(self, hypothesis: Any) -> FTest:

@@ -128,10 +128,6 @@ cdef extern from "api.h" nogil:
 
     const int64_t LF_OK
 
-    ctypedef int64_t (*lf_scatter)(
-        void *, const lf_table *, int64_t, int64_t, const int32_t *, int, int, double *, double *
-    ) noexcept nogil
-
     ctypedef struct lf_kernel:
         const char *name
         size_t (*gram_bytes)(const lf_table *, int) noexcept nogil
@@ -154,8 +150,14 @@ cdef extern from "api.h" nogil:
             int, double *, ptrdiff_t, uint8_t *,
         ) noexcept nogil
         size_t (*groups_bytes)(const lf_table *) noexcept nogil
-        lf_scatter add_to_groups
-        lf_scatter add_to_levels
+        int64_t (*add_to_groups)(
+            void *, const lf_table *, int64_t, int64_t, const int32_t *, int, int, double *,
+            double *,
+        ) noexcept nogil
+        int64_t (*add_to_levels)(
+            void *, const lf_table *, int64_t, int64_t, const int32_t *, double *, ptrdiff_t,
+            double *,
+        ) noexcept nogil
         void (*merge_groups)(int, double *, const double *, double *) noexcept nogil
         size_t (*solve_groups_bytes)(const lf_small_fit *) noexcept nogil
         void (*solve_groups)(

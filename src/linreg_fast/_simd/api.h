@@ -129,10 +129,6 @@ typedef struct {
 /* Passes return LF_OK, or the first row of the block that holds a bad value. */
 #define LF_OK ((int64_t)-1)
 
-typedef int64_t (*lf_scatter)(void *work, const lf_table *, int64_t start, int64_t stop,
-                              const int32_t *codes, int part, int n_parts, double *sums,
-                              double *extremes);
-
 typedef struct {
     const char *name;
 
@@ -150,13 +146,17 @@ typedef struct {
                        const lf_model *, const lf_range *, double *out);
     int64_t (*project)(void *work, const lf_table *, int64_t start, int64_t stop,
                        const lf_model *, const lf_whitening *, double *out, ptrdiff_t pitch);
+    int64_t (*add_to_levels)(void *work, const lf_table *, int64_t start, int64_t stop,
+                             const int32_t *codes, double *totals, ptrdiff_t pitch, double *range);
     void (*add_scores)(int64_t n_rows, const int32_t *codes, const double *weights,
                        const double *residuals, const double *u, ptrdiff_t pitch, int width,
                        double *sums, ptrdiff_t stride, uint8_t *seen);
 
     /* Groups and windows: groups.h and windows.h. */
     size_t (*groups_bytes)(const lf_table *);
-    lf_scatter add_to_groups, add_to_levels;
+    int64_t (*add_to_groups)(void *work, const lf_table *, int64_t start, int64_t stop,
+                             const int32_t *codes, int part, int n_parts, double *records,
+                             double *peak);
     void (*merge_groups)(int n_features, double *into, const double *other, double *scratch);
     size_t (*solve_groups_bytes)(const lf_small_fit *);
     void (*solve_groups)(void *work, const lf_small_fit *, const double *records, ptrdiff_t stride,

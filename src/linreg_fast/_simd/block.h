@@ -39,11 +39,11 @@ INLINE double *take_doubles(arena *memory, size_t count)
     return take(memory, count, sizeof(double));
 }
 
-/* A panel with a column at index -1. */
+/* A panel with two columns before the first, and room to read whole vectors across the last. */
 INLINE double *take_panel(arena *memory, int n_columns)
 {
-    take_doubles(memory, PITCH);
-    return take_doubles(memory, (size_t)n_columns * PITCH);
+    take_doubles(memory, 2 * PITCH);
+    return take_doubles(memory, (size_t)(n_columns + LANES) * PITCH);
 }
 
 INLINE void block_carve(block *b, const lf_table *table, arena *memory)

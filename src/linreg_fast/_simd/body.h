@@ -19,6 +19,7 @@
 #include "eliminate.h"
 #include "predict.h"
 #include "project.h"
+#include "totals.h"
 #include "records.h"
 #include "solve_records.h"
 #include "groups.h"

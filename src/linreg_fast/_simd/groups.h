@@ -10,8 +10,7 @@
 typedef struct {
     block block;
     lf_record layout;
-    int pitch;    /* of the rows below, each of which has high and then low parts */
-    double *rows; /* the thread's own rows of the block */
+    double *rows; /* the thread's own rows of the block, as records.h takes them */
     int *picked;  /* their places in the block */
     double *scratch;
     /* Rows that are shifted and wait to be added. */
@@ -19,18 +18,12 @@ typedef struct {
     int n_waiting;
 } grouper;
 
-INLINE int level_pitch(const lf_table *table)
-{
-    return ROUND_UP(2 + table->n_features + table->n_targets, 8);
-}
-
-INLINE size_t grouper_carve(grouper *g, uintptr_t work, const lf_table *table, int pitch)
+INLINE size_t grouper_carve(grouper *g, uintptr_t work, const lf_table *table)
 {
     arena memory = {work};
     block_carve(&g->block, table, &memory);
     g->layout = lf_record_of(table->n_features);
-    g->pitch = pitch;
-    g->rows = take_doubles(&memory, 2 * (size_t)pitch * BLOCK_ROWS);
+    g->rows = take_doubles(&memory, 2 * (size_t)g->layout.pitch * BLOCK_ROWS);
     g->picked = take(&memory, BLOCK_ROWS + GROUP_LOOKAHEAD, sizeof(int));
     g->scratch = take_doubles(&memory, record_scratch(&g->layout));
     g->slots = take_doubles(&memory, SLOTS * (size_t)slot_size(&g->layout));
@@ -41,12 +34,13 @@ INLINE size_t grouper_carve(grouper *g, uintptr_t work, const lf_table *table, i
 FUNCTION size_t groups_bytes(const lf_table *table)
 {
     grouper g;
-    return grouper_carve(&g, 0, table, level_pitch(table)) + LINE_BYTES;
+    return grouper_carve(&g, 0, table) + LINE_BYTES;
 }
 
-INLINE void grouper_open(grouper *g, void *work, const lf_table *table, int pitch)
+INLINE void grouper_open(grouper *g, void *work, const lf_table *table)
 {
-    grouper_carve(g, (uintptr_t)work, table, pitch);
+    grouper_carve(g, (uintptr_t)work, table);
+    const int pitch = g->layout.pitch;
     block_attach(&g->block, table);
     memset(g->rows, 0, 2 * (size_t)pitch * BLOCK_ROWS * sizeof(double));
     memset(g->slots, 0, SLOTS * (size_t)slot_size(&g->layout) * sizeof(double));
@@ -74,7 +68,7 @@ INLINE void pick_column(grouper *g, int count, int j, int to)
     const block *b = &g->block;
     const double *x = COLUMN(b->panel, j), *low = COLUMN(b->low, j);
     double *out = g->rows + to;
-    const ptrdiff_t pitch = g->pitch;
+    const ptrdiff_t pitch = g->layout.pitch;
     if (has_two_parts(b, j)) {
         for (int k = 0; k < count; k++, out += 2 * pitch) {
             lf_dd value = dd_sum(x[g->picked[k]], low[g->picked[k]]);
@@ -151,7 +145,7 @@ FUNCTION int64_t add_to_groups(void *work, const lf_table *table, int64_t start,
                                double *peak)
 {
     grouper g;
-    grouper_open(&g, work, table, lf_record_of(table->n_features).pitch);
+    grouper_open(&g, work, table);
     block *b = &g.block;
     const lf_record layout = g.layout;
     const ptrdiff_t stride = (ptrdiff_t)layout.size * table->n_targets;
@@ -171,7 +165,7 @@ FUNCTION int64_t add_to_groups(void *work, const lf_table *table, int64_t start,
                 prefetch_doubles(later, layout.hi);
                 prefetch_doubles(later + layout.minimum, layout.size - layout.minimum);
                 double *record = own + codes[g.picked[k]] * stride;
-                const double *row = g.rows + 2 * k * g.pitch;
+                const double *row = g.rows + 2 * k * layout.pitch;
                 double weight = table->weighted ? b->weight[g.picked[k]] : 1;
                 if (isnan(weight) || !is_complete(row, layout.n_columns))
                     record[LF_N_DROPPED]++;
@@ -235,45 +229,4 @@ FUNCTION void solve_groups(void *work, const lf_small_fit *fit, const double *re
         }
         solve_lanes(&s, queue, size, row, out);
     }
-}
-
-/* Add (w, observations, w x, w y) to each group's totals: `level_pitch` high parts, then low
- * parts. `range` has the least and then the greatest value of each column, at the same places. */
-FUNCTION int64_t add_to_levels(void *work, const lf_table *table, int64_t start, int64_t stop,
-                               const int32_t *codes, int part, int n_parts, double *totals,
-                               double *range)
-{
-    grouper g;
-    grouper_open(&g, work, table, level_pitch(table));
-    block *b = &g.block;
-    const ptrdiff_t pitch = g.pitch;
-    const int n_columns = 2 + b->n_columns;
-    for (; start < stop; start += b->rows, codes += b->rows) {
-        block_seek(b, start, stop);
-        pack(b, start, NULL);
-        if (!screen(b))
-            return start;
-        int count = pick_rows(&g, codes, part, n_parts);
-        for (int j = 0; j < b->n_columns; j++)
-            pick_column(&g, count, j, j + 2);
-        for (int k = 0; k < count; k++) {
-            prefetch_doubles(totals + codes[g.picked[k + GROUP_LOOKAHEAD]] * 2 * pitch, 2 * g.pitch);
-            double *total = totals + codes[g.picked[k]] * 2 * pitch;
-            const double *row = g.rows + 2 * k * pitch;
-            double weight = b->weight[g.picked[k]];
-            if (weight == 0)
-                continue;
-            static const double counted[LANES] = {0, 1};
-            for (int j = 0; j < n_columns; j += LANES) {
-                vdd term = vdd_load(row + j, row + pitch + j);
-                if (table->weighted)
-                    term = vdd_mul(vdd_of(v_set(weight)), term);
-                if (j == 0)
-                    term.hi = v_fma(v_set(table->frequency ? weight : 1), v_load(counted), term.hi);
-                vdd_add_to(total + j, total + pitch + j, term);
-            }
-            widen_to_row(range, range + pitch, row, n_columns);
-        }
-    }
-    return LF_OK;
 }

@@ -203,52 +203,67 @@ INLINE void pack_columns(block *b, const lf_column *columns, int count, int64_t 
     }
 }
 
-/* Columns whose offsets are gathered at a time. */
+/* Offsets are gathered for this many rows and columns at a time, to stay in the first-level cache. */
+#define OFFSET_ROWS 32
 #define OFFSET_COLUMNS 8
+
+INLINE void subtract_offset(block *b, int j, int r, vdd offset, const lf_dd *shift)
+{
+    double *x = COLUMN(b->panel, j) + r, *low = COLUMN(b->low, j) + r;
+    vdd value = vdd_of(v_load(x));
+    if (b->table->columns[j].type >= LF_INT64)
+        value = vdd_add(value, vdd_of(v_load(low)));
+    value = vdd_sub(value, offset);
+    if (shift)
+        v_store(x, v_add(v_sub(value.hi, v_set(shift[j].hi)), v_sub(value.lo, v_set(shift[j].lo))));
+    else
+        vdd_store(x, low, value);
+}
 
 /* Subtract each row's group offsets, and then the shift, from a block packed with no shift.
  * A row of no group is missing. */
 FUNCTION void subtract_offsets(block *b, int64_t start, const lf_dd *shift)
 {
     const lf_table *table = b->table;
-    const ptrdiff_t width = ROUND_UP(b->n_columns, 2);
-    lf_dd gathered[BLOCK_ROWS][OFFSET_COLUMNS];
-    for (int first = 0; first < b->n_columns; first += OFFSET_COLUMNS) {
-        int count = MIN(b->n_columns - first, OFFSET_COLUMNS);
-        for (int r = 0; r < b->padded; r++) {
-            int32_t code = r < b->rows ? table->codes[(start + r) * table->codes_stride] : 0;
-            const lf_dd *offsets = table->offsets + MAX(code, 0) * width + first;
-            UNROLL for (int j = 0; j < OFFSET_COLUMNS; j += 2)
-                if (j < count)
-                    memcpy(&gathered[r][j], offsets + j, 2 * sizeof(lf_dd));
-            if (code < 0)
-                b->panel[r] = NAN;
-        }
-        for (int pair = 0; pair < count; pair += 2) {
-            fetch share = prefetch_share(&b->ahead, 40);
-            FOR_ROWS(r, b->padded, share) {
-                vec parts[4];
-                v_load_rows((const char *)&gathered[r][pair], sizeof gathered[0], 0, parts);
-                UNROLL for (int i = 0; i < 2; i++) {
-                    int j = first + pair + i;
-                    if (j == b->n_columns)
-                        break;
-                    double *x = COLUMN(b->panel, j) + r, *low = COLUMN(b->low, j) + r;
-                    vdd value = vdd_of(v_load(x));
-                    if (table->columns[j].type >= LF_INT64)
-                        value = vdd_add(value, vdd_of(v_load(low)));
-                    value = vdd_sub(value, (vdd){parts[2 * i], parts[2 * i + 1]});
-                    if (shift)
-                        value.hi = v_add(v_sub(value.hi, v_set(shift[j].hi)),
-                                         v_sub(value.lo, v_set(shift[j].lo)));
-                    vdd_store(x, low, value);
+    const int n = b->n_columns, rows = b->rows, padded = b->padded;
+    const lf_dd *of_row[BLOCK_ROWS + OFFSET_ROWS];
+    for (int r = 0; r < padded + OFFSET_ROWS; r++) {
+        int32_t code = start + r < table->n_rows ? table->codes[(start + r) * table->codes_stride] : 0;
+        of_row[r] = table->offsets + MAX(code, 0) * (ptrdiff_t)ROUND_UP(n, 2);
+        if (code < 0 && r < rows)
+            b->panel[r] = NAN;
+    }
+    fetch shares[2] = {prefetch_share(&b->ahead, 10 * n), prefetch_share(&b->ahead, 10 * n)};
+    for (int top = 0; top < padded; top += OFFSET_ROWS) {
+        int height = MIN(padded - top, OFFSET_ROWS);
+        for (int first = 0; first < n; first += OFFSET_COLUMNS) {
+            lf_dd gathered[OFFSET_ROWS][OFFSET_COLUMNS];
+            int count = MIN(n - first, OFFSET_COLUMNS);
+            for (int r = 0; r < height; r++) {
+                __builtin_prefetch(of_row[top + r + OFFSET_ROWS] + first);
+                __builtin_prefetch(of_row[top + r + OFFSET_ROWS] + first + count - 1);
+                UNROLL for (int j = 0; j < OFFSET_COLUMNS; j += 2)
+                    if (j < count)
+                        memcpy(&gathered[r][j], of_row[top + r] + first + j, 2 * sizeof(lf_dd));
+            }
+            for (int r = 0; r < height; r += LANES) {
+                if (first == 0) {
+                    prefetch(shares[0], top + r);
+                    prefetch(shares[1], top + r);
+                }
+                for (int j = 0; j < count; j += 2) {
+                    vec parts[4];
+                    v_load_rows((const char *)&gathered[r][j], sizeof gathered[0], 0, parts);
+                    subtract_offset(b, first + j, top + r, (vdd){parts[0], parts[1]}, shift);
+                    if (j + 1 < count)
+                        subtract_offset(b, first + j + 1, top + r, (vdd){parts[2], parts[3]}, shift);
                 }
             }
         }
     }
-    for (int j = 0; j < b->n_columns; j++)
-        for (int r = b->rows; r < b->padded; r++)
-            COLUMN(b->panel, j)[r] = 0;
+    for (int j = 0; j < n; j++)
+        for (int r = rows; r < padded; r++)
+            COLUMN(b->panel, j)[r] = COLUMN(b->low, j)[r] = 0;
 }
 
 /* Pack the block that starts at row `start`. Masked values become NaN. */

@@ -88,30 +88,3 @@ FUNCTION int64_t project(void *work, const lf_table *table, int64_t start, int64
     }
     return LF_OK;
 }
-
-/* sums[code] += w e u for each row of positive weight, and mark its code as seen.
- * The rows of u lie `pitch` apart, with room for whole lines of rows and of columns. */
-FUNCTION void add_scores(int64_t n_rows, const int32_t *codes, const double *weights,
-                         const double *residuals, const double *u, ptrdiff_t pitch, int width,
-                         double *sums, ptrdiff_t stride, uint8_t *seen)
-{
-    for (int64_t r = 0; r < n_rows; r += 4) {
-        double *total[4], score[4];
-        UNROLL for (int i = 0; i < 4; i++) {
-            int counts = r + i < n_rows && codes[r + i] >= 0 && weights[r + i] > 0;
-            total[i] = counts ? sums + codes[r + i] * stride : NULL;
-            score[i] = counts ? weights[r + i] * residuals[r + i] : 0;
-            if (counts)
-                seen[codes[r + i]] = 1;
-            for (int j = 0; j < width && r + i + 16 < n_rows; j += LINE_ROWS)
-                __builtin_prefetch(sums + MAX(codes[r + i + 16], 0) * stride + j, 1, 3);
-        }
-        for (int j = 0; j < width; j += LANES) {
-            vec row[4];
-            v_load_rows((const char *)(u + j * pitch + r), pitch * 8, 0, row);
-            UNROLL for (int i = 0; i < 4; i++)
-                if (total[i])
-                    v_store(total[i] + j, v_fma(v_set(score[i]), row[i], v_load(total[i] + j)));
-        }
-    }
-}

@@ -23,7 +23,7 @@ from linreg_fast._sources.local import positions
 from linreg_fast._sources.tables import Chunk, Data, Wanted
 
 T = TypeVar("T")
-pa = require("pyarrow", "frames")
+pa = require("pyarrow", "files")
 
 # Partitions whose results an executor merges, so that the driver need not hold them all.
 FAN_IN = 64

@@ -93,7 +93,7 @@ class Stream(LocalData):
             # Some column must be read for the rows to be counted.
             return read(self.data, positions(wanted or names[:1], names), n_threads)
         if self._is_foreign:
-            reader = require("pyarrow", "frames").RecordBatchReader.from_stream(self.data)
+            reader = require("pyarrow", "files").RecordBatchReader.from_stream(self.data)
             return (batch for batch in reader)
         return (table for table in self.data)
 

@@ -34,7 +34,7 @@ def layout_from(record: dict[str, Any]) -> Layout:
 
 
 def _factor(fields: dict[str, Any]) -> Factor:
-    tree, reference = _tree(fields["tree"], outermost=True), fields["reference"]
+    tree, reference = _tree(fields["tree"], 0), fields["reference"]
     return Factor(
         _of_type(fields["name"], str),
         tree,
@@ -59,19 +59,20 @@ def _levels(fields: dict[str, Any] | None) -> Levels | None:
     return Levels(values, fields["kind"], levels.declared)
 
 
-def _tree(record: Any, *, outermost: bool = False) -> Tree:
+def _tree(record: Any, depth: int) -> Tree:
+    _require(depth <= 400, "its formula is nested too deeply")  # to be saved again
     operation, *operands = _of_type(record, list)
     if operation == "column" and len(operands) == 1:
         return operation, _of_type(operands[0], str)
     if operation == "constant" and len(operands) == 1:
         return operation, _scalar(operands[0])
-    allowed = {**ROW_WISE, **BASES} if outermost else ROW_WISE
+    allowed = ROW_WISE if depth else {**ROW_WISE, **BASES}
     _require(allowed.get(operation) == len(operands), f"its formula uses {operation!r}")
     if operation != "isin" and operation not in BASES:
-        return operation, *map(_tree, operands)
+        return operation, *[_tree(operand, depth + 1) for operand in operands]
     values = [_constant(operand) for operand in operands[1:]]
     _require(_sound(operation, *values), f"the constants of its {operation} are impossible")
-    return operation, _tree(operands[0]), *(("constant", value) for value in values)
+    return operation, _tree(operands[0], depth + 1), *(("constant", value) for value in values)
 
 
 def _sound(operation: str, first: Any, *rest: Any) -> bool:
