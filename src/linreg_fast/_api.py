@@ -89,13 +89,15 @@ def ols(
     if second:
         check_rereadable(source)
     if absorb is None:
-        fit, view = fit_ols(gram.accumulate(source), fit_intercept), None
+        fit, prepare = fit_ols(gram.accumulate(source), fit_intercept), None
     else:
         columns = None if request.data is None else tuple(request.key_columns()["absorb"])
         absorbed = fit_absorbed(within_sums(source), columns)
-        fit, view = absorbed, absorbed._view()
+        fit, prepare = absorbed, absorbed._demeaning()
     if second:
-        fit = second.apply(fit, open_source(dataclasses.replace(request, known=fit._schema)), view)
+        fit = second.apply(
+            fit, open_source(dataclasses.replace(request, known=fit._schema)), prepare
+        )
     return fit
 
 

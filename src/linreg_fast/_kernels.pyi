@@ -74,19 +74,3 @@ def predict(
     out: NDArray[np.float64],
     bounds: NDArray[np.float64] | None = ...,
 ) -> NDArray[np.int64]: ...
-def project(
-    table: Table,
-    start: int,
-    stop: int,
-    linear: _Linear,
-    matrix: NDArray[np.float64],
-    mean: NDArray[np.float64],
-    centre: NDArray[np.float64],
-) -> NDArray[np.float64]: ...
-def add_scores(
-    codes: NDArray[np.int32],
-    projected: NDArray[np.float64],
-    n_features: int,
-    sums: NDArray[np.float64],
-    seen: NDArray[np.uint8],
-) -> None: ...

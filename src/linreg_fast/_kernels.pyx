@@ -7,10 +7,10 @@ This module picks the kernel, owns the memory, and releases the GIL around each 
 
 from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport INFINITY, isfinite, sqrt
-from libc.stdint cimport int32_t, int64_t, uint8_t
+from libc.stdint cimport int64_t
 
 from linreg_fast._simd cimport (
-    LF_OK, lf_available_kernel, lf_dd, lf_kernel, lf_model, lf_range, lf_whitening,
+    LF_OK, lf_available_kernel, lf_dd, lf_kernel, lf_model, lf_range,
 )
 from linreg_fast._table cimport Table
 
@@ -306,61 +306,3 @@ def predict(Table table not None, int64_t start, linear, double[:, ::1] out, bou
     if fault != LF_OK:
         raise BadBlock(fault)
     return counts
-
-
-def project(
-    Table table not None, int64_t start, int64_t stop, linear,
-    const double[:, ::1] matrix, const double[:, ::1] mean, const double[::1] centre,
-):
-    """Rows ``start:stop`` in the coordinates z = matrix (x - mean) + centre, a column per row.
-
-    The result's rows are ones; z; the model's predictions, or its residuals if the table has
-    targets; the squared norm of z; and the weights, which are NaN where a value is missing. The
-    rest is finite but meaningless where the weight is not positive. More rows and columns follow,
-    as room for whole vectors.
-    """
-    cdef const lf_kernel *k = kernel
-    cdef int64_t fault
-    cdef int p = table.c.n_features
-    cdef lf_model model = model_for(table, start, stop, linear)
-    if not matrix.shape[0] == matrix.shape[1] == centre.shape[0] == p <= mean.shape[1]:
-        raise ValueError("the whitening does not match the table")
-    cdef lf_whitening whitening = lf_whitening(&matrix[0, 0], &mean[0, 0], &mean[1, 0], &centre[0])
-    # The extra line keeps the rows out of one cache set.
-    result = np.empty((p + model.n_targets + 8, (stop - start + 63) // 64 * 64 + 8))
-    result[0] = 1
-    cdef double[:, ::1] out = result
-    work = np.empty(k.rows_bytes(&table.c), np.uint8)
-    cdef void *state = address(work)
-    with nogil:
-        fault = k.project(
-            state, &table.c, start, stop, &model, &whitening, &out[1, 0], out.shape[1]
-        )
-    if fault != LF_OK:
-        raise BadBlock(fault)
-    return result
-
-
-def add_scores(
-    const int32_t[::1] codes, const double[:, ::1] projected, int n_features,
-    double[:, :, ::1] sums, uint8_t[::1] seen,
-):
-    """For each target t, sums[code, t] += w e (1, z), from the result of :func:`project`.
-
-    ``sums`` is padded to a multiple of eight along its last axis. ``seen`` marks its used rows.
-    """
-    cdef Py_ssize_t n_targets = sums.shape[1], t
-    if not (
-        sums.shape[2] == (n_features + 8) // 8 * 8
-        and projected.shape[0] == n_features + n_targets + 8
-        and projected.shape[1] >= codes.shape[0] + 4
-        and np.max(codes, initial=-1) < min(sums.shape[0], seen.shape[0])
-    ):
-        raise ValueError("the shapes differ")
-    with nogil:
-        for t in range(n_targets):
-            kernel.add_scores(
-                codes.shape[0], &codes[0], &projected[n_features + n_targets + 2, 0],
-                &projected[n_features + 1 + t, 0], &projected[0, 0], projected.shape[1],
-                n_features + 1, &sums[0, t, 0], n_targets * sums.shape[2], &seen[0],
-            )

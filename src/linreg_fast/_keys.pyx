@@ -143,19 +143,3 @@ def hash_rows(uint64_t seed, int64_t first, Py_ssize_t count, uint64_t n_folds):
             bits = scramble(start + <uint64_t>(first + r) * 0x9E3779B97F4A7C15ULL)
             folds[r] = <int32_t>(((bits >> 32) * n_folds) >> 32)
     return result
-
-
-def find_homes(
-    const int32_t[::1] levels, const int32_t[::1] clusters, const double[::1] weights,
-    int32_t[::1] homes,
-):
-    """Note each level's cluster in ``homes``: -1 while it has none, and -2 once it has several."""
-    if not len(levels) == len(clusters) == len(weights) or np.max(levels, initial=-1) >= len(homes):
-        raise ValueError("the shapes differ")
-    cdef Py_ssize_t r
-    cdef int32_t home
-    with nogil:
-        for r in range(levels.shape[0]):
-            if weights[r] > 0 and levels[r] >= 0:
-                home = homes[levels[r]]
-                homes[levels[r]] = clusters[r] if home == -1 or home == clusters[r] else -2

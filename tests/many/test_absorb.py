@@ -46,6 +46,8 @@ def assert_like_pyfixest(fit, peer):
 @pytest.mark.parametrize("errors", ["iid", "HC1", "firm", "industry", "year", "industry+year"])
 def test_errors_are_pyfixests(panel, errors, weights, batch, monkeypatch):
     monkeypatch.setattr("linreg_fast._sources.arrays.BATCH_VALUES", batch)
+    for name in "_core.batch.TASK_VALUES", "_core.batch.TASK_ROWS", "_passes.robust.ROWS_PER_LABEL":
+        monkeypatch.setattr(f"linreg_fast.{name}", 1)
     options = {"iid": {}, "HC1": {"cov_type": "HC1"}}.get(errors, {"cluster": errors.split("+")})
     data = {name: column.to_numpy() for name, column in panel.items()}
     fit = lf.ols(["u", "v"], "y", data=data, absorb="firm", weights=weights, **options)

@@ -20,7 +20,9 @@ COV_TYPES = ["nonrobust", "HC0", "HC1", "HC2", "HC3", "one-way", "two-way"]
 @pytest.fixture
 def small_pieces(monkeypatch):
     """Many batches of many pieces, so that every border is crossed."""
-    monkeypatch.setattr("linreg_fast._core.batch.PIECE_VALUES", 1)
+    for name, value in {"PIECE_VALUES": 1, "TASK_VALUES": 1, "TASK_ROWS": 64}.items():
+        monkeypatch.setattr(f"linreg_fast._core.batch.{name}", value)
+    monkeypatch.setattr("linreg_fast._passes.robust.ROWS_PER_LABEL", 1)
     monkeypatch.setattr("linreg_fast._sources.arrays.BATCH_VALUES", 4000)
 
 

@@ -26,6 +26,9 @@ MAX_TASKS = 64
 # Values in the scratch arrays of a pass over pieces. They should stay in cache.
 PIECE_VALUES = 1 << 18
 
+# Rows whose labels are numbered at a time, at four bytes each.
+LABELLED_ROWS = 1 << 21
+
 # What the threads' p x p states may take together.
 THREAD_MEMORY = 4 << 30
 
@@ -53,6 +56,12 @@ class Batch:
             first_row=self.first_row + start,
         )
 
+    def labelled_pieces(self) -> Iterator["Batch"]:
+        """The batch in pieces that are short enough to hold a number for each label."""
+        n_rows = self.table.n_rows
+        for start in range(0, max(n_rows, 1), LABELLED_ROWS):
+            yield self.rows(start, min(start + LABELLED_ROWS, n_rows))
+
     def where(self, row: int) -> str:
         """One of this batch's rows, as an error names it."""
         number = self.first_row - self.origin_row + row
@@ -71,18 +80,25 @@ class Batch:
             self if absent is None else dataclasses.replace(self, table=self.table.without(absent))
         )
 
-    def reduce(self, work: Callable[[int, int, Checkpoint], T], merge: Callable[[T, T], T]) -> T:
+    def reduce(
+        self,
+        work: Callable[[int, int, Checkpoint], T],
+        merge: Callable[[T, T], T],
+        least_rows: int = 0,
+    ) -> T:
         """Merge ``work(start, stop, checkpoint)`` over a few long ranges of rows, in row order."""
         n_rows = self.table.n_rows
-        most = min(n_rows // TASK_ROWS, n_rows * self._width // TASK_VALUES, MAX_TASKS)
+        most = min(
+            n_rows // max(least_rows, TASK_ROWS), n_rows * self._width // TASK_VALUES, MAX_TASKS
+        )
         n_tasks = 1 << max(most.bit_length() - 1, 0)
         return self._run(work, merge, -(-n_rows // n_tasks))
 
     def reduce_pieces(
-        self, work: Callable[[int, int], T], merge: Callable[[T, T], T], width: int = 0, least_rows: int = 1
+        self, work: Callable[[int, int], T], merge: Callable[[T, T], T], width: int = 0
     ) -> T:
         """The same over short ranges, for work that takes memory for ``width`` values per row."""
-        step = max(PIECE_VALUES // max(self._width + 4, width), least_rows)
+        step = max(PIECE_VALUES // max(self._width + 4, width), 1)
         return self._run(lambda start, stop, _: work(start, stop), merge, step)
 
     @property

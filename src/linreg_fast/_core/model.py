@@ -33,6 +33,7 @@ class Whitening:
     mean: Floats  # double-double
     of_mean: Floats  # matrix @ mean, free of cancellation
     constant: float  # 1 / sqrt(total weight), or 0
+    level_weights: Floats | None = None  # of absorbed levels, whose effects add to the leverage
 
     @property
     def kept(self) -> NDArray[np.bool_]:

@@ -109,13 +109,19 @@ class _Run(Generic[T]):
             return self.claimed - 1
 
     def deliver(self, index: int, result: T) -> None:
+        """Whoever holds the next result merges it, while the others go on working."""
         with self.turn:
-            self.waiting[index] = result
-            while self.merged in self.waiting:
-                part = self.waiting.pop(self.merged)
-                self.total = self.merge(self.total, part) if self.merged else part
+            if index > self.merged:
+                self.waiting[index] = result
+                return
+        while True:
+            self.total = self.merge(self.total, result) if self.merged else result
+            with self.turn:
                 self.merged += 1
-            self.turn.notify_all()
+                self.turn.notify_all()
+                if self.merged not in self.waiting:
+                    return
+                result = self.waiting.pop(self.merged)
 
     def fail(self, index: int, error: BaseException) -> None:
         with self.turn:

@@ -4,12 +4,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from linreg_fast import _kernels
 from linreg_fast._core.types import Array, Floats
 from linreg_fast._kernels import Sums
 from linreg_fast._passes.projection import Projection
-from linreg_fast._passes.robust import MIN_SLACK
+from linreg_fast._table import Table
 
 N_INFLUENTIAL = 5
+
+# A row whose leverage is this near 1 is fitted exactly, as in scores.h.
+MIN_SLACK = 1e-10
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,6 +85,7 @@ def residual_sums(rows: Projection, scale: Floats) -> list[ResidualSums]:
         top = _largest(influence)
         series = u[used]
         steps = np.diff(series)
+        variances = Table([rows.z.T, squares, count], 1, weighted=True)
         results.append(
             ResidualSums(
                 len(u),
@@ -89,7 +94,8 @@ def residual_sums(rows: Projection, scale: Floats) -> list[ResidualSums]:
                 np.array([second.sum(), _dot(second, gap), _dot(second, gap * gap)]),
                 series[[0, -1]] if total else series,
                 _dot(steps, steps),
-                rows.sums(count, squares),
+                # The fast kernel will do, since z is orthonormal.
+                _kernels.gram(variances, 0, len(u), False, [], lambda: None),
                 top,
                 influence[top],
             )

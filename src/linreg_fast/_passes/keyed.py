@@ -1,6 +1,5 @@
 """The sums of each group, in one pass over rows in any order."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,8 +13,8 @@ from linreg_fast._core.threads import Checkpoint, ordered_reduce
 from linreg_fast._core.types import Floats
 from linreg_fast._sources import Source
 
-# Rows whose labels are numbered at a time, and the work between two chances to stop.
-PIECE_ROWS, SLICE_VALUES = 1 << 20, 1 << 26
+# The work between two chances to stop.
+SLICE_VALUES = 1 << 26
 
 # Below this many values per thread, starting it costs more than it saves.
 THREAD_VALUES = 1 << 21
@@ -55,15 +54,15 @@ def _of_batch(batch: Batch) -> GroupSums:
     shape = table.n_targets, _groups.record_size(table.n_features)
     peak = np.zeros(table.n_features + table.n_targets + table.weighted)
     sums = GroupSums(batch.schema, table.roundoff, Groups(len(keys)), np.zeros((0, *shape)), peak)
-    for start in range(0, table.n_rows, PIECE_ROWS):
-        codes = sums.groups.encode([key[start : start + PIECE_ROWS] for key in keys])
+    for piece in batch.labelled_pieces():
+        codes = sums.groups.encode(piece.keys["by"])
         sums.make_room()
-        _scatter(batch, start, codes, sums)
+        _scatter(piece, codes, sums)
     return sums
 
 
-def _scatter(batch: Batch, start: int, codes: Codes, sums: GroupSums) -> None:
-    """Add the rows from ``start`` on to their groups' sums, with a part of the groups per thread."""
+def _scatter(batch: Batch, codes: Codes, sums: GroupSums) -> None:
+    """Add the rows to their groups' sums, with a part of the groups per thread."""
     records = sums.records
     width = records.shape[1] * records.shape[2]
     n_parts = max(min(batch.n_threads, len(records), len(codes) * width // THREAD_VALUES), 1)
@@ -72,7 +71,7 @@ def _scatter(batch: Batch, start: int, codes: Codes, sums: GroupSums) -> None:
     def of_part(part: int, checkpoint: Checkpoint) -> None:
         for first in range(0, len(codes), step):
             some = codes[first : first + step]
-            _groups.add_to_groups(batch.table, start + first, some, part, n_parts, records, sums.peak)
+            _groups.add_to_groups(batch.table, first, some, part, n_parts, records, sums.peak)
             checkpoint()
 
     with batch.naming_bad_values():

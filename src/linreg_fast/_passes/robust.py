@@ -1,88 +1,117 @@
 """What robust covariances need from the rows: outer products of scores, by row or by cluster."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from linreg_fast import _kernels, _keys
-from linreg_fast._core.labels import Codes, Groups, Key, grown
+from linreg_fast import _second
+from linreg_fast._core.batch import Batch
+from linreg_fast._core.labels import Codes, Groups, aligned_zeros, grown
+from linreg_fast._core.model import Linear, Whitening
+from linreg_fast._core.threads import Checkpoint
 from linreg_fast._core.types import Array, Floats
-from linreg_fast._kernels import Sums
-from linreg_fast._passes.projection import Projection
 
 # The power of 1 / (1 - leverage) by which each kind inflates a squared residual.
 LEVERAGE_POWER = {"HC0": 0, "HC1": 0, "HC2": 1, "HC3": 2}
 
-# A row with less slack than this is fitted exactly, whatever its y. Its residual is
-# rounding error, and says nothing of its variance.
-MIN_SLACK = 1e-10
+# The clusters' columns for one-way errors; for two-way, also the second and both together.
+CLUSTERINGS: list[list[tuple[int, ...]]] = [[], [(0,)], [(0,), (1,), (0, 1)]]
 
+# Each task has totals of its own, so it must have many rows for each label.
+ROWS_PER_LABEL = 16
 
-def row_scores(rows: Projection, cov_type: str, scale: Floats) -> list[Sums]:
-    """For each target, the sums of z weighted by the squared score over ``scale``."""
-    precision, power = rows.precision, LEVERAGE_POWER[cov_type]
-    factor = rows.weight
-    if power:
-        slack = 1 - precision * rows.leverage
-        factor = factor / np.where(slack > MIN_SLACK, slack, np.inf) ** power
-    return [
-        rows.sums(residual * precision / unit * residual * factor)
-        for residual, unit in zip(rows.values, scale, strict=True)
-    ]
+# Products between two chances to stop.
+SLICE_PRODUCTS = 1 << 28
 
 
 @dataclass(eq=False)
 class ClusterScores:
-    """For each cluster and target, the sum of w e (1, z)."""
+    """For each cluster and target, the sum of w e (1, x - mean)."""
 
     groups: Groups
-    n_features: int
     sums: Floats  # padded along its last axis
     seen: Array  # 1 for a cluster that has a row of positive weight
-    homes: Codes | None = None  # each absorbed level's cluster, as find_homes() keeps them
-
-    @classmethod
-    def empty(cls, n_columns: int, n_targets: int, n_features: int) -> "ClusterScores":
-        sums = np.zeros((0, n_targets, (n_features + 8) // 8 * 8))
-        return cls(Groups(n_columns), n_features, sums, np.zeros(0, np.uint8))
-
-    def _encode(self, keys: Sequence[Key]) -> Codes:
-        codes = self.groups.encode(keys)
-        self.sums, self.seen = (grown(a, len(self.groups)) for a in (self.sums, self.seen))
-        return codes
-
-    def add_rows(self, keys: Sequence[Key], rows: Projection) -> None:
-        codes = self._encode(keys)
-        _kernels.add_scores(codes, rows.whole, self.n_features, self.sums, self.seen)
-        if rows.levels is not None and rows.level_weights is not None:
-            if self.homes is None:
-                self.homes = np.full(len(rows.level_weights), -1, np.int32)
-            _keys.find_homes(rows.levels, codes, rows.weight, self.homes)
+    homes: Codes | None  # each absorbed level's cluster: -1 for none, and -2 for several
 
     def absorb(self, other: "ClusterScores") -> None:
-        codes, used = self._encode(other.groups.columns), slice(self.n_features + 1)
-        self.sums[codes, :, used] += other.sums[: len(codes), :, used]
-        self.seen[codes] |= other.seen[: len(codes)]
-        if self.homes is not None and other.homes is not None:
-            theirs = np.append(codes, [-2, -1]).astype(np.int32)[other.homes]
-            levels = np.arange(len(theirs), dtype=np.int32)
-            _keys.find_homes(levels, theirs, (theirs != -1).astype(float), self.homes)
+        codes: Array | slice = slice(len(other.groups))
+        theirs = other.homes
+        if other.groups is not self.groups:
+            codes = self.groups.encode(other.groups.columns)
+            self.sums, self.seen = (grown(a, len(self.groups)) for a in (self.sums, self.seen))
+            theirs = None if theirs is None else np.append(codes, [-2, -1])[theirs]
+        self.sums[codes] += other.sums[: len(other.groups)]
+        self.seen[codes] |= other.seen[: len(other.groups)]
+        if self.homes is not None and theirs is not None:
+            agreed = np.where((theirs == -1) | (theirs == self.homes), self.homes, -2)
+            self.homes = np.where(self.homes == -1, theirs, agreed)
+
+    @property
+    def n_clusters(self) -> int:
+        return int(np.count_nonzero(self.seen))
 
     @property
     def nests_levels(self) -> bool:
         """Whether every absorbed level lies within one cluster."""
         return self.homes is not None and not (self.homes == -2).any()
 
-    @property
-    def n_clusters(self) -> int:
-        return int(np.count_nonzero(self.seen))
-
-    def outer_sums(self, constant: float, scale: Floats) -> Floats:
-        """For each target, the sum over clusters of the scores' outer products, over ``scale``."""
-        units = np.ones(self.n_features + 1)
-        units[0] = constant
-        scores = (
-            self.sums[:, t, : len(units)] * (units / np.sqrt(unit)) for t, unit in enumerate(scale)
-        )
+    def outer_sums(self, whitening: Whitening, scale: Floats) -> Floats:
+        """For each target, the clusters' outer products in (constant, z), summed, over scale."""
+        n = len(whitening.matrix) + 1
+        to_z = np.zeros((n, n))
+        to_z[0], to_z[1:, 1:] = (whitening.constant, *whitening.centre), whitening.matrix.T
+        scores = (self.sums[:, t, :n] @ to_z / np.sqrt(unit) for t, unit in enumerate(scale))
         return np.array([score.T @ score for score in scores])
+
+
+@dataclass(eq=False)
+class Scores:
+    n_obs: float
+    ssr: Floats
+    outer: Floats | None  # by row: (n_targets, n, n) in (constant, z), over scale; upper triangle
+    clusters: list[ClusterScores]  # for each clustering
+
+    def absorb(self, other: "Scores") -> "Scores":
+        self.n_obs += other.n_obs
+        self.ssr += other.ssr
+        if self.outer is not None and other.outer is not None:
+            self.outer += other.outer
+        for own, theirs in zip(self.clusters, other.clusters, strict=True):
+            own.absorb(theirs)
+        return self
+
+
+def batch_scores(
+    batch: Batch, model: Linear, whitening: Whitening, scale: Floats, cov_type: str
+) -> Scores:
+    """``scale``, each target's error variance or 1, keeps the sums of any data near 1."""
+    keys, k, n = batch.keys.get("cluster", ()), len(scale), batch.table.n_features + 1
+    groups = [Groups(len(columns)) for columns in CLUSTERINGS[len(keys)]]
+    codes = [
+        labels.encode([keys[j] for j in columns])
+        for labels, columns in zip(groups, CLUSTERINGS[len(keys)], strict=True)
+    ]
+    levels, power = whitening.level_weights, LEVERAGE_POWER.get(cov_type)
+    step = max(SLICE_PRODUCTS // (n * n * k) // 256, 1) * 256
+
+    def no_scores(labels: Groups) -> ClusterScores:
+        sums, seen = (
+            aligned_zeros((len(labels), k, -(-n // 8) * 8)),
+            np.zeros(len(labels), np.uint8),
+        )
+        homes = None if levels is None else np.full(len(levels), -1, np.int32)
+        return ClusterScores(labels, sums, seen, homes)
+
+    def of_rows(start: int, stop: int, checkpoint: Checkpoint) -> Scores:
+        outer = None if power is None else np.zeros((k, n, n))
+        scores = Scores(0, np.zeros(k), outer, [no_scores(labels) for labels in groups])
+        for first in range(start, stop, step):
+            some = [c[first : min(first + step, stop)] for c in codes]
+            rows = first, min(first + step, stop)
+            _second.add_scores(
+                batch.table, *rows, model, whitening, scale, power or 0, some, scores
+            )
+            checkpoint()
+        return scores
+
+    return batch.reduce(of_rows, Scores.absorb, ROWS_PER_LABEL * max(map(len, groups), default=0))

@@ -18,17 +18,15 @@ from linreg_fast._core.errors import DataError
 from linreg_fast._core.labels import Coded, Groups, aligned_zeros, grown, missing_labels
 from linreg_fast._core.many import check_memory
 from linreg_fast._core.moments import Moments
+from linreg_fast._core.threads import Checkpoint
 from linreg_fast._core.types import Floats
 from linreg_fast._kernels import Sums
 from linreg_fast._passes.gram import batch_moments, batch_sums
+from linreg_fast._passes.robust import ROWS_PER_LABEL
 from linreg_fast._sources import Outputs, Source
 from linreg_fast._table import Table
 
 T = TypeVar("T")
-
-# Rows that are demeaned together. Each takes four bytes for its level's number.
-PIECE_ROWS = 1 << 22
-ROWS_PER_LEVEL = 25
 
 
 @dataclass(eq=False)
@@ -85,10 +83,7 @@ def within_sums(source: Source) -> WithinSums:
     """Sums by the batches' "absorb" labels."""
 
     def of_batch(batch: Batch) -> WithinSums:
-        n_rows = batch.table.n_rows
-        starts = range(0, max(n_rows, 1), PIECE_ROWS)
-        pieces = (_of_piece(batch.rows(start, min(start + PIECE_ROWS, n_rows))) for start in starts)
-        return functools.reduce(WithinSums.absorb, pieces)
+        return functools.reduce(WithinSums.absorb, map(_of_piece, batch.labelled_pieces()))
 
     return source.reduce(of_batch, WithinSums.absorb)
 
@@ -99,7 +94,7 @@ def _of_piece(batch: Batch) -> WithinSums:
     codes, pitch = levels.encode(keys), _groups.level_pitch(q)
     check_memory(len(levels), 2 * pitch, "levels")
 
-    def of_rows(start: int, stop: int) -> tuple[Floats, Floats]:
+    def of_rows(start: int, stop: int, _: Checkpoint) -> tuple[Floats, Floats]:
         totals = aligned_zeros((len(levels), 2, pitch))
         extremes = np.repeat([[np.inf], [-np.inf]], q, axis=1)
         _groups.add_to_levels(table, start, codes[start:stop], totals, extremes)
@@ -108,8 +103,7 @@ def _of_piece(batch: Batch) -> WithinSums:
     def merge(first: tuple[Floats, Floats], later: tuple[Floats, Floats]) -> tuple[Floats, Floats]:
         return _added(first[0], later[0]), _widest([first[1], later[1]])
 
-    # A piece has totals of its own, so it must have many rows for each level.
-    totals, extremes = batch.reduce_pieces(of_rows, merge, least_rows=ROWS_PER_LEVEL * len(levels))
+    totals, extremes = batch.reduce(of_rows, merge, ROWS_PER_LABEL * len(levels))
     demeaned = table.grouped(codes, len(levels), as_offsets(level_means(totals, q)))
     within = batch_moments(dataclasses.replace(batch, table=demeaned))
     within.sums.columns[:3] = 0

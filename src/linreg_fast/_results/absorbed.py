@@ -1,6 +1,7 @@
 """A least-squares fit with a fixed effect for each level of a label."""
 
 import dataclasses
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NoReturn, Unpack
 
@@ -12,7 +13,6 @@ from linreg_fast._core.labels import label_list
 from linreg_fast._core.model import ratio
 from linreg_fast._core.types import Floats, PerTarget
 from linreg_fast._passes import rows
-from linreg_fast._passes.projection import Projection, project
 from linreg_fast._passes.within import LevelledSource, WithinSums, as_offsets
 from linreg_fast._results.ols import OLSFit
 from linreg_fast._solvers.absorb import Absorbed, solve
@@ -133,28 +133,20 @@ class AbsorbedFit(OLSFit):
         request = dataclasses.replace(request, keys={"absorb": absorb})
         return LevelledSource(open_source(request), self._absorbed.levels)
 
-    def _view(self) -> "_Demeaned":
-        return _Demeaned(self, as_offsets(self._absorbed.means), self.n_singletons > 0)
+    def _demeaning(self) -> Callable[[Batch], Batch]:
+        """Takes rows about their levels' means, without the singletons, for the second pass."""
+        levels, offsets = self._absorbed.levels, as_offsets(self._absorbed.means)
+        single = self._absorbed.count == 1
 
+        def demeaned(batch: Batch) -> Batch:
+            codes = levels.encode(batch.keys["absorb"], add=False)
+            if single.any():
+                codes[single[codes]] = -1
+            return dataclasses.replace(
+                batch, table=batch.table.grouped(codes, len(single), offsets)
+            )
 
-@dataclass(frozen=True, eq=False)
-class _Demeaned:
-    """Projects rows for the second pass, about their levels' means and without the singletons."""
-
-    fit: AbsorbedFit
-    offsets: Floats
-    has_singletons: bool
-
-    def __call__(self, batch: Batch, start: int, stop: int) -> Projection:
-        fit, batch = self.fit, batch.rows(start, stop)
-        absorbed = fit._absorbed
-        codes = absorbed.levels.encode(batch.keys["absorb"], add=False)
-        if self.has_singletons:
-            codes[absorbed.count[codes] == 1] = -1
-        table = batch.table.grouped(codes, len(absorbed.count), self.offsets)
-        demeaned = dataclasses.replace(batch, table=table)
-        found = project(demeaned, 0, stop - start, fit._solution.model, fit._whitening)
-        return dataclasses.replace(found, levels=codes, level_weights=absorbed.weight)
+        return demeaned
 
 
 def fit_absorbed(sums: WithinSums, columns: tuple[str, ...] | None) -> AbsorbedFit:

@@ -1,7 +1,6 @@
 """Give a least-squares fit the robust errors and diagnostics that take a second pass."""
 
 import dataclasses
-import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeVar
@@ -10,9 +9,8 @@ import numpy as np
 
 from linreg_fast._core.batch import Batch
 from linreg_fast._core.errors import DataError, check_choice
-from linreg_fast._passes.projection import Projection, project
-from linreg_fast._passes.robust import LEVERAGE_POWER
-from linreg_fast._passes.second import RowSums, read_again
+from linreg_fast._passes.robust import LEVERAGE_POWER, Scores
+from linreg_fast._passes.second import read_again
 from linreg_fast._results.ols import OLSFit
 from linreg_fast._solvers.covariance import robust
 from linreg_fast._solvers.diagnostics import diagnose
@@ -42,27 +40,23 @@ class SecondPass:
     def __bool__(self) -> bool:
         return self.cov_type != "nonrobust" or self.diagnostics
 
-    def apply(
-        self, fit: F, source: Source, view: Callable[[Batch, int, int], Projection] | None = None
-    ) -> F:
+    def apply(self, fit: F, source: Source, prepare: Callable[[Batch], Batch] | None = None) -> F:
         unit = np.where(fit._scale > 0, fit._scale, 1)
         # The residuals of an exact fit are y's rounding errors, of which there is nothing to say.
         defined = (fit._scale > 0) & (fit._solution.ssr > 1e-26 * fit._tss)
-        view = view or functools.partial(
-            project, model=fit._solution.model, whitening=fit._whitening
-        )
-        sums = read_again(source, view, unit, self.cov_type, self.diagnostics)
-        _check_same_rows(fit, sums)
+        model, whitening = fit._solution.model, fit._whitening
+        sums = read_again(source, model, whitening, prepare, unit, self.cov_type, self.diagnostics)
+        _check_same_rows(fit, sums.scores)
         covariance, n_params = fit._covariance, fit.nobs - fit.df_resid
         if self.cov_type != "nonrobust":
-            covariance = robust(covariance, self.cov_type, sums, unit, fit.nobs, n_params)
+            covariance = robust(covariance, self.cov_type, sums.scores, unit, fit.nobs, n_params)
         found = (
             diagnose(sums.residuals, fit._schema, n_params, defined) if self.diagnostics else None
         )
         return dataclasses.replace(fit, _covariance=covariance, diagnostics=found)
 
 
-def _check_same_rows(fit: OLSFit, sums: RowSums) -> None:
+def _check_same_rows(fit: OLSFit, sums: Scores) -> None:
     """A query with a random sample, or a file being rewritten, gives other rows each time."""
     moments, ssr = fit._moments, fit._solution.ssr
     terms = fit._solution.model.coef[0] * np.sqrt(moments.squares[: moments.n_features])

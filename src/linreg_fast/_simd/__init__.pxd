@@ -76,6 +76,24 @@ cdef extern from "api.h" nogil:
         const double *mean_hi
         const double *mean_lo
         const double *centre
+        double constant
+        const double *level_weights
+
+    ctypedef struct lf_clusters:
+        const int32_t *codes
+        double *sums
+        ptrdiff_t pitch
+        uint8_t *seen
+        int32_t *homes
+
+    ctypedef struct lf_scores:
+        double n_obs
+        double *ssr
+        const double *scale
+        int leverage_power
+        double *outer
+        int n_clusterings
+        lf_clusters clusters[3]
 
     enum:
         LF_N_OBS, LF_N_DROPPED, LF_LOG_WEIGHT, LF_NEW_GROUP, LF_WARMING
@@ -145,9 +163,10 @@ cdef extern from "api.h" nogil:
             void *, const lf_table *, int64_t, int64_t, const lf_model *, const lf_whitening *,
             double *, ptrdiff_t,
         ) noexcept nogil
-        void (*add_scores)(
-            int64_t, const int32_t *, const double *, const double *, const double *, ptrdiff_t,
-            int, double *, ptrdiff_t, uint8_t *,
+        size_t (*scores_bytes)(const lf_table *, int) noexcept nogil
+        int64_t (*add_scores)(
+            void *, const lf_table *, int64_t, int64_t, const lf_model *, const lf_whitening *,
+            lf_scores *,
         ) noexcept nogil
         size_t (*groups_bytes)(const lf_table *) noexcept nogil
         int64_t (*add_to_groups)(

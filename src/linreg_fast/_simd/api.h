@@ -88,7 +88,27 @@ typedef struct {
 /* z = matrix (x - mean) + centre. The matrix is lower triangular, in rows of n_features. */
 typedef struct {
     const double *matrix, *mean_hi, *mean_lo, *centre;
+    double constant;             /* the coordinate of the intercept */
+    const double *level_weights; /* of the table's groups, if they are absorbed; may be NULL */
 } lf_whitening;
+
+/* Totals by cluster: `pitch` values for each target. */
+typedef struct {
+    const int32_t *codes; /* from the first row of the call on */
+    double *sums;
+    ptrdiff_t pitch;
+    uint8_t *seen;  /* set for a cluster that has a row of positive weight */
+    int32_t *homes; /* each absorbed level's cluster: -1 for none, -2 for several; may be NULL */
+} lf_clusters;
+
+typedef struct {
+    double n_obs, *ssr;
+    const double *scale; /* of each target's squared scores */
+    int leverage_power;
+    double *outer; /* for each target, n_features + 1 squared; NULL if only clusters are wanted */
+    int n_clusterings;
+    lf_clusters clusters[3];
+} lf_scores;
 
 /* One of many small regressions. */
 typedef struct {
@@ -148,9 +168,9 @@ typedef struct {
                        const lf_model *, const lf_whitening *, double *out, ptrdiff_t pitch);
     int64_t (*add_to_levels)(void *work, const lf_table *, int64_t start, int64_t stop,
                              const int32_t *codes, double *totals, ptrdiff_t pitch, double *range);
-    void (*add_scores)(int64_t n_rows, const int32_t *codes, const double *weights,
-                       const double *residuals, const double *u, ptrdiff_t pitch, int width,
-                       double *sums, ptrdiff_t stride, uint8_t *seen);
+    size_t (*scores_bytes)(const lf_table *, int by_row);
+    int64_t (*add_scores)(void *work, const lf_table *, int64_t start, int64_t stop,
+                          const lf_model *, const lf_whitening *, lf_scores *);
 
     /* Groups and windows: groups.h and windows.h. */
     size_t (*groups_bytes)(const lf_table *);

@@ -20,6 +20,7 @@
 #include "predict.h"
 #include "project.h"
 #include "totals.h"
+#include "scores.h"
 #include "records.h"
 #include "solve_records.h"
 #include "groups.h"
@@ -50,6 +51,7 @@ const lf_kernel KERNEL = {
     .read = read_rows,
     .predict = predict,
     .project = project,
+    .scores_bytes = scores_bytes,
     .add_scores = add_scores,
     .groups_bytes = groups_bytes,
     .add_to_groups = add_to_groups,

@@ -26,6 +26,12 @@ INLINE void centre_column(block *b, int j, lf_dd mean)
         x[r] = 0;
 }
 
+INLINE void centre(block *b, const lf_whitening *w)
+{
+    for (int j = 0; j < b->table->n_features; j++)
+        centre_column(b, j, (lf_dd){w->mean_hi[j], w->mean_lo[j]});
+}
+
 /* Outputs [first, first + count) of z, and their squares added to `norms`. */
 INLINE void whiten_outputs(block *b, const lf_whitening *w, int first, int count, double *out,
                            ptrdiff_t pitch, double *norms)
@@ -61,8 +67,23 @@ INLINE void whiten_outputs(block *b, const lf_whitening *w, int first, int count
     }
 }
 
-/* Fill the columns of `out`, `pitch` apart: z, the model's values, |z|^2 and the
- * rows' flags. Each column needs room for a whole number of 64 rows. */
+/* Write z for a centred block, and each row's leverage per unit of weight. */
+FUNCTION void whiten(block *b, const lf_whitening *w, double *out, ptrdiff_t pitch, double *norms)
+{
+    const lf_table *table = b->table;
+    for (int r = 0; r < ROUND_UP(b->padded, PROJECT_ROWS); r += LANES)
+        v_store(norms + r, v_set(w->constant * w->constant));
+    for (int r = 0; w->level_weights && r < b->rows; r++)
+        if (b->weight[r] > 0)
+            norms[r] = 1 / w->level_weights[table->codes[(b->start + r) * table->codes_stride]];
+    for (int first = 0; first < table->n_features; first += PROJECT_OUTPUTS)
+        UNROLL for (int count = PROJECT_OUTPUTS; count > 0; count--)
+            if (count == MIN(table->n_features - first, PROJECT_OUTPUTS))
+                whiten_outputs(b, w, first, count, out, pitch, norms);
+}
+
+/* Fill the columns of `out`, `pitch` apart: z, the model's values, the leverage and
+ * the weight. Each column needs room for a whole number of 64 rows. */
 FUNCTION int64_t project(void *work, const lf_table *table, int64_t start, int64_t stop,
                          const lf_model *model, const lf_whitening *whitening, double *out,
                          ptrdiff_t pitch)
@@ -77,14 +98,9 @@ FUNCTION int64_t project(void *work, const lf_table *table, int64_t start, int64
         for (int target = 0; target < model->n_targets; target++)
             evaluate(&b, model, target, out + (n_features + target) * pitch);
         double *norms = out + (n_features + model->n_targets) * pitch;
-        memset(norms, 0, ROUND_UP((size_t)b.padded, PROJECT_ROWS) * sizeof(double));
-        memcpy(norms + pitch, b.flags, (size_t)b.padded * sizeof(double));
-        for (int j = 0; j < n_features; j++)
-            centre_column(&b, j, (lf_dd){whitening->mean_hi[j], whitening->mean_lo[j]});
-        for (int first = 0; first < n_features; first += PROJECT_OUTPUTS)
-            UNROLL for (int count = PROJECT_OUTPUTS; count > 0; count--)
-                if (count == MIN(n_features - first, PROJECT_OUTPUTS))
-                    whiten_outputs(&b, whitening, first, count, out, pitch, norms);
+        memcpy(norms + pitch, b.weight, (size_t)b.padded * sizeof(double));
+        centre(&b, whitening);
+        whiten(&b, whitening, out, pitch, norms);
     }
     return LF_OK;
 }

@@ -1,5 +1,5 @@
-/* Totals by label: of the rows in each absorbed level, and of the scores in each cluster.
- * Four rows at a time are transposed out of their columns, and added to their labels' totals. */
+/* The totals of each absorbed level. Four rows at a time are transposed out of the
+ * panel, and added to their levels. */
 
 /* How many rows ahead a label's totals are fetched. */
 #define TOTALS_LOOKAHEAD 16
@@ -76,30 +76,4 @@ FUNCTION int64_t add_to_levels(void *work, const lf_table *table, int64_t start,
         }
     }
     return LF_OK;
-}
-
-/* sums[code] += w e u for each row of positive weight, and mark its code as seen.
- * The columns of u lie `pitch` apart, with room for whole vectors past the last row and column. */
-FUNCTION void add_scores(int64_t n_rows, const int32_t *restrict codes,
-                         const double *restrict weights, const double *restrict residuals,
-                         const double *restrict u, ptrdiff_t pitch, int width,
-                         double *restrict sums, ptrdiff_t stride, uint8_t *restrict seen)
-{
-    for (int64_t r = 0; r < n_rows; r++)
-        if (codes[r] >= 0 && weights[r] > 0)
-            seen[codes[r]] = 1;
-    for (int64_t r = 0; r < n_rows; r += 4)
-        for (ptrdiff_t j = 0; j < width; j += LANES) {
-            vec row[4];
-            v_load_rows((const char *)(u + j * pitch + r), pitch * 8, 0, row);
-            UNROLL for (int i = 0; i < 4; i++) {
-                int64_t later = MIN(r + i + TOTALS_LOOKAHEAD, n_rows - 1);
-                __builtin_prefetch(sums + MAX(codes[later], 0) * stride + j, 1, 3);
-                if (r + i < n_rows && codes[r + i] >= 0) {
-                    double *total = sums + codes[r + i] * stride + j;
-                    vec score = v_set(weights[r + i] * residuals[r + i]);
-                    v_store(total, v_fma(score, row[i], v_load(total)));
-                }
-            }
-        }
 }

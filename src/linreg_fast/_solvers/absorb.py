@@ -68,7 +68,7 @@ def solve(sums: WithinSums) -> tuple[Moments, ols.Solution, Whitening, Absorbed]
         within.roundoff,
     )
     coef, matrix, of_mean, _ = _linalg.factor(within.sums, False, limits)
-    whitening = Whitening(matrix, np.zeros((2, q)), of_mean, 0.0)
+    whitening = Whitening(matrix, np.zeros((2, q)), of_mean, 0.0, np.array(weight))
     solution = ols.assess(within, coef, fit_intercept=False, centred=False)
     model = Linear(coef, solution.model.intercept, _linalg.intercepts(means, coef))
     return within, solution, whitening, Absorbed(levels, means, weight, count, overall, model)

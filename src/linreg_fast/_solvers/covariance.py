@@ -7,9 +7,9 @@ from scipy import linalg, special
 
 from linreg_fast._core.errors import DataError
 from linreg_fast._core.model import Whitening, ratio
+from linreg_fast._core.moments import symmetric
 from linreg_fast._core.types import Floats, PerTarget
-from linreg_fast._passes.projection import outer_sum
-from linreg_fast._passes.second import RowSums
+from linreg_fast._passes.robust import Scores
 
 
 @dataclass(frozen=True)
@@ -81,13 +81,13 @@ def f_pvalue(statistic: Floats, df_num: int, df_denom: int) -> Floats:
 
 
 def robust(
-    plain: Covariance, kind: str, sums: RowSums, unit: Floats, n_obs: int, n_params: int
+    plain: Covariance, kind: str, sums: Scores, unit: Floats, n_obs: int, n_params: int
 ) -> Covariance:
     """The sandwich covariance, from second-pass sums that were divided by ``unit``."""
     whitening = plain.whitening
     scale = np.where(np.isnan(plain.scale), np.nan, unit)
-    if kind != "cluster":
-        middle = np.array([outer_sum(scores, whitening.constant) for scores in sums.scores])
+    if sums.outer is not None:
+        middle = np.array([symmetric(upper) for upper in sums.outer])
         inflation = ratio(n_obs, n_obs - n_params) if kind == "HC1" else 1
         return Covariance(kind, whitening, scale * inflation, plain.df, middle)
     counts = [scores.n_clusters for scores in sums.clusters]
@@ -101,7 +101,7 @@ def robust(
     # Two-way: the first clustering, plus the second, less their intersection.
     middle = np.sum(
         [
-            sign * count / (count - 1) * scores.outer_sums(whitening.constant, unit)
+            sign * count / (count - 1) * scores.outer_sums(whitening, unit)
             for sign, count, scores in zip((1, 1, -1), sizes, sums.clusters, strict=False)
         ],
         axis=0,
