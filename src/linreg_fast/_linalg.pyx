@@ -7,7 +7,7 @@ Double-double arrays have a first axis of length two: the high and the low parts
 """
 
 from cpython.exc cimport PyErr_CheckSignals
-from libc.math cimport fabs, hypot, sqrt
+from libc.math cimport INFINITY, fabs, hypot, isnan, sqrt
 
 from linreg_fast._kernels cimport Sums, active
 from linreg_fast._simd cimport (
@@ -86,6 +86,52 @@ def raw_products(Sums sums not None):
         for j in range(i, q if i < p else i + 1):
             out[min(i, p), j] = dd_fma(total, get(mean, j), get(row_of(&sums.c, i), j)).hi
     return result
+
+
+def squares_range(Sums sums not None):
+    """The least centred sum of squares of a column, and the greatest about zero; NaN if one is."""
+    cdef double least = INFINITY, most = sums.c.weight.hi, squares, mean
+    cdef int j
+    for j in range(sums.c.n_columns):
+        squares, mean = row_of(&sums.c, j).hi[j], sums.c.origin[j] + sums.c.offset_hi[j]
+        least = min(least, squares)
+        squares += sums.c.weight.hi * mean * mean
+        if squares > most or isnan(squares):
+            most = squares
+    return least, most
+
+
+def unit_diagonal(const double[:, :] upper, int n):
+    """The leading n x n of a symmetric matrix scaled to a diagonal of ones, and the scale.
+
+    The result is lower triangular in Fortran order, for LAPACK. A column of zeros has scale 0.
+    """
+    result, scale_array = np.zeros((n, n)), np.empty(n)
+    cdef double[:, ::1] unit = result
+    cdef double[::1] scale = scale_array
+    cdef int i, j
+    for i in range(n):
+        scale[i] = 1 / sqrt(upper[i, i]) if upper[i, i] > 0 else 0
+    for i in range(n):
+        unit[i, i] = 1
+        for j in range(i + 1, n):
+            unit[i, j] = upper[i, j] * scale[i] * scale[j]
+    return result.T, scale_array
+
+
+def unscaled(const double[:, :] inverse, const double[::1] scale, const double[:, ::1] mean):
+    """From the inverse of that matrix's factor: the whitening, it times the means, the trace."""
+    cdef int n = <int>scale.shape[0], i, j
+    matrix_array, centre_array = np.zeros((n, n)), np.zeros(n)
+    cdef double[:, ::1] matrix = matrix_array
+    cdef double[::1] centre = centre_array
+    cdef double trace = 0
+    for i in range(n):
+        for j in range(i + 1):
+            trace += inverse[i, j] * inverse[i, j]
+            matrix[i, j] = inverse[i, j] * scale[j]
+            centre[i] += matrix[i, j] * mean[0, j]
+    return matrix_array, centre_array, trace
 
 
 cdef void centred_gradient(const lf_sums *s, int column, vector coef, vector out) noexcept nogil:
@@ -226,24 +272,27 @@ def alias_limits(Sums sums not None, const double[::1] roundoff):
     """How small a residual must be for its column to count as a combination of others.
 
     It is aliased if the sums cannot resolve it (row 0), or else if it is both within the rounding
-    of the columns' dtypes (row 1) and negligible beside their spread (row 2; the spread is row 3).
+    of the columns' dtypes (row 1) and negligible beside their spread (row 2).
     The last condition keeps timestamps, whose rounding is large against their spread but which
-    vary all the same. It is waived for a column whose whole spread is its own rounding.
+    vary all the same. It is waived for a column whose whole spread is its own rounding;
+    the second result says whether there is one.
     """
     cdef int p = sums.c.n_features, j
     if roundoff.shape[0] != p:
         raise ValueError("the roundoffs do not match the sums")
-    result = np.empty((4, p))
+    result = np.empty((3, p))
     cdef double[:, ::1] limits = result
     cdef double spread, mean, rounding, negligible
+    cdef bint waived = False
     for j in range(p):
         spread = sqrt(max(row_of(&sums.c, j).hi[j], 0))
         mean = sums.c.origin[j] + sums.c.offset_hi[j]
         rounding = roundoff[j] * hypot(spread, sqrt(sums.c.weight.hi) * mean)
         negligible = 2 if spread <= 2 * rounding else 1e-3 if roundoff[j] > 2.0**-53 else 1e-9
         limits[0, j], limits[1, j] = 1e-13 * spread, 8 * rounding
-        limits[2, j], limits[3, j] = negligible * spread, spread
-    return result
+        limits[2, j] = negligible * spread
+        waived |= limits[2, j] > spread
+    return result, waived
 
 
 cdef bint is_aliased(int n, const double *v, double squares, const double[:, ::1] limits) noexcept:

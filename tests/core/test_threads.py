@@ -8,13 +8,14 @@ from linreg_fast._core.cpus import cpu_quota
 from linreg_fast._core.threads import ordered_reduce
 
 
+@pytest.mark.parametrize("bare", [False, True])
 @pytest.mark.parametrize("n_threads", [1, 2, 5])
-def test_results_merge_in_order_however_they_finish(n_threads):
+def test_results_merge_in_order_however_they_finish(n_threads, bare):
     def work(index, _):
         time.sleep(0.003 * (index % 3 == 0))
         return [index]
 
-    assert ordered_reduce(work, 20, operator.add, n_threads) == list(range(20))
+    assert ordered_reduce(work, 20, operator.add, n_threads, bare=bare) == list(range(20))
 
 
 def test_threads_do_not_run_far_ahead_of_a_slow_task():

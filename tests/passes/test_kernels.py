@@ -50,7 +50,7 @@ def test_every_row_count(precise, n_features):
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])
 def test_every_width(precise, dtype):
     rng = np.random.default_rng(1)
-    for width in *range(1, 40), 65, *range(190, 197), 390:
+    for width in *range(1, 40), 65, *range(94, 101), 192, 300:
         values = rng.standard_normal((531, width)).astype(dtype)
         assert_matches_numpy(sums_of([values], precise), values.astype(float))
 

@@ -1,5 +1,6 @@
 """The library shares its process and its machine."""
 
+import _thread
 import os
 import subprocess
 import sys
@@ -90,7 +91,7 @@ def test_updates_from_many_threads_all_count():
 def test_ctrl_c_stops_a_fit_within_a_second_and_loses_nothing(width, n_threads):
     """The wait is counted in the process's own CPU time, which a busy machine does not stretch."""
     script = f"""
-        import os, signal, threading, time, numpy as np, linreg_fast as lf
+        import os, signal, sys, threading, time, numpy as np, linreg_fast as lf
         X = np.broadcast_to(np.arange({width}.0), (10**12, {width}))
         stats = lf.accumulate(X[:5], X[:5, 0])
         def interrupt():
@@ -104,14 +105,15 @@ def test_ctrl_c_stops_a_fit_within_a_second_and_loses_nothing(width, n_threads):
             stats.update(X, X[:, 0], n_threads={n_threads})
         except KeyboardInterrupt:
             timer.join()
-            print(time.process_time() - sent < 1, stats.nobs, threading.active_count())
+            time.sleep(0.2)
+            print(time.process_time() - sent < 1, stats.nobs, len(sys._current_frames()))
     """
     assert run(script) == "True 5 1"
 
 
 def threads_used(monkeypatch, **options):
-    started, original = [], threading.Thread.start
-    monkeypatch.setattr(threading.Thread, "start", lambda t: (started.append(t), original(t)))
+    started, original = [], _thread.start_new_thread
+    monkeypatch.setattr(_thread, "start_new_thread", lambda *a: started.append(original(*a)))
     lf.ols(*gaussian(500_000, 9), **options)
     return len(started) + 1
 

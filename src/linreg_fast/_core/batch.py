@@ -22,6 +22,7 @@ T = TypeVar("T")
 TASK_VALUES = 1 << 19
 TASK_ROWS = 8192
 MAX_TASKS = 64
+ENOUGH_TASKS, LONG_TASK_VALUES = 16, 1 << 21  # more than enough only if each is this long
 
 # Values in the scratch arrays of a pass over pieces. They should stay in cache.
 PIECE_VALUES = 1 << 18
@@ -91,6 +92,7 @@ class Batch:
         most = min(
             n_rows // max(least_rows, TASK_ROWS), n_rows * self._width // TASK_VALUES, MAX_TASKS
         )
+        most = min(most, max(n_rows * self._width // LONG_TASK_VALUES, ENOUGH_TASKS))
         n_tasks = 1 << max(most.bit_length() - 1, 0)
         return self._run(work, merge, -(-n_rows // n_tasks))
 
@@ -116,7 +118,7 @@ class Batch:
         affordable = max(THREAD_MEMORY // (48 * (self.table.n_features + 128) * self._width), 1)
         with self.naming_bad_values():
             n_tasks = max(-(-n_rows // step), 1)
-            return ordered_reduce(task, n_tasks, merge, min(self.n_threads, affordable))
+            return ordered_reduce(task, n_tasks, merge, min(self.n_threads, affordable), bare=True)
 
     @contextmanager
     def naming_bad_values(self) -> Iterator[None]:

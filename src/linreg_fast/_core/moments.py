@@ -160,12 +160,12 @@ class Moments:
 
     def checked(self) -> "Moments":
         """Return self, unless the sums overflowed."""
+        if _linalg.squares_range(self.sums)[1] < LARGEST_SQUARES:
+            return self
         with np.errstate(all="ignore"):
             fits = self.squares + self.sums.weight * self.mean**2 < LARGEST_SQUARES
-        if not (fits.all() and self.sums.weight < LARGEST_SQUARES):
-            size = np.maximum(abs(self.minimum), abs(self.maximum))
-            raise self._range_error(int(np.argmax(np.where(fits, 0, size))), "large")
-        return self
+        size = np.maximum(abs(self.minimum), abs(self.maximum))
+        raise self._range_error(int(np.argmax(np.where(fits, 0, size))), "large")
 
     def check_solvable(self) -> None:
         """Raise if there are no rows, or if a column's squares underflowed."""
@@ -176,10 +176,9 @@ class Moments:
             if self.schema.weights_type:
                 raise DataError("no rows to fit: the weights are all zero")
             raise DataError("no rows to fit")
-        squares = self.squares
-        if squares.min() < SMALLEST_SQUARES:
+        if _linalg.squares_range(self.sums)[0] < SMALLEST_SQUARES:
             constant = self.minimum == self.maximum
-            size = np.where(constant, self.sums.weight * self.maximum**2, squares)
+            size = np.where(constant, self.sums.weight * self.maximum**2, self.squares)
             lost = (size < SMALLEST_SQUARES) & ~(constant & (self.maximum == 0))
             if lost.any():
                 raise self._range_error(int(np.argmax(lost)), "small")

@@ -4,6 +4,7 @@ The order makes the result independent of the thread count. Threads live for one
 with no pool there is nothing to repair after ``fork``, and they inherit the caller's affinity.
 """
 
+import _thread
 import threading
 from collections.abc import Callable, Generator
 from concurrent.futures import ThreadPoolExecutor
@@ -19,16 +20,25 @@ class _AbandonedError(Exception):
 
 
 def ordered_reduce(
-    work: Callable[[int, Checkpoint], T], n_tasks: int, merge: Callable[[T, T], T], n_threads: int
+    work: Callable[[int, Checkpoint], T],
+    n_tasks: int,
+    merge: Callable[[T, T], T],
+    n_threads: int,
+    *,
+    bare: bool = False,
 ) -> T:
     """``merge`` the results of ``work(0, checkpoint)``, ``work(1, checkpoint)``, ... from the left.
 
     A long task should call ``checkpoint()`` now and then, so that it can be stopped.
     If tasks fail, the error of the earliest is raised.
+
+    ``bare`` threads start without the caller waiting for each, which on an idle machine saves
+    half a millisecond per thread. ``threading`` does not know them, so only our own code may run
+    there.
     """
     n_threads = min(n_threads, n_tasks)
     if n_threads > 1:
-        return _Run(work, n_tasks, merge, n_threads).result()
+        return _Run(work, n_tasks, merge, n_threads).result(bare)
     total = work(0, _carry_on)
     for index in range(1, n_tasks):
         total = merge(total, work(index, _carry_on))
@@ -67,23 +77,36 @@ class _Run(Generic[T]):
         self.error: BaseException | None = None
         self.total: T
 
-    def result(self) -> T:
-        helpers = []
+    def result(self, bare: bool) -> T:
+        joins: list[Callable[[], object]] = []
         try:
             for _ in range(self.n_threads - 1):
-                helper = threading.Thread(target=self.loop, name="linreg_fast")
-                helper.start()
-                helpers.append(helper)
+                joins.append(self.start(bare))
             self.loop()
-            for helper in helpers:
-                helper.join()
+            for join in joins:
+                join()
         except BaseException as error:
             self.fail(-1, error)
-            for helper in helpers:
-                helper.join()
+            for join in joins:
+                join()
         if self.error is not None:
             raise self.error
         return self.total
+
+    def start(self, bare: bool) -> Callable[[], object]:
+        """Start a helper, and return a function that waits for it."""
+        if not bare:
+            helper = threading.Thread(target=self.loop, name="linreg_fast")
+            helper.start()
+            return helper.join
+        done = threading.Event()
+
+        def run() -> None:
+            self.loop()  # never raises
+            done.set()
+
+        _thread.start_new_thread(run, ())
+        return done.wait
 
     def loop(self) -> None:
         index = 0

@@ -75,4 +75,4 @@ def _scatter(batch: Batch, codes: Codes, sums: GroupSums) -> None:
             checkpoint()
 
     with batch.naming_bad_values():
-        ordered_reduce(of_part, n_parts, lambda *_: None, n_parts)
+        ordered_reduce(of_part, n_parts, lambda *_: None, n_parts, bare=True)

@@ -269,5 +269,9 @@ class _Roller:
     def run(self, tasks: Sequence[Callable[[Checkpoint], None]], most_threads: int) -> None:
         n_threads = min(self.n_threads, most_threads)
         ordered_reduce(
-            lambda k, checkpoint: tasks[k](checkpoint), len(tasks), lambda *_: None, n_threads
+            lambda k, checkpoint: tasks[k](checkpoint),
+            len(tasks),
+            lambda *_: None,
+            n_threads,
+            bare=True,
         )

@@ -40,7 +40,8 @@ class Fit:
         """(n_params, n_targets)"""
         model = self._solution.model
         slopes = model.coef[0].T
-        return np.vstack([model.intercept[0], slopes]) if self._solution.fit_intercept else slopes
+        with_intercept = self._solution.fit_intercept
+        return np.concatenate([model.intercept[:1], slopes]) if with_intercept else slopes
 
     @property
     def _tss(self) -> Floats:

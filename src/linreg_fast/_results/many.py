@@ -205,5 +205,5 @@ def fit_groups(
         t, start = tasks[index]
         _groups.solve(fit, sums.records, t, order, start, min(start + step, n_groups), estimates)
 
-    ordered_reduce(solve, len(tasks), lambda *_: None, n_threads)
+    ordered_reduce(solve, len(tasks), lambda *_: None, n_threads, bare=True)
     return GroupFits(sums.schema, fit, estimates, sums, order, by)

@@ -19,7 +19,7 @@
 #define HAS_FMA 1
 #define FAST_HELD 4
 #define FAST_STREAMED 3
-#define EXACT_HELD 2
+#define EXACT_HELD 3
 #define EXACT_STREAMED 2
 
 typedef __m256d vec;

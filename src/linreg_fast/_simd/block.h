@@ -68,5 +68,5 @@ INLINE void block_seek(block *b, int64_t start, int64_t stop)
     b->start = start;
     b->rows = (int)MIN(stop - start, BLOCK_ROWS);
     b->padded = ROUND_UP(b->rows, LINE_ROWS);
-    prefetch_from(&b->ahead, start + b->rows);
+    prefetch_after(&b->ahead, start, BLOCK_ROWS);
 }

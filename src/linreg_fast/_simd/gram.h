@@ -15,7 +15,7 @@ typedef struct {
     double *hi, *lo;
     double *pending; /* fast: products not yet folded into hi and lo */
     int n_pending;
-    double *least, *most; /* a vector per column */
+    double *least, *most; /* a vector per column; those at -1 are the constant's, and unused */
     double *scratch;
     /* exact only */
     double *weighted, *weighted_low; /* the panel times the weights */
@@ -35,8 +35,8 @@ INLINE size_t gram_carve(gram *g, uintptr_t work, const lf_table *table, int exa
     g->hi = take_doubles(&memory, g->size);
     g->lo = take_doubles(&memory, g->size);
     g->pending = take_doubles(&memory, exact ? 0 : g->size);
-    g->least = take_doubles(&memory, (size_t)n * LANES);
-    g->most = take_doubles(&memory, (size_t)n * LANES);
+    g->least = take_doubles(&memory, ((size_t)n + 1) * LANES);
+    g->most = take_doubles(&memory, ((size_t)n + 1) * LANES);
     g->scratch = take_doubles(&memory, 5 * (size_t)n);
     g->bound = take_doubles(&memory, (size_t)n + 1);
     g->sums = take_doubles(&memory, (size_t)n);
@@ -59,6 +59,10 @@ FUNCTION void gram_begin(void *work, const lf_table *table, int exact, lf_sums *
     *g = (gram){.out = out, .exact = exact};
     gram_carve(g, (uintptr_t)work, table, exact);
     triangle_measure(&g->triangle, g->triangle.start);
+    memset(g->least, 0, LANES * sizeof(double));
+    memset(g->most, 0, LANES * sizeof(double));
+    g->least += LANES;
+    g->most += LANES;
     if (!exact)
         memset(g->pending, 0, g->size * sizeof(double));
 }

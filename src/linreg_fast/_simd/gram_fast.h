@@ -79,7 +79,7 @@ INLINE int add_simple(gram *g, int64_t start)
     vec x_least = v_load(g->least), y_least = v_load(g->least + LANES);
     vec x_most = v_load(g->most), y_most = v_load(g->most + LANES);
     vec x_sum = zero, y_sum = zero, xx = zero, xy = zero, yy = zero;
-    fetch share = {(uintptr_t)xs + 8 * BLOCK_ROWS, (uintptr_t)ys + 8 * BLOCK_ROWS};
+    fetch share = prefetch_share(&g->block.ahead, 1);
     FOR_ROWS(r, BLOCK_ROWS, share) {
         vec x = v_sub(v_load(xs + 8 * r), x_shift), y = v_sub(v_load(ys + 8 * r), y_shift);
         x_least = v_min(x, x_least);
@@ -152,9 +152,12 @@ FUNCTION int64_t add_fast(gram *g, int64_t start, int64_t stop)
                 for (int r = 0; r < b->padded; r++)
                     constant[r] = r < n_ones;
             }
-            bound_block(g, 0);
+            if (!BOUNDS_IN_TILES)
+                bound_block(g, 0);
         }
-        fast_products(&g->triangle, constant, b->padded, g->pending, &b->ahead);
+        bounds range = {g->least - LANES, g->most - LANES};
+        fast_products(&g->triangle, constant, b->padded, g->pending,
+                      table->weighted ? NULL : &range, &b->ahead);
         add_counts(&g->out->counts, &b->counts);
     }
     return LF_OK;

@@ -3,7 +3,14 @@
  * The hardware prefetcher runs only while the input is being read, so alone it
  * makes memory time and arithmetic time add up. Here the next block is cut into
  * spans of one cache line per eight rows, and every loop over the current block
- * takes spans in proportion to its cost. That keeps the memory bus evenly busy. */
+ * takes spans in proportion to its cost. That keeps the memory bus evenly busy.
+ *
+ * Memory is also quickest in long sequences. So several blocks' worth of one
+ * array is fetched, then of the next, during as many blocks: a round. */
+
+/* The most blocks in a round, and the spans that may wait in the second-level cache. */
+#define ROUND_BLOCKS 8
+#define ROUND_SPANS 128
 
 #define LINE_ROWS 8 /* rows of a panel column in one cache line */
 #define LINE_BYTES 64
@@ -15,8 +22,10 @@ typedef struct {
 
 typedef struct {
     span *spans;
-    int n_spans, next;
-    int64_t row;        /* where the next block starts */
+    int n_spans;        /* for each block */
+    int n_blocks, phase; /* in a round, and of it so far */
+    int next;           /* among this block's spans */
+    int64_t row;        /* where the next round starts */
     int spent, budget;  /* the cost of this block so far, and of the whole last block */
     uintptr_t harmless; /* memory that is in cache anyway, for loops that get no span */
 } prefetcher;
@@ -26,11 +35,12 @@ typedef struct {
     uintptr_t first, second;
 } fetch;
 
-INLINE size_t max_spans(int n_columns) { return 10 * (size_t)n_columns; }
+INLINE size_t max_spans(int n_columns) { return 10 * (size_t)n_columns + ROUND_SPANS; }
 
-FUNCTION void prefetch_plan(prefetcher *ahead, const lf_column *columns, int n_columns, int rows)
+/* List the spans of `n_blocks` blocks of `rows` rows, and return their number. */
+INLINE int list_spans(span *spans, const lf_column *columns, int n_columns, int rows, int n_blocks)
 {
-    ahead->n_spans = 0;
+    int count = 0;
     const lf_column *last = NULL;
     for (const lf_column *c = columns; c < columns + n_columns; c += c->run) {
         ptrdiff_t step = c->stride < 0 ? -c->stride : c->stride;
@@ -43,16 +53,32 @@ FUNCTION void prefetch_plan(prefetcher *ahead, const lf_column *columns, int n_c
             continue; /* another field of the same records */
         last = c;
         if (c->stride < 0)
-            first -= (uintptr_t)(step * (rows - 1));
-        for (ptrdiff_t byte = 0; byte < step; byte += LINE_BYTES / LINE_ROWS)
-            ahead->spans[ahead->n_spans++] = (span){first + (uintptr_t)(byte * rows), c->stride};
+            first -= (uintptr_t)(step * (n_blocks * rows - 1));
+        for (ptrdiff_t byte = 0; byte < step * n_blocks; byte += LINE_BYTES / LINE_ROWS)
+            spans[count++] = (span){first + (uintptr_t)(byte * rows), c->stride};
     }
+    return count;
+}
+
+FUNCTION void prefetch_plan(prefetcher *ahead, const lf_column *columns, int n_columns, int rows)
+{
+    int n_spans = list_spans(ahead->spans, columns, n_columns, rows, 1);
+    ahead->n_blocks = MAX(MIN(ROUND_SPANS / MAX(n_spans, 1), ROUND_BLOCKS), 1);
+    int total = list_spans(ahead->spans, columns, n_columns, rows, ahead->n_blocks);
+    ahead->n_spans = (total + ahead->n_blocks - 1) / ahead->n_blocks;
+    while (total < ahead->n_spans * ahead->n_blocks)
+        ahead->spans[total++] = (span){ahead->harmless, 0};
+    ahead->phase = ahead->n_blocks - 1;
     ahead->next = ahead->n_spans;
 }
 
-INLINE void prefetch_from(prefetcher *ahead, int64_t row)
+/* Begin a block of `rows` rows. */
+INLINE void prefetch_after(prefetcher *ahead, int64_t start, int rows)
 {
-    ahead->row = row;
+    if (++ahead->phase == ahead->n_blocks) {
+        ahead->phase = 0;
+        ahead->row = start + ahead->n_blocks * rows;
+    }
     ahead->next = 0;
     ahead->budget = ahead->spent;
     ahead->spent = 0;
@@ -63,7 +89,7 @@ INLINE uintptr_t next_span(prefetcher *ahead)
     int64_t due = (int64_t)ahead->spent * ahead->n_spans;
     if (ahead->next == ahead->n_spans || (int64_t)ahead->next * ahead->budget >= due)
         return ahead->harmless;
-    const span *s = &ahead->spans[ahead->next++];
+    const span *s = &ahead->spans[ahead->phase * ahead->n_spans + ahead->next++];
     return s->address + (uintptr_t)(ahead->row * s->stride);
 }
 

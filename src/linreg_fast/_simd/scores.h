@@ -67,7 +67,7 @@ INLINE void add_row_scores(scorer *s, const lf_whitening *whitening, const lf_sc
                 v_store(scaled + r, v_mul(v_load(score + r), v_load(z + r)));
         }
         fast_products(&s->triangle, COLUMN(b->panel, -1), b->padded, s->products + target * s->size,
-                      &b->ahead);
+                      NULL, &b->ahead);
     }
 }
 

@@ -7,8 +7,11 @@
 
 #define MAX_TILE 40
 
+/* Whether a diagonal tile has the registers to track its columns' ranges too. */
+#define BOUNDS_IN_TILES (FAST_STREAMED >= 4)
+
 /* Streamed columns that fit the second-level cache beside the next block. */
-#define CACHED_COLUMNS 192
+#define CACHED_COLUMNS 96
 
 typedef struct {
     int held;      /* columns per strip */
@@ -54,10 +57,22 @@ INLINE size_t tile_index(const triangle *t, int held, int i, int j)
         }                                                                                \
     }
 
-/* out += a' b for `count` columns of b; on the diagonal, b is a. */
+/* A vector of the least and of the greatest values of each column. */
+typedef struct {
+    double *least, *most;
+} bounds;
+
+/* out += a' b for `count` columns of b. On the diagonal b is a, and the columns widen
+ * `range` if it is given: they are in registers anyway. */
 INLINE void fast_tile(int diagonal, int count, const double *a, const double *b, int rows,
-                      double *out, prefetcher *ahead)
+                      double *out, const bounds *range, prefetcher *ahead)
 {
+    vec least[FAST_HELD], most[FAST_HELD];
+    const int n_bounded = range ? count : 0;
+    UNROLL for (int j = 0; j < n_bounded; j++) {
+        least[j] = v_load(range->least + j * LANES);
+        most[j] = v_load(range->most + j * LANES);
+    }
     const int size = ROUND_UP(count * FAST_HELD, LANES), held = diagonal ? count : FAST_HELD;
     vec sum[MAX_TILE];
     UNROLL for (int k = 0; k < size; k++)
@@ -67,6 +82,10 @@ INLINE void fast_tile(int diagonal, int count, const double *a, const double *b,
         vec right[MAX(FAST_HELD, FAST_STREAMED)];
         UNROLL for (int j = 0; j < count; j++)
             right[j] = v_load_once(COLUMN(b, j) + r);
+        UNROLL for (int j = 0; j < n_bounded; j++) {
+            least[j] = v_min(right[j], least[j]);
+            most[j] = v_max(right[j], most[j]);
+        }
         UNROLL for (int i = 0; i < held; i++) {
             vec left = diagonal ? right[i] : v_load_once(COLUMN(a, i) + r);
             UNROLL for (int j = diagonal ? i : 0; j < count; j++)
@@ -75,22 +94,34 @@ INLINE void fast_tile(int diagonal, int count, const double *a, const double *b,
     }
     UNROLL for (int k = 0; k < size; k += LANES)
         v_store(out + k, v_add(v_load(out + k), v_sum_each(sum + k)));
+    UNROLL for (int j = 0; j < n_bounded; j++) {
+        v_store(range->least + j * LANES, least[j]);
+        v_store(range->most + j * LANES, most[j]);
+    }
 }
 
 /* Add the products of a panel's columns, starting with the constant, to `out`. */
 FUNCTION void fast_products(const triangle *t, const double *panel, int rows, double *out,
-                            prefetcher *ahead)
+                            const bounds *range, prefetcher *ahead)
 {
-#define TILE(diagonal, i, j, count, most)                                                    \
+#define TILE(diagonal, i, j, count, most, with)                                                 \
     do {                                                                                     \
         const double *a = COLUMN(panel, i), *b = COLUMN(panel, j);                           \
         double *to = out + tile_index(t, FAST_HELD, i, j);                                   \
         UNROLL for (int n = most; n > 0; n--)                                                \
             if (n == (count))                                                                \
-                fast_tile(diagonal, n, a, b, rows, to, ahead);                               \
+                fast_tile(diagonal, n, a, b, rows, to, with, ahead);                         \
     } while (0)
-#define DIAGONAL(i, count) TILE(1, i, i, count, FAST_HELD)
-#define RECTANGLE(i, j, count) TILE(0, i, j, count, FAST_STREAMED)
+#define DIAGONAL(i, count)                                                                   \
+    do {                                                                                     \
+        if (BOUNDS_IN_TILES && range) {                                                      \
+            bounds own = {range->least + (i) * LANES, range->most + (i) * LANES};            \
+            TILE(1, i, i, count, FAST_HELD, &own);                                           \
+        } else {                                                                             \
+            TILE(1, i, i, count, FAST_HELD, NULL);                                           \
+        }                                                                                    \
+    } while (0)
+#define RECTANGLE(i, j, count) TILE(0, i, j, count, FAST_STREAMED, NULL)
     FOR_TILES(t, FAST_HELD, FAST_STREAMED, DIAGONAL, RECTANGLE)
 #undef TILE
 #undef DIAGONAL

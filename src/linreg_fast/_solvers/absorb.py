@@ -57,7 +57,7 @@ def solve(sums: WithinSums) -> tuple[Moments, ols.Solution, Whitening, Absorbed]
     overall.checked().check_solvable()
 
     # Variation that is lost in a column's own rounding is no variation, as with dummies.
-    limits = _linalg.alias_limits(overall.sums, overall.roundoff)
+    limits, _ = _linalg.alias_limits(overall.sums, overall.roundoff)
     flat = constant | (
         within.squares <= 1e-56 * (overall.squares + between.weight * overall.mean**2)
     )

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-import numpy as np
 from scipy.linalg import lapack
 
 from linreg_fast import _linalg
@@ -46,14 +45,11 @@ def assess(moments: Moments, coef: Floats, fit_intercept: bool, centred: bool) -
 
 def factor(moments: Moments, fit_intercept: bool) -> tuple[Floats, Whitening, float]:
     """The slopes, the whitening, and the share of a constant that the columns do not explain."""
-    sums, p = moments.sums, moments.n_features
-    mean = _linalg.means(sums)
-    gram = sums.products[0] if fit_intercept else moments.raw_products
-    limits = _linalg.alias_limits(sums, moments.roundoff)
-    only_rounding = (limits[2] > limits[3]).any()
-    matrix = None if only_rounding else _lapack_whitening(gram[:p, :p])
-    if matrix is not None:
-        of_mean = np.einsum("ij,j", matrix, mean[0, :p])
+    sums, mean = moments.sums, _linalg.means(moments.sums)
+    limits, only_rounding = _linalg.alias_limits(sums, moments.roundoff)
+    found = None if only_rounding else _lapack_whitening(moments, fit_intercept, mean)
+    if found:
+        matrix, of_mean = found
         coef = _linalg.refine(sums, fit_intercept, matrix)
         left = 0.0 if fit_intercept else 1 - sums.weight * float(of_mean @ of_mean)
     else:
@@ -61,19 +57,20 @@ def factor(moments: Moments, fit_intercept: bool) -> tuple[Floats, Whitening, fl
     return coef, Whitening(matrix, mean, of_mean, fit_intercept / sums.weight**0.5), left
 
 
-def _lapack_whitening(upper: Floats) -> Floats | None:
-    """The inverse of the Cholesky factor, unless the matrix is ill-conditioned."""
-    squares = upper.diagonal()
-    if not len(squares):
-        return np.empty((0, 0))
-    scale = 1 / np.sqrt(np.where(squares > 0, squares, np.inf))
-    unit = upper * scale * scale[:, None]
-    np.fill_diagonal(unit, 1)  # also for a column of zeros, which `scale` then removes
-    lower, failed = lapack.dpotrf(unit.T, lower=1, overwrite_a=1)
+def _lapack_whitening(
+    moments: Moments, fit_intercept: bool, mean: Floats
+) -> tuple[Floats, Floats] | None:
+    """The inverse of the Cholesky factor and it times the means, unless X'X is ill-conditioned."""
+    p = moments.n_features
+    if not p:
+        return None
+    gram = moments.sums.products[0] if fit_intercept else moments.raw_products
+    unit, scale = _linalg.unit_diagonal(gram, p)
+    lower, failed = lapack.dpotrf(unit, lower=1, overwrite_a=1)
     if failed:
         return None
     inverse, _ = lapack.dtrtri(lower, lower=1, overwrite_c=1)
-    limit = min(MAX_LAPACK_TRACE, LAPACK_TRACE_PER_COLUMN * len(squares))
-    if not np.einsum("ij,ij", inverse, inverse) <= limit:
-        return None
-    return np.multiply(inverse, scale, order="C")
+    matrix, of_mean, trace = _linalg.unscaled(inverse, scale, mean)
+    return (
+        (matrix, of_mean) if trace <= min(MAX_LAPACK_TRACE, LAPACK_TRACE_PER_COLUMN * p) else None
+    )

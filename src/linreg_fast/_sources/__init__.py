@@ -4,7 +4,7 @@ import dataclasses
 from typing import Any
 
 from linreg_fast._sources import clusters
-from linreg_fast._sources.arrays import from_arrays
+from linreg_fast._sources.arrays import from_arrays, from_plain_arrays
 from linreg_fast._sources.base import Outputs, Source
 from linreg_fast._sources.designs import choose_design
 from linreg_fast._sources.recognise import is_table, open_data
@@ -16,6 +16,8 @@ __all__ = ["Options", "Outputs", "Reading", "Request", "Source", "open_source"]
 
 def open_source(request: Request) -> Source:
     """Check the data's shape and names. The passes read the rows."""
+    if plain := from_plain_arrays(request):
+        return plain
     if _x_is_data(request):
         request = dataclasses.replace(request, X=None, data=request.X)
     if request.data is None:

@@ -11,7 +11,8 @@ from linreg_fast._core.batch import Batch
 from linreg_fast._core.cpus import thread_count
 from linreg_fast._core.errors import DataError
 from linreg_fast._core.labels import Key
-from linreg_fast._core.schema import Schema
+from linreg_fast._core.layout import MAX_FEATURES
+from linreg_fast._core.schema import Schema, numbered
 from linreg_fast._core.types import Array, Floats
 from linreg_fast._sources.arguments import gather
 from linreg_fast._sources.base import Outputs, Source, joined
@@ -35,6 +36,25 @@ __all__ = [
 ]
 
 BATCH_VALUES = IN_PLACE_VALUES
+
+
+def from_plain_arrays(request: Request) -> Source | None:
+    """The source of two sound NumPy arrays and no options, or None for any other call.
+
+    The general route gives the same, but its checks take a twentieth of a million-row fit.
+    """
+    X, y = request.X, request.y
+    others = request.data, request.weights, request.known, *request.keys.values()
+    if not (type(X) is type(y) is np.ndarray and all(other is None for other in others)):
+        return None
+    numeric = X.dtype.kind in "fiub" and y.dtype.kind in "fiub"
+    if not (numeric and X.ndim == 2 and y.shape == X.shape[:1] and X.shape[1] <= MAX_FEATURES):
+        return None
+    request.refuse_csv_options()
+    schema = Schema(numbered("x", X.shape[1]), ("y",), missing=request.missing or "raise")
+    return ArraySource(
+        make_batch([X, y], {}, schema, thread_count(request.n_threads)), request.progress
+    )
 
 
 def from_arrays(request: Request) -> Source:
