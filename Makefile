@@ -40,9 +40,9 @@ clean:
 	touch $@
 
 .venv/built: .venv/created pyproject.toml setup.py $(NATIVE)
-	$(BIN)/pip install -q -e ".[all]"
+	$(BIN)/pip install -q --no-compile -e ".[all]"
 	touch $@
 
 .venv/group-%: .venv/created pyproject.toml
-	$(BIN)/pip install -q --group $*
+	$(BIN)/pip install -q --no-compile --group $*
 	touch $@

@@ -105,8 +105,13 @@ def test_race(benchmark, machine, monkeypatch, race, name):
         pytest.skip("noise is a small share of so long a call, and it has been timed twice")
     else:
         time.sleep(PAUSE)
+    # The shorter a call, the more a late start of a thread distorts it.
     rounds = 1 if best_times[race, name] > 0.25 else 3
-    timed(benchmark, call, *((rounds, PAUSE) if race.pause_each_call else (3 * rounds, 0)))
+    if race.pause_each_call:
+        short = best_times[race, name] < 0.08 and race.group in ("peers", "models")
+        timed(benchmark, call, 8 if short else rounds)
+    else:
+        timed(benchmark, call, 3 * rounds, pause=0)
 
 
 @pytest.mark.skipif(not nist.REFERENCE_DATA.is_dir(), reason="no reference data")

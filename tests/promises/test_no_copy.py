@@ -23,7 +23,7 @@ def peak_bytes(function):
 
 @pytest.fixture(scope="module")
 def rows():
-    return np.random.default_rng(0).integers(0, 2, (500_000, 6), dtype=np.uint8)
+    return np.random.default_rng(0).integers(0, 2, (1_000_000, 6), dtype=np.uint8)
 
 
 @pytest.mark.parametrize(

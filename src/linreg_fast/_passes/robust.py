@@ -18,7 +18,10 @@ LEVERAGE_POWER = {"HC0": 0, "HC1": 0, "HC2": 1, "HC3": 2}
 CLUSTERINGS: list[list[tuple[int, ...]]] = [[], [(0,)], [(0,), (1,), (0, 1)]]
 
 # Each task has totals of its own, so it must have many rows for each label.
-ROWS_PER_LABEL = 16
+ROWS_PER_LABEL = 32
+
+# A product of this size takes less time than BLAS needs to wake its threads, so it does not.
+SMALL_PRODUCT = 1 << 17
 
 # Products between two chances to stop.
 SLICE_PRODUCTS = 1 << 28
@@ -60,8 +63,13 @@ class ClusterScores:
         n = len(whitening.matrix) + 1
         to_z = np.zeros((n, n))
         to_z[0], to_z[1:, 1:] = (whitening.constant, *whitening.centre), whitening.matrix.T
-        scores = (self.sums[:, t, :n] @ to_z / np.sqrt(unit) for t, unit in enumerate(scale))
-        return np.array([score.T @ score for score in scores])
+        outer = np.zeros((len(scale), n, n))
+        step = max(SMALL_PRODUCT // n**2, 1024)
+        for t, unit in enumerate(scale):
+            for start in range(0, len(self.sums), step):
+                scores = self.sums[start : start + step, t, :n] @ (to_z / np.sqrt(unit))
+                outer[t] += scores.T @ scores
+        return outer
 
 
 @dataclass(eq=False)

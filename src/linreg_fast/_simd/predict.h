@@ -42,25 +42,42 @@ FUNCTION int64_t read_rows(void *work, const lf_table *table, int64_t start, int
     return LF_OK;
 }
 
-/* (hi, lo) += factor * column j, with the rounding errors kept in lo. */
+/* (hi, lo) += factors . `count` columns from `first` on, with the rounding errors kept in lo. */
+INLINE void add_terms(block *b, int first, int count, int two_parts, const lf_dd *factors,
+                      double *hi, double *lo)
+{
+    const double *x = COLUMN(b->panel, first), *low = COLUMN(b->low, first);
+    vec by[4], by_low[4];
+    UNROLL for (int j = 0; j < count; j++) {
+        by[j] = v_set(factors[j].hi);
+        by_low[j] = v_set(factors[j].lo);
+    }
+    fetch share = prefetch_share(&b->ahead, 6 * count);
+    FOR_ROWS(r, b->padded, share) {
+        vec error = v_load(lo + r), sum = v_load(hi + r);
+        UNROLL for (int j = 0; j < count; j++) {
+            vec value = v_load_once(COLUMN(x, j) + r), old = sum, own = v_set(0);
+            if (two_parts) {
+                vec coarse = value, fine = v_load(COLUMN(low, j) + r);
+                value = v_add(coarse, fine);
+                own = v_mul(by[j], v_sum_error(coarse, fine, value));
+            }
+            vec product = v_mul(by[j], value), rest = v_product_error(by[j], value, product);
+            rest = v_fma(by_low[j], value, two_parts ? v_add(own, rest) : rest);
+            sum = v_add(old, product);
+            error = v_add(error, v_add(rest, v_sum_error(old, product, sum)));
+        }
+        v_store(hi + r, sum);
+        v_store(lo + r, error);
+    }
+}
+
 INLINE void add_term(block *b, int j, lf_dd factor, double *hi, double *lo)
 {
-    const double *x = COLUMN(b->panel, j), *low = COLUMN(b->low, j);
-    int two_parts = has_two_parts(b, j), rows = b->padded;
-    vec by = v_set(factor.hi), by_low = v_set(factor.lo);
-    fetch share = prefetch_share(&b->ahead, 7);
-    FOR_ROWS(r, rows, share) {
-        vec value = v_load(x + r), error = v_load(lo + r), old = v_load(hi + r);
-        if (two_parts) {
-            vec coarse = value, fine = v_load(low + r);
-            value = v_add(coarse, fine);
-            error = v_fma(by, v_sum_error(coarse, fine, value), error);
-        }
-        vec product = v_mul(by, value), sum = v_add(old, product);
-        error = v_add(v_fma(by_low, value, error), v_product_error(by, value, product));
-        v_store(hi + r, sum);
-        v_store(lo + r, v_add(error, v_sum_error(old, product, sum)));
-    }
+    if (has_two_parts(b, j))
+        add_terms(b, j, 1, 1, &factor, hi, lo);
+    else
+        add_terms(b, j, 1, 0, &factor, hi, lo);
 }
 
 /* One target's predictions for a block packed with no shift, or its residuals if
@@ -80,9 +97,19 @@ FUNCTION void evaluate(block *b, const lf_model *model, int target, double *out)
         out[r] = sign * effect.hi;
         low[r] = sign * effect.lo;
     }
-    for (int j = 0; j < n_features; j++) {
-        ptrdiff_t at = (ptrdiff_t)target * n_features + j;
-        add_term(b, j, (lf_dd){sign * model->coef_hi[at], sign * model->coef_lo[at]}, out, low);
+    for (int j = 0; j < n_features;) {
+        lf_dd factors[4];
+        int plain = 0;
+        for (int i = 0; i < MIN(n_features - j, 4); i++) {
+            ptrdiff_t at = (ptrdiff_t)target * n_features + j + i;
+            factors[i] = (lf_dd){sign * model->coef_hi[at], sign * model->coef_lo[at]};
+            plain += !has_two_parts(b, j + i);
+        }
+        if (plain == 4)
+            add_terms(b, j, 4, 0, factors, out, low);
+        else
+            add_term(b, j, factors[0], out, low);
+        j += plain == 4 ? 4 : 1;
     }
     if (residuals)
         add_term(b, n_features + target, dd_of(1), out, low);
