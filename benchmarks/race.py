@@ -19,6 +19,8 @@ class Race:
     make_data: Callable[[], tuple]
     contenders: dict[str, Callable]
     tolerance: float = 1e-8
+    # Contenders whose other answer is a finding for the report, and not a fault of the race.
+    fallible: tuple[str, ...] = ()
     facts: dict = field(default_factory=dict)
     # Every call waits for the workers of the last to stop spinning. Where only we run, with no
     # threaded BLAS, the first call's pause is enough.

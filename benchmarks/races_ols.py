@@ -175,6 +175,7 @@ RACES = [
                 "noise of that shape": lambda X, y: checked(*gaussian(*X.shape)),
             },
             tolerance=1e-6,
+            fallible=("scikit-learn", "polars-ds"),
             most_turns=1,
         )
         for label, categories in {

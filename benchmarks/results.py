@@ -13,10 +13,10 @@ class Results:
         run = json.loads(Path(path).read_text())
         self.machine, self.date = run["machine_info"], run["datetime"][:10]
         # group -> race -> contender -> figure. A contender counts with its best variant.
-        self.times, self.memory, self.exact, self.digits = (
-            defaultdict(lambda: defaultdict(dict)) for _ in range(4)
+        self.times, self.memory, self.exact, self.wrong, self.digits = (
+            defaultdict(lambda: defaultdict(dict)) for _ in range(5)
         )
-        self.facts, firsts = {}, {}
+        self.facts, self.limits, firsts = {}, {}, {}
         for entry in run["benchmarks"]:
             info = entry["extra_info"]
             group, label, variant = info["group"], info["label"], info["contender"]
@@ -27,16 +27,15 @@ class Results:
                 continue
             first = firsts.setdefault((group, label, variant), info)
             seconds = min(entry["stats"]["min"], info.get("first", float("inf")))
-            if seconds < self.times[group][label].get(name, float("inf")):
+            if name.startswith("limit: "):
+                name = name.removeprefix("limit: ")
+                self.limits[name] = min(seconds, self.limits.get(name, seconds))
+            elif seconds < self.times[group][label].get(name, float("inf")):
                 self.times[group][label][name] = seconds
                 self.memory[group][label][name] = first.get("memory")
                 self.exact[group][label][name] = first.get("exact")
+                self.wrong[group][label][name] = first.get("wrong")
             self.facts[group, label] = self.info = info
-        self.limits = {}
-        for times in self.times.get("peers", {}).values():
-            for name in "read", "flops":
-                seconds = times.pop(f"limit: {name}", float("inf"))
-                self.limits[name] = min(seconds, self.limits.get(name, seconds))
 
     @property
     def bandwidth(self):

@@ -100,7 +100,10 @@ def test_race(benchmark, machine, monkeypatch, race, name):
         if answer is not None:
             expected = answers.setdefault(race, np.asarray(answer))
             tolerance = race.tolerance * np.nanmax(abs(expected))
-            np.testing.assert_allclose(answer, expected, rtol=0, atol=tolerance)
+            if name.startswith(race.fallible):
+                info["wrong"] = not np.allclose(answer, expected, rtol=0, atol=tolerance)
+            else:
+                np.testing.assert_allclose(answer, expected, rtol=0, atol=tolerance)
     elif best_times[race, name] > 2:
         pytest.skip("noise is a small share of so long a call, and it has been timed twice")
     else:

@@ -1,18 +1,10 @@
 from collections.abc import Callable, Sequence
-from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
+from linreg_fast._core.model import Linear
 from linreg_fast._table import Table
-
-class _Linear(Protocol):
-    @property
-    def coef(self) -> NDArray[np.float64]: ...
-    @property
-    def intercept(self) -> NDArray[np.float64]: ...
-    @property
-    def effects(self) -> NDArray[np.float64] | None: ...
 
 def available() -> list[str]: ...
 def current() -> str: ...
@@ -70,7 +62,7 @@ def read_into(
 def predict(
     table: Table,
     start: int,
-    linear: _Linear,
+    linear: Linear,
     out: NDArray[np.float64],
     bounds: NDArray[np.float64] | None = ...,
 ) -> NDArray[np.int64]: ...

@@ -146,6 +146,7 @@ cdef class Sums:
 
 
 def _rebuild(*contents):
+    """For pickle, which cannot find a static method of an extension type by name."""
     return Sums.of(*contents)
 
 

@@ -73,7 +73,8 @@ def polars_ds(solver: str, X: Floats, y: Floats) -> Call:
 
     columns = {f"x{j}": np.ascontiguousarray(x) for j, x in enumerate(X.T)}
     frame = pl.DataFrame({**columns, "y": y})
-    query = pds.lin_reg(*columns, target="y", add_bias=True, solver=solver)
+    # Its default test for singular data gives null for a hundred dummies of full rank.
+    query = pds.lin_reg(*columns, target="y", add_bias=True, solver=solver, singular_x_tol=0.0)
     return lambda: np.roll(frame.select(query).item().to_numpy(), 1)
 
 

@@ -11,6 +11,7 @@ from linreg_fast._core.batch import Batch
 from linreg_fast._core.errors import AliasedWarning, listing, warn
 from linreg_fast._core.labels import label_list
 from linreg_fast._core.model import ratio
+from linreg_fast._core.moments import Moments
 from linreg_fast._core.types import Floats, PerTarget
 from linreg_fast._passes import rows
 from linreg_fast._passes.within import LevelledSource, WithinSums, as_offsets
@@ -81,12 +82,8 @@ class AbsorbedFit(OLSFit):
         return super().rsquared
 
     @property
-    def coef_standardized(self) -> Floats:
-        """The change in y per overall standard deviation (ddof 0) of each feature."""
-        return dataclasses.replace(self, _moments=self._absorbed.overall)._standardized()
-
-    def _standardized(self) -> Floats:
-        return super().coef_standardized
+    def _raw_moments(self) -> Moments:
+        return self._absorbed.overall
 
     @property
     def _title(self) -> str:

@@ -36,6 +36,11 @@ class Fit:
         return self._moments.schema
 
     @property
+    def _raw_moments(self) -> Moments:
+        """Of the columns as they were given, before any effects were absorbed."""
+        return self._moments
+
+    @property
     def _params(self) -> Floats:
         """(n_params, n_targets)"""
         model = self._solution.model
@@ -85,7 +90,7 @@ class Fit:
     @property
     def coef_standardized(self) -> Floats:
         """The change in y per standard deviation (ddof 0) of each feature."""
-        moments = self._moments
+        moments = self._raw_moments
         deviations = np.sqrt(moments.squares[: moments.n_features] / moments.sums.weight)
         return self._schema.per_target((self._solution.model.coef[0] * deviations).T)
 

@@ -42,8 +42,8 @@ INLINE vdd vdd_sub(vdd a, vdd b)
 /* The low part may exceed half a unit of the high one, which does no harm in a sum or product. */
 INLINE vdd vdd_mul(vdd a, vdd b)
 {
-    vec product = v_mul(a.hi, b.hi);
-    return (vdd){product, v_fma(a.lo, b.hi, v_fma(a.hi, b.lo, v_product_error(a.hi, b.hi, product)))};
+    vec product = v_mul(a.hi, b.hi), error = v_product_error(a.hi, b.hi, product);
+    return (vdd){product, v_fma(a.lo, b.hi, v_fma(a.hi, b.lo, error))};
 }
 
 /* a b + c */

@@ -35,7 +35,10 @@ INLINE vec v_sqrt(vec a) { return (vec){sqrt(a[0]), sqrt(a[1])}; }
 
 /* a b + c and a b - c, rounded once if HAS_FMA. */
 #if HAS_FMA
-INLINE vec v_fma(vec a, vec b, vec c) { return (vec){fma(a[0], b[0], c[0]), fma(a[1], b[1], c[1])}; }
+INLINE vec v_fma(vec a, vec b, vec c)
+{
+    return (vec){fma(a[0], b[0], c[0]), fma(a[1], b[1], c[1])};
+}
 INLINE vec v_fms(vec a, vec b, vec c) { return v_fma(a, b, -c); }
 #else
 INLINE vec v_fma(vec a, vec b, vec c) { return a * b + c; }

@@ -6,7 +6,8 @@
 #define SIMDE_ENABLE_NATIVE_ALIASES
 #include <simde/arm/neon.h>
 #ifndef vsqrtq_f64 /* SIMDe 0.7 lacks it */
-#define vsqrtq_f64(a) vld1q_f64(((double[]){sqrt(vgetq_lane_f64(a, 0)), sqrt(vgetq_lane_f64(a, 1))}))
+#define vsqrtq_f64(a) \
+    vld1q_f64(((double[]){sqrt(vgetq_lane_f64(a, 0)), sqrt(vgetq_lane_f64(a, 1))}))
 #endif
 #else
 #include <arm_neon.h>

@@ -203,7 +203,7 @@ INLINE void pack_columns(block *b, const lf_column *columns, int count, int64_t 
     }
 }
 
-/* Offsets are gathered for this many rows and columns at a time, to stay in the first-level cache. */
+/* Offsets are gathered for so many rows and columns at a time as fit the first-level cache. */
 #define OFFSET_ROWS 32
 #define OFFSET_COLUMNS 8
 
@@ -228,7 +228,8 @@ FUNCTION void subtract_offsets(block *b, int64_t start, const lf_dd *shift)
     const int n = b->n_columns, rows = b->rows, padded = b->padded;
     const lf_dd *of_row[BLOCK_ROWS + OFFSET_ROWS];
     for (int r = 0; r < padded + OFFSET_ROWS; r++) {
-        int32_t code = start + r < table->n_rows ? table->codes[(start + r) * table->codes_stride] : 0;
+        int64_t row = start + r;
+        int32_t code = row < table->n_rows ? table->codes[row * table->codes_stride] : 0;
         of_row[r] = table->offsets + MAX(code, 0) * (ptrdiff_t)ROUND_UP(n, 2);
         if (code < 0 && r < rows)
             b->panel[r] = NAN;
@@ -254,9 +255,10 @@ FUNCTION void subtract_offsets(block *b, int64_t start, const lf_dd *shift)
                 for (int j = 0; j < count; j += 2) {
                     vec parts[4];
                     v_load_rows((const char *)&gathered[r][j], sizeof gathered[0], 0, parts);
-                    subtract_offset(b, first + j, top + r, (vdd){parts[0], parts[1]}, shift);
+                    vdd own = {parts[0], parts[1]}, next = {parts[2], parts[3]};
+                    subtract_offset(b, first + j, top + r, own, shift);
                     if (j + 1 < count)
-                        subtract_offset(b, first + j + 1, top + r, (vdd){parts[2], parts[3]}, shift);
+                        subtract_offset(b, first + j + 1, top + r, next, shift);
                 }
             }
         }

@@ -107,7 +107,8 @@ INLINE void add_alike(const lf_record *r, double *to, const double *a, const dou
     for (ptrdiff_t k = 0, n = r->n_columns; k < n; k += LANES)
         for (ptrdiff_t at = k; at < lo - hi; at += pitch)
             vdd_store(to + hi + at, to + lo + at,
-                      vdd_add(vdd_load(a + hi + at, a + lo + at), vdd_load(b + hi + at, b + lo + at)));
+                      vdd_add(vdd_load(a + hi + at, a + lo + at),
+                              vdd_load(b + hi + at, b + lo + at)));
 }
 
 /* to = a + b, about the heavier of their shifts. `to` may be a. */

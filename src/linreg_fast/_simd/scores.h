@@ -134,8 +134,10 @@ FUNCTION int64_t add_scores(void *work, const lf_table *table, int64_t start, in
             double *e = COLUMN(s.residuals, target);
             evaluate(b, model, target, e);
             vec squares = v_set(0);
-            for (int r = 0; r < b->padded; r += LANES)
-                squares = v_fma(v_mul(v_load(b->weight + r), v_load(e + r)), v_load(e + r), squares);
+            for (int r = 0; r < b->padded; r += LANES) {
+                vec residual = v_load(e + r);
+                squares = v_fma(v_mul(v_load(b->weight + r), residual), residual, squares);
+            }
             out->ssr[target] += v_total(squares);
         }
         centre(b, whitening);

@@ -20,8 +20,10 @@ INLINE int leave_out(block *b, int r, vec flag)
                 some_target |= v_present(x);
         }
         v_store(at, v_where_positive(flag, x, zero));
-        if (has_two_parts(b, j))
-            v_store(COLUMN(b->low, j) + r, v_where_positive(flag, v_load(COLUMN(b->low, j) + r), zero));
+        if (has_two_parts(b, j)) {
+            at = COLUMN(b->low, j) + r;
+            v_store(at, v_where_positive(flag, v_load(at), zero));
+        }
     }
     unsigned missing = ~v_present(flag) & ALL_LANES;
     if (v_greater(peak, v_set(0x1.fffffffffffffp1023)) || v_greater(zero, weight) ||

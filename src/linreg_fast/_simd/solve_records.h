@@ -50,7 +50,8 @@ INLINE void centre_lanes(solver *s, vdd weight)
     vdd share = vdd_neg(vdd_reciprocal(weight));
     for (int j = 0; j < q; j++) {
         vdd offset = vdd_mul(share, lanes_product(s, 0, j + 1)); /* negated */
-        vdd shift = {s->entries[s->layout.shift_hi + j + 1], s->entries[s->layout.shift_lo + j + 1]};
+        vdd shift = {s->entries[s->layout.shift_hi + j + 1],
+                     s->entries[s->layout.shift_lo + j + 1]};
         s->mean[j] = vdd_sub(shift, offset);
         for (int i = 0; i <= j; i++)
             s->centred[i * q + j] =
@@ -189,8 +190,9 @@ FUNCTION vec solve_lanes(solver *s, const double *records, ptrdiff_t stride,
         vec known = v_min(s->kept[j], enough);
         vec slope = v_sub(v_sub(zero, s->lower[p * q + j].hi), s->lower[p * q + j].lo);
         vec error = v_mul(v_sqrt(s->variance[j]), sigma);
-        scatter_lanes(v_where_positive(known, slope, nan), out->params + intercept + j, row, n_params);
-        scatter_lanes(v_where_positive(known, error, nan), out->bse + intercept + j, row, n_params);
+        int at = intercept + j;
+        scatter_lanes(v_where_positive(known, slope, nan), out->params + at, row, n_params);
+        scatter_lanes(v_where_positive(known, error, nan), out->bse + at, row, n_params);
     }
     return enough;
 }
@@ -201,7 +203,9 @@ INLINE vec predict_lanes(solver *s, const double *rows)
     const int p = s->fit->n_features, q = p + 1, pitch = s->layout.pitch;
     transpose(rows, 2 * pitch, 2 * pitch, s->entries);
     vdd minus = s->fit->fit_intercept ? vdd_neg(s->own_mean[p]) : vdd_of(v_set(0));
-    for (int j = 0; j < p; j++)
-        minus = vdd_fma(s->lower[p * q + j], (vdd){s->entries[j + 1], s->entries[pitch + j + 1]}, minus);
+    for (int j = 0; j < p; j++) {
+        vdd x = {s->entries[j + 1], s->entries[pitch + j + 1]};
+        minus = vdd_fma(s->lower[p * q + j], x, minus);
+    }
     return v_sub(v_set(0), minus.hi);
 }

@@ -113,7 +113,8 @@ INLINE void add_position(roller *w, const lf_record *r, double *to, const double
     if (slot < 0 || slot >= w->n_ready) {
         slot = 0;
         w->ready_at = position;
-        w->n_ready = (int)MIN(MIN(most, SLOTS), step > 0 ? w->stop - position : position - w->base + 1);
+        int64_t left = step > 0 ? w->stop - position : position - w->base + 1;
+        w->n_ready = (int)MIN(MIN(most, SLOTS), left);
         for (int k = 0; k < w->n_ready; k++)
             shift_row(r, from, row_at(w, position + k * step), weights[k * step],
                       w->slots + k * slot_size(r));
@@ -218,7 +219,8 @@ FUNCTION void slide(void *work, const lf_small_fit *fit, const lf_series *s, int
         const double *front = oldest < split ? w.front + (split - 1 - oldest) * size : w.back;
         /* Only a heavier row takes over as the shift, so these tell if either part has moved. */
         double shared = w.front[LF_ANCHOR_WEIGHT];
-        if (oldest == split || (front[LF_ANCHOR_WEIGHT] == shared && w.back[LF_ANCHOR_WEIGHT] == shared))
+        if (oldest == split ||
+            (front[LF_ANCHOR_WEIGHT] == shared && w.back[LF_ANCHOR_WEIGHT] == shared))
             add_alike(&layout, queue_slot(&w), front, w.back);
         else
             add_records(&layout, queue_slot(&w), front, w.back, w.scratch);
@@ -254,7 +256,8 @@ FUNCTION void expand(void *work, const lf_small_fit *fit, const lf_series *s, in
     const int size = layout.minimum;
     copy_doubles(w.back, running, size);
     for (int64_t position = start; position < stop; position++) {
-        double *saved = carried + (s->codes ? s->codes[source_of(s, position)] : 0) * (ptrdiff_t)size;
+        ptrdiff_t group = s->codes ? s->codes[source_of(s, position)] : 0;
+        double *saved = carried + group * size;
         int fresh = s->flags[position] & LF_NEW_GROUP;
         if (fresh) {
             copy_doubles(w.back, saved, size);

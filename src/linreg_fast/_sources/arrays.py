@@ -22,18 +22,7 @@ from linreg_fast._sources.recognise import is_stored_elsewhere
 from linreg_fast._sources.request import Request
 from linreg_fast._sources.stored import IN_PLACE_VALUES, StoredData
 from linreg_fast._sources.tables import Chunk, TableSource, Wanted
-from linreg_fast._sources.values import as_key, as_numbers, check_lengths
 from linreg_fast._table import Table
-
-__all__ = [
-    "ArraySource",
-    "as_key",
-    "as_numbers",
-    "check_lengths",
-    "from_arrays",
-    "make_batch",
-    "split",
-]
 
 BATCH_VALUES = IN_PLACE_VALUES
 

@@ -9,10 +9,11 @@ import numpy as np
 from linreg_fast._core.batch import Batch
 from linreg_fast._core.errors import DataError, listing
 from linreg_fast._core.schema import Schema, check_unique, check_width
-from linreg_fast._sources.arrays import as_numbers, make_batch, split
+from linreg_fast._sources.arrays import make_batch, split
 from linreg_fast._sources.formula.planning import formula_design
 from linreg_fast._sources.request import Request, names_in
 from linreg_fast._sources.tables import Chunk, Data, Design, Wanted
+from linreg_fast._sources.values import as_numbers
 
 
 @dataclass(frozen=True)
