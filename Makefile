@@ -3,6 +3,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 NATIVE := $(wildcard src/linreg_fast/*.pyx src/linreg_fast/*.pxd src/linreg_fast/_simd/*)
 
+# Packages are installed uncompiled, so each process would otherwise compile all that it imports.
+unexport PYTHONDONTWRITEBYTECODE
+
 CHECKS := check-install check-clang check-sanitizers check-neon
 
 .PHONY: demo test lint bench clean $(CHECKS)

@@ -55,6 +55,31 @@ def test_every_width(precise, dtype):
         assert_matches_numpy(sums_of([values], precise), values.astype(float))
 
 
+@pytest.mark.parametrize("dtype", ["f8", "f4", "i8"])
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_wide_tables_in_every_layout(dtype, layout):
+    values = (np.random.default_rng(7).standard_normal((531, 131)) * 50 + 20).astype(dtype)
+    sums = sums_of([LAYOUTS[layout](values)], False)
+    assert_matches_numpy(sums, values.astype(float))
+
+
+def test_wide_tables_of_every_remainder_and_of_mixed_parts():
+    rng = np.random.default_rng(8)
+    for width, n, n_targets in zip(
+        range(110, 136), range(505, 531), [1, 2, 9, 30] * 7, strict=False
+    ):
+        values = rng.integers(-99, 99, (n, width + n_targets))
+        a, b, c, d = np.split(values, np.sort(rng.choice(width - 1, 3, replace=False)) + 1, axis=1)
+        parts = [a.astype("f8"), b.astype("f4"), c.astype("i2"), np.asfortranarray(d, "f8")]
+        assert_matches_numpy(sums_of(parts, False, n_targets), values.astype(float))
+
+
+def test_a_wide_table_is_not_read_under_its_mask():
+    values = np.ma.masked_array(np.random.default_rng(9).standard_normal((1024, 120)))
+    values[600, 60] = np.ma.masked
+    assert _kernels.error_gain(sums_of([values], False)) == np.inf
+
+
 @both_kernels
 def test_every_number_of_targets(precise):
     rng = np.random.default_rng(2)
@@ -94,7 +119,7 @@ def test_the_extremes_of_every_dtype_are_read_as_they_are(dtype):
 
 @both_kernels
 @pytest.mark.parametrize("share", [0.01, 0.5, 0.999])
-@pytest.mark.parametrize("n_features", [1, 5])
+@pytest.mark.parametrize("n_features", [1, 5, 101])
 @pytest.mark.parametrize("weighted", [False, True])
 def test_dropped_rows_leave_no_trace(precise, share, n_features, weighted):
     rng = np.random.default_rng(4)
@@ -118,7 +143,9 @@ def test_subnormal_and_huge_weights_have_their_logarithms(precise):
     assert sums.log_weight == pytest.approx(np.log(weights).sum(), rel=1e-14)
 
 
-@pytest.mark.parametrize("kind", ["plain", "offset", "trend", "outliers", "int64", "long double"])
+@pytest.mark.parametrize(
+    "kind", ["plain", "offset", "trend", "outliers", "whole", "mixed", "int64", "long double"]
+)
 @pytest.mark.parametrize("weighted", [False, True])
 def test_the_exact_kernel_keeps_28_digits(kind, weighted):
     rng = np.random.default_rng(5)
@@ -130,6 +157,12 @@ def test_the_exact_kernel_keeps_28_digits(kind, weighted):
     elif kind == "outliers":
         values += 1e3
         values[::211] *= 1e-7
+    elif kind == "whole":  # on both sides of the size up to which float64 sums are exact
+        values = np.round(values * np.geomspace(2**19, 2**27, 1500)[:, None])
+    elif kind == "mixed":  # tiles of each kind, and of two kinds
+        whole = rng.integers(0, 3, (1500, 9)).astype(float)
+        whole[[700, 1499], [2, 5]] = 1e-200, 1 + 2**-40
+        values = np.c_[whole, values, values + np.linspace(-1e3, 1e5, 1500)[:, None]]
     elif kind == "int64":
         values = rng.integers(-(2**63), 2**63, (1500, 4))
     elif kind == "long double":
@@ -144,7 +177,7 @@ def test_the_exact_kernel_keeps_28_digits(kind, weighted):
     assert abs(error / np.outer(norms, norms)).max() < 1e-28
 
 
-@pytest.mark.parametrize("n_features", [0, 1, 9, 70])
+@pytest.mark.parametrize("n_features", [0, 1, 9, 70, 133])
 def test_the_error_gain_is_the_trace_of_the_inverse_for_the_worst_target(n_features):
     rng = np.random.default_rng(6)
     X = rng.standard_normal((300, n_features)) + rng.standard_normal((300, 1))

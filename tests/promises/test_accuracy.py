@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import scipy.linalg
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
@@ -124,6 +125,24 @@ def test_both_sides_of_the_switch_between_kernels(passes, values, cause):
         exact.assert_accurate(lf.ols(repeat(X, 20_000), repeat(y, 20_000)), truth)
     assert passes.count("fast") >= 4
     assert passes.count("exact") >= 4
+
+
+def test_both_sides_of_the_switch_in_a_wide_table(passes):
+    """Wide tables add more terms before they are folded. Exact sums of the rows are the oracle."""
+    for seed, gap in enumerate(np.geomspace(4e-2, 2e-3, 8)):
+        rng = np.random.default_rng(seed)
+        # Walsh functions, so that the first columns stay the same for 1,024 rows.
+        signs = np.repeat(scipy.linalg.hadamard(64)[:, :0:-1], 1024, axis=0)
+        base = np.where(signs > 0, rng.uniform(0, 1, 63), rng.uniform(2, 3, 63))
+        X, y = base[:, :-1], base[:, 0] + base[:, -1]
+        X[:, 1] = X[:, 0] + gap * X[:, 1]
+        fit, truth = lf.ols(X, y), lf.ols(X[::1024], y[::1024], weights=np.full(64, 1024))
+        size = np.sqrt(truth.centered_tss / len(y))
+        assert abs(fit.coef_standardized - truth.coef_standardized).max() < 3e-10 * size
+        assert fit.ssr == pytest.approx(truth.ssr, rel=1e-9)
+    assert passes[::2].count("fast") >= 2
+    assert passes[::2].count("exact") >= 2
+    assert set(passes[1::2]) == {"exact"}
 
 
 @pytest.mark.parametrize("offset", [0, 3, 5.5, 1e3])

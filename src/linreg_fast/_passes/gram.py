@@ -17,11 +17,14 @@ from linreg_fast._sources import Source
 MAX_ERROR_GAIN = 1e5
 
 # A sample of rows from all over the batch foretells whether its fast sums would be kept.
-# With four rows per column it overstates the gain by a third.
+# With two rows per column it overstates the gain twofold.
 SAMPLE_ROWS, SAMPLE_ROWS_PER_COLUMN = 512, 2
 
 # Below this many samples' worth of rows, sampling would cost more than it can save.
 MIN_SAMPLES = 8
+
+# Fewer rows than either go straight to the exact kernel: the check would cost what it can save.
+MIN_FAST_ROWS, MIN_FAST_ROWS_PER_COLUMN = 4096, 3
 
 
 def accumulate(source: Source) -> Moments:
@@ -53,13 +56,10 @@ def batch_sums(batch: Batch, *, exact: bool) -> Sums:
 def _checked_fast_sums(batch: Batch) -> Sums | None:
     """The fast kernel's sums, if they are accurate enough for any fit on any of their columns."""
     table, layout = batch.table, batch.schema.layout
-    step = table.n_rows // (SAMPLE_ROWS + SAMPLE_ROWS_PER_COLUMN * table.n_features)
-    if step < MIN_SAMPLES:
+    if table.n_rows < max(MIN_FAST_ROWS, MIN_FAST_ROWS_PER_COLUMN * table.n_features):
         return None
-    while math.gcd(step, 2 * 3 * 5 * 7) > 1:  # out of step with weeks, hours and the like
-        step += 1
     try:
-        for rows in dataclasses.replace(batch, table=table.rows(0, table.n_rows, step)), batch:
+        for rows in *_sample(batch), batch:
             sums = batch_sums(rows, exact=False)
             derived = indicators.remainders(layout, sums) if layout and layout.has_spares else []
             if _kernels.error_gain(_without(derived, sums, batch)) > MAX_ERROR_GAIN:
@@ -69,6 +69,17 @@ def _checked_fast_sums(batch: Batch) -> Sums | None:
     if derived:
         indicators.derive(sums, derived)
     return sums
+
+
+def _sample(batch: Batch) -> list[Batch]:
+    """The batch's sample, if it is worth taking."""
+    table = batch.table
+    step = table.n_rows // (SAMPLE_ROWS + SAMPLE_ROWS_PER_COLUMN * table.n_features)
+    if step < MIN_SAMPLES:
+        return []
+    while math.gcd(step, 2 * 3 * 5 * 7) > 1:  # out of step with weeks, hours and the like
+        step += 1
+    return [dataclasses.replace(batch, table=table.rows(0, table.n_rows, step))]
 
 
 def _without(derived: list[indicators.Remainder], sums: Sums, batch: Batch) -> Sums:

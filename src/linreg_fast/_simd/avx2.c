@@ -60,20 +60,20 @@ INLINE vec load_halves(const char *low, const char *high)
                                 _mm_loadu_pd((const double *)high), 1);
 }
 
-INLINE void v_load_rows(const char *p, ptrdiff_t stride, int single, vec column[4])
+INLINE void v_transpose(const char *const at[LANES], int single, vec column[4])
 {
     if (single) {
         __m128 row[4];
         UNROLL for (int i = 0; i < 4; i++)
-            row[i] = _mm_loadu_ps((const float *)(p + i * stride));
+            row[i] = _mm_loadu_ps((const float *)at[i]);
         _MM_TRANSPOSE4_PS(row[0], row[1], row[2], row[3]);
         UNROLL for (int i = 0; i < 4; i++)
             column[i] = _mm256_cvtps_pd(row[i]);
         return;
     }
     UNROLL for (int i = 0; i < 4; i += 2) {
-        vec even = load_halves(p + 8 * i, p + 8 * i + 2 * stride);
-        vec odd = load_halves(p + 8 * i + stride, p + 8 * i + 3 * stride);
+        vec even = load_halves(at[0] + 8 * i, at[2] + 8 * i);
+        vec odd = load_halves(at[1] + 8 * i, at[3] + 8 * i);
         column[i] = _mm256_unpacklo_pd(even, odd);
         column[i + 1] = _mm256_unpackhi_pd(even, odd);
     }

@@ -59,11 +59,11 @@ INLINE vec v_sum_each(const vec x[LANES])
     return add_quarters(add_quarters(pair[0], pair[1]), add_quarters(pair[2], pair[3]));
 }
 
-INLINE void v_load_rows(const char *p, ptrdiff_t stride, int single, vec column[4])
+INLINE void v_transpose(const char *const at[LANES], int single, vec column[4])
 {
     vec row[4]; /* rows i and i + 4 */
     UNROLL for (int i = 0; i < 4; i++) {
-        const char *first = p + i * stride, *second = first + 4 * stride;
+        const char *first = at[i], *second = at[i + 4];
         if (single) {
             __m256 both = _mm256_insertf128_ps(
                 _mm256_castps128_ps256(_mm_loadu_ps((const float *)first)),

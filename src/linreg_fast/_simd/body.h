@@ -13,6 +13,7 @@
 #include "screen.h"
 #include "sums.h"
 #include "tiles.h"
+#include "slab.h"
 #include "gram.h"
 #include "gram_fast.h"
 #include "gram_exact.h"

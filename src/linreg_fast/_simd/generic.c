@@ -59,17 +59,17 @@ INLINE vec v_where_positive(vec flag, vec x, vec otherwise)
 /* Lane i of the result is the sum of the lanes of x[i]. */
 INLINE vec v_sum_each(const vec x[LANES]) { return (vec){x[0][0] + x[0][1], x[1][0] + x[1][1]}; }
 
-/* Four adjacent float64 (float32 if `single`) from each of LANES rows, as four columns. */
-INLINE void v_load_rows(const char *p, ptrdiff_t stride, int single, vec column[4])
+/* Four adjacent float64 (float32 if `single`) from each of LANES places, as four columns. */
+INLINE void v_transpose(const char *const at[LANES], int single, vec column[4])
 {
     UNROLL for (int i = 0; i < 4; i++) {
         float narrow[2];
         double wide[2];
         UNROLL for (int lane = 0; lane < 2; lane++) {
             if (single)
-                memcpy(&narrow[lane], p + lane * stride + 4 * i, 4);
+                memcpy(&narrow[lane], at[lane] + 4 * i, 4);
             else
-                memcpy(&wide[lane], p + lane * stride + 8 * i, 8);
+                memcpy(&wide[lane], at[lane] + 8 * i, 8);
         }
         column[i] = single ? (vec){narrow[0], narrow[1]} : (vec){wide[0], wide[1]};
     }

@@ -7,6 +7,7 @@
 
 typedef struct {
     block block;
+    slab slab; /* of width 0 unless it is used */
     triangle triangle;
     lf_sums *out;
     int exact, anchored;
@@ -15,11 +16,13 @@ typedef struct {
     double *hi, *lo;
     double *pending; /* fast: products not yet folded into hi and lo */
     int n_pending;
+    int n_ones;           /* fast: the ones in the panel's constant */
     double *least, *most; /* a vector per column; those at -1 are the constant's, and unused */
     double *scratch;
     /* exact only */
     double *weighted, *weighted_low; /* the panel times the weights */
     double *bound;
+    int *needs;
     double *sums, *squares, weight; /* rough, since the shift was chosen */
 } gram;
 
@@ -28,7 +31,9 @@ INLINE size_t gram_carve(gram *g, uintptr_t work, const lf_table *table, int exa
     arena memory = {work + sizeof(gram)};
     block_carve(&g->block, table, &memory);
     int n = g->block.n_columns;
-    g->triangle = (triangle){exact ? EXACT_HELD : FAST_HELD, n + 1, table->n_features + 1, NULL};
+    int wide = !exact && takes_slabs(table), held = wide ? SLAB_HELD : FAST_HELD;
+    slab_carve(&g->slab, wide ? n + 1 : 0, &memory);
+    g->triangle = (triangle){exact ? EXACT_HELD : held, n + 1, table->n_features + 1, NULL};
     g->triangle.start = take(&memory, (size_t)n + 1, sizeof(size_t));
     g->size = triangle_measure(&g->triangle, NULL);
     g->shift = take(&memory, (size_t)n, sizeof(lf_dd));
@@ -39,6 +44,7 @@ INLINE size_t gram_carve(gram *g, uintptr_t work, const lf_table *table, int exa
     g->most = take_doubles(&memory, ((size_t)n + 1) * LANES);
     g->scratch = take_doubles(&memory, 5 * (size_t)n);
     g->bound = take_doubles(&memory, (size_t)n + 1);
+    g->needs = take(&memory, (size_t)n + 1, sizeof(int));
     g->sums = take_doubles(&memory, (size_t)n);
     g->squares = take_doubles(&memory, (size_t)n);
     g->weighted = take_panel(&memory, exact && table->weighted ? n : 0);
@@ -59,6 +65,7 @@ FUNCTION void gram_begin(void *work, const lf_table *table, int exact, lf_sums *
     *g = (gram){.out = out, .exact = exact};
     gram_carve(g, (uintptr_t)work, table, exact);
     triangle_measure(&g->triangle, g->triangle.start);
+    slab_begin(&g->slab, &g->block, table);
     memset(g->least, 0, LANES * sizeof(double));
     memset(g->most, 0, LANES * sizeof(double));
     g->least += LANES;
@@ -158,6 +165,8 @@ FUNCTION void flush(gram *g)
     }
     if (g->exact)
         add_tiles(g, EXACT_HELD);
+    else if (g->slab.width)
+        add_tiles(g, SLAB_HELD);
     else
         add_tiles(g, FAST_HELD);
     add_outer(out, dd_neg(weight), mean_hi, mean_lo);

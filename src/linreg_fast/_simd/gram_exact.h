@@ -2,7 +2,7 @@
  *
  * That needs exact factors. A column near zero is not shifted at all. Any other
  * is shifted by one of its values, which is nearly always exact; where it is not,
- * the remainder goes to the `low` panel, at the cost of two more FMAs per product.
+ * the remainder goes to the `low` panel, at the cost of two more FMAs per product of its tiles.
  * When the rows have drifted from the shift, the sums are centred and a new one
  * is chosen. */
 
@@ -70,12 +70,25 @@ INLINE int needs_shifting(const gram *g, int j)
  * The floor stands in for squares that underflowed. */
 INLINE double bound_from(double squares) { return 1.75 * sqrt(squares + 0x1p-1000); }
 
-/* Prepare a screened block for the tiles. Returns which factors have low parts,
- * and clears *near if a column has drifted from its shift. */
-FUNCTION int prepare(gram *g, int *near)
+/* Whether a column's products with any other such column are summed exactly in float64. */
+INLINE int is_whole(const double *x, int rows, double squares)
+{
+    const vec big = v_set(0x1.8p52);
+    if (!(squares <= 0x1p52))
+        return 0;
+    for (int r = 0; r < rows; r += LANES) {
+        vec value = v_load(x + r), rounded = v_sub(v_add(value, big), big);
+        if (v_greater(value, rounded) | v_greater(rounded, value))
+            return 0;
+    }
+    return 1;
+}
+
+/* Prepare a screened block for the tiles. Returns 0 if a column has drifted from its shift. */
+FUNCTION int prepare(gram *g)
 {
     block *b = &g->block;
-    int weighted = b->table->weighted, inexact = 0;
+    int weighted = b->table->weighted, any_inexact = 0, near = 1;
     vec total = v_set(0);
     for (int r = 0; r < b->padded; r += LANES) {
         vec w = v_load(b->weight + r);
@@ -89,30 +102,34 @@ FUNCTION int prepare(gram *g, int *near)
     double weight = v_total(total);
     g->weight += weight;
     g->bound[0] = bound_from(weight);
+    g->needs[0] = weighted ? LEFT_LOW : WHOLE;
     for (int j = 0; j < b->n_columns; j++) {
         double rough[2];
-        int shifted = needs_shifting(g, j);
+        int shifted = needs_shifting(g, j), inexact;
         if (weighted)
-            inexact |= shifted ? prepare_column(g, j, 1, 1, 1, rough)
-                               : prepare_column(g, j, 0, 1, 1, rough);
+            inexact = shifted ? prepare_column(g, j, 1, 1, 1, rough)
+                              : prepare_column(g, j, 0, 1, 1, rough);
         else if (weight < b->padded)
-            inexact |= shifted ? prepare_column(g, j, 1, 0, 1, rough)
-                               : prepare_column(g, j, 0, 0, 1, rough);
+            inexact = shifted ? prepare_column(g, j, 1, 0, 1, rough)
+                              : prepare_column(g, j, 0, 0, 1, rough);
         else
-            inexact |= shifted ? prepare_column(g, j, 1, 0, 0, rough)
-                               : prepare_column(g, j, 0, 0, 0, rough);
+            inexact = shifted ? prepare_column(g, j, 1, 0, 0, rough)
+                              : prepare_column(g, j, 0, 0, 0, rough);
+        any_inexact |= inexact;
+        if (inexact || weighted)
+            g->needs[j + 1] = inexact ? BOTH_LOW : LEFT_LOW;
+        else
+            g->needs[j + 1] = is_whole(COLUMN(b->panel, j), b->padded, rough[1]) ? WHOLE : NO_LOW;
         g->bound[j + 1] = bound_from(rough[1]);
         g->sums[j] += rough[0];
         g->squares[j] += rough[1];
         if (g->sums[j] / g->weight * g->sums[j] > MAX_MEAN_SHARE * g->squares[j])
-            *near = 0;
+            near = 0;
     }
-    if (!inexact)
-        return weighted ? LEFT_LOW : NO_LOW;
-    for (int j = -1; j < b->n_columns; j++)
+    for (int j = -1; any_inexact && j < b->n_columns; j++)
         if (j < 0 || !needs_shifting(g, j))
             memset(COLUMN(b->low, j), 0, (size_t)b->padded * sizeof(double));
-    return BOTH_LOW;
+    return near;
 }
 
 FUNCTION int64_t add_exact(gram *g, int64_t start, int64_t stop)
@@ -125,11 +142,10 @@ FUNCTION int64_t add_exact(gram *g, int64_t start, int64_t stop)
         if (!screen(b))
             return start;
         if (b->counts.n_obs > 0) {
-            int fresh = !g->anchored, near = 1;
+            int fresh = !g->anchored;
             if (fresh)
                 anchor(g);
-            int lows = prepare(g, &near);
-            if (!near && !fresh) {
+            if (!prepare(g) && !fresh) {
                 flush(g);
                 continue; /* the same block again, about a new shift */
             }
@@ -139,9 +155,10 @@ FUNCTION int64_t add_exact(gram *g, int64_t start, int64_t stop)
                 .right = COLUMN(b->panel, -1),
                 .right_low = COLUMN(b->low, -1),
                 .bound = g->bound,
+                .needs = g->needs,
                 .rows = b->padded,
             };
-            exact_products(lows, &g->triangle, &f, g->hi, g->lo, &b->ahead);
+            exact_products(&g->triangle, &f, g->hi, g->lo, &b->ahead);
             if (weighted)
                 root_weights(b, COLUMN(b->panel, -1));
         }

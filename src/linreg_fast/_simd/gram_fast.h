@@ -21,6 +21,10 @@ INLINE void finish_fast(gram *g)
 {
     if (g->n_pending)
         fold(g);
+    for (int j = 0; g->slab.width && j < g->block.n_columns; j++) {
+        g->least[j * LANES] = g->slab.least[j + 1];
+        g->most[j * LANES] = g->slab.most[j + 1];
+    }
 }
 
 /* Track the range of `count` shifted columns, then scale them if `weighted`.
@@ -113,12 +117,54 @@ INLINE int add_simple(gram *g, int64_t start)
     return 1;
 }
 
+/* Add a packed block by the tiles. */
+INLINE void add_narrow(gram *g, int screened)
+{
+    block *b = &g->block;
+    double *constant = COLUMN(b->panel, -1);
+    bounds range = {g->least - LANES, g->most - LANES};
+    const int weighted = b->table->weighted;
+    if (weighted) {
+        root_weights(b, constant);
+        bound_block(g, 1);
+    } else {
+        if (screened) {
+            memcpy(constant, b->weight, (size_t)b->padded * sizeof(double));
+        } else if (g->n_ones != b->rows) {
+            g->n_ones = b->rows;
+            for (int r = 0; r < b->padded; r++)
+                constant[r] = r < b->rows;
+        }
+        if (!BOUNDS_IN_TILES)
+            bound_block(g, 0);
+    }
+    fast_products(&g->triangle, constant, b->padded, g->pending, weighted ? NULL : &range,
+                  &b->ahead);
+}
+
+/* Add the block. Returns 0 if it was screened, and holds a value that is an error. */
+INLINE int add_block(gram *g)
+{
+    block *b = &g->block;
+    const int wide = g->slab.width > 0;
+    const int screened = is_screened(b->table) || (wide && b->rows < BLOCK_ROWS);
+    b->counts = (lf_counts){.n_obs = b->rows};
+    if (screened || !wide)
+        pack(b, b->start, g->shift);
+    if (screened && !screen(b))
+        return 0;
+    if (wide)
+        add_slabs(&g->slab, b, &g->triangle, screened ? NULL : g->shift, g->pending);
+    else
+        add_narrow(g, screened);
+    add_counts(&g->out->counts, &b->counts);
+    return 1;
+}
+
 FUNCTION int64_t add_fast(gram *g, int64_t start, int64_t stop)
 {
     block *b = &g->block;
-    const lf_table *table = b->table;
-    double *constant = COLUMN(b->panel, -1);
-    int simple = is_simple(table), n_ones = 0;
+    const int simple = is_simple(b->table);
     for (; start < stop; start += b->rows) {
         block_seek(b, start, stop);
         if (!g->anchored) {
@@ -134,31 +180,8 @@ FUNCTION int64_t add_fast(gram *g, int64_t start, int64_t stop)
         if (g->n_pending == MAX_PENDING)
             fold(g);
         g->n_pending++;
-        if (simple && b->rows == BLOCK_ROWS && add_simple(g, start))
-            continue;
-
-        pack(b, start, g->shift);
-        b->counts = (lf_counts){.n_obs = b->rows};
-        if ((table->weighted || table->drop) && !screen(b))
+        if (!(simple && b->rows == BLOCK_ROWS && add_simple(g, start)) && !add_block(g))
             return start;
-        if (table->weighted) {
-            root_weights(b, constant);
-            bound_block(g, 1);
-        } else {
-            if (table->drop) {
-                memcpy(constant, b->weight, (size_t)b->padded * sizeof(double));
-            } else if (n_ones != b->rows) {
-                n_ones = b->rows;
-                for (int r = 0; r < b->padded; r++)
-                    constant[r] = r < n_ones;
-            }
-            if (!BOUNDS_IN_TILES)
-                bound_block(g, 0);
-        }
-        bounds range = {g->least - LANES, g->most - LANES};
-        fast_products(&g->triangle, constant, b->padded, g->pending,
-                      table->weighted ? NULL : &range, &b->ahead);
-        add_counts(&g->out->counts, &b->counts);
     }
     return LF_OK;
 }

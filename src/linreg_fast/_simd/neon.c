@@ -57,11 +57,11 @@ INLINE vec load_pair(const char *p, int single)
     return single ? vcvt_f64_f32(vreinterpret_f32_u8(vld1_u8((const uint8_t *)p))) : v_load(p);
 }
 
-INLINE void v_load_rows(const char *p, ptrdiff_t stride, int single, vec column[4])
+INLINE void v_transpose(const char *const at[LANES], int single, vec column[4])
 {
     UNROLL for (int i = 0; i < 4; i += 2) {
-        const char *at = p + i * (single ? 4 : 8);
-        vec first = load_pair(at, single), second = load_pair(at + stride, single);
+        const int skip = i * (single ? 4 : 8);
+        vec first = load_pair(at[0] + skip, single), second = load_pair(at[1] + skip, single);
         column[i] = vzip1q_f64(first, second);
         column[i + 1] = vzip2q_f64(first, second);
     }

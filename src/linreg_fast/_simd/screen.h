@@ -2,6 +2,12 @@
 
 INLINE int count_bits(unsigned bits) { return __builtin_popcount(bits); }
 
+/* Whether rows can be left out or weighted, so that even the fast pass must screen them. */
+INLINE int is_screened(const lf_table *table)
+{
+    return table->weighted || table->drop || table->absent || table->offsets;
+}
+
 /* Zero the rows of one vector that `flag` leaves out. Returns 0 on a bad value. */
 INLINE int leave_out(block *b, int r, vec flag)
 {

@@ -26,14 +26,15 @@ INLINE int strip_end(const triangle *t, int first)
     return first < t->n_crossed ? t->n_columns : MIN(first + t->held, t->n_columns);
 }
 
-/* Fill in `start`, if given, and return the number of results, with room for a last vector. */
+/* Fill in `start`, if given, and return the number of results, with room for a tile's excess. */
 INLINE size_t triangle_measure(const triangle *t, size_t *start)
 {
     size_t size = 0;
     for (int first = 0; first < t->n_columns; first += t->held) {
         if (start)
             *start++ = size;
-        size += ROUND_UP((size_t)(strip_end(t, first) - first) * (size_t)t->held, LINE_ROWS);
+        int count = ROUND_UP(strip_end(t, first) - first, 2);
+        size += ROUND_UP((size_t)count * (size_t)t->held, LINE_ROWS);
     }
     return size + LINE_ROWS;
 }
@@ -128,15 +129,18 @@ FUNCTION void fast_products(const triangle *t, const double *panel, int rows, do
 #undef RECTANGLE
 }
 
+/* What a column's products need, from least to most work. Those of small whole numbers, such as
+ * dummies and counts, are exact as they are. For the others: which factors have low parts. */
+enum { WHOLE, NO_LOW, LEFT_LOW, BOTH_LOW };
+
 /* The factors of the exact kernel, each starting with the constant's column.
  * `left` is `right` times the weights. */
 typedef struct {
     const double *left, *left_low, *right, *right_low;
     const double *bound; /* bound[i] bound[j] is at least three times any partial sum */
+    const int *needs;
     int rows;
 } factors;
-
-enum { NO_LOW, LEFT_LOW, BOTH_LOW }; /* which factors have low parts */
 
 /* (*hi, *lo) += a b without error. *hi carries a bias that keeps it within a
  * factor of two from step to step, so what it takes of the product is an exact
@@ -163,11 +167,11 @@ INLINE void exact_tile(int diagonal, int count, int lows, const factors *f, int 
     double bias[MAX_TILE];
     UNROLL for (int k = 0; k < size; k++) {
         int i = k % EXACT_HELD, j = k / EXACT_HELD, used = j < count && (!diagonal || i <= j);
-        bias[k] = used ? f->bound[first + i] * f->bound[second + j] : 0;
+        bias[k] = used && lows != WHOLE ? f->bound[first + i] * f->bound[second + j] : 0;
         hi[k] = v_set(bias[k]);
         lo[k] = v_set(0);
     }
-    fetch share = prefetch_share(ahead, (2 + lows) * count * held);
+    fetch share = prefetch_share(ahead, (1 + lows) * count * held);
     FOR_ROWS(r, f->rows, share) {
         vec left[EXACT_HELD];
         UNROLL for (int i = 0; i < held; i++)
@@ -176,8 +180,11 @@ INLINE void exact_tile(int diagonal, int count, int lows, const factors *f, int 
             vec right = v_load_once(COLUMN(b, j) + r);
             const int above = diagonal ? j + 1 : held;
             UNROLL for (int i = 0; i < above; i++) {
-                vec *low = &lo[j * EXACT_HELD + i];
-                exact_step(left[i], right, &hi[j * EXACT_HELD + i], low);
+                vec *high = &hi[j * EXACT_HELD + i], *low = &lo[j * EXACT_HELD + i];
+                if (lows == WHOLE)
+                    *high = v_accumulate(*high, left[i], right);
+                else
+                    exact_step(left[i], right, high, low);
                 if (lows >= LEFT_LOW)
                     *low = v_fma(v_load(COLUMN(a_low, i) + r), right, *low);
                 if (lows == BOTH_LOW)
@@ -192,15 +199,26 @@ INLINE void exact_tile(int diagonal, int count, int lows, const factors *f, int 
         vdd_add_to(out_hi + k, out_lo + k, (vdd){v_sum_each(hi + k), v_sum_each(lo + k)});
 }
 
-INLINE void exact_products_with(int lows, const triangle *t, const factors *f, double *hi,
-                                double *lo, prefetcher *ahead)
+INLINE int most_needed(const factors *f, int first, int count)
+{
+    int most = WHOLE;
+    for (int j = first; j < first + count; j++)
+        most = MAX(f->needs[j], most);
+    return most;
+}
+
+FUNCTION void exact_products(const triangle *t, const factors *f, double *hi, double *lo,
+                             prefetcher *ahead)
 {
 #define TILE(diagonal, i, j, count, most)                                                    \
     do {                                                                                     \
         size_t at = tile_index(t, EXACT_HELD, i, j);                                         \
-        UNROLL for (int n = most; n > 0; n--)                                                \
-            if (n == (count))                                                                \
-                exact_tile(diagonal, n, lows, f, i, j, hi + at, lo + at, ahead);             \
+        int own = most_needed(f, j, count);                                                  \
+        int held = diagonal ? own : most_needed(f, i, EXACT_HELD), needed = MAX(held, own);  \
+        UNROLL for (int lows = WHOLE; lows <= BOTH_LOW; lows++)                              \
+            UNROLL for (int n = most; n > 0; n--)                                            \
+                if (lows == needed && n == (count))                                          \
+                    exact_tile(diagonal, n, lows, f, i, j, hi + at, lo + at, ahead);         \
     } while (0)
 #define DIAGONAL(i, count) TILE(1, i, i, count, EXACT_HELD)
 #define RECTANGLE(i, j, count) TILE(0, i, j, count, EXACT_STREAMED)
@@ -208,15 +226,4 @@ INLINE void exact_products_with(int lows, const triangle *t, const factors *f, d
 #undef TILE
 #undef DIAGONAL
 #undef RECTANGLE
-}
-
-FUNCTION void exact_products(int lows, const triangle *t, const factors *f, double *hi, double *lo,
-                             prefetcher *ahead)
-{
-    if (lows == NO_LOW)
-        exact_products_with(NO_LOW, t, f, hi, lo, ahead);
-    else if (lows == LEFT_LOW)
-        exact_products_with(LEFT_LOW, t, f, hi, lo, ahead);
-    else
-        exact_products_with(BOTH_LOW, t, f, hi, lo, ahead);
 }

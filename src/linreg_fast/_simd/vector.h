@@ -12,6 +12,23 @@ INLINE vec v_load_once(const double *p)
     return x;
 }
 
+/* LANES adjacent float32. */
+INLINE vec v_load_single(const char *p)
+{
+    float __attribute__((vector_size(4 * LANES))) x;
+    memcpy(&x, p, sizeof x);
+    return __builtin_convertvector(x, vec);
+}
+
+/* Four adjacent values from each of LANES rows, as four columns. */
+INLINE void v_load_rows(const char *p, ptrdiff_t stride, int single, vec column[4])
+{
+    const char *at[LANES];
+    UNROLL for (int i = 0; i < LANES; i++)
+        at[i] = p + i * stride;
+    v_transpose(at, single, column);
+}
+
 /* sum + a b, in place. Left alone, GCC moves a full tile's accumulators about and spills one. */
 INLINE vec v_accumulate(vec sum, vec a, vec b)
 {
