@@ -9,6 +9,7 @@ from linreg_fast._passes.keyed import group_sums
 from linreg_fast._passes.windows import fit_windows
 from linreg_fast._results.many import GroupFits, RollingFits, fit_groups
 from linreg_fast._sources import Options, Request, open_source
+from linreg_fast._sources.clusters import check_sequential
 from linreg_fast._sources.pandas import shared_index
 
 
@@ -91,6 +92,7 @@ def rolling_ols(
         given.in_time(None)
     elif len(request.key_columns().get("time", [None])) != 1:
         raise ValueError("time must be one column")
+    check_sequential(request.data)
     source = open_source(request if fit_intercept else request.with_intercept(False))
     found = fit_windows(source, length, half, fit_intercept, min_nobs)
     index = shared_index(request.data, X, y)

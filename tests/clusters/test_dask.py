@@ -260,3 +260,9 @@ def test_a_worker_killed_in_mid_fit_changes_nothing(client, tmp_path):
 
 def test_the_guide_runs(client):
     assert run_guide("Dask")["fit"].nobs == 100_000
+
+
+def test_windows_are_refused_before_a_formula_computes_anything():
+    unreadable = frame().map_partitions(lambda _: 1 / 0, meta=ROWS[:0])
+    with pytest.raises(lf.DataError, match="windows take the rows one after another"):
+        lf.rolling_ols("y ~ C(firm) + center(w)", data=unreadable, window=50)

@@ -55,6 +55,14 @@ def partition_chunks(
         yield Chunk(columns, len(rows), n_threads, row, partition, origin)
 
 
+def check_sequential(data: Any) -> None:
+    """Refuse a cluster's frame at once, before a formula spends a pass on its levels."""
+    if is_dask_frame(data):
+        raise not_sequential("Dask", ".compute()")
+    if is_spark_frame(data):
+        raise not_sequential("Spark", ".toArrow()")
+
+
 def not_sequential(library: str, collect: str) -> DataError:
     return DataError(
         f"windows take the rows one after another, but {library} works on all partitions at once; "
