@@ -86,7 +86,7 @@ class SufficientStats:
 
         The name of a formula's term, such as ``"C(school)"``, stands for all its columns.
         """
-        return fit_ols(self._subset(features), fit_intercept)
+        return fit_ols(self._subset(features, fit_intercept), fit_intercept)
 
     def ridge(self, alpha: Any = 1.0, **options: Unpack[Shrinkage]) -> PenalisedFit:
         """Fit :func:`ridge` on all features, or on those in ``features=``."""
@@ -115,12 +115,18 @@ class SufficientStats:
                 "lf.lasso or lf.elastic_net"
             )
         penalty = Penalty(l1_ratio, **{name: bool(value) for name, value in flags.items()})
-        return fit_penalised(self._subset(features), penalty, alpha)
+        return fit_penalised(self._subset(features, penalty.fit_intercept), penalty, alpha)
 
-    def _subset(self, features: Sequence[str | int] | None) -> Moments:
+    def _subset(self, features: Sequence[str | int] | None, fit_intercept: bool) -> Moments:
         if features is None:
             return self._stored
         moments = self._filled
+        if not fit_intercept and (layout := self._stored.schema.layout):
+            # The first category then has all its levels, unless `features` picks among the others.
+            whole = layout.settled(intercept=False)
+            chosen = [features] if isinstance(features, str) else features
+            if all(f in whole.names or whole.names_of(str(f)) for f in chosen):
+                moments = self._stored.settled(intercept=False)
         return moments.select(moments.schema.positions(features))
 
     @property

@@ -274,3 +274,17 @@ def test_fixed_columns_of_a_stream_need_listed_levels(frame, cut):
     for column in "g", "b":
         with pytest.raises(lf.DataError, match=f"{column} is a category.*list them"):
             fixed_batches(f"y ~ {column}", iter([frame]))
+
+
+def test_chosen_terms_keep_the_reference_level_without_an_intercept(frame):
+    stats = lf.accumulate("y ~ g + x + z", data=frame)
+    expected = lf.ols("y ~ 0 + g + x", data=frame)
+    assert_same(stats.ols(features=["g", "x"], fit_intercept=False), expected)
+    assert stats.ridge(features=["g", "x"], fit_intercept=False).names == expected.names
+    assert stats.ols(features=["g[T.p]", "x"], fit_intercept=False).names == ["g[T.p]", "x"]
+    assert stats.ols(features=[0, 3], fit_intercept=False).names == ["g[T.p]", "x"]
+
+
+def test_a_term_is_chosen_with_its_factors_in_any_order(frame):
+    stats = lf.accumulate("y ~ x * h", data=frame)
+    assert stats.ols(features=["h:x"]).names == ["Intercept", "x:h[T.right]"]

@@ -74,7 +74,9 @@ class Layout:
 
     def names_of(self, term: str) -> list[str]:
         """The columns of a term, such as ``C(g)`` or ``x:C(g)``; none if there is no such term."""
-        factors = next((set(t) for t in self.formula.terms if ":".join(t) == term), None)
+        parts = sorted(term.split(":"))
+        same = (t for t in self.formula.terms if sorted(":".join(t).split(":")) == parts)
+        factors = next(map(set, same), None)
         return [name for key, name in self.columns.items() if {f for f, _ in key} == factors]
 
     def union(self, other: "Layout") -> "Layout":
