@@ -5,7 +5,9 @@ one row to one row, so no value can depend on the chunk that it is in, and a tre
 file can do no more than arithmetic.
 """
 
+import datetime
 import functools
+import re
 from collections.abc import Iterator
 from typing import Any, Protocol
 
@@ -13,6 +15,7 @@ import numpy as np
 
 from linreg_fast._core.errors import DataError, require
 from linreg_fast._core.formula import Tree
+from linreg_fast._core.levels import in_utc
 from linreg_fast._core.types import Array, Floats
 
 # NumPy's functions by name, with how many operands each takes.
@@ -114,7 +117,7 @@ class Evaluation:
     def _comparable(self, left: Array, right: Array) -> tuple[Array, Array]:
         if left.dtype.kind == "M" and _is_text(right):
             try:
-                return left, right.astype("M8")
+                return left, _as_times(right)
             except ValueError as error:
                 raise DataError(f"{self.factor} compares a time with text: {error}") from None
         self._check_alike(left, right)
@@ -134,6 +137,13 @@ class Evaluation:
 
 def _is_text(values: Array) -> bool:
     return values.dtype.kind in "OUST"
+
+
+def _as_times(text: Array) -> Array:
+    """ISO 8601 text, in UTC unless it states an offset. NumPy would warn of one."""
+    if not text.ndim and re.search(r":\d\d.*[-+Z]", str(text)):
+        return np.asarray(in_utc(datetime.datetime.fromisoformat(str(text))), "M8[us]")
+    return text.astype("M8")
 
 
 def as_real(values: Array) -> Array:
