@@ -9,6 +9,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 import statsmodels.formula.api as smf
 from hypothesis import given, settings
@@ -288,3 +290,58 @@ def test_chosen_terms_keep_the_reference_level_without_an_intercept(frame):
 def test_a_term_is_chosen_with_its_factors_in_any_order(frame):
     stats = lf.accumulate("y ~ x * h", data=frame)
     assert stats.ols(features=["h:x"]).names == ["Intercept", "x:h[T.right]"]
+
+
+ORDER = ["r", "p", "a", "q"]
+
+
+@pytest.mark.parametrize("ordered", [True, False])
+def test_a_categorical_keeps_its_order_as_in_statsmodels(frame, ordered):
+    frame = frame.assign(
+        g=pd.Categorical(frame["g"], ORDER, ordered), k=pd.Categorical(frame["k"], [6, 10, 4])
+    )
+    fit, expected = lf.ols(FORMULA, data=frame), smf.ols(FORMULA, frame).fit()
+    assert fit.names == list(expected.params.index)
+    assert_allclose(fit.params, expected.params)
+
+
+def test_bins_are_in_the_order_of_their_values(frame):
+    fit = lf.ols("y ~ bins", data=frame.assign(bins=pd.cut(4 * frame["z"], [4, 8, 12, 20])))
+    assert fit.names == ["Intercept", "bins[T.(8, 12]]", "bins[T.(12, 20]]"]
+
+
+def test_an_order_survives_any_source_chunking_and_file(frame, cut, tmp_path):
+    listed, formula = ["unused", "a", "r", "p", "q"], "y ~ x * g"
+    rows = frame.assign(g=pd.Categorical(frame["g"], listed, ordered=True))
+    expected = lf.ols(formula, data=rows)
+    assert expected.names[1:4] == ["g[T.r]", "g[T.p]", "g[T.q]"]
+    rows.to_parquet(tmp_path / "rows.parquet", row_group_size=90)
+    enum = pl.from_pandas(frame).cast({"g": pl.Enum(listed)})
+    chunks = cut(rows, 0, 1, 340)
+    for data in chunks, enum, enum.lazy(), pa.table(rows), tmp_path / "rows.parquet":
+        assert_same(lf.ols(formula, data=data), expected)
+        assert lf.ols(formula, data=data, absorb="firm").names == expected.names[1:]
+    stats = lf.SufficientStats()
+    for chunk in chunks:
+        stats.update(formula, data=chunk).save(tmp_path / "so far")
+        stats = lf.SufficientStats.load(tmp_path / "so far")
+    assert_same(stats.ols(), expected)
+    assert_allclose(expected.predict(frame), expected.predict(rows))
+
+
+def test_orders_that_differ_give_sorted_levels_however_they_are_merged(frame, cut):
+    parts = [
+        part.assign(g=pd.Categorical(part["g"], order, ordered=True))
+        for part, order in zip(cut(frame, 100, 200), [ORDER, ORDER, ORDER[::-1]], strict=True)
+    ]
+    expected = lf.ols("y ~ g", data=frame)
+    a, b, c = (lf.accumulate("y ~ g", data=part) for part in parts)
+    for total in a + b + c, a + (b + c), c + a + b:
+        assert_same(total.ols(), expected)
+    assert_same(lf.ols("y ~ g", data=pa.concat_tables(map(pa.table, parts))), expected)
+
+
+def test_categories_with_their_own_order_are_not_compared_as_text(frame):
+    frame = frame.assign(g=pd.Categorical(frame["g"], ORDER, ordered=True))
+    with pytest.raises(lf.DataError, match=r"order of the categories of 'g'.*isin"):
+        lf.ols("y ~ I(g > 'p')", data=frame)

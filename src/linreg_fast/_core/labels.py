@@ -23,12 +23,13 @@ class Coded:
 
     codes: Array
     levels: Array
+    ordered: bool = False  # the order of the levels is part of the column's type
 
     def __len__(self) -> int:
         return len(self.codes)
 
     def __getitem__(self, rows: Any) -> "Coded":
-        return Coded(self.codes[rows], self.levels)
+        return Coded(self.codes[rows], self.levels, self.ordered)
 
 
 # One label per row. In an array, masked entries, None, NaN and NaT are missing.

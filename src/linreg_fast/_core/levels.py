@@ -4,7 +4,7 @@ import datetime
 import numbers
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -19,17 +19,28 @@ _NUMBER = re.compile(r"\s*[-+−(]?[$€£¥]?\s*[.,]?\d[\d.,' \xa0]*([eE][-+]?\
 # So many levels that spell numbers are a damaged numeric column, whatever the others are.
 MANY_NUMBERS = 100
 
+# A longer list of categories is not read whole for each chunk, so its order has no say.
+MAX_ORDERED = 4096
+
 
 @dataclass(frozen=True)
 class Levels:
-    """Sorted unless they were declared, so that neither row order nor chunking has a say."""
+    """In the order of the formula or of the column's type, else sorted; never in the rows'."""
 
     values: tuple[Level, ...]
     kind: str  # "text", "integer", "float" or "boolean"; empty if there are no values
     declared: bool = False  # no others can appear
+    order: tuple[Level, ...] = ()  # the type's categories, used or not, unless they are sorted
 
     @classmethod
-    def of(cls, values: Iterable[Level], factor: str, *, declared: bool = False) -> "Levels":
+    def of(
+        cls,
+        values: Iterable[Level],
+        factor: str,
+        *,
+        declared: bool = False,
+        order: tuple[Level, ...] = (),
+    ) -> "Levels":
         distinct = list(values)
         examples = {_KINDS[type(value)]: value for value in distinct}
         if len(examples) > 1 and examples.keys() != {"integer", "float"}:
@@ -38,13 +49,19 @@ class Levels:
         if kind == "boolean" and not declared:
             return BOOLEAN
         distinct = list(dict.fromkeys(distinct))
+        if order and distinct:
+            rank = {level: k for k, level in enumerate(order)}
+            return cls(tuple(sorted(distinct, key=rank.__getitem__)), kind, declared, order)
         return cls(tuple(distinct if declared else sorted(distinct)), kind, declared)
 
     def union(self, other: "Levels", factor: str) -> "Levels":
+        """Two orders that differ cancel, as in ``pandas.concat``, whichever is merged first."""
         if self == other:
             return self
-        both = Levels.of(self.values + other.values, factor)
-        return Levels(both.values, "float") if "float" in (self.kind, other.kind) else both
+        orders = {levels.order for levels in (self, other) if levels.values}
+        order = orders.pop() if len(orders) == 1 else ()
+        both = Levels.of(self.values + other.values, factor, order=order)
+        return replace(both, kind="float") if "float" in (self.kind, other.kind) else both
 
     def spelled(self, value: Level) -> str:
         whole = self.kind == "float" and isinstance(value, int) and float(value) == value
@@ -93,6 +110,13 @@ def as_level(label: Any) -> Level:
     if isinstance(label, np.datetime64 | datetime.date):
         return str(np.datetime_as_string(np.datetime64(in_utc(label)), unit="auto"))
     return label.decode(errors="backslashreplace") if isinstance(label, bytes) else str(label)
+
+
+def own_order(categories: Iterable[Any]) -> tuple[Level, ...]:
+    """The categories of a column's type as levels; none if sorting gives the same order."""
+    order = list(map(as_level, categories))
+    mixed = len({isinstance(level, str) for level in order}) > 1
+    return tuple(order) if mixed or order != sorted(order) else ()
 
 
 def in_utc(time: Any) -> Any:

@@ -7,6 +7,7 @@ import numpy as np
 
 from linreg_fast._core.errors import DataError
 from linreg_fast._core.labels import Coded
+from linreg_fast._core.levels import MAX_ORDERED
 from linreg_fast._core.types import Array
 from linreg_fast._sources.tables import Column, Role
 from linreg_fast._sources.values import all_missing, decimals, masked
@@ -23,6 +24,10 @@ def to_column(array: Any, role: Role, label: str) -> Column:
 
     if isinstance(array, pa.ChunkedArray):
         pieces = [piece for piece in array.chunks if len(piece)]
+        if getattr(array.type, "ordered", False) and not all(
+            piece.dictionary.equals(pieces[0].dictionary) for piece in pieces
+        ):  # their union has an order that nobody chose
+            array = array.cast(pa.dictionary(pa.int32(), array.type.value_type))
         array = pieces[0] if len(pieces) == 1 else array.unify_dictionaries().combine_chunks()
     kind = array.type
     if (dtype := _same_bits(kind)) is not None:
@@ -120,13 +125,13 @@ def _from_dictionary(array: Any, role: Role, label: str) -> Column:
         levels = to_column(array.dictionary, role, label)
         if isinstance(levels, Coded) or array.dictionary.null_count:
             return to_column(array.dictionary_decode(), role, label)
-        return Coded(_codes(array), levels)
+        return Coded(_codes(array), levels, array.type.ordered)
     # Every slice carries the whole column's dictionary, which may be far longer than it is.
-    if array.dictionary.null_count or len(array.dictionary) > max(len(array), 4096):
+    if array.dictionary.null_count or len(array.dictionary) > max(len(array), MAX_ORDERED):
         words = array.dictionary
         words = words.cast(pa.large_string()) if pa.types.is_string_view(words.type) else words
         return to_column(words.take(array.indices), role, label)
-    return Coded(_codes(array), np.array(array.dictionary.to_pylist(), object))
+    return Coded(_codes(array), np.array(array.dictionary.to_pylist(), object), array.type.ordered)
 
 
 def _from_decimals(array: Any) -> Array:

@@ -45,7 +45,7 @@ def to_column(series: Any, role: Role, label: str) -> Column:
     if isinstance(kind, pd.CategoricalDtype):
         levels = kind.categories
         in_utc = levels.tz_convert(None) if getattr(levels, "tz", None) else levels
-        return Coded(array.codes, in_utc.to_numpy())
+        return Coded(array.codes, in_utc.to_numpy(), ordered=True)
     if kind.kind in "biuf":
         return masked(array.to_numpy(kind.numpy_dtype, na_value=kind.type(0)), array.isna())
     return _from_objects(series, role, label)

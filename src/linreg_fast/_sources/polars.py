@@ -46,7 +46,8 @@ def to_column(series: Any, role: Role, label: str) -> Column:
         codes, levels = series.to_physical(), series.dtype.categories
     else:
         codes, levels = series.rank("dense") - 1, series.unique().drop_nulls().sort()
-    return Coded(codes.cast(pl.Int32).fill_null(-1).to_numpy(), np.array(levels.to_list(), object))
+    codes = codes.cast(pl.Int32).fill_null(-1).to_numpy()
+    return Coded(codes, np.array(levels.to_list(), object), ordered=kind == pl.Enum)
 
 
 def _is_long(kind: Any) -> bool:

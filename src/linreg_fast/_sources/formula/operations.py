@@ -15,7 +15,7 @@ import numpy as np
 
 from linreg_fast._core.errors import DataError, require
 from linreg_fast._core.formula import Tree
-from linreg_fast._core.levels import in_utc
+from linreg_fast._core.levels import Level, in_utc
 from linreg_fast._core.types import Array, Floats
 
 # NumPy's functions by name, with how many operands each takes.
@@ -51,6 +51,8 @@ class Values(Protocol):
 
     def anything(self, name: str) -> Array: ...
 
+    def order(self, name: str) -> tuple[Level, ...]: ...
+
 
 class Evaluation:
     """Evaluates one factor, and notes the rows in which a comparison hid a NaN."""
@@ -82,6 +84,8 @@ class Evaluation:
             matches = (np.equal(*self._comparable(x, np.asarray(value))) for value in listed)
             return functools.reduce(np.logical_or, matches, np.zeros(x.shape, bool))
         if operation in COMPARISONS:
+            if operation not in ("equal", "not_equal"):
+                self._check_sortable(operands)
             return function(*self._comparable(*map(self._value, operands)))
         if operation in LOGIC:
             return function(*map(self._truth, operands))
@@ -129,6 +133,14 @@ class Evaluation:
         if left.dtype.kind == "f" and left.ndim and not right.ndim:
             return left, right.astype(left.dtype)  # so that a float32 can equal 0.1
         return as_real(left), as_real(right)
+
+    def _check_sortable(self, operands: list[Tree]) -> None:
+        for kind, name, *_ in operands:
+            if kind == "column" and self.values.order(name):
+                raise DataError(
+                    f"{self.factor} would ignore the order of the categories of {name!r}; "
+                    "list the levels that are meant, as in g.isin(['mid', 'high'])"
+                )
 
     def _check_alike(self, left: Array, right: Array) -> None:
         if _is_text(left) != _is_text(right):

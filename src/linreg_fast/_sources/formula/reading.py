@@ -159,7 +159,8 @@ class Reader:
             used = np.ones(len(found), bool)
             if not screen.counted.all():
                 used = np.bincount(codes[screen.counted], minlength=len(found)) > 0
-            levels = Levels.of((found[k] for k in np.flatnonzero(used)), factor.name)
+            order = rows.order(factor.column) if factor.column else ()
+            levels = Levels.of((found[k] for k in np.flatnonzero(used)), factor.name, order=order)
         position = {level: k for k, level in enumerate(levels.values)}
         dtype = np.int16 if len(position) < 2**15 else np.int32
         positions: Array = np.array([*(position.get(level, -1) for level in found), -1], dtype)

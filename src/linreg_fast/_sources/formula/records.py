@@ -50,13 +50,14 @@ def _levels(fields: dict[str, Any] | None) -> Levels | None:
     if fields is None:
         return None
     values = tuple(_of_type(value, bool, int, float, str) for value in fields["values"])
-    levels = Levels.of(values, "a factor", declared=_of_type(fields["declared"], bool))
+    order = tuple(_of_type(value, bool, int, float, str) for value in fields.get("order", ()))
+    levels = Levels.of(values, "a factor", declared=_of_type(fields["declared"], bool), order=order)
     same_kind = fields["kind"] == levels.kind or (fields["kind"], levels.kind) == (
         "float",
         "integer",
     )
     _require(levels.values == values and same_kind, "its levels are impossible")
-    return Levels(values, fields["kind"], levels.declared)
+    return Levels(values, fields["kind"], levels.declared, levels.order)
 
 
 def _tree(record: Any, depth: int) -> Tree:

@@ -10,7 +10,14 @@ from numpy.typing import NDArray
 
 from linreg_fast._core.errors import DataError
 from linreg_fast._core.labels import Coded, missing_labels
-from linreg_fast._core.levels import as_level, in_utc, spells_a_number
+from linreg_fast._core.levels import (
+    MAX_ORDERED,
+    Level,
+    as_level,
+    in_utc,
+    own_order,
+    spells_a_number,
+)
 from linreg_fast._core.types import Array
 from linreg_fast._sources.tables import Chunk, Column
 from linreg_fast._sources.values import as_numbers, row_namer
@@ -88,6 +95,13 @@ class Rows:
         if values.dtype.kind in "OS" and not isinstance(values[0], str):
             return np.frompyfunc(as_level, 1, 1)(values)
         return values
+
+    def order(self, name: str) -> tuple[Level, ...]:
+        """The categories that the column's type lists, if their order is not the sorted one."""
+        column = self.column(name)
+        if isinstance(column, Coded) and column.ordered and len(column.levels) <= MAX_ORDERED:
+            return own_order(column.levels)
+        return ()
 
     def shown(self, name: str, row: int) -> str:
         return repr(self.anything(name)[row : row + 1].tolist()[0])
