@@ -77,6 +77,13 @@ def test_options_reach_the_fit(run, line, options):
     assert_prints(run(f"fit {line} '{FORMULA}' --json"), lf.ols(FORMULA, data=ROWS, **options))
 
 
+def test_an_ambiguous_date_names_the_option_that_settles_it(run):
+    Path("months.csv").write_text("t,y\n01/01/2024,0\n01/02/2024,31\n01/03/2024,60\n")
+    assert '--date-order "dmy"' in run("fit months.csv y~t")[2]
+    _, out, _ = run("fit months.csv y~t --date-order dmy --json")
+    assert json.loads(out)["params"][1] == pytest.approx(1 / 86400)
+
+
 def test_csv_options_and_awkward_names(run):
     path, rows = "it's ~ here.csv", ROWS.rename(columns={"gappy": "größe in m"})
     rows.to_csv(path, sep=";", decimal=",", na_rep="?", encoding="cp1252", index=False)

@@ -26,7 +26,8 @@ INTERRUPTED, PIPE_CLOSED = 130, 141
 MAX_PLOTTED_TARGETS = 10  # as many as a summary shows
 
 # Options by the library's keyword: those of any pass over rows, and those that only a fit has.
-ROW_OPTIONS = "weights", "weights_type", "missing", "na_values", "encoding", "decimal"
+CSV_OPTIONS = "na_values", "encoding", "decimal", "date_order"
+ROW_OPTIONS = "weights", "weights_type", "missing", *CSV_OPTIONS
 FIT_OPTIONS = "cov_type", "cluster", "absorb", "diagnostics"
 
 # A keyword as an error message spells it: missing="drop", na_values=['?'] or weights=.
@@ -278,5 +279,6 @@ def _add_inputs(parser: argparse.ArgumentParser) -> None:
     add("--na-values", metavar="TEXT", action="append", help="also missing in a CSV; repeatable")
     add("--encoding", help="of CSV files; default: UTF-8")
     add("--decimal", metavar="MARK", choices=[".", ","], help="the decimal mark of CSV files")
+    add("--date-order", choices=["dmy", "mdy"], help="of dates such as 01/02/2024 in CSV files")
     add("--threads", metavar="N", type=int, help="default: all that this process may use")
     add("--progress", action=argparse.BooleanOptionalAction, help="default: in a terminal")

@@ -1,4 +1,5 @@
 import bz2
+import datetime
 import gzip
 import lzma
 
@@ -173,8 +174,13 @@ def test_numbers_in_any_notation(saved, role, cells, expected):
         (["none"] * 50 + list(range(99)), "na_values"),
         (["$1.50", "$2"], r"'\$1.50'"),
         (["12%", "15%"], "'12%'"),
-        (["01/02/2024", "02/02/2024"], "ISO dates.* '01/02/2024'"),
-        (["3 Jan 2024"], "ISO dates"),
+        (["01/02/2024", "02/02/2024"], "'01/02/2024' in line 2 .* date_order="),
+        (["13/01/2024"] * 50 + ["01/13/2024"], "day first.* line 52 .* '01/13/2024'"),
+        (["31/01/2024", "30/02/2024"], "'30/02/2024'"),
+        (["31/01/24"], "four digits"),
+        (["3 Jan 24"], "four digits"),
+        (["3 Jan 2024 13:00 AM"], "13:00 AM"),
+        (["3 Jan 2024 1:00 EST"], "EST"),
     ],
 )
 def test_what_nearly_is_a_number_is_neither_guessed_nor_a_category(saved, role, cells, culprit):
@@ -209,6 +215,38 @@ def test_iso_times_are_seconds_in_utc(saved):
     ):
         path = saved("t,y\n" + "".join(f"{cell},{k}\n" for k, cell in enumerate(cells)))
         assert_allclose(lf.ols("t", "y", data=path).params, [-86400, 1])
+
+
+@pytest.mark.usefixtures("blocks")
+@pytest.mark.parametrize("role", ["number", "any", "label"])
+@pytest.mark.parametrize(
+    "spelling",
+    [
+        "{0:%d/%m/%Y}",
+        "{0:%d.%m.%Y, %H:%M}",
+        "{0.month}/{0.day}/{0.year} {0:%I:%M:%S %p}",
+        "{0:%Y/%m/%d} {0.hour}:00",
+        "{0:%Y-%m-%d %H:%M:%S} UTC",
+        "{0:%d-%b-%Y}",
+        "{0:%A, %B} {0.day}th, {0.year}",
+    ],
+)
+def test_dates_in_any_spelling_that_the_column_settles(saved, role, spelling):
+    hours = 12 if ":00" in spelling or "%M" in spelling else 24
+    times = [datetime.datetime(2024, 2, 1) + datetime.timedelta(hours=hours * k) for k in range(30)]
+    assert read(saved(table_of([*map(spelling.format, times), "NA"])), role) == [*times, None]
+
+
+def test_the_order_of_day_and_month_comes_from_any_file_or_the_user(saved):
+    vague, clear = saved(table_of(["01/02/2024"]), "1.csv"), saved(table_of(["1/13/2024"]), "2.csv")
+    january, february = datetime.datetime(2024, 1, 2), datetime.datetime(2024, 2, 1)
+    assert read([vague, clear], "number")[0] == january
+    assert read(vague, "number", date_order="mdy") == [january]
+    assert read(vague, "number", date_order="dmy") == [february]
+    assert read(vague, "label") == ["01/02/2024"]
+    assert read(saved(table_of(["01/01/2024"])), "number") == [datetime.datetime(2024, 1, 1)]
+    with pytest.raises(lf.DataError, match="day first"):
+        read(clear, "number", date_order="dmy")
 
 
 @pytest.mark.usefixtures("blocks")

@@ -1,12 +1,14 @@
 """CSV files, read a block of lines at a time."""
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import closing
 from dataclasses import dataclass
+from typing import Any
 
 from linreg_fast._core.threads import read_ahead
 from linreg_fast._sources.csv_cells import Layout, find_layout, read_cells
+from linreg_fast._sources.csv_times import find_day_first
 from linreg_fast._sources.csv_values import LABEL_KINDS, ColumnReader, Kind, Nulls, label_kinds
 from linreg_fast._sources.files import Files, repeated
 from linreg_fast._sources.local import Chunks, Plan, no_rows, positions
@@ -18,6 +20,7 @@ class CsvFiles(Files):
     nulls: Nulls
     encoding: str
     decimal: str | None
+    date_order: str | None
 
     @property
     def names(self) -> list[str]:
@@ -34,11 +37,14 @@ class CsvFiles(Files):
             yield layout, {name: j for name, j in chosen.items() if j < len(layout.names)}
 
     def _read(self, wanted: Wanted, n_threads: int) -> Chunks:
+        day_first = functools.cache(self._day_first)
         readers = {
-            name: ColumnReader(name, role, self.nulls, self.decimal)
+            name: ColumnReader(
+                name, role, self.nulls, self.decimal, functools.partial(day_first, name)
+            )
             for name, role in wanted.items()
         }
-        for name, kind in self._label_kinds(wanted, n_threads).items():
+        for name, kind in self._label_kinds(readers, n_threads).items():
             readers[name].kind = kind
         partitions, first_row = self.partitions(wanted), 0
         for number, (layout, own) in enumerate(self._layouts(wanted)):
@@ -60,9 +66,22 @@ class CsvFiles(Files):
         if not first_row:
             yield from no_rows(wanted, n_threads)
 
-    def _label_kinds(self, wanted: Wanted, n_threads: int) -> dict[str, Kind]:
+    def _day_first(self, name: str) -> bool | None:
+        """The date that tells may be anywhere, so the column is read as far as that."""
+        if self.date_order:
+            return self.date_order == "dmy"
+
+        def blocks() -> Generator[Any, None, None]:
+            for layout, own in self._layouts({name: "text"}):
+                with closing(read_cells(layout, list(own.values()), self.nulls.texts, 1)) as read:
+                    yield from (self.nulls.cleaned(c) for cells in read for c in cells.columns)
+
+        with closing(blocks()) as texts:
+            return find_day_first(texts)
+
+    def _label_kinds(self, readers: dict[str, ColumnReader], n_threads: int) -> dict[str, Kind]:
         """One label such as A17 makes text of them all, so they are read through beforehand."""
-        labels: Wanted = {name: role for name, role in wanted.items() if role == "label"}
+        labels: Wanted = {name: "label" for name in readers if readers[name].role == "label"}
         possible = {name: set(LABEL_KINDS) for name in labels}
         for layout, own in self._layouts(labels) if labels else ():
             if not any(len(possible[name]) > 1 for name in own):
@@ -71,7 +90,7 @@ class CsvFiles(Files):
             with closing(blocks):
                 for cells in blocks:
                     for name, texts in zip(own, cells.columns, strict=True):
-                        possible[name] &= label_kinds(texts, self.nulls)
+                        possible[name] &= label_kinds(texts, self.nulls, readers[name].day_first)
                     if all(len(possible[name]) == 1 for name in own):
                         break
         return {name: min(kinds, key=LABEL_KINDS.index) for name, kinds in possible.items()}

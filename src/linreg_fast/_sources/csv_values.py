@@ -1,6 +1,7 @@
 """What the cells of a CSV column mean: numbers in either notation, times, booleans or labels."""
 
 import bisect
+import functools
 import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
@@ -9,8 +10,9 @@ from typing import Any, Literal
 import numpy as np
 
 from linreg_fast._core.errors import DataError
-from linreg_fast._sources import arrow
+from linreg_fast._sources import arrow, csv_times
 from linreg_fast._sources.csv_cells import Layout
+from linreg_fast._sources.csv_times import DayFirst
 from linreg_fast._sources.tables import Column, Role
 from linreg_fast._sources.values import Where, all_missing, masked
 
@@ -26,12 +28,9 @@ NOTATIONS = {
     for mark, separator in SEPARATORS.items()
 }
 
-MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
-
 # A column that mostly looks like one of these must be that, and is never taken for categories.
 LOOKS: dict[Kind, str] = {
-    "times": r"^\d{1,4}(-\d\d?-|/\d\d?/|\.\d\d?\.)(\d\d?|\d{4})($|[ T]\d)"
-    rf"|^(\d\d?[- ]{MONTH}|{MONTH} \d\d?),?[- ]\d\d",
+    "times": csv_times.LOOK,
     "numbers": r"^[-+−(\p{Sc} ]*[.,]?\d[\d.,'’\pZ]*([eE][-+]?\d+)?[-)%\p{Sc}\pZ]*$",
     "booleans": r"^(?i:true|false)$",
 }
@@ -74,12 +73,12 @@ class Nulls:
         return compute.if_else(compute.is_in(cells, pa.array(list(self.texts))), None, cells)
 
 
-def label_kinds(cells: Any, nulls: Nulls) -> set[Kind]:
+def label_kinds(cells: Any, nulls: Nulls, day_first: DayFirst) -> set[Kind]:
     """The kinds that can hold all of these labels."""
     labels = nulls.cleaned(cells.unique()).drop_null()
     patterns = {**LOOKS, **LABEL_NUMBERS}
     kinds = {kind for kind, pattern in patterns.items() if _matching(labels, pattern).all()}
-    return {"text", *(kind for kind in kinds if _CASTS[kind](labels) is not None)}
+    return {"text", *(kind for kind in kinds if _as_kind(kind, day_first, labels) is not None)}
 
 
 @dataclass
@@ -90,6 +89,7 @@ class ColumnReader:
     role: Role
     nulls: Nulls
     decimal: str | None  # as the user gave it
+    day_first: DayFirst
     kind: Kind | None = None
     mark: str | None = None  # the decimal mark, once the file in hand has shown it
 
@@ -116,7 +116,8 @@ class ColumnReader:
         cells = self.nulls.cleaned(cells)
         if self.kind == "text" and self.role == "any":
             self._check_still_text(cells, where)
-        return arrow.to_column(self._cast(cells, _CASTS[self.kind], cells, where), "any", self.name)
+        cast = functools.partial(_as_kind, self.kind, self.day_first)
+        return arrow.to_column(self._cast(cells, cast, cells, where), "any", self.name)
 
     def _check_still_text(self, cells: Any, where: Where) -> None:
         kind = _apparent_kind(cells.drop_null())
@@ -179,8 +180,18 @@ class ColumnReader:
 
     def _refusal(self, cells: Any, row: int, where: Where) -> DataError:
         text = cells[row].as_py()
+        times = (
+            "dates with a year of four digits, such as 2024-01-31 09:30, all with a zone or none"
+        )
+        if self.kind == "times" and csv_times.EITHER_ORDER.match(text):
+            if self.day_first() is None:
+                return DataError(
+                    f"column {self.name!r} has {text!r} in {where(row)}, and none of its dates "
+                    'shows which number is the day; pass date_order="dmy" or date_order="mdy"'
+                )
+            times = f"dates with the {'day' if self.day_first() else 'month'} first throughout"
         expected = {
-            "times": "ISO dates or times, such as 2024-01-31 09:30, all with a zone or all without",
+            "times": times,
             "booleans": "true or false",
         }.get(
             self.kind or "", "numbers" + f" with the decimal mark {self.mark!r}" * bool(self.mark)
@@ -241,14 +252,10 @@ def _as_times(cells: Any) -> Any:
     return _first_cast(cells, *(pa.timestamp(u, z) for u in ("us", "ns") for z in (None, "UTC")))
 
 
-def _as_booleans(cells: Any) -> Any:
-    return _first_cast(cells, "bool")
-
-
-_CASTS: dict[Kind, Callable[[Any], Any]] = {
-    "integers": lambda cells: _first_cast(cells, "int64"),
-    "numbers": lambda cells: _first_cast(cells, "float64"),
-    "times": _as_times,
-    "booleans": _as_booleans,
-    "text": lambda cells: cells,
-}
+def _as_kind(kind: Kind, day_first: DayFirst, cells: Any) -> Any:
+    """None unless all the cells are of that kind."""
+    if kind == "times":
+        times = _as_times(cells)
+        return _as_times(csv_times.as_iso(cells, day_first)) if times is None else times
+    types = {"integers": "int64", "numbers": "float64", "booleans": "bool"}
+    return cells if kind == "text" else _first_cast(cells, types[kind])

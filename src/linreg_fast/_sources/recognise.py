@@ -51,4 +51,6 @@ def _open_files(request: Request, n_threads: int) -> Data:
         request.refuse_csv_options()
         return ParquetFiles(paths, n_threads=n_threads, progress=request.progress)
     text = Nulls.of(request.na_values), request.encoding or "utf-8", request.decimal
-    return CsvFiles(paths, *text, n_threads=n_threads, progress=request.progress)
+    return CsvFiles(
+        paths, *text, request.date_order, n_threads=n_threads, progress=request.progress
+    )

@@ -23,6 +23,7 @@ class Reading(TypedDict, total=False):
     na_values: Any
     encoding: str | None
     decimal: str | None
+    date_order: str | None
 
 
 class Options(Reading, total=False):
@@ -44,9 +45,10 @@ class Request:
     missing: Missing | None = None
     n_threads: int | None = None
     progress: bool | None = None
-    na_values: Any = None  # this and the next two are for CSV files
+    na_values: Any = None  # this and the next three are for CSV files
     encoding: str | None = None
     decimal: str | None = None
+    date_order: str | None = None
     known: Schema | None = None  # of the fit or statistics that the rows are for
     needs_y: bool = True
     fixed_columns: bool = False  # every batch must have the model's final columns, and only those
@@ -81,10 +83,11 @@ class Request:
             check_choice("missing", self.missing, ("raise", "drop"))
         check_choice("progress", self.progress, (None, True, False))
         check_choice("decimal", self.decimal, (None, ".", ","))
+        check_choice("date_order", self.date_order, (None, "dmy", "mdy"))
 
     def refuse_csv_options(self) -> None:
         """Ignored, ``na_values=[-999]`` would leave those values in the fit."""
-        for name in "na_values", "encoding", "decimal":
+        for name in "na_values", "encoding", "decimal", "date_order":
             if getattr(self, name) is not None:
                 raise ValueError(f"{name}= applies only to CSV files")
 
