@@ -72,6 +72,9 @@ FORMS = {
     "empty rows": CLEAN.replace("shop 3\n", "shop 3\n,,,\n") + ",,,",
     "title": "Marks, by shop\nExported on Monday\n\n" + CLEAN,
     "title in a sheet": "sep=;\nMarks, by shop;;;\n;;;\n" + EUROPEAN,
+    "title as wide as the table": "Marks, by shop, May, 2024\n# a, b, c, d, e\n" + CLEAN,
+    "capitals": CLEAN.upper(),
+    "a delimiter after the header": CLEAN.replace("note", "note,"),
     "padding": CLEAN.replace(",", " , "),
     "padded quotes": CLEAN.replace(",shop", ', "shop,').replace("\n", '"\n').replace('e"', "e"),
     "index column": "," + "".join(f"{k or ''},{r}\n" for k, r in enumerate(CLEAN.splitlines()))[1:],
@@ -129,6 +132,9 @@ FAULTS = {
     "a cut in quotes": (CLEAN + '1,2,3,"sho', "line 62 .* quote"),
     "a second header": (CLEAN + CLEAN, "line 62 .* has 'a'"),
     "a row of sums": (CLEAN + "300,360,420,Total\n", "line 62 .* 'Total'"),
+    "sums and more": (CLEAN + "300,360,420,Total\n60,60,60,n\n", "line 62 .* 'Total'"),
+    "a row of means": ("k,a,b,y\np,1,2,3\nq,3,4,7\nAverage,2,3,5\n", "line 4 .* 'Average'"),
+    "rows above the header": (with_line(1, "1,2,3,shop\na,b,y,note"), "has no column 'a'"),
     "an empty cell": (with_line(30, ",,,shop"), r"missing value .* 'a', row 28 of .*table\.csv"),
     "repeated names": (CLEAN.replace("note", "a"), "named more than once: 'a'"),
     "nothing": ("", "is empty"),
@@ -152,6 +158,7 @@ def test_a_fault_is_named_with_its_line(saved, fault):
         (["3"] * 300 + ["2,5"], [3] * 300 + [2.5]),
         (["NA"] * 300 + ["2.5"], [None] * 300 + [2.5]),
         (["1", "", "NA", " NaN", "null"], [1, None, None, None, None]),
+        (["1", "Null", "na", "2.5"], [1, None, None, 2.5]),
         (["1,200.5", "1,200", "+3", "−4e2"], [1200.5, 1200, 3, -400]),
         (["1.200,5", "1.200", "1 200", ",5"], [1200.5, 1200, 1200, 0.5]),
         (["1800000000000000001", " NA"], [1800000000000000001, None]),
@@ -172,6 +179,7 @@ def test_numbers_in_any_notation(saved, role, cells, expected):
         (["2.5"] * 50 + ["1,20.5"], "'1,20.5'"),
         (["#DIV/0!"] * 5 + ["1"], "'#DIV/0!'"),
         (["none"] * 50 + list(range(99)), "na_values"),
+        (["950", "1.200"], "'1.200' .* decimal="),
         (["$1.50", "$2"], r"'\$1.50'"),
         (["12%", "15%"], "'12%'"),
         (["01/02/2024", "02/02/2024"], "'01/02/2024' in line 2 .* date_order="),
@@ -198,6 +206,22 @@ def test_thousands_are_told_from_fractions_by_other_columns_or_the_user(saved):
         with pytest.raises(lf.DataError, match=f"'{cell}' in line 2 .* decimal="):
             read(path, "number")
         assert [read(path, "number", decimal=mark) for mark in ".,"] == [[point], [comma]]
+
+
+def test_a_single_column_may_have_decimal_commas(saved):
+    assert read(saved("x\n1,5\n2,5\n"), "number") == [1.5, 2.5]
+
+
+def test_another_letter_case_never_takes_a_column_twice_or_over_an_exact_name(saved):
+    assert read(saved("X,x\n1,2\n"), "number") == [2]
+    with pytest.raises(lf.DataError, match="no column 'y'"):
+        lf.ols("y ~ .", data=saved("x,Y\n1,2\n2,5\n"))
+
+
+@pytest.mark.parametrize("name", ["book.XLSX", "rows.csv.zip"])
+def test_another_format_is_named_and_not_taken_for_another_encoding(saved, name):
+    with pytest.raises(lf.DataError, match="only Parquet and CSV"):
+        lf.ols("a", "y", data=saved(b"PK\xff", name))
 
 
 def test_further_missing_values(saved):

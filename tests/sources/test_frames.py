@@ -285,3 +285,8 @@ def test_no_library_is_imported_without_need(setup, unwanted):
     code += "; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, check=True).stdout
     assert not set(loaded.decode().split()) & set(unwanted.split())
+
+
+def test_a_frame_after_a_formula_is_asked_for_by_keyword():
+    with pytest.raises(TypeError, match=r"by keyword: \('y ~ a', data=table\)"):
+        lf.ols("y ~ a", pd.DataFrame({"a": a, "y": y}))

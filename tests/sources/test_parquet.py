@@ -3,6 +3,7 @@ import threading
 from decimal import Decimal
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -145,3 +146,13 @@ def test_one_huge_row_group_is_never_held_whole(tmp_path):
     before = pa.total_allocated_bytes()
     chunks = open_data(Request(data=path)).chunks({"x": "number", "y": "number"})
     assert max(pa.total_allocated_bytes() for _ in chunks) - before < 50e6
+
+
+def test_pandas_periods_are_labels_but_never_numbers_in_another_unit(tmp_path):
+    months = pd.period_range("2020-01", periods=6, freq="M").repeat(10)
+    path = write(tmp_path / "m.parquet", pd.DataFrame({"month": months, "a": a, "y": y + e}))
+    assert_allclose(
+        lf.ols("a", "y", data=path, cluster="month").bse, lf.ols(a, y + e, cluster=i // 10).bse
+    )
+    with pytest.raises(lf.DataError, match=r"'month' .* periods; .*to_timestamp"):
+        lf.ols("month", "y", data=path)

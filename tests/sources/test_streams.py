@@ -196,3 +196,14 @@ def test_a_dataset_may_not_bend_a_file_to_the_first_one_s_schema(tmp_path, secon
     pq.write_table(pa.table(second), tmp_path / "2.parquet")
     with pytest.raises(lf.DataError, match=message):
         lf.ols("a", "y", data=ds.dataset(tmp_path), missing="drop")
+
+
+def test_a_list_of_lazy_tables_or_an_iterator_of_paths_says_what_to_pass():
+    dask_frame = pytest.importorskip("dask.dataframe").from_pandas(TABLE.to_pandas(), 2)
+    for item, remedy in [
+        (dask_frame, r"dask\.dataframe\.concat"),
+        (pl.from_arrow(TABLE).lazy(), "join them into one"),
+        ("rows.csv", "as a list"),
+    ]:
+        with pytest.raises(TypeError, match=remedy):
+            lf.ols("y ~ a", data=iter([item, item]))

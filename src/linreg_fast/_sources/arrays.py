@@ -50,6 +50,8 @@ def from_arrays(request: Request) -> Source:
     """The source of every call without ``data=``."""
     if is_stored_elsewhere(request.X):
         raise TypeError("pass files, queries and readers as data=, and name their columns")
+    if isinstance(request.X, str) and "~" in request.X:
+        raise TypeError(f"a formula takes its table by keyword: ({request.X!r}, data=table)")
     request.refuse_csv_options()
     if not _is_stream(request):
         return _at_hand(request)

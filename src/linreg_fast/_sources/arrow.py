@@ -46,11 +46,18 @@ def to_column(array: Any, role: Role, label: str) -> Column:
     if pa.types.is_dictionary(kind):
         return _from_dictionary(array, role, label)
     if isinstance(kind, pa.BaseExtensionType):
+        refuse_periods(kind.extension_name, role, label)
         return to_column(array.storage, role, label)
     if pa.types.is_nested(kind) or pa.types.is_interval(kind):
         raise DataError(f"{label} has the type {kind}, which is not one number or label per row")
     coded = array.dictionary_encode()
     return Coded(_codes(coded), np.array(coded.dictionary.to_pylist(), object))
+
+
+def refuse_periods(extension: str, role: Role, label: str) -> None:
+    """Arrow holds them as counts of their own unit, which would pass for seconds at predict."""
+    if extension == "pandas.period" and role != "label":
+        raise DataError(f"{label} holds pandas periods; store it with .dt.to_timestamp()")
 
 
 def cast(array: Any, kind: Any) -> Any:

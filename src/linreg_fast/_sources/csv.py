@@ -3,14 +3,14 @@
 import functools
 from collections.abc import Generator, Iterator
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from linreg_fast._core.threads import read_ahead
 from linreg_fast._sources.csv_cells import Layout, find_layout, read_cells
 from linreg_fast._sources.csv_times import find_day_first
 from linreg_fast._sources.csv_values import LABEL_KINDS, ColumnReader, Kind, Nulls, label_kinds
-from linreg_fast._sources.files import Files, repeated
+from linreg_fast._sources.files import Files, folder_keys, repeated
 from linreg_fast._sources.local import Chunks, Plan, no_rows, positions
 from linreg_fast._sources.tables import Chunk, Wanted
 
@@ -24,15 +24,26 @@ class CsvFiles(Files):
 
     @property
     def names(self) -> list[str]:
-        return self.with_folder_keys(find_layout(self.paths[0], self.encoding).names, self.paths[0])
+        return self.names_for({})
+
+    def names_for(self, wanted: Wanted) -> list[str]:
+        return self.with_folder_keys(self._layout(self.paths[0], wanted).names, self.paths[0])
 
     def plan(self, wanted: Wanted) -> Plan:
         return Plan([functools.partial(self._read, wanted)])
 
+    def _layout(self, path: str, wanted: Wanted) -> Layout:
+        """A name that the header has only in another letter case is spelled as it is wanted."""
+        own = wanted.keys() - folder_keys(path).keys()
+        layout = find_layout(path, self.encoding, own)
+        lacking = {name.casefold(): name for name in sorted(own.difference(layout.names))}
+        names = [n if n in wanted else lacking.get(n.casefold(), n) for n in layout.names]
+        return replace(layout, names=names)
+
     def _layouts(self, wanted: Wanted) -> Iterator[tuple[Layout, dict[str, int]]]:
         """Each file, and where it has the wanted columns that are not in its folders' names."""
         for path in self.paths:
-            layout = find_layout(path, self.encoding)
+            layout = self._layout(path, wanted)
             chosen = positions(wanted, self.with_folder_keys(layout.names, path), path)
             yield layout, {name: j for name, j in chosen.items() if j < len(layout.names)}
 

@@ -13,7 +13,7 @@ import lzma
 import re
 import zlib
 from collections import Counter
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Collection, Generator, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -28,6 +28,8 @@ SAMPLE_CHARACTERS, MIN_SAMPLE_LINES = 1 << 16, 32
 BLOCK_CHARACTERS = 1 << 23
 
 TOTAL = re.compile(r"(grand |sub)?(totals?|sum):?", re.IGNORECASE)
+AVERAGE = re.compile(r"(averages?|mean):?", re.IGNORECASE)
+CLOSING_LINES = 4  # a total may be followed by an average, a count and the like
 
 
 @dataclass(frozen=True)
@@ -67,15 +69,15 @@ def _opened(path: str, encoding: str) -> Iterator[TextIO]:
             raise DataError(f"{path} is damaged or cut short: {error}") from None
 
 
-def find_layout(path: str, encoding: str) -> Layout:
-    """Take the delimiter that makes the most regular table, and the first row that spans it.
+def find_layout(path: str, encoding: str, wanted: Collection[str] = ()) -> Layout:
+    """Take the delimiter that shows the wanted names, and makes the most regular table.
 
     A wrong guess cannot give wrong numbers, since the header must then hold the model's names.
     """
     with _opened(path, encoding) as file:
         lines = [file.readline().removeprefix("\ufeff"), *file.readlines(SAMPLE_CHARACTERS)]
         lines += itertools.islice(file, max(MIN_SAMPLE_LINES - len(lines), 0))
-    best: tuple[bool, int] | None = None
+    best: tuple[bool, bool, int] | None = None
     for delimiter in DELIMITERS:
         reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
         rows: list[tuple[int, list[str]]] = []
@@ -83,18 +85,34 @@ def find_layout(path: str, encoding: str) -> Layout:
             rows.extend((reader.line_num, row) for row in reader if _reach(row))
         if not rows:
             continue
-        counts = Counter(_reach(row) for _, row in reversed(rows))
-        usual = counts.most_common(1)[0][0]
-        first = next(k for k, (_, row) in enumerate(rows) if _reach(row) >= usual)
+        first = _find_header([row for _, row in rows], wanted)
         (line, header), sample = rows[first], [row for _, row in rows[first + 1 :]]
         regular = sum(1 if len(row) == len(header) else -1 for row in sample)
-        if best is None or (len(header) > 1, regular) > best:
-            best = len(header) > 1, regular
+        merit = _holds(header, wanted), len(header) > 1, regular
+        if best is None or merit > best:
+            best = merit
             names = [name.strip() for name in header]
+            while not names[-1] and sample and len(names) > len(sample[0]):
+                names.pop()  # only the header ends in a delimiter
             layout = Layout(path, encoding, delimiter, names, line, sample)
     if best is None:
         raise DataError(f"{path} is empty: it has no header")
     return layout
+
+
+def _find_header(rows: list[list[str]], wanted: Collection[str]) -> int:
+    """The first row that spans the table, unless the names are in another with no data above it."""
+    usual = Counter(map(_reach, reversed(rows))).most_common(1)[0][0]
+    first = next(k for k, row in enumerate(rows) if _reach(row) >= usual)
+    if _holds(rows[first], wanted):
+        return first
+    named = next((k for k, row in enumerate(rows[:-1]) if _holds(row, wanted)), first)
+    shapes = [[bool(re.match(r"\W*\d", cell)) for cell in row] for row in rows]
+    return first if any(shape in shapes[named + 1 :] for shape in shapes[:named]) else named
+
+
+def _holds(row: list[str], wanted: Collection[str]) -> bool:
+    return {name.casefold() for name in wanted} <= {cell.strip().casefold() for cell in row}
 
 
 def _reach(row: list[str]) -> int:
@@ -217,11 +235,14 @@ def _split_strictly(
 
 def _refuse_total(block: str, line: int, layout: Layout) -> None:
     """A spreadsheet's closing row of sums would pass for one more, very influential, row."""
-    last_line = block.rstrip(f'\n "{layout.delimiter}').rpartition("\n")[2]
-    for cell in last_line.split(layout.delimiter):
-        word = cell.strip('" ')
-        if TOTAL.fullmatch(word) and block.count(word) == 1:
-            raise DataError(
-                f"line {line} of {layout.path}, its last, says {word!r} and seems to add up the "
-                "others; remove it, or rename it if it is an observation"
-            )
+    closing = block.rstrip(f'\n "{layout.delimiter}').rsplit("\n", CLOSING_LINES)[-CLOSING_LINES:]
+    for back, text in enumerate(reversed(closing)):
+        words = [word for cell in text.split(layout.delimiter) if (word := cell.strip('" '))]
+        for k, word in enumerate(words):
+            # "Average" is also a common rating, so it counts only at the start of the last row.
+            sums_up = TOTAL.fullmatch(word) or (k == back == 0 and AVERAGE.fullmatch(word))
+            if sums_up and block.count(word) == 1:
+                raise DataError(
+                    f"line {line - back} of {layout.path} says {word!r} and seems to sum up the "
+                    "others; remove it, or rename it if it is an observation"
+                )

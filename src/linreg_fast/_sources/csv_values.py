@@ -20,6 +20,9 @@ Kind = Literal["integers", "numbers", "times", "booleans", "text"]
 
 NULLS = frozenset(["", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "null", "NULL", "\\N"])
 
+# Among labels these could be names, such as "Na".
+NO_NUMBER = r"^(?i:na|#?n/a|null|[-+]?nan)$"
+
 # What may stand between thousands, by the decimal mark.
 SEPARATORS = {mark: f"[{other} '’\u00a0\u202f]" for mark, other in (".,", ",.")}
 NOTATIONS = {
@@ -136,6 +139,7 @@ class ColumnReader:
         from pyarrow import compute
 
         cells = self.nulls.cleaned(cells)
+        cells = compute.if_else(compute.match_substring_regex(cells, NO_NUMBER), None, cells)
         self.mark = self.mark or self._find_mark(cells, layout, where)
         if self.mark != "," and (values := _as_numbers(cells)) is not None:
             return values
@@ -163,7 +167,9 @@ class ColumnReader:
         text = cells[row].as_py()
         if bool(point) != bool(comma):
             return "." if point else ","
-        if "." in text and layout.delimiter != ";" and not comma:
+        # A writer that pads 1.2 to 1.200 would not leave 950 bare.
+        grouped = all(_matching(cells, p, null=False).any() for p in (r"\.\d\d0$", r"^[1-9]\d*$"))
+        if "." in text and layout.delimiter != ";" and not comma and not grouped:
             return "."
         raise DataError(
             f"column {self.name!r} has {text!r} in {where(row)}, which could be a fraction or a "

@@ -72,7 +72,7 @@ def choose_design(request: Request, data: Data) -> Design:
 
 
 def check_present(wanted: Wanted, data: Data) -> None:
-    available: list[str] | None = data.names
+    available = data.names_for(wanted)
     if available is None:  # a one-shot stream shows its columns only when it is read
         return
     absent = sorted(set(wanted).difference(available))

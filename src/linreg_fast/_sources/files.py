@@ -26,6 +26,7 @@ SUFFIXES: dict[Format, re.Pattern[str]] = {
     "Parquet": re.compile(r"\.(parquet|parq|pq)$", re.IGNORECASE),
     "CSV": re.compile(r"\.(csv|tsv|txt)(\.(gz|bz2|xz))?$", re.IGNORECASE),
 }
+UNREAD = re.compile(r"\.(xls[xmb]?|ods|zip|zst|feather|arrow|orc|jsonl?|dta|sav)$", re.IGNORECASE)
 NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
@@ -78,6 +79,11 @@ def _expanded(pattern: str) -> Iterator[tuple[Format, str]]:
             raise DataError(
                 f"{path} is neither Parquet nor named as CSV; "
                 'choose the files with a pattern such as "folder/*.csv"'
+            )
+        if format is None and (other := UNREAD.search(path)):
+            raise DataError(
+                f"{path} is a {other[0]} file, but only Parquet and CSV (plain, .gz, .bz2 or .xz) "
+                "are read; convert it, or load it as a frame and pass that"
             )
         yield format or "CSV", path
 

@@ -67,7 +67,11 @@ class ParquetFiles(Files):
             chosen = positions(wanted, self.with_folder_keys(names, path), path)
             own = {name: wanted[name] for name, j in chosen.items() if j < len(names)}
             for name in own:
-                kinds.check(name, arrow.kind_of(schema.field(name).type), path)
+                field = schema.field(name)
+                kinds.check(name, arrow.kind_of(field.type), path)
+                # Until pandas has registered a type, only this entry tells of it.
+                extension = (field.metadata or {}).get(b"ARROW:extension:name", b"").decode()
+                arrow.refuse_periods(extension, own[name], f"column {name!r} of {path}")
             spans = list(_joined(sizes, chunk_rows(len(wanted))))
             for groups, rows in spans:
                 shared = footer if len(spans) > 1 else None

@@ -2,6 +2,7 @@
 
 import functools
 import numbers
+import os
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 from dataclasses import dataclass
@@ -12,7 +13,7 @@ import numpy as np
 from linreg_fast._core.errors import DataError, require
 from linreg_fast._core.labels import Coded, missing_labels
 from linreg_fast._core.threads import read_ahead
-from linreg_fast._sources import arrow
+from linreg_fast._sources import arrow, clusters
 from linreg_fast._sources.columns import Columns
 from linreg_fast._sources.local import (
     Chunks,
@@ -105,7 +106,7 @@ class Stream(LocalData):
                 if not Columns.accepts(table):
                     raise TypeError(
                         f"data must hold tables with named columns, but {origin} is a "
-                        f"{type(table).__name__}; pass a stream of (X, y) as X"
+                        f"{_described(table)}"
                     )
                 columns = Columns(table, first_row, n_threads=n_threads)
                 positions(wanted, columns.names, origin)
@@ -116,6 +117,20 @@ class Stream(LocalData):
                     first_row += chunk.n_rows
         if number < 0:
             yield from no_rows(wanted, n_threads)
+
+
+def _described(item: Any) -> str:
+    """What an item that is no table is, and what to do with it."""
+    kind = type(item).__name__
+    if clusters.is_dask_frame(item):
+        return f"Dask {kind}; join them with dask.dataframe.concat, and pass the result"
+    if clusters.is_spark_frame(item):
+        return f"Spark {kind}; join them with unionByName, and pass the result"
+    if is_query(item):
+        return f"{kind}, which is a stream itself; join them into one, and pass that"
+    if isinstance(item, str | os.PathLike):
+        return f"{kind}; pass files as a path, or as a list of nothing but paths"
+    return f"{kind}; pass a stream of (X, y) as X"
 
 
 def _kind_of(column: Column) -> str | None:

@@ -53,6 +53,10 @@ class Data(ABC):
     def names(self) -> list[str] | None:
         """The columns that there are; None if only reading can tell, which then checks."""
 
+    def names_for(self, wanted: Wanted) -> list[str] | None:
+        """The same, where knowing what is wanted helps to find them."""
+        return self.names
+
     @abstractmethod
     def chunks(self, wanted: Wanted) -> Iterator[Chunk]:
         """The chunks in row order; at least one, which may be empty."""
