@@ -156,3 +156,22 @@ def test_pandas_periods_are_labels_but_never_numbers_in_another_unit(tmp_path):
     )
     with pytest.raises(lf.DataError, match=r"'month' .* periods; .*to_timestamp"):
         lf.ols("month", "y", data=path)
+
+
+def test_a_stored_pandas_index_is_not_one_of_all_other_columns(tmp_path):
+    frame = pd.DataFrame({"a": a, "y": y})[b > 3]
+    frame.to_parquet(tmp_path / "some.parquet")
+    assert lf.ols("y ~ .", data=tmp_path).names == ["Intercept", "a"]
+
+
+def test_a_boolean_partition_is_a_boolean(tmp_path):
+    frame = pd.DataFrame({"a": a, "high": b > 6, "y": y})
+    frame.to_parquet(tmp_path, partition_cols=["high"])
+    fit = lf.ols("y ~ a + high", data=tmp_path)
+    assert_allclose(fit.predict(frame), lf.ols("y ~ a + high", data=frame).predict(frame))
+
+
+def test_a_file_that_two_patterns_match_is_warned_of(tmp_path):
+    path = write(tmp_path / "1.parquet")
+    with pytest.warns(UserWarning, match=r"1\.parquet is given 2 times"):
+        assert lf.ols("a", "y", data=[path, tmp_path / "*.parquet"]).nobs == 120

@@ -4,6 +4,7 @@ import errno
 import glob
 import os
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatch
@@ -13,7 +14,7 @@ from urllib.parse import unquote
 
 import numpy as np
 
-from linreg_fast._core.errors import DataError
+from linreg_fast._core.errors import DataError, warn
 from linreg_fast._core.labels import Coded
 from linreg_fast._sources import arrow
 from linreg_fast._sources.local import LocalData
@@ -57,7 +58,16 @@ def find_files(data: Any) -> tuple[Format, list[str]]:
                 f"{first_path} is {first_format}, but {path} is {format}; "
                 'choose one kind with a pattern such as "folder/*.parquet"'
             )
-    return first_format, [path for _, path in found]
+    paths = [path for _, path in found]
+    warn_of_repeats(paths)
+    return first_format, paths
+
+
+def warn_of_repeats(paths: Sequence[str]) -> None:
+    """Patterns that overlap would leave the coefficients plausible and the errors too small."""
+    for path, count in Counter(map(os.path.abspath, paths)).most_common(1):
+        if count > 1:
+            warn(f"{path} is given {count} times, and its rows count each time", UserWarning)
 
 
 def _expanded(pattern: str) -> Iterator[tuple[Format, str]]:
@@ -163,11 +173,12 @@ def repeated(column: Column, row: int, n_rows: int) -> Column:
 
 
 def _typed(texts: list[str | None], role: Role) -> Column:
-    """Numbers or times if all are; for labels, only if that keeps them apart."""
+    """Numbers, times or booleans if all are; for labels, only if that keeps them apart."""
     import pyarrow as pa
 
     words = pa.array(texts, pa.string())
-    for kind in () if role == "text" else (pa.int64(), pa.float64(), pa.timestamp("us")):
+    kinds = pa.int64(), pa.float64(), pa.timestamp("us"), pa.bool_()
+    for kind in () if role == "text" else kinds:
         values = arrow.cast(words, kind)
         if values is not None and (role == "number" or len(values.unique()) == len(words.unique())):
             return arrow.to_column(values, "any", "")
