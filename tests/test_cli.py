@@ -167,9 +167,10 @@ def test_a_warning_is_one_line(run):
     assert re.fullmatch("linreg-fast: warning: aliased.*\n", err)
 
 
-def test_a_statistics_file_given_twice_is_warned_of(run):
-    with warnings.catch_warnings(action="default"):
-        assert "1.npz is given 2 times" in run("fit 1.npz '*.npz'")[2]
+def test_a_statistics_file_given_twice_is_refused(run):
+    status, _, message = run("fit 1.npz '*.npz'")
+    assert status
+    assert "1.npz is given 2 times" in message
 
 
 def test_ctrl_c_is_quiet(run, monkeypatch):

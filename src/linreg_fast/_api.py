@@ -62,8 +62,9 @@ def ols(
         The result does not depend on it.
     progress : bool, optional
         Whether to show a progress bar. By default, for long work in a terminal or notebook.
-    na_values, encoding, decimal : optional
-        For CSV files: more spellings of a missing value, the text encoding, and "." or ",".
+    na_values, encoding, decimal, date_order : optional
+        For CSV files: more spellings of a missing value, the text encoding, "." or ",", and
+        "dmy" or "mdy".
 
     Returns
     -------

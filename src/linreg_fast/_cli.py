@@ -16,7 +16,7 @@ from typing import Any, NoReturn
 import linreg_fast as lf
 from linreg_fast import _bench
 from linreg_fast._core.errors import DataError, require
-from linreg_fast._sources.files import warn_of_repeats
+from linreg_fast._sources.files import refuse_repeats
 from linreg_fast._sources.formula.parsing import parse
 
 PROGRAM = "linreg-fast"
@@ -128,7 +128,7 @@ def _holds_statistics(path: str | Path) -> bool:
 
 
 def _statistics(inputs: Inputs, options: dict[str, Any]) -> lf.SufficientStats:
-    warn_of_repeats(inputs.statistics)
+    refuse_repeats(inputs.statistics)
     total = lf.SufficientStats()
     for path in inputs.statistics:
         stats = lf.SufficientStats.load(path)

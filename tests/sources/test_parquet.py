@@ -171,7 +171,7 @@ def test_a_boolean_partition_is_a_boolean(tmp_path):
     assert_allclose(fit.predict(frame), lf.ols("y ~ a + high", data=frame).predict(frame))
 
 
-def test_a_file_that_two_patterns_match_is_warned_of(tmp_path):
+def test_a_file_that_two_patterns_match_is_refused(tmp_path):
     path = write(tmp_path / "1.parquet")
-    with pytest.warns(UserWarning, match=r"1\.parquet is given 2 times"):
-        assert lf.ols("a", "y", data=[path, tmp_path / "*.parquet"]).nobs == 120
+    with pytest.raises(lf.DataError, match=r"1\.parquet is given 2 times"):
+        lf.ols("a", "y", data=[path, tmp_path / "*.parquet"])

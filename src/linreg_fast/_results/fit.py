@@ -129,7 +129,7 @@ class Fit:
             The same as passing it for ``X``.
         missing : {"raise", "drop"}, optional
             With "drop", a row with a missing value gives NaN. By default, as in the fit.
-        n_threads, progress, na_values, encoding, decimal
+        n_threads, progress, na_values, encoding, decimal, date_order
             As in :func:`ols`.
 
         Returns

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import special
+import scipy  # loads scipy.special on first use
 
 from linreg_fast import _groups
 from linreg_fast._core.errors import DataError, listing, require
@@ -83,7 +83,7 @@ class ManyFits:
             df = estimates.nobs - np.count_nonzero(~np.isnan(estimates.params), axis=2)
         # The quantile is slow to compute, and few of the degrees of freedom differ.
         distinct, positions = np.unique(np.round(df, 6), return_inverse=True)
-        critical = -special.stdtrit(np.where(distinct > 0, distinct, np.nan), alpha / 2)
+        critical = -scipy.special.stdtrit(np.where(distinct > 0, distinct, np.nan), alpha / 2)
         width = critical[positions].reshape(*df.shape, 1) * estimates.bse
         return self._shaped(np.stack([estimates.params - width, estimates.params + width], axis=3))
 

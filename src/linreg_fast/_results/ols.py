@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from typing import Any, Literal, Unpack
 
 import numpy as np
-from scipy import linalg, special
+import scipy  # loads scipy.special on first use
+from scipy import linalg
 
 from linreg_fast._core.errors import AliasedWarning, check_choice, listing, warn
 from linreg_fast._core.model import Whitening, ratio
@@ -127,7 +128,9 @@ class OLSFit(Fit):
     @property
     def pvalues(self) -> Floats:
         """Two-sided, from the t distribution."""
-        return np.asarray(2 * special.stdtr(self._covariance.df or np.nan, -abs(self.tvalues)))
+        return np.asarray(
+            2 * scipy.special.stdtr(self._covariance.df or np.nan, -abs(self.tvalues))
+        )
 
     def conf_int(self, alpha: float = 0.05) -> Floats:
         """The lower and upper confidence limits of each parameter, as two columns."""

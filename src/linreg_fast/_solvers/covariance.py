@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import linalg, special
+import scipy  # loads scipy.special on first use
+from scipy import linalg
 
 from linreg_fast._core.errors import DataError
 from linreg_fast._core.model import Whitening, ratio
@@ -71,13 +72,13 @@ class Covariance:
     def critical_value(self, alpha: float) -> float:
         if not 0 < alpha < 1:
             raise ValueError(f"alpha must lie between 0 and 1, not {alpha!r}")
-        return -float(special.stdtrit(self.df, alpha / 2)) if self.df > 0 else np.nan
+        return -float(scipy.special.stdtrit(self.df, alpha / 2)) if self.df > 0 else np.nan
 
 
 def f_pvalue(statistic: Floats, df_num: int, df_denom: int) -> Floats:
     if min(df_num, df_denom) < 1:
         return np.full_like(statistic, np.nan)
-    return special.fdtrc(df_num, df_denom, np.maximum(statistic, 0))
+    return scipy.special.fdtrc(df_num, df_denom, np.maximum(statistic, 0))
 
 
 def robust(

@@ -4,7 +4,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
-from scipy import special
+import scipy  # loads scipy.special on first use
 
 from linreg_fast._core.model import ratio
 from linreg_fast._core.moments import symmetric
@@ -59,7 +59,10 @@ def _numbers(sums: ResidualSums) -> list[Any]:
     jarque_bera = n / 6 * (skew**2 + (kurtosis - 3) ** 2 / 4)
     durbin_watson = ratio(sums.steps, n * (m2 + sums.mean**2))
     pagan, df = _breusch_pagan(sums)
-    normal, constant = special.chdtrc(2, jarque_bera), special.chdtrc(df or np.nan, pagan)
+    normal, constant = (
+        scipy.special.chdtrc(2, jarque_bera),
+        scipy.special.chdtrc(df or np.nan, pagan),
+    )
     return [durbin_watson, jarque_bera, normal, skew, kurtosis, pagan, constant]
 
 

@@ -10,7 +10,6 @@ from linreg_fast._core.batch import Batch
 from linreg_fast._core.errors import DataError, listing
 from linreg_fast._core.schema import Schema, check_unique, check_width
 from linreg_fast._sources.arrays import make_batch, split
-from linreg_fast._sources.formula.planning import formula_design
 from linreg_fast._sources.request import Request, names_in
 from linreg_fast._sources.tables import Chunk, Data, Design, Wanted
 from linreg_fast._sources.values import as_numbers
@@ -49,9 +48,9 @@ def choose_design(request: Request, data: Data) -> Design:
     if known and known.layout and X is None:
         if y is not None and set(names_in(y, "y")) != set(known.targets):
             raise DataError(f"expected the targets {listing(known.targets)}, but got {y!r}")
-        return formula_design(request, data, check_present)
+        return _formula_design(request, data)
     if y is None and isinstance(X, str) and "~" in X:
-        return formula_design(request, data, check_present)
+        return _formula_design(request, data)
     if known and known.named:
         X = known.features if X is None else X
         y = (known.targets if known.several_targets else known.targets[0]) if y is None else y
@@ -69,6 +68,12 @@ def choose_design(request: Request, data: Data) -> Design:
     design = NamedDesign(schema, request.key_columns())
     check_present(design.wanted, data)
     return design
+
+
+def _formula_design(request: Request, data: Data) -> Design:
+    from linreg_fast._sources.formula.planning import formula_design  # slow to import
+
+    return formula_design(request, data, check_present)
 
 
 def check_present(wanted: Wanted, data: Data) -> None:

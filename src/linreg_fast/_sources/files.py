@@ -14,7 +14,7 @@ from urllib.parse import unquote
 
 import numpy as np
 
-from linreg_fast._core.errors import DataError, warn
+from linreg_fast._core.errors import DataError
 from linreg_fast._core.labels import Coded
 from linreg_fast._sources import arrow
 from linreg_fast._sources.local import LocalData
@@ -59,15 +59,15 @@ def find_files(data: Any) -> tuple[Format, list[str]]:
                 'choose one kind with a pattern such as "folder/*.parquet"'
             )
     paths = [path for _, path in found]
-    warn_of_repeats(paths)
+    refuse_repeats(paths)
     return first_format, paths
 
 
-def warn_of_repeats(paths: Sequence[str]) -> None:
+def refuse_repeats(paths: Sequence[str]) -> None:
     """Patterns that overlap would leave the coefficients plausible and the errors too small."""
     for path, count in Counter(map(os.path.abspath, paths)).most_common(1):
         if count > 1:
-            warn(f"{path} is given {count} times, and its rows count each time", UserWarning)
+            raise DataError(f"{path} is given {count} times; name each file once")
 
 
 def _expanded(pattern: str) -> Iterator[tuple[Format, str]]:

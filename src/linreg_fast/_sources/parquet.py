@@ -40,10 +40,6 @@ class _Run:
 class ParquetFiles(Files):
     @property
     def names(self) -> list[str]:
-        """Without the row numbers that pandas stores, which ``y ~ .`` would take for a feature."""
-        return [name for name in self.names_for({}) if not name.startswith("__index_level_")]
-
-    def names_for(self, wanted: Wanted) -> list[str]:
         with _opened(self.paths[0]) as file:
             return self.with_folder_keys(file.schema_arrow.names, self.paths[0])
 

@@ -8,11 +8,8 @@ import numpy as np
 from linreg_fast._core.cpus import thread_count
 from linreg_fast._core.errors import require
 from linreg_fast._sources.columns import Columns
-from linreg_fast._sources.csv import CsvFiles
-from linreg_fast._sources.csv_values import Nulls
 from linreg_fast._sources.files import find_files, is_paths, names_files
 from linreg_fast._sources.frames import is_series
-from linreg_fast._sources.parquet import ParquetFiles
 from linreg_fast._sources.request import Request
 from linreg_fast._sources.streams import Stream, is_query
 from linreg_fast._sources.tables import Data
@@ -45,6 +42,11 @@ def open_data(request: Request) -> Data:
 
 
 def _open_files(request: Request, n_threads: int) -> Data:
+    # Imported here, so that a program that fits arrays does not wait for them.
+    from linreg_fast._sources.csv import CsvFiles
+    from linreg_fast._sources.csv_values import Nulls
+    from linreg_fast._sources.parquet import ParquetFiles
+
     format, paths = find_files(request.data)
     require("pyarrow", "files")
     if format == "Parquet":

@@ -18,6 +18,9 @@ from linreg_fast._sources.formula.syntax import read_factor
 _QUOTED = re.compile(r"""`[^`]*`|'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*\"""")
 _HIDDEN = re.compile(r"_quoted_(\d+)_")
 _PYTHON_TOKEN = re.compile(r"(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?(?!\w)|\w+|\*\*|//|[<>=!]=|\S")
+# The row numbers that pandas writes to CSV and to Arrow, which are no feature.
+_SAVED_INDEX = re.compile(r"|__index_level_\d+__")
+
 _OPERATOR_WORDS = ("and", "or", "not", "in", "is", "if", "else", "for")
 
 
@@ -61,8 +64,8 @@ class _Parser:
             if available is None:
                 raise self._error("the columns of a stream are not known in advance, so name them")
             used = {name for (target,) in targets for name, _ in uses(factors[target].tree)}
-            used.update(reserved, [""])  # a column without a name is a saved index
-            others = [name for name in available if name not in used]
+            used.update(reserved)
+            others = [n for n in available if n not in used and not _SAVED_INDEX.fullmatch(n)]
             if not others:
                 raise self._error("there are no other columns for . to stand for")
             rest = " + ".join(self._stand_in(Factor(name, ("column", name))) for name in others)
