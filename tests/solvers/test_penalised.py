@@ -9,6 +9,7 @@ from sklearn.model_selection import PredefinedSplit
 import exact
 import linreg_fast as lf
 from catalogue import STUDY, STUDY_FEATURES, X, a, conditioned, e, gaussian, i, y
+from linreg_fast._solvers import lasso as lasso_solver
 
 TIGHT = {"tol": 1e-14, "max_iter": 100_000}
 
@@ -194,3 +195,34 @@ def test_without_an_intercept_the_columns_may_span_a_constant(constant, alpha, o
     pull, zero = fit.residuals(features, y + e) @ features / 60, fit.coef == 0
     assert_allclose(pull[~zero], alpha * np.sign(fit.coef[~zero]), atol=1e-13 * (1 + offset))
     assert (abs(pull[zero]) <= alpha * (1 + 1e-9)).all()
+
+
+def test_a_weak_penalty_on_more_features_than_rows_takes_few_newton_steps(monkeypatch):
+    rng = np.random.default_rng(0)
+    features, target = rng.normal(size=(20, 200)), rng.normal(size=20)
+    widths, factor = [], lasso_solver.factor
+
+    def counted(moments, fit_intercept):
+        widths.append(moments.n_features)
+        return factor(moments, fit_intercept)
+
+    monkeypatch.setattr(lasso_solver, "factor", counted)
+    fit = lf.lasso(features, target, alpha=1e-3)
+    assert max(widths, default=0) < 50
+    pull = features.T @ fit.residuals(features, target) / 20
+    assert_allclose(pull[fit.coef != 0], 1e-3 * np.sign(fit.coef[fit.coef != 0]), rtol=1e-9)
+    assert abs(pull).max() < 1e-3 * (1 + 1e-9)
+
+
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize("standardize", [False, True])
+@pytest.mark.parametrize(("n_rows", "decades"), [(6, 0), (50, 0), (50, 6)])
+def test_a_ridge_path_is_the_fits_at_its_alphas(fit_intercept, standardize, n_rows, decades):
+    rng = np.random.default_rng(0)
+    features = rng.normal(1, size=(n_rows, 10)) * np.logspace(0, decades, 10)
+    features[:, 1], features[:, 2] = features[:, 0], 0.1
+    stats = lf.accumulate(features, rng.normal(size=n_rows))
+    options = {"fit_intercept": fit_intercept, "standardize": standardize}
+    for alpha, slopes in zip(*stats.ridge(1, **options).path(12), strict=True):
+        expected = stats.ridge(alpha, **options).coef
+        assert_allclose(slopes, expected, rtol=1e-10, atol=1e-13 * abs(expected).max())

@@ -23,6 +23,9 @@ TOLERANCE = 1e-15
 # Sweeps of descent before Newton steps take over; about what one such step costs.
 SWEEPS = 40
 
+# Each penalty on the way to a weak one is this share of the last: fewer stops, or shorter ones.
+EASING, MAX_STOPS = 0.5, 30
+
 
 @dataclass(frozen=True, eq=False)
 class Lasso:
@@ -44,6 +47,20 @@ class Lasso:
     def y_norm(self) -> float:
         return float(np.sqrt(self.products[-1, -1]))
 
+    def start(self, ridge: Floats, lasso: Floats) -> Floats:
+        """Where to look for the optimum from.
+
+        With more features than rows, descent from zero under a weak penalty takes in nearly
+        every column, and each costs a Newton step to drop. Easing the penalty keeps them few.
+        """
+        coef, penalised = np.zeros(len(lasso)), lasso > 0
+        if len(coef) > self.moments.n_obs and penalised.any():
+            top = np.max(abs(self.products[:-1, -1])[penalised] / lasso[penalised])
+            strengths = top * EASING ** np.arange(1, MAX_STOPS)
+            for strength in strengths[strengths > 1]:
+                coef = self.approach(strength * ridge, strength * lasso, coef)
+        return coef
+
     def approach(self, ridge: Floats, lasso: Floats, start: Floats) -> Floats:
         """The optimum to about float64's precision in the fitted values, for a point on a path."""
         coef = start.copy()
@@ -55,7 +72,7 @@ class Lasso:
 
     def optimum(self, ridge: Floats, lasso: Floats, start: Floats) -> tuple[Floats, int]:
         """The optimum in double-double, (2, n_features), and the number of rounds it took."""
-        moments = self.moments.with_ridge(ridge)
+        moments = self.moments.with_ridge(ridge) if ridge.any() else self.moments
         norms = np.sqrt(self.gram.diagonal() + ridge)
         slack = TOLERANCE * norms * self.y_norm
         coef = np.array([start, np.zeros_like(start)])

@@ -6,10 +6,17 @@ from typing import Any
 
 import numpy as np
 
+from linreg_fast import _linalg
 from linreg_fast._core.moments import Moments
 from linreg_fast._core.types import Floats
 from linreg_fast._solvers import ols
 from linreg_fast._solvers.lasso import Lasso
+
+# An eigendecomposition costs as much as several solves, so fewer alphas do not share one.
+MIN_SHARING = 8
+
+# Up to this condition number, one step of refinement gives back the digits that it loses.
+MAX_CONDITION = 1e9
 
 
 @dataclass(frozen=True)
@@ -68,7 +75,8 @@ def solve(moments: Moments, penalty: Penalty, alphas: Floats) -> tuple[ols.Solut
     else:
         for t, alpha in enumerate(alphas):
             problem = Lasso(moments.of_target(t), intercept, penalty.positive)
-            coef[:, t], rounds[t] = problem.optimum(alpha * ridge, alpha * lasso, np.zeros(p))
+            factors = alpha * ridge, alpha * lasso
+            coef[:, t], rounds[t] = problem.optimum(*factors, problem.start(*factors))
     centred = intercept or ols.solve(moments, False)[0].centred
     return ols.assess(moments, coef, intercept, centred), rounds
 
@@ -78,12 +86,12 @@ def path(moments: Moments, penalty: Penalty, alphas: Floats) -> Floats:
     moments.check_solvable()
     ridge, lasso = penalty.per_feature(moments)
     problem = Lasso(moments, penalty.fit_intercept, penalty.positive)
+    if penalty.is_smooth:
+        return _ridge_path(problem, ridge, alphas)
     slopes = np.zeros((len(alphas), moments.n_features))
     for k, alpha in enumerate(alphas):
-        if penalty.is_smooth:
-            slopes[k] = _ridge(moments, penalty.fit_intercept, alpha * ridge)[0, 0]
-        else:
-            slopes[k] = problem.approach(alpha * ridge, alpha * lasso, slopes[k - 1])
+        factors = alpha * ridge, alpha * lasso
+        slopes[k] = problem.approach(*factors, slopes[k - 1] if k else problem.start(*factors))
     return slopes
 
 
@@ -108,6 +116,26 @@ def grid(moments: Moments, penalty: Penalty, alphas: Any = 100, span: float = 1e
     used = (ridge > 0) & (squares > 0)
     sizes = squares[used] / ridge[used] if used.any() else np.ones(1)
     return np.geomspace(1e3 * sizes.max(), 1e-6 * sizes.min(), int(alphas))
+
+
+def _ridge_path(problem: Lasso, ridge: Floats, alphas: Floats) -> Floats:
+    """One eigendecomposition serves every alpha that leaves the system well conditioned."""
+    moments, intercept = problem.moments, problem.fit_intercept
+    slopes, easy = np.zeros((len(alphas), len(ridge))), np.zeros(len(alphas), bool)
+    # Only a constant column goes unpenalised, and beside an intercept its slope is zero.
+    if len(alphas) >= MIN_SHARING and ridge.any() and (intercept or ridge.all()):
+        unit = np.divide(1, np.sqrt(ridge), out=np.zeros_like(ridge), where=ridge > 0)
+        values, vectors = np.linalg.eigh(problem.gram * unit * unit[:, None])
+        vectors *= unit[:, None]
+        easy = values[0] + alphas > (values[-1] + alphas) / MAX_CONDITION
+    for k, alpha in enumerate(alphas):
+        if not easy[k]:
+            slopes[k] = _ridge(moments, intercept, alpha * ridge)[0, 0]
+            continue
+        slopes[k] = vectors @ (problem.products[:-1, -1] @ vectors / (values + alpha))
+        pull = _linalg.gradient(moments.sums, intercept, np.array([slopes[k], 0 * ridge]))[0]
+        slopes[k] += vectors @ ((pull - alpha * ridge * slopes[k]) @ vectors / (values + alpha))
+    return slopes
 
 
 def _ridge(moments: Moments, fit_intercept: bool, ridge: Floats) -> Floats:
