@@ -256,7 +256,7 @@ def test_a_new_figure_is_made_only_without_axes_and_settings_stay():
     ("call", "error", "message"),
     [
         (lambda: plot.fit(X, y), TypeError, "must be a fit"),
-        (lambda: plot.fit(FIT), TypeError, "X is required"),
+        (lambda: plot.fit(FIT), TypeError, "a fit holds no rows"),
         (lambda: plot.fit(FIT, X, y, feature="z"), lf.DataError, "no such feature"),
         (lambda: plot.fit(FIT, X, y, ylim=(1, 0)), ValueError, "ylim must be"),
         (lambda: plot.fit(FIT, X, y, color="red"), TypeError, "unexpected keyword"),
@@ -345,3 +345,32 @@ def test_rolling_leaves_out_rows_that_have_no_time(dtype):
         return labelled(plot.rolling(result, ax=new()), "x0").get_xydata()
 
     assert_allclose(drawn(slice(None)), drawn(~absent))
+
+
+def test_constant_fitted_values_of_many_rows_get_an_axis_of_ordinary_width():
+    features, target = gaussian(6000, 2)
+    fit = lf.lasso(features, target + 5, alpha=100)
+    ax = plot.residuals(fit, features, target + 5, ax=new())
+    assert np.ptp(ax.get_xlim()) > 0.01
+    assert_allclose(dots(ax)[0], fit.intercept)
+
+
+def test_the_colour_bar_stays_by_its_axes_above_a_wide_legend():
+    features, target = gaussian(6000, 2)
+    fit, figure = lf.ridge(features, target), Figure(layout="constrained")
+    above, below = figure.subplots(2)
+    plot.residuals(fit, features, target, ax=above)
+    plot.path(fit, ax=below)
+    figure.draw_without_rendering()
+    assert 0 < above.collections[-1].colorbar.ax.bbox.x0 - above.bbox.x1 < 0.05 * above.bbox.width
+
+
+def test_rows_are_ticked_at_whole_numbers():
+    ax = plot.rolling(lf.rolling_ols(a[:5], NOISY_Y[:5], window=4), ax=new())
+    assert_array_equal(ax.get_xticks() % 1, 0)
+
+
+def test_a_term_of_several_columns_is_refused_by_name():
+    data = {"y": NOISY_Y, "g": i % 3}
+    with pytest.raises(ValueError, match=r"'C\(g\)' has several columns"):
+        plot.fit(lf.ols("y ~ C(g)", data=data), data=data, feature="C(g)")

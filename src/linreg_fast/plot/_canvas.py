@@ -124,13 +124,19 @@ def _draw_density(ax: Any, grid: Grid) -> None:
         "norm": matplotlib.colors.LogNorm(1, max(tiles.max(), 10)),
         "rasterized": True,
     }
-    edges = [(first[k] + np.arange(n + 1)) * size[k] for k, n in enumerate(tiles.shape)]
-    mesh = ax.pcolormesh(*edges, np.ma.masked_where(sparse | (tiles == 0), tiles).T, **shading)
-    # Sticky edges would put the outermost rows on the frame.
-    mesh.sticky_edges.x.clear()
-    mesh.sticky_edges.y.clear()
+    # Along a constant, cells are as narrow as its rounding, and would give the axis that range.
+    if (grid.least < grid.most).all():
+        edges = [(first[k] + np.arange(n + 1)) * size[k] for k, n in enumerate(tiles.shape)]
+        mesh = ax.pcolormesh(*edges, np.ma.masked_where(sparse | (tiles == 0), tiles).T, **shading)
+        # Sticky edges would put the outermost rows on the frame.
+        mesh.sticky_edges.x.clear()
+        mesh.sticky_edges.y.clear()
     dots = np.flatnonzero(sparse[i, j])
     dots = dots[np.argsort(tiles[i, j][dots])]
     places = np.clip(cells.places[:, dots], grid.least[:, None], grid.most[:, None])
-    ax.scatter(*places, c=tiles[i, j][dots], s=9, linewidths=0, **shading)
-    ax.figure.colorbar(mesh, ax=ax, label="rows per cell", fraction=0.05, aspect=30, pad=0.02)
+    shaded = ax.scatter(*places, c=tiles[i, j][dots], s=9, linewidths=0, **shading)
+    where = {"ax": ax, "fraction": 0.05, "aspect": 30, "pad": 0.02}
+    if ax.figure.get_constrained_layout():
+        # That layout would put the bar beyond the widest legend in its column of axes.
+        where = {"cax": ax.inset_axes((1.02, 0, 0.035, 1))}
+    ax.figure.colorbar(shaded, label="rows per cell", **where)

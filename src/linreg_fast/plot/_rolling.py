@@ -73,6 +73,8 @@ def rolling(
     _frame(ax, bands)
     if x.dtype.kind == "M":
         _label_dates(ax)
+    elif x.dtype.kind in "iu":
+        ax.locator_params(axis="x", integer=True)
     label = f"coefficient, with {100 - 100 * alpha:.10g}% band"
     ax.set(xlabel="row" if result.time is None else "time", ylabel=label)
     legend_beside(ax, None if group is None else literal([str(group)])[0])

@@ -6,6 +6,7 @@ from typing import Any, Unpack
 import numpy as np
 from scipy import special
 
+from linreg_fast._core.errors import listing
 from linreg_fast._core.types import Floats
 from linreg_fast._passes.density import Cloud, Grid, Points, Rows, gather
 from linreg_fast._results.absorbed import AbsorbedFit
@@ -87,7 +88,10 @@ def fit(
         legend_above(ax)
         return ax
 
-    (j,) = fit._schema.positions([0 if feature is None else feature])
+    j, *more = fit._schema.positions([0 if feature is None else feature])
+    if more:
+        columns = listing([features[k] for k in (j, *more)])
+        raise ValueError(f"{feature!r} has several columns; pick one of {columns}")
     if isinstance(fit, OLSFit) and features[j] in fit.aliased:
         raise ValueError(f"{features[j]!r} is aliased, so the fit has no slope for it")
     critical = fit._covariance.critical_value(alpha) if isinstance(fit, OLSFit) else np.nan
@@ -191,6 +195,8 @@ def _checked_target(fit: Fit, target: str | int | None) -> int:
 def _read(
     fit: Fit, X: Any, y: Any, options: Options, t: int, place: Callable[[Rows], Sequence[Floats]]
 ) -> Cloud:
+    if X is None and options.get("data") is None:
+        raise TypeError("a fit holds no rows, so pass those to draw: X and y, or data=")
     source = open_source(Request.of(X, y, options, known=fit._schema))
     return gather(source, fit._solution.model, t, place)
 
