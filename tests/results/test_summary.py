@@ -204,3 +204,23 @@ def test_odd_names_leave_the_table_in_shape():
 def test_the_text_can_be_printed_on_a_windows_console():
     text = str(lf.ols(*gaussian(50, 12), diagnostics=True).summary())
     assert text.encode("cp1252").decode("cp1252") == text
+
+
+def test_clustered_tests_show_their_own_degrees_of_freedom():
+    assert fact(lf.ols(X, y + e, cluster=i % 6), "Df of tests") == 5
+
+
+def test_robust_errors_that_are_only_rounding_are_named():
+    data = {"y": y + e, "a": a, "g": i % 3, "h": i % 7}
+    note = "zero to within rounding, so their tests mean nothing: Intercept, C(g)[T.1]"
+    assert note in words(lf.ols("y ~ C(g)", data=data, cluster="g"))
+    assert "rounding" not in words(lf.ols("y ~ a + C(g)", data=data, cluster="h"))
+
+
+def test_what_too_few_clusters_cannot_give_is_explained():
+    rng = np.random.default_rng(0)
+    features, target, rows = rng.normal(size=(60, 30)), rng.normal(size=60), np.arange(60)
+    fit = lf.ols(features, target, cluster=(rows % 2, rows % 3))
+    first = fit.names[np.flatnonzero(np.isnan(fit.bse))[0]]
+    assert f"negative, so there is no standard error, for: {first}" in words(fit)
+    assert "there is no Wald F" in words(fit)

@@ -260,8 +260,8 @@ def test_a_row_without_a_cluster_is_missing(gap):
     ("options", "message"),
     [
         ({"cov_type": "HC4"}, "cov_type must be one of"),
-        ({"cov_type": "cluster"}, "go together"),
-        ({"cov_type": "HC1", "cluster": i}, "go together"),
+        ({"cov_type": "cluster"}, "pass cluster="),
+        ({"cov_type": "HC1", "cluster": i}, "leave out cov_type='HC1'"),
         ({"cluster": (i, i, i)}, "one or two columns"),
         ({"cluster": i * 0}, "at least two clusters"),
         ({"cluster": i[:5]}, "X has 60 rows, but cluster has 5"),

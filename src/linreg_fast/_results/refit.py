@@ -31,8 +31,10 @@ class SecondPass:
         n_columns = len(request.key_columns().get("cluster", ()))
         kind = cov_type or ("cluster" if n_columns else "nonrobust")
         check_choice("cov_type", kind, ("nonrobust", *LEVERAGE_POWER, "cluster"))
-        if (kind == "cluster") != bool(n_columns):
-            raise ValueError('cluster= and cov_type="cluster" go together; the first is enough')
+        if kind == "cluster" and not n_columns:
+            raise ValueError('cov_type="cluster" needs the labels: pass cluster=')
+        if kind != "cluster" and n_columns:
+            raise ValueError(f"cluster= gives clustered errors, so leave out cov_type={kind!r}")
         if n_columns > 2:
             raise ValueError(f"cluster takes one or two columns of labels, not {n_columns}")
         return cls(kind, bool(diagnostics))

@@ -26,6 +26,9 @@ HIGH_VIF, HIGH_COOKS_DISTANCE, LOW_PVALUE = 10, 0.5, 0.01
 # Residuals whose squares are this share of y's own are its rounding errors.
 ROUNDING = 1e-30
 
+# A robust standard error that is this share of the classical one is the rounding of a zero.
+VANISHING = 1e-7
+
 
 def summarise(fit: Fit, alpha: float, target: str | int | None) -> Summary:
     names, n_targets = labels(fit.targets), len(fit.targets)
@@ -62,6 +65,8 @@ def _about_the_model(fit: Fit) -> dict[str, str]:
         robust = "classical" if fit.cov_type == "nonrobust" else f"robust ({fit.cov_type})"
         clusters = " and ".join(f"{count:,}" for count in fit.n_clusters)
         facts["Standard errors"] = f"clustered ({clusters} clusters)" if clusters else robust
+        if clusters:
+            facts["Df of tests"] = f"{fit._covariance.df:,}"
         if 0 < len(fit.names) <= MAX_CONDITIONED:
             facts["Condition number"] = number(fit.condition_number, 3)
     if isinstance(fit, PenalisedFit):
@@ -186,14 +191,40 @@ def _target_notes(fit: Fit, t: int) -> Iterator[str]:
     elif isinstance(fit, OLSFit) and fit.df_resid > 0:
         if fit._of_target(fit.ssr, t) <= ROUNDING * size:
             yield "The fit is exact to within rounding, so its errors and tests mean nothing."
-        elif fit.diagnostics:
-            yield from _residual_notes(fit, t)
+        else:
+            yield from _error_notes(fit, t)
+            if fit.diagnostics:
+                yield from _residual_notes(fit, t)
     if isinstance(fit, PenalisedFit):
         if _n_zeros(fit, t) > MAX_ZEROS:
             yield f"The table leaves out the {_n_zeros(fit, t):,} slopes that are zero."
         tried = [] if fit.alphas is None else fit._of_target(fit.alphas, t)
         if len(tried) > 1 and 0 < fit._of_target(fit.alpha, t) == tried[-1]:
             yield "The best alpha is the smallest that was tried; a smaller one may do better."
+
+
+def _error_notes(fit: OLSFit, t: int) -> Iterator[str]:
+    """Why robust errors, or their joint test, are missing or are nothing but rounding."""
+    if fit.cov_type == "nonrobust":
+        return
+    errors, names = fit._bse[:, t], np.array(labels(fit.names), object)
+    classical = np.hypot.reduce(fit._whitening.to_params, axis=1) * fit._scale[t] ** 0.5
+    vanishing = errors < VANISHING * classical
+    negative = np.isnan(errors) & fit._kept
+    if vanishing.any():
+        unit = "cluster" if fit.n_clusters else "row"
+        yield (
+            "These standard errors are zero to within rounding, so their tests mean nothing: "
+            f"{enumerated(list(names[vanishing]))}. That happens when a {unit} has a parameter "
+            "to itself."
+        )
+    if negative.any():
+        yield (
+            "The estimated variance is negative, so there is no standard error, for: "
+            f"{enumerated(list(names[negative]))}."
+        )
+    if fit.n_clusters and fit.df_model and np.isnan(fit._fvalue[t]):
+        yield "These clusters cannot support a joint test of all the slopes, so there is no Wald F."
 
 
 def _residual_notes(fit: Any, t: int) -> Iterator[str]:
