@@ -6,7 +6,9 @@ from fractions import Fraction
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn import linear_model
 from sklearn.base import clone
+from sklearn.decomposition import PCA
 
 import catalogue
 import exact
@@ -145,3 +147,24 @@ def test_a_failed_call_loses_nothing(data, estimator, monkeypatch):
     np.testing.assert_array_equal(fit.coef_, pickle.loads(before).coef_)
     expected = clone(estimator).fit(X, Y).coef_
     np.testing.assert_allclose(fit.partial_fit(X[50:], Y[50:]).coef_, expected, rtol=1e-13)
+
+
+@pytest.mark.parametrize("solver", ["full", "covariance_eigh"])
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_principal_components_that_are_only_rounding_are_left_out(solver, fit_intercept):
+    rng = np.random.default_rng(0)
+    features, target = rng.normal(size=(80, 4)) @ rng.normal(size=(4, 6)), rng.normal(size=80)
+    pca = PCA(svd_solver=solver).fit(features)
+    scores, new = pca.transform(features), pca.transform(rng.normal(size=(5, 6)))
+    fit = ours.LinearRegression(fit_intercept=fit_intercept).fit(scores, target)
+    peer = linear_model.LinearRegression(fit_intercept=fit_intercept).fit(scores, target)
+    assert fit.rank_ == 4
+    np.testing.assert_allclose(fit.predict(new), peer.predict(new), atol=1e-12)
+
+
+def test_centred_columns_in_falling_units_are_not_taken_for_principal_components():
+    features = np.random.default_rng(0).normal(size=(80, 3))
+    features -= features.mean(axis=0)
+    units = np.array([1, 1e-3, 1e-20])
+    fit = ours.LinearRegression().fit(features * units, features.sum(axis=1))
+    np.testing.assert_allclose(fit.coef_ * units, 1)

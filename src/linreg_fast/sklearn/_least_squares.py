@@ -11,7 +11,7 @@ from linreg_fast._core.types import Floats
 from linreg_fast._solvers import ols, penalised
 from linreg_fast._solvers.penalised import Penalty
 from linreg_fast.sklearn._base import Incremental, Seen
-from linreg_fast.sklearn._minimum_norm import minimum_norm
+from linreg_fast.sklearn._minimum_norm import minimum_norm, without_null_components
 
 
 class LinearRegression(Incremental, linear_model.LinearRegression):
@@ -19,8 +19,8 @@ class LinearRegression(Incremental, linear_model.LinearRegression):
 
     Parameters and attributes are those of :class:`sklearn.linear_model.LinearRegression`.
     Aliased columns get the solution of minimum norm. The rank does not depend on the columns'
-    units, so ``tol`` has no effect; nor have ``copy_X`` and ``n_jobs``. All three apply to wide
-    input, which goes to scikit-learn's solver.
+    units, except that principal components of mere rounding errors are left out. ``tol``,
+    ``copy_X`` and ``n_jobs`` apply only to wide input, which goes to scikit-learn's solver.
     """
 
     def _solve(self, seen: Seen) -> None:
@@ -28,7 +28,7 @@ class LinearRegression(Incremental, linear_model.LinearRegression):
         if self.positive:
             model = _non_negative(moments, self.fit_intercept, _per_target(0.0, moments))[0]
         else:
-            solution = minimum_norm(moments, self.fit_intercept)
+            solution = minimum_norm(without_null_components(moments), self.fit_intercept)
             model = with_intercepts(moments, solution.coef, self.fit_intercept)
             if not seen.is_sparse:
                 self.rank_ = solution.rank

@@ -18,6 +18,13 @@ from linreg_fast._core.types import Floats
 from linreg_fast._kernels import Sums
 from linreg_fast._solvers import ols
 
+# The share of the first principal component under which another may be rounding errors, as a
+# power of the roundoff: 2e-12 for float64, and 5e-6 for float32.
+NULL_POWER = 0.73
+
+# A correlation under this share of 1 / √n has about that probability between independent columns.
+BEYOND_CHANCE = 1e-2
+
 
 @dataclass(frozen=True, eq=False)
 class MinimumNorm:
@@ -50,6 +57,29 @@ def minimum_norm(moments: Moments, fit_intercept: bool) -> MinimumNorm:
     order = linalg.qr(null, mode="r", pivoting=True)[1][::-1]
     coef[..., order] = _projected(moments.select(order.tolist()), fit_intercept)
     return MinimumNorm(coef, whitening, null)
+
+
+def without_null_components(moments: Moments) -> Moments:
+    """The moments with zeros for principal components that are nothing but rounding errors.
+
+    By its size alone, such a column cannot be told from a feature in tiny units, and fitting it
+    ruins predictions. The columns before it give it away: they are centred, fall in size, and
+    are far more orthogonal than chance allows.
+    """
+    p, sums = moments.n_features, moments.sums
+    norms = np.sqrt(moments.squares[:p])
+    large = norms > moments.roundoff.max() ** NULL_POWER * norms[0]
+    k = int(large.sum())
+    if not (2 <= k < p and large[:k].all() and (np.diff(norms[:k]) < 0).all()):
+        return moments
+    limits = BEYOND_CHANCE / moments.n_obs**0.5 * norms[:k]
+    oblique = abs(np.triu(sums.products[0, :k, :k], 1)) > np.outer(limits, norms[:k])
+    off_centre = abs(moments.mean[:p]) * sums.weight**0.5 > np.pad(limits, (0, p - k), "edge")
+    if oblique.any() or off_centre.any():
+        return moments
+    sums = sums.copy()
+    sums.products[:, k:p], sums.products[:, :, k:p], sums.columns[:, k:p] = 0, 0, 0
+    return Moments(moments.schema, sums, moments.roundoff)
 
 
 def _projected(moments: Moments, fit_intercept: bool) -> Floats:
