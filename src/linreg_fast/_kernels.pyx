@@ -10,7 +10,8 @@ from libc.math cimport INFINITY, isfinite, sqrt
 from libc.stdint cimport int64_t
 
 from linreg_fast._simd cimport (
-    LF_OK, lf_available_kernel, lf_dd, lf_kernel, lf_model, lf_range,
+    LF_ELIMINATED_ROWS, LF_GAP, LF_OK, lf_available_kernel, lf_dd, lf_diagonal_of, lf_elimination,
+    lf_kernel, lf_model, lf_range,
 )
 from linreg_fast._table cimport Table
 
@@ -202,22 +203,24 @@ def error_gain(Sums sums not None):
             kept[q], scale[q] = j, 1 / sqrt(size)
             q += 1
             p += j < n_features
-    cdef double[::1] matrix = np.zeros(<Py_ssize_t>p * q + <Py_ssize_t>(q - p) * (p + 1) + 1)
+    cdef lf_elimination e
+    e.n_features = p
+    e.pitch = (q + 2 * LF_GAP - 1) // LF_GAP * LF_GAP
+    e.target_pitch = (p + 2 * LF_GAP - 1) // LF_GAP * LF_GAP
+    cdef double[::1] memory = np.zeros(p * e.pitch + (q - p) * e.target_pitch + LF_GAP)
+    e.rows = <double *>((<size_t>&memory[0] + 63) // 64 * 64)
+    cdef double *entries
     for i in range(q):
         row = sums.c.hi + <Py_ssize_t>min(kept[i], n_features) * n_columns
-        if i < p:
-            for j in range(i, q):
-                matrix[<Py_ssize_t>i * q + j] = row[kept[j]] * scale[i] * scale[j]
-        else:
-            matrix[<Py_ssize_t>p * q + <Py_ssize_t>(i - p) * (p + 1) + p] = (
-                row[kept[i]] * scale[i] * scale[i]
-            )
+        entries = lf_diagonal_of(&e, i)
+        for j in range(i, q if i < p else i + 1):
+            entries[j - i] = row[kept[j]] * scale[i] * scale[j]
     cdef double trace = 0, worst = 0, term
     start = 0
     while start < q and isfinite(trace):
-        stop = min(start + 32, p if start < p else q)
+        stop = min(start + LF_ELIMINATED_ROWS, p if start < p else q)
         with nogil:
-            term = kernel.eliminate(&matrix[0], p, q, start, stop)
+            term = kernel.eliminate(&e, start, stop)
         if start < p:
             trace += term
         else:

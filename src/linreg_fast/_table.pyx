@@ -124,10 +124,9 @@ cdef class Table:
             mask = layout_of(flags) if np.ndim(flags) else layout(NULL, 0, 0, 0, 0)
             self.owners += [array, flags]
             for j in range(values.n_columns):
-                column[0] = lf_column(
-                    values.data + j * values.column_stride, values.row_stride,
-                    NULL, mask.row_stride, type, size, swapped, 1, tick,
-                )
+                column.data = values.data + j * values.column_stride
+                column.stride, column.mask_stride = values.row_stride, mask.row_stride
+                column.type, column.size, column.swapped, column.tick = type, size, swapped, tick
                 if mask.data != NULL:
                     column.mask = mask.data + j * mask.column_stride
                 column += 1

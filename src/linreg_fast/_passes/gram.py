@@ -21,7 +21,7 @@ MAX_ERROR_GAIN = 1e5
 SAMPLE_ROWS, SAMPLE_ROWS_PER_COLUMN = 512, 2
 
 # Below this many samples' worth of rows, sampling would cost more than it can save.
-MIN_SAMPLES = 8
+MIN_SAMPLES = 16
 
 # Fewer rows than either go straight to the exact kernel: the check would cost what it can save.
 MIN_FAST_ROWS, MIN_FAST_ROWS_PER_COLUMN = 4096, 3

@@ -58,6 +58,17 @@ cdef extern from "api.h" nogil:
         double *hi
         double *lo
 
+    enum:
+        LF_GAP
+        LF_ELIMINATED_ROWS
+
+    ctypedef struct lf_elimination:
+        double *rows
+        int n_features
+        Py_ssize_t pitch, target_pitch
+
+    double *lf_diagonal_of(const lf_elimination *, int)
+
     ctypedef struct lf_model:
         int n_targets
         const double *coef_hi
@@ -193,7 +204,7 @@ cdef extern from "api.h" nogil:
             double *, const lf_estimates *,
         ) noexcept nogil
         void (*merge)(lf_sums *, const lf_sums *, double *) noexcept nogil
-        double (*eliminate)(double *, int, int, int, int) noexcept nogil
+        double (*eliminate)(const lf_elimination *, int, int) noexcept nogil
         void (*dd_axpy)(
             int, lf_dd, const double *, const double *, double *, double *
         ) noexcept nogil

@@ -72,6 +72,31 @@ typedef struct {
     double *hi, *lo;
 } lf_sums;
 
+/* A symmetric matrix under elimination, in rows that start on cache lines.
+ *
+ * A feature's row has its coefficients, at first zeros, and then from the diagonal on its entries,
+ * each LF_GAP places to the right. So both parts can be swept in whole lines. A target's row is
+ * shorter: its coefficients, and its diagonal last. */
+#define LF_GAP 8
+#define LF_ELIMINATED_ROWS 32 /* the most in one call */
+
+typedef struct {
+    double *rows;
+    int n_features;
+    ptrdiff_t pitch, target_pitch;
+} lf_elimination;
+
+static inline double *lf_row_of(const lf_elimination *e, int i)
+{
+    int p = e->n_features;
+    return e->rows + (i < p ? i * e->pitch : p * e->pitch + (i - p) * e->target_pitch);
+}
+
+static inline double *lf_diagonal_of(const lf_elimination *e, int i)
+{
+    return lf_row_of(e, i) + (i < e->n_features ? i + LF_GAP : e->target_pitch - 1);
+}
+
 /* y = intercept + x . coef for each target. `coef` is n_targets rows of n_features. */
 typedef struct {
     int n_targets;
@@ -189,7 +214,7 @@ typedef struct {
 
     /* Algebra on sums. `scratch` holds 4 n_columns values. */
     void (*merge)(lf_sums *into, const lf_sums *other, double *scratch);
-    double (*eliminate)(double *matrix, int n_features, int n_columns, int start, int stop);
+    double (*eliminate)(const lf_elimination *, int start, int stop);
     void (*dd_axpy)(int n, lf_dd a, const double *x_hi, const double *x_lo, double *y_hi,
                     double *y_lo);
     lf_dd (*dd_dot)(int n, const double *x_hi, const double *x_lo, const double *y_hi,

@@ -12,6 +12,7 @@
 typedef struct {
     const lf_table *table;
     int n_columns;    /* features and targets */
+    int height;       /* the rows of a whole block: BLOCK_ROWS, or fewer */
     int64_t start;
     int rows, padded; /* `padded` rounds up to whole cache lines, with rows of zeros */
     double *panel;    /* column -1 is for the constant */
@@ -49,6 +50,7 @@ INLINE double *take_panel(arena *memory, int n_columns)
 INLINE void block_carve(block *b, const lf_table *table, arena *memory)
 {
     b->n_columns = table->n_features + table->n_targets;
+    b->height = BLOCK_ROWS;
     b->weight = take_doubles(memory, PITCH);
     b->flags = take_doubles(memory, PITCH);
     b->panel = take_panel(memory, b->n_columns);
@@ -60,13 +62,13 @@ INLINE void block_carve(block *b, const lf_table *table, arena *memory)
 INLINE void block_attach(block *b, const lf_table *table)
 {
     b->table = table;
-    prefetch_plan(&b->ahead, table->columns, b->n_columns + table->weighted, BLOCK_ROWS);
+    prefetch_plan(&b->ahead, table->columns, b->n_columns + table->weighted, b->height);
 }
 
 INLINE void block_seek(block *b, int64_t start, int64_t stop)
 {
     b->start = start;
-    b->rows = (int)MIN(stop - start, BLOCK_ROWS);
+    b->rows = (int)MIN(stop - start, b->height);
     b->padded = ROUND_UP(b->rows, LINE_ROWS);
-    prefetch_after(&b->ahead, start, BLOCK_ROWS);
+    prefetch_after(&b->ahead, start, b->height);
 }

@@ -1,86 +1,86 @@
 /* The trace of a matrix's inverse, which decides whether float64 sums will do.
  *
  * This is not left to LAPACK because it runs between passes: BLAS threads keep
- * spinning after a call and would take the cores from the pass that follows. */
+ * spinning after a call and would take the cores from the pass that follows.
+ *
+ * Gaussian elimination turns each row into the coefficients v of its column's
+ * residual on the earlier features, and its diagonal into that residual's squared
+ * norm d. lf_elimination has the layout. */
 
-/* Earlier rows that are subtracted from a row in one sweep. */
-#define PIVOTS 8
+/* Earlier rows that are subtracted in one sweep, and the columns that it covers. Together they
+ * stay in the first-level cache for all the rows of a call. */
+#define PIVOTS LF_GAP
+#define PIVOT_COLUMNS 256
 
-/* row -= the sum of factor[k] times row k of `sources`, over [from, to). */
-INLINE void subtract_rows(double *row, int count, const double *factor, const double *sources,
-                          ptrdiff_t pitch, ptrdiff_t from, ptrdiff_t to)
+/* row += the sum of factor[k] times row k of `sources`, over whole cache lines. */
+INLINE void add_rows(double *row, int count, const double *factor, const double *sources,
+                     ptrdiff_t pitch, ptrdiff_t from, ptrdiff_t to)
 {
-    vec minus[PIVOTS];
+    vec by[PIVOTS];
     UNROLL for (int k = 0; k < count; k++)
-        minus[k] = v_set(-factor[k]);
-    for (; from + LANES <= to; from += LANES) {
+        by[k] = v_set(factor[k]);
+    for (; from < to; from += LANES) {
         vec sum = v_load(row + from);
         UNROLL for (int k = 0; k < count; k++)
-            sum = v_fma(minus[k], v_load(sources + k * pitch + from), sum);
+            sum = v_fma(by[k], v_load(sources + k * pitch + from), sum);
         v_store(row + from, sum);
     }
-    for (; from < to; from++) {
-        double sum = row[from];
-        UNROLL for (int k = 0; k < count; k++)
-            sum -= factor[k] * sources[k * pitch + from];
-        row[from] = sum;
-    }
 }
 
-INLINE double *row_of(double *matrix, int n_features, ptrdiff_t n_columns, int i)
+/* Subtract the finished rows [first, first + count) from rows [start, stop). */
+INLINE void apply_pivots(const lf_elimination *e, int first, int count, int start, int stop)
 {
-    return matrix + MIN(i, n_features) * n_columns + MAX(i - n_features, 0) * (n_features + 1L);
-}
-
-/* Subtract rows [first, first + count) from row i. */
-INLINE void apply_pivots(double *matrix, int n_features, ptrdiff_t n_columns, int i, int first,
-                         int count)
-{
-    double *row = row_of(matrix, n_features, n_columns, i), factor[PIVOTS];
-    const double *sources = matrix + first * n_columns;
-    UNROLL for (int k = 0; k < count; k++) {
-        const double *source = sources + k * n_columns;
-        factor[k] = source[i] / source[first + k];
-        for (int j = first; j < first + k; j++)
-            row[j] -= factor[k] * source[j];
-        row[first + k] = -factor[k];
-        if (i >= n_features)
-            row[n_features] -= factor[k] * source[i];
+    const double *sources = lf_row_of(e, first);
+    const ptrdiff_t pitch = e->pitch, left_end = ROUND_UP(first + count, LF_GAP);
+    const int targets = start >= e->n_features;
+    double factors[LF_ELIMINATED_ROWS][PIVOTS];
+    for (int k = 0; k < count; k++) {
+        const double *right = sources + k * pitch + LF_GAP, share = -1 / right[first + k];
+        for (int i = start; i < stop; i++) {
+            factors[i - start][k] = share * right[i];
+            if (targets)
+                *lf_diagonal_of(e, i) += share * right[i] * right[i];
+        }
     }
-    subtract_rows(row, count, factor, sources, n_columns, 0, first);
-    if (i < n_features)
-        subtract_rows(row, count, factor, sources, n_columns, i, n_columns);
+    for (ptrdiff_t from = 0; from < (targets ? left_end : pitch); from += PIVOT_COLUMNS)
+        for (int i = start; i < stop; i++) {
+            double *row = lf_row_of(e, i);
+            const ptrdiff_t to = from + PIVOT_COLUMNS, right = i / LF_GAP * LF_GAP + LF_GAP;
+            add_rows(row, count, factors[i - start], sources, pitch, from, MIN(to, left_end));
+            if (!targets)
+                add_rows(row, count, factors[i - start], sources, pitch, MAX(from, right),
+                         MIN(to, pitch));
+        }
 }
 
-/* Gaussian elimination of rows [start, stop) of a symmetric matrix, earlier rows done.
- *
- * Row i < n_features holds the matrix from column i on and zeros before it. The
- * zeros become the coefficients v of column i's residual on the earlier columns,
- * and the diagonal its squared norm d. A target's row has n_features + 1 entries,
- * zeros and then its diagonal, and is regressed on the features alone.
+/* Eliminate rows [start, stop), all features or all targets, given that earlier rows are done.
  *
  * Returns the features' sum of (1 + |v|^2) / d, which over all of them is the trace
- * of the inverse, or the largest such term of the targets; infinity if singular.
- * The range must not hold both features and targets. */
-FUNCTION double eliminate(double *matrix, int n_features, int n_columns, int start, int stop)
+ * of the inverse, or the largest such term of the targets; infinity if singular. */
+FUNCTION double eliminate(const lf_elimination *e, int start, int stop)
 {
+    const int p = e->n_features;
+    int done = 0;
+    for (; done + PIVOTS <= MIN(start, p); done += PIVOTS)
+        apply_pivots(e, done, PIVOTS, start, stop);
     double result = 0;
-    const int targets = start >= n_features, done = MIN(start, n_features) / PIVOTS * PIVOTS;
-    for (int first = 0; first < done; first += PIVOTS) /* each stays in cache for all rows */
-        for (int i = start; i < stop; i++)
-            apply_pivots(matrix, n_features, n_columns, i, first, PIVOTS);
     for (int i = start; i < stop; i++) {
-        const double *row = row_of(matrix, n_features, n_columns, i);
-        int earlier = MIN(i, n_features);
-        for (int j = done; j < earlier; j++)
-            apply_pivots(matrix, n_features, n_columns, i, j, 1);
-        double term = 1;
-        for (int j = 0; j < earlier; j++)
-            term += row[j] * row[j];
-        term /= row[earlier];
+        if (done + PIVOTS <= MIN(i, p)) {
+            apply_pivots(e, done, PIVOTS, i, stop);
+            done += PIVOTS;
+        }
+        for (int j = done; j < MIN(i, p); j++)
+            apply_pivots(e, j, 1, i, i + 1);
+        double *row = lf_row_of(e, i);
+        vec squares = v_set(0);
+        for (int j = 0; j < MIN(i, p); j += LANES)
+            squares = v_fma(v_load(row + j), v_load(row + j), squares);
+        double term = (1 + v_total(squares)) / *lf_diagonal_of(e, i);
         if (!(term > 0))
             return INFINITY;
-        result = targets ? MAX(term, result) : result + term;
+        if (i < p)
+            row[i] = 1;
+        result = i < p ? result + term : MAX(term, result);
     }
     return result;
 }

@@ -32,6 +32,7 @@ INLINE size_t gram_carve(gram *g, uintptr_t work, const lf_table *table, int exa
     block_carve(&g->block, table, &memory);
     int n = g->block.n_columns;
     int wide = !exact && takes_slabs(table), held = wide ? SLAB_HELD : FAST_HELD;
+    g->block.height = wide ? SLAB_ROWS : BLOCK_ROWS;
     slab_carve(&g->slab, wide ? n + 1 : 0, &memory);
     g->triangle = (triangle){exact ? EXACT_HELD : held, n + 1, table->n_features + 1, NULL};
     g->triangle.start = take(&memory, (size_t)n + 1, sizeof(size_t));

@@ -4,9 +4,9 @@
  * can be left out, blocks are not even screened: a NaN spoils the sums, the check
  * fails, and the exact pass finds the row. */
 
-/* Blocks summed in float64 before they are folded into double-double. On repeated
- * data rounding errors all point one way, so they grow with this, not with its root. */
-#define MAX_PENDING 16
+/* Rows whose blocks are summed in float64 before they are folded into double-double. On
+ * repeated data rounding errors all point one way, so they grow with this, not with its root. */
+#define MAX_PENDING (16 * BLOCK_ROWS)
 
 FUNCTION void fold(gram *g)
 {
@@ -142,16 +142,29 @@ INLINE void add_narrow(gram *g, int screened)
                   &b->ahead);
 }
 
+/* Whether a packed block is whole, and nothing but a bad value could leave out one of its rows. */
+INLINE int only_weighted(const block *b)
+{
+    const lf_table *table = b->table;
+    if (!table->weighted || table->frequency || table->drop || b->rows < b->height)
+        return 0;
+    unsigned positive = ALL_LANES;
+    for (int r = 0; r < b->rows; r += LANES)
+        positive &= v_greater(v_load(b->weight + r), v_set(0));
+    return positive == ALL_LANES;
+}
+
 /* Add the block. Returns 0 if it was screened, and holds a value that is an error. */
 INLINE int add_block(gram *g)
 {
     block *b = &g->block;
     const int wide = g->slab.width > 0;
-    const int screened = is_screened(b->table) || (wide && b->rows < BLOCK_ROWS);
+    const int inner = b->rows == b->height && b->start && b->start + b->rows < b->table->n_rows;
+    const int screened = is_screened(b->table) || (wide && !inner);
     b->counts = (lf_counts){.n_obs = b->rows};
     if (screened || !wide)
         pack(b, b->start, g->shift);
-    if (screened && !screen(b))
+    if (screened && !only_weighted(b) && !screen(b))
         return 0;
     if (wide)
         add_slabs(&g->slab, b, &g->triangle, screened ? NULL : g->shift, g->pending);
@@ -179,7 +192,7 @@ FUNCTION int64_t add_fast(gram *g, int64_t start, int64_t stop)
         }
         if (g->n_pending == MAX_PENDING)
             fold(g);
-        g->n_pending++;
+        g->n_pending += b->height;
         if (!(simple && b->rows == BLOCK_ROWS && add_simple(g, start)) && !add_block(g))
             return start;
     }

@@ -151,6 +151,7 @@ FUNCTION int64_t add_to_groups(void *work, const lf_table *table, int64_t start,
     const ptrdiff_t stride = (ptrdiff_t)layout.size * table->n_targets;
     for (; start < stop; start += b->rows, codes += b->rows) {
         block_seek(b, start, stop);
+        prefetch_codes(codes, BLOCK_ROWS);
         pack(b, start, NULL);
         if (part == 0 && !inspect(b, peak))
             return start;

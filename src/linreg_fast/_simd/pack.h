@@ -203,17 +203,19 @@ INLINE void pack_columns(block *b, const lf_column *columns, int count, int64_t 
     }
 }
 
-/* Offsets are gathered for so many rows and columns at a time as fit the first-level cache. */
-#define OFFSET_ROWS 32
-#define OFFSET_COLUMNS 8
+/* How many rows ahead a group's offsets are fetched. */
+#define OFFSETS_LOOKAHEAD 32
 
 INLINE void subtract_offset(block *b, int j, int r, vdd offset, const lf_dd *shift)
 {
     double *x = COLUMN(b->panel, j) + r, *low = COLUMN(b->low, j) + r;
     vdd value = vdd_of(v_load(x));
     if (b->table->columns[j].type >= LF_INT64)
-        value = vdd_add(value, vdd_of(v_load(low)));
-    value = vdd_sub(value, offset);
+        value = vdd_sub(vdd_add(value, vdd_of(v_load(low))), offset);
+    else if (shift) /* a difference that rounds is large, and so loses no more than any other */
+        value = (vdd){v_sub(value.hi, offset.hi), v_sub(value.lo, offset.lo)};
+    else
+        value = vdd_sub(value, offset);
     if (shift)
         v_store(x, v_add(v_sub(value.hi, v_set(shift[j].hi)), v_sub(value.lo, v_set(shift[j].lo))));
     else
@@ -226,41 +228,38 @@ FUNCTION void subtract_offsets(block *b, int64_t start, const lf_dd *shift)
 {
     const lf_table *table = b->table;
     const int n = b->n_columns, rows = b->rows, padded = b->padded;
-    const lf_dd *of_row[BLOCK_ROWS + OFFSET_ROWS];
-    for (int r = 0; r < padded + OFFSET_ROWS; r++) {
-        int64_t row = start + r;
-        int32_t code = row < table->n_rows ? table->codes[row * table->codes_stride] : 0;
-        of_row[r] = table->offsets + MAX(code, 0) * (ptrdiff_t)ROUND_UP(n, 2);
-        if (code < 0 && r < rows)
-            b->panel[r] = NAN;
+    const ptrdiff_t size = ROUND_UP(n, 2) * (ptrdiff_t)sizeof(lf_dd);
+    const int64_t known = MIN(table->n_rows - start, padded + OFFSETS_LOOKAHEAD);
+    const int32_t *codes = table->codes + start * table->codes_stride;
+    const char *of_row[BLOCK_ROWS + OFFSETS_LOOKAHEAD];
+    int32_t least = 0;
+    prefetch_codes(codes, BLOCK_ROWS);
+    for (ptrdiff_t r = 0; r < padded + OFFSETS_LOOKAHEAD; r++) {
+        int32_t code = r < known ? codes[r * table->codes_stride] : 0;
+        of_row[r] = (const char *)table->offsets + MAX(code, 0) * size;
+        least = MIN(code, least);
     }
+    for (ptrdiff_t r = 0; least < 0 && r < rows; r++)
+        if (codes[r * table->codes_stride] < 0)
+            b->panel[r] = NAN;
     fetch shares[2] = {prefetch_share(&b->ahead, 10 * n), prefetch_share(&b->ahead, 10 * n)};
-    for (int top = 0; top < padded; top += OFFSET_ROWS) {
-        int height = MIN(padded - top, OFFSET_ROWS);
-        for (int first = 0; first < n; first += OFFSET_COLUMNS) {
-            lf_dd gathered[OFFSET_ROWS][OFFSET_COLUMNS];
-            int count = MIN(n - first, OFFSET_COLUMNS);
-            for (int r = 0; r < height; r++) {
-                __builtin_prefetch(of_row[top + r + OFFSET_ROWS] + first);
-                __builtin_prefetch(of_row[top + r + OFFSET_ROWS] + first + count - 1);
-                UNROLL for (int j = 0; j < OFFSET_COLUMNS; j += 2)
-                    if (j < count)
-                        memcpy(&gathered[r][j], of_row[top + r] + first + j, 2 * sizeof(lf_dd));
+    for (int r = 0; r < padded; r += LANES) {
+        prefetch(shares[0], r);
+        prefetch(shares[1], r);
+        for (int j = 0; j < n; j += 2) {
+            const char *at[LANES];
+            UNROLL for (int i = 0; i < LANES; i++) {
+                at[i] = of_row[r + i] + j * sizeof(lf_dd);
+                if (j % 4 == 0)
+                    __builtin_prefetch(of_row[r + i + OFFSETS_LOOKAHEAD] + (j + 2) * sizeof(lf_dd));
+                if (j == 0)
+                    __builtin_prefetch(of_row[r + i + OFFSETS_LOOKAHEAD]);
             }
-            for (int r = 0; r < height; r += LANES) {
-                if (first == 0) {
-                    prefetch(shares[0], top + r);
-                    prefetch(shares[1], top + r);
-                }
-                for (int j = 0; j < count; j += 2) {
-                    vec parts[4];
-                    v_load_rows((const char *)&gathered[r][j], sizeof gathered[0], 0, parts);
-                    vdd own = {parts[0], parts[1]}, next = {parts[2], parts[3]};
-                    subtract_offset(b, first + j, top + r, own, shift);
-                    if (j + 1 < count)
-                        subtract_offset(b, first + j + 1, top + r, next, shift);
-                }
-            }
+            vec parts[4];
+            v_transpose(at, 0, parts);
+            subtract_offset(b, j, r, (vdd){parts[0], parts[1]}, shift);
+            if (j + 1 < n)
+                subtract_offset(b, j + 1, r, (vdd){parts[2], parts[3]}, shift);
         }
     }
     for (int j = 0; j < n; j++)

@@ -5,12 +5,20 @@
  * spans of one cache line per eight rows, and every loop over the current block
  * takes spans in proportion to its cost. That keeps the memory bus evenly busy.
  *
- * Memory is also quickest in long sequences. So several blocks' worth of one
- * array is fetched, then of the next, during as many blocks: a round. */
+ * The best order depends on the CPU, and has no say in the sums. AMD's is quickest
+ * in long sequences, so several blocks' worth of one array is fetched, then of the
+ * next, during as many blocks: a round. Intel's runs on by itself in each page that
+ * is touched, so there a round is one block, and every other span comes first. */
 
 /* The most blocks in a round, and the spans that may wait in the second-level cache. */
 #define ROUND_BLOCKS 8
 #define ROUND_SPANS 128
+
+#ifdef __x86_64__
+#define RUNS_ON_IN_PAGES __builtin_cpu_is("intel")
+#else
+#define RUNS_ON_IN_PAGES 0
+#endif
 
 #define LINE_ROWS 8 /* rows of a panel column in one cache line */
 #define LINE_BYTES 64
@@ -54,8 +62,10 @@ INLINE int list_spans(span *spans, const lf_column *columns, int n_columns, int 
         last = c;
         if (c->stride < 0)
             first -= (uintptr_t)(step * (n_blocks * rows - 1));
-        for (ptrdiff_t byte = 0; byte < step * n_blocks; byte += LINE_BYTES / LINE_ROWS)
-            spans[count++] = (span){first + (uintptr_t)(byte * rows), c->stride};
+        const int turns = RUNS_ON_IN_PAGES ? 2 : 1, bytes = LINE_BYTES / LINE_ROWS;
+        for (int turn = 0; turn < turns; turn++)
+            for (ptrdiff_t byte = turn * bytes; byte < step * n_blocks; byte += turns * bytes)
+                spans[count++] = (span){first + (uintptr_t)(byte * rows), c->stride};
     }
     return count;
 }
@@ -63,7 +73,8 @@ INLINE int list_spans(span *spans, const lf_column *columns, int n_columns, int 
 FUNCTION void prefetch_plan(prefetcher *ahead, const lf_column *columns, int n_columns, int rows)
 {
     int n_spans = list_spans(ahead->spans, columns, n_columns, rows, 1);
-    ahead->n_blocks = MAX(MIN(ROUND_SPANS / MAX(n_spans, 1), ROUND_BLOCKS), 1);
+    int most = RUNS_ON_IN_PAGES ? 1 : ROUND_BLOCKS;
+    ahead->n_blocks = MAX(MIN(ROUND_SPANS / MAX(n_spans, 1), most), 1);
     int total = list_spans(ahead->spans, columns, n_columns, rows, ahead->n_blocks);
     ahead->n_spans = (total + ahead->n_blocks - 1) / ahead->n_blocks;
     while (total < ahead->n_spans * ahead->n_blocks)
@@ -112,3 +123,10 @@ INLINE void prefetch(fetch share, ptrdiff_t row)
     for (ptrdiff_t line = 0, end = (rows); line < end && (prefetch(share, line), 1);        \
          line += LINE_ROWS)                                                                 \
         UNROLL for (ptrdiff_t part = 0, r = line; part < LINE_ROWS / LANES; part++, r += LANES)
+
+/* Fetch the codes of the block after the next, given those of this one. */
+INLINE void prefetch_codes(const int32_t *codes, size_t rows)
+{
+    for (size_t byte = 0; byte < 4 * rows; byte += LINE_BYTES)
+        __builtin_prefetch((const void *)((uintptr_t)codes + 8 * rows + byte), 0, 2);
+}

@@ -79,16 +79,26 @@ INLINE void add_cluster_scores(scorer *s, const lf_clusters *c, int64_t first, i
     const int32_t *restrict codes = c->codes + first;
     const double *restrict weights = b->weight;
     const ptrdiff_t stride = c->pitch * table->n_targets, rows = b->rows;
+    uint8_t *restrict seen = c->seen;
+    int32_t *restrict homes = c->homes;
+    prefetch_codes(codes, BLOCK_ROWS);
     for (ptrdiff_t r = 0; r < rows; r++)
         if (codes[r] >= 0 && weights[r] > 0)
-            c->seen[codes[r]] = 1;
-    for (ptrdiff_t r = 0; c->homes && r < rows; r++)
+            seen[codes[r]] = 1;
+    /* A row that is left out adds zeros, so any cluster will do for it. */
+    ptrdiff_t places[BLOCK_ROWS + TOTALS_LOOKAHEAD] = {0};
+    for (ptrdiff_t r = 0, end = MIN(n_left, rows + TOTALS_LOOKAHEAD); r < end; r++)
+        places[r] = MAX(codes[r], 0) * stride;
+    for (ptrdiff_t r = 0; homes && r < rows; r++)
         if (weights[r] > 0) {
-            int32_t *home = c->homes + table->codes[(b->start + r) * table->codes_stride];
-            *home = *home == -1 || *home == codes[r] ? codes[r] : -2;
+            int32_t *home = homes + table->codes[(b->start + r) * table->codes_stride];
+            if (*home != codes[r])
+                *home = *home == -1 ? codes[r] : -2;
         }
     for (int target = 0; target < table->n_targets; target++) {
         const double *restrict residuals = COLUMN(s->residuals, target);
+        for (ptrdiff_t r = 0; r < b->padded; r += LANES)
+            v_store(s->factor + r, v_mul(v_load(weights + r), v_load(residuals + r)));
         for (ptrdiff_t j = 0; j <= table->n_features; j += LANES) {
             double *restrict sums = c->sums + target * c->pitch + j;
             const double *columns = COLUMN(b->panel, j - 1);
@@ -98,13 +108,9 @@ INLINE void add_cluster_scores(scorer *s, const lf_clusters *c, int64_t first, i
                 prefetch(share, r);
                 v_load_rows((const char *)(columns + r), PITCH * 8, 0, row);
                 UNROLL for (int i = 0; i < 4; i++) {
-                    int32_t later = codes[MIN(r + i + TOTALS_LOOKAHEAD, n_left - 1)];
-                    __builtin_prefetch(sums + MAX(later, 0) * stride, 1, 3);
-                    if (r + i < rows && codes[r + i] >= 0) {
-                        double *total = sums + codes[r + i] * stride;
-                        vec score = v_set(weights[r + i] * residuals[r + i]);
-                        v_store(total, v_fma(score, row[i], v_load(total)));
-                    }
+                    double *total = sums + places[r + i];
+                    __builtin_prefetch(sums + places[r + i + TOTALS_LOOKAHEAD], 1, 3);
+                    v_store(total, v_fma(v_set(s->factor[r + i]), row[i], v_load(total)));
                 }
             }
         }
@@ -141,7 +147,7 @@ FUNCTION int64_t add_scores(void *work, const lf_table *table, int64_t start, in
             out->ssr[target] += v_total(squares);
         }
         centre(b, whitening);
-        for (int k = 0; k < out->n_clusterings; k++)
+        for (int k = 0; k < out->n_clusterings && b->counts.n_obs > 0; k++)
             add_cluster_scores(&s, out->clusters + k, first - start, stop - first);
         if (out->outer)
             add_row_scores(&s, whitening, out);

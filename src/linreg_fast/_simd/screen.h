@@ -127,39 +127,33 @@ FUNCTION int inspect(block *b, double *peak)
     return table->drop || v_present(check) == ALL_LANES;
 }
 
-/* The sum of log w over a screened block, from the square roots of its weights.
+typedef uint64_t bits_vec __attribute__((vector_size(8 * LANES)));
+
+/* Write the square roots of a screened block's weights, and count their logarithms.
  * Mantissas are multiplied and exponents added, so there is one logarithm per
  * block; a root, unlike a weight, is never subnormal. */
-FUNCTION double sum_log_weights(const double *restrict roots, int padded)
+FUNCTION void root_weights(block *b, double *roots)
 {
-    double product[LINE_ROWS], mantissa[BLOCK_ROWS];
-    int64_t exponents = 0;
-    for (int r = 0; r < padded; r++) {
-        uint64_t bits = READ(uint64_t, roots + r), one = (uint64_t)1023 << 52;
-        bits = roots[r] > 0 ? bits : one;
-        exponents += (int64_t)(bits >> 52) - 1023;
-        bits = (bits & (((uint64_t)1 << 52) - 1)) | one;
-        mantissa[r] = READ(double, &bits);
-    }
-    for (int i = 0; i < LINE_ROWS; i += LANES) {
-        vec lanes = v_set(1);
-        for (int r = i; r < padded; r += LINE_ROWS)
-            lanes = v_mul(lanes, v_load(mantissa + r));
-        v_store(product + i, lanes);
-    }
-    for (int i = 1; i < LINE_ROWS; i++)
-        product[0] *= product[i];
-    int more;
-    double rest = 2 * frexp(product[0], &more);
-    return 2 * (log(rest) + (double)(exponents + more - 1) * 0.693147180559945309417);
-}
-
-/* Write the square roots of a screened block's weights, and count their logarithms. */
-INLINE void root_weights(block *b, double *roots)
-{
+    const uint64_t fraction = ((uint64_t)1 << 52) - 1, one = (uint64_t)1023 << 52;
+    bits_vec exponents = {0};
+    vec mantissas = v_set(1);
     fetch share = prefetch_share(&b->ahead, 18);
-    FOR_ROWS(r, b->padded, share)
-        v_store(roots + r, v_sqrt(v_load(b->weight + r)));
+    FOR_ROWS(r, b->padded, share) {
+        vec root = v_sqrt(v_load(b->weight + r));
+        v_store(roots + r, root);
+        bits_vec bits = (bits_vec)v_where_positive(root, root, v_set(1));
+        exponents += (bits >> 52) - 1023;
+        mantissas = v_mul(mantissas, (vec)((bits & fraction) | one));
+    }
+    double lanes[LANES], product = 1;
+    uint64_t exponent = 0;
+    v_store(lanes, mantissas);
+    for (int lane = 0; lane < LANES; lane++) {
+        product *= lanes[lane];
+        exponent += exponents[lane];
+    }
+    int more;
+    double rest = 2 * frexp(product, &more), power = (double)((int64_t)exponent + more - 1);
     if (!b->table->frequency)
-        b->counts.log_weight = sum_log_weights(roots, b->padded);
+        b->counts.log_weight = 2 * (log(rest) + power * 0.693147180559945309417);
 }

@@ -4,11 +4,11 @@
  * Against tiles.h, this needs no sums across lanes and an eighth of the traffic from the
  * second-level cache, but it wastes half of each square on the diagonal.
  *
- * Half a block at a time is copied into a slab: slivers of LANES columns, starting with the
- * constant, each stored row after row. Results are laid out as in tiles.h. */
+ * Each block is copied into a slab: slivers of LANES columns, starting with the constant, each
+ * stored row after row. Results are laid out as in tiles.h. */
 
-/* Terms that an accumulator adds, which bounds its rounding error. A strip's slivers must also
- * stay in the first-level cache. */
+/* The height of a block. An accumulator adds as many terms, which bounds its rounding error, and
+ * a strip's slivers must stay in the first-level cache. */
 #define SLAB_ROWS 128
 #define SLAB_VECTORS 3
 #define SLAB_HELD (SLAB_VECTORS * LANES)
@@ -17,7 +17,7 @@
 #define SLIVER(values, j) ((values) + (ptrdiff_t)(j) / LANES * SLIVER_PITCH)
 
 /* Slabs pay from this many features on. One that need not pass through the panel counts twice. */
-#define SLAB_FEATURES 100
+#define SLAB_FEATURES 96
 
 /* Rows copied in one sweep across the columns: as many streams as the hardware prefetches. */
 #define SWEEP_ROWS 32
@@ -31,32 +31,42 @@ typedef struct {
     double *values;
     place *places;
     const char **sources;   /* of the current block */
+    double *in_rows;        /* 1 or 0 */
     double *shift, *least, *most;
 } slab;
 
 INLINE int is_float(const lf_column *c) { return c->type <= LF_FLOAT32 && !c->swapped && !c->mask; }
 
-/* Where column j of the table can be read. */
-INLINE place place_of(const lf_table *table, int j)
+/* Whether the features lie side by side in each row. A sliver that holds some of them may then be
+ * read whole, in any row that has neighbours: the excess lies before a neighbour's far end. */
+INLINE int features_in_rows(const lf_table *table)
 {
-    const int n = table->n_features + table->n_targets, first = (j + 1) / LANES * LANES - 1;
-    if (j < 0 || j >= n || is_screened(table))
-        return IN_PANEL;
     const lf_column *c = table->columns;
-    int in_rows = first >= 0 && first + LANES <= n && c[first].run >= LANES;
-    for (int i = 0; in_rows && i < LANES; i++)
-        in_rows = is_float(c + first + i);
-    if (in_rows)
+    const int p = table->n_features;
+    int in_rows = p >= 2 * LANES && c->run >= p && MAX(c->stride, -c->stride) >= p * c->size;
+    for (int j = 0; in_rows && j < p; j++)
+        in_rows = is_float(c + j);
+    return in_rows;
+}
+
+/* Where column j of the table can be read. A sliver read from the rows may have one other. */
+INLINE place place_of(const lf_table *table, int in_rows, int j)
+{
+    const int p = table->n_features, sliver_end = ROUND_UP(j + 2, LANES) - 1;
+    if (j < 0 || j >= p + table->n_targets || is_screened(table))
+        return IN_PANEL;
+    if (in_rows && j < p && (sliver_end <= p || table->n_targets == 1))
         return IN_ROWS;
-    return is_float(c + j) && c[j].type == LF_FLOAT64 && c[j].stride == 8 ? IN_COLUMN : IN_PANEL;
+    const lf_column *c = table->columns + j;
+    return is_float(c) && c->type == LF_FLOAT64 && c->stride == 8 ? IN_COLUMN : IN_PANEL;
 }
 
 /* Two lanes give a tile too few accumulators, and make the sums across them cheap. */
 INLINE int takes_slabs(const lf_table *table)
 {
-    int count = table->n_features;
+    int count = table->n_features, in_rows = features_in_rows(table);
     for (int j = 0; j < table->n_features && count < SLAB_FEATURES; j++)
-        count += place_of(table, j) != IN_PANEL;
+        count += place_of(table, in_rows, j) != IN_PANEL;
     return LANES >= 4 && count >= SLAB_FEATURES;
 }
 
@@ -66,6 +76,7 @@ INLINE void slab_carve(slab *s, int n_columns, arena *memory)
     s->values = take_doubles(memory, width / LANES * SLIVER_PITCH);
     s->places = take(memory, width, sizeof(place));
     s->sources = take(memory, width, sizeof(char *));
+    s->in_rows = take_doubles(memory, width);
     s->shift = take_doubles(memory, width);
     s->least = take_doubles(memory, width);
     s->most = take_doubles(memory, width);
@@ -74,11 +85,12 @@ INLINE void slab_carve(slab *s, int n_columns, arena *memory)
 /* The panel's columns of the constant and of the last sliver's padding become ones and zeros. */
 FUNCTION void slab_begin(slab *s, block *b, const lf_table *table)
 {
-    for (int j = 0; j < s->width; j++) {
-        s->places[j] = place_of(table, j - 1);
+    for (int j = 0, in_rows = features_in_rows(table); j < s->width; j++) {
+        s->places[j] = place_of(table, in_rows, j - 1);
+        s->in_rows[j] = s->places[j] == IN_ROWS;
         s->least[j] = INFINITY;
         s->most[j] = -INFINITY;
-        for (int r = 0; r < BLOCK_ROWS && (j == 0 || j > b->n_columns); r++)
+        for (int r = 0; r < SLAB_ROWS && (j == 0 || j > b->n_columns); r++)
             COLUMN(b->panel, j - 1)[r] = j == 0;
     }
 }
@@ -94,53 +106,67 @@ FUNCTION void pack_others(block *b, const place *places, const lf_dd *shift)
     }
 }
 
-/* Copy `rows` rows of sliver j, from row `top` of the block on. They are shifted, tracked in the
- * columns' ranges, and scaled by `roots` if that is given. */
-INLINE void fill_sliver(slab *s, const lf_column *in_rows, int single, int j, ptrdiff_t top,
+enum { FROM_COLUMNS, FROM_ROWS, FROM_BOTH };
+
+/* Copy `rows` rows of sliver j, from row `top` on. They are shifted, tracked in the columns'
+ * ranges, and scaled by `roots` if that is given. */
+INLINE void fill_sliver(slab *s, const block *b, int from, int single, int j, ptrdiff_t top,
                         int rows, const double *roots)
 {
     vec shift = v_load(s->shift + j), least = v_load(s->least + j), most = v_load(s->most + j);
-    double *out = SLIVER(s->values, j) + top % SLAB_ROWS * LANES;
-    const char *sources[LANES];
+    const vec in_rows = v_load(s->in_rows + j);
+    double *out = SLIVER(s->values, j) + top * LANES;
+    const char *sources[LANES], *other = s->sources[j ? b->table->n_features + 1 : 0];
     memcpy(sources, s->sources + j, sizeof sources);
-    const ptrdiff_t stride = in_rows ? in_rows->stride : 0;
+    const char *first = j ? sources[0] : sources[1] - (single ? 4 : 8);
+    const ptrdiff_t stride = b->table->columns->stride;
     for (ptrdiff_t r = top; r < top + rows; r += 4) {
-        vec row[4];
+        vec x[4];
         const char *at[LANES];
         UNROLL for (int i = 0; i < LANES; i++)
             at[i] = sources[i] + 8 * r;
-        if (!in_rows)
-            v_transpose(at, 0, row);
+        if (from == FROM_COLUMNS)
+            v_transpose(at, 0, x);
         UNROLL for (int i = 0; i < 4; i++, out += LANES) {
-            const char *p = sources[0] + (r + i) * stride;
-            vec x = v_sub(!in_rows ? row[i] : single ? v_load_single(p) : v_load(p), shift);
-            least = v_min(x, least);
-            most = v_max(x, most);
-            v_store(out, roots ? v_mul(x, v_set(roots[r + i])) : x);
+            if (from != FROM_COLUMNS)
+                x[i] = single ? v_load_single(first + (r + i) * stride)
+                              : v_load(first + (r + i) * stride);
+            if (from == FROM_BOTH)
+                x[i] = v_where_positive(in_rows, x[i], v_set(READ(double, other + 8 * (r + i))));
+            x[i] = v_sub(x[i], shift);
+            least = v_min(x[i], least);
+            most = v_max(x[i], most);
+            v_store(out, roots ? v_mul(x[i], v_set(roots[r + i])) : x[i]);
         }
     }
     v_store(s->least + j, least);
     v_store(s->most + j, most);
 }
 
-/* Given `roots`, every column is in the panel. */
-FUNCTION void fill_slab(slab *s, const block *b, int top, int rows, const double *roots)
+INLINE void fill_from_rows(slab *s, const block *b, int single)
+{
+    for (int top = 0; top < SLAB_ROWS; top += SWEEP_ROWS)
+        for (int j = 0; j < s->width; j += LANES)
+            if (s->in_rows[j] && s->in_rows[j + LANES - 1])
+                fill_sliver(s, b, FROM_ROWS, single, j, top, SWEEP_ROWS, NULL);
+            else if (s->in_rows[MAX(j, 1)])
+                fill_sliver(s, b, FROM_BOTH, single, j, top, SWEEP_ROWS, NULL);
+}
+
+/* Given `roots`, every column is in the panel. Otherwise the block is whole. */
+FUNCTION void fill_slab(slab *s, const block *b, const double *roots)
 {
     for (int j = 0; j < s->width; j += LANES)
         if (roots)
-            fill_sliver(s, NULL, 0, j, top, rows, roots);
-        else if (s->places[j] != IN_ROWS)
-            fill_sliver(s, NULL, 0, j, top, rows, NULL);
-    for (int r = top; !roots && r < top + rows; r += SWEEP_ROWS)
-        for (int j = 0; j < s->width; j += LANES) {
-            if (s->places[j] != IN_ROWS)
-                continue;
-            const lf_column *c = b->table->columns + j - 1;
-            if (c->type == LF_FLOAT64)
-                fill_sliver(s, c, 0, j, r, SWEEP_ROWS, NULL);
-            else
-                fill_sliver(s, c, 1, j, r, SWEEP_ROWS, NULL);
-        }
+            fill_sliver(s, b, FROM_COLUMNS, 0, j, 0, b->padded, roots);
+        else if (!s->in_rows[MAX(j, 1)])
+            fill_sliver(s, b, FROM_COLUMNS, 0, j, 0, SLAB_ROWS, NULL);
+    if (roots || !s->in_rows[1])
+        return;
+    if (b->table->columns->type == LF_FLOAT64)
+        fill_from_rows(s, b, 0);
+    else
+        fill_from_rows(s, b, 1);
 }
 
 /* out += a' b, for `n_vectors` slivers of a and `count` columns of the sliver b. */
@@ -154,9 +180,9 @@ INLINE void slab_tile(int n_vectors, int count, const double *a, const double *b
             __builtin_prefetch(out + j * SLAB_HELD + i * LANES, 1, 3);
         }
     /* A line of each span for every two rows, so new spans for each quarter of a block. */
-    for (; rows > 0; rows -= BLOCK_ROWS / 4) {
+    for (; rows > 0; rows -= SLAB_ROWS / 4) {
         fetch share = prefetch_share(ahead, count * n_vectors);
-        for (ptrdiff_t line = 0, end = MIN(4 * rows, BLOCK_ROWS); line < end; line += LINE_ROWS) {
+        for (ptrdiff_t line = 0, end = MIN(4 * rows, SLAB_ROWS); line < end; line += LINE_ROWS) {
             prefetch(share, line);
             UNROLL for (int r = 0; r < 2; r++, a += LANES, b += LANES) {
                 if (r * LANES % LINE_ROWS == 0)
@@ -192,8 +218,8 @@ FUNCTION void slab_products(const triangle *t, const double *values, int rows, d
         }
 }
 
-/* Add a block's products to `out`. With a `shift`, the block is whole and not yet packed.
- * Without, it is packed, shifted and screened. */
+/* Add a block's products to `out`. With a `shift`, the block has rows on either side and is not
+ * yet packed. Without, it is packed, shifted and screened. */
 FUNCTION void add_slabs(slab *s, block *b, const triangle *t, const lf_dd *shift, double *out)
 {
     if (shift)
@@ -205,9 +231,6 @@ FUNCTION void add_slabs(slab *s, block *b, const triangle *t, const lf_dd *shift
         s->sources[j] = c ? c->data + b->start * c->stride : (char *)COLUMN(b->panel, j - 1);
         s->shift[j] = c ? shift[j - 1].hi : 0;
     }
-    for (int top = 0; top < b->padded; top += SLAB_ROWS) {
-        int rows = MIN(b->padded - top, SLAB_ROWS);
-        fill_slab(s, b, top, rows, shift ? NULL : b->weight);
-        slab_products(t, s->values, rows, out, &b->ahead);
-    }
+    fill_slab(s, b, shift ? NULL : b->weight);
+    slab_products(t, s->values, b->padded, out, &b->ahead);
 }

@@ -43,6 +43,7 @@ FUNCTION int64_t add_to_levels(void *work, const lf_table *table, int64_t start,
     }
     for (; start < stop; start += b.rows, codes += b.rows) {
         block_seek(&b, start, stop);
+        prefetch_codes(codes, BLOCK_ROWS);
         pack(&b, start, NULL);
         if (!screen(&b))
             return start;
