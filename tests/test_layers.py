@@ -6,7 +6,7 @@ from pathlib import Path
 PACKAGE = Path(__file__).parents[1] / "src" / "linreg_fast"
 LAYERS = [
     {"_simd"},
-    {"_table", "_kernels", "_linalg", "_keys", "_descent", "_second", "_groups", "_windows"},
+    {path.stem for path in PACKAGE.glob("*.pyx")},
     {"_core"},
     {"_sources"},
     {"_passes"},

@@ -1,4 +1,5 @@
 import operator
+import os
 import threading
 import time
 
@@ -16,6 +17,17 @@ def test_results_merge_in_order_however_they_finish(n_threads, bare):
         return [index]
 
     assert ordered_reduce(work, 20, operator.add, n_threads, bare=bare) == list(range(20))
+
+
+@pytest.mark.skipif(not hasattr(os, "sched_getaffinity"), reason="no CPU affinity here")
+def test_a_helper_may_use_all_of_its_callers_cpus():
+    allowed, both = os.sched_getaffinity(0), threading.Barrier(2)
+
+    def work(*_):
+        both.wait(10)
+        return [os.sched_getaffinity(0)]
+
+    assert ordered_reduce(work, 2, operator.add, 2, bare=True) == [allowed] * 2
 
 
 def test_threads_do_not_run_far_ahead_of_a_slow_task():

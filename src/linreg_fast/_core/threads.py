@@ -4,12 +4,13 @@ The order makes the result independent of the thread count. Threads live for one
 with no pool there is nothing to repair after ``fork``, and they inherit the caller's affinity.
 """
 
-import _thread
 import threading
 from collections.abc import Callable, Generator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from typing import Generic, TypeVar
+
+from linreg_fast._threads import start_elsewhere
 
 T = TypeVar("T")
 Checkpoint = Callable[[], None]
@@ -32,9 +33,8 @@ def ordered_reduce(
     A long task should call ``checkpoint()`` now and then, so that it can be stopped.
     If tasks fail, the error of the earliest is raised.
 
-    ``bare`` threads start without the caller waiting for each, which on an idle machine saves
-    half a millisecond per thread. ``threading`` does not know them, so only our own code may run
-    there.
+    ``bare`` threads start on another CPU, and without the caller waiting for each, which saves
+    a millisecond or two. ``threading`` does not know them, so only our own code may run there.
     """
     n_threads = min(n_threads, n_tasks)
     if n_threads > 1:
@@ -105,7 +105,7 @@ class _Run(Generic[T]):
             self.loop()  # never raises
             done.set()
 
-        _thread.start_new_thread(run, ())
+        start_elsewhere(run)
         return done.wait
 
     def loop(self) -> None:

@@ -1,0 +1,3 @@
+from collections.abc import Callable
+
+def start_elsewhere(function: Callable[[], None]) -> None: ...
