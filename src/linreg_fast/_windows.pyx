@@ -166,3 +166,11 @@ cdef class Series:
                 state, &self.fit, &self.c, target, start, stop, &running[0], &carried[0, 0], wanted
             )
         self.spare.append(work)
+
+
+def longest(const int64_t[::1] first):
+    """The most rows in a window, given where the window of each position starts."""
+    cdef int64_t most = 0, position
+    for position in range(first.shape[0]):
+        most = max(most, position + 1 - first[position])
+    return most

@@ -35,6 +35,7 @@ class Rows:
     lo: Floats | None  # for columns with more digits than float64
     codes: Codes  # the group's number plus one; 0 for a row that lacks its label or time
     times: Array | None
+    roomy: Floats | None = None  # ends with hi, and has room for earlier rows before it
 
     def __len__(self) -> int:
         return len(self.hi)
@@ -52,7 +53,12 @@ class Rows:
             lo = np.concatenate([np.zeros_like(p.hi) if p.lo is None else p.lo for p in parts])
         times = [part.times for part in parts if part.times is not None]
         codes = np.concatenate([part.codes for part in parts])
-        hi = np.concatenate([part.hi for part in parts])
+        *earlier, last = parts
+        if last.roomy is None:
+            hi = np.concatenate([part.hi for part in parts])
+        else:
+            hi = last.roomy
+            np.concatenate([part.hi for part in earlier], out=hi[: len(hi) - len(last)])
         return Rows(hi, lo, codes, np.concatenate(times) if times else None)
 
 
@@ -120,7 +126,7 @@ class _Roller:
         out, done, start = self.allocate(self.n_pending + n_rows), 0, 0
         while start < n_rows:
             stop = n_rows if n_rows - start < 1.5 * self.piece_rows else start + self.piece_rows
-            self.read(batch.rows(start, stop))
+            self.read(batch.rows(start, stop), sum(map(len, self.history + self.pending)))
             count, start = self.n_pending, stop
             self.flush(out.rows(done, done + count))
             done += count
@@ -144,11 +150,12 @@ class _Roller:
         )
         return self.outputs[-1]
 
-    def read(self, batch: Batch) -> None:
+    def read(self, batch: Batch, room: int = 0) -> None:
         table = batch.table
         if not table.n_rows:
             return
-        hi = np.empty((table.n_rows, len(self.peak)))
+        roomy = np.empty((room + table.n_rows, len(self.peak)))
+        hi = roomy[room:]
         lo = np.empty_like(hi) if table.wide else None
 
         def of_rows(start: int, stop: int) -> Floats:
@@ -170,7 +177,7 @@ class _Roller:
             self.times.append(times if missing is None else np.ma.MaskedArray(times, missing))
             if missing is not None:
                 codes[missing] = 0
-        self.pending.append(Rows(hi, lo, codes, times))
+        self.pending.append(Rows(hi, lo, codes, times, roomy if room else None))
         self.n_pending += len(hi)
 
     def flush(self, out: Estimates) -> None:
@@ -244,7 +251,7 @@ class _Roller:
 
     def slide(self, series: _windows.Series, first: Array, out: Estimates) -> None:
         n = len(first)
-        longest = int((np.arange(1, n + 1) - first).max())
+        longest = _windows.longest(first)
         check_memory(longest, self.record_size, "rows in one window")
         step = max(TASK_VALUES // self.record_size, 4 * longest)
         tasks = [
