@@ -48,9 +48,9 @@ def resident(field):
 
 def first_call(call, info, monkeypatch):
     """Return the call's answer, and note its time, its extra memory and the kernels it kept."""
-    kept, original = [], gram._checked_fast_sums
+    kept, original = [], gram._fast_sums
     with monkeypatch.context() as patch:
-        patch.setattr(gram, "_checked_fast_sums", lambda b: kept.append(s := original(b)) or s)
+        patch.setattr(gram, "_fast_sums", lambda b: kept.append((s := original(b))[1]) or s)
         if STATUS.exists():
             gc.collect()
             ctypes.CDLL(None).malloc_trim(0)  # or else freed memory would be reused unseen
@@ -61,7 +61,7 @@ def first_call(call, info, monkeypatch):
         answer = call()
         info["first"] = time.perf_counter() - start
     info["memory"] = resident("VmHWM") - before if STATUS.exists() else None
-    info["exact"] = kept.count(None) / len(kept) if kept else None
+    info["exact"] = kept.count(False) / len(kept) if kept else None
     return answer
 
 

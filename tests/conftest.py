@@ -33,14 +33,14 @@ def passes(monkeypatch):
     """The kernels, "fast" or "exact", whose sums were kept: one entry per batch."""
     from linreg_fast._passes import gram
 
-    kept, original = [], gram._checked_fast_sums
+    kept, original = [], gram._fast_sums
 
     def spy(batch):
-        sums = original(batch)
-        kept.append("exact" if sums is None else "fast")
-        return sums
+        sums, accurate = original(batch)
+        kept.append("fast" if accurate else "exact")
+        return sums, accurate
 
-    monkeypatch.setattr(gram, "_checked_fast_sums", spy)
+    monkeypatch.setattr(gram, "_fast_sums", spy)
     return kept
 
 

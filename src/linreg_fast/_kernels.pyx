@@ -7,7 +7,7 @@ This module picks the kernel, owns the memory, and releases the GIL around each 
 
 from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport INFINITY, isfinite, sqrt
-from libc.stdint cimport int64_t
+from libc.stdint cimport int64_t, uint8_t
 
 from linreg_fast._simd cimport (
     LF_ELIMINATED_ROWS, LF_GAP, LF_OK, lf_available_kernel, lf_dd, lf_diagonal_of, lf_elimination,
@@ -151,23 +151,32 @@ def _rebuild(*contents):
     return Sums.of(*contents)
 
 
-def gram(Table table not None, int64_t start, int64_t stop, bint exact, list spare, checkpoint):
+def gram(
+    Table table not None, int64_t start, int64_t stop, bint exact, list spare, checkpoint,
+    const uint8_t[::1] unshifted=None,
+):
     """Reduce rows ``start:stop`` to sums.
 
     Workspaces are taken from ``spare`` and left there for the next call on this table.
     ``checkpoint()`` is called now and then, and may raise to abandon the work.
+    The exact kernel sums the columns that are marked in ``unshifted`` about zero.
     """
     if not 0 <= start <= stop <= table.c.n_rows:
         raise IndexError("rows out of range")
     cdef const lf_kernel *k = kernel
     cdef Sums sums = Sums(table.c.n_features, table.c.n_targets)
+    if unshifted is not None and unshifted.shape[0] != sums.c.n_columns:
+        raise ValueError("the marks do not match the table")
+    cdef const uint8_t *marks = NULL
+    if unshifted is not None:
+        marks = &unshifted[0]
     work = spare.pop() if spare else np.empty(k.gram_bytes(&table.c, exact), np.uint8)
     cdef void *state = address(work)
     cdef int64_t per_row = <int64_t>(table.c.n_features + 8) * sums.c.n_columns
     cdef int64_t step = (SLICE_PRODUCTS // per_row // SLICE_ROWS + 1) * SLICE_ROWS
     cdef int64_t fault = LF_OK
     with nogil:
-        k.gram_begin(state, &table.c, exact, &sums.c)
+        k.gram_begin(state, &table.c, exact, marks, &sums.c)
         while start < stop and fault == LF_OK:
             fault = k.gram_add(state, &table.c, start, min(start + step, stop))
             start += step

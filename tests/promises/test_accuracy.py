@@ -167,6 +167,16 @@ def test_collinearity_that_the_sample_misses_is_caught_by_the_check(passes):
     assert passes == ["exact"]
 
 
+def test_a_sample_that_takes_columns_for_near_zero_costs_no_digits():
+    """Only the sampled rows are near zero, and they weigh next to nothing."""
+    rng, n = np.random.default_rng(3), 17 * 516
+    X = conditioned(rng, n, 2, 1e5) + 1e9
+    y = X @ [1, 2] + rng.standard_normal(n)
+    X[::17], y[::17] = rng.standard_normal((516, 1)), rng.standard_normal(516)
+    weights = np.where(np.arange(n) % 17, 1, 1e-40)
+    exact.assert_accurate(lf.ols(X, y, weights=weights), exact.fit(X, y, weights))
+
+
 @pytest.mark.parametrize("n", [300, 9000])
 @pytest.mark.parametrize("row", [0, 150, -1])
 def test_a_faraway_row_of_tiny_weight_costs_no_digits(n, row):

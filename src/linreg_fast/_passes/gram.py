@@ -3,6 +3,8 @@
 import dataclasses
 import math
 
+import numpy as np
+
 from linreg_fast import _kernels
 from linreg_fast._core import indicators
 from linreg_fast._core.batch import Batch
@@ -26,6 +28,9 @@ MIN_SAMPLES = 16
 # Fewer rows than either go straight to the exact kernel: the check would cost what it can save.
 MIN_FAST_ROWS, MIN_FAST_ROWS_PER_COLUMN = 4096, 3
 
+# A column needs no shift while its squared mean is at most this many variances, as in gram.h.
+MAX_SQUARED_MEAN = 31
+
 
 def accumulate(source: Source) -> Moments:
     moments = source.reduce(batch_moments, Moments.merged)
@@ -39,36 +44,57 @@ def accumulate(source: Source) -> Moments:
 
 
 def batch_moments(batch: Batch) -> Moments:
-    sums = _checked_fast_sums(batch) or batch_sums(batch, exact=True)
+    sums, accurate = _fast_sums(batch)
+    if sums is None or not accurate:
+        sums = _exact_sums(batch, sums)
     return Moments(batch.schema, sums, batch.table.roundoff).checked()
 
 
-def batch_sums(batch: Batch, *, exact: bool) -> Sums:
+def batch_sums(batch: Batch, *, exact: bool, unshifted: Array | None = None) -> Sums:
     spare: list[Array] = []
     return batch.reduce(
         lambda start, stop, checkpoint: _kernels.gram(
-            batch.table, start, stop, exact, spare, checkpoint
+            batch.table, start, stop, exact, spare, checkpoint, unshifted
         ),
         Sums.absorb,
     )
 
 
-def _checked_fast_sums(batch: Batch) -> Sums | None:
-    """The fast kernel's sums, if they are accurate enough for any fit on any of their columns."""
+def _exact_sums(batch: Batch, rough: Sums | None) -> Sums:
+    """A trend drifts from any shift, and rounds against it, though over all rows it needs none."""
+    if rough is not None:
+        unshifted = _near_zero(rough, batch, MAX_SQUARED_MEAN / 2)
+        sums = batch_sums(batch, exact=True, unshifted=unshifted)
+        if _near_zero(sums, batch, MAX_SQUARED_MEAN)[unshifted].all():
+            return sums
+    return batch_sums(batch, exact=True)
+
+
+def _near_zero(sums: Sums, batch: Batch, most: float) -> Array:
+    moments = Moments(batch.schema, sums, batch.table.roundoff)
+    with np.errstate(all="ignore"):
+        return sums.weight * moments.mean**2 <= most * moments.squares
+
+
+def _fast_sums(batch: Batch) -> tuple[Sums | None, bool]:
+    """The fast kernel's sums, and whether they will do for any fit on any of their columns.
+
+    If not, they may be those of a sample, or None.
+    """
     table, layout = batch.table, batch.schema.layout
     if table.n_rows < max(MIN_FAST_ROWS, MIN_FAST_ROWS_PER_COLUMN * table.n_features):
-        return None
+        return None, False
     try:
         for rows in *_sample(batch), batch:
             sums = batch_sums(rows, exact=False)
             derived = indicators.remainders(layout, sums) if layout and layout.has_spares else []
             if _kernels.error_gain(_without(derived, sums, batch)) > MAX_ERROR_GAIN:
-                return None
+                return sums, False
     except DataError:
-        return None  # the fast kernel skips some checks, so an earlier row may be bad too
+        return None, False  # the fast kernel skips some checks, so an earlier row may be bad too
     if derived:
         indicators.derive(sums, derived)
-    return sums
+    return sums, True
 
 
 def _sample(batch: Batch) -> list[Batch]:

@@ -160,7 +160,9 @@ cdef extern from "api.h" nogil:
     ctypedef struct lf_kernel:
         const char *name
         size_t (*gram_bytes)(const lf_table *, int) noexcept nogil
-        void (*gram_begin)(void *, const lf_table *, int, lf_sums *) noexcept nogil
+        void (*gram_begin)(
+            void *, const lf_table *, int, const uint8_t *, lf_sums *
+        ) noexcept nogil
         int64_t (*gram_add)(void *, const lf_table *, int64_t, int64_t) noexcept nogil
         void (*gram_end)(void *) noexcept nogil
         size_t (*rows_bytes)(const lf_table *) noexcept nogil

@@ -179,7 +179,8 @@ typedef struct {
 
     /* Rows to sums. `work` has gram_bytes() bytes and carries the pass from call to call. */
     size_t (*gram_bytes)(const lf_table *, int exact);
-    void (*gram_begin)(void *work, const lf_table *, int exact, lf_sums *out);
+    void (*gram_begin)(void *work, const lf_table *, int exact, const uint8_t *unshifted,
+                       lf_sums *out);
     int64_t (*gram_add)(void *work, const lf_table *, int64_t start, int64_t stop);
     void (*gram_end)(void *work);
 

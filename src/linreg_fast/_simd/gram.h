@@ -23,6 +23,7 @@ typedef struct {
     double *weighted, *weighted_low; /* the panel times the weights */
     double *bound;
     int *needs;
+    const uint8_t *unshifted; /* the columns that the caller knows to need no shift */
     double *sums, *squares, weight; /* rough, since the shift was chosen */
 } gram;
 
@@ -59,11 +60,12 @@ FUNCTION size_t gram_bytes(const lf_table *table, int exact)
     return gram_carve(&g, 0, table, exact) + LINE_BYTES;
 }
 
-/* `out` must hold no rows yet. */
-FUNCTION void gram_begin(void *work, const lf_table *table, int exact, lf_sums *out)
+/* `out` must hold no rows yet. `unshifted` may be NULL. */
+FUNCTION void gram_begin(void *work, const lf_table *table, int exact, const uint8_t *unshifted,
+                         lf_sums *out)
 {
     gram *g = work;
-    *g = (gram){.out = out, .exact = exact};
+    *g = (gram){.out = out, .exact = exact, .unshifted = unshifted};
     gram_carve(g, (uintptr_t)work, table, exact);
     triangle_measure(&g->triangle, g->triangle.start);
     slab_begin(&g->slab, &g->block, table);
@@ -74,6 +76,8 @@ FUNCTION void gram_begin(void *work, const lf_table *table, int exact, lf_sums *
     if (!exact)
         memset(g->pending, 0, g->size * sizeof(double));
 }
+
+INLINE int is_unshifted(const gram *g, int j) { return g->unshifted && g->unshifted[j]; }
 
 /* The value of column j, in a screened block that was packed with no shift, that
  * lies nearest its mean. A value of the data leaves a constant column exactly
@@ -121,7 +125,7 @@ FUNCTION void anchor(gram *g)
             heaviest = r;
     }
     for (int j = 0; j < b->n_columns; j++) {
-        g->shift[j] = choose_shift(g, j, heaviest, weight);
+        g->shift[j] = is_unshifted(g, j) ? dd_of(0) : choose_shift(g, j, heaviest, weight);
         g->sums[j] = g->squares[j] = 0;
         v_store(g->least + j * LANES, v_set(INFINITY));
         v_store(g->most + j * LANES, v_set(-INFINITY));

@@ -124,7 +124,7 @@ FUNCTION int prepare(gram *g)
         g->sums[j] += rough[0];
         g->squares[j] += rough[1];
         if (g->sums[j] / g->weight * g->sums[j] > MAX_MEAN_SHARE * g->squares[j])
-            near = 0;
+            near &= is_unshifted(g, j);
     }
     for (int j = -1; any_inexact && j < b->n_columns; j++)
         if (j < 0 || !needs_shifting(g, j))

@@ -1,7 +1,7 @@
 /* The fast pass: shift, scale by the root of the weight, and sum in float64.
  *
  * Its caller checks the result and falls back on the exact pass. So where no row
- * can be left out, blocks are not even screened: a NaN spoils the sums, the check
+ * is left out, blocks are not even screened: a NaN spoils the sums, the check
  * fails, and the exact pass finds the row. */
 
 /* Rows whose blocks are summed in float64 before they are folded into double-double. On

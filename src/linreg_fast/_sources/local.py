@@ -21,7 +21,7 @@ Chunks = Generator[Chunk, None, None]
 
 # Values converted at a time. Fewer would save memory, but each chunk costs some Python, and
 # a merge that is worth a few hundred rows.
-CHUNK_VALUES, MIN_CHUNK_ROWS = 1 << 21, 4096
+CHUNK_VALUES, MIN_CHUNK_ROWS = 3 << 20, 4096
 
 # Beyond this many columns, the arithmetic on one chunk keeps all threads busy.
 MAX_SIDE_BY_SIDE_WIDTH = 256
