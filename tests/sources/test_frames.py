@@ -290,3 +290,14 @@ def test_no_library_is_imported_without_need(setup, unwanted):
 def test_a_frame_after_a_formula_is_asked_for_by_keyword():
     with pytest.raises(TypeError, match=r"by keyword: \('y ~ a', data=table\)"):
         lf.ols("y ~ a", pd.DataFrame({"a": a, "y": y}))
+
+
+def test_a_record_in_the_place_of_a_table_is_told_what_to_pass():
+    frame = pd.DataFrame({"a": [1, 2, 4, 8], "b": [1, 0, 0, 2], "y": [3, 1, 4, 1]})
+    fit = lf.ols(["a", "b"], "y", data=frame)
+    with pytest.raises(lf.DataError, match="'a' is a single value; give each column as a list"):
+        fit.predict({"a": 1, "b": 2})
+    with pytest.raises(lf.DataError, match="make a frame of the records"):
+        lf.ols("y ~ a", data=frame.to_dict("records"))
+    with pytest.raises(lf.DataError, match="pass a frame of one row"):
+        fit.predict(frame[["b", "a"]].iloc[0])

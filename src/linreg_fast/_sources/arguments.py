@@ -76,9 +76,11 @@ def gather(request: Request, first_row: int = 0) -> Arguments:
     given += [(role, key) for role, columns in labels.items() for key in columns]
     check_indexes((name, v) for name, value in given for v in _values(value))
     if known and X.flat and len(known.features) == n_rows > 1:
+        # In a list, a series would lose its names.
+        row = "a frame of one row" if by_name and is_series(request.X) else "[X]"
         raise DataError(
             f"expected {n_rows} feature columns, but a 1-D X is one feature; "
-            "for a single row, pass [X]"
+            f"for a single row, pass {row}"
         )
     schema = request.schema(features, targets, named=named, several_targets=several)
     return Arguments(schema, [block for blocks in sides.values() for block in blocks], keys)

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from linreg_fast._core.errors import DataError
 from linreg_fast._sources.frames import frame_names, frame_series, is_frame, is_mapping, stored
 from linreg_fast._sources.local import LocalData, Plan, positions
 from linreg_fast._sources.pandas import check_indexes
@@ -31,6 +32,11 @@ class Columns(LocalData):
     def plan(self, wanted: Wanted) -> Plan:
         chosen = positions(wanted, self.names)
         series = {name: frame_series(self.data, j) for name, j in chosen.items()}
+        for name in (name for name, values in series.items() if np.isscalar(values)):
+            raise DataError(
+                f"column {name!r} is a single value; give each column as a list, or make a frame "
+                "of the records"
+            )
         columns = {
             name: stored(values, wanted[name], f"column {name!r}", first_row=self.first_row)
             for name, values in series.items()
