@@ -1,5 +1,6 @@
 """No copy of the data: any dtype and layout, read in place, with 64-bit indices."""
 
+import ctypes
 import mmap
 import sys
 import tracemalloc
@@ -84,21 +85,39 @@ def test_offsets_beyond_2_to_the_32_bytes(tmp_path):
     assert np.array_equal(lf.ols(sparse[:, :4], sparse[:, -1]).params, lf.ols(X, y).params)
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="needs mprotect")
-@pytest.mark.usefixtures("kernel")
-@pytest.mark.parametrize("dtype", [np.float64, np.float32])
-@pytest.mark.parametrize("width", [1, 2, 3, 5, 6, 7])
-def test_nothing_is_read_outside_the_array(dtype, width):
-    """The array ends, or starts, at a page that cannot be read."""
-    import ctypes
-
-    page, n = mmap.PAGESIZE, 2 * mmap.PAGESIZE
-    size = n * width * np.dtype(dtype).itemsize
+def between_guards(n_rows, width, dtype):
+    """An array of whole pages that starts and ends at a page that cannot be read."""
+    if sys.platform != "linux":
+        pytest.skip("needs mprotect")
+    page, size = mmap.PAGESIZE, n_rows * width * np.dtype(dtype).itemsize
     memory = np.frombuffer(mmap.mmap(-1, size + 2 * page), np.uint8)
     libc = ctypes.CDLL(None)
     for guard in 0, page + size:
         assert libc.mprotect(ctypes.c_void_p(memory.ctypes.data + guard), page, 0) == 0
-    X = memory[page:-page].view(dtype).reshape(n, width)
-    X[...], y = gaussian(n, width)
+    return memory[page:-page].view(dtype).reshape(n_rows, width)
+
+
+@pytest.mark.usefixtures("kernel")
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+@pytest.mark.parametrize("width", [1, 2, 3, 5, 6, 7])
+def test_nothing_is_read_outside_the_array(dtype, width):
+    X = between_guards(2 * mmap.PAGESIZE, width, dtype)
+    X[...], y = gaussian(*X.shape)
     for rows in slice(None), slice(None, None, -1):
         assert np.array_equal(lf.ols(X[rows], y).params, lf.ols(X[rows].copy(), y).params)
+
+
+@pytest.mark.usefixtures("kernel")
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+@pytest.mark.parametrize("width", [48, 49, 54, 98])
+def test_nothing_is_read_outside_a_wide_array(passes, dtype, width):
+    """Wide rows are read in place, in whole vectors that reach beyond both of their ends."""
+    X = between_guards(mmap.PAGESIZE, width, dtype)
+    values, y = gaussian(*X.shape)
+    values = values.astype(dtype)
+    expected = lf.ols(values, y).params
+    by_column = X.reshape(width, -1).T
+    for view in X, X[::-1], by_column, by_column[::-1]:
+        view[...] = values
+        np.testing.assert_allclose(lf.ols(view, y).params, expected, rtol=0, atol=1e-12)
+    assert set(passes) == {"fast"}
