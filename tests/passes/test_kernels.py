@@ -181,7 +181,7 @@ def test_the_exact_kernel_keeps_28_digits(kind, weighted):
 def test_the_error_gain_is_the_trace_of_the_inverse_for_the_worst_target(n_features):
     rng = np.random.default_rng(6)
     X = rng.standard_normal((300, n_features)) + rng.standard_normal((300, 1))
-    Y = X.sum(axis=1, keepdims=True) + rng.standard_normal((300, 3)) * [1, 0.01, 0.1]
+    Y = X[:, -2:].sum(axis=1, keepdims=True) + rng.standard_normal((300, 3)) * [1, 0.01, 0.1]
     sums = sums_of([np.full(300, 0.1), X, Y], True, n_targets=3)
     traces = [np.trace(np.linalg.inv(np.atleast_2d(np.corrcoef(np.c_[X, y].T)))) for y in Y.T]
     assert _kernels.error_gain(sums) == pytest.approx(max(traces), rel=1e-6)

@@ -145,6 +145,23 @@ def test_both_sides_of_the_switch_in_a_wide_table(passes):
     assert set(passes[1::2]) == {"exact"}
 
 
+@pytest.mark.parametrize(("n_features", "weight"), [(47, 0.1), (150, 0.3), (150, None)])
+def test_errors_that_agree_across_many_two_valued_columns_cost_no_digits(
+    passes, n_features, weight
+):
+    """Every product rounds the same way, and the fit adds them all up."""
+    rng = np.random.default_rng(0)
+    X = (rng.random((2048, n_features)) < 0.4) * (1 if weight else 0.1)
+    total, noise = X.sum(axis=1), rng.standard_normal(2048)
+    weights = np.full(4096, weight) if weight else None
+    for size in np.geomspace(5e-2, 4.5e-3, 5):
+        y = total + size * total.std() * noise
+        fit = lf.ols(np.tile(X, (2, 1)), np.tile(y, 2), weights=weights)
+        assert fit.ssr == pytest.approx(2 * (weight or 1) * lf.ols(X, y).ssr, rel=1e-9, abs=0)
+    assert passes[0] == "fast"
+    assert set(passes[1::2]) == {"exact"}
+
+
 @pytest.mark.parametrize("offset", [0, 3, 5.5, 1e3])
 @pytest.mark.parametrize("weighted", [False, True])
 def test_repeated_rows_at_the_limit_of_conditioning(offset, weighted):
@@ -165,6 +182,14 @@ def test_collinearity_that_the_sample_misses_is_caught_by_the_check(passes):
     y[7] = 1e7
     exact.assert_accurate(lf.ols(X, y), exact.fit(X, y))
     assert passes == ["exact"]
+
+
+def test_a_mean_whose_square_underflows_is_not_taken_for_zero():
+    rng = np.random.default_rng(4)
+    X = conditioned(rng, 4096, 2, 1e4) + 1e8
+    y = X @ [1, -1] + 1e-7 * rng.standard_normal(4096)
+    fit = lf.ols(X * 2.0**-570, y, weights=np.full(4096, 2.0**500))
+    assert fit.ssr * 2.0**-500 == pytest.approx(lf.ols(X, y).ssr, rel=1e-9, abs=0)
 
 
 def test_a_sample_that_takes_columns_for_near_zero_costs_no_digits():

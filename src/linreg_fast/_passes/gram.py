@@ -73,7 +73,7 @@ def _exact_sums(batch: Batch, rough: Sums | None) -> Sums:
 def _near_zero(sums: Sums, batch: Batch, most: float) -> Array:
     moments = Moments(batch.schema, sums, batch.table.roundoff)
     with np.errstate(all="ignore"):
-        return sums.weight * moments.mean**2 <= most * moments.squares
+        return sums.weight * moments.mean * moments.mean <= most * moments.squares
 
 
 def _fast_sums(batch: Batch) -> tuple[Sums | None, bool]:

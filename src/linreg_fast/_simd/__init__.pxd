@@ -67,6 +67,7 @@ cdef extern from "api.h" nogil:
         int n_features
         Py_ssize_t pitch, target_pitch
 
+    double *lf_row_of(const lf_elimination *, int)
     double *lf_diagonal_of(const lf_elimination *, int)
 
     ctypedef struct lf_model:
