@@ -5,14 +5,10 @@ because the hot loops need intrinsics and per-function targets that Cython canno
 This module picks the kernel, owns the memory, and releases the GIL around each call.
 """
 
-from cpython.exc cimport PyErr_CheckSignals
-from libc.math cimport INFINITY, fabs, isfinite, sqrt
+from libc.math cimport INFINITY
 from libc.stdint cimport int64_t, uint8_t
 
-from linreg_fast._simd cimport (
-    LF_ELIMINATED_ROWS, LF_GAP, LF_OK, lf_available_kernel, lf_dd, lf_diagonal_of, lf_elimination,
-    lf_kernel, lf_model, lf_range, lf_row_of,
-)
+from linreg_fast._simd cimport LF_OK, lf_available_kernel, lf_dd, lf_kernel, lf_model, lf_range
 from linreg_fast._table cimport Table
 
 import numpy as np
@@ -21,8 +17,6 @@ import numpy as np
 cdef int64_t SLICE_PRODUCTS = 1 << 28
 # Slices hold whole blocks, so that they do not change the order of summation.
 cdef int64_t SLICE_ROWS = 256
-# Rounding errors that agree across a matrix are at most about this share of the worst single one.
-cdef double ALIGNED_SHARE = 1.0 / 3
 
 cdef const lf_kernel *kernel = lf_available_kernel(0)
 
@@ -190,81 +184,6 @@ def gram(
         raise BadBlock(fault)
     spare.append(work)
     return sums
-
-
-def error_gain(Sums sums not None):
-    """How much a fit can magnify the rounding errors of the fast kernel.
-
-    This is the trace of the inverse of the centred products, scaled by the squares that
-    were rounded; with several targets, for the worst of them. Constant columns are exact
-    and stay out. It is infinite if the sums are singular or not finite.
-
-    The trace takes the entries' errors to be independent. Where many columns repeat the same few
-    values they agree, and add up. So the result is at least the worst column's ``aligned_gain``.
-    """
-    cdef int n_features = sums.c.n_features, n_columns = sums.c.n_columns
-    cdef int p = 0, q = 0, i, j, start, stop
-    cdef int[::1] kept = np.empty(n_columns, np.intc)
-    cdef double[::1] scale = np.empty(n_columns)
-    cdef double size
-    cdef const double *row
-    for j in range(n_columns):
-        size = sums.c.hi[<Py_ssize_t>min(j, n_features) * n_columns + j]
-        if not isfinite(size):
-            return INFINITY
-        size = max(size, sums.c.rounded[j])
-        if size > 0:
-            kept[q], scale[q] = j, 1 / sqrt(size)
-            q += 1
-            p += j < n_features
-    cdef lf_elimination e
-    e.n_features = p
-    e.pitch = (q + 2 * LF_GAP - 1) // LF_GAP * LF_GAP
-    e.target_pitch = (p + 2 * LF_GAP - 1) // LF_GAP * LF_GAP
-    cdef double[::1] memory = np.zeros(p * e.pitch + (q - p) * e.target_pitch + LF_GAP)
-    e.rows = <double *>((<size_t>&memory[0] + 63) // 64 * 64)
-    cdef double *entries
-    cdef double[::1] overlap = np.zeros(n_columns)
-    cdef double chance = 4 / sqrt(sums.c.counts.n_obs)
-    for i in range(q):
-        row = sums.c.hi + <Py_ssize_t>min(kept[i], n_features) * n_columns
-        entries = lf_diagonal_of(&e, i)
-        for j in range(i, q if i < p else i + 1):
-            entries[j - i] = row[kept[j]] * scale[i] * scale[j]
-        size = overlap[i]
-        for j in range(i + 1, q if i < p else 0):
-            size = max(size, fabs(entries[j - i]))
-            overlap[j] = max(overlap[j], fabs(entries[j - i]))
-        overlap[i] = sqrt(max(size - chance, 0) + fabs(1 - entries[0]))
-    cdef double trace = 0, worst = 0, aligned = 0, term
-    start = 0
-    while start < q and isfinite(trace):
-        stop = min(start + LF_ELIMINATED_ROWS, p if start < p else q)
-        with nogil:
-            term = kernel.eliminate(&e, start, stop)
-        if start < p:
-            trace += term
-        else:
-            worst = max(worst, term)
-        for i in range(start, stop):
-            aligned = max(aligned, aligned_gain(&e, i, &overlap[0]))
-        start = stop
-        PyErr_CheckSignals()
-    return max(trace + worst, aligned)
-
-
-cdef double aligned_gain(const lf_elimination *e, int i, const double *overlap) noexcept:
-    """The gain of an eliminated column's residual if the errors all point one way.
-
-    Each is in proportion to its scaled product about the shifts, which for columns j and k is at
-    most ``overlap[j] * overlap[k]``, less the correlation that chance gives: its signs are random.
-    """
-    cdef const double *coefficients = lf_row_of(e, i)
-    cdef double total = overlap[i]
-    cdef int j
-    for j in range(min(i, e.n_features)):
-        total += fabs(coefficients[j]) * overlap[j]
-    return ALIGNED_SHARE * total * total / lf_diagonal_of(e, i)[0]
 
 
 def read(Table table not None):

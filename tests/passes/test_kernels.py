@@ -8,6 +8,7 @@ from catalogue import DTYPES, LAYOUTS
 from linreg_fast import _kernels
 from linreg_fast._core.moments import Moments
 from linreg_fast._core.schema import Schema
+from linreg_fast._gain import error_gain
 from linreg_fast._table import Table
 
 pytestmark = pytest.mark.usefixtures("kernel")
@@ -77,7 +78,7 @@ def test_wide_tables_of_every_remainder_and_of_mixed_parts():
 def test_a_wide_table_is_not_read_under_its_mask():
     values = np.ma.masked_array(np.random.default_rng(9).standard_normal((1024, 120)))
     values[600, 60] = np.ma.masked
-    assert _kernels.error_gain(sums_of([values], False)) == np.inf
+    assert error_gain(sums_of([values], False)) == np.inf
 
 
 @both_kernels
@@ -178,10 +179,21 @@ def test_the_exact_kernel_keeps_28_digits(kind, weighted):
 
 
 @pytest.mark.parametrize("n_features", [0, 1, 9, 70, 133])
-def test_the_error_gain_is_the_trace_of_the_inverse_for_the_worst_target(n_features):
-    rng = np.random.default_rng(6)
-    X = rng.standard_normal((300, n_features)) + rng.standard_normal((300, 1))
-    Y = X[:, -2:].sum(axis=1, keepdims=True) + rng.standard_normal((300, 3)) * [1, 0.01, 0.1]
-    sums = sums_of([np.full(300, 0.1), X, Y], True, n_targets=3)
-    traces = [np.trace(np.linalg.inv(np.atleast_2d(np.corrcoef(np.c_[X, y].T)))) for y in Y.T]
-    assert _kernels.error_gain(sums) == pytest.approx(max(traces), rel=1e-6)
+@pytest.mark.parametrize("common", [0, 1], ids=["independent", "correlated"])
+def test_the_error_gain_is_that_of_the_worst_target(n_features, common):
+    """The trace of the inverse decides for many independent columns, and else the aligned gain."""
+    rng, n = np.random.default_rng(6), 300
+    X = rng.standard_normal((n, n_features)) + common * rng.standard_normal((n, 1))
+    Y = X.sum(axis=1, keepdims=True) + rng.standard_normal((n, 3)) * [1, 0.01, 0.1]
+    sums = sums_of([np.full(n, 0.1), X, Y], True, n_targets=3)
+    beyond_chance = abs(np.corrcoef(np.c_[X, Y].T)) - 4 / n**0.5
+    beyond_chance[n_features:, n_features:] = 0
+    overlap = np.sqrt(np.triu(beyond_chance, 1).clip(0) + np.tril(beyond_chance, -1).clip(0))
+    traces, aligned = [], []
+    for t, y in enumerate(Y.T):
+        whiten = np.linalg.inv(np.linalg.cholesky(np.atleast_2d(np.corrcoef(np.c_[X, y].T))))
+        traces.append(np.sum(whiten**2))
+        own = overlap.max(axis=1)[[*range(n_features), n_features + t]]
+        aligned.append(np.max(abs(whiten) @ own) ** 2)
+    assert error_gain(sums) == pytest.approx(max(traces + aligned), rel=1e-6)
+    assert n_features < 70 or (max(aligned) > max(traces)) == common

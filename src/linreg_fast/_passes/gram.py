@@ -11,6 +11,7 @@ from linreg_fast._core.batch import Batch
 from linreg_fast._core.errors import DataError, DroppedTargetsWarning, warn
 from linreg_fast._core.moments import Moments
 from linreg_fast._core.types import Array
+from linreg_fast._gain import error_gain
 from linreg_fast._kernels import Sums
 from linreg_fast._sources import Source
 
@@ -88,7 +89,7 @@ def _fast_sums(batch: Batch) -> tuple[Sums | None, bool]:
         for rows in *_sample(batch), batch:
             sums = batch_sums(rows, exact=False)
             derived = indicators.remainders(layout, sums) if layout and layout.has_spares else []
-            if _kernels.error_gain(_without(derived, sums, batch)) > MAX_ERROR_GAIN:
+            if error_gain(_without(derived, sums, batch)) > MAX_ERROR_GAIN:
                 return sums, False
     except DataError:
         return None, False  # the fast kernel skips some checks, so an earlier row may be bad too

@@ -1,0 +1,3 @@
+from linreg_fast._kernels import Sums
+
+def error_gain(sums: Sums) -> float: ...
