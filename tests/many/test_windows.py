@@ -3,7 +3,6 @@ import tracemalloc
 import warnings
 
 import numpy as np
-import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -223,6 +222,7 @@ def test_memory_beyond_the_outputs_does_not_grow_with_the_rows(monkeypatch):
 
 
 def test_the_frame_keeps_the_index_of_its_input():
+    pd = pytest.importorskip("pandas")
     frame = pd.DataFrame({"x": X[:, 0], "y": y}, index=i[::-1])
     for fits in lf.rolling_ols("x", "y", data=frame), lf.rolling_ols(frame[["x"]], frame.y):
         assert fits.to_frame().index.equals(frame.index)
