@@ -168,8 +168,9 @@ def test_the_exact_kernel_keeps_28_digits(kind, weighted):
         values = rng.integers(-(2**63), 2**63, (1500, 4))
     elif kind == "long double":
         values = values.astype(np.longdouble) / 3 + [0, 0, 100, 1e6]
-        high = values.astype(float)  # AArch64's has more digits than two float64, which are read
-        values = high.astype(np.longdouble) + (values - high).astype(float)
+        # AArch64's has 113 bits. Two float64 keep 32 digits of the value, not 28 of its spread.
+        high = values.astype(float)
+        values = high.astype(np.longdouble) + (values - high).astype(np.float32)
     weights = [rng.random(1500)] * weighted
     sums = sums_of([values, *weights], True, weighted=weighted)
     truth = exact.centre(exact.products(list(values.T), *weights))

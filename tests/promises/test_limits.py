@@ -32,3 +32,8 @@ def test_too_many_named_columns_are_refused():
     data = {f"c{j}": np.zeros(2) for j in range(9000)}
     with pytest.raises(lf.DataError, match="8,999 features"):
         lf.ols(list(data)[1:], "c0", data=data)
+
+
+def test_frequency_weights_beyond_any_count_are_refused():
+    with pytest.raises(lf.DataError, match="add up to 3e\\+19"):
+        lf.ols([1, 2, 4], [3, 1, 4], weights=[1e19] * 3, weights_type="frequency")

@@ -168,7 +168,7 @@ class Moments:
         raise self._range_error(int(np.argmax(np.where(fits, 0, size))), "large")
 
     def check_solvable(self) -> None:
-        """Raise if there are no rows, or if a column's squares underflowed."""
+        """Raise if there are no rows or too many to count, or if a column's squares underflowed."""
         if not self.n_obs:
             dropped = self.sums.n_dropped
             if dropped:
@@ -176,6 +176,11 @@ class Moments:
             if self.schema.weights_type:
                 raise DataError("no rows to fit: the weights are all zero")
             raise DataError("no rows to fit")
+        if self.n_obs >= 2**63:
+            raise DataError(
+                f"the frequency weights add up to {self.sums.n_obs:.3g}, and a count must be under "
+                '2**63; weights that are not counts need weights_type="analytic"'
+            )
         if _linalg.squares_range(self.sums)[0] < SMALLEST_SQUARES:
             constant = self.minimum == self.maximum
             size = np.where(constant, self.sums.weight * self.maximum**2, self.squares)
