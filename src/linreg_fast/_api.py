@@ -94,7 +94,8 @@ def ols(
     else:
         columns = None if request.data is None else tuple(request.key_columns()["absorb"])
         absorbed = fit_absorbed(within_sums(source), columns)
-        fit, prepare = absorbed, absorbed._demeaning()
+        same = cluster is absorb or (isinstance(cluster, str) and (cluster,) == columns)
+        fit, prepare = absorbed, absorbed._demeaning(cluster_by_level=same)
     if second:
         fit = second.apply(
             fit, open_source(dataclasses.replace(request, known=fit._schema)), prepare

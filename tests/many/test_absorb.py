@@ -165,3 +165,19 @@ def test_bad_requests_are_refused():
         lf.ols(X, y, absorb=(i % 2, i % 3))
     with pytest.raises(TypeError, match="pass absorb="):
         lf.ols(X, y, absorb=i % 2).predict(X)
+
+
+def test_clustering_by_the_levels_is_the_same_from_a_copy_of_them(monkeypatch):
+    rng = np.random.default_rng(0)
+    features, target, level = rng.normal(size=(900, 2)), rng.normal(size=900), rng.random(900)
+    level = np.where(level < 0.02, np.nan, np.round(level**3 * 290))
+    # Batches of 300 rows, in which the last piece has fewer rows than there are levels.
+    monkeypatch.setattr("linreg_fast._sources.arrays.BATCH_VALUES", 900)
+    monkeypatch.setattr("linreg_fast._core.batch.LABELLED_ROWS", 280)
+    same, copied = (
+        lf.ols(features, target, absorb=level, cluster=labels, missing="drop")
+        for labels in (level, level.copy())
+    )
+    assert same.n_singletons
+    assert (same.n_clusters, same.n_levels) == (copied.n_clusters, copied.n_levels)
+    np.testing.assert_allclose(same.bse, copied.bse, rtol=1e-12)

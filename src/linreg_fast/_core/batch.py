@@ -10,7 +10,7 @@ import numpy as np
 
 from linreg_fast import _kernels
 from linreg_fast._core.errors import DataError
-from linreg_fast._core.labels import Key, missing_labels
+from linreg_fast._core.labels import Codes, Groups, Key, missing_labels
 from linreg_fast._core.schema import Schema
 from linreg_fast._core.threads import Checkpoint, ordered_reduce
 from linreg_fast._table import Table
@@ -42,12 +42,11 @@ class Batch:
     schema: Schema
     n_threads: int
     keys: Mapping[str, tuple[Key, ...]] = field(default_factory=dict)  # by argument name
-    first_row: int = (
-        0  # of the whole source; of the partition, where the others' lengths are unknown
-    )
+    first_row: int = 0  # of the whole source; on a cluster, of the partition
     partition: int = 0
     origin: str = ""  # the file or partition, for error messages
     origin_row: int = 0  # the source's row at which the origin starts
+    clusters: tuple[Groups, Codes] | None = None  # the "cluster" key, if it is already numbered
 
     def rows(self, start: int, stop: int) -> "Batch":
         return dataclasses.replace(
@@ -55,6 +54,7 @@ class Batch:
             table=self.table.rows(start, stop),
             keys={role: tuple(key[start:stop] for key in keys) for role, keys in self.keys.items()},
             first_row=self.first_row + start,
+            clusters=None,
         )
 
     def labelled_pieces(self) -> Iterator["Batch"]:

@@ -94,11 +94,14 @@ def batch_scores(
 ) -> Scores:
     """``scale``, each target's error variance or 1, keeps the sums of any data near 1."""
     keys, k, n = batch.keys.get("cluster", ()), len(scale), batch.table.n_features + 1
-    groups = [Groups(len(columns)) for columns in CLUSTERINGS[len(keys)]]
-    codes = [
-        labels.encode([keys[j] for j in columns])
-        for labels, columns in zip(groups, CLUSTERINGS[len(keys)], strict=True)
-    ]
+    if batch.clusters:
+        groups, codes = [batch.clusters[0]], [batch.clusters[1]]
+    else:
+        groups = [Groups(len(columns)) for columns in CLUSTERINGS[len(keys)]]
+        codes = [
+            labels.encode([keys[j] for j in columns])
+            for labels, columns in zip(groups, CLUSTERINGS[len(keys)], strict=True)
+        ]
     levels, power = whitening.level_weights, LEVERAGE_POWER.get(cov_type)
     step = max(SLICE_PRODUCTS // (n * n * k) // 256, 1) * 256
 

@@ -130,7 +130,7 @@ class AbsorbedFit(OLSFit):
         request = dataclasses.replace(request, keys={"absorb": absorb})
         return LevelledSource(open_source(request), self._absorbed.levels)
 
-    def _demeaning(self) -> Callable[[Batch], Batch]:
+    def _demeaning(self, cluster_by_level: bool) -> Callable[[Batch], Batch]:
         """Takes rows about their levels' means, without the singletons, for the second pass."""
         levels, offsets = self._absorbed.levels, as_offsets(self._absorbed.means)
         single = self._absorbed.count == 1
@@ -139,9 +139,11 @@ class AbsorbedFit(OLSFit):
             codes = levels.encode(batch.keys["absorb"], add=False)
             if single.any():
                 codes[single[codes]] = -1
-            return dataclasses.replace(
-                batch, table=batch.table.grouped(codes, len(single), offsets)
-            )
+            table = batch.table.grouped(codes, len(single), offsets)
+            # A short batch does better with sums for its own few clusters.
+            numbered = cluster_by_level and len(codes) >= len(single)
+            clusters = (levels, codes) if numbered else None
+            return dataclasses.replace(batch, table=table, clusters=clusters)
 
         return demeaned
 
