@@ -85,6 +85,7 @@ def share_by_width(results, figure):
     )
     logarithmic(ax, "x")
     ax.yaxis.set_major_formatter(ticker.PercentFormatter(1))
+    ax.set_xticks([1, 3, 10, 30, 100, 300, 1000])
     ax.set(xlabel="columns", ylabel="share of the machine's limit", ylim=(0, 1.05))
 
 

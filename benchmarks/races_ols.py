@@ -151,13 +151,9 @@ def by_shape(group, contenders, shapes, make_data=gaussian, **options):
     ]
 
 
-RACES = [
-    *by_shape("peers", peers.contenders, SHAPES),
-    *by_shape(
-        "rows", peers.contenders, [(100, 3), (10**3, 10), (10**4, 10), (10**5, 10)], most_turns=1
-    ),
-    *by_shape("variants", variants, SHAPES, most_turns=2),
-    *by_shape("threads", threads, SHAPES[1::3], most_turns=2),
+# These have no peer to share a noisy spell with, so they run twice, minutes apart.
+SWEEPS = [
+    *by_shape("threads", threads, SHAPES[1::3], most_turns=1),
     *by_shape(
         "widths",
         lambda _: {peers.OURS: checked},
@@ -165,6 +161,16 @@ RACES = [
         views_of_noise,
         most_turns=1,
     ),
+]
+
+RACES = [
+    *SWEEPS,
+    *by_shape("peers", peers.contenders, SHAPES),
+    *by_shape(
+        "rows", peers.contenders, [(100, 3), (10**3, 10), (10**4, 10), (10**5, 10)], most_turns=1
+    ),
+    *by_shape("variants", variants, SHAPES, most_turns=2),
+    *SWEEPS,
     *(
         Race(
             "flights",

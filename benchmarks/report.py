@@ -25,6 +25,7 @@ METHOD = """\
   polars-ds runs with `singular_x_tol=0`, since by default it gives no answer on several sets.
 - Contenders take turns in one process. Each call against a peer follows a pause of 0.3 s, since
   BLAS and TBB workers keep spinning after theirs. The best time counts, and answers are checked.
+- The sweeps over widths and threads run twice, minutes apart.
 - The machine's limit is the longer of reading the data once and doing n(p+1)(p+2) operations at
   the peak FMA rate, both measured on all threads in the same run.
 - Memory is the rise in the process's peak resident size during the first call.
@@ -112,7 +113,8 @@ def variants(results, _):
     yield "## Other data"
     yield (
         "Time against plain data of the same shape. A star marks data that went to the exact "
-        "kernel. One huge row is its worst case: the fast kernel has read every row by then."
+        "kernel, which takes four instructions for a product. One huge row is its worst case: the "
+        "fast kernel has read every row by then. Weights add half to the bytes of one feature."
     )
     yield grid(times, cell)
 
