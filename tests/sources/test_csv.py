@@ -286,8 +286,8 @@ def test_labels_have_one_type_in_every_block_and_file(saved, last, expected):
 
 
 def test_labels_that_are_known_to_be_text_stay_text(saved):
-    assert read(saved(table_of(["7", " 8", ""])), "text") == ["7", "8", None]
-    assert read(saved("n\n1\n", "x=7/1.csv"), "text") == ["7"]
+    assert read(saved(table_of(["7", " 8", ""])), frozenset()) == ["7", "8", None]
+    assert read(saved("n\n1\n", "x=7/1.csv"), frozenset()) == ["7"]
 
 
 def test_words_and_bands_are_categories(saved):

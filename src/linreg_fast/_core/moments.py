@@ -103,7 +103,7 @@ class Moments:
         check_unique(moments.schema.features + moments.schema.targets)
         return moments
 
-    def for_fit(self, fit_intercept: bool) -> tuple["Moments", bool]:
+    def for_fit(self, fit_intercept: bool, *, every_level: bool = False) -> tuple["Moments", bool]:
         """The settled moments, and whether to fit an intercept: a formula may have removed it."""
         if self.schema.layout:
             self.schema.layout.check_complete()

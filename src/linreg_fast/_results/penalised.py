@@ -91,7 +91,7 @@ def fit_cross_validated(by_label: Folds, penalty: Penalty, alphas: Any) -> Penal
 
 
 def _settled(moments: Moments, penalty: Penalty) -> tuple[Moments, Penalty]:
-    moments, fit_intercept = moments.for_fit(penalty.fit_intercept)
+    moments, fit_intercept = moments.for_fit(penalty.fit_intercept, every_level=True)
     return moments, dataclasses.replace(penalty, fit_intercept=fit_intercept)
 
 

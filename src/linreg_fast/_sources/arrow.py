@@ -9,6 +9,7 @@ from linreg_fast._core.errors import DataError
 from linreg_fast._core.labels import Coded
 from linreg_fast._core.levels import MAX_ORDERED
 from linreg_fast._core.types import Array
+from linreg_fast._core.zones import with_zone
 from linreg_fast._sources.tables import Column, Role
 from linreg_fast._sources.values import all_missing, decimals, masked
 
@@ -31,7 +32,7 @@ def to_column(array: Any, role: Role, label: str) -> Column:
         array = pieces[0] if len(pieces) == 1 else array.unify_dictionaries().combine_chunks()
     kind = array.type
     if (dtype := _same_bits(kind)) is not None:
-        return _with_nulls(_values(array, dtype), array)
+        return _with_nulls(with_zone(_values(array, dtype), getattr(kind, "tz", None)), array)
     if pa.types.is_boolean(kind):
         return _with_nulls(_bits(array, 1), array)
     if pa.types.is_date32(kind):
@@ -52,6 +53,12 @@ def to_column(array: Any, role: Role, label: str) -> Column:
         raise DataError(f"{label} has the type {kind}, which is not one number or label per row")
     coded = array.dictionary_encode()
     return Coded(_codes(coded), np.array(coded.dictionary.to_pylist(), object))
+
+
+def saved_index(schema: Any) -> list[str]:
+    """The columns that pandas or Dask made of a frame's index. A range takes no column."""
+    entries = (schema.pandas_metadata or {}).get("index_columns", [])
+    return [entry for entry in entries if isinstance(entry, str)]
 
 
 def refuse_periods(extension: str, role: Role, label: str) -> None:

@@ -83,7 +83,7 @@ class CsvFiles(Files):
             return self.date_order == "dmy"
 
         def blocks() -> Generator[Any, None, None]:
-            for layout, own in self._layouts({name: "text"}):
+            for layout, own in self._layouts({name: frozenset()}):
                 with closing(read_cells(layout, list(own.values()), self.nulls.texts, 1)) as read:
                     yield from (self.nulls.cleaned(c) for cells in read for c in cells.columns)
 

@@ -100,7 +100,7 @@ class ColumnReader:
         self.mark = self.decimal
 
     def read(self, cells: Any, layout: Layout, where: Where) -> Column:
-        if self.role == "text":
+        if isinstance(self.role, frozenset):
             self.kind = "text"
         elif self.kind is None:
             present = self.nulls.cleaned(cells).drop_null()

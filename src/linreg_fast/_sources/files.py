@@ -178,7 +178,7 @@ def _typed(texts: list[str | None], role: Role) -> Column:
 
     words = pa.array(texts, pa.string())
     kinds = pa.int64(), pa.float64(), pa.timestamp("us"), pa.bool_()
-    for kind in () if role == "text" else kinds:
+    for kind in () if isinstance(role, frozenset) else kinds:
         values = arrow.cast(words, kind)
         if values is not None and (role == "number" or len(values.unique()) == len(words.unique())):
             return arrow.to_column(values, "any", "")

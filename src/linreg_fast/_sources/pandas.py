@@ -8,6 +8,7 @@ import numpy as np
 
 from linreg_fast._core.errors import DataError
 from linreg_fast._core.labels import Coded
+from linreg_fast._core.zones import with_zone
 from linreg_fast._sources import arrow
 from linreg_fast._sources.tables import Column, Role
 from linreg_fast._sources.values import as_numbers, is_a, masked
@@ -37,7 +38,10 @@ def to_column(series: Any, role: Role, label: str) -> Column:
     if isinstance(kind, pd.ArrowDtype):
         return arrow.to_column(array.__arrow_array__(), role, label)
     if isinstance(kind, pd.DatetimeTZDtype):
-        return array.tz_convert(None).to_numpy()
+        return with_zone(
+            array.tz_convert(None).to_numpy(),
+            str(kind.tz).replace("UTC+", "+").replace("UTC-", "-"),
+        )
     if isinstance(kind, pd.PeriodDtype):
         return array.to_timestamp().to_numpy()
     if isinstance(kind, pd.SparseDtype):

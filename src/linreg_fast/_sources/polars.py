@@ -8,6 +8,7 @@ import numpy as np
 from linreg_fast._core.errors import DataError
 from linreg_fast._core.labels import Coded
 from linreg_fast._core.types import Array
+from linreg_fast._core.zones import with_zone
 from linreg_fast._sources.tables import Column, Role
 from linreg_fast._sources.values import all_missing, decimals, masked
 
@@ -26,7 +27,7 @@ def to_column(series: Any, role: Role, label: str) -> Column:
 
     kind = series.dtype
     if kind.is_float() or kind in (pl.Date, pl.Datetime, pl.Duration):
-        return series.to_numpy()  # in UTC, with NaN or NaT for null
+        return with_zone(series.to_numpy(), getattr(kind, "time_zone", None))  # NaN or NaT for null
     if _is_long(kind):
         # As floats, long identifiers would run together.
         if role != "label" or (getattr(kind, "precision", None) or 38) <= 15:

@@ -23,8 +23,9 @@ T = TypeVar("T")
 Column = Array | Coded
 
 # The columns to read, and what each is for. Only a formula leaves that to the data ("any").
-# "text" is a label that is known to be text, for the formats that cannot tell "7" from 7.
-Role = Literal["number", "label", "text", "any"]
+# A set stands for text that is known to have those labels, for the formats that cannot tell "7"
+# from 7, or "NA" from a missing value.
+Role = Literal["number", "label", "any"] | frozenset[str]
 Wanted = Mapping[str, Role]
 
 
@@ -52,6 +53,11 @@ class Data(ABC):
     @abstractmethod
     def names(self) -> list[str] | None:
         """The columns that there are; None if only reading can tell, which then checks."""
+
+    @property
+    def saved_index(self) -> list[str]:
+        """The columns that hold the index of the pandas frame that the table was saved from."""
+        return []
 
     def names_for(self, wanted: Wanted) -> list[str] | None:
         """The same, where knowing what is wanted helps to find them."""

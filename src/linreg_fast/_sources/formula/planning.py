@@ -78,7 +78,7 @@ def _formula(request: Request, data: Data, before: Layout | None) -> Formula:
     if before and request.X in (None, before.formula.text):
         return before.formula
     reserved = [name for names in request.key_columns().values() for name in names]
-    formula = parse(request.X, data.names, [*reserved, request.weights])
+    formula = parse(request.X, data.names, [*reserved, request.weights, *data.saved_index])
     if not before:
         return formula
     if before.final:  # fit_intercept=False may have removed it

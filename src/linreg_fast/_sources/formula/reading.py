@@ -16,7 +16,7 @@ from linreg_fast._core.schema import Schema
 from linreg_fast._core.types import Array
 from linreg_fast._sources.formula.operations import Evaluation, uses
 from linreg_fast._sources.formula.rows import Flags, Rows
-from linreg_fast._sources.tables import Chunk, Wanted
+from linreg_fast._sources.tables import Chunk, Role, Wanted
 
 # Values computed at a time, and the most and fewest rows to do that for. Fewer would save
 # memory, but each slice costs some Python and a merge.
@@ -59,17 +59,9 @@ class Reader:
         for factor in self.factors + self.targets:
             levels = self.known.get(factor.name, factor.levels)
             number = factor.name in self.known and levels is None and not self.unread
-            # A file's reader keeps the labels 007 and 7 apart.
-            text = levels and levels.kind == "text"
-            role = (
-                "any"
-                if not factor.column
-                else "text"
-                if text
-                else "label"
-                if factor.category
-                else "any"
-            )
+            role: Role = "label" if factor.column and factor.category else "any"
+            if factor.column and levels and levels.kind == "text":
+                role = frozenset(map(str, levels.values))
             for name, must_be_number in uses(factor.tree, number or factor in self.targets):
                 roles[name] = role
                 numbers += [name] * must_be_number
