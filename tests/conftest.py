@@ -3,7 +3,7 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
-from linreg_fast import _kernels
+from kernels import KERNELS, each_kernel
 from nist import REFERENCE_DATA
 
 settings.register_profile(
@@ -16,16 +16,11 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-KERNELS = os.environ.get("TEST_KERNELS", "").split() or _kernels.available()
-
 
 @pytest.fixture(params=KERNELS)
 def kernel(request):
     """Run a test once on each kernel."""
-    before = _kernels.current()
-    _kernels.use(request.param)
-    yield request.param
-    _kernels.use(before)
+    yield from each_kernel([request.param])
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ from linreg_fast._core.errors import (
     DroppedTargetsWarning,
     ExtrapolationWarning,
 )
-from linreg_fast._many import ols_by, rolling_ols
+from linreg_fast._models.many import ols_by, rolling_ols
 from linreg_fast._results.absorbed import AbsorbedFit
 from linreg_fast._results.fit import Fit
 from linreg_fast._results.layout import Summary

@@ -4,16 +4,17 @@ import dataclasses
 import numbers
 from typing import Any, Unpack
 
+from linreg_fast._core.guards import warn_of_lost_targets
+from linreg_fast._models.second_pass import fit_for_second_pass, read_again
 from linreg_fast._passes import gram
 from linreg_fast._passes.folds import fold_moments
-from linreg_fast._passes.second import check_rereadable
-from linreg_fast._passes.within import within_sums
+from linreg_fast._passes.within import demeaning, within_sums
 from linreg_fast._results.absorbed import fit_absorbed
 from linreg_fast._results.ols import OLSFit, fit_ols
 from linreg_fast._results.penalised import PenalisedFit, fit_cross_validated, fit_penalised
-from linreg_fast._results.refit import SecondPass
 from linreg_fast._solvers.penalised import Penalty, as_alphas
 from linreg_fast._sources import Options, Request, open_source
+from linreg_fast._standard_errors import CLASSICAL, choose_errors
 from linreg_fast._stats import SufficientStats
 
 
@@ -83,24 +84,25 @@ def ols(
     keys = {"cluster": cluster, "absorb": absorb}
     request = Request.of(X, y, options, keys=keys, fixed_columns=absorb is not None)
     request = request if absorb is None else request.with_intercept(True)
-    second = SecondPass.of(request, cov_type, diagnostics)
-    if len(request.key_columns().get("absorb", ())) > 1:
+    columns = request.key_columns()
+    if len(columns.get("absorb", ())) > 1:
         raise ValueError("absorb takes one column of labels; put C(...) in a formula for others")
-    source = open_source(request)
-    if second:
-        check_rereadable(source)
+    names = None if request.data is None or absorb is None else tuple(columns["absorb"])
+    by_level = absorb is not None and (cluster is absorb or names == (str(cluster),))
+    errors = choose_errors(cov_type, len(columns.get("cluster", ())), by_level)
+    twice = diagnostics or errors is not CLASSICAL
+    source = fit_for_second_pass(open_source(request)) if twice else open_source(request)
     if absorb is None:
-        fit, prepare = fit_ols(gram.accumulate(source), fit_intercept), None
+        fit, demeaned = fit_ols(gram.accumulate(source), fit_intercept), None
     else:
-        columns = None if request.data is None else tuple(request.key_columns()["absorb"])
-        absorbed = fit_absorbed(within_sums(source), columns)
-        same = cluster is absorb or (isinstance(cluster, str) and (cluster,) == columns)
-        fit, prepare = absorbed, absorbed._demeaning(cluster_by_level=same)
-    if second:
-        fit = second.apply(
-            fit, open_source(dataclasses.replace(request, known=fit._schema)), prepare
-        )
-    return fit
+        fit = fit_absorbed(within_sums(source), names)
+        demeaned = demeaning(fit._absorbed.levels, fit._absorbed.means, fit._absorbed.count)
+    if not twice:
+        return fit
+    again = open_source(dataclasses.replace(request, known=fit._schema))
+    first = fit._moments, fit._solution, fit._covariance
+    covariance, found = read_again(again, *first, errors, diagnostics, demeaned)
+    return dataclasses.replace(fit, _covariance=covariance, diagnostics=found)
 
 
 def accumulate(X: Any, y: Any = None, **options: Unpack[Options]) -> SufficientStats:
@@ -198,4 +200,5 @@ def _penalised(
         )
     as_alphas(alphas, "alphas")
     folds = fold_moments(open_source(request), int(n_folds), int(search.get("seed", 0)))
+    warn_of_lost_targets(sum(fold.sums.n_lost for fold in folds.values()))
     return fit_cross_validated(folds, penalty, alphas)

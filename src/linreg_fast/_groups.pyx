@@ -1,6 +1,6 @@
 """Sums and fits by group. ``_simd/groups.h`` does the arithmetic."""
 
-from libc.stdint cimport int32_t, int64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t
 
 from linreg_fast._kernels cimport Sums, active, address
 from linreg_fast._simd cimport (
@@ -22,6 +22,11 @@ def record_size(int n_features):
 def level_pitch(int n_columns):
     """The high parts in one level's totals: its weight, its count, the columns, and padding."""
     return (n_columns + 2 + 7) // 8 * 8
+
+
+def total_count(const double[:, :, ::1] records):
+    """The observations in all groups together, for the target that has the most."""
+    return np.asarray(records)[:, :, LF_N_OBS].sum(axis=0).max()
 
 
 def add_to_groups(
@@ -106,7 +111,12 @@ def merge(
 
 cdef lf_small_fit small_fit(fit) except *:
     cdef const double[::1] roundoff = fit.roundoff
-    return lf_small_fit(<int>roundoff.shape[0], fit.fit_intercept, fit.min_nobs, &roundoff[0])
+    cdef const uint8_t[::1] kinds = fit.kinds
+    if kinds.shape[0] != roundoff.shape[0]:
+        raise ValueError("the shapes differ")
+    return lf_small_fit(
+        <int>kinds.shape[0], fit.fit_intercept, fit.fading, fit.min_nobs, &roundoff[0], &kinds[0]
+    )
 
 
 cdef double *first_double(array, int target, Py_ssize_t count) except? NULL:
@@ -119,7 +129,10 @@ cdef double *first_double(array, int target, Py_ssize_t count) except? NULL:
     return &flat[0]
 
 
-cdef lf_estimates estimates_of(estimates, int target, Py_ssize_t n_rows, int n_params) except *:
+cdef lf_estimates estimates_of(
+    estimates, int target, Py_ssize_t n_rows, int n_params, int *too_small
+) except *:
+    too_small[0] = -1
     return lf_estimates(
         first_double(estimates.params, target, n_rows * n_params),
         first_double(estimates.bse, target, n_rows * n_params),
@@ -127,6 +140,7 @@ cdef lf_estimates estimates_of(estimates, int target, Py_ssize_t n_rows, int n_p
         <int64_t *>first_double(estimates.nobs, target, n_rows),
         first_double(estimates.forecast, target, n_rows),
         first_double(estimates.df_resid, target, n_rows),
+        too_small,
     )
 
 
@@ -134,11 +148,15 @@ def solve(
     fit, const double[:, :, ::1] records, int target, const int64_t[::1] order, int64_t start,
     int64_t stop, estimates,
 ):
-    """Fit group ``order[k]`` into row k of ``estimates``, for k in ``start:stop``."""
+    """Fit group ``order[k]`` into row k of ``estimates``, for k in ``start:stop``.
+
+    Returns a column whose squares underflow in one of them, or -1.
+    """
+    cdef int too_small
     cdef const lf_kernel *k = active()
     cdef lf_small_fit problem = small_fit(fit)
     cdef lf_estimates out = estimates_of(
-        estimates, target, order.shape[0], problem.n_features + problem.fit_intercept
+        estimates, target, order.shape[0], problem.n_features + problem.fit_intercept, &too_small
     )
     if not (
         0 <= start <= stop <= order.shape[0]
@@ -153,6 +171,7 @@ def solve(
             state, &problem, &records[0, target, 0], records.shape[1] * records.shape[2],
             &order[0], start, stop, &out,
         )
+    return too_small
 
 
 cdef inline lf_dd product(const lf_record *r, const double *record, int i, int j) noexcept:

@@ -13,3 +13,4 @@ cdef class Sums:
     cdef lf_sums c
     cdef readonly object columns
     cdef readonly object products
+    cdef readonly object missing

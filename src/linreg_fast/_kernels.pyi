@@ -6,6 +6,18 @@ from numpy.typing import NDArray
 from linreg_fast._core.model import Linear
 from linreg_fast._table import Table
 
+SMALLEST_SQUARES: float
+LARGEST_SQUARES: float
+MIN_SLACK: float
+MAX_SQUARED_MEAN: float
+INVOLVED: float
+LEVEL_TOLERANCE: float
+NUMBERS: int
+LEVELS: int
+LEVELS_AND_NUMBERS: int
+BLOCK_ROWS: int
+
+def slice_rows(products_per_row: int) -> int: ...
 def available() -> list[str]: ...
 def current() -> str: ...
 def use(name: str) -> None: ...
@@ -27,6 +39,8 @@ class Sums:
     def columns(self) -> NDArray[np.float64]: ...
     @property
     def products(self) -> NDArray[np.float64]: ...
+    @property
+    def missing(self) -> NDArray[np.int64] | None: ...
     @property
     def totals(self) -> tuple[float, int, float, float, float]: ...
     @property

@@ -8,15 +8,23 @@ This module picks the kernel, owns the memory, and releases the GIL around each 
 from libc.math cimport INFINITY
 from libc.stdint cimport int64_t, uint8_t
 
+from linreg_fast cimport _simd
 from linreg_fast._simd cimport LF_OK, lf_available_kernel, lf_dd, lf_kernel, lf_model, lf_range
 from linreg_fast._table cimport Table
 
 import numpy as np
 
+# _simd/rules.h explains these.
+SMALLEST_SQUARES, LARGEST_SQUARES = _simd.LF_SMALLEST_SQUARES, _simd.LF_LARGEST_SQUARES
+MIN_SLACK, MAX_SQUARED_MEAN = _simd.LF_MIN_SLACK, _simd.LF_MAX_SQUARED_MEAN
+INVOLVED, LEVEL_TOLERANCE = _simd.LF_INVOLVED, _simd.LF_LEVEL_TOLERANCE
+NUMBERS, LEVELS, LEVELS_AND_NUMBERS = _simd.LF_NUMBERS, _simd.LF_LEVELS, _simd.LF_LEVELS_AND_NUMBERS
+
+# Work is cut at multiples of this, the rows of a block, so that the cuts cannot change the sums.
+BLOCK_ROWS = 256
+
 # Products between two chances to stop: tens of milliseconds.
 cdef int64_t SLICE_PRODUCTS = 1 << 28
-# Slices hold whole blocks, so that they do not change the order of summation.
-cdef int64_t SLICE_ROWS = 256
 
 cdef const lf_kernel *kernel = lf_available_kernel(0)
 
@@ -44,6 +52,11 @@ def use(name):
     kernel = lf_available_kernel(available().index(name))
 
 
+def slice_rows(int64_t products_per_row):
+    """The rows between two chances to stop."""
+    return (SLICE_PRODUCTS // products_per_row // BLOCK_ROWS + 1) * BLOCK_ROWS
+
+
 class BadBlock(Exception):
     """A value that is an error lies in the block of rows that starts at ``args[0]``."""
 
@@ -57,7 +70,8 @@ cdef class Sums:
     """Centred sums of features and targets in double-double; ``lf_sums`` has the layout.
 
     ``columns`` has the rows origin, offset (high, low), minimum, maximum and rounded.
-    ``products`` has a high and a low plane.
+    ``products`` has a high and a low plane. ``missing`` is None unless :func:`gram` made these
+    sums of a table that drops rows.
     """
 
     def __init__(self, int n_features, int n_targets):
@@ -133,6 +147,8 @@ cdef class Sums:
         """Merge ``other`` into these sums, and return them."""
         if (self.c.n_features, self.c.n_columns) != (other.c.n_features, other.c.n_columns):
             raise ValueError("the sums have different columns")
+        if self.missing is not None and other.missing is not None:
+            self.missing += other.missing
         cdef double[::1] scratch = np.empty(4 * self.c.n_columns)
         if self.c.n_columns < 128:  # quicker than taking the GIL back
             kernel.merge(&self.c, &other.c, &scratch[0])
@@ -168,8 +184,11 @@ def gram(
         marks = &unshifted[0]
     work = spare.pop() if spare else np.empty(k.gram_bytes(&table.c, exact), np.uint8)
     cdef void *state = address(work)
-    cdef int64_t per_row = <int64_t>(table.c.n_features + 8) * sums.c.n_columns
-    cdef int64_t step = (SLICE_PRODUCTS // per_row // SLICE_ROWS + 1) * SLICE_ROWS
+    cdef int64_t step = slice_rows(<int64_t>(table.c.n_features + 8) * sums.c.n_columns)
+    cdef int64_t[::1] missing
+    if table.c.drop:
+        missing = sums.missing = np.zeros(sums.c.n_columns + 256, np.int64)
+        sums.c.missing = &missing[0]
     cdef int64_t fault = LF_OK
     with nogil:
         k.gram_begin(state, &table.c, exact, marks, &sums.c)

@@ -11,7 +11,8 @@ from libc.math cimport INFINITY, fabs, hypot, isnan, sqrt
 
 from linreg_fast._kernels cimport Sums, active
 from linreg_fast._simd cimport (
-    dd_add, dd_div, dd_fma, dd_mul, dd_neg, dd_of, dd_sub, lf_dd, lf_sums,
+    LF_CANCELLED, LF_ROUNDINGS, LF_SPREAD_OF_ROUNDING, LF_UNRESOLVED, dd_add, dd_div, dd_fma,
+    dd_mul, dd_neg, dd_of, dd_sub, lf_dd, lf_negligible_share, lf_sums,
 )
 
 import numpy as np
@@ -288,8 +289,10 @@ def alias_limits(Sums sums not None, const double[::1] roundoff):
         spread = sqrt(max(row_of(&sums.c, j).hi[j], 0))
         mean = sums.c.origin[j] + sums.c.offset_hi[j]
         rounding = roundoff[j] * hypot(spread, sqrt(sums.c.weight.hi) * mean)
-        negligible = 2 if spread <= 2 * rounding else 1e-3 if roundoff[j] > 2.0**-53 else 1e-9
-        limits[0, j], limits[1, j] = 1e-13 * spread, 8 * rounding
+        negligible = lf_negligible_share(roundoff[j])
+        if spread <= LF_SPREAD_OF_ROUNDING * rounding:
+            negligible = LF_SPREAD_OF_ROUNDING
+        limits[0, j], limits[1, j] = LF_UNRESOLVED * spread, LF_ROUNDINGS * rounding
         limits[2, j] = negligible * spread
         waived |= limits[2, j] > spread
     return result, waived
@@ -316,8 +319,9 @@ def factor(Sums sums not None, bint fit_intercept, const double[:, ::1] limits):
     apart: elimination keeps that form (Gill, Golub, Murray and Saunders, 1974).
 
     Returns the slopes (2, n_targets, n_features); a lower-triangular matrix Z with Z'Z the
-    inverse of X'X, zero for aliased columns; Z times the means; and the residual sum of
-    squares of the constant on X as a share of t, which is 0 with an intercept.
+    inverse of X'X, zero for aliased columns; Z times the means; the residual sum of
+    squares of the constant on X as a share of t, which is 0 with an intercept; and the
+    coefficients of each aliased column's residual, (2, n_aliased, n_features).
     """
     cdef int p = sums.c.n_features, q = sums.c.n_columns, i, j
     coef_array, whiten_array, centre_array = np.zeros((2, q - p, p)), np.zeros((p, p)), np.zeros(p)
@@ -357,7 +361,7 @@ def factor(Sums sums not None, bint fit_intercept, const double[:, ::1] limits):
 
         v.hi[i] = 1
         c = get(row, i)
-        if fabs(c.hi) <= 1e-29 * row_of(&sums.c, i).hi[i]:
+        if fabs(c.hi) <= LF_CANCELLED * row_of(&sums.c, i).hi[i]:
             c = dd_of(0)  # rounding alone: the column is constant, given the earlier ones
         d = dd_fma(dd_mul(t, own_mean), own_mean, c)
         if is_aliased(i + 1, v.hi, d.hi, limits):
@@ -371,7 +375,8 @@ def factor(Sums sums not None, bint fit_intercept, const double[:, ::1] limits):
         centre[i] = dot(i + 1, v, mean).hi / norm
         for j in range(i + 1):
             whiten[i, j] = v.hi[j] / norm
-    return coef_array, whiten_array, centre_array, t.hi / sums.c.weight.hi
+    null = np.ascontiguousarray(lower_array[:, whiten_array.diagonal() == 0])
+    return coef_array, whiten_array, centre_array, t.hi / sums.c.weight.hi, null
 
 
 def add(first, second):
@@ -383,6 +388,20 @@ def add(first, second):
     cdef Py_ssize_t i
     for i in range(result.size // 2):
         put(out, i, dd_add(get(out, i), get(other, i)))
+    return result
+
+
+def combined(rows_array, const double[::1] factors):
+    """The sum of the rows of a double-double matrix, each times its factor."""
+    rows_array = np.ascontiguousarray(rows_array)
+    cdef int width = rows_array.shape[2]
+    if rows_array.shape[1] != factors.shape[0]:
+        raise ValueError("the shapes differ")
+    result = np.zeros((2, width))
+    cdef vector rows = planes(rows_array), out = planes(result)
+    cdef Py_ssize_t i
+    for i in range(factors.shape[0]):
+        axpy(width, dd_of(factors[i]), skip(rows, i * width), out)
     return result
 
 

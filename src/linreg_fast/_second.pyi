@@ -1,9 +1,14 @@
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.typing import NDArray
 
 from linreg_fast._core.model import Linear, Whitening
-from linreg_fast._passes.robust import Scores
+from linreg_fast._passes.scores import Clustering, Scores
 from linreg_fast._table import Table
+
+NO_CLUSTER: int
+SEVERAL_CLUSTERS: int
 
 def project(
     table: Table, start: int, stop: int, linear: Linear, whitening: Whitening
@@ -16,6 +21,7 @@ def add_scores(
     whitening: Whitening,
     scale: NDArray[np.float64],
     leverage_power: int,
-    codes: list[NDArray[np.int32]],
+    clusterings: Sequence[Clustering],
+    alone: NDArray[np.uint8] | None,
     scores: Scores,
 ) -> None: ...

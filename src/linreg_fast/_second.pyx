@@ -5,6 +5,7 @@
 
 from libc.stdint cimport int32_t, int64_t, uint8_t
 
+from linreg_fast cimport _simd
 from linreg_fast._kernels cimport active, address, model_for
 from linreg_fast._simd cimport LF_OK, lf_clusters, lf_kernel, lf_model, lf_scores, lf_whitening
 from linreg_fast._table cimport Table
@@ -12,6 +13,8 @@ from linreg_fast._table cimport Table
 import numpy as np
 
 from linreg_fast._kernels import BadBlock
+
+NO_CLUSTER, SEVERAL_CLUSTERS = _simd.LF_NO_CLUSTER, _simd.LF_SEVERAL_CLUSTERS
 
 
 cdef lf_whitening whitening_for(Table table, whitening, const double[::1] centre) except *:
@@ -56,30 +59,34 @@ def project(Table table not None, int64_t start, int64_t stop, linear, whitening
     return result[:, : stop - start]
 
 
-cdef lf_clusters clusters_for(Table table, const int32_t[::1] codes, totals) except *:
+cdef lf_clusters clusters_for(Table table, int64_t start, int64_t stop, labels, totals) except *:
+    cdef const int32_t[::1] codes = labels.codes[start:stop], levels
     cdef double[:, :, ::1] sums = totals.sums
     cdef uint8_t[::1] seen = totals.seen
-    cdef int32_t[::1] homes = totals.homes
-    cdef lf_clusters result
+    cdef int32_t[::1] cluster_of_level = totals.cluster_of_level
+    cdef lf_clusters result = lf_clusters(
+        &codes[0], &sums[0, 0, 0], sums.shape[2], &seen[0], NULL, NULL
+    )
     if not (
-        sums.shape[1] == table.c.n_targets
+        codes.shape[0] == stop - start
+        and sums.shape[1] == table.c.n_targets
         and sums.shape[2] == (table.c.n_features + 8) // 8 * 8
         and np.max(codes, initial=-1) < min(sums.shape[0], seen.shape[0])
-        and (homes is None or (table.c.offsets and len(homes) == table.n_groups))
     ):
         raise ValueError("the clusters do not match the table")
-    result.codes, result.sums, result.pitch = &codes[0], &sums[0, 0, 0], sums.shape[2]
-    result.seen, result.homes = &seen[0], NULL
-    if homes is not None:
-        result.homes = &homes[0]
+    if cluster_of_level is not None:
+        levels = labels.level_codes[start:stop]
+        if len(levels) != len(codes) or np.max(levels, initial=-1) >= len(cluster_of_level):
+            raise ValueError("the levels do not match the table")
+        result.levels, result.cluster_of_level = &levels[0], &cluster_of_level[0]
     return result
 
 
 def add_scores(
     Table table not None, int64_t start, int64_t stop, linear, whitening, const double[::1] scale,
-    int leverage_power, list codes, scores,
+    int leverage_power, clusterings, const uint8_t[::1] alone, scores,
 ):
-    """Add rows ``start:stop`` to ``scores``. ``codes`` has their clusters, for each clustering."""
+    """Add rows ``start:stop`` to ``scores``; ``lf_scores`` describes the arguments."""
     cdef const lf_kernel *k = active()
     cdef int64_t fault
     cdef lf_model model = model_for(table, start, stop, linear)
@@ -92,15 +99,19 @@ def add_scores(
     if not (
         len(scale) == len(ssr) == table.c.n_targets
         and (outer is None or scores.outer.shape == (len(ssr), n, n))
-        and [len(each) for each in codes] == [stop - start] * min(len(scores.clusters), 3)
+        and (alone is None or len(alone) == table.c.n_rows)
+        and len(clusterings) == len(scores.clusters) <= 3
     ):
         raise ValueError("the scores do not match the table")
     out.n_obs, out.ssr, out.scale, out.outer = 0, &ssr[0], &scale[0], NULL
-    out.leverage_power, out.n_clusterings = leverage_power, len(codes)
+    out.leverage_power, out.n_clusterings = leverage_power, len(clusterings)
+    out.alone, out.n_alone = NULL, 0
     if outer is not None:
         out.outer = &outer[0, 0, 0]
-    for i in range(len(codes)):
-        out.clusters[i] = clusters_for(table, codes[i], scores.clusters[i])
+    if alone is not None:
+        out.alone = &alone[start]
+    for i, labels in enumerate(clusterings):
+        out.clusters[i] = clusters_for(table, start, stop, labels, scores.clusters[i])
     work = np.empty(k.scores_bytes(&table.c, outer is not None), np.uint8)
     cdef void *state = address(work)
     with nogil:
@@ -108,3 +119,4 @@ def add_scores(
     if fault != LF_OK:
         raise BadBlock(fault)
     scores.n_obs += out.n_obs
+    scores.n_alone += out.n_alone

@@ -115,18 +115,20 @@ class SufficientStats:
                 "lf.lasso or lf.elastic_net"
             )
         penalty = Penalty(l1_ratio, **{name: bool(value) for name, value in flags.items()})
-        return fit_penalised(self._subset(features, penalty.fit_intercept), penalty, alpha)
+        return fit_penalised(self._subset(features, penalty.fit_intercept, True), penalty, alpha)
 
-    def _subset(self, features: Sequence[str | int] | None, fit_intercept: bool) -> Moments:
+    def _subset(
+        self, features: Sequence[str | int] | None, fit_intercept: bool, every_level: bool = False
+    ) -> Moments:
         if features is None:
             return self._stored
         moments = self._filled
-        if not fit_intercept and (layout := self._stored.schema.layout):
-            # The first category then has all its levels, unless `features` picks among the others.
-            whole = layout.settled(intercept=False)
+        if layout := self._stored.schema.layout:
+            # The model may keep reference levels, unless `features` picks among the others.
+            whole = layout.settled(fit_intercept, every_level)
             chosen = [features] if isinstance(features, str) else features
             if all(f in whole.names or whole.names_of(str(f)) for f in chosen):
-                moments = self._stored.settled(intercept=False)
+                moments = self._stored.settled(fit_intercept, every_level)
         return moments.select(moments.schema.positions(features))
 
     @property

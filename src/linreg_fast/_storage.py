@@ -24,7 +24,7 @@ from linreg_fast._core.types import Array
 from linreg_fast._kernels import Sums
 from linreg_fast._sources.formula.records import layout_from
 
-FORMAT, VERSION = "linreg_fast statistics", 1
+FORMAT, VERSION = "linreg_fast statistics", 2
 
 
 class _NewerError(Exception):
@@ -37,6 +37,7 @@ def save(moments: Moments | None, path: str | os.PathLike[str]) -> None:
     arrays: dict[str, Any] = {}
     if moments is not None:
         header["schema"] = dataclasses.asdict(moments.schema)
+        header["missing"] = moments.missing
         sums = moments.sums
         arrays = {
             "totals": np.array(sums.totals, dtype=np.float64),
@@ -108,7 +109,8 @@ def _parse(archive: zipfile.ZipFile, file_size: int) -> Moments | None:
     _require(counts and weight >= 0 and (weight > 0) == (n_obs > 0), "its counts are impossible")
     _require(((roundoff >= 0) & (roundoff < 1)).all(), "its roundoffs are impossible")
     sums = Sums.of(totals.tolist(), np.vstack([columns, np.zeros(q)]), products)
-    moments = Moments(schema, sums, roundoff.astype(np.float64))
+    missing = _pairs(header.get("missing", []), int)
+    moments = Moments(schema, sums, roundoff.astype(np.float64), missing)
     _require((moments.squares >= -1e-300).all(), "a sum of squares is negative")
     return moments.checked()
 
@@ -119,7 +121,9 @@ def _schema(fields: dict[str, Any]) -> Schema:
         _require(type(value) is list and all(type(n) is str for n in value), f"bad {role}")
     layout = None if fields["layout"] is None else layout_from(fields["layout"])
     columns: dict[str, Any] = {role: tuple(value) for role, value in names.items()}
-    schema = Schema(**{**fields, **columns, "layout": layout})
+    schema = Schema(
+        **{**fields, **columns, "layout": layout, "types": _pairs(fields.get("types", []), str)}
+    )
     _require(
         type(schema.named) is type(schema.several_targets) is type(schema.intercept) is bool
         and (len(schema.targets) == 1 or (len(schema.targets) > 1 and schema.several_targets))
@@ -147,6 +151,12 @@ def _schema(fields: dict[str, Any]) -> Schema:
     check_unique(schema.features + (() if layout and layout.has_spares else schema.targets))
     check_width(len(schema.features), len(schema.targets))
     return schema
+
+
+def _pairs(record: Any, kind: type) -> tuple[tuple[str, Any], ...]:
+    pairs = tuple((name, value) for name, value in record)
+    _require(all((type(n), type(v)) == (str, kind) for n, v in pairs), "a column's entry is wrong")
+    return pairs
 
 
 def _require(condition: object, otherwise: str) -> None:

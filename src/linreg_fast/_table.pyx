@@ -5,7 +5,7 @@ A table never copies or writes to the arrays it describes; it only keeps them al
 
 from cpython.buffer cimport PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
 from cpython.mem cimport PyMem_Calloc, PyMem_Free
-from libc.stdint cimport int32_t, int64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t
 from libc.string cimport memcpy
 
 from linreg_fast cimport _simd
@@ -230,14 +230,17 @@ cdef class Table:
         return view
 
     def outcomes_with(self, array):
-        """A table without features whose targets are this one's and the columns of ``array``."""
+        """A table without features whose targets are this one's and the columns of ``array``.
+
+        It drops the rows in which one of them is missing.
+        """
         cdef Table extra = Table([array], 0), view = Table.__new__(Table)
         cdef int j
         if extra.c.n_rows != self.c.n_rows:
             raise ValueError("the arrays do not make a table")
         view.c = self.c
         view.c.codes, view.c.offsets = NULL, NULL
-        view.c.n_features = 0
+        view.c.n_features, view.c.drop = 0, True
         view.c.n_targets += extra.n_columns
         view.allocate(view.c.n_targets + self.c.weighted)
         view.owners = self.owners + extra.owners
@@ -250,13 +253,22 @@ cdef class Table:
         view.find_runs()
         return view
 
+    def without_targets(self):
+        """A view of the features and the weights."""
+        cdef Table view = self.alias()
+        view.columns[self.c.n_features] = self.columns[self.c.n_features + self.c.n_targets]
+        view.n_columns -= self.c.n_targets
+        view.c.n_targets = 0
+        view.find_runs()
+        return view
+
     def without(self, absent):
-        """A view in which the rows marked in the boolean array ``absent`` count as missing."""
+        """A view in which rows count as missing where the byte in ``absent`` is not 0."""
         cdef layout flags = layout_of(absent)
         if flags.n_rows != self.c.n_rows or self.c.absent:
             raise ValueError("the flags do not match the table")
         cdef Table view = self.alias()
-        view.c.absent, view.c.absent_stride = flags.data, flags.row_stride
+        view.c.absent, view.c.absent_stride = <const uint8_t *>flags.data, flags.row_stride
         view.owners.append(absent)
         return view
 
@@ -275,8 +287,8 @@ cdef class Table:
         copy.owners = []
         copy.c.n_rows = rows.shape[0]
         if copy.c.absent:
-            copy.c.absent = gather(copy.owners, copy.c.absent, copy.c.absent_stride, 1, rows)
-            copy.c.absent_stride = 1
+            data = gather(copy.owners, <const char *>copy.c.absent, copy.c.absent_stride, 1, rows)
+            copy.c.absent, copy.c.absent_stride = <const uint8_t *>data, 1
         for j in range(self.n_columns):
             column = &copy.columns[j]
             if j == 0 or self.columns[j - 1].run == 1:

@@ -9,6 +9,10 @@ from linreg_fast._core.many import Estimates, SmallFit
 _Floats = NDArray[np.float64]
 _Positions = NDArray[np.int64]
 
+NEW_GROUP: int
+TIED: int
+HELD: int
+
 def record_size(n_features: int) -> int: ...
 def group_order(codes: NDArray[np.int32], n_groups: int) -> _Positions: ...
 def starts_by_count(flags: NDArray[np.uint8], length: int) -> _Positions: ...
@@ -22,6 +26,7 @@ class Series:
         lo: _Floats | None,
         weighted: bool,
         frequency: bool,
+        timed: bool,
         n_history: int,
         order: _Positions | None,
         codes: NDArray[np.int32] | None,
@@ -32,12 +37,13 @@ class Series:
     def slide(
         self,
         target: int,
+        lead: int,
         start: int,
         stop: int,
         longest: int,
         estimates: Estimates,
         checkpoint: Callable[[], None],
-    ) -> None: ...
+    ) -> int: ...
     def expand(
         self,
         target: int,
@@ -47,6 +53,6 @@ class Series:
         carried: _Floats,
         estimates: Estimates | None,
         checkpoint: Callable[[], None],
-    ) -> None: ...
+    ) -> int: ...
 
 def longest(first: NDArray[np.int64]) -> int: ...

@@ -6,11 +6,13 @@ from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 from linreg_fast._groups cimport estimates_of, small_fit
 from linreg_fast._kernels cimport active, address
 from linreg_fast._simd cimport (
-    LF_NEW_GROUP, LF_WARMING, lf_estimates, lf_kernel, lf_poll, lf_record_of, lf_series,
-    lf_small_fit,
+    LF_HELD, LF_NEW_GROUP, LF_TIED, LF_WARMING, lf_estimates, lf_kernel, lf_poll, lf_record_of,
+    lf_series, lf_small_fit,
 )
 
 import numpy as np
+
+NEW_GROUP, TIED, HELD = LF_NEW_GROUP, LF_TIED, LF_HELD
 
 ctypedef fused instant:
     int64_t
@@ -94,8 +96,9 @@ cdef class Series:
 
     def __init__(
         self, fit, const double[:, ::1] hi not None, const double[:, ::1] lo, bint weighted,
-        bint frequency, int64_t n_history, const int64_t[::1] order, const int32_t[::1] codes,
-        const uint8_t[::1] flags not None, const int64_t[::1] first, const double[::1] decay,
+        bint frequency, bint timed, int64_t n_history, const int64_t[::1] order,
+        const int32_t[::1] codes, const uint8_t[::1] flags not None, const int64_t[::1] first,
+        const double[::1] decay,
     ):
         self.owners = [hi, lo, order, codes, flags, first, decay]
         if any([array is not None and len(array) != hi.shape[0] for array in self.owners]):
@@ -105,7 +108,7 @@ cdef class Series:
         self.fit = small_fit(fit)
         self.c.hi, self.c.n_positions, self.c.n_columns = &hi[0, 0], hi.shape[0], <int>hi.shape[1]
         self.c.weighted, self.c.frequency, self.c.n_history = weighted, frequency, n_history
-        self.c.flags = &flags[0]
+        self.c.flags, self.c.timed = &flags[0], timed
         if lo is not None:
             self.c.lo = &lo[0, 0]
         if order is not None:
@@ -117,9 +120,10 @@ cdef class Series:
         if decay is not None:
             self.c.decay = &decay[0]
 
-    cdef lf_estimates outputs(self, estimates, int target) except *:
+    cdef lf_estimates outputs(self, estimates, int target, int *too_small) except *:
+        n_rows = self.c.n_positions - self.c.n_history
         n_params = self.fit.n_features + self.fit.fit_intercept
-        return estimates_of(estimates, target, self.c.n_positions - self.c.n_history, n_params)
+        return estimates_of(estimates, target, n_rows, n_params, too_small)
 
     cdef object workspace(self, int target, int64_t start, int64_t stop, Py_ssize_t size):
         if not (
@@ -131,33 +135,42 @@ cdef class Series:
         return work if work is not None and len(work) >= size else np.empty(size * 9 // 8, np.uint8)
 
     def slide(
-        self, int target, int64_t start, int64_t stop, int64_t longest, estimates, checkpoint
+        self, int target, int64_t lead, int64_t start, int64_t stop, int64_t longest, estimates,
+        checkpoint,
     ):
-        """Fit the sliding windows of positions ``start:stop``."""
+        """Fit the sliding windows of positions ``start:stop``, the first forecast from ``lead``.
+
+        Returns a column whose squares underflow in one of them, or -1.
+        """
         cdef const lf_kernel *k = active()
-        cdef lf_estimates out = self.outputs(estimates, target)
-        cdef int64_t n_rows = stop - self.c.first[max(start - 1, 0)]
+        cdef int too_small
+        cdef lf_estimates out = self.outputs(estimates, target, &too_small)
+        if not 0 <= lead <= start < self.c.n_positions:
+            raise IndexError("positions out of range")
+        cdef int64_t n_rows = stop - self.c.first[lead]
         work = self.workspace(target, start, stop, k.roll_bytes(&self.fit, n_rows, longest))
         cdef void *state = address(work)
         cdef list context = [checkpoint]
         cdef lf_poll stopper = lf_poll(poll, <void *>context)
         with nogil:
-            k.slide(state, &self.fit, &self.c, target, start, stop, longest, &out, stopper)
+            k.slide(state, &self.fit, &self.c, target, lead, start, stop, longest, &out, stopper)
         if len(context) > 1:
             raise context[1]
         self.spare.append(work)
+        return too_small
 
     def expand(
         self, int target, int64_t start, int64_t stop, double[::1] running,
         double[:, ::1] carried, estimates, checkpoint,
     ):
-        """Fit the expanding windows of ``start:stop``; without ``estimates``, only sum."""
+        """The same for expanding windows. Without ``estimates``, only sum."""
+        cdef int too_small = -1
         cdef const lf_kernel *k = active()
         cdef lf_estimates out
         cdef lf_estimates *wanted = NULL
         checkpoint()
         if estimates is not None:
-            out = self.outputs(estimates, target)
+            out = self.outputs(estimates, target, &too_small)
             wanted = &out
         work = self.workspace(target, start, stop, k.roll_bytes(&self.fit, stop - start, 0))
         cdef void *state = address(work)
@@ -166,6 +179,7 @@ cdef class Series:
                 state, &self.fit, &self.c, target, start, stop, &running[0], &carried[0, 0], wanted
             )
         self.spare.append(work)
+        return too_small
 
 
 def longest(const int64_t[::1] first):

@@ -46,7 +46,7 @@ def assert_like_pyfixest(fit, peer):
 @pytest.mark.parametrize("errors", ["iid", "HC1", "firm", "industry", "year", "industry+year"])
 def test_errors_are_pyfixests(panel, errors, weights, batch, monkeypatch):
     monkeypatch.setattr("linreg_fast._sources.arrays.BATCH_VALUES", batch)
-    for name in "_core.batch.TASK_VALUES", "_core.batch.TASK_ROWS", "_passes.robust.ROWS_PER_LABEL":
+    for name in "_core.batch.TASK_VALUES", "_core.batch.TASK_ROWS", "_passes.scores.ROWS_PER_LABEL":
         monkeypatch.setattr(f"linreg_fast.{name}", 1)
     options = {"iid": {}, "HC1": {"cov_type": "HC1"}}.get(errors, {"cluster": errors.split("+")})
     data = {name: column.to_numpy() for name, column in panel.items()}
@@ -181,3 +181,40 @@ def test_clustering_by_the_levels_is_the_same_from_a_copy_of_them(monkeypatch):
     assert same.n_singletons
     assert (same.n_clusters, same.n_levels) == (copied.n_clusters, copied.n_levels)
     np.testing.assert_allclose(same.bse, copied.bse, rtol=1e-12)
+
+
+def allocated_bytes(call, monkeypatch):
+    """The sizes of all the arrays that are asked of NumPy by name, added up."""
+    sizes = []
+
+    def counting(make):
+        return lambda *shape, **options: (
+            sizes.append((new := make(*shape, **options)).nbytes) or new
+        )
+
+    with monkeypatch.context() as patch:
+        for name in "zeros", "full", "where", "empty":
+            patch.setattr(np, name, counting(getattr(np, name)))
+        call()
+    return sum(sizes)
+
+
+@pytest.mark.parametrize("cluster", ["firm", "industry"])
+def test_clustered_errors_over_many_chunks_take_linear_work(cluster, monkeypatch):
+    def work(n_chunks):
+        firm = np.arange(n_chunks * 2000) // 2
+        features, target = gaussian(len(firm), 1)
+        frame = {"x": features[:, 0], "y": target, "firm": firm, "industry": firm % 7}
+        chunks = [{n: c[k : k + 2000] for n, c in frame.items()} for k in range(0, len(firm), 2000)]
+        options = {"data": chunks, "absorb": "firm", "cluster": cluster, "n_threads": 1}
+        return allocated_bytes(lambda: lf.ols("x", "y", **options), monkeypatch)
+
+    assert work(240) < 4.4 * work(60)
+
+
+def test_the_effects_are_made_once_and_cannot_be_changed():
+    fit = lf.ols(X, y + e, absorb=i % 4)
+    assert fit.effects is fit.effects
+    with pytest.raises(TypeError, match=r"dict\(fit.effects\)"):
+        fit.effects.pop(0)
+    assert pickle.loads(pickle.dumps(fit.effects)) == dict(fit.effects)

@@ -28,7 +28,7 @@ LABELS = {
     st.sampled_from([1, 3, 21]),
     st.sampled_from([200, 10**9]),
 )
-def test_each_group_agrees_with_a_fit_of_its_rows(seed, kind, spelling, weights, n_groups, batch):
+def test_each_group_is_the_exact_fit_of_its_rows(seed, kind, spelling, weights, n_groups, batch):
     rng = np.random.default_rng(seed)
     features, target, intercept = problem(kind, rng, 300)
     target[rng.random(300) < 0.1] = np.nan

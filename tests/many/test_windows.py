@@ -1,6 +1,5 @@
 import datetime
 import tracemalloc
-import warnings
 
 import numpy as np
 import pytest
@@ -10,6 +9,7 @@ from numpy.testing import assert_allclose
 
 import linreg_fast as lf
 from catalogue import BASE, X, e, gaussian, i, y
+from kernels import each_kernel
 from many.oracle import KINDS, assert_agrees, own_fit, problem, weighting
 
 N = 120
@@ -21,7 +21,7 @@ def in_small_pieces(patch, size):
     patch.setattr("linreg_fast._passes.windows.TASK_VALUES", size * 3)
 
 
-@pytest.mark.usefixtures("kernel")
+@pytest.mark.every_kernel
 @given(
     st.integers(0, 2**32),
     st.sampled_from(KINDS),
@@ -31,15 +31,13 @@ def in_small_pieces(patch, size):
     st.sampled_from([1, 1, 3]),
     st.sampled_from([70, 300, 10**9]),
 )
-def test_each_window_agrees_with_a_fit_of_its_rows(
-    seed, kind, mode, size, weights, n_groups, piece
-):
+def test_each_window_is_the_exact_fit_of_its_rows(seed, kind, mode, size, weights, n_groups, piece):
     rng = np.random.default_rng(seed)
     features, target, intercept = problem(kind, rng, N)
     target[rng.random(N) < 0.1] = target[70 : 70 + rng.integers(0, 25)] = np.nan
     by, time = rng.integers(0, n_groups, N), np.cumsum(rng.integers(0, 3, N))
     fading = mode.startswith("halflife")
-    options = weighting("analytic" if fading and weights == "frequency" else weights, rng, N)
+    options = weighting(weights, rng, N)
     dates = np.datetime64("2027-01-01") + time
     window = {
         "rows": {"window": size},
@@ -48,34 +46,25 @@ def test_each_window_agrees_with_a_fit_of_its_rows(
         "halflife": {"halflife": size + 4},
         "halflife in time": {"halflife": size + 4.0, "time": time},
     }[mode]
+    labels = by if n_groups > 1 else None
+    arguments = {"by": labels, "fit_intercept": intercept, "missing": "drop", **window, **options}
     with pytest.MonkeyPatch.context() as patch:
         in_small_pieces(patch, piece)
-        fits = lf.rolling_ols(
-            features,
-            target,
-            by=by if n_groups > 1 else None,
-            fit_intercept=intercept,
-            missing="drop",
-            **window,
-            **options,
-        )
-    previous = {}
+        results = [lf.rolling_ols(features, target, **arguments) for _ in each_kernel()]
+    truths = []
     for row in range(N):
         rows = np.flatnonzero(by[: row + 1] == by[row])
-        warming, weighted = mode == "rows" and len(rows) < size, options
-        if fading:
-            age = time[row] - time[rows] if "time" in mode else np.arange(len(rows))[::-1]
-            weighted = {"weights": options.get("weights", np.ones(N)).copy()}
-            weighted["weights"][rows] *= 2.0 ** (-age / (size + 4))
+        earlier = rows[time[rows] < time[row]] if "time" in window else rows[:-1]
+        age = time[row] - time[rows] if "time" in mode else np.arange(len(rows))[::-1]
+        warming, fade = mode == "rows" and len(rows) < size, 2.0 ** (-age / (size + 4))
         rows = {"rows": rows[-size:], "time": rows[time[rows] > time[row] - size]}.get(mode, rows)
-        nobs, fit = own_fit(features, target, rows, intercept, weighted)
-        fit = None if warming else fit
-        assert_agrees(fits, row, nobs, fit, errors=not fading)
-        before, previous[by[row]] = previous.get(by[row]), fit
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", lf.ExtrapolationWarning)
-            expected = before.predict(features[[row]])[0] if before else np.nan
-        assert_allclose(fits.forecast[row], expected, rtol=1e-7, atol=1e-9)
+        nobs, truth = own_fit(features, target, rows, intercept, options, fade if fading else None)
+        truths.append(None if warming else truth)
+        before = truths[earlier[-1]] if len(earlier) else None
+        for fits in results:
+            assert_agrees(fits, row, nobs, truths[row])
+            expected = before.predict(features[row]) if before else np.nan
+            assert_allclose(fits.forecast[row], expected, rtol=1e-7, atol=1e-9)
 
 
 @pytest.mark.usefixtures("kernel")
@@ -119,12 +108,30 @@ def test_each_target_has_its_own_gaps():
     assert fits.conf_int().shape == (60, 3, 2, 2)
 
 
-def test_fading_weights_take_their_errors_from_the_discounted_count():
-    features, target = gaussian(3000, 2)
-    fits, weights = lf.rolling_ols(features, target, halflife=20), 2.0 ** (np.arange(-2999, 1) / 20)
-    fit = lf.ols(features, target, weights=weights)
-    assert_allclose(fits.bse[-1], fit.bse * np.sqrt(fit.df_resid / (weights.sum() - 3)))
-    assert_allclose(fits.bse[-1], fits.bse[500], rtol=0.5)
+@pytest.mark.parametrize("feature", ["noise", "trend"])
+def test_errors_under_fading_weights_are_the_spread_of_the_estimates(feature):
+    rng, n_series, length = np.random.default_rng(0), 1500, 500
+    series, step = np.divmod(np.arange(n_series * length), length)
+    x = rng.standard_normal(len(step)) if feature == "noise" else step
+    fits = lf.rolling_ols(x, 1 + 2 * x + rng.standard_normal(len(x)), halflife=50, by=series)
+    last = step == length - 1
+    assert_allclose(fits.bse[last].mean(axis=0), fits.params[last].std(axis=0), rtol=0.05)
+
+
+@pytest.mark.parametrize("window", [{"halflife": "1D"}, {"window": "3D"}, {"window": 70}, {}])
+@pytest.mark.parametrize("piece", [200, 10**9])
+def test_a_forecast_uses_no_row_of_its_own_time(window, piece, monkeypatch):
+    in_small_pieces(monkeypatch, piece)
+    rng, day = np.random.default_rng(0), np.arange(2000) // 50
+    x, shocks = rng.standard_normal(2000), rng.standard_normal(40)[day]
+    forecasts = [
+        lf.rolling_ols(x, target, time=day.astype("M8[D]"), **window).forecast
+        for target in (shocks, shocks + 9 * (day >= 20))
+    ]
+    assert np.array_equal(*(each[day <= 20] for each in forecasts), equal_nan=True)
+    assert np.isnan(forecasts[0][day == 0]).all()
+    assert np.isfinite(forecasts[0][day >= 2]).all()
+    assert np.corrcoef(forecasts[0][day >= 2], shocks[day >= 2])[0, 1] < 0.3
 
 
 def test_what_has_faded_away_is_no_longer_estimated():

@@ -22,7 +22,7 @@ def small_pieces(monkeypatch):
     """Many batches of many pieces, so that every border is crossed."""
     for name, value in {"PIECE_VALUES": 1, "TASK_VALUES": 1, "TASK_ROWS": 64}.items():
         monkeypatch.setattr(f"linreg_fast._core.batch.{name}", value)
-    monkeypatch.setattr("linreg_fast._passes.robust.ROWS_PER_LABEL", 1)
+    monkeypatch.setattr("linreg_fast._passes.scores.ROWS_PER_LABEL", 1)
     monkeypatch.setattr("linreg_fast._sources.arrays.BATCH_VALUES", 4000)
 
 
@@ -362,3 +362,18 @@ def test_other_rows_in_the_second_pass_are_noticed_even_if_as_many():
 
     with pytest.raises(lf.DataError, match="the data changed"):
         lf.ols(Resampled(), cov_type="HC1")
+
+
+@pytest.mark.usefixtures("kernel", "small_pieces")
+@pytest.mark.parametrize("weights_type", ["analytic", "frequency"])
+@pytest.mark.parametrize("absorbed", [False, True])
+def test_pairs_of_one_row_give_what_their_sums_would(weights_type, absorbed, monkeypatch):
+    features, target, _, (first, second) = sample()
+    row = np.arange(len(target))
+    options = {"weights": row % 4, "weights_type": weights_type, "missing": "drop"}
+    options |= {"cluster": (np.where(row == 9, np.nan, first), second)}
+    options |= {"absorb": first if absorbed else None}
+    summed = lf.ols(features, np.c_[target, target**2], **options)
+    monkeypatch.setattr("linreg_fast._standard_errors.clustered.FEW_PAIR_VALUES", 0)
+    by_row = lf.ols(features, np.c_[target, target**2], **options)
+    assert_allclose(by_row.cov_params(), summed.cov_params(), rtol=1e-10)

@@ -1,6 +1,7 @@
 """Rows that are in memory, and how they are shared among threads."""
 
 import dataclasses
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -10,9 +11,11 @@ import numpy as np
 
 from linreg_fast import _kernels
 from linreg_fast._core.errors import DataError
-from linreg_fast._core.labels import Codes, Groups, Key, missing_labels
+from linreg_fast._core.labels import Codes, Key, missing_labels
 from linreg_fast._core.schema import Schema
 from linreg_fast._core.threads import Checkpoint, ordered_reduce
+from linreg_fast._core.types import Array
+from linreg_fast._kernels import BLOCK_ROWS
 from linreg_fast._table import Table
 
 T = TypeVar("T")
@@ -30,6 +33,9 @@ PIECE_VALUES = 1 << 18
 # Rows whose labels are numbered at a time, at four bytes each.
 LABELLED_ROWS = 1 << 21
 
+# A task that has totals of its own for each label must have this many rows for each.
+ROWS_PER_LABEL = 32
+
 # What the threads' p x p states may take together.
 THREAD_MEMORY = 4 << 30
 
@@ -46,7 +52,8 @@ class Batch:
     partition: int = 0
     origin: str = ""  # the file or partition, for error messages
     origin_row: int = 0  # the source's row at which the origin starts
-    clusters: tuple[Groups, Codes] | None = None  # the "cluster" key, if it is already numbered
+    levels: tuple[Codes, int] | None = None  # each row's absorbed level, and how many there are
+    causes: tuple[str, ...] = ()  # what rows that were dropped by :meth:`without` lack
 
     def rows(self, start: int, stop: int) -> "Batch":
         return dataclasses.replace(
@@ -54,7 +61,7 @@ class Batch:
             table=self.table.rows(start, stop),
             keys={role: tuple(key[start:stop] for key in keys) for role, keys in self.keys.items()},
             first_row=self.first_row + start,
-            clusters=None,
+            levels=None,
         )
 
     def labelled_pieces(self) -> Iterator["Batch"]:
@@ -70,31 +77,51 @@ class Batch:
 
     def with_keys_screened(self) -> "Batch":
         """The batch in which a row that lacks a label counts as missing."""
-        absent = None
+        lacking: dict[str, Array] = {}
         for role, keys in self.keys.items():
             for missing in map(missing_labels, keys):
                 if missing is not None and not self.table.drop:
                     raise _missing(role, self.where(int(np.argmax(missing))))
                 if missing is not None:
-                    absent = missing if absent is None else absent | missing
-        return (
-            self if absent is None else dataclasses.replace(self, table=self.table.without(absent))
-        )
+                    lacking[role] = missing | lacking.get(role, False)
+        return self.without(lacking) if lacking else self
+
+    def without(self, lacking: Mapping[str, Array]) -> "Batch":
+        """The batch that drops the rows which are flagged as lacking any of these columns."""
+        causes, absent = tuple(lacking), np.zeros(self.table.n_rows, np.uint8)
+        for number, name in reversed(list(enumerate(causes, 1))):
+            np.putmask(absent, lacking[name], min(number, 255))
+        causes = causes if len(causes) <= 255 else (*causes[:254], "other columns")
+        return dataclasses.replace(self, table=self.table.without(absent), causes=causes)
+
+    def missing_by_column(self, counts: Array | None) -> tuple[tuple[str, int], ...]:
+        """The counts of ``Sums.missing``, by name."""
+        if counts is None:
+            return ()
+        schema, named = self.schema, Counter[str]()
+        names = *schema.columns, schema.weights or "weights", *self.causes
+        for j in np.flatnonzero(counts):
+            named[names[j]] += int(counts[j])
+        return tuple(named.items())
 
     def reduce(
         self,
         work: Callable[[int, int, Checkpoint], T],
         merge: Callable[[T, T], T],
         least_rows: int = 0,
+        result_values: int = 0,
     ) -> T:
-        """Merge ``work(start, stop, checkpoint)`` over a few long ranges of rows, in row order."""
+        """Merge ``work(start, stop, checkpoint)`` over a few long ranges of rows, in row order.
+
+        ``result_values`` is the size of each result, if it is larger than the rows' sums.
+        """
         n_rows = self.table.n_rows
         most = min(
             n_rows // max(least_rows, TASK_ROWS), n_rows * self._width // TASK_VALUES, MAX_TASKS
         )
         most = min(most, max(n_rows * self._width // LONG_TASK_VALUES, ENOUGH_TASKS))
         n_tasks = 1 << max(most.bit_length() - 1, 0)
-        return self._run(work, merge, -(-n_rows // n_tasks))
+        return self._run(work, merge, -(-n_rows // n_tasks), result_values)
 
     def reduce_pieces(
         self, work: Callable[[int, int], T], merge: Callable[[T, T], T], width: int = 0
@@ -108,14 +135,19 @@ class Batch:
         return max(self.table.n_features + self.table.n_targets, 1)
 
     def _run(
-        self, work: Callable[[int, int, Checkpoint], T], merge: Callable[[T, T], T], step: int
+        self,
+        work: Callable[[int, int, Checkpoint], T],
+        merge: Callable[[T, T], T],
+        step: int,
+        result_values: int = 0,
     ) -> T:
-        n_rows, step = self.table.n_rows, max(-(-step // 256), 1) * 256
+        n_rows, step = self.table.n_rows, max(-(-step // BLOCK_ROWS), 1) * BLOCK_ROWS
 
         def task(index: int, checkpoint: Checkpoint) -> T:
             return work(index * step, min((index + 1) * step, n_rows), checkpoint)
 
-        affordable = max(THREAD_MEMORY // (48 * (self.table.n_features + 128) * self._width), 1)
+        values = max((self.table.n_features + 128) * self._width, result_values)
+        affordable = max(THREAD_MEMORY // (48 * values), 1)
         with self.naming_bad_values():
             n_tasks = max(-(-n_rows // step), 1)
             return ordered_reduce(task, n_tasks, merge, min(self.n_threads, affordable), bare=True)
@@ -131,7 +163,7 @@ class Batch:
     def _explain(self, start: int) -> DataError:
         """Name the first bad value in the block of rows that begins at ``start``."""
         table = self.table
-        values = _kernels.read(table.rows(start, min(start + 256, table.n_rows)))
+        values = _kernels.read(table.rows(start, min(start + BLOCK_ROWS, table.n_rows)))
         bad = np.isinf(values) if table.drop else ~np.isfinite(values)
         if table.weighted:
             weights = values[:, -1]
@@ -140,7 +172,7 @@ class Batch:
             return DataError("the model's values on these rows overflow float64")
         row, column = np.argwhere(bad)[0]
         value, where = values[row, column], self.where(start + row)
-        names = self.schema.features + self.schema.targets
+        names = self.schema.columns
         place = f"column {names[column]!r}" if column < len(names) else "the weights"
         if np.isnan(value):
             return _missing(place, where)

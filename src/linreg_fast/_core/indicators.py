@@ -5,6 +5,7 @@ look like information. But it is enough that the sums without one level are accu
 that level follow from them, and are derived in double-double.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -27,13 +28,12 @@ class Remainder:
 
 def remainders(layout: Layout, sums: Sums) -> list[Remainder]:
     """The columns of each category's heaviest level, each after those that it is derived from."""
-    position = {key: j for j, key in enumerate(layout.columns)}
     categories = layout.categories
     squares = sums.products[0].diagonal()
     with np.errstate(all="ignore"):  # the caller refuses sums that are not finite
         size = squares + sums.weight * _linalg.means(sums)[0, : len(squares)] ** 2
     sizes: dict[str, dict[Level, float]] = {name: {} for name in categories}
-    for key, j in position.items():
+    for j, key in enumerate(layout.columns):
         for name, level in key:
             if name in categories:
                 sizes[name].setdefault(level, size[j])
@@ -42,14 +42,41 @@ def remainders(layout: Layout, sums: Sums) -> list[Remainder]:
         for name, found in sizes.items()
         if found and len(found) == len(categories[name].values)
     }
-    ranked = []
+    return _remainders(layout, heaviest)
+
+
+def _remainders(layout: Layout, derived: Mapping[str, Level | None]) -> list[Remainder]:
+    position = {key: j for j, key in enumerate(layout.columns)}
+    categories, ranked = layout.categories, []
     for key, j in position.items():
-        places = [k for k, (name, level) in enumerate(key) if heaviest.get(name) == level]
+        places = [k for k, (name, level) in enumerate(key) if derived.get(name) == level]
         if places:
             front, (name, level), back = key[: places[0]], key[places[0]], key[places[0] + 1 :]
-            others = [position[*front, (name, v), *back] for v in sizes[name] if v != level]
+            others = [
+                position[*front, (name, v), *back] for v in categories[name].values if v != level
+            ]
             ranked.append((len(places), Remainder(j, position.get(front + back), others)))
     return [remainder for _, remainder in sorted(ranked, key=lambda pair: pair[0])]
+
+
+def fill_in(
+    sums: Sums, roundoff: Floats, layout: Layout, levels: Mapping[str, Level | None]
+) -> None:
+    """Derive all there is to know of the columns of these levels, which were never summed."""
+    columns = _remainders(layout, levels)
+    if not (columns and sums.n_obs):
+        return
+    derive(sums, columns)
+    for remainder in columns:
+        j, margin = remainder.column, remainder.margin
+        least, most = (1.0, 1.0) if margin is None else sums.columns[3:5, margin]
+        sums.columns[3:5, j] = min(least, 0), max(most, 0)
+        roundoff[j] = 0 if margin is None else roundoff[margin]
+        # Of a level that has none of the rows, or all, the difference leaves only rounding.
+        if sums.products[0, j, j] <= 1e-28 * sums.weight * max(least**2, most**2):
+            mean = _linalg.means(sums)[0, j]
+            sums.products[:, j] = sums.products[:, :, j] = sums.columns[:, j] = 0
+            sums.columns[[0, 3, 4], j] = most if abs(mean) > abs(most) / 2 else 0
 
 
 def derive(sums: Sums, columns: list[Remainder]) -> None:

@@ -40,6 +40,8 @@ class Layout:
     formula: Formula
     levels: tuple[Levels | None, ...]  # of each of the formula's factors; None for a number
     final: bool = False
+    # No reference level is left out. A penalty would otherwise favour that level.
+    every_level: bool = False
 
     @property
     def categories(self) -> dict[str, Levels]:
@@ -60,6 +62,15 @@ class Layout:
     def names(self) -> tuple[str, ...]:
         return tuple(self.columns.values())
 
+    @property
+    def unstored(self) -> dict[str, Level | None]:
+        """The reference level of each category for which an open layout has no column of it."""
+        factors, categories = self.formula.factors, self.categories
+        reduced = _without_reference(self)
+        return {
+            f.name: categories[f.name].reference(f.reference) for f in factors if f.name in reduced
+        }
+
     def takes_columns(self, *, named: bool) -> bool:
         """Whether columns that no formula made can be these, without a risk of being mistaken."""
         formula = self.formula
@@ -67,10 +78,10 @@ class Layout:
         plain = plain and not any(self.levels) and all(len(term) == 1 for term in formula.terms)
         return plain or (named and not self.has_spares)
 
-    def settled(self, intercept: bool = True) -> "Layout":
+    def settled(self, intercept: bool = True, every_level: bool = False) -> "Layout":
         """The final layout. Without an intercept, a category keeps its reference level."""
         formula = dataclasses.replace(self.formula, intercept=self.formula.intercept and intercept)
-        return Layout(formula, self.levels, final=True)
+        return Layout(formula, self.levels, final=True, every_level=every_level)
 
     def names_of(self, term: str) -> list[str]:
         """The columns of a term, such as ``C(g)`` or ``x:C(g)``; none if there is no such term."""
@@ -135,9 +146,8 @@ def _columns(layout: Layout) -> dict[Product, str]:
             if level != left_out
         ]
 
-    blocks = _coded(formula, categories, formula.intercept) if layout.final else _margins(layout)
     choices, width = [], 0
-    for block in blocks:
+    for block in _blocks(layout):
         choices.append([parts(*factor) for factor in block])
         width += math.prod(map(len, choices[-1]))
         if width > MAX_FEATURES:
@@ -148,6 +158,15 @@ def _columns(layout: Layout) -> dict[Product, str]:
             keys, names = zip(*reversed(backwards), strict=True)
             columns[tuple(sorted(keys))] = ":".join(names)
     return columns
+
+
+def _blocks(layout: Layout) -> Iterable[Block]:
+    formula, categories = layout.formula, layout.categories
+    if not layout.final:
+        return _margins(layout)
+    if layout.every_level:
+        return [tuple((name, False) for name in term) for term in _ordered(formula, categories)]
+    return _coded(formula, categories, formula.intercept)
 
 
 def _ordered(formula: Formula, categories: Mapping[str, Levels]) -> list[Term]:
@@ -204,8 +223,8 @@ def _without_reference(layout: Layout) -> set[str]:
     """The categories whose reference is known already, and has a column in no model."""
     categories = layout.categories
     declared = {name for name, levels in categories.items() if levels.declared}
-    if not declared:
-        return declared
+    if not declared or layout.every_level:
+        return set()
     blocks: Iterable[Block] = itertools.chain.from_iterable(
         _coded(layout.formula, categories, intercept) for intercept in (True, False)
     )

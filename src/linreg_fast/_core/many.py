@@ -7,12 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from linreg_fast._core.errors import DataError
+from linreg_fast._core.guards import out_of_range
 from linreg_fast._core.schema import Schema
 from linreg_fast._core.types import Array, Floats
-
-# What the sums of all groups, or of one window's rows, may take.
-MAX_BYTES = 8 << 30
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,13 +19,16 @@ class SmallFit:
     roundoff: Floats
     fit_intercept: bool
     min_nobs: int
+    kinds: Array | None = None  # `Schema.column_kinds`
+    fading: bool = False
 
     @classmethod
     def of(
         cls, schema: Schema, roundoff: Floats, fit_intercept: bool, min_nobs: int | None
     ) -> "SmallFit":
-        intercept = bool(fit_intercept) and schema.intercept
-        return cls(roundoff, intercept, min_nobs or max(len(roundoff) + intercept, 1))
+        intercept = schema.has_intercept(fit_intercept)
+        least = min_nobs or max(len(roundoff) + intercept, 1)
+        return cls(roundoff, intercept, least, schema.column_kinds)
 
     @property
     def n_params(self) -> int:
@@ -44,12 +44,13 @@ class Estimates:
     rsquared: Floats
     nobs: Array
     forecast: Floats | None = None
-    df_resid: Floats | None = None  # only where it is not nobs less the rank
+    df_resid: Floats | None = None  # only where it is not nobs less the estimates
 
     @classmethod
-    def empty(cls, n_targets: int, n_rows: int, n_params: int, *extras: str) -> "Estimates":
+    def empty(cls, fit: SmallFit, n_targets: int, n_rows: int, *extras: str) -> "Estimates":
         shape = n_targets, n_rows
-        params, bse = np.empty((*shape, n_params)), np.empty((*shape, n_params))
+        params, bse = np.empty((*shape, fit.n_params)), np.empty((*shape, fit.n_params))
+        extras += ("df_resid",) * bool(fit.fading or np.any(fit.kinds))
         more = {name: np.empty(shape) for name in extras}
         return cls(params, bse, np.empty(shape), np.empty(shape, np.int64), **more)
 
@@ -75,25 +76,8 @@ def check_min_nobs(min_nobs: Any) -> None:
         raise ValueError(f"min_nobs must be a positive integer or None, not {min_nobs!r}")
 
 
-def check_memory(count: int, doubles_each: int, what: str) -> None:
-    if 8 * count * doubles_each > MAX_BYTES:
-        raise DataError(
-            f"the sums of {count:,} {what} would need {8 * count * doubles_each / 2**30:,.1f} GiB, "
-            f"and the limit is {MAX_BYTES >> 30} GiB; fit fewer, or fewer columns, at a time"
-        )
-
-
-def check_sizes(peak: Floats, schema: Schema) -> None:
-    """Raise if squares would leave float64. ``peak`` has the columns' sizes, weights last."""
-    names = schema.features + schema.targets
-    weight = peak[-1] if len(peak) > len(names) else 1.0
-    if weight == 0:
-        raise DataError("no rows to fit: the weights are all zero")
-    sizes = peak[: len(names)]
-    exponents = 2 * np.log10(np.where(sizes > 0, sizes, 1)) + np.log10(weight)
-    for j in np.flatnonzero(abs(exponents) > 245)[:1]:
-        raise DataError(
-            f"column {names[j]!r} (up to {sizes[j]:.3g}) is too "
-            f"{'large' if exponents[j] > 0 else 'small'} for its squares to be summed in float64; "
-            "rescale it, or the weights, so that its values lie between about 1e-120 and 1e120"
-        )
+def check_solved(schema: Schema, target: int, too_small: int, fit: str) -> None:
+    """``too_small`` is the column that the kernel reports, with the target after the features."""
+    if too_small >= 0:
+        column = too_small + target * (too_small == len(schema.features))
+        raise out_of_range(schema, column, "small", f"in some {fit}")

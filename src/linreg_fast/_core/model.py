@@ -34,6 +34,7 @@ class Whitening:
     of_mean: Floats  # matrix @ mean, free of cancellation
     constant: float  # 1 / sqrt(total weight), or 0
     level_weights: Floats | None = None  # of absorbed levels, whose effects add to the leverage
+    null: Floats | None = None  # of the aliased features; see `Aliasing`
 
     @property
     def kept(self) -> NDArray[np.bool_]:

@@ -1,20 +1,19 @@
 """The sufficient statistics of some rows, as an immutable value."""
 
 import dataclasses
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from linreg_fast import _linalg
+from linreg_fast._core import guards, indicators
 from linreg_fast._core.errors import DataError
 from linreg_fast._core.layout import Layout
 from linreg_fast._core.schema import Schema, check_unique
 from linreg_fast._core.types import Floats
-from linreg_fast._kernels import Sums
-
-# Sums of squares keep their 32 digits only this far inside the range of float64.
-SMALLEST_SQUARES, LARGEST_SQUARES = 1e-260, 1e280
+from linreg_fast._kernels import LARGEST_SQUARES, SMALLEST_SQUARES, Sums
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +23,7 @@ class Moments:
     schema: Schema
     sums: Sums
     roundoff: Floats  # of each feature's dtype; the coarsest after a merge
+    missing: tuple[tuple[str, int], ...] = ()  # the dropped rows, by the first column each lacks
 
     @property
     def n_features(self) -> int:
@@ -82,37 +82,44 @@ class Moments:
 
     def laid_out(self, layout: Layout) -> "Moments":
         """The moments of the columns of a layout that has these levels, and perhaps more."""
-        own, p = self.schema.layout, self.n_features
+        own = self.schema.layout
         assert own is not None
         if own == layout:
             return self
-        by_name = {name: j for j, name in enumerate(self.schema.features)}
-        position = {product: by_name[name] for product, name in own.columns.items()}
+        if layout.every_level and not own.every_level:
+            return self._with_every_level().laid_out(layout)
+        return self._rearranged(layout)
+
+    def _with_every_level(self) -> "Moments":
+        """A reference level that was known from the start has no columns, so derive them."""
+        assert self.schema.layout is not None
+        layout = dataclasses.replace(self.schema.layout, every_level=True)
+        moments = self._rearranged(layout)
+        indicators.fill_in(moments.sums, moments.roundoff, layout, self.schema.layout.unstored)
+        return moments
+
+    def _rearranged(self, layout: Layout) -> "Moments":
+        p, position = self.n_features, {key: j for j, key in enumerate(self.schema.products)}
         schema = dataclasses.replace(
             self.schema, features=layout.names, intercept=layout.formula.intercept, layout=layout
         )
         features = [position.get(product, -1) for product in layout.columns]
         return self._gathered(schema, [*features, *range(p, p + len(schema.targets))])
 
-    def settled(self, intercept: bool = True) -> "Moments":
+    def settled(self, intercept: bool = True, every_level: bool = False) -> "Moments":
         """The moments of the model's own columns: a formula's reference levels are left out."""
         layout = self.schema.layout
         if layout is None or layout.final:
             return self
-        moments = self.laid_out(layout.settled(intercept))
-        check_unique(moments.schema.features + moments.schema.targets)
+        moments = self.laid_out(layout.settled(intercept, every_level))
+        check_unique(moments.schema.columns)
         return moments
 
     def for_fit(self, fit_intercept: bool, *, every_level: bool = False) -> tuple["Moments", bool]:
         """The settled moments, and whether to fit an intercept: a formula may have removed it."""
         if self.schema.layout:
             self.schema.layout.check_complete()
-        intercept = bool(fit_intercept) and self.schema.intercept
-        if intercept and "Intercept" in self.schema.features:
-            raise DataError(
-                "a feature is named 'Intercept'; rename it, or pass fit_intercept=False"
-            )
-        return self.settled(fit_intercept), intercept
+        return self.settled(fit_intercept, every_level), self.schema.has_intercept(fit_intercept)
 
     def _gathered(self, schema: Schema, positions: Sequence[int]) -> "Moments":
         """The columns at these positions, where -1 is a feature of zeros."""
@@ -130,7 +137,7 @@ class Moments:
         if self.n_obs:
             columns[:, zeros] = 0
         sums = Sums.of(self.sums.totals, columns, products, self.sums.n_lost)
-        return Moments(schema, sums, roundoff)
+        return Moments(schema, sums, roundoff, self.missing)
 
     def of_target(self, target: int) -> "Moments":
         one = len(self.schema.targets) == 1
@@ -156,7 +163,9 @@ class Moments:
             targets = [theirs.targets.index(name) for name in schema.targets]
             other = other.select(theirs.positions(schema.features), targets)
         sums = self.sums.copy().absorb(other.sums)
-        return Moments(schema, sums, np.maximum(self.roundoff, other.roundoff)).checked()
+        missing = (Counter(dict(self.missing)) + Counter(dict(other.missing))).items()
+        roundoff = np.maximum(self.roundoff, other.roundoff)
+        return Moments(schema, sums, roundoff, tuple(missing)).checked()
 
     def checked(self) -> "Moments":
         """Return self, unless the sums overflowed."""
@@ -170,17 +179,8 @@ class Moments:
     def check_solvable(self) -> None:
         """Raise if there are no rows or too many to count, or if a column's squares underflowed."""
         if not self.n_obs:
-            dropped = self.sums.n_dropped
-            if dropped:
-                raise DataError(f"no rows to fit: all {dropped:,} had a missing value or no weight")
-            if self.schema.weights_type:
-                raise DataError("no rows to fit: the weights are all zero")
-            raise DataError("no rows to fit")
-        if self.n_obs >= 2**63:
-            raise DataError(
-                f"the frequency weights add up to {self.sums.n_obs:.3g}, and a count must be under "
-                '2**63; weights that are not counts need weights_type="analytic"'
-            )
+            raise guards.no_rows(self.schema, self.sums.n_dropped)
+        guards.check_count(self.sums.n_obs)
         if _linalg.squares_range(self.sums)[0] < SMALLEST_SQUARES:
             constant = self.minimum == self.maximum
             size = np.where(constant, self.sums.weight * self.maximum**2, self.squares)
@@ -189,13 +189,8 @@ class Moments:
                 raise self._range_error(int(np.argmax(lost)), "small")
 
     def _range_error(self, column: int, too: str) -> DataError:
-        name = (self.schema.features + self.schema.targets)[column]
-        weights = ", or the weights," if self.schema.weights_type else ""
-        return DataError(
-            f"column {name!r} ({self.minimum[column]:.3g} to {self.maximum[column]:.3g}) is too "
-            f"{too} for its squares to be summed in float64; rescale it{weights} so that its "
-            "values lie between about 1e-120 and 1e120"
-        )
+        values = f"{self.minimum[column]:.3g} to {self.maximum[column]:.3g}"
+        return guards.out_of_range(self.schema, column, too, values)
 
 
 def symmetric(upper: Floats) -> Floats:

@@ -8,9 +8,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from linreg_fast import _kernels
 from linreg_fast._core.errors import DataError, listing
-from linreg_fast._core.layout import MAX_FEATURES, Layout
-from linreg_fast._core.types import Floats, Missing, PerTarget, WeightsType
+from linreg_fast._core.layout import MAX_FEATURES, Layout, Product
+from linreg_fast._core.types import Array, Floats, Missing, PerTarget, WeightsType
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,42 @@ class Schema:
     missing: Missing = "raise"
     intercept: bool = True  # False if a formula removes it
     layout: Layout | None = None  # how a formula makes the features
+    # What the user's columns hold, where that is known: "numbers", "times" or "durations".
+    types: tuple[tuple[str, str], ...] = ()
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return self.features + self.targets
+
+    @property
+    def products(self) -> list[Product]:
+        """What a formula makes each feature of."""
+        assert self.layout is not None
+        by_name = {name: product for product, name in self.layout.columns.items()}
+        return [by_name[name] for name in self.features]
+
+    @property
+    def column_kinds(self) -> Array:
+        """For each feature, whether it is made of numbers, of levels or of both."""
+        kinds = np.full(len(self.features), _kernels.NUMBERS, np.uint8)
+        categories = self.layout.categories if self.layout else {}
+        for j, product in enumerate(self.products if categories else ()):
+            levels = [name in categories for name, _ in product]
+            if any(levels):
+                kinds[j] = _kernels.LEVELS if all(levels) else _kernels.LEVELS_AND_NUMBERS
+        return kinds
+
+    def has_intercept(self, asked: bool) -> bool:
+        """Whether to fit one: a formula may have removed it."""
+        intercept = bool(asked) and self.intercept
+        if intercept and "Intercept" in self.features:
+            raise DataError(
+                "a feature is named 'Intercept'; rename it, or pass fit_intercept=False"
+            )
+        return intercept
+
+    def param_names(self, intercept: bool) -> list[str]:
+        return ["Intercept"] * intercept + list(self.features)
 
     def per_target(self, values: Floats) -> PerTarget:
         """Drop the last axis of a result unless y was 2-D."""
@@ -67,14 +104,34 @@ class Schema:
             if len(own) != len(theirs):
                 raise DataError(f"expected {len(own)} {role} column(s), but got {len(theirs)}")
 
+    def shared_types(self, other: "Schema") -> tuple[tuple[str, str], ...]:
+        """The types of these columns and ``other``'s together, unless they differ.
+
+        Times count in seconds, so a whole number of microseconds would pass for a far later one.
+        """
+        if self.types == other.types:
+            return self.types
+        types, renamed = dict(self.types), {}
+        if not (self.named and other.named):  # they are matched by position
+            renamed = dict(zip(other.columns, self.columns, strict=False))
+        for name, later in ((renamed.get(name, name), kind) for name, kind in other.types):
+            if types.setdefault(name, later) != later:
+                raise DataError(
+                    f"column {name!r} holds {types[name]} in the earlier rows, but {later} in "
+                    "these; give it one type throughout"
+                )
+        return tuple(types.items())
+
     def merged(self, other: "Schema") -> "Schema":
         """The schema of these rows and ``other``'s together."""
         self.check_matches(other)
         kinds = {self.weights_type, other.weights_type} - {None}
         if len(kinds) > 1:
             raise DataError("cannot combine rows that have analytic weights with frequency weights")
+        first, second = (other, self) if other.named and not self.named else (self, other)
         return dataclasses.replace(
-            other if other.named and not self.named else self,
+            first,
+            types=first.shared_types(second),
             weights=self.weights or other.weights,
             weights_type=kinds.pop() if kinds else None,
             intercept=self.intercept and other.intercept,

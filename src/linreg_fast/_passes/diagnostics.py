@@ -5,15 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from linreg_fast import _kernels
+from linreg_fast._core.batch import Batch
+from linreg_fast._core.model import Linear, Whitening
 from linreg_fast._core.types import Array, Floats
-from linreg_fast._kernels import Sums
-from linreg_fast._passes.projection import Projection
+from linreg_fast._kernels import MIN_SLACK, Sums
+from linreg_fast._passes.projection import Projection, project
 from linreg_fast._table import Table
 
 N_INFLUENTIAL = 5
-
-# A row whose leverage is this near 1 is fitted exactly, as in scores.h.
-MIN_SLACK = 1e-10
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,8 +66,22 @@ def _recentred(sums: ResidualSums, d: float) -> Floats:
     )
 
 
-def residual_sums(rows: Projection, scale: Floats) -> list[ResidualSums]:
+def batch_residual_sums(
+    batch: Batch, model: Linear, whitening: Whitening, scale: Floats
+) -> list[ResidualSums]:
     """The sums of each target, whose error variance is about ``scale``."""
+
+    def of_rows(start: int, stop: int) -> list[ResidualSums]:
+        return _residual_sums(project(batch, start, stop, model, whitening), scale)
+
+    return batch.reduce_pieces(of_rows, merged_by_target)
+
+
+def merged_by_target(first: list[ResidualSums], later: list[ResidualSums]) -> list[ResidualSums]:
+    return [a.merged(b) for a, b in zip(first, later, strict=True)]
+
+
+def _residual_sums(rows: Projection, scale: Floats) -> list[ResidualSums]:
     count, precision = rows.count, rows.precision
     used = slice(None) if count.all() else np.flatnonzero(count)
     leverage = precision * rows.leverage

@@ -8,11 +8,12 @@ import numpy as np
 from linreg_fast import _kernels
 from linreg_fast._core import indicators
 from linreg_fast._core.batch import Batch
-from linreg_fast._core.errors import DataError, DroppedTargetsWarning, warn
+from linreg_fast._core.errors import DataError
+from linreg_fast._core.guards import warn_of_lost_targets
 from linreg_fast._core.moments import Moments
 from linreg_fast._core.types import Array
 from linreg_fast._gain import error_gain
-from linreg_fast._kernels import Sums
+from linreg_fast._kernels import MAX_SQUARED_MEAN, Sums
 from linreg_fast._sources import Source
 
 # The fast kernel's sums are good to a few units of 1e-16. Magnified by this much,
@@ -29,18 +30,10 @@ MIN_SAMPLES = 16
 # Fewer rows than either go straight to the exact kernel: the check would cost what it can save.
 MIN_FAST_ROWS, MIN_FAST_ROWS_PER_COLUMN = 4096, 3
 
-# A column needs no shift while its squared mean is at most this many variances, as in gram.h.
-MAX_SQUARED_MEAN = 31
-
 
 def accumulate(source: Source) -> Moments:
     moments = source.reduce(batch_moments, Moments.merged)
-    if moments.sums.n_lost:
-        warn(
-            f"{moments.sums.n_lost:,} row(s) lacked only some targets, and were dropped for all; "
-            "fit the targets one by one to keep them",
-            DroppedTargetsWarning,
-        )
+    warn_of_lost_targets(moments.sums.n_lost)
     return moments
 
 
@@ -48,7 +41,8 @@ def batch_moments(batch: Batch) -> Moments:
     sums, accurate = _fast_sums(batch)
     if sums is None or not accurate:
         sums = _exact_sums(batch, sums)
-    return Moments(batch.schema, sums, batch.table.roundoff).checked()
+    missing = batch.missing_by_column(sums.missing)
+    return Moments(batch.schema, sums, batch.table.roundoff, missing).checked()
 
 
 def batch_sums(batch: Batch, *, exact: bool, unshifted: Array | None = None) -> Sums:

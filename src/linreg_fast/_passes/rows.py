@@ -7,39 +7,34 @@ import numpy as np
 
 from linreg_fast import _kernels
 from linreg_fast._core.batch import Batch
-from linreg_fast._core.errors import ExtrapolationWarning, warn
+from linreg_fast._core.guards import warn_of_lost_targets
 from linreg_fast._core.model import Linear, Whitening, ratio
 from linreg_fast._core.moments import Moments
 from linreg_fast._core.schema import Schema
 from linreg_fast._core.types import Array, Floats
 from linreg_fast._kernels import Sums
 from linreg_fast._passes.projection import project
+from linreg_fast._passes.scope import UNLIMITED, Scope
 from linreg_fast._sources import Outputs, Source
-
-# A prediction warns if over this share of its rows lie beyond the training range by more
-# than this share of its width. One wild query does; an ordinary held-out split does not.
-EXTRAPOLATED_ROWS, EXTRAPOLATION_MARGIN = 0.05, 0.5
 
 
 def evaluate(
-    source: Source, model: Linear, schema: Schema, name: str, trained_on: Moments | None = None
+    source: Source, model: Linear, schema: Schema, name: str, scope: Scope = UNLIMITED
 ) -> Any:
-    """Predictions, or residuals if the source has targets. Warns if far from ``trained_on``."""
-    bounds = None if trained_on is None else _bounds(trained_on)
-    counts: list[tuple[int, Array]] = []
+    """Predictions, or residuals if the source has targets."""
+    counts: list[Array] = []  # stays empty for a lazy source, which has not run yet
 
     def of_batch(batch: Batch) -> tuple[Floats]:
         out = np.empty((batch.table.n_rows, model.n_targets))
 
         def fill(start: int, stop: int) -> Array:
-            return _kernels.predict(batch.table, start, model, out[start:stop], bounds)
+            return scope.apply(model, batch, start, out[start:stop])[0]
 
-        counts.append((len(out), batch.reduce_pieces(fill, np.add, model.n_targets)))
+        counts.append(batch.reduce_pieces(fill, np.add, model.n_targets))
         return (_shaped(out, schema),)
 
     (values,) = source.map(of_batch, _outputs(schema, name))
-    if trained_on and counts:  # a lazy source has not run yet
-        _warn_of_extrapolation(trained_on, *map(sum, zip(*counts, strict=True)))
+    scope.warn(counts)
     return values
 
 
@@ -47,49 +42,60 @@ def intervals(
     source: Source,
     model: Linear,
     whitening: Whitening,
-    trained_on: Moments,
+    schema: Schema,
+    scope: Scope,
     half_width: Callable[[Floats, Floats, Floats], Floats],
 ) -> tuple[Any, ...]:
-    """Predictions less and plus ``half_width(z, leverage, weight)``, (n_targets, n_rows)."""
-    schema, bounds = trained_on.schema, _bounds(trained_on)
-    counts: list[tuple[int, Array]] = []
+    """Predictions less and plus ``half_width(z, leverage, weight)``, (n_targets, n_rows).
+
+    The weight is NaN if the source has none.
+    """
+    counts: list[Array] = []
 
     def of_batch(batch: Batch) -> tuple[Floats, Floats]:
         lower, upper = (np.empty((batch.table.n_rows, model.n_targets)) for _ in range(2))
 
         def fill(start: int, stop: int) -> Array:
-            beyond = _kernels.predict(batch.table, start, model, lower[start:stop], bounds)
+            counted, untold = scope.apply(model, batch, start, lower[start:stop])
             rows = project(batch, start, stop, model, whitening)
-            width = half_width(rows.z, rows.leverage, rows.weight).T
+            weight = rows.weight if batch.table.weighted else np.full(stop - start, np.nan)
+            width = half_width(rows.z, rows.leverage, weight).T
+            width[untold | (rows.weight == 0)] = np.nan
             upper[start:stop] = lower[start:stop] + width
             lower[start:stop] -= width
-            return beyond
+            return counted
 
-        counts.append((len(lower), batch.reduce_pieces(fill, np.add, model.n_targets)))
+        counts.append(batch.reduce_pieces(fill, np.add, model.n_targets))
         return _shaped(lower, schema), _shaped(upper, schema)
 
     result = source.map(of_batch, _outputs(schema, "lower", "upper"))
-    if counts:
-        _warn_of_extrapolation(trained_on, *map(sum, zip(*counts, strict=True)))
+    scope.warn(counts)
     return result
 
 
-def score(source: Source, model: Linear) -> Floats:
+def score(source: Source, model: Linear, scope: Scope) -> Floats:
     """R² about the mean of the source's own targets."""
     k = model.n_targets
 
     def of_batch(batch: Batch) -> Moments:
         def of_rows(start: int, stop: int) -> Sums:
-            residuals = np.empty((stop - start, k))
-            _kernels.predict(batch.table, start, model, residuals)
-            both = batch.table.rows(start, stop).outcomes_with(residuals)
-            return _kernels.gram(both, 0, stop - start, True, [], lambda: None)
+            residuals, table = np.empty((stop - start, k)), batch.table.rows(start, stop)
+            scope.apply(model, batch, start, residuals)
+            both = table.outcomes_with(residuals)
+            sums = _kernels.gram(both, 0, stop - start, True, [], lambda: None)
+            if k == 1 or not sums.n_dropped:
+                return sums
+            present = ~np.isnan(_kernels.read(table))
+            lost = present[:, : table.n_features].all(axis=1) & np.isnan(residuals[:, 0])
+            lost &= present[:, table.n_features :][:, :k].any(axis=1)
+            return Sums.of(sums.totals, sums.columns, sums.products, int(lost.sum()))
 
         schema = Schema((), 2 * batch.schema.targets, weights_type=batch.schema.weights_type)
         return Moments(schema, batch.reduce_pieces(of_rows, Sums.absorb), np.empty(0)).checked()
 
     moments = source.reduce(of_batch, Moments.merged)
     moments.check_solvable()
+    warn_of_lost_targets(moments.sums.n_lost if k > 1 else 0)
     squares = moments.squares
     ssr = squares[k:] + moments.sums.weight * moments.mean[k:] ** 2
     return 1 - ratio(ssr, squares[:k])
@@ -101,26 +107,3 @@ def _outputs(schema: Schema, *names: str) -> Outputs:
 
 def _shaped(values: Floats, schema: Schema) -> Floats:
     return values if schema.several_targets else values[:, 0]
-
-
-def _bounds(moments: Moments) -> Floats:
-    least, most = moments.minimum[: moments.n_features], moments.maximum[: moments.n_features]
-    margin = EXTRAPOLATION_MARGIN * (most - least)
-    return np.array([least - margin, most + margin])
-
-
-def _warn_of_extrapolation(moments: Moments, n_rows: Any, beyond: Any) -> None:
-    if beyond[-1] <= EXTRAPOLATED_ROWS * n_rows:
-        return
-    columns = sorted(np.flatnonzero(beyond[:-1]), key=lambda j: -beyond[j])
-    ranges = [
-        f"{moments.schema.features[j]!r} (fitted on {moments.minimum[j]:.12g} to "
-        f"{moments.maximum[j]:.12g})"
-        for j in columns[:5]
-    ]
-    more = f" and {len(columns) - 5:,} more columns" if len(columns) > 5 else ""
-    warn(
-        f"{beyond[-1]:,} of {n_rows:,} row(s) lie far outside the training range of "
-        f"{', '.join(ranges)}{more}",
-        ExtrapolationWarning,
-    )

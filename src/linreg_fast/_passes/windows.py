@@ -4,7 +4,9 @@ Rows are taken a piece at a time, sorted by group, and handed to the kernel. Bet
 sliding windows keep the rows that they still need, and expanding ones only their sums.
 """
 
+import dataclasses
 import functools
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -14,52 +16,19 @@ import numpy as np
 from linreg_fast import _kernels, _windows
 from linreg_fast._core.batch import THREAD_MEMORY, Batch
 from linreg_fast._core.errors import DataError
+from linreg_fast._core.guards import MAX_BYTES, check_count, check_memory, check_peaks, no_rows
 from linreg_fast._core.labels import Codes, Groups, grown, missing_labels
-from linreg_fast._core.many import Estimates, SmallFit, check_memory, check_sizes
+from linreg_fast._core.many import Estimates, SmallFit, check_solved
 from linreg_fast._core.schema import Schema
 from linreg_fast._core.threads import Checkpoint, ordered_reduce
 from linreg_fast._core.types import Array, Floats
 from linreg_fast._core.window import Length, as_times
+from linreg_fast._passes.window_rows import CopiedRows, Order
 from linreg_fast._sources import Source
 
 # Values in a piece, and in the sums of a task's rows. Both grow with a long window, so that
 # reading its rows again stays a fixed share of the work.
 PIECE_VALUES, TASK_VALUES = 1 << 21, 1 << 19
-
-
-@dataclass(frozen=True, eq=False)
-class Rows:
-    """Rows copied out of their batch, which a stream may then reuse."""
-
-    hi: Floats
-    lo: Floats | None  # for columns with more digits than float64
-    codes: Codes  # the group's number plus one; 0 for a row that lacks its label or time
-    times: Array | None
-    roomy: Floats | None = None  # ends with hi, and has room for earlier rows before it
-
-    def __len__(self) -> int:
-        return len(self.hi)
-
-    def take(self, rows: Array) -> "Rows":
-        lo, times = (None if a is None else a[rows] for a in (self.lo, self.times))
-        return Rows(self.hi[rows], lo, self.codes[rows], times)
-
-    @staticmethod
-    def joined(parts: Sequence["Rows"]) -> "Rows":
-        if len(parts) == 1:
-            return parts[0]
-        lo = None
-        if any(part.lo is not None for part in parts):
-            lo = np.concatenate([np.zeros_like(p.hi) if p.lo is None else p.lo for p in parts])
-        times = [part.times for part in parts if part.times is not None]
-        codes = np.concatenate([part.codes for part in parts])
-        *earlier, last = parts
-        if last.roomy is None:
-            hi = np.concatenate([part.hi for part in parts])
-        else:
-            hi = last.roomy
-            np.concatenate([part.hi for part in earlier], out=hi[: len(hi) - len(last)])
-        return Rows(hi, lo, codes, np.concatenate(times) if times else None)
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,7 +54,9 @@ def fit_windows(
     for batch in source.batches():
         if roller is None:
             fit = SmallFit.of(batch.schema, batch.table.roundoff, fit_intercept, min_nobs)
-            roller = _Roller(batch, fit, window, halflife)
+            roller = _Roller(
+                batch, dataclasses.replace(fit, fading=bool(halflife)), window, halflife
+            )
         roller.add(batch)
     assert roller is not None
     return roller.finish()
@@ -101,11 +72,14 @@ class _Roller:
         self.groups = Groups(len(first.keys["by"])) if "by" in first.keys else None
         self.time_dtype: np.dtype[Any] | None = None
         self.record_size = _windows.record_size(table.n_features)
-        self.peak = np.zeros(table.n_features + table.n_targets + table.weighted)
-        self.pending: list[Rows] = []
+        self.peaks = np.zeros(table.n_features + table.n_targets + table.weighted)
+        self.pending: list[CopiedRows] = []
         self.n_pending = self.n_done = 0
-        self.history: list[Rows] = []
-        self.carried = np.zeros((table.n_targets, 0, self.record_size))
+        self.count = 0.0  # the sum of frequency weights
+        # Sliding windows keep rows, and expanding ones each group's state and its last time.
+        self.history: list[CopiedRows] = []
+        state_size = (1 + fit.fading + ("time" in first.keys)) * self.record_size
+        self.states = np.zeros((0, table.n_targets, state_size))
         self.last_times: Array | None = None
         self.seen = np.zeros(0, bool)
         self.outputs: list[Estimates] = []
@@ -114,19 +88,24 @@ class _Roller:
 
     @property
     def piece_rows(self) -> int:
-        return max(PIECE_VALUES // len(self.peak), 2 * sum(map(len, self.history)), 1)
+        return max(PIECE_VALUES // len(self.peaks), 2 * sum(map(len, self.history)), 1)
 
     def add(self, batch: Batch) -> None:
+        self.schema, n_rows = self.schema.merged(batch.schema), batch.table.n_rows
         roundoff = np.maximum(self.fit.roundoff, batch.table.roundoff)
-        self.fit = SmallFit(roundoff, self.fit.fit_intercept, self.fit.min_nobs)
-        n_rows = batch.table.n_rows
+        self.fit = dataclasses.replace(self.fit, roundoff=roundoff)
+        if not n_rows:
+            return
+        codes, times = self.place(batch)
+        self.check_memory(n_rows, codes, times)
         if self.n_pending + n_rows < self.piece_rows:
-            self.read(batch)
+            self.read(batch, slice(0, n_rows), codes, times, 0)
             return
         out, done, start = self.allocate(self.n_pending + n_rows), 0, 0
         while start < n_rows:
             stop = n_rows if n_rows - start < 1.5 * self.piece_rows else start + self.piece_rows
-            self.read(batch.rows(start, stop), sum(map(len, self.history + self.pending)))
+            room = sum(map(len, self.history + self.pending))
+            self.read(batch, slice(start, stop), codes, times, room)
             count, start = self.n_pending, stop
             self.flush(out.rows(done, done + count))
             done += count
@@ -135,150 +114,158 @@ class _Roller:
         if self.n_pending:
             self.flush(self.allocate(self.n_pending))
         if not self.n_done:
-            raise DataError("no rows to fit")
-        check_sizes(self.peak, self.schema)
+            raise no_rows(Schema((), ()))
+        check_peaks(self.schema, self.peaks)
         join: Any = np.ma.concatenate if any(map(np.ma.isMA, self.times)) else np.concatenate
         codes = np.concatenate(self.codes) if self.codes else None
         times = join(self.times) if self.times else None
         estimates = Estimates.joined(self.outputs)
         return Windows(self.schema, self.fit, estimates, self.groups, codes, times)
 
+    def place(self, batch: Batch) -> tuple[Codes, Array | None]:
+        """Each row's group, or -1 if it lacks its label or time; and its time."""
+        codes, times = np.broadcast_to(np.int32(0), batch.table.n_rows), None
+        if self.groups is not None:
+            codes = self.groups.encode(batch.keys["by"])
+            self.codes.append(codes)
+        if "time" in batch.keys:
+            (key,) = batch.keys["time"]
+            times, missing = as_times(key, self.time_dtype).copy(), missing_labels(key)
+            self.time_dtype = times.dtype
+            self.times.append(times if missing is None else np.ma.MaskedArray(times, missing))
+            codes = codes if missing is None else np.where(missing, np.int32(-1), codes)
+        return codes, times
+
+    def check_memory(self, n_rows: int, codes: Codes, times: Array | None) -> None:
+        """Refuse what this batch would come to, before any of its windows is solved."""
+        if not self.window:
+            check_memory(len(self.groups or ()), math.prod(self.states.shape[1:]), "groups")
+        elif self.window.in_time(self.time_dtype) is None:
+            check_memory(self.window.size, self.record_size, "rows in one window")
+        elif 8 * n_rows * self.record_size > MAX_BYTES:
+            first = self.starts(Order.of(codes, times))
+            check_memory(_windows.longest(first), self.record_size, "rows in one window")
+
     def allocate(self, n_rows: int) -> Estimates:
-        extras = ["forecast", "df_resid"][: 2 if self.halflife else 1]
-        self.outputs.append(
-            Estimates.empty(len(self.schema.targets), n_rows, self.fit.n_params, *extras)
-        )
+        self.outputs.append(Estimates.empty(self.fit, len(self.schema.targets), n_rows, "forecast"))
         return self.outputs[-1]
 
-    def read(self, batch: Batch, room: int = 0) -> None:
+    def read(self, batch: Batch, span: slice, codes: Codes, times: Array | None, room: int) -> None:
+        batch = batch.rows(span.start, span.stop)
         table = batch.table
-        if not table.n_rows:
-            return
-        roomy = np.empty((room + table.n_rows, len(self.peak)))
-        hi = roomy[room:]
+        with_room = np.empty((room + table.n_rows, len(self.peaks)))
+        hi = with_room[room:]
         lo = np.empty_like(hi) if table.wide else None
 
         def of_rows(start: int, stop: int) -> Floats:
-            peak, low = np.zeros_like(self.peak), None if lo is None else lo[start:stop]
-            _kernels.read_into(table, start, hi[start:stop], low, peak)
-            return peak
+            peaks, low = np.zeros_like(self.peaks), None if lo is None else lo[start:stop]
+            _kernels.read_into(table, start, hi[start:stop], low, peaks)
+            return peaks
 
-        peak = batch.reduce_pieces(of_rows, lambda a, b: np.maximum(a, b))
-        self.peak = np.maximum(self.peak, peak)
-        codes, times = np.ones(len(hi), np.int32), None
-        if self.groups is not None:
-            codes += self.groups.encode(batch.keys["by"])
-            self.codes.append(codes - 1)
-        if "time" in batch.keys:
-            (key,) = batch.keys["time"]
-            times = as_times(key, self.time_dtype).copy()
-            self.time_dtype = times.dtype
-            missing = missing_labels(key)
-            self.times.append(times if missing is None else np.ma.MaskedArray(times, missing))
-            if missing is not None:
-                codes[missing] = 0
-        self.pending.append(Rows(hi, lo, codes, times, roomy if room else None))
+        peaks = batch.reduce_pieces(of_rows, lambda a, b: np.maximum(a, b))
+        self.peaks = np.maximum(self.peaks, peaks)
+        if table.frequency:
+            self.count += np.nansum(hi[:, -1])
+            check_count(self.count)
+        times = None if times is None else times[span]
+        self.pending.append(CopiedRows(hi, lo, codes[span], times, with_room if room else None))
         self.n_pending += len(hi)
 
     def flush(self, out: Estimates) -> None:
         """Fit the windows of the pending rows."""
-        rows = Rows.joined(self.history + self.pending)
-        n_history, n_groups = len(rows) - self.n_pending, int(rows.codes.max()) + 1
-        mixed = rows.codes.min() < n_groups - 1
-        order = _windows.group_order(rows.codes, n_groups) if mixed else None
-        codes = rows.codes if order is None else rows.codes[order]
-        fresh = np.ones(len(rows), bool)
-        np.not_equal(codes[1:], codes[:-1], out=fresh[1:])
-        flags, last = fresh.astype(np.uint8), np.append(np.flatnonzero(fresh)[1:], len(rows)) - 1
-        times = steps = None
-        if rows.times is not None:
-            times = rows.times if order is None else rows.times[order]
-            times = times.view(np.int64) if times.dtype.kind in "mM" else times
-            steps = self.steps(times, codes, fresh, last, order, n_history)
-        weighted, frequency = (
-            bool(self.schema.weights_type),
-            self.schema.weights_type == "frequency",
-        )
+        rows = CopiedRows.joined(self.history + self.pending)
+        n_history, order = len(rows) - self.n_pending, Order.of(rows.codes, rows.times)
+        steps = None if order.times is None else self.time_steps(order, n_history)
+        weights = self.schema.weights_type
         series = functools.partial(
-            _windows.Series, self.fit, rows.hi, rows.lo, weighted, frequency, n_history, order
+            _windows.Series,
+            *(self.fit, rows.hi, rows.lo, bool(weights), weights == "frequency"),
+            *(steps is not None, n_history, order.rows),
         )
         if self.window:
-            span = self.window.in_time(self.time_dtype)
-            if times is None or span is None:
-                first = _windows.starts_by_count(flags, self.window.size)
-            else:
-                first = _windows.starts_by_time(flags, times, span)
-            self.slide(series(rows.codes, flags, first, None), first, out)
-            lengths = last + 1 - first[last]
-            needed = np.repeat(last + 1 - np.cumsum(lengths), lengths) + np.arange(lengths.sum())
-            self.history = [rows.take(needed if order is None else order[needed])]
+            first, leads = self.starts(order), order.leads()
+            order.hold_for_ties(leads, n_history)
+            self.slide(series(None, order.flags, first, None), first, leads, out)
+            self.history = [rows.take(order.rows_from(first[order.last_leads(leads)]))]
         else:
             decay = None
             if self.halflife:
                 span = self.halflife.in_time(self.time_dtype)
                 age = np.ones(len(rows)) if steps is None or span is None else steps
                 decay = np.exp2(-age / (span or self.halflife.size))
-            check_memory(n_groups, len(self.carried) * self.record_size, "groups")
-            self.carried = grown(self.carried.swapaxes(0, 1), n_groups).swapaxes(0, 1)
-            self.carried = np.ascontiguousarray(self.carried)
-            self.expand(series(rows.codes, flags, None, decay), len(rows), out)
+            self.expand(series(order.stretches(), order.flags, None, decay), order, out)
         self.n_done += self.n_pending
         self.pending, self.n_pending = [], 0
 
-    def steps(
-        self, times: Array, codes: Codes, fresh: Array, last: Array, order: Array | None, skip: int
-    ) -> Floats:
-        """The time since the group's previous row, which must not be negative."""
-        previous = np.roll(times, 1)
-        previous[fresh] = times[fresh]
+    def starts(self, order: Order) -> Array:
+        """The position at which the sliding window of each position starts."""
+        assert self.window is not None
+        span = self.window.in_time(self.time_dtype)
+        if order.times is None or span is None:
+            return _windows.starts_by_count(order.flags, self.window.size)
+        return _windows.starts_by_time(order.flags, order.times, span)
+
+    def time_steps(self, order: Order, n_history: int) -> Floats:
+        """The time since the group's previous row, which must not be negative. Flags the ties."""
+        times, codes = order.times, order.codes
+        assert times is not None
+        previous, follows = np.roll(times, 1), order.flags & _windows.NEW_GROUP == 0
         if not self.window:  # there is no history to hold the previous row
-            n_groups = int(codes[-1]) + 1
-            self.seen = grown(self.seen, n_groups)
+            n_groups, last = int(codes[-1]) + 1, order.last
+            self.seen = grown(self.seen, max(n_groups, 1))
             self.last_times = grown(
-                times[:0] if self.last_times is None else self.last_times, n_groups
+                times[:0] if self.last_times is None else self.last_times, len(self.seen)
             )
-            known = fresh & self.seen[codes]
-            previous[known] = self.last_times[codes[known]]
+            resumed = ~follows & (codes >= 0) & self.seen[codes]
+            previous[resumed], follows[resumed] = self.last_times[codes[resumed]], True
             self.last_times[codes[last]], self.seen[codes[last]] = times[last], True
-        backwards = np.flatnonzero((times < previous) & (codes > 0))
+        backwards = np.flatnonzero(follows & (times < previous))
         if len(backwards):
-            row = self.n_done + (backwards if order is None else order[backwards]).min() - skip
+            row = self.n_done + order.source_rows(backwards).min() - n_history
             raise DataError(
                 f"time must not decrease{' within a group' if self.groups else ''}, but it does "
                 f"in row {row}; sort the rows by time"
             )
-        return np.maximum(times - previous, 0).astype(float)
+        order.flags[follows & (times == previous)] |= _windows.TIED
+        gaps = times - previous  # unsigned, since times may lie more than 2**63 ticks apart
+        return np.where(follows, gaps.view(np.uint64) if gaps.dtype == np.int64 else gaps, 0.0)
 
-    def slide(self, series: _windows.Series, first: Array, out: Estimates) -> None:
-        n = len(first)
-        longest = _windows.longest(first)
+    def slide(
+        self, series: _windows.Series, first: Array, leads: Array | None, out: Estimates
+    ) -> None:
+        n, longest = len(first), _windows.longest(first)
         check_memory(longest, self.record_size, "rows in one window")
-        step = max(TASK_VALUES // self.record_size, 4 * longest)
-        tasks = [
-            functools.partial(series.slide, t, start, min(start + step, n), longest, out)
-            for t in range(len(self.schema.targets))
-            for start in range(0, n, step)
-        ]
+        reach = longest if leads is None else _windows.longest(first[leads])
+        step = max(TASK_VALUES // self.record_size, 4 * reach)
+        tasks = []
+        for start in range(0, n, step):
+            lead = max(start - 1, 0) if leads is None else leads[start]
+            span = lead, start, min(start + step, n)
+            for t in range(len(self.schema.targets)):
+                tasks.append((t, functools.partial(series.slide, t, *span, longest, out)))
         self.run(tasks, max(THREAD_MEMORY // (16 * longest * self.record_size), 1))
 
-    def expand(self, series: _windows.Series, n: int, out: Estimates) -> None:
+    def expand(self, series: _windows.Series, order: Order, out: Estimates) -> None:
         """First only sum, to learn where each task starts from; then solve on all threads."""
-        step = max(4 * TASK_VALUES // self.record_size, 1)
-        before, tasks = self.carried.copy(), []
-        for t, carried in enumerate(self.carried):
-            running = np.zeros(self.record_size)
+        n, step = len(order.codes), max(4 * TASK_VALUES // self.record_size, 1)
+        present, tasks = order.codes[order.last], []
+        self.states = grown(self.states, len(self.groups or ()) or 1)
+        for t in range(len(self.schema.targets)):
+            # The last of these stays empty, for the rows of no group.
+            before = np.vstack([self.states[present, t], np.zeros(self.states.shape[2])])
+            after, running = before.copy(), np.zeros(self.states.shape[2])
             for start in range(0, n, step):
                 task = functools.partial(series.expand, t, start, min(start + step, n))
-                tasks.append(functools.partial(task, running.copy(), before[t], out))
-                task(running, carried, None, lambda: None)
+                tasks.append((t, functools.partial(task, running.copy(), before, out)))
+                task(running, after, None, lambda: None)
+            self.states[present, t] = after[:-1]
         self.run(tasks, self.n_threads)
 
-    def run(self, tasks: Sequence[Callable[[Checkpoint], None]], most_threads: int) -> None:
-        n_threads = min(self.n_threads, most_threads)
-        ordered_reduce(
-            lambda k, checkpoint: tasks[k](checkpoint),
-            len(tasks),
-            lambda *_: None,
-            n_threads,
-            bare=True,
-        )
+    def run(self, tasks: Sequence[tuple[int, Callable[[Checkpoint], int]]], most: int) -> None:
+        """Run each target's tasks on up to ``most`` threads."""
+
+        def work(k: int, checkpoint: Checkpoint) -> None:
+            target, task = tasks[k]
+            check_solved(self.schema, target, task(checkpoint), "window")
+
+        ordered_reduce(work, len(tasks), lambda *_: None, min(self.n_threads, most), bare=True)

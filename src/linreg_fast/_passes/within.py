@@ -6,27 +6,23 @@ is split over batches merge like any sums: by the spread of the parts' means.
 
 import dataclasses
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
 
 import numpy as np
 
 from linreg_fast import _groups, _linalg
-from linreg_fast._core.batch import Batch
+from linreg_fast._core.batch import ROWS_PER_LABEL, Batch
 from linreg_fast._core.errors import DataError
+from linreg_fast._core.guards import check_memory, warn_of_lost_targets
 from linreg_fast._core.labels import Coded, Groups, aligned_zeros, grown, missing_labels
-from linreg_fast._core.many import check_memory
 from linreg_fast._core.moments import Moments
 from linreg_fast._core.threads import Checkpoint
 from linreg_fast._core.types import Floats
 from linreg_fast._kernels import Sums
 from linreg_fast._passes.gram import batch_moments, batch_sums
-from linreg_fast._passes.robust import ROWS_PER_LABEL
-from linreg_fast._sources import Outputs, Source
+from linreg_fast._sources import Source
 from linreg_fast._table import Table
-
-T = TypeVar("T")
 
 
 @dataclass(eq=False)
@@ -48,12 +44,21 @@ class WithinSums:
         both = (own[:, 0, 0] > 0) & (theirs[:, 0, 0] > 0)
         own, theirs, q = own[both], theirs[both], self.extremes.shape[1]
         gap = _linalg.add(level_means(own, q), -level_means(theirs, q))
-        weight = own[:, 0, 0] / (own[:, 0, 0] + theirs[:, 0, 0]) * theirs[:, 0, 0]
         # Half the weight on each of gap and -gap has the same products, and a mean of zero.
-        spread = sums_of_rows(np.hstack([gap, -gap]), np.tile(weight / 2, 2), self.within)
+        weights = np.tile(_joint_weights(own[:, :, 0].T, theirs[:, :, 0].T).ravel() / 2, 2)
+        spread = sums_of_rows(np.hstack([gap, gap, -gap, -gap]), weights, self.within)
         sums = self.within.sums
         sums.products[...] = _linalg.add(sums.products, spread.products)
         return self
+
+
+def _joint_weights(a: Floats, b: Floats) -> Floats:
+    """a b / (a + b) as two positive parts, since the kernels take each weight as one float64."""
+    hi, lo = _linalg.divide(
+        a[:, :, None], _linalg.divide(_linalg.add(a, b)[:, :, None], b)[:, :, 0]
+    )[:, :, 0]
+    most = hi * (1 - 2.0**-48)
+    return np.array([most, (hi - most) + lo])
 
 
 def level_means(totals: Floats, n_columns: int) -> Floats:
@@ -85,7 +90,9 @@ def within_sums(source: Source) -> WithinSums:
     def of_batch(batch: Batch) -> WithinSums:
         return functools.reduce(WithinSums.absorb, map(_of_piece, batch.labelled_pieces()))
 
-    return source.reduce(of_batch, WithinSums.absorb)
+    sums = source.reduce(of_batch, WithinSums.absorb)
+    warn_of_lost_targets(sums.within.sums.n_lost)
+    return sums
 
 
 def _of_piece(batch: Batch) -> WithinSums:
@@ -118,31 +125,16 @@ def _widest(ranges: Sequence[Floats]) -> Floats:
     return np.array([np.min(ranges, axis=0)[0], np.max(ranges, axis=0)[1]])
 
 
-@dataclass(frozen=True)
-class LevelledSource(Source):
-    """A source whose rows know their level's number, so that a model's effects apply to them."""
+def with_levels(levels: Groups, idle: Groups | None, batch: Batch) -> Batch:
+    """The batch whose rows know their level's number, so that a model's effects apply to them.
 
-    source: Source
-    levels: Groups
-
-    def batches(self) -> Iterator[Batch]:
-        return (_numbered(self.levels, batch) for batch in self.source.batches())
-
-    def reduce(self, function: Callable[[Batch], T], merge: Callable[[T, T], T]) -> T:
-        levels = self.levels  # the function may travel to a cluster, and the source must not
-        return self.source.reduce(lambda batch: function(_numbered(levels, batch)), merge)
-
-    def map(
-        self, function: Callable[[Batch], Sequence[Floats]], outputs: Outputs
-    ) -> tuple[Any, ...]:
-        levels = self.levels
-        return self.source.map(lambda batch: function(_numbered(levels, batch)), outputs)
-
-
-def _numbered(levels: Groups, batch: Batch) -> Batch:
+    The ``idle`` levels were in the fit's table, but in none of its observations.
+    """
     keys = batch.keys["absorb"]
     codes = levels.encode(keys, add=False)
     unseen = codes < 0
+    if idle and unseen.any():
+        unseen &= idle.encode(keys, add=False) < 0
     for missing in map(missing_labels, keys):
         unseen &= True if missing is None else ~missing
     for row in np.flatnonzero(unseen)[:1]:
@@ -150,3 +142,18 @@ def _numbered(levels: Groups, batch: Batch) -> Batch:
         label = ", ".join(repr(value.tolist()[0]) for value in values)
         raise DataError(f"the absorbed level {label} in {batch.where(int(row))} was not in the fit")
     return dataclasses.replace(batch, table=batch.table.grouped(codes, len(levels)))
+
+
+def demeaning(levels: Groups, means: Floats, count: Floats) -> Callable[[Batch], Batch]:
+    """Takes rows about their levels' means, and drops the singletons, for the second pass."""
+    offsets, single = as_offsets(means), count == 1
+    any_single = single.any()
+
+    def demeaned(batch: Batch) -> Batch:
+        codes = levels.encode(batch.keys["absorb"], add=False)
+        if any_single:
+            codes[single[codes]] = -1
+        table = batch.table.grouped(codes, len(single), offsets)
+        return dataclasses.replace(batch, table=table, levels=(codes, len(single)))
+
+    return demeaned

@@ -1,24 +1,32 @@
 """A least-squares fit with a fixed effect for each level of a label."""
 
-import dataclasses
-from collections.abc import Callable
+import functools
 from dataclasses import dataclass
 from typing import Any, NoReturn, Unpack
 
 import numpy as np
 
-from linreg_fast._core.batch import Batch
-from linreg_fast._core.errors import AliasedWarning, listing, warn
 from linreg_fast._core.labels import label_list
-from linreg_fast._core.model import ratio
+from linreg_fast._core.model import Linear, ratio
 from linreg_fast._core.moments import Moments
 from linreg_fast._core.types import Floats, PerTarget
-from linreg_fast._passes import rows
-from linreg_fast._passes.within import LevelledSource, WithinSums, as_offsets
+from linreg_fast._passes.within import WithinSums, with_levels
 from linreg_fast._results.ols import OLSFit
 from linreg_fast._solvers.absorb import Absorbed, solve
 from linreg_fast._solvers.covariance import Covariance
 from linreg_fast._sources import Options, Reading, Request, Source, open_source
+
+
+class Effects(dict[Any, PerTarget]):
+    """A dict that cannot be changed, since the fit gives the same one each time."""
+
+    def _refuse(self, *arguments: Any, **keywords: Any) -> NoReturn:
+        raise TypeError("a fit cannot be changed; take a copy with dict(fit.effects)")
+
+    __setitem__ = __delitem__ = __ior__ = clear = pop = popitem = setdefault = update = _refuse
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, (dict(self),)
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -41,16 +49,17 @@ class AbsorbedFit(OLSFit):
         """The number of rows left out for being alone in their level."""
         return int(np.count_nonzero(self._absorbed.count == 1))
 
-    @property
+    @functools.cached_property
     def effects(self) -> dict[Any, PerTarget]:
         """Each level's intercept, by label and in sorted order. Singletons have one too."""
         levels, effects = self._absorbed.levels, self._absorbed.model.effects
         assert effects is not None
         order = levels.sorted_order()
         values = effects[order, :, 0]
+        values.flags.writeable = False
         labels = label_list([column[order] for column in levels.columns])
         several = self._schema.several_targets
-        return dict(zip(labels, values if several else values[:, 0].tolist(), strict=True))
+        return Effects(zip(labels, values if several else values[:, 0].tolist(), strict=True))
 
     @property
     def df_resid(self) -> int:
@@ -86,6 +95,14 @@ class AbsorbedFit(OLSFit):
         return self._absorbed.overall
 
     @property
+    def _model(self) -> Linear:
+        return self._absorbed.model
+
+    @property
+    def _centres(self) -> Floats:
+        return self._absorbed.means
+
+    @property
     def _title(self) -> str:
         return f"Least-squares fit with {self.n_levels:,} absorbed levels"
 
@@ -94,27 +111,19 @@ class AbsorbedFit(OLSFit):
 
         ``absorb`` gives the labels; with a table, it defaults to the columns of the fit.
         """
-        request = Request.of(X, None, reading, weighted=False, known=self._schema, needs_y=False)
-        source, absorbed = self._levelled(request, absorb), self._absorbed
-        return rows.evaluate(source, absorbed.model, self._schema, "prediction", absorbed.overall)
+        return self._predict(X, reading, absorb=self._labels(absorb))
 
     def residuals(
         self, X: Any = None, y: Any = None, *, absorb: Any = None, **reading: Unpack[Reading]
     ) -> Any:
         """``y - predict(X)`` for each row."""
-        schema = dataclasses.replace(self._schema, weights=None)
-        source = self._levelled(Request.of(X, y, reading, weighted=False, known=schema), absorb)
-        return rows.evaluate(source, self._absorbed.model, schema, "residual")
+        return self._residuals(X, y, reading, absorb=self._labels(absorb))
 
     def score(
         self, X: Any = None, y: Any = None, *, absorb: Any = None, **options: Unpack[Options]
     ) -> PerTarget:
         """The overall R² on the given rows."""
-        request = Request.of(
-            X, y, options, known=self._schema, weights_type="analytic", extra_columns=True
-        )
-        source = self._levelled(request, absorb)
-        return self._schema.per_target(rows.score(source, self._absorbed.model))
+        return self._score(X, y, options, absorb=self._labels(absorb))
 
     def predict_interval(self, *arguments: Any, **options: Any) -> NoReturn:
         """Not available: the effects have no standard errors."""
@@ -123,40 +132,20 @@ class AbsorbedFit(OLSFit):
             "with few levels, put C(...) in a formula instead"
         )
 
-    def _levelled(self, request: Request, absorb: Any) -> Source:
-        absorb = self._absorb if absorb is None else absorb
-        if absorb is None:
+    def _labels(self, absorb: Any) -> Any:
+        if absorb is None and self._absorb is None:
             raise TypeError("this fit needs each row's level: pass absorb=")
-        request = dataclasses.replace(request, keys={"absorb": absorb})
-        return LevelledSource(open_source(request), self._absorbed.levels)
+        return self._absorb if absorb is None else absorb
 
-    def _demeaning(self, cluster_by_level: bool) -> Callable[[Batch], Batch]:
-        """Takes rows about their levels' means, without the singletons, for the second pass."""
-        levels, offsets = self._absorbed.levels, as_offsets(self._absorbed.means)
-        single = self._absorbed.count == 1
-
-        def demeaned(batch: Batch) -> Batch:
-            codes = levels.encode(batch.keys["absorb"], add=False)
-            if single.any():
-                codes[single[codes]] = -1
-            table = batch.table.grouped(codes, len(single), offsets)
-            # A short batch does better with sums for its own few clusters.
-            numbered = cluster_by_level and len(codes) >= len(single)
-            clusters = (levels, codes) if numbered else None
-            return dataclasses.replace(batch, table=table, clusters=clusters)
-
-        return demeaned
+    def _open(self, request: Request) -> Source:
+        levels = self._absorbed.levels, self._absorbed.idle
+        return open_source(request).prepared(functools.partial(with_levels, *levels))
 
 
 def fit_absorbed(sums: WithinSums, columns: tuple[str, ...] | None) -> AbsorbedFit:
     within, solution, whitening, absorbed = solve(sums)
     df = within.n_obs - int(whitening.kept.sum() + np.count_nonzero(absorbed.count > 1))
-    covariance = Covariance("nonrobust", whitening, ratio(solution.ssr, df), df)
+    covariance = Covariance.classical(whitening, solution.ssr, df)
     fit = AbsorbedFit(within, solution, covariance, _absorbed=absorbed, _absorb=columns)
-    if fit.aliased:
-        warn(
-            "aliased, as constant within the absorbed levels or a combination of earlier columns: "
-            f"{listing(fit.aliased)}; each has coefficient 0 and no standard error",
-            AliasedWarning,
-        )
+    fit._warn_if_aliased("within the absorbed levels ")
     return fit

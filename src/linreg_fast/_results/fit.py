@@ -1,6 +1,7 @@
 """What every fitted model offers."""
 
 import dataclasses
+import functools
 import numbers
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,17 +9,19 @@ from typing import Any, Unpack
 
 import numpy as np
 
+from linreg_fast._core.aliasing import Aliasing
 from linreg_fast._core.errors import listing
-from linreg_fast._core.model import ratio
+from linreg_fast._core.model import Linear, ratio
 from linreg_fast._core.moments import Moments
 from linreg_fast._core.schema import Schema
 from linreg_fast._core.types import Floats, PerTarget
 from linreg_fast._passes import rows
+from linreg_fast._passes.scope import Scope
 from linreg_fast._results import export
 from linreg_fast._results.layout import Summary
 from linreg_fast._results.wording import equation, printable
 from linreg_fast._solvers.ols import Solution
-from linreg_fast._sources import Options, Reading, Request, open_source
+from linreg_fast._sources import Options, Reading, Request, Source, open_source
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -49,11 +52,25 @@ class Fit:
         return np.concatenate([model.intercept[:1], slopes]) if with_intercept else slopes
 
     @property
+    def _slopes(self) -> Floats:
+        return self._params[int(self._solution.fit_intercept) :]
+
+    @property
     def _tss(self) -> Floats:
-        """About the mean if the model spans a constant, and else about zero."""
-        moments, p = self._moments, self._moments.n_features
-        about_zero = 0 if self._solution.centred else moments.sums.weight * moments.mean[p:] ** 2
-        return moments.squares[p:] + about_zero
+        return self._solution.total_squares(self._moments)
+
+    @property
+    def _model(self) -> Linear:
+        """What predicts."""
+        return self._solution.model
+
+    @property
+    def _aliasing(self) -> Aliasing | None:
+        return None
+
+    @functools.cached_property
+    def _scope(self) -> Scope:
+        return Scope(self._raw_moments, self._aliasing)
 
     def _target_index(self, target: str | int | None) -> int:
         return target_index(self.targets, target)
@@ -70,7 +87,7 @@ class Fit:
     @property
     def names(self) -> list[str]:
         """The name of each of ``params``."""
-        return ["Intercept"] * self._solution.fit_intercept + list(self._schema.features)
+        return self._schema.param_names(self._solution.fit_intercept)
 
     @property
     def params(self) -> Floats:
@@ -80,19 +97,21 @@ class Fit:
     @property
     def coef(self) -> Floats:
         """The slopes."""
-        return self._schema.per_target(self._solution.model.coef[0].T)
+        return self._schema.per_target(self._slopes)
 
     @property
     def intercept(self) -> PerTarget:
         """The intercept; 0 if none was fitted."""
-        return self._schema.per_target(self._solution.model.intercept[0])
+        return self._schema.per_target(
+            self._params[0] if self._solution.fit_intercept else self._solution.model.intercept[0]
+        )
 
     @property
     def coef_standardized(self) -> Floats:
         """The change in y per standard deviation (ddof 0) of each feature."""
         moments = self._raw_moments
         deviations = np.sqrt(moments.squares[: moments.n_features] / moments.sums.weight)
-        return self._schema.per_target((self._solution.model.coef[0] * deviations).T)
+        return self._schema.per_target(self._slopes * deviations[:, None])
 
     @property
     def nobs(self) -> int:
@@ -129,7 +148,7 @@ class Fit:
             The same as passing it for ``X``.
         missing : {"raise", "drop"}, optional
             With "drop", a row with a missing value gives NaN. By default, as in the fit.
-        n_threads, progress, na_values, encoding, decimal, date_order
+        n_threads, progress, na_values, encoding, decimal, date_order, keep_default_na
             As in :func:`ols`.
 
         Returns
@@ -139,24 +158,40 @@ class Fit:
         Warns
         -----
         ExtrapolationWarning
-            If over 5% of the rows lie beyond the training range by more than half its width.
+            If over 5% of the rows lie beyond the training range by more than half its width, or
+            if a row breaks the relation for which a column was aliased.
         """
-        request = Request.of(X, None, reading, weighted=False, known=self._schema, needs_y=False)
-        model = self._solution.model
-        return rows.evaluate(open_source(request), model, self._schema, "prediction", self._moments)
+        return self._predict(X, reading)
 
     def residuals(self, X: Any = None, y: Any = None, **reading: Unpack[Reading]) -> Any:
         """``y - predict(X)`` for each row, unweighted, with no digits lost to the subtraction."""
-        schema = dataclasses.replace(self._schema, weights=None)
-        source = open_source(Request.of(X, y, reading, weighted=False, known=schema))
-        return rows.evaluate(source, self._solution.model, schema, "residual")
+        return self._residuals(X, y, reading)
 
     def score(self, X: Any = None, y: Any = None, **options: Unpack[Options]) -> PerTarget:
         """R² on the given rows, about the mean of their own y. NaN if that y is constant."""
+        return self._score(X, y, options)
+
+    def _open(self, request: Request) -> Source:
+        return open_source(request)
+
+    def _predict(self, X: Any, reading: Reading, **keys: Any) -> Any:
+        known = self._schema
         request = Request.of(
-            X, y, options, known=self._schema, weights_type="analytic", extra_columns=True
+            X, None, reading, weighted=False, known=known, needs_y=False, keys=keys
         )
-        return self._schema.per_target(rows.score(open_source(request), self._solution.model))
+        return rows.evaluate(self._open(request), self._model, known, "prediction", self._scope)
+
+    def _residuals(self, X: Any, y: Any, reading: Reading, **keys: Any) -> Any:
+        known = dataclasses.replace(self._schema, weights=None)
+        source = self._open(Request.of(X, y, reading, weighted=False, known=known, keys=keys))
+        return rows.evaluate(source, self._model, known, "residual", Scope(None, self._aliasing))
+
+    def _score(self, X: Any, y: Any, options: Options, **keys: Any) -> PerTarget:
+        known, scope = self._schema, Scope(None, self._aliasing)
+        request = Request.of(
+            X, y, options, known=known, weights_type="analytic", extra_columns=True, keys=keys
+        )
+        return known.per_target(rows.score(self._open(request), self._model, scope))
 
     def summary(self, alpha: float = 0.05, *, target: str | int | None = None) -> Summary:
         """A report that prints as text, and shows as HTML in a notebook.

@@ -7,20 +7,16 @@ from typing import Any
 import numpy as np
 import scipy  # loads scipy.special on first use
 
-from linreg_fast import _groups
-from linreg_fast._core.errors import DataError, listing, require
+from linreg_fast import _groups, _kernels
+from linreg_fast._core.errors import listing, require
 from linreg_fast._core.labels import Groups, label_list
 from linreg_fast._core.many import Estimates, SmallFit
 from linreg_fast._core.moments import Moments
 from linreg_fast._core.schema import Schema
-from linreg_fast._core.threads import ordered_reduce
 from linreg_fast._core.types import Array, Floats
-from linreg_fast._passes.keyed import GroupSums
+from linreg_fast._passes.groups import GroupSums
 from linreg_fast._results.fit import target_index
 from linreg_fast._results.ols import OLSFit, fit_ols
-
-# Values of sums that one thread solves at a time.
-TASK_VALUES = 1 << 18
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -28,7 +24,8 @@ class ManyFits:
     """Read-only arrays with a row for each fit, and a last axis for the targets if y was 2-D.
 
     What a fit cannot identify is NaN: everything with fewer than ``min_nobs`` observations, and
-    otherwise the coefficient of an aliased column alone.
+    otherwise the coefficient of an aliased column. Without rows of a category's reference level,
+    so is every coefficient that is measured against that level.
     """
 
     _schema: Schema
@@ -46,7 +43,7 @@ class ManyFits:
     @property
     def names(self) -> list[str]:
         """The name of each column of ``params``."""
-        return ["Intercept"] * self._fit.fit_intercept + list(self._schema.features)
+        return self._schema.param_names(self._fit.fit_intercept)
 
     @property
     def targets(self) -> list[str]:
@@ -135,7 +132,13 @@ class GroupFits(ManyFits):
             raise KeyError(key)
         schema = dataclasses.replace(self._schema, targets=(targets[t],), several_targets=False)
         record = _groups.as_sums(len(sums.roundoff), sums.records[code, t])
-        return fit_ols(Moments(schema, record, sums.roundoff), self._fit.fit_intercept)
+        fit = fit_ols(Moments(schema, record, sums.roundoff), self._fit.fit_intercept)
+        if not (aliasing := fit._aliasing):
+            return fit
+        first, unknown = int(self._fit.fit_intercept), set[int]()
+        for k in np.flatnonzero(schema.column_kinds[aliasing.columns] != _kernels.NUMBERS).tolist():
+            unknown.update([0] * aliasing.holds_constant(k), np.add(aliasing.causes(k), first))
+        return dataclasses.replace(fit, _unknown=tuple(sorted(map(int, unknown))))
 
     __getitem__ = fit
     __iter__ = None  # or else Python would iterate by asking for the keys 0, 1, 2, ...
@@ -186,24 +189,3 @@ class RollingFits(ManyFits):
 
     def __repr__(self) -> str:
         return f"Rolling fits of {listing(self.names)} for {len(self):,} row(s)"
-
-
-def fit_groups(
-    sums: GroupSums, fit: SmallFit, by: tuple[str, ...] | None, n_threads: int
-) -> GroupFits:
-    n_groups, n_targets = len(sums.groups), sums.records.shape[1]
-    if not n_groups:
-        raise DataError("no rows to fit")
-    order, estimates = (
-        sums.groups.sorted_order(),
-        Estimates.empty(n_targets, n_groups, fit.n_params),
-    )
-    step = max(TASK_VALUES // sums.records.shape[2], 8)
-    tasks = [(t, start) for t in range(n_targets) for start in range(0, n_groups, step)]
-
-    def solve(index: int, _: object) -> None:
-        t, start = tasks[index]
-        _groups.solve(fit, sums.records, t, order, start, min(start + step, n_groups), estimates)
-
-    ordered_reduce(solve, len(tasks), lambda *_: None, n_threads, bare=True)
-    return GroupFits(sums.schema, fit, estimates, sums, order, by)

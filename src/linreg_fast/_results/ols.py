@@ -1,7 +1,9 @@
 """A least-squares fit, with its inference."""
 
 import dataclasses
+import functools
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, Unpack
 
@@ -9,12 +11,15 @@ import numpy as np
 import scipy  # loads scipy.special on first use
 from scipy import linalg
 
+from linreg_fast import _linalg
+from linreg_fast._core.aliasing import Aliasing
 from linreg_fast._core.errors import AliasedWarning, check_choice, listing, warn
 from linreg_fast._core.model import Whitening, ratio
 from linreg_fast._core.moments import Moments, symmetric
 from linreg_fast._core.types import Array, Floats, PerTarget
 from linreg_fast._passes import rows
 from linreg_fast._results.fit import Fit
+from linreg_fast._results.wording import enumerated
 from linreg_fast._solvers import restrictions
 from linreg_fast._solvers.covariance import Covariance, FTest, f_pvalue
 from linreg_fast._solvers.diagnostics import Diagnostics
@@ -29,6 +34,50 @@ class OLSFit(Fit):
     _covariance: Covariance
     #: Tests on the residuals; None unless the fit was made with ``diagnostics=True``.
     diagnostics: Diagnostics | None = None
+    _unknown: tuple[int, ...] = ()  # params that are NaN, for want of a reference level
+
+    @property
+    def _params(self) -> Floats:
+        params = super()._params
+        return np.where(self._is_unknown[:, None], np.nan, params) if self._unknown else params
+
+    @property
+    def _is_unknown(self) -> Array:
+        return np.isin(np.arange(len(self.names)), self._unknown)
+
+    @property
+    def _centres(self) -> Floats | None:
+        """The means that the columns were taken about; see :class:`Aliasing`."""
+        return self._whitening.mean[:, None] if self._solution.fit_intercept else None
+
+    @functools.cached_property
+    def _aliasing(self) -> Aliasing | None:
+        columns, null = np.flatnonzero(~self._whitening.kept), self._whitening.null
+        if not len(columns):
+            return None
+        if null is None:  # version 0.1.0 did not keep it
+            limits, _ = _linalg.alias_limits(self._raw_moments.sums, self._moments.roundoff)
+            null = _linalg.factor(self._moments.sums, self._solution.fit_intercept, limits)[-1]
+        return Aliasing(self._raw_moments, columns, null, self._centres)
+
+    def _causes(self, names: Sequence[str]) -> list[str]:
+        """What each of the first few aliased features is a combination of, if of any."""
+        assert self._aliasing is not None
+        found = {j: self._aliasing.causes(k) for k, j in enumerate(self._aliasing.columns[:5])}
+        return [
+            f"{names[j]} depends on {enumerated([names[i] for i in causes], 8)}"
+            for j, causes in found.items()
+            if causes
+        ]
+
+    def _warn_if_aliased(self, within: str = "") -> None:
+        if self._aliasing:
+            message = (
+                f"aliased, as constant {within}or a combination of earlier columns: "
+                f"{listing(self.aliased)}; each has coefficient 0 and no standard error"
+            )
+            causes = self._causes(list(map(repr, self._schema.features)))
+            warn("; ".join([message, *causes]), AliasedWarning)
 
     @property
     def _whitening(self) -> Whitening:
@@ -112,7 +161,7 @@ class OLSFit(Fit):
     @property
     def _bse(self) -> Floats:
         errors = self._covariance.deviations(self._whitening.to_params)
-        return np.where(self._kept[:, None], errors, np.nan)
+        return np.where((self._kept & ~self._is_unknown)[:, None], errors, np.nan)
 
     @property
     def bse(self) -> Floats:
@@ -138,9 +187,10 @@ class OLSFit(Fit):
         return np.stack([self.params - width, self.params + width], axis=1)
 
     def cov_params(self) -> Floats:
-        """The covariance matrix of ``params``; NaN in the rows and columns of aliased ones."""
-        kept = np.outer(self._kept, self._kept)[:, :, None]
-        return self._schema.per_target(np.where(kept, self._covariance.matrix(), np.nan))
+        """The covariance matrix of ``params``; NaN for those that have no standard error."""
+        known = ~np.isnan(self._bse)
+        both = known[:, None] & known
+        return self._schema.per_target(np.where(both, self._covariance.matrix(), np.nan))
 
     @property
     def _fvalue(self) -> Floats:
@@ -204,10 +254,11 @@ class OLSFit(Fit):
         for ``R @ params = 0``, or a pair ``(R, q)``.
         """
         matrix, values = restrictions.parse(hypothesis, self.names)
-        aliased = [self.names[j] for j in np.flatnonzero(matrix.any(axis=0) & ~self._kept)]
+        untestable = matrix.any(axis=0) & (~self._kept | self._is_unknown)
+        aliased = [self.names[j] for j in np.flatnonzero(untestable)]
         if aliased:
             raise ValueError(f"cannot test the aliased {listing(aliased)}")
-        gaps = matrix @ self._params - values[:, None]
+        gaps = matrix @ super()._params - values[:, None]
         statistic = self._covariance.wald(matrix @ self._whitening.to_params, gaps)
         return self._f_test(statistic, len(matrix))
 
@@ -280,12 +331,15 @@ class OLSFit(Fit):
     ) -> tuple[Any, Any]:
         """``(lower, upper)`` for a new y at each row, or with "confidence" for its mean.
 
-        ``weights`` are the new rows' analytic weights, 1 by default. The other arguments are
-        those of :meth:`predict`.
+        ``weights`` are the new rows' analytic weights. By default they are in the fit's column of
+        weights, or without one the mean weight of the fitted rows. The other arguments are those
+        of :meth:`predict`.
         """
         check_choice("kind", kind, ("prediction", "confidence"))
         covariance, constant = self._covariance, self._whitening.constant
         critical, noise = covariance.critical_value(alpha), np.sqrt(self._scale)[:, None]
+
+        usual = self._moments.sums.weight / self._moments.sums.n_obs
 
         def half_width(z: Floats, leverage: Floats, weight: Floats) -> Floats:
             if covariance.middle is None:
@@ -293,13 +347,17 @@ class OLSFit(Fit):
             else:
                 error = covariance.deviations(np.vstack([np.full(len(weight), constant), z]).T).T
             if kind == "prediction":
+                weight = np.where(np.isnan(weight), usual, weight)
                 error = np.hypot(error, noise * np.sqrt(ratio(1, weight)))
-            return np.where(weight > 0, critical * error, np.nan)
+            return critical * error
 
-        request = Request.of(X, None, reading, weighted=False, known=self._schema, needs_y=False)
-        source = open_source(dataclasses.replace(request, weights=weights, weights_type="analytic"))
-        model = self._solution.model
-        lower, upper = rows.intervals(source, model, self._whitening, self._moments, half_width)
+        schema = self._schema
+        request = Request.of(X, None, reading, weighted=False, known=schema, needs_y=False)
+        request = dataclasses.replace(request, weights=weights, weights_type="analytic")
+        own = weights is None and kind == "prediction" and schema.weights_type == "analytic"
+        source = open_source(request, schema.weights if own else None)
+        fitted = self._model, self._whitening, schema, self._scope
+        lower, upper = rows.intervals(source, *fitted, half_width)
         return lower, upper
 
 
@@ -315,13 +373,7 @@ def fit_ols(moments: Moments, fit_intercept: bool) -> OLSFit:
     """The fit with classical errors."""
     moments, fit_intercept = moments.for_fit(fit_intercept)
     solution, whitening = solve(moments, fit_intercept)
-    kept = whitening.kept
-    df = moments.n_obs - int(kept.sum()) - solution.fit_intercept
-    fit = OLSFit(moments, solution, Covariance("nonrobust", whitening, ratio(solution.ssr, df), df))
-    if not kept.all():
-        warn(
-            f"aliased, as constant or a combination of earlier columns: {listing(fit.aliased)}; "
-            "each has coefficient 0 and no standard error",
-            AliasedWarning,
-        )
+    df = moments.n_obs - int(whitening.kept.sum()) - solution.fit_intercept
+    fit = OLSFit(moments, solution, Covariance.classical(whitening, solution.ssr, df))
+    fit._warn_if_aliased()
     return fit

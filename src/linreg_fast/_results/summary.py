@@ -26,9 +26,6 @@ HIGH_VIF, HIGH_COOKS_DISTANCE, LOW_PVALUE = 10, 0.5, 0.01
 # Residuals whose squares are this share of y's own are its rounding errors.
 ROUNDING = 1e-30
 
-# A robust standard error that is this share of the classical one is the rounding of a zero.
-VANISHING = 1e-7
-
 
 def summarise(fit: Fit, alpha: float, target: str | int | None) -> Summary:
     names, n_targets = labels(fit.targets), len(fit.targets)
@@ -207,16 +204,15 @@ def _error_notes(fit: OLSFit, t: int) -> Iterator[str]:
     """Why robust errors, or their joint test, are missing or are nothing but rounding."""
     if fit.cov_type == "nonrobust":
         return
-    errors, names = fit._bse[:, t], np.array(labels(fit.names), object)
-    classical = np.hypot.reduce(fit._whitening.to_params, axis=1) * fit._scale[t] ** 0.5
-    vanishing = errors < VANISHING * classical
-    negative = np.isnan(errors) & fit._kept
+    names, covariance = np.array(labels(fit.names), object), fit._covariance
+    inflation = covariance.inflation(fit._whitening.to_params)[:, t]
+    negative = inflation < -abs(covariance.floor[t])
+    vanishing = np.isnan(fit._bse[:, t]) & fit._kept & ~negative
     if vanishing.any():
-        unit = "cluster" if fit.n_clusters else "row"
         yield (
-            "These standard errors are zero to within rounding, so their tests mean nothing: "
-            f"{enumerated(list(names[vanishing]))}. That happens when a {unit} has a parameter "
-            "to itself."
+            "These standard errors are NaN. They were zero to within rounding, so their tests mean "
+            f"nothing: {enumerated(list(names[vanishing]))}. That happens when a cluster has a "
+            "parameter to itself, or all rows of a level have one y."
         )
     if negative.any():
         yield (
@@ -248,7 +244,10 @@ def _residual_notes(fit: Any, t: int) -> Iterator[str]:
 
 def _model_notes(fit: Fit) -> Iterator[str]:
     if fit.n_dropped:
-        yield f"Dropped for a missing value: {counted(fit.n_dropped, 'row')}."
+        missing = sorted(fit._moments.missing, key=lambda pair: -pair[1])
+        columns = enumerated([f"{labels([name])[0]} ({count:,})" for name, count in missing])
+        by_column = f" By column: {columns}." * bool(missing)
+        yield f"Dropped for a missing value: {counted(fit.n_dropped, 'row')}.{by_column}"
     if isinstance(fit, AbsorbedFit) and fit.n_singletons:
         yield f"Dropped as the only row of an absorbed level: {counted(fit.n_singletons, 'row')}."
     if _is_uncentred(fit):
@@ -261,9 +260,10 @@ def _model_notes(fit: Fit) -> Iterator[str]:
         return
     if fit.aliased:
         basis = "within absorbed levels " * isinstance(fit, AbsorbedFit)
+        causes = "".join(f" {cause}." for cause in fit._causes(labels(fit._schema.features)))
         yield (
             f"Aliased, as constant {basis}or a combination of earlier columns, and left out: "
-            f"{enumerated(labels(fit.aliased))}."
+            f"{enumerated(labels(fit.aliased))}.{causes}"
         )
     vif = fit.vif
     high = sorted(np.flatnonzero(vif > HIGH_VIF), key=lambda j: -vif[j])

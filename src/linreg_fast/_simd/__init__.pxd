@@ -26,7 +26,7 @@ cdef extern from "api.h" nogil:
 
     ctypedef struct lf_table:
         const lf_column *columns
-        const char *absent
+        const uint8_t *absent
         ptrdiff_t absent_stride
         const int32_t *codes
         ptrdiff_t codes_stride
@@ -57,6 +57,7 @@ cdef extern from "api.h" nogil:
         double *rounded
         double *hi
         double *lo
+        int64_t *missing
 
     enum:
         LF_GAP
@@ -96,7 +97,8 @@ cdef extern from "api.h" nogil:
         double *sums
         ptrdiff_t pitch
         uint8_t *seen
-        int32_t *homes
+        const int32_t *levels
+        int32_t *cluster_of_level
 
     ctypedef struct lf_scores:
         double n_obs
@@ -104,11 +106,19 @@ cdef extern from "api.h" nogil:
         const double *scale
         int leverage_power
         double *outer
+        const uint8_t *alone
+        double n_alone
         int n_clusterings
         lf_clusters clusters[3]
 
     enum:
-        LF_N_OBS, LF_N_DROPPED, LF_LOG_WEIGHT, LF_NEW_GROUP, LF_WARMING
+        LF_N_OBS, LF_N_DROPPED, LF_LOG_WEIGHT, LF_NEW_GROUP, LF_WARMING, LF_TIED, LF_HELD
+        LF_NO_CLUSTER, LF_SEVERAL_CLUSTERS, LF_NUMBERS, LF_LEVELS, LF_LEVELS_AND_NUMBERS
+
+    const double LF_SMALLEST_SQUARES, LF_LARGEST_SQUARES, LF_MIN_SLACK, LF_MAX_SQUARED_MEAN
+    const double LF_UNRESOLVED, LF_ROUNDINGS, LF_SPREAD_OF_ROUNDING, LF_CANCELLED
+    const double LF_INVOLVED, LF_LEVEL_TOLERANCE
+    double lf_negligible_share(double roundoff)
 
     ctypedef struct lf_record:
         int n_columns
@@ -127,8 +137,10 @@ cdef extern from "api.h" nogil:
     ctypedef struct lf_small_fit:
         int n_features
         bint fit_intercept
+        bint fading
         double min_nobs
         const double *roundoff
+        const uint8_t *kinds
 
     ctypedef struct lf_estimates:
         double *params
@@ -137,6 +149,7 @@ cdef extern from "api.h" nogil:
         int64_t *n_obs
         double *forecast
         double *df_resid
+        int *too_small
 
     ctypedef struct lf_series:
         const double *hi
@@ -144,6 +157,7 @@ cdef extern from "api.h" nogil:
         int n_columns
         bint weighted
         bint frequency
+        bint timed
         int64_t n_positions
         int64_t n_history
         const int64_t *order
@@ -200,7 +214,7 @@ cdef extern from "api.h" nogil:
         size_t (*roll_bytes)(const lf_small_fit *, int64_t, int64_t) noexcept nogil
         void (*slide)(
             void *, const lf_small_fit *, const lf_series *, int, int64_t, int64_t, int64_t,
-            const lf_estimates *, lf_poll,
+            int64_t, const lf_estimates *, lf_poll,
         ) noexcept nogil
         void (*expand)(
             void *, const lf_small_fit *, const lf_series *, int, int64_t, int64_t, double *,

@@ -7,6 +7,7 @@
 #include <stdint.h>
 
 #include "record.h"
+#include "rules.h"
 
 /* A double-double: the unevaluated sum of two float64, about 32 digits. */
 typedef struct {
@@ -35,7 +36,8 @@ typedef struct {
 /* Features, then targets, then the weights if there are any. */
 typedef struct {
     const lf_column *columns;
-    const char *absent; /* rows that lack a value kept elsewhere, such as a label; may be NULL */
+    const uint8_t *absent; /* not 0 for a row that lacks a value kept elsewhere, such as a label,
+                            * and then the number of that cause; may be NULL */
     ptrdiff_t absent_stride;
     const int32_t *codes; /* each row's group, negative for none; may be NULL */
     ptrdiff_t codes_stride; /* in codes */
@@ -70,6 +72,9 @@ typedef struct {
     double *origin, *offset_hi, *offset_lo, *minimum, *maximum;
     double *rounded; /* squares that were summed in float64: the scale of the rounding errors */
     double *hi, *lo;
+    /* The dropped rows by the first value that each lacks: a count for each column, one for the
+     * weights, and one for each of the 255 causes of `absent`. May be NULL. */
+    int64_t *missing;
 } lf_sums;
 
 /* A symmetric matrix under elimination, in rows that start on cache lines.
@@ -122,15 +127,22 @@ typedef struct {
     const int32_t *codes; /* from the first row of the call on */
     double *sums;
     ptrdiff_t pitch;
-    uint8_t *seen;  /* set for a cluster that has a row of positive weight */
-    int32_t *homes; /* each absorbed level's cluster: -1 for none, -2 for several; may be NULL */
+    uint8_t *seen; /* set for a cluster that has a row of positive weight */
+    /* To learn whether the clusters nest absorbed levels; both may be NULL. */
+    const int32_t *levels;     /* of each row, like `codes` */
+    int32_t *cluster_of_level; /* LF_NO_CLUSTER, a code, or LF_SEVERAL_CLUSTERS */
 } lf_clusters;
+
+enum { LF_NO_CLUSTER = -1, LF_SEVERAL_CLUSTERS = -2 };
 
 typedef struct {
     double n_obs, *ssr;
     const double *scale; /* of each target's squared scores */
     int leverage_power;
     double *outer; /* for each target, n_features + 1 squared; NULL if only clusters are wanted */
+    /* If not NULL, `outer` takes only the rows marked here, each as a cluster of its own. */
+    const uint8_t *alone;
+    double n_alone; /* those of them that have weight */
     int n_clusterings;
     lf_clusters clusters[3];
 } lf_scores;
@@ -138,29 +150,37 @@ typedef struct {
 /* One of many small regressions. */
 typedef struct {
     int n_features, fit_intercept;
+    int fading; /* weights fade, so a second record follows each; see fading.h */
     double min_nobs;
     const double *roundoff; /* of each feature */
+    const uint8_t *kinds;   /* of each feature: LF_NUMBERS, LF_LEVELS or LF_LEVELS_AND_NUMBERS */
 } lf_small_fit;
 
-/* Their results for one target, a row for each. The last two may be NULL. */
+/* Their results for one target, a row for each. */
 typedef struct {
     double *params, *bse, *rsquared;
     int64_t *n_obs;
-    double *forecast;
-    double *df_resid; /* asking for it takes the degrees of freedom from the discounted count */
+    double *forecast, *df_resid; /* may be NULL */
+    int *too_small; /* if it is negative, set to a column whose squares underflow in some fit */
 } lf_estimates;
 
-enum { LF_NEW_GROUP = 1, LF_WARMING = 2 };
+enum {
+    LF_NEW_GROUP = 1,
+    LF_WARMING = 2, /* the window does not have all its rows yet */
+    LF_TIED = 4,    /* the row has the time of the one before it */
+    LF_HELD = 8     /* tied rows follow that are forecast from this window */
+};
 
 /* Rows for windows. A position counts them in the order of their groups. */
 typedef struct {
     const double *hi, *lo; /* as `read` gives them; `lo` may be NULL */
     int n_columns, weighted, frequency;
+    int timed; /* rows may be tied */
     int64_t n_positions;
     int64_t n_history;    /* the first rows, which have no output */
     const int64_t *order; /* the row at each position; NULL without groups */
-    const int32_t *codes; /* each row's group; NULL without groups */
-    const uint8_t *flags; /* for each position, */
+    const int32_t *codes; /* for each position: its group, */
+    const uint8_t *flags; /* its flags, */
     const int64_t *first; /* where its sliding window starts, */
     const double *decay;  /* or what earlier weights shrink by; may be NULL */
 } lf_series;
@@ -208,8 +228,8 @@ typedef struct {
     void (*solve_groups)(void *work, const lf_small_fit *, const double *records, ptrdiff_t stride,
                          const int64_t *order, int64_t start, int64_t stop, const lf_estimates *);
     size_t (*roll_bytes)(const lf_small_fit *, int64_t n_rows, int64_t longest);
-    void (*slide)(void *work, const lf_small_fit *, const lf_series *, int target, int64_t start,
-                  int64_t stop, int64_t longest, const lf_estimates *, lf_poll);
+    void (*slide)(void *work, const lf_small_fit *, const lf_series *, int target, int64_t lead,
+                  int64_t start, int64_t stop, int64_t longest, const lf_estimates *, lf_poll);
     void (*expand)(void *work, const lf_small_fit *, const lf_series *, int target, int64_t start,
                    int64_t stop, double *running, double *carried, const lf_estimates *);
 

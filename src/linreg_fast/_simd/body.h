@@ -24,6 +24,8 @@
 #include "scores.h"
 #include "records.h"
 #include "solve_records.h"
+#include "fading.h"
+#include "estimates.h"
 #include "groups.h"
 #include "windows.h"
 

@@ -1,9 +1,8 @@
 /* What the fast and the exact pass share: their state, the choice of a shift,
  * and the step from shifted products to centred sums. */
 
-/* Zero serves as the exact kernel's shift while the squared mean is at most this
- * share of the mean square: centring then cancels 5 of the 106 bits. */
-#define MAX_MEAN_SHARE (31.0 / 32)
+/* LF_MAX_SQUARED_MEAN as a share of the mean square. */
+#define MAX_MEAN_SHARE (LF_MAX_SQUARED_MEAN / (LF_MAX_SQUARED_MEAN + 1.0))
 
 typedef struct {
     block block;
@@ -134,6 +133,24 @@ FUNCTION void anchor(gram *g)
     memset(g->lo, 0, g->size * sizeof(double));
     g->weight = 0;
     g->anchored = 1;
+}
+
+/* Add a screened block's counts to the result, and note what each dropped row lacks first. */
+INLINE void count_block(gram *g)
+{
+    const block *b = &g->block;
+    const lf_table *table = b->table;
+    add_counts(&g->out->counts, &b->counts);
+    for (int r = 0, left = g->out->missing ? (int)b->counts.n_dropped : 0; left; r++) {
+        if (!isnan(b->flags[r]))
+            continue;
+        int64_t row = b->start + r;
+        int cause = table->absent ? table->absent[row * table->absent_stride] : 0, j = 0;
+        while (!cause && j < b->n_columns && !is_missing(table->columns + j, row))
+            j++;
+        g->out->missing[cause ? b->n_columns + cause : j]++;
+        left--;
+    }
 }
 
 INLINE void add_tiles(gram *g, int held)

@@ -162,7 +162,7 @@ FUNCTION int64_t add_exact(gram *g, int64_t start, int64_t stop)
             if (weighted)
                 root_weights(b, COLUMN(b->panel, -1));
         }
-        add_counts(&g->out->counts, &b->counts);
+        count_block(g);
         start += b->rows;
     }
     return LF_OK;

@@ -170,7 +170,7 @@ INLINE int add_block(gram *g)
         add_slabs(&g->slab, b, &g->triangle, screened ? NULL : g->shift, g->pending);
     else
         add_narrow(g, screened);
-    add_counts(&g->out->counts, &b->counts);
+    count_block(g);
     return 1;
 }
 
@@ -185,7 +185,7 @@ FUNCTION int64_t add_fast(gram *g, int64_t start, int64_t stop)
             if (!screen(b))
                 return start;
             if (b->counts.n_obs == 0) {
-                add_counts(&g->out->counts, &b->counts);
+                count_block(g);
                 continue;
             }
             anchor(g);

@@ -12,14 +12,12 @@ INLINE int has_two_parts(const block *b, int j)
 
 INLINE double from_float16(uint16_t bits)
 {
-    /* Move the bits to a float32's places and rescale, which is right for subnormals too. */
-    uint32_t moved = (uint32_t)(bits & 0x7FFF) << 13;
-    if ((bits & 0x7C00) == 0x7C00)
-        moved |= 0x7F800000;
-    moved |= (uint32_t)(bits & 0x8000) << 16;
-    float value;
-    memcpy(&value, &moved, sizeof value);
-    return (double)value * 0x1p112;
+    /* Nothing here is subnormal, since another library may have set the CPU to read those as 0. */
+    uint32_t exponent = bits >> 10 & 31, moved = (exponent + !exponent + 102) << 23;
+    float unit, size = (float)((bits & 0x3FF) + (exponent ? 0x400 : 0));
+    memcpy(&unit, &moved, sizeof unit);
+    size = exponent < 31 ? size * unit : bits & 0x3FF ? NAN : INFINITY;
+    return bits & 0x8000 ? -size : size;
 }
 
 /* Halves of 32 bits convert exactly, and with instructions that AVX2 has. */
@@ -108,6 +106,16 @@ FUNCTION void convert(const lf_column *c, int64_t start, int rows, lf_dd shift, 
         CASE(LF_TIME, 8) CASE(LF_LONG_DOUBLE, (ptrdiff_t)sizeof(long double))
     }
 #undef CASE
+}
+
+INLINE int is_missing(const lf_column *c, int64_t row)
+{
+    double value, low;
+    if (c->type == LF_FLOAT64 && !c->swapped)
+        value = READ(double, c->data + row * c->stride);
+    else
+        convert(c, row, 1, dd_of(0), &value, &low);
+    return isnan(value) || (c->mask && c->mask[row * c->mask_stride]);
 }
 
 /* Columns transposed in one sweep down the rows. The sweep reads each cache line

@@ -1,10 +1,6 @@
 /* What robust errors need from the rows, summed while each block is in cache:
  * the outer products of the rows' scores, or the scores' totals by cluster. */
 
-/* A row with less slack than this is fitted exactly, whatever its y. Its residual is
- * rounding error, and says nothing of its variance. */
-#define MIN_SLACK 1e-10
-
 typedef struct {
     block block;
     triangle triangle;
@@ -12,6 +8,7 @@ typedef struct {
     double *products;  /* of the scores, as tiles */
     double *residuals; /* a column for each target */
     double *norms, *factor;
+    double *stand_in; /* the score of a row that is fitted exactly; 0 for the others */
 } scorer;
 
 INLINE size_t scorer_carve(scorer *s, uintptr_t work, const lf_table *table, int by_row)
@@ -25,6 +22,7 @@ INLINE size_t scorer_carve(scorer *s, uintptr_t work, const lf_table *table, int
     s->residuals = take_doubles(&memory, (size_t)table->n_targets * PITCH);
     s->norms = take_doubles(&memory, PITCH);
     s->factor = take_doubles(&memory, PITCH);
+    s->stand_in = take_doubles(&memory, PITCH);
     return memory.next - work;
 }
 
@@ -34,28 +32,55 @@ FUNCTION size_t scores_bytes(const lf_table *table, int by_row)
     return scorer_carve(&s, 0, table, by_row) + LINE_BYTES;
 }
 
-/* Add the outer products of e w (constant, z), with e inflated for the row's leverage. */
-INLINE void add_row_scores(scorer *s, const lf_whitening *whitening, const lf_scores *out)
+/* Set what each residual is multiplied by: its weight, inflated for the row's leverage.
+ * A row that is fitted exactly has no residual, so the fit's own variance stands in for it. */
+INLINE void weigh_rows(scorer *s, int leverage_power)
+{
+    const block *b = &s->block;
+    const int frequency = b->table->frequency;
+    const vec zero = v_set(0), one = v_set(1);
+    for (int r = 0; r < b->padded; r += LANES) {
+        /* A row of frequency 3 is three rows of weight 1. */
+        vec weight = v_load(b->weight + r), factor = frequency ? v_sqrt(weight) : weight;
+        vec slack = v_sub(one, v_mul(frequency ? one : weight, v_load(s->norms + r)));
+        if (leverage_power)
+            factor = v_div(factor, leverage_power == 1 ? v_sqrt(slack) : slack);
+        vec free = v_sub(slack, v_set(LF_MIN_SLACK));
+        int any_exact = v_greater(free, zero) != ALL_LANES;
+        v_store(s->factor + r, v_where_positive(free, factor, zero));
+        v_store(s->stand_in + r, any_exact ? v_where_positive(free, zero, v_sqrt(weight)) : zero);
+    }
+}
+
+/* The same where only the marked rows count, each as a cluster. Returns how many have weight. */
+INLINE int weigh_lone_rows(scorer *s, const uint8_t *alone)
+{
+    const block *b = &s->block;
+    int count = 0;
+    for (int r = 0; r < b->padded; r++) {
+        s->factor[r] = r < b->rows && alone[r] ? b->weight[r] : 0;
+        s->stand_in[r] = 0;
+        count += s->factor[r] > 0;
+    }
+    return count;
+}
+
+/* Add the outer products of the rows' scores, e w (constant, z). */
+INLINE void add_row_scores(scorer *s, const lf_whitening *whitening, lf_scores *out, int64_t first)
 {
     block *b = &s->block;
     const lf_table *table = b->table;
-    const vec one = v_set(1);
     whiten(b, whitening, b->low, PITCH, s->norms);
-    for (int r = 0; r < b->padded; r += LANES) {
-        /* A row of frequency 3 is three rows of weight 1. */
-        vec weight = v_load(b->weight + r), factor = table->frequency ? v_sqrt(weight) : weight;
-        if (out->leverage_power) {
-            vec slack = v_sub(one, v_mul(table->frequency ? one : weight, v_load(s->norms + r)));
-            factor = v_div(factor, out->leverage_power == 1 ? v_sqrt(slack) : slack);
-            factor = v_where_positive(v_sub(slack, v_set(MIN_SLACK)), factor, v_set(0));
-        }
-        v_store(s->factor + r, factor);
-    }
+    if (out->alone)
+        out->n_alone += weigh_lone_rows(s, out->alone + first);
+    else
+        weigh_rows(s, out->leverage_power);
     for (int target = 0; target < table->n_targets; target++) {
         double *score = COLUMN(s->residuals, target);
         const vec unit = v_set(1 / sqrt(out->scale[target]));
         for (int r = 0; r < b->padded; r += LANES) {
-            vec value = v_mul(v_mul(v_load(score + r), unit), v_load(s->factor + r));
+            vec value = v_mul(v_load(score + r), unit);
+            value = v_fma(value, v_load(s->factor + r), v_load(s->stand_in + r));
             v_store(score + r, value);
             v_store(COLUMN(b->panel, -1) + r, v_mul(value, v_set(whitening->constant)));
         }
@@ -80,8 +105,9 @@ INLINE void add_cluster_scores(scorer *s, const lf_clusters *c, int64_t first, i
     const double *restrict weights = b->weight;
     const ptrdiff_t stride = c->pitch * table->n_targets, rows = b->rows;
     uint8_t *restrict seen = c->seen;
-    int32_t *restrict homes = c->homes;
     prefetch_codes(codes, BLOCK_ROWS);
+    for (ptrdiff_t r = 0; r < b->padded; r += LANES)
+        v_store(COLUMN(b->panel, -1) + r, v_set(1));
     for (ptrdiff_t r = 0; r < rows; r++)
         if (codes[r] >= 0 && weights[r] > 0)
             seen[codes[r]] = 1;
@@ -89,11 +115,11 @@ INLINE void add_cluster_scores(scorer *s, const lf_clusters *c, int64_t first, i
     ptrdiff_t places[BLOCK_ROWS + TOTALS_LOOKAHEAD] = {0};
     for (ptrdiff_t r = 0, end = MIN(n_left, rows + TOTALS_LOOKAHEAD); r < end; r++)
         places[r] = MAX(codes[r], 0) * stride;
-    for (ptrdiff_t r = 0; homes && r < rows; r++)
+    for (ptrdiff_t r = 0; c->levels && r < rows; r++)
         if (weights[r] > 0) {
-            int32_t *home = homes + table->codes[(b->start + r) * table->codes_stride];
-            if (*home != codes[r])
-                *home = *home == -1 ? codes[r] : -2;
+            int32_t *cluster = c->cluster_of_level + c->levels[first + r];
+            if (*cluster != codes[r])
+                *cluster = *cluster == LF_NO_CLUSTER ? codes[r] : LF_SEVERAL_CLUSTERS;
         }
     for (int target = 0; target < table->n_targets; target++) {
         const double *restrict residuals = COLUMN(s->residuals, target);
@@ -127,9 +153,8 @@ FUNCTION int64_t add_scores(void *work, const lf_table *table, int64_t start, in
     block_attach(b, table);
     triangle_measure(&s.triangle, s.triangle.start);
     memset(s.products, 0, s.size * (size_t)table->n_targets * sizeof(double));
-    for (int j = -1; j < p + LANES; j++)
-        for (int r = 0; r < BLOCK_ROWS; r++)
-            COLUMN(b->panel, j)[r] = j < 0;
+    for (int j = 0; j < p + LANES; j++)
+        memset(COLUMN(b->panel, j), 0, BLOCK_ROWS * sizeof(double));
     for (int64_t first = start; first < stop; first += b->rows) {
         block_seek(b, first, stop);
         pack(b, first, NULL);
@@ -150,7 +175,7 @@ FUNCTION int64_t add_scores(void *work, const lf_table *table, int64_t start, in
         for (int k = 0; k < out->n_clusterings && b->counts.n_obs > 0; k++)
             add_cluster_scores(&s, out->clusters + k, first - start, stop - first);
         if (out->outer)
-            add_row_scores(&s, whitening, out);
+            add_row_scores(&s, whitening, out, first - start);
     }
     double *outer = out->outer;
     for (int target = 0; outer && target < table->n_targets; target++)

@@ -5,7 +5,10 @@
  * of each, added. When the front runs out, the window's rows become the new one.
  * So each row is added twice, whatever the window's length, and none is ever
  * subtracted. Both parts are shifted by the front's last row, which stays in the
- * window as long as they are in use. */
+ * window as long as they are in use.
+ *
+ * A row is forecast from the last window that ends at an earlier time. That is the
+ * window before it, unless the row is tied; for those it is held, and solved again. */
 
 typedef struct {
     solver solver;
@@ -16,7 +19,9 @@ typedef struct {
     double *weights; /* 0 for a row that does not count */
     int64_t *usable; /* the positions of those that do */
     int64_t stop;
-    double *front, *back, *scratch;
+    double *front, *scratch;
+    double *back, *held; /* side by side; if weights fade, a second record lies between them */
+    int queued_size;     /* of `back` and its second record */
     /* Rows from `ready_at` on, forwards or backwards, that are shifted for the record in hand. */
     double *slots;
     int64_t ready_at;
@@ -34,10 +39,12 @@ INLINE size_t roller_carve(roller *w, uintptr_t work, const lf_small_fit *fit, i
     solver_carve(&w->solver, fit, &memory);
     const lf_record *r = &w->solver.layout;
     size_t size = (size_t)r->minimum, row_size = 2 * (size_t)r->pitch;
-    w->back = take_doubles(&memory, size);
+    w->queued_size = (1 + fit->fading) * r->minimum;
+    w->back = take_doubles(&memory, (size_t)w->queued_size);
+    w->held = take_doubles(&memory, size);
     w->scratch = take_doubles(&memory, record_scratch(r));
     w->slots = take_doubles(&memory, SLOTS * (size_t)slot_size(r));
-    w->queue = take_doubles(&memory, size * LANES);
+    w->queue = take_doubles(&memory, (size_t)w->queued_size * LANES);
     w->next_rows = take_doubles(&memory, row_size * LANES);
     w->rows = take_doubles(&memory, row_size * (size_t)n_rows);
     w->weights = take_doubles(&memory, (size_t)n_rows);
@@ -105,7 +112,8 @@ INLINE void add_position(roller *w, const lf_record *r, double *to, const double
     const double *weights = w->weights + (position - w->base);
     if (outweighs_anchor(*weights, from)) {
         copy_doubles(to, from, r->minimum);
-        reanchor(r, to, row_at(w, position), *weights, w->scratch);
+        for (int at = 0; at < w->queued_size; at += r->minimum)
+            reanchor(r, to + at, row_at(w, position), *weights, w->scratch);
         from = to;
         w->n_ready = 0;
     }
@@ -119,31 +127,28 @@ INLINE void add_position(roller *w, const lf_record *r, double *to, const double
             shift_row(r, from, row_at(w, position + k * step), weights[k * step],
                       w->slots + k * slot_size(r));
     }
-    add_slot(r, to, from, w->slots + slot * slot_size(r), w->series->frequency ? *weights : 1);
+    double count = w->series->frequency ? *weights : 1;
+    for (int at = 0; at < w->queued_size; at += r->minimum)
+        add_slot(r, to + at, from + at, w->slots + slot * slot_size(r), count);
 }
 
 FUNCTION void solve_queue(roller *w)
 {
     for (int lane = w->n_queued; lane < LANES; lane++)
         w->row[lane] = w->next_row[lane] = -1;
-    vec enough = solve_lanes(&w->solver, w->queue, w->solver.layout.minimum, w->row, w->out);
+    vec enough = solve_lanes(&w->solver, w->queue, w->queued_size, w->row, w->out);
     vec forecast = v_where_positive(enough, predict_lanes(&w->solver, w->next_rows), v_set(NAN));
     scatter_lanes(forecast, w->out->forecast, w->next_row, 1);
     w->n_queued = 0;
 }
 
-INLINE double *queue_slot(roller *w) { return w->queue + w->n_queued * w->solver.layout.minimum; }
+INLINE double *queue_slot(roller *w) { return w->queue + w->n_queued * w->queued_size; }
 
 /* Take the record in queue_slot() as the window of output `row`, and forecast the row at
  * position `next` from it. Either may be negative, for none. */
-INLINE void submit(roller *w, int64_t row, int64_t next, int warming)
+INLINE void submit(roller *w, int64_t row, int64_t next)
 {
-    double *record = queue_slot(w);
     int row_size = 2 * w->solver.layout.pitch;
-    if (row >= 0)
-        w->out->n_obs[row] = (int64_t)record[LF_N_OBS];
-    if (warming)
-        record[LF_N_OBS] = 0;
     w->row[w->n_queued] = row;
     w->next_row[w->n_queued] = next >= 0 ? output_of(w->series, next) : -1;
     if (next >= 0)
@@ -152,11 +157,18 @@ INLINE void submit(roller *w, int64_t row, int64_t next, int warming)
         solve_queue(w);
 }
 
-/* The position that the window of this one forecasts, or -1. */
+INLINE void forecast_from(roller *w, const double *record, int64_t position)
+{
+    copy_doubles(queue_slot(w), record, w->solver.layout.minimum);
+    submit(w, -1, position);
+}
+
+/* The next position, if the window of this one forecasts it; else -1. */
 INLINE int64_t forecast_of(const lf_series *s, int64_t position, int64_t stop)
 {
     int64_t next = position + 1;
-    return next < stop && !(s->flags[next] & LF_NEW_GROUP) && output_of(s, next) >= 0 ? next : -1;
+    int follows = next < stop && !(s->flags[next] & (LF_NEW_GROUP | LF_TIED));
+    return follows && output_of(s, next) >= 0 ? next : -1;
 }
 
 INLINE int should_stop(lf_poll poll, int64_t *countdown, int64_t period)
@@ -168,13 +180,13 @@ INLINE int should_stop(lf_poll poll, int64_t *countdown, int64_t period)
 }
 
 /* Sliding windows for the positions [start, stop), none with more than `longest` rows.
- * The workspace must hold the rows from the window of position start - 1 on. */
+ * The window of position `lead` forecasts `start`, and the workspace must hold its rows too. */
 FUNCTION void slide(void *work, const lf_small_fit *fit, const lf_series *s, int target,
-                    int64_t start, int64_t stop, int64_t longest, const lf_estimates *out,
-                    lf_poll poll)
+                    int64_t lead, int64_t start, int64_t stop, int64_t longest,
+                    const lf_estimates *out, lf_poll poll)
 {
     roller w = {.out = out};
-    int64_t first = s->first[MAX(start - 1, 0)];
+    int64_t first = s->first[lead];
     roller_open(&w, work, fit, s, target, first, stop, longest);
     const lf_record layout = w.solver.layout;
     const int size = layout.minimum;
@@ -191,9 +203,14 @@ FUNCTION void slide(void *work, const lf_small_fit *fit, const lf_series *s, int
             w.usable[end++] = position;
         int64_t row = position >= start ? output_of(s, position) : -1;
         int64_t next = position + 1 >= start ? forecast_of(s, position, stop) : -1;
-        if (row >= 0 && s->flags[position] & LF_NEW_GROUP)
+        const int flags = s->flags[position], hold = position >= lead && flags & LF_HELD;
+        if (flags & LF_NEW_GROUP)
+            w.held[LF_N_OBS] = 0;
+        if (row >= 0 && flags & LF_NEW_GROUP)
             out->forecast[row] = NAN;
-        if (row < 0 && next < 0) {
+        if (row >= 0 && flags & LF_TIED)
+            forecast_from(&w, w.held, position);
+        if (row < 0 && next < 0 && !hold) {
             split = 0;
             continue;
         }
@@ -219,12 +236,19 @@ FUNCTION void slide(void *work, const lf_small_fit *fit, const lf_series *s, int
         const double *front = oldest < split ? w.front + (split - 1 - oldest) * size : w.back;
         /* Only a heavier row takes over as the shift, so these tell if either part has moved. */
         double shared = w.front[LF_ANCHOR_WEIGHT];
+        double *window = queue_slot(&w);
         if (oldest == split ||
             (front[LF_ANCHOR_WEIGHT] == shared && w.back[LF_ANCHOR_WEIGHT] == shared))
-            add_alike(&layout, queue_slot(&w), front, w.back);
+            add_alike(&layout, window, front, w.back);
         else
-            add_records(&layout, queue_slot(&w), front, w.back, w.scratch);
-        submit(&w, row, next, s->flags[position] & LF_WARMING);
+            add_records(&layout, window, front, w.back, w.scratch);
+        if (row >= 0)
+            out->n_obs[row] = (int64_t)window[LF_N_OBS];
+        if (flags & LF_WARMING)
+            window[LF_N_OBS] = 0;
+        if (hold)
+            copy_doubles(w.held, window, size);
+        submit(&w, row, next);
     }
     solve_queue(&w);
 }
@@ -233,18 +257,27 @@ INLINE void decay_record(const lf_record *r, double *record, double factor)
 {
     record[LF_ANCHOR_WEIGHT] *= factor;
     record[LF_DISCOUNTED] *= factor;
-    if (record[r->hi] * factor < 1e-200) { /* so long ago that the sums would lose their digits */
-        memset(record, 0, (size_t)r->minimum * sizeof(double));
-        return;
-    }
     for (int k = 0; k < r->lo - r->hi; k += LANES)
         vdd_store(record + r->hi + k, record + r->lo + k,
                   vdd_mul(vdd_of(v_set(factor)), vdd_load(record + r->hi + k, record + r->lo + k)));
 }
 
+/* Shrink the weights in a record, and their squares in the second one that follows it. */
+INLINE void fade(const lf_record *r, double *records, double factor)
+{
+    if (records[r->hi] * factor < 1e-200) { /* so long ago that the sums would lose their digits */
+        memset(records, 0, 2 * (size_t)r->minimum * sizeof(double));
+        return;
+    }
+    decay_record(r, records, factor);
+    decay_record(r, records + r->minimum, factor);
+    decay_record(r, records + r->minimum, factor); /* the square of `factor` would be rounded */
+}
+
 /* Expanding windows, perhaps with decay, for the positions [start, stop).
  *
- * `running` holds the sums before `start`, and a new group takes over its record in
+ * A group's state is its record; a second one if weights fade; and the held one if rows have
+ * times. `running` has the state before `start`, and a new group takes over its own from
  * `carried`. Without `out`, nothing is solved, but both are brought up to date. */
 FUNCTION void expand(void *work, const lf_small_fit *fit, const lf_series *s, int target,
                      int64_t start, int64_t stop, double *running, double *carried,
@@ -253,36 +286,37 @@ FUNCTION void expand(void *work, const lf_small_fit *fit, const lf_series *s, in
     roller w = {.out = out};
     roller_open(&w, work, fit, s, target, start, stop, 0);
     const lf_record layout = w.solver.layout;
-    const int size = layout.minimum;
-    copy_doubles(w.back, running, size);
+    const int state_size = w.queued_size + s->timed * layout.minimum;
+    copy_doubles(w.back, running, state_size);
     for (int64_t position = start; position < stop; position++) {
-        ptrdiff_t group = s->codes ? s->codes[source_of(s, position)] : 0;
-        double *saved = carried + group * size;
-        int fresh = s->flags[position] & LF_NEW_GROUP;
+        double *saved = carried + (ptrdiff_t)s->codes[position] * state_size;
+        const int fresh = s->flags[position] & LF_NEW_GROUP, tied = s->flags[position] & LF_TIED;
         if (fresh) {
-            copy_doubles(w.back, saved, size);
+            copy_doubles(w.back, saved, state_size);
             w.n_ready = 0;
         }
-        if (out && (fresh || position == start)) {
-            copy_doubles(queue_slot(&w), w.back, size);
-            submit(&w, -1, position, 0);
-        }
-        if (s->decay)
-            decay_record(&layout, w.back, s->decay[position]);
+        if (s->timed && !tied)
+            copy_doubles(w.held, w.back, layout.minimum);
+        if (out && (tied || fresh || position == start))
+            forecast_from(&w, tied ? w.held : w.back, position);
+        if (fit->fading)
+            fade(&layout, w.back, s->decay[position]);
         double weight = w.weights[position - start];
         if (weight > 0) {
             add_position(&w, &layout, w.back, w.back, position, 1, SLOTS);
-            w.back[LF_DISCOUNTED] += s->frequency ? weight : 1;
+            for (int at = 0; at < w.queued_size; at += layout.minimum)
+                w.back[at + LF_DISCOUNTED] += s->frequency ? weight : 1;
         }
         if (out) {
-            copy_doubles(queue_slot(&w), w.back, size);
-            submit(&w, output_of(s, position), forecast_of(s, position, stop), 0);
+            out->n_obs[output_of(s, position)] = (int64_t)w.back[LF_N_OBS];
+            copy_doubles(queue_slot(&w), w.back, w.queued_size);
+            submit(&w, output_of(s, position), forecast_of(s, position, stop));
         } else if (position + 1 == s->n_positions || s->flags[position + 1] & LF_NEW_GROUP) {
-            copy_doubles(saved, w.back, size);
+            copy_doubles(saved, w.back, state_size);
         }
     }
     if (out)
         solve_queue(&w);
     else
-        copy_doubles(running, w.back, size);
+        copy_doubles(running, w.back, state_size);
 }

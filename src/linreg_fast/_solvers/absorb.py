@@ -9,7 +9,7 @@ from linreg_fast._core.errors import DataError
 from linreg_fast._core.labels import Groups
 from linreg_fast._core.model import Linear, Whitening
 from linreg_fast._core.moments import Moments
-from linreg_fast._core.types import Floats
+from linreg_fast._core.types import Array, Floats
 from linreg_fast._kernels import Sums
 from linreg_fast._passes.within import WithinSums, level_means, sums_of_rows
 from linreg_fast._solvers import ols
@@ -17,7 +17,9 @@ from linreg_fast._solvers import ols
 
 @dataclass(frozen=True, eq=False)
 class Absorbed:
-    """The levels of a fit. Singletons, levels of one observation, have an effect but no say."""
+    """The levels of a fit. A level with one row gets an effect, but does not count in nobs or
+    the errors.
+    """
 
     levels: Groups  # those with an observation
     means: Floats  # (2, n_levels, n_columns)
@@ -25,6 +27,7 @@ class Absorbed:
     count: Floats
     overall: Moments  # of the rows as they were, without the singletons
     model: Linear  # with the effects
+    idle: Groups | None = None  # the levels whose rows were all dropped, or had no weight
 
 
 def solve(sums: WithinSums) -> tuple[Moments, ols.Solution, Whitening, Absorbed]:
@@ -33,10 +36,9 @@ def solve(sums: WithinSums) -> tuple[Moments, ols.Solution, Whitening, Absorbed]
     if not within.n_obs:
         within.check_solvable()
     totals = sums.totals[: len(sums.levels)]
-    observed, levels = totals[:, 0, 1] > 0, sums.levels
+    observed, levels, idle = totals[:, 0, 1] > 0, sums.levels, None
     if not observed.all():
-        totals, levels = totals[observed], Groups(len(sums.levels.columns))
-        levels.encode([column[observed] for column in sums.levels.columns])
+        totals, levels, idle = totals[observed], _some(levels, observed), _some(levels, ~observed)
     means, weight, count = level_means(totals, q), totals[:, 0, 0], totals[:, 0, 1]
     several = count > 1
     if not several.any():
@@ -66,12 +68,19 @@ def solve(sums: WithinSums) -> tuple[Moments, ols.Solution, Whitening, Absorbed]
         within.schema,
         Sums.of(counts, columns, _without(within.sums.products, flat)),
         within.roundoff,
+        within.missing,
     )
-    coef, matrix, of_mean, _ = _linalg.factor(within.sums, False, limits)
-    whitening = Whitening(matrix, np.zeros((2, q)), of_mean, 0.0, np.array(weight))
+    coef, matrix, of_mean, _, null = _linalg.factor(within.sums, False, limits)
+    whitening = Whitening(matrix, np.zeros((2, q)), of_mean, 0.0, np.array(weight), null)
     solution = ols.assess(within, coef, fit_intercept=False, centred=False)
     model = Linear(coef, solution.model.intercept, _linalg.intercepts(means, coef))
-    return within, solution, whitening, Absorbed(levels, means, weight, count, overall, model)
+    return within, solution, whitening, Absorbed(levels, means, weight, count, overall, model, idle)
+
+
+def _some(levels: Groups, chosen: Array) -> Groups:
+    some = Groups(len(levels.columns))
+    some.encode([column[chosen] for column in levels.columns])
+    return some
 
 
 def _squares(products: Floats) -> Floats:

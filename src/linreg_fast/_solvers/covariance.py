@@ -6,11 +6,13 @@ import numpy as np
 import scipy  # loads scipy.special on first use
 from scipy import linalg
 
-from linreg_fast._core.errors import DataError
 from linreg_fast._core.model import Whitening, ratio
-from linreg_fast._core.moments import symmetric
 from linreg_fast._core.types import Floats, PerTarget
-from linreg_fast._passes.robust import Scores
+
+# A robust variance that is this share of the classical one, or of the largest robust one, is the
+# rounding of a zero: the residuals are blind to that direction, as when a cluster has a parameter
+# to itself. Then there is no standard error.
+VANISHING = 1e-14
 
 
 @dataclass(frozen=True)
@@ -37,16 +39,31 @@ class Covariance:
     middle: Floats | None = None  # (n_targets, n_features + 1, n_features + 1); else the identity
     n_clusters: tuple[int, ...] = ()
 
+    @classmethod
+    def classical(cls, whitening: Whitening, ssr: Floats, df: int) -> "Covariance":
+        return cls("nonrobust", whitening, ratio(ssr, df), df)
+
+    @property
+    def floor(self) -> Floats:
+        """For each target, the least that ``middle`` must give a direction of length 1."""
+        assert self.middle is not None
+        largest = abs(self.middle.diagonal(axis1=1, axis2=2)).max(axis=1)
+        return np.where(self.scale > 0, VANISHING * np.maximum(largest, 1), -np.inf)
+
+    def inflation(self, loadings: Floats) -> Floats:
+        """The robust variance of each row of ``loadings`` over ``scale`` × its squared length."""
+        assert self.middle is not None
+        length = _lengths(loadings)
+        unit = loadings / np.where(length > 0, length, 1)
+        return np.where(length > 0, np.einsum("tij,ij->it", unit @ self.middle, unit), 1)
+
     def deviations(self, loadings: Floats) -> Floats:
         """The standard errors, (n, n_targets), of n rows of ``loadings`` on (constant, z)."""
-        size = abs(loadings).max(axis=1, keepdims=True, initial=0)
-        unit = loadings / np.where(size > 0, size, 1)
+        classical = _lengths(loadings) * np.sqrt(self.scale)
         if self.middle is None:
-            squares = np.einsum("ij,ij->i", unit, unit)[:, None]
-        else:
-            squares = np.einsum("tij,ij->it", unit @ self.middle, unit)
-        # Two-way clustering can give a negative variance.
-        return size * np.sqrt(np.where(squares >= 0, squares, np.nan)) * np.sqrt(self.scale)
+            return classical
+        inflation = self.inflation(loadings)  # two-way clustering can make it negative
+        return classical * np.sqrt(np.where(inflation > self.floor, abs(inflation), np.nan))
 
     def matrix(self) -> Floats:
         """(n_params, n_params, n_targets)"""
@@ -64,7 +81,7 @@ class Covariance:
         else:
             values, vectors = np.linalg.eigh(basis.T @ self.middle @ basis)
             # With fewer clusters than restrictions the covariance is singular: there is no test.
-            values[values <= 1e-12 * values[:, -1:]] = np.nan
+            values[values <= np.maximum(1e-12 * values[:, -1], self.floor)[:, None]] = np.nan
             squares = np.sum(np.einsum("tij,it->tj", vectors, whitened) ** 2 / values, axis=1)
         with np.errstate(divide="ignore", invalid="ignore"):
             return squares / self.scale / len(loadings)
@@ -75,37 +92,14 @@ class Covariance:
         return -float(scipy.special.stdtrit(self.df, alpha / 2)) if self.df > 0 else np.nan
 
 
+def _lengths(rows: Floats) -> Floats:
+    """As a column, and without squaring anything huge or tiny."""
+    size = abs(rows).max(axis=1, keepdims=True, initial=0)
+    unit = rows / np.where(size > 0, size, 1)
+    return size * np.sqrt(np.einsum("ij,ij->i", unit, unit))[:, None]
+
+
 def f_pvalue(statistic: Floats, df_num: int, df_denom: int) -> Floats:
     if min(df_num, df_denom) < 1:
         return np.full_like(statistic, np.nan)
     return scipy.special.fdtrc(df_num, df_denom, np.maximum(statistic, 0))
-
-
-def robust(
-    plain: Covariance, kind: str, sums: Scores, unit: Floats, n_obs: int, n_params: int
-) -> Covariance:
-    """The sandwich covariance, from second-pass sums that were divided by ``unit``."""
-    whitening = plain.whitening
-    scale = np.where(np.isnan(plain.scale), np.nan, unit)
-    if sums.outer is not None:
-        middle = np.array([symmetric(upper) for upper in sums.outer])
-        inflation = ratio(n_obs, n_obs - n_params) if kind == "HC1" else 1
-        return Covariance(kind, whitening, scale * inflation, plain.df, middle)
-    counts = [scores.n_clusters for scores in sums.clusters]
-    if min(counts) < 2:
-        raise DataError("clustered errors need at least two clusters")
-    sizes = counts
-    if sums.clusters[0].homes is not None:  # absorbed effects follow pyfixest
-        sizes = [min(counts)] * len(counts)
-        if any(scores.nests_levels for scores in sums.clusters[:2]):
-            n_params = int(whitening.kept.sum()) + 1
-    # Two-way: the first clustering, plus the second, less their intersection.
-    middle = np.sum(
-        [
-            sign * count / (count - 1) * scores.outer_sums(whitening, unit)
-            for sign, count, scores in zip((1, 1, -1), sizes, sums.clusters, strict=False)
-        ],
-        axis=0,
-    )
-    scale = scale * ratio(n_obs - 1, n_obs - n_params)
-    return Covariance(kind, whitening, scale, min(counts) - 1, middle, tuple(counts[:2]))

@@ -25,6 +25,12 @@ class Solution:
     ssr: Floats
     explained: Floats  # the total sum of squares less ssr, free of cancellation
 
+    def total_squares(self, moments: Moments) -> Floats:
+        """Of each target, about its mean if the model spans a constant, and else about zero."""
+        p = moments.n_features
+        about_zero = 0 if self.centred else moments.sums.weight * moments.mean[p:] ** 2
+        return moments.squares[p:] + about_zero
+
 
 def solve(moments: Moments, fit_intercept: bool) -> tuple[Solution, Whitening]:
     moments.check_solvable()
@@ -49,12 +55,13 @@ def factor(moments: Moments, fit_intercept: bool) -> tuple[Floats, Whitening, fl
     limits, only_rounding = _linalg.alias_limits(sums, moments.roundoff)
     found = None if only_rounding else _lapack_whitening(moments, fit_intercept, mean)
     if found:
-        matrix, of_mean = found
+        (matrix, of_mean), null = found, None
         coef = _linalg.refine(sums, fit_intercept, matrix)
         left = 0.0 if fit_intercept else 1 - sums.weight * float(of_mean @ of_mean)
     else:
-        coef, matrix, of_mean, left = _linalg.factor(sums, fit_intercept, limits)
-    return coef, Whitening(matrix, mean, of_mean, fit_intercept / sums.weight**0.5), left
+        coef, matrix, of_mean, left, null = _linalg.factor(sums, fit_intercept, limits)
+    constant = fit_intercept / sums.weight**0.5
+    return coef, Whitening(matrix, mean, of_mean, constant, null=null), left
 
 
 def _lapack_whitening(

@@ -1,8 +1,11 @@
 """Whatever the user has, as batches of rows."""
 
 import dataclasses
+import functools
 from typing import Any
 
+from linreg_fast._core.batch import Batch
+from linreg_fast._core.schema import Schema
 from linreg_fast._sources import clusters
 from linreg_fast._sources.arrays import from_arrays, from_plain_arrays
 from linreg_fast._sources.base import Outputs, Source
@@ -14,8 +17,21 @@ from linreg_fast._sources.tables import Data, TableSource
 __all__ = ["Options", "Outputs", "Reading", "Request", "Source", "open_source"]
 
 
-def open_source(request: Request) -> Source:
-    """Check the data's shape and names. The passes read the rows."""
+def open_source(request: Request, weights_if_any: str | None = None) -> Source:
+    """Check the data's shape and names. The passes read the rows.
+
+    ``weights_if_any`` names a column of weights to read if the data has it.
+    """
+    source, known = _open(request, weights_if_any), request.known
+    return source.prepared(functools.partial(_of_known_types, known)) if known else source
+
+
+def _of_known_types(known: Schema, batch: Batch) -> Batch:
+    known.shared_types(batch.schema)
+    return batch
+
+
+def _open(request: Request, weights_if_any: str | None) -> Source:
     if plain := from_plain_arrays(request):
         return plain
     if _x_is_data(request):
@@ -23,6 +39,10 @@ def open_source(request: Request) -> Source:
     if request.data is None:
         return _open_arguments(request)
     data = _open_data(request)
+    if weights_if_any:
+        data = data.peeked()
+        if weights_if_any in (data.names_for({weights_if_any: "number"}) or ()):
+            request = dataclasses.replace(request, weights=weights_if_any)
     return TableSource(data, choose_design(request, data))
 
 

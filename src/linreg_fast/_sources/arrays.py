@@ -10,7 +10,7 @@ import numpy as np
 from linreg_fast._core.batch import Batch
 from linreg_fast._core.cpus import thread_count
 from linreg_fast._core.errors import DataError
-from linreg_fast._core.labels import Key
+from linreg_fast._core.labels import Coded, Key, missing_labels
 from linreg_fast._core.layout import MAX_FEATURES
 from linreg_fast._core.schema import Schema, numbered
 from linreg_fast._core.types import Array, Floats
@@ -25,6 +25,8 @@ from linreg_fast._sources.tables import Chunk, TableSource, Wanted
 from linreg_fast._table import Table
 
 BATCH_VALUES = IN_PLACE_VALUES
+
+TYPES = {**dict.fromkeys("biuf", "numbers"), "M": "times", "m": "durations"}
 
 
 def from_plain_arrays(request: Request) -> Source | None:
@@ -202,6 +204,15 @@ def split(whole: Batch) -> Iterator[Batch]:
         yield whole.rows(start, min(start + step, table.n_rows))
 
 
+def type_of(column: Key) -> str:
+    """One of ``TYPES``; empty for text, and for a column with no values."""
+    flat = isinstance(column, Coded) or column.ndim == 1
+    if flat and missing_labels(column[:1]) is not None and np.all(missing_labels(column)):
+        return ""
+    values = column.levels if isinstance(column, Coded) else column
+    return TYPES.get(values.dtype.kind, "") if len(column) else ""
+
+
 def make_batch(
     arrays: Sequence[Array],
     keys: Mapping[str, tuple[Key, ...]],
@@ -210,6 +221,11 @@ def make_batch(
     *place: Any,
 ) -> Batch:
     """``place`` holds the fields of a batch from ``first_row`` on."""
+    if schema.layout is None:  # a formula's columns are made, so its design tells their types
+        types = [type_of(array) for array in arrays]
+        each = (t for t, a in zip(types, arrays, strict=True) for _ in range(a[:1].size))
+        named = zip(schema.columns, each, strict=False)
+        schema = dataclasses.replace(schema, types=tuple(pair for pair in named if pair[1]))
     table = Table(
         arrays,
         len(schema.targets),

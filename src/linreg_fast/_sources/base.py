@@ -48,6 +48,33 @@ class Source(ABC):
         """Join the arrays, one per output, of the values per row that ``function`` gives."""
         return joined(map(function, self.batches()))
 
+    def prepared(self, prepare: Callable[[Batch], Batch]) -> "Source":
+        """The same rows, with ``prepare`` applied to each batch before any pass sees it."""
+        return _Prepared(self, prepare)
+
+
+@dataclass(frozen=True)
+class _Prepared(Source):
+    source: Source
+    prepare: Callable[[Batch], Batch]
+
+    @property
+    def rereadable(self) -> bool:
+        return self.source.rereadable
+
+    def batches(self) -> Iterator[Batch]:
+        return map(self.prepare, self.source.batches())
+
+    def reduce(self, function: Callable[[Batch], T], merge: Callable[[T, T], T]) -> T:
+        prepare = self.prepare  # the function may travel to a cluster, and the source must not
+        return self.source.reduce(lambda batch: function(prepare(batch)), merge)
+
+    def map(
+        self, function: Callable[[Batch], Sequence[Floats]], outputs: Outputs
+    ) -> tuple[Any, ...]:
+        prepare = self.prepare
+        return self.source.map(lambda batch: function(prepare(batch)), outputs)
+
 
 def joined(results: Iterable[Sequence[Floats]], n_rows: int | None = None) -> tuple[Floats, ...]:
     """Each output's arrays, end to end. Knowing their total length saves holding them twice."""

@@ -59,6 +59,10 @@ class Data(ABC):
         """The columns that hold the index of the pandas frame that the table was saved from."""
         return []
 
+    def peeked(self) -> "Data":
+        """The same table, whose ``names`` are known even if that takes reading its first rows."""
+        return self
+
     def names_for(self, wanted: Wanted) -> list[str] | None:
         """The same, where knowing what is wanted helps to find them."""
         return self.names

@@ -8,12 +8,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from linreg_fast._core.batch import Batch
+from linreg_fast._core.labels import missing_labels
 from linreg_fast._core.layout import Layout, Product
 from linreg_fast._core.levels import Level
 from linreg_fast._core.schema import Schema, check_width
 from linreg_fast._core.types import Array
-from linreg_fast._sources.arrays import make_batch, split
-from linreg_fast._sources.formula.operations import as_real
+from linreg_fast._sources.arrays import make_batch, split, type_of
+from linreg_fast._sources.formula.operations import as_real, uses
 from linreg_fast._sources.formula.reading import Category, Reader, even_spans, is_number
 from linreg_fast._sources.formula.rows import Flags, Rows
 from linreg_fast._sources.tables import Chunk, Wanted
@@ -75,8 +76,7 @@ class FormulaDesign:
     def _columns(self, values: Values) -> tuple[Schema, list[Product]]:
         layout = self.layout
         if layout.final:
-            by_name = {name: product for product, name in layout.columns.items()}
-            return self.schema, [by_name[name] for name in self.schema.features]
+            return self.schema, self.schema.products
         found = [values.get(factor.name) for factor in layout.formula.factors]
         levels = tuple(value.levels if isinstance(value, Category) else None for value in found)
         layout = Layout(layout.formula, levels)
@@ -95,11 +95,17 @@ class FormulaDesign:
             for role, names in self.reader.keys.items()
         }
         place = chunk.first_row, chunk.partition, chunk.origin, chunk.origin_row
+        factors = self.reader.factors + self.reader.targets
+        read = dict.fromkeys(name for factor in factors for name, _ in uses(factor.tree))
+        types = ((name, type_of(rows.column(name))) for name in read)
+        schema = dataclasses.replace(schema, types=tuple(pair for pair in types if pair[1]))
         if absent is None or schema.missing != "drop" or not absent.any():
             return make_batch(arrays, keys, schema, chunk.n_threads, *place)
         # The flags cover the rows that lack a label too.
         batch = make_batch(arrays, {}, schema, chunk.n_threads, *place)
-        return dataclasses.replace(batch, table=batch.table.without(absent), keys=keys)
+        missing = {name: missing_labels(chunk.columns[name]) for name in [*read, *self.wanted]}
+        lacking = {name: flags & absent for name, flags in missing.items() if flags is not None}
+        return dataclasses.replace(batch, keys=keys).without({**lacking, "the formula": absent})
 
 
 def _bytes_per_row(product: Product, values: Values) -> int:

@@ -5,9 +5,9 @@ from typing import Any, Unpack
 from linreg_fast._core.cpus import thread_count
 from linreg_fast._core.many import SmallFit, check_min_nobs
 from linreg_fast._core.window import Length
-from linreg_fast._passes.keyed import group_sums
+from linreg_fast._passes.groups import group_sums, solve_groups
 from linreg_fast._passes.windows import fit_windows
-from linreg_fast._results.many import GroupFits, RollingFits, fit_groups
+from linreg_fast._results.many import GroupFits, RollingFits
 from linreg_fast._sources import Options, Request, open_source
 from linreg_fast._sources.clusters import check_sequential
 from linreg_fast._sources.pandas import shared_index
@@ -41,7 +41,9 @@ def ols_by(
     sums = group_sums(open_source(request if fit_intercept else request.with_intercept(False)))
     fit = SmallFit.of(sums.schema, sums.roundoff, fit_intercept, min_nobs)
     columns = None if request.data is None else tuple(request.key_columns()["by"])
-    return fit_groups(sums, fit, columns, thread_count(request.n_threads))
+    order = sums.groups.sorted_order()
+    estimates = solve_groups(sums, fit, order, thread_count(request.n_threads))
+    return GroupFits(sums.schema, fit, estimates, sums, order, columns)
 
 
 def rolling_ols(

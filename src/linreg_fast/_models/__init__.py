@@ -1,0 +1,1 @@
+"""The entry points. Each reads from top to bottom: open, check, sum, solve, second pass, wrap."""

@@ -1,0 +1,87 @@
+"""The second pass: read the rows again for robust errors and diagnostics, both at once."""
+
+import functools
+from collections.abc import Callable
+
+import numpy as np
+
+from linreg_fast._core.batch import Batch
+from linreg_fast._core.errors import DataError
+from linreg_fast._core.guards import check_memory
+from linreg_fast._core.moments import Moments
+from linreg_fast._passes.diagnostics import ResidualSums, batch_residual_sums, merged_by_target
+from linreg_fast._passes.scores import Scores
+from linreg_fast._solvers.covariance import Covariance
+from linreg_fast._solvers.diagnostics import Diagnostics, diagnose
+from linreg_fast._solvers.ols import Solution
+from linreg_fast._sources import Source
+from linreg_fast._standard_errors.kind import Classical, Fitted
+
+# The second pass keeps a p x p matrix for each target, where the first keeps one for all.
+MAX_BYTES = 1 << 30
+
+RowSums = tuple[Scores, list[ResidualSums]]
+
+
+def fit_for_second_pass(source: Source) -> Source:
+    """The source for the first pass, which refuses at once what the second could not do."""
+    if not source.rereadable:
+        raise DataError(
+            "robust errors, clusters and diagnostics read the rows a second time, but this "
+            "source can be read only once; pass a list, a file or a frame instead"
+        )
+    return source.prepared(_affordable)
+
+
+def _affordable(batch: Batch) -> Batch:
+    p, k = batch.table.n_features, batch.table.n_targets
+    check_memory(k, (p + 1) ** 2, "targets for robust errors or diagnostics", MAX_BYTES)
+    return batch
+
+
+def read_again(
+    source: Source,
+    moments: Moments,
+    solution: Solution,
+    classical: Covariance,
+    errors: Classical,
+    diagnostics: bool,
+    demeaned: Callable[[Batch], Batch] | None,
+) -> tuple[Covariance, Diagnostics | None]:
+    """``demeaned`` takes rows about the means of their absorbed levels, if there are any."""
+    fitted = Fitted(solution, classical, moments.n_obs)
+    scorer = errors.scorer(fitted, source)
+
+    def of_piece(batch: Batch) -> RowSums:
+        batch = demeaned(batch) if demeaned else batch
+        arguments = batch, solution.model, classical.whitening, fitted.unit
+        return scorer(batch), batch_residual_sums(*arguments) if diagnostics else []
+
+    def of_batch(batch: Batch) -> RowSums:
+        return functools.reduce(_merged, map(of_piece, batch.labelled_pieces()))
+
+    scores, residuals = source.reduce(of_batch, _merged)
+    _check_same_rows(moments, solution, scores)
+    covariance = errors.covariance(fitted, scores)
+    if not diagnostics:
+        return covariance, None
+    # The residuals of an exact fit are y's rounding errors, of which there is nothing to say.
+    defined = (classical.scale > 0) & (solution.ssr > 1e-26 * solution.total_squares(moments))
+    return covariance, diagnose(residuals, moments.schema, moments.n_obs - classical.df, defined)
+
+
+def _merged(first: RowSums, later: RowSums) -> RowSums:
+    return first[0].merge(later[0]), merged_by_target(first[1], later[1])
+
+
+def _check_same_rows(moments: Moments, solution: Solution, scores: Scores) -> None:
+    """A query with a random sample, or a file being rewritten, gives other rows each time."""
+    ssr, total = solution.ssr, solution.total_squares(moments)
+    terms = solution.model.coef[0] * np.sqrt(moments.squares[: moments.n_features])
+    noise = 1e-6 * ssr + 1e-22 * (total + np.sum(terms**2, axis=1))
+    if scores.n_obs != moments.n_obs or (abs(scores.ssr - ssr) > noise)[total > 0].any():
+        raise DataError(
+            f"the data changed while it was being fitted: the second pass read "
+            f"{scores.n_obs:,.0f} rows that are not the first one's {moments.n_obs:,}; "
+            "store the rows before fitting them"
+        )

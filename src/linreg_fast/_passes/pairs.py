@@ -1,0 +1,55 @@
+"""Which pairs of cluster labels occur, and which more than once, at eight bytes for each."""
+
+import functools
+from dataclasses import dataclass
+
+import numpy as np
+
+from linreg_fast._core.batch import Batch
+from linreg_fast._core.labels import Codes, Groups
+from linreg_fast._core.types import Array
+from linreg_fast._sources import Source
+
+
+@dataclass(eq=False)
+class Pairs:
+    labels: list[Groups]  # of the two columns
+    parts: list[Array]  # of joined codes. The first is sorted, and has no pair more than twice.
+    n_unsorted: int = 0
+
+    def merge(self, other: "Pairs") -> "Pairs":
+        first, second = (
+            a.encode(b.columns) for a, b in zip(self.labels, other.labels, strict=True)
+        )
+        for part in other.parts:
+            self.parts.append(joined(first[part >> 32], second[part & 0xFFFFFFFF]))
+            self.n_unsorted += len(part)
+        return self.sorted() if self.n_unsorted > len(self.parts[0]) else self
+
+    def sorted(self) -> "Pairs":
+        pairs = np.concatenate(self.parts)
+        self.parts.clear()
+        pairs.sort()
+        needed = pairs >= 0  # or else a label is missing
+        needed[2:] &= pairs[2:] != pairs[:-2]
+        return Pairs(self.labels, [pairs[needed]])
+
+
+def joined(first: Codes, second: Codes) -> Array:
+    """One number for each pair of codes; negative if either is."""
+    return first.astype(np.int64) << 32 | second
+
+
+def find_pairs(source: Source) -> tuple[list[Groups], Array]:
+    """The numbering of the two "cluster" columns, and their sorted pairs, each once or twice."""
+
+    def of_piece(batch: Batch) -> Pairs:
+        labels = [Groups(1), Groups(1)]
+        codes = (own.encode([key]) for own, key in zip(labels, batch.keys["cluster"], strict=True))
+        return Pairs(labels, [joined(*codes)]).sorted()
+
+    def of_batch(batch: Batch) -> Pairs:
+        return functools.reduce(Pairs.merge, map(of_piece, batch.labelled_pieces()))
+
+    total = source.reduce(of_batch, Pairs.merge)
+    return total.labels, (total.sorted() if total.n_unsorted else total).parts[0]

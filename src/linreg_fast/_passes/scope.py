@@ -1,0 +1,102 @@
+"""Which new rows the fitted ones can speak for."""
+
+import functools
+from dataclasses import dataclass
+
+import numpy as np
+
+from linreg_fast import _kernels
+from linreg_fast._core.aliasing import Aliasing
+from linreg_fast._core.batch import Batch
+from linreg_fast._core.errors import DataError, ExtrapolationWarning, listing, warn
+from linreg_fast._core.model import Linear
+from linreg_fast._core.moments import Moments
+from linreg_fast._core.types import Array, Floats
+
+# A prediction warns if over this share of its rows lie beyond the training range by more
+# than this share of its width. One wild query does; an ordinary held-out split does not.
+EXTRAPOLATED_ROWS, EXTRAPOLATION_MARGIN = 0.05, 0.5
+
+
+@dataclass(frozen=True, eq=False)
+class Scope:
+    """A new row may lie far outside the training range, or break what made a column aliased:
+
+    - If that is a column of levels, the fit has no rows of the row's levels. It is an error.
+    - If it is a slope by level, the prediction would depend on the levels' order. It is NaN.
+    - If it is a number, the prediction leaves that column out, and has no interval.
+    """
+
+    trained_on: Moments | None  # None if nothing is to warn
+    aliasing: Aliasing | None = None
+
+    @functools.cached_property
+    def _bounds(self) -> Floats | None:
+        if (moments := self.trained_on) is None:
+            return None
+        least, most = moments.minimum[: moments.n_features], moments.maximum[: moments.n_features]
+        margin = EXTRAPOLATION_MARGIN * (most - least)
+        return np.array([least - margin, most + margin])
+
+    def apply(self, model: Linear, batch: Batch, start: int, out: Floats) -> tuple[Array, Array]:
+        """Fill ``out`` with the model's values from row ``start`` on.
+
+        Returns counts for :meth:`warn`, and which of the rows break an aliasing.
+        """
+        beyond = _kernels.predict(batch.table, start, model, out, self._bounds)
+        untold: Array = np.zeros(len(out), bool)
+        if self.aliasing:
+            gaps = np.empty((len(out), self.aliasing.probes.n_targets))
+            _kernels.predict(batch.table.without_targets(), start, self.aliasing.probes, gaps)
+            broken = (abs(gaps) > 1) & ~np.isnan(out[:, :1])
+            for row in np.flatnonzero(broken[:, _kernels.LEVELS])[:1]:
+                raise _unseen(self.aliasing, batch, start + int(row))
+            out[broken[:, _kernels.LEVELS_AND_NUMBERS]] = np.nan
+            untold = np.asarray(broken.any(axis=1))
+        return np.concatenate([beyond, [np.count_nonzero(untold), len(out)]]), untold
+
+    def warn(self, counts: list[Array]) -> None:
+        if not (counts and (moments := self.trained_on)):
+            return
+        *by_column, n_beyond, n_untold, n_rows = sum(counts[1:], counts[0]).tolist()
+        names, findings = moments.schema.features, []
+        if n_beyond > EXTRAPOLATED_ROWS * n_rows:
+            columns = sorted(np.flatnonzero(by_column), key=lambda j: -by_column[j])
+            ranges = ", ".join(
+                f"{names[j]!r} (fitted on {moments.minimum[j]:.12g} to {moments.maximum[j]:.12g})"
+                for j in columns[:5]
+            )
+            more = f" and {len(columns) - 5:,} more columns" if len(columns) > 5 else ""
+            findings.append(
+                f"{n_beyond:,} of {n_rows:,} row(s) lie far outside the training range of "
+                f"{ranges}{more}"
+            )
+        if self.aliasing and n_untold:
+            findings.append(
+                f"{n_untold:,} of {n_rows:,} row(s) break a relation that held in all fitted rows, "
+                f"for which {listing([names[j] for j in self.aliasing.columns])} was aliased, so "
+                "the fit cannot tell their y"
+            )
+        if findings:
+            warn("; ".join(findings), ExtrapolationWarning)
+
+
+UNLIMITED = Scope(None)
+
+
+def _unseen(aliasing: Aliasing, batch: Batch, row: int) -> DataError:
+    """Name the row's level of each category that has a part in an aliased column."""
+    schema, (values,) = aliasing.moments.schema, _kernels.read(batch.table.rows(row, row + 1))
+    assert schema.layout is not None
+    products, categories = schema.products, schema.layout.categories
+    involved = {*aliasing.columns, *np.flatnonzero((abs(aliasing.null[0]) > 1e-6).any(axis=0))}
+    present = {name: level for j, key in enumerate(products) if values[j] for name, level in key}
+    levels = [
+        f"{f.name} is {present.get(f.name, categories[f.name].reference(f.reference))!r}"
+        for f in schema.layout.formula.factors
+        if f.name in categories and any(f.name in dict(products[j]) for j in involved)
+    ]
+    return DataError(
+        f"in {batch.where(row)}, {' and '.join(levels)}, which the fit has not seen"
+        + " together" * (len(levels) > 1)
+    )

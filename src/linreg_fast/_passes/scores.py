@@ -1,0 +1,150 @@
+"""What robust errors need from the rows: their scores, as outer products or summed by cluster.
+
+A row's score is its weight times its residual times (1, x): its pull on the coefficients.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from linreg_fast import _kernels, _second
+from linreg_fast._core.batch import ROWS_PER_LABEL, Batch
+from linreg_fast._core.guards import check_memory
+from linreg_fast._core.labels import Codes, Groups, aligned_zeros, grown
+from linreg_fast._core.model import Linear, Whitening
+from linreg_fast._core.threads import Checkpoint
+from linreg_fast._core.types import Array, Floats
+from linreg_fast._second import NO_CLUSTER, SEVERAL_CLUSTERS
+
+# A product of this size takes less time than BLAS needs to wake its threads, so it does not.
+SMALL_PRODUCT = 1 << 17
+
+
+@dataclass(frozen=True, eq=False)
+class Clustering:
+    """The cluster of each row of one batch. The numbers are the batch's own, so that a short batch
+    takes no memory or time for the clusters of other batches.
+    """
+
+    clusters: Groups
+    codes: Codes
+    # The absorbed levels, numbered likewise, if it matters whether each lies within one cluster.
+    levels: Groups | None = None
+    level_codes: Codes | None = None
+
+
+@dataclass(eq=False)
+class ClusterScores:
+    """For each cluster and target, the sum of w e (1, x - mean)."""
+
+    clusters: Groups
+    sums: Floats  # padded along its last axis
+    seen: Array  # 1 for a cluster that has a row of positive weight
+    levels: Groups | None
+    cluster_of_level: Codes | None  # or NO_CLUSTER, or SEVERAL_CLUSTERS
+
+    @classmethod
+    def empty(cls, of: Clustering, n_targets: int, n_params: int) -> "ClusterScores":
+        count, pitch = len(of.clusters), -(-n_params // 8) * 8
+        check_memory(count, n_targets * pitch, "clusters")
+        sums, seen = aligned_zeros((count, n_targets, pitch)), np.zeros(count, np.uint8)
+        nesting = None if of.levels is None else np.full(len(of.levels), NO_CLUSTER, np.int32)
+        return cls(of.clusters, sums, seen, of.levels, nesting)
+
+    def merge(self, other: "ClusterScores") -> None:
+        codes = _codes_in(self.clusters, other.clusters)
+        check_memory(len(self.clusters), self.sums.shape[1] * self.sums.shape[2], "clusters")
+        self.sums, self.seen = (grown(a, len(self.clusters)) for a in (self.sums, self.seen))
+        self.sums[codes] += other.sums[: len(other.clusters)]
+        self.seen[codes] |= other.seen[: len(other.clusters)]
+        if self.levels is None or other.levels is None:
+            return
+        assert self.cluster_of_level is not None
+        assert other.cluster_of_level is not None
+        n_before, levels = len(self.levels), _codes_in(self.levels, other.levels)
+        self.cluster_of_level = grown(self.cluster_of_level, len(self.levels))
+        self.cluster_of_level[n_before:] = NO_CLUSTER
+        own, theirs = self.cluster_of_level[levels], other.cluster_of_level[: len(other.levels)]
+        if not isinstance(codes, slice):
+            theirs = np.append(codes, [SEVERAL_CLUSTERS, NO_CLUSTER])[theirs]
+        agreed = np.where((theirs == NO_CLUSTER) | (theirs == own), own, SEVERAL_CLUSTERS)
+        self.cluster_of_level[levels] = np.where(own == NO_CLUSTER, theirs, agreed)
+
+    @property
+    def n_clusters(self) -> int:
+        return int(np.count_nonzero(self.seen))
+
+    @property
+    def nests_levels(self) -> bool:
+        """Whether every absorbed level lies within one cluster."""
+        return self.cluster_of_level is not None and SEVERAL_CLUSTERS not in self.cluster_of_level
+
+    def outer_sums(self, whitening: Whitening, scale: Floats) -> Floats:
+        """For each target, the clusters' outer products in (constant, z), summed, over scale."""
+        n = len(whitening.matrix) + 1
+        to_z = np.zeros((n, n))
+        to_z[0], to_z[1:, 1:] = (whitening.constant, *whitening.centre), whitening.matrix.T
+        outer = np.zeros((len(scale), n, n))
+        step = max(SMALL_PRODUCT // n**2, 1024)
+        for t, unit in enumerate(scale):
+            for start in range(0, len(self.sums), step):
+                scores = self.sums[start : start + step, t, :n] @ (to_z / np.sqrt(unit))
+                outer[t] += scores.T @ scores
+        return outer
+
+
+def _codes_in(own: Groups, other: Groups) -> Array | slice:
+    """Where ``other``'s groups are among ``own``, which gains those that it lacks."""
+    return slice(len(own)) if other is own else own.encode(other.columns)
+
+
+@dataclass(eq=False)
+class Scores:
+    ssr: Floats
+    outer: Floats | None  # by row: (n_targets, n, n) in (constant, z), over scale; upper triangle
+    clusters: list[ClusterScores]  # for each clustering
+    n_obs: float = 0
+    n_alone: float = 0  # the rows in `outer`, if only some were wanted
+
+    def merge(self, other: "Scores") -> "Scores":
+        self.n_obs += other.n_obs
+        self.n_alone += other.n_alone
+        self.ssr += other.ssr
+        if self.outer is not None and other.outer is not None:
+            self.outer += other.outer
+        for own, theirs in zip(self.clusters, other.clusters, strict=True):
+            own.merge(theirs)
+        return self
+
+
+def batch_scores(
+    batch: Batch,
+    model: Linear,
+    whitening: Whitening,
+    scale: Floats,
+    *,
+    leverage_power: int | None = None,
+    clusterings: Sequence[Clustering] = (),
+    alone: Array | None = None,
+) -> Scores:
+    """``scale``, each target's error variance or 1, keeps the sums of any data near 1.
+
+    Given ``leverage_power``, the rows' outer products are summed, each over (1 - leverage) to that
+    power. Given the flags ``alone``, those of the marked rows are, each as a cluster of its own.
+    """
+    k, n = len(scale), batch.table.n_features + 1
+    by_row, step = leverage_power is not None or alone is not None, _kernels.slice_rows(n * n * k)
+    fitted = model, whitening, scale, leverage_power or 0
+
+    def of_rows(start: int, stop: int, checkpoint: Checkpoint) -> Scores:
+        clusters = [ClusterScores.empty(clustering, k, n) for clustering in clusterings]
+        scores = Scores(np.zeros(k), np.zeros((k, n, n)) if by_row else None, clusters)
+        for first in range(start, stop, step):
+            last = min(first + step, stop)
+            _second.add_scores(batch.table, first, last, *fitted, clusterings, alone, scores)
+            checkpoint()
+        return scores
+
+    n_labels = max((len(c.clusters) + len(c.levels or ()) for c in clusterings), default=0)
+    return batch.reduce(of_rows, Scores.merge, ROWS_PER_LABEL * n_labels, by_row * k * n * n)
