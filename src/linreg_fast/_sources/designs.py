@@ -10,6 +10,7 @@ from linreg_fast._core.batch import Batch
 from linreg_fast._core.errors import DataError, listing
 from linreg_fast._core.schema import Schema, check_unique, check_width
 from linreg_fast._sources.arrays import make_batch, split
+from linreg_fast._sources.local import positions
 from linreg_fast._sources.request import Request, names_in
 from linreg_fast._sources.tables import Chunk, Data, Design, Wanted
 from linreg_fast._sources.values import as_numbers
@@ -78,8 +79,5 @@ def _formula_design(request: Request, data: Data) -> Design:
 
 def check_present(wanted: Wanted, data: Data) -> None:
     available = data.names_for(wanted)
-    if available is None:  # a one-shot stream shows its columns only when it is read
-        return
-    absent = sorted(set(wanted).difference(available))
-    if absent:
-        raise DataError(f"data has no column {listing(absent)}; it has {listing(available, 20)}")
+    if available is not None:  # a one-shot stream shows its columns only when it is read
+        positions(sorted(wanted), available)

@@ -2,13 +2,14 @@
 
 import functools
 from abc import abstractmethod
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from linreg_fast._core.errors import DataError, listing
+from linreg_fast._core.spelling import tidy
 from linreg_fast._core.threads import Checkpoint, ordered_reduce
 from linreg_fast._core.types import Floats
 from linreg_fast._sources.base import Outputs, joined
@@ -104,11 +105,31 @@ def no_rows(wanted: Wanted, n_threads: int) -> Chunks:
 def positions(wanted: Iterable[str], names: Sequence[str], table: str = "data") -> dict[str, int]:
     """Where each wanted column is among ``names``. It must be there, and only once."""
     counts, index = Counter(names), {name: j for j, name in enumerate(names)}
-    if absent := [name for name in wanted if name not in index]:
+    spelled = spellings(wanted, names, table)
+    if absent := [name for name, own in spelled.items() if own not in index]:
         raise DataError(f"{table} has no column {listing(absent)}; it has {listing(names, 20)}")
-    if repeated := [name for name in wanted if counts[name] > 1]:
+    if repeated := [own for own in spelled.values() if counts[own] > 1]:
         raise DataError(f"columns of {table} are named more than once: {listing(repeated)}")
-    return {name: index[name] for name in wanted}
+    return {name: index[own] for name, own in spelled.items()}
+
+
+def spellings(wanted: Iterable[str], names: Sequence[str], table: str = "data") -> dict[str, str]:
+    """Each wanted name as the table has it: exactly, or else with other padding or accents."""
+    spelled = {name: name for name in wanted}
+    lacking = spelled.keys() - set(names)
+    similar = defaultdict(list)
+    for name in names if lacking else ():
+        if name not in spelled:
+            similar[tidy(name)].append(name)
+    for name in sorted(lacking):
+        found = similar.pop(tidy(name), [name])  # so that no column serves two names
+        if len(found) > 1:
+            raise DataError(
+                f"{table} has no column {name!r}, and it could be any of {listing(found)}; "
+                "rename the one that is meant"
+            )
+        spelled[name] = found[0]
+    return spelled
 
 
 class Kinds:
