@@ -235,9 +235,9 @@ def test_array_fits_import_neither_formulaic_nor_pandas():
     subprocess.run([sys.executable, "-c", code], check=True)
 
 
-def test_a_time_in_text_is_in_utc_unless_it_states_an_offset(frame):
+def test_a_time_in_text_is_local_unless_it_states_an_offset(frame):
     times = pd.date_range("2024-03-01", periods=len(frame), freq="h", tz="Asia/Tokyo")
     frame = frame.assign(t=times)
-    for text, first in ("2024-03-02", 33), ("2024-03-02T00:00+09:00", 24):
+    for text, first in ("2024-03-02", 24), ("2024-03-02T00:00+09:00", 24), ("2024-03-02T00Z", 33):
         fit = lf.ols(f"y ~ I(t >= '{text}')", data=frame)
         assert_allclose(fit.intercept, frame["y"][:first].mean())

@@ -1,6 +1,7 @@
 """A parsed formula, as plain values that can be compared, pickled and written as JSON."""
 
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from linreg_fast._core.errors import DataError
@@ -8,6 +9,9 @@ from linreg_fast._core.levels import Level, Levels
 
 # ("column", name), ("constant", value), or the name of an operation and then its operands.
 Tree = tuple[Any, ...]
+
+# The np.nan in np.where(x > 0, x, np.nan). It is no constant, because JSON has no NaN.
+MISSING: Tree = ("missing",)
 
 # The names of the factors whose product a term is.
 Term = tuple[str, ...]
@@ -24,6 +28,7 @@ class Factor:
     levels: Levels | None = None  # those that the formula lists
     reference: Level | None = None
     learned: bool = False  # constants in the tree came from the rows, as in center(x)
+    awaits_zone: bool = False  # it has dates without an offset, and no row has shown their zone
 
     @property
     def column(self) -> str | None:
@@ -44,6 +49,11 @@ class Formula:
         """The factors whose meaning depends on the rows that they were first given."""
         return [factor.name for factor in self.targets + self.factors if factor.learned]
 
+    def with_each(self, change: Callable[[Factor], Factor]) -> "Formula":
+        """The formula with ``change`` applied to its targets and factors."""
+        targets, factors = (tuple(map(change, side)) for side in (self.targets, self.factors))
+        return replace(self, targets=targets, factors=factors)
+
     def check_same_model(self, other: "Formula") -> None:
         """Raise unless the two differ in nothing but their order and their learned constants."""
         own, theirs = (
@@ -55,13 +65,19 @@ class Formula:
 
     def check_mergeable(self, other: "Formula") -> None:
         self.check_same_model(other)
-        differing = set(self.targets + self.factors) - set(other.targets + other.factors)
-        if differing:
-            name = min(factor.name for factor in differing)
-            raise DataError(
-                f"cannot combine these statistics: {name} took its constants from different "
-                f"rows in each; {FIXED_CONSTANTS}"
+        theirs = {factor.name: factor for factor in other.targets + other.factors}
+        for own in self.targets + self.factors:
+            their = theirs[own.name]
+            # Statistics that still await a zone have no rows.
+            if own == their or own.awaits_zone or their.awaits_zone:
+                continue
+            reason = (
+                f"took its constants from different rows in each; {FIXED_CONSTANTS}"
+                if own.learned
+                else "read its dates in a different time zone in each; state their offset, as in "
+                "'2024-03-01T00:00+09:00', or add the rows with update()"
             )
+            raise DataError(f"cannot combine these statistics: {own.name} {reason}")
 
 
 FIXED_CONSTANTS = (

@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from linreg_fast._core.errors import DataError, listing
+from linreg_fast._core.errors import DataError, listing, warn
+from linreg_fast._core.spelling import composed, in_utc, match_labels
 
 Level = bool | int | float | str
 
@@ -58,10 +59,28 @@ class Levels:
         """Two orders that differ cancel, as in ``pandas.concat``, whichever is merged first."""
         if self == other:
             return self
+        self._check_same_accents(other, factor)
         orders = {levels.order for levels in (self, other) if levels.values}
         order = orders.pop() if len(orders) == 1 else ()
         both = Levels.of(self.values + other.values, factor, order=order)
         return replace(both, kind="float") if "float" in (self.kind, other.kind) else both
+
+    def _check_same_accents(self, other: "Levels", factor: str) -> None:
+        """Only statistics of version 0.1 can have levels whose accents are not composed."""
+        for own, theirs in (self.values, other.values), (other.values, self.values):
+            new_forms = set(map(composed, own)).difference(own)
+            if split := new_forms.intersection(theirs):
+                raise DataError(
+                    f"cannot combine these statistics: the level {min(split)!r} of {factor} has "
+                    "its accents in another Unicode form in each; add the rows with update()"
+                )
+
+    def respelled(self, labels: Iterable[Level]) -> list[Level]:
+        """New labels with composed accents, unless these levels have them in another form."""
+        texts = [level for level in self.values if isinstance(level, str)]
+        own: dict[Level, Level] = {composed(text): text for text in texts}
+        own |= {text: text for text in texts}
+        return [own.get(label) or own.get(composed(label), composed(label)) for label in labels]
 
     def spelled(self, value: Level) -> str:
         whole = self.kind == "float" and isinstance(value, int) and float(value) == value
@@ -74,7 +93,27 @@ class Levels:
         by_position = type(wanted) is int and self.kind == "text"
         if by_position and -len(self.values) <= int(wanted) < len(self.values):
             return self.values[int(wanted)]
-        return wanted
+        (position,) = match_labels([wanted], self.values, "Treatment()")
+        return wanted if position < 0 else self.values[position]
+
+    def warn_of_lookalikes(self, factor: str) -> None:
+        """Name the levels that differ only in letter case or spaces, unless they were listed."""
+        if self.kind != "text" or self.declared:
+            return
+        first: dict[str, str] = {}
+        pairs = []
+        for level in map(str, self.values):
+            other = first.setdefault("".join(composed(level).casefold().split()), level)
+            if other != level:
+                pairs.append(f"{other!r} and {level!r}")
+        if pairs:
+            more = f", and {len(pairs) - 3:,} more pairs" if len(pairs) > 3 else ""
+            warn(
+                f"{factor} has levels that may be one label typed two ways: {'; '.join(pairs[:3])}"
+                f"{more}. Each has its own coefficient; spell them alike, or list them in levels= "
+                "if they do differ",
+                UserWarning,
+            )
 
     def check_not_numbers(self, factor: str, *, complete: bool) -> None:
         """Refuse a numeric column that was read as text. Unless ``complete``, more may come."""
@@ -91,6 +130,7 @@ class Levels:
             )
 
 
+NO_LEVELS = Levels((), "")
 BOOLEAN = Levels((False, True), "boolean", declared=True)
 _KINDS = {bool: "boolean", int: "integer", float: "float", str: "text"}
 
@@ -117,13 +157,6 @@ def own_order(categories: Iterable[Any]) -> tuple[Level, ...]:
     order = list(map(as_level, categories))
     mixed = len({isinstance(level, str) for level in order}) > 1
     return tuple(order) if mixed or order != sorted(order) else ()
-
-
-def in_utc(time: Any) -> Any:
-    """A time without its zone, which NumPy cannot hold."""
-    if isinstance(time, datetime.datetime) and time.tzinfo:
-        return time.astimezone(datetime.UTC).replace(tzinfo=None)
-    return time
 
 
 def spells_a_number(value: Any) -> bool:

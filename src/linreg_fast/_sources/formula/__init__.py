@@ -1,1 +1,1 @@
-"""Formulas: text to terms (``parsing``, ``syntax``), and chunks to batches (``design``)."""
+"""Formulas: text to terms (``parsing``), and chunks to batches (``planning``, ``design``)."""

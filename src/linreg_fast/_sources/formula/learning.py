@@ -19,10 +19,10 @@ from linreg_fast._core.errors import DataError
 from linreg_fast._core.formula import Factor, Formula, Tree
 from linreg_fast._core.types import Array, Floats
 from linreg_fast._kernels import Sums
-from linreg_fast._sources.formula.operations import as_real, monic, suffixes
+from linreg_fast._sources.formula.operations import as_real, monic
 from linreg_fast._sources.formula.reading import Reader, computed
 from linreg_fast._sources.formula.rows import Rows
-from linreg_fast._sources.formula.syntax import STATEFUL
+from linreg_fast._sources.formula.syntax import STATEFUL, is_stateful
 from linreg_fast._sources.tables import Chunk, Data
 from linreg_fast._table import Table
 
@@ -40,7 +40,7 @@ Learner = Generator[Question, Any, Tree]
 
 
 def unsettled(formula: Formula) -> list[Factor]:
-    return [f for f in formula.factors + formula.targets if next(_innermost(f.tree), None)]
+    return [f for f in formula.factors + formula.targets if is_stateful(f.tree)]
 
 
 def learn(formula: Formula, reader: Reader, data: Data) -> Formula:
@@ -48,11 +48,7 @@ def learn(formula: Formula, reader: Reader, data: Data) -> Formula:
     while factors := unsettled(formula):
         names = {tree: factor.name for factor in factors for tree in _innermost(factor.tree)}
         settled = _run(names, reader.for_only(factors), data)
-        formula = dataclasses.replace(
-            formula,
-            factors=tuple(_with(settled, factor) for factor in formula.factors),
-            targets=tuple(_with(settled, factor) for factor in formula.targets),
-        )
+        formula = formula.with_each(functools.partial(_with, settled))
     return formula
 
 
@@ -71,7 +67,7 @@ def _with(settled: dict[Tree, Tree], factor: Factor) -> Factor:
     tree = replaced(factor.tree)
     if tree == factor.tree:
         return factor
-    return dataclasses.replace(factor, tree=tree, suffixes=suffixes(tree), learned=True)
+    return dataclasses.replace(factor, tree=tree, learned=True)
 
 
 def _run(names: dict[Tree, str], reader: Reader, data: Data) -> dict[Tree, Tree]:

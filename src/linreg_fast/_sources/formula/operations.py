@@ -5,17 +5,16 @@ one row to one row, so no value can depend on the chunk that it is in, and a tre
 file can do no more than arithmetic.
 """
 
-import datetime
 import functools
-import re
 from collections.abc import Iterator
 from typing import Any, Protocol
 
 import numpy as np
 
 from linreg_fast._core.errors import DataError, require
-from linreg_fast._core.formula import Tree
-from linreg_fast._core.levels import Level, in_utc
+from linreg_fast._core.formula import MISSING, Tree
+from linreg_fast._core.levels import Level
+from linreg_fast._core.spelling import read_time, tidy
 from linreg_fast._core.types import Array, Floats
 
 # NumPy's functions by name, with how many operands each takes.
@@ -42,6 +41,7 @@ ROW_WISE = {**FUNCTIONS, **WHOLE, **COMPARISONS, **LOGIC, "where": 3, "as_intege
 
 # These give several columns from one operand and some constants.
 BASES = {"powers": 2, "polynomials": 3, "splines": 4}
+SEVERAL_COLUMNS = (*BASES, "poly", "bs")  # the last two become bases once they have their constants
 
 
 class Values(Protocol):
@@ -69,12 +69,26 @@ class Evaluation:
             basis: Any = {"powers": powers, "polynomials": polynomials, "splines": splines}[tree[0]]
             return basis(x, *(constant for _, constant in tree[2:]))
 
+    def missing(self, tree: Tree) -> Any:
+        """The rows for which ``np.where`` chooses ``np.nan``, on a condition that is defined."""
+        if tree == MISSING or MISSING not in subtrees(tree):
+            return np.bool_(tree == MISSING)
+        first, *others = map(self.missing, tree[1:])
+        if tree[0] != "where" or not any(map(np.any, others)):
+            return functools.reduce(np.logical_or, others, first)
+        condition = Evaluation(self.values, self.factor)
+        with np.errstate(all="ignore"):
+            chosen = np.where(condition._truth(tree[1]), *others)
+        return first | (chosen & np.logical_not(condition.undefined))
+
     def _value(self, tree: Tree) -> Array:
         operation, *operands = tree
         if operation == "column":
             return self.values.anything(operands[0])
         if operation == "constant":
             return np.asarray(operands[0])
+        if tree == MISSING:
+            return np.asarray(np.nan)
         if operation == "as_integer":
             x = self._number(operands[0])
             return x.astype(np.int64) if (abs(x) < LARGEST_WHOLE).all() else np.trunc(x)
@@ -90,11 +104,7 @@ class Evaluation:
         if operation in LOGIC:
             return function(*map(self._truth, operands))
         if operation == "where":
-            choices = list(map(self._value, operands[1:]))
-            self._check_alike(*choices)
-            if choices[0].dtype.kind in "mM" or choices[1].dtype.kind in "mM":
-                choices = list(map(as_real, choices))
-            return np.where(self._truth(operands[0]), *choices)
+            return self._where(*operands)
         arrays = list(map(self._time_or_number, operands))
         if operation == "subtract" and arrays[0].dtype.kind == arrays[1].dtype.kind == "M":
             return as_real(arrays[0] - arrays[1])
@@ -102,6 +112,15 @@ class Evaluation:
         rounded = function(*(array.astype(np.float64, copy=False) for array in arrays))
         whole = operation in WHOLE and all(array.dtype.kind == "i" for array in arrays)
         return function(*arrays) if whole and (abs(rounded) < LARGEST_WHOLE).all() else rounded
+
+    def _where(self, condition: Tree, first: Tree, second: Tree) -> Array:
+        choices = [self._value(first), self._value(second)]
+        if MISSING in (first, second) and any(map(_is_text, choices)):
+            choices = [next(filter(_is_text, choices))] * 2  # text has no NaN; any value will do
+        self._check_alike(*choices)
+        if any(choice.dtype.kind in "mM" for choice in choices):
+            choices = list(map(as_real, choices))
+        return np.where(self._truth(condition), *choices)
 
     def _time_or_number(self, tree: Tree) -> Array:
         value = self.values.numbers(tree[1]) if tree[0] == "column" else self._value(tree)
@@ -119,16 +138,20 @@ class Evaluation:
         return value.astype(bool, copy=False)
 
     def _comparable(self, left: Array, right: Array) -> tuple[Array, Array]:
+        if _is_text(left) and right.dtype.kind == "M":
+            return self._comparable(right, left)[::-1]
         if left.dtype.kind == "M" and _is_text(right):
             try:
-                return left, _as_times(right)
+                return left, right.astype("M8") if right.ndim else np.asarray(read_time(str(right)))
             except ValueError as error:
                 raise DataError(f"{self.factor} compares a time with text: {error}") from None
         self._check_alike(left, right)
         for side in left, right:
             if side.dtype.kind == "f" and not (present := side == side).all():
                 self.undefined = self.undefined | ~present
-        if _is_text(left) or left.dtype.kind == right.dtype.kind == "M":
+        if _is_text(left):
+            return _tidy_constant(left), _tidy_constant(right)
+        if left.dtype.kind == right.dtype.kind == "M":
             return left, right
         if left.dtype.kind == "f" and left.ndim and not right.ndim:
             return left, right.astype(left.dtype)  # so that a float32 can equal 0.1
@@ -151,11 +174,9 @@ def _is_text(values: Array) -> bool:
     return values.dtype.kind in "OUST"
 
 
-def _as_times(text: Array) -> Array:
-    """ISO 8601 text, in UTC unless it states an offset. NumPy would warn of one."""
-    if not text.ndim and re.search(r":\d\d.*[-+Z]", str(text)):
-        return np.asarray(in_utc(datetime.datetime.fromisoformat(str(text))), "M8[us]")
-    return text.astype("M8")
+def _tidy_constant(text: Array) -> Array:
+    """The text of a column is tidy already."""
+    return text if text.ndim else np.asarray(tidy(str(text)))
 
 
 def as_real(values: Array) -> Array:
@@ -198,12 +219,25 @@ def splines(x: Floats, knots: tuple[float, ...], degree: int, whole: bool) -> li
 
 def suffixes(tree: Tree) -> tuple[str, ...]:
     """What tells the names of a factor's columns apart."""
-    if tree[0] not in BASES:
+    if tree[0] not in SEVERAL_COLUMNS:
         return ("",)
-    first = tree[2][1]
-    if tree[0] == "splines":
-        return tuple(f"[{k}]" for k in range(len(first) - 2 + tree[3][1] + tree[4][1]))
-    return tuple(f"[{k + 1}]" for k in range(first if tree[0] == "powers" else len(first)))
+    match tree[0], *(constant for _, constant in tree[2:]):
+        case "splines", knots, degree, whole:
+            numbers = range(len(knots) - 2 + degree + whole)
+        case "bs", n_quantiles, inner, degree, whole, _, _:
+            numbers = range(n_quantiles + len(inner) + degree + whole)
+        case "polynomials", means, _:
+            numbers = range(1, len(means) + 1)
+        case _, degree:
+            numbers = range(1, degree + 1)
+    return tuple(f"[{k}]" for k in numbers)
+
+
+def subtrees(tree: Tree) -> Iterator[Tree]:
+    yield tree
+    if tree[0] not in ("column", "constant"):
+        for operand in tree[1:]:
+            yield from subtrees(operand)
 
 
 def uses(tree: Tree, numeric: bool = False) -> Iterator[tuple[str, bool]]:

@@ -7,16 +7,18 @@ from collections.abc import Callable, Iterable, Mapping
 from linreg_fast._core.errors import DataError, listing
 from linreg_fast._core.formula import FIXED_CONSTANTS, Factor, Formula
 from linreg_fast._core.layout import Layout
-from linreg_fast._core.levels import BOOLEAN, Levels
+from linreg_fast._core.levels import BOOLEAN, NO_LEVELS, Levels
 from linreg_fast._core.schema import Schema, check_unique, check_width
+from linreg_fast._sources.formula import dates
 from linreg_fast._sources.formula.design import FormulaDesign
 from linreg_fast._sources.formula.learning import learn, unsettled
+from linreg_fast._sources.formula.lookahead import check_no_lookahead
 from linreg_fast._sources.formula.operations import COMPARISONS, LOGIC, uses
 from linreg_fast._sources.formula.parsing import parse
 from linreg_fast._sources.formula.reading import Category, Reader
 from linreg_fast._sources.formula.rows import Rows
 from linreg_fast._sources.request import Request
-from linreg_fast._sources.tables import Chunk, Data, Wanted
+from linreg_fast._sources.tables import Chunk, Data, Design, Wanted
 
 # The levels of each factor that has been read; None for a number.
 Found = Mapping[str, Levels | None]
@@ -24,7 +26,7 @@ Found = Mapping[str, Levels | None]
 
 def formula_design(
     request: Request, data: Data, check_present: Callable[[Wanted, Data], None]
-) -> FormulaDesign:
+) -> Design:
     known = request.known
     before = known.layout if known else None
     formula = _formula(request, data, before)
@@ -50,23 +52,54 @@ def formula_design(
             f"cannot add rows to these statistics: {listing(formula.learned)} took constants "
             f"from the rows so far, which new rows would change; {FIXED_CONSTANTS}"
         )
-    if stateful := unsettled(formula):
+    _check_before_reading(formula, request, data)
+    plan = functools.partial(_plan, schema, request, data)
+    if dated := dates.dated_columns(formula):
         if not data.rereadable:
-            raise DataError(
-                f"{stateful[0].name} needs all the rows first, but this source can be read only "
-                f"once; pass a list, a file or a frame, or {FIXED_CONSTANTS}"
-            )
-        formula = learn(formula, reader, data)
-        reader = _reader(formula, schema, request)
+            return dates.DesignOfStream(formula, plan, plan(formula))
+        formula = dates.pinned(formula, dates.find_zones(dated, reader.wanted, data))
+    return plan(formula)
+
+
+def _check_before_reading(formula: Formula, request: Request, data: Data) -> None:
+    """Refuse what no rows could make possible, before a pass is spent on them."""
+    narrowest = Layout(formula, tuple(factor.levels for factor in formula.factors), final=True)
+    check_width(len(narrowest.columns), len(formula.targets))
+    stateful = unsettled(formula)
+    if stateful and _in_windows(request):
+        # Any of the others may turn out to be a category, so this is checked again later.
+        check_no_lookahead(formula, {f.name for f in set(formula.factors).difference(stateful)})
+    if stateful and not data.rereadable:
+        raise DataError(
+            f"{stateful[0].name} needs all the rows first, but this source can be read only "
+            f"once; pass a list, a file or a frame, or {FIXED_CONSTANTS}"
+        )
+
+
+def _in_windows(request: Request) -> bool:
+    return "time" in request.keys
+
+
+def _plan(schema: Schema, request: Request, data: Data, written: Formula) -> FormulaDesign:
+    """The design of new sums, after the passes for their constants and levels."""
+    formula = learn(written, _reader(written, schema, request), data)
+    reader = _reader(formula, schema, request)
     if not request.fixed_columns:
         # A column that has been a category stays one, even where its next rows are plain numbers.
+        before = request.known.layout if request.known else None
         hints = {n: v for n, v in before.categories.items() if v.values} if before else {}
+        hints |= {factor.name: factor.levels for factor in formula.factors if factor.levels}
         layout = Layout(formula, (None,) * len(formula.factors))
         return FormulaDesign(dataclasses.replace(reader, known=hints), layout, schema)
 
     found = _find_levels(formula, reader, data) if data.rereadable else _stated_levels(formula)
     layout = Layout(formula, tuple(found.get(f.name) for f in formula.factors), final=True)
+    if formula.learned and _in_windows(request):
+        check_no_lookahead(written, layout.categories)
     layout.check_complete()
+    for name, levels in layout.categories.items():
+        levels.warn_of_lookalikes(name)
+    targets = tuple(target.name for target in formula.targets)
     check_width(len(layout.names), len(targets))
     check_unique(layout.names + targets)
     schema = dataclasses.replace(schema, features=layout.names, layout=layout)
@@ -77,10 +110,11 @@ def formula_design(
 def _formula(request: Request, data: Data, before: Layout | None) -> Formula:
     if before and request.X in (None, before.formula.text):
         return before.formula
-    reserved = [name for names in request.key_columns().values() for name in names]
-    formula = parse(request.X, data.names, [*reserved, request.weights, *data.saved_index])
+    labels = [name for names in request.key_columns().values() for name in names]
+    weights = [] if request.weights is None else [request.weights]
+    formula = parse(request.X, data.names, [*labels, *weights, *data.saved_index])
     if not before:
-        return formula
+        return dates.awaiting_zones(formula)
     if before.final:  # fit_intercept=False may have removed it
         formula = dataclasses.replace(formula, intercept=before.formula.intercept)
     before.formula.check_same_model(formula)
@@ -172,6 +206,6 @@ def _find_levels(formula: Formula, reader: Reader, data: Data) -> Found:
     def of_chunk(chunk: Chunk) -> Found | None:
         return functools.reduce(merge, (of_rows(narrow, rows) for rows in narrow.slices(chunk)))
 
-    none = {f.name: f.levels or Levels((), "") for f in formula.factors if f.category}
+    none = {f.name: f.levels or NO_LEVELS for f in formula.factors if f.category}
     found = data.reduce(narrow.wanted, of_chunk, merge)
     return {**none, **settled, **(found or {})}

@@ -11,8 +11,9 @@ import numpy as np
 from linreg_fast._core.errors import DataError, listing
 from linreg_fast._core.formula import Factor
 from linreg_fast._core.labels import Coded, Key, Labels, missing_labels
-from linreg_fast._core.levels import Levels, as_level
+from linreg_fast._core.levels import NO_LEVELS, Levels, as_level
 from linreg_fast._core.schema import Schema
+from linreg_fast._core.spelling import match_labels
 from linreg_fast._core.types import Array
 from linreg_fast._sources.formula.operations import Evaluation, uses
 from linreg_fast._sources.formula.rows import Flags, Rows
@@ -56,13 +57,14 @@ class Reader:
     def wanted(self) -> Wanted:
         roles: dict[str, Any] = {name: "label" for names in self.keys.values() for name in names}
         numbers = [self.options.weights] if self.options.weights else []
+        targets = {target.name for target in self.targets}
         for factor in self.factors + self.targets:
             levels = self.known.get(factor.name, factor.levels)
             number = factor.name in self.known and levels is None and not self.unread
             role: Role = "label" if factor.column and factor.category else "any"
             if factor.column and levels and levels.kind == "text":
                 role = frozenset(map(str, levels.values))
-            for name, must_be_number in uses(factor.tree, number or factor in self.targets):
+            for name, must_be_number in uses(factor.tree, number or factor.name in targets):
                 roles[name] = role
                 numbers += [name] * must_be_number
         return {**roles, **dict.fromkeys(numbers, "number")}
@@ -95,17 +97,25 @@ class Reader:
     def lacking(self, rows: Rows, factors: Iterable[Factor]) -> Flags:
         """The rows that lack a value for these factors; an error unless they are dropped."""
         flags, drop = np.zeros(len(rows), bool), self.options.missing == "drop"
-        for name in (name for factor in factors for name, _ in uses(factor.tree)):
-            if not drop and name in self.plain and is_number(rows.column(name)):
-                continue  # the kernels will find it
-            missing = rows.missing(name)
-            if missing is not None and not drop:
+
+        def add(missing: Flags | None, place: str) -> None:
+            if missing is None or not missing.any():
+                return
+            if not drop:
                 raise DataError(
-                    f"missing value (NaN, null or masked) in column {name!r}, "
+                    f"missing value (NaN, null or masked) in {place}, "
                     f'{rows.where(int(np.argmax(missing)))}; pass missing="drop" to leave out '
                     "such rows"
                 )
-            flags |= missing is not None and missing
+            np.logical_or(flags, missing, out=flags)
+
+        for factor in factors:
+            for name, _ in uses(factor.tree):
+                # The kernels refuse a missing value in a plain number themselves.
+                if drop or name not in self.plain or not is_number(rows.column(name)):
+                    add(rows.missing(name), f"column {name!r}")
+            if not factor.column and not flags.all():  # else the columns' types mean nothing
+                add(Evaluation(rows, factor.name).missing(factor.tree), factor.name)
         return flags
 
     def read(self, rows: Rows, factor: Factor, screen: Screen) -> list[Array] | Category:
@@ -114,7 +124,7 @@ class Reader:
         number = factor.name in self.known and levels is None
         if self.lacking(rows, [factor]).all():  # then the columns' types mean nothing
             if levels or factor.category:
-                return Category(np.full(len(rows), -1, np.int16), levels or Levels((), ""))
+                return Category(np.full(len(rows), -1, np.int16), levels or NO_LEVELS)
             return [np.zeros(len(rows), bool) for _ in factor.suffixes]
         values: list[Any] = (
             [rows.column(factor.column)]
@@ -148,14 +158,18 @@ class Reader:
         found = list(map(as_level, labels.values))
         levels = self.known.get(factor.name, factor.levels)
         if levels is None or not (self.frozen or levels.declared):
-            used = np.ones(len(found), bool)
+            earlier = levels or NO_LEVELS
+            found, used = earlier.respelled(found), np.ones(len(found), bool)
             if not screen.counted.all():
                 used = np.bincount(codes[screen.counted], minlength=len(found)) > 0
-            order = rows.order(factor.column) if factor.column else ()
+            order = tuple(earlier.respelled(rows.order(factor.column))) if factor.column else ()
             levels = Levels.of((found[k] for k in np.flatnonzero(used)), factor.name, order=order)
-        position = {level: k for k, level in enumerate(levels.values)}
-        dtype = np.int16 if len(position) < 2**15 else np.int32
-        positions: Array = np.array([*(position.get(level, -1) for level in found), -1], dtype)
+            position = {level: k for k, level in enumerate(levels.values)}
+            matches = [position.get(level, -1) for level in found]
+        else:
+            matches = match_labels(found, levels.values, factor.name)
+        dtype = np.int16 if len(levels.values) < 2**15 else np.int32
+        positions: Array = np.array([*matches, -1], dtype)
         codes, unseen = positions.take(codes), (positions[:-1] < 0).any()
         if unseen and (stray := (codes < 0) & screen.counted).any():
             row = int(np.argmax(stray))

@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from linreg_fast._core.formula import Factor, Formula, Tree
+from linreg_fast._core.formula import MISSING, Factor, Formula, Tree
 from linreg_fast._core.layout import Layout
 from linreg_fast._core.levels import Levels
 from linreg_fast._sources.formula.operations import BASES, ROW_WISE, suffixes
@@ -43,6 +43,7 @@ def _factor(fields: dict[str, Any]) -> Factor:
         _levels(fields["levels"]),
         None if reference is None else _scalar(reference),
         _of_type(fields["learned"], bool),
+        _of_type(fields.get("awaits_zone", False), bool),
     )
 
 
@@ -67,6 +68,8 @@ def _tree(record: Any, depth: int) -> Tree:
         return operation, _of_type(operands[0], str)
     if operation == "constant" and len(operands) == 1:
         return operation, _scalar(operands[0])
+    if (operation, *operands) == MISSING:
+        return MISSING
     allowed = ROW_WISE if depth else {**ROW_WISE, **BASES}
     _require(allowed.get(operation) == len(operands), f"its formula uses {operation!r}")
     if operation != "isin" and operation not in BASES:

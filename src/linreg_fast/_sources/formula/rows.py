@@ -9,15 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from linreg_fast._core.errors import DataError
-from linreg_fast._core.labels import Coded, missing_labels
-from linreg_fast._core.levels import (
-    MAX_ORDERED,
-    Level,
-    as_level,
-    in_utc,
-    own_order,
-    spells_a_number,
-)
+from linreg_fast._core.labels import Coded, Labels, missing_labels
+from linreg_fast._core.levels import MAX_ORDERED, Level, as_level, own_order, spells_a_number
+from linreg_fast._core.spelling import in_utc, tidy
 from linreg_fast._core.types import Array
 from linreg_fast._sources.tables import Chunk, Column
 from linreg_fast._sources.values import as_numbers, row_namer
@@ -87,14 +81,16 @@ class Rows:
         return np.ma.filled(column, zero)
 
     def anything(self, name: str) -> Array:
-        """Numbers or text. A missing text is some other row's, so that it can be compared."""
+        """Numbers, or tidy text. A missing text is another row's, so that it can be compared."""
         column = self.column(name)
         if not isinstance(column, Coded) and column.dtype.kind not in "OUST":
             return self.numbers(name)
         values = np.ma.getdata(self._typed(name, self._decoded(name)))
-        if values.dtype.kind in "OS" and not isinstance(values[0], str):
-            return np.frompyfunc(as_level, 1, 1)(values)
-        return values
+        if values.dtype.kind not in "OUST":
+            return values
+        labels = Labels()
+        codes = labels.encode(column)
+        return np.array([tidy(str(as_level(label))) for label in labels.values], object)[codes]
 
     def order(self, name: str) -> tuple[Level, ...]:
         """The categories that the column's type lists, if their order is not the sorted one."""

@@ -7,9 +7,9 @@ from collections.abc import Callable
 from typing import Any
 
 from linreg_fast._core.errors import DataError
-from linreg_fast._core.formula import Factor, Tree
+from linreg_fast._core.formula import MISSING, Factor, Tree
 from linreg_fast._core.levels import Levels
-from linreg_fast._sources.formula.operations import BASES, ROW_WISE, suffixes
+from linreg_fast._sources.formula.operations import ROW_WISE, SEVERAL_COLUMNS, subtrees, suffixes
 
 MAX_DEGREE = 32
 
@@ -63,6 +63,10 @@ def read_factor(name: str, code: str) -> Factor:
     return Factor(name, tree, suffixes(tree))
 
 
+def is_stateful(tree: Tree) -> bool:
+    return any(node[0] in STATEFUL for node in subtrees(tree))
+
+
 def _tree(node: ast.expr, *, outermost: bool = False) -> Tree:
     match node:
         case ast.Name(name):
@@ -71,6 +75,8 @@ def _tree(node: ast.expr, *, outermost: bool = False) -> Tree:
             return "constant", _scalar(node)
         case ast.Attribute(ast.Name("np" | "numpy"), "pi" | "e" as name):
             return "constant", getattr(math, name)
+        case ast.Attribute(ast.Name("np" | "numpy"), "nan"):
+            raise _RefusedError("np.nan can only be a choice, as in np.where(x > 0, x, np.nan)")
         case ast.UnaryOp(op, operand) if type(op) in _OPERATORS:
             return _OPERATORS[type(op)], _tree(operand)
         case ast.BinOp(left, op, right) if type(op) in _OPERATORS:
@@ -86,7 +92,7 @@ def _tree(node: ast.expr, *, outermost: bool = False) -> Tree:
             raise _RefusedError("join comparisons with & and |, as in (a > 0) & (a < 9)")
         case ast.Call():
             tree = _function(node)
-            if not outermost and tree[0] in (*BASES, "poly", "bs"):
+            if not outermost and tree[0] in SEVERAL_COLUMNS:
                 raise _RefusedError(f"{_called(node)}() gives several columns, so it stands alone")
             return tree
     raise _not_row_wise(node)
@@ -106,7 +112,19 @@ def _function(node: ast.Call) -> Tree:
         raise _not_row_wise(node.func)
     if node.keywords or len(node.args) != ROW_WISE[name]:
         raise _RefusedError(f"here {_called(node)}() takes {ROW_WISE[name]} plain argument(s)")
-    return name, *map(_tree, node.args)
+    return _where(*node.args) if name == "where" else (name, *map(_tree, node.args))
+
+
+def _where(condition: ast.expr, *choices: ast.expr) -> Tree:
+    missing = "np.nan", "numpy.nan", "None"
+    test = _tree(condition)
+    trees = [MISSING if ast.unparse(choice) in missing else _tree(choice) for choice in choices]
+    if is_stateful(test) and any(MISSING in subtrees(tree) for tree in trees):
+        raise _RefusedError(
+            "its condition decides which rows count, so it cannot take constants from those rows; "
+            "state them, as in np.where(x < 50, x, np.nan)"
+        )
+    return "where", test, *trees
 
 
 def _called(node: ast.Call) -> str:
