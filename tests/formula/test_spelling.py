@@ -57,7 +57,8 @@ def test_an_accent_composed_two_ways_is_one_level(term):
     chunks = [pd.DataFrame(cities(zurich)) for zurich in (ONE, TWO)]
     both = pd.concat(chunks)
     ordered = both.assign(city=pd.Categorical(both["city"], [TWO, "Bern", ONE]))
-    for data in chunks, both, ordered, chunks[1]:
+    arrays = [{name: np.array(v) for name, v in cities(zurich).items()} for zurich in (ONE, TWO)]
+    for data in chunks, both, ordered, chunks[1], arrays:
         fit = lf.ols(f"y ~ {term}", data=data)
         assert len(fit.params) == 2
         assert_allclose(fit.predict({"city": [ONE, TWO, "Bern"]}), [6, 6, 2])
@@ -102,6 +103,12 @@ def test_a_path_and_pandas_reading_of_it_predict_the_same(path, model):
     for fit in fits:
         for data in path, frame, pl.read_csv(path).lazy():
             assert_allclose(fit.predict(data=data), fits[0].predict(data=path))
+
+
+@pytest.mark.parametrize("dtype", [str, object, bytes])
+def test_text_is_compared_without_its_padding(dtype):
+    data = {"kind": np.array(["WD ", "New", "WD"], dtype), "y": [5, 1, 5]}
+    assert_allclose(lf.ols("y ~ I(kind == 'WD')", data=data).params, [1, 4])
 
 
 def test_an_exact_label_goes_first_and_two_inexact_ones_are_an_error():

@@ -20,6 +20,9 @@ Flags = NDArray[np.bool_]
 
 _NUMBERS = numbers.Number, np.bool_
 
+# Unicode's combining accents start here. Text of lower characters alone is composed already.
+FIRST_ACCENT = 0x300
+
 
 class Rows:
     def __init__(self, chunk: Chunk, start: int, stop: int) -> None:
@@ -85,11 +88,16 @@ class Rows:
         column = self.column(name)
         if not isinstance(column, Coded) and column.dtype.kind not in "OUST":
             return self.numbers(name)
-        values = np.ma.getdata(self._typed(name, self._decoded(name)))
-        if values.dtype.kind not in "OUST":
-            return values
+        if not isinstance(column, Coded) and column.dtype.kind == "U":
+            text = np.ascontiguousarray(self._decoded(name), str)
+            if text.view(np.uint32).max() < FIRST_ACCENT:  # so no Python loop is needed
+                return np.char.strip(text)
         labels = Labels()
         codes = labels.encode(column)
+        if not all(isinstance(label, str) for label in labels.values):
+            values = np.ma.getdata(self._typed(name, self._decoded(name)))
+            if values.dtype.kind not in "OUST":
+                return values
         return np.array([tidy(str(as_level(label))) for label in labels.values], object)[codes]
 
     def order(self, name: str) -> tuple[Level, ...]:
