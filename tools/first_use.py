@@ -49,7 +49,7 @@ def check_extras(folder: Path) -> None:
     (folder / "rows.csv").write_text("x,y\n1,2\n2,3\n3,5\n")
     fit = lf.ols(X, y)
     features: list[tuple[str, Callable[[], object]]] = [
-        ("formula", lambda: lf.ols("y ~ x", data={"x": X[:, 0], "y": y})),
+        ("formula", lambda: lf.ols("y ~ bs(x, df=4)", data={"x": X[:, 0], "y": y})),
         ("formula", fit.to_frame),
         ("files", lambda: lf.ols(["x"], "y", data=folder / "rows.csv")),
         ("plot", lambda: importlib.import_module("linreg_fast.plot").qq(fit, X, y)),

@@ -48,6 +48,7 @@ def test_other_arithmetic_is_not_taken_for_terms(frame, formula):
         ("(x + z)**1", "x + z"),
         ("(x + z)**9", "x * z"),
         ("(1 + x):h", "h + x:h"),
+        ("(1 + x) * h", "x + h + x:h"),
         ("x %in% h", "h / x"),
         ("-1 + x - 1", "0 + x"),
         (". * x", "x + z + x:z"),

@@ -73,7 +73,8 @@ def sources(frame, folder):
 def test_every_source_tells_its_zone(tmp_path):
     frame = hours()
     streams = iter([frame[:5], frame[5:]]), iter(sources(frame, tmp_path)[-1])
-    for data in *sources(frame, tmp_path), *streams:
+    retyped = (frame.astype({"t": dtype}) for dtype in ("category", object))
+    for data in *sources(frame, tmp_path), *streams, *retyped:
         assert_allclose(lf.ols(FORMULA, data=data, missing="drop").params, [0, 10], atol=1e-12)
 
 

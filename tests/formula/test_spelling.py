@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow.dataset as ds
 import pytest
 from numpy.testing import assert_allclose
 
@@ -100,8 +101,9 @@ def path(tmp_path):
 def test_a_path_and_pandas_reading_of_it_predict_the_same(path, model):
     frame = pd.read_csv(path)
     fits = [lf.ols(*model, data=data) for data in (path, frame)]
+    frame.to_parquet(stored := path.with_suffix(".parquet"))
     for fit in fits:
-        for data in path, frame, pl.read_csv(path).lazy():
+        for data in path, frame, pl.read_csv(path).lazy(), stored, ds.dataset(stored):
             assert_allclose(fit.predict(data=data), fits[0].predict(data=path))
 
 

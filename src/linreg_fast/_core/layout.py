@@ -115,6 +115,8 @@ class Layout:
         for factor, levels in zip(self.formula.factors, self.levels, strict=True):
             if levels and not factor.category and factor.column:
                 levels.check_not_numbers(factor.name, complete=True)
+            if levels and not self.final:  # a final layout has had its warning
+                levels.warn_of_lookalikes(factor.name)
             if levels and levels.values and levels.reference(factor.reference) not in levels.values:
                 raise DataError(
                     f"no row has the reference level {factor.reference!r} of {factor.name}; "

@@ -103,8 +103,8 @@ class Algebra:
 def _product(operator: str, left: Terms, right: Terms) -> Terms:
     if not left or not right:
         raise FormulaError("an operator lacks a proper operand")
-    # (1 + x):g is g + x:g, as it would be in arithmetic, but 1 / x would be x.
-    if operator != ":" and (INTERCEPT in left or INTERCEPT in right):
+    # (1 + x) * g holds g + x:g, as it would in arithmetic, but 1 / x would be x.
+    if operator == "/" and (INTERCEPT in left or INTERCEPT in right):
         raise _ArithmeticError(_NUMBER)
     outer = [_joined(*left.values())] if operator == "/" else left.values()
     crossed = _crossed(outer, right.values())
