@@ -24,7 +24,7 @@ from linreg_fast._core.types import Array
 from linreg_fast._kernels import Sums
 from linreg_fast._sources.formula.records import layout_from
 
-FORMAT, VERSION = "linreg_fast statistics", 2
+FORMAT, VERSION = "linreg_fast statistics", 1
 
 
 class _NewerError(Exception):
@@ -37,7 +37,8 @@ def save(moments: Moments | None, path: str | os.PathLike[str]) -> None:
     arrays: dict[str, Any] = {}
     if moments is not None:
         header["schema"] = dataclasses.asdict(moments.schema)
-        header["missing"] = moments.missing
+        # Beside the schema, where a reader that does not know them passes over them.
+        header.update(types=header["schema"].pop("types"), missing=moments.missing)
         sums = moments.sums
         arrays = {
             "totals": np.array(sums.totals, dtype=np.float64),
@@ -98,7 +99,7 @@ def _parse(archive: zipfile.ZipFile, file_size: int) -> Moments | None:
         raise _NewerError(version)
     if header["schema"] is None:
         return None
-    schema = _schema(header["schema"])
+    schema = _schema({**header["schema"], "types": header.get("types", [])})
     p, q = len(schema.features), len(schema.features) + len(schema.targets)
     totals, columns = member("totals", (5,)), member("columns", (5, q))
     products, roundoff = member("products", (2, p + 1, q)), member("roundoff", (p,))
@@ -122,7 +123,7 @@ def _schema(fields: dict[str, Any]) -> Schema:
     layout = None if fields["layout"] is None else layout_from(fields["layout"])
     columns: dict[str, Any] = {role: tuple(value) for role, value in names.items()}
     schema = Schema(
-        **{**fields, **columns, "layout": layout, "types": _pairs(fields.get("types", []), str)}
+        **{**fields, **columns, "layout": layout, "types": _pairs(fields["types"], str)}
     )
     _require(
         type(schema.named) is type(schema.several_targets) is type(schema.intercept) is bool

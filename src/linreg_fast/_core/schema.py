@@ -28,7 +28,7 @@ class Schema:
     intercept: bool = True  # False if a formula removes it
     layout: Layout | None = None  # how a formula makes the features
     # What the user's columns hold, where that is known: "numbers", "times" or "durations".
-    types: tuple[tuple[str, str], ...] = ()
+    types: tuple[tuple[str, str], ...] = dataclasses.field(default=(), compare=False)
 
     @property
     def columns(self) -> tuple[str, ...]:
