@@ -3,13 +3,9 @@ from numpy.typing import NDArray
 
 _Floats = NDArray[np.float64]
 
-def descend(
-    gram: _Floats,
-    ridge: _Floats,
-    lasso: _Floats,
-    positive: bool,
-    coef: _Floats,
-    gradient: _Floats,
-    tolerance: float,
-    max_sweeps: int,
-) -> int: ...
+class Descent:
+    def __init__(self, products: _Floats, positive: bool) -> None: ...
+    def approach(self, ridge: _Floats, lasso: _Floats, coef: _Floats) -> bool: ...
+    def descend(
+        self, ridge: _Floats, lasso: _Floats, coef: _Floats, gradient: _Floats, tolerance: float
+    ) -> None: ...

@@ -1,7 +1,7 @@
 """The moments of each cross-validation fold, in one pass."""
 
 import dataclasses
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -21,34 +21,54 @@ MAX_FOLDS, MAX_FOLD_BYTES = 1000, 4 << 30
 # Values copied at a time to bring one fold's rows together.
 GATHER_VALUES = 1 << 20
 
-Folds = dict[Any, Moments]
+# By each label's place in sorted order. Under -1 are the dropped rows that have no label.
+Folds = dict[int, Moments]
+
+
+@dataclass(eq=False)
+class _Labelled:
+    """The moments of the folds met so far, by their numbers in ``groups``."""
+
+    groups: Groups
+    folds: Folds
+
+    def absorb(self, other: "_Labelled") -> "_Labelled":
+        codes = [*self.groups.encode(other.groups.columns).tolist(), -1]
+        if len(self.groups) > MAX_FOLDS:
+            raise _too_many(len(self.groups), MAX_FOLDS)
+        for theirs, moments in other.folds.items():
+            code = codes[theirs]
+            self.folds[code] = self.folds[code].merged(moments) if code in self.folds else moments
+        return self
 
 
 def fold_moments(source: Source, n_folds: int, seed: int) -> Folds:
     """Moments by the batches' "folds" labels, or else by a seeded hash of the row number."""
 
-    def of_batch(batch: Batch) -> Folds:
-        def of_rows(start: int, stop: int, checkpoint: Checkpoint) -> Folds:
+    def of_batch(batch: Batch) -> _Labelled:
+        def of_rows(start: int, stop: int, checkpoint: Checkpoint) -> _Labelled:
             rows = batch.rows(start, stop)
             if "folds" in rows.keys:
                 groups = Groups(len(rows.keys["folds"]))
                 codes = groups.encode(rows.keys["folds"])
                 _check_count(len(groups), batch)
-                labels = list(zip(*(column.tolist() for column in groups.columns), strict=True))
             else:
                 _check_count(n_folds, batch)
+                groups = Groups(1)
+                groups.encode([np.arange(n_folds)])
                 start_of = seed + (batch.partition << 32)
                 codes = _keys.hash_rows(start_of % 2**64, rows.first_row, stop - start, n_folds)
-                labels = [(fold,) for fold in range(n_folds)]
             folds = {}
-            for code, label in enumerate([None, *labels], -1):  # None: rows without a label
-                folds[label] = selected_moments(rows, np.flatnonzero(codes == code), n_threads=1)
+            for code in range(-1, len(groups)):
+                folds[code] = selected_moments(rows, np.flatnonzero(codes == code), n_threads=1)
                 checkpoint()
-            return folds
+            return _Labelled(groups, folds)
 
-        return batch.reduce(of_rows, _merged)
+        return batch.reduce(of_rows, _Labelled.absorb)
 
-    return source.reduce(of_batch, _merged)
+    found = source.reduce(of_batch, _Labelled.absorb)
+    order = [-1, *found.groups.sorted_order().tolist()]
+    return {place: found.folds[code] for place, code in enumerate(order, -1)}
 
 
 def selected_moments(batch: Batch, rows: Array, n_threads: int | None = None) -> Moments:
@@ -66,14 +86,6 @@ def selected_moments(batch: Batch, rows: Array, n_threads: int | None = None) ->
         raise
     assert total is not None
     return total
-
-
-def _merged(first: Folds, second: Folds) -> Folds:
-    for label, moments in second.items():
-        first[label] = first[label].merged(moments) if label in first else moments
-    if len(first) > MAX_FOLDS + 1:
-        raise _too_many(len(first) - 1, MAX_FOLDS)
-    return first
 
 
 def _check_count(n_folds: int, batch: Batch) -> None:

@@ -1,6 +1,7 @@
 """A ridge, lasso or elastic-net fit."""
 
 import dataclasses
+import numbers
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,6 +23,7 @@ class PenalisedFit(Fit):
     _penalty: Penalty
     _alpha: Floats
     _paths: tuple[Floats, Floats, Floats] | None = None  # each with a last axis for the targets
+    _range_searched: bool = False  # no alpha under those tried would do better
 
     @property
     def alpha(self) -> PerTarget:
@@ -49,9 +51,22 @@ class PenalisedFit(Fit):
         return self._schema.per_target(self._paths[2]) if self._paths else None
 
     def path(self, alphas: Any = 100) -> tuple[Floats, Floats]:
-        """``(alphas, coef_path)`` for a count or an array of alphas. No row is read again."""
-        grids, slopes = _paths(self._moments, self._penalty, alphas)
-        return self._schema.per_target(grids), self._schema.per_target(slopes)
+        """``(alphas, coef_path)`` for a count or an array of alphas. No row is read again.
+
+        After cross-validation over a count of alphas, a count covers the same range.
+        """
+        grids, slopes = [], []
+        for t in range(len(self._alpha)):
+            grids.append(self._grid(t, alphas))
+            slopes.append(penalised.path(self._moments.of_target(t), self._penalty, grids[t]))
+        per_target = self._schema.per_target
+        return per_target(np.stack(grids, axis=-1)), per_target(np.stack(slopes, axis=-1))
+
+    def _grid(self, target: int, alphas: Any) -> Floats:
+        grid = penalised.grid(self._moments.of_target(target), self._penalty, alphas)
+        if self._paths and self._range_searched and isinstance(alphas, numbers.Integral):
+            return np.geomspace(grid[0], self._paths[0][-1, target], len(grid))
+        return grid
 
     @property
     def _title(self) -> str:
@@ -73,32 +88,21 @@ def fit_cross_validated(by_label: Folds, penalty: Penalty, alphas: Any) -> Penal
     """Give each target the alpha with the least mean of the folds' errors."""
     moments, penalty = _settled(cv.total(by_label.values()), penalty)
     moments.check_solvable()
-    labels = [label for label, fold in by_label.items() if fold.n_obs]
-    if len(labels) < 2:
+    folds = [fold for fold in by_label.values() if fold.n_obs]
+    if len(folds) < 2:
         raise DataError("cross-validation needs rows in at least two folds")
-    labels.sort(key=lambda label: [(isinstance(part, str), part) for part in label])
-    layout, folds = moments.schema.layout, [by_label[label] for label in labels]
-    if layout:
+    if layout := moments.schema.layout:
         folds = [fold.laid_out(layout) for fold in folds]
-    grids, slopes = _paths(moments, penalty, alphas)
-    errors = [
-        cv.held_out_errors(cv.leave_each_out([fold.of_target(t) for fold in folds]), penalty, grid)
-        for t, grid in enumerate(grids.T)
+    searches = [
+        cv.search([fold.of_target(t) for fold in folds], moments.of_target(t), penalty, alphas)
+        for t in range(len(moments.schema.targets))
     ]
-    best = [grid[np.argmin(mse.mean(axis=1))] for grid, mse in zip(grids.T, errors, strict=True)]
-    fit = fit_penalised(moments, penalty, best)
-    return dataclasses.replace(fit, _paths=(grids, slopes, np.stack(errors, axis=-1)))
+    grids, slopes, errors = (np.stack(part, axis=-1) for part in zip(*searches, strict=True))
+    fit = fit_penalised(moments, penalty, [search.best for search in searches])
+    searched = isinstance(alphas, numbers.Integral)
+    return dataclasses.replace(fit, _paths=(grids, slopes, errors), _range_searched=searched)
 
 
 def _settled(moments: Moments, penalty: Penalty) -> tuple[Moments, Penalty]:
     moments, fit_intercept = moments.for_fit(penalty.fit_intercept, every_level=True)
     return moments, dataclasses.replace(penalty, fit_intercept=fit_intercept)
-
-
-def _paths(moments: Moments, penalty: Penalty, alphas: Any) -> tuple[Floats, Floats]:
-    targets = [moments.of_target(t) for t in range(len(moments.schema.targets))]
-    grids = [penalised.grid(target, penalty, alphas) for target in targets]
-    slopes = [
-        penalised.path(*pair) for pair in zip(targets, [penalty] * len(grids), grids, strict=True)
-    ]
-    return np.stack(grids, axis=-1), np.stack(slopes, axis=-1)

@@ -1,7 +1,10 @@
 """Cross-validation from the moments of the folds: no row is read again."""
 
+import dataclasses
 import functools
+import numbers
 from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,6 +12,59 @@ from linreg_fast import _linalg
 from linreg_fast._core.moments import Moments
 from linreg_fast._core.types import Floats
 from linreg_fast._solvers import penalised
+from linreg_fast._solvers.penalised import Penalty
+
+# Below the usual grid, the search tries these shares of its last alpha at a time. It gives up
+# after so many rounds, which is where any alpha has underflowed.
+FURTHER, MAX_ROUNDS = np.geomspace(1, 1e-3, 7)[1:], 200
+
+# A gain in the mean squared error is negligible if it adds up to less than one row's error. With
+# few rows that would be much, so they count as this many.
+MIN_ROWS = 100
+
+# A sum of squares under this share of y's own is the rounding of the slopes.
+ROUNDING = 1e-24
+
+
+class Search(NamedTuple):
+    """What cross-validation found for one target."""
+
+    alphas: Floats
+    slopes: Floats  # (n_alphas, n_features), on all rows
+    errors: Floats  # (n_alphas, n_folds)
+
+    @property
+    def best(self) -> float:
+        return float(self.alphas[np.argmin(self.errors.mean(axis=1))])
+
+
+def search(folds: Sequence[Moments], whole: Moments, penalty: Penalty, alphas: Any) -> Search:
+    """Try the given alphas, or that many over a range that is wide enough to hold the best."""
+
+    def tried(grid: Floats) -> Search:
+        errors = held_out_errors(leave_each_out(folds), penalty, grid)
+        return Search(grid, penalised.path(whole, penalty, grid), errors)
+
+    usual = last = tried(penalised.grid(whole, penalty, alphas))
+    if not isinstance(alphas, numbers.Integral):
+        return usual
+    # The held-out error can stay level for decades of alpha and then fall again, when a column in
+    # small units comes in. So only nearness to the unpenalised fit shows that nothing is left.
+    least, best = usual.errors.mean(axis=1).min(), None
+    rounding = ROUNDING * _own_error(whole, penalty, np.zeros(whole.n_features))
+    unpenalised = functools.cache(lambda: _unpenalised_error(whole, penalty))
+    for _ in range(MAX_ROUNDS):
+        negligible = least / max(whole.n_obs, MIN_ROWS) + rounding
+        error = _own_error(whole, penalty, last.slopes[-1])
+        if error <= negligible or error <= unpenalised() + negligible:
+            break
+        last = tried(last.alphas[-1] * FURTHER)
+        for alpha, held_out in zip(last.alphas, last.errors.mean(axis=1), strict=True):
+            if held_out < least - least / max(whole.n_obs, MIN_ROWS) - rounding:
+                least, best = held_out, alpha
+    if best is None:
+        return usual
+    return tried(np.geomspace(usual.alphas[0], best / 10, int(alphas)))
 
 
 def leave_each_out(folds: Sequence[Moments]) -> Iterator[tuple[Moments, Moments]]:
@@ -32,13 +88,29 @@ def total(parts: Iterable[Moments]) -> Moments:
 
 
 def held_out_errors(
-    splits: Iterable[tuple[Moments, Moments]], penalty: penalised.Penalty, alphas: Floats
+    splits: Iterable[tuple[Moments, Moments]], penalty: Penalty, alphas: Floats
 ) -> Floats:
     """The mean squared error, (n_alphas, n_splits), of one target on each split's test rows."""
     errors = [
-        _linalg.held_out_errors(
-            train.sums, test.sums, penalty.fit_intercept, penalised.path(train, penalty, alphas)
-        )
+        _errors(train, test, penalty, penalised.path(train, penalty, alphas))
         for train, test in splits
     ]
     return np.column_stack(errors)
+
+
+def _errors(train: Moments, test: Moments, penalty: Penalty, slopes: Floats) -> Floats:
+    """The mean squared error of each row of slopes, with the intercept that it has on ``train``."""
+    used = np.flatnonzero(slopes.any(axis=0)).tolist()
+    if 0 < len(used) < train.n_features / 2:  # the cost grows with the square of the width
+        train, test, slopes = train.select(used), test.select(used), slopes[:, used]
+    return _linalg.held_out_errors(train.sums, test.sums, penalty.fit_intercept, slopes)
+
+
+def _own_error(moments: Moments, penalty: Penalty, slopes: Floats) -> float:
+    return float(_errors(moments, moments, penalty, slopes[None])[0])
+
+
+def _unpenalised_error(moments: Moments, penalty: Penalty) -> float:
+    least_squares = dataclasses.replace(penalty, l1_ratio=None)
+    solution = penalised.solve(moments, least_squares, np.zeros(1))[0]
+    return float(solution.ssr[0] / moments.sums.weight)

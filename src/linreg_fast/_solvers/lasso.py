@@ -1,8 +1,7 @@
 """The optimum of a least-squares problem with an L1 penalty, from its moments.
 
-Coordinate descent finds the non-zero coefficients quickly, but on correlated columns it only
-creeps towards their values. So Newton steps on those coefficients finish the job, in
-double-double, until the conditions for an optimum hold.
+``Descent`` finds it in float64, which is enough for a point on a path. For a fit, and wherever
+float64 fails, Newton steps in double-double follow until the conditions for an optimum hold.
 """
 
 import functools
@@ -11,20 +10,20 @@ from dataclasses import dataclass
 import numpy as np
 
 from linreg_fast import _linalg
-from linreg_fast._core.moments import Moments, symmetric
+from linreg_fast._core.moments import Moments
 from linreg_fast._core.types import Floats
-from linreg_fast._descent import descend
+from linreg_fast._descent import Descent
 from linreg_fast._kernels import Sums
 from linreg_fast._solvers.ols import factor
 
 # How far the gradient may be from the penalty's, against the norms of y and the column.
 TOLERANCE = 1e-15
 
-# Sweeps of descent before Newton steps take over; about what one such step costs.
-SWEEPS = 40
+# A weak penalty is reached in stages, each with this share of the last one's strength.
+EASING, MAX_STAGES = 0.25, 15
 
-# Each penalty on the way to a weak one is this share of the last: fewer stops, or shorter ones.
-EASING, MAX_STOPS = 0.5, 30
+# A coefficient that moves the fitted values by less than this share of y may be float64's rounding.
+FAINT = 1e-11
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,8 +39,8 @@ class Lasso:
         return self.moments.sums.products[0] if self.fit_intercept else self.moments.raw_products
 
     @functools.cached_property
-    def gram(self) -> Floats:
-        return symmetric(self.products[:-1, :-1])
+    def descent(self) -> Descent:
+        return Descent(self.products, self.positive)
 
     @functools.cached_property
     def y_norm(self) -> float:
@@ -50,47 +49,46 @@ class Lasso:
     def start(self, ridge: Floats, lasso: Floats) -> Floats:
         """Where to look for the optimum from.
 
-        With more features than rows, descent from zero under a weak penalty takes in nearly
-        every column, and each costs a Newton step to drop. Easing the penalty keeps them few.
+        On wide or correlated data, descent from zero under a weak penalty takes in nearly every
+        column, and each costs a Newton step to drop. Easing the penalty keeps them few.
         """
         coef, penalised = np.zeros(len(lasso)), lasso > 0
-        if len(coef) > self.moments.n_obs and penalised.any():
-            top = np.max(abs(self.products[:-1, -1])[penalised] / lasso[penalised])
-            strengths = top * EASING ** np.arange(1, MAX_STOPS)
-            for strength in strengths[strengths > 1]:
-                coef = self.approach(strength * ridge, strength * lasso, coef)
+        top = np.max(abs(self.products[:-1, -1])[penalised] / lasso[penalised], initial=0)
+        strengths = top * EASING ** np.arange(1, MAX_STAGES)
+        for strength in *strengths[strengths > 1], 1:
+            self.descent.approach(strength * ridge, strength * lasso, coef)
+        coef[abs(coef) * self._norms(ridge) < FAINT * self.y_norm] = 0
         return coef
 
     def approach(self, ridge: Floats, lasso: Floats, start: Floats) -> Floats:
         """The optimum to about float64's precision in the fitted values, for a point on a path."""
         coef = start.copy()
-        gradient = self.products[:-1, -1] - np.einsum("ij,j", self.gram, coef) - ridge * coef
-        tolerance = 1e-14 * self.y_norm
-        if descend(self.gram, ridge, lasso, self.positive, coef, gradient, tolerance, SWEEPS):
+        if self.descent.approach(ridge, lasso, coef):
             return coef
         return self.optimum(ridge, lasso, coef)[0][0]
 
     def optimum(self, ridge: Floats, lasso: Floats, start: Floats) -> tuple[Floats, int]:
         """The optimum in double-double, (2, n_features), and the number of rounds it took."""
         moments = self.moments.with_ridge(ridge) if ridge.any() else self.moments
-        norms = np.sqrt(self.gram.diagonal() + ridge)
+        norms = self._norms(ridge)
         slack = TOLERANCE * norms * self.y_norm
         coef = np.array([start, np.zeros_like(start)])
         for rounds in range(1, 100 + 10 * len(start)):
-            gradient = _linalg.gradient(moments.sums, self.fit_intercept, coef)[0]
-            moved = coef[0].copy()
-            tolerance = 1e-12 * self.y_norm
-            descend(self.gram, ridge, lasso, self.positive, moved, gradient, tolerance, SWEEPS)
-            coef = np.array([moved, np.where(moved == coef[0], coef[1], 0)])
-            # A column that only ties with its penalty stays at exactly zero.
-            coef[:, abs(moved) * norms**2 <= slack] = 0
             coef = self._settle(moments, lasso, coef, slack)
             pull = _linalg.gradient(moments.sums, self.fit_intercept, coef)[0]
             excess = (pull if self.positive else abs(pull)) - lasso
             excess = np.where(coef[0] == 0, excess, abs(pull - np.sign(coef[0]) * lasso))
             if (excess <= 4 * slack).all():
                 return coef, rounds
+            moved = coef[0].copy()
+            self.descent.descend(ridge, lasso, moved, pull, TOLERANCE * self.y_norm)
+            coef = np.array([moved, np.where(moved == coef[0], coef[1], 0)])
+            # A column that only ties with its penalty stays at exactly zero.
+            coef[:, abs(moved) * norms**2 <= slack] = 0
         raise ArithmeticError("the lasso did not reach its optimum; please report this")
+
+    def _norms(self, ridge: Floats) -> Floats:
+        return np.sqrt(self.products.diagonal()[:-1] + ridge)
 
     def _settle(self, moments: Moments, lasso: Floats, coef: Floats, slack: Floats) -> Floats:
         """Minimise over the non-zero coefficients, keeping their signs; some may become zero."""

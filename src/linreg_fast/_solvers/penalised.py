@@ -1,14 +1,16 @@
 """Ridge, lasso and elastic net from moments, with scikit-learn's scaling of the penalties."""
 
 import numbers
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy.linalg import lapack
 
 from linreg_fast import _linalg
-from linreg_fast._core.moments import Moments
-from linreg_fast._core.types import Floats
+from linreg_fast._core.moments import Moments, symmetric
+from linreg_fast._core.types import Array, Floats
 from linreg_fast._solvers import ols
 from linreg_fast._solvers.lasso import Lasso
 
@@ -17,6 +19,10 @@ MIN_SHARING = 8
 
 # Up to this condition number, one step of refinement gives back the digits that it loses.
 MAX_CONDITION = 1e9
+
+# A Cholesky factor whose pivots keep this share of their columns' squares has digits enough to
+# refine with. Refinement is done when a step is this small beside the slopes, or else given up.
+LEAST_PIVOT, CONVERGED, MAX_REFINEMENTS = 1e-12, 1e-13, 6
 
 
 @dataclass(frozen=True)
@@ -69,9 +75,8 @@ def solve(moments: Moments, penalty: Penalty, alphas: Floats) -> tuple[ols.Solut
     ridge, lasso = penalty.per_feature(moments)
     coef, rounds = np.zeros((2, len(alphas), p)), [1] * len(alphas)
     if penalty.is_smooth:
-        for alpha in np.unique(alphas):
-            chosen = alphas == alpha
-            coef[:, chosen] = _ridge(moments, intercept, alpha * ridge)[:, chosen]
+        for alpha, targets, own in by_alpha(moments, alphas):
+            coef[:, targets] = _ridge(own, intercept, alpha * ridge)
     else:
         for t, alpha in enumerate(alphas):
             problem = Lasso(moments.of_target(t), intercept, penalty.positive)
@@ -79,6 +84,16 @@ def solve(moments: Moments, penalty: Penalty, alphas: Floats) -> tuple[ols.Solut
             coef[:, t], rounds[t] = problem.optimum(*factors, problem.start(*factors))
     centred = intercept or ols.solve(moments, False)[0].centred
     return ols.assess(moments, coef, intercept, centred), rounds
+
+
+def by_alpha(moments: Moments, alphas: Floats) -> Iterator[tuple[float, Array, Moments]]:
+    """Each distinct alpha, the targets that have it, and the moments of those targets alone."""
+    order = np.argsort(alphas, kind="stable")
+    distinct, starts = np.unique(alphas[order], return_index=True)
+    features = range(moments.n_features)
+    for alpha, targets in zip(distinct, np.split(order, starts[1:]), strict=True):
+        own = moments if len(distinct) == 1 else moments.select(features, targets.tolist())
+        yield alpha, targets, own
 
 
 def path(moments: Moments, penalty: Penalty, alphas: Floats) -> Floats:
@@ -121,21 +136,49 @@ def grid(moments: Moments, penalty: Penalty, alphas: Any = 100, span: float = 1e
 def _ridge_path(problem: Lasso, ridge: Floats, alphas: Floats) -> Floats:
     """One eigendecomposition serves every alpha that leaves the system well conditioned."""
     moments, intercept = problem.moments, problem.fit_intercept
+    gram = symmetric(problem.products[:-1, :-1])
     slopes, easy = np.zeros((len(alphas), len(ridge))), np.zeros(len(alphas), bool)
     # Only a constant column goes unpenalised, and beside an intercept its slope is zero.
     if len(alphas) >= MIN_SHARING and ridge.any() and (intercept or ridge.all()):
         unit = np.divide(1, np.sqrt(ridge), out=np.zeros_like(ridge), where=ridge > 0)
-        values, vectors = np.linalg.eigh(problem.gram * unit * unit[:, None])
+        values, vectors = np.linalg.eigh(gram * unit * unit[:, None])
         vectors *= unit[:, None]
         easy = values[0] + alphas > (values[-1] + alphas) / MAX_CONDITION
     for k, alpha in enumerate(alphas):
-        if not easy[k]:
+        if easy[k]:
+            slopes[k] = vectors @ (problem.products[:-1, -1] @ vectors / (values + alpha))
+            pull = _ridge_gradient(problem, alpha * ridge, slopes[k])
+            slopes[k] += vectors @ (pull @ vectors / (values + alpha))
+        elif (found := _refined_cholesky(problem, gram, alpha * ridge)) is not None:
+            slopes[k] = found
+        else:
             slopes[k] = _ridge(moments, intercept, alpha * ridge)[0, 0]
-            continue
-        slopes[k] = vectors @ (problem.products[:-1, -1] @ vectors / (values + alpha))
-        pull = _linalg.gradient(moments.sums, intercept, np.array([slopes[k], 0 * ridge]))[0]
-        slopes[k] += vectors @ ((pull - alpha * ridge * slopes[k]) @ vectors / (values + alpha))
     return slopes
+
+
+def _refined_cholesky(problem: Lasso, gram: Floats, ridge: Floats) -> Floats | None:
+    """Ridge's slopes, or None if they need a factor in double-double, at ten times the cost."""
+    squares = gram.diagonal() + ridge
+    if not squares.any():
+        return np.zeros_like(ridge)
+    squares[squares == 0] = 1  # such a column has no products either, so its slope is zero
+    matrix = gram.copy()
+    np.fill_diagonal(matrix, squares)
+    upper, failed = lapack.dpotrf(matrix.T, overwrite_a=1)
+    if failed or (upper.diagonal() ** 2 < LEAST_PIVOT * squares).any():
+        return None
+    slopes, norms = np.zeros_like(ridge), np.sqrt(squares)
+    for _ in range(MAX_REFINEMENTS):
+        step = lapack.dpotrs(upper, _ridge_gradient(problem, ridge, slopes))[0]
+        slopes += step
+        if abs(step) @ norms <= CONVERGED * abs(slopes) @ norms:
+            return slopes
+    return None
+
+
+def _ridge_gradient(problem: Lasso, ridge: Floats, slopes: Floats) -> Floats:
+    coef = np.array([slopes, np.zeros_like(slopes)])
+    return _linalg.gradient(problem.moments.sums, problem.fit_intercept, coef)[0] - ridge * slopes
 
 
 def _ridge(moments: Moments, fit_intercept: bool, ridge: Floats) -> Floats:

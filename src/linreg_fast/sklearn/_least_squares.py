@@ -64,9 +64,9 @@ class Ridge(Incremental, linear_model.Ridge):
 def ridge_model(moments: Moments, fit_intercept: bool, alphas: Floats) -> Linear:
     """The fit with one alpha per target. A vanishing alpha leaves the solution of minimum norm."""
     coef = np.zeros((2, len(alphas), moments.n_features))
-    for alpha in np.unique(alphas):
-        chosen, ridge = alphas == alpha, np.full(moments.n_features, alpha)
-        coef[:, chosen] = minimum_norm(moments.with_ridge(ridge), fit_intercept).coef[:, chosen]
+    for alpha, targets, own in penalised.by_alpha(moments, alphas):
+        ridge = np.full(moments.n_features, alpha)
+        coef[:, targets] = minimum_norm(own.with_ridge(ridge), fit_intercept).coef
     return with_intercepts(moments, coef, fit_intercept)
 
 
