@@ -45,6 +45,9 @@ cdef class Descent:
     # The problem in hand. The gradient is X'y - (X'X + diag(ridge)) coef.
     cdef const double[::1] ridge, lasso
     cdef double[::1] coef, gradient
+    # The positions of the non-zero coefficients, and their Newton step.
+    cdef Py_ssize_t[::1] active
+    cdef double[::1] step
 
     def __init__(self, products, bint positive):
         self.products, self.positive, self.p = products, positive, len(products) - 1
@@ -55,6 +58,7 @@ cdef class Descent:
         # columns' values, not their positions. Large ones go last, to take up rounding errors.
         self.order = np.lexsort([products[:self.p, self.p], np.frexp(self.squares)[1]])
         self.rows, self.slots = np.empty((self.p, self.p)), np.full(self.p, -1, np.intp)
+        self.active, self.step = np.empty(self.p, np.intp), np.empty(self.p)
 
     def approach(self, ridge, lasso, coef):
         """Move ``coef`` towards the optimum. Returns whether it got there, up to rounding."""
@@ -156,36 +160,35 @@ cdef class Descent:
 
         Returns false if the columns are too nearly dependent for float64. Spoils the gradient.
         """
-        cdef Py_ssize_t[::1] active
+        cdef Py_ssize_t n = 0, i, j, first
         cdef double[:, ::1] upper
-        cdef double[::1] step
-        cdef Py_ssize_t n, i, j, first
         cdef double length
         cdef bint trusted
+        for i in range(self.p):
+            j = self.order[i]
+            if self.coef[j] != 0:
+                self.gradient[j] -= copysign(self.lasso[j], self.coef[j])
+                self.active[n] = j
+                n += 1
         with gil:
-            active = np.compress(np.take(self.coef, self.order) != 0, self.order)
-            n = len(active)
-            upper, step = np.empty((n, n)), np.empty(n)
-        for i in range(n):
-            j = active[i]
-            self.gradient[j] -= copysign(self.lasso[j], self.coef[j])
-        self.factor(active, upper)
+            upper = np.empty((n, n))
+        self.factor(n, upper)
         while n:
-            trusted = self.solve(n, active, upper, step, tolerance)
+            trusted = self.solve(n, upper, tolerance)
             first, length = -1, 1
             for i in range(n):
-                if self.room(active[i], step[i]) <= length:
-                    first, length = i, self.room(active[i], step[i])
+                if self.room(self.active[i], self.step[i]) <= length:
+                    first, length = i, self.room(self.active[i], self.step[i])
             if first < 0 and not trusted:
                 return False
             for i in range(n):
-                j = active[i]
-                self.coef[j] += length * step[i]
+                j = self.active[i]
+                self.coef[j] += length * self.step[i]
                 self.gradient[j] *= 1 - length
             if first < 0:
                 break
-            self.coef[active[first]] = 0
-            remove(first, n, active, upper)
+            self.coef[self.active[first]] = 0
+            remove(first, n, self.active, upper)
             self.count_work(3 * n * n)
             n -= 1
         return True
@@ -197,16 +200,16 @@ cdef class Descent:
             return max(-self.coef[j] / step, 0)
         return INFINITY
 
-    cdef int factor(self, Py_ssize_t[::1] active, double[:, ::1] upper) except -1 nogil:
+    cdef int factor(self, Py_ssize_t n, double[:, ::1] upper) except -1 nogil:
         """The Cholesky factor of the active columns' products and ridge."""
-        cdef Py_ssize_t n = active.shape[0], i, k
+        cdef Py_ssize_t i, k
         cdef const double *row
         cdef double least, root
         for i in range(n):
-            row = self.row(active[i])
+            row = self.row(self.active[i])
             for k in range(i, n):
-                upper[i, k] = row[active[k]]
-            upper[i, i] += self.ridge[active[i]]
+                upper[i, k] = row[self.active[k]]
+            upper[i, i] += self.ridge[self.active[i]]
             least = LEAST_PIVOT * upper[i, i]
             for k in range(i):
                 subtract(n - i, upper[k, i], &upper[k, i], &upper[i, i])
@@ -216,30 +219,27 @@ cdef class Descent:
             self.count_work(i * (n - i))
         return 0
 
-    cdef bint solve(
-        self, Py_ssize_t n, Py_ssize_t[::1] active, double[:, ::1] upper, double[::1] step,
-        double tolerance,
-    ) noexcept nogil:
+    cdef bint solve(self, Py_ssize_t n, double[:, ::1] upper, double tolerance) noexcept nogil:
         """Find the Newton step. Returns false if it rests on a pivot that was raised."""
         cdef Py_ssize_t i, k
         cdef double squares, rest
         cdef bint trusted = True
         for i in range(n):
-            step[i] = self.gradient[active[i]]
+            self.step[i] = self.gradient[self.active[i]]
         for i in range(n):
-            squares = self.squares[active[i]] + self.ridge[active[i]]
+            squares = self.squares[self.active[i]] + self.ridge[self.active[i]]
             if upper[i, i] * upper[i, i] < 2 * LEAST_PIVOT * squares:
-                if fabs(step[i]) <= 100 * tolerance * sqrt(squares):
-                    step[i] = 0  # the objective is flat this way, so stay
+                if fabs(self.step[i]) <= 100 * tolerance * sqrt(squares):
+                    self.step[i] = 0  # the objective is flat this way, so stay
                 else:
                     trusted = False
-            step[i] /= upper[i, i]
-            subtract(n - i - 1, step[i], &upper[i, i] + 1, &step[i] + 1)
+            self.step[i] /= upper[i, i]
+            subtract(n - i - 1, self.step[i], &upper[i, i] + 1, &self.step[i] + 1)
         for i in reversed(range(n)):
-            rest = step[i]
+            rest = self.step[i]
             for k in range(i + 1, n):
-                rest -= upper[i, k] * step[k]
-            step[i] = rest / upper[i, i]
+                rest -= upper[i, k] * self.step[k]
+            self.step[i] = rest / upper[i, i]
         return trusted
 
 

@@ -11,16 +11,17 @@ from linreg_fast._core.types import Floats
 from linreg_fast._solvers import ols, penalised
 from linreg_fast._solvers.penalised import Penalty
 from linreg_fast.sklearn._base import Incremental, Seen
-from linreg_fast.sklearn._minimum_norm import minimum_norm, without_null_components
+from linreg_fast.sklearn._minimum_norm import minimum_norm
+from linreg_fast.sklearn._rank import without_rounding
 
 
 class LinearRegression(Incremental, linear_model.LinearRegression):
     """Ordinary least squares in one pass over the rows, with an exact ``partial_fit``.
 
     Parameters and attributes are those of :class:`sklearn.linear_model.LinearRegression`.
-    Aliased columns get the solution of minimum norm. The rank does not depend on the columns'
-    units, except that principal components of mere rounding errors are left out. ``tol``,
-    ``copy_X`` and ``n_jobs`` apply only to wide input, which goes to scikit-learn's solver.
+    Aliased columns get the solution of minimum norm, and so do columns that differ from aliased
+    ones by what may be rounding, unless that explains y far beyond chance. ``tol``, ``copy_X``
+    and ``n_jobs`` apply only to wide input, which goes to scikit-learn's solver.
     """
 
     def _solve(self, seen: Seen) -> None:
@@ -28,10 +29,11 @@ class LinearRegression(Incremental, linear_model.LinearRegression):
         if self.positive:
             model = _non_negative(moments, self.fit_intercept, _per_target(0.0, moments))[0]
         else:
-            solution = minimum_norm(without_null_components(moments), self.fit_intercept)
-            model = with_intercepts(moments, solution.coef, self.fit_intercept)
+            solution = minimum_norm(moments, self.fit_intercept)
+            coef, rank = without_rounding(moments, self.fit_intercept, solution)
+            model = with_intercepts(moments, coef, self.fit_intercept)
             if not seen.is_sparse:
-                self.rank_ = solution.rank
+                self.rank_ = rank
                 self.singular_ = solution.singular_values()[: seen.n_rows].astype(seen.dtype)
         self._set_model(model, seen, keep_axis=True)
 

@@ -14,16 +14,9 @@ from scipy import linalg
 from linreg_fast import _linalg
 from linreg_fast._core.model import Whitening
 from linreg_fast._core.moments import Moments
-from linreg_fast._core.types import Floats
+from linreg_fast._core.types import Array, Floats
 from linreg_fast._kernels import Sums
 from linreg_fast._solvers import ols
-
-# The share of the first principal component under which another may be rounding errors, as a
-# power of the roundoff: 2e-12 for float64, and 5e-6 for float32.
-NULL_POWER = 0.73
-
-# A correlation under this share of 1 / √n has about that probability between independent columns.
-BEYOND_CHANCE = 1e-2
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,65 +29,49 @@ class MinimumNorm:
     def rank(self) -> int:
         return int(self.whitening.kept.sum())
 
-    def singular_values(self) -> Floats:
-        """Those of X, from a triangular factor: X'X's eigenvalues would lose the small ones."""
-        kept, values = self.whitening.kept, np.zeros(self.coef.shape[2])
+    def root(self) -> Floats:
+        """A matrix, (rank, n_features), whose columns have the products of X's."""
+        kept = self.whitening.kept
+        root = np.zeros((self.rank, len(kept)))
         if self.rank:
             combinations = np.hstack([np.eye(self.rank), -self.null[:, kept].T])
             inverse = self.whitening.matrix[np.ix_(kept, kept)]
-            root = linalg.solve_triangular(inverse, combinations, lower=True, trans="T")
-            values[: self.rank] = linalg.svdvals(root)
-        return values
+            order = np.argsort(~kept, kind="stable")
+            root[:, order] = linalg.solve_triangular(inverse, combinations, lower=True, trans="T")
+        return root
+
+    def singular_values(self) -> Floats:
+        """Those of X. X'X's eigenvalues would lose the small ones."""
+        values = linalg.svdvals(self.root()) if self.rank else np.zeros(0)
+        return np.pad(values, (0, len(self.null)))
 
 
 def minimum_norm(moments: Moments, fit_intercept: bool) -> MinimumNorm:
     coef, whitening, _ = ols.factor(moments, fit_intercept)
     if whitening.kept.all():
         return MinimumNorm(coef, whitening, np.empty((0, moments.n_features)))
-    null = _null_space(moments, fit_intercept, whitening)
+    null = null_space(moments, fit_intercept, np.flatnonzero(whitening.kept))
+    return MinimumNorm(shortest(moments, fit_intercept, null), whitening, null)
+
+
+def shortest(moments: Moments, fit_intercept: bool, null: Floats) -> Floats:
+    """The slopes that fit best among those that are orthogonal to the rows of ``null``."""
     # If the kept columns are small or nearly collinear, the solution is long and projecting it
-    # cancels most digits. So solve again, with the columns that dominate the null space last.
-    order = linalg.qr(null, mode="r", pivoting=True)[1][::-1]
-    coef[..., order] = _projected(moments.select(order.tolist()), fit_intercept)
-    return MinimumNorm(coef, whitening, null)
-
-
-def without_null_components(moments: Moments) -> Moments:
-    """The moments with zeros for principal components that are nothing but rounding errors.
-
-    By its size alone, such a column cannot be told from a feature in tiny units, and fitting it
-    ruins predictions. The columns before it give it away: they are centred, fall in size, and
-    are far more orthogonal than chance allows.
-    """
-    p, sums = moments.n_features, moments.sums
-    norms = np.sqrt(moments.squares[:p])
-    large = norms > moments.roundoff.max() ** NULL_POWER * norms[0]
-    k = int(large.sum())
-    if not (2 <= k < p and large[:k].all() and (np.diff(norms[:k]) < 0).all()):
-        return moments
-    limits = BEYOND_CHANCE / moments.n_obs**0.5 * norms[:k]
-    oblique = abs(np.triu(sums.products[0, :k, :k], 1)) > np.outer(limits, norms[:k])
-    off_centre = abs(moments.mean[:p]) * sums.weight**0.5 > np.pad(limits, (0, p - k), "edge")
-    if oblique.any() or off_centre.any():
-        return moments
-    sums = sums.copy()
-    sums.products[:, k:p], sums.products[:, :, k:p], sums.columns[:, k:p] = 0, 0, 0
-    return Moments(moments.schema, sums, moments.roundoff)
-
-
-def _projected(moments: Moments, fit_intercept: bool) -> Floats:
-    coef, whitening, _ = ols.factor(moments, fit_intercept)
-    if whitening.kept.all():  # a column at the very limit of aliasing, judged in another order
+    # cancels most digits. So choose again, and leave out the columns that dominate `null`.
+    kept = linalg.qr(null, mode="r", pivoting=True)[1][len(null) :][::-1]
+    coef = np.zeros((2, len(moments.schema.targets), moments.n_features))
+    if not len(kept):
         return coef
-    null = _null_space(moments, fit_intercept, whitening)
+    coef[..., kept] = ols.factor(moments.select(kept.tolist()), fit_intercept)[0]
+    null = null_space(moments, fit_intercept, kept)
     q, r = linalg.qr(null.T, mode="economic")
     along = linalg.solve_triangular(r, q.T @ coef[0].T).T @ null
     return _linalg.add(coef, np.array([-along, np.zeros_like(along)]))
 
 
-def _null_space(moments: Moments, fit_intercept: bool, whitening: Whitening) -> Floats:
-    """Each aliased column less its regression on the kept ones."""
-    kept, aliased = np.flatnonzero(whitening.kept), np.flatnonzero(~whitening.kept)
+def null_space(moments: Moments, fit_intercept: bool, kept: Array) -> Floats:
+    """Each other column less its regression on those at the positions ``kept``."""
+    aliased = np.setdiff1d(np.arange(moments.n_features), kept)
     null = np.zeros((len(aliased), moments.n_features))
     if len(kept):
         system = _as_targets(moments.select([*kept, *aliased], []), len(kept))
