@@ -1,5 +1,6 @@
 """Where scikit-learn is no oracle: hard data, aliased columns, and rows that arrive in parts."""
 
+import itertools
 import pickle
 from fractions import Fraction
 
@@ -168,3 +169,59 @@ def test_centred_columns_in_falling_units_are_not_taken_for_principal_components
     units = np.array([1, 1e-3, 1e-20])
     fit = ours.LinearRegression().fit(features * units, features.sum(axis=1))
     np.testing.assert_allclose(fit.coef_ * units, 1)
+
+
+@pytest.mark.parametrize("noise", [0, 0.01])
+def test_a_factorial_design_in_falling_units_keeps_every_factor(noise):
+    signs = np.array(list(itertools.product([-1.0, 1.0], repeat=3)))
+    features = signs * [1e5, 10, 1e-7]
+    target = signs @ [1, 2, 3] + noise * np.random.default_rng(0).normal(size=8)
+    fit = ours.LinearRegression().fit(features, target)
+    assert fit.rank_ == 3
+    assert fit.score(features, target) == pytest.approx(1, abs=1e-4)
+
+
+def shares_and_target(seed):
+    rng = np.random.default_rng(seed)
+    shares = rng.dirichlet(np.ones(4), 500)
+    return shares, shares @ [1, 2, 3, 4] + rng.normal(size=500) / 10
+
+
+@pytest.mark.parametrize("weights", [None, 1 + np.arange(500) % 3])
+@pytest.mark.parametrize(
+    "stored", [lambda A: A.astype("f4").astype("f8"), lambda A: A.round(7), lambda A: A.round(12)]
+)
+def test_the_rounding_of_shares_gets_no_slope(stored, weights):
+    shares, target = shares_and_target(0)
+    features = stored(shares)
+    fit = ours.LinearRegression().fit(features, target, weights)
+    peer = linear_model.LinearRegression().fit(features, target, weights)
+    assert fit.rank_ == peer.rank_ == 3
+    np.testing.assert_allclose(fit.coef_, peer.coef_, atol=1e-6)
+    assert fit.score(shares.round(6), target) > 0.9
+
+    parts = ours.LinearRegression()
+    for rows in np.array_split(np.arange(500), 7):
+        parts.partial_fit(features[rows], target[rows], None if weights is None else weights[rows])
+    np.testing.assert_allclose(parts.coef_, fit.coef_, rtol=1e-12)
+
+
+def test_each_target_decides_whether_a_small_direction_is_real():
+    shares, target = shares_and_target(1)
+    features = shares.round(8)
+    targets = np.c_[target, target + 1e8 * (features.sum(axis=1) - 1)]
+    fit = ours.LinearRegression().fit(features, targets)
+    assert abs(fit.coef_[0]).max() < 2
+    np.testing.assert_allclose(fit.coef_[1], 1e8, rtol=0.05)
+    assert fit.rank_ == 4
+
+
+def test_a_column_in_small_units_keeps_its_weak_effect_beside_rounded_shares():
+    shares, target = shares_and_target(2)
+    small = np.random.default_rng(3).normal(size=500)
+    features = np.c_[1e-9 * small, shares.round(8), shares[:, 0].round(8)]
+    fit = ours.LinearRegression().fit(features, target)
+    expected = exact.fit(features[:, :4], target).slopes[0]
+    assert fit.coef_[0] == pytest.approx(expected, rel=1e-4)
+    assert abs(fit.coef_[1:]).max() < 3
+    assert fit.rank_ == 4

@@ -1,5 +1,8 @@
+from fractions import Fraction
+
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 import sklearn
 from scipy import sparse
@@ -7,6 +10,7 @@ from sklearn import model_selection as ms
 from sklearn.exceptions import DataConversionWarning, UndefinedMetricWarning
 from sklearn.metrics import make_scorer, mean_absolute_error
 
+import exact
 import linreg_fast.sklearn as ours
 from linreg_fast.sklearn import _splits
 from linreg_fast.sklearn._rows import Rows
@@ -139,6 +143,23 @@ def test_leave_one_out_is_refitting_without_each_row(data, n_rows, unit, fit_int
     np.testing.assert_allclose(predicted, expected, rtol=1e-7)
     score = ours.RidgeCV(**options).fit(X, y, w).best_score_
     assert score == pytest.approx(-np.mean(w * (y - expected) ** 2), rel=1e-7)
+
+
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize("form", [np.asarray, sparse.coo_array, pd.DataFrame, pl.DataFrame])
+def test_leave_one_out_on_wide_data_keeps_its_digits_under_a_faint_penalty(form, fit_intercept):
+    rng = np.random.default_rng(0)
+    X, Y, w = rng.normal(size=(6, 30)), rng.normal(size=(6, 2)), rng.uniform(0.5, 2, 6)
+    alphas = [1e-9, 1e-6, 1e-5, 1e-3, 1.0]
+    options = {"scoring": "r2", "store_cv_results": True, "fit_intercept": fit_intercept}
+    found = ours.RidgeCV(alphas, **options).fit(form(X), Y, w).cv_results_
+    for left, k in np.ndindex(6, len(alphas)):
+        A, B, weights = (exact.fractions(np.delete(a, left, axis=0)) for a in (X, Y, w))
+        x_mean, y_mean = (fit_intercept * (weights @ a) / weights.sum() for a in (A, B))
+        A, B = A - x_mean, B - y_mean
+        inverse = exact.inverse(A @ A.T + np.diag(Fraction(alphas[k]) / weights))
+        expected = y_mean + (exact.fractions(X[left]) - x_mean) @ A.T @ inverse @ B
+        np.testing.assert_allclose(found[left, :, k], expected.astype(float), atol=1e-11, rtol=0)
 
 
 def worst_miss(estimator, X, y, sample_weight=None):

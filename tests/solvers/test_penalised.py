@@ -1,3 +1,7 @@
+import subprocess
+import sys
+import textwrap
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -8,7 +12,9 @@ from sklearn.model_selection import PredefinedSplit
 
 import exact
 import linreg_fast as lf
+import linreg_fast.sklearn as ours
 from catalogue import STUDY, STUDY_FEATURES, X, a, conditioned, e, gaussian, i, y
+from linreg_fast import _linalg
 from linreg_fast._solvers import lasso as lasso_solver
 
 TIGHT = {"tol": 1e-14, "max_iter": 100_000}
@@ -226,3 +232,121 @@ def test_a_ridge_path_is_the_fits_at_its_alphas(fit_intercept, standardize, n_ro
     for alpha, slopes in zip(*stats.ridge(1, **options).path(12), strict=True):
         expected = stats.ridge(alpha, **options).coef
         assert_allclose(slopes, expected, rtol=1e-10, atol=1e-13 * abs(expected).max())
+
+
+@pytest.fixture
+def exact_work(monkeypatch):
+    """The size of the sums in each call of the double-double algebra, by the function's name."""
+    sizes = {"factor": [], "refine": [], "gradient": [], "held_out_errors": []}
+    for name, calls in sizes.items():
+        original = getattr(_linalg, name)
+
+        def counted(sums, *args, calls=calls, original=original):
+            calls.append(sums.products[0].size)
+            return original(sums, *args)
+
+        monkeypatch.setattr(_linalg, name, counted)
+    return sizes
+
+
+def assert_optimal(fit, features, target):
+    pull = features.T @ fit.residuals(features, target) / len(target)
+    zero = fit.coef == 0
+    assert_allclose(pull[~zero], fit.alpha * np.sign(fit.coef[~zero]), rtol=1e-7)
+    assert (abs(pull[zero]) <= fit.alpha * (1 + 1e-7)).all()
+
+
+def test_a_wide_search_needs_double_double_only_for_the_final_fit(exact_work):
+    rng = np.random.default_rng(0)
+    features = rng.normal(size=(40, 400))
+    target = features[:, :4].sum(axis=1) + rng.normal(size=40)
+    fit = lf.lasso(features, target, alpha="cv")
+    assert sum(map(sum, exact_work.values())) < 20 * 400**2
+    assert_optimal(fit, features, target)
+    assert_allclose(fit.coef_path[fit.alphas == fit.alpha], [fit.coef], atol=1e-12)
+
+
+def test_one_lasso_on_random_walks_factors_its_sums_a_few_times(exact_work):
+    rng = np.random.default_rng(0)
+    features = rng.normal(size=(1000, 120)).cumsum(axis=0)
+    target = features[:, :5].sum(axis=1) + 5 * rng.normal(size=1000)
+    fit = lf.lasso(features, target, alpha=0.5)
+    assert len(exact_work["factor"] + exact_work["refine"]) <= 4
+    assert_optimal(fit, features, target)
+
+
+@pytest.mark.parametrize(
+    "solve",
+    [
+        lambda X, Y, alphas: lf.ridge(X, Y, alpha=alphas).coef.T,
+        lambda X, Y, alphas: lf.accumulate(X, Y).ridge(alphas).coef.T,
+        lambda X, Y, alphas: ours.Ridge(alphas).fit(X, Y).coef_,
+    ],
+)
+def test_an_alpha_for_each_target_solves_each_target_once(exact_work, solve):
+    targets, alphas = np.random.default_rng(0).normal(size=(60, 200)), np.arange(200.0)[::-1] // 2
+    coef = solve(X, targets, alphas)
+    assert sum(map(sum, exact_work.values())) <= 200 * 3 * 3
+    assert_allclose(coef[77], lf.ridge(X, targets[:, 77], alpha=alphas[77]).coef)
+
+
+def test_ridge_cv_solves_each_target_once_at_the_alpha_it_chose(exact_work):
+    rng = np.random.default_rng(0)
+    targets = y[:, None] + np.geomspace(1, 50, 200) * rng.normal(size=(60, 200))
+    fit = ours.RidgeCV(np.geomspace(1e-2, 1e4, 20), alpha_per_target=True).fit(X, targets)
+    assert len(set(fit.alpha_)) > 10
+    assert sum(exact_work["refine"]) < (20 + 2) * 3 * 202
+
+
+def every_level(seed, n_rows=300, counts=(4, 6)):
+    """A number in large units, and a column for each level of two categories and for each cell."""
+    rng = np.random.default_rng(seed)
+    g, h = (rng.integers(0, count, n_rows) for count in counts)
+    g[0] = counts[0]  # a level with one row, which one training fold lacks
+    codes = g, h, g * counts[1] + h
+    number = 1e3 * rng.normal(size=n_rows)
+    features = np.column_stack([number, *(np.eye(code.max() + 1)[code] for code in codes)])
+    return features, number / 1e3 + g + h % 2 + (g == h) + rng.normal(size=n_rows)
+
+
+@pytest.mark.parametrize("model", [lf.ridge, lf.lasso, lf.elastic_net])
+@pytest.mark.parametrize("alpha", [0, 1e-9, 0.02, "cv"])
+@pytest.mark.parametrize("options", [{}, {"standardize": True}, {"fit_intercept": False}])
+def test_with_every_level_the_predictions_do_not_depend_on_the_order(model, alpha, options):
+    features, target = every_level(0)
+    shuffled = np.random.default_rng(1).permutation(features, axis=1)
+    first, second = (model(A, target, alpha=alpha, **options) for A in (features, shuffled))
+    assert_allclose(first.predict(features), second.predict(shuffled), atol=1e-9)
+    if alpha == "cv":
+        assert_allclose(first.mse_path, second.mse_path, rtol=1e-8)
+    if alpha == 0:
+        least = np.linalg.lstsq(features, target, rcond=1e-10)[0]
+        assert_allclose(first.predict(features), features @ least, atol=1e-9)
+
+
+@pytest.mark.parametrize("model", [lf.ridge, lf.lasso, lf.elastic_net])
+def test_with_every_level_a_path_is_the_fits_and_is_not_factored_exactly(model, exact_work):
+    features, target = every_level(2)
+    fit = model(features, target, alpha="cv", alphas=30)
+    assert len(exact_work["factor"]) <= 8
+    for alpha, slopes in zip(fit.alphas[::4], fit.coef_path[::4], strict=True):
+        gap = features @ (slopes - model(features, target, alpha=alpha).coef)
+        assert np.ptp(gap) < 1e-9
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs a timer of CPU time")
+def test_ctrl_c_stops_a_long_descent():
+    script = """
+        import signal, time, numpy as np, linreg_fast as lf
+        rows = np.random.default_rng(0).standard_normal((2000, 1500)).cumsum(axis=1)
+        stats = lf.accumulate(rows[:, 1:], np.arange(2000) % 7)
+        signal.signal(signal.SIGPROF, signal.default_int_handler)
+        signal.setitimer(signal.ITIMER_PROF, 0.5)
+        start = time.process_time()
+        try:
+            stats.lasso(1e-5)
+        except KeyboardInterrupt:
+            print(time.process_time() - start < 1.5)
+    """
+    done = subprocess.run([sys.executable, "-c", textwrap.dedent(script)], capture_output=True)
+    assert done.stdout.strip() == b"True", done.stderr

@@ -8,7 +8,6 @@ from linreg_fast import _linalg
 from linreg_fast._core.batch import Batch
 from linreg_fast._core.model import Linear
 from linreg_fast._core.moments import Moments
-from linreg_fast._core.schema import numbered
 from linreg_fast._core.types import Floats
 from linreg_fast._kernels import Sums
 from linreg_fast._passes.projection import project
@@ -18,10 +17,10 @@ from linreg_fast.sklearn._minimum_norm import minimum_norm
 from linreg_fast.sklearn._rows import Rows
 from linreg_fast.sklearn._splits import each_left_out
 
-# One less the leverage is a row's freedom. Below the first of these, as for the only row of a
-# category under a faint penalty, float64 has too few digits of it. Below the second,
-# double-double has too.
-LEAST_FREEDOM, LEAST_EXACT_FREEDOM = 1e-8, 1e-18
+# One less the leverage is a row's freedom, which float64 gives to within about 1e-14. Below the
+# first of these, as on wide data or for the only row of a category, that leaves too few digits.
+# Below the second, double-double has too few as well.
+LEAST_FREEDOM, LEAST_EXACT_FREEDOM = 1e-3, 1e-18
 
 Partial = tuple[Floats, list[int]]  # squared errors by target, and the rows of too little freedom
 
@@ -76,37 +75,30 @@ def mean_residuals(moments: Moments, model: Linear) -> Floats:
 
 def _errors_of_lone_rows(rows: Rows, alone: list[int], fit_intercept: bool, alpha: float) -> Floats:
     """A row's freedom is what the fit leaves unexplained of a target that marks that row."""
-    n_targets, marks = rows.targets.shape[1], np.eye(len(alone))
-    others = np.ones(len(rows), bool)
-    others[alone] = False
-    sums = _with_constant_targets(rows.moments(np.flatnonzero(others)), 0 * marks[0])
-    for row, mark in zip(alone, marks, strict=True):
-        sums.absorb(_with_constant_targets(rows.moments(slice(row, row + 1)), mark))
-    schema = dataclasses.replace(rows.schema, targets=numbered("y", n_targets + len(alone)))
-    marked = Moments(schema, sums, np.zeros(rows.n_features))
+    n_targets, lone = rows.targets.shape[1], rows.taken(alone)
+    marks = np.eye(len(alone), dtype=lone.targets.dtype)
+    marked = dataclasses.replace(lone, y=np.hstack([lone.targets, marks])).moments()
+    others = rows.moments(np.delete(np.arange(len(rows)), alone))
+    sums = _with_zero_targets(others, len(alone)).absorb(marked.sums)
+    marked = Moments(marked.schema, sums, np.zeros(rows.n_features))
     marked = marked.with_ridge(np.full(rows.n_features, alpha))
     coef = ols.factor(marked, fit_intercept)[0]
-    unexplained = ols.assess(marked, coef, fit_intercept, fit_intercept).ssr[n_targets:]
-    real = marked.select(range(rows.n_features), range(n_targets))
-    model = with_intercepts(real, coef[:, :n_targets].copy(), fit_intercept)
+    solution = ols.assess(marked, coef, fit_intercept, fit_intercept)
+    freedom = solution.ssr[n_targets:] / (1 if lone.weights is None else lone.weights)
+    model = Linear(coef[:, :n_targets].copy(), solution.model.intercept[:, :n_targets].copy())
 
-    errors = np.empty((len(alone), n_targets))
-    for k, row in enumerate(alone):
-        own = rows.moments(slice(row, row + 1))
-        freedom = unexplained[k] / own.sums.weight
-        if freedom > LEAST_EXACT_FREEDOM:
-            errors[k] = mean_residuals(own, model) / freedom
-        else:
-            rest = next(each_left_out(rows, [slice(row, row + 1)])).train
-            refit = ridge_model(rest, fit_intercept, np.full(n_targets, alpha))
-            errors[k] = mean_residuals(own, refit)
+    errors = lone.residuals(model) / np.maximum(freedom, LEAST_EXACT_FREEDOM)[:, None]
+    for k in np.flatnonzero(freedom <= LEAST_EXACT_FREEDOM):
+        split = next(each_left_out(rows, [slice(alone[k], alone[k] + 1)]))
+        refit = ridge_model(split.train, fit_intercept, np.full(n_targets, alpha))
+        errors[k] = mean_residuals(split.test, refit)
     return errors
 
 
-def _with_constant_targets(moments: Moments, values: Floats) -> Sums:
-    sums, zeros = moments.sums, np.zeros_like(values)
-    columns = np.hstack([sums.columns, [values, zeros, zeros, values, values, zeros]])
-    return Sums.of(sums.totals, columns, np.pad(sums.products, [(0, 0), (0, 0), (0, len(values))]))
+def _with_zero_targets(moments: Moments, count: int) -> Sums:
+    sums = moments.sums
+    columns = np.pad(sums.columns, [(0, 0), (0, count)])
+    return Sums.of(sums.totals, columns, np.pad(sums.products, [(0, 0), (0, 0), (0, count)]))
 
 
 def _merged(first: Partial, second: Partial) -> Partial:

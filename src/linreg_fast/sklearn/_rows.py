@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.utils import check_array, check_consistent_length
+from sklearn.utils import _safe_indexing, check_array, check_consistent_length
 from sklearn.utils.validation import validate_data
 
 from linreg_fast._core.cpus import thread_count
@@ -140,6 +140,16 @@ class Rows:
         schema = Schema((), numbered("y", model.n_targets), several_targets=True)
         with self.naming_bad_values():
             return evaluate(features.source(), model, schema, "prediction")
+
+    def residuals(self, model: Linear) -> Floats:
+        """y less the model's values, (n_rows, n_targets), subtracted before they are rounded."""
+        return evaluate(self.source(), model, self.schema, "residual")
+
+    def taken(self, positions: list[int]) -> "Rows":
+        """A copy of some rows."""
+        X = _safe_indexing(self._csr if self.is_sparse else self.X, positions)
+        weights = None if self.weights is None else self.weights[positions]
+        return Rows(X, _plain_columns(X) or [X], self.targets[positions], weights)
 
     @contextmanager
     def naming_bad_values(self) -> Iterator[None]:
