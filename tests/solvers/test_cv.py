@@ -32,7 +32,11 @@ def test_the_search_reaches_columns_in_small_units(model, units, options):
     features, target = unscaled(np.random.default_rng(0), units)
     fit = model(features, target, alpha="cv", **OPTIONS[options])
     assert fit.score(features, target) > 0.985
-    assert (fit.alphas.shape, fit.coef_path.shape, fit.mse_path.shape) == ((100,), (100, 3), (100, 5))
+    assert (fit.alphas.shape, fit.coef_path.shape, fit.mse_path.shape) == (
+        (100,),
+        (100, 3),
+        (100, 5),
+    )
 
 
 @pytest.mark.parametrize("model", [lf.ridge, lf.lasso, lf.elastic_net])

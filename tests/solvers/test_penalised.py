@@ -12,7 +12,7 @@ from sklearn.model_selection import PredefinedSplit
 
 import exact
 import linreg_fast as lf
-import linreg_fast.sklearn as ours
+import linreg_fast.sklearn as drop_in
 from catalogue import STUDY, STUDY_FEATURES, X, a, conditioned, e, gaussian, i, y
 from linreg_fast import _linalg
 from linreg_fast._solvers import lasso as lasso_solver
@@ -280,7 +280,7 @@ def test_one_lasso_on_random_walks_factors_its_sums_a_few_times(exact_work):
     [
         lambda X, Y, alphas: lf.ridge(X, Y, alpha=alphas).coef.T,
         lambda X, Y, alphas: lf.accumulate(X, Y).ridge(alphas).coef.T,
-        lambda X, Y, alphas: ours.Ridge(alphas).fit(X, Y).coef_,
+        lambda X, Y, alphas: drop_in.Ridge(alphas).fit(X, Y).coef_,
     ],
 )
 def test_an_alpha_for_each_target_solves_each_target_once(exact_work, solve):
@@ -293,7 +293,7 @@ def test_an_alpha_for_each_target_solves_each_target_once(exact_work, solve):
 def test_ridge_cv_solves_each_target_once_at_the_alpha_it_chose(exact_work):
     rng = np.random.default_rng(0)
     targets = y[:, None] + np.geomspace(1, 50, 200) * rng.normal(size=(60, 200))
-    fit = ours.RidgeCV(np.geomspace(1e-2, 1e4, 20), alpha_per_target=True).fit(X, targets)
+    fit = drop_in.RidgeCV(np.geomspace(1e-2, 1e4, 20), alpha_per_target=True).fit(X, targets)
     assert len(set(fit.alpha_)) > 10
     assert sum(exact_work["refine"]) < (20 + 2) * 3 * 202
 

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import numbers
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,9 +15,12 @@ from linreg_fast._kernels import Sums
 from linreg_fast._solvers import penalised
 from linreg_fast._solvers.penalised import Penalty
 
-# Below the usual grid, the search tries these shares of its last alpha at a time. It gives up
-# after so many rounds, which is where any alpha has underflowed.
-FURTHER, MAX_ROUNDS = np.geomspace(1, 1e-3, 7)[1:], 200
+# Below the usual grid, the search tries these shares of its last alpha at a time.
+FURTHER = np.geomspace(1, 1e-3, 7)[1:]
+
+# This far under the first alpha, and further by the ratio of the columns' squares, even
+# double-double cannot feel the penalty.
+DEEPEST = 1e-32
 
 # A gain in the mean squared error is negligible if it adds up to less than one row's error. With
 # few rows that would be much, so they count as this many.
@@ -46,26 +49,37 @@ def search(folds: Sequence[Moments], whole: Moments, penalty: Penalty, alphas: A
         errors = held_out_errors(leave_each_out(folds), penalty, grid)
         return Search(grid, penalised.path(whole, penalty, grid), errors)
 
-    usual = last = tried(penalised.grid(whole, penalty, alphas))
+    usual = tried(penalised.grid(whole, penalty, alphas))
     if not isinstance(alphas, numbers.Integral):
         return usual
-    # The held-out error can stay level for decades of alpha and then fall again, when a column in
-    # small units comes in. So only nearness to the unpenalised fit shows that nothing is left.
-    least, best = usual.errors.mean(axis=1).min(), None
+    better = _better_below(usual, tried, whole, penalty)
+    return tried(np.geomspace(usual.alphas[0], better / 10, int(alphas))) if better else usual
+
+
+def _better_below(
+    last: Search, tried: Callable[[Floats], Search], whole: Moments, penalty: Penalty
+) -> float | None:
+    """The best alpha under those of ``last``, if it beats them by more than a negligible gain.
+
+    The held-out error can stay level for decades of alpha and then fall again, when a column in
+    small units comes in. So only nearness to the unpenalised fit shows that nothing is left.
+    """
+    squares = whole.squares[whole.squares > 0]
+    deepest = DEEPEST * last.alphas[0] * (squares.min() / squares.max() if len(squares) else 1)
+    share = 1 / max(whole.n_obs, MIN_ROWS)
     rounding = ROUNDING * _own_error(whole, penalty, np.zeros(whole.n_features))
-    unpenalised = functools.cache(lambda: _unpenalised_error(whole, penalty))
-    for _ in range(MAX_ROUNDS):
-        negligible = least / max(whole.n_obs, MIN_ROWS) + rounding
+    unpenalised = functools.cache(lambda: _unpenalised_error(whole, penalty))  # costly if wide
+    least, best = last.errors.mean(axis=1).min(), None
+    while last.alphas[-1] > deepest:
         error = _own_error(whole, penalty, last.slopes[-1])
+        negligible = share * least + rounding
         if error <= negligible or error <= unpenalised() + negligible:
             break
         last = tried(last.alphas[-1] * FURTHER)
         for alpha, held_out in zip(last.alphas, last.errors.mean(axis=1), strict=True):
-            if held_out < least - least / max(whole.n_obs, MIN_ROWS) - rounding:
+            if held_out < (1 - share) * least - rounding:
                 least, best = held_out, alpha
-    if best is None:
-        return usual
-    return tried(np.geomspace(usual.alphas[0], best / 10, int(alphas)))
+    return best
 
 
 def leave_each_out(folds: Sequence[Moments]) -> Iterator[tuple[Moments, Moments]]:

@@ -23,7 +23,11 @@ TOLERANCE = 1e-15
 EASING, MAX_STAGES = 0.25, 15
 
 # A coefficient that moves the fitted values by less than this share of y may be float64's rounding.
-FAINT = 1e-11
+NEGLIGIBLE = 1e-11
+
+# A penalty under this share of a column's products no longer steadies float64, which could then
+# overlook what y gains from the difference of two nearly equal columns.
+FAINT = 1e-9
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,18 +56,20 @@ class Lasso:
         On wide or correlated data, descent from zero under a weak penalty takes in nearly every
         column, and each costs a Newton step to drop. Easing the penalty keeps them few.
         """
-        coef, penalised = np.zeros(len(lasso)), lasso > 0
-        top = np.max(abs(self.products[:-1, -1])[penalised] / lasso[penalised], initial=0)
+        coef, pull = np.zeros(len(lasso)), abs(self.products[:-1, -1])
+        penalised = lasso > 1e-100 * pull  # or else the ratio could overflow
+        top = np.max(pull[penalised] / lasso[penalised], initial=0)
         strengths = top * EASING ** np.arange(1, MAX_STAGES)
         for strength in *strengths[strengths > 1], 1:
             self.descent.approach(strength * ridge, strength * lasso, coef)
-        coef[abs(coef) * self._norms(ridge) < FAINT * self.y_norm] = 0
+        coef[abs(coef) * self._norms(ridge) < NEGLIGIBLE * self.y_norm] = 0
         return coef
 
     def approach(self, ridge: Floats, lasso: Floats, start: Floats) -> Floats:
         """The optimum to about float64's precision in the fitted values, for a point on a path."""
-        coef = start.copy()
-        if self.descent.approach(ridge, lasso, coef):
+        coef, norms = start.copy(), self._norms(ridge)
+        faint = (lasso < FAINT * norms * self.y_norm) & (ridge < FAINT * norms**2)
+        if self.descent.approach(ridge, lasso, coef) and np.count_nonzero(faint) < 2:
             return coef
         return self.optimum(ridge, lasso, coef)[0][0]
 

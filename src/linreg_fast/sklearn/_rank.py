@@ -33,7 +33,8 @@ def without_rounding(
     """The slopes and the rank. Each target decides for itself, and the rank is the highest."""
     rounding = _rounding(moments, fit_intercept)
     n_free = moments.n_obs - fit_intercept - full.rank
-    # The norm bounds the largest singular value of the inverse, and costs next to nothing.
+    # With each column divided by its rounding, the doubtful directions have singular values under
+    # 1. There is none if the inverse has a norm under 1, which is far quicker to find.
     if n_free < 1 or np.linalg.norm(full.whitening.matrix * rounding) < 1:
         return full.coef, full.rank
     root = full.root() / np.where(rounding > 0, rounding, 1)
@@ -43,12 +44,10 @@ def without_rounding(
     kept = linalg.qr(root, mode="r", pivoting=True)[1][:rank]
     reduced = shortest(moments, fit_intercept, null_space(moments, fit_intercept, kept))
 
-    # The F test of the small directions together. Predictions in float64 cannot show a gain
-    # under 1e-30 of y's squares.
-    with_them = ols.assess(moments, full.coef, fit_intercept, fit_intercept)
-    without = ols.assess(moments, reduced, fit_intercept, fit_intercept)
-    least_share = special.betaincinv(n_free / 2, (full.rank - rank) / 2, CHANCE)
-    real = with_them.ssr + 1e-30 * with_them.explained < least_share * without.ssr
+    # The F test of the small directions together, as the share of the residual squares they leave.
+    with_them = ols.assess(moments, full.coef, fit_intercept, fit_intercept).ssr
+    without = ols.assess(moments, reduced, fit_intercept, fit_intercept).ssr
+    real = with_them < special.betaincinv(n_free / 2, (full.rank - rank) / 2, CHANCE) * without
     return np.where(real[:, None], full.coef, reduced), full.rank if real.any() else rank
 
 
