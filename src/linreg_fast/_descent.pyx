@@ -35,7 +35,7 @@ cdef class Descent:
     cdef const double[:, ::1] products
     cdef bint positive
     cdef Py_ssize_t p
-    cdef double[::1] squares
+    cdef double[::1] squares, y_products
     cdef Py_ssize_t[::1] order
     # Whole rows of X'X, gathered from the triangle when first needed: of wide data, few are.
     cdef double[:, ::1] rows
@@ -54,9 +54,10 @@ cdef class Descent:
         if products.shape[1] != self.p + 1:
             raise ValueError("expected the products with one target")
         self.squares = products.diagonal()[:self.p].copy()
+        self.y_products = products[:self.p, self.p].copy()
         # Where several points are optimal, the order of the steps picks one. So it comes from the
         # columns' values, not their positions. Large ones go last, to take up rounding errors.
-        self.order = np.lexsort([products[:self.p, self.p], np.frexp(self.squares)[1]])
+        self.order = np.lexsort([self.y_products, np.frexp(self.squares)[1]])
         self.rows, self.slots = np.empty((self.p, self.p)), np.full(self.p, -1, np.intp)
         self.active, self.step = np.empty(self.p, np.intp), np.empty(self.p)
 
@@ -102,31 +103,36 @@ cdef class Descent:
             self.n_gathered += 1
         return &self.rows[self.slots[j], 0]
 
-    cdef double refresh_gradient(self) except -1 nogil:
-        """Returns the least change in the fitted values that its rounding cannot explain."""
-        cdef double size = 0
-        cdef Py_ssize_t i, j
-        for j in range(self.p):
-            self.gradient[j] = self.products[j, self.p] - self.ridge[j] * self.coef[j]
+    cdef Py_ssize_t list_active(self) noexcept nogil:
+        """Fill ``active``, and return its length."""
+        cdef Py_ssize_t n = 0, i
         for i in range(self.p):
-            j = self.order[i]
-            if self.coef[j] != 0:
-                subtract(self.p, self.coef[j], self.row(j), &self.gradient[0])
-                size += fabs(self.coef[j]) * sqrt(self.squares[j] + self.ridge[j])
-                self.count_work(self.p)
+            self.active[n] = self.order[i]
+            n += self.coef[self.order[i]] != 0
+        return n
+
+    cdef double refresh_gradient(self) except -1 nogil:
+        """Compute it afresh. Returns how far its rounding alone could move the fitted values."""
+        cdef Py_ssize_t n = self.list_active(), i, j
+        cdef double size = 0
+        for j in range(self.p):
+            self.gradient[j] = self.y_products[j] - self.ridge[j] * self.coef[j]
+        for i in range(n):
+            j = self.active[i]
+            size += fabs(self.coef[j]) * sqrt(self.squares[j] + self.ridge[j])
+            subtract(self.p, self.coef[j], self.row(j), &self.gradient[0])
+            self.count_work(self.p)
         return 1e-14 * sqrt(max(self.products[self.p, self.p], 0)) + 1e-15 * size
 
     cdef int sweep_until_newton_pays(self, double tolerance) except -1 nogil:
         """Sweep for about as long as a Newton step would take. Returns whether that sufficed."""
         cdef double spent = 0, n_active
-        cdef Py_ssize_t n_moved, j
+        cdef Py_ssize_t n_moved
         while True:
             n_moved = self.sweep(tolerance)
             if not n_moved:
                 return True
-            n_active = 0
-            for j in range(self.p):
-                n_active += self.coef[j] != 0
+            n_active = self.list_active()
             spent += (n_moved + 10) * self.p
             if spent > n_active * n_active * (n_active / 6 + 10):
                 return False
@@ -160,16 +166,13 @@ cdef class Descent:
 
         Returns false if the columns are too nearly dependent for float64. Spoils the gradient.
         """
-        cdef Py_ssize_t n = 0, i, j, first
+        cdef Py_ssize_t n = self.list_active(), i, j, first
         cdef double[:, ::1] upper
         cdef double length
         cdef bint trusted
-        for i in range(self.p):
-            j = self.order[i]
-            if self.coef[j] != 0:
-                self.gradient[j] -= copysign(self.lasso[j], self.coef[j])
-                self.active[n] = j
-                n += 1
+        for i in range(n):
+            j = self.active[i]
+            self.gradient[j] -= copysign(self.lasso[j], self.coef[j])
         with gil:
             upper = np.empty((n, n))
         self.factor(n, upper)
