@@ -158,9 +158,9 @@ def _ridge_path(problem: Lasso, ridge: Floats, alphas: Floats) -> Floats:
 
 def _refined_cholesky(problem: Lasso, gram: Floats, ridge: Floats) -> Floats | None:
     """Ridge's slopes, or None if they need a factor in double-double, at ten times the cost."""
+    if not ridge.any():
+        return None  # least squares has its own rule for columns that differ by rounding
     squares = gram.diagonal() + ridge
-    if not squares.any():
-        return np.zeros_like(ridge)
     squares[squares == 0] = 1  # such a column has no products either, so its slope is zero
     matrix = gram.copy()
     np.fill_diagonal(matrix, squares)
