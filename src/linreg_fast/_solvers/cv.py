@@ -1,14 +1,85 @@
 """Cross-validation from the moments of the folds: no row is read again."""
 
+import dataclasses
 import functools
-from collections.abc import Iterable, Iterator, Sequence
+import numbers
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from linreg_fast import _linalg
 from linreg_fast._core.moments import Moments
 from linreg_fast._core.types import Floats
+from linreg_fast._kernels import Sums
 from linreg_fast._solvers import penalised
+from linreg_fast._solvers.penalised import Penalty
+
+# Below the usual grid, the search tries these shares of its last alpha at a time.
+FURTHER = np.geomspace(1, 1e-3, 7)[1:]
+
+# This far under the first alpha, and further by the ratio of the columns' squares, even
+# double-double cannot feel the penalty.
+DEEPEST = 1e-32
+
+# A gain in the mean squared error is negligible if it adds up to less than one row's error. With
+# few rows that would be much, so they count as this many.
+MIN_ROWS = 100
+
+# A sum of squares under this share of y's own is the rounding of the slopes.
+ROUNDING = 1e-24
+
+
+class Search(NamedTuple):
+    """What cross-validation found for one target."""
+
+    alphas: Floats
+    slopes: Floats  # (n_alphas, n_features), on all rows
+    errors: Floats  # (n_alphas, n_folds)
+
+    @property
+    def best(self) -> float:
+        return float(self.alphas[np.argmin(self.errors.mean(axis=1))])
+
+
+def search(folds: Sequence[Moments], whole: Moments, penalty: Penalty, alphas: Any) -> Search:
+    """Try the given alphas, or that many over a range that is wide enough to hold the best."""
+
+    def tried(grid: Floats) -> Search:
+        errors = held_out_errors(leave_each_out(folds), penalty, grid)
+        return Search(grid, penalised.path(whole, penalty, grid), errors)
+
+    usual = tried(penalised.grid(whole, penalty, alphas))
+    if not isinstance(alphas, numbers.Integral):
+        return usual
+    better = _better_below(usual, tried, whole, penalty)
+    return tried(np.geomspace(usual.alphas[0], better / 10, int(alphas))) if better else usual
+
+
+def _better_below(
+    last: Search, tried: Callable[[Floats], Search], whole: Moments, penalty: Penalty
+) -> float | None:
+    """The best alpha under those of ``last``, if it beats them by more than a negligible gain.
+
+    The held-out error can stay level for decades of alpha and then fall again, when a column in
+    small units comes in. So only nearness to the unpenalised fit shows that nothing is left.
+    """
+    squares = whole.squares[whole.squares > 0]
+    deepest = DEEPEST * last.alphas[0] * (squares.min() / squares.max() if len(squares) else 1)
+    share = 1 / max(whole.n_obs, MIN_ROWS)
+    rounding = ROUNDING * _own_error(whole, penalty, np.zeros(whole.n_features))
+    unpenalised = functools.cache(lambda: _unpenalised_error(whole, penalty))  # costly if wide
+    least, best = last.errors.mean(axis=1).min(), None
+    while last.alphas[-1] > deepest:
+        error = _own_error(whole, penalty, last.slopes[-1])
+        negligible = share * least + rounding
+        if error <= negligible or error <= unpenalised() + negligible:
+            break
+        last = tried(last.alphas[-1] * FURTHER)
+        for alpha, held_out in zip(last.alphas, last.errors.mean(axis=1), strict=True):
+            if held_out < (1 - share) * least - rounding:
+                least, best = held_out, alpha
+    return best
 
 
 def leave_each_out(folds: Sequence[Moments]) -> Iterator[tuple[Moments, Moments]]:
@@ -28,17 +99,39 @@ def leave_each_out(folds: Sequence[Moments]) -> Iterator[tuple[Moments, Moments]
 
 
 def total(parts: Iterable[Moments]) -> Moments:
-    return functools.reduce(Moments.merged, parts)
+    """Like repeated merges, but with one copy: on wide data, fresh memory costs the most."""
+    first, *others = parts
+    if not others or any(part.schema != first.schema for part in others):
+        return functools.reduce(Moments.merged, others, first)
+    sums = functools.reduce(Sums.absorb, (part.sums for part in others), first.sums.copy())
+    roundoff = np.max([part.roundoff for part in (first, *others)], axis=0)
+    return Moments(first.schema, sums, roundoff).checked()
 
 
 def held_out_errors(
-    splits: Iterable[tuple[Moments, Moments]], penalty: penalised.Penalty, alphas: Floats
+    splits: Iterable[tuple[Moments, Moments]], penalty: Penalty, alphas: Floats
 ) -> Floats:
     """The mean squared error, (n_alphas, n_splits), of one target on each split's test rows."""
     errors = [
-        _linalg.held_out_errors(
-            train.sums, test.sums, penalty.fit_intercept, penalised.path(train, penalty, alphas)
-        )
+        _errors(train, test, penalty, penalised.path(train, penalty, alphas))
         for train, test in splits
     ]
     return np.column_stack(errors)
+
+
+def _errors(train: Moments, test: Moments, penalty: Penalty, slopes: Floats) -> Floats:
+    """The mean squared error of each row of slopes, with the intercept that it has on ``train``."""
+    used = np.flatnonzero(slopes.any(axis=0)).tolist()
+    if 0 < len(used) < train.n_features / 2:  # the cost grows with the square of the width
+        train, test, slopes = train.select(used), test.select(used), slopes[:, used]
+    return _linalg.held_out_errors(train.sums, test.sums, penalty.fit_intercept, slopes)
+
+
+def _own_error(moments: Moments, penalty: Penalty, slopes: Floats) -> float:
+    return float(_errors(moments, moments, penalty, slopes[None])[0])
+
+
+def _unpenalised_error(moments: Moments, penalty: Penalty) -> float:
+    least_squares = dataclasses.replace(penalty, l1_ratio=None)
+    solution = penalised.solve(moments, least_squares, np.zeros(1))[0]
+    return float(solution.ssr[0] / moments.sums.weight)
