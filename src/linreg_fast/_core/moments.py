@@ -152,17 +152,21 @@ class Moments:
 
     def merged(self, other: "Moments") -> "Moments":
         """The moments of these rows and ``other``'s together."""
+        return dataclasses.replace(self, sums=self.sums.copy()).merge(other)
+
+    def merge(self, other: "Moments") -> "Moments":
+        """The same in the memory of these moments, which are not to be used again."""
         first, second = self.schema.layout, other.schema.layout
         if first and second and first != second:
             first.formula.check_mergeable(second.formula)
             # Without rows that count, even the columns' types say nothing.
             both = second if not self.n_obs else first.union(second) if other.n_obs else first
-            return self.laid_out(both).merged(other.laid_out(both))
+            return self.laid_out(both).merge(other.laid_out(both))
         schema, theirs = self.schema.merged(other.schema), other.schema
         if theirs.named and (theirs.features, theirs.targets) != (schema.features, schema.targets):
             targets = [theirs.targets.index(name) for name in schema.targets]
             other = other.select(theirs.positions(schema.features), targets)
-        sums = self.sums.copy().absorb(other.sums)
+        sums = self.sums.absorb(other.sums)
         missing = (Counter(dict(self.missing)) + Counter(dict(other.missing))).items()
         roundoff = np.maximum(self.roundoff, other.roundoff)
         return Moments(schema, sums, roundoff, tuple(missing)).checked()

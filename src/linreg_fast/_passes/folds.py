@@ -38,7 +38,7 @@ class _Labelled:
             raise _too_many(len(self.groups), MAX_FOLDS)
         for theirs, moments in other.folds.items():
             code = codes[theirs]
-            self.folds[code] = self.folds[code].merged(moments) if code in self.folds else moments
+            self.folds[code] = self.folds[code].merge(moments) if code in self.folds else moments
         return self
 
 
@@ -80,7 +80,7 @@ def selected_moments(batch: Batch, rows: Array, n_threads: int | None = None) ->
     try:
         for start in range(0, max(len(rows), 1), step):
             part = dataclasses.replace(plain, table=table.take(rows[start : start + step]))
-            total = total.merged(batch_moments(part)) if total else batch_moments(part)
+            total = total.merge(batch_moments(part)) if total else batch_moments(part)
     except DataError:
         batch_moments(batch)  # raises the same, with the row's own number
         raise

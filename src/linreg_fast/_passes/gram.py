@@ -32,7 +32,7 @@ MIN_FAST_ROWS, MIN_FAST_ROWS_PER_COLUMN = 4096, 3
 
 
 def accumulate(source: Source) -> Moments:
-    moments = source.reduce(batch_moments, Moments.merged)
+    moments = source.reduce(batch_moments, Moments.merge)
     warn_of_lost_targets(moments.sums.n_lost)
     return moments
 

@@ -93,7 +93,7 @@ def score(source: Source, model: Linear, scope: Scope) -> Floats:
         schema = Schema((), 2 * batch.schema.targets, weights_type=batch.schema.weights_type)
         return Moments(schema, batch.reduce_pieces(of_rows, Sums.absorb), np.empty(0)).checked()
 
-    moments = source.reduce(of_batch, Moments.merged)
+    moments = source.reduce(of_batch, Moments.merge)
     moments.check_solvable()
     warn_of_lost_targets(moments.sums.n_lost if k > 1 else 0)
     squares = moments.squares

@@ -38,7 +38,7 @@ class WithinSums:
         self.totals = grown(self.totals, len(self.levels))
         own, theirs = self.totals[codes], other.totals[: len(codes)]
         self.totals[codes] = _added(own, theirs)
-        self.within = self.within.merged(other.within)
+        self.within = self.within.merge(other.within)
         self.extremes = _widest([self.extremes, other.extremes])
 
         both = (own[:, 0, 0] > 0) & (theirs[:, 0, 0] > 0)

@@ -195,7 +195,7 @@ def _target_notes(fit: Fit, t: int) -> Iterator[str]:
     if isinstance(fit, PenalisedFit):
         if _n_zeros(fit, t) > MAX_ZEROS:
             yield f"The table leaves out the {_n_zeros(fit, t):,} slopes that are zero."
-        tried = [] if fit.alphas is None else fit._of_target(fit.alphas, t)
+        tried = [] if fit.alphas is None or fit._range_searched else fit._of_target(fit.alphas, t)
         if len(tried) > 1 and 0 < fit._of_target(fit.alpha, t) == tried[-1]:
             yield "The best alpha is the smallest that was tried; a smaller one may do better."
 

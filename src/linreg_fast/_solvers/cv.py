@@ -11,7 +11,6 @@ import numpy as np
 from linreg_fast import _linalg
 from linreg_fast._core.moments import Moments
 from linreg_fast._core.types import Floats
-from linreg_fast._kernels import Sums
 from linreg_fast._solvers import penalised
 from linreg_fast._solvers.penalised import Penalty
 
@@ -99,13 +98,9 @@ def leave_each_out(folds: Sequence[Moments]) -> Iterator[tuple[Moments, Moments]
 
 
 def total(parts: Iterable[Moments]) -> Moments:
-    """Like repeated merges, but with one copy: on wide data, fresh memory costs the most."""
+    """With one copy for all the merges: on wide data, fresh memory costs the most."""
     first, *others = parts
-    if not others or any(part.schema != first.schema for part in others):
-        return functools.reduce(Moments.merged, others, first)
-    sums = functools.reduce(Sums.absorb, (part.sums for part in others), first.sums.copy())
-    roundoff = np.max([part.roundoff for part in (first, *others)], axis=0)
-    return Moments(first.schema, sums, roundoff).checked()
+    return functools.reduce(Moments.merge, others[1:], first.merged(others[0])) if others else first
 
 
 def held_out_errors(

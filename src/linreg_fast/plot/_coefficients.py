@@ -146,7 +146,7 @@ def _path(fit: PenalisedFit, t: int, alphas: Any) -> tuple[Floats, Floats]:
     if alphas is None and fit.alphas is not None:
         return fit._of_target(fit.alphas, t), fit._of_target(fit.coef_path, t)
     moments = fit._moments.of_target(t)
-    grid = penalised.grid(moments, fit._penalty, 100 if alphas is None else alphas)
+    grid = fit._grid(t, 100 if alphas is None else alphas)
     if alphas is None:
         # The chosen alpha is a point of the grid, so the lines pass through the fit's own slopes.
         chosen = fit._alpha[t]
