@@ -18,6 +18,7 @@ from linreg_fast import _bench
 from linreg_fast._core.errors import DataError, require
 from linreg_fast._sources.files import refuse_repeats
 from linreg_fast._sources.formula.parsing import parse
+from linreg_fast._sources.request import CSV_OPTIONS
 
 PROGRAM = "linreg-fast"
 
@@ -27,7 +28,6 @@ INTERRUPTED, PIPE_CLOSED = 130, 141
 MAX_PLOTTED_TARGETS = 10  # as many as a summary shows
 
 # Options by the library's keyword: those of any pass over rows, and those that only a fit has.
-CSV_OPTIONS = "na_values", "encoding", "decimal", "date_order"
 ROW_OPTIONS = "weights", "weights_type", "missing", *CSV_OPTIONS
 FIT_OPTIONS = "cov_type", "cluster", "absorb", "diagnostics"
 
@@ -207,7 +207,8 @@ def _explained(error: Exception) -> str:
         return f"{error.strerror}: {error.filename!r}"
     if not isinstance(error, ValueError | TypeError | OSError | ImportError):
         return f"{type(error).__name__}: {error}"
-    return KEYWORD.sub(lambda m: f"{_flag(m[1])} {m[2] or m[3] or ''}".strip(), str(error))
+    message = str(error).replace("keep_default_na=False", "--no-keep-default-na")
+    return KEYWORD.sub(lambda m: f"{_flag(m[1])} {m[2] or m[3] or ''}".strip(), message)
 
 
 def _report(kind: str, message: object) -> None:
@@ -279,6 +280,11 @@ def _add_inputs(parser: argparse.ArgumentParser) -> None:
     add("--weights-type", choices=["analytic", "frequency"], help="default: analytic")
     add("--missing", choices=["raise", "drop"], help="for rows that lack a value; default: raise")
     add("--na-values", metavar="TEXT", action="append", help="also missing in a CSV; repeatable")
+    add(
+        "--keep-default-na",
+        action=argparse.BooleanOptionalAction,
+        help="whether NA, null and the like are missing in a CSV's text columns; default: yes",
+    )
     add("--encoding", help="of CSV files; default: UTF-8")
     add("--decimal", metavar="MARK", choices=[".", ","], help="the decimal mark of CSV files")
     add("--date-order", choices=["dmy", "mdy"], help="of dates such as 01/02/2024 in CSV files")

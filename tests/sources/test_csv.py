@@ -32,7 +32,7 @@ def saved(tmp_path):
 @pytest.fixture(params=["one block", "many blocks"])
 def blocks(request, monkeypatch):
     if request.param == "many blocks":
-        monkeypatch.setattr("linreg_fast._sources.csv_cells.BLOCK_CHARACTERS", 150)
+        monkeypatch.setattr("linreg_fast._sources.csv.blocks.BLOCK_BYTES", 150)
 
 
 def read(path, role, **options):

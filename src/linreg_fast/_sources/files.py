@@ -4,8 +4,7 @@ import errno
 import glob
 import os
 import re
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatch
 from pathlib import Path
@@ -16,7 +15,8 @@ import numpy as np
 
 from linreg_fast._core.errors import DataError
 from linreg_fast._core.labels import Coded
-from linreg_fast._sources import arrow
+from linreg_fast._core.zones import with_zone
+from linreg_fast._sources import arrow, texts
 from linreg_fast._sources.local import LocalData
 from linreg_fast._sources.tables import Column, Role, Wanted
 from linreg_fast._sources.values import decoded
@@ -29,6 +29,13 @@ SUFFIXES: dict[Format, re.Pattern[str]] = {
 }
 UNREAD = re.compile(r"\.(xls[xmb]?|ods|zip|zst|feather|arrow|orc|jsonl?|dta|sav)$", re.IGNORECASE)
 NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
+
+# What marks the folder of each table format, and a call that reads the table's current rows.
+TABLE_FORMATS = {
+    "a Delta": ("_delta_log", "polars.scan_delta(path)"),
+    "an Iceberg": ("metadata/[v0-9]*.metadata.json*", "polars.scan_iceberg(table)"),
+    "a Hudi": (".hoodie", 'spark.read.format("hudi").load(path)'),
+}
 
 
 def is_paths(value: Any) -> bool:
@@ -46,11 +53,13 @@ def names_files(value: Any) -> bool:
 
 def find_files(data: Any) -> tuple[Format, list[str]]:
     """The files of a path, folder or glob, or of a list of those, and their format."""
-    found = [
-        entry
-        for path in (data if isinstance(data, list | tuple) else [data])
-        for entry in _expanded(os.path.expanduser(os.fspath(path)))
-    ]
+    given = data if isinstance(data, list | tuple) else [data]
+    patterns = [os.path.expanduser(os.fspath(path)) for path in given]
+    matches = [match for pattern in patterns for match in _expanded(pattern)]
+    paths = [path for path, _ in matches]
+    if len(paths) > 1 or paths != patterns:  # one file by its name is meant as a file
+        refuse_table_formats(paths)
+    found = [(_checked_format(path, named), path) for path, named in matches]
     first_format, first_path = found[0]
     for format, path in found:
         if format != first_format:
@@ -58,44 +67,69 @@ def find_files(data: Any) -> tuple[Format, list[str]]:
                 f"{first_path} is {first_format}, but {path} is {format}; "
                 'choose one kind with a pattern such as "folder/*.parquet"'
             )
-    paths = [path for _, path in found]
     refuse_repeats(paths)
     return first_format, paths
 
 
 def refuse_repeats(paths: Sequence[str]) -> None:
-    """Patterns that overlap would leave the coefficients plausible and the errors too small."""
-    for path, count in Counter(map(os.path.abspath, paths)).most_common(1):
-        if count > 1:
-            raise DataError(f"{path} is given {count} times; name each file once")
+    """Rows that count twice would leave the coefficients plausible and the errors too small."""
+    names: dict[object, list[str]] = {}
+    for path in paths:
+        status = os.stat(path)
+        # Some file systems number no files.
+        names.setdefault((status.st_dev, status.st_ino or os.path.realpath(path)), []).append(path)
+    for first, *others in names.values():
+        if others:
+            also = f", also as {others[0]}" if others[0] != first else ""
+            raise DataError(
+                f"{first} is given {len(others) + 1} times{also}; name each file once, "
+                "by a pattern that leaves out links to it"
+            )
 
 
-def _expanded(pattern: str) -> Iterator[tuple[Format, str]]:
+def refuse_table_formats(paths: Iterable[str]) -> None:
+    """Delta, Iceberg and Hudi keep the files of rows that were removed from the table."""
+    tabular = (path for path in paths if not SUFFIXES["CSV"].search(path))
+    folders = {Path(path).resolve().parent for path in tabular}
+    for folder in sorted(folders.union(*(folder.parents for folder in folders))):
+        for format, (marker, call) in TABLE_FORMATS.items():
+            if glob.glob(marker, root_dir=folder):
+                raise DataError(
+                    f"{folder} is {format} table, whose files also hold rows that were removed "
+                    f"from it; open it with a reader of that format, as in {call}, and pass that"
+                )
+
+
+def _expanded(pattern: str) -> list[tuple[str, bool]]:
+    """Each file, and whether the pattern names it and not only a folder above it."""
     if re.match(r"\w\w+://", pattern):
         raise DataError(
             f"{pattern} is not a local path; open it as a pyarrow dataset, a Polars LazyFrame "
             "or a DuckDB relation, and pass that"
         )
-    matches = [pattern] if os.path.exists(pattern) else _matches(pattern)
+    matches = {pattern} if os.path.exists(pattern) else set(_matches(pattern))
     paths = {path for match in matches for path in _below(match)}
     if not paths:
         raise FileNotFoundError(errno.ENOENT, "no data files at", pattern)
-    for path in sorted(paths, key=_natural_order):
-        if not os.path.isfile(path):
-            raise DataError(f"{path} is not a regular file, so it cannot be read more than once")
-        format = _format(path)
-        # Passing over a file that holds rows would give a fit on some of them.
-        if format is None and path not in matches:
-            raise DataError(
-                f"{path} is neither Parquet nor named as CSV; "
-                'choose the files with a pattern such as "folder/*.csv"'
-            )
-        if format is None and (other := UNREAD.search(path)):
-            raise DataError(
-                f"{path} is a {other[0]} file, but only Parquet and CSV (plain, .gz, .bz2 or .xz) "
-                "are read; convert it, or load it as a frame and pass that"
-            )
-        yield format or "CSV", path
+    return [(path, path in matches) for path in sorted(paths, key=_natural_order)]
+
+
+def _checked_format(path: str, named: bool) -> Format:
+    if not os.path.isfile(path):
+        raise DataError(f"{path} is not a regular file, so it cannot be read more than once")
+    format = _format(path)
+    # Passing over a file that holds rows would give a fit on some of them.
+    if format is None and not named:
+        raise DataError(
+            f"{path} is neither Parquet nor named as CSV; "
+            'choose the files with a pattern such as "folder/*.csv"'
+        )
+    if format is None and (other := UNREAD.search(path)):
+        raise DataError(
+            f"{path} is a {other[0]} file, but only Parquet and CSV (plain, .gz, .bz2 or .xz) "
+            "are read; convert it, or load it as a frame and pass that"
+        )
+    return format or "CSV"
 
 
 def _matches(pattern: str) -> list[str]:
@@ -112,14 +146,16 @@ def _matches(pattern: str) -> list[str]:
 
 
 def _hidden(name: str) -> bool:
-    """Writers keep their markers and unfinished output under such names."""
-    return name.startswith((".", "_")) and "=" not in name
+    """Writers keep their markers and unfinished output under such names. _id=7 is a partition."""
+    return name.startswith(".") or (name.startswith("_") and "=" not in name)
 
 
 def _below(path: str) -> Iterator[str]:
     if not os.path.isdir(path):
         yield path
         return
+    if os.path.islink(path) and Path(path).parent.resolve().is_relative_to(Path(path).resolve()):
+        raise DataError(f"{path} links to a folder above it; name the files by a pattern")
     for name in os.listdir(path):
         if not _hidden(name):
             yield from _below(os.path.join(path, name))
@@ -138,19 +174,19 @@ def _format(path: str) -> Format | None:
         return "Parquet" if file.read(4) == b"PAR1" else None
 
 
-def folder_keys(path: str) -> dict[str, str | None]:
+def folder_keys(path: str) -> dict[str, str]:
     """The partition columns of a file in folders such as ``year=2024/shop=a``."""
     pairs = (folder.partition("=") for folder in Path(path).parts[:-1])
-    return {
-        unquote(name): None if value in ("", NULL_PARTITION) else unquote(value)
-        for name, sign, value in pairs
-        if name and sign
-    }
+    return {unquote(name): unquote(value) for name, sign, value in pairs if name and sign}
 
 
 @dataclass(frozen=True)
 class Files(LocalData):
     paths: Sequence[str]
+
+    def saved_as_text(self, name: str) -> bool:
+        """Whether the files record that a partition column was text."""
+        return False
 
     def with_folder_keys(self, names: list[str], path: str) -> list[str]:
         """A column in the file goes before a folder of the same name."""
@@ -161,7 +197,8 @@ class Files(LocalData):
         keys = [folder_keys(path) for path in self.paths]
         columns = {}
         for name in wanted.keys() & set().union(*keys):
-            column = _typed([own.get(name) for own in keys], wanted[name])
+            values = [own.get(name, NULL_PARTITION) for own in keys]
+            column = _typed(values, wanted[name], self.saved_as_text(name))
             if wanted[name] == "number" and isinstance(column, Coded):
                 column = decoded(column, f"column {name!r}", lambda k: f"that of {self.paths[k]}")
             columns[name] = column
@@ -172,14 +209,24 @@ def repeated(column: Column, row: int, n_rows: int) -> Column:
     return column[np.full(n_rows, row)]
 
 
-def _typed(texts: list[str | None], role: Role) -> Column:
-    """Numbers, times or booleans if all are; for labels, only if that keeps them apart."""
+def _typed(values: list[str], role: Role, saved_as_text: bool) -> Column:
+    """Numbers, times or booleans if all are; for labels, only if that loses nothing of them."""
     import pyarrow as pa
 
-    words = pa.array(texts, pa.string())
-    kinds = pa.int64(), pa.float64(), pa.timestamp("us"), pa.bool_()
-    for kind in () if isinstance(role, frozenset) else kinds:
-        values = arrow.cast(words, kind)
-        if values is not None and (role == "number" or len(values.unique()) == len(words.unique())):
-            return arrow.to_column(values, "any", "")
-    return arrow.to_column(words, "any", "")
+    known = role if isinstance(role, frozenset) else frozenset()
+    # DuckDB up to 1.4 writes NULL where other writers have Hive's name for it.
+    null_is_text = saved_as_text or "NULL" in known or NULL_PARTITION in values
+    nulls = {NULL_PARTITION} if null_is_text else {NULL_PARTITION, "NULL"}
+    words = pa.array([None if value in nulls else value for value in values], pa.string())
+    filled = pa.array([value or None for value in words.to_pylist()], pa.string())
+    if isinstance(role, frozenset) or (role != "number" and filled.null_count == len(filled)):
+        return arrow.to_column(words, "any", "")
+    are_codes = saved_as_text or texts.matching(filled, r"^-?0[^.]", null=False).any()
+    types = () if are_codes and role != "number" else ("int64", "uint64", "float64", "bool")
+    if (typed := texts.first_cast(filled, *types)) is None:
+        typed = texts.as_times(filled)
+    if typed is None or (role != "number" and len(typed.unique()) < len(filled.unique())):
+        return arrow.to_column(words, "any", "")
+    column: Any = arrow.to_column(typed, "any", "")
+    has_zone = getattr(typed.type, "tz", None)
+    return with_zone(column, texts.zone(texts.offsets(filled))) if has_zone else column

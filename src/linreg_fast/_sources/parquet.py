@@ -38,10 +38,26 @@ class _Run:
 
 @dataclass(frozen=True)
 class ParquetFiles(Files):
+    @functools.cached_property
+    def _schema(self) -> Any:
+        with _opened(self.paths[0]) as file:
+            return file.schema_arrow
+
     @property
     def names(self) -> list[str]:
-        with _opened(self.paths[0]) as file:
-            return self.with_folder_keys(file.schema_arrow.names, self.paths[0])
+        return self.with_folder_keys(self._schema.names, self.paths[0])
+
+    @property
+    def saved_index(self) -> list[str]:
+        return arrow.saved_index(self._schema)
+
+    def saved_as_text(self, name: str) -> bool:
+        columns = (self._schema.pandas_metadata or {}).get("columns", [])
+        return any(
+            column["name"] == name
+            and (column["pandas_type"] == "unicode" or column["numpy_type"] in ("str", "string"))
+            for column in columns
+        )
 
     def plan(self, wanted: Wanted) -> Plan:
         runs, partitions = list(self._runs(wanted)), self.partitions(wanted)

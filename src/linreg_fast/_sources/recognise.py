@@ -42,17 +42,15 @@ def open_data(request: Request) -> Data:
 
 
 def _open_files(request: Request, n_threads: int) -> Data:
-    # Imported here, so that a program that fits arrays does not wait for them.
-    from linreg_fast._sources.csv import CsvFiles
-    from linreg_fast._sources.csv_values import Nulls
-    from linreg_fast._sources.parquet import ParquetFiles
-
     format, paths = find_files(request.data)
     require("pyarrow", "files")
+    # The readers are imported here, so that a program that fits arrays does not wait for them.
     if format == "Parquet":
+        from linreg_fast._sources.parquet import ParquetFiles
+
         request.refuse_csv_options()
         return ParquetFiles(paths, n_threads=n_threads, progress=request.progress)
-    text = Nulls.of(request.na_values), request.encoding or "utf-8", request.decimal
-    return CsvFiles(
-        paths, *text, request.date_order, n_threads=n_threads, progress=request.progress
-    )
+    from linreg_fast._sources.csv.files import CsvFiles
+    from linreg_fast._sources.csv.values import CsvOptions
+
+    return CsvFiles(paths, CsvOptions.of(request), n_threads=n_threads, progress=request.progress)

@@ -12,6 +12,8 @@ from linreg_fast._core.schema import Schema
 from linreg_fast._core.types import Missing, WeightsType
 from linreg_fast._sources.frames import frame_series, is_frame, is_series
 
+CSV_OPTIONS = "na_values", "keep_default_na", "encoding", "decimal", "date_order"
+
 
 class Reading(TypedDict, total=False):
     """The keywords of everything that reads rows."""
@@ -21,6 +23,7 @@ class Reading(TypedDict, total=False):
     n_threads: int | None
     progress: bool | None
     na_values: Any
+    keep_default_na: bool | None
     encoding: str | None
     decimal: str | None
     date_order: str | None
@@ -45,7 +48,8 @@ class Request:
     missing: Missing | None = None
     n_threads: int | None = None
     progress: bool | None = None
-    na_values: Any = None  # this and the next three are for CSV files
+    na_values: Any = None
+    keep_default_na: bool | None = None
     encoding: str | None = None
     decimal: str | None = None
     date_order: str | None = None
@@ -82,12 +86,17 @@ class Request:
         if self.missing is not None:
             check_choice("missing", self.missing, ("raise", "drop"))
         check_choice("progress", self.progress, (None, True, False))
+        check_choice("keep_default_na", self.keep_default_na, (None, True, False))
         check_choice("decimal", self.decimal, (None, ".", ","))
         check_choice("date_order", self.date_order, (None, "dmy", "mdy"))
 
+    @property
+    def drops_missing(self) -> bool:
+        return (self.missing or (self.known and self.known.missing)) == "drop"
+
     def refuse_csv_options(self) -> None:
         """Ignored, ``na_values=[-999]`` would leave those values in the fit."""
-        for name in "na_values", "encoding", "decimal", "date_order":
+        for name in CSV_OPTIONS:
             if getattr(self, name) is not None:
                 raise ValueError(f"{name}= applies only to CSV files")
 

@@ -4,6 +4,9 @@ import re
 from collections.abc import Callable, Iterable
 from typing import Any
 
+import pyarrow as pa
+from pyarrow import compute
+
 MONTHS = (
     *("january", "february", "march", "april", "may", "june"),
     *("july", "august", "september", "october", "november", "december"),
@@ -47,8 +50,6 @@ def find_day_first(blocks: Iterable[Any]) -> bool | None:
 
 def as_iso(cells: Any, day_first: DayFirst) -> Any:
     """What is not understood stays as it is."""
-    from pyarrow import compute
-
     dates, clocks = _parts(cells)
     dates = _rewritten(dates, lambda text: _iso_date(text, day_first))
     return compute.binary_join_element_wise(dates, _rewritten(clocks, _iso_clock), "")
@@ -56,14 +57,10 @@ def as_iso(cells: Any, day_first: DayFirst) -> Any:
 
 def _parts(cells: Any) -> list[Any]:
     """Apart, dates and clock times have few distinct values."""
-    from pyarrow import compute
-
     return compute.extract_regex(cells, f"(?s){PARTS}").flatten()
 
 
 def _rewritten(texts: Any, rewrite: Callable[[str], str]) -> Any:
-    import pyarrow as pa
-
     coded = texts.dictionary_encode()
     return pa.array(map(rewrite, coded.dictionary.to_pylist()), pa.string()).take(coded.indices)
 

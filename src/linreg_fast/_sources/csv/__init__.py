@@ -1,0 +1,1 @@
+"""CSV files: bytes to lines (``text``), to columns (``header``, ``blocks``), to ``values``."""

@@ -1,0 +1,101 @@
+"""A file's lines as UTF-8, and the pattern of a row in them.
+
+pyarrow splits the table. The pattern is for what pyarrow does not tell: where a row begins,
+whether its quotes are closed, and what the ragged rows around the header hold.
+"""
+
+import lzma
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+import pyarrow as pa
+
+from linreg_fast._core.errors import DataError
+
+CODECS = {".gz": "gzip", ".bz2": "bz2"}
+
+# Without a limit, a quote that is never closed would draw the rest of the file into memory.
+MAX_ROW_BYTES = 1 << 26
+
+# A quoted cell, in which a quote is doubled, or follows a backslash as Spark writes it.
+# The gaps take further characters that the cell must not hold.
+DOUBLED = r'"(?>[^"{0}]*(?:""[^"{0}]*)*)"'
+ESCAPED = r'"(?>(?:[^"\\{0}]|\\[^"{0}])*)\\"(?>(?:[^"\\{0}]|\\.)*)"'
+
+
+def read_lines(path: str, encoding: str, size: int) -> Iterator[bytes]:
+    """About ``size`` bytes of whole lines at a time, each of which ends in a line feed."""
+    suffix, rest = Path(path).suffix.lower(), b""
+    source = lzma.open(path) if suffix == ".xz" else pa.OSFile(path)  # noqa: SIM115
+    with pa.input_stream(source, CODECS.get(suffix)) as file:
+        try:
+            stream = pa.transcoding_input_stream(file, encoding, "utf-8")
+            while piece := stream.read(size):
+                # A carriage return at the very end may be half of a line's ending.
+                if end := max(piece.rfind(b"\n"), piece.rfind(b"\r", 0, -1)) + 1:
+                    yield _checked(rest + memoryview(piece)[:end])
+                    rest = b""
+                rest += piece[end:]
+                if len(rest) > MAX_ROW_BYTES:
+                    raise DataError(f"{path} has a line of over {MAX_ROW_BYTES >> 20} MiB")
+            if rest:
+                yield _checked(rest + b"\n")
+        except UnicodeError as error:
+            raise DataError(
+                f"{path} is not {encoding} text ({error}); "
+                'pass its encoding, such as encoding="cp1252" or "utf-16"'
+            ) from None
+        except (EOFError, OSError, lzma.LZMAError) as error:
+            raise DataError(f"{path} is damaged or cut short: {error}") from None
+
+
+def _checked(text: bytes) -> bytes:
+    if not text.isascii():
+        text.decode()  # pyarrow would check only the columns that are read
+    return text.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in text else text
+
+
+class Dialect:
+    def __init__(self, delimiter: str) -> None:
+        self.delimiter = delimiter
+        between, padding = re.escape(delimiter), "" if delimiter == " " else " *"
+        # Text may follow the closing quote only on the line of the opening one. On a later line
+        # it shows that two stray quotes have swallowed the rows between them.
+        closed = "|".join([ESCAPED.format(r"\n"), DOUBLED.format(""), ESCAPED.format("")])
+        quoted = rf"(?:{closed})(?={padding}[{between}\n])|" + DOUBLED.format(r"\n") + r'(?<!\\")'
+        cell = rf'(?>(?:{padding}(?:{quoted})|(?!{padding}"))[^{between}\n]*)'
+        empty = rf'(?>(?:[ \t{between}]|" *")*)\n'
+        self._quoted = re.compile(rf"(?<![^{between}\n]){padding}({quoted})".encode())
+        self._cell = re.compile(rf"({cell})[{between}\n]".encode())
+        self.row = re.compile(rf"(?P<empty>{empty})|{cell}(?:{between}{cell})*\n".encode())
+        self.empty_row = re.compile(rf"\n{empty}".encode())
+
+    def rows(self, text: bytes, start: int = 0) -> Iterator[re.Match[bytes]]:
+        """The rows as far as the first whose quotes are not closed."""
+        while row := self.row.match(text, start):
+            yield row
+            start = row.end()
+
+    def filled_rows(self, text: bytes, start: int = 0) -> Iterator[re.Match[bytes]]:
+        return (row for row in self.rows(text, start) if not row["empty"])
+
+    def cells(self, row: bytes) -> list[str]:
+        cells = (cell.decode().strip() for cell in self._cell.findall(self.standard(row)))
+        return [
+            cell[1:].removesuffix('"').replace('""', '"').strip() if cell[:1] == '"' else cell
+            for cell in cells
+        ]
+
+    def is_standard(self, text: bytes) -> bool:
+        """Whether no quote follows a backslash or padding, which pyarrow would misread."""
+        return b'\\"' not in text and (self.delimiter == " " or b' "' not in text)
+
+    def standard(self, row: bytes) -> bytes:
+        return row if self.is_standard(row) else self._quoted.sub(_doubled, row)
+
+
+def _doubled(quoted: re.Match[bytes]) -> bytes:
+    if not re.fullmatch(ESCAPED.format("").encode(), quoted[1]):
+        return quoted[1]
+    return b'"%b"' % re.sub(rb'\\([\\"])', rb"\1", quoted[1][1:-1]).replace(b'"', b'""')
