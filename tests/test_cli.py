@@ -84,6 +84,14 @@ def test_an_ambiguous_date_names_the_option_that_settles_it(run):
     assert json.loads(out)["params"][1] == pytest.approx(1 / 86400)
 
 
+def test_a_label_that_spells_a_missing_value_names_the_option_that_keeps_it(run):
+    Path("sales.csv").write_text("region,y\nNA,1\nEU,2\nNA,3\n")
+    assert "pass --no-keep-default-na if" in run("fit sales.csv y~region")[2]
+    _, out, _ = run("fit sales.csv y~region --no-keep-default-na --json")
+    assert json.loads(out)["names"] == ["Intercept", "region[T.NA]"]
+    assert "--keep-default-na applies only" in run("fit parts y~a --no-keep-default-na")[2]
+
+
 def test_csv_options_and_awkward_names(run):
     path, rows = "it's ~ here.csv", ROWS.rename(columns={"gappy": "größe in m"})
     rows.to_csv(path, sep=";", decimal=",", na_rep="?", encoding="cp1252", index=False)

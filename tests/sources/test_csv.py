@@ -2,14 +2,18 @@ import bz2
 import datetime
 import gzip
 import lzma
+import random
 
 import numpy as np
+import pandas as pd
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose
 
 import linreg_fast as lf
 from catalogue import NOISY, NOISY_BSE, X, a, b, e, i, y
 from linreg_fast._core.labels import Coded
+from linreg_fast._core.zones import zone_of
 from linreg_fast._sources import Request
 from linreg_fast._sources.recognise import open_data
 
@@ -82,6 +86,8 @@ FORMS = {
     "lines within cells": CLEAN.replace("shop 3", '"shop\n1,2,3,""3"""'),
     "inch marks": CLEAN.replace("shop 3", 'shop 3"'),
     "semicolons within cells": CLEAN.replace("shop ", "shop;"),
+    "text after a quote": CLEAN.replace("shop 3", '"shop" 3'),
+    "paths that end in a backslash": CLEAN.replace("shop 3", '"C:\\a, b\\"'),
 }
 
 
@@ -91,6 +97,62 @@ def test_a_file_as_people_save_it_gives_the_clean_answer(saved, form):
     fit = lf.ols(["a", "b"], "y", data=saved(FORMS[form]), cluster="note")
     assert fit.nobs == 60
     assert_allclose([fit.params, fit.bse], [NOISY, lf.ols(X, y + e, cluster=i % 7).bse])
+
+
+def as_r_writes(delimiter, quote='"'):
+    rows = [["a", "b", "y", "note"], *([f"{k}", *row.split(",")] for k, row in enumerate(ROWS, 1))]
+    words = "a", "b", "y", "note"
+    return "".join(
+        delimiter.join(
+            f"{quote}{cell}{quote}" if j in (0, 4) or cell in words else cell
+            for j, cell in enumerate(row)
+        )
+        + "\n"
+        for row in rows
+    )
+
+
+WRITTEN_BY_TOOLS = {
+    "write.table": as_r_writes(" "),
+    "write.table with commas": as_r_writes(","),
+    "write.table with tabs and no quotes": as_r_writes("\t", ""),
+    "write.table with commas in text": as_r_writes(" ").replace("shop ", "shop, "),
+    "write.csv": '"",' + as_r_writes(","),
+    "pandas": "," + as_r_writes(",", ""),
+    "spaces": CLEAN.replace("shop ", "shop").replace(",", " "),
+    "a comma after every row": CLEAN.replace("\n", ",\n").replace("note,", "note"),
+    "Spark": CLEAN.replace("shop 3", r'"shop \"3\", 27\", \\"').replace("shop 4", r'"4\""'),
+    "Spark with lines in cells": CLEAN.replace("shop 3", '"shop \\"3\\",\nand more"'),
+}
+
+
+@pytest.mark.usefixtures("blocks")
+@pytest.mark.parametrize("form", WRITTEN_BY_TOOLS)
+def test_a_file_as_tools_write_it_gives_the_clean_answer(saved, form):
+    fit = lf.ols("y ~ .", data=saved(WRITTEN_BY_TOOLS[form]), cluster="note")
+    assert fit.names == ["Intercept", "a", "b"]
+    assert_allclose([fit.params, fit.bse], [NOISY, lf.ols(X, y + e, cluster=i % 7).bse])
+
+
+def test_a_short_title_above_years_is_not_a_header_above_row_names(saved):
+    path = saved("Sales, by year\ny,2023,2024\n" + "".join(row[:-7] + "\n" for row in ROWS))
+    assert len(lf.ols("y ~ .", data=path).names) == 3
+
+
+@pytest.mark.parametrize("length", [200_000, 3_000_000])
+def test_a_long_cell_in_an_unused_column_does_no_harm(saved, length):
+    text = CLEAN.replace("shop 0", '"' + "word, \n" * (length // 7) + '"', 1)
+    assert_allclose(lf.ols("y ~ a + b", data=saved("Marks\n" + text)).params, NOISY)
+
+
+@pytest.mark.usefixtures("blocks")
+@pytest.mark.parametrize(("escape", "letters"), [('""', 'a",; é\n\\'), ('\\"', 'a",; é')])
+@pytest.mark.parametrize("seed", range(5))
+def test_any_quoted_text_comes_back_as_it_was(saved, seed, escape, letters):
+    choose = random.Random(seed).choices
+    labels = ["q" + "".join(choose(letters, k=5)) + "z" for _ in range(40)]
+    path = saved(table_of(label.replace('"', escape) for label in labels))
+    assert read(path, "label") == labels
 
 
 def test_each_file_has_its_own_layout_and_may_be_compressed(saved, tmp_path):
@@ -123,6 +185,16 @@ def test_a_damaged_gzip_is_named(saved, damage):
         lf.ols("a", "y", data=saved(bytes(data[:-99] if damage == "cut" else data), "x.csv.gz"))
 
 
+@pytest.mark.parametrize("suffix", ["gz", "bz2", "xz"])
+def test_a_damaged_archive_is_named_before_its_garbage_is_taken_for_a_header(saved, suffix):
+    rows = "".join(f"{u},{v}\n" for u, v in np.random.default_rng(0).normal(size=(9000, 2)))
+    data = {"gz": gzip, "bz2": bz2, "xz": lzma}[suffix].compress(f"x,y\n{rows}".encode())
+    for position in (len(data) * k // 9 for k in range(1, 9)):
+        damaged = data[:position] + bytes([data[position] ^ 1]) + data[position + 1 :]
+        with pytest.raises(lf.DataError, match=rf"x\.csv\.{suffix} is damaged or cut short"):
+            lf.ols("y ~ x", data=saved(damaged, f"x.csv.{suffix}"))
+
+
 FAULTS = {
     "a short row": (with_line(30, "1,2,3"), "line 30 .* has 3 cell"),
     "a long last row": (with_line(61, "1,2,3,shop,4"), "line 61 .* has 5 cell"),
@@ -133,6 +205,23 @@ FAULTS = {
     "a second header": (CLEAN + CLEAN, "line 62 .* has 'a'"),
     "a row of sums": (CLEAN + "300,360,420,Total\n", "line 62 .* 'Total'"),
     "sums and more": (CLEAN + "300,360,420,Total\n60,60,60,n\n", "line 62 .* 'Total'"),
+    "sums of rows since removed": (CLEAN + "500,560,620,Total\n", "line 62 .* 'Total'"),
+    "sums beside a ratio": (CLEAN + "301,0.4,421,Total\n", "line 62 .* 'Total'"),
+    "sums of subtotals": (
+        "k,a,b,y\np,1,2,3\nq,3,4,7\nTotal,4,6,10\nr,2,1,1\ns,1,1,1\nt,1,1,1\nTotal,4,3,3\nTotal,8,9,13\n",
+        "line 9 .* 'Total'",
+    ),
+    "a subtotal": (CLEAN + "9,9,9,Subtotal\n", "line 62 .* 'Subtotal'"),
+    "a header that lacks a name": (CLEAN.replace(",note", ""), "line 2 .* has 4 cell.* a name"),
+    "decimal commas between commas": ("a,b,y\n1,7,2,5\n2,3,1,5\n3,1,4,5\n", "line 2 .* 4 cell"),
+    "a cell after the last comma": (
+        with_line(50, "1,2,3,shop,4", WRITTEN_BY_TOOLS["a comma after every row"]),
+        "line 50 .* has 5 cell",
+    ),
+    "a fault below empty and long rows": (
+        with_line(30, "?,2,3,shop", with_line(28, ",,,", with_line(26, '1,2,3,"a\nb"'))),
+        r"line 30 .* '\?'",
+    ),
     "a row of means": ("k,a,b,y\np,1,2,3\nq,3,4,7\nAverage,2,3,5\n", "line 4 .* 'Average'"),
     "rows above the header": (with_line(1, "1,2,3,shop\na,b,y,note"), "has no column 'a'"),
     "an empty cell": (with_line(30, ",,,shop"), r"missing value .* 'a', row 28 of .*table\.csv"),
@@ -147,6 +236,40 @@ def test_a_fault_is_named_with_its_line(saved, fault):
     text, message = FAULTS[fault]
     with pytest.raises(lf.DataError, match=message):
         lf.ols(["a", "b"], "y", data=saved(text))
+
+
+@pytest.mark.parametrize("row", ["5,6,7,Total", "40,6,77,TOTAL", "0,0,0,Sum"])
+@pytest.mark.parametrize("line", [59, 61])
+def test_a_firm_called_total_is_a_row(saved, row, line):
+    assert lf.ols("y ~ a + b", data=saved(with_line(line, row)), cluster="note").nobs == 60
+
+
+def test_an_unclosed_quote_does_not_draw_the_file_into_memory(saved, monkeypatch):
+    monkeypatch.setattr("linreg_fast._sources.csv.blocks.BLOCK_BYTES", 100)
+    monkeypatch.setattr("linreg_fast._sources.csv.blocks.MAX_ROW_BYTES", 300)
+    path = saved(with_line(3, '1,2,3,"shop', with_line(60, '1,2,3,shop"')))
+    with pytest.raises(lf.DataError, match=r"line 3 .* quote"):
+        lf.ols("a", "y", data=path)
+
+
+def test_pyarrow_converts_plain_numbers_as_it_splits_them(saved, monkeypatch):
+    from pyarrow import csv
+
+    tables, read_csv = [], csv.read_csv
+
+    def recorded(*arguments):
+        tables.append(read_csv(*arguments))
+        return tables[-1]
+
+    monkeypatch.setattr(csv, "read_csv", recorded)
+    lf.ols(["a", "b"], "y", data=saved(with_line(9, "NA,2,3,shop")), missing="drop")
+    assert [table.schema.types for table in tables] == [[pa.int64(), pa.int64(), pa.float64()]]
+
+
+@pytest.mark.parametrize("whole", [2**63 - 1, 2**64 - 1])
+def test_long_integers_keep_their_digits_in_blocks_after_fractions(saved, monkeypatch, whole):
+    monkeypatch.setattr("linreg_fast._sources.csv.blocks.BLOCK_BYTES", 150)
+    assert read(saved(table_of([0.5] + [whole] * 30)), "number")[-1] == whole
 
 
 @pytest.mark.usefixtures("blocks")
@@ -285,6 +408,73 @@ def test_labels_have_one_type_in_every_block_and_file(saved, last, expected):
     assert set(map(type, labels)) == {type(expected[0])}
 
 
+@pytest.mark.parametrize("codes", [("1.1", "1.10"), ("2", "2.00"), ("0.1", "0.10000000000000001")])
+def test_codes_that_spell_one_number_stay_apart(saved, codes):
+    files = [f"g,y\n{code},{k}\n{code},{k}\n3.5,7\n3.5,7\n" for k, code in enumerate(codes)]
+    together = saved(files[0] + files[1].removeprefix("g,y\n"))
+    for data in together, [saved(text, f"{k}.csv") for k, text in enumerate(files)]:
+        assert_allclose(lf.ols("y ~ 0 + C(g)", data=data).params, [0, 1, 7], atol=1e-12)
+
+
+def test_spellings_that_can_mean_only_one_thing_are_one_label(saved):
+    assert read(saved(table_of(["1.50", "2.00", "1.50"])), "label") == [1.5, 2, 1.5]
+    assert read(saved(table_of(["-0.0", "0.0", "0"])), "label") == [0, 0, 0]
+    assert read(saved(table_of(["TRUE", "true"])), "label") == [True, True]
+    assert len(set(read(saved(table_of(["2024-01-31", "31 Jan 2024"])), "label"))) == 1
+
+
+REGIONS = "region,x,y\n" + "".join(
+    f"{region},{k},{k + effect}\n"
+    for region, effect in [("NA", 5), ("EU", 2), ("AS", 0)]
+    for k in range(30)
+)
+
+
+@pytest.mark.usefixtures("blocks")
+def test_na_is_a_label_if_the_user_says_so(saved):
+    path = saved(REGIONS)
+    fit = lf.ols("y ~ x + region", data=path, keep_default_na=False)
+    listed = lf.ols("y ~ x + C(region, levels=['AS', 'EU', 'NA'])", data=path)
+    for each in fit, listed:
+        assert_allclose(sorted(each.params), [0, 1, 2, 5], atol=1e-12)
+        assert_allclose(each.predict(path), pd.read_csv(path).y, atol=1e-12)
+    assert lf.ols("x", "y", data=path, absorb="region", keep_default_na=False).nobs == 90
+    assert lf.ols("y ~ x + region", data=path, missing="drop").nobs == 60
+
+
+@pytest.mark.parametrize("role", ["number", "any", "label"])
+def test_na_stays_missing_among_numbers_and_so_do_empty_cells(saved, role):
+    assert read(saved(table_of(["1", "NA"])), role, keep_default_na=False) == [1, None]
+    path = saved(table_of(["EU", "null", "", "?"]))
+    assert read(path, "any", keep_default_na=False, na_values="?") == ["EU", "null", None, None]
+
+
+@pytest.mark.parametrize(
+    ("model", "options"), [("y ~ region", {}), ("y ~ x", {"cluster": "region"})]
+)
+def test_the_error_for_a_missing_label_shows_the_cell_and_the_option(saved, model, options):
+    with pytest.raises(lf.DataError, match=r"'NA'.* 'region', line 2 .* keep_default_na=False"):
+        lf.ols(model, data=saved(REGIONS), **options)
+
+
+@pytest.mark.usefixtures("blocks")
+@pytest.mark.parametrize("role", ["number", "any", "label"])
+@pytest.mark.parametrize(
+    ("first", "last", "zone"),
+    [
+        ("+09:00", "+0900", "+09:00"),
+        ("-03", "-03:00", "-03:00"),
+        (" UTC", "Z", "UTC"),
+        ("+01:00", "+02:00", "mixed"),
+        ("", "", None),
+    ],
+)
+def test_times_carry_their_offset(saved, role, first, last, zone):
+    cells = ["NA", *[f"2024-03-01 09:30{first}"] * 9, f"2024-04-01 09:30:01{last}", "NA"]
+    *_, chunk = open_data(Request(data=saved(table_of(cells)))).chunks({"x": role})
+    assert zone_of(chunk.columns["x"]) == zone
+
+
 def test_labels_that_are_known_to_be_text_stay_text(saved):
     assert read(saved(table_of(["7", " 8", ""])), frozenset()) == ["7", "8", None]
     assert read(saved("n\n1\n", "x=7/1.csv"), frozenset()) == ["7"]
@@ -292,7 +482,7 @@ def test_labels_that_are_known_to_be_text_stay_text(saved):
 
 def test_words_and_bands_are_categories(saved):
     for cells in ["north", "south", "7", "north"], ["18-24", "25-64", "65+"], ["2024-01"]:
-        assert read(saved(table_of([*cells, "NA"])), "any") == [*cells, None]
+        assert read(saved(table_of([*cells, "NA"])), "any", missing="drop") == [*cells, None]
 
 
 def test_a_late_fraction_after_a_million_integers(saved):

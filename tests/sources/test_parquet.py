@@ -158,10 +158,13 @@ def test_pandas_periods_are_labels_but_never_numbers_in_another_unit(tmp_path):
         lf.ols("month", "y", data=path)
 
 
-def test_a_stored_pandas_index_is_not_one_of_all_other_columns(tmp_path):
-    frame = pd.DataFrame({"a": a, "y": y})[b > 3]
+@pytest.mark.parametrize("index", [None, "id", "__null_dask_index__"])
+def test_a_stored_pandas_index_is_not_one_of_all_other_columns(tmp_path, index):
+    frame = pd.DataFrame({"a": a, "y": y})[b > 3].rename_axis(index)
     frame.to_parquet(tmp_path / "some.parquet")
     assert lf.ols("y ~ .", data=tmp_path).names == ["Intercept", "a"]
+    if index:
+        assert lf.ols(f"y ~ . + {index}", data=tmp_path).names == ["Intercept", "a", index]
 
 
 def test_a_boolean_partition_is_a_boolean(tmp_path):

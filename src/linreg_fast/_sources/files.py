@@ -89,8 +89,9 @@ def refuse_repeats(paths: Sequence[str]) -> None:
 
 def refuse_table_formats(paths: Iterable[str]) -> None:
     """Delta, Iceberg and Hudi keep the files of rows that were removed from the table."""
-    tabular = (path for path in paths if not SUFFIXES["CSV"].search(path))
-    folders = {Path(path).resolve().parent for path in tabular}
+    files = [Path(path) for path in paths if not SUFFIXES["CSV"].search(path)]
+    # A link may lead into a table, or a table's files may be links out of it.
+    folders = {file.resolve().parent for file in files} | {file.parent.resolve() for file in files}
     for folder in sorted(folders.union(*(folder.parents for folder in folders))):
         for format, (marker, call) in TABLE_FORMATS.items():
             if glob.glob(marker, root_dir=folder):

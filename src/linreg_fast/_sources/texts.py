@@ -6,6 +6,9 @@ from linreg_fast._sources import arrow
 
 OFFSET = r"(?P<hours>[-+]\d\d):?(?P<minutes>\d\d)?$"
 
+# Texts that are looked at before a whole column is.
+PROBE = 256
+
 
 def as_times(texts: Any) -> Any:
     """None unless all are times, and all or none of them have an offset."""
@@ -33,8 +36,8 @@ def zone(offsets: set[str]) -> str:
 def first_cast(texts: Any, *types: Any) -> Any:
     """The texts in the first type that holds them all, or None."""
     for type in types:
-        # A cast that fails is slow, since it words an error for every cell. So try a few first.
-        if arrow.cast(texts[:256], type) is not None:
+        # A cast that fails is slow, since it words an error for every cell.
+        if arrow.cast(texts[:PROBE], type) is not None:
             values = arrow.cast(texts, type)
             if values is not None:
                 return values

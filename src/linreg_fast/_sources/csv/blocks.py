@@ -4,7 +4,6 @@ Its own streaming reader parses on one thread, and drops the rows after an unclo
 """
 
 import itertools
-import re
 from collections.abc import Generator
 from dataclasses import dataclass, field
 from typing import Any
@@ -48,27 +47,27 @@ class Splitter:
     nulls: frozenset[str] = frozenset()  # of the numeric columns
 
     def blocks(self) -> Generator[Block, None, None]:
-        layout, rest, line = self.layout, b"", 1
-        header_left = layout.header_end
-        pieces = read_lines(layout.path, layout.encoding, BLOCK_BYTES)
-        # One piece ahead, so that damage to a compressed file shows before its garbage does.
-        for piece, following in itertools.pairwise(itertools.chain(pieces, [b""])):
+        layout, dialect = self.layout, self.layout.dialect
+        line, header_left, rest = 1, layout.header_end, b""
+        for piece in read_lines(layout.path, layout.encoding, BLOCK_BYTES):
             header, text = piece[:header_left], rest + piece[header_left:]
-            header_left -= len(header)
-            line += header.count(b"\n")
-            if layout.trailing:
-                text = re.sub(re.escape(layout.dialect.delimiter).encode() + b" *\n", b"\n", text)
-            table, rest = self._table(text), b""
+            line, header_left = line + header.count(b"\n"), header_left - len(header)
+            table, rest = None if layout.trailing else self._table(text), b""
             if table is None or not self._is_sound(table, text):
-                table, text, rest = self._tidied(text, line)
-            if table:
+                text, rest = dialect.tidied(text, trailing=layout.trailing)
+                table = self._table(text, block_size=len(text) + 1)  # holds a row of any length
+            if table is None:
+                raise self._ragged(Block(layout, text, line, table))
+            if len(table):
                 yield Block(layout, text, line, table)
             line += _count_lines(text)
-            if rest and (not following or len(rest) > MAX_ROW_BYTES):
-                raise DataError(
-                    f"the row at line {line} of {layout.path} has a quote that is not closed, or "
-                    "text after one that is; correct it, or see if the file was cut short"
-                )
+            if len(rest) > MAX_ROW_BYTES:
+                break
+        if rest:
+            raise DataError(
+                f"the row at line {line} of {layout.path} has a quote that is not closed, or "
+                "text after one that is; correct it, or see if the file was cut short"
+            )
 
     def _table(self, text: bytes, block_size: int | None = None) -> Any:
         """None if a row has too few or too many cells."""
@@ -77,7 +76,7 @@ class Splitter:
         threaded, delimiter = self.n_threads > 1, self.layout.dialect.delimiter
         try:
             table = csv.read_csv(
-                pa.BufferReader(text),
+                pa.BufferReader(text or b"\n"),
                 csv.ReadOptions(use_threads=threaded, block_size=block_size, column_names=names),
                 csv.ParseOptions(delimiter=delimiter, newlines_in_values=b'"' in text),
                 csv.ConvertOptions(
@@ -104,26 +103,15 @@ class Splitter:
                 return False
         return not (all(map(_has_blanks, table.columns)) and dialect.empty_row.search(b"\n" + text))
 
-    def _tidied(self, text: bytes, line: int) -> tuple[Any, bytes, bytes]:
-        """The table of the rows that are whole, their text, and the text from an open quote on."""
+    def _ragged(self, block: Block) -> DataError:
         dialect, width = self.layout.dialect, len(self.layout.names)
-        rows, end = [], 0
-        for row in dialect.rows(text):
-            end = row.end()
-            if not row["empty"]:
-                rows.append(dialect.standard(row[0]))
-        tidy = b"".join(rows)
-        table = self._table(tidy, len(tidy) + 1)
-        if rows and table is None:
-            row, cells = next(
-                (k, cells) for k, cells in enumerate(map(dialect.cells, rows)) if len(cells) != width
-            )
-            raise DataError(
-                f"{Block(self.layout, text, line, None).where(row)} has {len(cells)} cell(s), but "
-                f"the header has {width}: {rows[row].decode().rstrip()[:60]!r}; correct or remove "
-                "that line, or give every column a name in the header"
-            )
-        return table, text[:end], text[end:]
+        rows = (dialect.cells(row[0]) for row in dialect.filled_rows(block.text))
+        row, cells = next((k, cells) for k, cells in enumerate(rows) if len(cells) != width)
+        return DataError(
+            f"{block.where(row)} has {len(cells)} cell(s), but the header has {width}: "
+            f"{dialect.delimiter.join(cells)[:60]!r}; correct or remove that line, or give every "
+            "column a name in the header"
+        )
 
 
 def _count_lines(text: bytes) -> int:

@@ -3,14 +3,14 @@
 import codecs
 import re
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
 from linreg_fast._core.errors import DataError
 from linreg_fast._sources.csv.text import Dialect, read_lines
 
 # On a tie the earlier wins: a comma may be part of a number, and the others may not.
-DIALECTS = [Dialect(delimiter) for delimiter in "\t;|, "]
+DELIMITERS = "\t;|,"
 
 # bzip2 reports damage only at the end of a block of about 1 MB, and gives garbage until then.
 HEAD_BYTES = 1 << 21
@@ -35,18 +35,27 @@ def find_layout(path: str, encoding: str, wanted: Collection[str]) -> Layout:
 
     A wrong guess cannot give wrong numbers, since the header must then hold the model's names.
     """
-
-    def merit(layout: Layout) -> tuple[bool, bool, bool, int]:
-        names, width = layout.names, len(layout.names) + layout.trailing
-        regular = sum(1 if len(row) == width else -1 for row in layout.sample)
-        # Spaces are the last resort, since any title or text has them.
-        return _holds(names, wanted), len(names) > 1, layout.dialect.delimiter != " ", regular
-
     head = next(read_lines(path, encoding, HEAD_BYTES), b"")
-    layouts = [_layout(path, encoding, head, dialect, wanted) for dialect in DIALECTS]
-    if not any(layouts):
+
+    def layouts(delimiters: Iterable[str]) -> list[Layout]:
+        found = (_layout(path, encoding, head, Dialect(d), wanted) for d in delimiters)
+        return [layout for layout in found if layout]
+
+    def merit(layout: Layout) -> tuple[bool, bool, int]:
+        width = len(layout.names) + layout.trailing
+        regular = sum(1 if len(row) == width else -1 for row in layout.sample)
+        return _holds(layout.names, wanted), len(layout.names) > 1, regular
+
+    def is_convincing(names: Row) -> bool:
+        return _holds(names, wanted) and len(names) > 1 and not any(_shape(names))
+
+    found = layouts(d for d in DELIMITERS if d.encode() in head)
+    if not any(is_convincing(layout.names) for layout in found):
+        # Any title has spaces, so they are tried last. The tab stands for a single column.
+        found = layouts("\t") + found + layouts(" ")
+    if not found:
         raise DataError(f"{path} is empty, or its header has a quote that is not closed")
-    return max(filter(None, layouts), key=merit)
+    return max(found, key=merit)
 
 
 def _layout(
@@ -61,13 +70,16 @@ def _layout(
         return None
     rows = [dialect.cells(row[0]) for row in found]
     line = _find_header(rows, wanted)
+    quoted = all(row[0].startswith(b'"') for row in found[line:])
+    # Above row names, the header is too short to be the first row that spans the table.
+    is_data = any(shape := _shape(rows[line])) and shape in map(_shape, rows[line + 1 :])
+    above = rows[line - 1] if line and is_data else []
+    if _holds(above, wanted) and _has_row_names(above, rows[line:], quoted, dialect):
+        line -= 1
     names, sample = rows[line], rows[line + 1 :]
-    trailing = False
-    if sample and all(len(row) == len(names) + 1 for row in sample[:MIN_SAMPLE_ROWS]):
-        trailing = not any(row[-1] for row in sample[:MIN_SAMPLE_ROWS])
-        quoted = all(row[0].startswith(b'"') for row in found[line:])
-        if not trailing and _are_row_names([row[0] for row in sample], quoted, dialect):
-            names = ["", *names]
+    trailing = bool(sample) and all(row[len(names) :] == [""] for row in sample[:MIN_SAMPLE_ROWS])
+    if not trailing and _has_row_names(names, sample, quoted, dialect):
+        names = ["", *names]
     while sample and len(names) > len(sample[0]) and not names[-1]:
         names.pop()  # only the header ends in a delimiter
     return Layout(path, encoding, dialect, names, found[line].end(), sample, trailing)
@@ -76,11 +88,7 @@ def _layout(
 def _find_header(rows: list[Row], wanted: Collection[str]) -> int:
     """The first row that spans the table, unless the names are in another with no data above it."""
     usual = Counter(map(_reach, reversed(rows))).most_common(1)[0][0]
-    first = next((k for k, row in enumerate(rows) if _reach(row) >= usual))
-    if first and len(rows[first - 1]) == usual - 1 and _holds(rows[first - 1], wanted):
-        shape = _shape(rows[first])
-        if any(shape) and shape in map(_shape, rows[first + 1 :]):
-            return first - 1  # the first full row is data, so the header lacks a cell
+    first = next(k for k, row in enumerate(rows) if _reach(row) >= usual)
     if _holds(rows[first], wanted):
         return first
     named = next((k for k, row in enumerate(rows[:-1]) if _holds(row, wanted)), first)
@@ -88,11 +96,18 @@ def _find_header(rows: list[Row], wanted: Collection[str]) -> int:
     return first if any(shape in shapes[named + 1 :] for shape in shapes[:named]) else named
 
 
-def _are_row_names(cells: list[str], quoted: bool, dialect: Dialect) -> bool:
-    """Whether the cells look as R writes row names. Otherwise any column may lack its name."""
-    numbered = cells == [str(k + 1) for k in range(len(cells))]
-    bare = dialect.delimiter in " \t" and (numbered or not any(_shape(cells)))
-    return (quoted or bare) and len(set(cells)) == len(cells)
+def _has_row_names(header: Row, rows: list[Row], quoted: bool, dialect: Dialect) -> bool:
+    """Whether each row has one cell more than the header, and starts as R's row names do.
+
+    In any other such file, it is not known which column lacks its name.
+    """
+    rows = rows[:MIN_SAMPLE_ROWS]
+    if len(header) < 2 or {len(row) for row in rows} != {len(header) + 1}:
+        return False
+    names = [row[0] for row in rows]
+    numbered = names == [str(k + 1) for k in range(len(names))]
+    bare = dialect.delimiter in " \t" and (numbered or not any(_shape(names)))
+    return (quoted or bare) and len(set(names)) == len(names)
 
 
 def _holds(row: Row, wanted: Collection[str]) -> bool:

@@ -5,8 +5,9 @@ from typing import Any
 import pyarrow as pa
 from pyarrow import compute
 
-from linreg_fast._sources.csv.header import Layout
-from linreg_fast._sources.texts import first_cast, matching
+from linreg_fast._core.errors import DataError
+from linreg_fast._sources.csv.blocks import Block
+from linreg_fast._sources.texts import PROBE, first_cast, matching
 
 # What may stand between thousands, by the decimal mark.
 SEPARATORS = {mark: f"[{other} '’\u00a0\u202f]" for mark, other in (".,", ",.")}
@@ -17,14 +18,14 @@ NOTATIONS = {
 }
 
 
-def as_numbers(mark: str, cells: Any) -> Any:
+def as_numbers(mark: str | None, cells: Any) -> Any:
     """None unless all are numbers. Integers if all are, since float64 holds only 16 digits."""
     types = "int64", "uint64", "float64"
-    if mark == "." and (values := first_cast(cells, *types)) is not None:
+    if mark != "," and (values := first_cast(cells, *types)) is not None:
         return values
-    if not matching(cells, NOTATIONS[mark]).all():
+    if not matching(cells, NOTATIONS[mark or "."]).all():
         return None
-    bare = compute.replace_substring_regex(cells, rf"^\+|{SEPARATORS[mark]}", "")
+    bare = compute.replace_substring_regex(cells, rf"^\+|{SEPARATORS[mark or '.']}", "")
     bare = compute.replace_substring(compute.replace_substring(bare, ",", "."), "−", "-")
     return first_cast(bare, *types)
 
@@ -35,12 +36,25 @@ def votes(cells: Any) -> tuple[int, int]:
     return int((point & ~comma).sum()), int((comma & ~point).sum())
 
 
-def likely_mark(cells: Any, example: str, layout: Layout) -> str | None:
-    """For a column whose numbers, such as 1.200, can all be read both ways."""
-    point, comma = votes(pa.array([cell for row in layout.sample for cell in row], "string"))
+def find_mark(name: str, cells: Any, block: Block) -> str | None:
+    """By the column's own numbers, or else the file's. None while it makes no difference."""
+    for some in cells[:PROBE], cells:
+        point, comma = votes(some)
+        if point or comma:
+            return "." if point >= comma else ","
+    marked = matching(cells, "[.,]", null=False) & matching(cells, NOTATIONS["."])
+    if not marked.any():
+        return None
+    point, comma = votes(pa.array([cell for row in block.layout.sample for cell in row], "string"))
     if bool(point) != bool(comma):
         return "." if point else ","
+    row = int(marked.argmax())
+    text = cells[row].as_py()
     # A writer that pads 1.2 to 1.200 would not leave 950 bare.
     grouped = all(matching(cells, p, null=False).any() for p in (r"\.\d\d0$", r"^[1-9]\d*$"))
-    plain = "." in example and layout.dialect.delimiter != ";" and not comma and not grouped
-    return "." if plain else None
+    if "." in text and block.layout.dialect.delimiter != ";" and not comma and not grouped:
+        return "."
+    raise DataError(
+        f"column {name!r} has {text!r} in {block.where(row)}, which could be a fraction or a "
+        'number of thousands; pass the decimal mark as decimal="." or decimal=","'
+    )

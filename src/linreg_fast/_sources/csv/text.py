@@ -57,31 +57,45 @@ def _checked(text: bytes) -> bytes:
 
 
 class Dialect:
+    """The rows of text with one delimiter, and quotes as people and programs write them."""
+
     def __init__(self, delimiter: str) -> None:
         self.delimiter = delimiter
         between, padding = re.escape(delimiter), "" if delimiter == " " else " *"
-        # Text may follow the closing quote only on the line of the opening one. On a later line
-        # it shows that two stray quotes have swallowed the rows between them.
-        closed = "|".join([ESCAPED.format(r"\n"), DOUBLED.format(""), ESCAPED.format("")])
-        quoted = rf"(?:{closed})(?={padding}[{between}\n])|" + DOUBLED.format(r"\n") + r'(?<!\\")'
+        doubled_in_line, escaped_in_line = (form.format(r"\n") for form in (DOUBLED, ESCAPED))
+        quoted = f"{escaped_in_line}|{DOUBLED.format('')}|{ESCAPED.format('')}"
+        # A loose cell has text after its closing quote, as in: "Big" shop. It must keep to one
+        # line, or two stray quotes would swallow the rows between them.
+        quoted = rf'(?:{quoted})(?={padding}[{between}\n])|({doubled_in_line})(?<!\\")'
         cell = rf'(?>(?:{padding}(?:{quoted})|(?!{padding}"))[^{between}\n]*)'
         empty = rf'(?>(?:[ \t{between}]|" *")*)\n'
-        self._quoted = re.compile(rf"(?<![^{between}\n]){padding}({quoted})".encode())
-        self._cell = re.compile(rf"({cell})[{between}\n]".encode())
         self.row = re.compile(rf"(?P<empty>{empty})|{cell}(?:{between}{cell})*\n".encode())
         self.empty_row = re.compile(rf"\n{empty}".encode())
-
-    def rows(self, text: bytes, start: int = 0) -> Iterator[re.Match[bytes]]:
-        """The rows as far as the first whose quotes are not closed."""
-        while row := self.row.match(text, start):
-            yield row
-            start = row.end()
+        self._cell = re.compile(rf"({cell})[{between}\n]".encode())
+        self._quoted = re.compile(rf"(?<![^{between}\n]){padding}({quoted})".encode())
+        self._trailing = re.compile(rf"{between}{padding}(?=\n\Z)".encode())
 
     def filled_rows(self, text: bytes, start: int = 0) -> Iterator[re.Match[bytes]]:
-        return (row for row in self.rows(text, start) if not row["empty"])
+        """The rows that are not empty, as far as the first whose quotes are not closed."""
+        while row := self.row.match(text, start):
+            if not row["empty"]:
+                yield row
+            start = row.end()
+
+    def tidied(self, text: bytes, *, trailing: bool) -> tuple[bytes, bytes]:
+        """The same lines as pyarrow needs them, and what is left from an unclosed quote on."""
+        tidy, end = bytearray(), 0
+        while row := self.row.match(text, end):
+            has_loose_cell = any(row.groups()[1:])
+            if has_loose_cell and row[0].count(b'"') % 2:
+                break
+            line = b"\n" if row["empty"] else self._standard(row[0])
+            tidy += self._trailing.sub(b"", line) if trailing else line
+            end = row.end()
+        return bytes(tidy), text[end:]
 
     def cells(self, row: bytes) -> list[str]:
-        cells = (cell.decode().strip() for cell in self._cell.findall(self.standard(row)))
+        cells = (cell.decode().strip() for cell, _ in self._cell.findall(self._standard(row)))
         return [
             cell[1:].removesuffix('"').replace('""', '"').strip() if cell[:1] == '"' else cell
             for cell in cells
@@ -91,7 +105,7 @@ class Dialect:
         """Whether no quote follows a backslash or padding, which pyarrow would misread."""
         return b'\\"' not in text and (self.delimiter == " " or b' "' not in text)
 
-    def standard(self, row: bytes) -> bytes:
+    def _standard(self, row: bytes) -> bytes:
         return row if self.is_standard(row) else self._quoted.sub(_doubled, row)
 
 

@@ -20,7 +20,7 @@ from linreg_fast._sources.csv.blocks import Block
 from linreg_fast._sources.csv.header import Layout
 from linreg_fast._sources.request import Request
 from linreg_fast._sources.tables import Column, Role
-from linreg_fast._sources.texts import first_cast, matching
+from linreg_fast._sources.texts import PROBE, first_cast, matching
 from linreg_fast._sources.values import masked
 
 Kind = Literal["integers", "numbers", "times", "booleans", "text"]
@@ -45,9 +45,6 @@ LABELS: dict[Kind, str] = {
     "times": LOOKS["times"],
     "booleans": LOOKS["booleans"],
 }
-
-# Cells that are looked at before a whole column is.
-PROBE = 256
 
 
 @dataclass(frozen=True)
@@ -118,12 +115,15 @@ class ColumnReader:
         if self.kind == "text":
             return arrow.to_column(self._text(cells, block), "any", self.name)
         cast = functools.partial(self._as_kind, self.kind)
-        values = self._cast(_nulled(cells, self.options.nulls), cast, block)
+        values = self._cast(self._cleaned(cells), cast, block)
         column: Any = arrow.to_column(values, "any", self.name)
         return with_zone(column, texts.zone(self.offsets)) if self.offsets else column
 
+    def _cleaned(self, cells: Any) -> Any:
+        return _nulled(compute.utf8_trim_whitespace(cells), self.options.nulls)
+
     def _present(self, cells: Any) -> Any:
-        return _nulled(cells, self.options.nulls).drop_null()
+        return self._cleaned(cells).drop_null()
 
     def _find_kind(self, first: Any) -> Kind:
         if isinstance(self.role, frozenset):
@@ -152,12 +152,13 @@ class ColumnReader:
         return possible[0]
 
     def _numbers_merge_labels(self) -> bool:
-        """1.1 and 1.10 are two codes. 7.0 is only how pandas writes 7 beside a missing value."""
+        """1.1 and 1.10 are two codes. But programs write 7 as 7.0, and a rounded 0 as -0."""
         spellings: set[str] = set()
         for cells in self.all_cells():
             labels = self._present(cells.unique()).to_pylist()
             spellings.update(label.removesuffix(".0") for label in labels)
-        return len(set(map(float, spellings))) < len(spellings)
+        values = [float(text) for text in spellings if not re.fullmatch(r"-[0.]+", text)]
+        return len(set(values)) < len(values)
 
     def _as_kind(self, kind: Kind, cells: Any) -> Any:
         """None unless all the cells are of that kind."""
@@ -181,21 +182,23 @@ class ColumnReader:
         options = self.options
         labels = self.role if isinstance(self.role, frozenset) else frozenset()
         defaults = NULLS - labels - options.na_values if options.keep_default_na else frozenset()
-        cells = _nulled(cells, options.na_values | {""})
-        if not options.drops_missing and (row := _first_among(cells, defaults)) >= 0:
+        cells = _nulled(compute.utf8_trim_whitespace(cells), options.na_values | {""})
+        kept = _nulled(cells, defaults)
+        if kept.null_count > cells.null_count and not options.drops_missing:
+            row = compute.index(compute.and_(kept.is_null(), cells.is_valid()), True).as_py()
             raise DataError(
                 f"missing value ({cells[row].as_py()!r}) in column {self.name!r}, "
                 f"{block.where(row)}; pass keep_default_na=False if it is a label, or "
                 'missing="drop" to leave out such rows'
             )
         if self.role == "any" and (kind := _apparent_kind(self._present(cells))) != "text":
-            row = int(np.argmax(matching(cells, LOOKS[kind], null=False)))
+            row = int(matching(cells, LOOKS[kind], null=False).argmax())
             raise DataError(
                 f"column {self.name!r} starts as text, but holds {kind} such as "
                 f"{cells[row].as_py()!r} from {block.where(row)}; if the text stands for missing "
                 "values, pass it in na_values="
             )
-        return _nulled(cells, defaults) if options.drops_missing else cells
+        return kept
 
     def _quantity(self, values: Any) -> Column:
         """A number in ``na_values`` is missing in any spelling, so that -999 covers -999.0."""
@@ -204,31 +207,13 @@ class ColumnReader:
         return masked(column, np.isin(column, codes)) if codes else column
 
     def _numbers(self, cells: Any, block: Block) -> Any:
-        cells = _nulled(cells, self.options.nulls)
+        cells = self._cleaned(cells)
         plain = ("int64", "uint64", "float64") if self.mark == "." else ("int64", "uint64")
         if (values := first_cast(cells, *plain)) is not None:
             return values
         cells = compute.if_else(compute.match_substring_regex(cells, NO_NUMBER), None, cells)
-        self.mark = self.mark or self._find_mark(cells, block)
-        return self._cast(cells, functools.partial(numbers.as_numbers, self.mark or "."), block)
-
-    def _find_mark(self, cells: Any, block: Block) -> str | None:
-        """By the column's own numbers, or else the file's. None while it makes no difference."""
-        for some in cells[:PROBE], cells:
-            point, comma = numbers.votes(some)
-            if point or comma:
-                return "." if point >= comma else ","
-        marked = matching(cells, "[.,]", null=False) & matching(cells, numbers.NOTATIONS["."])
-        if not marked.any():
-            return None
-        row = int(np.argmax(marked))
-        text = cells[row].as_py()
-        if mark := numbers.likely_mark(cells, text, block.layout):
-            return mark
-        raise DataError(
-            f"column {self.name!r} has {text!r} in {block.where(row)}, which could be a fraction "
-            'or a number of thousands; pass the decimal mark as decimal="." or decimal=","'
-        )
+        self.mark = self.mark or numbers.find_mark(self.name, cells, block)
+        return self._cast(cells, functools.partial(numbers.as_numbers, self.mark), block)
 
     def _cast(self, cells: Any, cast: Callable[[Any], Any], block: Block) -> Any:
         if (values := cast(cells)) is not None:
@@ -259,14 +244,7 @@ class ColumnReader:
 
 
 def _nulled(cells: Any, nulls: frozenset[str]) -> Any:
-    """The cells without padding, and null where they are among ``nulls``."""
-    cells = compute.utf8_trim_whitespace(cells)
     return compute.if_else(compute.is_in(cells, pa.array(nulls, pa.string())), None, cells)
-
-
-def _first_among(cells: Any, spellings: frozenset[str]) -> int:
-    """The row, or -1."""
-    return compute.index(compute.is_in(cells, pa.array(spellings, pa.string())), True).as_py()
 
 
 def _apparent_kind(cells: Any) -> Kind:
