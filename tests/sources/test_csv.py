@@ -72,7 +72,7 @@ FORMS = {
     "byte order mark": "\ufeff" + CLEAN,
     "CRLF": CLEAN.replace("\n", "\r\n"),
     "CR": CLEAN.replace("\n", "\r"),
-    "blank lines": "\n" + CLEAN.replace("shop 3\n", "shop 3\n\n  \n") + "\n\n",
+    "blank lines": "\n" + CLEAN.replace("shop 3\n", "shop 3\n\n  \n\u00a0\n") + "\n\n",
     "empty rows": CLEAN.replace("shop 3\n", "shop 3\n,,,\n") + ",,,",
     "title": "Marks, by shop\nExported on Monday\n\n" + CLEAN,
     "title in a sheet": "sep=;\nMarks, by shop;;;\n;;;\n" + EUROPEAN,

@@ -129,4 +129,4 @@ def _is_exact(column: Any, types: list[Any]) -> bool:
 def _has_blanks(column: Any) -> bool:
     if column.type != pa.string():
         return column.null_count > 0
-    return compute.any(compute.equal(compute.ascii_trim_whitespace(column), "")).as_py()
+    return compute.any(compute.equal(compute.utf8_trim_whitespace(column), "")).as_py()

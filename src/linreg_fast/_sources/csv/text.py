@@ -14,12 +14,13 @@ import pyarrow as pa
 from linreg_fast._core.errors import DataError
 
 CODECS = {".gz": "gzip", ".bz2": "bz2"}
+NO_BREAK_SPACE = "\u00a0"
 
 # Without a limit, a quote that is never closed would draw the rest of the file into memory.
 MAX_ROW_BYTES = 1 << 26
 
 # A quoted cell, in which a quote is doubled, or follows a backslash as Spark writes it.
-# The gaps take further characters that the cell must not hold.
+# Formatted with a line feed, each matches only a cell that keeps to one line.
 DOUBLED = r'"(?>[^"{0}]*(?:""[^"{0}]*)*)"'
 ESCAPED = r'"(?>(?:[^"\\{0}]|\\[^"{0}])*)\\"(?>(?:[^"\\{0}]|\\.)*)"'
 
@@ -63,12 +64,14 @@ class Dialect:
         self.delimiter = delimiter
         between, padding = re.escape(delimiter), "" if delimiter == " " else " *"
         doubled_in_line, escaped_in_line = (form.format(r"\n") for form in (DOUBLED, ESCAPED))
+        # "C:\" ends in a backslash. Read as Spark's, it could run on to a quote on a later line,
+        # so that reading is tried last.
         quoted = f"{escaped_in_line}|{DOUBLED.format('')}|{ESCAPED.format('')}"
         # A loose cell has text after its closing quote, as in: "Big" shop. It must keep to one
         # line, or two stray quotes would swallow the rows between them.
         quoted = rf'(?:{quoted})(?={padding}[{between}\n])|({doubled_in_line})(?<!\\")'
         cell = rf'(?>(?:{padding}(?:{quoted})|(?!{padding}"))[^{between}\n]*)'
-        empty = rf'(?>(?:[ \t{between}]|" *")*)\n'
+        empty = rf'(?>(?:[ \t\f{between}]|{NO_BREAK_SPACE}|" *")*)\n'
         self.row = re.compile(rf"(?P<empty>{empty})|{cell}(?:{between}{cell})*\n".encode())
         self.empty_row = re.compile(rf"\n{empty}".encode())
         self._cell = re.compile(rf"({cell})[{between}\n]".encode())
@@ -88,7 +91,7 @@ class Dialect:
         while row := self.row.match(text, end):
             has_loose_cell = any(row.groups()[1:])
             if has_loose_cell and row[0].count(b'"') % 2:
-                break
+                break  # one of its quotes has no partner
             line = b"\n" if row["empty"] else self._standard(row[0])
             tidy += self._trailing.sub(b"", line) if trailing else line
             end = row.end()
