@@ -30,7 +30,7 @@ class _Run:
     path: str
     number: int  # of the file
     footer: Any  # kept only if several runs share it
-    own: Wanted  # the columns that are in the file, and not in its folders' names
+    own: Mapping[str, str]  # the file's names for the wanted columns, apart from its folders'
     groups: range
     rows: range  # of the file
     origin_row: int
@@ -81,13 +81,13 @@ class ParquetFiles(Files):
                 continue
             names = schema.names
             chosen = positions(wanted, self.with_folder_keys(names, path), path)
-            own = {name: wanted[name] for name, j in chosen.items() if j < len(names)}
+            own = {name: names[j] for name, j in chosen.items() if j < len(names)}
             for name in own:
-                field = schema.field(name)
+                field = schema.field(own[name])
                 kinds.check(name, arrow.kind_of(field.type), path)
                 # Until pandas has registered a type, only this entry tells of it.
                 extension = (field.metadata or {}).get(b"ARROW:extension:name", b"").decode()
-                arrow.refuse_periods(extension, own[name], f"column {name!r} of {path}")
+                arrow.refuse_periods(extension, wanted[name], f"column {name!r} of {path}")
             spans = list(_joined(sizes, chunk_rows(len(wanted))))
             for groups, rows in spans:
                 shared = footer if len(spans) > 1 else None
@@ -109,9 +109,10 @@ def _read(run: _Run, wanted: Wanted, partitions: Mapping[str, Column], n_threads
     # Chunks of equal length, so that no short one is left over.
     n_chunks = -(-len(run.rows) // chunk_rows(len(wanted)))
     step, row = -(-len(run.rows) // n_chunks), run.rows.start
+    stored, roles = list(run.own.values()), {name: wanted[name] for name in run.own}
     with _opened(run.path, run.footer) as file:
-        for batch in file.iter_batches(step, run.groups, list(run.own), use_threads=n_threads > 1):
-            columns = frame_columns(batch, run.own, run.path, row)
+        for batch in file.iter_batches(step, run.groups, stored, use_threads=n_threads > 1):
+            columns = frame_columns(batch, roles, run.path, row)
             for name in wanted.keys() - run.own.keys():
                 columns[name] = repeated(partitions[name], run.number, len(batch))
             first_row = run.origin_row + row
