@@ -6,8 +6,7 @@ with no pool there is nothing to repair after ``fork``, and they inherit the cal
 
 import threading
 from collections.abc import Callable, Generator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from queue import SimpleQueue
 from typing import Generic, TypeVar
 
 from linreg_fast._threads import start_elsewhere
@@ -33,8 +32,9 @@ def ordered_reduce(
     A long task should call ``checkpoint()`` now and then, so that it can be stopped.
     If tasks fail, the error of the earliest is raised.
 
-    ``bare`` threads start on another CPU, and without the caller waiting for each, which saves
-    a millisecond or two. ``threading`` does not know them, so only our own code may run there.
+    With ``bare``, threads are started without the ``threading`` module: on another CPU, and
+    without waiting for each, which saves a millisecond or two. Other libraries may rely on that
+    module, so only our own code may run on such threads.
     """
     n_threads = min(n_threads, n_tasks)
     if n_threads > 1:
@@ -50,11 +50,31 @@ def read_ahead(items: Generator[T, None, None], n_threads: int) -> Generator[T, 
     if n_threads == 1:
         yield from items
         return
-    with closing(items), ThreadPoolExecutor(1, "linreg_fast") as reader:
-        coming = reader.submit(lambda: next(items, None))
-        while (item := coming.result()) is not None:
-            coming = reader.submit(lambda: next(items, None))
+    # Not a ThreadPoolExecutor, which refuses work once the main thread has ended.
+    wanted: SimpleQueue[bool] = SimpleQueue()
+    made: SimpleQueue[T | BaseException | None] = SimpleQueue()
+
+    def read() -> None:
+        while wanted.get():
+            try:
+                made.put(next(items, None))
+            except BaseException as error:
+                made.put(error)
+
+    # A daemon, so that a caller who never closes this generator can still exit.
+    reader = threading.Thread(target=read, name="linreg_fast", daemon=True)
+    reader.start()
+    try:
+        wanted.put(True)
+        while (item := made.get()) is not None:
+            if isinstance(item, BaseException):
+                raise item
+            wanted.put(True)
             yield item
+    finally:
+        wanted.put(False)
+        reader.join()
+        items.close()
 
 
 def _carry_on() -> None:
