@@ -82,7 +82,7 @@ cdef class IntIndex:
         cdef slot *found
         if add and n >= 1024 and not self.direct.shape[0]:
             least, most = int(np.min(keys[:16384])), int(np.max(keys[:16384]))
-            if most - least < 1 << 20:
+            if most - least < min(32 * n, 1 << 20):  # filling the array must not outweigh the rows
                 self.base = (least - (most - least) // 2) % 2**64
                 self.direct = np.full(2 * (most - least) + 1024, -1, np.int32)
         cdef int32_t *direct = &self.direct[0]

@@ -227,6 +227,84 @@ def test_labels_of_any_type_agree_across_chunks(frame, kind):
     assert_allclose(fit.bse, lf.ols(features[kept], target[kept], cluster=firms[kept]).bse)
 
 
+def test_dictionaries_may_together_outgrow_their_index_and_hold_null():
+    def piece(first):
+        labels = [None, *(f"firm {first + k}" for k in range(99))]
+        return pa.DictionaryArray.from_arrays(pa.array(np.arange(300) % 100, pa.int8()), labels)
+
+    features, target = gaussian(600, 1)
+    fits = lf.ols_by(features, target, by=pa.chunked_array([piece(0), piece(99)]), missing="drop")
+    assert list(fits.keys) == sorted(f"firm {k}" for k in range(198))
+    assert set(fits.nobs) == {3}
+
+
+@pytest.mark.parametrize("gap", [None, np.nan])
+def test_a_gap_in_a_dictionary_of_numbers_is_a_missing_category(gap):
+    g = pa.DictionaryArray.from_arrays(i % 4, pa.array([9.0, gap, 5.0, 7.0]), ordered=True)
+    table = pa.table({"g": g, "y": y})
+    fit = lf.ols("y ~ g", data=table, missing="drop")
+    assert (fit.names, fit.n_dropped) == (["Intercept", "g[T.5.0]", "g[T.7.0]"], 15)
+
+
+MANY_CATEGORIES = {
+    "pandas": lambda names: pd.DataFrame({"g": pd.Categorical(names)}),
+    "polars": lambda names: pl.DataFrame({"g": pl.Series(names, dtype=pl.Enum(names))}),
+    "arrow": lambda names: pa.table({"g": pa.array(names).dictionary_encode()}),
+    "arrow dates": lambda names: pa.table(
+        {"g": pa.array(np.arange(len(names)).astype("M8[D]")).dictionary_encode()}
+    ),
+}
+
+
+@pytest.mark.parametrize("kind", MANY_CATEGORIES)
+def test_a_short_chunk_does_not_pay_for_all_of_its_column_s_categories(kind):
+    rows = MANY_CATEGORIES[kind]([f"firm {k}" for k in range(200_000)])[::150][:1200]
+    x = np.arange(1200.0)
+
+    def fitted():
+        return lf.ols_by("x", "x2", by="g", data=[{"g": rows["g"], "x": x, "x2": x**2}])
+
+    assert len(fitted()) == 1200
+    tracemalloc.start()
+    fitted()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 1e6
+
+
+def test_levels_of_a_pandas_index_can_be_named_like_columns():
+    flat = pd.DataFrame({"firm": np.array(list("pqrstu"))[i % 6], "year": i // 6, "a": a, "y": y})
+    panel = flat.set_index(["firm", "year"])
+    for fitted in (
+        lambda d: lf.ols("a", "y", data=d, absorb="firm", cluster="year").bse,
+        lambda d: lf.ols("a", "y", data=d, absorb="firm").predict(d),
+        lambda d: lf.ols("y ~ a + year + C(firm)", data=d).params,
+        lambda d: lf.ols(flat[["a", "year"]], y).residuals(d, y),
+        lambda d: lf.ols_by("a", "y", data=[d[:20], d[20:]], by="firm").params,
+        lambda d: lf.rolling_ols("a", "y", data=d, by="firm", time="year", window=4.0).params,
+        lambda d: lf.lasso("a", "y", data=d, alpha="cv", folds="firm").mse_path,
+    ):
+        assert_allclose(fitted(panel), fitted(flat), atol=1e-12)
+    assert lf.ols("y ~ .", data=panel).names == ["Intercept", "a"]
+    assert list(lf.ols_by("a", "y", data=panel.assign(firm=i % 2), by="firm").keys) == [0, 1]
+
+
+def test_long_integers_in_an_index_stay_apart_beside_a_gap():
+    index = pd.MultiIndex([[2**60, 2**60 + 1], i], [i % 3 - 1, i], names=["firm", "row"])
+    fits = lf.ols_by(
+        "a", "y", data=pd.DataFrame({"a": a, "y": y}, index), by="firm", missing="drop"
+    )
+    assert fits.keys.tolist() == [2**60, 2**60 + 1]
+
+
+def test_times_beyond_the_reach_of_nanoseconds():
+    days = [datetime.date(9999, 12, 1) - datetime.timedelta(int(k)) for k in a]
+    for x in pd.Series(days, dtype=object), pd.PeriodIndex(days, freq="D"):
+        assert_allclose(lf.ols(x, 86400 * a).coef, [-1])
+    waits = pd.Series([datetime.timedelta(300_000 + int(k)) for k in a], dtype=object)
+    assert_allclose(lf.ols(waits, 86400 * a).coef, [1])
+
+
 def test_text_is_refused_with_the_first_value_that_is_no_number(frame):
     table = frame(x=np.where(i == 32, "?", a.astype(str)), y=y)
     with pytest.raises(lf.DataError, match=r"'x' must hold real numbers, but row 32 is '\?'"):

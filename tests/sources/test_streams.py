@@ -1,3 +1,5 @@
+import subprocess
+import sys
 import threading
 
 import duckdb
@@ -196,6 +198,85 @@ def test_a_dataset_may_not_bend_a_file_to_the_first_one_s_schema(tmp_path, secon
     pq.write_table(pa.table(second), tmp_path / "2.parquet")
     with pytest.raises(lf.DataError, match=message):
         lf.ols("a", "y", data=ds.dataset(tmp_path), missing="drop")
+
+
+@pytest.mark.parametrize("format", ["feather", "orc"])
+def test_a_dataset_s_files_may_order_their_columns_differently(tmp_path, format):
+    write = pytest.importorskip(f"pyarrow.{format}")
+    write = write.write_table if format == "orc" else write.write_feather
+    table = pa.table({"a": a, "y": y, "b": b})
+    write(table[:30], tmp_path / "1")
+    write(table[30:].select(["b", "y", "a"]), tmp_path / "2")
+    fit = lf.ols("a", "y", data=ds.dataset(tmp_path, format=format), missing="drop")
+    assert_allclose(fit.params, lf.ols(a, y).params)
+
+
+@pytest.mark.parametrize("kind", ["table", "batch", "dataset", "scanner", "reader", "list"])
+def test_a_saved_index_is_no_feature_unless_it_is_named(kind):
+    table = pa.Table.from_pandas(pd.DataFrame({"a": a, "y": y}, pd.Index(b, name="b")))
+    make = {**STREAMS, "table": lambda table: table, "batch": lambda t: t.to_batches()[0]}[kind]
+    assert lf.ols("y ~ .", data=make(table)).names == ["Intercept", "a"]
+    assert_allclose(lf.ols("y ~ . + b", data=make(table)).params, BASE)
+
+
+def test_a_polars_that_hides_a_failed_query_is_refused(monkeypatch):
+    monkeypatch.setattr(pl, "__version__", "1.35.2")
+    table = pl.DataFrame({"a": a, "y": y})
+    with pytest.raises(ImportError, match=r"needs polars 1\.37\.1 or later, but 1\.35\.2 is"):
+        lf.ols("a", "y", data=table.lazy())
+    assert lf.ols("a", "y", data=table).nobs == 60
+
+
+def test_a_file_can_be_read_after_the_main_thread_has_ended(tmp_path):
+    pq.write_table(TABLE, tmp_path / "rows.parquet")
+    code = """
+import sys, threading, linreg_fast as lf
+def fit():
+    threading.main_thread().join()
+    print(lf.ols("a", "y", data=sys.argv[1], n_threads=2).nobs)
+threading.Thread(target=fit).start()
+"""
+    command = [sys.executable, "-c", code, tmp_path / "rows.parquet"]
+    result = subprocess.run(command, capture_output=True, text=True, check=True, timeout=120)
+    assert result.stdout == "60\n", result.stderr
+
+
+def query(expression):
+    """The rows of the catalogue, with a column x that DuckDB computes."""
+    rows = duckdb.connect().from_arrow(pa.table({"i": i, "a": a.astype(int), "y": y}))
+    return rows.project(f"{expression} as x, a, y")
+
+
+@pytest.mark.parametrize("sign", ["", "-"])
+@pytest.mark.parametrize("type", ["date", "timestamp", "timestamptz", "timestamp_ns"])
+def test_an_infinite_time_is_an_error_in_every_role(type, sign):
+    rows = query(f"if(i = 7, '{sign}infinity', (date '2024-01-01' + i::int)::text)::{type}")
+    tables = [rows, rows.pl()] + ([] if type == "date" else [rows.df(), rows.fetchnumpy()])
+    for data in tables:
+        for call, arguments, options in (
+            (lf.ols, ["x", "y"], {"missing": "drop"}),
+            (lf.ols, ["y ~ x"], {}),
+            (lf.ols_by, ["a", "y"], {"by": "x"}),
+            (lf.rolling_ols, ["a", "y"], {"time": "x", "window": "9D"}),
+        ):
+            with pytest.raises(lf.DataError, match="infinite time in column 'x', row 7"):
+                call(*arguments, data=data, **options)
+
+
+def test_an_interval_is_seconds_unless_it_has_months():
+    rows = query("if(i = 7, null, to_days(a::int - 3) + to_microseconds(i))")
+    expected = lf.ols(np.where(i == 7, np.nan, 86400 * (a - 3) + i / 1e6), y, missing="drop")
+    assert_allclose(lf.ols("x", "y", data=rows, missing="drop").params, expected.params, 1e-12)
+    with pytest.raises(lf.DataError, match="months or years"):
+        lf.ols("x", "y", data=query("to_months(a::int)"))
+
+
+def test_a_bignum_is_a_number_and_as_a_label_keeps_its_digits():
+    rows = query("if(i = 7, null, (100 * a - 500)::bignum)")
+    expected = lf.ols(np.where(i == 7, np.nan, 100 * a - 500), y, missing="drop")
+    assert_allclose(lf.ols("y ~ x", data=rows, missing="drop").params, expected.params)
+    fits = lf.ols_by("a", "y", by="x", data=query(f"('-{10**40}' || i % 2)::bignum"))
+    assert fits.keys.tolist() == [-(10**41) - 1, -(10**41)]
 
 
 def test_a_list_of_lazy_tables_or_an_iterator_of_paths_says_what_to_pass():

@@ -1,5 +1,6 @@
 """Labels of rows (clusters, folds, groups), and their numbering."""
 
+import datetime
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,7 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from linreg_fast._core.times import fits_unit, nanoseconds, unit_free
 from linreg_fast._core.types import Array
+from linreg_fast._core.zones import as_given, as_instant, common_zone, with_zone, zone_of
 from linreg_fast._keys import IntIndex, encode_objects
 
 Codes = NDArray[np.int32]
@@ -43,6 +46,8 @@ def missing_labels(key: Key) -> NDArray[np.bool_] | None:
     values, missing = np.ma.getdata(key), np.ma.getmask(key)
     if values.dtype == object:
         missing = missing | np.equal(values, None) | (values != values)  # type: ignore[call-overload]
+    elif hasattr(values.dtype, "na_object"):  # NumPy's strings, whose mark for a gap may be None
+        missing = missing | np.isnan(values.astype(np.dtypes.StringDType(na_object=np.nan)))
     elif values.dtype.kind in "fmM" and len(values) and np.isnan(values.min()):
         missing = missing | np.isnan(values)
     return np.asarray(missing) if np.any(missing) else None
@@ -52,8 +57,11 @@ class Labels:
     """Numbers the distinct labels of one column, in order of first appearance.
 
     Numbers, booleans and times are hashed natively by their bits. Anything else, or a column
-    whose dtype changes between batches, goes through a dict.
+    whose batches have no dtype in common, goes through a dict.
     """
+
+    _zone: str | None = None
+    _lookup: dict[Any, int] | None = None  # the labels in ``_bits``, to look up other dtypes
 
     def __init__(self) -> None:
         self._dtype: np.dtype[Any] | None = None
@@ -71,17 +79,27 @@ class Labels:
             return np.fromiter(self._objects, object, len(self._objects))
         if self._dtype is None or self._dtype.kind == "b":
             return self._bits.keys.astype(self._dtype)
-        return self._bits.keys.view(self._dtype)
+        return with_zone(self._bits.keys.view(self._dtype), self._zone)
 
     def code_of(self, label: Any) -> int:
-        """The number of one label, or -1. A date may be spelled in any way that NumPy reads."""
-        key = np.fromiter([label], object, 1)
-        if self._objects is None and self._dtype is not None:
-            try:
-                key = key.astype(self._given) if self._given.kind in "fmM" else np.array([label])
-            except (TypeError, ValueError):
-                return -1
+        """The number of one label, or -1. A time may be spelled as :func:`as_instant` reads it."""
+        try:
+            key = self._as_key(label)
+        except (TypeError, ValueError, OverflowError):
+            return -1
         return int(self.encode(key, add=False)[0]) if key.ndim == 1 else -1
+
+    def _as_key(self, label: Any) -> Array:
+        example = next(iter(self._objects or ()), None)
+        kind = getattr(example, "dtype", self._given).kind
+        if kind == "M" and isinstance(label, str | datetime.date | np.datetime64):
+            return np.array([as_instant(label, self._zone)])
+        if kind == "m" and isinstance(label, datetime.timedelta | np.timedelta64):
+            return np.array([np.timedelta64(getattr(label, "asm8", label))])
+        key = np.fromiter([label], object, 1)
+        if self._objects is not None or self._dtype is None:
+            return key
+        return key.astype(self._given) if kind in "fmM" else np.array([label])
 
     def encode(self, key: Key, *, add: bool = True) -> Codes:
         """The number of each label; -1 for a missing one, and for a new one unless ``add``."""
@@ -97,35 +115,57 @@ class Labels:
             positions = used.encode(key.codes)
             return self.encode(key.levels[used.values], add=add)[positions]
         values = np.ma.getdata(key)
+        if add:
+            self._zone = common_zone([self._zone, zone_of(values)])
+        more_times = values.dtype.kind in "mM" and values.dtype.kind == self._given.kind
+        if more_times and self._objects is None and len(self):
+            values = self._in_own_unit(values, add)
         dtype = _hashed_dtype(values.dtype)
         if self._objects is None and dtype is not None and (not len(self) or dtype == self._dtype):
             if not len(self):
-                self._dtype, self._given = dtype, values.dtype
+                self._dtype, self._given = dtype, np.dtype(values.dtype.str)
             wide = np.ascontiguousarray(values, np.int64 if dtype.kind == "b" else dtype)
             return self._bits.encode(
                 (wide + 0.0 if dtype.kind == "f" else wide).view(np.int64), add
             )
-        objects = self._objects or {label: k for k, label in enumerate(_objects(self.values))}
+        objects = self._as_dict()
         if add:
             self._objects = objects
         starts = range(0, len(values), OBJECT_ROWS)
         parts = (_objects(values[start : start + OBJECT_ROWS]) for start in starts)
         return np.concatenate([encode_objects(objects, part, add) for part in parts])
 
+    def _in_own_unit(self, times: Array, add: bool) -> Array:
+        """The times in the unit of the known ones, which may first change to suit both."""
+        assert self._dtype is not None
+        if times.dtype == self._dtype or fits_unit(times, self._dtype).all():
+            return times.astype(self._dtype, copy=False)
+        for dtype in (times.dtype.str[1:], f"{times.dtype.kind}8[us]") if add else ():
+            if fits_unit(times, dtype).all() and fits_unit(known := self.values, dtype).all():
+                self._dtype = self._given = np.dtype(dtype)
+                self._bits = IntIndex()
+                self._bits.encode(known.astype(dtype).view(np.int64))
+                return times.astype(dtype)
+        return times
+
+    def _as_dict(self) -> dict[Any, int]:
+        if self._objects is not None:
+            return self._objects
+        if self._lookup is None or len(self._lookup) != len(self):
+            self._lookup = {label: k for k, label in enumerate(_objects(self.values))}
+        return self._lookup
+
 
 def _hashed_dtype(dtype: np.dtype[Any]) -> np.dtype[Any] | None:
     if dtype.kind in "bmM" or (dtype.kind == "u" and dtype.itemsize == 8):
-        return dtype.newbyteorder("=")
+        return np.dtype(dtype.str[1:])  # in our byte order, and without a zone
     if dtype.kind in "iuf" and dtype.itemsize <= 8:
         return np.dtype(np.float64 if dtype.kind == "f" else np.int64)
     return None
 
 
 def _objects(values: Array) -> list[Any]:
-    """Python values. Times become nanoseconds, so that their unit does not matter."""
-    if values.dtype.kind in "mM":
-        return list(values.astype(f"{values.dtype.kind}8[ns]"))
-    return values.tolist()
+    return unit_free(values) if values.dtype.kind in "mM" else values.tolist()
 
 
 class Groups:
@@ -178,13 +218,21 @@ def _ranks(labels: Array) -> Array:
     """Numbers that sort as the labels do. Text sorts after anything else."""
     if labels.dtype != object:
         return labels
-    distinct = sorted(set(labels), key=lambda label: (isinstance(label, str), label))
+    distinct = sorted(set(labels), key=_sort_key)
     return encode_objects({label: k for k, label in enumerate(distinct)}, labels.tolist())
 
 
+def _sort_key(label: Any) -> tuple[bool, Any]:
+    if isinstance(label, datetime.date):  # which cannot be compared with a datetime
+        label = as_instant(label)
+    if isinstance(label, np.datetime64 | np.timedelta64):
+        return False, nanoseconds(label)
+    return isinstance(label, str), label
+
+
 def label_list(columns: Sequence[Array]) -> list[Any]:
-    """Python labels, or tuples of them for several columns. Times stay NumPy's."""
-    lists = [list(c) if c.dtype.kind in "mM" else c.tolist() for c in columns]
+    """Labels as the user gave them, or tuples of them. Times without a zone stay NumPy's."""
+    lists = [list(c) if c.dtype.kind in "mM" else c.tolist() for c in map(as_given, columns)]
     return lists[0] if len(lists) == 1 else list(zip(*lists, strict=True))
 
 

@@ -1,6 +1,7 @@
 """How far back a window reaches: by rows, by time, or with weights that fade."""
 
 import datetime
+import math
 import numbers
 import re
 from dataclasses import dataclass
@@ -10,7 +11,9 @@ import numpy as np
 
 from linreg_fast._core.errors import DataError
 from linreg_fast._core.labels import Coded, Key, missing_labels
+from linreg_fast._core.times import fits_unit, nanoseconds
 from linreg_fast._core.types import Array
+from linreg_fast._core.zones import with_zone, zone_of
 
 NANOSECONDS = {"ns": 1, "us": 10**3, "ms": 10**6, "s": 10**9, "min": 60 * 10**9}
 NANOSECONDS |= {"h": 3600 * 10**9, "d": 86400 * 10**9, "w": 604800 * 10**9}
@@ -31,8 +34,9 @@ class Length:
             return None
         is_duration = isinstance(value, str | datetime.timedelta | np.timedelta64)
         size = _nanoseconds(value) if is_duration else value
+        most = math.inf if is_duration else 2**63
         if isinstance(size, bool) or not (
-            isinstance(size, numbers.Real) and 0 < float(size) < 2**63
+            isinstance(size, numbers.Real) and 0 < float(size) < most
         ):
             raise ValueError(
                 f'{name} must be a positive number of rows, or a duration such as "30D" or '
@@ -47,6 +51,11 @@ class Length:
             raise ValueError(f"a {self.name} that is a duration needs time= with dates or times")
         if self.is_duration:
             tick = NANOSECONDS[np.datetime_data(times)[0]]  # type: ignore[arg-type]
+            if self.name == "window" and self.size >= (2**63 - 1) * tick:
+                raise ValueError(
+                    f"the window is longer than times of {times} can measure; leave window= out "
+                    "to use all earlier rows, or give the times a coarser unit"
+                )
             return -(-self.size // tick) if self.name == "window" else self.size / tick
         whole = isinstance(self.size, numbers.Integral)
         if times is None or dated:
@@ -70,10 +79,12 @@ def _nanoseconds(value: Any) -> int | None:
         return sum(
             round((int(n) if n.isdecimal() else float(n)) * NANOSECONDS[u]) for n, u in parts
         )
-    exact = value.to_timedelta64() if hasattr(value, "to_timedelta64") else np.timedelta64(value)
-    if np.datetime_data(exact.dtype)[0] in ("Y", "M", "generic"):
+    exact = getattr(value, "asm8", value)  # a pandas duration, with its nanoseconds
+    if isinstance(exact, datetime.timedelta):
+        return exact // datetime.timedelta(microseconds=1) * 1000
+    if np.isnat(exact) or np.datetime_data(exact.dtype)[0] in ("Y", "M", "generic"):
         return None
-    return int(exact.astype("m8[ns]").astype(np.int64))
+    return nanoseconds(exact)
 
 
 def as_times(key: Key, dtype: np.dtype[Any] | None) -> Array:
@@ -89,17 +100,18 @@ def as_times(key: Key, dtype: np.dtype[Any] | None) -> Array:
     if kind not in "iufmM":
         raise DataError(f"time must hold numbers or dates, not {present.dtype}")
     if dtype is None and kind in "mM":
-        dtype = np.dtype(f"{kind}8[{'ns' if np.datetime_data(present.dtype)[0] == 'ns' else 'us'}]")
+        unit = "ns" if np.datetime_data(present.dtype)[0] == "ns" else "us"
+        dtype = with_zone(np.empty(0, f"{kind}8[{unit}]"), zone_of(present)).dtype
     dtype = np.dtype(dtype or (np.float64 if kind == "f" else np.int64))
     converted = present.astype(dtype, copy=False) if len(present) else np.empty(0, dtype)
     if len(present) and present.dtype != dtype:
-        same_kind = (kind in "mM") == (dtype.kind in "mM")
-        if not (same_kind and (converted == present).all()):
+        same_kind = kind == dtype.kind or {kind, dtype.kind} <= set("iuf")
+        if not (same_kind and (converted == present).all() and fits_unit(present, dtype).all()):
             raise DataError(f"time has values of {present.dtype} that {dtype} cannot hold")
     if kind == "f" and np.isinf(converted).any():
         raise DataError("time holds an infinite value")
     if missing is None:
-        return converted
+        return converted.view(dtype)  # with the zone
     times = np.zeros(len(values), dtype)
     times[~missing] = converted
     return times

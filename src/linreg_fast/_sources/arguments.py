@@ -11,6 +11,7 @@ from linreg_fast._core.schema import Schema, check_width, numbered
 from linreg_fast._sources.frames import (
     frame_names,
     frame_series,
+    index_names,
     is_frame,
     is_mapping,
     is_series,
@@ -101,7 +102,9 @@ def _side(
             [block], (name,) if name and isinstance(name, str) else None, len(block.shape) == 1
         )
     names = frame_names(value)
-    chosen = positions(names if expected is None else expected, names, argument)
+    chosen = positions(
+        names if expected is None else expected, names + index_names(value), argument
+    )
     if not extras and (others := [name for name in names if name not in chosen]):
         raise DataError(
             f"{argument} has columns that the earlier rows lacked: {listing(others)}; "

@@ -11,7 +11,7 @@ from linreg_fast._core.levels import MAX_ORDERED
 from linreg_fast._core.types import Array
 from linreg_fast._core.zones import with_zone
 from linreg_fast._sources.tables import Column, Role
-from linreg_fast._sources.values import all_missing, decimals, masked
+from linreg_fast._sources.values import all_missing, as_numbers, categories, decimals, masked
 
 
 def layout(array: Any) -> tuple[bool, list[int]]:
@@ -24,12 +24,7 @@ def to_column(array: Any, role: Role, label: str) -> Column:
     import pyarrow as pa
 
     if isinstance(array, pa.ChunkedArray):
-        pieces = [piece for piece in array.chunks if len(piece)]
-        if getattr(array.type, "ordered", False) and not all(
-            piece.dictionary.equals(pieces[0].dictionary) for piece in pieces
-        ):  # their union has an order that nobody chose
-            array = array.cast(pa.dictionary(pa.int32(), array.type.value_type))
-        array = pieces[0] if len(pieces) == 1 else array.unify_dictionaries().combine_chunks()
+        array = _joined(array)
     kind = array.type
     if (dtype := _same_bits(kind)) is not None:
         return _with_nulls(with_zone(_values(array, dtype), getattr(kind, "tz", None)), array)
@@ -46,10 +41,14 @@ def to_column(array: Any, role: Role, label: str) -> Column:
         return _from_decimals(array)
     if pa.types.is_dictionary(kind):
         return _from_dictionary(array, role, label)
+    if pa.types.is_interval(kind):
+        return _from_intervals(array, label)
+    if getattr(kind, "vendor_name", "") == "DuckDB" and kind.type_name in ("bignum", "varint"):
+        return _from_bignums(array.storage, role, label)
     if isinstance(kind, pa.BaseExtensionType):
         refuse_periods(kind.extension_name, role, label)
         return to_column(array.storage, role, label)
-    if pa.types.is_nested(kind) or pa.types.is_interval(kind):
+    if pa.types.is_nested(kind):
         raise DataError(f"{label} has the type {kind}, which is not one number or label per row")
     coded = array.dictionary_encode()
     return Coded(_codes(coded), np.array(coded.dictionary.to_pylist(), object))
@@ -62,7 +61,7 @@ def saved_index(schema: Any) -> list[str]:
 
 
 def refuse_periods(extension: str, role: Role, label: str) -> None:
-    """Arrow holds them as counts of their own unit, which would pass for seconds at predict."""
+    """Arrow holds a period as a count of days, months or the like, where we need seconds."""
     if extension == "pandas.period" and role != "label":
         raise DataError(f"{label} holds pandas periods; store it with .dt.to_timestamp()")
 
@@ -85,7 +84,7 @@ def kind_of(kind: Any) -> str | None:
         return kind_of(kind.value_type)
     if types.is_timestamp(kind) or types.is_date(kind):
         return "times"
-    if types.is_duration(kind) or types.is_time(kind):
+    if types.is_duration(kind) or types.is_time(kind) or types.is_interval(kind):
         return "durations"
     if types.is_null(kind):
         return None
@@ -132,20 +131,68 @@ def _codes(array: Any) -> Array:
     return np.ma.filled(_with_nulls(_values(indices, np.dtype(np.int32)), indices), -1)
 
 
-def _from_dictionary(array: Any, role: Role, label: str) -> Column:
+def _joined(chunked: Any) -> Any:
+    """The pieces as one array. Arrow's own union of dictionaries fails on many that are valid."""
     import pyarrow as pa
 
-    if kind_of(array.type) != "text":
-        levels = to_column(array.dictionary, role, label)
-        if isinstance(levels, Coded) or array.dictionary.null_count:
-            return to_column(array.dictionary_decode(), role, label)
-        return Coded(_codes(array), levels, array.type.ordered)
-    # Every slice carries the whole column's dictionary, which may be far longer than it is.
-    if array.dictionary.null_count or len(array.dictionary) > max(len(array), MAX_ORDERED):
-        words = array.dictionary
-        words = words.cast(pa.large_string()) if pa.types.is_string_view(words.type) else words
-        return to_column(words.take(array.indices), role, label)
-    return Coded(_codes(array), np.array(array.dictionary.to_pylist(), object), array.type.ordered)
+    kind, pieces = chunked.type, [piece for piece in chunked.chunks if len(piece)]
+    if len(pieces) == 1:
+        return pieces[0]
+    if not (pieces and pa.types.is_dictionary(kind)):
+        return chunked.combine_chunks()
+    first = pieces[0].dictionary
+    if len(first) <= MAX_ORDERED and all(piece.dictionary.equals(first) for piece in pieces):
+        indices = pa.concat_arrays([piece.indices for piece in pieces])
+        return pa.DictionaryArray.from_arrays(indices, first, ordered=kind.ordered)
+    values = [_take(piece.dictionary, piece.indices) for piece in pieces]
+    return pa.concat_arrays(values).dictionary_encode()
+
+
+def _take(array: Any, positions: Any) -> Any:
+    import pyarrow as pa
+
+    viewed = pa.types.is_string_view(array.type)  # for which Arrow has no `take`
+    return (array.cast(pa.large_string()) if viewed else array).take(positions)
+
+
+def _from_dictionary(array: Any, role: Role, label: str) -> Column:
+    levels = array.dictionary
+
+    def read(chosen: Array | None) -> Column:
+        return to_column(levels if chosen is None else _take(levels, chosen), role, label)
+
+    return categories(_codes(array), len(levels), array.type.ordered, read)
+
+
+def _from_intervals(array: Any, label: str) -> Array:
+    """Durations, with 24 hours to a day."""
+    parts = _values(array, np.dtype([("months", "i4"), ("days", "i4"), ("nanoseconds", "i8")]))
+    missing = ~_bits(array, 0) if array.null_count else np.zeros(len(array), bool)
+    months, days, rest = (np.where(missing, 0, parts[name]) for name in parts.dtype.names or ())
+    if months.any():
+        raise DataError(
+            f"{label} has intervals with months or years, which are no fixed number of seconds; "
+            "convert them to numbers, as DuckDB's epoch() does"
+        )
+    unit, tick = ("ns", 1) if (rest % 1000).any() else ("us", 1000)
+    per_day = 86400 * 10**9 // tick
+    if (np.abs(days * float(per_day) + rest / tick) >= 2.0**63).any():
+        raise DataError(f"{label} has an interval that is too long to count in {unit}")
+    return masked((days.astype(np.int64) * per_day + rest // tick).view(f"m8[{unit}]"), missing)
+
+
+def _from_bignums(array: Any, role: Role, label: str) -> Column:
+    """DuckDB's integers of any size: three bytes of header, then the magnitude.
+
+    The first bit is set, unless the number is negative, which inverts every bit.
+    """
+
+    def number(data: bytes) -> int:
+        magnitude = int.from_bytes(data[3:], "big")
+        return magnitude if data[0] & 0x80 else magnitude + 1 - 256 ** (len(data) - 3)
+
+    values = np.array([data and number(data) for data in array.to_pylist()], object)
+    return values if role == "label" else as_numbers(values, label)
 
 
 def _from_decimals(array: Any) -> Array:

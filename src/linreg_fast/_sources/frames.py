@@ -12,7 +12,14 @@ from linreg_fast._sources.local import positions
 from linreg_fast._sources.sparse import is_sparse, stored_sparse
 from linreg_fast._sources.stored import Stored
 from linreg_fast._sources.tables import Column, Role, Wanted
-from linreg_fast._sources.values import as_key, as_numbers, decoded, is_a, row_namer
+from linreg_fast._sources.values import (
+    as_key,
+    as_numbers,
+    check_finite_times,
+    decoded,
+    is_a,
+    row_namer,
+)
 
 
 def is_frame(value: Any) -> bool:
@@ -55,9 +62,24 @@ def frame_names(frame: Any) -> list[str]:
     return list(map(str, frame.columns))
 
 
+def index_names(frame: Any) -> list[str]:
+    """The levels of a pandas frame's index that can be named like further columns."""
+    return list(pandas.index_names(frame)) if is_a(frame, "pandas", "DataFrame") else []
+
+
+def saved_index(frame: Any) -> list[str]:
+    """The names that stand for an index, in a pandas frame or in Arrow's copy of one."""
+    if is_a(frame, "pyarrow", "Table", "RecordBatch"):
+        return arrow.saved_index(frame.schema)
+    return index_names(frame)
+
+
 def frame_series(frame: Any, position: int) -> Any:
+    """A column. The positions after the last are those of :func:`index_names`."""
     if is_a(frame, "pandas", "DataFrame"):
-        return frame.iloc[:, position]
+        if (beyond := position - frame.shape[1]) < 0:
+            return frame.iloc[:, position]
+        return pandas.index_level(frame, list(pandas.index_names(frame).values())[beyond])
     if is_a(frame, "polars", "DataFrame"):
         return frame.to_series(position)
     if isinstance(frame, Mapping):
@@ -74,8 +96,8 @@ def frame_columns(
 
     Errors name the ``origin``, and number the rows from ``first_row``.
     """
-    columns = {}
-    for name, j in positions(wanted, frame_names(frame), origin or "data").items():
+    columns, names = {}, frame_names(frame) + index_names(frame)
+    for name, j in positions(wanted, names, origin or "data").items():
         series, label = frame_series(frame, j), f"column {name!r}"
         columns[name] = _converted(series, wanted[name], label, origin, first_row)
     return columns
@@ -90,12 +112,17 @@ def stored(
         if role == "number" and is_sparse(values):
             return stored_sparse(values, label, most_dimensions)
         if role == "number":
-            return Stored.of(as_numbers(values, label, most_dimensions))
-        return Stored.of(values if isinstance(values, Coded) else as_key(values, label))
+            values = as_numbers(values, label, most_dimensions)
+        elif not isinstance(values, Coded):
+            values = as_key(values, label)
+        check_finite_times(values, label, row_namer(first_row))
+        return Stored.of(values)
     if library is pandas and not is_a(values, "pandas", "Series"):
         values = sys.modules["pandas"].Series(values, copy=False)
+    if library is polars and role != "number":
+        values = polars.without_long_enum(values)
     in_place, borders = library.layout(values)
-    categories = str(getattr(values, "dtype", "")) == "category"
+    categories = library is pandas and values.dtype.name == "category"
     in_place = in_place and not (categories and role == "number")
     if in_place and len(borders) <= 1:
         return Stored.of(_converted(values, role, label, "", first_row))
@@ -110,8 +137,10 @@ def stored(
 def _converted(series: Any, role: Role, label: str, origin: str, first_row: int) -> Column:
     place = f"{label} of {origin}" if origin else label
     column = _library(series).to_column(series, role, place)
+    where = row_namer(first_row, origin)
+    check_finite_times(column, label, where)
     if role != "number":
         return column
     if isinstance(column, Coded):
-        return decoded(column, label, row_namer(first_row, origin))
+        return decoded(column, label, where)
     return as_numbers(column, place, 1)

@@ -1,5 +1,6 @@
 """pandas series as columns."""
 
+import functools
 import sys
 from collections.abc import Iterable
 from typing import Any
@@ -8,10 +9,11 @@ import numpy as np
 
 from linreg_fast._core.errors import DataError
 from linreg_fast._core.labels import Coded
-from linreg_fast._core.zones import with_zone
+from linreg_fast._core.types import Array
+from linreg_fast._core.zones import with_zone, zone_name, zone_of_objects
 from linreg_fast._sources import arrow
 from linreg_fast._sources.tables import Column, Role
-from linreg_fast._sources.values import as_numbers, is_a, masked
+from linreg_fast._sources.values import as_numbers, categories, is_a, masked
 
 # What pandas calls the contents of a column of Python objects.
 NUMBERS = {"integer", "floating", "mixed-integer-float", "decimal"}
@@ -38,21 +40,25 @@ def to_column(series: Any, role: Role, label: str) -> Column:
     if isinstance(kind, pd.ArrowDtype):
         return arrow.to_column(array.__arrow_array__(), role, label)
     if isinstance(kind, pd.DatetimeTZDtype):
-        return with_zone(
-            array.tz_convert(None).to_numpy(),
-            str(kind.tz).replace("UTC+", "+").replace("UTC-", "-"),
-        )
+        return with_zone(array.tz_convert(None).to_numpy(), zone_name(kind.tz))
     if isinstance(kind, pd.PeriodDtype):
-        return array.to_timestamp().to_numpy()
+        unit = "ns" if kind == "period[ns]" else "us"  # pandas 2 would always take nanoseconds
+        return array.asfreq(unit, "start").asi8.view(f"M8[{unit}]")
     if isinstance(kind, pd.SparseDtype):
         return to_column(series.sparse.to_dense(), role, label)
     if isinstance(kind, pd.CategoricalDtype):
-        levels = kind.categories
-        in_utc = levels.tz_convert(None) if getattr(levels, "tz", None) else levels
-        return Coded(array.codes, in_utc.to_numpy(), ordered=True)
+        read = functools.partial(_levels, kind.categories, label)
+        return categories(array.codes, len(kind.categories), True, read)
     if kind.kind in "biuf":
         return masked(array.to_numpy(kind.numpy_dtype, na_value=kind.type(0)), array.isna())
     return _from_objects(series, role, label)
+
+
+def _levels(levels: Any, label: str, chosen: Array | None) -> Column:
+    levels = levels if chosen is None else levels[chosen]
+    if levels.inferred_type in ("datetime", "datetime64"):
+        return to_column(levels.to_series(), "label", label)
+    return levels.to_numpy()
 
 
 def _from_objects(series: Any, role: Role, label: str) -> Column:
@@ -60,9 +66,16 @@ def _from_objects(series: Any, role: Role, label: str) -> Column:
 
     contents = pd.api.types.infer_dtype(series, skipna=True)
     if contents in TIMES:
-        return to_column(pd.to_datetime(series, utc=True), role, label)
+        try:
+            times = pd.DatetimeIndex(pd.to_datetime(series, utc=True))
+        except pd.errors.OutOfBoundsDatetime:  # of nanoseconds, which end in 2262
+            times = pd.DatetimeIndex(series, dtype="datetime64[us, UTC]")
+        return with_zone(times.tz_convert(None).to_numpy(), zone_of_objects(series.to_numpy()))
     if contents in DURATIONS:
-        return to_column(pd.to_timedelta(series), role, label)
+        try:
+            return pd.to_timedelta(series).to_numpy()
+        except pd.errors.OutOfBoundsTimedelta:  # likewise, beyond 292 years
+            return series.to_numpy(object, copy=True, na_value=None).astype("m8[us]")
     if contents == "boolean":
         return to_column(series.astype("boolean"), role, label)
     if contents in NUMBERS and role != "label":
@@ -80,6 +93,26 @@ def _from_objects(series: Any, role: Role, label: str) -> Column:
                 "convert it to numbers, or to text if it holds categories"
             )
     return Coded(codes, levels)
+
+
+def index_names(frame: Any) -> dict[str, int]:
+    """The named levels of a frame's index that no column hides, and their positions."""
+    named = {str(name): k for k, name in enumerate(frame.index.names) if name is not None}
+    hidden = named.keys() & map(str, frame.columns) if named else ()
+    return {name: k for name, k in named.items() if name not in hidden}
+
+
+def index_level(frame: Any, position: int) -> Any:
+    """One level of a frame's index, as a series."""
+    import pandas as pd
+
+    index = frame.index
+    if isinstance(index, pd.MultiIndex):
+        levels, codes = index.levels[position].array, index.codes[position]
+        # Beside a gap, pandas would make floats of integers, and long ones would merge.
+        if levels.dtype.kind in "iu" and (codes < 0).any():
+            return pd.Series(pd.array(levels.to_numpy()).take(codes, allow_fill=True))
+    return pd.Series(index.get_level_values(position), copy=False)
 
 
 def check_indexes(arguments: Iterable[tuple[str, Any]]) -> None:

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from linreg_fast._core.errors import DataError
-from linreg_fast._core.labels import Coded
+from linreg_fast._core.levels import MAX_ORDERED
 from linreg_fast._core.types import Array
 from linreg_fast._core.zones import with_zone
 from linreg_fast._sources.tables import Column, Role
-from linreg_fast._sources.values import all_missing, decimals, masked
+from linreg_fast._sources.values import all_missing, categories, decimals, masked
 
 
 def layout(series: Any) -> tuple[bool, list[int]]:
@@ -20,6 +20,21 @@ def layout(series: Any) -> tuple[bool, list[int]]:
     kind = series.dtype
     plain = (kind.is_numeric() and not _is_long(kind)) or kind in (pl.Datetime, pl.Duration)
     return plain and not series.null_count(), list(itertools.accumulate(series.chunk_lengths()))
+
+
+def without_long_enum(series: Any) -> Any:
+    """An Enum that has far more categories than rows, as text; any other series as it is.
+
+    Polars copies all the categories whenever it is asked for the dtype, so this does not ask.
+    """
+    import polars as pl
+
+    if not series.to_frame("").select(pl.col(pl.Enum)).width:
+        return series
+    codes = series.to_physical()
+    # The codes have the narrowest type that can number the categories.
+    at_least = max(codes.max() or 0, 2**16 if codes.dtype == pl.UInt32 else 0)
+    return series.cast(pl.String) if at_least > max(len(series), MAX_ORDERED) else series
 
 
 def to_column(series: Any, role: Role, label: str) -> Column:
@@ -41,14 +56,19 @@ def to_column(series: Any, role: Role, label: str) -> Column:
     if kind.is_nested() or kind == pl.Object:
         raise DataError(f"{label} has the type {kind}, which is not one number or label per row")
     if kind in (pl.String, pl.Categorical):
-        series = series.cast(pl.String)
-        series = series.cast(pl.Enum(series.unique(maintain_order=True).drop_nulls()))
-    if series.dtype == pl.Enum:
-        codes, levels = series.to_physical(), series.dtype.categories
+        text = series.cast(pl.String)
+        levels = text.unique(maintain_order=True).drop_nulls()
+        codes = text.cast(pl.Enum(levels)).to_physical()
+    elif kind == pl.Enum:
+        codes, levels = series.to_physical(), kind.categories
     else:
         codes, levels = series.rank("dense") - 1, series.unique().drop_nulls().sort()
+
+    def read(chosen: Array | None) -> Array:
+        return np.array((levels if chosen is None else levels.gather(chosen)).to_list(), object)
+
     codes = codes.cast(pl.Int32).fill_null(-1).to_numpy()
-    return Coded(codes, np.array(levels.to_list(), object), ordered=kind == pl.Enum)
+    return categories(codes, len(levels), kind == pl.Enum, read)
 
 
 def _is_long(kind: Any) -> bool:

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from linreg_fast._core.errors import DataError, require
+from linreg_fast._core.errors import DataError, check_version, require
 from linreg_fast._core.labels import Coded, missing_labels
 from linreg_fast._core.threads import read_ahead
 from linreg_fast._sources import arrow, clusters
@@ -70,6 +70,7 @@ class Stream(LocalData):
     def _names(self) -> list[str] | None:
         data = self.data
         if is_a(data, "polars", "LazyFrame"):
+            check_version("polars")
             return data.collect_schema().names()
         if is_a(data, "duckdb", "DuckDBPyRelation"):
             return data.columns
@@ -77,13 +78,27 @@ class Stream(LocalData):
             return data.projected_schema.names
         if is_query(data):
             return data.schema.names
-        if isinstance(data, list | tuple) and data and Columns.accepts(data[0]):
-            return Columns(data[0], n_threads=1).names
-        return None
+        return self._first.names if self._first else None
+
+    @property
+    def _first(self) -> Columns | None:
+        """The first table, if it can be seen without reading the stream."""
+        data = self.data
+        listed = isinstance(data, list | tuple) and data and Columns.accepts(data[0])
+        return Columns(data[0], n_threads=1) if listed else None
 
     @property
     def names(self) -> list[str] | None:
         return self._names
+
+    @property
+    def saved_index(self) -> list[str]:
+        data = self.data
+        if is_a(data, "pyarrow.dataset", "Scanner"):
+            return arrow.saved_index(data.dataset_schema)
+        if is_a(data, "pyarrow.dataset", "Dataset") or is_a(data, "pyarrow", "RecordBatchReader"):
+            return arrow.saved_index(data.schema)
+        return self._first.saved_index if self._first else []
 
     def plan(self, wanted: Wanted) -> Plan:
         return Plan([functools.partial(self._read, wanted)])
@@ -155,7 +170,7 @@ def _from_lazy_frame(query: Any, chosen: dict[str, int], n_threads: int) -> Tabl
     # By position, since Polars reads "*" and "^...$" as patterns.
     selected = query.select(pl.nth(list(chosen.values())))
     for frame in selected.collect_batches(chunk_size=chunk_rows(len(chosen)), lazy=True):
-        yield frame.rechunk()  # its pieces follow Polars' thread count, and the sums must not
+        yield frame.rechunk()  # or else the sums would depend on Polars' thread count
 
 
 def _from_relation(relation: Any, chosen: dict[str, int], n_threads: int) -> Tables:
@@ -173,7 +188,8 @@ def _from_dataset(dataset: Any, chosen: dict[str, int], n_threads: int) -> Table
     options = {"batch_readahead": 1, "fragment_readahead": 1, "use_threads": n_threads > 1}
     if isinstance(dataset, ds.FileSystemDataset):
         _check_files(dataset, list(chosen))
-    columns = {name: ds.field(j) for name, j in chosen.items()}
+    # By name, since in Feather and ORC a position is looked up in each file's own columns.
+    columns = {name: ds.field(name) for name in chosen}
     yield from dataset.to_batches(columns=columns, batch_size=chunk_rows(len(chosen)), **options)
 
 

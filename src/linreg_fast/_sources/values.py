@@ -1,18 +1,22 @@
 """Values that are at hand, as the arrays that the kernels read."""
 
+import datetime
 import functools
 import numbers
 import sys
-from collections.abc import Callable, Mapping, Sized
+from collections.abc import Callable, Mapping, Sequence, Sized
 from typing import Any
 
 import numpy as np
 
 from linreg_fast._core.errors import DataError
-from linreg_fast._core.labels import Coded, Key
+from linreg_fast._core.labels import Coded, Key, Labels, missing_labels
+from linreg_fast._core.levels import MAX_ORDERED, spells_a_number
+from linreg_fast._core.times import in_one_unit
 from linreg_fast._core.types import Array
+from linreg_fast._core.zones import as_instant, with_zone, zone_of_objects
 
-# Words one of some rows for an error.
+# Names a row, given its position in a chunk, for an error message.
 Where = Callable[[int], str]
 
 
@@ -36,7 +40,7 @@ def masked(values: Array, missing: Array) -> Array:
 
 
 def all_missing(n_rows: int) -> Array:
-    """Integers, since those claim no rounding error for the column's other rows."""
+    """Integers, so that these rows do not make the column count as rounded floats."""
     return np.ma.MaskedArray(np.zeros(n_rows, np.int64), np.ones(n_rows, bool))
 
 
@@ -58,7 +62,7 @@ def decoded(column: Coded, label: str, where: Where) -> Array:
     try:
         return masked(as_numbers(levels, label)[column.codes], missing)
     except DataError:
-        odd = ~missing & ~np.array([_spells_a_number(level) for level in levels])[column.codes]
+        odd = ~missing & ~np.array([spells_a_number(level) for level in levels])[column.codes]
     row = int(np.argmax(odd if odd.any() else ~missing))
     raise DataError(
         f"{label} must hold real numbers, but {where(row)} is {levels[column.codes[row]]!r}; "
@@ -66,12 +70,48 @@ def decoded(column: Coded, label: str, where: Where) -> Array:
     )
 
 
-def _spells_a_number(value: Any) -> bool:
-    try:
-        float(value)
-    except (TypeError, ValueError):
-        return False
-    return True
+def categories(
+    codes: Array, n_levels: int, ordered: bool, read: Callable[[Array | None], Key]
+) -> Coded:
+    """A categorical column. ``read`` gives its levels at some positions, or all for None."""
+    chosen = None
+    # Every slice carries the levels of the whole column, which may far outnumber its rows.
+    if n_levels > max(len(codes), MAX_ORDERED):
+        used = Labels()
+        codes = used.encode(masked(codes, codes < 0))
+        chosen, ordered = used.values.astype(np.int64), False
+    levels = read(chosen)
+    missing = missing_labels(levels)
+    if isinstance(levels, Coded):
+        renumbered, levels = levels.codes, levels.levels
+    elif missing is None:
+        return Coded(codes, levels, ordered)
+    else:
+        renumbered = np.where(missing, -1, np.cumsum(~missing) - 1)
+        levels = np.ma.getdata(levels)[~missing]
+    return Coded(np.append(renumbered, -1).astype(np.int32)[codes], levels, ordered)
+
+
+def check_finite_times(column: Key, label: str, where: Where) -> None:
+    """Refuse the counts that stand for infinity: the largest that the type holds, and its negative.
+
+    DuckDB's 'infinity' arrives so, and pandas' ``Timestamp.max`` and ``min`` are the same values.
+    """
+    times = column.levels if isinstance(column, Coded) else column
+    if times.dtype.kind != "M":
+        return
+    counts = np.ma.getdata(times).view(times.dtype.str[0] + "i8")
+    most = 2**31 - 1 if np.datetime_data(times.dtype)[0] == "D" else 2**63 - 1
+    if -most < counts.min(initial=0) and counts.max(initial=0) < most:
+        return
+    infinite = ((counts == most) | (counts == -most)) & ~np.ma.getmask(times)
+    if isinstance(column, Coded):
+        infinite = infinite[column.codes] & (column.codes >= 0)
+    if infinite.any():
+        raise DataError(
+            f"infinite time in {label}, {where(int(np.argwhere(infinite)[0, 0]))}; "
+            "replace it with a real time or a null, or filter out such rows"
+        )
 
 
 def check_lengths(arrays: Mapping[str, Sized]) -> None:
@@ -88,11 +128,45 @@ def as_key(values: Any, name: str) -> Key:
     array = values if isinstance(values, np.ma.MaskedArray) else np.asarray(values)
     if array.ndim != 1:
         raise DataError(f"{name} must have one label per row, but has shape {array.shape}")
-    if isinstance(values, list) and array.dtype.kind == "U":
-        array = np.array(values, object)  # NumPy spells the NaN in a list of strings as "nan"
-    if array.dtype == object and "pandas" in sys.modules and (missing := _nulls(array)).any():
-        return np.where(missing, np.array(None), array)  # pd.NA cannot be compared
-    return array
+    if isinstance(values, Sequence):
+        array = _as_listed(values, array)
+    if array.dtype != object:
+        return array
+    if "pandas" in sys.modules and (missing := _nulls(array)).any():
+        array = np.where(missing, np.array(None), array)  # pd.NA cannot be compared
+    return _with_zoned_times(array)
+
+
+def _as_listed(values: Sequence[Any], array: Array) -> Array:
+    """Undo what NumPy loses when it gives the values of a list or tuple one dtype."""
+    kind = array.dtype.kind
+    if kind in "mM":
+        return in_one_unit(values)
+    rounded = (
+        kind == "f"
+        and (np.abs(array) >= np.float64(2**53)).any()
+        and any(isinstance(value, numbers.Integral) for value in values)
+    )
+    # Beside text, a NaN would have become the text "nan".
+    return np.array(values, object) if rounded or kind in "US" else array
+
+
+def _with_zoned_times(objects: Array) -> Array:
+    """Datetimes that have a zone as a frame holds them; any other objects as they are."""
+    first = next((value for value in objects if value is not None and value == value), None)
+    if not getattr(first, "tzinfo", None):
+        return objects
+    missing = missing_labels(objects)
+    present = np.ones(len(objects), bool) if missing is None else ~missing
+    given = np.ma.getdata(objects)[present]
+    if not all(isinstance(value, datetime.date) for value in given):
+        return objects
+    instants = in_one_unit(list(map(as_instant, given)))
+    if instants.dtype == object:
+        return objects
+    times = np.full(len(objects), "NaT", instants.dtype)
+    times[present] = instants
+    return with_zone(times, zone_of_objects(given))
 
 
 def as_numbers(values: Any, name: str, most_dimensions: int = 2) -> Array:

@@ -1,0 +1,83 @@
+"""Which labels are missing, which are equal, and how they come back."""
+
+import datetime
+import tracemalloc
+
+import numpy as np
+import pytest
+
+import linreg_fast as lf
+from catalogue import a, i, y
+
+
+def cycled(*labels):
+    return [labels[k % len(labels)] for k in i]
+
+
+def in_chunks(*columns):
+    return [{"a": a, "y": y, "g": column} for column in columns]
+
+
+@pytest.mark.parametrize("labels", [tuple(cycled("p", "q", np.nan)), cycled(b"p", b"q", np.nan)])
+def test_nan_among_text_is_missing(labels):
+    assert lf.ols(a, y, cluster=labels, missing="drop").n_dropped == 20
+
+
+@pytest.mark.skipif(not hasattr(np.dtypes, "StringDType"), reason="needs NumPy 2")
+@pytest.mark.parametrize("gap", [None, np.nan])
+def test_the_gaps_of_numpy_s_strings_are_missing_and_empty_text_is_not(gap):
+    labels = np.array(cycled("p", "", gap), np.dtypes.StringDType(na_object=gap))
+    assert lf.ols(a, y, cluster=labels, missing="drop").n_dropped == 20
+    with pytest.raises(lf.DataError, match=r"missing value .* row 2"):
+        lf.ols_by(a, y, by=labels)
+
+
+@pytest.mark.parametrize("kind", [list, tuple])
+@pytest.mark.parametrize(
+    ("first", "third"), [(2**60, np.nan), (2**60, 0.5), (2**63, -1), (np.uint64(2**60), np.int8(1))]
+)
+def test_long_integers_stay_apart_whatever_is_listed_beside_them(kind, first, third):
+    fits = lf.ols_by(a, y, by=kind(cycled(first, int(first) + 1, third)), missing="drop")
+    assert fits.keys.tolist()[-2:] == [int(first), int(first) + 1]
+
+
+def test_long_integers_stay_apart_over_chunks_of_several_dtypes():
+    long = 2**60 + i % 2
+    chunks = in_chunks(long, long.astype("u8"), cycled(2**60, 2**60 + 1, np.nan), np.full(60, 0.5))
+    fits = lf.ols_by("a", "y", by="g", data=chunks, missing="drop")
+    assert (fits.keys.tolist(), fits.nobs.tolist()) == ([0.5, 2**60, 2**60 + 1], [60, 80, 80])
+
+
+@pytest.mark.parametrize("time", ["2024-03-01T12:30", "2024-03-01T12:30:00.000000001"])
+def test_the_year_9999_stays_itself_beside_nanoseconds(time):
+    early, late = np.datetime64(time, "ns"), np.datetime64("9999-12-31")
+    for fits in (
+        lf.ols_by("a", "y", by="g", data=in_chunks(np.full(60, late), np.full(60, early))),
+        lf.ols_by("a", "y", by="g", data=in_chunks(np.full(60, early), np.full(60, late))),
+        lf.ols_by(a, y, by=cycled(late, early)),
+    ):
+        assert [np.datetime_as_string(key, "auto") for key in fits.keys] == [time, "9999-12-31"]
+        assert all(key in fits for key in (early, late, time, datetime.date(9999, 12, 31)))
+
+
+def test_dates_and_datetimes_in_one_list_are_sorted_together():
+    keys = [datetime.datetime(2024, 3, 1, 12), datetime.date(9999, 12, 31)]
+    assert lf.ols_by(a, y, by=cycled(*keys[::-1])).keys.tolist() == keys
+
+
+def test_a_time_of_day_is_not_taken_for_its_date():
+    fits = lf.ols_by(a, y, by=np.datetime64("2024-03-01") + i % 2)
+    assert "2024-03-01T00:00" in fits
+    assert "2024-03-01T12:00" not in fits
+
+
+@pytest.mark.parametrize("key", [7, 7.0, np.uint64(7), "7"])
+def test_a_lookup_does_not_go_through_all_the_keys(key):
+    by = np.arange(50_000)
+    fits = lf.ols_by(by % 7, by % 11, by=by)
+    assert (key in fits) == (key != "7")
+    tracemalloc.start()
+    assert (key in fits) == (key != "7")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 50_000
