@@ -105,6 +105,65 @@ def test_x_and_y_come_from_one_run_of_their_shuffle():
     assert_same_fit(lf.ols(joined[["a", "c"]], joined.y), expected)
 
 
+EXACT = ROWS[["a", "b", "firm"]].assign(y=2 * ROWS.a)
+FIRMS = pd.DataFrame({"firm": range(25), "c": range(25)})
+SHUFFLES = {
+    "merge": lambda rows: rows.merge(frame(FIRMS, 3), on="firm", broadcast=False),
+    "broadcast": lambda rows: rows.merge(frame(FIRMS, 2), on="firm", broadcast=True),
+    "lookup": lambda rows: frame(FIRMS, 1).merge(rows, on="firm"),
+    "sort": lambda rows: rows.sort_values("firm", ignore_index=True),
+    "set_index": lambda rows: rows.set_index("firm"),
+    "by tasks": lambda rows: rows.shuffle("firm", shuffle_method="tasks", npartitions=3),
+}
+
+
+@pytest.mark.parametrize(
+    ("shuffle", "scheduler"),
+    [*((shuffle, "threads") for shuffle in SHUFFLES), ("merge", "client"), ("sort", "client")],
+)
+def test_arguments_that_would_each_run_a_shuffle_are_refused(shuffle, scheduler, request):
+    if scheduler == "client":
+        request.getfixturevalue("client")
+    rows, fit = SHUFFLES[shuffle](frame(EXACT)), lf.ols(X[:, 0], EXACT.y)
+    for call in (
+        lambda: lf.ols(rows[["a"]].values, rows.y.values),
+        lambda: lf.ols(rows[["a"]], rows.y, weights=rows.b.abs().values),
+        lambda: lf.ols(rows[["a"]], rows.y, cluster=FIRM),
+        lambda: fit.residuals(rows[["a"]], rows.y.values),
+        lambda: fit.predict(rows[["a"]].values),
+    ):
+        with pytest.raises(lf.DataError, match=r"as data=, or call persist\(\)"):
+            call()
+    both, kept = rows[["a", "y"]].values, rows.persist()
+    for x, y in (both[:, 0], both[:, 1]), (kept.a.values, kept.y.values), (kept.a, kept.y.values):
+        assert_close(lf.ols(x, y).coef, [2.0])
+
+
+@pytest.mark.parametrize("shuffle", SHUFFLES)
+def test_frames_that_are_cut_otherwise_share_their_shuffle(shuffle):
+    rows = SHUFFLES[shuffle](frame(EXACT))
+    assert_close(lf.ols(rows[["a"]].repartition(npartitions=2), rows.y).coef, [2.0])
+
+
+@pytest.mark.parametrize("shuffle", ["sort", "set_index"])
+def test_a_lazy_prediction_stays_beside_its_row_among_ties(shuffle):
+    rows, fit = SHUFFLES[shuffle](frame(EXACT)), lf.ols(["a"], "y", data=EXACT)
+    both = rows.assign(p=fit.predict(rows))
+    for found in both.compute(), both.head(30), both.tail(30):
+        assert_close(found.p.to_numpy(), found.y.to_numpy())
+
+
+def test_the_index_can_be_named_but_is_no_feature():
+    rows = frame(ROWS[["y", "a", "b", "firm"]]).set_index("firm")
+    found, expected = (lf.ols(FEATURES, "y", data=d, absorb="firm") for d in (rows, ROWS))
+    assert_same_fit(found, expected)
+    assert_close(
+        found.residuals(data=rows).std().compute(), expected.residuals(data=ROWS).std(ddof=1)
+    )
+    assert lf.ols("y ~ .", data=rows).names == ["Intercept", "a", "b"]
+    assert_same_fit(lf.ols("y ~ C(firm)", data=rows), lf.ols("y ~ C(firm)", data=ROWS))
+
+
 def test_a_frame_takes_companions_that_are_cut_otherwise():
     expected = lf.ols(ROWS[FEATURES], ROWS.y, weights=W)
     for y in ROWS.y, frame(npartitions=1).y, frame(npartitions=7).y:

@@ -22,6 +22,13 @@ def rows(spark):
     return spark.createDataFrame(pa.Table.from_pandas(ROWS)).coalesce(1)
 
 
+def test_a_new_column_replaces_one_that_differs_only_in_case(rows):
+    fit = lf.ols(FEATURES, "y", data=ROWS)
+    predicted = fit.predict(rows.select("a", "b", rows.y.alias("Prediction")))
+    assert_close(predicted.select("prediction").toArrow()[0].to_numpy(), fit.predict(ROWS))
+    assert predicted.columns == ["a", "b", "prediction"]
+
+
 def test_nulls_decimals_times_and_awkward_names(spark):
     i = np.arange(90)
     day = datetime.date(2024, 3, 1)

@@ -10,13 +10,16 @@ from typing import Any, TypeVar
 import dask
 import numpy as np
 
+from linreg_fast._core.errors import check_version
 from linreg_fast._core.types import Floats
 from linreg_fast._sources.base import Outputs, joined
 from linreg_fast._sources.clusters import not_sequential, partition_chunks
+from linreg_fast._sources.frames import frame_names, index_names
 from linreg_fast._sources.local import positions
 from linreg_fast._sources.tables import Chunk, Data, Wanted
 
 T = TypeVar("T")
+check_version("dask")
 
 # Results merged by one task. More make fewer tasks; each holds them all in memory.
 FAN_IN = 8
@@ -29,7 +32,11 @@ class DaskFrame(Data):
 
     @property
     def names(self) -> list[str]:
-        return list(map(str, self.frame.columns))
+        return frame_names(self.frame) + self.saved_index
+
+    @property
+    def saved_index(self) -> list[str]:
+        return index_names(self.frame._meta)
 
     def chunks(self, wanted: Wanted) -> Iterator[Chunk]:
         raise not_sequential("Dask", ".compute()")
@@ -43,7 +50,7 @@ class DaskFrame(Data):
             chunks = partition_chunks(rows, wanted, n_threads, number)
             return functools.reduce(merge, map(function, chunks))
 
-        return reduce_blocks(work, [partitions(self._used(wanted))], merge)
+        return reduce_blocks(work, [partitions(self._used(wanted).simplify())], merge)
 
     def map(
         self, wanted: Wanted, function: Callable[[Chunk], Sequence[Floats]], outputs: Outputs
@@ -57,15 +64,17 @@ class DaskFrame(Data):
         return map_frames(work, [self._used(wanted)], outputs)
 
     def _used(self, wanted: Wanted) -> Any:
-        return self.frame[[self.frame.columns[j] for j in positions(wanted, self.names).values()]]
+        """The frame with only the wanted columns. Its index comes along in any case."""
+        columns, chosen = self.frame.columns, positions(wanted, self.names).values()
+        return self.frame[[columns[j] for j in chosen if j < len(columns)]]
 
 
 def partitions(frame: Any) -> list[Any]:
-    """A frame's partitions as delayed values, read with only the columns that it keeps.
+    """The partitions of a frame as delayed values. Simplified, it reads only its own columns.
 
     Full optimisation would also join Parquet partitions, by a factor that depends on the columns.
     """
-    return frame.simplify().to_delayed(optimize_graph=False)
+    return frame.to_delayed(optimize_graph=False)
 
 
 def opaque(value: Any) -> Any:
@@ -103,10 +112,12 @@ def map_frames(
     work: Callable[..., Sequence[Floats]], frames: Sequence[Any], outputs: Outputs
 ) -> tuple[Any, ...]:
     """Lazy series, or frames for several targets, with the first frame's index and divisions."""
-    first, targets = frames[0], outputs.targets
+    from linreg_fast._sources.dask_expressions import map_rows  # arrays need no pandas
+
+    targets = outputs.targets
     width = len(targets) if targets else 1
-    meta = _indexed(np.empty((0, width * len(outputs.names))), first._meta)
-    values = first.map_partitions(_PerRow(work), *frames[1:], meta=meta, enforce_metadata=False)
+    meta = _indexed(np.empty((0, width * len(outputs.names))), frames[0]._meta)
+    values = map_rows(_PerRow(work), frames, meta)
     if targets is None:
         return tuple(values[str(k)].rename(name) for k, name in enumerate(outputs.names))
     spans = (meta.columns[k : k + width] for k in range(0, len(meta.columns), width))

@@ -9,12 +9,14 @@ import dataclasses
 import functools
 import itertools
 import math
-from collections.abc import Callable, Iterator, Sequence
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import dask
 import numpy as np
+from dask.task_spec import Task
 
 from linreg_fast._core.batch import Batch
 from linreg_fast._core.errors import DataError
@@ -34,6 +36,14 @@ from linreg_fast._sources.values import as_key, as_numbers
 
 T = TypeVar("T")
 NUMBERS = "X", "y", "weights"
+
+# Dask's names for the steps of a frame that put its rows in an order which it does not promise.
+SHUFFLE = re.compile(r"(disk|p2p|simple|task)shuffle-|(hashjoinp2p|broadcastjoin|blockwisemerge)-")
+
+AFTER_A_SHUFFLE = (
+    "after a merge, a sort or any other shuffle, Dask may give the rows in another order each "
+    "time; pass the frame as data=, or call persist() on it before taking its columns"
+)
 
 
 @dataclass(frozen=True)
@@ -61,8 +71,8 @@ class BlockReader:
             if _length(block) != _length(blocks[0]):
                 raise DataError(
                     f"{origin} has {_length(blocks[0]):,} rows of X, but {_length(block):,} of "
-                    f"{role}; if they are only cut differently, let Dask count their rows, with "
-                    "compute_chunk_sizes() or to_dask_array(lengths=True)"
+                    f"{role}; pass the frame that they come from as data=, or if they are arrays "
+                    "that are only cut differently, call compute_chunk_sizes() on each"
                 )
         try:
             for batch in self.open(blocks).batches():
@@ -104,9 +114,13 @@ class DaskArrays(Source):
     ) -> tuple[Any, ...]:
         import dask.array
 
-        if len(_like_frames(self.values)) == len(self.values):
-            return map_frames(functools.partial(self.reader.map, function), self.values, outputs)
-        blocks, starts = _aligned(self.reader.roles, self.values)
+        roles, values = self.reader.roles, self.values
+        shuffled = _shared_shuffles(roles, _planned(values))
+        if all(map(_is_frame, values)) and len({value.npartitions for value in values}) == 1:
+            return map_frames(functools.partial(self.reader.map, function), values, outputs)
+        if shuffled:
+            raise DataError(f"an array of results would not match the rows of X: {AFTER_A_SHUFFLE}")
+        blocks, starts = _aligned(roles, values)
         reader = dataclasses.replace(self.reader, starts=starts)
         results = apply_blocks(functools.partial(reader.map, function), blocks)
         lengths = np.diff(starts).tolist() if starts else [np.nan] * len(results)
@@ -165,34 +179,53 @@ def _length(block: Any) -> int:
     return int(block.shape[0])
 
 
-def _like_frames(values: Sequence[Any]) -> list[int]:
-    """Which values are Dask frames or series with as many partitions as the first such."""
-    frames = [k for k, value in enumerate(values) if is_dask(value) and not is_dask_array(value)]
-    return [k for k in frames if values[k].npartitions == values[frames[0]].npartitions]
+def _is_frame(value: Any) -> bool:
+    return is_dask(value) and not is_dask_array(value)
 
 
-def _together(*blocks: Any) -> tuple[Any, ...]:
-    return blocks
+def _planned(values: Sequence[Any]) -> list[Any]:
+    """The values, with the frames and series among them as parts of one query."""
+    frames = list(filter(_is_frame, values))
+    if not frames:
+        return list(values)
+    from linreg_fast._sources.dask_expressions import planned_together  # arrays need no pandas
+
+    planned = iter(planned_together(frames))
+    return [next(planned) if _is_frame(value) else value for value in values]
+
+
+def _shared_shuffles(roles: Sequence[str], values: Sequence[Any]) -> set[str]:
+    """The shuffles that the values come from. Rows are paired by position, so all must agree."""
+    shuffles = list(map(_shuffles, values))
+    for role, value, own in zip(roles, values, shuffles, strict=True):
+        # Arrays are optimised apart from frames, which may give each a copy of a shared step.
+        if own != shuffles[0] or (own and _is_frame(value) != _is_frame(values[0])):
+            raise DataError(f"the rows of X and {role} cannot be paired: {AFTER_A_SHUFFLE}")
+    return shuffles[0]
+
+
+def _shuffles(value: Any) -> set[str]:
+    """The names of the shuffles that computing a value would run."""
+    graph = value.__dask_graph__() if is_dask(value) else {}
+    return set(filter(SHUFFLE.search, set(_steps(graph))))
+
+
+def _steps(graph: Mapping[Any, Any]) -> Iterator[str]:
+    """The names of a graph's steps, also those fused into others. Persisted data is no step."""
+    for key, task in graph.items():
+        if isinstance(task, Task | tuple):  # Dask has both ways to write a task
+            yield str(key[0] if isinstance(key, tuple) else key)
+        if isinstance(task, Task) and task.args and isinstance(task.args[0], dict):
+            yield from _steps(task.args[0])  # a fused task's own graph
 
 
 def _blocks(values: Sequence[Any]) -> dict[int, list[Any]]:
-    """The delayed blocks of the Dask values, by position.
-
-    Values are optimised together, so that they share the work that they come from. That
-    matters most for a shuffle: run once for X and again for y, it can order them differently.
-    """
-    blocks = {}
-    if frames := _like_frames(values):
-        first, *others = (values[k] for k in frames)
-        shared = first.map_partitions(_together, *others, meta=("", object), enforce_metadata=False)
-        parts = partitions(shared)
-        blocks = {k: [part[j] for part in parts] for j, k in enumerate(frames)}
+    """The delayed blocks of the Dask values, by position."""
+    blocks = {k: partitions(value) for k, value in enumerate(values) if _is_frame(value)}
+    # Optimised together, arrays share the work that they come from.
     arrays = {k: value for k, value in enumerate(values) if is_dask_array(value)}
     for k, array in zip(arrays, dask.optimize(*arrays.values()), strict=True):
         blocks[k] = list(array.to_delayed(optimize_graph=False).ravel())
-    for k, value in enumerate(values):
-        if is_dask(value) and k not in blocks:
-            blocks[k] = partitions(value)
     return blocks
 
 
@@ -200,6 +233,8 @@ def _aligned(
     roles: Sequence[str], values: Sequence[Any]
 ) -> tuple[list[list[Any]], list[int] | None]:
     """Each value's blocks, and the rows at which they all start and finally end, if known."""
+    values = _planned(values)
+    _shared_shuffles(roles, values)
     blocks = _blocks(values)
     lengths = [_known_lengths(value) for value in values]
     unknown = [k for k, known in enumerate(lengths) if known is None]

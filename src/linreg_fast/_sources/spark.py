@@ -15,7 +15,7 @@ import numpy as np
 from pyspark import TaskContext
 from pyspark.sql import functions, types
 
-from linreg_fast._core.errors import DataError, require
+from linreg_fast._core.errors import DataError, check_version, require
 from linreg_fast._core.types import Floats
 from linreg_fast._sources.base import Outputs, joined
 from linreg_fast._sources.clusters import not_sequential, partition_chunks
@@ -24,6 +24,7 @@ from linreg_fast._sources.tables import Chunk, Data, Wanted
 
 T = TypeVar("T")
 pa = require("pyarrow", "files")
+check_version("pyspark")
 
 # Partitions whose results an executor merges, so that the driver need not hold them all.
 FAN_IN = 64
@@ -73,9 +74,13 @@ class SparkFrame(Data):
         fields = [types.StructField(f"new{k}", types.DoubleType()) for k in range(len(added))]
         schema = types.StructType(frame.schema.fields + fields)
         result = frame.mapInArrow(functools.partial(_map_partition, reader, function), schema)
-        # As in withColumn, a new column replaces one of the same name.
-        replaced = [f"c{k}" for k, name in enumerate(names) if name in added]
-        result = result.drop(*replaced).toDF(*(name for name in names if name not in added), *added)
+        # As in withColumn, a new column replaces one that Spark could not tell from it.
+        exact = frame.sparkSession.conf.get("spark.sql.caseSensitive").lower() == "true"
+        spelling = str if exact else str.lower
+        taken = set(map(spelling, added))
+        kept = {f"c{k}": name for k, name in enumerate(names) if spelling(name) not in taken}
+        result = result.select(*kept, *(field.name for field in fields))
+        result = result.toDF(*kept.values(), *added)
         return (result,) * len(outputs.names)
 
     @property
