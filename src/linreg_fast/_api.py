@@ -63,9 +63,9 @@ def ols(
         The result does not depend on it.
     progress : bool, optional
         Whether to show a progress bar. By default, for long work in a terminal or notebook.
-    na_values, encoding, decimal, date_order : optional
-        For CSV files: more spellings of a missing value, the text encoding, "." or ",", and
-        "dmy" or "mdy".
+    na_values, keep_default_na, encoding, decimal, date_order : optional
+        For CSV files: more spellings of a missing value, False if text such as "NA" is a label,
+        the text encoding, "." or ",", and "dmy" or "mdy".
 
     Returns
     -------

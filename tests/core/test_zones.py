@@ -77,3 +77,13 @@ def test_chunks_share_their_labels_across_units_and_zones():
     assert keys(pa.timestamp("s", "Asia/Tokyo"), pa.timestamp("ns", "Asia/Tokyo")) == spelled(DAYS)
     in_utc = spelled(day.astimezone(datetime.UTC) for day in DAYS)
     assert keys(pa.timestamp("s", "Asia/Tokyo"), pa.timestamp("s", "-05:00")) == in_utc
+
+
+@pytest.mark.parametrize("kind", COLUMNS)
+def test_groups_and_windows_give_their_times_back_in_the_zone(kind):
+    times = COLUMNS[kind]
+    fits = lf.ols_by(a, y, by=times, missing="drop")
+    windows = lf.rolling_ols(a, y, window="2D", time=times, by=times, missing="drop")
+    for days in fits.keys, fits.to_frame().index, windows.time[::20], windows.by[0][::20]:
+        assert list(days) == DAYS
+        assert {day.utcoffset() for day in days} == {datetime.timedelta(hours=9)}

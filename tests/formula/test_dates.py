@@ -125,7 +125,7 @@ def test_a_column_in_two_zones_needs_the_offset():
     chunks = [hours()[:9], in_zone(hours()[9:], "UTC")]
     objects = {"t": [t for chunk in chunks for t in chunk["t"]], "y": hours()["y"].to_numpy()}
     for data in chunks, iter(chunks), objects:
-        with pytest.raises(lf.DataError, match="has the zones Asia/Tokyo and UTC; state the"):
+        with pytest.raises(lf.DataError, match=r"(Asia/Tokyo and UTC|different offsets); state"):
             lf.ols(FORMULA, data=data)
     assert_allclose(lf.ols("y ~ I(t >= '2024-03-01T00:00+09:00')", data=chunks).coef, 10)
 

@@ -108,12 +108,16 @@ def test_no_intercept_is_the_same_however_it_is_asked_for(frame):
         assert (fit.names, fit.intercept) == (["x"], 0)
 
 
+def with_every_level(formula, frame):
+    return formulaic.model_matrix(f"0 + {formula}", frame, ensure_full_rank=False).to_numpy(float)
+
+
 @pytest.mark.parametrize("search", [{"folds": "firm"}, {"cv": 3}, {"folds": "g"}])
 def test_cross_validation_is_that_of_the_model_matrix(frame, cut, search):
-    X = smf.ols("y ~ x * g + b", frame).exog[:, 1:]
-    fit = lf.lasso("y ~ x * g + b", data=cut(frame, 50, 340), alpha="cv", alphas=6, **search)
+    X, options = with_every_level("x * g + C(b)", frame), {"alpha": "cv", "alphas": 6}
+    fit = lf.elastic_net("y ~ x * g + b", data=cut(frame, 50, 340), **options, **search)
     search = {name: frame.get(value, value) for name, value in search.items()}
-    expected = lf.lasso(X, frame["y"].to_numpy(), alpha="cv", alphas=6, **search)
+    expected = lf.elastic_net(X, frame["y"].to_numpy(), **options, **search)
     assert_allclose(fit.mse_path, expected.mse_path)
     assert_allclose(fit.predict(frame), expected.predict(X))
 
@@ -175,9 +179,8 @@ def test_statistics_show_the_models_own_columns(frame):
     stats, model = lf.accumulate("y ~ x * g", data=frame), smf.ols("y ~ x * g", frame)
     assert (stats.formula, stats.features) == ("y ~ x * g", model.exog_names[1:])
     assert_allclose(stats.xtx, model.exog[:, 1:].T @ model.exog[:, 1:], atol=1e-12)
-    assert_allclose(
-        stats.ridge(2.0).params, lf.ridge(model.exog[:, 1:], model.endog, alpha=2).params
-    )
+    X = with_every_level("x * g", frame)
+    assert_allclose(stats.ridge(2.0).predict(frame), lf.ridge(X, model.endog, alpha=2).predict(X))
 
 
 def test_small_integers_do_not_overflow():

@@ -167,7 +167,7 @@ def test_too_many_features_are_refused_at_once(entry):
     assert peak_memory(call) < 1 << 20
 
 
-@pytest.mark.parametrize("entry", [name for name in SKLEARN if "CV" not in name])
+@pytest.mark.parametrize("entry", sorted(name for name in SKLEARN if "CV" not in name))
 def test_too_many_features_are_refused_by_partial_fit(entry):
     fit = getattr(estimators, entry)().partial_fit
     assert peak_memory(refused("8,193 features", fit, ones(1000, 8193), ones(1000))) < 1 << 20

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from pyarrow import dataset
 
 import linreg_fast as lf
 from catalogue import a, e, i, y
@@ -39,7 +40,8 @@ def test_the_folder_of_a_table_format_is_refused_however_it_is_reached(tmp_path,
     (table / marker).write_text("{}")
     link = tmp_path / "link"
     link.symlink_to(table / "data")
-    for data in table, table.parent, table / "data", tmp_path / "lake/**/*.parquet", link, paths:
+    ways = table, table.parent, table / "data", tmp_path / "lake/**/*.parquet", link, paths
+    for data in *ways, dataset.dataset(list(map(str, paths))):
         with pytest.raises(lf.DataError, match=rf"sales \[1\] is an? {format} table.* pass that"):
             lf.ols("a", "y", data=data)
     assert lf.ols("a", "y", data=paths[1]).nobs == 60

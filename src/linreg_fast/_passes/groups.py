@@ -12,6 +12,7 @@ from linreg_fast._core.many import Estimates, SmallFit, check_solved
 from linreg_fast._core.schema import Schema
 from linreg_fast._core.threads import Checkpoint, ordered_reduce
 from linreg_fast._core.types import Array, Floats
+from linreg_fast._kernels import BLOCK_ROWS
 from linreg_fast._sources import Source
 
 # The work between two chances to stop.
@@ -90,7 +91,7 @@ def _scatter(batch: Batch, codes: Codes, sums: GroupSums) -> None:
     records = sums.records
     width = records.shape[1] * records.shape[2]
     n_parts = max(min(batch.n_threads, len(records), len(codes) * width // THREAD_VALUES), 1)
-    step = max(SLICE_VALUES // width, 256)
+    step = max(SLICE_VALUES // width, BLOCK_ROWS)
 
     def of_part(part: int, checkpoint: Checkpoint) -> None:
         for first in range(0, len(codes), step):

@@ -23,6 +23,7 @@ from linreg_fast._core.schema import Schema
 from linreg_fast._core.threads import Checkpoint, ordered_reduce
 from linreg_fast._core.types import Array, Floats
 from linreg_fast._core.window import Length, as_times
+from linreg_fast._core.zones import with_zone, zone_of
 from linreg_fast._passes.window_rows import CopiedRows, Order
 from linreg_fast._sources import Source
 
@@ -118,7 +119,7 @@ class _Roller:
         check_peaks(self.schema, self.peaks)
         join: Any = np.ma.concatenate if any(map(np.ma.isMA, self.times)) else np.concatenate
         codes = np.concatenate(self.codes) if self.codes else None
-        times = join(self.times) if self.times else None
+        times = with_zone(join(self.times), zone_of(self.times[0])) if self.times else None
         estimates = Estimates.joined(self.outputs)
         return Windows(self.schema, self.fit, estimates, self.groups, codes, times)
 

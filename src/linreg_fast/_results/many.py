@@ -1,6 +1,7 @@
 """Many fits at once: one for each group, or for each row's window."""
 
 import dataclasses
+import functools
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,6 +15,7 @@ from linreg_fast._core.many import Estimates, SmallFit
 from linreg_fast._core.moments import Moments
 from linreg_fast._core.schema import Schema
 from linreg_fast._core.types import Array, Floats
+from linreg_fast._core.zones import as_given, for_pandas
 from linreg_fast._passes.groups import GroupSums
 from linreg_fast._results.fit import target_index
 from linreg_fast._results.ols import OLSFit, fit_ols
@@ -119,7 +121,7 @@ class GroupFits(ManyFits):
     @property
     def keys(self) -> Array:
         """The groups' labels; records, if they are in several columns."""
-        columns = self._columns
+        columns = list(map(as_given, self._columns))
         names = self._by or [f"f{j}" for j in range(len(columns))]
         fields = [(name, column.dtype) for name, column in zip(names, columns, strict=True)]
         return columns[0] if len(columns) == 1 else np.rec.fromarrays(columns, fields)
@@ -149,7 +151,7 @@ class GroupFits(ManyFits):
     def to_frame(self) -> Any:
         """A pandas frame indexed by key, in which ``frame["params"]`` has a column per name."""
         pandas = require("pandas", "formula")
-        index = pandas.MultiIndex.from_arrays(self._columns, names=self._by)
+        index = pandas.MultiIndex.from_arrays(list(map(for_pandas, self._columns)), names=self._by)
         return self._frame(index if index.nlevels > 1 else index.get_level_values(0))
 
     def __repr__(self) -> str:
@@ -165,8 +167,12 @@ class RollingFits(ManyFits):
     _groups: Groups | None
     _codes: Array | None
     _index: Any  # of the pandas input, if it was one
-    #: Each row's time, masked where missing, if ``time=`` was given.
-    time: Array | None
+    _times: Array | None
+
+    @functools.cached_property
+    def time(self) -> Array | None:
+        """Each row's time, masked where missing, if ``time=`` was given."""
+        return None if self._times is None else as_given(self._times)
 
     @property
     def forecast(self) -> Floats:
@@ -180,7 +186,8 @@ class RollingFits(ManyFits):
         if self._groups is None or self._codes is None:
             return None
         missing = self._codes < 0
-        columns = [np.resize(c, max(len(c), 1))[self._codes] for c in self._groups.columns]
+        labels = map(as_given, self._groups.columns)
+        columns = [np.resize(c, max(len(c), 1))[self._codes] for c in labels]
         return tuple(np.ma.MaskedArray(c, missing) if missing.any() else c for c in columns)
 
     def to_frame(self) -> Any:

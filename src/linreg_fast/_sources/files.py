@@ -15,9 +15,9 @@ import numpy as np
 
 from linreg_fast._core.errors import DataError
 from linreg_fast._core.labels import Coded
-from linreg_fast._core.zones import with_zone
+from linreg_fast._core.zones import common_zone, with_zone
 from linreg_fast._sources import arrow, texts
-from linreg_fast._sources.local import LocalData
+from linreg_fast._sources.local import LocalData, spellings
 from linreg_fast._sources.tables import Column, Role, Wanted
 from linreg_fast._sources.values import decoded
 
@@ -196,10 +196,12 @@ class Files(LocalData):
     def partitions(self, wanted: Wanted) -> dict[str, Column]:
         """The wanted partition columns, with one row per file."""
         keys = [folder_keys(path) for path in self.paths]
-        columns = {}
-        for name in wanted.keys() & set().union(*keys):
-            values = [own.get(name, NULL_PARTITION) for own in keys]
-            column = _typed(values, wanted[name], self.saved_as_text(name))
+        columns, in_folders = {}, set().union(*keys)
+        for name, spelled in spellings(wanted, sorted(in_folders)).items():
+            if spelled not in in_folders:
+                continue
+            values = [own.get(spelled, NULL_PARTITION) for own in keys]
+            column = _typed(values, wanted[name], self.saved_as_text(spelled))
             if wanted[name] == "number" and isinstance(column, Coded):
                 column = decoded(column, f"column {name!r}", lambda k: f"that of {self.paths[k]}")
             columns[name] = column
@@ -230,4 +232,4 @@ def _typed(values: list[str], role: Role, saved_as_text: bool) -> Column:
         return arrow.to_column(words, "any", "")
     column: Any = arrow.to_column(typed, "any", "")
     has_zone = getattr(typed.type, "tz", None)
-    return with_zone(column, texts.zone(texts.offsets(filled))) if has_zone else column
+    return with_zone(column, common_zone(texts.offsets(filled))) if has_zone else column

@@ -1,5 +1,6 @@
 """The frames and series of pandas, Polars and Arrow, behind one set of functions."""
 
+import itertools
 import sys
 from collections.abc import Mapping
 from typing import Any
@@ -83,7 +84,7 @@ def frame_series(frame: Any, position: int) -> Any:
     if is_a(frame, "polars", "DataFrame"):
         return frame.to_series(position)
     if isinstance(frame, Mapping):
-        return frame[list(frame)[position]]
+        return frame[next(itertools.islice(frame, position, None))]
     if isinstance(frame, np.ndarray):
         return frame[frame_names(frame)[position]]
     return frame.column(position)

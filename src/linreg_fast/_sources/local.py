@@ -12,6 +12,7 @@ from linreg_fast._core.errors import DataError, listing
 from linreg_fast._core.spelling import tidy
 from linreg_fast._core.threads import Checkpoint, ordered_reduce
 from linreg_fast._core.types import Floats
+from linreg_fast._kernels import BLOCK_ROWS
 from linreg_fast._sources.base import Outputs, joined
 from linreg_fast._sources.progress import progress_bar
 from linreg_fast._sources.tables import Chunk, Data, Wanted
@@ -32,7 +33,7 @@ MAX_READERS = 8
 
 
 def chunk_rows(width: int) -> int:
-    return max(CHUNK_VALUES // max(width, 4) // 256 * 256, MIN_CHUNK_ROWS)
+    return max(CHUNK_VALUES // max(width, 4) // BLOCK_ROWS * BLOCK_ROWS, MIN_CHUNK_ROWS)
 
 
 def narrow(wanted: Wanted, width: int) -> bool:

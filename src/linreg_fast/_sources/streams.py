@@ -1,9 +1,11 @@
 """Tables that arrive in pieces: queries, Arrow datasets and readers, and iterables of tables."""
 
+import dataclasses
 import functools
+import itertools
 import numbers
 import os
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from typing import Any
@@ -15,6 +17,7 @@ from linreg_fast._core.labels import Coded, missing_labels
 from linreg_fast._core.threads import read_ahead
 from linreg_fast._sources import arrow, clusters
 from linreg_fast._sources.columns import Columns
+from linreg_fast._sources.files import refuse_table_formats
 from linreg_fast._sources.local import (
     Chunks,
     Kinds,
@@ -54,6 +57,7 @@ class Stream(LocalData):
     """A producer may reuse its buffers, so each table is done with before the next is asked for."""
 
     data: Any
+    head: Sequence[Any] = ()  # the first table, if `peeked` has read it
 
     @property
     def rereadable(self) -> bool:
@@ -83,9 +87,15 @@ class Stream(LocalData):
     @property
     def _first(self) -> Columns | None:
         """The first table, if it can be seen without reading the stream."""
-        data = self.data
-        listed = isinstance(data, list | tuple) and data and Columns.accepts(data[0])
-        return Columns(data[0], n_threads=1) if listed else None
+        tables = self.data if isinstance(self.data, list | tuple) else self.head
+        return Columns(tables[0], n_threads=1) if tables and Columns.accepts(tables[0]) else None
+
+    def peeked(self) -> "Stream":
+        if self.names is not None:
+            return self
+        tables = self._tables({}, self.n_threads)
+        head = list(itertools.islice(tables, 1))
+        return dataclasses.replace(self, data=itertools.chain(head, tables), head=head)
 
     @property
     def names(self) -> list[str] | None:
@@ -186,10 +196,11 @@ def _from_dataset(dataset: Any, chosen: dict[str, int], n_threads: int) -> Table
     from pyarrow import dataset as ds
 
     options = {"batch_readahead": 1, "fragment_readahead": 1, "use_threads": n_threads > 1}
+    spelled = {name: dataset.schema.names[j] for name, j in chosen.items()}
     if isinstance(dataset, ds.FileSystemDataset):
-        _check_files(dataset, list(chosen))
+        _check_files(dataset, list(spelled.values()))
     # By name, since in Feather and ORC a position is looked up in each file's own columns.
-    columns = {name: ds.field(name) for name in chosen}
+    columns = {name: ds.field(own) for name, own in spelled.items()}
     yield from dataset.to_batches(columns=columns, batch_size=chunk_rows(len(chosen)), **options)
 
 
@@ -197,6 +208,8 @@ def _check_files(dataset: Any, names: list[str]) -> None:
     """A dataset casts every file to its own schema, and fills an absent column with nulls."""
     from pyarrow import types
 
+    if dataset.filesystem.type_name == "local":
+        refuse_table_formats(dataset.files)
     schemas = {path: dataset.format.inspect(path, dataset.filesystem) for path in dataset.files}
     for name in names:
         having = {path: s.field(name).type for path, s in schemas.items() if name in s.names}

@@ -28,11 +28,6 @@ def offsets(texts: Any) -> set[str]:
     return {"UTC" if text[1:] == "00:00" else text for text in spelled.unique().to_pylist()}
 
 
-def zone(offsets: set[str]) -> str:
-    """Offsets that differ, as with summer time, do not tell the offset of any other day."""
-    return "mixed" if len(offsets) > 1 else min(offsets)
-
-
 def first_cast(texts: Any, *types: Any) -> Any:
     """The texts in the first type that holds them all, or None."""
     for type in types:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from linreg_fast._core.errors import listing, require
+from linreg_fast._core.labels import label_list
 from linreg_fast._core.many import Estimates
 from linreg_fast._core.types import Array, Floats
 from linreg_fast._results.fit import target_index
@@ -51,10 +52,10 @@ def rolling(
         )
     every, t = result.names, target_index(result.targets, target)
     shown = _slopes(every) if names is None else positions(every, names)
-    rows = np.arange(len(result))[_rows_of(result.by, group)]
-    if result.time is not None:
-        rows = rows[~np.ma.getmaskarray(result.time)[rows]]
-    x: Array = rows if result.time is None else np.asarray(result.time)[rows]
+    rows, times = _rows_of(result, group), result._times
+    if times is not None:
+        rows = rows[~np.ma.getmaskarray(times)[rows]]
+    x: Array = rows if times is None else np.asarray(times)[rows]
     if x.dtype.kind == "m":
         x = x / np.timedelta64(1, "s")
     starts, params = _stretches(x), result._estimates.params[t]
@@ -76,7 +77,7 @@ def rolling(
     elif x.dtype.kind in "iu":
         ax.locator_params(axis="x", integer=True)
     label = f"coefficient, with {100 - 100 * alpha:.10g}% band"
-    ax.set(xlabel="row" if result.time is None else "time", ylabel=label)
+    ax.set(xlabel="row" if times is None else "time", ylabel=label)
     legend_beside(ax, None if group is None else literal([str(group)])[0])
     return ax
 
@@ -88,28 +89,23 @@ def _slopes(names: list[str]) -> list[int]:
     return slopes
 
 
-def _rows_of(by: tuple[Array, ...] | None, group: Any) -> Array | slice:
-    if by is None:
+def _rows_of(result: RollingFits, group: Any) -> Array:
+    groups = result._groups
+    if groups is None:
         if group is not None:
             raise ValueError("group= applies only to windows that were taken with by=")
-        return slice(None)
-    example = tuple(column[:1].tolist()[0] for column in by)
-    hint = f"such as {example if len(by) > 1 else example[0]!r}"
-    wanted = example if group is None else group if isinstance(group, tuple) else (group,)
-    if len(wanted) != len(by):
-        raise ValueError(f"group= must have {len(by)} label(s), {hint}")
-    rows = np.all([_equal(*pair) for pair in zip(by, wanted, strict=True)], axis=0)
-    if group is None and not rows.all():
+        return np.arange(len(result))
+    width, examples = len(groups.columns), label_list([column[:1] for column in groups.columns])
+    hint = f"such as {listing(examples)}"
+    if group is None and len(groups) > 1:
         raise ValueError(f"there are several groups; pick one with group=, {hint}")
-    if not rows.any():
+    labels = group if isinstance(group, tuple) else (group,)
+    if group is not None and len(labels) != width:
+        raise ValueError(f"group= must have {width} label(s), {hint}")
+    code = 0 if group is None else groups.code_of(labels if width > 1 else labels[0])
+    if code < 0:
         raise ValueError(f"no such group: {group!r}; there are labels {hint}")
-    return np.flatnonzero(rows)
-
-
-def _equal(labels: Array, label: Any) -> Array:
-    if labels.dtype.kind in "mM" and not isinstance(label, int):
-        label = np.array(label, labels.dtype.kind + "8")
-    return np.ma.filled(labels == label, False)
+    return np.flatnonzero(result._codes == code)
 
 
 def _stretches(x: Array) -> Array:

@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
 from linreg_fast._core.errors import DataError
+from linreg_fast._core.spelling import tidy
 from linreg_fast._sources.csv.text import Dialect, read_lines
 
 # On a tie the earlier wins: a comma may be part of a number, and the others may not.
@@ -111,7 +112,7 @@ def _has_row_names(header: Row, rows: list[Row], quoted: bool, dialect: Dialect)
 
 
 def _holds(row: Row, wanted: Collection[str]) -> bool:
-    return {name.casefold() for name in wanted} <= {cell.casefold() for cell in row}
+    return {tidy(name).casefold() for name in wanted} <= {tidy(cell).casefold() for cell in row}
 
 
 def _shape(row: Row) -> list[bool]:

@@ -13,7 +13,7 @@ import pyarrow as pa
 from pyarrow import compute
 
 from linreg_fast._core.errors import DataError
-from linreg_fast._core.zones import with_zone
+from linreg_fast._core.zones import common_zone, with_zone
 from linreg_fast._sources import arrow, texts
 from linreg_fast._sources.csv import numbers, times
 from linreg_fast._sources.csv.blocks import Block
@@ -117,7 +117,7 @@ class ColumnReader:
         cast = functools.partial(self._as_kind, self.kind)
         values = self._cast(self._cleaned(cells), cast, block)
         column: Any = arrow.to_column(values, "any", self.name)
-        return with_zone(column, texts.zone(self.offsets)) if self.offsets else column
+        return with_zone(column, common_zone(self.offsets)) if self.offsets else column
 
     def _cleaned(self, cells: Any) -> Any:
         return _nulled(compute.utf8_trim_whitespace(cells), self.options.nulls)

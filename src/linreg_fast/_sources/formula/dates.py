@@ -8,7 +8,6 @@ import dataclasses
 import datetime
 import functools
 import operator
-import re
 import zoneinfo
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -22,7 +21,7 @@ from linreg_fast._core.formula import Factor, Formula, Tree
 from linreg_fast._core.labels import Coded, missing_labels
 from linreg_fast._core.levels import as_level
 from linreg_fast._core.spelling import LOCAL_TIME
-from linreg_fast._core.zones import zone_of
+from linreg_fast._core.zones import MIXED, tzinfo_of, zone_name, zone_of
 from linreg_fast._sources.formula.design import FormulaDesign
 from linreg_fast._sources.formula.operations import COMPARISONS
 from linreg_fast._sources.tables import Chunk, Data, Wanted
@@ -98,7 +97,7 @@ def _zones_of(column: Any) -> set[str]:
     if (missing := missing_labels(values)) is not None:
         values = values[~missing]
     examples = values if values.dtype == object else values[:1]
-    return {str(getattr(value, "tzinfo", None) or "UTC") for value in examples}
+    return {zone_name(getattr(value, "tzinfo", None) or datetime.UTC) for value in examples}
 
 
 def _dated(factor: Factor) -> set[str]:
@@ -159,19 +158,13 @@ def _in_utc(factor: str, zones: Zones, column: str, text: str) -> str:
 
 
 def _offset(local: datetime.datetime, name: str) -> datetime.timedelta | None:
-    zone = _zone(name)
+    if name == MIXED:
+        raise ValueError("its cells have different offsets")
+    try:
+        zone = tzinfo_of(name)
+    except zoneinfo.ZoneInfoNotFoundError:
+        raise ValueError(f"Python's zoneinfo does not know {name}") from None
     before, after = (local.replace(tzinfo=zone, fold=fold).utcoffset() for fold in (0, 1))
     if before != after:
         raise ValueError(f"the clocks of {name} skip or repeat that time")
     return before
-
-
-def _zone(name: str) -> datetime.tzinfo | None:
-    if name == "mixed":
-        raise ValueError("its cells have different offsets")
-    if offset := re.fullmatch(r"(?:UTC)?([-+].*)", name):
-        return datetime.datetime.strptime(offset[1], "%z").tzinfo
-    try:
-        return datetime.UTC if name == "UTC" else zoneinfo.ZoneInfo(name)
-    except zoneinfo.ZoneInfoNotFoundError:
-        raise ValueError(f"Python's zoneinfo does not know {name}") from None

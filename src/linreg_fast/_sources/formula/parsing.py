@@ -11,8 +11,8 @@ from linreg_fast._sources.formula.operations import SEVERAL_COLUMNS, uses
 from linreg_fast._sources.formula.terms import INTERCEPT, POWER, Algebra
 from linreg_fast._sources.local import spellings
 
-# The row numbers that pandas writes to CSV and to Arrow, which are no feature.
-_SAVED_INDEX = re.compile(r"|__index_level_\d+__")
+# The row numbers that pandas and Dask write to CSV and to Arrow, which are no feature.
+_SAVED_INDEX = re.compile(r"|__index_level_\d+__|__null_dask_index__")
 
 
 def parse(text: str, available: Sequence[str] | None, reserved: Sequence[str] = ()) -> Formula:
