@@ -1,7 +1,7 @@
 # Each target sets up what it needs in .venv. Only Python and a C compiler are required.
 PYTHON ?= python3
 BIN := .venv/bin
-NATIVE := $(wildcard src/linreg_fast/*.pyx src/linreg_fast/*.pxd src/linreg_fast/_simd/*)
+NATIVE := $(shell find src -name '*.pyx' -o -name '*.pxd' -o -name '*.[ch]')
 
 # Packages are installed uncompiled, so each process would otherwise compile all that it imports.
 unexport PYTHONDONTWRITEBYTECODE
@@ -35,7 +35,7 @@ $(CHECKS): .venv/built .venv/group-test
 	PYTHON=$(BIN)/python tools/$@.sh
 
 clean:
-	rm -rf .venv build src/*.egg-info src/linreg_fast/*.so
+	rm -rf .venv build src/*.egg-info $(shell find src -name '*.so')
 
 .venv/created:
 	$(PYTHON) -m venv .venv

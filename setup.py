@@ -10,7 +10,7 @@ from setuptools.command.build_ext import build_ext
 from setuptools.errors import PlatformError
 
 PACKAGE = Path("src/linreg_fast")
-SIMD = PACKAGE / "_simd"
+C = PACKAGE / "_native" / "c"
 
 # Double-double arithmetic needs every operation rounded as written, so the compiler may not
 # fuse or reorder any. Instruction sets are chosen per function, not by a flag.
@@ -30,19 +30,19 @@ class BuildWithGccOrClang(build_ext):
 
 
 def extension(source: Path) -> Extension:
-    kernels = sorted(SIMD.glob("*.c")) if source.stem == "_kernels" else []
+    kernels = sorted(C.rglob("*.c")) if source.stem == "dispatch" else []
     return Extension(
-        f"linreg_fast.{source.stem}",
+        ".".join(source.relative_to("src").with_suffix("").parts),
         [str(path) for path in (source, *kernels)],
-        include_dirs=[str(SIMD)],
-        depends=[str(path) for path in sorted(SIMD.glob("*.h"))],
+        include_dirs=[str(C)],
+        depends=[str(path) for path in sorted(C.rglob("*.h"))],
         extra_compile_args=FLAGS,
     )
 
 
 setup(
     ext_modules=cythonize(
-        [extension(source) for source in sorted(PACKAGE.glob("*.pyx"))],
+        [extension(source) for source in sorted(PACKAGE.rglob("*.pyx"))],
         build_dir="build/cython",
         include_path=["src"],
         compiler_directives={

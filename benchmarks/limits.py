@@ -9,8 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
-from linreg_fast import _kernels
 from linreg_fast._core.cpus import thread_count
+from linreg_fast._native import dispatch
 
 READ_BYTES = 1 << 30
 FLOPS = 6_000_000_000
@@ -26,7 +26,7 @@ FLAGS = {
 
 class Limits:
     def __init__(self):
-        flags = FLAGS.get(_kernels.available()[0], ["-DVECTOR_BYTES=16"])
+        flags = FLAGS.get(dispatch.available()[0], ["-DVECTOR_BYTES=16"])
         source = Path(__file__).with_suffix(".c")
         with tempfile.TemporaryDirectory() as folder:
             library = Path(folder, "limits.so")

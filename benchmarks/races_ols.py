@@ -10,10 +10,10 @@ from pathlib import Path
 import numpy as np
 
 import linreg_fast as lf
-from linreg_fast import _kernels
 from linreg_fast._bench import peers
 from linreg_fast._bench.peers import gaussian
 from linreg_fast._core.cpus import thread_count
+from linreg_fast._native import dispatch
 from race import Race
 
 SHAPES = [(10**7, 1), (10**6, 10), (10**7, 10), (10**6, 32), (10**6, 100), (10**5, 500)]
@@ -29,14 +29,14 @@ def checked(X, y, kernel=None, **options):
     """Our fit, where no other contender has the same answer: it is checked here."""
 
     def call():
-        before = _kernels.current()
-        _kernels.use(kernel or before)
+        before = dispatch.current()
+        dispatch.use(kernel or before)
         try:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore", lf.AliasedWarning)
                 return lf.ols(X, y, **options)
         finally:
-            _kernels.use(before)
+            dispatch.use(before)
 
     # At the optimum, residuals are orthogonal to the columns.
     weighted = np.nan_to_num(call().residuals(X, y)) * options.get("weights", 1)
@@ -90,7 +90,7 @@ def variants(n_features):
         **(collinear if n_features > 1 else {}),
         "nearly perfect fit": close_fit,
         "one huge row": huge_row,
-        **(avx2 if _kernels.current() == "avx512" else {}),
+        **(avx2 if dispatch.current() == "avx512" else {}),
     }
 
 

@@ -19,8 +19,8 @@ import pytest
 
 import limits
 import nist
-from linreg_fast import _kernels
 from linreg_fast._bench import PAUSE, peers
+from linreg_fast._native import dispatch
 from linreg_fast._passes import gram
 
 TURNS = int(os.environ.get("BENCH_TURNS", "3"))
@@ -81,7 +81,7 @@ def entries():
 def test_race(benchmark, machine, monkeypatch, race, name):
     info = benchmark.extra_info
     info.update(race.facts, group=race.group, label=race.label, contender=name)
-    info.update(kernel=_kernels.current(), threads=machine.n_threads)
+    info.update(kernel=dispatch.current(), threads=machine.n_threads)
     if name == "limit: flops":
         assert timed(benchmark, machine.multiply_add, 1) == pytest.approx(2)
         return

@@ -2,17 +2,17 @@
 
 import os
 
-from linreg_fast import _kernels
+from linreg_fast._native import dispatch
 
-KERNELS = os.environ.get("TEST_KERNELS", "").split() or _kernels.available()
+KERNELS = os.environ.get("TEST_KERNELS", "").split() or dispatch.available()
 
 
 def each_kernel(names=KERNELS):
     """Switch to each in turn, and back at the end."""
-    before = _kernels.current()
+    before = dispatch.current()
     try:
         for name in names:
-            _kernels.use(name)
+            dispatch.use(name)
             yield name
     finally:
-        _kernels.use(before)
+        dispatch.use(before)

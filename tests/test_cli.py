@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 import linreg_fast as lf
-from clusters.rows import assert_close, make_rows
+from distributed_sources.rows import assert_close, make_rows
 from linreg_fast._cli import main
 
 ROWS = make_rows()

@@ -11,7 +11,7 @@ import linreg_fast as lf
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-NEEDS_A_CLUSTER = "clusters.md"  # tests/clusters runs it
+NEEDS_A_CLUSTER = "clusters.md"  # tests/distributed_sources runs it
 
 
 def examples(page):

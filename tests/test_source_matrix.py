@@ -13,9 +13,9 @@ import pyarrow.parquet as pq
 import pytest
 
 import linreg_fast as lf
-from clusters.rows import FEATURES, N_ROWS, assert_close, make_rows
+from distributed_sources.rows import FEATURES, N_ROWS, assert_close, make_rows
 
-pytest_plugins = ["clusters.running"]
+pytest_plugins = ["distributed_sources.running"]
 
 ROWS = make_rows()
 TABLE = pa.Table.from_pandas(ROWS)

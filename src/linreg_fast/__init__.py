@@ -1,7 +1,6 @@
 """Fast, accurate linear regression on big data."""
 
-from linreg_fast import _config
-from linreg_fast._api import accumulate, elastic_net, lasso, ols, ridge
+from linreg_fast import _config, _formats, _released  # noqa: F401
 from linreg_fast._config import __version__, show_config
 from linreg_fast._core.errors import (
     AliasedWarning,
@@ -10,15 +9,18 @@ from linreg_fast._core.errors import (
     ExtrapolationWarning,
 )
 from linreg_fast._models.many import ols_by, rolling_ols
+from linreg_fast._models.ols import ols
+from linreg_fast._models.penalised import elastic_net, lasso, ridge
+from linreg_fast._models.statistics import SufficientStats, accumulate
 from linreg_fast._results.absorbed import AbsorbedFit
 from linreg_fast._results.fit import Fit
-from linreg_fast._results.layout import Summary
 from linreg_fast._results.many import GroupFits, RollingFits
 from linreg_fast._results.ols import OLSFit
 from linreg_fast._results.penalised import PenalisedFit
+from linreg_fast._results.sections import Summary
 from linreg_fast._solvers.covariance import FTest
 from linreg_fast._solvers.diagnostics import Diagnostics
-from linreg_fast._stats import SufficientStats
+from linreg_fast._storage.saved import _restore, load  # noqa: F401
 
 __all__ = [
     "AbsorbedFit",
@@ -39,6 +41,7 @@ __all__ = [
     "accumulate",
     "elastic_net",
     "lasso",
+    "load",
     "ols",
     "ols_by",
     "ridge",
@@ -47,3 +50,4 @@ __all__ = [
 ]
 
 _config.choose_kernel()
+_released.install()

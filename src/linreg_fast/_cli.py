@@ -15,9 +15,10 @@ from typing import Any, NoReturn
 
 import linreg_fast as lf
 from linreg_fast import _bench
-from linreg_fast._core.errors import DataError, require
-from linreg_fast._sources.files import refuse_repeats
-from linreg_fast._sources.formula.parsing import parse
+from linreg_fast._core.errors import DataError
+from linreg_fast._core.libraries import require
+from linreg_fast._formula.parsing import parse
+from linreg_fast._sources.files.paths import refuse_repeats
 from linreg_fast._sources.request import CSV_OPTIONS
 
 PROGRAM = "linreg-fast"
@@ -123,8 +124,8 @@ def _holds_statistics(path: str | Path) -> bool:
     if not os.path.isfile(path):
         return False
     with open(path, "rb") as file:
-        start = file.read(40)
-    return start.startswith(b"PK") and start.endswith(b"header.npy")
+        start = file.read(512)
+    return start.startswith(b"PK") and b'{"format": "linreg_fast statistics"' in start
 
 
 def _statistics(inputs: Inputs, options: dict[str, Any]) -> lf.SufficientStats:

@@ -6,9 +6,9 @@ import platform
 import numpy as np
 import scipy
 
-from linreg_fast import _kernels
 from linreg_fast._core.cpus import thread_count
-from linreg_fast._core.errors import listing
+from linreg_fast._core.wording import listing
+from linreg_fast._native import dispatch
 
 __version__ = "0.1.0"
 
@@ -16,17 +16,17 @@ __version__ = "0.1.0"
 def choose_kernel() -> None:
     """Obey ``LINREG_FAST_KERNEL``. Without it, the fastest kernel is already in use."""
     name = os.environ.get("LINREG_FAST_KERNEL", "").strip().lower()
-    if name and name not in _kernels.available():
+    if name and name not in dispatch.available():
         raise ImportError(
-            f"LINREG_FAST_KERNEL is {name!r}, but this CPU runs {listing(_kernels.available())}"
+            f"LINREG_FAST_KERNEL is {name!r}, but this CPU runs {listing(dispatch.available())}"
         )
     if name:
-        _kernels.use(name)
+        dispatch.use(name)
 
 
 def show_config() -> None:
     """Print the kernel and thread count in use, and the versions that matter."""
     print(f"linreg_fast {__version__}")
-    print(f"kernel:  {_kernels.current()} (available: {', '.join(_kernels.available())})")
+    print(f"kernel:  {dispatch.current()} (available: {', '.join(dispatch.available())})")
     print(f"threads: {thread_count()}")
     print(f"Python {platform.python_version()}, numpy {np.__version__}, scipy {scipy.__version__}")

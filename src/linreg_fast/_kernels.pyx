@@ -1,24 +1,25 @@
 """The streaming passes over rows.
 
-The arithmetic is C (``_simd/``), written once and compiled for each instruction set,
+The arithmetic is C (``_native/c/``), written once and compiled for each instruction set,
 because the hot loops need intrinsics and per-function targets that Cython cannot express.
-This module picks the kernel, owns the memory, and releases the GIL around each call.
+This module owns the memory, and releases the GIL around each call.
 """
 
-from libc.math cimport INFINITY
 from libc.stdint cimport int64_t, uint8_t
 
-from linreg_fast cimport _simd
-from linreg_fast._simd cimport LF_OK, lf_available_kernel, lf_dd, lf_kernel, lf_model, lf_range
-from linreg_fast._table cimport Table
+from linreg_fast._native cimport api
+from linreg_fast._native.api cimport LF_OK, lf_dd, lf_kernel, lf_model, lf_range
+from linreg_fast._native.dispatch cimport active
+from linreg_fast._native.sums cimport Sums
+from linreg_fast._native.table cimport Table
 
 import numpy as np
 
-# _simd/rules.h explains these.
-SMALLEST_SQUARES, LARGEST_SQUARES = _simd.LF_SMALLEST_SQUARES, _simd.LF_LARGEST_SQUARES
-MIN_SLACK, MAX_SQUARED_MEAN = _simd.LF_MIN_SLACK, _simd.LF_MAX_SQUARED_MEAN
-INVOLVED, LEVEL_TOLERANCE = _simd.LF_INVOLVED, _simd.LF_LEVEL_TOLERANCE
-NUMBERS, LEVELS, LEVELS_AND_NUMBERS = _simd.LF_NUMBERS, _simd.LF_LEVELS, _simd.LF_LEVELS_AND_NUMBERS
+# _native/c/rules.h explains these.
+SMALLEST_SQUARES, LARGEST_SQUARES = api.LF_SMALLEST_SQUARES, api.LF_LARGEST_SQUARES
+MIN_SLACK, MAX_SQUARED_MEAN = api.LF_MIN_SLACK, api.LF_MAX_SQUARED_MEAN
+INVOLVED, LEVEL_TOLERANCE = api.LF_INVOLVED, api.LF_LEVEL_TOLERANCE
+NUMBERS, LEVELS, LEVELS_AND_NUMBERS = api.LF_NUMBERS, api.LF_LEVELS, api.LF_LEVELS_AND_NUMBERS
 
 # Work is cut at multiples of this, the rows of a block, so that the cuts cannot change the sums.
 BLOCK_ROWS = 256
@@ -26,30 +27,8 @@ BLOCK_ROWS = 256
 # Products between two chances to stop: tens of milliseconds.
 cdef int64_t SLICE_PRODUCTS = 1 << 28
 
-cdef const lf_kernel *kernel = lf_available_kernel(0)
-
-
-cdef const lf_kernel *active() noexcept nogil:
-    return kernel
-
-
-def available():
-    """The names of the kernels that this CPU can run, fastest first."""
-    names = []
-    while lf_available_kernel(len(names)):
-        names.append(lf_available_kernel(len(names)).name.decode())
-    return names
-
-
-def current():
-    """The name of the kernel in use."""
-    return kernel.name.decode()
-
-
-def use(name):
-    """Switch to the kernel of this name."""
-    global kernel
-    kernel = lf_available_kernel(available().index(name))
+# Counts of dropped rows that follow the columns': for the weights, and for each cause in `absent`.
+cdef int OTHER_CAUSES = 1 + 255
 
 
 def slice_rows(int64_t products_per_row):
@@ -66,106 +45,9 @@ cdef void *address(work) except NULL:
     return &view[0]
 
 
-cdef class Sums:
-    """Centred sums of features and targets in double-double; ``lf_sums`` has the layout.
-
-    ``columns`` has the rows origin, offset (high, low), minimum, maximum and rounded.
-    ``products`` has a high and a low plane. ``missing`` is None unless :func:`gram` made these
-    sums of a table that drops rows.
-    """
-
-    def __init__(self, int n_features, int n_targets):
-        cdef int n_columns = n_features + n_targets
-        self.columns = np.zeros((6, n_columns))
-        self.products = np.zeros((2, n_features + 1, n_columns))
-        cdef double[:, ::1] columns = self.columns
-        cdef double[:, :, ::1] products = self.products
-        columns[3, :] = INFINITY
-        columns[4, :] = -INFINITY
-        self.c.n_features = n_features
-        self.c.n_columns = n_columns
-        self.c.origin = &columns[0, 0]
-        self.c.offset_hi = &columns[1, 0]
-        self.c.offset_lo = &columns[2, 0]
-        self.c.minimum = &columns[3, 0]
-        self.c.maximum = &columns[4, 0]
-        self.c.rounded = &columns[5, 0]
-        self.c.hi = &products[0, 0, 0]
-        self.c.lo = &products[1, 0, 0]
-
-    @staticmethod
-    def of(totals, columns, products, n_lost=0):
-        """Sums with a copy of the given contents."""
-        n_features = products.shape[1] - 1
-        cdef Sums sums = Sums(n_features, products.shape[2] - n_features)
-        n_obs, n_dropped, log_weight, weight_hi, weight_lo = totals
-        sums.c.counts.n_obs = n_obs
-        sums.c.counts.n_dropped = int(n_dropped)
-        sums.c.counts.n_lost = n_lost
-        sums.c.counts.log_weight = log_weight
-        sums.c.weight = lf_dd(weight_hi, weight_lo)
-        sums.columns[...] = columns
-        sums.products[...] = products
-        return sums
-
-    def __reduce__(self):
-        return _rebuild, (self.totals, self.columns, self.products, self.n_lost)
-
-    def copy(self):
-        return Sums.of(self.totals, self.columns, self.products, self.n_lost)
-
-    @property
-    def totals(self):
-        """``n_obs``, ``n_dropped``, ``log_weight`` and the two parts of the total weight."""
-        return self.n_obs, self.n_dropped, self.log_weight, self.c.weight.hi, self.c.weight.lo
-
-    @property
-    def n_features(self):
-        return self.c.n_features
-
-    @property
-    def n_obs(self):
-        return self.c.counts.n_obs
-
-    @property
-    def n_dropped(self):
-        return self.c.counts.n_dropped
-
-    @property
-    def n_lost(self):
-        return self.c.counts.n_lost
-
-    @property
-    def log_weight(self):
-        return self.c.counts.log_weight
-
-    @property
-    def weight(self):
-        return self.c.weight.hi
-
-    def absorb(self, Sums other not None):
-        """Merge ``other`` into these sums, and return them."""
-        if (self.c.n_features, self.c.n_columns) != (other.c.n_features, other.c.n_columns):
-            raise ValueError("the sums have different columns")
-        if self.missing is not None and other.missing is not None:
-            self.missing += other.missing
-        cdef double[::1] scratch = np.empty(4 * self.c.n_columns)
-        if self.c.n_columns < 128:  # quicker than taking the GIL back
-            kernel.merge(&self.c, &other.c, &scratch[0])
-        else:
-            with nogil:
-                kernel.merge(&self.c, &other.c, &scratch[0])
-        return self
-
-
-def _rebuild(*contents):
-    """For pickle, which cannot find a static method of an extension type by name."""
-    return Sums.of(*contents)
-
-
 def gram(
-    Table table not None, int64_t start, int64_t stop, bint exact, list spare, checkpoint,
-    const uint8_t[::1] unshifted=None,
+    Table table not None, int64_t start, int64_t stop, bint exact, list spare=None,
+    checkpoint=None, const uint8_t[::1] unshifted=None,
 ):
     """Reduce rows ``start:stop`` to sums.
 
@@ -175,7 +57,7 @@ def gram(
     """
     if not 0 <= start <= stop <= table.c.n_rows:
         raise IndexError("rows out of range")
-    cdef const lf_kernel *k = kernel
+    cdef const lf_kernel *k = active()
     cdef Sums sums = Sums(table.c.n_features, table.c.n_targets)
     if unshifted is not None and unshifted.shape[0] != sums.c.n_columns:
         raise ValueError("the marks do not match the table")
@@ -187,7 +69,7 @@ def gram(
     cdef int64_t step = slice_rows(<int64_t>(table.c.n_features + 8) * sums.c.n_columns)
     cdef int64_t[::1] missing
     if table.c.drop:
-        missing = sums.missing = np.zeros(sums.c.n_columns + 256, np.int64)
+        missing = sums.missing = np.zeros(sums.c.n_columns + OTHER_CAUSES, np.int64)
         sums.c.missing = &missing[0]
     cdef int64_t fault = LF_OK
     with nogil:
@@ -195,13 +77,14 @@ def gram(
         while start < stop and fault == LF_OK:
             fault = k.gram_add(state, &table.c, start, min(start + step, stop))
             start += step
-            if start < stop:
+            if start < stop and checkpoint is not None:
                 with gil:
                     checkpoint()
         k.gram_end(state)
     if fault != LF_OK:
         raise BadBlock(fault)
-    spare.append(work)
+    if spare is not None:
+        spare.append(work)
     return sums
 
 
@@ -219,7 +102,7 @@ def read_into(
 
     Given ``peak``, bad values are reported, and it is widened to each column's largest size.
     """
-    cdef const lf_kernel *k = kernel
+    cdef const lf_kernel *k = active()
     cdef int64_t stop = start + hi.shape[0], fault
     if not (
         0 <= start <= stop <= table.c.n_rows
@@ -264,7 +147,7 @@ def predict(Table table not None, int64_t start, linear, double[:, ::1] out, bou
     Given ``bounds``, (2, n_features), returns how many rows lie outside them in each feature,
     and then in any.
     """
-    cdef const lf_kernel *k = kernel
+    cdef const lf_kernel *k = active()
     cdef int64_t stop = start + out.shape[0], fault
     cdef lf_model model = model_for(table, start, stop, linear)
     if out.shape[1] != model.n_targets:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from linreg_fast._core import errors
+from linreg_fast._core import libraries
 
 
 def test_too_old_a_scikit_learn_is_named_with_the_version_needed(monkeypatch):
@@ -19,5 +19,5 @@ def test_the_versions_that_are_checked_are_those_that_the_extras_declare():
     project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
     extras = project["optional-dependencies"]
     declared = {need for extra in extras.keys() - {"all"} for need in extras[extra]}
-    checked = {f"{name}>={version}" for name, version in errors.OLDEST.items()}
+    checked = {f"{name}>={version}" for name, version in libraries.OLDEST.items()}
     assert {need.replace("scikit-learn", "sklearn") for need in declared} <= checked

@@ -9,14 +9,14 @@ from linreg_fast._core.cpus import cpu_quota
 from linreg_fast._core.threads import ordered_reduce
 
 
-@pytest.mark.parametrize("bare", [False, True])
+@pytest.mark.parametrize("native", [False, True])
 @pytest.mark.parametrize("n_threads", [1, 2, 5])
-def test_results_merge_in_order_however_they_finish(n_threads, bare):
+def test_results_merge_in_order_however_they_finish(n_threads, native):
     def work(index, _):
         time.sleep(0.003 * (index % 3 == 0))
         return [index]
 
-    assert ordered_reduce(work, 20, operator.add, n_threads, bare=bare) == list(range(20))
+    assert ordered_reduce(work, 20, operator.add, n_threads, native=native) == list(range(20))
 
 
 @pytest.mark.skipif(not hasattr(os, "sched_getaffinity"), reason="no CPU affinity here")
@@ -27,7 +27,7 @@ def test_a_helper_may_use_all_of_its_callers_cpus():
         both.wait(10)
         return [os.sched_getaffinity(0)]
 
-    assert ordered_reduce(work, 2, operator.add, 2, bare=True) == [allowed] * 2
+    assert ordered_reduce(work, 2, operator.add, 2, native=True) == [allowed] * 2
 
 
 def test_threads_do_not_run_far_ahead_of_a_slow_task():

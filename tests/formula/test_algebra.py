@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import linreg_fast as lf
-from linreg_fast._sources.formula.parsing import parse
+from linreg_fast._formula.parsing import parse
 
 
 @pytest.mark.parametrize(

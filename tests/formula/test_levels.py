@@ -1,6 +1,5 @@
 """Levels may arrive in any chunk, update or file, and the answer is that of all rows at once."""
 
-import dataclasses
 import functools
 import operator
 import pickle
@@ -19,7 +18,8 @@ from numpy.testing import assert_allclose
 
 import linreg_fast as lf
 from linreg_fast._passes import gram
-from linreg_fast._sources import Request, open_source
+from linreg_fast._sources.recognise import open_source
+from linreg_fast._sources.request import Request
 
 FORMULA = "y ~ x * g + C(k):h + b"
 
@@ -229,7 +229,7 @@ def test_an_id_in_small_chunks_is_refused_early():
 
 
 def fixed_batches(formula, data, **options):
-    return list(open_source(Request(formula, data=data, fixed_columns=True, **options)).batches())
+    return list(open_source(Request(formula, data=data, fixed_columns=True, **options)))
 
 
 @pytest.mark.parametrize("formula", [FORMULA, "y ~ x + b", "y ~ center(x) + C(k) - 1"])
@@ -255,9 +255,9 @@ def test_groups_windows_and_absorbed_effects_take_a_late_level(frame, cut):
 def test_a_design_travels_without_its_rows(frame):
     source = open_source(Request("y ~ poly(x, 2) * g", data=frame))
     expected = gram.accumulate(source)
-    packed = pickle.dumps(source.design)
+    packed = pickle.dumps(source.convert)
     assert len(packed) < 2000
-    copy = dataclasses.replace(source, design=pickle.loads(packed))
+    copy = source.parts.through(pickle.loads(packed))
     assert np.array_equal(gram.accumulate(copy).sums.products, expected.sums.products)
 
 

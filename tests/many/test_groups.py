@@ -34,7 +34,7 @@ def test_each_group_is_the_exact_fit_of_its_rows(seed, kind, spelling, weights, 
     target[rng.random(300) < 0.1] = np.nan
     by, options = LABELS[spelling](rng.integers(0, n_groups, 300)), weighting(weights, rng, 300)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("linreg_fast._sources.arrays.BATCH_VALUES", batch)
+        patch.setattr("linreg_fast._sums.batch.BATCH_VALUES", batch)
         fits = lf.ols_by(
             features, target, by=by, fit_intercept=intercept, missing="drop", **options
         )

@@ -16,9 +16,9 @@ N = 120
 
 
 def in_small_pieces(patch, size):
-    patch.setattr("linreg_fast._sources.arrays.BATCH_VALUES", size)
-    patch.setattr("linreg_fast._passes.windows.PIECE_VALUES", size // 2 * 3)
-    patch.setattr("linreg_fast._passes.windows.TASK_VALUES", size * 3)
+    patch.setattr("linreg_fast._sums.batch.BATCH_VALUES", size)
+    patch.setattr("linreg_fast._passes.windows.roller.PIECE_VALUES", size // 2 * 3)
+    patch.setattr("linreg_fast._passes.windows.roller.TASK_VALUES", size * 3)
 
 
 @pytest.mark.every_kernel
@@ -217,7 +217,7 @@ def test_any_thread_count_gives_the_same_bits(options):
 
 
 def test_memory_beyond_the_outputs_does_not_grow_with_the_rows(monkeypatch):
-    monkeypatch.setattr("linreg_fast._passes.windows.PIECE_VALUES", 20_000)
+    monkeypatch.setattr("linreg_fast._passes.windows.roller.PIECE_VALUES", 20_000)
     features, target = gaussian(1_000_000, 1)
     tracemalloc.start()
     try:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from linreg_fast import _kernels
+from linreg_fast._native import dispatch
 
 ROOT = Path(__file__).parents[2]
 
@@ -29,7 +29,7 @@ def test_the_other_instruction_sets(tmp_path):
     if probe.returncode:
         assert not os.environ.get("CI"), "CI must install SIMDe"
         pytest.skip("SIMDe is not installed (Debian: libsimde-dev)")
-    native = _kernels.available()
+    native = dispatch.available()
     wanted = os.environ.get("TEST_EMULATE", "").split()
     wanted = wanted or [name for name in ("avx512", "avx2", "neon") if name not in native]
     # SIMDe fuses a multiply-add only where the host can.

@@ -6,10 +6,10 @@ import pytest
 import exact
 from catalogue import DTYPES, LAYOUTS
 from linreg_fast import _kernels
-from linreg_fast._core.moments import Moments
-from linreg_fast._core.schema import Schema
-from linreg_fast._gain import error_gain
-from linreg_fast._table import Table
+from linreg_fast._native.gain import error_gain
+from linreg_fast._native.table import Table
+from linreg_fast._sums.moments import Moments
+from linreg_fast._sums.schema import Schema
 
 pytestmark = pytest.mark.usefixtures("kernel")
 both_kernels = pytest.mark.parametrize("precise", [False, True], ids=["fast", "exact"])
@@ -31,8 +31,8 @@ def assert_matches_numpy(sums, values, weights=None):
     tolerance = {"rtol": 1e-12, "atol": 1e-13 * weights.sum() * abs(values).max() ** 2}
     np.testing.assert_allclose(moments.matrix(), expected, **tolerance)
     np.testing.assert_allclose(moments.mean, mean, rtol=1e-12, atol=1e-12)
-    np.testing.assert_allclose(moments.minimum, values.min(axis=0), atol=1e-13)
-    np.testing.assert_allclose(moments.maximum, values.max(axis=0), atol=1e-13)
+    np.testing.assert_allclose(moments.sums.minimum, values.min(axis=0), atol=1e-13)
+    np.testing.assert_allclose(moments.sums.maximum, values.max(axis=0), atol=1e-13)
     assert sums.n_obs == len(values)
     assert sums.log_weight == pytest.approx(np.log(weights).sum(), rel=1e-12, abs=1e-10)
 

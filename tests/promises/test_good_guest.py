@@ -14,7 +14,7 @@ import pytest
 import linreg_fast as lf
 from catalogue import gaussian
 from linreg_fast import _kernels
-from linreg_fast._table import Table
+from linreg_fast._native.table import Table
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="needs fork, signals and affinity")
 

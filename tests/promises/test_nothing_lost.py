@@ -33,7 +33,7 @@ def saved(stats, tmp_path):
 def contents(stats):
     moments = stats._moments
     arrays = moments.sums.products, moments.sums.columns[:5], moments.roundoff
-    return moments.schema, moments.sums.totals, [array.tobytes() for array in arrays]
+    return moments.schema, moments.sums.counts, [array.tobytes() for array in arrays]
 
 
 def rewrite(path, header=None, **members):

@@ -12,7 +12,7 @@ pytestmark = pytest.mark.usefixtures("kernel")
 def bits(stats):
     sums = stats._moments.sums
     fit = stats.ols()
-    return sums.products.tobytes(), sums.totals, fit.params.tobytes(), fit.bse.tobytes()
+    return sums.products.tobytes(), sums.counts, fit.params.tobytes(), fit.bse.tobytes()
 
 
 @pytest.mark.parametrize("kind", ["plain", "close fit", "half ill-conditioned", "weighted, gaps"])

@@ -13,7 +13,7 @@ from sklearn.metrics import make_scorer, mean_absolute_error
 import exact
 import linreg_fast.sklearn as ours
 from linreg_fast.sklearn import _splits
-from linreg_fast.sklearn._rows import Rows
+from linreg_fast.sklearn._rows import Samples
 
 row = np.arange(103)
 SPLITTERS = {
@@ -71,13 +71,13 @@ def test_a_column_of_targets_is_flattened_with_a_warning(data):
 
 @pytest.fixture
 def rows_read(monkeypatch):
-    counts, original = [], Rows.moments
+    counts, original = [], Samples.moments
 
     def spy(rows, chosen=None):
         counts.append(len(rows.y[np.s_[:] if chosen is None else chosen]))
         return original(rows, chosen)
 
-    monkeypatch.setattr(Rows, "moments", spy)
+    monkeypatch.setattr(Samples, "moments", spy)
     return counts
 
 

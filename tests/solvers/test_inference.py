@@ -21,9 +21,9 @@ COV_TYPES = ["nonrobust", "HC0", "HC1", "HC2", "HC3", "one-way", "two-way"]
 def small_pieces(monkeypatch):
     """Many batches of many pieces, so that every border is crossed."""
     for name, value in {"PIECE_VALUES": 1, "TASK_VALUES": 1, "TASK_ROWS": 64}.items():
-        monkeypatch.setattr(f"linreg_fast._core.batch.{name}", value)
+        monkeypatch.setattr(f"linreg_fast._sums.batch.{name}", value)
     monkeypatch.setattr("linreg_fast._passes.scores.ROWS_PER_LABEL", 1)
-    monkeypatch.setattr("linreg_fast._sources.arrays.BATCH_VALUES", 4000)
+    monkeypatch.setattr("linreg_fast._sums.batch.BATCH_VALUES", 4000)
 
 
 def sample(n=1500, p=5):

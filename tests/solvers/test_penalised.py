@@ -14,7 +14,7 @@ import exact
 import linreg_fast as lf
 import linreg_fast.sklearn as drop_in
 from catalogue import STUDY, STUDY_FEATURES, X, a, conditioned, e, gaussian, i, y
-from linreg_fast import _linalg
+from linreg_fast._native import algebra
 from linreg_fast._solvers import lasso as lasso_solver
 
 TIGHT = {"tol": 1e-14, "max_iter": 100_000}
@@ -155,7 +155,7 @@ def test_hashed_folds_depend_on_the_seed_alone(monkeypatch):
     assert_allclose(first[-1], 1, rtol=0.03)
     assert np.array_equal(errors(n_threads=3), first)
     assert not np.allclose(errors(seed=1), first)
-    monkeypatch.setattr("linreg_fast._sources.arrays.BATCH_VALUES", 100_001)
+    monkeypatch.setattr("linreg_fast._sums.batch.BATCH_VALUES", 100_001)
     assert_allclose(errors(), first, rtol=1e-12)
 
 
@@ -239,13 +239,13 @@ def exact_work(monkeypatch):
     """The size of the sums in each call of the double-double algebra, by the function's name."""
     sizes = {"factor": [], "refine": [], "gradient": [], "held_out_errors": []}
     for name, calls in sizes.items():
-        original = getattr(_linalg, name)
+        original = getattr(algebra, name)
 
         def counted(sums, *args, calls=calls, original=original):
             calls.append(sums.products[0].size)
             return original(sums, *args)
 
-        monkeypatch.setattr(_linalg, name, counted)
+        monkeypatch.setattr(algebra, name, counted)
     return sizes
 
 

@@ -94,7 +94,7 @@ def test_python_objects_are_read_as_numbers():
 def test_a_long_array_is_read_in_batches_that_keep_their_row_numbers(monkeypatch):
     features, target = gaussian(1000, 2)
     whole = lf.ols(features, target)
-    monkeypatch.setattr("linreg_fast._sources.arrays.BATCH_VALUES", 700)
+    monkeypatch.setattr("linreg_fast._sums.batch.BATCH_VALUES", 700)
     assert_allclose(lf.ols(features, target).params, whole.params, rtol=1e-15)
     target[950] = np.nan
     with pytest.raises(lf.DataError, match="row 950;"):

@@ -14,8 +14,8 @@ import linreg_fast as lf
 from catalogue import NOISY, NOISY_BSE, X, a, b, e, i, y
 from linreg_fast._core.labels import Coded
 from linreg_fast._core.zones import zone_of
-from linreg_fast._sources import Request
 from linreg_fast._sources.recognise import open_data
+from linreg_fast._sources.request import Request
 
 ROWS = [f"{u:g},{v:g},{t},shop {k % 7}" for k, u, v, t in zip(i, a, b, y + e, strict=True)]
 CLEAN = "\n".join(["a,b,y,note", *ROWS, ""])
@@ -36,13 +36,13 @@ def saved(tmp_path):
 @pytest.fixture(params=["one block", "many blocks"])
 def blocks(request, monkeypatch):
     if request.param == "many blocks":
-        monkeypatch.setattr("linreg_fast._sources.csv.blocks.BLOCK_BYTES", 150)
+        monkeypatch.setattr("linreg_fast._sources.files.csv.blocks.BLOCK_BYTES", 150)
 
 
 def read(path, role, **options):
     """The values of column x, with None for a missing one."""
     values = []
-    for chunk in open_data(Request(data=path, **options)).chunks({"x": role}):
+    for chunk in open_data(Request(data=path, **options)).read({"x": role}):
         column = chunk.columns["x"]
         if isinstance(column, Coded):
             values += [column.levels[code] if code >= 0 else None for code in column.codes]
@@ -245,8 +245,8 @@ def test_a_firm_called_total_is_a_row(saved, row, line):
 
 
 def test_an_unclosed_quote_does_not_draw_the_file_into_memory(saved, monkeypatch):
-    monkeypatch.setattr("linreg_fast._sources.csv.blocks.BLOCK_BYTES", 100)
-    monkeypatch.setattr("linreg_fast._sources.csv.blocks.MAX_ROW_BYTES", 300)
+    monkeypatch.setattr("linreg_fast._sources.files.csv.blocks.BLOCK_BYTES", 100)
+    monkeypatch.setattr("linreg_fast._sources.files.csv.blocks.MAX_ROW_BYTES", 300)
     path = saved(with_line(3, '1,2,3,"shop', with_line(60, '1,2,3,shop"')))
     with pytest.raises(lf.DataError, match=r"line 3 .* quote"):
         lf.ols("a", "y", data=path)
@@ -268,7 +268,7 @@ def test_pyarrow_converts_plain_numbers_as_it_splits_them(saved, monkeypatch):
 
 @pytest.mark.parametrize("whole", [2**63 - 1, 2**64 - 1])
 def test_long_integers_keep_their_digits_in_blocks_after_fractions(saved, monkeypatch, whole):
-    monkeypatch.setattr("linreg_fast._sources.csv.blocks.BLOCK_BYTES", 150)
+    monkeypatch.setattr("linreg_fast._sources.files.csv.blocks.BLOCK_BYTES", 150)
     assert read(saved(table_of([0.5] + [whole] * 30)), "number")[-1] == whole
 
 
@@ -471,7 +471,7 @@ def test_the_error_for_a_missing_label_shows_the_cell_and_the_option(saved, mode
 )
 def test_times_carry_their_offset(saved, role, first, last, zone):
     cells = ["NA", *[f"2024-03-01 09:30{first}"] * 9, f"2024-04-01 09:30:01{last}", "NA"]
-    *_, chunk = open_data(Request(data=saved(table_of(cells)))).chunks({"x": role})
+    *_, chunk = open_data(Request(data=saved(table_of(cells)))).read({"x": role})
     assert zone_of(chunk.columns["x"]) == zone
 
 

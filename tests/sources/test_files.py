@@ -12,8 +12,8 @@ from pyarrow import dataset
 import linreg_fast as lf
 from catalogue import a, e, i, y
 from linreg_fast._core.zones import zone_of
-from linreg_fast._sources import Request
 from linreg_fast._sources.recognise import open_data
+from linreg_fast._sources.request import Request
 
 FRAME = pd.DataFrame({"a": a, "y": y + e})
 

@@ -13,12 +13,16 @@ from numpy.testing import assert_allclose
 
 import linreg_fast as lf
 from catalogue import BASE, NOISY, X, a, b, e, gaussian, i, y
-from linreg_fast._sources import Request
-from linreg_fast._sources.frames import frame_columns
 from linreg_fast._sources.recognise import open_data
+from linreg_fast._sources.request import Request
 
 NULLABLE = {pa.int64(): pd.Int64Dtype(), pa.float64(): pd.Float64Dtype()}
 NULLABLE |= {pa.bool_(): pd.BooleanDtype(), pa.float32(): pd.Float32Dtype()}
+
+
+def column_of(table, role):
+    (chunk,) = open_data(Request(data=table)).read({"x": role})
+    return chunk.columns["x"]
 
 
 def in_pieces(table, size=7):
@@ -50,7 +54,7 @@ def frame(request):
 
 @pytest.fixture
 def short_chunks(monkeypatch):
-    monkeypatch.setattr("linreg_fast._sources.local.CHUNK_VALUES", 0)
+    monkeypatch.setattr("linreg_fast._sources.plans.CHUNK_VALUES", 0)
 
 
 def with_null(values, row=5, type=None):
@@ -173,7 +177,7 @@ def test_decimals_are_correctly_rounded(frame, digits, scale):
     figures = np.random.default_rng(0).integers(10, size=(60, digits))
     values = [Decimal((k % 2, tuple(row.tolist()), -scale)) for k, row in enumerate(figures)]
     table = frame(x=pa.array([*values, None], pa.decimal128(digits, scale)))
-    column = np.ma.filled(frame_columns(table, {"x": "number"})["x"], np.nan)
+    column = np.ma.filled(column_of(table, "number"), np.nan)
     assert np.array_equal(column, [*map(float, values), np.nan], equal_nan=True)
 
 
@@ -315,7 +319,7 @@ def test_text_is_refused_with_the_first_value_that_is_no_number(frame):
 
 def test_numbers_mixed_with_text_are_not_categories():
     with pytest.raises(lf.DataError, match="mixes text, such as 'n/a'"):
-        frame_columns(pd.DataFrame({"x": [1.5, 2, "n/a"]}), {"x": "any"})
+        column_of(pd.DataFrame({"x": [1.5, 2, "n/a"]}), "any")
 
 
 def test_no_rows(frame):
@@ -325,7 +329,7 @@ def test_no_rows(frame):
 def test_plain_columns_are_one_chunk_in_the_frame_s_own_memory():
     x = np.arange(3e6)
     for table in pd.DataFrame({"x": x}, copy=False), pl.DataFrame({"x": x}), pa.table({"x": x}):
-        (chunk,) = open_data(Request(data=table)).chunks({"x": "number"})
+        (chunk,) = open_data(Request(data=table)).read({"x": "number"})
         assert np.shares_memory(chunk.columns["x"], x)
 
 

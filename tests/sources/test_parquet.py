@@ -11,8 +11,8 @@ from numpy.testing import assert_allclose
 
 import linreg_fast as lf
 from catalogue import BASE, NOISY, X, a, b, e, gaussian, i, y
-from linreg_fast._sources import Request
 from linreg_fast._sources.recognise import open_data
+from linreg_fast._sources.request import Request
 
 TABLE = pa.table({"a": a, "b": b, "y": y + e, "g": (i % 7).astype(str), "other": X.tolist()})
 
@@ -125,7 +125,7 @@ def test_a_file_without_rows(tmp_path):
 
 @pytest.mark.parametrize("group_size", [300, 9000, 50_000])
 def test_row_groups_are_read_side_by_side_with_the_same_bits(tmp_path, monkeypatch, group_size):
-    monkeypatch.setattr("linreg_fast._sources.local.CHUNK_VALUES", 0)
+    monkeypatch.setattr("linreg_fast._sources.plans.CHUNK_VALUES", 0)
     features, target = gaussian(30_000, 1)
     table = {"x": features[:, 0], "y": target}
     path = write(tmp_path / "1.parquet", table, row_group_size=group_size)
@@ -144,7 +144,7 @@ def test_one_huge_row_group_is_never_held_whole(tmp_path):
     table = {"x": np.arange(n), "y": np.arange(n) % 7}
     path = write(tmp_path / "1.parquet", table, row_group_size=n, use_dictionary=False)
     before = pa.total_allocated_bytes()
-    chunks = open_data(Request(data=path)).chunks({"x": "number", "y": "number"})
+    chunks = open_data(Request(data=path)).read({"x": "number", "y": "number"})
     assert max(pa.total_allocated_bytes() for _ in chunks) - before < 50e6
 
 

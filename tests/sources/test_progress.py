@@ -20,7 +20,7 @@ def shown(monkeypatch):
     """What a fit in several batches writes to a stream, if work counts as long after ``delay``."""
 
     def run(stream, delay, **options):
-        monkeypatch.setattr("linreg_fast._sources.arrays.BATCH_VALUES", 60)
+        monkeypatch.setattr("linreg_fast._sums.batch.BATCH_VALUES", 60)
         monkeypatch.setattr(progress, "DELAY", delay)
         monkeypatch.setattr(sys, "stderr", stream)
         lf.ols(X, y, **options)

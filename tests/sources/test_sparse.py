@@ -32,7 +32,7 @@ def test_a_flat_sparse_array_is_one_column():
 
 
 def test_blocks_keep_weights_and_labels_in_step(monkeypatch):
-    monkeypatch.setattr("linreg_fast._sources.local.CHUNK_VALUES", 0)
+    monkeypatch.setattr("linreg_fast._sources.plans.CHUNK_VALUES", 0)
     matrix, target = problem(20_000, 4, 0.3)  # with repeated entries, which add up
     entries = matrix.data.copy()
     options = {"weights": np.arange(20_000) % 3, "cluster": np.arange(20_000) % 41}
@@ -45,7 +45,7 @@ def test_blocks_keep_weights_and_labels_in_step(monkeypatch):
 
 
 def test_a_bad_entry_is_named_by_its_row_in_the_whole(monkeypatch):
-    monkeypatch.setattr("linreg_fast._sources.local.CHUNK_VALUES", 0)
+    monkeypatch.setattr("linreg_fast._sources.plans.CHUNK_VALUES", 0)
     matrix = sparse.csr_array(([np.inf], ([9000], [1])), shape=(10_000, 2))
     with pytest.raises(lf.DataError, match="column 'x1', row 9000"):
         lf.ols(matrix, np.ones(10_000))

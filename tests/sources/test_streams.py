@@ -160,7 +160,7 @@ def test_rows_may_come_in_another_order_the_second_time():
 
 @pytest.mark.parametrize("kind", ["lazy frame", "relation"])
 def test_a_query_keeps_its_order_over_many_chunks(kind, monkeypatch):
-    monkeypatch.setattr("linreg_fast._sources.local.CHUNK_VALUES", 0)
+    monkeypatch.setattr("linreg_fast._sources.plans.CHUNK_VALUES", 0)
     features, target = gaussian(20_000, 1)
     query = STREAMS[kind](pa.table({"x": features[:, 0], "y": target})).sort("y")
     fit = lf.ols("x", "y", data=query)
@@ -168,7 +168,7 @@ def test_a_query_keeps_its_order_over_many_chunks(kind, monkeypatch):
 
 
 def test_a_query_that_fails_midway_gives_no_fit_and_leaves_no_thread(monkeypatch):
-    monkeypatch.setattr("linreg_fast._sources.local.CHUNK_VALUES", 0)
+    monkeypatch.setattr("linreg_fast._sources.plans.CHUNK_VALUES", 0)
     query = "select range x, if(range < 400000, range % 7, error('late')) y from range(500000)"
     with pytest.raises((duckdb.Error, OSError), match="late"):
         lf.ols("x", "y", data=duckdb.connect().sql(query), n_threads=2)

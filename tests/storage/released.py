@@ -1,10 +1,11 @@
-"""The objects behind ``pickles_0_1/``, and the numbers by which each is known.
+"""The objects behind ``pickles_0_1/`` and ``results_1/``, and the numbers by which each is known.
 
-Version 0.1.0 wrote that folder by running this file. Never regenerate it.
+Running this file with a folder's name writes that folder. Never regenerate one that was released.
 """
 
 import json
 import pickle
+import sys
 import warnings
 from pathlib import Path
 
@@ -123,8 +124,14 @@ def as_json(value):
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", lf.AliasedWarning)
-    FOLDER.mkdir()
+    folder = FOLDER.with_name(sys.argv[1])
+    folder.mkdir()
     for name, make in MAKERS.items():
         made = make()
-        (FOLDER / f"{name}.pickle").write_bytes(pickle.dumps(made))
-        (FOLDER / f"{name}.json").write_text(as_json(numbers(made)) + "\n")
+        if folder.name.startswith("pickles"):
+            (folder / f"{name}.pickle").write_bytes(pickle.dumps(made))
+        elif hasattr(made, "save"):
+            made.save(folder / f"{name}.npz")
+        else:
+            continue
+        (folder / f"{name}.json").write_text(as_json(numbers(made)) + "\n")

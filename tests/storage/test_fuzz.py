@@ -16,6 +16,7 @@ import numpy as np
 import pytest
 
 import linreg_fast as lf
+from storage.released import numbers
 
 # The files here are at most about a megabyte. Tracing makes Python several times slower.
 MAX_BYTES, MAX_CPU_SECONDS = 64 * 2**20, 3
@@ -208,3 +209,35 @@ def test_a_small_formula_that_stands_for_much(
     layout["levels"] = [levels] * n_categories
     write(path, header, arrays)
     assert not loads(path)
+
+
+FITS = ["ols_aliased", "ols_robust", "ols_formula", "absorbed", "lasso_cv", "groups", "windows"]
+
+
+@pytest.mark.parametrize("name", FITS)
+def test_an_altered_fit_is_refused_or_stays_within_its_arrays(path, name):
+    """Forged contents may give any error later, but the kernels must never read past an array."""
+    rng, outcomes = random.Random(3), set()
+    for _ in range(ROUNDS):
+        header, arrays = read(Path(__file__).with_name("results_1") / f"{name}.npz")
+        member = rng.choice([name for name, array in arrays.items() if array.size])
+        node, key = rng.choice(list(places(header)))
+        match rng.randrange(4):
+            case 0:
+                node[key] = copy.deepcopy(rng.choice(VALUES))
+            case 1:
+                arrays[member] = arrays[rng.choice(list(arrays))]
+            case 2:
+                arrays[member] = np.delete(arrays[member], 0, rng.randrange(arrays[member].ndim))
+            case 3:
+                arrays[member].flat[rng.randrange(arrays[member].size)] = rng.choice([0, 1, 99])
+        write(path, header, arrays)
+        try:
+            result = lf.load(path)
+        except lf.DataError as error:
+            outcomes.add(path.name in str(error) and "refused")
+            continue
+        outcomes.add("opened")
+        with warnings.catch_warnings(action="ignore"), contextlib.suppress(Exception):
+            numbers(result)
+    assert outcomes == {"opened", "refused"}

@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from linreg_fast import _kernels
+from linreg_fast import _kernels as _kernels
 from linreg_fast._bench import peers
 from linreg_fast._config import __version__
 from linreg_fast._core.cpus import thread_count
-from linreg_fast._core.schema import check_width
+from linreg_fast._native import dispatch
+from linreg_fast._sums.schema import check_width
 
 # Seconds before each call. BLAS and TBB workers keep spinning after theirs.
 PAUSE = 0.3
@@ -44,7 +45,7 @@ def compare(n_rows: int, n_features: int, rounds: int) -> dict[str, Any]:
         "rounds": rounds,
         "version": __version__,
         "machine": platform.machine(),
-        "kernel": _kernels.current(),
+        "kernel": dispatch.current(),
         "threads": thread_count(),
         "results": [
             {"library": name, "seconds": seconds, "ratio": seconds / ours, "difference": difference}

@@ -12,8 +12,8 @@ from typing import Any, Literal
 import numpy as np
 import scipy.linalg
 
-from linreg_fast._api import ols
 from linreg_fast._core.types import Floats
+from linreg_fast._models.ols import ols
 
 OURS = "linreg_fast"
 Call = Callable[[], Any]

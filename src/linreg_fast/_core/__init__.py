@@ -1,1 +1,1 @@
-"""What every layer shares: errors, threads, batches of rows and their sums."""
+"""What every layer uses: errors, threads, labels, times, and columns in memory."""

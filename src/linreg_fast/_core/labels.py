@@ -12,12 +12,15 @@ from numpy.typing import DTypeLike, NDArray
 from linreg_fast._core.times import fits_unit, nanoseconds, unit_free
 from linreg_fast._core.types import Array
 from linreg_fast._core.zones import as_given, as_instant, common_zone, with_zone, zone_of
-from linreg_fast._keys import IntIndex, encode_objects
+from linreg_fast._native.numbering import IntIndex, encode_objects
 
 Codes = NDArray[np.int32]
 
 # Labels that are Python objects at a time, at some sixty bytes each.
 OBJECT_ROWS = 1 << 16
+
+# A longer list of categories is not read whole for each chunk, so its order has no say.
+MAX_ORDERED = 4096
 
 
 @dataclass(frozen=True)
@@ -175,6 +178,12 @@ class Groups:
         self._labels = [Labels() for _ in range(n_columns)]
         self._pairs = [IntIndex() for _ in range(n_columns - 1)]
 
+    @classmethod
+    def of(cls, keys: Sequence[Key]) -> "tuple[Groups, Codes]":
+        """The groups that these rows have, and the number of each row's."""
+        groups = cls(len(keys))
+        return groups, groups.encode(keys)
+
     def __len__(self) -> int:
         return self._pairs[-1].size if self._pairs else len(self._labels[0])
 
@@ -208,6 +217,14 @@ class Groups:
         for pairs, other in zip(self._pairs, others, strict=True):
             code = int(pairs.encode(np.array([code << 32 | other]), False)[0])
         return code
+
+    def given_columns(self) -> list[Array]:
+        """``columns``, with floats as narrow as they came, so that 0.1 still finds its float32."""
+        pairs = zip(self.columns, self._labels, strict=True)
+        return [
+            c.astype(own._given) if c.dtype.kind == own._given.kind == "f" else c
+            for c, own in pairs
+        ]
 
     def sorted_order(self) -> Array:
         """The groups' numbers, in the order of their labels."""

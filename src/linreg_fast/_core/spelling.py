@@ -1,18 +1,18 @@
 """The same label or name, as different readers and keyboards spell it."""
 
-import datetime
 import re
 import unicodedata
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
-from linreg_fast._core.errors import DataError, listing
-
-T = TypeVar("T")
+from linreg_fast._core.errors import DataError
+from linreg_fast._core.types import T
+from linreg_fast._core.wording import listing
+from linreg_fast._core.zones import as_instant
 
 # ISO 8601 without an offset, from the year alone down to fractions of a second.
 LOCAL_TIME = re.compile(r"\s*\d{4}(-\d\d(-\d\d([T ]\d\d(:\d\d(:\d\d(\.\d+)?)?)?)?)?)?")
@@ -28,20 +28,6 @@ def composed(label: T) -> T | str:
 def tidy(text: str) -> str:
     """Composed, and without the padding that some readers of CSV keep and others drop."""
     return composed(text).strip()
-
-
-def in_utc(time: Any) -> Any:
-    """A time without its zone, which NumPy cannot hold."""
-    if isinstance(time, datetime.datetime) and time.tzinfo:
-        return time.astimezone(datetime.UTC).replace(tzinfo=None)
-    return time
-
-
-def read_time(text: str) -> np.datetime64:
-    """ISO 8601 text, in UTC unless it states an offset. NumPy would warn of one."""
-    if _TIME_WITH_OFFSET.search(text):
-        return np.datetime64(in_utc(datetime.datetime.fromisoformat(text)), "us")
-    return np.datetime64(text)
 
 
 def match_labels(labels: Iterable[Any], known: Sequence[Any], name: str) -> list[int]:
@@ -84,5 +70,35 @@ def _readings(label: Any) -> list[Hashable]:
         if re.match(r"\d{4}-\d\d-\d\d", text) and (
             LOCAL_TIME.fullmatch(text) or _TIME_WITH_OFFSET.search(text)
         ):
-            return [str(np.datetime_as_string(read_time(text), unit="auto"))]
+            return [str(np.datetime_as_string(as_instant(text), unit="auto"))]
     return [text, text.lower() == "true"] if text.lower() in ("true", "false") else [text]
+
+
+def positions(wanted: Iterable[str], names: Sequence[str], table: str = "data") -> dict[str, int]:
+    """Where each wanted column is among ``names``. It must be there, and only once."""
+    counts, index = Counter(names), {name: j for j, name in enumerate(names)}
+    spelled = spellings(wanted, names, table)
+    if absent := [name for name, own in spelled.items() if own not in index]:
+        raise DataError(f"{table} has no column {listing(absent)}; it has {listing(names, 20)}")
+    if repeated := [own for own in spelled.values() if counts[own] > 1]:
+        raise DataError(f"columns of {table} are named more than once: {listing(repeated)}")
+    return {name: index[own] for name, own in spelled.items()}
+
+
+def spellings(wanted: Iterable[str], names: Sequence[str], table: str = "data") -> dict[str, str]:
+    """Each wanted name as the table has it: exactly, or else with other padding or accents."""
+    spelled = {name: name for name in wanted}
+    lacking = spelled.keys() - set(names)
+    similar = defaultdict(list)
+    for name in names if lacking else ():
+        if name not in spelled:
+            similar[tidy(name)].append(name)
+    for name in sorted(lacking):
+        found = similar.pop(tidy(name), [name])  # so that no column serves two names
+        if len(found) > 1:
+            raise DataError(
+                f"{table} has no column {name!r}, and it could be any of {listing(found)}; "
+                "rename the one that is meant"
+            )
+        spelled[name] = found[0]
+    return spelled

@@ -7,11 +7,11 @@ with no pool there is nothing to repair after ``fork``, and they inherit the cal
 import threading
 from collections.abc import Callable, Generator
 from queue import SimpleQueue
-from typing import Generic, TypeVar
+from typing import Generic
 
-from linreg_fast._threads import start_elsewhere
+from linreg_fast._core.types import T
+from linreg_fast._native.threads import start_elsewhere
 
-T = TypeVar("T")
 Checkpoint = Callable[[], None]
 
 
@@ -25,20 +25,20 @@ def ordered_reduce(
     merge: Callable[[T, T], T],
     n_threads: int,
     *,
-    bare: bool = False,
+    native: bool = False,
 ) -> T:
     """``merge`` the results of ``work(0, checkpoint)``, ``work(1, checkpoint)``, ... from the left.
 
     A long task should call ``checkpoint()`` now and then, so that it can be stopped.
     If tasks fail, the error of the earliest is raised.
 
-    With ``bare``, threads are started without the ``threading`` module: on another CPU, and
+    With ``native``, threads are started without the ``threading`` module: on another CPU, and
     without waiting for each, which saves a millisecond or two. Other libraries may rely on that
     module, so only our own code may run on such threads.
     """
     n_threads = min(n_threads, n_tasks)
     if n_threads > 1:
-        return _Run(work, n_tasks, merge, n_threads).result(bare)
+        return _Run(work, n_tasks, merge, n_threads).result(native)
     total = work(0, _carry_on)
     for index in range(1, n_tasks):
         total = merge(total, work(index, _carry_on))
@@ -97,11 +97,11 @@ class _Run(Generic[T]):
         self.error: BaseException | None = None
         self.total: T
 
-    def result(self, bare: bool) -> T:
+    def result(self, native: bool) -> T:
         joins: list[Callable[[], object]] = []
         try:
             for _ in range(self.n_threads - 1):
-                joins.append(self.start(bare))
+                joins.append(self.start(native))
             self.loop()
             for join in joins:
                 join()
@@ -113,9 +113,9 @@ class _Run(Generic[T]):
             raise self.error
         return self.total
 
-    def start(self, bare: bool) -> Callable[[], object]:
+    def start(self, native: bool) -> Callable[[], object]:
         """Start a helper, and return a function that waits for it."""
-        if not bare:
+        if not native:
             helper = threading.Thread(target=self.loop, name="linreg_fast")
             helper.start()
             return helper.join

@@ -1,6 +1,6 @@
 """Type aliases."""
 
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,3 +12,5 @@ WeightsType = Literal["analytic", "frequency"]
 
 # A float for one target, and an array along the targets for several.
 PerTarget = Any
+
+T = TypeVar("T")

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from linreg_fast._core.errors import require
+from linreg_fast._core.libraries import require
 from linreg_fast._core.types import Array
 
 # Stands for the zone of times that have several, or one without a name.

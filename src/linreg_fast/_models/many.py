@@ -2,15 +2,15 @@
 
 from typing import Any, Unpack
 
-from linreg_fast._core.cpus import thread_count
-from linreg_fast._core.many import SmallFit, check_min_nobs
-from linreg_fast._core.window import Length
 from linreg_fast._passes.groups import group_sums, solve_groups
-from linreg_fast._passes.windows import fit_windows
+from linreg_fast._passes.windows.length import Length
+from linreg_fast._passes.windows.roller import fit_windows
 from linreg_fast._results.many import GroupFits, RollingFits
-from linreg_fast._sources import Options, Request, open_source
-from linreg_fast._sources.clusters import check_sequential
-from linreg_fast._sources.pandas import shared_index
+from linreg_fast._sources.distributed import check_sequential
+from linreg_fast._sources.frames.pandas import shared_index
+from linreg_fast._sources.recognise import open_source
+from linreg_fast._sources.request import Options, Request
+from linreg_fast._sums.small_fits import SmallFit, check_min_nobs
 
 
 def ols_by(
@@ -37,12 +37,12 @@ def ols_by(
     check_min_nobs(min_nobs)
     if by is None:
         raise TypeError("by is required")
-    request = Request.of(X, y, options, keys={"by": by}, fixed_columns=True)
-    sums = group_sums(open_source(request if fit_intercept else request.with_intercept(False)))
+    request = Request.of(X, y, options, keys={"by": by}, **_fixed_model(fit_intercept))
+    sums = group_sums(open_source(request))
     fit = SmallFit.of(sums.schema, sums.roundoff, fit_intercept, min_nobs)
     columns = None if request.data is None else tuple(request.key_columns()["by"])
     order = sums.groups.sorted_order()
-    estimates = solve_groups(sums, fit, order, thread_count(request.n_threads))
+    estimates = solve_groups(sums, fit, order, request.threads)
     return GroupFits(sums.schema, fit, estimates, sums, order, columns)
 
 
@@ -89,15 +89,18 @@ def rolling_ols(
     counted = length and not length.is_duration and time is None
     if counted and min_nobs and min_nobs > window and options.get("weights") is None:
         raise ValueError(f"a window of {window} rows can never hold min_nobs={min_nobs}")
-    request = Request.of(X, y, options, keys={"by": by, "time": time}, fixed_columns=True)
+    request = Request.of(
+        X, y, options, keys={"by": by, "time": time}, **_fixed_model(fit_intercept)
+    )
     if time is None and (given := length or half):
         given.in_time(None)
     elif len(request.key_columns().get("time", [None])) != 1:
         raise ValueError("time must be one column")
     check_sequential(request.data)
-    source = open_source(request if fit_intercept else request.with_intercept(False))
-    found = fit_windows(source, length, half, fit_intercept, min_nobs)
-    index = shared_index(request.data, X, y)
-    return RollingFits(
-        found.schema, found.fit, found.estimates, found.groups, found.codes, index, found.times
-    )
+    windows = fit_windows(open_source(request), length, half, fit_intercept, min_nobs)
+    return RollingFits(*windows, shared_index(request.data, X, y))
+
+
+def _fixed_model(fit_intercept: bool) -> dict[str, Any]:
+    """Small fits sum only the model's own columns, so a formula must settle them beforehand."""
+    return {"fixed_columns": True, "intercept": None if fit_intercept else False}

@@ -1,21 +1,19 @@
 """The second pass: read the rows again for robust errors and diagnostics, both at once."""
 
-import functools
-from collections.abc import Callable
+import dataclasses
 
 import numpy as np
 
-from linreg_fast._core.batch import Batch
 from linreg_fast._core.errors import DataError
-from linreg_fast._core.guards import check_memory
-from linreg_fast._core.moments import Moments
 from linreg_fast._passes.diagnostics import ResidualSums, batch_residual_sums, merged_by_target
 from linreg_fast._passes.scores import Scores
 from linreg_fast._solvers.covariance import Covariance
 from linreg_fast._solvers.diagnostics import Diagnostics, diagnose
-from linreg_fast._solvers.ols import Solution
-from linreg_fast._sources import Source
-from linreg_fast._standard_errors.kind import Classical, Fitted
+from linreg_fast._solvers.ols import Fitted, Solution
+from linreg_fast._standard_errors.kind import Classical
+from linreg_fast._sums.batch import Batch, Source
+from linreg_fast._sums.guards import check_memory
+from linreg_fast._sums.moments import Moments
 
 # The second pass keeps a p x p matrix for each target, where the first keeps one for all.
 MAX_BYTES = 1 << 30
@@ -23,44 +21,38 @@ MAX_BYTES = 1 << 30
 RowSums = tuple[Scores, list[ResidualSums]]
 
 
-def fit_for_second_pass(source: Source) -> Source:
+def checked_for_second_pass(source: Source) -> Source:
     """The source for the first pass, which refuses at once what the second could not do."""
     if not source.rereadable:
         raise DataError(
             "robust errors, clusters and diagnostics read the rows a second time, but this "
             "source can be read only once; pass a list, a file or a frame instead"
         )
-    return source.prepared(_affordable)
+    return source.through(_affordable)
 
 
-def _affordable(batch: Batch) -> Batch:
+def _affordable(batch: Batch) -> list[Batch]:
     p, k = batch.table.n_features, batch.table.n_targets
     check_memory(k, (p + 1) ** 2, "targets for robust errors or diagnostics", MAX_BYTES)
-    return batch
+    return [batch]
 
 
-def read_again(
-    source: Source,
-    moments: Moments,
-    solution: Solution,
-    classical: Covariance,
-    errors: Classical,
-    diagnostics: bool,
-    demeaned: Callable[[Batch], Batch] | None,
+def second_pass(
+    source: Source, fitted: Fitted, errors: Classical, diagnostics: bool
 ) -> tuple[Covariance, Diagnostics | None]:
-    """``demeaned`` takes rows about the means of their absorbed levels, if there are any."""
-    fitted = Fitted(solution, classical, moments.n_obs)
-    scorer = errors.scorer(fitted, source)
+    moments, solution, classical = fitted.moments, fitted.solution, fitted.classical
+    # The absorbed levels go to the workers once, with `demeaning`.
+    scorer = errors.scorer(dataclasses.replace(fitted, absorbed=None), source)
+    model, whitening, unit = solution.model, classical.whitening, fitted.unit
 
     def of_piece(batch: Batch) -> RowSums:
-        batch = demeaned(batch) if demeaned else batch
-        arguments = batch, solution.model, classical.whitening, fitted.unit
-        return scorer(batch), batch_residual_sums(*arguments) if diagnostics else []
+        residuals = batch_residual_sums(batch, model, whitening, unit) if diagnostics else []
+        return scorer(batch), residuals
 
-    def of_batch(batch: Batch) -> RowSums:
-        return functools.reduce(_merged, map(of_piece, batch.labelled_pieces()))
-
-    scores, residuals = source.reduce(of_batch, _merged)
+    pieces = source.through(Batch.labelled_pieces)
+    if fitted.absorbed:
+        pieces = pieces.through(fitted.absorbed.demeaning())
+    scores, residuals = pieces.reduce(of_piece, _merged)
     _check_same_rows(moments, solution, scores)
     covariance = errors.covariance(fitted, scores)
     if not diagnostics:

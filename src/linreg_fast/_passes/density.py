@@ -11,11 +11,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from linreg_fast import _kernels
-from linreg_fast._core.batch import Batch
 from linreg_fast._core.errors import DataError
-from linreg_fast._core.model import Linear
 from linreg_fast._core.types import Floats
-from linreg_fast._sources import Source
+from linreg_fast._sums.batch import Batch, Source
+from linreg_fast._sums.model import Linear
 
 # More points than this hide each other, and are slow to draw.
 MAX_POINTS = 5000
@@ -49,7 +48,7 @@ class Grid:
             self._count(points)
         return self
 
-    def absorb(self, other: "Grid") -> "Grid":
+    def merge(self, other: "Grid") -> "Grid":
         self._cover(other.least, other.most)
         self._count(other.cells())
         return self
@@ -84,7 +83,7 @@ Cloud = Points | Grid
 
 def merged(first: Cloud, second: Cloud) -> Cloud:
     if isinstance(first, Grid):
-        return first.absorb(second) if isinstance(second, Grid) else first.add(second)
+        return first.merge(second) if isinstance(second, Grid) else first.add(second)
     if isinstance(second, Grid):
         return second.add(first)
     places = np.hstack([first.places, second.places])
@@ -98,7 +97,7 @@ def _bounded(cloud: Cloud) -> Cloud:
 
 
 @dataclass(frozen=True, eq=False)
-class Rows:
+class Observations:
     """Some rows that count in a fit, and one target."""
 
     x: Floats  # (n_rows, n_features)
@@ -108,7 +107,7 @@ class Rows:
 
 
 def gather(
-    source: Source, model: Linear, target: int, place: Callable[[Rows], Sequence[Floats]]
+    source: Source, model: Linear, target: int, place: Callable[[Observations], Sequence[Floats]]
 ) -> Cloud:
     """The points whose coordinates ``place`` gives, in one pass. It runs on the workers."""
 
@@ -124,7 +123,9 @@ def gather(
             counted = ~np.isnan(residual) & (weight > 0)
             used = slice(None) if counted.all() else counted
             precision = 1.0 if table.frequency else weight[used]
-            rows = Rows(values[used, :p], values[used, p + target], residual[used], precision)
+            rows = Observations(
+                values[used, :p], values[used, p + target], residual[used], precision
+            )
             places = np.array(place(rows))
             if not (abs(places) < 1e300).all():
                 raise DataError("the model's values on these rows are too large to draw")

@@ -5,12 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from linreg_fast import _kernels
-from linreg_fast._core.batch import Batch
-from linreg_fast._core.model import Linear, Whitening
 from linreg_fast._core.types import Array, Floats
-from linreg_fast._kernels import MIN_SLACK, Sums
+from linreg_fast._kernels import MIN_SLACK
+from linreg_fast._native.sums import Sums
+from linreg_fast._native.table import Table
 from linreg_fast._passes.projection import Projection, project
-from linreg_fast._table import Table
+from linreg_fast._sums.batch import Batch
+from linreg_fast._sums.model import Linear, Whitening
 
 N_INFLUENTIAL = 5
 
@@ -51,7 +52,7 @@ class ResidualSums:
             central,
             edges[[0, -1]] if n else edges,
             self.steps + border + later.steps,
-            self.variance_fit.absorb(later.variance_fit),
+            self.variance_fit.merge(later.variance_fit),
             rows[top],
             influence[top],
         )
@@ -108,7 +109,7 @@ def _residual_sums(rows: Projection, scale: Floats) -> list[ResidualSums]:
                 series[[0, -1]] if total else series,
                 _dot(steps, steps),
                 # The fast kernel will do, since z is orthonormal.
-                _kernels.gram(variances, 0, len(u), False, [], lambda: None),
+                _kernels.gram(variances, 0, len(u), False),
                 top,
                 influence[top],
             )

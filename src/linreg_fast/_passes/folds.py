@@ -5,15 +5,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from linreg_fast import _keys
-from linreg_fast._core.batch import Batch
 from linreg_fast._core.errors import DataError
 from linreg_fast._core.labels import Groups
-from linreg_fast._core.moments import Moments
 from linreg_fast._core.threads import Checkpoint
 from linreg_fast._core.types import Array
+from linreg_fast._native import numbering
 from linreg_fast._passes.gram import batch_moments
-from linreg_fast._sources import Source
+from linreg_fast._sums.batch import Batch, Source
+from linreg_fast._sums.guards import warn_of_lost_targets
+from linreg_fast._sums.moments import Moments
 
 # Each fold has sums of its own, and a path of fits.
 MAX_FOLDS, MAX_FOLD_BYTES = 1000, 4 << 30
@@ -21,18 +21,15 @@ MAX_FOLDS, MAX_FOLD_BYTES = 1000, 4 << 30
 # Values copied at a time to bring one fold's rows together.
 GATHER_VALUES = 1 << 20
 
-# By each label's place in sorted order. Under -1 are the dropped rows that have no label.
-Folds = dict[int, Moments]
-
 
 @dataclass(eq=False)
 class _Labelled:
     """The moments of the folds met so far, by their numbers in ``groups``."""
 
     groups: Groups
-    folds: Folds
+    folds: dict[int, Moments]  # under -1 are the dropped rows that have no label
 
-    def absorb(self, other: "_Labelled") -> "_Labelled":
+    def merge(self, other: "_Labelled") -> "_Labelled":
         codes = [*self.groups.encode(other.groups.columns).tolist(), -1]
         if len(self.groups) > MAX_FOLDS:
             raise _too_many(len(self.groups), MAX_FOLDS)
@@ -42,33 +39,31 @@ class _Labelled:
         return self
 
 
-def fold_moments(source: Source, n_folds: int, seed: int) -> Folds:
-    """Moments by the batches' "folds" labels, or else by a seeded hash of the row number."""
+def fold_moments(source: Source, n_folds: int, seed: int) -> list[Moments]:
+    """Moments by the batches' sorted "folds" labels, or else by a seeded hash of the row number."""
 
     def of_batch(batch: Batch) -> _Labelled:
         def of_rows(start: int, stop: int, checkpoint: Checkpoint) -> _Labelled:
             rows = batch.rows(start, stop)
             if "folds" in rows.keys:
-                groups = Groups(len(rows.keys["folds"]))
-                codes = groups.encode(rows.keys["folds"])
+                groups, codes = Groups.of(rows.keys["folds"])
                 _check_count(len(groups), batch)
             else:
                 _check_count(n_folds, batch)
-                groups = Groups(1)
-                groups.encode([np.arange(n_folds)])
-                start_of = seed + (batch.partition << 32)
-                codes = _keys.hash_rows(start_of % 2**64, rows.first_row, stop - start, n_folds)
+                groups, _ = Groups.of([np.arange(n_folds)])
+                start_of = seed + (batch.place.partition << 32)
+                codes = numbering.hash_rows(start_of % 2**64, rows.place.row, stop - start, n_folds)
             folds = {}
             for code in range(-1, len(groups)):
                 folds[code] = selected_moments(rows, np.flatnonzero(codes == code), n_threads=1)
                 checkpoint()
             return _Labelled(groups, folds)
 
-        return batch.reduce(of_rows, _Labelled.absorb)
+        return batch.reduce(of_rows, _Labelled.merge)
 
-    found = source.reduce(of_batch, _Labelled.absorb)
-    order = [-1, *found.groups.sorted_order().tolist()]
-    return {place: found.folds[code] for place, code in enumerate(order, -1)}
+    found = source.reduce(of_batch, _Labelled.merge)
+    warn_of_lost_targets(sum(fold.sums.n_lost for fold in found.folds.values()))
+    return [found.folds[code] for code in [-1, *found.groups.sorted_order().tolist()]]
 
 
 def selected_moments(batch: Batch, rows: Array, n_threads: int | None = None) -> Moments:

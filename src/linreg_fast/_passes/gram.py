@@ -6,15 +6,15 @@ import math
 import numpy as np
 
 from linreg_fast import _kernels
-from linreg_fast._core import indicators
-from linreg_fast._core.batch import Batch
 from linreg_fast._core.errors import DataError
-from linreg_fast._core.guards import warn_of_lost_targets
-from linreg_fast._core.moments import Moments
 from linreg_fast._core.types import Array
-from linreg_fast._gain import error_gain
-from linreg_fast._kernels import MAX_SQUARED_MEAN, Sums
-from linreg_fast._sources import Source
+from linreg_fast._kernels import MAX_SQUARED_MEAN
+from linreg_fast._native.gain import error_gain
+from linreg_fast._native.sums import Sums
+from linreg_fast._sums import indicators
+from linreg_fast._sums.batch import Batch, Source
+from linreg_fast._sums.guards import warn_of_lost_targets
+from linreg_fast._sums.moments import Moments
 
 # The fast kernel's sums are good to a few units of 1e-16. Magnified by this much,
 # they still leave the nine digits that are promised.
@@ -51,24 +51,23 @@ def batch_sums(batch: Batch, *, exact: bool, unshifted: Array | None = None) -> 
         lambda start, stop, checkpoint: _kernels.gram(
             batch.table, start, stop, exact, spare, checkpoint, unshifted
         ),
-        Sums.absorb,
+        Sums.merge,
     )
 
 
 def _exact_sums(batch: Batch, rough: Sums | None) -> Sums:
     """A trend drifts from any shift, and rounds against it, though over all rows it needs none."""
     if rough is not None:
-        unshifted = _near_zero(rough, batch, MAX_SQUARED_MEAN / 2)
+        unshifted = _near_zero(rough, MAX_SQUARED_MEAN / 2)
         sums = batch_sums(batch, exact=True, unshifted=unshifted)
-        if _near_zero(sums, batch, MAX_SQUARED_MEAN)[unshifted].all():
+        if _near_zero(sums, MAX_SQUARED_MEAN)[unshifted].all():
             return sums
     return batch_sums(batch, exact=True)
 
 
-def _near_zero(sums: Sums, batch: Batch, most: float) -> Array:
-    moments = Moments(batch.schema, sums, batch.table.roundoff)
+def _near_zero(sums: Sums, most: float) -> Array:
     with np.errstate(all="ignore"):
-        return sums.weight * moments.mean * moments.mean <= most * moments.squares
+        return sums.weight * sums.mean * sums.mean <= most * sums.squares
 
 
 def _fast_sums(batch: Batch) -> tuple[Sums | None, bool]:
@@ -83,7 +82,7 @@ def _fast_sums(batch: Batch) -> tuple[Sums | None, bool]:
         for rows in *_sample(batch), batch:
             sums = batch_sums(rows, exact=False)
             derived = indicators.remainders(layout, sums) if layout and layout.has_spares else []
-            if error_gain(_without(derived, sums, batch)) > MAX_ERROR_GAIN:
+            if error_gain(_without(derived, sums)) > MAX_ERROR_GAIN:
                 return sums, False
     except DataError:
         return None, False  # the fast kernel skips some checks, so an earlier row may be bad too
@@ -103,8 +102,8 @@ def _sample(batch: Batch) -> list[Batch]:
     return [dataclasses.replace(batch, table=table.rows(0, table.n_rows, step))]
 
 
-def _without(derived: list[indicators.Remainder], sums: Sums, batch: Batch) -> Sums:
+def _without(derived: list[indicators.Remainder], sums: Sums) -> Sums:
     if not derived:
         return sums
-    kept = sorted(set(range(sums.n_features)).difference(each.column for each in derived))
-    return Moments(batch.schema, sums, batch.table.roundoff).select(kept).sums
+    kept = sorted(set(range(len(sums.mean))).difference(each.column for each in derived))
+    return sums.select(kept, sums.n_features - len(derived))

@@ -4,16 +4,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from linreg_fast import _groups
-from linreg_fast._core.batch import Batch
-from linreg_fast._core.guards import check_count, check_memory, check_peaks, no_rows
 from linreg_fast._core.labels import Codes, Groups, grown
-from linreg_fast._core.many import Estimates, SmallFit, check_solved
-from linreg_fast._core.schema import Schema
 from linreg_fast._core.threads import Checkpoint, ordered_reduce
 from linreg_fast._core.types import Array, Floats
 from linreg_fast._kernels import BLOCK_ROWS
-from linreg_fast._sources import Source
+from linreg_fast._native import grouping
+from linreg_fast._sums.batch import Batch, Source
+from linreg_fast._sums.guards import check_count, check_memory, check_peaks, no_rows
+from linreg_fast._sums.schema import Schema
+from linreg_fast._sums.small_fits import Estimates, SmallFit, check_solved
 
 # The work between two chances to stop.
 SLICE_VALUES = 1 << 26
@@ -37,11 +36,11 @@ class GroupSums:
         check_memory(len(self.groups), self.records.shape[1] * self.records.shape[2], "groups")
         self.records = grown(self.records, len(self.groups))
 
-    def absorb(self, other: "GroupSums") -> "GroupSums":
+    def merge(self, other: "GroupSums") -> "GroupSums":
         self.schema = self.schema.merged(other.schema)
         codes = self.groups.encode(other.groups.columns)
         self.make_room()
-        _groups.merge(len(self.roundoff), self.records, codes, other.records)
+        grouping.merge(len(self.roundoff), self.records, codes, other.records)
         self.roundoff = np.maximum(self.roundoff, other.roundoff)
         self.peak = np.maximum(self.peak, other.peak)
         return self
@@ -49,11 +48,11 @@ class GroupSums:
 
 def group_sums(source: Source) -> GroupSums:
     """Sums by the batches' "by" labels."""
-    total = source.reduce(_of_batch, GroupSums.absorb)
+    total = source.reduce(_of_batch, GroupSums.merge)
     if not len(total.groups):
         raise no_rows(Schema((), ()))
     check_peaks(total.schema, total.peak)
-    check_count(_groups.total_count(total.records))
+    check_count(grouping.total_count(total.records))
     return total
 
 
@@ -67,16 +66,16 @@ def solve_groups(sums: GroupSums, fit: SmallFit, order: Array, n_threads: int) -
     def solve(index: int, _: Checkpoint) -> None:
         t, start = tasks[index]
         span = start, min(start + step, n_groups)
-        too_small = _groups.solve(fit, sums.records, t, order, *span, estimates)
+        too_small = grouping.solve(fit, sums.records, t, order, *span, estimates)
         check_solved(sums.schema, t, too_small, "group")
 
-    ordered_reduce(solve, len(tasks), lambda *_: None, n_threads, bare=True)
+    ordered_reduce(solve, len(tasks), lambda *_: None, n_threads, native=True)
     return estimates
 
 
 def _of_batch(batch: Batch) -> GroupSums:
     table, keys = batch.table, batch.keys["by"]
-    shape = table.n_targets, _groups.record_size(table.n_features)
+    shape = table.n_targets, grouping.record_size(table.n_features)
     peak = np.zeros(table.n_features + table.n_targets + table.weighted)
     sums = GroupSums(batch.schema, table.roundoff, Groups(len(keys)), np.zeros((0, *shape)), peak)
     for piece in batch.labelled_pieces():
@@ -96,8 +95,8 @@ def _scatter(batch: Batch, codes: Codes, sums: GroupSums) -> None:
     def of_part(part: int, checkpoint: Checkpoint) -> None:
         for first in range(0, len(codes), step):
             some = codes[first : first + step]
-            _groups.add_to_groups(batch.table, first, some, part, n_parts, records, sums.peak)
+            grouping.add_to_groups(batch.table, first, some, part, n_parts, records, sums.peak)
             checkpoint()
 
     with batch.naming_bad_values():
-        ordered_reduce(of_part, n_parts, lambda *_: None, n_parts, bare=True)
+        ordered_reduce(of_part, n_parts, lambda *_: None, n_parts, native=True)

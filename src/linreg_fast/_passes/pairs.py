@@ -1,14 +1,12 @@
 """Which pairs of cluster labels occur, and which more than once, at eight bytes for each."""
 
-import functools
 from dataclasses import dataclass
 
 import numpy as np
 
-from linreg_fast._core.batch import Batch
 from linreg_fast._core.labels import Codes, Groups
 from linreg_fast._core.types import Array
-from linreg_fast._sources import Source
+from linreg_fast._sums.batch import Batch, Source
 
 
 @dataclass(eq=False)
@@ -22,7 +20,7 @@ class Pairs:
             a.encode(b.columns) for a, b in zip(self.labels, other.labels, strict=True)
         )
         for part in other.parts:
-            self.parts.append(joined(first[part >> 32], second[part & 0xFFFFFFFF]))
+            self.parts.append(joined_codes(first[part >> 32], second[part & 0xFFFFFFFF]))
             self.n_unsorted += len(part)
         return self.sorted() if self.n_unsorted > len(self.parts[0]) else self
 
@@ -35,7 +33,7 @@ class Pairs:
         return Pairs(self.labels, [pairs[needed]])
 
 
-def joined(first: Codes, second: Codes) -> Array:
+def joined_codes(first: Codes, second: Codes) -> Array:
     """One number for each pair of codes; negative if either is."""
     return first.astype(np.int64) << 32 | second
 
@@ -44,12 +42,8 @@ def find_pairs(source: Source) -> tuple[list[Groups], Array]:
     """The numbering of the two "cluster" columns, and their sorted pairs, each once or twice."""
 
     def of_piece(batch: Batch) -> Pairs:
-        labels = [Groups(1), Groups(1)]
-        codes = (own.encode([key]) for own, key in zip(labels, batch.keys["cluster"], strict=True))
-        return Pairs(labels, [joined(*codes)]).sorted()
+        labels, codes = zip(*(Groups.of([key]) for key in batch.keys["cluster"]), strict=True)
+        return Pairs(list(labels), [joined_codes(*codes)]).sorted()
 
-    def of_batch(batch: Batch) -> Pairs:
-        return functools.reduce(Pairs.merge, map(of_piece, batch.labelled_pieces()))
-
-    total = source.reduce(of_batch, Pairs.merge)
+    total = source.through(Batch.labelled_pieces).reduce(of_piece, Pairs.merge)
     return total.labels, (total.sorted() if total.n_unsorted else total).parts[0]

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from linreg_fast import _second
-from linreg_fast._core.batch import Batch
-from linreg_fast._core.model import Linear, Whitening
 from linreg_fast._core.types import Floats
+from linreg_fast._native import scoring
+from linreg_fast._sums.batch import Batch
+from linreg_fast._sums.model import Linear, Whitening
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,5 +32,5 @@ class Projection:
 
 
 def project(batch: Batch, start: int, stop: int, model: Linear, whitening: Whitening) -> Projection:
-    rows, p = _second.project(batch.table, start, stop, model, whitening), batch.table.n_features
+    rows, p = scoring.project(batch.table, start, stop, model, whitening), batch.table.n_features
     return Projection(rows[:p], rows[p:-2], rows[-2], rows[-1], batch.table.frequency)

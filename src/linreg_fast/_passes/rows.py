@@ -6,16 +6,20 @@ from typing import Any
 import numpy as np
 
 from linreg_fast import _kernels
-from linreg_fast._core.batch import Batch
-from linreg_fast._core.guards import warn_of_lost_targets
-from linreg_fast._core.model import Linear, Whitening, ratio
-from linreg_fast._core.moments import Moments
-from linreg_fast._core.schema import Schema
+from linreg_fast._core.parts import Outputs
 from linreg_fast._core.types import Array, Floats
-from linreg_fast._kernels import Sums
+from linreg_fast._native.sums import Sums
 from linreg_fast._passes.projection import project
 from linreg_fast._passes.scope import UNLIMITED, Scope
-from linreg_fast._sources import Outputs, Source
+from linreg_fast._sums.batch import Batch, Source
+from linreg_fast._sums.guards import warn_of_lost_targets
+from linreg_fast._sums.model import Linear, Whitening, ratio
+from linreg_fast._sums.moments import Moments
+from linreg_fast._sums.schema import Schema
+
+# Half an interval, (n_targets, n_rows), from the rows' whitened features, leverages and weights.
+# The weights are NaN if the source has none.
+HalfWidth = Callable[[Floats, Floats, Floats], Floats]
 
 
 def evaluate(
@@ -25,7 +29,7 @@ def evaluate(
     counts: list[Array] = []  # stays empty for a lazy source, which has not run yet
 
     def of_batch(batch: Batch) -> tuple[Floats]:
-        out = np.empty((batch.table.n_rows, model.n_targets))
+        out = np.empty((batch.n_rows, model.n_targets))
 
         def fill(start: int, stop: int) -> Array:
             return scope.apply(model, batch, start, out[start:stop])[0]
@@ -44,16 +48,13 @@ def intervals(
     whitening: Whitening,
     schema: Schema,
     scope: Scope,
-    half_width: Callable[[Floats, Floats, Floats], Floats],
+    half_width: HalfWidth,
 ) -> tuple[Any, ...]:
-    """Predictions less and plus ``half_width(z, leverage, weight)``, (n_targets, n_rows).
-
-    The weight is NaN if the source has none.
-    """
+    """The predictions less and plus the half width."""
     counts: list[Array] = []
 
     def of_batch(batch: Batch) -> tuple[Floats, Floats]:
-        lower, upper = (np.empty((batch.table.n_rows, model.n_targets)) for _ in range(2))
+        lower, upper = (np.empty((batch.n_rows, model.n_targets)) for _ in range(2))
 
         def fill(start: int, stop: int) -> Array:
             counted, untold = scope.apply(model, batch, start, lower[start:stop])
@@ -82,23 +83,22 @@ def score(source: Source, model: Linear, scope: Scope) -> Floats:
             residuals, table = np.empty((stop - start, k)), batch.table.rows(start, stop)
             scope.apply(model, batch, start, residuals)
             both = table.outcomes_with(residuals)
-            sums = _kernels.gram(both, 0, stop - start, True, [], lambda: None)
+            sums = _kernels.gram(both, 0, stop - start, True)
             if k == 1 or not sums.n_dropped:
                 return sums
             present = ~np.isnan(_kernels.read(table))
             lost = present[:, : table.n_features].all(axis=1) & np.isnan(residuals[:, 0])
             lost &= present[:, table.n_features :][:, :k].any(axis=1)
-            return Sums.of(sums.totals, sums.columns, sums.products, int(lost.sum()))
+            sums.recount(sums.n_obs, sums.n_dropped, sums.log_weight, int(lost.sum()))
+            return sums
 
         schema = Schema((), 2 * batch.schema.targets, weights_type=batch.schema.weights_type)
-        return Moments(schema, batch.reduce_pieces(of_rows, Sums.absorb), np.empty(0)).checked()
+        return Moments(schema, batch.reduce_pieces(of_rows, Sums.merge), np.empty(0)).checked()
 
     moments = source.reduce(of_batch, Moments.merge)
     moments.check_solvable()
     warn_of_lost_targets(moments.sums.n_lost if k > 1 else 0)
-    squares = moments.squares
-    ssr = squares[k:] + moments.sums.weight * moments.mean[k:] ** 2
-    return 1 - ratio(ssr, squares[:k])
+    return 1 - ratio(moments.sums.raw_squares[k:], moments.squares[:k])
 
 
 def _outputs(schema: Schema, *names: str) -> Outputs:

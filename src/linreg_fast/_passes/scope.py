@@ -6,12 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from linreg_fast import _kernels
-from linreg_fast._core.aliasing import Aliasing
-from linreg_fast._core.batch import Batch
-from linreg_fast._core.errors import DataError, ExtrapolationWarning, listing, warn
-from linreg_fast._core.model import Linear
-from linreg_fast._core.moments import Moments
+from linreg_fast._core.errors import DataError, ExtrapolationWarning, warn
 from linreg_fast._core.types import Array, Floats
+from linreg_fast._core.wording import enumerated, listing
+from linreg_fast._sums.aliasing import Aliasing
+from linreg_fast._sums.batch import Batch
+from linreg_fast._sums.model import Linear
+from linreg_fast._sums.moments import Moments
 
 # A prediction warns if over this share of its rows lie beyond the training range by more
 # than this share of its width. One wild query does; an ordinary held-out split does not.
@@ -34,9 +35,15 @@ class Scope:
     def _bounds(self) -> Floats | None:
         if (moments := self.trained_on) is None:
             return None
-        least, most = moments.minimum[: moments.n_features], moments.maximum[: moments.n_features]
+        least, most = (
+            moments.sums.minimum[: moments.n_features],
+            moments.sums.maximum[: moments.n_features],
+        )
         margin = EXTRAPOLATION_MARGIN * (most - least)
         return np.array([least - margin, most + margin])
+
+    def silent(self) -> "Scope":
+        return Scope(None, self.aliasing)
 
     def apply(self, model: Linear, batch: Batch, start: int, out: Floats) -> tuple[Array, Array]:
         """Fill ``out`` with the model's values from row ``start`` on.
@@ -62,14 +69,13 @@ class Scope:
         names, findings = moments.schema.features, []
         if n_beyond > EXTRAPOLATED_ROWS * n_rows:
             columns = sorted(np.flatnonzero(by_column), key=lambda j: -by_column[j])
-            ranges = ", ".join(
-                f"{names[j]!r} (fitted on {moments.minimum[j]:.12g} to {moments.maximum[j]:.12g})"
-                for j in columns[:5]
-            )
-            more = f" and {len(columns) - 5:,} more columns" if len(columns) > 5 else ""
+            least, most = moments.sums.minimum, moments.sums.maximum
+            ranges = [
+                f"{names[j]!r} (fitted on {least[j]:.12g} to {most[j]:.12g})" for j in columns
+            ]
             findings.append(
                 f"{n_beyond:,} of {n_rows:,} row(s) lie far outside the training range of "
-                f"{ranges}{more}"
+                f"{enumerated(ranges)}"
             )
         if self.aliasing and n_untold:
             findings.append(
@@ -97,6 +103,6 @@ def _unseen(aliasing: Aliasing, batch: Batch, row: int) -> DataError:
         if f.name in categories and any(f.name in dict(products[j]) for j in involved)
     ]
     return DataError(
-        f"in {batch.where(row)}, {' and '.join(levels)}, which the fit has not seen"
+        f"in {batch.place.name(row)}, {' and '.join(levels)}, which the fit has not seen"
         + " together" * (len(levels) > 1)
     )

@@ -8,14 +8,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from linreg_fast import _kernels, _second
-from linreg_fast._core.batch import ROWS_PER_LABEL, Batch
-from linreg_fast._core.guards import check_memory
+from linreg_fast import _kernels
 from linreg_fast._core.labels import Codes, Groups, aligned_zeros, grown
-from linreg_fast._core.model import Linear, Whitening
 from linreg_fast._core.threads import Checkpoint
 from linreg_fast._core.types import Array, Floats
-from linreg_fast._second import NO_CLUSTER, SEVERAL_CLUSTERS
+from linreg_fast._native import scoring
+from linreg_fast._native.scoring import NO_CLUSTER, SEVERAL_CLUSTERS
+from linreg_fast._sums.batch import ROWS_PER_LABEL, Batch
+from linreg_fast._sums.guards import check_memory
+from linreg_fast._sums.model import Linear, Whitening
 
 # A product of this size takes less time than BLAS needs to wake its threads, so it does not.
 SMALL_PRODUCT = 1 << 17
@@ -142,7 +143,7 @@ def batch_scores(
         scores = Scores(np.zeros(k), np.zeros((k, n, n)) if by_row else None, clusters)
         for first in range(start, stop, step):
             last = min(first + step, stop)
-            _second.add_scores(batch.table, first, last, *fitted, clusterings, alone, scores)
+            scoring.add_scores(batch.table, first, last, *fitted, clusterings, alone, scores)
             checkpoint()
         return scores
 

@@ -2,19 +2,20 @@
 
 import functools
 from dataclasses import dataclass
-from typing import Any, NoReturn, Unpack
+from typing import Any, NoReturn
 
 import numpy as np
 
 from linreg_fast._core.labels import label_list
-from linreg_fast._core.model import Linear, ratio
-from linreg_fast._core.moments import Moments
 from linreg_fast._core.types import Floats, PerTarget
-from linreg_fast._passes.within import WithinSums, with_levels
+from linreg_fast._passes.effects import Absorbed
+from linreg_fast._passes.predictor import Predictor
+from linreg_fast._passes.scope import Scope
 from linreg_fast._results.ols import OLSFit
-from linreg_fast._solvers.absorb import Absorbed, solve
-from linreg_fast._solvers.covariance import Covariance
-from linreg_fast._sources import Options, Reading, Request, Source, open_source
+from linreg_fast._results.ols_reports import AbsorbedReport
+from linreg_fast._sums.aliasing import Aliasing
+from linreg_fast._sums.model import ratio
+from linreg_fast._sums.moments import Moments
 
 
 class Effects(dict[Any, PerTarget]):
@@ -38,6 +39,7 @@ class AbsorbedFit(OLSFit):
 
     _absorbed: Absorbed
     _absorb: tuple[str, ...] | None  # the columns that hold the labels
+    _report = AbsorbedReport
 
     @property
     def n_levels(self) -> int:
@@ -94,36 +96,18 @@ class AbsorbedFit(OLSFit):
     def _raw_moments(self) -> Moments:
         return self._absorbed.overall
 
-    @property
-    def _model(self) -> Linear:
-        return self._absorbed.model
+    @functools.cached_property
+    def _aliasing(self) -> Aliasing | None:
+        return Aliasing.of(self._absorbed.overall, self._whitening, self._absorbed.means)
 
-    @property
-    def _centres(self) -> Floats:
-        return self._absorbed.means
+    @functools.cached_property
+    def _predictor(self) -> Predictor:
+        absorbed, scope = self._absorbed, Scope(self._absorbed.overall, self._aliasing)
+        return Predictor(self._schema, absorbed.model, scope, absorbed, self._absorb)
 
     @property
     def _title(self) -> str:
         return f"Least-squares fit with {self.n_levels:,} absorbed levels"
-
-    def predict(self, X: Any = None, *, absorb: Any = None, **reading: Unpack[Reading]) -> Any:
-        """Predict y, with the effect of each row's level. A level that is new is an error.
-
-        ``absorb`` gives the labels; with a table, it defaults to the columns of the fit.
-        """
-        return self._predict(X, reading, absorb=self._labels(absorb))
-
-    def residuals(
-        self, X: Any = None, y: Any = None, *, absorb: Any = None, **reading: Unpack[Reading]
-    ) -> Any:
-        """``y - predict(X)`` for each row."""
-        return self._residuals(X, y, reading, absorb=self._labels(absorb))
-
-    def score(
-        self, X: Any = None, y: Any = None, *, absorb: Any = None, **options: Unpack[Options]
-    ) -> PerTarget:
-        """The overall R² on the given rows."""
-        return self._score(X, y, options, absorb=self._labels(absorb))
 
     def predict_interval(self, *arguments: Any, **options: Any) -> NoReturn:
         """Not available: the effects have no standard errors."""
@@ -131,21 +115,3 @@ class AbsorbedFit(OLSFit):
             "absorbed effects have no standard errors, so there are no intervals; "
             "with few levels, put C(...) in a formula instead"
         )
-
-    def _labels(self, absorb: Any) -> Any:
-        if absorb is None and self._absorb is None:
-            raise TypeError("this fit needs each row's level: pass absorb=")
-        return self._absorb if absorb is None else absorb
-
-    def _open(self, request: Request) -> Source:
-        levels = self._absorbed.levels, self._absorbed.idle
-        return open_source(request).prepared(functools.partial(with_levels, *levels))
-
-
-def fit_absorbed(sums: WithinSums, columns: tuple[str, ...] | None) -> AbsorbedFit:
-    within, solution, whitening, absorbed = solve(sums)
-    df = within.n_obs - int(whitening.kept.sum() + np.count_nonzero(absorbed.count > 1))
-    covariance = Covariance.classical(whitening, solution.ssr, df)
-    fit = AbsorbedFit(within, solution, covariance, _absorbed=absorbed, _absorb=columns)
-    fit._warn_if_aliased("within the absorbed levels ")
-    return fit

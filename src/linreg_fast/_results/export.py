@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from linreg_fast._core.errors import require
+from linreg_fast._core.libraries import require
 
 # Each is exported if the fit has it. Absorbed effects and the covariance matrix are left out,
 # as they can be far larger than the rest.

@@ -1,38 +1,37 @@
 """What every fitted model offers."""
 
-import dataclasses
 import functools
-import numbers
-from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Unpack
+from typing import Any, ClassVar, Unpack
 
 import numpy as np
 
-from linreg_fast._core.aliasing import Aliasing
-from linreg_fast._core.errors import listing
-from linreg_fast._core.model import Linear, ratio
-from linreg_fast._core.moments import Moments
-from linreg_fast._core.schema import Schema
 from linreg_fast._core.types import Floats, PerTarget
-from linreg_fast._passes import rows
+from linreg_fast._core.wording import equation, printable
+from linreg_fast._passes.predictor import Predictor
 from linreg_fast._passes.scope import Scope
 from linreg_fast._results import export
-from linreg_fast._results.layout import Summary
-from linreg_fast._results.wording import equation, printable
+from linreg_fast._results.reports import Report
+from linreg_fast._results.sections import Summary
 from linreg_fast._solvers.ols import Solution
-from linreg_fast._sources import Options, Reading, Request, Source, open_source
+from linreg_fast._sources.request import Options, Reading
+from linreg_fast._storage.saved import Saved
+from linreg_fast._sums.aliasing import Aliasing
+from linreg_fast._sums.model import ratio
+from linreg_fast._sums.moments import Moments
+from linreg_fast._sums.schema import Schema
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Fit:
-    """A fitted linear model. It is immutable, can be pickled, and holds none of the rows.
+class Fit(Saved):
+    """A fitted linear model. It is immutable, can be saved or pickled, and holds none of the rows.
 
     With a 2-D ``y``, every result has one more axis, last, for the targets.
     """
 
     _moments: Moments
     _solution: Solution
+    _report: ClassVar[type[Report]]
 
     @property
     def _schema(self) -> Schema:
@@ -59,21 +58,13 @@ class Fit:
     def _tss(self) -> Floats:
         return self._solution.total_squares(self._moments)
 
-    @property
-    def _model(self) -> Linear:
-        """What predicts."""
-        return self._solution.model
+    @functools.cached_property
+    def _predictor(self) -> Predictor:
+        return Predictor(self._schema, self._solution.model, Scope(self._moments, self._aliasing))
 
     @property
     def _aliasing(self) -> Aliasing | None:
         return None
-
-    @functools.cached_property
-    def _scope(self) -> Scope:
-        return Scope(self._raw_moments, self._aliasing)
-
-    def _target_index(self, target: str | int | None) -> int:
-        return target_index(self.targets, target)
 
     def _of_target(self, values: Any, t: int) -> Any:
         """One target's part of a public result."""
@@ -109,9 +100,7 @@ class Fit:
     @property
     def coef_standardized(self) -> Floats:
         """The change in y per standard deviation (ddof 0) of each feature."""
-        moments = self._raw_moments
-        deviations = np.sqrt(moments.squares[: moments.n_features] / moments.sums.weight)
-        return self._schema.per_target(self._slopes * deviations[:, None])
+        return self._schema.per_target(self._slopes * self._raw_moments.deviations[:, None])
 
     @property
     def nobs(self) -> int:
@@ -138,7 +127,7 @@ class Fit:
         """The root of ``ssr / nobs``."""
         return self._schema.per_target(np.sqrt(self._solution.ssr / self.nobs))
 
-    def predict(self, X: Any = None, **reading: Unpack[Reading]) -> Any:
+    def predict(self, X: Any = None, *, absorb: Any = None, **reading: Unpack[Reading]) -> Any:
         """Predict y for new rows.
 
         Parameters
@@ -146,6 +135,9 @@ class Fit:
         X : array of shape (n_rows, n_features), or a table with the fit's named columns
         data : table, optional
             The same as passing it for ``X``.
+        absorb : labels of shape (n_rows,), or a column name, optional
+            Each row's level, if the fit absorbed effects; by default, the fit's own column.
+            A level that is new is an error.
         missing : {"raise", "drop"}, optional
             With "drop", a row with a missing value gives NaN. By default, as in the fit.
         n_threads, progress, na_values, encoding, decimal, date_order, keep_default_na
@@ -161,37 +153,19 @@ class Fit:
             If over 5% of the rows lie beyond the training range by more than half its width, or
             if a row breaks the relation for which a column was aliased.
         """
-        return self._predict(X, reading)
+        return self._predictor.predict(X, absorb, reading)
 
-    def residuals(self, X: Any = None, y: Any = None, **reading: Unpack[Reading]) -> Any:
+    def residuals(
+        self, X: Any = None, y: Any = None, *, absorb: Any = None, **reading: Unpack[Reading]
+    ) -> Any:
         """``y - predict(X)`` for each row, unweighted, with no digits lost to the subtraction."""
-        return self._residuals(X, y, reading)
+        return self._predictor.residuals(X, y, absorb, reading)
 
-    def score(self, X: Any = None, y: Any = None, **options: Unpack[Options]) -> PerTarget:
+    def score(
+        self, X: Any = None, y: Any = None, *, absorb: Any = None, **options: Unpack[Options]
+    ) -> PerTarget:
         """R² on the given rows, about the mean of their own y. NaN if that y is constant."""
-        return self._score(X, y, options)
-
-    def _open(self, request: Request) -> Source:
-        return open_source(request)
-
-    def _predict(self, X: Any, reading: Reading, **keys: Any) -> Any:
-        known = self._schema
-        request = Request.of(
-            X, None, reading, weighted=False, known=known, needs_y=False, keys=keys
-        )
-        return rows.evaluate(self._open(request), self._model, known, "prediction", self._scope)
-
-    def _residuals(self, X: Any, y: Any, reading: Reading, **keys: Any) -> Any:
-        known = dataclasses.replace(self._schema, weights=None)
-        source = self._open(Request.of(X, y, reading, weighted=False, known=known, keys=keys))
-        return rows.evaluate(source, self._model, known, "residual", Scope(None, self._aliasing))
-
-    def _score(self, X: Any, y: Any, options: Options, **keys: Any) -> PerTarget:
-        known, scope = self._schema, Scope(None, self._aliasing)
-        request = Request.of(
-            X, y, options, known=known, weights_type="analytic", extra_columns=True, keys=keys
-        )
-        return known.per_target(rows.score(self._open(request), self._model, scope))
+        return self._schema.per_target(self._predictor.score(X, y, absorb, options))
 
     def summary(self, alpha: float = 0.05, *, target: str | int | None = None) -> Summary:
         """A report that prints as text, and shows as HTML in a notebook.
@@ -203,9 +177,7 @@ class Fit:
         target : name or position, optional
             The one target to report on. By default, the first ten.
         """
-        from linreg_fast._results.summary import summarise  # which imports the subclasses
-
-        return summarise(self, alpha, target)
+        return self._report(self, alpha).summary(target)
 
     def to_dict(self) -> dict[str, Any]:
         """The results by attribute name, as strict JSON: None stands for NaN and infinity."""
@@ -231,16 +203,3 @@ class Fit:
         if len(rsquared) > 5:
             lines.append(f"  and {len(rsquared) - 5:,} more targets")
         return "\n".join(lines)
-
-
-def target_index(targets: Sequence[str], target: str | int | None) -> int:
-    """The position of a target given by name or position. None will do if there is only one."""
-    if target is None and len(targets) == 1:
-        return 0
-    if target is None:
-        raise ValueError(f"there are several targets; pick one of {listing(targets)} with target=")
-    if isinstance(target, str) and target in targets:
-        return targets.index(target)
-    if isinstance(target, numbers.Integral) and 0 <= int(target) < len(targets):
-        return int(target)
-    raise ValueError(f"no such target: {target!r}; there are {listing(targets)}")

@@ -6,23 +6,26 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import scipy  # loads scipy.special on first use
 
-from linreg_fast import _groups, _kernels
-from linreg_fast._core.errors import listing, require
 from linreg_fast._core.labels import Groups, label_list
-from linreg_fast._core.many import Estimates, SmallFit
-from linreg_fast._core.moments import Moments
-from linreg_fast._core.schema import Schema
+from linreg_fast._core.libraries import require
 from linreg_fast._core.types import Array, Floats
+from linreg_fast._core.wording import listing
 from linreg_fast._core.zones import as_given, for_pandas
+from linreg_fast._native import grouping
 from linreg_fast._passes.groups import GroupSums
-from linreg_fast._results.fit import target_index
-from linreg_fast._results.ols import OLSFit, fit_ols
+from linreg_fast._results.ols import OLSFit
+from linreg_fast._solvers.covariance import critical_values
+from linreg_fast._solvers.ols import least_squares
+from linreg_fast._storage.saved import Saved
+from linreg_fast._sums.aliasing import Aliasing
+from linreg_fast._sums.moments import Moments
+from linreg_fast._sums.schema import Schema
+from linreg_fast._sums.small_fits import Estimates, SmallFit
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class ManyFits:
+class ManyFits(Saved):
     """Read-only arrays with a row for each fit, and a last axis for the targets if y was 2-D.
 
     What a fit cannot identify is NaN: everything with fewer than ``min_nobs`` observations, and
@@ -74,16 +77,13 @@ class ManyFits:
 
     def conf_int(self, alpha: float = 0.05) -> Floats:
         """The lower and upper confidence limits, along a third axis."""
-        if not 0 < alpha < 1:
-            raise ValueError(f"alpha must lie between 0 and 1, not {alpha!r}")
         estimates = self._estimates
         df = estimates.df_resid
         if df is None:
             df = estimates.nobs - np.count_nonzero(~np.isnan(estimates.params), axis=2)
         # The quantile is slow to compute, and few of the degrees of freedom differ.
         distinct, positions = np.unique(np.round(df, 6), return_inverse=True)
-        critical = -scipy.special.stdtrit(np.where(distinct > 0, distinct, np.nan), alpha / 2)
-        width = critical[positions].reshape(*df.shape, 1) * estimates.bse
+        width = critical_values(alpha, distinct)[positions].reshape(*df.shape, 1) * estimates.bse
         return self._shaped(np.stack([estimates.params - width, estimates.params + width], axis=3))
 
     def _frame(self, index: Any) -> Any:
@@ -129,18 +129,15 @@ class GroupFits(ManyFits):
     def fit(self, key: Any, target: str | int | None = None) -> OLSFit:
         """One group's full fit, with no row read again. ``fits[key]`` is short for it."""
         targets, sums = self._schema.targets, self._sums
-        t, code = target_index(targets, target), sums.groups.code_of(key)
+        t, code = self._schema.target_index(target), sums.groups.code_of(key)
         if code < 0:
             raise KeyError(key)
         schema = dataclasses.replace(self._schema, targets=(targets[t],), several_targets=False)
-        record = _groups.as_sums(len(sums.roundoff), sums.records[code, t])
-        fit = fit_ols(Moments(schema, record, sums.roundoff), self._fit.fit_intercept)
-        if not (aliasing := fit._aliasing):
-            return fit
-        first, unknown = int(self._fit.fit_intercept), set[int]()
-        for k in np.flatnonzero(schema.column_kinds[aliasing.columns] != _kernels.NUMBERS).tolist():
-            unknown.update([0] * aliasing.holds_constant(k), np.add(aliasing.causes(k), first))
-        return dataclasses.replace(fit, _unknown=tuple(sorted(map(int, unknown))))
+        record = grouping.as_sums(len(sums.roundoff), sums.records[code, t])
+        fitted = least_squares(Moments(schema, record, sums.roundoff), self._fit.fit_intercept)
+        aliasing = Aliasing.of(fitted.moments, fitted.classical.whitening)
+        unknown = aliasing.unanchored() if aliasing else ()
+        return OLSFit(fitted.moments, fitted.solution, fitted.classical, _unknown=unknown)
 
     __getitem__ = fit
     __iter__ = None  # or else Python would iterate by asking for the keys 0, 1, 2, ...
@@ -166,8 +163,8 @@ class RollingFits(ManyFits):
 
     _groups: Groups | None
     _codes: Array | None
-    _index: Any  # of the pandas input, if it was one
     _times: Array | None
+    _index: Any  # of the pandas input, if it was one
 
     @functools.cached_property
     def time(self) -> Array | None:

@@ -1,9 +1,6 @@
 """A least-squares fit, with its inference."""
 
-import dataclasses
 import functools
-import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, Unpack
 
@@ -11,20 +8,19 @@ import numpy as np
 import scipy  # loads scipy.special on first use
 from scipy import linalg
 
-from linreg_fast import _linalg
-from linreg_fast._core.aliasing import Aliasing
-from linreg_fast._core.errors import AliasedWarning, check_choice, listing, warn
-from linreg_fast._core.model import Whitening, ratio
-from linreg_fast._core.moments import Moments, symmetric
+from linreg_fast._core.errors import check_choice
 from linreg_fast._core.types import Array, Floats, PerTarget
-from linreg_fast._passes import rows
+from linreg_fast._core.wording import listing
 from linreg_fast._results.fit import Fit
-from linreg_fast._results.wording import enumerated
+from linreg_fast._results.ols_reports import LeastSquaresReport
 from linreg_fast._solvers import restrictions
 from linreg_fast._solvers.covariance import Covariance, FTest, f_pvalue
 from linreg_fast._solvers.diagnostics import Diagnostics
-from linreg_fast._solvers.ols import solve
-from linreg_fast._sources import Reading, Request, open_source
+from linreg_fast._solvers.nesting import shared_params
+from linreg_fast._sources.request import Reading
+from linreg_fast._sums.aliasing import Aliasing
+from linreg_fast._sums.model import Whitening, ratio
+from linreg_fast._sums.moments import symmetric
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -35,6 +31,7 @@ class OLSFit(Fit):
     #: Tests on the residuals; None unless the fit was made with ``diagnostics=True``.
     diagnostics: Diagnostics | None = None
     _unknown: tuple[int, ...] = ()  # params that are NaN, for want of a reference level
+    _report = LeastSquaresReport
 
     @property
     def _params(self) -> Floats:
@@ -45,39 +42,9 @@ class OLSFit(Fit):
     def _is_unknown(self) -> Array:
         return np.isin(np.arange(len(self.names)), self._unknown)
 
-    @property
-    def _centres(self) -> Floats | None:
-        """The means that the columns were taken about; see :class:`Aliasing`."""
-        return self._whitening.mean[:, None] if self._solution.fit_intercept else None
-
     @functools.cached_property
     def _aliasing(self) -> Aliasing | None:
-        columns, null = np.flatnonzero(~self._whitening.kept), self._whitening.null
-        if not len(columns):
-            return None
-        if null is None:  # version 0.1.0 did not keep it
-            limits, _ = _linalg.alias_limits(self._raw_moments.sums, self._moments.roundoff)
-            null = _linalg.factor(self._moments.sums, self._solution.fit_intercept, limits)[-1]
-        return Aliasing(self._raw_moments, columns, null, self._centres)
-
-    def _causes(self, names: Sequence[str]) -> list[str]:
-        """What each of the first few aliased features is a combination of, if of any."""
-        assert self._aliasing is not None
-        found = {j: self._aliasing.causes(k) for k, j in enumerate(self._aliasing.columns[:5])}
-        return [
-            f"{names[j]} depends on {enumerated([names[i] for i in causes], 8)}"
-            for j, causes in found.items()
-            if causes
-        ]
-
-    def _warn_if_aliased(self, within: str = "") -> None:
-        if self._aliasing:
-            message = (
-                f"aliased, as constant {within}or a combination of earlier columns: "
-                f"{listing(self.aliased)}; each has coefficient 0 and no standard error"
-            )
-            causes = self._causes(list(map(repr, self._schema.features)))
-            warn("; ".join([message, *causes]), AliasedWarning)
+        return Aliasing.of(self._moments, self._whitening)
 
     @property
     def _whitening(self) -> Whitening:
@@ -223,8 +190,8 @@ class OLSFit(Fit):
     @property
     def vif(self) -> Floats:
         """The variance inflation factor of each feature; NaN for an aliased or constant one."""
-        moments, p = self._moments, self._moments.n_features
-        squares = moments.squares if self._solution.centred else moments.raw_products.diagonal()
+        sums, p = self._moments.sums, self._moments.n_features
+        squares = sums.squares if self._solution.centred else sums.raw_squares
         factors = np.sum((self._whitening.matrix * np.sqrt(squares[:p])) ** 2, axis=0)
         return np.where(factors > 0, factors, np.nan)
 
@@ -238,8 +205,8 @@ class OLSFit(Fit):
         if not kept.any():
             return np.nan
         gram = np.zeros((p + 1, p + 1))
-        gram[0] = moments.sums.weight, *moments.totals[:p]
-        gram[1:, 1:] = moments.raw_products[:p, :p]
+        gram[0] = moments.sums.weight, *moments.sums.totals[:p]
+        gram[1:, 1:] = moments.sums.gram(centred=False)[:p, :p]
         first = p + 1 - len(kept)
         scaled = symmetric(gram)[first:, first:][kept][:, kept]
         if not np.isfinite(scaled).all():  # only a forged file has such sums
@@ -267,7 +234,10 @@ class OLSFit(Fit):
 
         Under robust errors, this is the Wald test that the other coefficients are zero.
         """
-        shared = self._positions_of(smaller)
+        if type(smaller) is not type(self):
+            raise ValueError("compare() needs the same absorbed effects in both models")
+        theirs, own = ((fit._moments, fit._solution) for fit in (smaller, self))
+        shared = shared_params(theirs, smaller._whitening.kept, own)
         df_num = smaller.df_resid - self.df_resid
         if df_num < 1:
             raise ValueError("compare() takes the smaller model; call it on the larger one")
@@ -287,35 +257,6 @@ class OLSFit(Fit):
         with np.errstate(divide="ignore", invalid="ignore"):
             return self._f_test(np.maximum(gain, 0) / df_num / self._scale, df_num)
 
-    def _positions_of(self, smaller: "OLSFit") -> list[int]:
-        """Where the smaller model's parameters are in this one. Columns are known by their sums."""
-        own, theirs = _fingerprints(self._moments), _fingerprints(smaller._moments)
-        k = len(self._schema.targets)
-
-        def same(a: Floats, b: Floats) -> Any:
-            return (abs(a - b) <= 1e-9 * abs(b[..., 1:2]) + 1e-13 * abs(b)).all(axis=-1)
-
-        if smaller.nobs != self.nobs or len(smaller._schema.targets) != k:
-            raise ValueError("the two models were not fitted on the same rows")
-        if type(smaller) is not type(self):
-            raise ValueError("compare() needs the same absorbed effects in both models")
-        weights = self._moments.sums.weight, smaller._moments.sums.weight
-        if not (same(own[-k:], theirs[-k:]).all() and math.isclose(*weights, rel_tol=1e-12)):
-            raise ValueError("the two models were not fitted on the same y and weights")
-        first = int(self._solution.fit_intercept)
-        positions = [0] * (first and smaller._solution.fit_intercept)
-        absent = ["Intercept"] * (smaller._solution.fit_intercept and not self._solution.centred)
-        for j in np.flatnonzero(smaller._whitening.kept):
-            matches = np.flatnonzero(same(own[:-k], theirs[j]))
-            positions += [int(m) + first for m in matches if m + first not in positions][:1]
-            absent += [smaller._schema.features[j]] * (not len(matches))
-        if absent:
-            raise ValueError(
-                f"the models are not nested: this one lacks the other's {listing(absent)}; "
-                "call compare() on the larger, or use wald_test() for other restrictions"
-            )
-        return positions
-
     def _f_test(self, statistic: Floats, df_num: int) -> FTest:
         df, shaped = self._covariance.df, self._schema.per_target
         return FTest(shaped(statistic), shaped(f_pvalue(statistic, df_num, df)), df_num, df)
@@ -328,7 +269,7 @@ class OLSFit(Fit):
         *,
         weights: Any = None,
         **reading: Unpack[Reading],
-    ) -> tuple[Any, Any]:
+    ) -> tuple[Any, ...]:
         """``(lower, upper)`` for a new y at each row, or with "confidence" for its mean.
 
         ``weights`` are the new rows' analytic weights. By default they are in the fit's column of
@@ -336,44 +277,16 @@ class OLSFit(Fit):
         of :meth:`predict`.
         """
         check_choice("kind", kind, ("prediction", "confidence"))
-        covariance, constant = self._covariance, self._whitening.constant
+        covariance, sums = self._covariance, self._moments.sums
         critical, noise = covariance.critical_value(alpha), np.sqrt(self._scale)[:, None]
-
-        usual = self._moments.sums.weight / self._moments.sums.n_obs
+        usual_weight = sums.weight / sums.n_obs
 
         def half_width(z: Floats, leverage: Floats, weight: Floats) -> Floats:
-            if covariance.middle is None:
-                error = noise * np.sqrt(leverage)
-            else:
-                error = covariance.deviations(np.vstack([np.full(len(weight), constant), z]).T).T
+            error = covariance.of_predictions(z, leverage)
             if kind == "prediction":
-                weight = np.where(np.isnan(weight), usual, weight)
+                weight = np.where(np.isnan(weight), usual_weight, weight)
                 error = np.hypot(error, noise * np.sqrt(ratio(1, weight)))
             return critical * error
 
-        schema = self._schema
-        request = Request.of(X, None, reading, weighted=False, known=schema, needs_y=False)
-        request = dataclasses.replace(request, weights=weights, weights_type="analytic")
-        own = weights is None and kind == "prediction" and schema.weights_type == "analytic"
-        source = open_source(request, schema.weights if own else None)
-        fitted = self._model, self._whitening, schema, self._scope
-        lower, upper = rows.intervals(source, *fitted, half_width)
-        return lower, upper
-
-
-def _fingerprints(moments: Moments) -> Floats:
-    """Each column's mean, standard deviation, and covariance with y over y's deviation."""
-    p, weight = moments.n_features, moments.sums.weight
-    with_y = np.zeros(len(moments.squares))
-    with_y[:p] = moments.sums.products[0, :p, p] / (np.sqrt(moments.squares[p] * weight) or 1)
-    return np.column_stack([moments.mean, np.sqrt(moments.squares / weight), with_y])
-
-
-def fit_ols(moments: Moments, fit_intercept: bool) -> OLSFit:
-    """The fit with classical errors."""
-    moments, fit_intercept = moments.for_fit(fit_intercept)
-    solution, whitening = solve(moments, fit_intercept)
-    df = moments.n_obs - int(whitening.kept.sum()) - solution.fit_intercept
-    fit = OLSFit(moments, solution, Covariance.classical(whitening, solution.ssr, df))
-    fit._warn_if_aliased()
-    return fit
+        predictor, needed = self._predictor, kind == "prediction"
+        return predictor.intervals(X, weights, reading, needed, self._whitening, half_width)

@@ -1,13 +1,15 @@
 """The covariance of the parameters, and the tests that rest on it."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import scipy  # loads scipy.special on first use
 from scipy import linalg
 
-from linreg_fast._core.model import Whitening, ratio
 from linreg_fast._core.types import Floats, PerTarget
+from linreg_fast._storage.saved import Saved
+from linreg_fast._sums.model import Whitening, ratio
 
 # A robust variance that is this share of the classical one, or of the largest robust one, is the
 # rounding of a zero: the residuals are blind to that direction, as when a cluster has a parameter
@@ -16,7 +18,7 @@ VANISHING = 1e-14
 
 
 @dataclass(frozen=True)
-class FTest:
+class FTest(Saved):
     """The result of a test whose statistic has an F distribution."""
 
     statistic: PerTarget
@@ -86,10 +88,21 @@ class Covariance:
         with np.errstate(divide="ignore", invalid="ignore"):
             return squares / self.scale / len(loadings)
 
+    def of_predictions(self, z: Floats, leverage: Floats) -> Floats:
+        """The standard errors, (n_targets, n_rows), of the predictions at whitened rows."""
+        if self.middle is None:
+            return np.sqrt(self.scale)[:, None] * np.sqrt(leverage)
+        return self.deviations(np.vstack([np.full(len(leverage), self.whitening.constant), z]).T).T
+
     def critical_value(self, alpha: float) -> float:
-        if not 0 < alpha < 1:
-            raise ValueError(f"alpha must lie between 0 and 1, not {alpha!r}")
-        return -float(scipy.special.stdtrit(self.df, alpha / 2)) if self.df > 0 else np.nan
+        return float(critical_values(alpha, self.df))
+
+
+def critical_values(alpha: float, df: Any) -> Any:
+    """The quantiles of t for intervals of level ``1 - alpha``; NaN without degrees of freedom."""
+    if not 0 < alpha < 1:
+        raise ValueError(f"alpha must lie between 0 and 1, not {alpha!r}")
+    return -scipy.special.stdtrit(np.where(df > 0, df, np.nan), alpha / 2)
 
 
 def _lengths(rows: Floats) -> Floats:

@@ -8,11 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from linreg_fast import _linalg
-from linreg_fast._core.moments import Moments
+from linreg_fast._core.errors import DataError
 from linreg_fast._core.types import Floats
+from linreg_fast._native import algebra
 from linreg_fast._solvers import penalised
 from linreg_fast._solvers.penalised import Penalty
+from linreg_fast._sums.moments import Moments
 
 # Below the usual grid, the search tries these shares of its last alpha at a time.
 FURTHER = np.geomspace(1, 1e-3, 7)[1:]
@@ -39,6 +40,21 @@ class Search(NamedTuple):
     @property
     def best(self) -> float:
         return float(self.alphas[np.argmin(self.errors.mean(axis=1))])
+
+
+def cross_validate(
+    folds: Iterable[Moments], whole: Moments, penalty: Penalty, alphas: Any
+) -> list[Search]:
+    """The search of each target. ``whole`` is the folds' total, in the model's own columns."""
+    whole.check_solvable()
+    layout = whole.schema.layout
+    filled = [fold.laid_out(layout) if layout else fold for fold in folds if fold.n_obs]
+    if len(filled) < 2:
+        raise DataError("cross-validation needs rows in at least two folds")
+    return [
+        search([fold.of_target(t) for fold in filled], whole.of_target(t), penalty, alphas)
+        for t in range(len(whole.schema.targets))
+    ]
 
 
 def search(folds: Sequence[Moments], whole: Moments, penalty: Penalty, alphas: Any) -> Search:
@@ -119,7 +135,7 @@ def _errors(train: Moments, test: Moments, penalty: Penalty, slopes: Floats) -> 
     used = np.flatnonzero(slopes.any(axis=0)).tolist()
     if 0 < len(used) < train.n_features / 2:  # the cost grows with the square of the width
         train, test, slopes = train.select(used), test.select(used), slopes[:, used]
-    return _linalg.held_out_errors(train.sums, test.sums, penalty.fit_intercept, slopes)
+    return algebra.held_out_errors(train.sums, test.sums, penalty.fit_intercept, slopes)
 
 
 def _own_error(moments: Moments, penalty: Penalty, slopes: Floats) -> float:

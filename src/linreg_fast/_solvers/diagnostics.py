@@ -6,15 +6,16 @@ from typing import Any
 import numpy as np
 import scipy  # loads scipy.special on first use
 
-from linreg_fast._core.model import ratio
-from linreg_fast._core.moments import symmetric
-from linreg_fast._core.schema import Schema
 from linreg_fast._core.types import Array, PerTarget
 from linreg_fast._passes.diagnostics import N_INFLUENTIAL, ResidualSums
+from linreg_fast._storage.saved import Saved
+from linreg_fast._sums.model import ratio
+from linreg_fast._sums.moments import symmetric
+from linreg_fast._sums.schema import Schema
 
 
 @dataclass(frozen=True, eq=False)
-class Diagnostics:
+class Diagnostics(Saved):
     """Tests on the residuals, which are scaled by the roots of analytic weights.
 
     Fields are plain numbers, read as ``diagnostics.skew`` or ``diagnostics["skew"]``. With
@@ -69,9 +70,9 @@ def _numbers(sums: ResidualSums) -> list[Any]:
 def _breusch_pagan(sums: ResidualSums) -> tuple[Any, int]:
     """n R² of the squared residuals on the features and a constant, and its degrees of freedom."""
     fit = sums.variance_fit
-    products, p = fit.products[0], fit.n_features
+    products, p = fit.gram(), fit.n_features
     # Against the columns' sizes about zero, a combination that is constant has no spread.
-    size = np.sqrt(products.diagonal()[:p] + fit.weight * fit.columns[:3, :p].sum(axis=0) ** 2)
+    size = np.sqrt(fit.raw_squares[:p])
     size[size == 0] = 1
     values, vectors = np.linalg.eigh(symmetric(products[:p, :p]) / np.outer(size, size))
     varying = values > 1e-12

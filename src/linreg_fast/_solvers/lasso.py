@@ -9,12 +9,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from linreg_fast import _linalg
-from linreg_fast._core.moments import Moments
 from linreg_fast._core.types import Floats
-from linreg_fast._descent import Descent
-from linreg_fast._kernels import Sums
+from linreg_fast._native import algebra
+from linreg_fast._native.descent import Descent
 from linreg_fast._solvers.ols import factor
+from linreg_fast._sums.moments import Moments
 
 # How far the gradient may be from the penalty's, against the norms of y and the column.
 TOLERANCE = 1e-15
@@ -40,7 +39,7 @@ class Lasso:
 
     @functools.cached_property
     def products(self) -> Floats:
-        return self.moments.sums.products[0] if self.fit_intercept else self.moments.raw_products
+        return self.moments.sums.gram(self.fit_intercept)
 
     @functools.cached_property
     def descent(self) -> Descent:
@@ -81,7 +80,7 @@ class Lasso:
         coef = np.array([start, np.zeros_like(start)])
         for rounds in range(1, 100 + 10 * len(start)):
             coef = self._settle(moments, lasso, coef, slack)
-            pull = _linalg.gradient(moments.sums, self.fit_intercept, coef)[0]
+            pull = algebra.gradient(moments.sums, self.fit_intercept, coef)[0]
             excess = (pull if self.positive else abs(pull)) - lasso
             excess = np.where(coef[0] == 0, excess, abs(pull - np.sign(coef[0]) * lasso))
             if (excess <= 4 * slack).all():
@@ -101,7 +100,7 @@ class Lasso:
         full_steps = 0
         while full_steps < 4 and len(active := np.flatnonzero(coef[0])):
             signs = np.sign(coef[0, active])
-            gradient = _linalg.gradient(moments.sums, self.fit_intercept, coef)[:, active]
+            gradient = algebra.gradient(moments.sums, self.fit_intercept, coef)[:, active]
             pull = gradient[0] - signs * lasso[active] + gradient[1]
             if full_steps and (abs(pull) <= 1e-9 * slack[active]).all():
                 break
@@ -110,34 +109,29 @@ class Lasso:
             crossing = bounded & (signs * (coef[0, active] + step[0]) <= 0)
             if crossing.any():
                 lengths = -coef[0, active][crossing] / step[0, crossing]
-                coef[:, active] = _linalg.add(coef[:, active], step * lengths.min())
+                coef[:, active] = algebra.add(coef[:, active], step * lengths.min())
                 coef[:, active[crossing][np.argmin(lengths)]] = 0
                 coef[:, active[bounded & (signs * coef[0, active] < 0)]] = 0
                 full_steps = 0
             else:
-                coef[:, active] = _linalg.add(coef[:, active], step)
+                coef[:, active] = algebra.add(coef[:, active], step)
                 full_steps += 1
         return coef
 
     def _newton(self, moments: Moments, pull: Floats, slack: Floats) -> Floats:
         """Solve X'X step = pull, by making ``pull`` the products with a target of mean zero."""
+        sums = moments.sums
         if not self.fit_intercept:
             # `factor` assumes that centred products with a target vanish on a constant, and
             # `pull` need not. With their mirror images, the rows have X'X doubled and no mean.
-            mirror = moments.sums.copy()
-            mirror.columns[:5] = -mirror.columns[[0, 1, 2, 4, 3]]
-            moments = Moments(moments.schema, mirror.absorb(moments.sums), moments.roundoff)
-            pull, slack = 2 * pull, 2 * slack
-        products, columns = moments.sums.products.copy(), moments.sums.columns.copy()
-        products[0, :-1, -1], products[1, :-1, -1], columns[:3, -1] = pull, 0, 0
-        sums = Sums.of(moments.sums.totals, columns, products)
+            sums, pull, slack = sums.mirrored().merge(sums), 2 * pull, 2 * slack
+        sums = sums.with_target(pull)
         system = Moments(moments.schema, sums, np.zeros_like(moments.roundoff))
         step, whitening, _ = factor(system, True)
         if not whitening.kept.all():
-            left = _linalg.gradient(sums, True, np.ascontiguousarray(step[:, 0]))
+            left = algebra.gradient(sums, True, np.ascontiguousarray(step[:, 0]))
             if (abs(left[0]) > slack).any():
                 # The penalty falls along a direction that leaves the fit as it is. A touch of
                 # ridge gives a long step that way, which stops where a coefficient is zero.
-                squares = products[0].diagonal()
-                step = factor(system.with_ridge(1e-20 * squares[:-1]), True)[0]
+                step = factor(system.with_ridge(1e-20 * sums.squares[:-1]), True)[0]
         return step[:, 0]

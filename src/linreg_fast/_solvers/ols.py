@@ -1,13 +1,20 @@
 """Least squares from moments: LAPACK with refinement, or double-double where that is too coarse."""
 
 from dataclasses import dataclass
+from typing import Any
 
+import numpy as np
 from scipy.linalg import lapack
 
-from linreg_fast import _linalg
-from linreg_fast._core.model import Linear, Whitening
-from linreg_fast._core.moments import Moments
 from linreg_fast._core.types import Floats
+from linreg_fast._native import algebra
+from linreg_fast._passes.effects import Absorbed
+from linreg_fast._passes.scores import Scores, batch_scores
+from linreg_fast._solvers.covariance import Covariance
+from linreg_fast._sums.aliasing import Aliasing
+from linreg_fast._sums.batch import Batch
+from linreg_fast._sums.model import Linear, Whitening
+from linreg_fast._sums.moments import Moments
 
 # LAPACK's inverse loses as many digits as its trace has, and the standard errors need nine.
 # Under this trace, no column can be aliased either. For a narrow matrix double-double costs
@@ -27,9 +34,37 @@ class Solution:
 
     def total_squares(self, moments: Moments) -> Floats:
         """Of each target, about its mean if the model spans a constant, and else about zero."""
-        p = moments.n_features
-        about_zero = 0 if self.centred else moments.sums.weight * moments.mean[p:] ** 2
-        return moments.squares[p:] + about_zero
+        return (moments.squares if self.centred else moments.sums.raw_squares)[moments.n_features :]
+
+
+@dataclass(frozen=True, eq=False)
+class Fitted:
+    """What the first pass of least squares comes to. It travels to workers with the second."""
+
+    moments: Moments
+    solution: Solution
+    classical: Covariance
+    absorbed: Absorbed | None = None
+
+    @property
+    def unit(self) -> Floats:
+        """What each target's squared scores are divided by, to keep them near 1."""
+        return np.where(self.classical.scale > 0, self.classical.scale, 1)
+
+    def scores(self, batch: Batch, **wanted: Any) -> Scores:
+        whitening = self.classical.whitening
+        return batch_scores(batch, self.solution.model, whitening, self.unit, **wanted)
+
+
+def least_squares(moments: Moments, fit_intercept: bool) -> Fitted:
+    """Solve for the model's own columns, and warn of any that are aliased."""
+    moments, fit_intercept = moments.for_fit(fit_intercept)
+    solution, whitening = solve(moments, fit_intercept)
+    df = moments.n_obs - moments.n_features - fit_intercept
+    if aliasing := Aliasing.of(moments, whitening):
+        aliasing.warn()
+        df += len(aliasing.columns)
+    return Fitted(moments, solution, Covariance.classical(whitening, solution.ssr, df))
 
 
 def solve(moments: Moments, fit_intercept: bool) -> tuple[Solution, Whitening]:
@@ -44,22 +79,23 @@ def solve(moments: Moments, fit_intercept: bool) -> tuple[Solution, Whitening]:
 
 def assess(moments: Moments, coef: Floats, fit_intercept: bool, centred: bool) -> Solution:
     """The solution that has the given double-double slopes."""
-    intercept, squares = _linalg.evaluate(moments.sums, fit_intercept, coef)
+    intercept, squares = algebra.evaluate(moments.sums, fit_intercept, coef)
     explained = squares[1 if centred else 2]
     return Solution(Linear(coef, intercept), fit_intercept, centred, squares[0], explained)
 
 
 def factor(moments: Moments, fit_intercept: bool) -> tuple[Floats, Whitening, float]:
     """The slopes, the whitening, and the share of a constant that the columns do not explain."""
-    sums, mean = moments.sums, _linalg.means(moments.sums)
-    limits, only_rounding = _linalg.alias_limits(sums, moments.roundoff)
+    sums, mean = moments.sums, moments.sums.means
+    limits, only_rounding = algebra.alias_limits(sums, moments.roundoff)
     found = None if only_rounding else _lapack_whitening(moments, fit_intercept, mean)
     if found:
-        (matrix, of_mean), null = found, None
-        coef = _linalg.refine(sums, fit_intercept, matrix)
+        matrix, of_mean = found
+        null = None if matrix.diagonal().all() else _null_of_constants(matrix)
+        coef = algebra.refine(sums, fit_intercept, matrix)
         left = 0.0 if fit_intercept else 1 - sums.weight * float(of_mean @ of_mean)
     else:
-        coef, matrix, of_mean, left, null = _linalg.factor(sums, fit_intercept, limits)
+        coef, matrix, of_mean, left, null = algebra.factor(sums, fit_intercept, limits)
     constant = fit_intercept / sums.weight**0.5
     return coef, Whitening(matrix, mean, of_mean, constant, null=null), left
 
@@ -71,13 +107,20 @@ def _lapack_whitening(
     p = moments.n_features
     if not p:
         return None
-    gram = moments.sums.products[0] if fit_intercept else moments.raw_products
-    unit, scale = _linalg.unit_diagonal(gram, p)
+    unit, scale = algebra.unit_diagonal(moments.sums.gram(fit_intercept), p)
     lower, failed = lapack.dpotrf(unit, lower=1, overwrite_a=1)
     if failed:
         return None
     inverse, _ = lapack.dtrtri(lower, lower=1, overwrite_c=1)
-    matrix, of_mean, trace = _linalg.unscaled(inverse, scale, mean)
+    matrix, of_mean, trace = algebra.unscaled(inverse, scale, mean)
     return (
         (matrix, of_mean) if trace <= min(MAX_LAPACK_TRACE, LAPACK_TRACE_PER_COLUMN * p) else None
     )
+
+
+def _null_of_constants(matrix: Floats) -> Floats:
+    """LAPACK's route leaves out only columns with no spread, which depend on no others."""
+    columns = np.flatnonzero(matrix.diagonal() == 0)
+    null = np.zeros((2, len(columns), len(matrix)))
+    null[0, np.arange(len(columns)), columns] = 1
+    return null

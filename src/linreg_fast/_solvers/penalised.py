@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from scipy.linalg import lapack
 
-from linreg_fast import _linalg
-from linreg_fast._core.moments import Moments, symmetric
 from linreg_fast._core.types import Array, Floats
+from linreg_fast._native import algebra
 from linreg_fast._solvers import ols
 from linreg_fast._solvers.lasso import Lasso
+from linreg_fast._sums.moments import Moments, symmetric
 
 # An eigendecomposition costs as much as several solves, so fewer alphas do not share one.
 MIN_SHARING = 8
@@ -54,7 +54,7 @@ class Penalty:
     def per_feature(self, moments: Moments) -> tuple[Floats, Floats]:
         """The factors of b² / 2 and of |b| that join ssr / 2 when alpha is 1."""
         p, weight = moments.n_features, moments.sums.weight
-        unit = np.sqrt(moments.squares[:p] / weight) if self.standardize else np.ones(p)
+        unit = moments.deviations if self.standardize else np.ones(p)
         if self.l1_ratio is None:
             return unit**2, np.zeros(p)
         return weight * (1 - self.l1_ratio) * unit**2, weight * self.l1_ratio * unit
@@ -66,6 +66,16 @@ def as_alphas(values: Any, name: str) -> Floats:
     if not (numeric and ((alphas >= 0) & (alphas < np.inf)).all()):
         raise ValueError(f"{name} must be finite and not negative, not {values!r}")
     return alphas.astype(float)
+
+
+def per_target(alpha: Any, moments: Moments) -> Floats:
+    alphas, n_targets = as_alphas(alpha, "alpha"), len(moments.schema.targets)
+    if len(alphas) not in (1, n_targets):
+        raise ValueError(
+            f"alpha has {len(alphas)} values, but must be one number, or one for each of the "
+            f"{n_targets} target(s)"
+        )
+    return np.resize(alphas, n_targets)
 
 
 def solve(moments: Moments, penalty: Penalty, alphas: Floats) -> tuple[ols.Solution, list[int]]:
@@ -121,7 +131,7 @@ def grid(moments: Moments, penalty: Penalty, alphas: Any = 100, span: float = 1e
     if alphas < 1:
         raise ValueError(f"alphas must be a positive count or an array, not {alphas!r}")
     moments.check_solvable()
-    products = Lasso(moments, penalty.fit_intercept, penalty.positive).products
+    products = moments.sums.gram(penalty.fit_intercept)
     ridge, lasso = penalty.per_feature(moments)
     if penalty.l1_ratio:
         pull = products[:-1, -1] if penalty.positive else abs(products[:-1, -1])
@@ -178,7 +188,7 @@ def _refined_cholesky(problem: Lasso, gram: Floats, ridge: Floats) -> Floats | N
 
 def _ridge_gradient(problem: Lasso, ridge: Floats, slopes: Floats) -> Floats:
     coef = np.array([slopes, np.zeros_like(slopes)])
-    return _linalg.gradient(problem.moments.sums, problem.fit_intercept, coef)[0] - ridge * slopes
+    return algebra.gradient(problem.moments.sums, problem.fit_intercept, coef)[0] - ridge * slopes
 
 
 def _ridge(moments: Moments, fit_intercept: bool, ridge: Floats) -> Floats:

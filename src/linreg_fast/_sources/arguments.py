@@ -6,36 +6,32 @@ from typing import Any
 
 import numpy as np
 
-from linreg_fast._core.errors import DataError, listing
-from linreg_fast._core.schema import Schema, check_width, numbered
-from linreg_fast._sources.frames import (
+from linreg_fast._core.chunks import Place
+from linreg_fast._core.errors import DataError
+from linreg_fast._core.spelling import positions
+from linreg_fast._core.values import check_lengths
+from linreg_fast._core.wording import listing
+from linreg_fast._sources.designs import PlainDesign
+from linreg_fast._sources.frames.pandas import check_indexes
+from linreg_fast._sources.frames.series import (
     frame_names,
     frame_series,
     index_names,
     is_frame,
     is_mapping,
     is_series,
-    stored,
+    sliceable,
 )
-from linreg_fast._sources.local import positions
-from linreg_fast._sources.pandas import check_indexes
 from linreg_fast._sources.request import Request
-from linreg_fast._sources.stored import Stored
-from linreg_fast._sources.values import check_lengths
-
-
-@dataclass(frozen=True)
-class Arguments:
-    schema: Schema
-    numbers: list[Stored]  # the features, then the targets, then the weights
-    keys: dict[str, list[Stored]]
+from linreg_fast._sources.sliceable import Sliceable
+from linreg_fast._sums.schema import Schema, check_width, numbered
 
 
 @dataclass(frozen=True)
 class _Side:
     """X or y."""
 
-    blocks: list[Stored]
+    blocks: list[Sliceable]
     names: tuple[str, ...] | None
     flat: bool
 
@@ -44,18 +40,18 @@ class _Side:
         return sum(block.width for block in self.blocks)
 
 
-def gather(request: Request, first_row: int = 0) -> Arguments:
-    """Check the arguments against each other and the known columns, and put them in that order."""
+def gather(request: Request, place: Place) -> tuple[PlainDesign, dict[str, Sliceable]]:
+    """The arguments as a table, checked against each other and against the known columns."""
     known = request.known
     by_name = known if known and known.named else None
     extras = request.extra_columns
-    X = _side(request.X, "X", by_name.features if by_name else None, extras, first_row)
+    X = _side(request.X, "X", by_name.features if by_name else None, extras, place)
     n_rows = len(X.blocks[0])
     sides = {"X": X.blocks}
     named, several = X.names is not None, False
     y = None
     if request.needs_y:
-        y = _side(request.y, "y", by_name.targets if by_name else None, extras, first_row)
+        y = _side(request.y, "y", by_name.targets if by_name else None, extras, place)
     hint = "; X must have one row per observation" if n_rows < X.width else ""
     check_width(X.width, y.width if y else 1, hint)
     features = X.names or _unnamed("x", X.width, by_name.features if by_name else ())
@@ -67,9 +63,11 @@ def gather(request: Request, first_row: int = 0) -> Arguments:
         targets = _target_names(y, features, by_name)
         named = named or (y.names is not None and y.width > 1)
     if request.weights is not None:
-        sides["weights"] = [stored(request.weights, "number", "weights", 1, first_row)]
+        sides["weights"] = [sliceable(request.weights, "number", "weights", 1, place)]
     labels = request.key_columns()
-    keys = {role: [stored(key, "label", role) for key in given] for role, given in labels.items()}
+    keys = {
+        role: [sliceable(key, "label", role) for key in given] for role, given in labels.items()
+    }
     for name, blocks in (*sides.items(), *keys.items()):
         for block in blocks:
             check_lengths({"X": X.blocks[0], "one of its columns" if name == "X" else name: block})
@@ -84,7 +82,11 @@ def gather(request: Request, first_row: int = 0) -> Arguments:
             f"for a single row, pass {row}"
         )
     schema = request.schema(features, targets, named=named, several_targets=several)
-    return Arguments(schema, [block for blocks in sides.values() for block in blocks], keys)
+    columns = {f"{role} {j}": b for role in sides for j, b in enumerate(sides[role])}
+    names = {role: [f"{role} {j}" for j in range(len(keys[role]))] for role in keys}
+    design = PlainDesign(schema, list(columns), names)
+    columns.update(pair for role in keys for pair in zip(names[role], keys[role], strict=True))
+    return design, columns
 
 
 def _values(value: Any) -> Sequence[Any]:
@@ -92,11 +94,11 @@ def _values(value: Any) -> Sequence[Any]:
 
 
 def _side(
-    value: Any, argument: str, expected: tuple[str, ...] | None, extras: bool, first_row: int
+    value: Any, argument: str, expected: tuple[str, ...] | None, extras: bool, place: Place
 ) -> _Side:
     """A frame's columns are taken in the order of ``expected``."""
     if not (is_frame(value) or is_mapping(value)):
-        block = stored(value, "number", argument, 2, first_row)
+        block = sliceable(value, "number", argument, 2, place)
         name = getattr(value, "name", None) if is_series(value) else None
         return _Side(
             [block], (name,) if name and isinstance(name, str) else None, len(block.shape) == 1
@@ -111,10 +113,10 @@ def _side(
             f"pass only {listing(list(chosen))}"
         )
     blocks = [
-        stored(frame_series(value, j), "number", f"column {name!r}", 1, first_row)
+        sliceable(frame_series(value, j), "number", f"column {name!r}", 1, place)
         for name, j in chosen.items()
     ]
-    return _Side(blocks or [Stored.of(np.empty((len(value), 0)))], tuple(chosen), False)
+    return _Side(blocks or [Sliceable.of(np.empty((len(value), 0)))], tuple(chosen), False)
 
 
 def _unnamed(prefix: str, count: int, known: tuple[str, ...]) -> tuple[str, ...]:

@@ -1,30 +1,39 @@
-"""Choose a design: a formula's, or that of features that are columns as they stand."""
+"""Designs, which make batches of chunks. This file has that of columns as they stand."""
 
 import dataclasses
-from collections.abc import Iterator, Mapping
+import functools
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 
-from linreg_fast._core.batch import Batch
-from linreg_fast._core.errors import DataError, listing
-from linreg_fast._core.schema import Schema, check_unique, check_width
-from linreg_fast._sources.arrays import make_batch, split
-from linreg_fast._sources.local import positions
+from linreg_fast._core.chunks import Chunk, Wanted
+from linreg_fast._core.errors import DataError
+from linreg_fast._core.types import Array
+from linreg_fast._core.values import as_numbers, kind_of
+from linreg_fast._native.table import Table
 from linreg_fast._sources.request import Request, names_in
-from linreg_fast._sources.tables import Chunk, Data, Design, Wanted
-from linreg_fast._sources.values import as_numbers
+from linreg_fast._sources.tables import Data
+from linreg_fast._sums.batch import Batch
+from linreg_fast._sums.schema import Schema, check_unique, check_width
+
+
+class Design(Protocol):
+    """Which columns a model reads, and how. It travels to workers, so it holds no rows."""
+
+    @property
+    def wanted(self) -> Wanted: ...
+
+    def batches(self, chunk: Chunk) -> Iterator[Batch]:
+        """The chunk's rows as one or more batches."""
 
 
 @dataclass(frozen=True)
-class NamedDesign:
+class PlainDesign:
     schema: Schema
-    keys: Mapping[str, list[str]]
-
-    @property
-    def numbers(self) -> tuple[str, ...]:
-        schema = self.schema
-        return schema.features + schema.targets + ((schema.weights,) if schema.weights else ())
+    numbers: Sequence[str]  # the features, then the targets, then the weights
+    keys: Mapping[str, Sequence[str]]  # the columns of labels, by argument
 
     @property
     def wanted(self) -> Wanted:
@@ -32,26 +41,16 @@ class NamedDesign:
         return {**labels, **dict.fromkeys(self.numbers, "number")}
 
     def batches(self, chunk: Chunk) -> Iterator[Batch]:
-        columns = chunk.columns
-        arrays = [as_numbers(columns[name], f"column {name!r}", 1) for name in self.numbers]
-        keys = {role: tuple(columns[name] for name in names) for role, names in self.keys.items()}
-        place = chunk.first_row, chunk.partition, chunk.origin, chunk.origin_row
-        arrays = arrays or [np.empty((chunk.n_rows, 0))]
-        return split(make_batch(arrays, keys, self.schema, chunk.n_threads, *place))
+        return self.batch(chunk).split()
+
+    def batch(self, chunk: Chunk) -> Batch:
+        arrays = [as_numbers(chunk.columns[name], f"column {name!r}") for name in self.numbers]
+        return make_batch(arrays, self.keys, self.schema, chunk).with_keys_screened()
 
 
-def choose_design(request: Request, data: Data) -> Design:
+def named_design(request: Request, data: Data) -> PlainDesign:
+    """The design of X and y that name columns of the data."""
     X, y, known = request.X, request.y, request.known
-    if known and known.named and request.weights is None and request.needs_y:
-        request = dataclasses.replace(request, weights=known.weights)
-    if request.weights is not None:
-        names_in([request.weights], "weights")
-    if known and known.layout and X is None:
-        if y is not None and set(names_in(y, "y")) != set(known.targets):
-            raise DataError(f"expected the targets {listing(known.targets)}, but got {y!r}")
-        return _formula_design(request, data)
-    if y is None and isinstance(X, str) and "~" in X:
-        return _formula_design(request, data)
     if known and known.named:
         X = known.features if X is None else X
         y = (known.targets if known.several_targets else known.targets[0]) if y is None else y
@@ -66,18 +65,36 @@ def choose_design(request: Request, data: Data) -> Design:
         schema = dataclasses.replace(
             schema, features=known.features, targets=known.targets if targets else ()
         )
-    design = NamedDesign(schema, request.key_columns())
-    check_present(design.wanted, data)
+    weights = [schema.weights] if schema.weights else []
+    design = PlainDesign(schema, [*schema.columns, *weights], request.key_columns())
+    data.check_present(design.wanted)
     return design
 
 
-def _formula_design(request: Request, data: Data) -> Design:
-    from linreg_fast._sources.formula.planning import formula_design  # slow to import
+def make_batch(
+    arrays: Sequence[Array], labels: Mapping[str, Sequence[str]], schema: Schema, chunk: Chunk
+) -> Batch:
+    """``arrays`` hold the features, the targets and the weights. The labels are in the chunk."""
+    if schema.layout is None:  # a formula's columns are made, so its design tells their types
+        schema = _typed(schema, tuple((kind_of(array), array[:1].size) for array in arrays))
+    table = Table(
+        arrays or [np.empty((chunk.n_rows, 0))],
+        len(schema.targets),
+        weighted=schema.weights_type is not None,
+        frequency=schema.weights_type == "frequency",
+        drop=schema.missing == "drop",
+    )
+    keys = {role: tuple(chunk.columns[name] for name in names) for role, names in labels.items()}
+    return Batch(table, schema, chunk.n_threads, keys, chunk.place)
 
-    return formula_design(request, data, check_present)
+
+@functools.lru_cache(maxsize=16)
+def _typed(schema: Schema, arrays: tuple[tuple[str | None, int], ...]) -> Schema:
+    """Given each array's kind and width. Cached, since short chunks ask for the same each time."""
+    kinds = (kind for kind, width in arrays for _ in range(width))
+    return with_types(schema, zip(schema.columns, kinds, strict=False))
 
 
-def check_present(wanted: Wanted, data: Data) -> None:
-    available = data.names_for(wanted)
-    if available is not None:  # a one-shot stream shows its columns only when it is read
-        positions(sorted(wanted), available)
+def with_types(schema: Schema, kinds: Iterable[tuple[str, str | None]]) -> Schema:
+    types = tuple((name, kind) for name, kind in kinds if kind and kind != "text")
+    return dataclasses.replace(schema, types=types)

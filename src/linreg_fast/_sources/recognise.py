@@ -1,56 +1,170 @@
-"""Tell what kind of table the user passed."""
+"""Tell what the user passed, and open it. In each of the two lists, the first match counts."""
 
-from collections.abc import Iterable
-from typing import Any
+import dataclasses
+import functools
+from collections.abc import Callable
+from typing import Any, NoReturn
 
 import numpy as np
 
-from linreg_fast._core.cpus import thread_count
-from linreg_fast._core.errors import require
-from linreg_fast._sources.columns import Columns
-from linreg_fast._sources.files import find_files, is_paths, names_files
-from linreg_fast._sources.frames import is_series
-from linreg_fast._sources.request import Request
-from linreg_fast._sources.streams import Stream, is_query
+from linreg_fast._sources.arrays import (
+    are_plain_arrays,
+    from_pairs,
+    from_plain_arrays,
+    from_values,
+    is_stream_of_pairs,
+)
+from linreg_fast._sources.designs import Design, named_design
+from linreg_fast._sources.distributed import is_dask, is_dask_frame, is_spark, is_spark_frame
+from linreg_fast._sources.files import open_files
+from linreg_fast._sources.files.paths import is_paths, names_files
+from linreg_fast._sources.frames.table import InMemory, is_in_memory
+from linreg_fast._sources.queries import query_kind
+from linreg_fast._sources.request import Request, names_in
+from linreg_fast._sources.streams import QueryStream, Stream, is_stream
 from linreg_fast._sources.tables import Data
+from linreg_fast._sums.batch import Batch, Source
+from linreg_fast._sums.schema import Schema
 
 
-def is_table(value: Any) -> bool:
-    """Whether ``value`` has named columns. Nothing is read or consumed to find out."""
-    first = value[0] if isinstance(value, list | tuple) and value else value
-    return Columns.accepts(first) or is_stored_elsewhere(value)
+def open_source(request: Request, weights_if_any: str | None = None) -> Source:
+    """Check the data's shape and names. The passes read the rows.
 
-
-def is_stored_elsewhere(value: Any) -> bool:
-    return is_query(value) or names_files(value)
+    ``weights_if_any`` names a column of weights to read if the data has it.
+    """
+    if _x_is_data(request):
+        request = dataclasses.replace(request, X=None, data=request.X)
+    if request.data is None:
+        request.refuse_csv_options()
+        source = next(opener for test, opener in ARGUMENTS if test(request))(request)
+    else:
+        source = _from_table(request, open_data(request), weights_if_any)
+    known = request.known
+    return source.through(functools.partial(_of_known_types, known)) if known else source
 
 
 def open_data(request: Request) -> Data:
-    data, n_threads = request.data, thread_count(request.n_threads)
-    if is_paths(data):
-        return _open_files(request, n_threads)
-    request.refuse_csv_options()
-    if Columns.accepts(data):
-        return Columns(data, n_threads=n_threads, progress=request.progress)
-    streams = is_query(data) or isinstance(data, Iterable) or hasattr(data, "__arrow_c_stream__")
-    if streams and not (isinstance(data, np.ndarray | bytes) or is_series(data)):
-        return Stream(data, n_threads=n_threads, progress=request.progress)
+    for test, opener in TABLES:
+        if test(request.data):
+            return opener(request)
     raise TypeError(
         "data must be a table with named columns (a frame, a mapping of arrays, a query or the "
-        f"path of files) or an iterable of tables, not a {type(data).__name__}"
+        f"path of files) or an iterable of tables, not a {type(request.data).__name__}"
     )
 
 
-def _open_files(request: Request, n_threads: int) -> Data:
-    format, paths = find_files(request.data)
-    require("pyarrow", "files")
-    # The readers are imported here, so that a program that fits arrays does not wait for them.
-    if format == "Parquet":
-        from linreg_fast._sources.parquet import ParquetFiles
+def _from_table(request: Request, data: Data, weights_if_any: str | None) -> Source:
+    known, weights = request.known, request.weights
+    if weights is None and known and known.named and request.needs_y:
+        weights = known.weights
+    if weights_if_any:
+        data.peek()
+        if weights_if_any in (data.names_for({weights_if_any: "number"}) or ()):
+            weights = weights_if_any
+    if weights is not None:
+        request = dataclasses.replace(request, weights=names_in([weights], "weights")[0])
+    design: Design
+    if (known and known.layout and request.X is None) or (
+        request.has_formula and request.y is None
+    ):
+        from linreg_fast._sources.formula.planning import formula_design  # slow to import
 
-        request.refuse_csv_options()
-        return ParquetFiles(paths, n_threads=n_threads, progress=request.progress)
-    from linreg_fast._sources.csv.files import CsvFiles
-    from linreg_fast._sources.csv.values import CsvOptions
+        design = formula_design(request, data)
+    else:
+        design = named_design(request, data)
+    return data.read(design.wanted).through(design.batches)
 
-    return CsvFiles(paths, CsvOptions.of(request), n_threads=n_threads, progress=request.progress)
+
+def _of_known_types(known: Schema, batch: Batch) -> list[Batch]:
+    known.shared_types(batch.schema)
+    return [batch]
+
+
+def _x_is_data(request: Request) -> bool:
+    """Whether X is a table in which to find the known columns, as in ``fit.predict(frame)``."""
+    X, known = request.X, request.known
+    if not (known and known.named and request.data is None):
+        return False
+    first = X[0] if isinstance(X, list | tuple) and X else X
+    if not (is_in_memory(first) or is_dask_frame(X) or is_spark_frame(X) or _is_elsewhere(X)):
+        return False
+    if known.layout and request.y is not None:
+        raise TypeError("a formula finds its own columns; pass one table that has y too, as data=")
+    # A frame with weights or labels beside it is X as it stands.
+    per_row = request.weights, *request.keys.values()
+    return request.y is None and bool(known.layout or all(map(_is_names, per_row)))
+
+
+def _is_names(value: Any) -> bool:
+    names = value if isinstance(value, tuple | list) else [value]
+    return value is None or all(isinstance(name, str) for name in names)
+
+
+def _is_elsewhere(value: Any) -> bool:
+    return not isinstance(value, np.ndarray) and bool(query_kind(value) or names_files(value))
+
+
+def _any_argument(test: Callable[[Any], bool]) -> Callable[[Request], bool]:
+    def of_request(request: Request) -> bool:
+        values = [request.X, request.y, request.weights, *request.keys.values()]
+        # Several columns of labels may come as a short list.
+        values += [v for key in values[3:] if isinstance(key, tuple | list) for v in key[:16]]
+        return any(map(test, values))
+
+    return of_request
+
+
+def _refuse(message: str) -> Callable[[Request], NoReturn]:
+    def refuse(request: Request) -> NoReturn:
+        raise TypeError(message.format(X=request.X))
+
+    return refuse
+
+
+# The modules for Dask and Spark import those libraries, so they are imported only when needed.
+
+
+def _dask_frame(request: Request) -> Data:
+    from linreg_fast._sources.distributed.dask import DaskFrame
+
+    return DaskFrame(request)
+
+
+def _spark_frame(request: Request) -> Data:
+    from linreg_fast._sources.distributed.spark import SparkFrame
+
+    return SparkFrame(request)
+
+
+def _dask_arguments(request: Request) -> Source:
+    from linreg_fast._sources.distributed.dask_arrays import from_dask
+
+    return from_dask(request)
+
+
+# What data= may be.
+TABLES: list[tuple[Callable[[Any], object], Callable[[Request], Data]]] = [
+    (is_in_memory, InMemory),
+    (is_dask_frame, _dask_frame),
+    (is_spark_frame, _spark_frame),
+    (is_paths, open_files),
+    (query_kind, QueryStream),
+    (is_stream, Stream),
+]
+
+# What X, y, the weights and the labels may be without it.
+ARGUMENTS: list[tuple[Callable[[Request], object], Callable[[Request], Source]]] = [
+    (are_plain_arrays, from_plain_arrays),
+    (
+        lambda request: _is_elsewhere(request.X),
+        _refuse("pass files, queries and readers as data=, and name their columns"),
+    ),
+    (
+        lambda request: request.has_formula,
+        _refuse("a formula takes its table by keyword: ({X!r}, data=table)"),
+    ),
+    (_any_argument(is_spark), _refuse("pass a Spark DataFrame as data=, and name its columns")),
+    (_any_argument(is_dask), _dask_arguments),
+    (is_stream_of_pairs, from_pairs),
+    (lambda _: True, from_values),
+]

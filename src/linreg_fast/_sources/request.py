@@ -1,16 +1,16 @@
 """The data arguments that every entry point takes."""
 
-import dataclasses
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypedDict
 
 import numpy as np
 
+from linreg_fast._core.cpus import thread_count
 from linreg_fast._core.errors import check_choice
-from linreg_fast._core.schema import Schema
 from linreg_fast._core.types import Missing, WeightsType
-from linreg_fast._sources.frames import frame_series, is_frame, is_series
+from linreg_fast._sources.frames.series import frame_series, is_frame, is_series
+from linreg_fast._sums.schema import Schema
 
 CSV_OPTIONS = "na_values", "keep_default_na", "encoding", "decimal", "date_order"
 
@@ -55,6 +55,7 @@ class Request:
     date_order: str | None = None
     known: Schema | None = None  # of the fit or statistics that the rows are for
     needs_y: bool = True
+    intercept: bool | None = None  # overrules a formula, whose categories are coded to suit it
     fixed_columns: bool = False  # every batch must have the model's final columns, and only those
     extra_columns: bool = False  # a frame given as X may have columns that `known` lacks
     keys: Mapping[str, Any] = field(default_factory=dict)  # labels per row, by argument name
@@ -74,12 +75,6 @@ class Request:
             return {role: _columns(value) for role, value in given.items()}
         return {role: list(names_in(value, role)) for role, value in given.items()}
 
-    def with_intercept(self, wanted: bool) -> "Request":
-        """A formula's categories drop a reference level only beside an intercept, so tell it."""
-        if self.y is None and isinstance(self.X, str) and "~" in self.X:
-            return dataclasses.replace(self, X=self.X + (" + 1" if wanted else " - 1"))
-        return self
-
     def __post_init__(self) -> None:
         if self.weights_type is not None:
             check_choice("weights_type", self.weights_type, ("analytic", "frequency"))
@@ -89,6 +84,14 @@ class Request:
         check_choice("keep_default_na", self.keep_default_na, (None, True, False))
         check_choice("decimal", self.decimal, (None, ".", ","))
         check_choice("date_order", self.date_order, (None, "dmy", "mdy"))
+
+    @property
+    def threads(self) -> int:
+        return thread_count(self.n_threads)
+
+    @property
+    def has_formula(self) -> bool:
+        return isinstance(self.X, str) and "~" in self.X
 
     @property
     def drops_missing(self) -> bool:

@@ -10,18 +10,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from linreg_fast._core.batch import Batch
 from linreg_fast._core.errors import DataError
 from linreg_fast._core.labels import Codes, Groups
-from linreg_fast._core.model import ratio
-from linreg_fast._core.moments import symmetric
 from linreg_fast._core.types import Floats
-from linreg_fast._keys import IntIndex
-from linreg_fast._passes.pairs import find_pairs, joined
+from linreg_fast._native.numbering import IntIndex
+from linreg_fast._passes.pairs import find_pairs, joined_codes
 from linreg_fast._passes.scores import Clustering, Scores
 from linreg_fast._solvers.covariance import Covariance
-from linreg_fast._sources import Source
-from linreg_fast._standard_errors.kind import Classical, Fitted
+from linreg_fast._solvers.ols import Fitted
+from linreg_fast._standard_errors.kind import Classical
+from linreg_fast._sums.batch import Batch, Source
+from linreg_fast._sums.model import ratio
+from linreg_fast._sums.moments import symmetric
 
 # Up to this many values, sums for every pair are quicker than outer products for every row.
 FEW_PAIR_VALUES = 1 << 21
@@ -35,8 +35,7 @@ class OneWay(Classical):
         def of_batch(batch: Batch) -> Scores:
             if self.by_level:
                 return fitted.scores(batch, clusterings=[Clustering(*_levels(batch))])
-            clusters = Groups(1)
-            codes = clusters.encode(batch.keys["cluster"])
+            clusters, codes = Groups.of(batch.keys["cluster"])
             return fitted.scores(batch, clusterings=[Clustering(clusters, codes, *_levels(batch))])
 
         return of_batch
@@ -63,7 +62,9 @@ class TwoWay(Classical):
                 Clustering(*_numbered(some, len(own)), *levels)
                 for some, own in zip(codes, labels, strict=True)
             ]
-            pair = summed.encode(joined(*codes), False) + 1  # 0 gathers the rows that are alone
+            pair = (
+                summed.encode(joined_codes(*codes), False) + 1
+            )  # 0 gathers the rows that are alone
             both = Clustering(*_numbered(pair, summed.size + 1))
             alone = (pair == 0).view(np.uint8) if any_alone else None
             return fitted.scores(batch, clusterings=[*ways, both], alone=alone)
@@ -82,16 +83,12 @@ class TwoWay(Classical):
 
 
 def _levels(batch: Batch) -> tuple[Groups, Codes] | tuple[()]:
-    return _numbered(*batch.levels) if batch.levels else ()
+    return _numbered(*batch.absorbed) if batch.absorbed else ()
 
 
 def _numbered(codes: Codes, count: int) -> tuple[Groups, Codes]:
     """Codes below ``count`` as labels. A batch of fewer rows numbers only those that it has."""
-    labels = Groups(1)
-    if len(codes) < count:
-        return labels, labels.encode([codes])
-    labels.encode([np.arange(count)])
-    return labels, codes
+    return Groups.of([codes]) if len(codes) < count else (Groups.of([np.arange(count)])[0], codes)
 
 
 def _sandwich(fitted: Fitted, outer: list[Floats], counts: list[int], nested: bool) -> Covariance:
@@ -101,8 +98,8 @@ def _sandwich(fitted: Fitted, outer: list[Floats], counts: list[int], nested: bo
         raise DataError("clustered errors need at least two clusters")
     absorbed = classical.whitening.level_weights is not None  # then the rules are pyfixest's
     sizes = [fewest] * len(counts) if absorbed else counts
-    df = fitted.n_obs - int(classical.whitening.kept.sum()) - 1 if nested else classical.df
+    df = fitted.moments.n_obs - int(classical.whitening.kept.sum()) - 1 if nested else classical.df
     terms = zip((1, 1, -1), sizes, outer, strict=False)
     middle = np.sum([sign * size / (size - 1) * sums for sign, size, sums in terms], axis=0)
-    scale = classical.scale * ratio(fitted.n_obs - 1, df)
+    scale = classical.scale * ratio(fitted.moments.n_obs - 1, df)
     return Covariance("cluster", classical.whitening, scale, fewest - 1, middle, tuple(counts[:2]))

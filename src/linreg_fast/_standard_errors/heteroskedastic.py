@@ -7,13 +7,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from linreg_fast._core.batch import Batch
-from linreg_fast._core.model import ratio
-from linreg_fast._core.moments import symmetric
 from linreg_fast._passes.scores import Scores
 from linreg_fast._solvers.covariance import Covariance
-from linreg_fast._sources import Source
-from linreg_fast._standard_errors.kind import Classical, Fitted
+from linreg_fast._solvers.ols import Fitted
+from linreg_fast._standard_errors.kind import Classical
+from linreg_fast._sums.batch import Batch, Source
+from linreg_fast._sums.model import ratio
+from linreg_fast._sums.moments import symmetric
 
 
 @dataclass(frozen=True)
@@ -28,5 +28,7 @@ class Heteroskedastic(Classical):
     def covariance(self, fitted: Fitted, scores: Scores) -> Covariance:
         assert scores.outer is not None
         classical, middle = fitted.classical, np.array([symmetric(upper) for upper in scores.outer])
-        scale = classical.scale * (ratio(fitted.n_obs, classical.df) if self.adjusts_df else 1)
+        scale = classical.scale * (
+            ratio(fitted.moments.n_obs, classical.df) if self.adjusts_df else 1
+        )
         return dataclasses.replace(classical, kind=self.name, scale=scale, middle=middle)

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from linreg_fast._core.types import Floats
-from linreg_fast._results.absorbed import AbsorbedFit
 from linreg_fast._results.fit import Fit
 from linreg_fast._results.ols import OLSFit
 from linreg_fast._results.penalised import PenalisedFit
@@ -54,8 +53,8 @@ def coefficients(
     """
     if not isinstance(fit, Fit):
         raise TypeError(f"the first argument must be a fit, not a {type(fit).__name__}")
-    t, first, every = fit._target_index(target), int(fit._solution.fit_intercept), fit.names
-    params, deviations = fit._params[:, t], _deviations(fit)
+    t, first, every = fit._schema.target_index(target), int(fit._solution.fit_intercept), fit.names
+    params, deviations = fit._params[:, t], fit._raw_moments.deviations
     if names is None:
         largest = np.argsort(-abs(params[first:] * deviations), kind="stable")[:MAX_COEFFICIENTS]
         shown = sorted(first + largest) or list(range(first))
@@ -108,8 +107,8 @@ def path(
         raise TypeError(
             f"plot.path takes a ridge, lasso or elastic-net fit, not a {type(fit).__name__}"
         )
-    t, features = fit._target_index(target), fit._schema.features
-    chosen, deviations = float(fit._alpha[t]), _deviations(fit)
+    t, features = fit._schema.target_index(target), fit._schema.features
+    chosen, deviations = float(fit._alpha[t]), fit._raw_moments.deviations
     grid, slopes = _path(fit, t, alphas)
     # Those that matter most at the chosen alpha get a colour and a name; then the first to enter.
     sizes = abs(slopes).sum(axis=0) * deviations, abs(fit._of_target(fit.coef, t)) * deviations
@@ -134,11 +133,6 @@ def path(
     ax.set(xlabel="alpha", ylabel="coefficient" + " per standard deviation" * per_deviation)
     legend_beside(ax, f"{len(named)} of {len(features):,}" if len(named) < len(features) else None)
     return ax
-
-
-def _deviations(fit: Fit) -> Floats:
-    moments = fit._absorbed.overall if isinstance(fit, AbsorbedFit) else fit._moments
-    return np.sqrt(moments.squares[: moments.n_features] / moments.sums.weight)
 
 
 def _path(fit: PenalisedFit, t: int, alphas: Any) -> tuple[Floats, Floats]:

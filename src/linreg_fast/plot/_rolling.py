@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from linreg_fast._core.errors import listing, require
 from linreg_fast._core.labels import label_list
-from linreg_fast._core.many import Estimates
+from linreg_fast._core.libraries import require
 from linreg_fast._core.types import Array, Floats
-from linreg_fast._results.fit import target_index
+from linreg_fast._core.wording import listing
 from linreg_fast._results.many import ManyFits, RollingFits
+from linreg_fast._sums.small_fits import Estimates
 from linreg_fast.plot._canvas import GUIDE, MAX_COLOURS, axes, legend_beside, literal, positions
 
 # A long series is cut into this many stretches, each about a pixel wide or less, and drawn by
@@ -50,7 +50,7 @@ def rolling(
         raise TypeError(
             f"plot.rolling takes the result of rolling_ols, not a {type(result).__name__}"
         )
-    every, t = result.names, target_index(result.targets, target)
+    every, t = result.names, result._schema.target_index(target)
     shown = _slopes(every) if names is None else positions(every, names)
     rows, times = _rows_of(result, group), result._times
     if times is not None:

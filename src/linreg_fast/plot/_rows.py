@@ -6,13 +6,14 @@ from typing import Any, Unpack
 import numpy as np
 from scipy import special
 
-from linreg_fast._core.errors import listing
 from linreg_fast._core.types import Floats
-from linreg_fast._passes.density import Cloud, Grid, Points, Rows, gather
+from linreg_fast._core.wording import listing
+from linreg_fast._passes.density import Cloud, Grid, Observations, Points, gather
 from linreg_fast._results.absorbed import AbsorbedFit
 from linreg_fast._results.fit import Fit
 from linreg_fast._results.ols import OLSFit
-from linreg_fast._sources import Options, Request, open_source
+from linreg_fast._sources.recognise import open_source
+from linreg_fast._sources.request import Options, Request
 from linreg_fast.plot._canvas import (
     DATA,
     GUIDE,
@@ -78,7 +79,7 @@ def fit(
     mean_y = fit._moments.mean[len(features) + t]
     if feature is None and len(features) != 1:
 
-        def observed(rows: Rows) -> list[Floats]:
+        def observed(rows: Observations) -> list[Floats]:
             return zoom.clipped(_fitted(rows, mean, slopes, level), rows.y)
 
         cloud = _read(fit, X, y, options, t, observed)
@@ -96,7 +97,7 @@ def fit(
         raise ValueError(f"{features[j]!r} is aliased, so the fit has no slope for it")
     critical = fit._covariance.critical_value(alpha) if isinstance(fit, OLSFit) else np.nan
 
-    def adjusted(rows: Rows) -> list[Floats]:
+    def adjusted(rows: Observations) -> list[Floats]:
         x = rows.x[:, j]
         partial = level + slopes[j] * (x - mean[j]) + rows.residual if len(slopes) > 1 else rows.y
         return zoom.clipped(x, partial)
@@ -189,11 +190,16 @@ def _checked_target(fit: Fit, target: str | int | None) -> int:
             "the rows of a fit with absorb= cannot be plotted; plot.coefficients works, and "
             "the fit's predict and residuals give the values to draw"
         )
-    return fit._target_index(target)
+    return fit._schema.target_index(target)
 
 
 def _read(
-    fit: Fit, X: Any, y: Any, options: Options, t: int, place: Callable[[Rows], Sequence[Floats]]
+    fit: Fit,
+    X: Any,
+    y: Any,
+    options: Options,
+    t: int,
+    place: Callable[[Observations], Sequence[Floats]],
 ) -> Cloud:
     if X is None and options.get("data") is None:
         raise TypeError("a fit holds no rows, so pass those to draw: X and y, or data=")
@@ -209,12 +215,12 @@ def _centred_model(fit: Fit, t: int) -> tuple[Floats, Floats, float]:
     return means[:p], slopes, float(level)
 
 
-def _fitted(rows: Rows, mean: Floats, slopes: Floats, level: float) -> Floats:
+def _fitted(rows: Observations, mean: Floats, slopes: Floats, level: float) -> Floats:
     """Not y less the residual, which would add y's rounding errors to values that are equal."""
     return level + np.einsum("ij,j", rows.x - mean, slopes)
 
 
-def _scaled(rows: Rows) -> Floats:
+def _scaled(rows: Observations) -> Floats:
     return rows.residual * np.sqrt(rows.precision)
 
 

@@ -5,7 +5,7 @@ Each class takes the parameters and sets the attributes of its namesake in
 """
 
 # ruff: noqa: E402
-from linreg_fast._core.errors import require
+from linreg_fast._core.libraries import require
 
 require("sklearn", "sklearn")
 
@@ -22,3 +22,6 @@ __all__ = [
     "Ridge",
     "RidgeCV",
 ]
+
+for _name in __all__:  # so that pickles hold the public name
+    globals()[_name].__module__ = __name__

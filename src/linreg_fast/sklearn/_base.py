@@ -11,10 +11,13 @@ from scipy import sparse
 from sklearn import get_config
 from sklearn.base import BaseEstimator
 
-from linreg_fast._core.model import Linear
-from linreg_fast._core.moments import Moments
 from linreg_fast._core.types import Array
-from linreg_fast.sklearn._rows import Rows, check_unmasked
+from linreg_fast._formats import LINEAR
+from linreg_fast._storage.fields import FLAG, INTEGER, Field, record
+from linreg_fast._storage.sums import MOMENTS
+from linreg_fast._sums.model import Linear
+from linreg_fast._sums.moments import Moments
+from linreg_fast.sklearn._rows import Samples, check_unmasked
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +31,7 @@ class Seen:
     is_sparse: bool
 
     @classmethod
-    def of(cls, rows: Rows, moments: Moments) -> "Seen":
+    def of(cls, rows: Samples, moments: Moments) -> "Seen":
         return cls(moments, len(rows), rows.dtype, rows.flat, rows.is_sparse)
 
     def merged(self, other: "Seen") -> "Seen":
@@ -39,6 +42,11 @@ class Seen:
             self.flat,
             self.is_sparse and other.is_sparse,
         )
+
+
+DTYPE = Field(str, lambda name, _: np.dtype(name))
+SEEN = record(Seen, moments=MOMENTS, n_rows=INTEGER, dtype=DTYPE, flat=FLAG, is_sparse=FLAG)
+PRIVATE = {"_model": LINEAR, "_seen": SEEN}
 
 
 class Regressor(BaseEstimator, metaclass=ABCMeta):
@@ -53,10 +61,19 @@ class Regressor(BaseEstimator, metaclass=ABCMeta):
         if model is None or sparse.issparse(X):
             check_unmasked(X, "X")
             return super().predict(X)
-        rows = Rows.to_predict(self, X)
+        rows = Samples.to_predict(self, X)
         values = rows.predictions(model).reshape(len(rows), *self.coef_.shape[:-1])
         single = np.promote_types(rows.given_dtype, self.coef_.dtype) == np.float32
         return values.astype(np.float32) if single else values
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle holds our private attributes in their declared format."""
+        state = dict(super().__getstate__())
+        return state | {name: PRIVATE[name].write(state[name]) for name in PRIVATE.keys() & state}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        declared = (name for name in PRIVATE if isinstance(state.get(name), dict))
+        super().__setstate__(state | {n: PRIVATE[n].read(state[n], {}) for n in declared})
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -109,7 +126,7 @@ class Incremental(Regressor):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit on these rows alone, in one pass. X is neither copied nor changed."""
         with self._fitting():
-            rows = Rows.to_fit(self, X, y, sample_weight)
+            rows = Samples.to_fit(self, X, y, sample_weight)
             if rows.is_wide:
                 return super().fit(X, y, sample_weight=sample_weight)
             return self._adopt(Seen.of(rows, rows.moments()))
@@ -127,7 +144,7 @@ class Incremental(Regressor):
                 "partial_fit too, on a clone of this estimator."
             )
         with self._fitting():
-            rows = Rows.to_fit(self, X, y, sample_weight, reset=before is None)
+            rows = Samples.to_fit(self, X, y, sample_weight, reset=before is None)
             seen = Seen.of(rows, rows.moments())
             return self._adopt(before.merged(seen) if before else seen)
 

@@ -7,14 +7,14 @@ import numpy as np
 from sklearn import linear_model
 from sklearn.utils import column_or_1d
 
-from linreg_fast import _linalg
-from linreg_fast._core.moments import Moments
 from linreg_fast._core.types import Floats
+from linreg_fast._native import algebra
 from linreg_fast._solvers import cv, penalised
 from linreg_fast._solvers.ols import Solution
 from linreg_fast._solvers.penalised import Penalty
+from linreg_fast._sums.moments import Moments
 from linreg_fast.sklearn._base import Incremental, Regressor, Seen
-from linreg_fast.sklearn._rows import Rows
+from linreg_fast.sklearn._rows import Samples
 from linreg_fast.sklearn._splits import routed, split_moments
 
 # scikit-learn's whole grid, where the slopes are zero at any alpha.
@@ -52,18 +52,18 @@ class _AlongPaths(Regressor):
         ``params`` go to the splitter, if metadata routing is on.
         """
         with self._fitting():
-            rows = Rows.to_fit(self, X, y, sample_weight)
+            rows = Samples.to_fit(self, X, y, sample_weight)
             if rows.is_wide:
                 return super().fit(X, y, sample_weight=sample_weight, **params)
             if rows.targets.shape[1] > 1:
                 name = "ElasticNetCV" if hasattr(self, "l1_ratio") else "LassoCV"
                 raise ValueError(f"y has several targets: use scikit-learn's MultiTask{name}")
             if not rows.flat:
-                rows = Rows(rows.X, rows.blocks, column_or_1d(rows.y, warn=True), rows.weights)
+                rows = Samples(rows.X, rows.blocks, column_or_1d(rows.y, warn=True), rows.weights)
             self._cross_validate(rows, routed(self, sample_weight, params))
             return self
 
-    def _cross_validate(self, rows: Rows, routes: Any) -> None:
+    def _cross_validate(self, rows: Samples, routes: Any) -> None:
         ratios = np.atleast_1d(getattr(self, "l1_ratio", 1.0))
         if not len(ratios):
             raise ValueError("l1_ratio is empty")
@@ -129,7 +129,7 @@ def _dual_gap(
     ridge, lasso = (alpha * factors[0] for factors in penalty.per_feature(moments))
     both = np.ascontiguousarray(solution.model.coef[:, target])
     coef, weight = both[0], moments.sums.weight
-    gradient = _linalg.gradient(moments.of_target(target).sums, penalty.fit_intercept, both)[0]
+    gradient = algebra.gradient(moments.of_target(target).sums, penalty.fit_intercept, both)[0]
     gradient -= ridge * coef
     pull = np.maximum(gradient, 0) if penalty.positive else abs(gradient)
     if not lasso:

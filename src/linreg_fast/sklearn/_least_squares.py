@@ -1,15 +1,13 @@
 """``LinearRegression`` and ``Ridge``."""
 
-from typing import Any
-
 import numpy as np
 from sklearn import linear_model
 
-from linreg_fast._core.model import Linear
-from linreg_fast._core.moments import Moments
 from linreg_fast._core.types import Floats
 from linreg_fast._solvers import ols, penalised
 from linreg_fast._solvers.penalised import Penalty
+from linreg_fast._sums.model import Linear
+from linreg_fast._sums.moments import Moments
 from linreg_fast.sklearn._base import Incremental, Seen
 from linreg_fast.sklearn._minimum_norm import minimum_norm
 from linreg_fast.sklearn._rank import without_rounding
@@ -27,7 +25,9 @@ class LinearRegression(Incremental, linear_model.LinearRegression):
     def _solve(self, seen: Seen) -> None:
         moments = seen.moments
         if self.positive:
-            model = _non_negative(moments, self.fit_intercept, _per_target(0.0, moments))[0]
+            model = _non_negative(moments, self.fit_intercept, penalised.per_target(0.0, moments))[
+                0
+            ]
         else:
             solution = minimum_norm(moments, self.fit_intercept)
             coef, rank = without_rounding(moments, self.fit_intercept, solution)
@@ -52,7 +52,7 @@ class Ridge(Incremental, linear_model.Ridge):
                 f"solver={self.solver!r} does not go with positive={self.positive}: "
                 "'lbfgs' is for positive=True, the others are not, and 'auto' is for both"
             )
-        moments, alphas = seen.moments, _per_target(self.alpha, seen.moments)
+        moments, alphas = seen.moments, penalised.per_target(np.ravel(self.alpha), seen.moments)
         if self.positive:
             model, rounds = _non_negative(moments, self.fit_intercept, alphas)
         else:
@@ -79,10 +79,3 @@ def with_intercepts(moments: Moments, coef: Floats, fit_intercept: bool) -> Line
 def _non_negative(moments: Moments, intercept: bool, alphas: Floats) -> tuple[Linear, list[int]]:
     solution, rounds = penalised.solve(moments, Penalty(None, intercept, positive=True), alphas)
     return solution.model, rounds
-
-
-def _per_target(alpha: Any, moments: Moments) -> Floats:
-    alphas, n_targets = penalised.as_alphas(np.ravel(alpha), "alpha"), len(moments.schema.targets)
-    if len(alphas) not in (1, n_targets):
-        raise ValueError(f"alpha has {len(alphas)} values, but there are {n_targets} target(s)")
-    return np.resize(alphas, n_targets)

@@ -4,17 +4,16 @@ import dataclasses
 
 import numpy as np
 
-from linreg_fast import _linalg
-from linreg_fast._core.batch import Batch
-from linreg_fast._core.model import Linear
-from linreg_fast._core.moments import Moments
 from linreg_fast._core.types import Floats
-from linreg_fast._kernels import Sums
+from linreg_fast._native import algebra
 from linreg_fast._passes.projection import project
 from linreg_fast._solvers import ols
+from linreg_fast._sums.batch import Batch
+from linreg_fast._sums.model import Linear
+from linreg_fast._sums.moments import Moments
 from linreg_fast.sklearn._least_squares import ridge_model, with_intercepts
 from linreg_fast.sklearn._minimum_norm import minimum_norm
-from linreg_fast.sklearn._rows import Rows
+from linreg_fast.sklearn._rows import Samples
 from linreg_fast.sklearn._splits import each_left_out
 
 # One less the leverage is a row's freedom, which float64 gives to within about 1e-14. Below the
@@ -26,7 +25,7 @@ Partial = tuple[Floats, list[int]]  # squared errors by target, and the rows of 
 
 
 def leave_one_out(
-    rows: Rows, moments: Moments, fit_intercept: bool, alpha: float, *, per_row: bool
+    rows: Samples, moments: Moments, fit_intercept: bool, alpha: float, *, per_row: bool
 ) -> tuple[Floats, Floats]:
     """Each target's weighted sum of squared errors, and the errors, (n_rows, n_targets).
 
@@ -41,7 +40,7 @@ def leave_one_out(
         def of_piece(start: int, stop: int) -> Partial:
             piece, first = (
                 project(batch, start, stop, model, fit.whitening),
-                batch.first_row + start,
+                batch.place.row + start,
             )
             freedom = 1 - piece.weight * piece.leverage
             alone = np.flatnonzero(freedom < LEAST_FREEDOM)
@@ -70,16 +69,19 @@ def leave_one_out(
 def mean_residuals(moments: Moments, model: Linear) -> Floats:
     """The mean of y less the model's values on the rows behind ``moments``, by target."""
     own = ols.assess(moments, model.coef, True, True).model.intercept
-    return _linalg.add(own, -model.intercept)[0]
+    return algebra.add(own, -model.intercept)[0]
 
 
-def _errors_of_lone_rows(rows: Rows, alone: list[int], fit_intercept: bool, alpha: float) -> Floats:
+def _errors_of_lone_rows(
+    rows: Samples, alone: list[int], fit_intercept: bool, alpha: float
+) -> Floats:
     """A row's freedom is what the fit leaves unexplained of a target that marks that row."""
     n_targets, lone = rows.targets.shape[1], rows.taken(alone)
     marks = np.eye(len(alone), dtype=lone.targets.dtype)
     marked = dataclasses.replace(lone, y=np.hstack([lone.targets, marks])).moments()
     others = rows.moments(np.delete(np.arange(len(rows)), alone))
-    sums = _with_zero_targets(others, len(alone)).absorb(marked.sums)
+    unmarked = [*range(rows.n_features + n_targets), *[-1] * len(alone)]
+    sums = others.sums.select(unmarked, rows.n_features).merge(marked.sums)
     marked = Moments(marked.schema, sums, np.zeros(rows.n_features))
     marked = marked.with_ridge(np.full(rows.n_features, alpha))
     coef = ols.factor(marked, fit_intercept)[0]
@@ -93,12 +95,6 @@ def _errors_of_lone_rows(rows: Rows, alone: list[int], fit_intercept: bool, alph
         refit = ridge_model(split.train, fit_intercept, np.full(n_targets, alpha))
         errors[k] = mean_residuals(split.test, refit)
     return errors
-
-
-def _with_zero_targets(moments: Moments, count: int) -> Sums:
-    sums = moments.sums
-    columns = np.pad(sums.columns, [(0, 0), (0, count)])
-    return Sums.of(sums.totals, columns, np.pad(sums.products, [(0, 0), (0, 0), (0, count)]))
 
 
 def _merged(first: Partial, second: Partial) -> Partial:

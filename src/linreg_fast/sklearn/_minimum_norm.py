@@ -5,18 +5,16 @@ directions that leave the fit as it is, and the shortest solution is orthogonal 
 Unlike a truncated SVD, this finds the same rank whatever the columns' units.
 """
 
-import dataclasses
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import linalg
 
-from linreg_fast import _linalg
-from linreg_fast._core.model import Whitening
-from linreg_fast._core.moments import Moments
 from linreg_fast._core.types import Array, Floats
-from linreg_fast._kernels import Sums
+from linreg_fast._native import algebra
 from linreg_fast._solvers import ols
+from linreg_fast._sums.model import Whitening
+from linreg_fast._sums.moments import Moments
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +64,7 @@ def shortest(moments: Moments, fit_intercept: bool, null: Floats) -> Floats:
     null = null_space(moments, fit_intercept, kept)
     q, r = linalg.qr(null.T, mode="economic")
     along = linalg.solve_triangular(r, q.T @ coef[0].T).T @ null
-    return _linalg.add(coef, np.array([-along, np.zeros_like(along)]))
+    return algebra.add(coef, np.array([-along, np.zeros_like(along)]))
 
 
 def null_space(moments: Moments, fit_intercept: bool, kept: Array) -> Floats:
@@ -74,24 +72,14 @@ def null_space(moments: Moments, fit_intercept: bool, kept: Array) -> Floats:
     aliased = np.setdiff1d(np.arange(moments.n_features), kept)
     null = np.zeros((len(aliased), moments.n_features))
     if len(kept):
-        system = _as_targets(moments.select([*kept, *aliased], []), len(kept))
+        system = moments.regressing(aliased.tolist(), kept.tolist())
         slopes = ols.factor(system, fit_intercept)[0]
         residual = np.sqrt(ols.assess(system, slopes, fit_intercept, False).ssr)
-        products = system.sums.products[0] if fit_intercept else system.raw_products
-        shares = abs(slopes[0]) * np.sqrt(products.diagonal()[: len(kept)])
+        squares = system.squares if fit_intercept else system.sums.raw_squares
+        shares = abs(slopes[0]) * np.sqrt(squares[: len(kept)])
         # A slope that only fits rounding errors would, on a column in tiny units, be large
         # enough to steer the projection.
         noise = np.maximum(residual, 1e-15 * shares.max(axis=1))
         null[:, kept] = np.where(shares > noise[:, None], -slopes[0], 0)
     null[np.arange(len(aliased)), aliased] = 1
     return null
-
-
-def _as_targets(moments: Moments, n_kept: int) -> Moments:
-    """The moments in which the features from ``n_kept`` on are the targets."""
-    sums, names, later = moments.sums, moments.schema.features, np.s_[n_kept:]
-    products = np.zeros((2, n_kept + 1, moments.n_features))
-    products[:, :n_kept] = sums.products[:, :n_kept]
-    products[:, n_kept, later] = sums.products.diagonal(axis1=1, axis2=2)[:, later]
-    schema = dataclasses.replace(moments.schema, features=names[:n_kept], targets=names[later])
-    return Moments(schema, Sums.of(sums.totals, sums.columns, products), moments.roundoff[:n_kept])

@@ -9,9 +9,9 @@ Here they go only if they are small enough to be rounding, and y does not show t
 import numpy as np
 from scipy import linalg, special
 
-from linreg_fast._core.moments import Moments
 from linreg_fast._core.types import Floats
 from linreg_fast._solvers import ols
+from linreg_fast._sums.moments import Moments
 from linreg_fast.sklearn._minimum_norm import MinimumNorm, null_space, shortest
 
 # scikit-learn's default `tol`: it keeps every direction above this share of the largest.
@@ -53,8 +53,7 @@ def without_rounding(
 
 def _rounding(moments: Moments, fit_intercept: bool) -> Floats:
     """The greatest norm that each column's rounding errors may have."""
-    p = moments.n_features
-    about_zero = 0 if fit_intercept else moments.sums.weight * moments.mean[:p] ** 2
-    norms = np.sqrt(moments.squares[:p] + about_zero)
+    squares = moments.squares if fit_intercept else moments.sums.raw_squares
+    norms = np.sqrt(squares[: moments.n_features])
     computed = moments.roundoff**COMPUTED_POWER * norms.max()
     return np.minimum(np.maximum(OWN_ROUNDING * norms, computed), ALWAYS_KEPT * norms.max())

@@ -11,14 +11,14 @@ from sklearn.metrics import get_scorer
 from sklearn.utils import _safe_indexing, indexable  # documented, despite the underscore
 
 from linreg_fast._core.errors import DataError, warn
-from linreg_fast._core.model import Linear
-from linreg_fast._core.moments import Moments
 from linreg_fast._core.types import Floats
 from linreg_fast._solvers import ols, penalised
+from linreg_fast._sums.model import Linear
+from linreg_fast._sums.moments import Moments
 from linreg_fast.sklearn._base import Regressor, Seen
 from linreg_fast.sklearn._least_squares import Ridge, ridge_model
 from linreg_fast.sklearn._leave_one_out import leave_one_out, mean_residuals
-from linreg_fast.sklearn._rows import Rows
+from linreg_fast.sklearn._rows import Samples
 from linreg_fast.sklearn._splits import Split, routed, split_moments
 
 # The scores that the sums of the test rows are enough for.
@@ -40,7 +40,7 @@ class RidgeCV(Regressor, linear_model.RidgeCV):
         ``params`` go to the splitter and the scorer, if metadata routing is on.
         """
         with self._fitting():
-            rows = Rows.to_fit(self, X, y, sample_weight)
+            rows = Samples.to_fit(self, X, y, sample_weight)
             if rows.is_wide:
                 return super().fit(X, y, sample_weight=sample_weight, **params)
             alphas = penalised.as_alphas(self.alphas, "alphas")
@@ -56,7 +56,7 @@ class RidgeCV(Regressor, linear_model.RidgeCV):
             return self
 
     def _leave_one_out(
-        self, rows: Rows, moments: Moments, alphas: Floats, metadata: Mapping[str, Any]
+        self, rows: Samples, moments: Moments, alphas: Floats, metadata: Mapping[str, Any]
     ) -> None:
         if not alphas.all():
             raise ValueError(f"leave-one-out needs alphas above zero, not {self.alphas!r}")
@@ -84,7 +84,7 @@ class RidgeCV(Regressor, linear_model.RidgeCV):
         self._choose(alphas, np.array(scores))
 
     def _score_predictions(
-        self, rows: Rows, predictions: Floats, separately: bool, metadata: Mapping[str, Any]
+        self, rows: Samples, predictions: Floats, separately: bool, metadata: Mapping[str, Any]
     ) -> Any:
         scorer, y = get_scorer(self.scoring), rows.targets
         if separately:
@@ -94,7 +94,7 @@ class RidgeCV(Regressor, linear_model.RidgeCV):
         return scorer(_AlreadyPredicted(), shaped, rows.y, **metadata)
 
     def _search(
-        self, rows: Rows, alphas: Floats, routes: Any, metadata: Mapping[str, Any]
+        self, rows: Samples, alphas: Floats, routes: Any, metadata: Mapping[str, Any]
     ) -> Moments:
         """Choose alpha by its mean score over the splits, and return the moments of all rows."""
         for name in "store_cv_results", "alpha_per_target":
@@ -120,7 +120,7 @@ class RidgeCV(Regressor, linear_model.RidgeCV):
         return [_score(split.test, model, self.scoring) for model in models]
 
     def _scores_of_rows(
-        self, rows: Rows, split: Split, alphas: Floats, metadata: Mapping[str, Any]
+        self, rows: Samples, split: Split, alphas: Floats, metadata: Mapping[str, Any]
     ) -> list[float]:
         def tested(values: Any) -> Any:
             per_row = np.shape(values)[:1] == (len(rows),)
@@ -143,7 +143,7 @@ class RidgeCV(Regressor, linear_model.RidgeCV):
         self.alpha_ = alphas[best]
         self.best_score_ = np.take_along_axis(scores, best[None], axis=0)[0]
 
-    def _scorer_metadata(self, rows: Rows, routes: Any) -> Mapping[str, Any]:
+    def _scorer_metadata(self, rows: Samples, routes: Any) -> Mapping[str, Any]:
         if routes is not None:
             return routes["scorer"]["score"]
         if rows.weights is None:

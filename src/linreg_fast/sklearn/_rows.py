@@ -12,17 +12,21 @@ from scipy import sparse
 from sklearn.utils import _safe_indexing, check_array, check_consistent_length
 from sklearn.utils.validation import validate_data
 
+from linreg_fast._core.chunks import Chunk
 from linreg_fast._core.cpus import thread_count
 from linreg_fast._core.errors import DataError
-from linreg_fast._core.model import Linear
-from linreg_fast._core.moments import Moments
-from linreg_fast._core.schema import Schema, check_width, numbered
 from linreg_fast._core.types import Array, Floats
 from linreg_fast._passes.folds import selected_moments
 from linreg_fast._passes.gram import accumulate
 from linreg_fast._passes.rows import evaluate
-from linreg_fast._sources import Request, Source, open_source
-from linreg_fast._sources.arrays import ArraySource, make_batch
+from linreg_fast._sources.arrays import from_batch
+from linreg_fast._sources.designs import make_batch
+from linreg_fast._sources.recognise import open_source
+from linreg_fast._sources.request import Request
+from linreg_fast._sums.batch import Batch, Source
+from linreg_fast._sums.model import Linear
+from linreg_fast._sums.moments import Moments
+from linreg_fast._sums.schema import Schema, check_width, numbered
 
 Selection = slice | Array
 
@@ -38,7 +42,7 @@ MANY_PRODUCTS = 1e10
 
 
 @dataclass(frozen=True, eq=False)
-class Rows:
+class Samples:
     """Features, and for fitting also targets and weights, whose values no one has looked at."""
 
     X: Any  # an array, a sparse matrix or a frame
@@ -47,7 +51,9 @@ class Rows:
     weights: Array | None
 
     @classmethod
-    def to_fit(cls, estimator: Any, X: Any, y: Any, weights: Any, *, reset: bool = True) -> "Rows":
+    def to_fit(
+        cls, estimator: Any, X: Any, y: Any, weights: Any, *, reset: bool = True
+    ) -> "Samples":
         """Also record X's width and names on the estimator, or check them against its own."""
         X_checked, blocks = _features(estimator, X)
         validate_data(estimator, X, y, reset=reset, skip_check_array=True)
@@ -56,7 +62,7 @@ class Rows:
         return cls(X_checked, blocks, y, _weights(estimator, weights, len(y)))
 
     @classmethod
-    def to_predict(cls, estimator: Any, X: Any) -> "Rows":
+    def to_predict(cls, estimator: Any, X: Any) -> "Samples":
         rows = cls(*_features(estimator, X), None, None)
         validate_data(estimator, X, reset=False, skip_check_array=True)
         return rows
@@ -121,8 +127,8 @@ class Rows:
         """All rows, or a run of them."""
         if self.is_sparse:
             return self._sparse_source(chosen)
-        whole = self._dense_source.whole
-        return ArraySource(whole if chosen is None else whole.rows(chosen.start, chosen.stop))
+        whole = self._batch
+        return from_batch(whole if chosen is None else whole.rows(chosen.start, chosen.stop))
 
     def moments(self, chosen: Selection | None = None) -> Moments:
         """The moments of all rows, or of some."""
@@ -132,11 +138,11 @@ class Rows:
                 return accumulate(self.source(chosen))
             if self.is_sparse:
                 return accumulate(self._sparse_source(chosen))
-            return selected_moments(self._dense_source.whole, chosen)
+            return selected_moments(self._batch, chosen)
 
     def predictions(self, model: Linear) -> Floats:
         """The model's values, (n_rows, n_targets)."""
-        features = Rows(self.X, self.blocks, None, None)
+        features = Samples(self.X, self.blocks, None, None)
         schema = Schema((), numbered("y", model.n_targets), several_targets=True)
         with self.naming_bad_values():
             return evaluate(features.source(), model, schema, "prediction")
@@ -145,11 +151,11 @@ class Rows:
         """y less the model's values, (n_rows, n_targets), subtracted before they are rounded."""
         return evaluate(self.source(), model, self.schema, "residual")
 
-    def taken(self, positions: list[int]) -> "Rows":
+    def taken(self, positions: list[int]) -> "Samples":
         """A copy of some rows."""
         X = _safe_indexing(self._csr if self.is_sparse else self.X, positions)
         weights = None if self.weights is None else self.weights[positions]
-        return Rows(X, _plain_columns(X) or [X], self.targets[positions], weights)
+        return Samples(X, _plain_columns(X) or [X], self.targets[positions], weights)
 
     @contextmanager
     def naming_bad_values(self) -> Iterator[None]:
@@ -170,9 +176,9 @@ class Rows:
             raise
 
     @functools.cached_property
-    def _dense_source(self) -> ArraySource:
+    def _batch(self) -> Batch:
         arrays = [*self.blocks, *(a for a in (self.y, self.weights) if a is not None)]
-        return ArraySource(make_batch(arrays, {}, self.schema, thread_count()))
+        return make_batch(arrays, {}, self.schema, Chunk({}, len(self), thread_count()))
 
     @functools.cached_property
     def _csr(self) -> Any:

@@ -14,11 +14,12 @@ from sklearn import get_config
 from sklearn.model_selection import KFold, check_cv
 from sklearn.utils.metadata_routing import process_routing
 
-from linreg_fast._core.errors import DataError, listing
-from linreg_fast._core.moments import Moments
+from linreg_fast._core.errors import DataError
 from linreg_fast._core.types import Array
+from linreg_fast._core.wording import listing
 from linreg_fast._solvers.cv import leave_each_out
-from linreg_fast.sklearn._rows import Rows, Selection
+from linreg_fast._sums.moments import Moments
+from linreg_fast.sklearn._rows import Samples, Selection
 
 # What the sums of one round's folds may take. More folds than that cost further passes.
 ROUND_BYTES = 256 << 20
@@ -45,7 +46,7 @@ def routed(estimator: Any, sample_weight: Any, params: Mapping[str, Any]) -> Any
     return None
 
 
-def split_moments(rows: Rows, cv: Any, routes: Any) -> tuple[Moments, Iterator[Split]]:
+def split_moments(rows: Samples, cv: Any, routes: Any) -> tuple[Moments, Iterator[Split]]:
     """The moments of all rows, and the splits in the splitter's order."""
     splitter = check_cv(cv)
     if type(splitter) is KFold and not splitter.shuffle and splitter.n_splits <= len(rows):
@@ -61,7 +62,7 @@ def split_moments(rows: Rows, cv: Any, routes: Any) -> tuple[Moments, Iterator[S
     return total, itertools.starmap(_checked, enumerate(itertools.chain([first], splits)))
 
 
-def each_left_out(rows: Rows, tests: Sequence[Selection]) -> Iterator[Split]:
+def each_left_out(rows: Samples, tests: Sequence[Selection]) -> Iterator[Split]:
     """The splits that test on each of these disjoint sets of rows, and train on all others."""
     most = _folds_per_round(rows)
     for start in range(0, len(tests), most):
@@ -76,14 +77,14 @@ def each_left_out(rows: Rows, tests: Sequence[Selection]) -> Iterator[Split]:
             yield Split(*pair, test, is_whole=True)
 
 
-def _consecutive(rows: Rows, n_splits: int) -> Iterator[Split]:
+def _consecutive(rows: Samples, n_splits: int) -> Iterator[Split]:
     """``KFold``'s splits as views: the first folds are a row longer than the rest."""
     size, n_longer = divmod(len(rows), n_splits)
     edges = [fold * size + min(fold, n_longer) for fold in range(n_splits + 1)]
     return each_left_out(rows, [slice(*pair) for pair in itertools.pairwise(edges)])
 
 
-def _listed(rows: Rows, pairs: Iterable[tuple[Any, Any]]) -> Iterator[Split]:
+def _listed(rows: Samples, pairs: Iterable[tuple[Any, Any]]) -> Iterator[Split]:
     waiting: list[Selection] = []
     tested = np.zeros(len(rows), bool)
     for pair in pairs:
@@ -125,7 +126,7 @@ def _compact(positions: Array) -> Selection:
     return slice(start, stop) if consecutive else positions
 
 
-def _folds_per_round(rows: Rows) -> int:
+def _folds_per_round(rows: Samples) -> int:
     p, n_targets = rows.n_features, rows.targets.shape[1]
     return max(ROUND_BYTES // (16 * (p + 4) * (p + n_targets) + 2048), 5)
 

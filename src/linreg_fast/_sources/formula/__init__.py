@@ -1,1 +1,1 @@
-"""Formulas: text to terms (``parsing``), and chunks to batches (``planning``, ``design``)."""
+"""The design of a formula, and the passes that settle it."""

@@ -7,17 +7,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from linreg_fast._core.batch import Batch
+from linreg_fast._core.chunks import Chunk, Wanted
 from linreg_fast._core.labels import missing_labels
-from linreg_fast._core.layout import Layout, Product
-from linreg_fast._core.levels import Level
-from linreg_fast._core.schema import Schema, check_width
 from linreg_fast._core.types import Array
-from linreg_fast._sources.arrays import make_batch, split, type_of
-from linreg_fast._sources.formula.operations import as_real, uses
-from linreg_fast._sources.formula.reading import Category, Reader, even_spans, is_number
-from linreg_fast._sources.formula.rows import Flags, Rows
-from linreg_fast._sources.tables import Chunk, Wanted
+from linreg_fast._core.values import kind_of
+from linreg_fast._formula.layout import Layout, Product
+from linreg_fast._formula.levels import Level
+from linreg_fast._formula.operations import as_real, uses
+from linreg_fast._formula.reading import Category, Reader, even_spans, is_number
+from linreg_fast._formula.slices import Flags, Slice
+from linreg_fast._sources.designs import make_batch, with_types
+from linreg_fast._sums.batch import Batch
+from linreg_fast._sums.schema import Schema, check_width
 
 # Indicators and products made at a time: this many bytes, or twice the size of the sums.
 BATCH_BYTES = 1 << 24
@@ -43,11 +44,11 @@ class FormulaDesign:
     def batches(self, chunk: Chunk) -> Iterator[Batch]:
         reader = self.reader
         if self._is_plain(chunk):
-            rows = Rows(chunk, 0, chunk.n_rows)
+            rows = Slice(chunk, 0, chunk.n_rows)
             schema, products = self._columns({})
-            arrays = [rows.stored(name) for ((name, _),) in products]
-            arrays += [rows.stored(target.name) for target in reader.targets]
-            yield from split(self._batch(rows, arrays, schema, None))
+            arrays = [rows.for_kernels(name) for ((name, _),) in products]
+            arrays += [rows.for_kernels(target.name) for target in reader.targets]
+            yield from self._batch(rows, arrays, schema, None).split()
             return
         for rows in reader.slices(chunk):
             screen = reader.screen(rows)
@@ -60,7 +61,7 @@ class FormulaDesign:
                 span = slice(start, stop)
                 arrays = [*_Products(values, span).all(products), *(t[span] for t in targets)]
                 yield self._batch(
-                    Rows(rows.chunk, start, stop), arrays, schema, screen.absent[span]
+                    Slice(rows.chunk, start, stop), arrays, schema, screen.absent[span]
                 )
 
     def _is_plain(self, chunk: Chunk) -> bool:
@@ -85,27 +86,20 @@ class FormulaDesign:
         return schema, list(layout.columns)
 
     def _batch(
-        self, rows: Rows, arrays: list[Array], schema: Schema, absent: Flags | None
+        self, rows: Slice, arrays: list[Array], schema: Schema, absent: Flags | None
     ) -> Batch:
         chunk = rows.chunk
-        arrays = [*arrays, rows.stored(schema.weights)] if schema.weights else arrays
-        arrays = arrays or [np.empty((chunk.n_rows, 0))]
-        keys = {
-            role: tuple(chunk.columns[name] for name in names)
-            for role, names in self.reader.keys.items()
-        }
-        place = chunk.first_row, chunk.partition, chunk.origin, chunk.origin_row
+        arrays = [*arrays, rows.for_kernels(schema.weights)] if schema.weights else arrays
         factors = self.reader.factors + self.reader.targets
         read = dict.fromkeys(name for factor in factors for name, _ in uses(factor.tree))
-        types = ((name, type_of(rows.column(name))) for name in read)
-        schema = dataclasses.replace(schema, types=tuple(pair for pair in types if pair[1]))
+        schema = with_types(schema, ((name, kind_of(rows.column(name))) for name in read))
         if absent is None or schema.missing != "drop" or not absent.any():
-            return make_batch(arrays, keys, schema, chunk.n_threads, *place)
+            return make_batch(arrays, self.reader.keys, schema, chunk).with_keys_screened()
         # The flags cover the rows that lack a label too.
-        batch = make_batch(arrays, {}, schema, chunk.n_threads, *place)
+        batch = make_batch(arrays, self.reader.keys, schema, chunk)
         missing = {name: missing_labels(chunk.columns[name]) for name in [*read, *self.wanted]}
         lacking = {name: flags & absent for name, flags in missing.items() if flags is not None}
-        return dataclasses.replace(batch, keys=keys).without({**lacking, "the formula": absent})
+        return batch.without({**lacking, "the formula": absent})
 
 
 def _bytes_per_row(product: Product, values: Values) -> int:

@@ -2,33 +2,38 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
 
-from linreg_fast._core.errors import DataError, listing
-from linreg_fast._core.formula import FIXED_CONSTANTS, Factor, Formula
-from linreg_fast._core.layout import Layout
-from linreg_fast._core.levels import BOOLEAN, NO_LEVELS, Levels
-from linreg_fast._core.schema import Schema, check_unique, check_width
-from linreg_fast._sources.formula import dates
+from linreg_fast._core.chunks import Chunk, Wanted
+from linreg_fast._core.errors import DataError
+from linreg_fast._core.wording import listing
+from linreg_fast._formula import dates
+from linreg_fast._formula.formula import FIXED_CONSTANTS, Factor, Formula
+from linreg_fast._formula.layout import Layout
+from linreg_fast._formula.learning import learn, unsettled
+from linreg_fast._formula.levels import BOOLEAN, NO_LEVELS, Levels
+from linreg_fast._formula.lookahead import check_no_lookahead
+from linreg_fast._formula.operations import COMPARISONS, LOGIC, uses
+from linreg_fast._formula.parsing import parse
+from linreg_fast._formula.reading import Category, Reader
+from linreg_fast._formula.slices import Slice
+from linreg_fast._sources.designs import Design
 from linreg_fast._sources.formula.design import FormulaDesign
-from linreg_fast._sources.formula.learning import learn, unsettled
-from linreg_fast._sources.formula.lookahead import check_no_lookahead
-from linreg_fast._sources.formula.operations import COMPARISONS, LOGIC, uses
-from linreg_fast._sources.formula.parsing import parse
-from linreg_fast._sources.formula.reading import Category, Reader
-from linreg_fast._sources.formula.rows import Rows
-from linreg_fast._sources.request import Request
-from linreg_fast._sources.tables import Chunk, Data, Design, Wanted
+from linreg_fast._sources.request import Request, names_in
+from linreg_fast._sources.tables import Data
+from linreg_fast._sums.batch import Batch
+from linreg_fast._sums.schema import Schema, check_unique, check_width
 
 # The levels of each factor that has been read; None for a number.
 Found = Mapping[str, Levels | None]
 
 
-def formula_design(
-    request: Request, data: Data, check_present: Callable[[Wanted, Data], None]
-) -> Design:
+def formula_design(request: Request, data: Data) -> Design:
     known = request.known
     before = known.layout if known else None
+    if known and request.y is not None and set(names_in(request.y, "y")) != set(known.targets):
+        raise DataError(f"expected the targets {listing(known.targets)}, but got {request.y!r}")
     formula = _formula(request, data, before)
     targets = tuple(target.name for target in formula.targets)
     blank = known and dataclasses.replace(known, features=(), targets=(), layout=None)
@@ -42,11 +47,11 @@ def formula_design(
     if known and before and before.final:
         schema = dataclasses.replace(schema, features=known.features, layout=before)
         reader = _frozen(_reader(formula, schema, request), before, known.features)
-        check_present(reader.wanted, data)
+        data.check_present(reader.wanted)
         return FormulaDesign(reader, before, schema)
 
     reader = _reader(formula, schema, request)
-    check_present(reader.wanted, data)
+    data.check_present(reader.wanted)
     if formula.learned:
         raise DataError(
             f"cannot add rows to these statistics: {listing(formula.learned)} took constants "
@@ -56,9 +61,32 @@ def formula_design(
     plan = functools.partial(_plan, schema, request, data)
     if dated := dates.dated_columns(formula):
         if not data.rereadable:
-            return dates.DesignOfStream(formula, plan, plan(formula))
-        formula = dates.pinned(formula, dates.find_zones(dated, reader.wanted, data))
+            return _DesignOfStream(formula, plan, plan(formula))
+        formula = dates.pinned(formula, dates.find_zones(dated, reader.wanted, data.read))
     return plan(formula)
+
+
+@dataclass
+class _DesignOfStream:
+    """A stream that can be read only once shows its zones as it goes, and is planned anew then."""
+
+    formula: Formula
+    plan: Callable[[Formula], FormulaDesign]
+    design: FormulaDesign
+    zones: dates.Zones = frozenset()
+
+    @property
+    def wanted(self) -> Wanted:
+        return self.design.wanted
+
+    def batches(self, chunk: Chunk) -> Iterator[Batch]:
+        names = dates.dated_columns(self.formula)
+        zones = self.zones | dates.zones_in(names, chunk)
+        if self.design.layout.final:  # the first batch fixes the model, so it cannot wait
+            zones |= {(name, "UTC") for name in set(names).difference(dict(zones))}
+        if zones != self.zones:
+            self.zones, self.design = zones, self.plan(dates.pinned(self.formula, zones))
+        return self.design.batches(chunk)
 
 
 def _check_before_reading(formula: Formula, request: Request, data: Data) -> None:
@@ -82,18 +110,18 @@ def _in_windows(request: Request) -> bool:
 
 def _plan(schema: Schema, request: Request, data: Data, written: Formula) -> FormulaDesign:
     """The design of new sums, after the passes for their constants and levels."""
-    formula = learn(written, _reader(written, schema, request), data)
+    formula = learn(written, _reader(written, schema, request), data.read)
     reader = _reader(formula, schema, request)
     if not request.fixed_columns:
         # A column that has been a category stays one, even where its next rows are plain numbers.
         before = request.known.layout if request.known else None
         hints = {n: v for n, v in before.categories.items() if v.values} if before else {}
         hints |= {factor.name: factor.levels for factor in formula.factors if factor.levels}
-        layout = Layout(formula, (None,) * len(formula.factors))
+        layout = _layout(formula, {})
         return FormulaDesign(dataclasses.replace(reader, known=hints), layout, schema)
 
     found = _find_levels(formula, reader, data) if data.rereadable else _stated_levels(formula)
-    layout = Layout(formula, tuple(found.get(f.name) for f in formula.factors), final=True)
+    layout = _layout(formula, found, final=True)
     if formula.learned and _in_windows(request):
         check_no_lookahead(written, layout.categories)
     layout.check_complete()
@@ -107,12 +135,18 @@ def _plan(schema: Schema, request: Request, data: Data, written: Formula) -> For
     return FormulaDesign(reader, layout, schema)
 
 
+def _layout(formula: Formula, found: Found, *, final: bool = False) -> Layout:
+    return Layout(formula, tuple(found.get(factor.name) for factor in formula.factors), final)
+
+
 def _formula(request: Request, data: Data, before: Layout | None) -> Formula:
     if before and request.X in (None, before.formula.text):
         return before.formula
     labels = [name for names in request.key_columns().values() for name in names]
     weights = [] if request.weights is None else [request.weights]
     formula = parse(request.X, data.names, [*labels, *weights, *data.saved_index])
+    if request.intercept is not None:
+        formula = dataclasses.replace(formula, intercept=request.intercept)
     if not before:
         return dates.awaiting_zones(formula)
     if before.final:  # fit_intercept=False may have removed it
@@ -135,7 +169,9 @@ def _reader(formula: Formula, schema: Schema, request: Request) -> Reader:
     return Reader(
         formula.factors,
         targets,
-        schema,
+        schema.weights,
+        schema.weights_type == "frequency",
+        schema.missing == "drop",
         request.key_columns(),
         frozenset(plain - worked_on),
         per_target=request.fixed_columns,
@@ -171,7 +207,7 @@ def _stated_levels(formula: Formula) -> Found:
 def _find_levels(formula: Formula, reader: Reader, data: Data) -> Found:
     """The first rows tell which factors are categories. Only those need a pass, if any do."""
 
-    def of_rows(reader: Reader, rows: Rows) -> Found | None:
+    def of_rows(reader: Reader, rows: Slice) -> Found | None:
         screen = reader.screen(rows)
         if not screen.counted.any():
             return None
@@ -181,31 +217,28 @@ def _find_levels(formula: Formula, reader: Reader, data: Data) -> Found:
         )
 
     def checked(found: Found) -> Found:
-        layout = Layout(formula, tuple(found.get(f.name) for f in formula.factors), final=True)
-        check_width(len(layout.columns), 0)
+        check_width(len(_layout(formula, found, final=True).columns), 0)
         return found
 
     def merge(first: Found | None, second: Found | None) -> Found | None:
         if first is None or second is None or first == second:
             return second if first is None else first
-        own, theirs = (
-            Layout(formula, tuple(found.get(f.name) for f in formula.factors))
-            for found in (first, second)
-        )
-        return checked({**first, **own.union(theirs).categories})
+        both = _layout(formula, first).union(_layout(formula, second))
+        return checked({**first, **both.categories})
 
     try:
-        first = of_rows(reader, next(reader.slices(next(data.chunks(reader.wanted))))) or {}
-    except DataError:  # a cluster has no first rows, and a real fault shows again below
+        first = of_rows(reader, next(iter(data.read(reader.wanted).through(reader.slices)))) or {}
+    except DataError:  # Dask and Spark have no first rows, and a real fault shows again below
         first = {}
     settled = {name: levels for name, levels in first.items() if not levels or levels.declared}
     if len(settled) == len(formula.factors):
         return settled
     narrow = reader.for_only(factor for factor in formula.factors if factor.name not in settled)
 
-    def of_chunk(chunk: Chunk) -> Found | None:
-        return functools.reduce(merge, (of_rows(narrow, rows) for rows in narrow.slices(chunk)))
-
     none = {f.name: f.levels or NO_LEVELS for f in formula.factors if f.category}
-    found = data.reduce(narrow.wanted, of_chunk, merge)
+    found = (
+        data.read(narrow.wanted)
+        .through(narrow.slices)
+        .reduce(functools.partial(of_rows, narrow), merge)
+    )
     return {**none, **settled, **(found or {})}

@@ -1,0 +1,53 @@
+"""Some rows of a table's columns in memory, and where in the table they are."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from linreg_fast._core.labels import Coded
+from linreg_fast._core.parts import Parts
+from linreg_fast._core.types import Array
+
+# Numbers, booleans and times are 1-D arrays, masked where null. Text and categories are `Coded`
+# or arrays of str.
+Column = Array | Coded
+
+# The columns to read, and what each is for. Only a formula leaves that to the data ("any").
+# A set stands for text that is known to have those labels, for the formats that cannot tell "7"
+# from 7, or "NA" from a missing value.
+Role = Literal["number", "label", "any"] | frozenset[str]
+Wanted = Mapping[str, Role]
+
+
+class Place(NamedTuple):
+    """Where some consecutive rows start."""
+
+    row: int = 0  # of the whole table; in Dask and Spark, of the partition
+    partition: int = 0
+    origin: str = ""  # the file or partition, for error messages
+    origin_row: int = 0  # the table's row at which the origin starts
+
+    def after(self, n_rows: int) -> "Place":
+        return Place(self.row + n_rows, *self[1:])
+
+    def name(self, row: int) -> str:
+        """One of these rows, as an error names it."""
+        number = self.row - self.origin_row + row
+        return f"row {number} of {self.origin}" if self.origin else f"row {number}"
+
+
+START = Place()
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """Consecutive rows of the wanted columns."""
+
+    columns: Mapping[str, Column]
+    n_rows: int
+    n_threads: int  # that work on this chunk may use
+    place: Place = START
+
+
+# Reads some columns of a table, once for each pass over the result.
+Read = Callable[[Wanted], Parts[Chunk]]

@@ -1,0 +1,65 @@
+"""Numbers, names and equations as people read them."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from linreg_fast._core.types import Floats
+
+
+def number(value: float, digits: int = 6) -> str:
+    """``value`` to so many significant digits, whatever its size."""
+    return "NaN" if math.isnan(value) else f"{value + 0.0:.{digits}g}"  # -0.0 + 0.0 is 0.0
+
+
+def resolving(value: float, step: float) -> int:
+    """The digits, from 6 to 12, that it takes to show a change of ``step`` in ``value``."""
+    if not 0 < step < abs(value):
+        return 6
+    return max(6, int(math.log10(min(abs(value) / step, 1e10))) + 2)
+
+
+def pvalue(value: float) -> str:
+    """A p-value. A tiny one says more about the assumed distribution than about the data."""
+    return "<1e-16" if value < 1e-16 else number(value, 3)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def enumerated(items: Sequence[Any], most: int = 5, spell: Callable[[Any], str] = str) -> str:
+    """The first few items, and a count of the rest."""
+    shown = ", ".join(map(spell, items[:most]))
+    return shown if len(items) <= most else f"{shown} and {len(items) - most:,} more"
+
+
+def listing(names: Sequence[object], most: int = 8) -> str:
+    """The same, in quotes."""
+    return enumerated(names, most, repr)
+
+
+def printable(name: str) -> str:
+    """``name`` with its line breaks and other control characters spelt out."""
+    if name.isprintable():
+        return name
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in name)
+
+
+def labels(names: Sequence[str], most: int = 40) -> list[str]:
+    """Printable names. A long one loses its middle, unless it would then look like another."""
+    whole = [printable(name) for name in names]
+    half = most // 2
+    short = [name if len(name) <= most else f"{name[:half]}…{name[1 - half :]}" for name in whole]
+    uses = Counter(short)
+    return [cut if uses[cut] == 1 else name for cut, name in zip(short, whole, strict=True)]
+
+
+def equation(names: Sequence[str], params: Floats, fit_intercept: bool, most: int = 8) -> str:
+    """The right-hand side of the fitted equation, cut short after ``most`` terms."""
+    text = ""
+    for j, (name, value) in enumerate(zip(labels(names[:most]), params, strict=False)):
+        sign = ("-" if value < 0 else "") if j == 0 else (" - " if value < 0 else " + ")
+        text += f"{sign}{abs(value):.6g}" + ("" if fit_intercept and j == 0 else f"·{name}")
+    return f"{text} + … ({len(names) - most:,} more)" if len(names) > most else text or "0"

@@ -1,0 +1,249 @@
+"""The columns that a formula gives, once the levels of its categories are known.
+
+While rows may still arrive, nobody knows which level will be the reference. So an *open* layout
+has a column for every level, and for every margin of an interaction. Two open layouts merge by
+adding columns of zeros, and the model's *final* columns are a selection. Neither step rounds.
+
+The final columns, their names and their order are those of statsmodels (that is, of patsy).
+"""
+
+import dataclasses
+import functools
+import itertools
+import math
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+
+from linreg_fast._core.errors import DataError
+from linreg_fast._core.wording import listing
+from linreg_fast._formula.formula import Formula, Term
+from linreg_fast._formula.levels import Level, Levels
+
+# The sums of this many features take 1 GiB, and each thread needs a few such states.
+MAX_FEATURES = 8192
+
+# Without C(), a column that has more levels is taken for an ID, which is there by mistake.
+MAX_LEVELS_WITHOUT_C = 2000
+
+# An interaction of k categories has 2**k margins.
+MAX_CATEGORIES_IN_TERM, MAX_MARGINS = 8, 4 * MAX_FEATURES
+
+# A column is a product over factors, sorted by name: of a category's indicator for one level,
+# and of a number's column at one position.
+Product = tuple[tuple[str, Level], ...]
+
+# The factors of some columns, each with whether its reference level is left out.
+Coding = tuple[tuple[str, bool], ...]
+
+
+@dataclass(frozen=True)
+class Layout:
+    formula: Formula
+    levels: tuple[Levels | None, ...]  # of each of the formula's factors; None for a number
+    final: bool = False
+    # No reference level is left out. A penalty would otherwise favour that level.
+    every_level: bool = False
+
+    @property
+    def categories(self) -> dict[str, Levels]:
+        pairs = zip(self.formula.factors, self.levels, strict=True)
+        return {factor.name: levels for factor, levels in pairs if levels is not None}
+
+    @property
+    def has_spares(self) -> bool:
+        """Whether there may be columns that the model will not have."""
+        return not self.final and any(self.levels)
+
+    @property
+    def columns(self) -> Mapping[Product, str]:
+        """The name of each column, in order."""
+        return _columns(self)
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(self.columns.values())
+
+    @property
+    def unstored(self) -> dict[str, Level | None]:
+        """The reference level of each category for which an open layout has no column of it."""
+        factors, categories = self.formula.factors, self.categories
+        reduced = _without_reference(self)
+        return {
+            f.name: categories[f.name].reference(f.reference) for f in factors if f.name in reduced
+        }
+
+    def takes_columns(self, *, named: bool) -> bool:
+        """Whether columns that no formula made can be these, without a risk of being mistaken."""
+        formula = self.formula
+        plain = all(f.column == f.name for f in formula.factors + formula.targets)
+        plain = plain and not any(self.levels) and all(len(term) == 1 for term in formula.terms)
+        return plain or (named and not self.has_spares)
+
+    def settled(self, intercept: bool = True, every_level: bool = False) -> "Layout":
+        """The final layout. Without an intercept, a category keeps its reference level."""
+        formula = dataclasses.replace(self.formula, intercept=self.formula.intercept and intercept)
+        return Layout(formula, self.levels, final=True, every_level=every_level)
+
+    def names_of(self, term: str) -> list[str]:
+        """The columns of a term, such as ``C(g)`` or ``x:C(g)``; none if there is no such term."""
+        parts = sorted(term.split(":"))
+        same = (t for t in self.formula.terms if sorted(":".join(t).split(":")) == parts)
+        factors = next(map(set, same), None)
+        return [name for key, name in self.columns.items() if {f for f, _ in key} == factors]
+
+    def union(self, other: "Layout") -> "Layout":
+        """The open layout of these rows and ``other``'s together."""
+        own, theirs = self.categories, other.categories
+        for name in sorted(own.keys() ^ theirs.keys()):
+            example = (own.get(name) or theirs[name]).values[:3]
+            raise DataError(
+                f"{name} is a number in some rows, and in others a category with levels such as "
+                f"{listing(example)}; give the column one type in all rows"
+            )
+        levels = tuple(
+            own[f.name].union(theirs[f.name], f.name) if f.name in own else None
+            for f in self.formula.factors
+        )
+        if _without_reference(self) != _without_reference(other):
+            raise DataError(
+                f"cannot combine {self.formula.text!r} with {other.formula.text!r}; "
+                "write their terms in the same order"
+            )
+        return Layout(self.formula, levels)
+
+    def check_complete(self) -> None:
+        """Raise unless a model can be fitted with these levels and no more."""
+        for factor, levels in zip(self.formula.factors, self.levels, strict=True):
+            if levels and not factor.category and factor.column:
+                levels.check_not_numbers(factor.name, complete=True)
+            if levels and not self.final:  # a final layout has had its warning
+                levels.warn_of_lookalikes(factor.name)
+            if levels and levels.values and levels.reference(factor.reference) not in levels.values:
+                raise DataError(
+                    f"no row has the reference level {factor.reference!r} of {factor.name}; "
+                    f"its levels are {listing(levels.values)}"
+                )
+
+
+@functools.lru_cache(maxsize=32)
+def _columns(layout: Layout) -> dict[Product, str]:
+    formula, categories = layout.formula, layout.categories
+    factors = {factor.name: factor for factor in formula.factors}
+    counts = (sum(name in categories for name in term) for term in formula.terms)
+    if sum(2 ** min(count, MAX_CATEGORIES_IN_TERM) for count in counts) > MAX_MARGINS:
+        raise DataError(f"the formula's terms have more than {MAX_MARGINS:,} margins")
+    for name, levels in categories.items():
+        if not factors[name].category and factors[name].column:
+            levels.check_not_numbers(name, complete=False)
+            if len(levels.values) > MAX_LEVELS_WITHOUT_C:
+                raise DataError(f"{_crowded(name, levels)}, or write C({name}) to have them")
+
+    def parts(name: str, reduced: bool) -> list[tuple[tuple[str, Level], str]]:
+        if name not in categories:
+            return [((name, k), name + suffix) for k, suffix in enumerate(factors[name].suffixes)]
+        levels = categories[name]
+        left_out = levels.reference(factors[name].reference) if reduced else None
+        return [
+            ((name, level), f"{name}[{'T.' * reduced}{levels.spelled(level)}]")
+            for level in levels.values
+            if level != left_out
+        ]
+
+    choices, width = [], 0
+    for block in _blocks(layout):
+        choices.append([parts(*factor) for factor in block])
+        width += math.prod(map(len, choices[-1]))
+        if width > MAX_FEATURES:
+            raise _too_wide(width, categories)
+    columns = {}
+    for choice in choices:
+        for backwards in itertools.product(*reversed(choice)):  # the first factor varies fastest
+            keys, names = zip(*reversed(backwards), strict=True)
+            columns[tuple(sorted(keys))] = ":".join(names)
+    return columns
+
+
+def _blocks(layout: Layout) -> Iterable[Coding]:
+    formula, categories = layout.formula, layout.categories
+    if not layout.final:
+        return _margins(layout)
+    if layout.every_level:
+        return [tuple((name, False) for name in term) for term in _ordered(formula, categories)]
+    return _coded(formula, categories, formula.intercept)
+
+
+def _ordered(formula: Formula, categories: Mapping[str, Levels]) -> list[Term]:
+    """Terms of categories alone, then those that share their numbers; each group by degree."""
+    groups: dict[frozenset[str], list[Term]] = {frozenset(): []}
+    for term in formula.terms:
+        groups.setdefault(frozenset(term).difference(categories), []).append(term)
+    return [term for group in groups.values() for term in sorted(group, key=len)]
+
+
+def _subterms(term: Term, categories: Mapping[str, Levels]) -> Iterator[Term]:
+    """The term with each subset of its categories, smallest first."""
+    own = [name for name in term if name in categories]
+    if len(own) > MAX_CATEGORIES_IN_TERM:
+        raise DataError(f"{':'.join(term)} has more than {MAX_CATEGORIES_IN_TERM} categories")
+    for size in range(len(own) + 1):
+        for subset in itertools.combinations(own, size):
+            yield tuple(name for name in term if name in subset or name not in categories)
+
+
+def _coded(formula: Formula, categories: Mapping[str, Levels], intercept: bool) -> Iterator[Coding]:
+    """Blocks that span every term and do not overlap."""
+    spanned: set[frozenset[str]] = {frozenset()} if intercept else set()
+    for term in _ordered(formula, categories):
+        new = [sub for sub in _subterms(term, categories) if frozenset(sub) not in spanned]
+        spanned.update(map(frozenset, new))
+        yield from _joined([tuple((name, name in categories) for name in sub) for sub in new])
+
+
+def _joined(blocks: list[Coding]) -> list[Coding]:
+    """A block, and the same times a category less its reference, make the whole category's."""
+    while True:
+        for small, large in itertools.combinations(blocks, 2):
+            if len(large) == len(small) + 1 and set(small) < set(large):
+                whole = tuple((name, less and (name, less) in small) for name, less in large)
+                blocks = [whole if block is large else block for block in blocks]
+                blocks.remove(small)
+                break
+        else:
+            return blocks
+
+
+def _margins(layout: Layout) -> Iterator[Coding]:
+    categories, reduced = layout.categories, _without_reference(layout)
+    seen: set[frozenset[str]] = {frozenset()}
+    for term in _ordered(layout.formula, categories):
+        for sub in _subterms(term, categories):
+            if frozenset(sub) not in seen:
+                seen.add(frozenset(sub))
+                yield tuple((name, name in reduced) for name in sub)
+
+
+def _without_reference(layout: Layout) -> set[str]:
+    """The categories whose reference is known already, and has a column in no model."""
+    categories = layout.categories
+    declared = {name for name, levels in categories.items() if levels.declared}
+    if not declared or layout.every_level:
+        return set()
+    blocks: Iterable[Coding] = itertools.chain.from_iterable(
+        _coded(layout.formula, categories, intercept) for intercept in (True, False)
+    )
+    return declared - {name for block in blocks for name, reduced in block if not reduced}
+
+
+def _too_wide(width: int, categories: Mapping[str, Levels]) -> DataError:
+    message = f"the formula needs at least {width:,} columns, and the limit is {MAX_FEATURES:,}"
+    if categories:
+        name = max(categories, key=lambda name: len(categories[name].values))
+        message += f": {_crowded(name, categories[name])}"
+    return DataError(message)
+
+
+def _crowded(name: str, levels: Levels) -> str:
+    return (
+        f"{name} has at least {len(levels.values):,} levels, such as {listing(levels.values[:3])}; "
+        "leave out an ID column, or pass it as absorb= for fixed effects without columns"
+    )

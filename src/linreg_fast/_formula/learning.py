@@ -1,0 +1,231 @@
+"""Settle ``center``, ``scale``, ``poly`` and ``bs`` over all the rows that count.
+
+Each is a generator that asks for summaries of its operand, one per pass over the data, and ends
+with the row-wise tree that replaces it. All of a formula's transforms share their passes.
+"""
+
+import dataclasses
+import functools
+import itertools
+import math
+from collections.abc import Callable, Generator, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from linreg_fast import _kernels
+from linreg_fast._core.chunks import Read
+from linreg_fast._core.errors import DataError
+from linreg_fast._core.types import Array, Floats
+from linreg_fast._formula.formula import Factor, Formula, Tree
+from linreg_fast._formula.operations import as_real, monic
+from linreg_fast._formula.parsing.syntax import STATEFUL, is_stateful
+from linreg_fast._formula.reading import Reader, computed
+from linreg_fast._formula.slices import Slice
+from linreg_fast._native.sums import Sums
+from linreg_fast._native.table import Table
+
+# Quantiles are found by their bits, this many in each pass. More would take more memory.
+DIGIT_BITS = 13
+
+
+@dataclass(frozen=True)
+class Question:
+    summarise: Callable[[Array, Floats], Any]  # of the values, and how often each counts
+    merge: Callable[[Any, Any], Any]
+
+
+Learner = Generator[Question, Any, Tree]
+
+
+def unsettled(formula: Formula) -> list[Factor]:
+    return [f for f in formula.factors + formula.targets if is_stateful(f.tree)]
+
+
+def learn(formula: Formula, reader: Reader, read: Read) -> Formula:
+    """The formula with constants in the place of all that depends on other rows."""
+    while factors := unsettled(formula):
+        names = {tree: factor.name for factor in factors for tree in _innermost(factor.tree)}
+        settled = _run(names, reader.for_only(factors), read)
+        formula = formula.with_each(functools.partial(_with, settled))
+    return formula
+
+
+def _innermost(tree: Tree) -> Iterator[Tree]:
+    if tree[0] not in ("column", "constant"):
+        inner = [found for operand in tree[1:] for found in _innermost(operand)]
+        yield from inner or ([tree] if tree[0] in STATEFUL else [])
+
+
+def _with(settled: dict[Tree, Tree], factor: Factor) -> Factor:
+    def replaced(tree: Tree) -> Tree:
+        if tree[0] in ("column", "constant"):
+            return tree
+        return settled.get(tree) or (tree[0], *map(replaced, tree[1:]))
+
+    tree = replaced(factor.tree)
+    if tree == factor.tree:
+        return factor
+    return dataclasses.replace(factor, tree=tree, learned=True)
+
+
+def _run(names: dict[Tree, str], reader: Reader, read: Read) -> dict[Tree, Tree]:
+    kinds: dict[str, Callable[..., Learner]] = {"scale": _scale, "poly": _poly, "bs": _bs}
+    learners = {
+        tree: kinds[tree[0]](name, tree[1], *(constant for _, constant in tree[2:]))
+        for tree, name in names.items()
+    }
+    questions = {tree: next(learner) for tree, learner in learners.items()}
+    settled = {}
+    while questions:
+        operands = [Factor(names[tree], ("positive", tree[1])) for tree in questions]
+        answers = _ask(list(questions.values()), operands, reader, read)
+        for tree, answer in zip(list(questions), answers, strict=True):
+            try:
+                questions[tree] = learners[tree].send(answer)
+            except StopIteration as end:
+                settled[tree] = end.value
+                del questions[tree]
+    return settled
+
+
+def _ask(
+    questions: Sequence[Question], operands: Sequence[Factor], reader: Reader, read: Read
+) -> list[Any]:
+    def of_rows(rows: Slice) -> list[Any]:
+        screen = reader.screen(rows)
+        counted = screen.counted
+        if not counted.any():
+            return []
+        counts = np.ones(np.count_nonzero(counted))
+        if reader.weights and reader.frequency:
+            counts = rows.numbers(reader.weights)[counted].astype(np.float64)
+        return [
+            question.summarise(
+                as_real(computed(rows, x, screen, screen.absent)[0])[counted], counts
+            )
+            for question, x in zip(questions, operands, strict=True)
+        ]
+
+    def merge(first: list[Any], second: list[Any]) -> list[Any]:
+        if not (first and second):
+            return first or second
+        return [q.merge(a, b) for q, a, b in zip(questions, first, second, strict=True)]
+
+    answers = read(reader.wanted).through(reader.slices).reduce(of_rows, merge)
+    if not answers:
+        raise DataError(f"no rows to fit, so {operands[0].name} has none to take constants from")
+    return answers
+
+
+def _sums(x: Array, weights: Floats) -> Sums:
+    table = Table([x, weights], 1, weighted=True)
+    try:
+        return _kernels.gram(table, 0, len(x), True)
+    except _kernels.BadBlock:
+        raise DataError("a weight is infinite, or poly() overflows; rescale its column") from None
+
+
+def _constant(value: Any) -> Tree:
+    return "constant", value
+
+
+def _scale(name: str, x: Tree, center: bool, rescale: bool, ddof: float) -> Learner:
+    sums = yield Question(_sums, Sums.merge)
+    mean, rest = map(float, sums.means[:, 0])
+    squares = float((sums.squares if center else sums.raw_squares)[0])
+    if center and 2**53 <= abs(mean) < 2**63:  # as integers first, which is exact
+        x = "subtract", ("subtract", x, _constant(int(mean))), _constant(rest)
+    elif center:
+        x = "subtract", x, _constant(mean)
+    if not rescale:
+        return x
+    if not (0 < squares < math.inf and sums.weight > ddof):
+        raise DataError(f"{name} needs values that vary, and whose squares fit in float64")
+    return "divide", x, _constant(math.sqrt(squares / (sums.weight - ddof)))
+
+
+def _poly(name: str, x: Tree, degree: int) -> Learner:
+    means: tuple[float, ...] = ()
+    squares: tuple[float, ...] = ()
+    for _ in range(degree + 1):
+        summarise = functools.partial(_poly_step, means, squares, degree + 1)
+        sums, distinct = yield Question(summarise, functools.partial(_poly_merge, degree + 1))
+        if len(distinct) <= degree:
+            raise DataError(f"{name} needs more than {degree} distinct value(s)")
+        if not 1e-290 < sums.weight < 1e290:
+            raise DataError(f"{name} is beyond the range of float64; rescale its column")
+        means, squares = (*means, float(sums.mean[0])), (*squares, sums.weight)
+    return "polynomials", x, _constant(means[:-1]), _constant(squares)
+
+
+def _poly_step(
+    means: tuple[float, ...], squares: tuple[float, ...], enough: int, x: Array, counts: Floats
+) -> tuple[Sums, Array]:
+    """The sums of x weighted by the square of the last polynomial, and some distinct values."""
+    x = x.astype(np.float64)
+    distinct = np.unique(x[:1024])
+    with np.errstate(all="ignore"):
+        last = next(itertools.islice(monic(x, means, squares), len(means), None))
+        sums = _sums(x, counts * last**2)
+    return sums, (distinct if len(distinct) >= enough else np.unique(x))[:enough]
+
+
+def _poly_merge(
+    enough: int, first: tuple[Sums, Array], second: tuple[Sums, Array]
+) -> tuple[Sums, Array]:
+    return first[0].merge(second[0]), np.union1d(first[1], second[1])[:enough]
+
+
+def _bs(
+    name: str,
+    x: Tree,
+    n_quantiles: int,
+    inner: tuple[float, ...],
+    degree: int,
+    whole: bool,
+    lower: float | None,
+    upper: float | None,
+) -> Learner:
+    sums = yield Question(_sums, Sums.merge)
+    lower = float(sums.minimum[0]) if lower is None else lower
+    upper = float(sums.maximum[0]) if upper is None else upper
+    if n_quantiles:
+        places = (sums.weight - 1) * np.linspace(0, 1, n_quantiles + 2)[1:-1]
+        found = yield from _ranked(np.concatenate([np.floor(places), np.ceil(places)]))
+        below, above = found.reshape(2, -1)
+        inner = tuple((below + (above - below) * (places % 1)).tolist())
+    knots = lower, *inner, upper
+    if lower >= upper or list(knots) != sorted(knots):
+        raise DataError(f"{name} needs values that vary, and knots from {lower} to {upper}")
+    return "splines", x, _constant(knots), _constant(degree), _constant(whole)
+
+
+def _ranked(ranks: Floats) -> Generator[Question, Any, Floats]:
+    """The values at these places in sorted order, exactly, without holding the values."""
+    found, ranks = np.zeros(len(ranks), np.uint64), ranks.copy()
+    for shift in range(63 // DIGIT_BITS * DIGIT_BITS, -1, -DIGIT_BITS):
+        prefixes, which = np.unique(found, return_inverse=True)
+        counts = yield Question(functools.partial(_digit_counts, prefixes, shift), np.add)
+        for k, running in enumerate(np.cumsum(counts, axis=1)[which]):
+            digit = int(np.searchsorted(running, ranks[k], side="right"))
+            ranks[k] -= running[digit - 1] if digit else 0
+            found[k] = int(found[k]) << DIGIT_BITS | digit
+    return _flipped((found ^ np.uint64(1 << 63)).view(np.int64)).view(np.float64)
+
+
+def _digit_counts(prefixes: Array, shift: int, x: Array, counts: Floats) -> Floats:
+    """For each prefix, how often each next digit occurs in the values' sortable bits."""
+    bits = _flipped(x.astype(np.float64).view(np.int64)).view(np.uint64) ^ np.uint64(1 << 63)
+    front, digits = np.divmod(bits >> np.uint64(shift), np.uint64(1 << DIGIT_BITS))
+    which = np.minimum(np.searchsorted(prefixes, front), len(prefixes) - 1)
+    cells = (which << DIGIT_BITS) + digits.astype(np.intp)
+    weights = counts * (prefixes[which] == front)
+    total = np.bincount(cells, weights, len(prefixes) << DIGIT_BITS)
+    return total.astype(np.float64, copy=False).reshape(len(prefixes), -1)
+
+
+def _flipped(bits: Array) -> Array:
+    """From a float's bits to an integer that sorts as it does, and back."""
+    return bits ^ ((bits >> 63) & (2**63 - 1))

@@ -1,0 +1,76 @@
+"""From the text of a formula to its targets and terms."""
+
+import functools
+import re
+from collections.abc import Iterator, Sequence
+
+from linreg_fast._core.errors import DataError
+from linreg_fast._core.spelling import spellings
+from linreg_fast._formula.formula import Factor, Formula
+from linreg_fast._formula.operations import SEVERAL_COLUMNS, uses
+from linreg_fast._formula.parsing.grammar import FormulaError, Node, Operation, Sum, read_parts
+from linreg_fast._formula.parsing.terms import INTERCEPT, POWER, Algebra
+
+# The row numbers that pandas and Dask write to CSV and to Arrow, which are no feature.
+_SAVED_INDEX = re.compile(r"|__index_level_\d+__|__null_dask_index__")
+
+
+def parse(text: str, available: Sequence[str] | None, reserved: Sequence[str] = ()) -> Formula:
+    """``.`` stands for the ``available`` columns that are neither targets nor ``reserved``."""
+    try:
+        return _formula(text, available, reserved)
+    except FormulaError as error:
+        reason = str(error)
+    except RecursionError:
+        reason = "it is nested too deeply"
+    raise DataError(f"cannot read the formula {text!r}: {reason}")
+
+
+def _formula(text: str, available: Sequence[str] | None, reserved: Sequence[str]) -> Formula:
+    parts, separators = read_parts(text)
+    if separators != ["~"]:
+        remedy = "; for fixed effects, pass absorb=" if "|" in separators[1:] else ""
+        raise FormulaError(f"it must have the form 'y ~ a + b'{remedy}")
+    targets = tuple(dict.fromkeys(_targets(parts[0])))
+    taken = [*reserved, *(name for target in targets for name, _ in uses(target.tree))]
+    algebra = Algebra(functools.partial(_dot, available, taken))
+    terms = algebra.model(parts[1])
+    names = dict.fromkeys(name for term in terms.values() for name in term)
+    return Formula(
+        text,
+        targets,
+        tuple(algebra.factors[name] for name in names),
+        tuple(term for term in terms.values() if term),
+        intercept=INTERCEPT in terms,
+    )
+
+
+def _targets(node: Node) -> Iterator[Factor]:
+    """Left of ``~`` there are no interactions, so + is the only operator."""
+    match node:
+        case Factor() if node.category or node.tree[0] in SEVERAL_COLUMNS:
+            raise FormulaError(f"the target {node.name} must be one column of numbers")
+        case Factor():
+            yield node
+        case Sum(parts) if parts and not any(subtracted for subtracted, _ in parts):
+            for _, part in parts:
+                yield from _targets(part)
+        case Operation("**" | "^"):
+            raise FormulaError(POWER)
+        case _:
+            raise FormulaError(
+                "left of ~ it must name one target, or several joined by +; arithmetic belongs "
+                "in I(), as in I(y - x)"
+            )
+
+
+def _dot(available: Sequence[str] | None, taken: list[str]) -> tuple[list[str], set[str]]:
+    """The columns that ``.`` stands for, and those that it passes over."""
+    if available is None:
+        raise FormulaError("the columns of a stream are not known in advance, so name them")
+    passed_over = {*taken, *spellings(taken, available).values()}
+    passed_over.update(filter(_SAVED_INDEX.fullmatch, available))
+    names = [name for name in available if name not in passed_over]
+    if not names:
+        raise FormulaError("there are no other columns for . to stand for")
+    return names, passed_over

@@ -1,0 +1,141 @@
+"""From the text of a formula to a tree of its operators. ``terms`` says what they mean."""
+
+from collections import deque
+from dataclasses import dataclass
+
+from linreg_fast._formula.formula import Factor
+from linreg_fast._formula.parsing.syntax import read_factor
+from linreg_fast._formula.parsing.tokens import (
+    NUMBER,
+    QUOTED,
+    WORD,
+    as_python,
+    is_method,
+    spaced,
+    split,
+)
+
+# Those that bind tighter than + and -, from the loosest to the tightest.
+_PRODUCTS = (("*", "/", "%in%"), (":",), ("**", "^"))
+_BRACKETS = {"(": ")", "[": "]", "{": "}"}
+_SEPARATORS = ("~", "|")
+
+
+class FormulaError(Exception):
+    """The reason why a formula cannot be read."""
+
+
+@dataclass(frozen=True)
+class Sum:
+    parts: list[tuple[bool, "Node"]]  # each with whether it is subtracted
+
+
+@dataclass(frozen=True)
+class Operation:
+    operator: str
+    left: "Node"
+    right: "Node"
+
+
+# Text stands for a number, or for the dot.
+Node = Sum | Operation | Factor | str
+
+
+def read_parts(text: str) -> tuple[list[Sum], list[str]]:
+    """The sums between ``~`` and ``|``, and the separators themselves."""
+    tokens = deque(split(text))
+    parts, separators = [_sum(tokens)], []
+    while tokens:
+        separators.append(_expect(tokens, *_SEPARATORS))
+        parts.append(_sum(tokens))
+    return parts, separators
+
+
+def _next(tokens: deque[str]) -> str:
+    return tokens[0] if tokens else ""
+
+
+def _expect(tokens: deque[str], *allowed: str) -> str:
+    token = _next(tokens)
+    if token in allowed:
+        return tokens.popleft()
+    if token in ("", *_SEPARATORS, *_BRACKETS.values()):
+        raise FormulaError("its brackets do not match")
+    raise FormulaError(
+        f"{token} is no operator on terms; an expression belongs in I(), as in I(x > 0), and an "
+        "unusual column name in `backticks`"
+    )
+
+
+def _sum(tokens: deque[str]) -> Sum:
+    parts: list[tuple[bool, Node]] = []
+    if _next(tokens) in ("", *_SEPARATORS):
+        return Sum(parts)
+    while not parts or _next(tokens) in ("+", "-"):
+        subtracted = False
+        while _next(tokens) in ("+", "-"):
+            subtracted ^= tokens.popleft() == "-"
+        parts.append((subtracted, _product(tokens, 0)))
+    return Sum(parts)
+
+
+def _product(tokens: deque[str], level: int) -> Node:
+    if level == len(_PRODUCTS):
+        return _operand(tokens)
+    node = _product(tokens, level + 1)
+    while _next(tokens) in _PRODUCTS[level]:
+        node = Operation(tokens.popleft(), node, _product(tokens, level + 1))
+    return node
+
+
+def _operand(tokens: deque[str]) -> Node:
+    token = _next(tokens)
+    if token in ("+", "-") and len(tokens) > 1 and NUMBER.fullmatch(tokens[1]):
+        return tokens.popleft() + tokens.popleft()
+    if token == "(":
+        tokens.popleft()
+        inner = _sum(tokens)
+        _expect(tokens, ")")
+        return inner
+    if token == "{":
+        return _expression(_bracketed(tokens)[1:-1])
+    if not _is_atom(token):
+        raise FormulaError("an operator lacks a proper operand")
+    node = _atom(tokens)
+    if _is_atom(_next(tokens)):
+        name = node.name if isinstance(node, Factor) else node
+        raise FormulaError(f"Missing operator between `{name}` and `{tokens[0]}`")
+    return node
+
+
+def _is_atom(token: str) -> bool:
+    return any(pattern.fullmatch(token) for pattern in (WORD, NUMBER, QUOTED))
+
+
+def _atom(tokens: deque[str]) -> Factor | str:
+    """A number, the dot, a column, or a call with the methods that follow it."""
+    token = tokens.popleft()
+    if token == "." or NUMBER.fullmatch(token):
+        return token
+    if token[0] in "'\"":
+        raise FormulaError(f"write the column {token} in `backticks`")
+    call = [token]
+    while _next(tokens) in ("(", "[") or is_method(_next(tokens)):
+        call += [tokens.popleft()] if is_method(tokens[0]) else _bracketed(tokens)
+    name = token.strip("`")
+    return _expression(call) if len(call) > 1 else Factor(name, ("column", name))
+
+
+def _bracketed(tokens: deque[str]) -> list[str]:
+    """The tokens from an opening bracket to the one that closes it."""
+    taken, depth = [tokens.popleft()], 1
+    while depth:
+        if not tokens:
+            raise FormulaError("its brackets do not match")
+        taken.append(tokens.popleft())
+        depth += (taken[-1] in _BRACKETS) - (taken[-1] in _BRACKETS.values())
+    return taken
+
+
+def _expression(tokens: list[str]) -> Factor:
+    return read_factor(spaced(tokens), as_python(tokens))

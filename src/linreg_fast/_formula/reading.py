@@ -1,0 +1,225 @@
+"""The values of a formula's factors in some rows, and which of those rows count."""
+
+import dataclasses
+import functools
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from linreg_fast._core.chunks import Chunk, Role, Wanted
+from linreg_fast._core.errors import DataError, missing_value
+from linreg_fast._core.labels import Coded, Key, Labels, missing_labels
+from linreg_fast._core.spelling import match_labels
+from linreg_fast._core.types import Array
+from linreg_fast._core.wording import listing
+from linreg_fast._formula.formula import Factor
+from linreg_fast._formula.levels import NO_LEVELS, Levels, as_level
+from linreg_fast._formula.operations import Evaluation, uses
+from linreg_fast._formula.slices import Flags, Slice
+
+# Values computed at a time, and the most and fewest rows to do that for. Fewer would save
+# memory, but each slice costs some Python and a merge.
+SLICE_VALUES, MOST_ROWS, FEWEST_ROWS = 1 << 21, 1 << 18, 1 << 14
+
+
+@dataclass(frozen=True)
+class Screen:
+    """A row is missing if a column that it needs is. What is computed from it has no say."""
+
+    absent: Flags  # it lacks a feature or a label
+    dropped: Flags  # it lacks those, a weight or a target
+    counted: Flags  # it is not dropped, and has weight
+
+
+@dataclass(frozen=True)
+class Category:
+    codes: Array  # positions in the levels; any other value in rows that do not count
+    levels: Levels
+
+
+@dataclass(frozen=True)
+class Reader:
+    """Evaluates factors. It holds no rows, and never changes."""
+
+    factors: tuple[Factor, ...]
+    targets: tuple[Factor, ...]
+    weights: str | None
+    frequency: bool  # the weights are counts
+    drops_missing: bool
+    keys: Mapping[str, list[str]]
+    plain: frozenset[str]  # columns that, if they are numbers, go to the kernels as they stand
+    known: Mapping[str, Levels | None] = field(default_factory=dict)  # None for a number
+    frozen: bool = False  # a level that is not known is an error
+    unread: bool = False  # what is known was assumed, since the rows could not be read ahead
+    per_target: bool = False  # a row counts if it has any of the targets
+
+    @property
+    def wanted(self) -> Wanted:
+        roles: dict[str, Any] = {name: "label" for names in self.keys.values() for name in names}
+        numbers = [self.weights] if self.weights else []
+        targets = {target.name for target in self.targets}
+        for factor in self.factors + self.targets:
+            levels = self.known.get(factor.name, factor.levels)
+            number = factor.name in self.known and levels is None and not self.unread
+            role: Role = "label" if factor.column and factor.category else "any"
+            if factor.column and levels and levels.kind == "text":
+                role = frozenset(map(str, levels.values))
+            for name, must_be_number in uses(factor.tree, number or factor.name in targets):
+                roles[name] = role
+                numbers += [name] * must_be_number
+        return {**roles, **dict.fromkeys(numbers, "number")}
+
+    def for_only(self, factors: Iterable[Factor]) -> "Reader":
+        """The reader with the fewest columns that finds these factors in the rows that count."""
+        if self.drops_missing:
+            return self
+        return dataclasses.replace(self, factors=tuple(factors), targets=(), keys={})
+
+    def slices(self, chunk: Chunk) -> Iterator[Slice]:
+        width = sum(len(factor.suffixes) for factor in self.factors + self.targets)
+        most = min(max(SLICE_VALUES // max(width, 1), FEWEST_ROWS), MOST_ROWS)
+        for start, stop in even_spans(chunk.n_rows, most):
+            yield Slice(chunk, start, stop)
+
+    def screen(self, rows: Slice) -> Screen:
+        absent = self.lacking(rows, self.factors)
+        for names in self.keys.values():
+            for missing in (missing_labels(rows.chunk.columns[name]) for name in names):
+                absent |= missing is not None and missing
+        targets = [self.lacking(rows, [target]) for target in self.targets] or [absent]
+        dropped = absent | functools.reduce(np.minimum if self.per_target else np.maximum, targets)
+        if not self.weights:
+            return Screen(absent, dropped, ~dropped)
+        weights = np.ma.filled(rows.for_kernels(self.weights).astype(np.float64), np.nan)
+        dropped |= np.isnan(weights)
+        return Screen(absent, dropped, ~dropped & (weights > 0))
+
+    def lacking(self, rows: Slice, factors: Iterable[Factor]) -> Flags:
+        """The rows that lack a value for these factors; an error unless they are dropped."""
+        flags, drop = np.zeros(len(rows), bool), self.drops_missing
+
+        def add(missing: Flags | None, place: str) -> None:
+            if missing is None or not missing.any():
+                return
+            if not drop:
+                raise missing_value(place, rows.where(int(np.argmax(missing))))
+            np.logical_or(flags, missing, out=flags)
+
+        for factor in factors:
+            for name, _ in uses(factor.tree):
+                # The kernels refuse a missing value in a plain number themselves.
+                if drop or name not in self.plain or not is_number(rows.column(name)):
+                    add(rows.missing(name), f"column {name!r}")
+            if not factor.column and not flags.all():  # else the columns' types mean nothing
+                add(Evaluation(rows, factor.name).missing(factor.tree), factor.name)
+        return flags
+
+    def read(self, rows: Slice, factor: Factor, screen: Screen) -> list[Array] | Category:
+        """The factor's columns, or its levels. Rows that have neither join ``screen.absent``."""
+        levels = self.known.get(factor.name, factor.levels)
+        number = factor.name in self.known and levels is None
+        if self.lacking(rows, [factor]).all():  # then the columns' types mean nothing
+            if levels or factor.category:
+                return Category(np.full(len(rows), -1, np.int16), levels or NO_LEVELS)
+            return [np.zeros(len(rows), bool) for _ in factor.suffixes]
+        values: list[Any] = (
+            [rows.column(factor.column)]
+            if factor.column
+            else computed(rows, factor, screen, screen.absent)
+        )
+        if number and self.unread and not is_number(values[0]):
+            raise DataError(
+                f"{factor.name} is a category, whose levels this model needs before it starts, "
+                "but this source can be read only once; list them, as in C(g, levels=['a', 'b']) "
+                "or C(flag, levels=[False, True]), or pass a list, a file or a frame"
+            )
+        if not number and (levels or factor.category or not is_number(values[0])):
+            return self._category(rows, factor, values[0], screen)
+        if factor.name in self.plain:
+            return [rows.for_kernels(factor.name)]
+        return [rows.numbers(factor.column)] if factor.column else _numeric(factor, values)
+
+    def target(self, rows: Slice, factor: Factor, screen: Screen) -> Array:
+        if factor.column:
+            return rows.for_kernels(factor.column)
+        lacking = self.lacking(rows, [factor])
+        if lacking.all():
+            return np.ma.MaskedArray(np.zeros(len(rows)), lacking)
+        (values,) = _numeric(factor, computed(rows, factor, screen, lacking))
+        return np.ma.MaskedArray(values, lacking) if lacking.any() else values
+
+    def _category(self, rows: Slice, factor: Factor, key: Key, screen: Screen) -> Category:
+        labels = Labels()
+        codes: Array = labels.encode(key)
+        found = list(map(as_level, labels.values))
+        levels = self.known.get(factor.name, factor.levels)
+        if levels is None or not (self.frozen or levels.declared):
+            earlier = levels or NO_LEVELS
+            found, used = earlier.respelled(found), np.ones(len(found), bool)
+            if not screen.counted.all():
+                used = np.bincount(codes[screen.counted], minlength=len(found)) > 0
+            order = tuple(earlier.respelled(rows.order(factor.column))) if factor.column else ()
+            levels = Levels.of((found[k] for k in np.flatnonzero(used)), factor.name, order=order)
+            position = {level: k for k, level in enumerate(levels.values)}
+            matches = [position.get(level, -1) for level in found]
+        else:
+            matches = match_labels(found, levels.values, factor.name)
+        dtype = np.int16 if len(levels.values) < 2**15 else np.int32
+        positions: Array = np.array([*matches, -1], dtype)
+        codes, unseen = positions.take(codes), (positions[:-1] < 0).any()
+        if unseen and (stray := (codes < 0) & screen.counted).any():
+            row = int(np.argmax(stray))
+            level = found[labels.encode(key[row : row + 1])[0]]
+            raise DataError(
+                f"{factor.name} has the level {level!r} in {rows.where(row)}, which "
+                f"{'levels= does not list' if factor.levels else 'the fit has not seen'}; "
+                f"its levels are {listing(levels.values)}"
+            )
+        if unseen:
+            screen.absent[(codes < 0) & screen.dropped] = True
+        return Category(codes, levels)
+
+
+def computed(rows: Slice, factor: Factor, screen: Screen, missing: Flags) -> list[Array]:
+    """The factor's columns, all finite. Dropped rows in which they were not join ``missing``."""
+    evaluation = Evaluation(rows, factor.name)
+    columns = [np.broadcast_to(column, len(rows)) for column in evaluation.columns(factor.tree)]
+    bad = np.zeros(len(rows), bool) | evaluation.undefined
+    for column in columns:
+        bad |= column.dtype.kind == "f" and ~np.isfinite(column)
+    if not bad.any():
+        return columns
+    if (wrong := bad & screen.counted & ~missing).any():
+        row = int(np.argmax(wrong))
+        names = dict.fromkeys(name for name, _ in uses(factor.tree))
+        inputs = ", ".join(f"column {name!r} is {rows.shown(name, row)}" for name in names)
+        remedy = "filter out such rows, or change the formula"
+        if factor.tree[0] == "splines":
+            knots = factor.tree[2][1]
+            remedy = f"the spline's lower_bound and upper_bound are {knots[0]} and {knots[-1]}"
+        raise DataError(
+            f"{factor.name} has no finite value in {rows.where(row)}"
+            f"{', where ' * bool(inputs)}{inputs}; {remedy}"
+        )
+    missing |= bad & screen.dropped
+    return [np.where(bad, 0, column) if column.dtype.kind == "f" else column for column in columns]
+
+
+def _numeric(factor: Factor, columns: list[Array]) -> list[Array]:
+    if columns[0].dtype.kind not in "fiubmM":
+        raise DataError(f"{factor.name} must give numbers, but gives text")
+    return columns
+
+
+def is_number(values: Key) -> bool:
+    """Whether a formula takes such values for a number. Booleans are a category."""
+    return not isinstance(values, Coded) and values.dtype.kind in "fiumMc"
+
+
+def even_spans(n_rows: int, most: int) -> Iterator[tuple[int, int]]:
+    """At least one range of rows. They are of one size, so none is too short to be quick."""
+    count = max(-(-n_rows // most), 1)
+    for k in range(count):
+        yield n_rows * k // count, n_rows * (k + 1) // count

@@ -1,3 +1,0 @@
-from linreg_fast._kernels import Sums
-
-def error_gain(sums: Sums) -> float: ...

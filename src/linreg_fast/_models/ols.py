@@ -1,0 +1,107 @@
+"""Least squares."""
+
+import dataclasses
+from typing import Any, Unpack
+
+from linreg_fast._models.second_pass import checked_for_second_pass, second_pass
+from linreg_fast._passes import gram
+from linreg_fast._passes.within import within_sums
+from linreg_fast._results.absorbed import AbsorbedFit
+from linreg_fast._results.ols import OLSFit
+from linreg_fast._solvers.absorbed import least_squares_within
+from linreg_fast._solvers.ols import least_squares
+from linreg_fast._sources.recognise import open_source
+from linreg_fast._sources.request import Options, Request
+from linreg_fast._standard_errors import CLASSICAL, choose_errors
+
+
+def ols(
+    X: Any,
+    y: Any = None,
+    *,
+    fit_intercept: bool = True,
+    absorb: Any = None,
+    cov_type: str | None = None,
+    cluster: Any = None,
+    diagnostics: bool = False,
+    **options: Unpack[Options],
+) -> OLSFit:
+    """Fit ordinary or weighted least squares in one pass, without copying the data.
+
+    Parameters
+    ----------
+    X : array of shape (n_rows, n_features) or (n_rows,), column names, or a formula
+        The features: an array of any real dtype and layout, a sparse matrix, a frame or a Dask
+        array. Without ``y`` and ``data``, a stream of ``(X, y)`` pairs.
+    y : array of shape (n_rows,) or (n_rows, n_targets), or column names
+        The target. With several, results gain a last axis.
+    fit_intercept : bool
+    absorb : labels of shape (n_rows,), or a column name, optional
+        Gives each level a fixed effect in place of the intercept, with no dummy columns.
+    cov_type : {"nonrobust", "HC0", "HC1", "HC2", "HC3"}, optional
+        The kind of standard errors. The robust kinds read the rows a second time.
+    cluster : labels of shape (n_rows,), a column name, or a pair of either, optional
+        Gives one-way or two-way clustered errors, from a second pass.
+    diagnostics : bool
+        Whether to test the residuals and find the most influential rows, in a second pass.
+    data : table, optional
+        A frame, a mapping of arrays, Parquet or CSV files, a query, a stream of tables, or a Dask
+        or Spark frame. ``X``, ``y`` and every other argument with a value per row then name its
+        columns.
+    weights : array of shape (n_rows,), or a column name, optional
+        Rows of weight zero are not observations.
+    weights_type : {"analytic", "frequency"}, default "analytic"
+        Analytic weights are inversely proportional to the errors' variances. Frequency
+        weights are counts, and give what the repeated rows would give.
+    missing : {"raise", "drop"}, default "raise"
+        What to do with a row that holds NaN, None or a masked value. Infinity is always an error.
+    n_threads : int, optional
+        By default, what CPU affinity, container quotas and ``OMP_NUM_THREADS`` allow.
+        The result does not depend on it.
+    progress : bool, optional
+        Whether to show a progress bar. By default, for long work in a terminal or notebook.
+    na_values, keep_default_na, encoding, decimal, date_order : optional
+        For CSV files: more spellings of a missing value, False if text such as "NA" is a label,
+        the text encoding, "." or ",", and "dmy" or "mdy".
+
+    Returns
+    -------
+    OLSFit
+
+    Raises
+    ------
+    DataError
+        If the data cannot be fitted. The message names the column and row, where there is one.
+
+    Warns
+    -----
+    AliasedWarning
+        If columns depend on earlier ones.
+    """
+    absorbs, keys = absorb is not None, {"cluster": cluster, "absorb": absorb}
+    request = Request.of(X, y, options, keys=keys, fixed_columns=absorbs, intercept=absorbs or None)
+    columns = request.key_columns()
+    if len(columns.get("absorb", ())) > 1:
+        raise ValueError("absorb takes one column of labels; put C(...) in a formula for others")
+    names = tuple(columns["absorb"]) if absorbs and request.data is not None else None
+    by_level = absorbs and (cluster is absorb or names == (str(cluster),))
+    errors = choose_errors(cov_type, len(columns.get("cluster", ())), by_level)
+    reads_twice = diagnostics or errors is not CLASSICAL
+
+    source = open_source(request)
+    if reads_twice:
+        source = checked_for_second_pass(source)
+    if absorbs:
+        fitted = least_squares_within(within_sums(source))
+    else:
+        fitted = least_squares(gram.accumulate(source), fit_intercept)
+
+    covariance, found = fitted.classical, None
+    if reads_twice:
+        again = open_source(dataclasses.replace(request, known=fitted.moments.schema))
+        covariance, found = second_pass(again, fitted, errors, diagnostics)
+
+    results = fitted.moments, fitted.solution, covariance, found
+    if fitted.absorbed:
+        return AbsorbedFit(*results, _absorbed=fitted.absorbed, _absorb=names)
+    return OLSFit(*results)

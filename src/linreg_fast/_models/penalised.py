@@ -1,0 +1,129 @@
+"""Ridge, lasso and elastic net."""
+
+import dataclasses
+import numbers
+from typing import Any, Unpack
+
+import numpy as np
+
+from linreg_fast._passes import gram
+from linreg_fast._passes.folds import fold_moments
+from linreg_fast._results.penalised import PenalisedFit
+from linreg_fast._solvers import cv, penalised
+from linreg_fast._solvers.penalised import Penalty
+from linreg_fast._sources.recognise import open_source
+from linreg_fast._sources.request import Options, Request
+from linreg_fast._sums.moments import Moments
+
+
+class CrossValidation(Options, total=False):
+    """The keywords of a penalised fit."""
+
+    fit_intercept: bool
+    standardize: bool
+    positive: bool
+    cv: int
+    folds: Any
+    alphas: Any
+    seed: int
+
+
+def elastic_net(
+    X: Any,
+    y: Any = None,
+    *,
+    alpha: Any = 1.0,
+    l1_ratio: float = 0.5,
+    **options: Unpack[CrossValidation],
+) -> PenalisedFit:
+    """Minimise ``ssr / (2 n) + alpha * (l1_ratio * |b|₁ + (1 - l1_ratio) * |b|² / 2)``.
+
+    n is the total weight. The intercept is never penalised. The result is the optimum, with
+    exact zeros, and takes one pass over the rows even with cross-validation.
+
+    Parameters
+    ----------
+    alpha : float, one float per target, or "cv"
+        With "cv", the one of ``alphas`` whose mean held-out squared error is least.
+    l1_ratio : float
+    fit_intercept : bool, default True
+    standardize : bool, default False
+        Whether b is per standard deviation of each feature. ``coef`` is in the original units
+        either way.
+    positive : bool, default False
+        Whether the slopes must not be negative.
+    cv : int, default 5
+        The number of folds. A row's fold is a hash of ``seed`` and its number.
+    folds : labels of shape (n_rows,), or a column name, optional
+        Each row's fold, in place of ``cv``.
+    alphas : int or array, default 100
+        The alphas to try, or how many.
+    seed : int, default 0
+
+    The data arguments are those of :func:`ols`.
+    """
+    if l1_ratio is None:
+        raise ValueError("l1_ratio must be a number from 0 to 1, not None")
+    return _penalised(X, y, alpha, l1_ratio, dict(options))
+
+
+def lasso(
+    X: Any, y: Any = None, *, alpha: Any = 1.0, **options: Unpack[CrossValidation]
+) -> PenalisedFit:
+    """Minimise ``ssr / (2 n) + alpha * |b|₁``. The arguments are those of :func:`elastic_net`."""
+    return _penalised(X, y, alpha, 1.0, dict(options))
+
+
+def ridge(
+    X: Any, y: Any = None, *, alpha: Any = 1.0, **options: Unpack[CrossValidation]
+) -> PenalisedFit:
+    """Minimise ``ssr + alpha * |b|²``. The arguments are those of :func:`elastic_net`."""
+    return _penalised(X, y, alpha, None, dict(options))
+
+
+def _penalised(
+    X: Any, y: Any, alpha: Any, l1_ratio: float | None, options: dict[str, Any]
+) -> PenalisedFit:
+    def taken(*names: str) -> dict[str, Any]:
+        return {name: options.pop(name) for name in names if name in options}
+
+    flags = taken("fit_intercept", "standardize", "positive")
+    penalty = Penalty(l1_ratio, **{name: bool(value) for name, value in flags.items()})
+    search = {k: v for k, v in taken("cv", "folds", "alphas", "seed").items() if v is not None}
+    request = Request.of(X, y, options, keys={"folds": search.get("folds")})
+    if isinstance(alpha, str) and alpha == "cv":
+        n_folds, alphas = search.get("cv", 5), search.get("alphas", 100)
+        return _cross_validated(request, penalty, n_folds, alphas, int(search.get("seed", 0)))
+    if search:
+        raise ValueError(f'{next(iter(search))}= applies only with alpha="cv"')
+    penalised.as_alphas(alpha, 'alpha, unless it is "cv",')
+    return fit_penalised(gram.accumulate(open_source(request)), penalty, alpha)
+
+
+def fit_penalised(moments: Moments, penalty: Penalty, alpha: Any) -> PenalisedFit:
+    moments, penalty = _settled(moments, penalty)
+    alphas = penalised.per_target(alpha, moments)
+    return PenalisedFit(moments, penalised.solve(moments, penalty, alphas)[0], penalty, alphas)
+
+
+def _cross_validated(
+    request: Request, penalty: Penalty, n_folds: Any, alphas: Any, seed: int
+) -> PenalisedFit:
+    """Give each target the alpha with the least mean of the folds' errors."""
+    if not isinstance(n_folds, numbers.Integral) or n_folds < 2:
+        raise ValueError(
+            f"cv must be a whole number from 2 up, not {n_folds!r}; folds= takes labels"
+        )
+    penalised.as_alphas(alphas, "alphas")
+    folds = fold_moments(open_source(request), int(n_folds), seed)
+    moments, penalty = _settled(cv.total(folds), penalty)
+    searches = cv.cross_validate(folds, moments, penalty, alphas)
+    fit = fit_penalised(moments, penalty, [search.best for search in searches])
+    grids, slopes, errors = (np.stack(part, axis=-1) for part in zip(*searches, strict=True))
+    searched = isinstance(alphas, numbers.Integral)
+    return dataclasses.replace(fit, _paths=(grids, slopes, errors), _range_searched=searched)
+
+
+def _settled(moments: Moments, penalty: Penalty) -> tuple[Moments, Penalty]:
+    moments, fit_intercept = moments.for_fit(penalty.fit_intercept, every_level=True)
+    return moments, dataclasses.replace(penalty, fit_intercept=fit_intercept)

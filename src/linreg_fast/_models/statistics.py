@@ -1,0 +1,262 @@
+"""Sufficient statistics that the user can update, merge, save and solve."""
+
+import os
+import threading
+from collections.abc import Sequence
+from typing import Any, TypedDict, Unpack
+
+import numpy as np
+
+from linreg_fast._core.errors import DataError
+from linreg_fast._core.types import Floats, PerTarget
+from linreg_fast._core.wording import listing
+from linreg_fast._models.penalised import fit_penalised
+from linreg_fast._passes import gram
+from linreg_fast._results.ols import OLSFit
+from linreg_fast._results.penalised import PenalisedFit
+from linreg_fast._solvers.ols import least_squares
+from linreg_fast._solvers.penalised import Penalty
+from linreg_fast._sources.recognise import open_source
+from linreg_fast._sources.request import Options, Request
+from linreg_fast._storage.saved import Saved, load
+from linreg_fast._sums.moments import Moments, symmetric
+
+
+class Shrinkage(TypedDict, total=False):
+    """The keywords of a penalised fit to statistics; :func:`elastic_net` describes them."""
+
+    features: Sequence[str | int] | None
+    fit_intercept: bool
+    standardize: bool
+    positive: bool
+
+
+class SufficientStats(Saved):
+    """All that a linear model needs from its rows, in a size that does not depend on their number.
+
+    ``SufficientStats()`` is empty; :func:`accumulate` starts from rows. ``a + b`` and
+    ``sum([...])`` give the statistics of all rows together. Sums are weighted if the rows were.
+    """
+
+    def __init__(self) -> None:
+        # An update swaps this reference as its last step, so one that fails changes nothing.
+        self._moments: Moments | None = None
+        self._swapping = threading.Lock()
+
+    @classmethod
+    def _of(cls, moments: Moments | None) -> "SufficientStats":
+        stats = cls()
+        stats._moments = moments
+        return stats
+
+    def update(self, X: Any = None, y: Any = None, **options: Unpack[Options]) -> "SufficientStats":
+        """Add rows in place, and return self. If this fails, the statistics stay as they were.
+
+        The arguments are those of :func:`ols`. Column names, the formula, ``weights_type`` and
+        ``missing`` default to those of the rows so far.
+        """
+        known = self._moments.schema if self._moments else None
+        added = gram.accumulate(open_source(Request.of(X, y, options, known=known)))
+        with self._swapping:
+            self._moments = _merged(self._moments, added)
+        return self
+
+    def __add__(self, other: "SufficientStats") -> "SufficientStats":
+        if not isinstance(other, SufficientStats):
+            return NotImplemented
+        return self._of(_merged(self._moments, other._moments))
+
+    def __radd__(self, other: int) -> "SufficientStats":
+        if not isinstance(other, int) or other != 0:
+            return NotImplemented
+        return self._of(self._moments)  # sum() starts from 0
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> "SufficientStats":
+        """Read a saved file. A damaged or newer one raises :class:`DataError`."""
+        stats = load(path)
+        if not isinstance(stats, SufficientStats):
+            raise DataError(
+                f"{os.fspath(path)!r} holds a saved {type(stats).__name__}, not statistics; "
+                "open it with lf.load"
+            )
+        return cls._of(stats._moments)
+
+    def ols(
+        self, features: Sequence[str | int] | None = None, *, fit_intercept: bool = True
+    ) -> OLSFit:
+        """Fit least squares on all features, or on those named or numbered in ``features``.
+
+        The name of a formula's term, such as ``"C(school)"``, stands for all its columns.
+        """
+        fitted = least_squares(self._subset(features, fit_intercept), fit_intercept)
+        return OLSFit(fitted.moments, fitted.solution, fitted.classical)
+
+    def ridge(self, alpha: Any = 1.0, **options: Unpack[Shrinkage]) -> PenalisedFit:
+        """Fit :func:`ridge` on all features, or on those in ``features=``."""
+        return self._penalised(alpha, None, **options)
+
+    def lasso(self, alpha: Any = 1.0, **options: Unpack[Shrinkage]) -> PenalisedFit:
+        """Fit :func:`lasso` on all features, or on those in ``features=``."""
+        return self._penalised(alpha, 1.0, **options)
+
+    def elastic_net(
+        self, alpha: Any = 1.0, l1_ratio: float = 0.5, **options: Unpack[Shrinkage]
+    ) -> PenalisedFit:
+        """Fit :func:`elastic_net` on all features, or on those in ``features=``."""
+        return self._penalised(alpha, float(l1_ratio), **options)
+
+    def _penalised(
+        self,
+        alpha: Any,
+        l1_ratio: float | None,
+        features: Sequence[str | int] | None = None,
+        **flags: bool,
+    ) -> PenalisedFit:
+        if isinstance(alpha, str) or flags.keys() & {"cv", "folds", "alphas", "seed"}:
+            raise ValueError(
+                "cross-validation needs the rows, to sort them into folds; pass them to lf.ridge, "
+                "lf.lasso or lf.elastic_net"
+            )
+        penalty = Penalty(l1_ratio, **{name: bool(value) for name, value in flags.items()})
+        return fit_penalised(self._subset(features, penalty.fit_intercept, True), penalty, alpha)
+
+    def _subset(
+        self, features: Sequence[str | int] | None, fit_intercept: bool, every_level: bool = False
+    ) -> Moments:
+        if features is None:
+            return self._stored
+        moments = self._filled
+        if layout := self._stored.schema.layout:
+            # The model may keep reference levels, unless `features` picks among the others.
+            whole = layout.settled(fit_intercept, every_level)
+            chosen = [features] if isinstance(features, str) else features
+            if all(f in whole.names or whole.names_of(str(f)) for f in chosen):
+                moments = self._stored.settled(fit_intercept, every_level)
+        return moments.select(moments.schema.positions(features))
+
+    @property
+    def _stored(self) -> Moments:
+        if self._moments is None:
+            raise DataError("these statistics have no rows; add some with update()")
+        return self._moments
+
+    @property
+    def _filled(self) -> Moments:
+        """The model's own columns, without a formula's spare ones for levels yet to come."""
+        return self._stored.settled()
+
+    @property
+    def formula(self) -> str | None:
+        """The formula that made the features, if one did."""
+        layout = self._moments.schema.layout if self._moments else None
+        return layout.formula.text if layout else None
+
+    @property
+    def features(self) -> list[str]:
+        """The names of the features."""
+        schema = self._moments.schema if self._moments else None
+        if schema and schema.layout:
+            return list(schema.layout.settled().names)
+        return list(schema.features) if schema else []
+
+    @property
+    def targets(self) -> list[str]:
+        """The names of the targets."""
+        return list(self._moments.schema.targets) if self._moments else []
+
+    @property
+    def nobs(self) -> int:
+        """The number of rows with positive weight; with frequency weights, their sum."""
+        return self._moments.n_obs if self._moments else 0
+
+    @property
+    def n_dropped(self) -> int:
+        """The number of rows left out for a missing value."""
+        return self._moments.sums.n_dropped if self._moments else 0
+
+    @property
+    def mean_x(self) -> Floats:
+        moments = self._filled
+        return _means(moments)[: moments.n_features]
+
+    @property
+    def mean_y(self) -> PerTarget:
+        moments = self._filled
+        return moments.schema.per_target(_means(moments)[moments.n_features :])
+
+    @property
+    def sum_x(self) -> Floats:
+        """Σx for each feature."""
+        moments = self._filled
+        return moments.sums.totals[: moments.n_features]
+
+    @property
+    def sum_y(self) -> PerTarget:
+        """Σy."""
+        moments = self._filled
+        return moments.schema.per_target(moments.sums.totals[moments.n_features :])
+
+    @property
+    def sum_x2(self) -> Floats:
+        """Σx² for each feature."""
+        return self.xtx.diagonal().copy()
+
+    @property
+    def sum_xy(self) -> Floats:
+        """Σxy for each feature."""
+        moments = self._filled
+        p = moments.n_features
+        return moments.schema.per_target(moments.sums.gram(centred=False)[:p, p:])
+
+    @property
+    def xtx(self) -> Floats:
+        """XᵀX, about zero and without a column for the intercept."""
+        moments = self._filled
+        return symmetric(
+            moments.sums.gram(centred=False)[: moments.n_features, : moments.n_features]
+        )
+
+    def cov(self, ddof: int = 1) -> Floats:
+        """The covariance matrix of the features and then y.
+
+        Analytic weights are first scaled to a mean of 1. Two different targets give NaN,
+        because their products are not kept.
+        """
+        moments = self._filled
+        moments.check_solvable()
+        n = moments.n_obs
+        return moments.matrix() / moments.sums.weight * (n / (n - ddof) if n > ddof else np.nan)
+
+    def corr(self) -> Floats:
+        """The correlation matrix, laid out like :meth:`cov`. A constant column gives NaN."""
+        moments = self._filled
+        moments.check_solvable()
+        norms = np.sqrt(np.where(moments.squares > 0, moments.squares, np.nan))
+        matrix = np.clip(moments.matrix() / np.outer(norms, norms), -1, 1)
+        np.fill_diagonal(matrix, norms / norms)
+        return matrix
+
+    def __repr__(self) -> str:
+        if self._moments is None:
+            return "SufficientStats (empty)"
+        return (
+            f"SufficientStats of {self.nobs:,} rows: "
+            f"{listing(self.targets)} on {listing(self.features) or 'no features'}"
+        )
+
+
+def _merged(first: Moments | None, second: Moments | None) -> Moments | None:
+    return first.merged(second) if first and second else first or second
+
+
+def _means(moments: Moments) -> Floats:
+    return moments.mean if moments.n_obs else np.full_like(moments.mean, np.nan)
+
+
+def accumulate(X: Any, y: Any = None, **options: Unpack[Options]) -> SufficientStats:
+    """Reduce rows to statistics that can be updated, merged, saved and solved later.
+
+    The data arguments are those of :func:`ols`.
+    """
+    return SufficientStats._of(gram.accumulate(open_source(Request.of(X, y, options))))

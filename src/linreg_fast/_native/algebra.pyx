@@ -1,0 +1,408 @@
+"""Linear algebra on sums, in double-double.
+
+LAPACK factors a well-conditioned matrix; what it cannot do is work with the low parts.
+So this module refines LAPACK's answer against them, and factors the hard cases itself.
+
+Double-double arrays have a first axis of length two: the high and the low parts.
+"""
+
+from cpython.exc cimport PyErr_CheckSignals
+from libc.math cimport INFINITY, fabs, hypot, isnan, sqrt
+
+from linreg_fast._native.api cimport (
+    LF_CANCELLED, LF_ROUNDINGS, LF_SPREAD_OF_ROUNDING, LF_UNRESOLVED, dd_add, dd_div, dd_fma,
+    dd_mul, dd_neg, dd_of, dd_sub, lf_dd, lf_negligible_share, lf_sums,
+)
+from linreg_fast._native.dispatch cimport active
+from linreg_fast._native.sums cimport Sums
+
+import numpy as np
+
+
+cdef struct vector:
+    double *hi
+    double *lo
+
+
+cdef inline lf_dd get(vector v, Py_ssize_t i) noexcept nogil:
+    return lf_dd(v.hi[i], v.lo[i])
+
+
+cdef inline void put(vector v, Py_ssize_t i, lf_dd value) noexcept nogil:
+    v.hi[i] = value.hi
+    v.lo[i] = value.lo
+
+
+cdef inline vector skip(vector v, Py_ssize_t count) noexcept nogil:
+    return vector(v.hi + count, v.lo + count)
+
+
+cdef inline void axpy(int n, lf_dd a, vector x, vector y) noexcept nogil:
+    active().dd_axpy(n, a, x.hi, x.lo, y.hi, y.lo)
+
+
+cdef inline lf_dd dot(int n, vector x, vector y) noexcept nogil:
+    return active().dd_dot(n, x.hi, x.lo, y.hi, y.lo)
+
+
+cdef vector planes(array) except *:
+    """The two planes of a C-contiguous double-double array, which the caller keeps alive."""
+    if array.shape[0] != 2 or not array.flags.c_contiguous:
+        raise ValueError("expected a C-contiguous double-double array")
+    cdef const double[::1] flat = array.reshape(-1)
+    return vector(<double *>&flat[0], <double *>&flat[flat.shape[0] // 2])
+
+
+cdef inline vector row_of(const lf_sums *s, int i) noexcept nogil:
+    """The products of column i, indexed by the other column, which must not be earlier."""
+    return skip(vector(s.hi, s.lo), <Py_ssize_t>min(i, s.n_features) * s.n_columns)
+
+
+def squares_range(Sums sums not None):
+    """The least centred sum of squares of a column, and the greatest about zero; NaN if one is."""
+    cdef double least = INFINITY, most = sums.c.weight.hi, squares, mean
+    cdef int j
+    for j in range(sums.c.n_columns):
+        squares, mean = row_of(&sums.c, j).hi[j], sums.c.origin[j] + sums.c.offset_hi[j]
+        least = min(least, squares)
+        squares += sums.c.weight.hi * mean * mean
+        if squares > most or isnan(squares):
+            most = squares
+    return least, most
+
+
+def unit_diagonal(const double[:, :] upper, int n):
+    """The leading n x n of a symmetric matrix scaled to a diagonal of ones, and the scale.
+
+    The result is lower triangular in Fortran order, for LAPACK. A column of zeros has scale 0.
+    """
+    result, scale_array = np.zeros((n, n)), np.empty(n)
+    cdef double[:, ::1] unit = result
+    cdef double[::1] scale = scale_array
+    cdef int i, j
+    for i in range(n):
+        scale[i] = 1 / sqrt(upper[i, i]) if upper[i, i] > 0 else 0
+    for i in range(n):
+        unit[i, i] = 1
+        for j in range(i + 1, n):
+            unit[i, j] = upper[i, j] * scale[i] * scale[j]
+    return result.T, scale_array
+
+
+def unscaled(const double[:, :] inverse, const double[::1] scale, const double[:, ::1] mean):
+    """From the inverse of that matrix's factor: the whitening, it times the means, the trace."""
+    cdef int n = <int>scale.shape[0], i, j
+    matrix_array, centre_array = np.zeros((n, n)), np.zeros(n)
+    cdef double[:, ::1] matrix = matrix_array
+    cdef double[::1] centre = centre_array
+    cdef double trace = 0
+    for i in range(n):
+        for j in range(i + 1):
+            trace += inverse[i, j] * inverse[i, j]
+            matrix[i, j] = inverse[i, j] * scale[j]
+            centre[i] += matrix[i, j] * mean[0, j]
+    return matrix_array, centre_array, trace
+
+
+cdef void centred_gradient(const lf_sums *s, int column, vector coef, vector out) noexcept nogil:
+    """out = X'y - X'X coef on centred columns, where y is the given column."""
+    cdef int p = s.n_features, i
+    cdef vector row
+    for i in range(p):
+        put(out, i, get(row_of(s, i), column))
+    for i in range(p):
+        row = skip(row_of(s, i), i)
+        put(out, i, dd_sub(get(out, i), dot(p - i, row, skip(coef, i))))
+        axpy(p - i - 1, dd_neg(get(coef, i)), skip(row, 1), skip(out, i + 1))
+
+
+cdef void full_gradient(
+    const lf_sums *s, int column, vector coef, bint fit_intercept, vector mean, vector out
+) noexcept nogil:
+    """The same, on the columns as they are if there is no intercept."""
+    cdef lf_dd gap
+    centred_gradient(s, column, coef, out)
+    if not fit_intercept:
+        gap = dd_sub(get(mean, column), dot(s.n_features, mean, coef))
+        axpy(s.n_features, dd_mul(s.weight, gap), mean, out)
+
+
+def gradient(Sums sums not None, bint fit_intercept, coef):
+    """X'(y - X coef) for the first target; ``coef`` and the result are (2, n_features)."""
+    if coef.shape != (2, sums.c.n_features):
+        raise ValueError("the slopes do not match the sums")
+    result, mean_array = np.empty_like(coef), sums.means
+    full_gradient(
+        &sums.c, sums.c.n_features, planes(coef), fit_intercept, planes(mean_array), planes(result)
+    )
+    return result
+
+
+def refine(Sums sums not None, bint fit_intercept, const double[:, ::1] whiten):
+    """Solve the normal equations by iterative refinement; returns (2, n_targets, n_features).
+
+    ``whiten`` is lower triangular, and ``whiten.T @ whiten`` the inverse of X'X to ten digits
+    or more. Each of the three steps gains that many.
+    """
+    cdef int p = sums.c.n_features, n_targets = sums.c.n_columns - p, target, i, j, _step
+    result = np.zeros((2, n_targets, p))
+    gradient_array, mean_array = np.empty((2, p)), sums.means
+    cdef double[::1] change = np.empty(p)
+    cdef vector coefs = planes(result), coef
+    cdef vector gradient = planes(gradient_array), mean = planes(mean_array)
+    cdef double along
+    for target in range(n_targets):
+        coef = skip(coefs, <Py_ssize_t>target * p)
+        for _step in range(3):
+            full_gradient(&sums.c, p + target, coef, fit_intercept, mean, gradient)
+            change[:] = 0
+            for i in range(p):
+                along = 0
+                for j in range(i + 1):
+                    along += whiten[i, j] * gradient.hi[j]
+                for j in range(i + 1):
+                    change[j] += along * whiten[i, j]
+            for j in range(p):
+                put(coef, j, dd_add(get(coef, j), dd_of(change[j])))
+        PyErr_CheckSignals()
+    return result
+
+
+cdef lf_dd centred_explained(
+    const lf_sums *s, int column, vector coef, vector scratch
+) noexcept nogil:
+    """2 coef'X'y - coef'X'X coef on centred columns: how much the slopes lower y's squares."""
+    cdef int i
+    centred_gradient(s, column, coef, scratch)
+    cdef lf_dd explained = dot(s.n_features, coef, scratch)
+    for i in range(s.n_features):
+        explained = dd_fma(get(coef, i), get(row_of(s, i), column), explained)
+    return explained
+
+
+def evaluate(Sums sums not None, bint fit_intercept, coef_array):
+    """What the slopes ``coef_array``, (2, n_targets, n_features), achieve on the sums' rows.
+
+    Returns the intercepts, (2, n_targets), and a (3, n_targets) array: the residual sum of
+    squares, and what it falls short of the centred and the uncentred total sum of squares.
+    """
+    cdef int p = sums.c.n_features, n_targets = sums.c.n_columns - p, target, column
+    if coef_array.shape != (2, n_targets, p):
+        raise ValueError("the slopes do not match the sums")
+    intercept_array, squares_array = np.zeros((2, n_targets)), np.empty((3, n_targets))
+    scratch_array, mean_array = np.empty((2, p)), sums.means
+    cdef double[:, ::1] squares = squares_array
+    cdef vector coefs = planes(coef_array), intercept = planes(intercept_array), coef
+    cdef vector scratch = planes(scratch_array), mean = planes(mean_array)
+    cdef lf_dd explained, gap, y_mean
+    for target in range(n_targets):
+        coef, column = skip(coefs, <Py_ssize_t>target * p), p + target
+        explained = centred_explained(&sums.c, column, coef, scratch)
+        y_mean = get(mean, column)
+        gap = dd_sub(y_mean, dot(p, mean, coef))
+        if fit_intercept:
+            put(intercept, target, gap)
+        else:
+            explained = dd_fma(dd_neg(dd_mul(sums.c.weight, gap)), gap, explained)
+        squares[0, target] = max(dd_sub(get(row_of(&sums.c, column), column), explained).hi, 0)
+        squares[1, target] = explained.hi
+        squares[2, target] = dd_fma(dd_mul(sums.c.weight, y_mean), y_mean, explained).hi
+        PyErr_CheckSignals()
+    return intercept_array, squares_array
+
+
+def held_out_errors(Sums train not None, Sums test not None, bint fit_intercept, slopes):
+    """The mean squared error on ``test`` of each row of ``slopes``, for the first target.
+
+    The intercepts are those that the slopes have on ``train``.
+    """
+    cdef int p = test.c.n_features
+    cdef Py_ssize_t count = len(slopes), i
+    if slopes.shape[1] != p or (train.c.n_features, train.c.n_columns) != (p, test.c.n_columns):
+        raise ValueError("the slopes do not match the sums")
+    coef_array = np.zeros((2, count, p))
+    coef_array[0] = slopes
+    gap_array = add(test.means, -train.means) if fit_intercept else test.means
+    result, scratch_array = np.empty(count), np.empty((2, p))
+    cdef double[::1] errors = result
+    cdef vector coefs = planes(coef_array), gap = planes(gap_array), coef
+    cdef vector scratch = planes(scratch_array)
+    cdef lf_dd spread
+    cdef double bias
+    for i in range(count):
+        coef = skip(coefs, i * p)
+        spread = dd_sub(get(row_of(&test.c, p), p), centred_explained(&test.c, p, coef, scratch))
+        bias = dd_sub(get(gap, p), dot(p, gap, coef)).hi
+        errors[i] = max(spread.hi, 0) / test.c.weight.hi + bias * bias
+        PyErr_CheckSignals()
+    return result
+
+
+def alias_limits(Sums sums not None, const double[::1] roundoff):
+    """How small a residual must be for its column to count as a combination of others.
+
+    It is aliased if the sums cannot resolve it (row 0), or else if it is both within the rounding
+    of the columns' dtypes (row 1) and negligible beside their spread (row 2).
+    The last condition keeps timestamps, whose rounding is large against their spread but which
+    vary all the same. It is waived for a column whose whole spread is its own rounding;
+    the second result says whether there is one.
+    """
+    cdef int p = sums.c.n_features, j
+    if roundoff.shape[0] != p:
+        raise ValueError("the roundoffs do not match the sums")
+    result = np.empty((3, p))
+    cdef double[:, ::1] limits = result
+    cdef double spread, mean, rounding, negligible
+    cdef bint waived = False
+    for j in range(p):
+        spread = sqrt(max(row_of(&sums.c, j).hi[j], 0))
+        mean = sums.c.origin[j] + sums.c.offset_hi[j]
+        rounding = roundoff[j] * hypot(spread, sqrt(sums.c.weight.hi) * mean)
+        negligible = lf_negligible_share(roundoff[j])
+        if spread <= LF_SPREAD_OF_ROUNDING * rounding:
+            negligible = LF_SPREAD_OF_ROUNDING
+        limits[0, j], limits[1, j] = LF_UNRESOLVED * spread, LF_ROUNDINGS * rounding
+        limits[2, j] = negligible * spread
+        waived |= limits[2, j] > spread
+    return result, waived
+
+
+cdef bint is_aliased(int n, const double *v, double squares, const double[:, ::1] limits) noexcept:
+    """Whether a residual with coefficients v is within max(|v a|, min(|v b|, |v c|))."""
+    cdef double[3] norms = [0, 0, 0]
+    cdef int k, j
+    for k in range(3):
+        for j in range(n):
+            norms[k] += (v[j] * limits[k, j]) * (v[j] * limits[k, j])
+    return squares <= max(norms[0], min(norms[1], norms[2]))
+
+
+def factor(Sums sums not None, bint fit_intercept, const double[:, ::1] limits):
+    """Solve the normal equations by elimination in double-double, leaving out aliased columns.
+
+    Each column in turn is regressed on the kept ones before it. ``limits`` comes from
+    ``alias_limits``.
+
+    Without an intercept the matrix is C + t m m', for centred products C, means m and total
+    weight t. Adding the two would lose the digits of columns far from zero, so they stay
+    apart: elimination keeps that form (Gill, Golub, Murray and Saunders, 1974).
+
+    Returns the slopes (2, n_targets, n_features); a lower-triangular matrix Z with Z'Z the
+    inverse of X'X, zero for aliased columns; Z times the means; the residual sum of
+    squares of the constant on X as a share of t, which is 0 with an intercept; and the
+    coefficients of each aliased column's residual, (2, n_aliased, n_features).
+    """
+    cdef int p = sums.c.n_features, q = sums.c.n_columns, i, j
+    coef_array, whiten_array, centre_array = np.zeros((2, q - p, p)), np.zeros((p, p)), np.zeros(p)
+    cdef double[:, ::1] whiten = whiten_array
+    cdef double[::1] centre = centre_array
+    # Row i of `upper` is what remains of C after the earlier pivots, and row i of `lower` the
+    # coefficients of column i's residual, whose squared norm is d = c + t m^2.
+    upper_array, lower_array, mean_array = sums.products.copy(), np.zeros((2, p, p)), sums.means
+    pivot_arrays = np.zeros((4, 2, p))
+    cdef vector upper = planes(upper_array), lower = planes(lower_array), mean = planes(mean_array)
+    cdef vector over_c = planes(pivot_arrays[0]), over_d = planes(pivot_arrays[1])
+    cdef vector m = planes(pivot_arrays[2]), tm = planes(pivot_arrays[3])
+    cdef vector coefs = planes(coef_array), row, v, source
+    cdef lf_dd t = dd_of(0) if fit_intercept else sums.c.weight
+    cdef lf_dd own_mean, shared, step, c, d
+    cdef double norm
+
+    for i in range(q):
+        row = skip(upper, <Py_ssize_t>min(i, p) * q)
+        v = skip(lower, <Py_ssize_t>i * p) if i < p else skip(coefs, <Py_ssize_t>(i - p) * p)
+        own_mean = get(mean, i)
+        with nogil:
+            for j in range(min(i, p)):
+                if over_d.hi[j] == 0:
+                    continue
+                source = skip(upper, <Py_ssize_t>j * q + i)
+                shared = get(source, 0) if over_c.hi[j] != 0 else dd_of(0)
+                step = dd_mul(dd_fma(get(tm, j), own_mean, shared), get(over_d, j))
+                axpy(j + 1, dd_neg(step) if i < p else step, skip(lower, <Py_ssize_t>j * p), v)
+                step = dd_neg(dd_mul(shared, get(over_c, j)))
+                own_mean = dd_fma(step, get(m, j), own_mean)
+                if i < p:
+                    axpy(q - i, step, source, skip(row, i))
+        PyErr_CheckSignals()
+        if i >= p:
+            continue
+
+        v.hi[i] = 1
+        c = get(row, i)
+        if fabs(c.hi) <= LF_CANCELLED * row_of(&sums.c, i).hi[i]:
+            c = dd_of(0)  # rounding alone: the column is constant, given the earlier ones
+        d = dd_fma(dd_mul(t, own_mean), own_mean, c)
+        if is_aliased(i + 1, v.hi, d.hi, limits):
+            continue
+        put(over_c, i, dd_div(dd_of(1), c) if c.hi != 0 else c)
+        put(over_d, i, dd_div(dd_of(1), d))
+        put(m, i, own_mean)
+        put(tm, i, dd_mul(t, own_mean))
+        t = dd_mul(t, dd_div(c, d))
+        norm = sqrt(d.hi)
+        centre[i] = dot(i + 1, v, mean).hi / norm
+        for j in range(i + 1):
+            whiten[i, j] = v.hi[j] / norm
+    null = np.ascontiguousarray(lower_array[:, whiten_array.diagonal() == 0])
+    return coef_array, whiten_array, centre_array, t.hi / sums.c.weight.hi, null
+
+
+def add(first, second):
+    """The sum of two double-double arrays of one shape."""
+    result, second = np.array(first, order="C"), np.ascontiguousarray(second)
+    if result.shape != second.shape:
+        raise ValueError("the shapes differ")
+    cdef vector out = planes(result), other = planes(second)
+    cdef Py_ssize_t i
+    for i in range(result.size // 2):
+        put(out, i, dd_add(get(out, i), get(other, i)))
+    return result
+
+
+def combined(rows_array, const double[::1] factors):
+    """The sum of the rows of a double-double matrix, each times its factor."""
+    rows_array = np.ascontiguousarray(rows_array)
+    cdef int width = rows_array.shape[2]
+    if rows_array.shape[1] != factors.shape[0]:
+        raise ValueError("the shapes differ")
+    result = np.zeros((2, width))
+    cdef vector rows = planes(rows_array), out = planes(result)
+    cdef Py_ssize_t i
+    for i in range(factors.shape[0]):
+        axpy(width, dd_of(factors[i]), skip(rows, i * width), out)
+    return result
+
+
+def divide(numerators, denominators):
+    """Each row of a double-double matrix over its entry of a double-double vector."""
+    result, denominators = np.array(numerators, order="C"), np.ascontiguousarray(denominators)
+    if result.ndim != 3 or result.shape[:2] != denominators.shape:
+        raise ValueError("the shapes differ")
+    cdef vector out = planes(result), by = planes(denominators)
+    cdef Py_ssize_t width = result.shape[2], i, j
+    cdef lf_dd share
+    for i in range(result.shape[1]):
+        share = dd_div(dd_of(1), get(by, i))
+        for j in range(i * width, (i + 1) * width):
+            put(out, j, dd_mul(get(out, j), share))
+    return result
+
+
+def intercepts(mean_array, coef_array):
+    """y - x . coef for rows (x, y) of ``mean_array``, (2, n, n_columns), as (n, n_targets, 2)."""
+    mean_array = np.ascontiguousarray(mean_array)
+    cdef int n_targets = coef_array.shape[1], p = coef_array.shape[2], t
+    if mean_array.shape[2] != p + n_targets:
+        raise ValueError("the shapes differ")
+    result = np.empty((mean_array.shape[1], n_targets, 2))
+    cdef double[:, :, ::1] out = result
+    cdef vector means = planes(mean_array), coefs = planes(coef_array), row
+    cdef lf_dd value
+    cdef Py_ssize_t i
+    for i in range(out.shape[0]):
+        row = skip(means, i * (p + n_targets))
+        for t in range(n_targets):
+            value = dd_sub(get(row, p + t), dot(p, row, skip(coefs, <Py_ssize_t>t * p)))
+            out[i, t, 0], out[i, t, 1] = value.hi, value.lo
+    return result

@@ -1,0 +1,255 @@
+/* What Cython sees of the native code: plain structs and one table of functions
+ * per instruction set. Nothing here allocates, locks or calls Python. */
+#ifndef LF_API_H
+#define LF_API_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#include "records/record.h"
+#include "rules.h"
+
+/* A double-double: the unevaluated sum of two float64, about 32 digits. */
+typedef struct {
+    double hi, lo;
+} lf_dd;
+
+/* The types from LF_INT64 on hold more digits than one float64. */
+typedef enum {
+    LF_FLOAT64, LF_FLOAT32, LF_FLOAT16, LF_BOOL,
+    LF_INT8, LF_INT16, LF_INT32, LF_UINT8, LF_UINT16, LF_UINT32,
+    LF_INT64, LF_UINT64, LF_LONG_DOUBLE, LF_TIME
+} lf_type;
+
+typedef struct {
+    const char *data;
+    ptrdiff_t stride;
+    const char *mask; /* a non-zero byte marks a missing value; may be NULL */
+    ptrdiff_t mask_stride;
+    lf_type type;
+    int size;    /* bytes per value */
+    int swapped; /* stored in the other byte order */
+    int run;     /* columns, from this one on, that lie side by side in each row */
+    lf_dd tick;  /* of a time, in seconds */
+} lf_column;
+
+/* Features, then targets, then the weights if there are any. */
+typedef struct {
+    const lf_column *columns;
+    const uint8_t *absent; /* not 0 for a row that lacks a value kept elsewhere, such as a label,
+                            * and then the number of that cause; may be NULL */
+    ptrdiff_t absent_stride;
+    const int32_t *codes; /* each row's group, negative for none; may be NULL */
+    ptrdiff_t codes_stride; /* in codes */
+    const lf_dd *offsets; /* for each group, what is subtracted from each column, padded
+                           * to an even number of columns; may be NULL */
+    int64_t n_rows;
+    int n_features, n_targets;
+    int weighted;
+    int frequency; /* weights are counts, and must be whole */
+    int drop;      /* leave out rows with a missing value, where else they are a fault */
+} lf_table;
+
+typedef struct {
+    double n_obs;      /* rows of positive weight, or the sum of frequency weights */
+    int64_t n_dropped; /* rows with a missing value */
+    int64_t n_lost;    /* those among them that lacked only some of their targets */
+    double log_weight; /* sum of log w */
+} lf_counts;
+
+/* Centred sums of n_columns = n_features + n_targets columns.
+ *
+ * A mean is origin + offset: three float64, so that the difference of two means
+ * keeps 32 digits however far from zero they lie.
+ *
+ * `hi` and `lo` have n_features + 1 rows of n_columns. Row i < n_features holds
+ * sum w (x_i - mean_i)(z_j - mean_j) for j >= i. The last row holds each
+ * target's own sum of squares, in that target's column. */
+typedef struct {
+    int n_features, n_columns;
+    lf_counts counts;
+    lf_dd weight;
+    double *origin, *offset_hi, *offset_lo, *minimum, *maximum;
+    double *rounded; /* squares that were summed in float64: the scale of the rounding errors */
+    double *hi, *lo;
+    /* The dropped rows by the first value that each lacks: a count for each column, one for the
+     * weights, and one for each of the 255 causes of `absent`. May be NULL. */
+    int64_t *missing;
+} lf_sums;
+
+/* A symmetric matrix under elimination, in rows that start on cache lines.
+ *
+ * A feature's row has its coefficients, at first zeros, and then from the diagonal on its entries,
+ * each LF_GAP places to the right. So both parts can be swept in whole lines. A target's row is
+ * shorter: its coefficients, and its diagonal last. */
+#define LF_GAP 8
+#define LF_ELIMINATED_ROWS 32 /* the most in one call */
+
+typedef struct {
+    double *rows;
+    int n_features;
+    ptrdiff_t pitch, target_pitch;
+} lf_elimination;
+
+static inline double *lf_row_of(const lf_elimination *e, int i)
+{
+    int p = e->n_features;
+    return e->rows + (i < p ? i * e->pitch : p * e->pitch + (i - p) * e->target_pitch);
+}
+
+static inline double *lf_diagonal_of(const lf_elimination *e, int i)
+{
+    return lf_row_of(e, i) + (i < e->n_features ? i + LF_GAP : e->target_pitch - 1);
+}
+
+/* y = intercept + x . coef for each target. `coef` is n_targets rows of n_features. */
+typedef struct {
+    int n_targets;
+    const double *coef_hi, *coef_lo, *intercept_hi, *intercept_lo;
+    const lf_dd *effects; /* if not NULL, the intercepts of each of the table's groups */
+} lf_model;
+
+/* Counts the rows with a feature outside [lower, upper]: per feature, then in any. */
+typedef struct {
+    const double *lower, *upper;
+    int64_t *beyond;
+} lf_range;
+
+/* z = matrix (x - mean) + centre. The matrix is lower triangular, in rows of n_features. */
+typedef struct {
+    const double *matrix, *mean_hi, *mean_lo, *centre;
+    double constant;             /* the coordinate of the intercept */
+    const double *level_weights; /* of the table's groups, if they are absorbed; may be NULL */
+} lf_whitening;
+
+/* Totals by cluster: `pitch` values for each target. */
+typedef struct {
+    const int32_t *codes; /* from the first row of the call on */
+    double *sums;
+    ptrdiff_t pitch;
+    uint8_t *seen; /* set for a cluster that has a row of positive weight */
+    /* To learn whether the clusters nest absorbed levels; both may be NULL. */
+    const int32_t *levels;     /* of each row, like `codes` */
+    int32_t *cluster_of_level; /* LF_NO_CLUSTER, a code, or LF_SEVERAL_CLUSTERS */
+} lf_clusters;
+
+enum { LF_NO_CLUSTER = -1, LF_SEVERAL_CLUSTERS = -2 };
+
+typedef struct {
+    double n_obs, *ssr;
+    const double *scale; /* of each target's squared scores */
+    int leverage_power;
+    double *outer; /* for each target, n_features + 1 squared; NULL if only clusters are wanted */
+    /* If not NULL, `outer` takes only the rows marked here, each as a cluster of its own. */
+    const uint8_t *alone;
+    double n_alone; /* those of them that have weight */
+    int n_clusterings;
+    lf_clusters clusters[3];
+} lf_scores;
+
+/* One of many small regressions. */
+typedef struct {
+    int n_features, fit_intercept;
+    int fading; /* weights fade, so a second record follows each; see fading.h */
+    double min_nobs;
+    const double *roundoff; /* of each feature */
+    const uint8_t *kinds;   /* of each feature: LF_NUMBERS, LF_LEVELS or LF_LEVELS_AND_NUMBERS */
+} lf_small_fit;
+
+/* Their results for one target, a row for each. */
+typedef struct {
+    double *params, *bse, *rsquared;
+    int64_t *n_obs;
+    double *forecast, *df_resid; /* may be NULL */
+    int *too_small; /* if it is negative, set to a column whose squares underflow in some fit */
+} lf_estimates;
+
+enum {
+    LF_NEW_GROUP = 1,
+    LF_WARMING = 2, /* the window does not have all its rows yet */
+    LF_TIED = 4,    /* the row has the time of the one before it */
+    LF_HELD = 8     /* tied rows follow that are forecast from this window */
+};
+
+/* Rows for windows. A position counts them in the order of their groups. */
+typedef struct {
+    const double *hi, *lo; /* as `read` gives them; `lo` may be NULL */
+    int n_columns, weighted, frequency;
+    int timed; /* rows may be tied */
+    int64_t n_positions;
+    int64_t n_history;    /* the first rows, which have no output */
+    const int64_t *order; /* the row at each position; NULL without groups */
+    const int32_t *codes; /* for each position: its group, */
+    const uint8_t *flags; /* its flags, */
+    const int64_t *first; /* where its sliding window starts, */
+    const double *decay;  /* or what earlier weights shrink by; may be NULL */
+} lf_series;
+
+/* Asked now and then whether to give up. */
+typedef struct {
+    int (*should_stop)(void *context);
+    void *context;
+} lf_poll;
+
+/* Passes return LF_OK, or the first row of the block that holds a bad value. */
+#define LF_OK ((int64_t)-1)
+
+typedef struct {
+    const char *name;
+
+    /* Rows to sums. `work` has gram_bytes() bytes and carries the pass from call to call. */
+    size_t (*gram_bytes)(const lf_table *, int exact);
+    void (*gram_begin)(void *work, const lf_table *, int exact, const uint8_t *unshifted,
+                       lf_sums *out);
+    int64_t (*gram_add)(void *work, const lf_table *, int64_t start, int64_t stop);
+    void (*gram_end)(void *work);
+
+    /* Rows to values per row. `work` has rows_bytes() bytes. */
+    size_t (*rows_bytes)(const lf_table *);
+    int64_t (*read)(void *work, const lf_table *, int64_t start, int64_t stop, double *hi,
+                    double *lo, double *peak);
+    int64_t (*predict)(void *work, const lf_table *, int64_t start, int64_t stop,
+                       const lf_model *, const lf_range *, double *out);
+    int64_t (*project)(void *work, const lf_table *, int64_t start, int64_t stop,
+                       const lf_model *, const lf_whitening *, double *out, ptrdiff_t pitch);
+    int64_t (*add_to_levels)(void *work, const lf_table *, int64_t start, int64_t stop,
+                             const int32_t *codes, double *totals, ptrdiff_t pitch, double *range);
+    size_t (*scores_bytes)(const lf_table *, int by_row);
+    int64_t (*add_scores)(void *work, const lf_table *, int64_t start, int64_t stop,
+                          const lf_model *, const lf_whitening *, lf_scores *);
+
+    /* Groups and windows: groups.h and windows.h. */
+    size_t (*groups_bytes)(const lf_table *);
+    int64_t (*add_to_groups)(void *work, const lf_table *, int64_t start, int64_t stop,
+                             const int32_t *codes, int part, int n_parts, double *records,
+                             double *peak);
+    void (*merge_groups)(int n_features, double *into, const double *other, double *scratch);
+    size_t (*solve_groups_bytes)(const lf_small_fit *);
+    void (*solve_groups)(void *work, const lf_small_fit *, const double *records, ptrdiff_t stride,
+                         const int64_t *order, int64_t start, int64_t stop, const lf_estimates *);
+    size_t (*roll_bytes)(const lf_small_fit *, int64_t n_rows, int64_t longest);
+    void (*slide)(void *work, const lf_small_fit *, const lf_series *, int target, int64_t lead,
+                  int64_t start, int64_t stop, int64_t longest, const lf_estimates *, lf_poll);
+    void (*expand)(void *work, const lf_small_fit *, const lf_series *, int target, int64_t start,
+                   int64_t stop, double *running, double *carried, const lf_estimates *);
+
+    /* Algebra on sums. `scratch` holds 4 n_columns values. */
+    void (*merge)(lf_sums *into, const lf_sums *other, double *scratch);
+    double (*eliminate)(const lf_elimination *, int start, int stop);
+    void (*dd_axpy)(int n, lf_dd a, const double *x_hi, const double *x_lo, double *y_hi,
+                    double *y_lo);
+    lf_dd (*dd_dot)(int n, const double *x_hi, const double *x_lo, const double *y_hi,
+                    const double *y_lo);
+} lf_kernel;
+
+/* The kernels this CPU can run, fastest first; NULL past the last. */
+const lf_kernel *lf_available_kernel(int index);
+
+#if defined(__x86_64__) || defined(_M_X64) || defined(LF_SIMDE)
+#define LF_BUILD_X86 1
+#endif
+#if defined(__aarch64__) || defined(_M_ARM64) || defined(LF_SIMDE)
+#define LF_BUILD_NEON 1
+#endif
+
+#endif

@@ -1,0 +1,72 @@
+/* The kernel body, compiled once per instruction set on top of its primitives.
+ *
+ * Rows pass through in blocks. A block is packed into a panel of float64
+ * columns, which absorbs every dtype and layout; screened for missing values
+ * and weights; and then multiplied, tile by tile, while the next block is
+ * prefetched. Each header uses only those above it. */
+#include "arithmetic/vector.h"
+#include "arithmetic/dd.h"
+#include "arithmetic/dd_vector.h"
+#include "reading/prefetch.h"
+#include "reading/block.h"
+#include "reading/pack.h"
+#include "reading/screen.h"
+#include "products/sums.h"
+#include "products/tiles.h"
+#include "products/slab.h"
+#include "products/gram.h"
+#include "products/gram_fast.h"
+#include "products/gram_exact.h"
+#include "products/eliminate.h"
+#include "per_row/predict.h"
+#include "per_row/project.h"
+#include "per_row/totals.h"
+#include "per_row/scores.h"
+#include "records/records.h"
+#include "records/solve_records.h"
+#include "records/fading.h"
+#include "records/estimates.h"
+#include "records/groups.h"
+#include "records/windows.h"
+
+FUNCTION int64_t gram_add(void *work, const lf_table *table, int64_t start, int64_t stop)
+{
+    gram *g = work;
+    block_attach(&g->block, table);
+    return g->exact ? add_exact(g, start, stop) : add_fast(g, start, stop);
+}
+
+FUNCTION void gram_end(void *work)
+{
+    gram *g = work;
+    if (!g->exact)
+        finish_fast(g);
+    flush(g);
+}
+
+const lf_kernel KERNEL = {
+    .name = KERNEL_NAME,
+    .gram_bytes = gram_bytes,
+    .gram_begin = gram_begin,
+    .gram_add = gram_add,
+    .gram_end = gram_end,
+    .rows_bytes = rows_bytes,
+    .read = read_rows,
+    .predict = predict,
+    .project = project,
+    .scores_bytes = scores_bytes,
+    .add_scores = add_scores,
+    .groups_bytes = groups_bytes,
+    .add_to_groups = add_to_groups,
+    .add_to_levels = add_to_levels,
+    .merge_groups = merge_groups,
+    .solve_groups_bytes = solve_groups_bytes,
+    .solve_groups = solve_groups,
+    .roll_bytes = roll_bytes,
+    .slide = slide,
+    .expand = expand,
+    .merge = merge,
+    .eliminate = eliminate,
+    .dd_axpy = dd_axpy,
+    .dd_dot = dd_dot,
+};

@@ -1,0 +1,3 @@
+from linreg_fast._native.sums import Sums
+
+def error_gain(sums: Sums) -> float: ...

@@ -1,0 +1,35 @@
+import numpy as np
+from numpy.typing import NDArray
+
+from linreg_fast._native.sums import Sums
+from linreg_fast._native.table import Table
+from linreg_fast._sums.small_fits import Estimates, SmallFit
+
+_Floats = NDArray[np.float64]
+
+def record_size(n_features: int) -> int: ...
+def level_pitch(n_columns: int) -> int: ...
+def total_count(records: _Floats) -> float: ...
+def add_to_groups(
+    table: Table,
+    start: int,
+    codes: NDArray[np.int32],
+    part: int,
+    n_parts: int,
+    records: _Floats,
+    peak: _Floats,
+) -> None: ...
+def add_to_levels(
+    table: Table, start: int, codes: NDArray[np.int32], totals: _Floats, extremes: _Floats
+) -> None: ...
+def merge(n_features: int, into: _Floats, codes: NDArray[np.int32], other: _Floats) -> None: ...
+def solve(
+    fit: SmallFit,
+    records: _Floats,
+    target: int,
+    order: NDArray[np.int64],
+    start: int,
+    stop: int,
+    estimates: Estimates,
+) -> int: ...
+def as_sums(n_features: int, record: _Floats) -> Sums: ...

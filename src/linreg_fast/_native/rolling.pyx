@@ -1,0 +1,191 @@
+"""Where windows start, and their fits. ``c/records/windows.h`` does the arithmetic."""
+
+from libc.math cimport fabs
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
+
+from linreg_fast._kernels cimport address
+from linreg_fast._native.api cimport (
+    LF_HELD, LF_NEW_GROUP, LF_TIED, LF_WARMING, lf_estimates, lf_kernel, lf_poll, lf_record_of,
+    lf_series, lf_small_fit,
+)
+from linreg_fast._native.dispatch cimport active
+from linreg_fast._native.grouping cimport estimates_of, small_fit
+
+import numpy as np
+
+NEW_GROUP, TIED, HELD = LF_NEW_GROUP, LF_TIED, LF_HELD
+
+ctypedef fused instant:
+    int64_t
+    double
+
+
+def record_size(int n_features):
+    """The doubles in the sums of one window."""
+    return lf_record_of(n_features).minimum
+
+
+def group_order(const int32_t[::1] codes, Py_ssize_t n_groups):
+    """The rows in order of their codes, and else as they are: a counting sort."""
+    if len(codes) and not 0 <= np.min(codes) <= np.max(codes) < n_groups:
+        raise ValueError("codes out of range")
+    counts = np.bincount(codes, minlength=n_groups)
+    result = np.empty(codes.shape[0], np.int64)
+    cdef int64_t[::1] place = np.cumsum(counts, dtype=np.int64) - counts, order = result
+    cdef Py_ssize_t r
+    with nogil:
+        for r in range(codes.shape[0]):
+            order[place[codes[r]]] = r
+            place[codes[r]] += 1
+    return result
+
+
+def starts_by_count(uint8_t[::1] flags, int64_t length):
+    """The first position of each window of ``length`` rows. Flags those that are not yet full."""
+    result = np.empty(flags.shape[0], np.int64)
+    cdef int64_t[::1] first = result
+    cdef int64_t group = 0, i
+    with nogil:
+        for i in range(flags.shape[0]):
+            if flags[i] & LF_NEW_GROUP:
+                group = i
+            first[i] = max(i - length + 1, group)
+            if i - group + 1 < length:
+                flags[i] |= LF_WARMING
+    return result
+
+
+def starts_by_time(const uint8_t[::1] flags, const instant[::1] times, instant span):
+    """The first position of each window (t - span, t], for times that rise within each group."""
+    if times.shape[0] != flags.shape[0]:
+        raise ValueError("the shapes differ")
+    result = np.empty(flags.shape[0], np.int64)
+    cdef int64_t[::1] first = result
+    cdef int64_t start = 0, i
+    with nogil:
+        for i in range(flags.shape[0]):
+            if flags[i] & LF_NEW_GROUP:
+                start = i
+            if instant is double:
+                # 0.7 - 0.2 is a little under 0.5, and should not be.
+                while start < i and times[i] - times[start] >= span - 4e-16 * fabs(times[i]):
+                    start += 1
+            else:
+                while start < i and <uint64_t>times[i] - <uint64_t>times[start] >= <uint64_t>span:
+                    start += 1
+            first[i] = start
+    return result
+
+
+cdef int poll(void *context) noexcept with gil:
+    """``context`` is a list that holds a checkpoint. If that raises, the error joins it."""
+    try:
+        (<list>context)[0]()
+    except BaseException as error:
+        (<list>context).append(error)
+        return 1
+    return 0
+
+
+cdef class Series:
+    """Rows in memory, and how their windows are drawn; ``lf_series`` describes the arguments."""
+
+    cdef lf_series c
+    cdef lf_small_fit fit
+    cdef object owners
+    cdef list spare
+
+    def __init__(
+        self, fit, const double[:, ::1] hi not None, const double[:, ::1] lo, bint weighted,
+        bint frequency, bint timed, int64_t n_history, const int64_t[::1] order,
+        const int32_t[::1] codes, const uint8_t[::1] flags not None, const int64_t[::1] first,
+        const double[::1] decay,
+    ):
+        self.owners = [hi, lo, order, codes, flags, first, decay]
+        if any([array is not None and len(array) != hi.shape[0] for array in self.owners]):
+            raise ValueError("the shapes differ")
+        self.owners.append(fit)
+        self.spare = []
+        self.fit = small_fit(fit)
+        self.c.hi, self.c.n_positions, self.c.n_columns = &hi[0, 0], hi.shape[0], <int>hi.shape[1]
+        self.c.weighted, self.c.frequency, self.c.n_history = weighted, frequency, n_history
+        self.c.flags, self.c.timed = &flags[0], timed
+        if lo is not None:
+            self.c.lo = &lo[0, 0]
+        if order is not None:
+            self.c.order = &order[0]
+        if codes is not None:
+            self.c.codes = &codes[0]
+        if first is not None:
+            self.c.first = &first[0]
+        if decay is not None:
+            self.c.decay = &decay[0]
+
+    cdef lf_estimates outputs(self, estimates, int target, int *too_small) except *:
+        n_rows = self.c.n_positions - self.c.n_history
+        n_params = self.fit.n_features + self.fit.fit_intercept
+        return estimates_of(estimates, target, n_rows, n_params, too_small)
+
+    cdef object workspace(self, int target, int64_t start, int64_t stop, Py_ssize_t size):
+        if not (
+            0 <= start < stop <= self.c.n_positions
+            and 0 <= target < self.c.n_columns - self.c.weighted - self.fit.n_features
+        ):
+            raise IndexError("positions out of range")
+        work = self.spare.pop() if self.spare else None
+        return work if work is not None and len(work) >= size else np.empty(size * 9 // 8, np.uint8)
+
+    def slide(
+        self, int target, int64_t lead, int64_t start, int64_t stop, int64_t longest, estimates,
+        checkpoint,
+    ):
+        """Fit the sliding windows of positions ``start:stop``, the first forecast from ``lead``.
+
+        Returns a column whose squares underflow in one of them, or -1.
+        """
+        cdef const lf_kernel *k = active()
+        cdef int too_small
+        cdef lf_estimates out = self.outputs(estimates, target, &too_small)
+        if not 0 <= lead <= start < self.c.n_positions:
+            raise IndexError("positions out of range")
+        cdef int64_t n_rows = stop - self.c.first[lead]
+        work = self.workspace(target, start, stop, k.roll_bytes(&self.fit, n_rows, longest))
+        cdef void *state = address(work)
+        cdef list context = [checkpoint]
+        cdef lf_poll stopper = lf_poll(poll, <void *>context)
+        with nogil:
+            k.slide(state, &self.fit, &self.c, target, lead, start, stop, longest, &out, stopper)
+        if len(context) > 1:
+            raise context[1]
+        self.spare.append(work)
+        return too_small
+
+    def expand(
+        self, int target, int64_t start, int64_t stop, double[::1] running,
+        double[:, ::1] carried, estimates, checkpoint,
+    ):
+        """The same for expanding windows. Without ``estimates``, only sum."""
+        cdef int too_small = -1
+        cdef const lf_kernel *k = active()
+        cdef lf_estimates out
+        cdef lf_estimates *wanted = NULL
+        checkpoint()
+        if estimates is not None:
+            out = self.outputs(estimates, target, &too_small)
+            wanted = &out
+        work = self.workspace(target, start, stop, k.roll_bytes(&self.fit, stop - start, 0))
+        cdef void *state = address(work)
+        with nogil:
+            k.expand(
+                state, &self.fit, &self.c, target, start, stop, &running[0], &carried[0, 0], wanted
+            )
+        self.spare.append(work)
+        return too_small
+
+
+def longest(const int64_t[::1] first):
+    """The most rows in a window, given where the window of each position starts."""
+    cdef int64_t most = 0, position
+    for position in range(first.shape[0]):
+        most = max(most, position + 1 - first[position])
+    return most

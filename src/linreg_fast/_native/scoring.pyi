@@ -1,0 +1,27 @@
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from linreg_fast._native.table import Table
+from linreg_fast._passes.scores import Clustering, Scores
+from linreg_fast._sums.model import Linear, Whitening
+
+NO_CLUSTER: int
+SEVERAL_CLUSTERS: int
+
+def project(
+    table: Table, start: int, stop: int, linear: Linear, whitening: Whitening
+) -> NDArray[np.float64]: ...
+def add_scores(
+    table: Table,
+    start: int,
+    stop: int,
+    linear: Linear,
+    whitening: Whitening,
+    scale: NDArray[np.float64],
+    leverage_power: int,
+    clusterings: Sequence[Clustering],
+    alone: NDArray[np.uint8] | None,
+    scores: Scores,
+) -> None: ...

@@ -1,0 +1,123 @@
+"""The second pass, in coordinates that make the features orthonormal.
+
+``c/per_row/project.h`` and ``c/per_row/scores.h`` do the arithmetic.
+"""
+
+from libc.stdint cimport int32_t, int64_t, uint8_t
+
+from linreg_fast._kernels cimport address, model_for
+from linreg_fast._native cimport api
+from linreg_fast._native.api cimport LF_OK, lf_clusters, lf_kernel, lf_model, lf_scores, lf_whitening
+from linreg_fast._native.dispatch cimport active
+from linreg_fast._native.table cimport Table
+
+import numpy as np
+
+from linreg_fast._kernels import BadBlock
+
+NO_CLUSTER, SEVERAL_CLUSTERS = api.LF_NO_CLUSTER, api.LF_SEVERAL_CLUSTERS
+
+
+cdef lf_whitening whitening_for(Table table, whitening, const double[::1] centre) except *:
+    cdef const double[:, ::1] matrix = whitening.matrix, mean = whitening.mean
+    cdef const double[::1] level_weights = whitening.level_weights
+    cdef lf_whitening result
+    if not (
+        matrix.shape[0] == matrix.shape[1] == centre.shape[0] == table.c.n_features <= mean.shape[1]
+        and (level_weights is None or (table.c.offsets and len(level_weights) == table.n_groups))
+    ):
+        raise ValueError("the whitening does not match the table")
+    result.matrix, result.centre, result.constant = &matrix[0, 0], &centre[0], whitening.constant
+    result.mean_hi, result.mean_lo, result.level_weights = &mean[0, 0], &mean[1, 0], NULL
+    if level_weights is not None:
+        result.level_weights = &level_weights[0]
+    return result
+
+
+def project(Table table not None, int64_t start, int64_t stop, linear, whitening):
+    """Rows ``start:stop`` in the whitening's coordinates, a column per row.
+
+    The result's rows are z; the model's predictions, or its residuals if the table has targets;
+    the leverage per unit of weight; and the weight. Where that is 0, the rest is meaningless.
+    """
+    cdef const lf_kernel *k = active()
+    cdef int64_t fault
+    cdef lf_model model = model_for(table, start, stop, linear)
+    centre = whitening.centre
+    cdef lf_whitening coordinates = whitening_for(table, whitening, centre)
+    # Room for whole tiles, and a pitch that does not put all rows in one cache set.
+    pitch = (stop - start + 63) // 64 * 64 + 8
+    result = np.empty((table.c.n_features + model.n_targets + 2, pitch))
+    cdef double[:, ::1] out = result
+    work = np.empty(k.rows_bytes(&table.c), np.uint8)
+    cdef void *state = address(work)
+    with nogil:
+        fault = k.project(
+            state, &table.c, start, stop, &model, &coordinates, &out[0, 0], out.shape[1]
+        )
+    if fault != LF_OK:
+        raise BadBlock(fault)
+    return result[:, : stop - start]
+
+
+cdef lf_clusters clusters_for(Table table, int64_t start, int64_t stop, labels, totals) except *:
+    cdef const int32_t[::1] codes = labels.codes[start:stop], levels
+    cdef double[:, :, ::1] sums = totals.sums
+    cdef uint8_t[::1] seen = totals.seen
+    cdef int32_t[::1] cluster_of_level = totals.cluster_of_level
+    cdef lf_clusters result = lf_clusters(
+        &codes[0], &sums[0, 0, 0], sums.shape[2], &seen[0], NULL, NULL
+    )
+    if not (
+        codes.shape[0] == stop - start
+        and sums.shape[1] == table.c.n_targets
+        and sums.shape[2] == (table.c.n_features + 8) // 8 * 8
+        and np.max(codes, initial=-1) < min(sums.shape[0], seen.shape[0])
+    ):
+        raise ValueError("the clusters do not match the table")
+    if cluster_of_level is not None:
+        levels = labels.level_codes[start:stop]
+        if len(levels) != len(codes) or np.max(levels, initial=-1) >= len(cluster_of_level):
+            raise ValueError("the levels do not match the table")
+        result.levels, result.cluster_of_level = &levels[0], &cluster_of_level[0]
+    return result
+
+
+def add_scores(
+    Table table not None, int64_t start, int64_t stop, linear, whitening, const double[::1] scale,
+    int leverage_power, clusterings, const uint8_t[::1] alone, scores,
+):
+    """Add rows ``start:stop`` to ``scores``; ``lf_scores`` describes the arguments."""
+    cdef const lf_kernel *k = active()
+    cdef int64_t fault
+    cdef lf_model model = model_for(table, start, stop, linear)
+    centre = whitening.centre
+    cdef lf_whitening coordinates = whitening_for(table, whitening, centre)
+    cdef double[::1] ssr = scores.ssr
+    cdef double[:, :, ::1] outer = scores.outer
+    cdef lf_scores out
+    n = table.c.n_features + 1
+    if not (
+        len(scale) == len(ssr) == table.c.n_targets
+        and (outer is None or scores.outer.shape == (len(ssr), n, n))
+        and (alone is None or len(alone) == table.c.n_rows)
+        and len(clusterings) == len(scores.clusters) <= 3
+    ):
+        raise ValueError("the scores do not match the table")
+    out.n_obs, out.ssr, out.scale, out.outer = 0, &ssr[0], &scale[0], NULL
+    out.leverage_power, out.n_clusterings = leverage_power, len(clusterings)
+    out.alone, out.n_alone = NULL, 0
+    if outer is not None:
+        out.outer = &outer[0, 0, 0]
+    if alone is not None:
+        out.alone = &alone[start]
+    for i, labels in enumerate(clusterings):
+        out.clusters[i] = clusters_for(table, start, stop, labels, scores.clusters[i])
+    work = np.empty(k.scores_bytes(&table.c, outer is not None), np.uint8)
+    cdef void *state = address(work)
+    with nogil:
+        fault = k.add_scores(state, &table.c, start, stop, &model, &coordinates, &out)
+    if fault != LF_OK:
+        raise BadBlock(fault)
+    scores.n_obs += out.n_obs
+    scores.n_alone += out.n_alone

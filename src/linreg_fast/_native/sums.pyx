@@ -1,0 +1,291 @@
+"""The sums that rows are reduced to, and all that depends on how they are laid out in memory."""
+
+from libc.math cimport INFINITY
+
+from linreg_fast._native.api cimport dd_add, dd_fma, dd_mul, dd_of, dd_sub
+from linreg_fast._native.dispatch cimport active
+
+import numpy as np
+
+# The rows of `Sums.columns`. A column's mean is its origin plus its offset.
+cdef enum:
+    ORIGIN, OFFSET_HI, OFFSET_LO, MINIMUM, MAXIMUM, ROUNDED
+
+
+cdef class Sums:
+    """Counts, means, ranges and centred products of features and targets, in double-double.
+
+    Columns are numbered with the features first. The product of two different targets is not kept.
+    ``columns`` and ``products`` are the raw arrays, for saving them; ``lf_sums`` describes both.
+    ``missing`` is None unless ``_kernels.gram`` made these sums of a table that drops rows.
+    """
+
+    def __init__(self, int n_features, int n_targets):
+        cdef int n_columns = n_features + n_targets
+        self.columns = np.zeros((6, n_columns))
+        self.products = np.zeros((2, n_features + 1, n_columns))
+        cdef double[:, ::1] columns = self.columns
+        cdef double[:, :, ::1] products = self.products
+        columns[MINIMUM, :] = INFINITY
+        columns[MAXIMUM, :] = -INFINITY
+        self.c.n_features = n_features
+        self.c.n_columns = n_columns
+        self.c.origin = &columns[ORIGIN, 0]
+        self.c.offset_hi = &columns[OFFSET_HI, 0]
+        self.c.offset_lo = &columns[OFFSET_LO, 0]
+        self.c.minimum = &columns[MINIMUM, 0]
+        self.c.maximum = &columns[MAXIMUM, 0]
+        self.c.rounded = &columns[ROUNDED, 0]
+        self.c.hi = &products[0, 0, 0]
+        self.c.lo = &products[1, 0, 0]
+
+    cdef Py_ssize_t at(self, Py_ssize_t i, Py_ssize_t j) noexcept nogil:
+        """Only the upper triangle is kept, and all the targets share its last row."""
+        return min(i, j, self.c.n_features) * self.c.n_columns + max(i, j)
+
+    cdef lf_dd product(self, Py_ssize_t i, Py_ssize_t j) noexcept nogil:
+        return lf_dd(self.c.hi[self.at(i, j)], self.c.lo[self.at(i, j)])
+
+    cdef void put(self, Py_ssize_t i, Py_ssize_t j, lf_dd value) noexcept nogil:
+        self.c.hi[self.at(i, j)] = value.hi
+        self.c.lo[self.at(i, j)] = value.lo
+
+    cdef lf_dd offset(self, Py_ssize_t j) noexcept nogil:
+        return lf_dd(self.c.offset_hi[j], self.c.offset_lo[j])
+
+    cdef lf_dd mean_of(self, Py_ssize_t j) noexcept nogil:
+        return dd_add(dd_of(self.c.origin[j]), self.offset(j))
+
+    def __reduce__(self):
+        return sums_of, (self.counts, self.columns, self.products, self.n_lost)
+
+    def copy(self):
+        return sums_of(self.counts, self.columns, self.products, self.n_lost)
+
+    @property
+    def counts(self):
+        """``n_obs``, ``n_dropped``, ``log_weight`` and the two parts of the total weight."""
+        return self.n_obs, self.n_dropped, self.log_weight, self.c.weight.hi, self.c.weight.lo
+
+    def recount(self, n_obs, n_dropped, log_weight, n_lost=0):
+        self.c.counts.n_obs = n_obs
+        self.c.counts.n_dropped = int(n_dropped)
+        self.c.counts.log_weight = log_weight
+        self.c.counts.n_lost = n_lost
+
+    @property
+    def n_features(self):
+        return self.c.n_features
+
+    @property
+    def n_obs(self):
+        return self.c.counts.n_obs
+
+    @property
+    def n_dropped(self):
+        return self.c.counts.n_dropped
+
+    @property
+    def n_lost(self):
+        """The dropped rows that lacked only some of the targets."""
+        return self.c.counts.n_lost
+
+    @property
+    def log_weight(self):
+        return self.c.counts.log_weight
+
+    @property
+    def weight(self):
+        return self.c.weight.hi
+
+    @property
+    def minimum(self):
+        return self.columns[MINIMUM]
+
+    @property
+    def maximum(self):
+        return self.columns[MAXIMUM]
+
+    @property
+    def means(self):
+        """In double-double: (2, n_columns)."""
+        result = np.empty((2, self.c.n_columns))
+        cdef double[:, ::1] out = result
+        cdef lf_dd mean
+        cdef int j
+        for j in range(self.c.n_columns):
+            mean = self.mean_of(j)
+            out[0, j], out[1, j] = mean.hi, mean.lo
+        return result
+
+    @property
+    def mean(self):
+        return self.means[0]
+
+    @property
+    def totals(self):
+        """Each column's weighted sum."""
+        cdef int j
+        return np.array(
+            [dd_mul(self.c.weight, self.mean_of(j)).hi for j in range(self.c.n_columns)]
+        )
+
+    @property
+    def squares(self):
+        """Each column's sum of squares about its mean."""
+        result = np.empty(self.c.n_columns)
+        cdef double[::1] out = result
+        cdef int j
+        for j in range(self.c.n_columns):
+            out[j] = self.product(j, j).hi
+        return result
+
+    @property
+    def raw_squares(self):
+        """Each column's sum of squares about zero. An overflow gives infinity, with no warning."""
+        result = self.squares
+        cdef double[::1] out = result
+        cdef int j
+        for j in range(self.c.n_columns):
+            out[j] += self.c.weight.hi * self.mean_of(j).hi * self.mean_of(j).hi
+        return result
+
+    def gram(self, bint centred=True):
+        """The products in float64, about the means or about zero: (n_features + 1, n_columns).
+
+        X'X is the upper triangle of the leading square, X'y is beside it, and y'y under that.
+        """
+        if centred:
+            return self.products[0]
+        result = np.zeros_like(self.products[0])
+        cdef double[::1] out = result.reshape(-1)
+        cdef int p = self.c.n_features, q = self.c.n_columns, i, j
+        cdef const double[:, ::1] means = self.means
+        cdef lf_dd total, mean
+        for i in range(q):
+            total = dd_mul(self.c.weight, self.mean_of(i))
+            for j in range(i, q if i < p else i + 1):
+                mean = lf_dd(means[0, j], means[1, j])
+                out[self.at(i, j)] = dd_fma(total, mean, self.product(i, j)).hi
+        return result
+
+    def select(self, positions, int n_features):
+        """New sums of the columns at these positions, where -1 is a column of zeros.
+
+        The first ``n_features`` are the new features. A feature may become a target.
+        """
+        chosen = np.array(positions, np.intp)
+        cdef const Py_ssize_t[::1] old = chosen
+        cdef Py_ssize_t q = old.shape[0], i, j
+        for j in range(q):
+            if not -1 <= old[j] < (self.c.n_features if j < n_features else self.c.n_columns):
+                raise IndexError("no such column")
+        cdef Sums sums = Sums(n_features, q - n_features)
+        sums.c.counts, sums.c.weight = self.c.counts, self.c.weight
+        sums.columns[...] = self.columns[:, chosen]
+        if self.c.counts.n_obs:
+            sums.columns[:, chosen < 0] = 0
+        for i in range(q):
+            for j in range(i, q if i < n_features else i + 1):
+                if old[i] >= 0 and old[j] >= 0:
+                    sums.put(i, j, self.product(old[i], old[j]))
+        return sums
+
+    def with_ridge(self, const double[:] ridge):
+        """New sums with ``ridge`` added to the features' squares."""
+        if ridge.shape[0] != self.c.n_features:
+            raise ValueError("the ridge does not match the features")
+        cdef Sums sums = self.copy()
+        cdef int j
+        for j in range(self.c.n_features):
+            sums.put(j, j, dd_add(sums.product(j, j), dd_of(ridge[j])))
+        return sums
+
+    def with_target(self, xty):
+        """New sums whose first target has a mean of zero, and these products with the features."""
+        cdef Sums sums = self.copy()
+        cdef int p = self.c.n_features
+        sums.products[0, :p, p], sums.products[1, :p, p] = xty, 0
+        sums.columns[:MINIMUM, p] = 0
+        return sums
+
+    def mirrored(self):
+        """The sums of the same rows with every sign changed."""
+        cdef Sums sums = self.copy()
+        sums.columns[:MINIMUM] *= -1
+        sums.columns[MINIMUM], sums.columns[MAXIMUM] = -self.maximum, -self.minimum
+        return sums
+
+    # The rest change these sums in place.
+
+    def merge(self, Sums other not None):
+        """Add the rows of ``other`` to these sums, and return them."""
+        if (self.c.n_features, self.c.n_columns) != (other.c.n_features, other.c.n_columns):
+            raise ValueError("the sums have different columns")
+        if self.missing is not None and other.missing is not None:
+            self.missing += other.missing
+        cdef double[::1] scratch = np.empty(4 * self.c.n_columns)
+        if self.c.n_columns < 128:  # quicker than taking the GIL back
+            active().merge(&self.c, &other.c, &scratch[0])
+        else:
+            with nogil:
+                active().merge(&self.c, &other.c, &scratch[0])
+        return self
+
+    def add_products(self, Sums other not None):
+        """Add the products of ``other``, but not its counts or its means."""
+        if self.products.shape != other.products.shape:
+            raise ValueError("the sums have different columns")
+        cdef int i, j
+        for i in range(self.c.n_columns):
+            for j in range(i, self.c.n_columns if i < self.c.n_features else i + 1):
+                self.put(i, j, dd_add(self.product(i, j), other.product(i, j)))
+
+    def zero_products(self, columns):
+        """Set to zero every product in which one of these columns has a part."""
+        columns = np.arange(self.c.n_columns)[columns]
+        self.products[:, :, columns] = self.products[:, columns[columns < self.c.n_features]] = 0
+
+    def zero_means(self):
+        self.columns[:MINIMUM] = 0
+
+    def make_constant(self, int column, double value):
+        self.zero_products([column])
+        self.columns[:, column] = value, 0, 0, value, value, 0
+
+    def derive(self, int column, margin, others):
+        """Overwrite a feature's mean and products with those of ``margin`` less the ``others``.
+
+        All are positions of features. A margin of None is the constant 1.
+        """
+        cdef int whole = -1 if margin is None else margin, j, k
+        cdef const int[::1] parts = np.array(others, np.intc)
+        if not all(0 <= each < self.c.n_features for each in (column, max(whole, 0), *others)):
+            raise IndexError("no such feature")
+        cdef lf_dd value
+        # The column's own square comes last, since it is derived from its other products.
+        for j in [*range(column), *range(column + 1, self.c.n_columns), column]:
+            value = dd_of(0) if whole < 0 else self.product(whole, j)
+            for k in range(parts.shape[0]):
+                value = dd_sub(value, self.product(parts[k], j))
+            self.put(column, j, value)
+        # The origins are subtracted by themselves: they may be large, and cancel exactly.
+        cdef lf_dd origin = dd_of(1 if whole < 0 else self.c.origin[whole])
+        cdef lf_dd offset = dd_of(0) if whole < 0 else self.offset(whole)
+        for k in range(parts.shape[0]):
+            origin = dd_sub(origin, dd_of(self.c.origin[parts[k]]))
+            offset = dd_sub(offset, self.offset(parts[k]))
+        offset = dd_add(dd_sub(origin, dd_of(self.c.origin[column])), offset)
+        self.c.offset_hi[column], self.c.offset_lo[column] = offset.hi, offset.lo
+
+
+def sums_of(counts, columns, products, n_lost=0):
+    """Sums with a copy of the given contents. ``columns`` may lack its last row."""
+    n_features = products.shape[1] - 1
+    cdef Sums sums = Sums(n_features, products.shape[2] - n_features)
+    n_obs, n_dropped, log_weight, weight_hi, weight_lo = counts
+    sums.recount(n_obs, n_dropped, log_weight, n_lost)
+    sums.c.weight = lf_dd(weight_hi, weight_lo)
+    sums.columns[: len(columns)] = columns
+    sums.products[...] = products
+    return sums

@@ -1,1 +1,0 @@
-from linreg_fast._passes.groups import GroupSums  # noqa: F401

@@ -1,0 +1,270 @@
+"""A fit for the window that ends at each row, in one pass over the rows in their order.
+
+Rows are taken a piece at a time, sorted by group, and handed to the kernel. Between pieces,
+sliding windows keep the rows that they still need, and expanding ones only their sums.
+"""
+
+import dataclasses
+import functools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from linreg_fast import _kernels
+from linreg_fast._core.errors import DataError
+from linreg_fast._core.labels import Codes, Groups, grown, missing_labels
+from linreg_fast._core.threads import Checkpoint, ordered_reduce
+from linreg_fast._core.types import Array, Floats
+from linreg_fast._core.zones import with_zone, zone_of
+from linreg_fast._native import rolling
+from linreg_fast._passes.windows.length import Length, as_times
+from linreg_fast._passes.windows.rows import CopiedRows, Order
+from linreg_fast._sums.batch import THREAD_MEMORY, Batch, Source
+from linreg_fast._sums.guards import MAX_BYTES, check_count, check_memory, check_peaks, no_rows
+from linreg_fast._sums.schema import Schema
+from linreg_fast._sums.small_fits import Estimates, SmallFit, check_solved
+
+# Values in a piece, and in the sums of a task's rows. Both grow with a long window, so that
+# reading its rows again stays a fixed share of the work.
+PIECE_VALUES, TASK_VALUES = 1 << 21, 1 << 19
+
+
+class Windows(NamedTuple):
+    """The pass's result. Labels and times are kept for each row if there were any."""
+
+    schema: Schema
+    fit: SmallFit
+    estimates: Estimates
+    groups: Groups | None
+    codes: Codes | None
+    times: Array | None
+
+
+def fit_windows(
+    source: Source,
+    window: Length | None,
+    halflife: Length | None,
+    fit_intercept: bool,
+    min_nobs: int | None,
+) -> Windows:
+    roller = None
+    for batch in source:
+        if roller is None:
+            fit = SmallFit.of(batch.schema, batch.table.roundoff, fit_intercept, min_nobs)
+            roller = _Roller(
+                batch, dataclasses.replace(fit, fading=bool(halflife)), window, halflife
+            )
+        roller.add(batch)
+    assert roller is not None
+    return roller.finish()
+
+
+class _Roller:
+    def __init__(
+        self, first: Batch, fit: SmallFit, window: Length | None, halflife: Length | None
+    ) -> None:
+        table = first.table
+        self.schema, self.n_threads, self.fit = first.schema, first.n_threads, fit
+        self.window, self.halflife = window, halflife
+        self.groups = Groups(len(first.keys["by"])) if "by" in first.keys else None
+        self.time_dtype: np.dtype[Any] | None = None
+        self.record_size = rolling.record_size(table.n_features)
+        self.peaks = np.zeros(table.n_features + table.n_targets + table.weighted)
+        self.pending: list[CopiedRows] = []
+        self.n_pending = self.n_done = 0
+        self.count = 0.0  # the sum of frequency weights
+        # Sliding windows keep rows, and expanding ones each group's state and its last time.
+        self.history: list[CopiedRows] = []
+        state_size = (1 + fit.fading + ("time" in first.keys)) * self.record_size
+        self.states = np.zeros((0, table.n_targets, state_size))
+        self.last_times: Array | None = None
+        self.seen = np.zeros(0, bool)
+        self.outputs: list[Estimates] = []
+        self.codes: list[Codes] = []
+        self.times: list[Array] = []
+
+    @property
+    def piece_rows(self) -> int:
+        return max(PIECE_VALUES // len(self.peaks), 2 * sum(map(len, self.history)), 1)
+
+    def add(self, batch: Batch) -> None:
+        self.schema, n_rows = self.schema.merged(batch.schema), batch.n_rows
+        roundoff = np.maximum(self.fit.roundoff, batch.table.roundoff)
+        self.fit = dataclasses.replace(self.fit, roundoff=roundoff)
+        if not n_rows:
+            return
+        codes, times = self.place(batch)
+        self.check_memory(n_rows, codes, times)
+        if self.n_pending + n_rows < self.piece_rows:
+            self.read(batch, slice(0, n_rows), codes, times, 0)
+            return
+        out, done, start = self.allocate(self.n_pending + n_rows), 0, 0
+        while start < n_rows:
+            stop = n_rows if n_rows - start < 1.5 * self.piece_rows else start + self.piece_rows
+            room = sum(map(len, self.history + self.pending))
+            self.read(batch, slice(start, stop), codes, times, room)
+            count, start = self.n_pending, stop
+            self.flush(out.rows(done, done + count))
+            done += count
+
+    def finish(self) -> Windows:
+        if self.n_pending:
+            self.flush(self.allocate(self.n_pending))
+        if not self.n_done:
+            raise no_rows(Schema((), ()))
+        check_peaks(self.schema, self.peaks)
+        join: Any = np.ma.concatenate if any(map(np.ma.isMA, self.times)) else np.concatenate
+        codes = np.concatenate(self.codes) if self.codes else None
+        times = with_zone(join(self.times), zone_of(self.times[0])) if self.times else None
+        estimates = Estimates.joined(self.outputs)
+        return Windows(self.schema, self.fit, estimates, self.groups, codes, times)
+
+    def place(self, batch: Batch) -> tuple[Codes, Array | None]:
+        """Each row's group, or -1 if it lacks its label or time; and its time."""
+        codes, times = np.broadcast_to(np.int32(0), batch.n_rows), None
+        if self.groups is not None:
+            codes = self.groups.encode(batch.keys["by"])
+            self.codes.append(codes)
+        if "time" in batch.keys:
+            (key,) = batch.keys["time"]
+            times, missing = as_times(key, self.time_dtype).copy(), missing_labels(key)
+            self.time_dtype = times.dtype
+            self.times.append(times if missing is None else np.ma.MaskedArray(times, missing))
+            codes = codes if missing is None else np.where(missing, np.int32(-1), codes)
+        return codes, times
+
+    def check_memory(self, n_rows: int, codes: Codes, times: Array | None) -> None:
+        """Refuse what this batch would come to, before any of its windows is solved."""
+        if not self.window:
+            check_memory(len(self.groups or ()), math.prod(self.states.shape[1:]), "groups")
+        elif self.window.in_time(self.time_dtype) is None:
+            check_memory(self.window.size, self.record_size, "rows in one window")
+        elif 8 * n_rows * self.record_size > MAX_BYTES:
+            first = self.starts(Order.of(codes, times))
+            check_memory(rolling.longest(first), self.record_size, "rows in one window")
+
+    def allocate(self, n_rows: int) -> Estimates:
+        self.outputs.append(Estimates.empty(self.fit, len(self.schema.targets), n_rows, "forecast"))
+        return self.outputs[-1]
+
+    def read(self, batch: Batch, span: slice, codes: Codes, times: Array | None, room: int) -> None:
+        batch = batch.rows(span.start, span.stop)
+        table = batch.table
+        with_room = np.empty((room + table.n_rows, len(self.peaks)))
+        hi = with_room[room:]
+        lo = np.empty_like(hi) if table.wide else None
+
+        def of_rows(start: int, stop: int) -> Floats:
+            peaks, low = np.zeros_like(self.peaks), None if lo is None else lo[start:stop]
+            _kernels.read_into(table, start, hi[start:stop], low, peaks)
+            return peaks
+
+        peaks = batch.reduce_pieces(of_rows, lambda a, b: np.maximum(a, b))
+        self.peaks = np.maximum(self.peaks, peaks)
+        if table.frequency:
+            self.count += np.nansum(hi[:, -1])
+            check_count(self.count)
+        times = None if times is None else times[span]
+        self.pending.append(CopiedRows(hi, lo, codes[span], times, with_room if room else None))
+        self.n_pending += len(hi)
+
+    def flush(self, out: Estimates) -> None:
+        """Fit the windows of the pending rows."""
+        rows = CopiedRows.joined(self.history + self.pending)
+        n_history, order = len(rows) - self.n_pending, Order.of(rows.codes, rows.times)
+        steps = None if order.times is None else self.time_steps(order, n_history)
+        weights = self.schema.weights_type
+        series = functools.partial(
+            rolling.Series,
+            *(self.fit, rows.hi, rows.lo, bool(weights), weights == "frequency"),
+            *(steps is not None, n_history, order.rows),
+        )
+        if self.window:
+            first, leads = self.starts(order), order.leads()
+            order.hold_for_ties(leads, n_history)
+            self.slide(series(None, order.flags, first, None), first, leads, out)
+            self.history = [rows.take(order.rows_from(first[order.last_leads(leads)]))]
+        else:
+            decay = None
+            if self.halflife:
+                span = self.halflife.in_time(self.time_dtype)
+                age = np.ones(len(rows)) if steps is None or span is None else steps
+                decay = np.exp2(-age / (span or self.halflife.size))
+            self.expand(series(order.stretches(), order.flags, None, decay), order, out)
+        self.n_done += self.n_pending
+        self.pending, self.n_pending = [], 0
+
+    def starts(self, order: Order) -> Array:
+        """The position at which the sliding window of each position starts."""
+        assert self.window is not None
+        span = self.window.in_time(self.time_dtype)
+        if order.times is None or span is None:
+            return rolling.starts_by_count(order.flags, self.window.size)
+        return rolling.starts_by_time(order.flags, order.times, span)
+
+    def time_steps(self, order: Order, n_history: int) -> Floats:
+        """The time since the group's previous row, which must not be negative. Flags the ties."""
+        times, codes = order.times, order.codes
+        assert times is not None
+        previous, follows = np.roll(times, 1), order.flags & rolling.NEW_GROUP == 0
+        if not self.window:  # there is no history to hold the previous row
+            n_groups, last = int(codes[-1]) + 1, order.last
+            self.seen = grown(self.seen, max(n_groups, 1))
+            self.last_times = grown(
+                times[:0] if self.last_times is None else self.last_times, len(self.seen)
+            )
+            resumed = ~follows & (codes >= 0) & self.seen[codes]
+            previous[resumed], follows[resumed] = self.last_times[codes[resumed]], True
+            self.last_times[codes[last]], self.seen[codes[last]] = times[last], True
+        backwards = np.flatnonzero(follows & (times < previous))
+        if len(backwards):
+            row = self.n_done + order.source_rows(backwards).min() - n_history
+            raise DataError(
+                f"time must not decrease{' within a group' if self.groups else ''}, but it does "
+                f"in row {row}; sort the rows by time"
+            )
+        order.flags[follows & (times == previous)] |= rolling.TIED
+        gaps = times - previous  # unsigned, since times may lie more than 2**63 ticks apart
+        return np.where(follows, gaps.view(np.uint64) if gaps.dtype == np.int64 else gaps, 0.0)
+
+    def slide(
+        self, series: rolling.Series, first: Array, leads: Array | None, out: Estimates
+    ) -> None:
+        n, longest = len(first), rolling.longest(first)
+        check_memory(longest, self.record_size, "rows in one window")
+        reach = longest if leads is None else rolling.longest(first[leads])
+        step = max(TASK_VALUES // self.record_size, 4 * reach)
+        tasks = []
+        for start in range(0, n, step):
+            lead = max(start - 1, 0) if leads is None else leads[start]
+            span = lead, start, min(start + step, n)
+            for t in range(len(self.schema.targets)):
+                tasks.append((t, functools.partial(series.slide, t, *span, longest, out)))
+        self.run(tasks, max(THREAD_MEMORY // (16 * longest * self.record_size), 1))
+
+    def expand(self, series: rolling.Series, order: Order, out: Estimates) -> None:
+        """First only sum, to learn where each task starts from; then solve on all threads."""
+        n, step = len(order.codes), max(4 * TASK_VALUES // self.record_size, 1)
+        present, tasks = order.codes[order.last], []
+        self.states = grown(self.states, len(self.groups or ()) or 1)
+        for t in range(len(self.schema.targets)):
+            # The last of these stays empty, for the rows of no group.
+            before = np.vstack([self.states[present, t], np.zeros(self.states.shape[2])])
+            after, running = before.copy(), np.zeros(self.states.shape[2])
+            for start in range(0, n, step):
+                task = functools.partial(series.expand, t, start, min(start + step, n))
+                tasks.append((t, functools.partial(task, running.copy(), before, out)))
+                task(running, after, None, lambda: None)
+            self.states[present, t] = after[:-1]
+        self.run(tasks, self.n_threads)
+
+    def run(self, tasks: Sequence[tuple[int, Callable[[Checkpoint], int]]], most: int) -> None:
+        """Run each target's tasks on up to ``most`` threads."""
+
+        def work(k: int, checkpoint: Checkpoint) -> None:
+            target, task = tasks[k]
+            check_solved(self.schema, target, task(checkpoint), "window")
+
+        ordered_reduce(work, len(tasks), lambda *_: None, min(self.n_threads, most), native=True)

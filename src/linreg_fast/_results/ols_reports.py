@@ -1,0 +1,175 @@
+"""What the summary of a least-squares fit says: its inference, and when not to trust it."""
+
+import functools
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from linreg_fast._core.types import Floats
+from linreg_fast._core.wording import counted, enumerated, labels, number, pvalue, resolving
+from linreg_fast._results.reports import Report
+from linreg_fast._results.sections import Figures
+
+MAX_CONDITIONED = 200  # parameters; the condition number of more takes longer than all the rest
+
+# The usual rules of thumb. Cook's distance is not held against 4 / n, which a twentieth of
+# perfectly ordinary rows exceed.
+HIGH_VIF, HIGH_COOKS_DISTANCE, LOW_PVALUE = 10, 0.5, 0.01
+
+# Residuals whose squares are this share of y's own are its rounding errors.
+ROUNDING = 1e-30
+
+
+class LeastSquaresReport(Report):
+    constant = "constant"  # what a column must not be, if it is to have a slope
+
+    def about(self) -> dict[str, str]:
+        fit, facts = self.fit, super().about()
+        facts["Residual df"] = f"{fit.df_resid:,}"
+        robust = "classical" if fit.cov_type == "nonrobust" else f"robust ({fit.cov_type})"
+        clusters = " and ".join(f"{count:,}" for count in fit.n_clusters)
+        facts["Standard errors"] = f"clustered ({clusters} clusters)" if clusters else robust
+        if clusters:
+            facts["Df of tests"] = f"{fit._covariance.df:,}"
+        if 0 < len(fit.names) <= MAX_CONDITIONED:
+            facts["Condition number"] = number(fit.condition_number, 3)
+        return facts
+
+    @functools.cached_property
+    def inference(self) -> dict[str, Floats]:
+        """The columns of the table of coefficients, for all targets."""
+        fit, limits = self.fit, self.fit.conf_int(self.alpha)
+        columns = {"coef": fit.params, "std err": fit.bse, "t": fit.tvalues, "p": fit.pvalues}
+        lower, upper = f"[{50 * self.alpha:.10g}%", f"{100 - 50 * self.alpha:.10g}%]"
+        return {**columns, lower: limits[:, 0], upper: limits[:, 1]}
+
+    def coefficients(self, t: int) -> Figures:
+        columns = (self.fit._of_target(column, t).tolist() for column in self.inference.values())
+        rows = []
+        for kept, value, error, tvalue, p, *limits in zip(self.fit._kept, *columns, strict=True):
+            digits = resolving(value, error)
+            tests = [number(error, 4), number(tvalue, 4), pvalue(p)]
+            cells = [number(value, digits), *tests, *(number(limit, digits) for limit in limits)]
+            rows.append(cells if kept else ["0", "aliased", *[""] * 4])
+        figures = zip(self.inference, map(list, zip(*rows, strict=True)), strict=True)
+        return Figures(labels(self.fit.names), dict(figures))
+
+    def shares(self, t: int) -> dict[str, str]:
+        return {**super().shares(t), "Adjusted R²": self.share("rsquared_adj", t)}
+
+    def quality(self, t: int) -> list[dict[str, str]]:
+        fit, (facts,) = self.fit, super().quality(t)
+        facts["Residual std err"] = number(self.value("scale", t) ** 0.5)
+        if fit.df_model:
+            name = "F" if fit.cov_type == "nonrobust" else "Wald F"
+            facts[name] = _test(self.value("fvalue", t), self.value("f_pvalue", t))
+        # Only differences between likelihoods mean anything, so their decimals are kept.
+        for label, name in ("Log-likelihood", "llf"), ("AIC", "aic"), ("BIC", "bic"):
+            facts[label] = f"{self.value(name, t):,.2f}"
+        return [facts, _diagnostics(fit, t)] if fit.diagnostics else [facts]
+
+    def target_notes(self, t: int) -> Iterator[str]:
+        fit, moments = self.fit, self.fit._moments
+        if np.isnan(self.value("rsquared", t)) or fit.df_resid < 1:
+            yield from super().target_notes(t)
+        elif self.value("ssr", t) <= ROUNDING * moments.sums.raw_squares[moments.n_features + t]:
+            yield "The fit is exact to within rounding, so its errors and tests mean nothing."
+        else:
+            yield from _error_notes(fit, t) if fit.cov_type != "nonrobust" else ()
+            yield from _residual_notes(fit, t) if fit.diagnostics else ()
+
+    def model_notes(self) -> Iterator[str]:
+        yield from super().model_notes()
+        fit, names, vif = self.fit, labels(self.fit._schema.features), self.fit.vif
+        if fit.aliased:
+            causes = "".join(f" {cause}." for cause in fit._aliasing.explained(names))
+            yield (
+                f"Aliased, as {self.constant} or a combination of earlier columns, and left out: "
+                f"{enumerated(labels(fit.aliased))}.{causes}"
+            )
+        if high := sorted(np.flatnonzero(vif > HIGH_VIF), key=lambda j: -vif[j]):
+            listed = enumerated([f"{names[j]} ({number(vif[j], 3)})" for j in high])
+            yield (
+                f"Nearly collinear, with variance inflation factors: {listed}. "
+                "The data say less about each one's coefficient than about their joint effect."
+            )
+        if fit.df_resid < 1:
+            yield "There are no more rows than parameters, so the errors cannot be estimated."
+        elif not fit.diagnostics:
+            yield "For tests on the residuals and the influential rows, fit with diagnostics=True."
+
+
+class AbsorbedReport(LeastSquaresReport):
+    constant = "constant within absorbed levels"
+    is_uncentred = False
+
+    def equation(self, t: int) -> str:
+        return f"{super().equation(t)} + absorbed effect"
+
+    def shares(self, t: int) -> dict[str, str]:
+        return {**super().shares(t), "Within R²": self.share("rsquared_within", t)}
+
+    def row_notes(self) -> Iterator[str]:
+        yield from super().row_notes()
+        if count := self.fit.n_singletons:
+            yield f"Dropped as the only row of an absorbed level: {counted(count, 'row')}."
+
+
+def _test(statistic: float, p: float) -> str:
+    if np.isnan(p):
+        return number(statistic)
+    return f"{number(statistic)} (p {pvalue(p)})"
+
+
+def _diagnostics(fit: Any, t: int) -> dict[str, str]:
+    def found(name: str) -> float:
+        return fit._of_target(getattr(fit.diagnostics, name), t)
+
+    return {
+        "Durbin-Watson": number(found("durbin_watson"), 4),
+        "Skew": number(found("skew"), 4),
+        "Kurtosis": number(found("kurtosis"), 4),
+        "Jarque-Bera": _test(found("jarque_bera"), found("jarque_bera_pvalue")),
+        "Breusch-Pagan": _test(found("breusch_pagan"), found("breusch_pagan_pvalue")),
+    }
+
+
+def _error_notes(fit: Any, t: int) -> Iterator[str]:
+    """Why robust errors, or their joint test, are missing or are nothing but rounding."""
+    names, covariance = np.array(labels(fit.names), object), fit._covariance
+    inflation = covariance.inflation(fit._whitening.to_params)[:, t]
+    negative = inflation < -abs(covariance.floor[t])
+    vanishing = np.isnan(fit._bse[:, t]) & fit._kept & ~negative
+    if vanishing.any():
+        yield (
+            "These standard errors are NaN. They were zero to within rounding, so their tests mean "
+            f"nothing: {enumerated(list(names[vanishing]))}. That happens when a cluster has a "
+            "parameter to itself, or all rows of a level have one y."
+        )
+    if negative.any():
+        yield (
+            "The estimated variance is negative, so there is no standard error, for: "
+            f"{enumerated(list(names[negative]))}."
+        )
+    if fit.n_clusters and fit.df_model and np.isnan(fit._fvalue[t]):
+        yield "These clusters cannot support a joint test of all the slopes, so there is no Wald F."
+
+
+def _residual_notes(fit: Any, t: int) -> Iterator[str]:
+    found = fit.diagnostics
+    rows, distances = found.influential_rows, found.cooks_distance
+    if fit._schema.several_targets:
+        rows, distances = rows[t], distances[t]
+    pairs = zip(rows, distances, strict=True)
+    strong = [f"{row} ({number(d, 3)})" for row, d in pairs if d > HIGH_COOKS_DISTANCE]
+    if strong:
+        yield (
+            f"Influential rows, counted from 0, with Cook's distance: {enumerated(strong)}. "
+            "Leaving one out would move the coefficients noticeably."
+        )
+    if fit.cov_type == "nonrobust" and fit._of_target(found.breusch_pagan_pvalue, t) < LOW_PVALUE:
+        yield (
+            "The residuals' variance changes with the features (Breusch-Pagan); "
+            'cov_type="HC1" gives standard errors that allow for it.'
+        )

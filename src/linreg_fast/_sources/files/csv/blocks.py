@@ -1,0 +1,132 @@
+"""The rows below the header, split by pyarrow a block at a time.
+
+Its own streaming reader parses on one thread, and drops the rows after an unclosed quote.
+"""
+
+import itertools
+from collections.abc import Generator
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import compute, csv
+
+from linreg_fast._core.errors import DataError
+from linreg_fast._sources.files.csv.header import Header
+from linreg_fast._sources.files.csv.text import MAX_ROW_BYTES, read_lines
+
+# More would share the work among more threads, and take more memory.
+BLOCK_BYTES = 1 << 23
+
+
+@dataclass(frozen=True)
+class Lines:
+    header: Header
+    text: bytes
+    first_line: int  # in the file, from 1
+    table: Any  # its columns are named by their positions in the file
+
+    def column(self, position: int) -> Any:
+        return self.table[str(position)].combine_chunks()
+
+    def where(self, row: int) -> str:
+        found = next(itertools.islice(self.header.dialect.filled_rows(self.text), row, None))
+        line = self.first_line + self.text.count(b"\n", 0, found.start())
+        return f"line {line} of {self.header.path}"
+
+
+@dataclass
+class Splitter:
+    """Reads the chosen columns of a file. They come as text, apart from those in ``numeric``."""
+
+    header: Header
+    chosen: list[int]
+    n_threads: int
+    numeric: dict[int, list[Any]] = field(default_factory=dict)  # the types that each may have
+    nulls: frozenset[str] = frozenset()  # of the numeric columns
+
+    def blocks(self) -> Generator[Lines, None, None]:
+        header, dialect = self.header, self.header.dialect
+        line, header_left, rest = 1, header.end, b""
+        for piece in read_lines(header.path, header.encoding, BLOCK_BYTES):
+            above, text = piece[:header_left], rest + piece[header_left:]
+            line, header_left = line + above.count(b"\n"), header_left - len(above)
+            table, rest = None if header.trailing else self._table(text), b""
+            if table is None or not self._is_sound(table, text):
+                text, rest = dialect.tidied(text, trailing=header.trailing)
+                table = self._table(text, block_size=len(text) + 1)  # holds a row of any length
+            if table is None:
+                raise self._ragged(Lines(header, text, line, table))
+            if len(table):
+                yield Lines(header, text, line, table)
+            line += _count_lines(text)
+            if len(rest) > MAX_ROW_BYTES:
+                break
+        if rest:
+            raise DataError(
+                f"the row at line {line} of {header.path} has a quote that is not closed, or "
+                "text after one that is; correct it, or see if the file was cut short"
+            )
+
+    def _table(self, text: bytes, block_size: int | None = None) -> Any:
+        """None if a row has too few or too many cells."""
+        names = list(map(str, range(len(self.header.names))))
+        chosen = self.chosen or [0]  # a table without columns would not count its rows
+        threaded, delimiter = self.n_threads > 1, self.header.dialect.delimiter
+        try:
+            table = csv.read_csv(
+                pa.BufferReader(text or b"\n"),
+                csv.ReadOptions(use_threads=threaded, block_size=block_size, column_names=names),
+                csv.ParseOptions(delimiter=delimiter, newlines_in_values=b'"' in text),
+                csv.ConvertOptions(
+                    check_utf8=False,
+                    include_columns=[names[j] for j in chosen],
+                    column_types={names[j]: pa.string() for j in chosen if j not in self.numeric},
+                    null_values=list(self.nulls),
+                ),
+            )
+        except pa.ArrowInvalid:
+            return None
+        exact = {j: types for j, types in self.numeric.items() if _is_exact(table[str(j)], types)}
+        if exact == self.numeric:
+            return table
+        self.numeric = exact  # the others are text from here on
+        return self._table(text, block_size)
+
+    def _is_sound(self, table: Any, text: bytes) -> bool:
+        """Whether pyarrow cannot have misread a quote, or kept a row that is empty."""
+        dialect = self.header.dialect
+        if b'"' in text:
+            closed = dialect.row.match(text, text.rfind(b"\n", 0, -1) + 1)
+            if not (closed and len(table) == _count_lines(text) and dialect.is_standard(text)):
+                return False
+        return not (all(map(_has_blanks, table.columns)) and dialect.empty_row.search(b"\n" + text))
+
+    def _ragged(self, block: Lines) -> DataError:
+        dialect, width = self.header.dialect, len(self.header.names)
+        rows = (dialect.cells(row[0]) for row in dialect.filled_rows(block.text))
+        row, cells = next((k, cells) for k, cells in enumerate(rows) if len(cells) != width)
+        return DataError(
+            f"{block.where(row)} has {len(cells)} cell(s), but the header has {width}: "
+            f"{dialect.delimiter.join(cells)[:60]!r}; correct or remove that line, or give every "
+            "column a name in the header"
+        )
+
+
+def _count_lines(text: bytes) -> int:
+    """Several times as fast as ``bytes.count``."""
+    return int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord("\n")))
+
+
+def _is_exact(column: Any, types: list[Any]) -> bool:
+    """Integers that int64 cannot hold come as floats, which lack their last digits."""
+    if column.type not in types:
+        return False
+    return column.type == pa.int64() or compute.max(compute.abs(column)).as_py() < 2**53
+
+
+def _has_blanks(column: Any) -> bool:
+    if column.type != pa.string():
+        return column.null_count > 0
+    return compute.any(compute.equal(compute.utf8_trim_whitespace(column), "")).as_py()

@@ -1,0 +1,108 @@
+"""CSV files as a table."""
+
+import functools
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from linreg_fast._core.chunks import Chunk, Place, Wanted
+from linreg_fast._core.spelling import positions
+from linreg_fast._core.threads import read_ahead
+from linreg_fast._sources.files.csv.blocks import Lines, Splitter
+from linreg_fast._sources.files.csv.header import Header, find_header
+from linreg_fast._sources.files.csv.totals import refuse_total
+from linreg_fast._sources.files.csv.values import ColumnReader, CsvOptions
+from linreg_fast._sources.files.partitions import Files, folder_keys, repeated
+from linreg_fast._sources.plans import Chunks, Plan, empty_chunk
+
+
+class CsvFiles(Files):
+    takes_csv_options = True
+
+    @functools.cached_property
+    def options(self) -> CsvOptions:
+        return CsvOptions.of(self.request)
+
+    @property
+    def names(self) -> list[str]:
+        return self.names_for({})
+
+    @property
+    def saved_index(self) -> list[str]:
+        """pandas' index and R's row names are written under an empty name."""
+        return [""]
+
+    def names_for(self, wanted: Wanted) -> list[str]:
+        return self.with_folder_keys(self._header(self.paths[0], wanted).names, self.paths[0])
+
+    def read(self, wanted: Wanted) -> Plan[Chunk]:
+        run = functools.partial(self._read, wanted)
+        return Plan([run], self.request.threads, self.request.progress)
+
+    def _header(self, path: str, wanted: Wanted) -> Header:
+        """A name that the header has only in another letter case is spelled as it is wanted."""
+        own = wanted.keys() - folder_keys(path).keys()
+        header = find_header(path, self.options.encoding, own)
+        lacking = {name.casefold(): name for name in sorted(own.difference(header.names))}
+        names = [n if n in wanted else lacking.get(n.casefold(), n) for n in header.names]
+        return replace(header, names=names)
+
+    def _headers(self, wanted: Wanted) -> Iterator[tuple[Header, dict[str, int]]]:
+        """Each file, and where it has the wanted columns that are not in its folders' names."""
+        for path in self.paths:
+            header = self._header(path, wanted)
+            chosen = positions(wanted, self.with_folder_keys(header.names, path), path)
+            yield header, {name: j for name, j in chosen.items() if j < len(header.names)}
+
+    def _cells(self, wanted: Wanted, name: str, n_threads: int) -> Iterator[Any]:
+        """The text of one column, a block at a time."""
+        for header, own in self._headers(wanted):
+            if name in own:
+                blocks = Splitter(header, [own[name]], n_threads).blocks()
+                yield from (block.column(own[name]) for block in blocks)
+
+    def _read(self, wanted: Wanted, n_threads: int) -> Chunks:
+        readers = {}
+        for name, role in wanted.items():
+            all_cells = functools.partial(self._cells, wanted, name, n_threads)
+            readers[name] = ColumnReader(name, role, self.options, all_cells)
+        partitions, first_row = self.partitions(wanted), 0
+        for number, (header, own) in enumerate(self._headers(wanted)):
+            origin_row = first_row
+            for columns, n_rows in self._read_file(header, own, readers, n_threads):
+                for name in wanted.keys() - own.keys():
+                    columns[name] = repeated(partitions[name], number, n_rows)
+                yield Chunk(
+                    columns, n_rows, n_threads, Place(first_row, 0, header.path, origin_row)
+                )
+                first_row += n_rows
+        if not first_row:
+            yield from empty_chunk(wanted, n_threads)
+
+    def _read_file(
+        self, header: Header, own: dict[str, int], readers: dict[str, ColumnReader], n_threads: int
+    ) -> Iterator[tuple[dict[str, Any], int]]:
+        numeric = {j: types for name, j in own.items() if (types := readers[name].start(header, j))}
+        splitter = Splitter(header, list(own.values()), n_threads, numeric, self.options.nulls)
+        sums: dict[str, float] = defaultdict(float)
+        block: Lines | None = None
+        with closing(read_ahead(splitter.blocks(), n_threads)) as blocks:
+            for block in blocks:
+                columns: dict[str, Any] = {
+                    name: readers[name].read(block.column(j), block) for name, j in own.items()
+                }
+                numbers = {name: columns[name] for name in own if readers[name].is_quantity}
+                for name, column in numbers.items():
+                    sums[name] += _sum(column)
+                yield columns, len(block.table)
+        if block:
+            refuse_total(block, numbers, sums)
+
+
+def _sum(column: Any) -> float:
+    with np.errstate(all="ignore"):
+        return float(np.nansum(np.ma.filled(column, 0), dtype=float))

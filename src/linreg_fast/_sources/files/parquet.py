@@ -1,0 +1,150 @@
+"""Parquet files, read a few row groups at a time.
+
+Each file is opened by itself, since a ``pyarrow.dataset`` would cast them all to the first one's
+schema and read far ahead.
+"""
+
+import functools
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from linreg_fast._core.chunks import Chunk, Column, Place, Wanted
+from linreg_fast._core.errors import DataError
+from linreg_fast._core.spelling import positions
+from linreg_fast._core.threads import read_ahead
+from linreg_fast._sources.files.partitions import Files, repeated
+from linreg_fast._sources.frames import arrow
+from linreg_fast._sources.frames.series import converted
+from linreg_fast._sources.plans import Chunks, Kinds, Plan, chunk_rows, empty_chunk, narrow
+
+# Each column's read buffer. Without one, pyarrow holds a whole row group; with one as large as a
+# page, it copies every page twice.
+BUFFER_BYTES = 1 << 16
+
+
+@dataclass(frozen=True)
+class _Run:
+    """Consecutive row groups of one file."""
+
+    path: str
+    number: int  # of the file
+    footer: Any  # kept only if several runs share it
+    own: Mapping[str, str]  # the file's names for the wanted columns, apart from its folders'
+    groups: range
+    rows: range  # of the file
+    origin_row: int
+
+
+class ParquetFiles(Files):
+    @functools.cached_property
+    def _schema(self) -> Any:
+        with _opened(self.paths[0]) as file:
+            return file.schema_arrow
+
+    @property
+    def names(self) -> list[str]:
+        return self.with_folder_keys(self._schema.names, self.paths[0])
+
+    @property
+    def saved_index(self) -> list[str]:
+        return arrow.index_columns(self._schema)
+
+    def saved_as_text(self, name: str) -> bool:
+        columns = (self._schema.pandas_metadata or {}).get("columns", [])
+        return any(
+            column["name"] == name
+            and (column["pandas_type"] == "unicode" or column["numpy_type"] in ("str", "string"))
+            for column in columns
+        )
+
+    def read(self, wanted: Wanted) -> Plan[Chunk]:
+        def chunks(run: _Run, n_threads: int) -> Chunks:
+            return read_ahead(_read(run, wanted, partitions, n_threads), n_threads)
+
+        runs, partitions = list(self._runs(wanted)), self.partitions(wanted)
+        return Plan(
+            [functools.partial(chunks, run) for run in runs]
+            or [functools.partial(empty_chunk, wanted)],
+            self.request.threads,
+            self.request.progress,
+            sum(len(run.rows) for run in runs),
+            narrow(wanted, len(wanted)),
+        )
+
+    def _runs(self, wanted: Wanted) -> Iterator[_Run]:
+        """Read every footer, so that a cut or unsuitable file is found before any work is done."""
+        kinds, origin_row = Kinds(), 0
+        for number, path in enumerate(self.paths):
+            with _opened(path) as file:
+                schema, footer = file.schema_arrow, file.metadata
+                sizes = [footer.row_group(k).num_rows for k in range(footer.num_row_groups)]
+            if not sum(sizes):
+                continue
+            names = schema.names
+            chosen = positions(wanted, self.with_folder_keys(names, path), path)
+            own = {name: names[j] for name, j in chosen.items() if j < len(names)}
+            for name in own:
+                field = schema.field(own[name])
+                kinds.check(name, arrow.kind_of_type(field.type), path)
+                # Until pandas has registered a type, only this entry tells of it.
+                extension = (field.metadata or {}).get(b"ARROW:extension:name", b"").decode()
+                arrow.refuse_periods(extension, wanted[name], f"column {name!r} of {path}")
+            spans = list(_joined(sizes, chunk_rows(len(wanted))))
+            for groups, rows in spans:
+                shared = footer if len(spans) > 1 else None
+                yield _Run(path, number, shared, own, groups, rows, origin_row)
+            origin_row += sum(sizes)
+
+
+def _joined(sizes: list[int], least: int) -> Iterator[tuple[range, range]]:
+    """The row groups and the rows of runs that are worth a task."""
+    first, start, stop = 0, 0, 0
+    for k, size in enumerate(sizes, 1):
+        stop += size
+        if stop - start >= least or (k == len(sizes) and stop > start):
+            yield range(first, k), range(start, stop)
+            first, start = k, stop
+
+
+def _read(run: _Run, wanted: Wanted, partitions: Mapping[str, Column], n_threads: int) -> Chunks:
+    # Chunks of equal length, so that no short one is left over.
+    n_chunks = -(-len(run.rows) // chunk_rows(len(wanted)))
+    step, row = -(-len(run.rows) // n_chunks), run.rows.start
+    with _opened(run.path, run.footer) as file:
+        for batch in file.iter_batches(
+            step, run.groups, [*run.own.values()], use_threads=n_threads > 1
+        ):
+            place = Place(run.origin_row + row, 0, run.path, run.origin_row)
+            columns = {
+                name: converted(batch[run.own[name]], role, f"column {name!r}", place)
+                if name in run.own
+                else repeated(partitions[name], run.number, len(batch))
+                for name, role in wanted.items()
+            }
+            yield Chunk(columns, len(batch), n_threads, place)
+            row += len(batch)
+    if row != run.rows.stop:
+        raise DataError(f"{run.path} is damaged or was changed: its footer counts other rows")
+
+
+@contextmanager
+def _opened(path: str, footer: Any = None) -> Iterator[Any]:
+    import pyarrow as pa
+    from pyarrow import parquet
+
+    with pa.OSFile(path) as source:
+        try:
+            yield parquet.ParquetFile(
+                source,
+                metadata=footer,
+                pre_buffer=False,
+                buffer_size=BUFFER_BYTES,
+                page_checksum_verification=True,
+                coerce_int96_timestamp_unit="us",  # nanoseconds wrap around after 2262
+            )
+        except (pa.ArrowInvalid, pa.ArrowNotImplementedError, OSError) as error:
+            raise DataError(
+                f"{path} cannot be read as Parquet, and may be damaged or cut short: {error}"
+            ) from None

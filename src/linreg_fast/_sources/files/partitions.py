@@ -1,0 +1,81 @@
+"""Files as one table, with the columns that their folders' names hold."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote
+
+import numpy as np
+
+from linreg_fast._core.chunks import Column, Role, Wanted
+from linreg_fast._core.labels import Coded
+from linreg_fast._core.spelling import spellings
+from linreg_fast._core.values import decoded
+from linreg_fast._core.zones import common_zone, with_zone
+from linreg_fast._sources.files import texts
+from linreg_fast._sources.frames import arrow
+from linreg_fast._sources.request import Request
+from linreg_fast._sources.tables import Data
+
+NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
+
+
+def folder_keys(path: str) -> dict[str, str]:
+    """The partition columns of a file in folders such as ``year=2024/shop=a``."""
+    pairs = (folder.partition("=") for folder in Path(path).parts[:-1])
+    return {unquote(name): unquote(value) for name, sign, value in pairs if name and sign}
+
+
+class Files(Data):
+    def __init__(self, request: Request, paths: Sequence[str]) -> None:
+        super().__init__(request)
+        self.paths = paths
+
+    def saved_as_text(self, name: str) -> bool:
+        """Whether the files record that a partition column was text."""
+        return False
+
+    def with_folder_keys(self, names: list[str], path: str) -> list[str]:
+        """A column in the file goes before a folder of the same name."""
+        return names + [name for name in folder_keys(path) if name not in names]
+
+    def partitions(self, wanted: Wanted) -> dict[str, Column]:
+        """The wanted partition columns, with one row per file."""
+        keys = [folder_keys(path) for path in self.paths]
+        columns, in_folders = {}, set().union(*keys)
+        for name, spelled in spellings(wanted, sorted(in_folders)).items():
+            if spelled not in in_folders:
+                continue
+            values = [own.get(spelled, NULL_PARTITION) for own in keys]
+            column = _typed(values, wanted[name], self.saved_as_text(spelled))
+            if wanted[name] == "number" and isinstance(column, Coded):
+                column = decoded(column, f"column {name!r}", lambda k: f"that of {self.paths[k]}")
+            columns[name] = column
+        return columns
+
+
+def repeated(column: Column, row: int, n_rows: int) -> Column:
+    return column[np.full(n_rows, row)]
+
+
+def _typed(values: list[str], role: Role, saved_as_text: bool) -> Column:
+    """Numbers, times or booleans if all are; for labels, only if that loses nothing of them."""
+    import pyarrow as pa
+
+    known = role if isinstance(role, frozenset) else frozenset()
+    # DuckDB up to 1.4 writes NULL where other writers have Hive's name for it.
+    null_is_text = saved_as_text or "NULL" in known or NULL_PARTITION in values
+    nulls = {NULL_PARTITION} if null_is_text else {NULL_PARTITION, "NULL"}
+    words = pa.array([None if value in nulls else value for value in values], pa.string())
+    filled = pa.array([value or None for value in words.to_pylist()], pa.string())
+    if isinstance(role, frozenset) or (role != "number" and filled.null_count == len(filled)):
+        return arrow.to_column(words, "any", "")
+    are_codes = saved_as_text or texts.matching(filled, r"^-?0[^.]", null=False).any()
+    types = () if are_codes and role != "number" else ("int64", "uint64", "float64", "bool")
+    if (typed := texts.first_cast(filled, *types)) is None:
+        typed = texts.as_times(filled)
+    if typed is None or (role != "number" and len(typed.unique()) < len(filled.unique())):
+        return arrow.to_column(words, "any", "")
+    column: Any = arrow.to_column(typed, "any", "")
+    has_zone = getattr(typed.type, "tz", None)
+    return with_zone(column, common_zone(texts.offsets(filled))) if has_zone else column

@@ -1,0 +1,162 @@
+"""Which files a path stands for, and their format."""
+
+import errno
+import glob
+import os
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from fnmatch import fnmatch
+from pathlib import Path
+from typing import Any
+
+from linreg_fast._core.errors import DataError
+
+SUFFIXES = {
+    "Parquet": re.compile(r"\.(parquet|parq|pq)$", re.IGNORECASE),
+    "CSV": re.compile(r"\.(csv|tsv|txt)(\.(gz|bz2|xz))?$", re.IGNORECASE),
+}
+UNREAD = re.compile(r"\.(xls[xmb]?|ods|zip|zst|feather|arrow|orc|jsonl?|dta|sav)$", re.IGNORECASE)
+
+# What marks the folder of each table format, and a call that reads the table's current rows.
+TABLE_FORMATS = {
+    "a Delta": ("_delta_log", "polars.scan_delta(path)"),
+    "an Iceberg": ("metadata/[v0-9]*.metadata.json*", "polars.scan_iceberg(table)"),
+    "a Hudi": (".hoodie", 'spark.read.format("hudi").load(path)'),
+}
+
+
+def is_paths(value: Any) -> bool:
+    paths = value if isinstance(value, list | tuple) and value else [value]
+    return all(isinstance(path, str | os.PathLike) for path in paths)
+
+
+def names_files(value: Any) -> bool:
+    """Whether ``value`` is surely paths, where it could also be column names or a formula."""
+    first = value[0] if isinstance(value, list | tuple) and value else value
+    if isinstance(first, str):
+        return "~" not in first[1:] and any(suffix.search(first) for suffix in SUFFIXES.values())
+    return isinstance(first, os.PathLike)
+
+
+def find_files(data: Any) -> tuple[str, list[str]]:
+    """The files of a path, folder or glob, or of a list of those, and their format."""
+    given = data if isinstance(data, list | tuple) else [data]
+    patterns = [os.path.expanduser(os.fspath(path)) for path in given]
+    matches = [match for pattern in patterns for match in _expanded(pattern)]
+    paths = [path for path, _ in matches]
+    if len(paths) > 1 or paths != patterns:  # one file by its name is meant as a file
+        refuse_table_formats(paths)
+    found = [(_checked_format(path, named), path) for path, named in matches]
+    first_format, first_path = found[0]
+    for format, path in found:
+        if format != first_format:
+            raise DataError(
+                f"{first_path} is {first_format}, but {path} is {format}; "
+                'choose one kind with a pattern such as "folder/*.parquet"'
+            )
+    refuse_repeats(paths)
+    return first_format, paths
+
+
+def refuse_repeats(paths: Sequence[str]) -> None:
+    """Rows that count twice would leave the coefficients plausible and the errors too small."""
+    names: dict[object, list[str]] = {}
+    for path in paths:
+        status = os.stat(path)
+        # Some file systems number no files.
+        names.setdefault((status.st_dev, status.st_ino or os.path.realpath(path)), []).append(path)
+    for first, *others in names.values():
+        if others:
+            also = f", also as {others[0]}" if others[0] != first else ""
+            raise DataError(
+                f"{first} is given {len(others) + 1} times{also}; name each file once, "
+                "by a pattern that leaves out links to it"
+            )
+
+
+def refuse_table_formats(paths: Iterable[str]) -> None:
+    """Delta, Iceberg and Hudi keep the files of rows that were removed from the table."""
+    files = [Path(path) for path in paths if not SUFFIXES["CSV"].search(path)]
+    # A link may lead into a table, or a table's files may be links out of it.
+    folders = {file.resolve().parent for file in files} | {file.parent.resolve() for file in files}
+    for folder in sorted(folders.union(*(folder.parents for folder in folders))):
+        for format, (marker, call) in TABLE_FORMATS.items():
+            if glob.glob(marker, root_dir=folder):
+                raise DataError(
+                    f"{folder} is {format} table, whose files also hold rows that were removed "
+                    f"from it; open it with a reader of that format, as in {call}, and pass that"
+                )
+
+
+def _expanded(pattern: str) -> list[tuple[str, bool]]:
+    """Each file, and whether the pattern names it and not only a folder above it."""
+    if re.match(r"\w\w+://", pattern):
+        raise DataError(
+            f"{pattern} is not a local path; open it as a pyarrow dataset, a Polars LazyFrame "
+            "or a DuckDB relation, and pass that"
+        )
+    matches = {pattern} if os.path.exists(pattern) else set(_matches(pattern))
+    paths = {path for match in matches for path in _below(match)}
+    if not paths:
+        raise FileNotFoundError(errno.ENOENT, "no data files at", pattern)
+    return [(path, path in matches) for path in sorted(paths, key=_natural_order)]
+
+
+def _checked_format(path: str, named: bool) -> str:
+    if not os.path.isfile(path):
+        raise DataError(f"{path} is not a regular file, so it cannot be read more than once")
+    format = _format(path)
+    # Passing over a file that holds rows would give a fit on some of them.
+    if format is None and not named:
+        raise DataError(
+            f"{path} is neither Parquet nor named as CSV; "
+            'choose the files with a pattern such as "folder/*.csv"'
+        )
+    if format is None and (other := UNREAD.search(path)):
+        raise DataError(
+            f"{path} is a {other[0]} file, but only Parquet and CSV (plain, .gz, .bz2 or .xz) "
+            "are read; convert it, or load it as a frame and pass that"
+        )
+    return format or "CSV"
+
+
+def _matches(pattern: str) -> list[str]:
+    """Like a folder, a pattern passes over what its wildcards find under a hidden name."""
+    spelled = Path(pattern).parts
+    asked = {part for part in spelled if _hidden(part)}
+    return [
+        match
+        for match in glob.glob(pattern, recursive=True)
+        if all(
+            any(fnmatch(part, own) for own in asked) for part in Path(match).parts if _hidden(part)
+        )
+    ]
+
+
+def _hidden(name: str) -> bool:
+    """Writers keep their markers and unfinished output under such names. _id=7 is a partition."""
+    return name.startswith(".") or (name.startswith("_") and "=" not in name)
+
+
+def _below(path: str) -> Iterator[str]:
+    if not os.path.isdir(path):
+        yield path
+        return
+    if os.path.islink(path) and Path(path).parent.resolve().is_relative_to(Path(path).resolve()):
+        raise DataError(f"{path} links to a folder above it; name the files by a pattern")
+    for name in os.listdir(path):
+        if not _hidden(name):
+            yield from _below(os.path.join(path, name))
+
+
+def _natural_order(path: str) -> tuple[list[str | int], str]:
+    """part-2 comes before part-10."""
+    return [int(s) if k % 2 else s for k, s in enumerate(re.split(r"([0-9]+)", path))], path
+
+
+def _format(path: str) -> str | None:
+    for format, suffix in SUFFIXES.items():
+        if suffix.search(path):
+            return format
+    with open(path, "rb") as file:
+        return "Parquet" if file.read(4) == b"PAR1" else None

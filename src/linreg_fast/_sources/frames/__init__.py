@@ -1,0 +1,1 @@
+"""Tables and columns in memory, each library read through its own API."""

@@ -1,0 +1,212 @@
+"""Arrow arrays as columns."""
+
+import itertools
+from typing import Any
+
+import numpy as np
+
+from linreg_fast._core.chunks import Column, Role
+from linreg_fast._core.errors import DataError
+from linreg_fast._core.labels import MAX_ORDERED, Coded
+from linreg_fast._core.types import Array
+from linreg_fast._core.values import all_missing, as_numbers, categories, decimals, masked
+from linreg_fast._core.zones import with_zone
+
+
+def layout(array: Any) -> tuple[bool, list[int]]:
+    """Whether the values can be read in place, and where each piece of them ends."""
+    in_place = not array.null_count and _same_bits(array.type) is not None
+    return in_place, list(itertools.accumulate(map(len, getattr(array, "chunks", ()))))
+
+
+def to_column(array: Any, role: Role, label: str) -> Column:
+    import pyarrow as pa
+
+    if isinstance(array, pa.ChunkedArray):
+        array = _joined(array)
+    kind = array.type
+    if (dtype := _same_bits(kind)) is not None:
+        return _with_nulls(with_zone(_values(array, dtype), getattr(kind, "tz", None)), array)
+    if pa.types.is_boolean(kind):
+        return _with_nulls(_bits(array, 1), array)
+    if pa.types.is_date32(kind):
+        return _with_nulls(_values(array, np.dtype(np.int32)).astype("M8[D]"), array)
+    if pa.types.is_time32(kind):
+        return to_column(array.cast(pa.time64("us")), role, label)
+    if pa.types.is_null(kind):
+        return all_missing(len(array))
+    # As floats, long identifiers would run together.
+    if pa.types.is_decimal(kind) and (role != "label" or kind.precision <= 15):
+        return _from_decimals(array)
+    if pa.types.is_dictionary(kind):
+        return _from_dictionary(array, role, label)
+    if pa.types.is_interval(kind):
+        return _from_intervals(array, label)
+    if getattr(kind, "vendor_name", "") == "DuckDB" and kind.type_name in ("bignum", "varint"):
+        return _from_bignums(array.storage, role, label)
+    if isinstance(kind, pa.BaseExtensionType):
+        refuse_periods(kind.extension_name, role, label)
+        return to_column(array.storage, role, label)
+    if pa.types.is_nested(kind):
+        raise DataError(f"{label} has the type {kind}, which is not one number or label per row")
+    coded = array.dictionary_encode()
+    return Coded(_codes(coded), np.array(coded.dictionary.to_pylist(), object))
+
+
+def index_columns(schema: Any) -> list[str]:
+    """The columns that pandas or Dask made of a frame's index. A range takes no column."""
+    entries = (schema.pandas_metadata or {}).get("index_columns", [])
+    return [entry for entry in entries if isinstance(entry, str)]
+
+
+def refuse_periods(extension: str, role: Role, label: str) -> None:
+    """Arrow holds a period as a count of days, months or the like, where we need seconds."""
+    if extension == "pandas.period" and role != "label":
+        raise DataError(f"{label} holds pandas periods; store it with .dt.to_timestamp()")
+
+
+def cast(array: Any, kind: Any) -> Any:
+    """The array in another type, or None if a value does not fit."""
+    import pyarrow as pa
+
+    try:
+        return array.cast(kind)
+    except pa.ArrowInvalid:
+        return None
+
+
+def kind_of_type(kind: Any) -> str | None:
+    """What an Arrow type holds, in a word."""
+    from pyarrow import types
+
+    if types.is_dictionary(kind):
+        return kind_of_type(kind.value_type)
+    if types.is_timestamp(kind) or types.is_date(kind):
+        return "times"
+    if types.is_duration(kind) or types.is_time(kind) or types.is_interval(kind):
+        return "durations"
+    if types.is_null(kind):
+        return None
+    return "numbers" if types.is_primitive(kind) or types.is_decimal(kind) else "text"
+
+
+def _same_bits(kind: Any) -> np.dtype[Any] | None:
+    """NumPy's type with the same bits, if there is one. Arrow keeps times with a zone in UTC."""
+    from pyarrow import types
+
+    if types.is_floating(kind):
+        return np.dtype(f"f{kind.bit_width // 8}")
+    if types.is_integer(kind):
+        return np.dtype(f"{'i' if types.is_signed_integer(kind) else 'u'}{kind.bit_width // 8}")
+    if types.is_timestamp(kind):
+        return np.dtype(f"M8[{kind.unit}]")
+    if types.is_duration(kind) or types.is_time64(kind):
+        return np.dtype(f"m8[{kind.unit}]")
+    return np.dtype("M8[ms]") if types.is_date64(kind) else None
+
+
+def _values(array: Any, dtype: np.dtype[Any]) -> Array:
+    if not len(array):
+        return np.empty(0, dtype)
+    return np.frombuffer(array.buffers()[1], dtype, len(array), array.offset * dtype.itemsize)
+
+
+def _bits(array: Any, buffer: int) -> Array:
+    if not len(array):
+        return np.empty(0, bool)
+    first, skip = divmod(array.offset, 8)
+    packed = np.frombuffer(array.buffers()[buffer], np.uint8)[first:]
+    return np.unpackbits(packed, count=skip + len(array), bitorder="little")[skip:].view(bool)
+
+
+def _with_nulls(values: Array, array: Any) -> Array:
+    return masked(values, ~_bits(array, 0)) if array.null_count else values
+
+
+def _codes(array: Any) -> Array:
+    import pyarrow as pa
+
+    indices = array.indices.cast(pa.int32())
+    return np.ma.filled(_with_nulls(_values(indices, np.dtype(np.int32)), indices), -1)
+
+
+def _joined(chunked: Any) -> Any:
+    """The pieces as one array. Arrow's own union of dictionaries fails on many that are valid."""
+    import pyarrow as pa
+
+    kind, pieces = chunked.type, [piece for piece in chunked.chunks if len(piece)]
+    if len(pieces) == 1:
+        return pieces[0]
+    if not (pieces and pa.types.is_dictionary(kind)):
+        return chunked.combine_chunks()
+    first = pieces[0].dictionary
+    if len(first) <= MAX_ORDERED and all(piece.dictionary.equals(first) for piece in pieces):
+        indices = pa.concat_arrays([piece.indices for piece in pieces])
+        return pa.DictionaryArray.from_arrays(indices, first, ordered=kind.ordered)
+    values = [_take(piece.dictionary, piece.indices) for piece in pieces]
+    return pa.concat_arrays(values).dictionary_encode()
+
+
+def _take(array: Any, positions: Any) -> Any:
+    import pyarrow as pa
+
+    viewed = pa.types.is_string_view(array.type)  # for which Arrow has no `take`
+    return (array.cast(pa.large_string()) if viewed else array).take(positions)
+
+
+def _from_dictionary(array: Any, role: Role, label: str) -> Column:
+    levels = array.dictionary
+
+    def read(chosen: Array | None) -> Column:
+        return to_column(levels if chosen is None else _take(levels, chosen), role, label)
+
+    return categories(_codes(array), len(levels), array.type.ordered, read)
+
+
+def _from_intervals(array: Any, label: str) -> Array:
+    """Durations, with 24 hours to a day."""
+    parts = _values(array, np.dtype([("months", "i4"), ("days", "i4"), ("nanoseconds", "i8")]))
+    missing = ~_bits(array, 0) if array.null_count else np.zeros(len(array), bool)
+    months, days, rest = (np.where(missing, 0, parts[name]) for name in parts.dtype.names or ())
+    if months.any():
+        raise DataError(
+            f"{label} has intervals with months or years, which are no fixed number of seconds; "
+            "convert them to numbers, as DuckDB's epoch() does"
+        )
+    unit, tick = ("ns", 1) if (rest % 1000).any() else ("us", 1000)
+    per_day = 86400 * 10**9 // tick
+    if (np.abs(days * float(per_day) + rest / tick) >= 2.0**63).any():
+        raise DataError(f"{label} has an interval that is too long to count in {unit}")
+    return masked((days.astype(np.int64) * per_day + rest // tick).view(f"m8[{unit}]"), missing)
+
+
+def _from_bignums(array: Any, role: Role, label: str) -> Column:
+    """DuckDB's integers of any size: three bytes of header, then the magnitude.
+
+    The first bit is set, unless the number is negative, which inverts every bit.
+    """
+
+    def number(data: bytes) -> int:
+        magnitude = int.from_bytes(data[3:], "big")
+        return magnitude if data[0] & 0x80 else magnitude + 1 - 256 ** (len(data) - 3)
+
+    values = np.array([data and number(data) for data in array.to_pylist()], object)
+    return values if role == "label" else as_numbers(values, label)
+
+
+def _from_decimals(array: Any) -> Array:
+    """Arrow's own cast to float64 misses the nearest float for about half of all decimals."""
+    import pyarrow as pa
+
+    size = array.type.byte_width
+    limb = np.dtype(f"i{min(size, 8)}")
+    limbs = _values(array, np.dtype((limb, (size // limb.itemsize,)))).reshape(
+        len(array), size // limb.itemsize
+    )
+    short = _with_nulls((limbs[:, 1:] == limbs[:, :1] >> 63).all(axis=1), array)
+    if np.ma.filled(short, True).all():
+        values = decimals(_with_nulls(limbs[:, 0], array), array.type.scale)
+        if values is not None:
+            return values
+    floats = array.cast(pa.string()).cast(pa.float64())
+    return _with_nulls(_values(floats, np.dtype(np.float64)), floats)

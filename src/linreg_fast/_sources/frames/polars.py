@@ -1,0 +1,93 @@
+"""Polars series as columns. They never pass through Arrow, which would rechunk the frame."""
+
+import itertools
+from typing import Any
+
+import numpy as np
+
+from linreg_fast._core.chunks import Column, Role
+from linreg_fast._core.errors import DataError
+from linreg_fast._core.labels import MAX_ORDERED
+from linreg_fast._core.types import Array
+from linreg_fast._core.values import all_missing, categories, decimals, masked
+from linreg_fast._core.zones import with_zone
+
+
+def layout(series: Any) -> tuple[bool, list[int]]:
+    """Whether the values can be read in place, and where each piece of them ends."""
+    import polars as pl
+
+    kind = series.dtype
+    plain = (kind.is_numeric() and not _is_long(kind)) or kind in (pl.Datetime, pl.Duration)
+    return plain and not series.null_count(), list(itertools.accumulate(series.chunk_lengths()))
+
+
+def without_long_enum(series: Any) -> Any:
+    """An Enum that has far more categories than rows, as text; any other series as it is.
+
+    Polars copies all the categories whenever it is asked for the dtype, so this does not ask.
+    """
+    import polars as pl
+
+    if not series.to_frame("").select(pl.col(pl.Enum)).width:
+        return series
+    codes = series.to_physical()
+    # The codes have the narrowest type that can number the categories.
+    at_least = max(codes.max() or 0, 2**16 if codes.dtype == pl.UInt32 else 0)
+    return series.cast(pl.String) if at_least > max(len(series), MAX_ORDERED) else series
+
+
+def to_column(series: Any, role: Role, label: str) -> Column:
+    import polars as pl
+
+    kind = series.dtype
+    if kind.is_float() or kind in (pl.Date, pl.Datetime, pl.Duration):
+        return with_zone(series.to_numpy(), getattr(kind, "time_zone", None))  # NaN or NaT for null
+    if _is_long(kind):
+        # As floats, long identifiers would run together.
+        if role != "label" or (getattr(kind, "precision", None) or 38) <= 15:
+            return _from_decimals(series)
+    elif kind.is_integer() or kind == pl.Boolean:
+        return _with_nulls(series)
+    if kind == pl.Time:
+        return series.to_physical().cast(pl.Duration("ns")).to_numpy()
+    if kind == pl.Null:
+        return all_missing(len(series))
+    if kind.is_nested() or kind == pl.Object:
+        raise DataError(f"{label} has the type {kind}, which is not one number or label per row")
+    if kind in (pl.String, pl.Categorical):
+        text = series.cast(pl.String)
+        levels = text.unique(maintain_order=True).drop_nulls()
+        codes = text.cast(pl.Enum(levels)).to_physical()
+    elif kind == pl.Enum:
+        codes, levels = series.to_physical(), kind.categories
+    else:
+        codes, levels = series.rank("dense") - 1, series.unique().drop_nulls().sort()
+
+    def read(chosen: Array | None) -> Array:
+        return np.array((levels if chosen is None else levels.gather(chosen)).to_list(), object)
+
+    codes = codes.cast(pl.Int32).fill_null(-1).to_numpy()
+    return categories(codes, len(levels), kind == pl.Enum, read)
+
+
+def _is_long(kind: Any) -> bool:
+    return kind.is_decimal() or (kind.is_integer() and str(kind).endswith("128"))
+
+
+def _with_nulls(series: Any) -> Array:
+    """``to_numpy`` alone would make floats of integers."""
+    if not series.null_count():
+        return series.to_numpy()
+    return masked(series.fill_null(strategy="zero").to_numpy(), series.is_null().to_numpy())
+
+
+def _from_decimals(series: Any) -> Array:
+    import polars as pl
+
+    unscaled = series.to_physical().cast(pl.Int64, strict=False)
+    if unscaled.null_count() == series.null_count():
+        values = decimals(_with_nulls(unscaled), getattr(series.dtype, "scale", 0))
+        if values is not None:
+            return values
+    return series.cast(pl.String).cast(pl.Float64).to_numpy()

@@ -1,0 +1,126 @@
+"""The frames and series of pandas, Polars and Arrow, behind one set of functions."""
+
+import itertools
+import sys
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from linreg_fast._core.chunks import START, Column, Place, Role
+from linreg_fast._core.labels import Coded
+from linreg_fast._core.libraries import is_a
+from linreg_fast._core.values import as_key, as_numbers, check_finite_times, decoded
+from linreg_fast._sources.frames import arrow, pandas, polars
+from linreg_fast._sources.frames.sparse import is_sparse, sliceable_sparse
+from linreg_fast._sources.sliceable import Sliceable
+
+
+def is_frame(value: Any) -> bool:
+    return (
+        is_a(value, "pandas", "DataFrame")
+        or is_a(value, "polars", "DataFrame")
+        or is_a(value, "pyarrow", "Table", "RecordBatch")
+    )
+
+
+def is_mapping(value: Any) -> bool:
+    return isinstance(value, Mapping) and not is_sparse(value)  # SciPy's DOK format is a dict
+
+
+def is_series(value: Any) -> bool:
+    return _library(value) is not None
+
+
+def _library(value: Any) -> Any:
+    """The module of ours that reads this kind of series."""
+    if value is None or isinstance(value, np.ndarray):
+        return None
+    if is_a(value, "pandas", "Series", "Index"):
+        return None if is_a(value, "pandas", "MultiIndex") else pandas
+    if is_a(value, "pandas.api.extensions", "ExtensionArray"):
+        return pandas
+    if is_a(value, "polars", "Series"):
+        return polars
+    return arrow if is_a(value, "pyarrow", "Array", "ChunkedArray") else None
+
+
+def frame_names(frame: Any) -> list[str]:
+    """The names of the columns of a frame, a mapping or a structured array, as text."""
+    if isinstance(frame, Mapping):
+        return list(map(str, frame))
+    if isinstance(frame, np.ndarray):
+        return list(frame.dtype.names or ())
+    if is_a(frame, "pyarrow", "Table", "RecordBatch"):
+        return frame.schema.names
+    return list(map(str, frame.columns))
+
+
+def index_names(frame: Any) -> list[str]:
+    """The levels of a pandas frame's index that can be named like further columns."""
+    return list(pandas.index_names(frame)) if is_a(frame, "pandas", "DataFrame") else []
+
+
+def saved_index(frame: Any) -> list[str]:
+    """The names that stand for an index, in a pandas frame or in Arrow's copy of one."""
+    if is_a(frame, "pyarrow", "Table", "RecordBatch"):
+        return arrow.index_columns(frame.schema)
+    return index_names(frame)
+
+
+def frame_series(frame: Any, position: int) -> Any:
+    """A column. The positions after the last are those of :func:`index_names`."""
+    if is_a(frame, "pandas", "DataFrame"):
+        if (beyond := position - frame.shape[1]) < 0:
+            return frame.iloc[:, position]
+        return pandas.index_level(frame, list(pandas.index_names(frame).values())[beyond])
+    if is_a(frame, "polars", "DataFrame"):
+        return frame.to_series(position)
+    if isinstance(frame, Mapping):
+        return frame[next(itertools.islice(frame, position, None))]
+    if isinstance(frame, np.ndarray):
+        return frame[frame_names(frame)[position]]
+    return frame.column(position)
+
+
+def sliceable(
+    values: Any, role: Role, label: str, most_dimensions: int = 1, place: Place = START
+) -> Sliceable:
+    """A series, a sparse matrix or anything that NumPy makes an array of."""
+    library = _library(values)
+    if library is None:
+        if role == "number" and is_sparse(values):
+            return sliceable_sparse(values, label, most_dimensions)
+        if role == "number":
+            values = as_numbers(values, label, most_dimensions)
+        elif not isinstance(values, Coded):
+            values = as_key(values, label)
+        check_finite_times(values, label, place.name)
+        return Sliceable.of(values)
+    if library is pandas and not is_a(values, "pandas", "Series"):
+        values = sys.modules["pandas"].Series(values, copy=False)
+    if library is polars and role != "number":
+        values = polars.without_long_enum(values)
+    in_place, borders = library.layout(values)
+    categories = library is pandas and values.dtype.name == "category"
+    in_place = in_place and not (categories and role == "number")
+    if in_place and len(borders) <= 1:
+        return Sliceable.of(converted(values, role, label, place))
+    rows = values.iloc if library is pandas else values
+
+    def read(start: int, stop: int) -> Column:
+        return converted(rows[start:stop], role, label, place.after(start))
+
+    return Sliceable((len(values),), read, in_place, borders)
+
+
+def converted(series: Any, role: Role, label: str, place: Place) -> Column:
+    """A whole series, as a chunk holds it."""
+    of_origin = f"{label} of {place.origin}" if place.origin else label
+    column = _library(series).to_column(series, role, of_origin)
+    check_finite_times(column, label, place.name)
+    if role != "number":
+        return column
+    if isinstance(column, Coded):
+        return decoded(column, label, place.name)
+    return as_numbers(column, of_origin, 1)

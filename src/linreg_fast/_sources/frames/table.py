@@ -1,0 +1,81 @@
+"""A table in memory: a frame, a mapping of arrays or series, or a structured array."""
+
+from typing import Any
+
+import numpy as np
+
+from linreg_fast._core.chunks import START, Chunk, Column, Place, Role, Wanted
+from linreg_fast._core.errors import DataError
+from linreg_fast._core.spelling import positions
+from linreg_fast._core.values import check_lengths
+from linreg_fast._sources.frames.pandas import check_indexes
+from linreg_fast._sources.frames.series import (
+    converted,
+    frame_names,
+    frame_series,
+    index_names,
+    is_frame,
+    is_mapping,
+    saved_index,
+    sliceable,
+)
+from linreg_fast._sources.plans import Plan
+from linreg_fast._sources.sliceable import Sliceable, read_slices
+from linreg_fast._sources.tables import Data
+
+
+def is_in_memory(value: Any) -> bool:
+    if isinstance(value, np.ndarray):
+        return bool(value.dtype.names)
+    return is_mapping(value) or is_frame(value)
+
+
+class InMemory(Data):
+    @property
+    def names(self) -> list[str]:
+        return table_names(self.given)
+
+    @property
+    def saved_index(self) -> list[str]:
+        return saved_index(self.given)
+
+    def read(self, wanted: Wanted) -> Plan[Chunk]:
+        return read_table(self.given, wanted, START, self.request.threads, self.request.progress)
+
+
+def table_names(table: Any) -> list[str]:
+    return frame_names(table) + index_names(table)
+
+
+def read_table(
+    table: Any, wanted: Wanted, place: Place, n_threads: int, progress: bool | None = False
+) -> Plan[Chunk]:
+    """It may be the whole data, an item of a stream or a partition."""
+    chosen = positions(wanted, table_names(table), place.origin or "data")
+    columns = {
+        name: _column(table, j, wanted[name], f"column {name!r}", place)
+        for name, j in chosen.items()
+    }
+    n_rows = len(table)
+    if is_mapping(table) and table:
+        rows = columns or {"": frame_series(table, 0)}
+        check_lengths({f"column {name!r}": column for name, column in rows.items()})
+        check_indexes((f"column {name!r}", frame_series(table, j)) for name, j in chosen.items())
+        n_rows = len(next(iter(rows.values())))
+    return read_slices(columns, n_rows, wanted, place, n_threads, progress)
+
+
+def _column(table: Any, position: int, role: Role, label: str, place: Place) -> Sliceable:
+    def of_index(start: int, stop: int) -> Column:
+        """pandas copies a level of its index, so that is asked for in slices."""
+        level = frame_series(table.iloc[start:stop], position)
+        return converted(level, role, label, place.after(start))
+
+    if is_frame(table) and position >= table.shape[1]:
+        return Sliceable((len(table),), of_index)
+    values = frame_series(table, position)
+    if np.isscalar(values):
+        raise DataError(
+            f"{label} is a single value; give each column as a list, or make a frame of the records"
+        )
+    return sliceable(values, role, label, place=place)

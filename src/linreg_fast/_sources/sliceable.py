@@ -1,0 +1,70 @@
+"""Columns in memory that are read a slice at a time, and where to cut them."""
+
+import bisect
+import functools
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from linreg_fast._core.chunks import Chunk, Column, Place, Wanted
+from linreg_fast._sources.plans import CHUNK_VALUES, Chunks, Plan, chunk_rows, narrow
+from linreg_fast._sums.batch import BATCH_VALUES
+
+
+@dataclass(frozen=True)
+class Sliceable:
+    """One column, or a block of them, wherever its library keeps it."""
+
+    shape: tuple[int, ...]
+    read: Callable[[int, int], Column]  # the rows start:stop
+    in_place: bool = False  # reading within one piece copies nothing
+    borders: Sequence[int] = ()  # the rows at which a new piece of memory starts
+    whole: Column | None = None  # if it is an array already
+
+    @classmethod
+    def of(cls, column: Column) -> "Sliceable":
+        shape = getattr(column, "shape", (len(column),))
+        return cls(shape, lambda start, stop: column[start:stop], True, (), column)
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    @property
+    def width(self) -> int:
+        return self.shape[1] if len(self.shape) == 2 else 1
+
+
+def read_slices(
+    columns: Mapping[str, Sliceable],
+    n_rows: int,
+    wanted: Wanted,
+    place: Place,
+    n_threads: int,
+    progress: bool | None,
+) -> Plan[Chunk]:
+    width = sum(column.width for column in columns.values())
+    spans = list(_spans(list(columns.values()), n_rows, max(width, 1)))
+
+    def run(start: int, stop: int, n_threads: int) -> Chunks:
+        values = {name: column.read(start, stop) for name, column in columns.items()}
+        yield Chunk(values, stop - start, n_threads, place.after(start))
+
+    short = max(stop - start for start, stop in spans) * width <= 2 * CHUNK_VALUES
+    runs = [functools.partial(run, *span) for span in spans]
+    return Plan(runs, n_threads, progress, n_rows, short and narrow(wanted, width))
+
+
+def _spans(columns: Sequence[Sliceable], n_rows: int, width: int) -> Iterator[tuple[int, int]]:
+    """Ranges of rows that follow the columns' pieces, but join short ones and cut long ones."""
+    borders = sorted({n_rows}.union(*(column.borders for column in columns)))
+    step = chunk_rows(width)
+    longest = BATCH_VALUES // width if all(column.in_place for column in columns) else step
+    start = 0
+    while start < n_rows:
+        stop = borders[bisect.bisect_right(borders, start)]
+        if stop - start < step // 8:
+            stop = borders[bisect.bisect_right(borders, start + step) - 1]
+        stop = min(stop, start + longest)
+        yield start, stop
+        start = stop
+    if not n_rows:
+        yield 0, 0

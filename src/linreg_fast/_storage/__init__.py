@@ -1,0 +1,1 @@
+"""Results as a JSON header and arrays, in a file or a pickle, and back."""

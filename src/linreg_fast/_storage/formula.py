@@ -1,0 +1,128 @@
+"""The format of a formula and its levels. A tree may hold nothing but the listed operations."""
+
+import math
+from typing import Any
+
+from linreg_fast._formula.formula import MISSING, Factor, Formula, Tree
+from linreg_fast._formula.layout import Layout
+from linreg_fast._formula.levels import Levels
+from linreg_fast._formula.operations import BASES, ROW_WISE, suffixes
+from linreg_fast._formula.parsing.syntax import MAX_DEGREE
+from linreg_fast._storage.fields import (
+    FLAG,
+    TEXT,
+    Field,
+    Sizes,
+    added,
+    check,
+    many,
+    of_type,
+    optional,
+    record,
+)
+
+
+def _check_layout(layout: Layout, _: Sizes) -> None:
+    formula = layout.formula
+    names = [factor.name for factor in formula.factors]
+    in_terms = {name for term in formula.terms for name in term}
+    check(len(names) == len(in_terms) and set(names) == in_terms, "its terms are impossible")
+    check(all(0 < len(t) == len(set(t)) for t in formula.terms), "its terms are impossible")
+    check(all(t.suffixes == ("",) for t in formula.targets), "its targets are impossible")
+    for factor, own in zip(formula.factors, layout.levels, strict=True):
+        fits = own == factor.levels if factor.levels else bool(own) >= factor.category
+        check(fits and (not own or factor.suffixes == ("",)), "its levels are impossible")
+
+
+def _check_levels(levels: Levels, _: Sizes) -> None:
+    remade = Levels.of(levels.values, "a factor", declared=levels.declared, order=levels.order)
+    same_kind = levels.kind == remade.kind or (levels.kind, remade.kind) == ("float", "integer")
+    check(levels.values == remade.values and same_kind, "its levels are impossible")
+
+
+def _check_factor(factor: Factor, _: Sizes) -> None:
+    check(factor.suffixes == suffixes(factor.tree), "its formula miscounts its columns")
+
+
+def _as_lists(tree: Any) -> Any:
+    return list(map(_as_lists, tree)) if isinstance(tree, tuple) else tree
+
+
+def _tree(record: Any, depth: int) -> Tree:
+    check(depth <= 400, "its formula is nested too deeply")  # to be saved again
+    operation, *operands = of_type(record, list)
+    if operation == "column" and len(operands) == 1:
+        return operation, of_type(operands[0], str)
+    if operation == "constant" and len(operands) == 1:
+        return operation, _scalar(operands[0])
+    if (operation, *operands) == MISSING:
+        return MISSING
+    allowed = ROW_WISE if depth else {**ROW_WISE, **BASES}
+    check(allowed.get(operation) == len(operands), f"its formula uses {operation!r}")
+    if operation != "isin" and operation not in BASES:
+        return operation, *[_tree(operand, depth + 1) for operand in operands]
+    values = [_constant(operand) for operand in operands[1:]]
+    check(_sound(operation, *values), f"the constants of its {operation} are impossible")
+    return operation, _tree(operands[0], depth + 1), *(("constant", value) for value in values)
+
+
+def _sound(operation: str, first: Any, *rest: Any) -> bool:
+    if operation == "isin":
+        return type(first) is tuple
+    if operation == "powers":
+        return 1 <= of_type(first, int) <= MAX_DEGREE
+    if operation == "polynomials":
+        floats = all(type(value) is float for value in first + rest[0])
+        return floats and 1 <= len(first) == len(rest[0]) - 1 <= MAX_DEGREE and min(rest[0]) > 0
+    degree, _ = of_type(rest[0], int), of_type(rest[1], bool)
+    ordered = list(first) == sorted(first) and first[-1] - first[0] > 0
+    return ordered and 0 <= degree <= MAX_DEGREE
+
+
+def _constant(record: Any) -> Any:
+    kind, value = record
+    check(kind == "constant", f"its formula has {kind!r} in the place of a constant")
+    return tuple(map(_scalar, value)) if type(value) is list else _scalar(value)
+
+
+def _scalar(value: Any) -> Any:
+    of_type(value, bool, int, float, str)
+    sound = abs(value) < 2**63 if type(value) is int else type(value) is str or math.isfinite(value)
+    check(sound, "a constant in its formula is out of range")
+    return value
+
+
+LEVEL = Field(lambda level: level, lambda level, _: of_type(level, bool, int, float, str))
+LEVELS = optional(
+    record(
+        Levels,
+        _check_levels,
+        values=many(LEVEL),
+        kind=TEXT,
+        declared=FLAG,
+        order=added(many(LEVEL)),
+    )
+)
+FACTOR = record(
+    Factor,
+    _check_factor,
+    name=TEXT,
+    tree=Field(_as_lists, lambda tree, _: _tree(tree, 0)),
+    suffixes=many(TEXT),
+    category=FLAG,
+    levels=LEVELS,
+    reference=optional(LEVEL),
+    learned=FLAG,
+    awaits_zone=added(FLAG),
+)
+FORMULA = record(
+    Formula,
+    text=TEXT,
+    targets=many(FACTOR),
+    factors=many(FACTOR),
+    terms=many(many(TEXT)),
+    intercept=FLAG,
+)
+LAYOUT = record(
+    Layout, _check_layout, formula=FORMULA, levels=many(LEVELS), final=FLAG, every_level=added(FLAG)
+)

@@ -1,0 +1,198 @@
+"""Rows that are in memory, and how they are shared among threads."""
+
+import dataclasses
+from collections import Counter
+from collections.abc import Callable, Generator, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from linreg_fast import _kernels
+from linreg_fast._core.chunks import START, Place
+from linreg_fast._core.errors import DataError, missing_value
+from linreg_fast._core.labels import Codes, Key, missing_labels
+from linreg_fast._core.parts import Parts
+from linreg_fast._core.threads import Checkpoint, ordered_reduce
+from linreg_fast._core.types import Array, T
+from linreg_fast._kernels import BLOCK_ROWS
+from linreg_fast._native.table import Table
+from linreg_fast._sums.schema import Schema
+
+# Values in a batch that is read in place. It may be read twice, so those of a memmap should still
+# be in the page cache.
+BATCH_VALUES = 1 << 27
+
+# More tasks balance the threads better; each costs some Python, and a merge that is
+# worth a few hundred rows. The thread count has no say, so it cannot change the sums.
+TASK_VALUES = 1 << 19
+TASK_ROWS = 8192
+MAX_TASKS = 64
+ENOUGH_TASKS, LONG_TASK_VALUES = 16, 1 << 21  # more than enough only if each is this long
+
+# Values in the scratch arrays of a pass over pieces. They should stay in cache.
+PIECE_VALUES = 1 << 18
+
+# Rows whose labels are numbered at a time, at four bytes each.
+LABELLED_ROWS = 1 << 21
+
+# A task that has totals of its own for each label must have this many rows for each.
+ROWS_PER_LABEL = 32
+
+# What the threads' p x p states may take together.
+THREAD_MEMORY = 4 << 30
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Consecutive rows that can be read again at little cost."""
+
+    table: Table
+    schema: Schema
+    n_threads: int
+    keys: Mapping[str, tuple[Key, ...]] = field(default_factory=dict)  # by argument name
+    place: Place = START
+    absorbed: tuple[Codes, int] | None = None  # each row's absorbed level, and how many there are
+    causes: tuple[str, ...] = ()  # what rows that were dropped by :meth:`without` lack
+
+    @property
+    def n_rows(self) -> int:
+        return self.table.n_rows
+
+    def rows(self, start: int, stop: int) -> "Batch":
+        return dataclasses.replace(
+            self,
+            table=self.table.rows(start, stop),
+            keys={role: tuple(key[start:stop] for key in keys) for role, keys in self.keys.items()},
+            place=self.place.after(start),
+            absorbed=None,
+        )
+
+    def split(self) -> Generator["Batch", None, None]:
+        """Cut rows that may be larger than memory into batches that are not."""
+        n_batches = -(-self.n_rows * self._width // BATCH_VALUES)
+        yield from self._cut(-(-self.n_rows // n_batches)) if n_batches > 1 else [self]
+
+    def labelled_pieces(self) -> Iterator["Batch"]:
+        """The batch in pieces that are short enough to hold a number for each label."""
+        return self._cut(LABELLED_ROWS)
+
+    def _cut(self, step: int) -> Iterator["Batch"]:
+        for start in range(0, max(self.n_rows, 1), step):
+            yield self.rows(start, min(start + step, self.n_rows))
+
+    def with_keys_screened(self) -> "Batch":
+        """The batch in which a row that lacks a label counts as missing."""
+        lacking: dict[str, Array] = {}
+        for role, keys in self.keys.items():
+            for missing in map(missing_labels, keys):
+                if missing is not None and not self.table.drop:
+                    raise missing_value(role, self.place.name(int(np.argmax(missing))))
+                if missing is not None:
+                    lacking[role] = missing | lacking.get(role, False)
+        return self.without(lacking) if lacking else self
+
+    def without(self, lacking: Mapping[str, Array]) -> "Batch":
+        """The batch that drops the rows which are flagged as lacking any of these columns."""
+        causes, absent = tuple(lacking), np.zeros(self.table.n_rows, np.uint8)
+        for number, name in reversed(list(enumerate(causes, 1))):
+            np.putmask(absent, lacking[name], min(number, 255))
+        causes = causes if len(causes) <= 255 else (*causes[:254], "other columns")
+        return dataclasses.replace(self, table=self.table.without(absent), causes=causes)
+
+    def missing_by_column(self, counts: Array | None) -> tuple[tuple[str, int], ...]:
+        """The counts of ``Sums.missing``, by name."""
+        if counts is None:
+            return ()
+        schema, named = self.schema, Counter[str]()
+        names = *schema.columns, schema.weights or "weights", *self.causes
+        for j in np.flatnonzero(counts):
+            named[names[j]] += int(counts[j])
+        return tuple(named.items())
+
+    def reduce(
+        self,
+        work: Callable[[int, int, Checkpoint], T],
+        merge: Callable[[T, T], T],
+        least_rows: int = 0,
+        result_values: int = 0,
+    ) -> T:
+        """Merge ``work(start, stop, checkpoint)`` over a few long ranges of rows, in row order.
+
+        ``result_values`` is the size of each result, if it is larger than the rows' sums.
+        """
+        n_rows = self.table.n_rows
+        most = min(
+            n_rows // max(least_rows, TASK_ROWS), n_rows * self._width // TASK_VALUES, MAX_TASKS
+        )
+        most = min(most, max(n_rows * self._width // LONG_TASK_VALUES, ENOUGH_TASKS))
+        n_tasks = 1 << max(most.bit_length() - 1, 0)
+        return self._run(work, merge, -(-n_rows // n_tasks), result_values)
+
+    def reduce_pieces(
+        self, work: Callable[[int, int], T], merge: Callable[[T, T], T], width: int = 0
+    ) -> T:
+        """The same over short ranges, for work that takes memory for ``width`` values per row."""
+        step = max(PIECE_VALUES // max(self._width + 4, width), 1)
+        return self._run(lambda start, stop, _: work(start, stop), merge, step)
+
+    @property
+    def _width(self) -> int:
+        return max(self.table.n_features + self.table.n_targets, 1)
+
+    def _run(
+        self,
+        work: Callable[[int, int, Checkpoint], T],
+        merge: Callable[[T, T], T],
+        step: int,
+        result_values: int = 0,
+    ) -> T:
+        n_rows, step = self.table.n_rows, max(-(-step // BLOCK_ROWS), 1) * BLOCK_ROWS
+
+        def task(index: int, checkpoint: Checkpoint) -> T:
+            return work(index * step, min((index + 1) * step, n_rows), checkpoint)
+
+        values = max((self.table.n_features + 128) * self._width, result_values)
+        affordable = max(THREAD_MEMORY // (48 * values), 1)
+        with self.naming_bad_values():
+            n_tasks = max(-(-n_rows // step), 1)
+            return ordered_reduce(
+                task, n_tasks, merge, min(self.n_threads, affordable), native=True
+            )
+
+    @contextmanager
+    def naming_bad_values(self) -> Iterator[None]:
+        """Turn a kernel's report of a bad block of rows into an error that names the value."""
+        try:
+            yield
+        except _kernels.BadBlock as block:
+            raise self._explain(block.args[0]) from None
+
+    def _explain(self, start: int) -> DataError:
+        """Name the first bad value in the block of rows that begins at ``start``."""
+        table = self.table
+        values = _kernels.read(table.rows(start, min(start + BLOCK_ROWS, table.n_rows)))
+        bad = np.isinf(values) if table.drop else ~np.isfinite(values)
+        if table.weighted:
+            weights = values[:, -1]
+            bad[:, -1] |= (weights < 0) | (table.frequency & (weights > np.floor(weights)))
+        if not bad.any():
+            return DataError("the model's values on these rows overflow float64")
+        row, column = np.argwhere(bad)[0]
+        value, where = values[row, column], self.place.name(start + row)
+        names = self.schema.columns
+        place = f"column {names[column]!r}" if column < len(names) else "the weights"
+        if np.isnan(value):
+            return missing_value(place, where)
+        if np.isinf(value):
+            return DataError(f"infinite value ({value}) in {place}, {where}")
+        if value < 0:
+            return DataError(f"negative weight ({value:g}) in {where}")
+        return DataError(
+            f"frequency weight {value} in {where} is not a whole number; "
+            'weights that are not counts need weights_type="analytic"'
+        )
+
+
+# The rows of a model, a batch at a time. Every pass starts from one.
+Source = Parts[Batch]

@@ -1,0 +1,183 @@
+"""The sufficient statistics of some rows, as an immutable value."""
+
+import dataclasses
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from linreg_fast._core.errors import DataError
+from linreg_fast._core.types import Floats
+from linreg_fast._formula.layout import Layout
+from linreg_fast._kernels import LARGEST_SQUARES, SMALLEST_SQUARES
+from linreg_fast._native import algebra
+from linreg_fast._native.sums import Sums
+from linreg_fast._sums import guards, indicators
+from linreg_fast._sums.schema import Schema, check_unique
+
+
+@dataclass(frozen=True, eq=False)
+class Moments:
+    """Counts, means, ranges and centred products of the features and then the targets."""
+
+    schema: Schema
+    sums: Sums
+    roundoff: Floats  # of each feature's dtype; the coarsest after a merge
+    missing: tuple[tuple[str, int], ...] = ()  # the dropped rows, by the first column each lacks
+
+    @property
+    def n_features(self) -> int:
+        return self.sums.n_features
+
+    @property
+    def n_obs(self) -> int:
+        return int(self.sums.n_obs)
+
+    @property
+    def mean(self) -> Floats:
+        return self.sums.mean
+
+    @property
+    def squares(self) -> Floats:
+        """Each column's centred sum of squares."""
+        return self.sums.squares
+
+    @property
+    def deviations(self) -> Floats:
+        """Each feature's standard deviation, with ddof 0."""
+        return np.sqrt(np.maximum(self.squares[: self.n_features], 0) / self.sums.weight)
+
+    def matrix(self) -> Floats:
+        """The centred products of all columns. Those of two different targets are NaN."""
+        p, squares = self.n_features, self.squares
+        full = np.full((len(squares),) * 2, np.nan)
+        full[:p] = self.sums.gram()[:p]
+        np.fill_diagonal(full, squares)
+        return symmetric(full)
+
+    def select(self, features: Sequence[int], targets: Sequence[int] | None = None) -> "Moments":
+        """The moments of the columns at these positions, in this order."""
+        p, schema = self.n_features, self.schema
+        targets = range(len(schema.targets)) if targets is None else targets
+        schema = dataclasses.replace(
+            schema,
+            features=tuple(schema.features[j] for j in features),
+            targets=tuple(schema.targets[t] for t in targets),
+        )
+        return self._gathered(schema, [*features, *(p + t for t in targets)])
+
+    def laid_out(self, layout: Layout) -> "Moments":
+        """The moments of the columns of a layout that has these levels, and perhaps more."""
+        own = self.schema.layout
+        assert own is not None
+        if own == layout:
+            return self
+        if layout.every_level and not own.every_level:
+            return self._with_every_level().laid_out(layout)
+        return self._rearranged(layout)
+
+    def _with_every_level(self) -> "Moments":
+        """A reference level that was known from the start has no columns, so derive them."""
+        assert self.schema.layout is not None
+        layout = dataclasses.replace(self.schema.layout, every_level=True)
+        moments = self._rearranged(layout)
+        indicators.fill_in(moments.sums, moments.roundoff, layout, self.schema.layout.unstored)
+        return moments
+
+    def _rearranged(self, layout: Layout) -> "Moments":
+        p, position = self.n_features, {key: j for j, key in enumerate(self.schema.products)}
+        schema = dataclasses.replace(
+            self.schema, features=layout.names, intercept=layout.formula.intercept, layout=layout
+        )
+        features = [position.get(product, -1) for product in layout.columns]
+        return self._gathered(schema, [*features, *range(p, p + len(schema.targets))])
+
+    def settled(self, intercept: bool = True, every_level: bool = False) -> "Moments":
+        """The moments of the model's own columns: a formula's reference levels are left out."""
+        layout = self.schema.layout
+        if layout is None or layout.final:
+            return self
+        moments = self.laid_out(layout.settled(intercept, every_level))
+        check_unique(moments.schema.columns)
+        return moments
+
+    def for_fit(self, fit_intercept: bool, *, every_level: bool = False) -> tuple["Moments", bool]:
+        """The settled moments, and whether to fit an intercept: a formula may have removed it."""
+        if self.schema.layout:
+            self.schema.layout.check_complete()
+        return self.settled(fit_intercept, every_level), self.schema.has_intercept(fit_intercept)
+
+    def _gathered(self, schema: Schema, positions: list[int]) -> "Moments":
+        """The columns at these positions, where -1 is a feature of zeros."""
+        p = len(schema.features)
+        roundoff = np.append(self.roundoff, 0)[positions[:p]]
+        return Moments(schema, self.sums.select(positions, p), roundoff, self.missing)
+
+    def regressing(self, targets: Sequence[int], features: Sequence[int]) -> "Moments":
+        """The moments in which some of the features are the targets of others."""
+        x, y = (tuple(self.schema.features[j] for j in side) for side in (features, targets))
+        return self._gathered(Schema(x, y), [*features, *targets])
+
+    def of_target(self, target: int) -> "Moments":
+        one = len(self.schema.targets) == 1
+        return self if one else self.select(range(self.n_features), [target])
+
+    def with_ridge(self, ridge: Floats) -> "Moments":
+        """The moments with ``ridge`` added to the features' squares."""
+        # A penalty settles the coefficients of columns that differ by their rounding alone.
+        return Moments(
+            self.schema, self.sums.with_ridge(ridge), np.where(ridge > 0, 0, self.roundoff)
+        )
+
+    def merged(self, other: "Moments") -> "Moments":
+        """The moments of these rows and ``other``'s together."""
+        return dataclasses.replace(self, sums=self.sums.copy()).merge(other)
+
+    def merge(self, other: "Moments") -> "Moments":
+        """The same in the memory of these moments, which are not to be used again."""
+        first, second = self.schema.layout, other.schema.layout
+        if first and second and first != second:
+            first.formula.check_mergeable(second.formula)
+            # Without rows that count, even the columns' types say nothing.
+            both = second if not self.n_obs else first.union(second) if other.n_obs else first
+            return self.laid_out(both).merge(other.laid_out(both))
+        schema, theirs = self.schema.merged(other.schema), other.schema
+        if theirs.named and (theirs.features, theirs.targets) != (schema.features, schema.targets):
+            targets = [theirs.targets.index(name) for name in schema.targets]
+            other = other.select(theirs.positions(schema.features), targets)
+        sums = self.sums.merge(other.sums)
+        missing = self.missing
+        if other.missing:
+            missing = tuple((Counter(dict(missing)) + Counter(dict(other.missing))).items())
+        roundoff = np.maximum(self.roundoff, other.roundoff)
+        return Moments(schema, sums, roundoff, missing).checked()
+
+    def checked(self) -> "Moments":
+        """Return self, unless the sums overflowed."""
+        if algebra.squares_range(self.sums)[1] < LARGEST_SQUARES:
+            return self
+        fits = self.sums.raw_squares < LARGEST_SQUARES
+        size = np.maximum(abs(self.sums.minimum), abs(self.sums.maximum))
+        raise self._range_error(int(np.argmax(np.where(fits, 0, size))), "large")
+
+    def check_solvable(self) -> None:
+        """Raise if there are no rows or too many to count, or if a column's squares underflowed."""
+        if not self.n_obs:
+            raise guards.no_rows(self.schema, self.sums.n_dropped)
+        guards.check_count(self.sums.n_obs)
+        if algebra.squares_range(self.sums)[0] < SMALLEST_SQUARES:
+            constant = self.sums.minimum == self.sums.maximum
+            size = np.where(constant, self.sums.weight * self.sums.maximum**2, self.squares)
+            lost = (size < SMALLEST_SQUARES) & ~(constant & (self.sums.maximum == 0))
+            if lost.any():
+                raise self._range_error(int(np.argmax(lost)), "small")
+
+    def _range_error(self, column: int, too: str) -> DataError:
+        values = f"{self.sums.minimum[column]:.3g} to {self.sums.maximum[column]:.3g}"
+        return guards.out_of_range(self.schema, column, too, values)
+
+
+def symmetric(upper: Floats) -> Floats:
+    """The symmetric matrix that has the given upper triangle."""
+    return np.where(np.tri(len(upper), dtype=bool), upper.T, upper)

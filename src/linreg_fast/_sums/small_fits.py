@@ -1,0 +1,83 @@
+"""What the passes for groups and for windows share."""
+
+import numbers
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from typing import Any
+
+import numpy as np
+
+from linreg_fast._core.types import Array, Floats
+from linreg_fast._sums.guards import out_of_range
+from linreg_fast._sums.schema import Schema
+
+
+@dataclass(frozen=True, eq=False)
+class SmallFit:
+    """The regression that each group or window gets."""
+
+    roundoff: Floats
+    fit_intercept: bool
+    min_nobs: int
+    kinds: Array | None = None  # `Schema.column_kinds`
+    fading: bool = False
+
+    @classmethod
+    def of(
+        cls, schema: Schema, roundoff: Floats, fit_intercept: bool, min_nobs: int | None
+    ) -> "SmallFit":
+        intercept = schema.has_intercept(fit_intercept)
+        least = min_nobs or max(len(roundoff) + intercept, 1)
+        return cls(roundoff, intercept, least, schema.column_kinds)
+
+    @property
+    def n_params(self) -> int:
+        return len(self.roundoff) + self.fit_intercept
+
+
+@dataclass(frozen=True, eq=False)
+class Estimates:
+    """Results with a first axis for the targets, then one for the groups or rows."""
+
+    params: Floats
+    bse: Floats
+    rsquared: Floats
+    nobs: Array
+    forecast: Floats | None = None
+    df_resid: Floats | None = None  # only where it is not nobs less the estimates
+
+    @classmethod
+    def empty(cls, fit: SmallFit, n_targets: int, n_rows: int, *extras: str) -> "Estimates":
+        shape = n_targets, n_rows
+        params, bse = np.empty((*shape, fit.n_params)), np.empty((*shape, fit.n_params))
+        extras += ("df_resid",) * bool(fit.fading or np.any(fit.kinds))
+        more = {name: np.empty(shape) for name in extras}
+        return cls(params, bse, np.empty(shape), np.empty(shape, np.int64), **more)
+
+    @classmethod
+    def joined(cls, parts: Sequence["Estimates"]) -> "Estimates":
+        if len(parts) == 1:
+            return parts[0]
+        columns = zip(*(part.arrays for part in parts), strict=True)
+        arrays: list[Any] = [None if c[0] is None else np.concatenate(c, axis=1) for c in columns]
+        return cls(*arrays)
+
+    @property
+    def arrays(self) -> list[Any]:
+        return [getattr(self, field.name) for field in fields(self)]
+
+    def rows(self, start: int, stop: int) -> "Estimates":
+        views: list[Any] = [None if a is None else a[:, start:stop] for a in self.arrays]
+        return Estimates(*views)
+
+
+def check_min_nobs(min_nobs: Any) -> None:
+    if min_nobs is not None and not (isinstance(min_nobs, numbers.Integral) and int(min_nobs) > 0):
+        raise ValueError(f"min_nobs must be a positive integer or None, not {min_nobs!r}")
+
+
+def check_solved(schema: Schema, target: int, too_small: int, fit: str) -> None:
+    """``too_small`` is the column that the kernel reports, with the target after the features."""
+    if too_small >= 0:
+        column = too_small + target * (too_small == len(schema.features))
+        raise out_of_range(schema, column, "small", f"in some {fit}")
