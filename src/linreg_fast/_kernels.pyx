@@ -22,18 +22,15 @@ INVOLVED, LEVEL_TOLERANCE = api.LF_INVOLVED, api.LF_LEVEL_TOLERANCE
 NUMBERS, LEVELS, LEVELS_AND_NUMBERS = api.LF_NUMBERS, api.LF_LEVELS, api.LF_LEVELS_AND_NUMBERS
 
 # Work is cut at multiples of this, the rows of a block, so that the cuts cannot change the sums.
-BLOCK_ROWS = 256
+BLOCK_ROWS = api.LF_BLOCK_ROWS
 
-# Products between two chances to stop: tens of milliseconds.
-cdef int64_t SLICE_PRODUCTS = 1 << 28
-
-# Counts of dropped rows that follow the columns': for the weights, and for each cause in `absent`.
+# `Sums.missing` has a count for each column, and then these: the weights, each cause in `absent`.
 cdef int OTHER_CAUSES = 1 + 255
 
 
 def slice_rows(int64_t products_per_row):
-    """The rows between two chances to stop."""
-    return (SLICE_PRODUCTS // products_per_row // BLOCK_ROWS + 1) * BLOCK_ROWS
+    """How many rows to process between two checks for Ctrl-C: a whole number of blocks."""
+    return (api.LF_PRODUCTS_PER_POLL // products_per_row // BLOCK_ROWS + 1) * BLOCK_ROWS
 
 
 class BadBlock(Exception):
@@ -100,7 +97,8 @@ def read_into(
 ):
     """Fill ``hi``, and ``lo`` with the low parts, from row ``start`` on.
 
-    Given ``peak``, bad values are reported, and it is widened to each column's largest size.
+    Given ``peak``, bad values raise ``BadBlock``, and ``peak`` is widened to each column's
+    largest absolute value.
     """
     cdef const lf_kernel *k = active()
     cdef int64_t stop = start + hi.shape[0], fault

@@ -45,8 +45,8 @@ cdef inline lf_dd dot(int n, vector x, vector y) noexcept nogil:
     return active().dd_dot(n, x.hi, x.lo, y.hi, y.lo)
 
 
-cdef vector planes(array) except *:
-    """The two planes of a C-contiguous double-double array, which the caller keeps alive."""
+cdef vector as_vector(array) except *:
+    """The high and low parts of a C-contiguous array, which the caller keeps alive."""
     if array.shape[0] != 2 or not array.flags.c_contiguous:
         raise ValueError("expected a C-contiguous double-double array")
     cdef const double[::1] flat = array.reshape(-1)
@@ -59,7 +59,10 @@ cdef inline vector row_of(const lf_sums *s, int i) noexcept nogil:
 
 
 def squares_range(Sums sums not None):
-    """The least centred sum of squares of a column, and the greatest about zero; NaN if one is."""
+    """The least sum of squares of a column about its mean, and the greatest about zero.
+
+    The greatest includes the total weight, and is NaN if any sum is.
+    """
     cdef double least = INFINITY, most = sums.c.weight.hi, squares, mean
     cdef int j
     for j in range(sums.c.n_columns):
@@ -90,7 +93,11 @@ def unit_diagonal(const double[:, :] upper, int n):
 
 
 def unscaled(const double[:, :] inverse, const double[::1] scale, const double[:, ::1] mean):
-    """From the inverse of that matrix's factor: the whitening, it times the means, the trace."""
+    """Undo the scaling of ``unit_diagonal``, given the inverse of its matrix's Cholesky factor.
+
+    Returns the whitening matrix, its product with the means, and the trace of the scaled
+    matrix's inverse.
+    """
     cdef int n = <int>scale.shape[0], i, j
     matrix_array, centre_array = np.zeros((n, n)), np.zeros(n)
     cdef double[:, ::1] matrix = matrix_array
@@ -119,7 +126,7 @@ cdef void centred_gradient(const lf_sums *s, int column, vector coef, vector out
 cdef void full_gradient(
     const lf_sums *s, int column, vector coef, bint fit_intercept, vector mean, vector out
 ) noexcept nogil:
-    """The same, on the columns as they are if there is no intercept."""
+    """Like ``centred_gradient``, but on uncentred columns if there is no intercept."""
     cdef lf_dd gap
     centred_gradient(s, column, coef, out)
     if not fit_intercept:
@@ -133,7 +140,8 @@ def gradient(Sums sums not None, bint fit_intercept, coef):
         raise ValueError("the slopes do not match the sums")
     result, mean_array = np.empty_like(coef), sums.means
     full_gradient(
-        &sums.c, sums.c.n_features, planes(coef), fit_intercept, planes(mean_array), planes(result)
+        &sums.c, sums.c.n_features, as_vector(coef), fit_intercept, as_vector(mean_array),
+        as_vector(result),
     )
     return result
 
@@ -148,8 +156,8 @@ def refine(Sums sums not None, bint fit_intercept, const double[:, ::1] whiten):
     result = np.zeros((2, n_targets, p))
     gradient_array, mean_array = np.empty((2, p)), sums.means
     cdef double[::1] change = np.empty(p)
-    cdef vector coefs = planes(result), coef
-    cdef vector gradient = planes(gradient_array), mean = planes(mean_array)
+    cdef vector coefs = as_vector(result), coef
+    cdef vector gradient = as_vector(gradient_array), mean = as_vector(mean_array)
     cdef double along
     for target in range(n_targets):
         coef = skip(coefs, <Py_ssize_t>target * p)
@@ -184,7 +192,7 @@ def evaluate(Sums sums not None, bint fit_intercept, coef_array):
     """What the slopes ``coef_array``, (2, n_targets, n_features), achieve on the sums' rows.
 
     Returns the intercepts, (2, n_targets), and a (3, n_targets) array: the residual sum of
-    squares, and what it falls short of the centred and the uncentred total sum of squares.
+    squares, the centred total sum of squares less that, and the uncentred total less that.
     """
     cdef int p = sums.c.n_features, n_targets = sums.c.n_columns - p, target, column
     if coef_array.shape != (2, n_targets, p):
@@ -192,8 +200,8 @@ def evaluate(Sums sums not None, bint fit_intercept, coef_array):
     intercept_array, squares_array = np.zeros((2, n_targets)), np.empty((3, n_targets))
     scratch_array, mean_array = np.empty((2, p)), sums.means
     cdef double[:, ::1] squares = squares_array
-    cdef vector coefs = planes(coef_array), intercept = planes(intercept_array), coef
-    cdef vector scratch = planes(scratch_array), mean = planes(mean_array)
+    cdef vector coefs = as_vector(coef_array), intercept = as_vector(intercept_array), coef
+    cdef vector scratch = as_vector(scratch_array), mean = as_vector(mean_array)
     cdef lf_dd explained, gap, y_mean
     for target in range(n_targets):
         coef, column = skip(coefs, <Py_ssize_t>target * p), p + target
@@ -225,8 +233,8 @@ def held_out_errors(Sums train not None, Sums test not None, bint fit_intercept,
     gap_array = add(test.means, -train.means) if fit_intercept else test.means
     result, scratch_array = np.empty(count), np.empty((2, p))
     cdef double[::1] errors = result
-    cdef vector coefs = planes(coef_array), gap = planes(gap_array), coef
-    cdef vector scratch = planes(scratch_array)
+    cdef vector coefs = as_vector(coef_array), gap = as_vector(gap_array), coef
+    cdef vector scratch = as_vector(scratch_array)
     cdef lf_dd spread
     cdef double bias
     for i in range(count):
@@ -268,7 +276,10 @@ def alias_limits(Sums sums not None, const double[::1] roundoff):
 
 
 cdef bint is_aliased(int n, const double *v, double squares, const double[:, ::1] limits) noexcept:
-    """Whether a residual with coefficients v is within max(|v a|, min(|v b|, |v c|))."""
+    """Whether a residual with coefficients v has a norm within max(|v a|, min(|v b|, |v c|)).
+
+    a, b and c are the rows of ``limits``, and the products are taken entry by entry.
+    """
     cdef double[3] norms = [0, 0, 0]
     cdef int k, j
     for k in range(3):
@@ -300,28 +311,29 @@ def factor(Sums sums not None, bint fit_intercept, const double[:, ::1] limits):
     # coefficients of column i's residual, whose squared norm is d = c + t m^2.
     upper_array, lower_array, mean_array = sums.products.copy(), np.zeros((2, p, p)), sums.means
     pivot_arrays = np.zeros((4, 2, p))
-    cdef vector upper = planes(upper_array), lower = planes(lower_array), mean = planes(mean_array)
-    cdef vector over_c = planes(pivot_arrays[0]), over_d = planes(pivot_arrays[1])
-    cdef vector m = planes(pivot_arrays[2]), tm = planes(pivot_arrays[3])
-    cdef vector coefs = planes(coef_array), row, v, source
+    cdef vector upper = as_vector(upper_array), lower = as_vector(lower_array)
+    cdef vector mean = as_vector(mean_array)
+    cdef vector over_c = as_vector(pivot_arrays[0]), over_d = as_vector(pivot_arrays[1])
+    cdef vector m = as_vector(pivot_arrays[2]), tm = as_vector(pivot_arrays[3])
+    cdef vector coefs = as_vector(coef_array), row, v, source
     cdef lf_dd t = dd_of(0) if fit_intercept else sums.c.weight
-    cdef lf_dd own_mean, shared, step, c, d
+    cdef lf_dd resid_mean, shared, step, c, d
     cdef double norm
 
     for i in range(q):
         row = skip(upper, <Py_ssize_t>min(i, p) * q)
         v = skip(lower, <Py_ssize_t>i * p) if i < p else skip(coefs, <Py_ssize_t>(i - p) * p)
-        own_mean = get(mean, i)
+        resid_mean = get(mean, i)
         with nogil:
             for j in range(min(i, p)):
                 if over_d.hi[j] == 0:
                     continue
                 source = skip(upper, <Py_ssize_t>j * q + i)
                 shared = get(source, 0) if over_c.hi[j] != 0 else dd_of(0)
-                step = dd_mul(dd_fma(get(tm, j), own_mean, shared), get(over_d, j))
+                step = dd_mul(dd_fma(get(tm, j), resid_mean, shared), get(over_d, j))
                 axpy(j + 1, dd_neg(step) if i < p else step, skip(lower, <Py_ssize_t>j * p), v)
                 step = dd_neg(dd_mul(shared, get(over_c, j)))
-                own_mean = dd_fma(step, get(m, j), own_mean)
+                resid_mean = dd_fma(step, get(m, j), resid_mean)
                 if i < p:
                     axpy(q - i, step, source, skip(row, i))
         PyErr_CheckSignals()
@@ -332,13 +344,13 @@ def factor(Sums sums not None, bint fit_intercept, const double[:, ::1] limits):
         c = get(row, i)
         if fabs(c.hi) <= LF_CANCELLED * row_of(&sums.c, i).hi[i]:
             c = dd_of(0)  # rounding alone: the column is constant, given the earlier ones
-        d = dd_fma(dd_mul(t, own_mean), own_mean, c)
+        d = dd_fma(dd_mul(t, resid_mean), resid_mean, c)
         if is_aliased(i + 1, v.hi, d.hi, limits):
             continue
         put(over_c, i, dd_div(dd_of(1), c) if c.hi != 0 else c)
         put(over_d, i, dd_div(dd_of(1), d))
-        put(m, i, own_mean)
-        put(tm, i, dd_mul(t, own_mean))
+        put(m, i, resid_mean)
+        put(tm, i, dd_mul(t, resid_mean))
         t = dd_mul(t, dd_div(c, d))
         norm = sqrt(d.hi)
         centre[i] = dot(i + 1, v, mean).hi / norm
@@ -353,7 +365,7 @@ def add(first, second):
     result, second = np.array(first, order="C"), np.ascontiguousarray(second)
     if result.shape != second.shape:
         raise ValueError("the shapes differ")
-    cdef vector out = planes(result), other = planes(second)
+    cdef vector out = as_vector(result), other = as_vector(second)
     cdef Py_ssize_t i
     for i in range(result.size // 2):
         put(out, i, dd_add(get(out, i), get(other, i)))
@@ -367,7 +379,7 @@ def combined(rows_array, const double[::1] factors):
     if rows_array.shape[1] != factors.shape[0]:
         raise ValueError("the shapes differ")
     result = np.zeros((2, width))
-    cdef vector rows = planes(rows_array), out = planes(result)
+    cdef vector rows = as_vector(rows_array), out = as_vector(result)
     cdef Py_ssize_t i
     for i in range(factors.shape[0]):
         axpy(width, dd_of(factors[i]), skip(rows, i * width), out)
@@ -379,7 +391,7 @@ def divide(numerators, denominators):
     result, denominators = np.array(numerators, order="C"), np.ascontiguousarray(denominators)
     if result.ndim != 3 or result.shape[:2] != denominators.shape:
         raise ValueError("the shapes differ")
-    cdef vector out = planes(result), by = planes(denominators)
+    cdef vector out = as_vector(result), by = as_vector(denominators)
     cdef Py_ssize_t width = result.shape[2], i, j
     cdef lf_dd share
     for i in range(result.shape[1]):
@@ -397,7 +409,7 @@ def intercepts(mean_array, coef_array):
         raise ValueError("the shapes differ")
     result = np.empty((mean_array.shape[1], n_targets, 2))
     cdef double[:, :, ::1] out = result
-    cdef vector means = planes(mean_array), coefs = planes(coef_array), row
+    cdef vector means = as_vector(mean_array), coefs = as_vector(coef_array), row
     cdef lf_dd value
     cdef Py_ssize_t i
     for i in range(out.shape[0]):

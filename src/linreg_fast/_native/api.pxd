@@ -1,9 +1,12 @@
-# The declarations of api.h and dd.h, which document them.
+# Declarations from c/api.h, the headers that it includes, and c/arithmetic/dd.h. See those.
 from libc.stddef cimport ptrdiff_t
 from libc.stdint cimport int32_t, int64_t, uint8_t
 
 
 cdef extern from "api.h" nogil:
+    const int LF_BLOCK_ROWS
+    const int64_t LF_PRODUCTS_PER_POLL
+
     ctypedef struct lf_dd:
         double hi
         double lo
@@ -131,7 +134,9 @@ cdef extern from "api.h" nogil:
         int maximum
         int size
 
+    int lf_padded(int count)
     lf_record lf_record_of(int n_features)
+    size_t lf_record_scratch(const lf_record *)
     int lf_record_index(const lf_record *, int i, int j)
 
     ctypedef struct lf_small_fit:

@@ -1,6 +1,6 @@
 """The lasso in float64, on the Gram matrix: a step costs O(n_features), not O(rows).
 
-It lowers  coef'(X'X + diag(ridge)) coef / 2 - coef'X'y + lasso . |coef|  by turns in two ways.
+It minimises  coef'(X'X + diag(ridge)) coef / 2 - coef'X'y + lasso . |coef|  by two methods in turn.
 Coordinate descent finds the non-zero coefficients, but on correlated columns it only creeps
 towards their values. A Newton step on those coefficients goes straight there, or stops where one
 becomes zero. That one is then taken out of the Cholesky factor, which need not be made again.
@@ -19,7 +19,7 @@ cdef double LEAST_PIVOT = 1e-9
 # Turns of descent and Newton steps before float64 is given up. Two or three are usual.
 cdef int MAX_TURNS = 50
 
-# Multiplications between two looks for Ctrl-C: some hundredths of a second.
+# Multiplications between two checks for Ctrl-C, each of which takes the GIL: tens of milliseconds.
 cdef double WORK_PER_CHECK = 5e7
 
 
@@ -30,14 +30,14 @@ cdef inline void subtract(Py_ssize_t n, double a, const double *x, double *y) no
 
 
 cdef class Descent:
-    """The solver for one plane of ``Sums.products`` with one target."""
+    """The solver for float64 products with one target, laid out as ``Sums.gram`` gives them."""
 
     cdef const double[:, ::1] products
     cdef bint positive
     cdef Py_ssize_t p
     cdef double[::1] squares, y_products
     cdef Py_ssize_t[::1] order
-    # Whole rows of X'X, gathered from the triangle when first needed: of wide data, few are.
+    # Whole rows of X'X, gathered from the triangle on first use. A sparse fit needs few of them.
     cdef double[:, ::1] rows
     cdef Py_ssize_t[::1] slots
     cdef Py_ssize_t n_gathered
@@ -64,7 +64,7 @@ cdef class Descent:
     def approach(self, ridge, lasso, coef):
         """Move ``coef`` towards the optimum. Returns whether it got there, up to rounding."""
         cdef double tolerance
-        self.pose(ridge, lasso, coef, np.empty(self.p))
+        self.set_problem(ridge, lasso, coef, np.empty(self.p))
         with nogil:
             for _ in range(MAX_TURNS):
                 tolerance = self.refresh_gradient()
@@ -77,11 +77,11 @@ cdef class Descent:
 
     def descend(self, ridge, lasso, coef, gradient, double tolerance):
         """Coordinate descent alone, in place, from a gradient that may be more exact than ours."""
-        self.pose(ridge, lasso, coef, gradient)
+        self.set_problem(ridge, lasso, coef, gradient)
         with nogil:
             self.sweep_until_newton_pays(tolerance)
 
-    cdef pose(self, ridge, lasso, coef, gradient):
+    cdef set_problem(self, ridge, lasso, coef, gradient):
         if not self.p == len(ridge) == len(lasso) == len(coef) == len(gradient):
             raise ValueError("the shapes differ")
         self.ridge, self.lasso, self.coef, self.gradient = ridge, lasso, coef, gradient
@@ -112,7 +112,7 @@ cdef class Descent:
         return n
 
     cdef double refresh_gradient(self) except -1 nogil:
-        """Compute it afresh. Returns how far its rounding alone could move the fitted values."""
+        """Recompute the gradient. Returns how far its rounding could move the fitted values."""
         cdef Py_ssize_t n = self.list_active(), i, j
         cdef double size = 0
         for j in range(self.p):
@@ -180,8 +180,8 @@ cdef class Descent:
             trusted = self.solve(n, upper, tolerance)
             first, length = -1, 1
             for i in range(n):
-                if self.room(self.active[i], self.step[i]) <= length:
-                    first, length = i, self.room(self.active[i], self.step[i])
+                if self.share_to_zero(self.active[i], self.step[i]) <= length:
+                    first, length = i, self.share_to_zero(self.active[i], self.step[i])
             if first < 0 and not trusted:
                 return False
             for i in range(n):
@@ -196,7 +196,7 @@ cdef class Descent:
             n -= 1
         return True
 
-    cdef inline double room(self, Py_ssize_t j, double step) noexcept nogil:
+    cdef inline double share_to_zero(self, Py_ssize_t j, double step) noexcept nogil:
         """The share of this step that brings a coefficient to zero, if its sign matters."""
         cdef double sign = 1 if self.positive else copysign(1, self.coef[j])
         if sign * step < 0 and (self.positive or self.lasso[j] > 0):

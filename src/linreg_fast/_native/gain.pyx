@@ -48,6 +48,7 @@ def error_gain(Sums sums not None):
     e.rows = <double *>((<size_t>&memory[0] + 63) // 64 * 64)
     cdef double *entries
     cdef double[::1] overlap = np.zeros(n_columns)
+    # Four standard errors of the correlation of two independent columns.
     cdef double chance = 4 / sqrt(sums.c.counts.n_obs)
     for i in range(q):
         row = sums.c.hi + <Py_ssize_t>min(kept[i], n_features) * n_columns
@@ -79,8 +80,9 @@ def error_gain(Sums sums not None):
 cdef double aligned_gain(const lf_elimination *e, int i, const double *overlap) noexcept:
     """The gain of an eliminated column's residual if the errors all point one way.
 
-    Each is in proportion to its scaled product about the shifts, which for columns j and k is at
-    most ``overlap[j] * overlap[k]``, less the correlation that chance gives: its signs are random.
+    An entry's error is in proportion to its scaled product about the shifts, which for columns j
+    and k is at most ``overlap[j] * overlap[k]``. The overlaps leave out the correlation that
+    chance alone gives, because errors from that part have random signs and do not add up.
     """
     cdef const double *coefficients = lf_row_of(e, i)
     cdef double total = overlap[i]

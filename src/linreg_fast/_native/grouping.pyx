@@ -5,7 +5,7 @@ from libc.stdint cimport int32_t, int64_t, uint8_t
 from linreg_fast._kernels cimport address
 from linreg_fast._native.api cimport (
     LF_LOG_WEIGHT, LF_N_DROPPED, LF_N_OBS, LF_OK, dd_add, dd_div, dd_fma, dd_neg, dd_of, lf_dd,
-    lf_kernel, lf_record, lf_record_index, lf_record_of,
+    lf_kernel, lf_padded, lf_record, lf_record_index, lf_record_of, lf_record_scratch,
 )
 from linreg_fast._native.dispatch cimport active
 from linreg_fast._native.sums cimport Sums
@@ -23,7 +23,7 @@ def record_size(int n_features):
 
 def level_pitch(int n_columns):
     """The high parts in one level's totals: its weight, its count, the columns, and padding."""
-    return (n_columns + 2 + 7) // 8 * 8
+    return lf_padded(n_columns + 2)
 
 
 def total_count(const double[:, :, ::1] records):
@@ -37,7 +37,8 @@ def add_to_groups(
 ):
     """Add the rows from ``start`` on to the records of their groups, if those are in this part.
 
-    ``records`` is (n_groups, n_targets, record_size). Part 0 widens ``peak`` to each column's size.
+    ``records`` is (n_groups, n_targets, record_size). Each thread takes one of ``n_parts`` parts
+    of the groups. Part 0 also widens ``peak`` to each column's largest absolute value.
     """
     cdef const lf_kernel *k = active()
     cdef int64_t stop = start + codes.shape[0], fault
@@ -101,7 +102,7 @@ def merge(
         and np.max(codes, initial=-1) < into.shape[0]
     ):
         raise ValueError("the records do not match")
-    cdef double[::1] scratch = np.zeros(8 * layout.pitch + layout.size)
+    cdef double[::1] scratch = np.zeros(lf_record_scratch(&layout))
     cdef Py_ssize_t g, t
     with nogil:
         for g in range(codes.shape[0]):
@@ -121,7 +122,7 @@ cdef lf_small_fit small_fit(fit) except *:
     )
 
 
-cdef double *first_double(array, int target, Py_ssize_t count) except? NULL:
+cdef double *target_data(array, int target, Py_ssize_t count) except? NULL:
     if array is None:
         return NULL
     values = array[target]
@@ -136,12 +137,12 @@ cdef lf_estimates estimates_of(
 ) except *:
     too_small[0] = -1
     return lf_estimates(
-        first_double(estimates.params, target, n_rows * n_params),
-        first_double(estimates.bse, target, n_rows * n_params),
-        first_double(estimates.rsquared, target, n_rows),
-        <int64_t *>first_double(estimates.nobs, target, n_rows),
-        first_double(estimates.forecast, target, n_rows),
-        first_double(estimates.df_resid, target, n_rows),
+        target_data(estimates.params, target, n_rows * n_params),
+        target_data(estimates.bse, target, n_rows * n_params),
+        target_data(estimates.rsquared, target, n_rows),
+        <int64_t *>target_data(estimates.nobs, target, n_rows),
+        target_data(estimates.forecast, target, n_rows),
+        target_data(estimates.df_resid, target, n_rows),
         too_small,
     )
 

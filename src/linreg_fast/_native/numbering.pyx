@@ -28,7 +28,7 @@ cdef class IntIndex:
     """Numbers 64-bit keys in order of first appearance, by open addressing.
 
     Labels are often small integers. If the first keys lie close together, an array indexed by
-    key stands before the hash table.
+    key is tried before the hash table.
     """
 
     cdef object storage
@@ -88,7 +88,7 @@ cdef class IntIndex:
         cdef int32_t *direct = &self.direct[0]
         cdef uint64_t base = self.base, reach = self.direct.shape[0], place
         while r < n:
-            # A quarter full, few searches take a second step, so few are mispredicted.
+            # At most a quarter full: that costs memory, but few searches take a second step.
             if add and 4 * self.size >= <Py_ssize_t>self.mask:
                 self.resize(2 * (self.mask + 1))
             with nogil:
@@ -120,7 +120,7 @@ def index_of(keys):
 
 
 def encode_objects(dict index not None, list labels not None, bint add=True):
-    """The same for any hashable labels, whose numbers are kept in ``index``."""
+    """Like ``IntIndex.encode`` for any hashable labels, whose numbers are kept in ``index``."""
     result = np.empty(len(labels), np.int32)
     cdef int32_t[::1] codes = result
     cdef Py_ssize_t r

@@ -21,12 +21,12 @@ ctypedef fused instant:
 
 
 def record_size(int n_features):
-    """The doubles in the sums of one window."""
+    """The doubles in the record of one window."""
     return lf_record_of(n_features).minimum
 
 
 def group_order(const int32_t[::1] codes, Py_ssize_t n_groups):
-    """The rows in order of their codes, and else as they are: a counting sort."""
+    """The order that sorts the rows by their codes: a stable counting sort."""
     if len(codes) and not 0 <= np.min(codes) <= np.max(codes) < n_groups:
         raise ValueError("codes out of range")
     counts = np.bincount(codes, minlength=n_groups)
@@ -67,7 +67,7 @@ def starts_by_time(const uint8_t[::1] flags, const instant[::1] times, instant s
             if flags[i] & LF_NEW_GROUP:
                 start = i
             if instant is double:
-                # 0.7 - 0.2 is a little under 0.5, and should not be.
+                # Allow for rounding: 0.7 - 0.2 is a little under 0.5, but counts as 0.5.
                 while start < i and times[i] - times[start] >= span - 4e-16 * fabs(times[i]):
                     start += 1
             else:
@@ -78,7 +78,7 @@ def starts_by_time(const uint8_t[::1] flags, const instant[::1] times, instant s
 
 
 cdef int poll(void *context) noexcept with gil:
-    """``context`` is a list that holds a checkpoint. If that raises, the error joins it."""
+    """Call the checkpoint in the list ``context``. If it raises, append the error and return 1."""
     try:
         (<list>context)[0]()
     except BaseException as error:
@@ -139,8 +139,9 @@ cdef class Series:
         self, int target, int64_t lead, int64_t start, int64_t stop, int64_t longest, estimates,
         checkpoint,
     ):
-        """Fit the sliding windows of positions ``start:stop``, the first forecast from ``lead``.
+        """Fit the sliding windows of positions ``start:stop``.
 
+        The row at ``start`` is forecast from the window of position ``lead``.
         Returns a column whose squares underflow in one of them, or -1.
         """
         cdef const lf_kernel *k = active()
@@ -164,7 +165,7 @@ cdef class Series:
         self, int target, int64_t start, int64_t stop, double[::1] running,
         double[:, ::1] carried, estimates, checkpoint,
     ):
-        """The same for expanding windows. Without ``estimates``, only sum."""
+        """Like ``slide``, for expanding windows. Without ``estimates``, only update the sums."""
         cdef int too_small = -1
         cdef const lf_kernel *k = active()
         cdef lf_estimates out

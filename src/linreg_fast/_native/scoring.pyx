@@ -7,7 +7,9 @@ from libc.stdint cimport int32_t, int64_t, uint8_t
 
 from linreg_fast._kernels cimport address, model_for
 from linreg_fast._native cimport api
-from linreg_fast._native.api cimport LF_OK, lf_clusters, lf_kernel, lf_model, lf_scores, lf_whitening
+from linreg_fast._native.api cimport (
+    LF_OK, lf_clusters, lf_kernel, lf_model, lf_padded, lf_scores, lf_whitening,
+)
 from linreg_fast._native.dispatch cimport active
 from linreg_fast._native.table cimport Table
 
@@ -71,7 +73,7 @@ cdef lf_clusters clusters_for(Table table, int64_t start, int64_t stop, labels, 
     if not (
         codes.shape[0] == stop - start
         and sums.shape[1] == table.c.n_targets
-        and sums.shape[2] == (table.c.n_features + 8) // 8 * 8
+        and sums.shape[2] == lf_padded(table.c.n_features + 1)
         and np.max(codes, initial=-1) < min(sums.shape[0], seen.shape[0])
     ):
         raise ValueError("the clusters do not match the table")

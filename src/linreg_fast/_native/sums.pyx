@@ -225,7 +225,7 @@ cdef class Sums:
         if self.missing is not None and other.missing is not None:
             self.missing += other.missing
         cdef double[::1] scratch = np.empty(4 * self.c.n_columns)
-        if self.c.n_columns < 128:  # quicker than taking the GIL back
+        if self.c.n_columns < 128:  # a small merge is quicker than releasing and retaking the GIL
             active().merge(&self.c, &other.c, &scratch[0])
         else:
             with nogil:
@@ -280,7 +280,7 @@ cdef class Sums:
 
 
 def sums_of(counts, columns, products, n_lost=0):
-    """Sums with a copy of the given contents. ``columns`` may lack its last row."""
+    """Sums with a copy of the given contents. ``columns`` may lack the row ROUNDED."""
     n_features = products.shape[1] - 1
     cdef Sums sums = Sums(n_features, products.shape[2] - n_features)
     n_obs, n_dropped, log_weight, weight_hi, weight_lo = counts

@@ -9,5 +9,5 @@ cdef class Table:
     cdef object owners
 
     cdef void allocate(self, int n_columns) except *
-    cdef Table alias(self)
+    cdef Table shallow_copy(self)
     cdef void find_runs(self) noexcept

@@ -75,7 +75,7 @@ cdef double unit_roundoff(lf_type type) noexcept:
 cdef char *gather(
     list owners, const char *data, Py_ssize_t stride, Py_ssize_t size, const Py_ssize_t[::1] rows
 ) except NULL:
-    """Copy ``size`` bytes from each of the rows into a new array, which joins ``owners``."""
+    """Copy ``size`` bytes from each of the rows into a new array, kept alive by ``owners``."""
     cdef Py_ssize_t r, n = rows.shape[0]
     array = np.empty(n * size + 1, np.uint8)
     owners.append(array)
@@ -142,7 +142,7 @@ cdef class Table:
         self.c.columns = self.columns
         self.n_columns = n_columns
 
-    cdef Table alias(self):
+    cdef Table shallow_copy(self):
         cdef Table view = Table.__new__(Table)
         view.c = self.c
         view.allocate(self.n_columns)
@@ -210,7 +210,7 @@ cdef class Table:
         """A view of the rows ``start:stop:step``."""
         if not (0 <= start <= stop <= self.c.n_rows and step > 0):
             raise IndexError("rows out of range")
-        cdef Table view = self.alias()
+        cdef Table view = self.shallow_copy()
         cdef lf_column *column
         cdef int j
         view.c.n_rows = (stop - start + step - 1) // step
@@ -255,7 +255,7 @@ cdef class Table:
 
     def without_targets(self):
         """A view of the features and the weights."""
-        cdef Table view = self.alias()
+        cdef Table view = self.shallow_copy()
         view.columns[self.c.n_features] = self.columns[self.c.n_features + self.c.n_targets]
         view.n_columns -= self.c.n_targets
         view.c.n_targets = 0
@@ -267,7 +267,7 @@ cdef class Table:
         cdef layout flags = layout_of(absent)
         if flags.n_rows != self.c.n_rows or self.c.absent:
             raise ValueError("the flags do not match the table")
-        cdef Table view = self.alias()
+        cdef Table view = self.shallow_copy()
         view.c.absent, view.c.absent_stride = <const uint8_t *>flags.data, flags.row_stride
         view.owners.append(absent)
         return view
@@ -279,7 +279,7 @@ cdef class Table:
         if self.c.codes:
             raise ValueError("take rows before grouping them")
         cdef const Py_ssize_t[::1] rows = np.ascontiguousarray(indices, np.intp)
-        cdef Table copy = self.alias()
+        cdef Table copy = self.shallow_copy()
         cdef lf_column *column
         cdef char *data = NULL
         cdef Py_ssize_t width = 0
@@ -307,7 +307,7 @@ cdef class Table:
         ``offsets``, (n_groups, columns rounded up to even, 2), are subtracted from the rows in
         double-double. Rows of no group are then dropped, and so are those with a missing value.
         """
-        cdef Table view = self.alias()
+        cdef Table view = self.shallow_copy()
         cdef const double[:, :, ::1] subtracted
         if codes.shape[0] != self.c.n_rows or np.max(codes, initial=-1) >= n_groups:
             raise ValueError("the codes do not match the table")

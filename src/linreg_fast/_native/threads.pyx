@@ -1,7 +1,7 @@
 """Start a thread on another CPU than the caller's.
 
-In a virtual machine an idle CPU can look taken, so Linux often queues a new thread behind its
-parent, and parts the two only milliseconds later. That is as long as a million-row fit takes.
+In a virtual machine an idle CPU can look busy, so Linux often queues a new thread on its parent's
+CPU, and moves it only milliseconds later. That is as long as a million-row fit takes.
 """
 
 import _thread
@@ -15,7 +15,7 @@ cdef extern from *:
     #include <sched.h>
     typedef struct { cpu_set_t allowed; int narrowed; } lf_placement;
 
-    static void lf_send_away(lf_placement *p, unsigned long thread)
+    static void lf_avoid_own_cpu(lf_placement *p, unsigned long thread)
     {
         int own = sched_getcpu();
         if (own < 0 || sched_getaffinity(0, sizeof p->allowed, &p->allowed))
@@ -25,22 +25,22 @@ cdef extern from *:
         p->narrowed = !pthread_setaffinity_np((pthread_t)thread, sizeof others, &others);
     }
 
-    static void lf_set_free(const lf_placement *p)
+    static void lf_restore_cpus(const lf_placement *p)
     {
         if (p->narrowed)
             sched_setaffinity(0, sizeof p->allowed, &p->allowed);
     }
     #else
     typedef struct { int narrowed; } lf_placement;
-    #define lf_send_away(p, thread) ((void)(thread))
-    #define lf_set_free(p) ((void)0)
+    #define lf_avoid_own_cpu(p, thread) ((void)(thread))
+    #define lf_restore_cpus(p) ((void)0)
     #endif
     """
     ctypedef struct lf_placement:
         int narrowed
 
-    void lf_send_away(lf_placement *, unsigned long)
-    void lf_set_free(const lf_placement *)
+    void lf_avoid_own_cpu(lf_placement *, unsigned long)
+    void lf_restore_cpus(const lf_placement *)
 
 
 def start_elsewhere(function):
@@ -49,11 +49,11 @@ def start_elsewhere(function):
     placement.narrowed = False
 
     def run():
-        lf_set_free(&placement)
+        lf_restore_cpus(&placement)
         function()
 
-    # The thread can neither begin nor end before this returns, for want of the GIL.
+    # The new thread needs the GIL, so it cannot run before its CPUs are narrowed below.
     start = _thread.start_new_thread
     ident = start(run, ())
-    if isinstance(start, BuiltinFunctionType):  # gevent's gives no system thread
-        lf_send_away(&placement, ident)
+    if isinstance(start, BuiltinFunctionType):  # gevent's replacement starts no system thread
+        lf_avoid_own_cpu(&placement, ident)

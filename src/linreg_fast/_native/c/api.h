@@ -9,6 +9,14 @@
 #include "records/record.h"
 #include "rules.h"
 
+/* The most rows in a block. Every kernel's block height divides this, so work that is cut at its
+ * multiples is cut between blocks. reading/block.h says what the height trades. */
+#define LF_BLOCK_ROWS 256
+
+/* Products between two chances to stop, some tens of milliseconds. Fewer answer Ctrl-C sooner,
+ * but take the GIL more often. */
+#define LF_PRODUCTS_PER_POLL ((int64_t)1 << 28)
+
 /* A double-double: the unevaluated sum of two float64, about 32 digits. */
 typedef struct {
     double hi, lo;
@@ -30,24 +38,24 @@ typedef struct {
     int size;    /* bytes per value */
     int swapped; /* stored in the other byte order */
     int run;     /* columns, from this one on, that lie side by side in each row */
-    lf_dd tick;  /* of a time, in seconds */
+    lf_dd tick;  /* for LF_TIME, the seconds in one unit */
 } lf_column;
 
 /* Features, then targets, then the weights if there are any. */
 typedef struct {
     const lf_column *columns;
-    const uint8_t *absent; /* not 0 for a row that lacks a value kept elsewhere, such as a label,
-                            * and then the number of that cause; may be NULL */
+    const uint8_t *absent; /* per row, 0 or a number that says which value outside the table, such
+                            * as a label, is missing; may be NULL */
     ptrdiff_t absent_stride;
     const int32_t *codes; /* each row's group, negative for none; may be NULL */
-    ptrdiff_t codes_stride; /* in codes */
+    ptrdiff_t codes_stride; /* in elements, not bytes */
     const lf_dd *offsets; /* for each group, what is subtracted from each column, padded
                            * to an even number of columns; may be NULL */
     int64_t n_rows;
     int n_features, n_targets;
     int weighted;
     int frequency; /* weights are counts, and must be whole */
-    int drop;      /* leave out rows with a missing value, where else they are a fault */
+    int drop;      /* leave out rows with a missing value; if 0, such a row is an error */
 } lf_table;
 
 typedef struct {
@@ -70,7 +78,7 @@ typedef struct {
     lf_counts counts;
     lf_dd weight;
     double *origin, *offset_hi, *offset_lo, *minimum, *maximum;
-    double *rounded; /* squares that were summed in float64: the scale of the rounding errors */
+    double *rounded; /* sums of squares taken in float64: the scale of the rounding errors */
     double *hi, *lo;
     /* The dropped rows by the first value that each lacks: a count for each column, one for the
      * weights, and one for each of the 255 causes of `absent`. May be NULL. */
@@ -79,11 +87,12 @@ typedef struct {
 
 /* A symmetric matrix under elimination, in rows that start on cache lines.
  *
- * A feature's row has its coefficients, at first zeros, and then from the diagonal on its entries,
- * each LF_GAP places to the right. So both parts can be swept in whole lines. A target's row is
- * shorter: its coefficients, and its diagonal last. */
+ * Feature i's row starts with the coefficients of its residual on the earlier features, at first
+ * zeros. Matrix entry (i, j), for j >= i, is at place j + LF_GAP. The gap of one cache line lets
+ * either part be updated in whole lines without touching the other. A target's row is shorter:
+ * its coefficients, and its diagonal entry last. */
 #define LF_GAP 8
-#define LF_ELIMINATED_ROWS 32 /* the most in one call */
+#define LF_ELIMINATED_ROWS 32 /* per call; more reuse each pivot row, but need more cache */
 
 typedef struct {
     double *rows;
@@ -109,7 +118,7 @@ typedef struct {
     const lf_dd *effects; /* if not NULL, the intercepts of each of the table's groups */
 } lf_model;
 
-/* Counts the rows with a feature outside [lower, upper]: per feature, then in any. */
+/* `beyond` counts the rows outside [lower, upper]: for each feature, and last in any feature. */
 typedef struct {
     const double *lower, *upper;
     int64_t *beyond;
@@ -118,8 +127,8 @@ typedef struct {
 /* z = matrix (x - mean) + centre. The matrix is lower triangular, in rows of n_features. */
 typedef struct {
     const double *matrix, *mean_hi, *mean_lo, *centre;
-    double constant;             /* the coordinate of the intercept */
-    const double *level_weights; /* of the table's groups, if they are absorbed; may be NULL */
+    double constant;             /* the intercept's column in these coordinates */
+    const double *level_weights; /* total weight of each absorbed level; may be NULL */
 } lf_whitening;
 
 /* Totals by cluster: `pitch` values for each target. */
@@ -128,18 +137,19 @@ typedef struct {
     double *sums;
     ptrdiff_t pitch;
     uint8_t *seen; /* set for a cluster that has a row of positive weight */
-    /* To learn whether the clusters nest absorbed levels; both may be NULL. */
+    /* To learn whether each absorbed level lies within one cluster; both may be NULL. */
     const int32_t *levels;     /* of each row, like `codes` */
     int32_t *cluster_of_level; /* LF_NO_CLUSTER, a code, or LF_SEVERAL_CLUSTERS */
 } lf_clusters;
 
 enum { LF_NO_CLUSTER = -1, LF_SEVERAL_CLUSTERS = -2 };
 
+/* The sums that robust errors need. A row's score is its weighted residual times (constant, z). */
 typedef struct {
     double n_obs, *ssr;
-    const double *scale; /* of each target's squared scores */
-    int leverage_power;
-    double *outer; /* for each target, n_features + 1 squared; NULL if only clusters are wanted */
+    const double *scale; /* for each target, a residual variance that `outer` is divided by */
+    int leverage_power;  /* divides squared scores by (1 - leverage) to this power: 0, 1 or 2 */
+    double *outer; /* per target, the scores' (n_features + 1)^2 products; NULL if not wanted */
     /* If not NULL, `outer` takes only the rows marked here, each as a cluster of its own. */
     const uint8_t *alone;
     double n_alone; /* those of them that have weight */
@@ -147,35 +157,36 @@ typedef struct {
     lf_clusters clusters[3];
 } lf_scores;
 
-/* One of many small regressions. */
+/* The settings that the fits of all groups or windows share. */
 typedef struct {
     int n_features, fit_intercept;
-    int fading; /* weights fade, so a second record follows each; see fading.h */
+    int fading; /* weights decay, so each record is followed by a second; see fading.h */
     double min_nobs;
-    const double *roundoff; /* of each feature */
+    const double *roundoff; /* the unit roundoff of each feature's dtype */
     const uint8_t *kinds;   /* of each feature: LF_NUMBERS, LF_LEVELS or LF_LEVELS_AND_NUMBERS */
 } lf_small_fit;
 
-/* Their results for one target, a row for each. */
+/* The results of those fits for one target, a row for each fit. */
 typedef struct {
     double *params, *bse, *rsquared;
     int64_t *n_obs;
     double *forecast, *df_resid; /* may be NULL */
-    int *too_small; /* if it is negative, set to a column whose squares underflow in some fit */
+    int *too_small; /* starts at -1; set to a column whose squares underflow in some fit */
 } lf_estimates;
 
+/* The flags of a position in an lf_series. */
 enum {
     LF_NEW_GROUP = 1,
     LF_WARMING = 2, /* the window does not have all its rows yet */
     LF_TIED = 4,    /* the row has the time of the one before it */
-    LF_HELD = 8     /* tied rows follow that are forecast from this window */
+    LF_HELD = 8     /* keep this window: the tied rows that follow are forecast from it */
 };
 
-/* Rows for windows. A position counts them in the order of their groups. */
+/* Rows for windows. A position is a row's index once the rows are sorted by group. */
 typedef struct {
     const double *hi, *lo; /* as `read` gives them; `lo` may be NULL */
     int n_columns, weighted, frequency;
-    int timed; /* rows may be tied */
+    int timed; /* rows have times, and so may be tied */
     int64_t n_positions;
     int64_t n_history;    /* the first rows, which have no output */
     const int64_t *order; /* the row at each position; NULL without groups */
@@ -218,7 +229,7 @@ typedef struct {
     int64_t (*add_scores)(void *work, const lf_table *, int64_t start, int64_t stop,
                           const lf_model *, const lf_whitening *, lf_scores *);
 
-    /* Groups and windows: groups.h and windows.h. */
+    /* Groups and windows: records/groups.h and records/windows.h. */
     size_t (*groups_bytes)(const lf_table *);
     int64_t (*add_to_groups)(void *work, const lf_table *, int64_t start, int64_t stop,
                              const int32_t *codes, int part, int n_parts, double *records,

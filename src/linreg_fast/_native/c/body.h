@@ -1,11 +1,16 @@
 /* The kernel body, compiled once per instruction set on top of its primitives.
  *
- * Rows pass through in blocks. A block is packed into a panel of float64
- * columns, which absorbs every dtype and layout; screened for missing values
- * and weights; and then multiplied, tile by tile, while the next block is
- * prefetched. Each header uses only those above it. */
-#include "arithmetic/vector.h"
+ *   block   the rows handled at a time: up to 256
+ *   panel   a block packed as float64 columns, whatever the input's dtypes and layout
+ *   tile    vector accumulators, held in registers, for the products of a few columns
+ *   slab    a block of a wide table, laid out so that vectors run across the columns
+ *   record  the sums of one group or window, for one target
+ *   shift   a value near a column's mean, subtracted so that centring cancels few digits
+ *
+ * Each block is packed; screened for missing values and weights; and then multiplied, tile by
+ * tile, while the next block is prefetched. Each header uses only those above it. */
 #include "arithmetic/dd.h"
+#include "arithmetic/vector.h"
 #include "arithmetic/dd_vector.h"
 #include "reading/prefetch.h"
 #include "reading/block.h"
@@ -41,7 +46,7 @@ FUNCTION void gram_end(void *work)
     gram *g = work;
     if (!g->exact)
         finish_fast(g);
-    flush(g);
+    merge_into_result(g);
 }
 
 const lf_kernel KERNEL = {

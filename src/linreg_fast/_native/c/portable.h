@@ -3,7 +3,7 @@
 #define TARGET
 #include "instruction_sets/compiler.h"
 
-/* Without the instruction, fma() is a slow library call; factors are then split instead. */
+/* Without the instruction, fma() is a slow library call, so dd.h uses Dekker's split instead. */
 #ifdef FP_FAST_FMA
 #define HAS_FMA 1
 #else

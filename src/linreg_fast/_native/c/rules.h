@@ -13,25 +13,29 @@
  * variances. Centring then cancels 5 of the 106 bits. */
 #define LF_MAX_SQUARED_MEAN 31
 
-/* When a column is aliased; docs/accuracy.md has the formula. A residual counts as nothing if the
- * sums cannot resolve it, or if it is both within the rounding of the columns' dtypes and
- * negligible beside their spread. */
-#define LF_UNRESOLVED 1e-13       /* a share of the spread */
-#define LF_ROUNDINGS 8            /* units of roundoff */
+/* A column is aliased if its residual on the earlier columns is too small for the sums to
+ * resolve, or is both within the rounding of the columns' dtypes and negligible beside their
+ * spread. Larger limits drop more real columns; smaller ones fit more rounding error.
+ * docs/accuracy.md has the formula. */
+#define LF_UNRESOLVED 1e-13       /* the least share of the spread that the sums resolve */
+#define LF_ROUNDINGS 8            /* units of roundoff that count as within the rounding */
 #define LF_SPREAD_OF_ROUNDING 2   /* a spread of so many roundings is negligible as a whole */
 #define LF_CANCELLED 1e-29        /* a share of a sum of squares that cancellation may leave */
 
+/* The share of the spread that is negligible: larger for float32 and float16. */
 static inline double lf_negligible_share(double roundoff)
 {
     return roundoff > 0x1p-53 ? 1e-3 : 1e-9;
 }
 
-/* A coefficient that moves a column by less than this share of its size is no part of it. */
+/* An aliased column is a combination of others. A term of it that is under this share of the
+ * column's size is rounding error, and that term's column does not count as involved. */
 #define LF_INVOLVED 1e-8
 
-/* A new row has levels that the fitted rows lacked, if it misses the combination that an aliased
- * column of a category is by more than this share of that column's size. */
+/* An aliased column of a category equals a combination of other columns in the fitted rows. A
+ * new row that breaks this equality by more than this share of the column's size has a level
+ * that the fit never saw. */
 #define LF_LEVEL_TOLERANCE 1e-11
 
-/* What a column of a formula is a product of. */
+/* The kind of a feature: numeric, an indicator of levels, or an indicator times a number. */
 enum { LF_NUMBERS, LF_LEVELS, LF_LEVELS_AND_NUMBERS };

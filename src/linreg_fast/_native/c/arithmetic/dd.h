@@ -2,6 +2,9 @@
  * larger operand, which is all that sums of products need. */
 #pragma once
 
+/* Dekker's constant, which splits a float64 into two halves whose products are exact. */
+#define SPLITTER (0x1p27 + 1)
+
 INLINE lf_dd dd_of(double x) { return (lf_dd){x, 0}; }
 INLINE lf_dd dd_neg(lf_dd a) { return (lf_dd){-a.hi, -a.lo}; }
 
@@ -17,12 +20,13 @@ INLINE lf_dd dd_product(double a, double b)
 #if HAS_FMA
     return (lf_dd){product, __builtin_fma(a, b, -product)};
 #else
-    double a_big = a * (0x1p27 + 1), a_hi = a_big - (a_big - a), a_lo = a - a_hi;
-    double b_big = b * (0x1p27 + 1), b_hi = b_big - (b_big - b), b_lo = b - b_hi;
+    double a_big = a * SPLITTER, a_hi = a_big - (a_big - a), a_lo = a - a_hi;
+    double b_big = b * SPLITTER, b_hi = b_big - (b_big - b), b_lo = b - b_hi;
     return (lf_dd){product, a_hi * b_hi - product + a_hi * b_lo + a_lo * b_hi + a_lo * b_lo};
 #endif
 }
 
+/* Like dd_sum, but cheaper, and exact only if |hi| >= |lo|. */
 INLINE lf_dd dd_normal(double hi, double lo)
 {
     double sum = hi + lo;

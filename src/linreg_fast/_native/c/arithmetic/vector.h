@@ -13,7 +13,7 @@ INLINE vec v_load_once(const double *p)
 }
 
 /* LANES adjacent float32. */
-INLINE vec v_load_single(const char *p)
+INLINE vec v_load_float32(const char *p)
 {
     float __attribute__((vector_size(4 * LANES))) x;
     memcpy(&x, p, sizeof x);
@@ -21,12 +21,12 @@ INLINE vec v_load_single(const char *p)
 }
 
 /* Four adjacent values from each of LANES rows, as four columns. */
-INLINE void v_load_rows(const char *p, ptrdiff_t stride, int single, vec column[4])
+INLINE void v_load_rows(const char *p, ptrdiff_t stride, int float32, vec column[4])
 {
     const char *at[LANES];
     UNROLL for (int i = 0; i < LANES; i++)
         at[i] = p + i * stride;
-    v_transpose(at, single, column);
+    v_transpose(at, float32, column);
 }
 
 /* sum + a b, in place. Left alone, GCC moves a full tile's accumulators about and spills one. */
@@ -78,7 +78,7 @@ INLINE vec v_product_error(vec a, vec b, vec product)
 #if HAS_FMA
     return v_fms(a, b, product);
 #else /* Dekker: the products of 26-bit halves are exact. */
-    vec a_big = v_mul(a, v_set(0x1p27 + 1)), b_big = v_mul(b, v_set(0x1p27 + 1));
+    vec a_big = v_mul(a, v_set(SPLITTER)), b_big = v_mul(b, v_set(SPLITTER));
     vec a_hi = v_sub(a_big, v_sub(a_big, a)), a_lo = v_sub(a, a_hi);
     vec b_hi = v_sub(b_big, v_sub(b_big, b)), b_lo = v_sub(b, b_hi);
     vec error = v_fma(a_hi, b_lo, v_sub(v_mul(a_hi, b_hi), product));

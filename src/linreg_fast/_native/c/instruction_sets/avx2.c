@@ -60,9 +60,9 @@ INLINE vec load_halves(const char *low, const char *high)
                                 _mm_loadu_pd((const double *)high), 1);
 }
 
-INLINE void v_transpose(const char *const at[LANES], int single, vec column[4])
+INLINE void v_transpose(const char *const at[LANES], int float32, vec column[4])
 {
-    if (single) {
+    if (float32) {
         __m128 row[4];
         UNROLL for (int i = 0; i < 4; i++)
             row[i] = _mm_loadu_ps((const float *)at[i]);

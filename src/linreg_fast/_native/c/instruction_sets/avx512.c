@@ -59,12 +59,12 @@ INLINE vec v_sum_each(const vec x[LANES])
     return add_quarters(add_quarters(pair[0], pair[1]), add_quarters(pair[2], pair[3]));
 }
 
-INLINE void v_transpose(const char *const at[LANES], int single, vec column[4])
+INLINE void v_transpose(const char *const at[LANES], int float32, vec column[4])
 {
     vec row[4]; /* rows i and i + 4 */
     UNROLL for (int i = 0; i < 4; i++) {
         const char *first = at[i], *second = at[i + 4];
-        if (single) {
+        if (float32) {
             __m256 both = _mm256_insertf128_ps(
                 _mm256_castps128_ps256(_mm_loadu_ps((const float *)first)),
                 _mm_loadu_ps((const float *)second), 1);

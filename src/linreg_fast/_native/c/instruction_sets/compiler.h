@@ -8,7 +8,7 @@
 #define INLINE static inline __attribute__((always_inline, unused)) TARGET
 #define FUNCTION static __attribute__((noinline)) TARGET
 
-/* Tiles stay in registers only if their loops vanish. */
+/* A tile stays in registers only if the loops over it are fully unrolled. */
 #ifdef __clang__
 #define UNROLL _Pragma("clang loop unroll(full)")
 #else

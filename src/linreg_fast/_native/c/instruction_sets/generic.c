@@ -7,8 +7,9 @@
 #define KERNEL_NAME "generic"
 #define LANES 2
 
-/* A tile multiplies HELD columns, which stay in the first-level cache, by
- * STREAMED columns. It needs one register per product, two in the exact kernel. */
+/* A tile multiplies HELD columns, which stay in the first-level cache, by STREAMED columns. A
+ * larger tile loads less per product, but must fit the registers: one per product, two in the
+ * exact kernel. */
 #define FAST_HELD 4
 #define FAST_STREAMED 2
 #define EXACT_HELD 2
@@ -59,19 +60,19 @@ INLINE vec v_where_positive(vec flag, vec x, vec otherwise)
 /* Lane i of the result is the sum of the lanes of x[i]. */
 INLINE vec v_sum_each(const vec x[LANES]) { return (vec){x[0][0] + x[0][1], x[1][0] + x[1][1]}; }
 
-/* Four adjacent float64 (float32 if `single`) from each of LANES places, as four columns. */
-INLINE void v_transpose(const char *const at[LANES], int single, vec column[4])
+/* Four adjacent float64 or float32 values from each of LANES places, as four columns. */
+INLINE void v_transpose(const char *const at[LANES], int float32, vec column[4])
 {
     UNROLL for (int i = 0; i < 4; i++) {
         float narrow[2];
         double wide[2];
         UNROLL for (int lane = 0; lane < 2; lane++) {
-            if (single)
+            if (float32)
                 memcpy(&narrow[lane], at[lane] + 4 * i, 4);
             else
                 memcpy(&wide[lane], at[lane] + 8 * i, 8);
         }
-        column[i] = single ? (vec){narrow[0], narrow[1]} : (vec){wide[0], wide[1]};
+        column[i] = float32 ? (vec){narrow[0], narrow[1]} : (vec){wide[0], wide[1]};
     }
 }
 

@@ -52,16 +52,16 @@ INLINE vec v_where_positive(vec flag, vec x, vec otherwise)
 
 INLINE vec v_sum_each(const vec x[LANES]) { return vpaddq_f64(x[0], x[1]); }
 
-INLINE vec load_pair(const char *p, int single)
+INLINE vec load_pair(const char *p, int float32)
 {
-    return single ? vcvt_f64_f32(vreinterpret_f32_u8(vld1_u8((const uint8_t *)p))) : v_load(p);
+    return float32 ? vcvt_f64_f32(vreinterpret_f32_u8(vld1_u8((const uint8_t *)p))) : v_load(p);
 }
 
-INLINE void v_transpose(const char *const at[LANES], int single, vec column[4])
+INLINE void v_transpose(const char *const at[LANES], int float32, vec column[4])
 {
     UNROLL for (int i = 0; i < 4; i += 2) {
-        const int skip = i * (single ? 4 : 8);
-        vec first = load_pair(at[0] + skip, single), second = load_pair(at[1] + skip, single);
+        const int skip = i * (float32 ? 4 : 8);
+        vec first = load_pair(at[0] + skip, float32), second = load_pair(at[1] + skip, float32);
         column[i] = vzip1q_f64(first, second);
         column[i + 1] = vzip2q_f64(first, second);
     }

@@ -42,7 +42,8 @@ FUNCTION int64_t read_rows(void *work, const lf_table *table, int64_t start, int
     return LF_OK;
 }
 
-/* (hi, lo) += factors . `count` columns from `first` on, with the rounding errors kept in lo. */
+/* (hi, lo) += the sum of factors[j] times column first + j, for j < count. The rounding errors
+ * are kept in lo. */
 INLINE void add_terms(block *b, int first, int count, int two_parts, const lf_dd *factors,
                       double *hi, double *lo)
 {

@@ -2,7 +2,8 @@
  * which they are orthonormal. Robust errors, leverages and intervals are sums of
  * squares in those coordinates, so neither offsets nor collinearity cancel in them. */
 
-/* A tile of the triangular product: this many outputs for this many vectors of rows. */
+/* A tile of the triangular product: this many outputs for this many vectors of rows. A larger
+ * one loads less per product, but must fit the registers. */
 #define PROJECT_OUTPUTS 4
 #define PROJECT_VECTORS (LANES == 8 ? 4 : 2)
 #define PROJECT_ROWS (PROJECT_VECTORS * LANES)
@@ -82,8 +83,8 @@ FUNCTION void whiten(block *b, const lf_whitening *w, double *out, ptrdiff_t pit
                 whiten_outputs(b, w, first, count, out, pitch, norms);
 }
 
-/* Fill the columns of `out`, `pitch` apart: z, the model's values, the leverage and
- * the weight. Each column needs room for a whole number of 64 rows. */
+/* Fill the columns of `out`, `pitch` apart: z, the model's values, the leverage per unit of
+ * weight, and the weight. Each column needs room for its rows rounded up to a multiple of 64. */
 FUNCTION int64_t project(void *work, const lf_table *table, int64_t start, int64_t stop,
                          const lf_model *model, const lf_whitening *whitening, double *out,
                          ptrdiff_t pitch)

@@ -7,7 +7,8 @@ typedef struct {
     size_t size;       /* of one target's products */
     double *products;  /* of the scores, as tiles */
     double *residuals; /* a column for each target */
-    double *norms, *factor;
+    double *norms;     /* leverage per unit of weight */
+    double *factor;    /* what each residual is multiplied by */
     double *stand_in; /* the score of a row that is fitted exactly; 0 for the others */
 } scorer;
 
@@ -32,8 +33,9 @@ FUNCTION size_t scores_bytes(const lf_table *table, int by_row)
     return scorer_carve(&s, 0, table, by_row) + LINE_BYTES;
 }
 
-/* Set what each residual is multiplied by: its weight, inflated for the row's leverage.
- * A row that is fitted exactly has no residual, so the fit's own variance stands in for it. */
+/* Set what each residual is multiplied by: its weight, inflated for the row's leverage. A row of
+ * leverage 1 has a residual of 0 whatever its variance, so the fit's residual variance is used
+ * for it instead. */
 INLINE void weigh_rows(scorer *s, int leverage_power)
 {
     const block *b = &s->block;
@@ -45,14 +47,15 @@ INLINE void weigh_rows(scorer *s, int leverage_power)
         vec slack = v_sub(one, v_mul(frequency ? one : weight, v_load(s->norms + r)));
         if (leverage_power)
             factor = v_div(factor, leverage_power == 1 ? v_sqrt(slack) : slack);
-        vec free = v_sub(slack, v_set(LF_MIN_SLACK));
-        int any_exact = v_greater(free, zero) != ALL_LANES;
-        v_store(s->factor + r, v_where_positive(free, factor, zero));
-        v_store(s->stand_in + r, any_exact ? v_where_positive(free, zero, v_sqrt(weight)) : zero);
+        vec margin = v_sub(slack, v_set(LF_MIN_SLACK));
+        int any_exact = v_greater(margin, zero) != ALL_LANES;
+        v_store(s->factor + r, v_where_positive(margin, factor, zero));
+        v_store(s->stand_in + r, any_exact ? v_where_positive(margin, zero, v_sqrt(weight)) : zero);
     }
 }
 
-/* The same where only the marked rows count, each as a cluster. Returns how many have weight. */
+/* Like weigh_rows, where only the rows marked in `alone` count, each as a cluster of its own.
+ * Returns how many of them have a positive weight. */
 INLINE int weigh_lone_rows(scorer *s, const uint8_t *alone)
 {
     const block *b = &s->block;

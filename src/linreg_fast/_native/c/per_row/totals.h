@@ -1,7 +1,8 @@
 /* The totals of each absorbed level. Four rows at a time are transposed out of the
  * panel, and added to their levels. */
 
-/* How many rows ahead a label's totals are fetched. */
+/* How many rows ahead the totals of a level or cluster are fetched: enough to hide a cache miss,
+ * but not so many that they are evicted before use. */
 #define TOTALS_LOOKAHEAD 16
 
 /* Make column j the double-double product of its values and the weights, and widen its range. */

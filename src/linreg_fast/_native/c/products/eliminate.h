@@ -7,8 +7,8 @@
  * residual on the earlier features, and its diagonal into that residual's squared
  * norm d. lf_elimination has the layout. */
 
-/* Earlier rows that are subtracted in one sweep, and the columns that it covers. Together they
- * stay in the first-level cache for all the rows of a call. */
+/* Pivot rows that are subtracted in one sweep, and the columns that it covers. More mean fewer
+ * sweeps, but together they must stay in the first-level cache for all the rows of a call. */
 #define PIVOTS LF_GAP
 #define PIVOT_COLUMNS 256
 

@@ -1,5 +1,5 @@
-/* What the fast and the exact pass share: their state, the choice of a shift,
- * and the step from shifted products to centred sums. */
+/* What the fast and the exact pass share: their state, the choice of a shift, and the step from
+ * products about the shift to centred sums. */
 
 /* LF_MAX_SQUARED_MEAN as a share of the mean square. */
 #define MAX_MEAN_SHARE (LF_MAX_SQUARED_MEAN / (LF_MAX_SQUARED_MEAN + 1.0))
@@ -9,21 +9,21 @@ typedef struct {
     slab slab; /* of width 0 unless it is used */
     triangle triangle;
     lf_sums *out;
-    int exact, anchored;
+    int exact, has_shift;
     lf_dd *shift; /* a coarse and a fine part, as pack() reads them */
     size_t size;  /* of the three arrays of products that follow */
     double *hi, *lo;
-    double *pending; /* fast: products not yet folded into hi and lo */
-    int n_pending;
-    int n_ones;           /* fast: the ones in the panel's constant */
+    double *pending; /* fast: float64 products not yet added to hi and lo */
+    int n_pending;   /* the rows in them */
+    int n_ones;           /* fast: how many ones the panel's constant column holds */
     double *least, *most; /* a vector per column; those at -1 are the constant's, and unused */
     double *scratch;
     /* exact only */
     double *weighted, *weighted_low; /* the panel times the weights */
-    double *bound;
+    double *bound;                   /* this and `needs`: see `factors` in tiles.h */
     int *needs;
     const uint8_t *unshifted; /* the columns that the caller knows to need no shift */
-    double *sums, *squares, weight; /* rough, since the shift was chosen */
+    double *sums, *squares, weight; /* rough totals about the current shift, to detect drift */
 } gram;
 
 INLINE size_t gram_carve(gram *g, uintptr_t work, const lf_table *table, int exact)
@@ -31,9 +31,9 @@ INLINE size_t gram_carve(gram *g, uintptr_t work, const lf_table *table, int exa
     arena memory = {work + sizeof(gram)};
     block_carve(&g->block, table, &memory);
     int n = g->block.n_columns;
-    int wide = !exact && takes_slabs(table), held = wide ? SLAB_HELD : FAST_HELD;
-    g->block.height = wide ? SLAB_ROWS : BLOCK_ROWS;
-    slab_carve(&g->slab, wide ? n + 1 : 0, &memory);
+    int use_slab = !exact && takes_slabs(table), held = use_slab ? SLAB_HELD : FAST_HELD;
+    g->block.height = use_slab ? SLAB_ROWS : BLOCK_ROWS;
+    slab_carve(&g->slab, use_slab ? n + 1 : 0, &memory);
     g->triangle = (triangle){exact ? EXACT_HELD : held, n + 1, table->n_features + 1, NULL};
     g->triangle.start = take(&memory, (size_t)n + 1, sizeof(size_t));
     g->size = triangle_measure(&g->triangle, NULL);
@@ -78,9 +78,9 @@ FUNCTION void gram_begin(void *work, const lf_table *table, int exact, const uin
 
 INLINE int is_unshifted(const gram *g, int j) { return g->unshifted && g->unshifted[j]; }
 
-/* The value of column j, in a screened block that was packed with no shift, that
- * lies nearest its mean. A value of the data leaves a constant column exactly
- * zero, and whole numbers whole. */
+/* The shift for column j of a screened, unshifted block: the value nearest its mean. Taking it
+ * from the data leaves a constant column exactly zero, and whole numbers whole. The exact pass
+ * takes 0 where the mean is small beside the spread. */
 INLINE lf_dd choose_shift(const gram *g, int j, int heaviest, double weight)
 {
     const block *b = &g->block;
@@ -112,8 +112,8 @@ INLINE lf_dd choose_shift(const gram *g, int j, int heaviest, double weight)
     return (lf_dd){x[nearest], two_parts ? low[nearest] : 0};
 }
 
-/* Start sums about a shift taken from the block, which must have a row that counts. */
-FUNCTION void anchor(gram *g)
+/* Choose the shifts from the block, which must have a row of positive weight, and zero the sums. */
+FUNCTION void start_sums(gram *g)
 {
     const block *b = &g->block;
     int heaviest = 0;
@@ -132,10 +132,11 @@ FUNCTION void anchor(gram *g)
     memset(g->hi, 0, g->size * sizeof(double));
     memset(g->lo, 0, g->size * sizeof(double));
     g->weight = 0;
-    g->anchored = 1;
+    g->has_shift = 1;
 }
 
-/* Add a screened block's counts to the result, and note what each dropped row lacks first. */
+/* Add a screened block's counts to the result. Each dropped row is counted under the first value
+ * that it lacks. */
 INLINE void count_block(gram *g)
 {
     const block *b = &g->block;
@@ -169,12 +170,12 @@ INLINE void add_tiles(gram *g, int held)
     }
 }
 
-/* Centre the products summed since anchor() and merge them into the result. */
-FUNCTION void flush(gram *g)
+/* Centre the products summed since start_sums() and merge them into the result. */
+FUNCTION void merge_into_result(gram *g)
 {
-    if (!g->anchored)
+    if (!g->has_shift)
         return;
-    g->anchored = 0;
+    g->has_shift = 0;
     lf_sums *out = g->out;
     int n = out->n_columns, held = g->triangle.held;
     double *origin = g->scratch, *mean_hi = origin + n, *mean_lo = mean_hi + n;

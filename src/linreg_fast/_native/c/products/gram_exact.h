@@ -6,9 +6,10 @@
  * When the rows have drifted from the shift, the sums are centred and a new one
  * is chosen. */
 
-/* Shift and weight column j, and write its rough sum and sum of squares.
- * Returns whether the shifted values have low parts. */
-INLINE int prepare_column(gram *g, int j, int shifted, int weighted, int gaps, double rough[2])
+/* Shift and weight column j, and write its float64 sum and sum of squares to `rough`. Returns
+ * whether the shifted values have low parts. */
+INLINE int prepare_column(gram *g, int j, int shifted, int weighted, int some_left_out,
+                          double rough[2])
 {
     block *b = &g->block;
     double *x = COLUMN(b->panel, j), *low = COLUMN(b->low, j);
@@ -22,7 +23,7 @@ INLINE int prepare_column(gram *g, int j, int shifted, int weighted, int gaps, d
     fetch share = prefetch_share(&b->ahead, 4 + 4 * shifted + 3 * weighted);
     FOR_ROWS(r, rows, share) {
         vec value = v_load(x + r), raw = value, value_low = zero;
-        vec w = gaps || weighted ? v_load(weights + r) : zero;
+        vec w = some_left_out || weighted ? v_load(weights + r) : zero;
         if (shifted) {
             value = v_add(raw, minus_shift);
             value_low = v_sum_error(raw, minus_shift, value);
@@ -33,7 +34,7 @@ INLINE int prepare_column(gram *g, int j, int shifted, int weighted, int gaps, d
                 value = v_add(coarse, rest);
                 value_low = v_sum_error(coarse, rest, value);
             }
-            if (gaps) {
+            if (some_left_out) {
                 value = v_where_positive(w, value, zero);
                 value_low = v_where_positive(w, value_low, zero);
             }
@@ -41,7 +42,7 @@ INLINE int prepare_column(gram *g, int j, int shifted, int weighted, int gaps, d
             v_store(x + r, value);
             v_store(low + r, value_low);
         }
-        if (gaps)
+        if (some_left_out)
             raw = v_where_positive(w, raw, v_set(NAN));
         least = v_min(raw, least);
         most = v_max(raw, most);
@@ -66,12 +67,13 @@ INLINE int needs_shifting(const gram *g, int j)
     return g->shift[j].hi != 0 || has_two_parts(&g->block, j);
 }
 
-/* By Cauchy-Schwarz, no partial sum of products exceeds the product of two norms.
- * The floor stands in for squares that underflowed. */
+/* By Cauchy-Schwarz, no partial sum of products exceeds the product of two norms, and 1.75^2 > 3
+ * gives the margin that exact_step needs. 2^-1000 covers squares that underflowed. */
 INLINE double bound_from(double squares) { return 1.75 * sqrt(squares + 0x1p-1000); }
 
-/* Whether a column's products with any other such column are summed exactly in float64. */
-INLINE int is_whole(const double *x, int rows, double squares)
+/* Whether a column holds integers so small that float64 sums its products with any other such
+ * column exactly. */
+INLINE int is_small_integers(const double *x, int rows, double squares)
 {
     const vec big = v_set(0x1.8p52);
     if (!(squares <= 0x1p52))
@@ -102,7 +104,7 @@ FUNCTION int prepare(gram *g)
     double weight = v_total(total);
     g->weight += weight;
     g->bound[0] = bound_from(weight);
-    g->needs[0] = weighted ? LEFT_LOW : WHOLE;
+    g->needs[0] = weighted ? LEFT_LOW : INTEGERS;
     for (int j = 0; j < b->n_columns; j++) {
         double rough[2];
         int shifted = needs_shifting(g, j), inexact;
@@ -119,7 +121,8 @@ FUNCTION int prepare(gram *g)
         if (inexact || weighted)
             g->needs[j + 1] = inexact ? BOTH_LOW : LEFT_LOW;
         else
-            g->needs[j + 1] = is_whole(COLUMN(b->panel, j), b->padded, rough[1]) ? WHOLE : NO_LOW;
+            g->needs[j + 1] =
+                is_small_integers(COLUMN(b->panel, j), b->padded, rough[1]) ? INTEGERS : NO_LOW;
         g->bound[j + 1] = bound_from(rough[1]);
         g->sums[j] += rough[0];
         g->squares[j] += rough[1];
@@ -142,11 +145,11 @@ FUNCTION int64_t add_exact(gram *g, int64_t start, int64_t stop)
         if (!screen(b))
             return start;
         if (b->counts.n_obs > 0) {
-            int fresh = !g->anchored;
+            int fresh = !g->has_shift;
             if (fresh)
-                anchor(g);
+                start_sums(g);
             if (!prepare(g) && !fresh) {
-                flush(g);
+                merge_into_result(g);
                 continue; /* the same block again, about a new shift */
             }
             factors f = {

@@ -4,11 +4,12 @@
  * is left out, blocks are not even screened: a NaN spoils the sums, the check
  * fails, and the exact pass finds the row. */
 
-/* Rows whose blocks are summed in float64 before they are folded into double-double. On
- * repeated data rounding errors all point one way, so they grow with this, not with its root. */
+/* Rows that are summed in float64 before that sum is added in double-double. More are faster but
+ * less accurate: on repeated data the rounding errors all point one way, so they grow in
+ * proportion to this number, not to its root. */
 #define MAX_PENDING (16 * BLOCK_ROWS)
 
-FUNCTION void fold(gram *g)
+FUNCTION void add_pending(gram *g)
 {
     for (size_t k = 0; k < g->size; k += LANES) {
         vdd_add_to(g->hi + k, g->lo + k, vdd_of(v_load(g->pending + k)));
@@ -20,16 +21,16 @@ FUNCTION void fold(gram *g)
 INLINE void finish_fast(gram *g)
 {
     if (g->n_pending)
-        fold(g);
+        add_pending(g);
     for (int j = 0; g->slab.width && j < g->block.n_columns; j++) {
         g->least[j * LANES] = g->slab.least[j + 1];
         g->most[j * LANES] = g->slab.most[j + 1];
     }
 }
 
-/* Track the range of `count` shifted columns, then scale them if `weighted`.
- * The zeros of rows left out do no harm, since the shift is a value that counts. */
-INLINE void bound_columns(gram *g, int first, int count, int weighted)
+/* Track the range of `count` shifted columns, then scale them if `weighted`. Rows left out are
+ * zeros, which widen no range: 0 is the shift, itself a value of the data. */
+INLINE void track_ranges(gram *g, int first, int count, int weighted)
 {
     block *b = &g->block;
     double *x = COLUMN(b->panel, first);
@@ -56,12 +57,12 @@ INLINE void bound_columns(gram *g, int first, int count, int weighted)
     }
 }
 
-INLINE void bound_block(gram *g, int weighted)
+INLINE void track_block_ranges(gram *g, int weighted)
 {
     for (int j = 0, n = g->block.n_columns; j < n; j += 4)
         UNROLL for (int count = 4; count > 0; count--)
             if (count == MIN(n - j, 4))
-                bound_columns(g, j, count, weighted);
+                track_ranges(g, j, count, weighted);
 }
 
 /* One feature and one target, both contiguous float64, need no panel. */
@@ -117,16 +118,16 @@ INLINE int add_simple(gram *g, int64_t start)
     return 1;
 }
 
-/* Add a packed block by the tiles. */
+/* Add a packed block with the tiles of tiles.h, without a slab. */
 INLINE void add_narrow(gram *g, int screened)
 {
     block *b = &g->block;
     double *constant = COLUMN(b->panel, -1);
-    bounds range = {g->least - LANES, g->most - LANES};
+    ranges range = {g->least - LANES, g->most - LANES};
     const int weighted = b->table->weighted;
     if (weighted) {
         root_weights(b, constant);
-        bound_block(g, 1);
+        track_block_ranges(g, 1);
     } else {
         if (screened) {
             memcpy(constant, b->weight, (size_t)b->padded * sizeof(double));
@@ -135,15 +136,16 @@ INLINE void add_narrow(gram *g, int screened)
             for (int r = 0; r < b->padded; r++)
                 constant[r] = r < b->rows;
         }
-        if (!BOUNDS_IN_TILES)
-            bound_block(g, 0);
+        if (!RANGES_IN_TILES)
+            track_block_ranges(g, 0);
     }
     fast_products(&g->triangle, constant, b->padded, g->pending, weighted ? NULL : &range,
                   &b->ahead);
 }
 
-/* Whether a packed block is whole, and nothing but a bad value could leave out one of its rows. */
-INLINE int only_weighted(const block *b)
+/* Whether a packed, weighted block can skip screen(): it is full, and no row of it would be left
+ * out. A bad value then spoils the sums, and the exact pass finds it. */
+INLINE int can_skip_screen(const block *b)
 {
     const lf_table *table = b->table;
     if (!table->weighted || table->frequency || table->drop || b->rows < b->height)
@@ -158,15 +160,17 @@ INLINE int only_weighted(const block *b)
 INLINE int add_block(gram *g)
 {
     block *b = &g->block;
-    const int wide = g->slab.width > 0;
-    const int inner = b->rows == b->height && b->start && b->start + b->rows < b->table->n_rows;
-    const int screened = is_screened(b->table) || (wide && !inner);
+    const int use_slab = g->slab.width > 0;
+    /* A slab reads in place past the ends of rows, so it needs a row before and after the block. */
+    const int interior =
+        b->rows == b->height && b->start && b->start + b->rows < b->table->n_rows;
+    const int screened = is_screened(b->table) || (use_slab && !interior);
     b->counts = (lf_counts){.n_obs = b->rows};
-    if (screened || !wide)
+    if (screened || !use_slab)
         pack(b, b->start, g->shift);
-    if (screened && !only_weighted(b) && !screen(b))
+    if (screened && !can_skip_screen(b) && !screen(b))
         return 0;
-    if (wide)
+    if (use_slab)
         add_slabs(&g->slab, b, &g->triangle, screened ? NULL : g->shift, g->pending);
     else
         add_narrow(g, screened);
@@ -180,7 +184,7 @@ FUNCTION int64_t add_fast(gram *g, int64_t start, int64_t stop)
     const int simple = is_simple(b->table);
     for (; start < stop; start += b->rows) {
         block_seek(b, start, stop);
-        if (!g->anchored) {
+        if (!g->has_shift) {
             pack(b, start, NULL);
             if (!screen(b))
                 return start;
@@ -188,10 +192,10 @@ FUNCTION int64_t add_fast(gram *g, int64_t start, int64_t stop)
                 count_block(g);
                 continue;
             }
-            anchor(g);
+            start_sums(g);
         }
         if (g->n_pending == MAX_PENDING)
-            fold(g);
+            add_pending(g);
         g->n_pending += b->height;
         if (!(simple && b->rows == BLOCK_ROWS && add_simple(g, start)) && !add_block(g))
             return start;

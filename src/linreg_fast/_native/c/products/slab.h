@@ -1,22 +1,24 @@
 /* The fast products of a wide table, as in a matrix multiplication: vectors run across the
  * columns, and each row adds its outer product to a tile of accumulators.
  *
- * Against tiles.h, this needs no sums across lanes and an eighth of the traffic from the
+ * Compared with tiles.h, this needs no sums across lanes and an eighth of the traffic from the
  * second-level cache, but it wastes half of each square on the diagonal.
  *
- * Each block is copied into a slab: slivers of LANES columns, starting with the constant, each
- * stored row after row. Results are laid out as in tiles.h. */
+ * Each block is copied into a slab. Its columns, the constant first, are cut into slivers of
+ * LANES columns, and each sliver is stored row after row. Results are laid out as in tiles.h. */
 
-/* The height of a block. An accumulator adds as many terms, which bounds its rounding error, and
- * a strip's slivers must stay in the first-level cache. */
+/* The rows of a block. More spread a tile's stores over more products. But an accumulator adds
+ * this many terms, which sets its rounding error, and a strip's slivers must stay in the
+ * first-level cache. */
 #define SLAB_ROWS 128
-#define SLAB_VECTORS 3
+#define SLAB_VECTORS 3 /* slivers in a strip; a tile needs LANES registers for each */
 #define SLAB_HELD (SLAB_VECTORS * LANES)
 
 #define SLIVER_PITCH (SLAB_ROWS * LANES + LINE_ROWS)
 #define SLIVER(values, j) ((values) + (ptrdiff_t)(j) / LANES * SLIVER_PITCH)
 
-/* Slabs pay from this many features on. One that need not pass through the panel counts twice. */
+/* A slab is faster than the panel from this many features on. A feature that is read in place
+ * counts twice, since it saves a copy. */
 #define SLAB_FEATURES 96
 
 /* Rows copied in one sweep across the columns: as many streams as the hardware prefetches. */
@@ -31,14 +33,15 @@ typedef struct {
     double *values;
     place *places;
     const char **sources;   /* of the current block */
-    double *in_rows;        /* 1 or 0 */
+    double *in_rows;        /* 1 where the place is IN_ROWS, else 0; a vector mask */
     double *shift, *least, *most;
 } slab;
 
 INLINE int is_float(const lf_column *c) { return c->type <= LF_FLOAT32 && !c->swapped && !c->mask; }
 
-/* Whether the features lie side by side in each row. A sliver that holds some of them may then be
- * read whole, in any row that has neighbours: the excess lies before a neighbour's far end. */
+/* Whether the features are floats that lie side by side in each row. A sliver that holds some of
+ * them may then be loaded whole from any row between two others, where the excess cannot reach
+ * past the end of the array. */
 INLINE int features_in_rows(const lf_table *table)
 {
     const lf_column *c = table->columns;
@@ -49,7 +52,8 @@ INLINE int features_in_rows(const lf_table *table)
     return in_rows;
 }
 
-/* Where column j of the table can be read. A sliver read from the rows may have one other. */
+/* Where column j of the table can be read. A sliver that is read from the rows may hold only one
+ * column that is not a feature: the constant, or a sole target. */
 INLINE place place_of(const lf_table *table, int in_rows, int j)
 {
     const int p = table->n_features, sliver_end = ROUND_UP(j + 2, LANES) - 1;
@@ -61,7 +65,8 @@ INLINE place place_of(const lf_table *table, int in_rows, int j)
     return is_float(c) && c->type == LF_FLOAT64 && c->stride == 8 ? IN_COLUMN : IN_PANEL;
 }
 
-/* Two lanes give a tile too few accumulators, and make the sums across them cheap. */
+/* With two lanes a slab never pays: its tiles have too few accumulators, and the sums across
+ * lanes that it saves are cheap. */
 INLINE int takes_slabs(const lf_table *table)
 {
     int count = table->n_features, in_rows = features_in_rows(table);
@@ -96,7 +101,7 @@ FUNCTION void slab_begin(slab *s, block *b, const lf_table *table)
 }
 
 /* Pack those columns of a whole block that cannot be read in place. */
-FUNCTION void pack_others(block *b, const place *places, const lf_dd *shift)
+FUNCTION void pack_panel_columns(block *b, const place *places, const lf_dd *shift)
 {
     for (int j = 0, end = 0; j < b->n_columns; j = ++end) {
         while (end < b->n_columns && places[end + 1] == IN_PANEL)
@@ -110,7 +115,7 @@ enum { FROM_COLUMNS, FROM_ROWS, FROM_BOTH };
 
 /* Copy `rows` rows of sliver j, from row `top` on. They are shifted, tracked in the columns'
  * ranges, and scaled by `roots` if that is given. */
-INLINE void fill_sliver(slab *s, const block *b, int from, int single, int j, ptrdiff_t top,
+INLINE void fill_sliver(slab *s, const block *b, int from, int float32, int j, ptrdiff_t top,
                         int rows, const double *roots)
 {
     vec shift = v_load(s->shift + j), least = v_load(s->least + j), most = v_load(s->most + j);
@@ -118,7 +123,7 @@ INLINE void fill_sliver(slab *s, const block *b, int from, int single, int j, pt
     double *out = SLIVER(s->values, j) + top * LANES;
     const char *sources[LANES], *other = s->sources[j ? b->table->n_features + 1 : 0];
     memcpy(sources, s->sources + j, sizeof sources);
-    const char *first = j ? sources[0] : sources[1] - (single ? 4 : 8);
+    const char *first = j ? sources[0] : sources[1] - (float32 ? 4 : 8);
     const ptrdiff_t stride = b->table->columns->stride;
     for (ptrdiff_t r = top; r < top + rows; r += 4) {
         vec x[4];
@@ -129,8 +134,8 @@ INLINE void fill_sliver(slab *s, const block *b, int from, int single, int j, pt
             v_transpose(at, 0, x);
         UNROLL for (int i = 0; i < 4; i++, out += LANES) {
             if (from != FROM_COLUMNS)
-                x[i] = single ? v_load_single(first + (r + i) * stride)
-                              : v_load(first + (r + i) * stride);
+                x[i] = float32 ? v_load_float32(first + (r + i) * stride)
+                               : v_load(first + (r + i) * stride);
             if (from == FROM_BOTH)
                 x[i] = v_where_positive(in_rows, x[i], v_set(READ(double, other + 8 * (r + i))));
             x[i] = v_sub(x[i], shift);
@@ -143,17 +148,18 @@ INLINE void fill_sliver(slab *s, const block *b, int from, int single, int j, pt
     v_store(s->most + j, most);
 }
 
-INLINE void fill_from_rows(slab *s, const block *b, int single)
+INLINE void fill_from_rows(slab *s, const block *b, int float32)
 {
     for (int top = 0; top < SLAB_ROWS; top += SWEEP_ROWS)
         for (int j = 0; j < s->width; j += LANES)
             if (s->in_rows[j] && s->in_rows[j + LANES - 1])
-                fill_sliver(s, b, FROM_ROWS, single, j, top, SWEEP_ROWS, NULL);
+                fill_sliver(s, b, FROM_ROWS, float32, j, top, SWEEP_ROWS, NULL);
             else if (s->in_rows[MAX(j, 1)])
-                fill_sliver(s, b, FROM_BOTH, single, j, top, SWEEP_ROWS, NULL);
+                fill_sliver(s, b, FROM_BOTH, float32, j, top, SWEEP_ROWS, NULL);
 }
 
-/* Given `roots`, every column is in the panel. Otherwise the block is whole. */
+/* Given `roots`, the square roots of the weights, every column is read from the panel. Without
+ * them the block must be full. */
 FUNCTION void fill_slab(slab *s, const block *b, const double *roots)
 {
     for (int j = 0; j < s->width; j += LANES)
@@ -179,7 +185,7 @@ INLINE void slab_tile(int n_vectors, int count, const double *a, const double *b
             sum[j][i] = v_set(0);
             __builtin_prefetch(out + j * SLAB_HELD + i * LANES, 1, 3);
         }
-    /* A line of each span for every two rows, so new spans for each quarter of a block. */
+    /* Two rows prefetch a line of each span, so a span lasts for a quarter of a block. */
     for (; rows > 0; rows -= SLAB_ROWS / 4) {
         fetch share = prefetch_share(ahead, count * n_vectors);
         for (ptrdiff_t line = 0, end = MIN(4 * rows, SLAB_ROWS); line < end; line += LINE_ROWS) {
@@ -223,7 +229,7 @@ FUNCTION void slab_products(const triangle *t, const double *values, int rows, d
 FUNCTION void add_slabs(slab *s, block *b, const triangle *t, const lf_dd *shift, double *out)
 {
     if (shift)
-        pack_others(b, s->places, shift);
+        pack_panel_columns(b, s->places, shift);
     if (b->table->weighted)
         root_weights(b, b->weight);
     for (int j = 0; j < s->width; j++) {

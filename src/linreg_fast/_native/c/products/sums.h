@@ -49,7 +49,8 @@ FUNCTION void add_outer(lf_sums *s, lf_dd factor, const double *v_hi, const doub
     }
 }
 
-/* Take in the weight and means of rows whose centred products were already added. */
+/* Merge in the weight and means of rows whose centred products were already added. This adds the
+ * term for the gap between the two means. */
 FUNCTION void merge_means(lf_sums *s, lf_dd weight, const double *origin, const double *offset_hi,
                           const double *offset_lo, double *scratch)
 {

@@ -5,12 +5,14 @@
  * triangular tile on the diagonal, then rectangles. A strip's results are stored
  * column after column, so each tile writes one contiguous piece. */
 
+/* The length of a tile's arrays, enough for any kernel. Unused entries cost nothing. */
 #define MAX_TILE 40
 
 /* Whether a diagonal tile has the registers to track its columns' ranges too. */
-#define BOUNDS_IN_TILES (FAST_STREAMED >= 4)
+#define RANGES_IN_TILES (FAST_STREAMED >= 4)
 
-/* Streamed columns that fit the second-level cache beside the next block. */
+/* Columns streamed past each strip in one go. More reload the strips less often, but must fit
+ * the second-level cache beside the next block. */
 #define CACHED_COLUMNS 96
 
 typedef struct {
@@ -61,12 +63,12 @@ INLINE size_t tile_index(const triangle *t, int held, int i, int j)
 /* A vector of the least and of the greatest values of each column. */
 typedef struct {
     double *least, *most;
-} bounds;
+} ranges;
 
 /* out += a' b for `count` columns of b. On the diagonal b is a, and the columns widen
  * `range` if it is given: they are in registers anyway. */
 INLINE void fast_tile(int diagonal, int count, const double *a, const double *b, int rows,
-                      double *out, const bounds *range, prefetcher *ahead)
+                      double *out, const ranges *range, prefetcher *ahead)
 {
     vec least[FAST_HELD], most[FAST_HELD];
     const int n_bounded = range ? count : 0;
@@ -103,9 +105,9 @@ INLINE void fast_tile(int diagonal, int count, const double *a, const double *b,
 
 /* Add the products of a panel's columns, starting with the constant, to `out`. */
 FUNCTION void fast_products(const triangle *t, const double *panel, int rows, double *out,
-                            const bounds *range, prefetcher *ahead)
+                            const ranges *range, prefetcher *ahead)
 {
-#define TILE(diagonal, i, j, count, most, with)                                                 \
+#define TILE(diagonal, i, j, count, most, with)                                              \
     do {                                                                                     \
         const double *a = COLUMN(panel, i), *b = COLUMN(panel, j);                           \
         double *to = out + tile_index(t, FAST_HELD, i, j);                                   \
@@ -115,8 +117,8 @@ FUNCTION void fast_products(const triangle *t, const double *panel, int rows, do
     } while (0)
 #define DIAGONAL(i, count)                                                                   \
     do {                                                                                     \
-        if (BOUNDS_IN_TILES && range) {                                                      \
-            bounds own = {range->least + (i) * LANES, range->most + (i) * LANES};            \
+        if (RANGES_IN_TILES && range) {                                                      \
+            ranges own = {range->least + (i) * LANES, range->most + (i) * LANES};            \
             TILE(1, i, i, count, FAST_HELD, &own);                                           \
         } else {                                                                             \
             TILE(1, i, i, count, FAST_HELD, NULL);                                           \
@@ -129,9 +131,9 @@ FUNCTION void fast_products(const triangle *t, const double *panel, int rows, do
 #undef RECTANGLE
 }
 
-/* What a column's products need, from least to most work. Those of small whole numbers, such as
- * dummies and counts, are exact as they are. For the others: which factors have low parts. */
-enum { WHOLE, NO_LOW, LEFT_LOW, BOTH_LOW };
+/* What a column's products need, from least to most work. Small integers, such as dummies and
+ * counts, multiply and add exactly in float64. The other cases say which factors have low parts. */
+enum { INTEGERS, NO_LOW, LEFT_LOW, BOTH_LOW };
 
 /* The factors of the exact kernel, each starting with the constant's column.
  * `left` is `right` times the weights. */
@@ -142,9 +144,9 @@ typedef struct {
     int rows;
 } factors;
 
-/* (*hi, *lo) += a b without error. *hi carries a bias that keeps it within a
- * factor of two from step to step, so what it takes of the product is an exact
- * difference, and one more FMA gives the remainder. */
+/* (*hi, *lo) += a b, keeping the rounding error. *hi starts at a bias so large that no step
+ * changes it by a factor of two. So the new *hi less the old is exact (Sterbenz), and one more
+ * FMA gives the part of the product that *hi did not take. */
 INLINE void exact_step(vec a, vec b, vec *hi, vec *lo)
 {
 #if HAS_FMA
@@ -157,7 +159,7 @@ INLINE void exact_step(vec a, vec b, vec *hi, vec *lo)
     *hi = sum;
 }
 
-INLINE void exact_tile(int diagonal, int count, int lows, const factors *f, int first, int second,
+INLINE void exact_tile(int diagonal, int count, int need, const factors *f, int first, int second,
                        double *out_hi, double *out_lo, prefetcher *ahead)
 {
     const int size = ROUND_UP(count * EXACT_HELD, LANES), held = diagonal ? count : EXACT_HELD;
@@ -167,11 +169,11 @@ INLINE void exact_tile(int diagonal, int count, int lows, const factors *f, int 
     double bias[MAX_TILE];
     UNROLL for (int k = 0; k < size; k++) {
         int i = k % EXACT_HELD, j = k / EXACT_HELD, used = j < count && (!diagonal || i <= j);
-        bias[k] = used && lows != WHOLE ? f->bound[first + i] * f->bound[second + j] : 0;
+        bias[k] = used && need != INTEGERS ? f->bound[first + i] * f->bound[second + j] : 0;
         hi[k] = v_set(bias[k]);
         lo[k] = v_set(0);
     }
-    fetch share = prefetch_share(ahead, (1 + lows) * count * held);
+    fetch share = prefetch_share(ahead, (1 + need) * count * held);
     FOR_ROWS(r, f->rows, share) {
         vec left[EXACT_HELD];
         UNROLL for (int i = 0; i < held; i++)
@@ -181,18 +183,18 @@ INLINE void exact_tile(int diagonal, int count, int lows, const factors *f, int 
             const int above = diagonal ? j + 1 : held;
             UNROLL for (int i = 0; i < above; i++) {
                 vec *high = &hi[j * EXACT_HELD + i], *low = &lo[j * EXACT_HELD + i];
-                if (lows == WHOLE)
+                if (need == INTEGERS)
                     *high = v_accumulate(*high, left[i], right);
                 else
                     exact_step(left[i], right, high, low);
-                if (lows >= LEFT_LOW)
+                if (need >= LEFT_LOW)
                     *low = v_fma(v_load(COLUMN(a_low, i) + r), right, *low);
-                if (lows == BOTH_LOW)
+                if (need == BOTH_LOW)
                     *low = v_fma(left[i], v_load(COLUMN(b_low, j) + r), *low);
             }
         }
     }
-    /* Less their bias, the lanes lie on one grid and under the bound, so they add exactly. */
+    /* Without the bias, the lanes are small multiples of one unit, so they add exactly. */
     UNROLL for (int k = 0; k < size; k++)
         hi[k] = v_sub(hi[k], v_set(bias[k]));
     UNROLL for (int k = 0; k < size; k += LANES)
@@ -201,7 +203,7 @@ INLINE void exact_tile(int diagonal, int count, int lows, const factors *f, int 
 
 INLINE int most_needed(const factors *f, int first, int count)
 {
-    int most = WHOLE;
+    int most = INTEGERS;
     for (int j = first; j < first + count; j++)
         most = MAX(f->needs[j], most);
     return most;
@@ -215,10 +217,10 @@ FUNCTION void exact_products(const triangle *t, const factors *f, double *hi, do
         size_t at = tile_index(t, EXACT_HELD, i, j);                                         \
         int own = most_needed(f, j, count);                                                  \
         int held = diagonal ? own : most_needed(f, i, EXACT_HELD), needed = MAX(held, own);  \
-        UNROLL for (int lows = WHOLE; lows <= BOTH_LOW; lows++)                              \
+        UNROLL for (int need = INTEGERS; need <= BOTH_LOW; need++)                           \
             UNROLL for (int n = most; n > 0; n--)                                            \
-                if (lows == needed && n == (count))                                          \
-                    exact_tile(diagonal, n, lows, f, i, j, hi + at, lo + at, ahead);         \
+                if (need == needed && n == (count))                                          \
+                    exact_tile(diagonal, n, need, f, i, j, hi + at, lo + at, ahead);         \
     } while (0)
 #define DIAGONAL(i, count) TILE(1, i, i, count, EXACT_HELD)
 #define RECTANGLE(i, j, count) TILE(0, i, j, count, EXACT_STREAMED)

@@ -2,7 +2,7 @@
 
 /* More rows spread a tile's final sums over more products; fewer keep the panel
  * in cache. No lane adds more than 64 terms, which bounds its rounding error. */
-#define BLOCK_ROWS MIN(256, 64 * LANES)
+#define BLOCK_ROWS MIN(LF_BLOCK_ROWS, 64 * LANES)
 
 /* Doubles from one panel column to the next. An odd number of cache lines, near
  * the golden section of the 64 cache sets, spreads the columns over all sets. */
@@ -12,18 +12,19 @@
 typedef struct {
     const lf_table *table;
     int n_columns;    /* features and targets */
-    int height;       /* the rows of a whole block: BLOCK_ROWS, or fewer */
+    int height;       /* the rows of a full block: BLOCK_ROWS, or SLAB_ROWS */
     int64_t start;
     int rows, padded; /* `padded` rounds up to whole cache lines, with rows of zeros */
-    double *panel;    /* column -1 is for the constant */
-    double *low;      /* what the panel's float64 cannot hold */
+    double *panel;    /* column -1 is for the constant, the intercept's column */
+    double *low;      /* a second panel, for the digits that one float64 cannot hold */
     double *weight;   /* after screening; 0 for the rows that are left out */
     double *flags;    /* the same, but NaN for the rows with a missing value */
     lf_counts counts; /* after screening */
     prefetcher ahead;
 } block;
 
-/* Hands out aligned pieces of a workspace. From address 0, it measures one. */
+/* Hands out aligned pieces of a workspace. Each *_carve function runs twice: from address 0 to
+ * learn the size, and then on the real memory. */
 typedef struct {
     uintptr_t next;
 } arena;
@@ -55,7 +56,7 @@ INLINE void block_carve(block *b, const lf_table *table, arena *memory)
     b->flags = take_doubles(memory, PITCH);
     b->panel = take_panel(memory, b->n_columns);
     b->low = take_panel(memory, b->n_columns);
-    b->ahead = (prefetcher){.harmless = (uintptr_t)b->weight};
+    b->ahead = (prefetcher){.dummy = (uintptr_t)b->weight};
     b->ahead.spans = take(memory, max_spans(b->n_columns + 1), sizeof(span));
 }
 
@@ -70,5 +71,5 @@ INLINE void block_seek(block *b, int64_t start, int64_t stop)
     b->start = start;
     b->rows = (int)MIN(stop - start, b->height);
     b->padded = ROUND_UP(b->rows, LINE_ROWS);
-    prefetch_after(&b->ahead, start, b->height);
+    prefetch_begin_block(&b->ahead, start, b->height);
 }

@@ -12,7 +12,7 @@ INLINE int has_two_parts(const block *b, int j)
 
 INLINE double from_float16(uint16_t bits)
 {
-    /* Nothing here is subnormal, since another library may have set the CPU to read those as 0. */
+    /* Avoids subnormal float32, which another library may have set the CPU to read as 0. */
     uint32_t exponent = bits >> 10 & 31, moved = (exponent + !exponent + 102) << 23;
     float unit, size = (float)((bits & 0x3FF) + (exponent ? 0x400 : 0));
     memcpy(&unit, &moved, sizeof unit);
@@ -52,7 +52,7 @@ INLINE lf_dd read_value(lf_type type, const char *p, lf_dd tick)
         lf_dd seconds = dd_mul(dd_sum(ticks.hi, ticks.lo), tick);
         return (lf_dd){READ(int64_t, p) == INT64_MIN ? NAN : seconds.hi, seconds.lo}; /* NaT */
     }
-    default: { /* read only: no arithmetic depends on the platform's long double */
+    default: { /* long double is only split, so no sum depends on its format */
         long double value = READ(long double, p);
         double coarse = (double)value;
         return (lf_dd){coarse, isfinite(coarse) ? (double)(value - coarse) : 0};
@@ -123,39 +123,39 @@ INLINE int is_missing(const lf_column *c, int64_t row)
 #define SWEEP_COLUMNS 32
 
 /* One cache line's rows of `width` (up to 4) columns that lie side by side in each row. */
-INLINE void pack_line(int width, int single, const char *p, ptrdiff_t stride, const lf_dd *shift,
+INLINE void pack_line(int width, int float32, const char *p, ptrdiff_t stride, const lf_dd *shift,
                       double *out)
 {
     UNROLL for (int r = 0; r < LINE_ROWS; r += LANES) {
         vec column[4];
-        v_load_rows(p + r * stride, stride, single, column);
+        v_load_rows(p + r * stride, stride, float32, column);
         UNROLL for (int j = 0; j < width; j++)
             v_store(COLUMN(out, j) + r, v_sub(column[j], v_set(shift[j].hi)));
     }
 }
 
-INLINE void pack_sweep(int single, int width, const char *p, ptrdiff_t stride, int rows,
+INLINE void pack_sweep(int float32, int width, const char *p, ptrdiff_t stride, int rows,
                        const lf_dd *shift, double *out, prefetcher *ahead)
 {
     fetch shares[SWEEP_COLUMNS / 4];
     for (int j = 0; j < width; j += 4)
         shares[j / 4] = prefetch_share(ahead, 8);
-    const ptrdiff_t size = single ? 4 : 8;
+    const ptrdiff_t size = float32 ? 4 : 8;
     for (ptrdiff_t r = 0; r < rows; r += LINE_ROWS, p += LINE_ROWS * stride) {
         ptrdiff_t j = 0;
         for (; j + 4 <= width; j += 4) {
             prefetch(shares[j / 4], r);
-            pack_line(4, single, p + j * size, stride, shift + j, COLUMN(out, j) + r);
+            pack_line(4, float32, p + j * size, stride, shift + j, COLUMN(out, j) + r);
         }
         UNROLL for (int rest = 1; rest < 4; rest++)
             if (j + rest == width) {
                 prefetch(shares[j / 4], r);
-                pack_line(rest, single, p + j * size, stride, shift + j, COLUMN(out, j) + r);
+                pack_line(rest, float32, p + j * size, stride, shift + j, COLUMN(out, j) + r);
             }
     }
 }
 
-/* Pack the whole cache lines of one or more columns with vector loads.
+/* Pack one or more columns with vector loads, leaving the last rows % LINE_ROWS to the caller.
  * Returns the number of columns done: 0 where the layout does not allow it. */
 INLINE int pack_vectors(block *b, const lf_column *c, int most, int64_t start,
                         const lf_dd *shift, double *out)
@@ -173,8 +173,8 @@ INLINE int pack_vectors(block *b, const lf_column *c, int most, int64_t start,
             v_store(out + r, v_sub(v_load(p + 8 * r), by));
         return 1;
     }
-    /* Fewer than four columns are still read as four. The excess lies before the
-     * end of a neighbouring row, provided that there is one on either side. */
+    /* Fewer than four columns are still loaded as four. That is safe only between two other
+     * rows, where the excess cannot reach past the end of the array. */
     int width = MIN(MIN(c->run, most), SWEEP_COLUMNS);
     ptrdiff_t step = c->stride < 0 ? -c->stride : c->stride;
     if (start == 0 || start + rows == b->table->n_rows || width < 2 || step < width * c->size)
@@ -211,7 +211,8 @@ INLINE void pack_columns(block *b, const lf_column *columns, int count, int64_t 
     }
 }
 
-/* How many rows ahead a group's offsets are fetched. */
+/* How many rows ahead a group's offsets are fetched: enough to hide a cache miss, but not so
+ * many that they are evicted before use. */
 #define OFFSETS_LOOKAHEAD 32
 
 INLINE void subtract_offset(block *b, int j, int r, vdd offset, const lf_dd *shift)
@@ -220,7 +221,7 @@ INLINE void subtract_offset(block *b, int j, int r, vdd offset, const lf_dd *shi
     vdd value = vdd_of(v_load(x));
     if (b->table->columns[j].type >= LF_INT64)
         value = vdd_sub(vdd_add(value, vdd_of(v_load(low))), offset);
-    else if (shift) /* a difference that rounds is large, and so loses no more than any other */
+    else if (shift) /* fast pass: this rounds no more than the float64 result must */
         value = (vdd){v_sub(value.hi, offset.hi), v_sub(value.lo, offset.lo)};
     else
         value = vdd_sub(value, offset);
@@ -279,8 +280,9 @@ FUNCTION void subtract_offsets(block *b, int64_t start, const lf_dd *shift)
 FUNCTION void pack(block *b, int64_t start, const lf_dd *shift)
 {
     const lf_column *columns = b->table->columns;
-    const lf_dd *at_once = b->table->offsets ? NULL : shift;
-    pack_columns(b, columns, b->n_columns, start, at_once, b->panel, at_once ? NULL : b->low);
+    const lf_dd *early_shift = b->table->offsets ? NULL : shift;
+    pack_columns(b, columns, b->n_columns, start, early_shift, b->panel,
+                 early_shift ? NULL : b->low);
     if (b->table->offsets)
         subtract_offsets(b, start, shift);
     if (b->table->absent)

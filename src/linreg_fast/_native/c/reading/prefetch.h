@@ -1,23 +1,25 @@
 /* Fetch the next block from memory while this one is being worked on.
  *
- * The hardware prefetcher runs only while the input is being read, so alone it
- * makes memory time and arithmetic time add up. Here the next block is cut into
- * spans of one cache line per eight rows, and every loop over the current block
- * takes spans in proportion to its cost. That keeps the memory bus evenly busy.
+ * The hardware prefetcher runs only while the input is being read, so with it alone the time for
+ * memory and the time for arithmetic add up. Here the next block's memory is cut into spans,
+ * each the size of a panel column. A loop over the current block prefetches one cache line of a
+ * span for every eight rows, and takes spans in proportion to its cost. That keeps the memory
+ * bus evenly busy.
  *
- * The best order depends on the CPU, and has no say in the sums. AMD's is quickest
- * in long sequences, so several blocks' worth of one array is fetched, then of the
- * next, during as many blocks: a round. Intel's runs on by itself in each page that
- * is touched, so there a round is one block, and every other span comes first. */
+ * The best order depends on the CPU, and does not affect the sums. AMD CPUs are quickest on long
+ * sequential reads, so they fetch in rounds of several blocks: that much of one array, then of
+ * the next. Intel CPUs go on fetching by themselves in any page that is touched, so there a
+ * round is one block, and the even spans come before the odd ones. */
 
-/* The most blocks in a round, and the spans that may wait in the second-level cache. */
+/* The most blocks and spans in a round. More give longer sequential reads, but must wait in the
+ * second-level cache until they are used. */
 #define ROUND_BLOCKS 8
 #define ROUND_SPANS 128
 
 #ifdef __x86_64__
-#define RUNS_ON_IN_PAGES __builtin_cpu_is("intel")
+#define CPU_PREFETCHES_PAGES __builtin_cpu_is("intel")
 #else
-#define RUNS_ON_IN_PAGES 0
+#define CPU_PREFETCHES_PAGES 0
 #endif
 
 #define LINE_ROWS 8 /* rows of a panel column in one cache line */
@@ -31,11 +33,11 @@ typedef struct {
 typedef struct {
     span *spans;
     int n_spans;        /* for each block */
-    int n_blocks, phase; /* in a round, and of it so far */
+    int n_blocks, phase; /* the blocks in a round, and which of them this is */
     int next;           /* among this block's spans */
     int64_t row;        /* where the next round starts */
     int spent, budget;  /* the cost of this block so far, and of the whole last block */
-    uintptr_t harmless; /* memory that is in cache anyway, for loops that get no span */
+    uintptr_t dummy;    /* an address already in cache, for loops that get no span */
 } prefetcher;
 
 /* The two spans that one loop fetches. */
@@ -52,17 +54,17 @@ INLINE int list_spans(span *spans, const lf_column *columns, int n_columns, int 
     const lf_column *last = NULL;
     for (const lf_column *c = columns; c < columns + n_columns; c += c->run) {
         ptrdiff_t step = c->stride < 0 ? -c->stride : c->stride;
-        /* With whole lines between the rows, spans would fetch what is never read. */
+        /* Rows that lie a cache line or more apart would make spans fetch unused memory. */
         if (step >= (ptrdiff_t)c->run * c->size + LINE_BYTES)
             continue;
         uintptr_t first = (uintptr_t)c->data;
         if (last && last->stride == c->stride &&
             first - (uintptr_t)last->data + (uintptr_t)step < 2 * (uintptr_t)step)
-            continue; /* another field of the same records */
+            continue; /* interleaved with the last column, so already covered */
         last = c;
         if (c->stride < 0)
             first -= (uintptr_t)(step * (n_blocks * rows - 1));
-        const int turns = RUNS_ON_IN_PAGES ? 2 : 1, bytes = LINE_BYTES / LINE_ROWS;
+        const int turns = CPU_PREFETCHES_PAGES ? 2 : 1, bytes = LINE_BYTES / LINE_ROWS;
         for (int turn = 0; turn < turns; turn++)
             for (ptrdiff_t byte = turn * bytes; byte < step * n_blocks; byte += turns * bytes)
                 spans[count++] = (span){first + (uintptr_t)(byte * rows), c->stride};
@@ -73,18 +75,18 @@ INLINE int list_spans(span *spans, const lf_column *columns, int n_columns, int 
 FUNCTION void prefetch_plan(prefetcher *ahead, const lf_column *columns, int n_columns, int rows)
 {
     int n_spans = list_spans(ahead->spans, columns, n_columns, rows, 1);
-    int most = RUNS_ON_IN_PAGES ? 1 : ROUND_BLOCKS;
+    int most = CPU_PREFETCHES_PAGES ? 1 : ROUND_BLOCKS;
     ahead->n_blocks = MAX(MIN(ROUND_SPANS / MAX(n_spans, 1), most), 1);
     int total = list_spans(ahead->spans, columns, n_columns, rows, ahead->n_blocks);
     ahead->n_spans = (total + ahead->n_blocks - 1) / ahead->n_blocks;
     while (total < ahead->n_spans * ahead->n_blocks)
-        ahead->spans[total++] = (span){ahead->harmless, 0};
+        ahead->spans[total++] = (span){ahead->dummy, 0};
     ahead->phase = ahead->n_blocks - 1;
     ahead->next = ahead->n_spans;
 }
 
 /* Begin a block of `rows` rows. */
-INLINE void prefetch_after(prefetcher *ahead, int64_t start, int rows)
+INLINE void prefetch_begin_block(prefetcher *ahead, int64_t start, int rows)
 {
     if (++ahead->phase == ahead->n_blocks) {
         ahead->phase = 0;
@@ -99,7 +101,7 @@ INLINE uintptr_t next_span(prefetcher *ahead)
 {
     int64_t due = (int64_t)ahead->spent * ahead->n_spans;
     if (ahead->next == ahead->n_spans || (int64_t)ahead->next * ahead->budget >= due)
-        return ahead->harmless;
+        return ahead->dummy;
     const span *s = &ahead->spans[ahead->phase * ahead->n_spans + ahead->next++];
     return s->address + (uintptr_t)(ahead->row * s->stride);
 }

@@ -8,7 +8,8 @@ INLINE int is_screened(const lf_table *table)
     return table->weighted || table->drop || table->absent || table->offsets;
 }
 
-/* Zero the rows of one vector that `flag` leaves out. Returns 0 on a bad value. */
+/* Zero the rows of one vector whose `flag` is not positive. Returns 0 on an infinity, a negative
+ * weight, or a missing value that may not be dropped. */
 INLINE int leave_out(block *b, int r, vec flag)
 {
     const lf_table *table = b->table;
@@ -41,6 +42,8 @@ INLINE int leave_out(block *b, int r, vec flag)
     return 1;
 }
 
+/* Set n_obs to the sum of the weights. Returns 0 unless all are whole numbers; adding and
+ * subtracting 2^52 rounds to a whole number. */
 INLINE int count_frequencies(block *b)
 {
     vec total = v_set(0), fraction = v_set(0), big = v_set(0x1p52);
@@ -98,7 +101,7 @@ FUNCTION int screen(block *b)
 }
 
 /* Check a block for values that are errors, as screen() does, but leave it as it is.
- * Widens `peak` to each column's largest size. */
+ * Widens `peak` to each column's largest absolute value. */
 FUNCTION int inspect(block *b, double *peak)
 {
     const lf_table *table = b->table;
@@ -129,9 +132,9 @@ FUNCTION int inspect(block *b, double *peak)
 
 typedef uint64_t bits_vec __attribute__((vector_size(8 * LANES)));
 
-/* Write the square roots of a screened block's weights, and count their logarithms.
- * Mantissas are multiplied and exponents added, so there is one logarithm per
- * block; a root, unlike a weight, is never subnormal. */
+/* Write the square roots of a screened block's weights, and set its sum of log w. Mantissas are
+ * multiplied and exponents added, so a block needs one logarithm. The roots are used for that
+ * because, unlike weights, they are never subnormal. */
 FUNCTION void root_weights(block *b, double *roots)
 {
     const uint64_t fraction = ((uint64_t)1 << 52) - 1, one = (uint64_t)1023 << 52;

@@ -1,12 +1,14 @@
 /* From records to what the user sees of each small fit: its estimates, and its forecasts. */
 
-/* Whether column j is of a category, and aliased in some lane. */
+/* Whether column j comes from a category and is aliased in some lane, which means that the
+ * lane's rows lack some of its levels. */
 INLINE int lacks_levels(const solver *s, int j)
 {
     return s->fit->kinds[j] != LF_NUMBERS && v_greater(s->kept[j], v_set(0)) != ALL_LANES;
 }
 
-/* A column's squares about zero. An indicator counts in full, however rare its level is. */
+/* A column's sum of squares about zero. An indicator counts as a column of ones, so that a rare
+ * level does not look negligible. */
 INLINE vec column_size(const solver *s, int j, vec weight)
 {
     const int q = s->fit->n_features + 1;
@@ -17,9 +19,9 @@ INLINE vec column_size(const solver *s, int j, vec weight)
 
 /* Mark the parameters, the intercept first, that the rows determine.
  *
- * Leaving out an aliased number only gives a smaller model. But a category's column is aliased
- * when the rows lack a reference level, and then the columns that it is a combination of would
- * quietly be measured against another level. So those are unknown too. */
+ * Leaving out an aliased numeric column only gives a smaller model. But a category's column is
+ * aliased when the rows lack the reference level. The columns that it is a combination of would
+ * then be measured against another level, so their parameters are marked unknown too. */
 INLINE void mark_known(solver *s, vec enough, vec weight)
 {
     const int p = s->fit->n_features, q = p + 1;
@@ -31,7 +33,7 @@ INLINE void mark_known(solver *s, vec enough, vec weight)
         vec least = v_mul(column_size(s, j, weight), v_set(LF_INVOLVED * LF_INVOLVED));
         least = v_where_positive(s->kept[j], v_set(INFINITY), least);
         for (int k = -1; k < j; k++) {
-            vec share = k < 0 ? s->own_mean[j].hi : s->lower[j * q + k].hi;
+            vec share = k < 0 ? s->resid_mean[j].hi : s->lower[j * q + k].hi;
             vec size = v_mul(v_mul(share, k < 0 ? weight : column_size(s, k, weight)), share);
             s->known[k + 1] = v_where_positive(v_sub(size, least), v_set(0), s->known[k + 1]);
         }
@@ -86,7 +88,7 @@ FUNCTION vec solve_lanes(solver *s, const double *records, ptrdiff_t stride,
         vdd about_zero = vdd_fma(vdd_mul(weight, s->mean[p]), s->mean[p], total);
         total = vdd_where_positive(v_sub(with_constant, s->rank), about_zero, total);
     }
-    vdd gap = s->own_mean[p], ssr = s->upper[p * q + p];
+    vdd gap = s->resid_mean[p], ssr = s->upper[p * q + p];
     if (!intercept)
         ssr = vdd_fma(vdd_mul(s->constant, gap), gap, ssr);
     ssr = vdd_where_positive(ssr.hi, ssr, vdd_of(zero));
@@ -97,10 +99,10 @@ FUNCTION vec solve_lanes(solver *s, const double *records, ptrdiff_t stride,
     if (fading) {
         const vec *second = s->entries + size;
         divisor = v_where_positive(df, fade_variances(s, second, weight), nan);
-        /* In rows of equal weight, of which Kish counts (sum d)^2 / sum d^2. */
+        /* Convert to a number of equally weighted rows, by Kish's (sum d)^2 / sum d^2. */
         df = v_mul(divisor, v_div(s->entries[LF_DISCOUNTED], second[LF_DISCOUNTED]));
         df = v_max(df, v_set(1));
-        /* Variation that fades out of float64's range is forgotten, and is no error. */
+        /* A target whose variation has decayed out of float64's range gives NaN, not an error. */
         varies = v_sub(varies, v_set(LF_SMALLEST_SQUARES));
         divisor = v_where_positive(varies, divisor, nan);
     } else if (*out->too_small < 0) {
@@ -127,7 +129,7 @@ FUNCTION vec solve_lanes(solver *s, const double *records, ptrdiff_t stride,
 INLINE vec residual_of_rows(const solver *s, int j)
 {
     const int p = s->fit->n_features, q = p + 1, pitch = s->layout.pitch;
-    vdd sum = s->fit->fit_intercept ? vdd_neg(s->own_mean[j]) : vdd_of(v_set(0));
+    vdd sum = s->fit->fit_intercept ? vdd_neg(s->resid_mean[j]) : vdd_of(v_set(0));
     for (int k = 0; k <= MIN(j, p - 1); k++) {
         vdd x = {s->entries[k + 1], s->entries[pitch + k + 1]};
         sum = k < j ? vdd_fma(s->lower[j * q + k], x, sum) : vdd_add(x, sum);

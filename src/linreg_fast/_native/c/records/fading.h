@@ -6,12 +6,18 @@
  * B is a second record about the same shift. It is turned, in double-double, into the
  * coordinates in which A is the identity, where nothing is left to cancel. */
 
+/* B leaves the range of float64 long before A does. Under this, a variance is NaN. */
+#define SMALLEST_FADED_SQUARES 1e-290
+
+/* The divisor of ssr is a float64 difference. Under this share of sum d it has too few digits. */
+#define MIN_DIVISOR_SHARE 1e-9
+
 /* Row j of `basis` is the j-th residual column of the elimination, in terms of (1, x - shift). */
 INLINE void fill_basis(solver *s, vdd weight)
 {
     const int p = s->fit->n_features, q = p + 1;
     const vdd one = vdd_of(v_set(1)), share = vdd_neg(vdd_reciprocal(weight));
-    vdd *shift = s->partial; /* as seen from the point that the columns are taken about */
+    vdd *shift = s->partial; /* less the mean, if there is an intercept */
     s->basis[0] = one;
     for (int j = 0; j < p; j++) {
         vdd *row = s->basis + (j + 1) * q;
@@ -58,18 +64,18 @@ FUNCTION vec fade_variances(solver *s, const vec *second, vdd weight)
         vec variance = v_set(0);
         for (int j = k; j < q; j++) {
             vec coefficient = k ? s->basis[j * q + k].hi
-                                : j ? v_sub(v_set(0), s->own_mean[j - 1].hi) : v_set(1);
+                                : j ? v_sub(v_set(0), s->resid_mean[j - 1].hi) : v_set(1);
             vec loading = s->loadings[j] = v_mul(coefficient, s->over_squares[j]);
             vec sum = v_mul(s->middle[j * q + j], loading);
             for (int i = k; i < j; i++)
                 sum = v_fma(s->middle[j * q + i], v_add(s->loadings[i], s->loadings[i]), sum);
             variance = v_fma(sum, loading, variance);
         }
-        /* B leaves the range of float64 long before A does. */
         vec own = s->middle[k * q + k];
-        s->variance[k] = v_where_positive(v_sub(own, v_set(1e-290)), variance, v_set(NAN));
+        vec in_range = v_sub(own, v_set(SMALLEST_FADED_SQUARES));
+        s->variance[k] = v_where_positive(in_range, variance, v_set(NAN));
         divisor = v_sub(divisor, v_mul(own, s->over_squares[k]));
     }
-    vec resolved = v_sub(divisor, v_mul(v_set(1e-9), s->entries[LF_DISCOUNTED]));
+    vec resolved = v_sub(divisor, v_mul(v_set(MIN_DIVISOR_SHARE), s->entries[LF_DISCOUNTED]));
     return v_where_positive(resolved, divisor, v_set(NAN));
 }

@@ -1,10 +1,11 @@
 /* Sums by group.
  *
- * Threads share the groups, not the rows: each reads every block and adds the
- * rows of its own groups. So there is one set of sums, in one order, for any
+ * The groups are divided among the threads, not the rows: each thread reads every block and adds
+ * the rows of its own groups. So there is one set of records, summed in one order, for any
  * number of threads. */
 
-/* How many rows ahead a group's sums are fetched. */
+/* How many rows ahead a group's record is fetched: enough to hide a cache miss, but few, since a
+ * record is many cache lines. */
 #define GROUP_LOOKAHEAD 6
 
 typedef struct {
@@ -25,7 +26,7 @@ INLINE size_t grouper_carve(grouper *g, uintptr_t work, const lf_table *table)
     g->layout = lf_record_of(table->n_features);
     g->rows = take_doubles(&memory, 2 * (size_t)g->layout.pitch * BLOCK_ROWS);
     g->picked = take(&memory, BLOCK_ROWS + GROUP_LOOKAHEAD, sizeof(int));
-    g->scratch = take_doubles(&memory, record_scratch(&g->layout));
+    g->scratch = take_doubles(&memory, lf_record_scratch(&g->layout));
     g->slots = take_doubles(&memory, SLOTS * (size_t)slot_size(&g->layout));
     g->n_waiting = 0;
     return memory.next - work;
@@ -48,7 +49,8 @@ INLINE void grouper_open(grouper *g, void *work, const lf_table *table)
         g->rows[2 * r * pitch] = 1;
 }
 
-/* Note which rows of the block belong to this part of the groups, and return their number. */
+/* Note which rows of the block belong to this part of the groups, and return their number. A
+ * multiplicative hash of the code assigns groups to parts. */
 INLINE int pick_rows(grouper *g, const int32_t *codes, int part, int n_parts)
 {
     int count = 0;
@@ -118,14 +120,14 @@ INLINE void add_to_group(grouper *g, const lf_record *layout, double *record, co
                          double weight)
 {
     const lf_table *table = g->block.table;
-    if (outweighs_anchor(weight, record)) {
-        if (record[LF_ANCHOR_WEIGHT] == 0) {
+    if (outweighs_shift(weight, record)) {
+        if (record[LF_SHIFT_WEIGHT] == 0) {
             copy_doubles(record + layout->minimum, row, layout->pitch);
             copy_doubles(record + layout->maximum, row, layout->pitch);
         } else {
             add_waiting(g);
         }
-        reanchor(layout, record, row, weight, g->scratch);
+        move_shift(layout, record, row, weight, g->scratch);
     }
     widen_to_row(record + layout->minimum, record + layout->maximum, row, layout->n_columns);
     if (table->weighted && !table->frequency)
@@ -138,8 +140,9 @@ INLINE void add_to_group(grouper *g, const lf_record *layout, double *record, co
         add_waiting(g);
 }
 
-/* Add rows to `records`, n_targets for each group. Each target drops rows by itself.
- * Part 0 also checks the values, and widens `peak` to each column's largest size. */
+/* Add rows to `records`, n_targets for each group. A missing target drops the row
+ * for that target only. Part 0 also checks the values, and widens `peak` to each column's
+ * largest absolute value. */
 FUNCTION int64_t add_to_groups(void *work, const lf_table *table, int64_t start, int64_t stop,
                                const int32_t *codes, int part, int n_parts, double *records,
                                double *peak)
@@ -188,7 +191,7 @@ FUNCTION void merge_groups(int n_features, double *into, const double *other, do
     if (into[LF_N_OBS] == 0) {
         copy_doubles(into, other, r.size);
     } else if (other[LF_N_OBS] > 0) {
-        add_records(&r, into, into, other, scratch);
+        merge_records(&r, into, into, other, scratch);
         widen_to_row(into + r.minimum, into + r.maximum, other + r.minimum, r.n_columns);
         widen_to_row(into + r.minimum, into + r.maximum, other + r.maximum, r.n_columns);
     }

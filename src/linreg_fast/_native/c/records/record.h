@@ -1,21 +1,24 @@
 /* The layout of a record: the sums of one group or window, for one target.
  *
- * Rows are (1, x, y), less a shift that is one of the rows, and their products
- * are kept in double-double. Entry [d][i] is the product of columns i and
- * i + d, modulo their number: half of these diagonals hold every pair, and a row
- * updates each with whole vectors. The layout is the same for every kernel. */
+ * A row is (1, x, y). One of the rows serves as the shift, and is subtracted from the x and y of
+ * all. Their products are kept in double-double, by diagonals: entry [d][i] is the product of
+ * columns i and (i + d) mod n_columns. Half of the diagonals hold every pair, and a row updates
+ * each with whole vectors. The layout is the same for every kernel. */
 #pragma once
 
 enum {
     LF_N_OBS,
     LF_N_DROPPED,
     LF_LOG_WEIGHT,
-    LF_DISCOUNTED,    /* n_obs with the decay of exponential weighting */
-    LF_ANCHOR_WEIGHT, /* of the row that is the shift; 0 while there is none */
+    LF_DISCOUNTED,   /* n_obs with the decay of exponential weighting */
+    LF_SHIFT_WEIGHT, /* the weight of the row that is the shift; 0 while there is none */
     LF_HEADER = 8
 };
 
-/* The other fields are offsets in doubles. A window's record ends before `minimum`. */
+/* `count` doubles, rounded up to whole vectors of the widest kernel. */
+static inline int lf_padded(int count) { return (count + 7) / 8 * 8; }
+
+/* From `shift_hi` on, these are offsets in doubles. A window's record ends before `minimum`. */
 typedef struct {
     int n_columns, n_diagonals, pitch;
     int shift_hi, shift_lo, hi, lo, minimum, maximum, size;
@@ -26,7 +29,7 @@ static inline lf_record lf_record_of(int n_features)
     lf_record r;
     r.n_columns = n_features + 2;
     r.n_diagonals = r.n_columns / 2 + 1;
-    r.pitch = (r.n_columns + 7) / 8 * 8;
+    r.pitch = lf_padded(r.n_columns);
     r.shift_hi = LF_HEADER;
     r.shift_lo = r.shift_hi + r.pitch;
     r.hi = r.shift_lo + r.pitch;
@@ -35,6 +38,12 @@ static inline lf_record lf_record_of(int n_features)
     r.maximum = r.minimum + r.pitch;
     r.size = r.maximum + r.pitch;
     return r;
+}
+
+/* The doubles of scratch memory that merging two records needs. */
+static inline size_t lf_record_scratch(const lf_record *r)
+{
+    return 8 * (size_t)r->pitch + (size_t)r->size;
 }
 
 /* Where the product of columns i <= j is, from `hi` or `lo`. */

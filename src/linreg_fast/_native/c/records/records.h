@@ -1,17 +1,16 @@
-/* Adding rows and records to records (record.h).
+/* Adding rows to records, and merging records. record.h has the layout.
  *
  * A row is given as `pitch` high parts of (1, x, y), then as many low parts. Sums
  * are only ever added, so a row that is left out of one leaves no trace in it. */
 
-/* A shift that is far from rows which outweigh it would cost their digits. So a
- * row this much heavier than the shift's own becomes the shift. */
+/* If the shift is a light row far from the heavy ones, centring cancels digits. So a row this
+ * many times heavier than the shift's row becomes the shift. A lower ratio keeps more digits,
+ * but moves the shift more often. */
 #define MAX_WEIGHT_RATIO 4096.0
 
-/* Rows are shifted this many at a time, and then added. The loads that rotate a row span two
- * stores, and would stall if those were still in flight. */
+/* Rows are shifted this many at a time, each into a slot, and only then added. A rotated load
+ * from a slot spans two stores, and would stall if those were still in flight. */
 #define SLOTS 16
-
-INLINE size_t record_scratch(const lf_record *r) { return 8 * (size_t)r->pitch + (size_t)r->size; }
 
 INLINE lf_dd record_product(const lf_record *r, const double *record, int i, int j)
 {
@@ -19,9 +18,9 @@ INLINE lf_dd record_product(const lf_record *r, const double *record, int i, int
     return (lf_dd){record[r->hi + at], record[r->lo + at]};
 }
 
-/* Take the sums about another row, which has the given weight. */
-FUNCTION void reanchor(const lf_record *r, double *record, const double *row, double weight,
-                       double *scratch)
+/* Make `row`, of the given weight, the shift, and convert the sums to it. */
+FUNCTION void move_shift(const lf_record *r, double *record, const double *row, double weight,
+                         double *scratch)
 {
     lf_dd *gap = (lf_dd *)scratch, *before = gap + r->pitch, *after = before + r->pitch;
     lf_dd total = record_product(r, record, 0, 0);
@@ -33,7 +32,7 @@ FUNCTION void reanchor(const lf_record *r, double *record, const double *row, do
         before[j] = record_product(r, record, 0, j);
         after[j] = dd_fma(total, gap[j], before[j]);
     }
-    record[LF_ANCHOR_WEIGHT] = weight;
+    record[LF_SHIFT_WEIGHT] = weight;
     for (int j = 1; j < r->n_columns && total.hi != 0; j++)
         for (int i = 0; i <= j; i++) {
             lf_dd sum = i == 0 ? after[j]
@@ -50,15 +49,16 @@ INLINE void copy_doubles(double *to, const double *from, int count)
         v_store(to + k, v_load_once(from + k)); /* or else this becomes a call to memmove */
 }
 
-INLINE int outweighs_anchor(double weight, const double *record)
+INLINE int outweighs_shift(double weight, const double *record)
 {
-    return weight > MAX_WEIGHT_RATIO * record[LF_ANCHOR_WEIGHT];
+    return weight > MAX_WEIGHT_RATIO * record[LF_SHIFT_WEIGHT];
 }
 
 INLINE int slot_size(const lf_record *r) { return 6 * r->pitch; }
 
-/* Write a row less the record's shift to a slot: its high and its low parts twice in a row each,
- * so that a load from place d rotates them, and then both times the weight. */
+/* Write a row less the record's shift to a slot. Its high parts are stored twice, end to end, so
+ * that a load from place d gives the row rotated by d; then its low parts likewise; then both
+ * parts times the weight. */
 INLINE void shift_row(const lf_record *r, const double *record, const double *row, double weight,
                       double *slot)
 {
@@ -73,8 +73,8 @@ INLINE void shift_row(const lf_record *r, const double *record, const double *ro
     }
 }
 
-/* Give `to` the header and shift of `from`, with `count` more observations. This takes whole
- * vectors, because one that is loaded just after a store to a part of it has to wait. */
+/* Give `to` the header and shift of `from`, with `count` more observations. The count is added
+ * as a whole vector, because a vector load stalls after a store to a part of it. */
 INLINE void copy_head(const lf_record *r, double *to, const double *from, double count)
 {
     static const double counted[LF_HEADER] = {[LF_N_OBS] = 1};
@@ -99,8 +99,8 @@ INLINE void add_slot(const lf_record *r, double *to, const double *from, const d
     }
 }
 
-/* to = a + b, for records with one shift. `to` may be a. */
-INLINE void add_alike(const lf_record *r, double *to, const double *a, const double *b)
+/* to = a + b, for records with the same shift. `to` may be a. */
+INLINE void merge_same_shift(const lf_record *r, double *to, const double *a, const double *b)
 {
     const ptrdiff_t pitch = r->pitch, hi = r->hi, lo = r->lo;
     copy_head(r, to, a, b[LF_N_OBS]);
@@ -111,17 +111,17 @@ INLINE void add_alike(const lf_record *r, double *to, const double *a, const dou
                               vdd_load(b + hi + at, b + lo + at)));
 }
 
-/* to = a + b, about the heavier of their shifts. `to` may be a. */
-FUNCTION void add_records(const lf_record *r, double *to, const double *a, const double *b,
-                          double *scratch)
+/* to = a + b, about the shift whose row is heavier. `to` may be a. */
+FUNCTION void merge_records(const lf_record *r, double *to, const double *a, const double *b,
+                            double *scratch)
 {
-    if (b[LF_ANCHOR_WEIGHT] > a[LF_ANCHOR_WEIGHT]) {
+    if (b[LF_SHIFT_WEIGHT] > a[LF_SHIFT_WEIGHT]) {
         const double *lighter = a;
         a = b;
         b = lighter;
     }
     double *moved = scratch + 8 * r->pitch;
     copy_doubles(moved, b, r->minimum);
-    reanchor(r, moved, a + r->shift_hi, a[LF_ANCHOR_WEIGHT], scratch);
-    add_alike(r, to, a, moved);
+    move_shift(r, moved, a + r->shift_hi, a[LF_SHIFT_WEIGHT], scratch);
+    merge_same_shift(r, to, a, moved);
 }

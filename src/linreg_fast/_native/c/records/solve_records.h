@@ -1,16 +1,21 @@
 /* Least squares for many records, one in each lane, in double-double.
  *
- * This is the elimination and the rule for aliased columns of _linalg.factor, with
- * its branches turned into masks, so a group or window gets the answer that a fit
- * of its own rows would. */
+ * This is the elimination and the rule for aliased columns of `factor` in algebra.pyx, with its
+ * branches turned into masks, so a group or window gets the answer that a fit of its own rows
+ * would. That function explains the names c, d, m and t. */
+
+/* A residual's squares under this have decayed to the edge of float64: the column is aliased. */
+#define SMALLEST_PIVOT 1e-280
 
 typedef struct {
     const lf_small_fit *fit;
     lf_record layout;
     vec *entries;        /* the records, transposed */
     vdd *centred, *mean; /* of the features and y; the upper triangle, in rows of n_features + 1 */
-    vdd *upper, *lower, *own_mean;
-    vec *limits; /* three for each feature */
+    vdd *upper;          /* what remains of `centred` after the earlier pivots */
+    vdd *lower;          /* row j: the coefficients of column j's residual on the earlier ones */
+    vdd *resid_mean;     /* the mean of that residual */
+    vec *limits; /* three for each feature: those of `alias_limits` in algebra.pyx, squared */
     vec *kept;   /* positive for a feature that is not aliased */
     vec rank;
     vdd constant; /* the residual sum of squares of a constant, without an intercept */
@@ -32,7 +37,7 @@ INLINE void solver_carve(solver *s, const lf_small_fit *fit, arena *memory)
     s->upper = take(memory, q * q, sizeof(vdd));
     s->lower = take(memory, q * q, sizeof(vdd));
     s->mean = take(memory, q, sizeof(vdd));
-    s->own_mean = take(memory, q, sizeof(vdd));
+    s->resid_mean = take(memory, q, sizeof(vdd));
     s->limits = take(memory, 3 * q, sizeof(vec));
     s->kept = take(memory, q, sizeof(vec));
     s->over_squares = take(memory, q, sizeof(vec));
@@ -97,15 +102,14 @@ INLINE vec is_kept(const solver *s, int j, const vdd *v, vec d)
     for (int k = 0; k < j; k++)
         UNROLL for (int n = 0; n < 3; n++)
             norms[n] = v_fma(v_mul(v[k].hi, s->limits[3 * k + n]), v[k].hi, norms[n]);
-    /* The floor is for a column whose last variation has decayed to the edge of float64. */
-    return v_sub(d, v_max(v_max(norms[0], v_min(norms[1], norms[2])), v_set(1e-280)));
+    return v_sub(d, v_max(v_max(norms[0], v_min(norms[1], norms[2])), v_set(SMALLEST_PIVOT)));
 }
 
 INLINE void eliminate_lanes(solver *s, int intercept, vdd weight)
 {
     const int p = s->fit->n_features, q = p + 1;
     const vdd zero = vdd_of(v_set(0));
-    vdd *m = s->own_mean, t = weight;
+    vdd *m = s->resid_mean, t = weight;
     for (int i = 0; i < q; i++) {
         m[i] = s->mean[i];
         for (int k = i; k < q; k++)

@@ -1,14 +1,18 @@
 /* A fit for the window that ends at each row.
  *
- * A sliding window is a front and a back. The front holds the sums of each of its
- * suffixes, and the back the sum of the rows that came since; the window is one
- * of each, added. When the front runs out, the window's rows become the new one.
- * So each row is added twice, whatever the window's length, and none is ever
- * subtracted. Both parts are shifted by the front's last row, which stays in the
- * window as long as they are in use.
+ * A sliding window is a queue made of two stacks. Its older rows, the front, have a record for
+ * each suffix; its newer rows, the back, have one running record. The window's record is one
+ * suffix merged with the back. When the front runs out, the window's rows become the new front.
+ * So each row is added twice, whatever the window's length, and none is ever subtracted. Both
+ * parts are shifted by the front's last row, which stays in the window as long as they are in
+ * use.
  *
- * A row is forecast from the last window that ends at an earlier time. That is the
- * window before it, unless the row is tied; for those it is held, and solved again. */
+ * A row is forecast from the last window that ends at an earlier time. That is the previous
+ * row's window, unless the two rows have the same time (are tied). For tied rows a copy of the
+ * earlier window is held, and solved again. */
+
+/* A total weight that has decayed under this is reset to 0, before the sums lose their digits. */
+#define SMALLEST_FADED_WEIGHT 1e-200
 
 typedef struct {
     solver solver;
@@ -22,7 +26,8 @@ typedef struct {
     double *front, *scratch;
     double *back, *held; /* side by side; if weights fade, a second record lies between them */
     int queued_size;     /* of `back` and its second record */
-    /* Rows from `ready_at` on, forwards or backwards, that are shifted for the record in hand. */
+    /* `n_ready` rows, from position `ready_at` forwards or backwards, that are already shifted
+     * for the record being added to. */
     double *slots;
     int64_t ready_at;
     int n_ready;
@@ -42,7 +47,7 @@ INLINE size_t roller_carve(roller *w, uintptr_t work, const lf_small_fit *fit, i
     w->queued_size = (1 + fit->fading) * r->minimum;
     w->back = take_doubles(&memory, (size_t)w->queued_size);
     w->held = take_doubles(&memory, size);
-    w->scratch = take_doubles(&memory, record_scratch(r));
+    w->scratch = take_doubles(&memory, lf_record_scratch(r));
     w->slots = take_doubles(&memory, SLOTS * (size_t)slot_size(r));
     w->queue = take_doubles(&memory, (size_t)w->queued_size * LANES);
     w->next_rows = take_doubles(&memory, row_size * LANES);
@@ -64,15 +69,15 @@ INLINE double *row_at(const roller *w, int64_t position)
     return w->rows + (position - w->base) * 2 * w->solver.layout.pitch;
 }
 
-INLINE int64_t source_of(const lf_series *s, int64_t position)
+INLINE int64_t input_row_of(const lf_series *s, int64_t position)
 {
     return s->order ? s->order[position] : position;
 }
 
 /* Negative for a row that is only there to fill the windows of later ones. */
-INLINE int64_t output_of(const lf_series *s, int64_t position)
+INLINE int64_t output_row_of(const lf_series *s, int64_t position)
 {
-    return source_of(s, position) - s->n_history;
+    return input_row_of(s, position) - s->n_history;
 }
 
 /* Set up for the positions [first, stop) of one target. */
@@ -87,7 +92,7 @@ INLINE void roller_open(roller *w, void *work, const lf_small_fit *fit, const lf
     w->n_queued = 0;
     const int p = fit->n_features, pitch = w->solver.layout.pitch;
     for (int64_t position = first; position < stop; position++) {
-        ptrdiff_t at = source_of(s, position) * s->n_columns;
+        ptrdiff_t at = input_row_of(s, position) * s->n_columns;
         double *row = row_at(w, position), check = 0;
         for (int k = 0; k < 2 * pitch; k += LANES)
             v_store(row + k, v_set(0));
@@ -110,10 +115,10 @@ INLINE void add_position(roller *w, const lf_record *r, double *to, const double
                          int64_t position, int step, int64_t most)
 {
     const double *weights = w->weights + (position - w->base);
-    if (outweighs_anchor(*weights, from)) {
+    if (outweighs_shift(*weights, from)) {
         copy_doubles(to, from, r->minimum);
         for (int at = 0; at < w->queued_size; at += r->minimum)
-            reanchor(r, to + at, row_at(w, position), *weights, w->scratch);
+            move_shift(r, to + at, row_at(w, position), *weights, w->scratch);
         from = to;
         w->n_ready = 0;
     }
@@ -150,7 +155,7 @@ INLINE void submit(roller *w, int64_t row, int64_t next)
 {
     int row_size = 2 * w->solver.layout.pitch;
     w->row[w->n_queued] = row;
-    w->next_row[w->n_queued] = next >= 0 ? output_of(w->series, next) : -1;
+    w->next_row[w->n_queued] = next >= 0 ? output_row_of(w->series, next) : -1;
     if (next >= 0)
         copy_doubles(w->next_rows + w->n_queued * row_size, row_at(w, next), row_size);
     if (++w->n_queued == LANES)
@@ -168,7 +173,7 @@ INLINE int64_t forecast_of(const lf_series *s, int64_t position, int64_t stop)
 {
     int64_t next = position + 1;
     int follows = next < stop && !(s->flags[next] & (LF_NEW_GROUP | LF_TIED));
-    return follows && output_of(s, next) >= 0 ? next : -1;
+    return follows && output_row_of(s, next) >= 0 ? next : -1;
 }
 
 INLINE int should_stop(lf_poll poll, int64_t *countdown, int64_t period)
@@ -192,8 +197,8 @@ FUNCTION void slide(void *work, const lf_small_fit *fit, const lf_series *s, int
     const int size = layout.minimum;
     /* The window is usable[oldest, end), and its front ends at `split`. */
     int64_t oldest = 0, split = 0, end = 0;
-    /* A long window makes one long call, so it offers to stop every tenth of a second or so. */
-    const int64_t between_polls = MAX(((int64_t)1 << 28) / size / layout.n_columns, 1);
+    /* A long window makes one long call, which must be able to stop for Ctrl-C. */
+    const int64_t between_polls = MAX(LF_PRODUCTS_PER_POLL / size / layout.n_columns, 1);
     int64_t until_poll = between_polls;
     for (int64_t position = first; position < stop; position++) {
         if (should_stop(poll, &until_poll, between_polls))
@@ -201,7 +206,7 @@ FUNCTION void slide(void *work, const lf_small_fit *fit, const lf_series *s, int
         int counts = w.weights[position - first] > 0;
         if (counts)
             w.usable[end++] = position;
-        int64_t row = position >= start ? output_of(s, position) : -1;
+        int64_t row = position >= start ? output_row_of(s, position) : -1;
         int64_t next = position + 1 >= start ? forecast_of(s, position, stop) : -1;
         const int flags = s->flags[position], hold = position >= lead && flags & LF_HELD;
         if (flags & LF_NEW_GROUP)
@@ -234,14 +239,14 @@ FUNCTION void slide(void *work, const lf_small_fit *fit, const lf_series *s, int
             add_position(&w, &layout, w.back, w.back, position, 1, split - oldest);
         }
         const double *front = oldest < split ? w.front + (split - 1 - oldest) * size : w.back;
-        /* Only a heavier row takes over as the shift, so these tell if either part has moved. */
-        double shared = w.front[LF_ANCHOR_WEIGHT];
+        /* A shift moves only to a heavier row, so equal weights mean that neither has moved. */
+        double shared = w.front[LF_SHIFT_WEIGHT];
         double *window = queue_slot(&w);
         if (oldest == split ||
-            (front[LF_ANCHOR_WEIGHT] == shared && w.back[LF_ANCHOR_WEIGHT] == shared))
-            add_alike(&layout, window, front, w.back);
+            (front[LF_SHIFT_WEIGHT] == shared && w.back[LF_SHIFT_WEIGHT] == shared))
+            merge_same_shift(&layout, window, front, w.back);
         else
-            add_records(&layout, window, front, w.back, w.scratch);
+            merge_records(&layout, window, front, w.back, w.scratch);
         if (row >= 0)
             out->n_obs[row] = (int64_t)window[LF_N_OBS];
         if (flags & LF_WARMING)
@@ -255,7 +260,7 @@ FUNCTION void slide(void *work, const lf_small_fit *fit, const lf_series *s, int
 
 INLINE void decay_record(const lf_record *r, double *record, double factor)
 {
-    record[LF_ANCHOR_WEIGHT] *= factor;
+    record[LF_SHIFT_WEIGHT] *= factor;
     record[LF_DISCOUNTED] *= factor;
     for (int k = 0; k < r->lo - r->hi; k += LANES)
         vdd_store(record + r->hi + k, record + r->lo + k,
@@ -265,13 +270,13 @@ INLINE void decay_record(const lf_record *r, double *record, double factor)
 /* Shrink the weights in a record, and their squares in the second one that follows it. */
 INLINE void fade(const lf_record *r, double *records, double factor)
 {
-    if (records[r->hi] * factor < 1e-200) { /* so long ago that the sums would lose their digits */
+    if (records[r->hi] * factor < SMALLEST_FADED_WEIGHT) {
         memset(records, 0, 2 * (size_t)r->minimum * sizeof(double));
         return;
     }
     decay_record(r, records, factor);
     decay_record(r, records + r->minimum, factor);
-    decay_record(r, records + r->minimum, factor); /* the square of `factor` would be rounded */
+    decay_record(r, records + r->minimum, factor); /* twice, since factor^2 would be rounded */
 }
 
 /* Expanding windows, perhaps with decay, for the positions [start, stop).
@@ -308,9 +313,9 @@ FUNCTION void expand(void *work, const lf_small_fit *fit, const lf_series *s, in
                 w.back[at + LF_DISCOUNTED] += s->frequency ? weight : 1;
         }
         if (out) {
-            out->n_obs[output_of(s, position)] = (int64_t)w.back[LF_N_OBS];
+            out->n_obs[output_row_of(s, position)] = (int64_t)w.back[LF_N_OBS];
             copy_doubles(queue_slot(&w), w.back, w.queued_size);
-            submit(&w, output_of(s, position), forecast_of(s, position, stop));
+            submit(&w, output_row_of(s, position), forecast_of(s, position, stop));
         } else if (position + 1 == s->n_positions || s->flags[position + 1] & LF_NEW_GROUP) {
             copy_doubles(saved, w.back, state_size);
         }
