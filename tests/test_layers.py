@@ -21,7 +21,7 @@ LAYERS = [
     {"_standard_errors"},
     {"_results"},
     {"_models"},
-    {"_formats", "_released", "_config"},
+    {"_released", "_config"},
     {""},
     {"plot", "sklearn", "_bench"},
     {"_cli", "__main__"},

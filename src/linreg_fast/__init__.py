@@ -1,6 +1,6 @@
 """Fast, accurate linear regression on big data."""
 
-from linreg_fast import _config, _formats, _released  # noqa: F401
+from linreg_fast import _config, _released
 from linreg_fast._config import __version__, show_config
 from linreg_fast._core.errors import (
     AliasedWarning,

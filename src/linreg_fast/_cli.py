@@ -8,7 +8,7 @@ import os
 import re
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NoReturn
@@ -60,6 +60,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def fit(args: argparse.Namespace) -> None:
+    """Fit least squares to Parquet, CSV or statistics files, and print the summary."""
     inputs = Inputs.of(args.inputs)
     options, second = _row_options(args, inputs), _given(args, FIT_OPTIONS)
     if inputs.statistics and second:
@@ -77,6 +78,7 @@ def fit(args: argparse.Namespace) -> None:
 
 
 def accumulate(args: argparse.Namespace) -> None:
+    """Reduce Parquet, CSV or statistics files to one statistics file."""
     inputs, output = Inputs.of(args.inputs), Path(args.output)
     if output.exists() and not _holds_statistics(output):
         raise DataError(f"will not overwrite {args.output!r}, which is not a statistics file")
@@ -87,6 +89,7 @@ def accumulate(args: argparse.Namespace) -> None:
 
 
 def bench(args: argparse.Namespace) -> None:
+    """Time a fit of random data beside lstsq and any installed peer."""
     run = _bench.compare(args.rows, args.cols, args.rounds)
     print(json.dumps(run, indent=2) if args.json else _bench.as_markdown(run))
 
@@ -226,18 +229,22 @@ def _parse(argv: list[str]) -> argparse.Namespace:
     parser = _Parser(prog=PROGRAM, description="Fast, accurate linear regression on files.")
     parser.add_argument("--version", action="version", version=f"{PROGRAM} {lf.__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for add_command in _add_fit, _add_accumulate, _add_bench:
-        add_command(commands)
+    _add_fit(_command(commands, fit, "PATH... [FORMULA] [options]"))
+    _add_accumulate(_command(commands, accumulate, "PATH... [FORMULA] -o FILE [options]"))
+    _add_bench(_command(commands, bench, "[options]"))
     if argv and argv[0] in commands.choices:  # only without subcommands may options come anywhere
         return commands.choices[argv[0]].parse_intermixed_args(argv[1:])
     return parser.parse_args(argv)
 
 
-def _add_fit(commands: Any) -> None:
-    about = "fit least squares to Parquet, CSV or statistics files, and print the summary"
-    usage = "%(prog)s PATH... [FORMULA] [options]"
-    parser = commands.add_parser("fit", help=about, description=about, usage=usage)
-    parser.set_defaults(run=fit)
+def _command(commands: Any, run: Callable[..., None], usage: str) -> argparse.ArgumentParser:
+    about = {"help": run.__doc__, "description": run.__doc__, "usage": f"%(prog)s {usage}"}
+    parser = commands.add_parser(run.__name__, **about)
+    parser.set_defaults(run=run)
+    return parser
+
+
+def _add_fit(parser: argparse.ArgumentParser) -> None:
     _add_inputs(parser)
     add = parser.add_argument_group("inference").add_argument
     add("--cov-type", choices=["HC0", "HC1", "HC2", "HC3"], help="robust standard errors")
@@ -249,19 +256,12 @@ def _add_fit(commands: Any) -> None:
     add("--plot", metavar="FILE", help="also draw the fit, as .png, .svg or .pdf")
 
 
-def _add_accumulate(commands: Any) -> None:
-    about = "reduce Parquet, CSV or statistics files to one statistics file"
-    usage = "%(prog)s PATH... [FORMULA] -o FILE [options]"
-    parser = commands.add_parser("accumulate", help=about, description=about, usage=usage)
-    parser.set_defaults(run=accumulate)
+def _add_accumulate(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-o", "--output", metavar="FILE", required=True, help="the file to write")
     _add_inputs(parser)
 
 
-def _add_bench(commands: Any) -> None:
-    about = "time a fit of random data beside lstsq and any installed peer"
-    parser = commands.add_parser("bench", help=about, description=about)
-    parser.set_defaults(run=bench)
+def _add_bench(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--rows", metavar="N", type=int, default=10**6, help="default: 1000000")
     parser.add_argument("--cols", metavar="P", type=int, default=10, help="default: 10")
     parser.add_argument("--rounds", metavar="R", type=int, default=3, help="default: 3")

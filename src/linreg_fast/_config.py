@@ -7,7 +7,7 @@ import numpy as np
 import scipy
 
 from linreg_fast._core.cpus import thread_count
-from linreg_fast._core.wording import listing
+from linreg_fast._core.errors import listing
 from linreg_fast._native import dispatch
 
 __version__ = "0.1.0"

@@ -4,44 +4,32 @@ Later pickles hold a payload and name one loader, so nothing will ever be added 
 """
 
 import dataclasses
+import functools
 import sys
 import types
 from typing import Any
 
-from linreg_fast._formula.formula import Factor, Formula
-from linreg_fast._formula.layout import Layout
-from linreg_fast._formula.levels import Levels
-from linreg_fast._models.statistics import SufficientStats
 from linreg_fast._native import algebra, numbering
 from linreg_fast._native.sums import sums_of
-from linreg_fast._passes.effects import Absorbed
-from linreg_fast._passes.groups import GroupSums
 from linreg_fast._results import sections
 from linreg_fast._results.many import RollingFits
 from linreg_fast._results.ols import OLSFit
-from linreg_fast._sums.model import Linear, Whitening
-from linreg_fast._sums.moments import Moments
-from linreg_fast._sums.schema import Schema
-from linreg_fast._sums.small_fits import Estimates, SmallFit
 
-# Each old module of the package, with what it held that now lives elsewhere.
-MOVED: dict[str, dict[str, object]] = {
-    "_core.formula": {"Factor": Factor, "Formula": Formula},
-    "_core.layout": {"Layout": Layout},
-    "_core.levels": {"Levels": Levels},
-    "_core.many": {"Estimates": Estimates, "SmallFit": SmallFit},
-    "_core.model": {"Linear": Linear, "Whitening": Whitening},
-    "_core.moments": {"Moments": Moments},
-    "_core.schema": {"Schema": Schema},
-    "_kernels": {"_rebuild": sums_of},
-    "_keys": {"_index_of": numbering.index_of},
-    "_passes.keyed": {"GroupSums": GroupSums},
-    "_results.layout": {
-        "Table": sections.Figures,
-        **{n: getattr(sections, n) for n in ("Summary", "Heading", "Equation", "Facts", "Notes")},
-    },
-    "_solvers.absorb": {"Absorbed": Absorbed},
-    "_stats": {"SufficientStats": SufficientStats},
+# Each old module of the package, and the one that now has its names.
+MOVED = {
+    **{f"_core.{name}": f"_formula.{name}" for name in ("formula", "layout", "levels")},
+    **{f"_core.{name}": f"_sums.{name}" for name in ("model", "moments", "schema")},
+    "_core.many": "_sums.small_fits",
+    "_keys": "_native.numbering",
+    "_passes.keyed": "_passes.groups",
+    "_results.layout": "_results.sections",
+    "_solvers.absorb": "_passes.effects",
+    "_stats": "_models.statistics",
+}
+RENAMED = {
+    ("_kernels", "_rebuild"): sums_of,
+    ("_keys", "_index_of"): numbering.index_of,
+    ("_results.layout", "Table"): sections.Figures,
 }
 
 
@@ -65,9 +53,11 @@ def _summary(summary: sections.Summary, state: dict[str, Any]) -> None:
 
 def install() -> None:
     """Only those old pickles set the state of a result; new ones call its constructor."""
-    for old, names in MOVED.items():
-        name = f"linreg_fast.{old}"
-        vars(sys.modules.setdefault(name, types.ModuleType(name))).update(names)
+    for old, new in MOVED.items():
+        module = sys.modules[f"linreg_fast.{old}"] = types.ModuleType(f"linreg_fast.{old}")
+        vars(module)["__getattr__"] = functools.partial(getattr, sys.modules[f"linreg_fast.{new}"])
+    for (old, name), value in RENAMED.items():
+        setattr(sys.modules[f"linreg_fast.{old}"], name, value)
     upgrades = {OLSFit: _least_squares, RollingFits: _rolling, sections.Summary: _summary}
     for cls, upgrade in upgrades.items():
         cls.__setstate__ = upgrade  # type: ignore[attr-defined]

@@ -42,7 +42,7 @@ def blocks(request, monkeypatch):
 def read(path, role, **options):
     """The values of column x, with None for a missing one."""
     values = []
-    for chunk in open_data(Request(data=path, **options)).read({"x": role}):
+    for chunk in open_data(Request.of(None, None, {"data": path, **options})).read({"x": role}):
         column = chunk.columns["x"]
         if isinstance(column, Coded):
             values += [column.levels[code] if code >= 0 else None for code in column.codes]

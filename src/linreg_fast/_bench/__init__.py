@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from linreg_fast import _kernels as _kernels
 from linreg_fast._bench import peers
 from linreg_fast._config import __version__
 from linreg_fast._core.cpus import thread_count

@@ -1,11 +1,10 @@
-"""The library's errors and warnings."""
+"""The library's errors and warnings, and the helpers that word them."""
 
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from types import FrameType
-
-from linreg_fast._core.wording import listing
+from typing import Any
 
 
 class DataError(ValueError):
@@ -43,3 +42,14 @@ def missing_value(place: str, where: str) -> DataError:
         f"missing value (NaN, null or masked) in {place}, {where}; "
         'pass missing="drop" to leave out such rows'
     )
+
+
+def enumerated(items: Sequence[Any], most: int = 5, spell: Callable[[Any], str] = str) -> str:
+    """The first few items, and a count of the rest."""
+    shown = ", ".join(map(spell, items[:most]))
+    return shown if len(items) <= most else f"{shown} and {len(items) - most:,} more"
+
+
+def listing(names: Sequence[object], most: int = 8) -> str:
+    """The same, in quotes."""
+    return enumerated(names, most, repr)

@@ -84,15 +84,8 @@ class Labels:
             return self._bits.keys.astype(self._dtype)
         return with_zone(self._bits.keys.view(self._dtype), self._zone)
 
-    def code_of(self, label: Any) -> int:
-        """The number of one label, or -1. A time may be spelled as :func:`as_instant` reads it."""
-        try:
-            key = self._as_key(label)
-        except (TypeError, ValueError, OverflowError):
-            return -1
-        return int(self.encode(key, add=False)[0]) if key.ndim == 1 else -1
-
-    def _as_key(self, label: Any) -> Array:
+    def as_key(self, label: Any) -> Array:
+        """One label as a column. A time may be spelled as :func:`as_instant` reads it."""
         example = next(iter(self._objects or ()), None)
         kind = getattr(example, "dtype", self._given).kind
         if kind == "M" and isinstance(label, str | datetime.date | np.datetime64):
@@ -211,12 +204,11 @@ class Groups:
     def code_of(self, label: Any) -> int:
         """The number of the group with this label, or tuple of labels; -1 if there is none."""
         parts = tuple(label) if len(self._labels) > 1 and np.iterable(label) else (label,)
-        if len(parts) != len(self._labels):
+        try:
+            keys = [own.as_key(part) for own, part in zip(self._labels, parts, strict=True)]
+        except (TypeError, ValueError, OverflowError):
             return -1
-        code, *others = (labels.code_of(p) for labels, p in zip(self._labels, parts, strict=True))
-        for pairs, other in zip(self._pairs, others, strict=True):
-            code = int(pairs.encode(np.array([code << 32 | other]), False)[0])
-        return code
+        return int(self.encode(keys, add=False)[0]) if all(key.ndim == 1 for key in keys) else -1
 
     def given_columns(self) -> list[Array]:
         """``columns``, with floats as narrow as they came, so that 0.1 still finds its float32."""

@@ -9,9 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from linreg_fast._core.errors import DataError
+from linreg_fast._core.errors import DataError, listing
 from linreg_fast._core.types import T
-from linreg_fast._core.wording import listing
 from linreg_fast._core.zones import as_instant
 
 # ISO 8601 without an offset, from the year alone down to fractions of a second.

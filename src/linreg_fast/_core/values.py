@@ -135,7 +135,8 @@ def as_key(values: Any, name: str) -> Key:
         return array
     if "pandas" in sys.modules and (missing := _nulls(array)).any():
         array = np.where(missing, np.array(None), array)  # pd.NA cannot be compared
-    return _with_zoned_times(array)
+    first = next((value for value in array if value is not None and value == value), None)
+    return typed(array) if getattr(first, "tzinfo", None) else array  # as a frame holds them
 
 
 def _as_listed(values: Sequence[Any], array: Array) -> Array:
@@ -152,22 +153,26 @@ def _as_listed(values: Sequence[Any], array: Array) -> Array:
     return np.array(values, object) if rounded or kind in "US" else array
 
 
-def _with_zoned_times(objects: Array) -> Array:
-    """Datetimes that have a zone as a frame holds them; any other objects as they are."""
-    first = next((value for value in objects if value is not None and value == value), None)
-    if not getattr(first, "tzinfo", None):
+def typed(objects: Array) -> Array:
+    """Python's booleans, numbers or times as NumPy's, if all are of one such kind."""
+    if objects.dtype != object:
         return objects
     missing = missing_labels(objects)
     present = np.ones(len(objects), bool) if missing is None else ~missing
     given = np.ma.getdata(objects)[present]
-    if not all(isinstance(value, datetime.date) for value in given):
+    kinds = set(map(type, given))
+    if kinds and all(issubclass(kind, bool | np.bool_) for kind in kinds):
+        values = given.astype(bool)
+    elif all(issubclass(kind, numbers.Number | np.bool_) for kind in kinds):
+        values = np.ma.getdata(_from_objects(given, "a column"))
+    elif all(issubclass(kind, datetime.date | np.datetime64) for kind in kinds):
+        values = in_one_unit(list(map(as_instant, given)))
+    else:
         return objects
-    instants = in_one_unit(list(map(as_instant, given)))
-    if instants.dtype == object:
-        return objects
-    times = np.full(len(objects), "NaT", instants.dtype)
-    times[present] = instants
-    return with_zone(times, zone_of_objects(given))
+    whole = np.zeros(len(objects), values.dtype)
+    whole[present] = values
+    zone = zone_of_objects(given) if values.dtype.kind == "M" else None
+    return objects if values.dtype == object else masked(with_zone(whole, zone), ~present)
 
 
 def as_numbers(values: Any, name: str, most_dimensions: int = 2) -> Array:

@@ -14,8 +14,7 @@ import math
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
-from linreg_fast._core.errors import DataError
-from linreg_fast._core.wording import listing
+from linreg_fast._core.errors import DataError, listing
 from linreg_fast._formula.formula import Formula, Term
 from linreg_fast._formula.levels import Level, Levels
 

@@ -9,10 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from linreg_fast._core.errors import DataError, warn
+from linreg_fast._core.errors import DataError, listing, warn
 from linreg_fast._core.spelling import composed, match_labels
 from linreg_fast._core.values import spells_a_number
-from linreg_fast._core.wording import listing
 from linreg_fast._core.zones import as_instant
 
 Level = bool | int | float | str

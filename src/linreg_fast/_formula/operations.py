@@ -7,7 +7,7 @@ file can do no more than arithmetic.
 
 import functools
 from collections.abc import Iterator
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from linreg_fast._core.spelling import tidy
 from linreg_fast._core.types import Array, Floats
 from linreg_fast._core.zones import as_instant
 from linreg_fast._formula.formula import MISSING, Tree
-from linreg_fast._formula.levels import Level
+from linreg_fast._formula.slices import Slice
 
 # NumPy's functions by name, with how many operands each takes.
 FUNCTIONS = {
@@ -46,20 +46,10 @@ BASES = {"powers": 2, "polynomials": 3, "splines": 4}
 SEVERAL_COLUMNS = (*BASES, "poly", "bs")  # the last two become bases once they have their constants
 
 
-class Values(Protocol):
-    """The columns of some rows. What stands in the place of a missing value does not matter."""
-
-    def numbers(self, name: str) -> Array: ...
-
-    def anything(self, name: str) -> Array: ...
-
-    def order(self, name: str) -> tuple[Level, ...]: ...
-
-
 class Evaluation:
     """Evaluates one factor, and notes the rows in which a comparison hid a NaN."""
 
-    def __init__(self, values: Values, factor: str) -> None:
+    def __init__(self, values: Slice, factor: str) -> None:
         self.values, self.factor = values, factor
         self.undefined: Any = False
 

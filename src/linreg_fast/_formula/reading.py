@@ -9,11 +9,10 @@ from typing import Any
 import numpy as np
 
 from linreg_fast._core.chunks import Chunk, Role, Wanted
-from linreg_fast._core.errors import DataError, missing_value
+from linreg_fast._core.errors import DataError, listing, missing_value
 from linreg_fast._core.labels import Coded, Key, Labels, missing_labels
 from linreg_fast._core.spelling import match_labels
 from linreg_fast._core.types import Array
-from linreg_fast._core.wording import listing
 from linreg_fast._formula.formula import Factor
 from linreg_fast._formula.levels import NO_LEVELS, Levels, as_level
 from linreg_fast._formula.operations import Evaluation, uses

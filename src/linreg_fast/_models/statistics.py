@@ -7,9 +7,9 @@ from typing import Any, TypedDict, Unpack
 
 import numpy as np
 
-from linreg_fast._core.errors import DataError
+from linreg_fast._core.errors import DataError, listing
 from linreg_fast._core.types import Floats, PerTarget
-from linreg_fast._core.wording import listing
+from linreg_fast._formula.layout import Layout
 from linreg_fast._models.penalised import fit_penalised
 from linreg_fast._passes import gram
 from linreg_fast._results.ols import OLSFit
@@ -18,6 +18,8 @@ from linreg_fast._solvers.ols import least_squares
 from linreg_fast._solvers.penalised import Penalty
 from linreg_fast._sources.recognise import open_source
 from linreg_fast._sources.request import Options, Request
+from linreg_fast._storage import payloads
+from linreg_fast._storage.archive import Payload
 from linreg_fast._storage.saved import Saved, load
 from linreg_fast._sums.moments import Moments, symmetric
 
@@ -31,7 +33,7 @@ class Shrinkage(TypedDict, total=False):
     positive: bool
 
 
-class SufficientStats(Saved):
+class SufficientStats(Saved, format="statistics"):
     """All that a linear model needs from its rows, in a size that does not depend on their number.
 
     ``SufficientStats()`` is empty; :func:`accumulate` starts from rows. ``a + b`` and
@@ -47,6 +49,16 @@ class SufficientStats(Saved):
     def _of(cls, moments: Moments | None) -> "SufficientStats":
         stats = cls()
         stats._moments = moments
+        return stats
+
+    def _contents(self) -> Payload:
+        return payloads.write(self._moments) or {"schema": None}
+
+    @classmethod
+    def _from_contents(cls, payload: Payload) -> "SufficientStats":
+        moments = None if payload["schema"] is None else payloads.read(payload, Moments, {})
+        layout = (stats := cls._of(moments))._layout
+        payloads.check(not (layout and (layout.final or layout.every_level)), "it holds a fit")
         return stats
 
     def update(self, X: Any = None, y: Any = None, **options: Unpack[Options]) -> "SufficientStats":
@@ -127,7 +139,7 @@ class SufficientStats(Saved):
         if features is None:
             return self._stored
         moments = self._filled
-        if layout := self._stored.schema.layout:
+        if layout := self._layout:
             # The model may keep reference levels, unless `features` picks among the others.
             whole = layout.settled(fit_intercept, every_level)
             chosen = [features] if isinstance(features, str) else features
@@ -147,18 +159,20 @@ class SufficientStats(Saved):
         return self._stored.settled()
 
     @property
+    def _layout(self) -> Layout | None:
+        return self._moments.schema.layout if self._moments else None
+
+    @property
     def formula(self) -> str | None:
         """The formula that made the features, if one did."""
-        layout = self._moments.schema.layout if self._moments else None
-        return layout.formula.text if layout else None
+        return self._layout.formula.text if self._layout else None
 
     @property
     def features(self) -> list[str]:
         """The names of the features."""
-        schema = self._moments.schema if self._moments else None
-        if schema and schema.layout:
-            return list(schema.layout.settled().names)
-        return list(schema.features) if schema else []
+        if self._layout:
+            return list(self._layout.settled().names)
+        return list(self._moments.schema.features) if self._moments else []
 
     @property
     def targets(self) -> list[str]:

@@ -3,13 +3,13 @@
 import dataclasses
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
 
-from linreg_fast._core.errors import DataError
+from linreg_fast._core.errors import DataError, listing
 from linreg_fast._core.labels import Groups, label_list, missing_labels
 from linreg_fast._core.types import Floats
-from linreg_fast._core.wording import listing
 from linreg_fast._passes.within import as_offsets
 from linreg_fast._sums.batch import Batch
 from linreg_fast._sums.model import Linear
@@ -21,9 +21,9 @@ class Absorbed:
     """A level with one row gets an effect, but does not count in nobs or the errors."""
 
     levels: Groups  # those with an observation
-    means: Floats  # (2, n_levels, n_columns)
-    weight: Floats
-    count: Floats
+    means: Annotated[Floats, "2 n q"]
+    weight: Annotated[Floats, "n"]
+    count: Annotated[Floats, "n"]
     overall: Moments  # of the rows as they were, without the singletons
     model: Linear  # with the effects
     idle: Groups | None = None  # the levels whose rows were all dropped, or had no weight

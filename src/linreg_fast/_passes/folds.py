@@ -14,6 +14,7 @@ from linreg_fast._passes.gram import batch_moments
 from linreg_fast._sums.batch import Batch, Source
 from linreg_fast._sums.guards import warn_of_lost_targets
 from linreg_fast._sums.moments import Moments
+from linreg_fast._sums.schema import Schema
 
 # Each fold has sums of its own, and a path of fits.
 MAX_FOLDS, MAX_FOLD_BYTES = 1000, 4 << 30
@@ -31,8 +32,7 @@ class _Labelled:
 
     def merge(self, other: "_Labelled") -> "_Labelled":
         codes = [*self.groups.encode(other.groups.columns).tolist(), -1]
-        if len(self.groups) > MAX_FOLDS:
-            raise _too_many(len(self.groups), MAX_FOLDS)
+        _check_count(len(self.groups), self.folds[-1].schema)
         for theirs, moments in other.folds.items():
             code = codes[theirs]
             self.folds[code] = self.folds[code].merge(moments) if code in self.folds else moments
@@ -47,9 +47,9 @@ def fold_moments(source: Source, n_folds: int, seed: int) -> list[Moments]:
             rows = batch.rows(start, stop)
             if "folds" in rows.keys:
                 groups, codes = Groups.of(rows.keys["folds"])
-                _check_count(len(groups), batch)
+                _check_count(len(groups), batch.schema)
             else:
-                _check_count(n_folds, batch)
+                _check_count(n_folds, batch.schema)
                 groups, _ = Groups.of([np.arange(n_folds)])
                 start_of = seed + (batch.place.partition << 32)
                 codes = numbering.hash_rows(start_of % 2**64, rows.place.row, stop - start, n_folds)
@@ -83,12 +83,7 @@ def selected_moments(batch: Batch, rows: Array, n_threads: int | None = None) ->
     return total
 
 
-def _check_count(n_folds: int, batch: Batch) -> None:
-    p, k = batch.table.n_features, batch.table.n_targets
-    most = min(MAX_FOLDS, max(MAX_FOLD_BYTES // (16 * (p + 1) * (p + k)), 2))
-    if n_folds > most:
-        raise _too_many(n_folds, most)
-
-
-def _too_many(n_folds: int, most: int) -> DataError:
-    return DataError(f"there are at least {n_folds:,} folds, and the limit here is {most:,}")
+def _check_count(n_folds: int, schema: Schema) -> None:
+    fold_bytes = 16 * (len(schema.features) + 1) * len(schema.columns)
+    if n_folds > (most := min(MAX_FOLDS, max(MAX_FOLD_BYTES // fold_bytes, 2))):
+        raise DataError(f"there are at least {n_folds:,} folds, and the limit here is {most:,}")

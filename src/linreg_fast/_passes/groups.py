@@ -1,6 +1,7 @@
 """The sums of each group, in one pass over rows in any order."""
 
 from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
 
@@ -27,10 +28,10 @@ TASK_VALUES = 1 << 18
 @dataclass(eq=False)
 class GroupSums:
     schema: Schema
-    roundoff: Floats
+    roundoff: Annotated[Floats, "p"]
     groups: Groups
-    records: Floats  # (at least n_groups, n_targets, record size)
-    peak: Floats  # each column's largest size
+    records: Annotated[Floats, "room k record"]  # with room for at least all the groups
+    peak: Annotated[Floats, "peaks"]  # each column's largest size
 
     def make_room(self) -> None:
         check_memory(len(self.groups), self.records.shape[1] * self.records.shape[2], "groups")
@@ -51,6 +52,7 @@ def group_sums(source: Source) -> GroupSums:
     total = source.reduce(_of_batch, GroupSums.merge)
     if not len(total.groups):
         raise no_rows(Schema((), ()))
+    total.records = total.records[: len(total.groups)]
     check_peaks(total.schema, total.peak)
     check_count(grouping.total_count(total.records))
     return total

@@ -1,61 +1,39 @@
 """What a fit does with new rows: open them, and apply its model."""
 
 import dataclasses
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from linreg_fast._core.types import Floats
-from linreg_fast._passes import rows
+import numpy as np
+
+from linreg_fast import _kernels
+from linreg_fast._core.parts import Outputs, PerRow
+from linreg_fast._core.types import Array, Floats
+from linreg_fast._native.sums import Sums
 from linreg_fast._passes.effects import Absorbed
-from linreg_fast._passes.scope import Scope
+from linreg_fast._passes.scope import UNLIMITED, Scope
 from linreg_fast._sources.recognise import open_source
-from linreg_fast._sources.request import Options, Reading, Request
-from linreg_fast._sums.batch import Source
-from linreg_fast._sums.model import Linear, Whitening
+from linreg_fast._sources.request import Request
+from linreg_fast._sums.batch import Batch, Source
+from linreg_fast._sums.guards import warn_of_lost_targets
+from linreg_fast._sums.model import Linear, ratio
+from linreg_fast._sums.moments import Moments
 from linreg_fast._sums.schema import Schema
+
+# Half an interval, (n_targets, n_rows), around the predictions of some rows of a batch.
+HalfWidth = Callable[[Batch, int, int], Floats]
 
 
 @dataclass(frozen=True, eq=False)
 class Predictor:
     schema: Schema
     model: Linear
-    scope: Scope
+    scope: Scope = UNLIMITED
     absorbed: Absorbed | None = None
     absorbed_columns: tuple[str, ...] | None = None  # those that held the labels in the fit
 
-    def predict(self, X: Any, absorb: Any, reading: Reading) -> Any:
-        request = Request.of(X, None, reading, weighted=False, known=self.schema, needs_y=False)
-        source = self._open(request, absorb)
-        return rows.evaluate(source, self.model, self.schema, "prediction", self.scope)
-
-    def residuals(self, X: Any, y: Any, absorb: Any, reading: Reading) -> Any:
-        known = dataclasses.replace(self.schema, weights=None)
-        source = self._open(Request.of(X, y, reading, weighted=False, known=known), absorb)
-        return rows.evaluate(source, self.model, known, "residual", self.scope.silent())
-
-    def score(self, X: Any, y: Any, absorb: Any, options: Options) -> Floats:
-        as_new: Any = {"weights_type": "analytic", "extra_columns": True}
-        source = self._open(Request.of(X, y, options, known=self.schema, **as_new), absorb)
-        return rows.score(source, self.model, self.scope.silent())
-
-    def intervals(
-        self,
-        X: Any,
-        weights: Any,
-        reading: Reading,
-        needs_weights: bool,
-        whitening: Whitening,
-        half_width: rows.HalfWidth,
-    ) -> tuple[Any, ...]:
-        """Where weights are needed but not given, the fit's own column is looked for."""
-        schema = self.schema
-        as_new = {"weights": weights, "weights_type": "analytic", "needs_y": False}
-        request = Request.of(X, None, reading, weighted=False, known=schema, **as_new)
-        own = needs_weights and weights is None and schema.weights_type == "analytic"
-        source = open_source(request, schema.weights if own else None)
-        return rows.intervals(source, self.model, whitening, schema, self.scope, half_width)
-
-    def _open(self, request: Request, absorb: Any) -> Source:
+    def open(self, request: Request, absorb: Any = None) -> Source:
         if not self.absorbed:
             if absorb is not None:
                 raise TypeError("absorb= applies only to a fit that was made with it")
@@ -65,3 +43,62 @@ class Predictor:
             raise TypeError("this fit needs each row's level: pass absorb=")
         request = dataclasses.replace(request, keys={"absorb": labels})
         return open_source(request).through(self.absorbed.numbered)
+
+    def predictions(self, source: Source) -> Any:
+        return self._per_row(source, self.scope, "prediction")[0]
+
+    def residuals(self, source: Source) -> Any:
+        return self._per_row(source, self.scope.silent(), "residual")[0]
+
+    def intervals(self, source: Source, half_width: HalfWidth) -> tuple[Any, ...]:
+        return self._per_row(source, self.scope, "lower", "upper", half_width=half_width)
+
+    def _per_row(
+        self, source: Source, scope: Scope, *names: str, half_width: HalfWidth | None = None
+    ) -> tuple[Any, ...]:
+        """The kernel gives predictions, or residuals if the source has targets."""
+        model, several = self.model, self.schema.several_targets
+        counts: list[Array] = []  # stays empty for a lazy source, which has not run yet
+
+        def of_batch(batch: Batch) -> PerRow:
+            results = [np.empty((batch.n_rows, model.n_targets)) for _ in names]
+
+            def fill(start: int, stop: int) -> Array:
+                values = results[0][start:stop]
+                counted, untold = scope.apply(model, batch, start, values)
+                if half_width:
+                    width = np.where(untold, np.nan, half_width(batch, start, stop)).T
+                    results[1][start:stop] = values + width
+                    values -= width
+                return counted
+
+            counts.append(batch.reduce_pieces(fill, np.add, model.n_targets))
+            return [result if several else result[:, 0] for result in results]
+
+        results = source.map(of_batch, Outputs(names, self.schema.targets if several else None))
+        scope.warn(counts)
+        return results
+
+    def score(self, source: Source) -> Floats:
+        """R² about the mean of the source's own targets."""
+        model, scope, k = self.model, self.scope.silent(), self.model.n_targets
+
+        def of_batch(batch: Batch) -> Moments:
+            def of_rows(start: int, stop: int) -> Sums:
+                residuals, table = np.empty((stop - start, k)), batch.table.rows(start, stop)
+                scope.apply(model, batch, start, residuals)
+                sums = _kernels.gram(table.outcomes_with(residuals), 0, stop - start, True)
+                if k > 1 and sums.n_dropped:
+                    present = ~np.isnan(_kernels.read(table))
+                    lost = present[:, : table.n_features].all(axis=1) & np.isnan(residuals[:, 0])
+                    lost &= present[:, table.n_features :][:, :k].any(axis=1)
+                    sums.recount(sums.n_obs, sums.n_dropped, sums.log_weight, int(lost.sum()))
+                return sums
+
+            schema = Schema((), 2 * batch.schema.targets, weights_type=batch.schema.weights_type)
+            return Moments(schema, batch.reduce_pieces(of_rows, Sums.merge), np.empty(0)).checked()
+
+        moments = source.reduce(of_batch, Moments.merge)
+        moments.check_solvable()
+        warn_of_lost_targets(moments.sums.n_lost if k > 1 else 0)
+        return 1 - ratio(moments.sums.raw_squares[k:], moments.squares[:k])

@@ -6,9 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from linreg_fast import _kernels
-from linreg_fast._core.errors import DataError, ExtrapolationWarning, warn
+from linreg_fast._core.errors import DataError, ExtrapolationWarning, enumerated, listing, warn
 from linreg_fast._core.types import Array, Floats
-from linreg_fast._core.wording import enumerated, listing
 from linreg_fast._sums.aliasing import Aliasing
 from linreg_fast._sums.batch import Batch
 from linreg_fast._sums.model import Linear

@@ -31,7 +31,7 @@ class Effects(dict[Any, PerTarget]):
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class AbsorbedFit(OLSFit):
+class AbsorbedFit(OLSFit, format="absorbed fit"):
     """The result of :func:`ols` with ``absorb=``. ``params`` holds the slopes alone.
 
     Singletons, levels with one observation, count in neither ``nobs`` nor ``n_levels``.

@@ -1,5 +1,6 @@
 """What every fitted model offers."""
 
+import dataclasses
 import functools
 from dataclasses import dataclass
 from typing import Any, ClassVar, Unpack
@@ -7,14 +8,14 @@ from typing import Any, ClassVar, Unpack
 import numpy as np
 
 from linreg_fast._core.types import Floats, PerTarget
-from linreg_fast._core.wording import equation, printable
 from linreg_fast._passes.predictor import Predictor
 from linreg_fast._passes.scope import Scope
 from linreg_fast._results import export
 from linreg_fast._results.reports import Report
 from linreg_fast._results.sections import Summary
+from linreg_fast._results.wording import equation, printable
 from linreg_fast._solvers.ols import Solution
-from linreg_fast._sources.request import Options, Reading
+from linreg_fast._sources.request import Options, Reading, Request
 from linreg_fast._storage.saved import Saved
 from linreg_fast._sums.aliasing import Aliasing
 from linreg_fast._sums.model import ratio
@@ -153,19 +154,26 @@ class Fit(Saved):
             If over 5% of the rows lie beyond the training range by more than half its width, or
             if a row breaks the relation for which a column was aliased.
         """
-        return self._predictor.predict(X, absorb, reading)
+        request = Request.of(X, None, reading, weighted=False, known=self._schema, needs_y=False)
+        return self._predictor.predictions(self._predictor.open(request, absorb))
 
     def residuals(
         self, X: Any = None, y: Any = None, *, absorb: Any = None, **reading: Unpack[Reading]
     ) -> Any:
         """``y - predict(X)`` for each row, unweighted, with no digits lost to the subtraction."""
-        return self._predictor.residuals(X, y, absorb, reading)
+        known = dataclasses.replace(self._schema, weights=None)
+        request = Request.of(X, y, reading, weighted=False, known=known)
+        return self._predictor.residuals(self._predictor.open(request, absorb))
 
     def score(
         self, X: Any = None, y: Any = None, *, absorb: Any = None, **options: Unpack[Options]
     ) -> PerTarget:
         """R² on the given rows, about the mean of their own y. NaN if that y is constant."""
-        return self._schema.per_target(self._predictor.score(X, y, absorb, options))
+        known, predictor = self._schema, self._predictor
+        request = Request.of(
+            X, y, options, known=known, weights_type="analytic", extra_columns=True
+        )
+        return known.per_target(predictor.score(predictor.open(request, absorb)))
 
     def summary(self, alpha: float = 0.05, *, target: str | int | None = None) -> Summary:
         """A report that prints as text, and shows as HTML in a notebook.

@@ -3,20 +3,22 @@
 import dataclasses
 import functools
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 
+from linreg_fast._core.errors import listing
 from linreg_fast._core.labels import Groups, label_list
 from linreg_fast._core.libraries import require
 from linreg_fast._core.types import Array, Floats
-from linreg_fast._core.wording import listing
 from linreg_fast._core.zones import as_given, for_pandas
 from linreg_fast._native import grouping
 from linreg_fast._passes.groups import GroupSums
 from linreg_fast._results.ols import OLSFit
 from linreg_fast._solvers.covariance import critical_values
 from linreg_fast._solvers.ols import least_squares
+from linreg_fast._storage.archive import Payload
+from linreg_fast._storage.labels import PandasIndex, write_index
 from linreg_fast._storage.saved import Saved
 from linreg_fast._sums.aliasing import Aliasing
 from linreg_fast._sums.moments import Moments
@@ -107,11 +109,11 @@ class ManyFits(Saved):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class GroupFits(ManyFits):
+class GroupFits(ManyFits, format="group fits"):
     """The result of :func:`ols_by`, with a row for each of the sorted ``keys``."""
 
     _sums: GroupSums
-    _order: Array
+    _order: Annotated[Array, "n", np.int64]
     _by: tuple[str, ...] | None  # the columns that hold the labels
 
     @property
@@ -158,13 +160,16 @@ class GroupFits(ManyFits):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class RollingFits(ManyFits):
+class RollingFits(ManyFits, format="rolling fits"):
     """The result of :func:`rolling_ols`, with a row for each input row."""
 
     _groups: Groups | None
-    _codes: Array | None
+    _codes: Annotated[Array, "n", np.int32] | None
     _times: Array | None
-    _index: Any  # of the pandas input, if it was one
+    _index: PandasIndex | None  # of the input, if it had one
+
+    def _contents(self) -> Payload:
+        return {**super()._contents(), "index": write_index(self._index)}
 
     @functools.cached_property
     def time(self) -> Array | None:

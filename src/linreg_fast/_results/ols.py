@@ -1,5 +1,6 @@
 """A least-squares fit, with its inference."""
 
+import dataclasses
 import functools
 from dataclasses import dataclass
 from typing import Any, Literal, Unpack
@@ -8,23 +9,25 @@ import numpy as np
 import scipy  # loads scipy.special on first use
 from scipy import linalg
 
-from linreg_fast._core.errors import check_choice
+from linreg_fast._core.errors import check_choice, listing
 from linreg_fast._core.types import Array, Floats, PerTarget
-from linreg_fast._core.wording import listing
+from linreg_fast._passes.projection import project
 from linreg_fast._results.fit import Fit
 from linreg_fast._results.ols_reports import LeastSquaresReport
 from linreg_fast._solvers import restrictions
 from linreg_fast._solvers.covariance import Covariance, FTest, f_pvalue
 from linreg_fast._solvers.diagnostics import Diagnostics
 from linreg_fast._solvers.nesting import shared_params
-from linreg_fast._sources.request import Reading
+from linreg_fast._sources.recognise import open_source
+from linreg_fast._sources.request import Reading, Request
 from linreg_fast._sums.aliasing import Aliasing
+from linreg_fast._sums.batch import Batch
 from linreg_fast._sums.model import Whitening, ratio
 from linreg_fast._sums.moments import symmetric
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class OLSFit(Fit):
+class OLSFit(Fit, format="least squares"):
     """The result of :func:`ols`. Names and definitions follow statsmodels."""
 
     _covariance: Covariance
@@ -277,16 +280,20 @@ class OLSFit(Fit):
         of :meth:`predict`.
         """
         check_choice("kind", kind, ("prediction", "confidence"))
-        covariance, sums = self._covariance, self._moments.sums
+        covariance, model, schema = self._covariance, self._solution.model, self._schema
         critical, noise = covariance.critical_value(alpha), np.sqrt(self._scale)[:, None]
-        usual_weight = sums.weight / sums.n_obs
+        usual_weight = self._moments.sums.weight / self._moments.sums.n_obs
 
-        def half_width(z: Floats, leverage: Floats, weight: Floats) -> Floats:
-            error = covariance.of_predictions(z, leverage)
+        def half_width(batch: Batch, start: int, stop: int) -> Floats:
+            rows = project(batch, start, stop, model, covariance.whitening)
+            error = covariance.of_predictions(rows.z, rows.leverage)
             if kind == "prediction":
-                weight = np.where(np.isnan(weight), usual_weight, weight)
+                weight = rows.weight if batch.table.weighted else usual_weight
                 error = np.hypot(error, noise * np.sqrt(ratio(1, weight)))
-            return critical * error
+            return np.where(rows.weight == 0, np.nan, critical * error)
 
-        predictor, needed = self._predictor, kind == "prediction"
-        return predictor.intervals(X, weights, reading, needed, self._whitening, half_width)
+        request = Request.of(X, None, reading, weighted=False, known=schema, needs_y=False)
+        request = dataclasses.replace(request, weights=weights, weights_type="analytic")
+        own = weights is None and kind == "prediction" and schema.weights_type == "analytic"
+        source = open_source(request, weights_if_any=schema.weights if own else None)
+        return self._predictor.intervals(source, half_width)

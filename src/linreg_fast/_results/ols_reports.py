@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from linreg_fast._core.errors import enumerated
 from linreg_fast._core.types import Floats
-from linreg_fast._core.wording import counted, enumerated, labels, number, pvalue, resolving
 from linreg_fast._results.reports import Report
 from linreg_fast._results.sections import Figures
+from linreg_fast._results.wording import counted, labels, number, pvalue, resolving
 
 MAX_CONDITIONED = 200  # parameters; the condition number of more takes longer than all the rest
 

@@ -2,7 +2,7 @@
 
 import numbers
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 
@@ -12,14 +12,17 @@ from linreg_fast._results.reports import PenalisedReport
 from linreg_fast._solvers import penalised
 from linreg_fast._solvers.penalised import Penalty
 
+# The alphas that cross-validation tried, their slopes, and their held-out errors.
+Paths = tuple[Annotated[Floats, "a k"], Annotated[Floats, "a p k"], Annotated[Floats, "a folds k"]]
+
 
 @dataclass(frozen=True, eq=False, repr=False)
-class PenalisedFit(Fit):
+class PenalisedFit(Fit, format="penalised fit"):
     """The result of :func:`ridge`, :func:`lasso` or :func:`elastic_net`."""
 
     _penalty: Penalty
-    _alpha: Floats
-    _paths: tuple[Floats, Floats, Floats] | None = None  # each with a last axis for the targets
+    _alpha: Annotated[Floats, "k"]
+    _paths: Paths | None = None
     _range_searched: bool = False  # no alpha under those tried would do better
     _report = PenalisedReport
 

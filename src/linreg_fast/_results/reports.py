@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from linreg_fast._core.wording import counted, enumerated, equation, labels, number, resolving
+from linreg_fast._core.errors import enumerated
 from linreg_fast._results.sections import (
     Equation,
     Facts,
@@ -21,6 +21,7 @@ from linreg_fast._results.sections import (
     Summary,
     laid_out,
 )
+from linreg_fast._results.wording import counted, equation, labels, number, resolving
 
 MAX_TARGETS = 10  # shown unless one is asked for
 MAX_TERMS = 12  # in the equation

@@ -122,7 +122,7 @@ Section = Heading | Equation | Figures | Facts | Notes
 
 
 @dataclass(frozen=True, repr=False)
-class Summary(Saved):
+class Summary(Saved, format="summary"):
     """A fit's report. It prints as text, and a notebook shows it as HTML."""
 
     _text: str

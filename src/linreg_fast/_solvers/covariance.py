@@ -1,7 +1,7 @@
 """The covariance of the parameters, and the tests that rest on it."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 import scipy  # loads scipy.special on first use
@@ -18,7 +18,7 @@ VANISHING = 1e-14
 
 
 @dataclass(frozen=True)
-class FTest(Saved):
+class FTest(Saved, format="F test"):
     """The result of a test whose statistic has an F distribution."""
 
     statistic: PerTarget
@@ -36,9 +36,9 @@ class Covariance:
 
     kind: str
     whitening: Whitening
-    scale: Floats
+    scale: Annotated[Floats, "k"]
     df: int  # of t and F tests
-    middle: Floats | None = None  # (n_targets, n_features + 1, n_features + 1); else the identity
+    middle: Annotated[Floats, "k p+1 p+1"] | None = None  # None for the identity
     n_clusters: tuple[int, ...] = ()
 
     @classmethod

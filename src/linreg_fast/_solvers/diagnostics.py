@@ -15,7 +15,7 @@ from linreg_fast._sums.schema import Schema
 
 
 @dataclass(frozen=True, eq=False)
-class Diagnostics(Saved):
+class Diagnostics(Saved, format="diagnostics"):
     """Tests on the residuals, which are scaled by the roots of analytic weights.
 
     Fields are plain numbers, read as ``diagnostics.skew`` or ``diagnostics["skew"]``. With

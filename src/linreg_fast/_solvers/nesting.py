@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from linreg_fast._core.errors import listing
 from linreg_fast._core.types import Array, Floats
-from linreg_fast._core.wording import listing
 from linreg_fast._solvers.ols import Solution
 from linreg_fast._sums.moments import Moments
 

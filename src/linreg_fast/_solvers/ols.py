@@ -1,7 +1,7 @@
 """Least squares from moments: LAPACK with refinement, or double-double where that is too coarse."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 from scipy.linalg import lapack
@@ -29,8 +29,8 @@ class Solution:
     model: Linear
     fit_intercept: bool
     centred: bool  # the model spans a constant, so R² is taken about the mean
-    ssr: Floats
-    explained: Floats  # the total sum of squares less ssr, free of cancellation
+    ssr: Annotated[Floats, "k"]
+    explained: Annotated[Floats, "k"]  # the total sum of squares less ssr, with no cancellation
 
     def total_squares(self, moments: Moments) -> Floats:
         """Of each target, about its mean if the model spans a constant, and else about zero."""

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from linreg_fast._core.errors import listing
 from linreg_fast._core.types import Floats
-from linreg_fast._core.wording import listing
 
 
 def parse(hypothesis: Any, names: Sequence[str]) -> tuple[Floats, Floats]:

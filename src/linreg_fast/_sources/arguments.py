@@ -7,10 +7,9 @@ from typing import Any
 import numpy as np
 
 from linreg_fast._core.chunks import Place
-from linreg_fast._core.errors import DataError
+from linreg_fast._core.errors import DataError, listing
 from linreg_fast._core.spelling import positions
 from linreg_fast._core.values import check_lengths
-from linreg_fast._core.wording import listing
 from linreg_fast._sources.designs import PlainDesign
 from linreg_fast._sources.frames.pandas import check_indexes
 from linreg_fast._sources.frames.series import (

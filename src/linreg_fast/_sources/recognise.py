@@ -21,7 +21,7 @@ from linreg_fast._sources.files.paths import is_paths, names_files
 from linreg_fast._sources.frames.table import InMemory, is_in_memory
 from linreg_fast._sources.queries import query_kind
 from linreg_fast._sources.request import Request, names_in
-from linreg_fast._sources.streams import QueryStream, Stream, is_stream
+from linreg_fast._sources.streams import Stream, is_stream
 from linreg_fast._sources.tables import Data
 from linreg_fast._sums.batch import Batch, Source
 from linreg_fast._sums.schema import Schema
@@ -104,21 +104,19 @@ def _is_elsewhere(value: Any) -> bool:
     return not isinstance(value, np.ndarray) and bool(query_kind(value) or names_files(value))
 
 
-def _any_argument(test: Callable[[Any], bool]) -> Callable[[Request], bool]:
-    def of_request(request: Request) -> bool:
-        values = [request.X, request.y, request.weights, *request.keys.values()]
-        # Several columns of labels may come as a short list.
-        values += [v for key in values[3:] if isinstance(key, tuple | list) for v in key[:16]]
-        return any(map(test, values))
+def _has_distributed_argument(request: Request) -> bool:
+    values = [request.X, request.y, request.weights, *request.keys.values()]
+    # Several columns of labels may come as a short list.
+    values += [v for key in values[3:] if isinstance(key, tuple | list) for v in key[:16]]
+    if any(map(is_spark, values)):
+        raise TypeError("pass a Spark DataFrame as data=, and name its columns")
+    return any(map(is_dask, values))
 
-    return of_request
 
-
-def _refuse(message: str) -> Callable[[Request], NoReturn]:
-    def refuse(request: Request) -> NoReturn:
-        raise TypeError(message.format(X=request.X))
-
-    return refuse
+def _refuse_without_data(request: Request) -> NoReturn:
+    if request.has_formula:
+        raise TypeError(f"a formula takes its table by keyword: ({request.X!r}, data=table)")
+    raise TypeError("pass files, queries and readers as data=, and name their columns")
 
 
 # The modules for Dask and Spark import those libraries, so they are imported only when needed.
@@ -148,23 +146,14 @@ TABLES: list[tuple[Callable[[Any], object], Callable[[Request], Data]]] = [
     (is_dask_frame, _dask_frame),
     (is_spark_frame, _spark_frame),
     (is_paths, open_files),
-    (query_kind, QueryStream),
     (is_stream, Stream),
 ]
 
 # What X, y, the weights and the labels may be without it.
 ARGUMENTS: list[tuple[Callable[[Request], object], Callable[[Request], Source]]] = [
     (are_plain_arrays, from_plain_arrays),
-    (
-        lambda request: _is_elsewhere(request.X),
-        _refuse("pass files, queries and readers as data=, and name their columns"),
-    ),
-    (
-        lambda request: request.has_formula,
-        _refuse("a formula takes its table by keyword: ({X!r}, data=table)"),
-    ),
-    (_any_argument(is_spark), _refuse("pass a Spark DataFrame as data=, and name its columns")),
-    (_any_argument(is_dask), _dask_arguments),
+    (lambda request: request.has_formula or _is_elsewhere(request.X), _refuse_without_data),
+    (_has_distributed_argument, _dask_arguments),
     (is_stream_of_pairs, from_pairs),
     (lambda _: True, from_values),
 ]

@@ -48,11 +48,7 @@ class Request:
     missing: Missing | None = None
     n_threads: int | None = None
     progress: bool | None = None
-    na_values: Any = None
-    keep_default_na: bool | None = None
-    encoding: str | None = None
-    decimal: str | None = None
-    date_order: str | None = None
+    csv: Mapping[str, Any] = field(default_factory=dict)  # those of CSV_OPTIONS that were given
     known: Schema | None = None  # of the fit or statistics that the rows are for
     needs_y: bool = True
     intercept: bool | None = None  # overrules a formula, whose categories are coded to suit it
@@ -66,7 +62,9 @@ class Request:
     ) -> "Request":
         for name in options.keys() - (Options if weighted else Reading).__annotations__:
             raise TypeError(f"unexpected keyword argument {name!r}")
-        return cls(X, y, **{"extra_columns": not weighted, **options, **more})
+        given = {"extra_columns": not weighted, **options, **more}
+        csv = {name: value for name in CSV_OPTIONS if (value := given.pop(name, None)) is not None}
+        return cls(X, y, csv=csv, **given)
 
     def key_columns(self) -> dict[str, list[Any]]:
         """The columns, or their names, of each argument in ``keys`` that was given."""
@@ -81,9 +79,6 @@ class Request:
         if self.missing is not None:
             check_choice("missing", self.missing, ("raise", "drop"))
         check_choice("progress", self.progress, (None, True, False))
-        check_choice("keep_default_na", self.keep_default_na, (None, True, False))
-        check_choice("decimal", self.decimal, (None, ".", ","))
-        check_choice("date_order", self.date_order, (None, "dmy", "mdy"))
 
     @property
     def threads(self) -> int:
@@ -99,9 +94,8 @@ class Request:
 
     def refuse_csv_options(self) -> None:
         """Ignored, ``na_values=[-999]`` would leave those values in the fit."""
-        for name in CSV_OPTIONS:
-            if getattr(self, name) is not None:
-                raise ValueError(f"{name}= applies only to CSV files")
+        for name in self.csv:
+            raise ValueError(f"{name}= applies only to CSV files")
 
     def schema(self, features: tuple[str, ...], targets: tuple[str, ...], **more: Any) -> Schema:
         """The schema of the given columns. Options left out are those of ``known``."""

@@ -27,7 +27,11 @@ def is_stream(value: Any) -> bool:
     """Asked only of what is no other kind of table."""
     if isinstance(value, np.ndarray | bytes) or is_series(value) or is_distributed(value):
         return False
-    return isinstance(value, Iterable) or hasattr(value, "__arrow_c_stream__")
+    return (
+        isinstance(value, Iterable)
+        or hasattr(value, "__arrow_c_stream__")
+        or bool(query_kind(value))
+    )
 
 
 class Stream(Data):
@@ -35,16 +39,22 @@ class Stream(Data):
 
     def __init__(self, request: Request) -> None:
         super().__init__(request)
-        given = self.given
-        self.rereadable = not (isinstance(given, Iterator) or hasattr(given, "__arrow_c_stream__"))
+        given, self._query = self.given, query_kind(self.given)
         self._head = list(given[:1]) if isinstance(given, list | tuple) else []
+        foreign = hasattr(given, "__arrow_c_stream__") and not self._query
+        once = isinstance(given, Iterator) or is_a(given, "pyarrow", "RecordBatchReader")
+        self.rereadable = not (once or foreign)
 
     @property
     def names(self) -> list[str] | None:
+        if self._query:
+            return self._query.names(self.given)
         return next(map(table_names, filter(is_in_memory, self._head)), None)
 
     @property
     def saved_index(self) -> list[str]:
+        if self._query and (schema := self._query.arrow_schema(self.given)):
+            return arrow.index_columns(schema)
         return saved_index(self._head[0]) if self._head else []
 
     def peek(self) -> None:
@@ -59,6 +69,9 @@ class Stream(Data):
 
     def _tables(self, wanted: Wanted, n_threads: int) -> Tables:
         tables = self.given
+        if self._query and (names := self.names) is not None:
+            chosen = positions(wanted or names[:1], names)  # one column counts the rows
+            return self._query.tables(tables, chosen, n_threads)
         if hasattr(tables, "__arrow_c_stream__"):
             tables = require("pyarrow", "files").RecordBatchReader.from_stream(tables)
         return (table for table in tables)
@@ -81,28 +94,6 @@ class Stream(Data):
                     place = place.after(chunk.n_rows)
         if number < 0:
             yield from empty_chunk(wanted, n_threads)
-
-
-class QueryStream(Stream):
-    def __init__(self, request: Request) -> None:
-        super().__init__(request)
-        query = query_kind(self.given)
-        assert query is not None
-        self._query, self._names = query, query.names(self.given)
-        self.rereadable = not is_a(self.given, "pyarrow", "RecordBatchReader")
-
-    @property
-    def names(self) -> list[str]:
-        return self._names
-
-    @property
-    def saved_index(self) -> list[str]:
-        schema = self._query.arrow_schema(self.given)
-        return arrow.index_columns(schema) if schema else []
-
-    def _tables(self, wanted: Wanted, n_threads: int) -> Tables:
-        chosen = positions(wanted or self.names[:1], self.names)  # one column counts the rows
-        return self._query.tables(self.given, chosen, n_threads)
 
 
 def _described(item: Any) -> str:

@@ -18,7 +18,7 @@ from typing import Any, BinaryIO, NoReturn
 import numpy as np
 
 from linreg_fast._core.types import Array
-from linreg_fast._storage.fields import check
+from linreg_fast._storage.payloads import check
 
 Payload = dict[str, Any]
 

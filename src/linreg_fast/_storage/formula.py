@@ -1,25 +1,14 @@
-"""The format of a formula and its levels. A tree may hold nothing but the listed operations."""
+"""What a saved formula must obey. A tree may hold nothing but the listed operations."""
 
 import math
 from typing import Any
 
-from linreg_fast._formula.formula import MISSING, Factor, Formula, Tree
+from linreg_fast._formula.formula import MISSING, Factor, Tree
 from linreg_fast._formula.layout import Layout
 from linreg_fast._formula.levels import Levels
 from linreg_fast._formula.operations import BASES, ROW_WISE, suffixes
 from linreg_fast._formula.parsing.syntax import MAX_DEGREE
-from linreg_fast._storage.fields import (
-    FLAG,
-    TEXT,
-    Field,
-    Sizes,
-    added,
-    check,
-    many,
-    of_type,
-    optional,
-    record,
-)
+from linreg_fast._storage.payloads import CHECKS, READERS, Sizes, check, of_type
 
 
 def _check_layout(layout: Layout, _: Sizes) -> None:
@@ -42,10 +31,6 @@ def _check_levels(levels: Levels, _: Sizes) -> None:
 
 def _check_factor(factor: Factor, _: Sizes) -> None:
     check(factor.suffixes == suffixes(factor.tree), "its formula miscounts its columns")
-
-
-def _as_lists(tree: Any) -> Any:
-    return list(map(_as_lists, tree)) if isinstance(tree, tuple) else tree
 
 
 def _tree(record: Any, depth: int) -> Tree:
@@ -92,37 +77,5 @@ def _scalar(value: Any) -> Any:
     return value
 
 
-LEVEL = Field(lambda level: level, lambda level, _: of_type(level, bool, int, float, str))
-LEVELS = optional(
-    record(
-        Levels,
-        _check_levels,
-        values=many(LEVEL),
-        kind=TEXT,
-        declared=FLAG,
-        order=added(many(LEVEL)),
-    )
-)
-FACTOR = record(
-    Factor,
-    _check_factor,
-    name=TEXT,
-    tree=Field(_as_lists, lambda tree, _: _tree(tree, 0)),
-    suffixes=many(TEXT),
-    category=FLAG,
-    levels=LEVELS,
-    reference=optional(LEVEL),
-    learned=FLAG,
-    awaits_zone=added(FLAG),
-)
-FORMULA = record(
-    Formula,
-    text=TEXT,
-    targets=many(FACTOR),
-    factors=many(FACTOR),
-    terms=many(many(TEXT)),
-    intercept=FLAG,
-)
-LAYOUT = record(
-    Layout, _check_layout, formula=FORMULA, levels=many(LEVELS), final=FLAG, every_level=added(FLAG)
-)
+READERS[Tree] = lambda tree, _: _tree(tree, 0)
+CHECKS.update({Layout: _check_layout, Levels: _check_levels, Factor: _check_factor})

@@ -8,15 +8,19 @@ import decimal
 import uuid
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 
 from linreg_fast._core.labels import Groups
 from linreg_fast._core.libraries import require
 from linreg_fast._core.types import Array
+from linreg_fast._core.values import masked
 from linreg_fast._core.zones import for_pandas, with_zone, zone_name, zone_of
-from linreg_fast._storage.fields import TEXT, Field, Sizes, check, many, of_type, optional
+from linreg_fast._storage.archive import Payload
+from linreg_fast._storage.payloads import READERS, WRITERS, Sizes, check, write
+
+PandasIndex = Annotated[Any, "a pandas index"]
 
 
 def _pandas() -> Any:
@@ -62,43 +66,38 @@ def _label(spelled: Any) -> Any:
     return SPELLINGS[spelled[0]][1](spelled[1]) if type(spelled) is list else spelled
 
 
-def _write_column(column: Array) -> dict[str, Any]:
-    values, missing = np.ma.getdata(column), np.ma.getmask(column)
+def _write_array(array: Array) -> Any:
+    values, missing = np.ma.getdata(array), np.ma.getmask(array)
     if values.dtype.kind not in "biufmM":
         return {"objects": list(map(_spelled, values.tolist()))}
     plain = np.ascontiguousarray(values).view(values.dtype.str)
-    return {"values": plain, "zone": zone_of(values), "missing": missing if missing.any() else None}
+    if not (zone_of(values) or missing.any()):
+        return plain
+    return {"values": plain, "zone": zone_of(values), "missing": np.ma.getmaskarray(array)}
 
 
-def _read_column(tree: Any, sizes: Sizes) -> Array:
+def _read_array(tree: Any, sizes: Sizes) -> Array:
+    if isinstance(tree, np.ndarray):
+        return tree
     if "objects" in tree:
-        return np.fromiter(map(_label, of_type(tree["objects"], list)), object)
-    zone, values = optional(TEXT).read(tree["zone"], sizes), tree["values"]
-    check(values.ndim == 1 and not (zone and values.dtype.kind != "M"), "its labels are impossible")
-    values = with_zone(values, zone)
-    return values if tree["missing"] is None else np.ma.MaskedArray(values, tree["missing"])
-
-
-COLUMN = Field(_write_column, _read_column)
+        return np.fromiter(map(_label, tree["objects"]), object)
+    return masked(with_zone(tree["values"], tree["zone"]), tree["missing"])
 
 
 def _read_groups(tree: Any, sizes: Sizes) -> Groups:
-    groups, codes = Groups.of(many(COLUMN).read(tree, sizes))
+    groups, codes = Groups.of([_read_array(column, sizes) for column in tree])
     check(np.array_equal(codes, np.arange(len(codes))), "a label is missing or repeated")
     return groups
 
 
-GROUPS = Field(lambda groups: many(COLUMN).write(groups.given_columns()), _read_groups)
-
-
-def _write_index(index: Any) -> Any:
+def write_index(index: Any) -> Any:
     with suppress(TypeError, ValueError, AttributeError):
-        if _read_index(tree := _index_tree(index), {}).equals(index):
+        if index is not None and _read_index(tree := _index_tree(index), {}).equals(index):
             return tree
     return index
 
 
-def _index_tree(index: Any) -> dict[str, Any]:
+def _index_tree(index: Any) -> Payload:
     pandas, tree = _pandas(), {"names": list(map(_spelled, index.names))}
     if isinstance(index, pandas.RangeIndex):
         return {**tree, "range": [index.start, index.stop, index.step]}
@@ -109,10 +108,10 @@ def _index_tree(index: Any) -> dict[str, Any]:
         return {**tree, "categories": categories, "codes": index.codes, "ordered": index.ordered}
     if isinstance(index, pandas.DatetimeIndex):
         utc = (index.tz_convert(None) if index.tz else index).to_numpy()
-        times = _write_column(with_zone(utc, index.tz and zone_name(index.tz)))
-        return {**tree, **times, "regular": index.freq is not None}
+        times = _write_array(with_zone(utc, index.tz and zone_name(index.tz)))
+        return {**tree, "values": times, "regular": index.freq is not None}
     values = index.to_numpy(object, na_value=None) if index.dtype.kind == "O" else index.to_numpy()
-    return {**tree, **_write_column(values), "dtype": str(index.dtype)}
+    return {**tree, "values": _write_array(values), "dtype": str(index.dtype)}
 
 
 def _read_index(tree: Any, sizes: Sizes) -> Any:
@@ -129,10 +128,11 @@ def _read_index(tree: Any, sizes: Sizes) -> Any:
         kind = pandas.CategoricalDtype(_read_index(tree["categories"], sizes), tree["ordered"])
         index = pandas.Index(pandas.Categorical.from_codes(tree["codes"], dtype=kind))
     else:
-        values = for_pandas(_read_column(tree, sizes))
+        values = for_pandas(_read_array(tree["values"], sizes))
         index = pandas.Index(values, dtype=tree.get("dtype"), tupleize_cols=False)
         index = pandas.DatetimeIndex(index, freq="infer") if tree.get("regular") else index
     return index.set_names(list(map(_label, tree["names"])))
 
 
-INDEX = Field(_write_index, _read_index)
+WRITERS.update({np.ndarray: _write_array, Groups: lambda groups: write(groups.given_columns())})
+READERS.update({Array: _read_array, Groups: _read_groups, PandasIndex: _read_index})

@@ -2,21 +2,14 @@
 
 import os
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, ClassVar
 
 from linreg_fast._core.errors import DataError
-from linreg_fast._storage import archive
+from linreg_fast._storage import archive, formula, labels, payloads, sums  # noqa: F401
 from linreg_fast._storage.archive import Payload
-from linreg_fast._storage.fields import Field
 
-
-class Format(NamedTuple):
-    name: str  # as the header has it
-    version: int
-    contents: Field
-
-
-FORMATS: dict[type, Format] = {}
+CLASSES: "dict[str, type[Saved]]" = {}  # by the name of their format
+VERSION = 1
 
 
 class _NewerError(ValueError):
@@ -24,18 +17,28 @@ class _NewerError(ValueError):
 
 
 class Saved:
-    """A result whose file and pickle hold the same payload."""
+    """A result whose file and pickle hold the same payload. A subclass names its format."""
+
+    _format: ClassVar[str]
+
+    def __init_subclass__(cls, format: str = "") -> None:
+        if format:
+            cls._format = f"linreg_fast {format}"
+            CLASSES[cls._format] = cls
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write to exactly this path, atomically and at full precision. :func:`load` reads it."""
-        archive.write(self._payload(), path)
+        archive.write(self.__reduce__()[1][0], path)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _restore, (self._payload(),)
+        return _restore, ({"format": self._format, "version": VERSION, **self._contents()},)
 
-    def _payload(self) -> Payload:
-        name, version, contents = next(FORMATS[c] for c in type(self).__mro__ if c in FORMATS)
-        return {"format": name, "version": version, **contents.write(self)}
+    def _contents(self) -> Payload:
+        return payloads.write(self)
+
+    @classmethod
+    def _from_contents(cls, payload: Payload) -> Any:
+        return payloads.read(payload, cls, {})
 
 
 def load(path: str | os.PathLike[str]) -> Any:
@@ -62,15 +65,14 @@ def load(path: str | os.PathLike[str]) -> Any:
 def _restore(payload: Payload) -> Any:
     """The one name that pickles hold. It must stay ``linreg_fast._restore``."""
     name, version = payload["format"], payload["version"]
-    known = next((format for format in FORMATS.values() if format.name == name), None)
-    if known is None or type(version) is not int or version < 1:
+    if name not in CLASSES or type(version) is not int or version < 1:
         raise ValueError(f"it has the unknown format {name!r}, version {version!r}")
-    if version > known.version:
+    if version > VERSION:
         raise _NewerError(
-            f"has format version {version}, and this linreg_fast reads up to version "
-            f"{known.version}; upgrade linreg_fast"
+            f"has format version {version}, and this linreg_fast reads up to version {VERSION}; "
+            "upgrade linreg_fast"
         )
-    return known.contents.read(payload, {})
+    return CLASSES[name]._from_contents(payload)
 
 
 _restore.__module__ = "linreg_fast"

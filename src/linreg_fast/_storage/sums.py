@@ -1,31 +1,23 @@
 """The format of moments. In shapes, p counts the features, k the targets, and q both."""
 
-import dataclasses
 import math
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
-from linreg_fast._core.types import Floats
 from linreg_fast._formula.layout import Layout
 from linreg_fast._native.sums import sums_of
-from linreg_fast._storage.fields import (
-    FLAG,
-    INTEGER,
-    TEXT,
+from linreg_fast._storage.archive import Payload
+from linreg_fast._storage.payloads import (
+    CHECKS,
+    READERS,
+    WRITERS,
     Sizes,
-    added,
-    array,
-    bind,
     check,
-    many,
-    one_of,
-    optional,
-    record,
-    row,
+    read,
+    shaped,
+    write,
 )
-from linreg_fast._storage.formula import LAYOUT
 from linreg_fast._sums.moments import Moments
 from linreg_fast._sums.schema import Schema, check_unique, check_width
 
@@ -39,7 +31,8 @@ def _check_schema(schema: Schema, sizes: Sizes) -> None:
     check_width(p, k)
     check_unique(schema.features + (() if layout and layout.has_spares else schema.targets))
     check(not layout or _has_columns_of(layout, schema), "its columns are not those of its formula")
-    bind(sizes, p=p, k=k, q=p + k, **{"p+1": p + 1})
+    lengths = {"p": p, "k": k, "q": p + k, "p+1": p + 1}
+    check(all(sizes.setdefault(*pair) == pair[1] for pair in lengths.items()), "its schemas differ")
 
 
 def _has_columns_of(layout: Layout, schema: Schema) -> bool:
@@ -58,53 +51,33 @@ def _has_columns_of(layout: Layout, schema: Schema) -> bool:
     )
 
 
-def _moments(
-    schema: Schema, totals: Floats, columns: Floats, products: Floats, **rest: Any
-) -> Moments:
+def _read_moments(tree: Any, sizes: Sizes) -> Moments:
+    schema = read({**tree["schema"], "types": tree.get("types", [])}, Schema, sizes)
+    shapes = {"totals": "5", "columns": "5 q", "products": "2 p+1 q", "roundoff": "p"}
+    totals, columns, products, roundoff = (shaped(tree[n], sizes, s) for n, s in shapes.items())
     n_obs, n_dropped, _, weight, _ = totals
     finite = totals, columns if n_obs else columns[:3], products
     check(all(np.isfinite(array).all() for array in finite), "a sum is not finite")
     counts = all(count >= 0 and count == math.floor(count) for count in (n_obs, n_dropped))
     check(counts and weight >= 0 and (weight > 0) == (n_obs > 0), "its counts are impossible")
-    check(((rest["roundoff"] >= 0) & (rest["roundoff"] < 1)).all(), "its roundoffs are impossible")
-    schema = dataclasses.replace(schema, types=rest.pop("types", ()))
-    moments = Moments(schema, sums_of(totals.tolist(), columns, products), **rest)
+    check(((roundoff >= 0) & (roundoff < 1)).all(), "its roundoffs are impossible")
+    missing = read(tree.get("missing", []), tuple[tuple[str, int], ...], sizes)
+    moments = Moments(schema, sums_of(totals.tolist(), columns, products), roundoff, missing)
     check((moments.squares >= -1e-300).all(), "a sum of squares is negative")
     return moments.checked()
 
 
-def _parts(moments: Moments) -> SimpleNamespace:
-    schema, sums = moments.schema, moments.sums
-    return SimpleNamespace(
-        **{"schema": schema, "types": schema.types, "missing": moments.missing},
-        **{"totals": sums.counts, "columns": sums.columns[:5], "products": sums.products},
-        roundoff=moments.roundoff,
-    )
+def _write_moments(moments: Moments) -> Payload:
+    schema, sums = write(moments.schema), moments.sums
+    return {
+        "schema": schema,
+        "types": schema.pop("types"),  # beside the schema, where version 0.1 passes over them
+        "missing": write(moments.missing),
+        "totals": np.array(sums.counts, float),
+        "columns": sums.columns[:5],
+        "products": sums.products,
+        "roundoff": moments.roundoff,
+    }
 
 
-TYPES = many(row(TEXT, TEXT))
-_SCHEMA = {
-    "features": many(TEXT),
-    "targets": many(TEXT),
-    "named": FLAG,
-    "several_targets": FLAG,
-    "weights": optional(TEXT),
-    "weights_type": one_of(None, "analytic", "frequency"),
-    "missing": one_of("raise", "drop"),
-    "intercept": FLAG,
-    "layout": optional(LAYOUT),
-}
-SCHEMA = record(Schema, _check_schema, **_SCHEMA, types=TYPES)
-MOMENTS = record(
-    _moments,
-    lambda *_: None,
-    _parts,
-    schema=record(Schema, _check_schema, **_SCHEMA),
-    # These two stand beside the schema, where version 0.1 passes over them.
-    types=added(TYPES),
-    missing=added(many(row(TEXT, INTEGER))),
-    totals=array("5"),
-    columns=array("5 q"),
-    products=array("2 p+1 q"),
-    roundoff=array("p"),
-)
+WRITERS[Moments], READERS[Moments], CHECKS[Schema] = _write_moments, _read_moments, _check_schema

@@ -12,9 +12,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from linreg_fast import _kernels
-from linreg_fast._core.errors import AliasedWarning, warn
+from linreg_fast._core.errors import AliasedWarning, enumerated, listing, warn
 from linreg_fast._core.types import Array, Floats
-from linreg_fast._core.wording import enumerated, listing
 from linreg_fast._native import algebra
 from linreg_fast._sums.model import Linear, Whitening
 from linreg_fast._sums.moments import Moments

@@ -1,6 +1,11 @@
-"""A fitted model as plain arrays: what the solvers give, and the passes over rows take."""
+"""A fitted model as plain arrays: what the solvers give, and the passes over rows take.
+
+In shapes, p counts the features, k the targets, q both, m the parameters, and n the levels, groups
+or rows. A first axis of 2 has the high and the low parts of double-double numbers.
+"""
 
 from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,9 +17,9 @@ from linreg_fast._core.types import Floats
 class Linear:
     """y = intercept + x . coef, in double-double."""
 
-    coef: Floats  # (2, n_targets, n_features)
-    intercept: Floats  # (2, n_targets)
-    effects: Floats | None = None  # (n_groups, n_targets, 2): intercepts by the table's groups
+    coef: Annotated[Floats, "2 k p"]
+    intercept: Annotated[Floats, "2 k"]
+    effects: Annotated[Floats, "n k 2"] | None = None  # intercepts by the table's groups
 
     @property
     def n_targets(self) -> int:
@@ -29,12 +34,12 @@ class Whitening:
     ``matrix.T @ matrix`` is the slopes' block of the inverse of X'X.
     """
 
-    matrix: Floats  # lower triangular; zero in the rows and columns of aliased features
-    mean: Floats  # double-double
-    of_mean: Floats  # matrix @ mean, free of cancellation
+    matrix: Annotated[Floats, "p p"]  # lower triangular; zero for aliased features
+    mean: Annotated[Floats, "2 q"]
+    of_mean: Annotated[Floats, "p"]  # matrix @ mean, free of cancellation
     constant: float  # 1 / sqrt(total weight), or 0
-    level_weights: Floats | None = None  # of absorbed levels, whose effects add to the leverage
-    null: Floats | None = None  # of the aliased features; see `Aliasing`
+    level_weights: Annotated[Floats, "n"] | None = None  # of absorbed levels, for the leverage
+    null: Annotated[Floats, "2 aliased p"] | None = None  # see `Aliasing`
 
     @property
     def kept(self) -> NDArray[np.bool_]:

@@ -10,9 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from linreg_fast import _kernels
-from linreg_fast._core.errors import DataError
+from linreg_fast._core.errors import DataError, listing
 from linreg_fast._core.types import Array, Floats, Missing, PerTarget, WeightsType
-from linreg_fast._core.wording import listing
 from linreg_fast._formula.layout import MAX_FEATURES, Layout, Product
 
 

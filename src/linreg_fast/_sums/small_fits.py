@@ -3,7 +3,7 @@
 import numbers
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 
@@ -16,10 +16,10 @@ from linreg_fast._sums.schema import Schema
 class SmallFit:
     """The regression that each group or window gets."""
 
-    roundoff: Floats
+    roundoff: Annotated[Floats, "p"]
     fit_intercept: bool
     min_nobs: int
-    kinds: Array | None = None  # `Schema.column_kinds`
+    kinds: Annotated[Array, "p", np.uint8] | None = None  # `Schema.column_kinds`
     fading: bool = False
 
     @classmethod
@@ -39,12 +39,12 @@ class SmallFit:
 class Estimates:
     """Results with a first axis for the targets, then one for the groups or rows."""
 
-    params: Floats
-    bse: Floats
-    rsquared: Floats
-    nobs: Array
-    forecast: Floats | None = None
-    df_resid: Floats | None = None  # only where it is not nobs less the estimates
+    params: Annotated[Floats, "k n m"]
+    bse: Annotated[Floats, "k n m"]
+    rsquared: Annotated[Floats, "k n"]
+    nobs: Annotated[Array, "k n", np.int64]
+    forecast: Annotated[Floats, "k n"] | None = None
+    df_resid: Annotated[Floats, "k n"] | None = None  # unless it is nobs less the estimates
 
     @classmethod
     def empty(cls, fit: SmallFit, n_targets: int, n_rows: int, *extras: str) -> "Estimates":

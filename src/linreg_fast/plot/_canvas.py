@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from linreg_fast._core.errors import listing
 from linreg_fast._core.libraries import require
 from linreg_fast._core.types import Floats
-from linreg_fast._core.wording import labels, listing
 from linreg_fast._passes.density import Cloud, Grid, Points
+from linreg_fast._results.wording import labels
 
 DATA, MODEL, GUIDE = "C0", "C1", "0.5"
 

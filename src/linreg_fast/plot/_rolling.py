@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from linreg_fast._core.errors import listing
 from linreg_fast._core.labels import label_list
 from linreg_fast._core.libraries import require
 from linreg_fast._core.types import Array, Floats
-from linreg_fast._core.wording import listing
 from linreg_fast._results.many import ManyFits, RollingFits
 from linreg_fast._sums.small_fits import Estimates
 from linreg_fast.plot._canvas import GUIDE, MAX_COLOURS, axes, legend_beside, literal, positions

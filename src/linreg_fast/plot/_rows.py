@@ -6,8 +6,8 @@ from typing import Any, Unpack
 import numpy as np
 from scipy import special
 
+from linreg_fast._core.errors import listing
 from linreg_fast._core.types import Floats
-from linreg_fast._core.wording import listing
 from linreg_fast._passes.density import Cloud, Grid, Observations, Points, gather
 from linreg_fast._results.absorbed import AbsorbedFit
 from linreg_fast._results.fit import Fit

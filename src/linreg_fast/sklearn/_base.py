@@ -12,9 +12,7 @@ from sklearn import get_config
 from sklearn.base import BaseEstimator
 
 from linreg_fast._core.types import Array
-from linreg_fast._formats import LINEAR
-from linreg_fast._storage.fields import FLAG, INTEGER, Field, record
-from linreg_fast._storage.sums import MOMENTS
+from linreg_fast._storage import payloads
 from linreg_fast._sums.model import Linear
 from linreg_fast._sums.moments import Moments
 from linreg_fast.sklearn._rows import Samples, check_unmasked
@@ -44,9 +42,9 @@ class Seen:
         )
 
 
-DTYPE = Field(str, lambda name, _: np.dtype(name))
-SEEN = record(Seen, moments=MOMENTS, n_rows=INTEGER, dtype=DTYPE, flat=FLAG, is_sparse=FLAG)
-PRIVATE = {"_model": LINEAR, "_seen": SEEN}
+# The private attributes, which a pickle holds as payloads.
+PRIVATE = {"_model": Linear, "_seen": Seen}
+payloads.WRITERS[np.dtype], payloads.READERS[np.dtype[Any]] = str, lambda name, _: np.dtype(name)
 
 
 class Regressor(BaseEstimator, metaclass=ABCMeta):
@@ -67,13 +65,12 @@ class Regressor(BaseEstimator, metaclass=ABCMeta):
         return values.astype(np.float32) if single else values
 
     def __getstate__(self) -> dict[str, Any]:
-        """A pickle holds our private attributes in their declared format."""
         state = dict(super().__getstate__())
-        return state | {name: PRIVATE[name].write(state[name]) for name in PRIVATE.keys() & state}
+        return state | {name: payloads.write(state[name]) for name in PRIVATE.keys() & state}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         declared = (name for name in PRIVATE if isinstance(state.get(name), dict))
-        super().__setstate__(state | {n: PRIVATE[n].read(state[n], {}) for n in declared})
+        super().__setstate__(state | {n: payloads.read(state[n], PRIVATE[n], {}) for n in declared})
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -18,7 +18,7 @@ from linreg_fast._core.errors import DataError
 from linreg_fast._core.types import Array, Floats
 from linreg_fast._passes.folds import selected_moments
 from linreg_fast._passes.gram import accumulate
-from linreg_fast._passes.rows import evaluate
+from linreg_fast._passes.predictor import Predictor
 from linreg_fast._sources.arrays import from_batch
 from linreg_fast._sources.designs import make_batch
 from linreg_fast._sources.recognise import open_source
@@ -145,11 +145,11 @@ class Samples:
         features = Samples(self.X, self.blocks, None, None)
         schema = Schema((), numbered("y", model.n_targets), several_targets=True)
         with self.naming_bad_values():
-            return evaluate(features.source(), model, schema, "prediction")
+            return Predictor(schema, model).predictions(features.source())
 
     def residuals(self, model: Linear) -> Floats:
         """y less the model's values, (n_rows, n_targets), subtracted before they are rounded."""
-        return evaluate(self.source(), model, self.schema, "residual")
+        return Predictor(self.schema, model).residuals(self.source())
 
     def taken(self, positions: list[int]) -> "Samples":
         """A copy of some rows."""

@@ -14,9 +14,8 @@ from sklearn import get_config
 from sklearn.model_selection import KFold, check_cv
 from sklearn.utils.metadata_routing import process_routing
 
-from linreg_fast._core.errors import DataError
+from linreg_fast._core.errors import DataError, listing
 from linreg_fast._core.types import Array
-from linreg_fast._core.wording import listing
 from linreg_fast._solvers.cv import leave_each_out
 from linreg_fast._sums.moments import Moments
 from linreg_fast.sklearn._rows import Samples, Selection

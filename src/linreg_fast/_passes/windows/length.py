@@ -13,6 +13,7 @@ from linreg_fast._core.errors import DataError
 from linreg_fast._core.labels import Coded, Key, missing_labels
 from linreg_fast._core.times import fits_unit, nanoseconds
 from linreg_fast._core.types import Array
+from linreg_fast._core.values import typed
 from linreg_fast._core.zones import with_zone, zone_of
 
 NANOSECONDS = {"ns": 1, "us": 10**3, "ms": 10**6, "s": 10**9, "min": 60 * 10**9}
@@ -91,9 +92,7 @@ def as_times(key: Key, dtype: np.dtype[Any] | None) -> Array:
     """Times as int64, float64 or 8-byte dates, of ``dtype`` if given. Missing ones are 0."""
     missing = missing_labels(key)
     values = key.levels[np.maximum(key.codes, 0)] if isinstance(key, Coded) else np.ma.getdata(key)
-    present = values if missing is None else values[~missing]
-    if present.dtype == object and all(isinstance(v, numbers.Real) for v in present):
-        present = np.array(present.tolist())
+    present = typed(values if missing is None else values[~missing])
     if present.dtype.kind in "OUT":
         present = _dates(present.tolist())
     kind = present.dtype.kind

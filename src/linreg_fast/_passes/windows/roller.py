@@ -8,7 +8,7 @@ import dataclasses
 import functools
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -31,15 +31,8 @@ from linreg_fast._sums.small_fits import Estimates, SmallFit, check_solved
 PIECE_VALUES, TASK_VALUES = 1 << 21, 1 << 19
 
 
-class Windows(NamedTuple):
-    """The pass's result. Labels and times are kept for each row if there were any."""
-
-    schema: Schema
-    fit: SmallFit
-    estimates: Estimates
-    groups: Groups | None
-    codes: Codes | None
-    times: Array | None
+# The pass's result. The groups, and each row's group and time, are None if there were none.
+Windows = tuple[Schema, SmallFit, Estimates, Groups | None, Codes | None, Array | None]
 
 
 def fit_windows(
@@ -119,7 +112,7 @@ class _Roller:
         codes = np.concatenate(self.codes) if self.codes else None
         times = with_zone(join(self.times), zone_of(self.times[0])) if self.times else None
         estimates = Estimates.joined(self.outputs)
-        return Windows(self.schema, self.fit, estimates, self.groups, codes, times)
+        return self.schema, self.fit, estimates, self.groups, codes, times
 
     def place(self, batch: Batch) -> tuple[Codes, Array | None]:
         """Each row's group, or -1 if it lacks its label or time; and its time."""

@@ -66,10 +66,8 @@ class _Partitions(Parts[Chunk]):
         )
         if not rows:
             return function(next(iter(reader.chunks(used.limit(0).toArrow(), START))))
-        total = _merged(merge, (row.result for row in sorted(rows, key=lambda row: row.part)))
-        if isinstance(total, DataError):
-            raise total
-        return total
+        ordered = sorted(rows, key=lambda row: row.part)
+        return _raised_if_error(_merged(merge, (row.result for row in ordered)))
 
     def map(self, function: Callable[[Chunk], PerRow], outputs: Outputs) -> tuple[Any, ...]:
         """For every output the same DataFrame: this one, with all outputs as further columns."""
@@ -139,14 +137,13 @@ def _result_row(part: int, result: object) -> Any:
 
 
 def _merged(merge: Callable[[T, T], T], results: Iterable[bytes]) -> T | DataError:
-    return _total(merge, map(_unpickled, results))
+    return _total(merge, map(_raised_if_error, map(pickle.loads, results)))
 
 
-def _unpickled(result: bytes) -> Any:
-    value = pickle.loads(result)
-    if isinstance(value, DataError):
-        raise value
-    return value
+def _raised_if_error(result: Any) -> Any:
+    if isinstance(result, DataError):
+        raise result
+    return result
 
 
 def _total(merge: Callable[[T, T], T], results: Iterable[T]) -> T | DataError:

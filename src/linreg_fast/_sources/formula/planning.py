@@ -6,8 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 from linreg_fast._core.chunks import Chunk, Wanted
-from linreg_fast._core.errors import DataError
-from linreg_fast._core.wording import listing
+from linreg_fast._core.errors import DataError, listing
 from linreg_fast._formula import dates
 from linreg_fast._formula.formula import FIXED_CONSTANTS, Factor, Formula
 from linreg_fast._formula.layout import Layout

@@ -25,7 +25,7 @@ class CsvFiles(Files):
 
     @functools.cached_property
     def options(self) -> CsvOptions:
-        return CsvOptions.of(self.request)
+        return CsvOptions(self.request.drops_missing, **self.request.csv)
 
     @property
     def names(self) -> list[str]:

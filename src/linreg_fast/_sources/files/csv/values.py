@@ -13,7 +13,7 @@ import pyarrow as pa
 from pyarrow import compute
 
 from linreg_fast._core.chunks import Column, Role
-from linreg_fast._core.errors import DataError
+from linreg_fast._core.errors import DataError, check_choice
 from linreg_fast._core.values import masked
 from linreg_fast._core.zones import common_zone, with_zone
 from linreg_fast._sources.files import texts
@@ -22,7 +22,6 @@ from linreg_fast._sources.files.csv.blocks import Lines
 from linreg_fast._sources.files.csv.header import Header
 from linreg_fast._sources.files.texts import PROBE, first_cast, matching
 from linreg_fast._sources.frames import arrow
-from linreg_fast._sources.request import Request
 
 Kind = Literal["integers", "numbers", "times", "booleans", "text"]
 
@@ -48,34 +47,24 @@ LABELS: dict[Kind, str] = {
 }
 
 
-@dataclass(frozen=True)
+@dataclass
 class CsvOptions:
-    encoding: str
-    decimal: str | None
-    date_order: str | None
-    na_values: frozenset[str]
-    keep_default_na: bool
     drops_missing: bool
+    encoding: str = "utf-8"
+    decimal: str | None = None
+    date_order: str | None = None
+    na_values: Any = ()
+    keep_default_na: bool = True
 
-    @classmethod
-    def of(cls, request: Request) -> "CsvOptions":
-        given = [] if request.na_values is None else request.na_values
-        if isinstance(given, Mapping):
+    def __post_init__(self) -> None:
+        check_choice("keep_default_na", self.keep_default_na, (True, False))
+        check_choice("decimal", self.decimal, (None, ".", ","))
+        check_choice("date_order", self.date_order, (None, "dmy", "mdy"))
+        if isinstance(given := self.na_values, Mapping):
             raise TypeError("na_values must be a list of values, which holds for all columns")
         several = isinstance(given, Iterable) and not isinstance(given, str)
-        return cls(
-            request.encoding or "utf-8",
-            request.decimal,
-            request.date_order,
-            frozenset(str(value).strip() for value in (given if several else [given])),
-            request.keep_default_na in (None, True),
-            request.drops_missing,
-        )
-
-    @property
-    def nulls(self) -> frozenset[str]:
-        """What is missing in a column that is not text."""
-        return NULLS | self.na_values | {""}
+        self.na_values = frozenset(str(value).strip() for value in (given if several else [given]))
+        self.nulls = NULLS | self.na_values | {""}  # what is missing in a column that is not text
 
 
 @dataclass

@@ -2,8 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 from linreg_fast._core.types import Floats
 
@@ -27,17 +26,6 @@ def pvalue(value: float) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
-
-
-def enumerated(items: Sequence[Any], most: int = 5, spell: Callable[[Any], str] = str) -> str:
-    """The first few items, and a count of the rest."""
-    shown = ", ".join(map(spell, items[:most]))
-    return shown if len(items) <= most else f"{shown} and {len(items) - most:,} more"
-
-
-def listing(names: Sequence[object], most: int = 8) -> str:
-    """The same, in quotes."""
-    return enumerated(names, most, repr)
 
 
 def printable(name: str) -> str:

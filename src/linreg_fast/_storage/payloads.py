@@ -1,0 +1,83 @@
+"""From a value to a payload, and back with distrust.
+
+A dataclass is saved as its fields, so their names (less any leading underscore) and their types are
+the format. One that has a default may be absent. An array's type gives its shape, as in
+``Annotated[Floats, "2 k p"]``: within a payload, axes of one name must have one length.
+
+Reading raises ValueError, or whatever a wrong type leads to, unless the payload is sound.
+"""
+
+import dataclasses
+import typing
+from collections.abc import Callable
+from types import UnionType
+from typing import Annotated, Any, Literal, Union
+
+import numpy as np
+
+from linreg_fast._core.types import Array, PerTarget
+
+# The length of each named axis that a payload has shown so far.
+Sizes = dict[str, int]
+
+# The other modules here add the types that have a form of their own, or rules beyond their fields'.
+WRITERS: dict[type, Callable[[Any], Any]] = {}
+READERS: dict[Any, Callable[[Any, Sizes], Any]] = {}
+CHECKS: dict[type, Callable[[Any, Sizes], None]] = {}
+
+
+def write(value: Any) -> Any:
+    if writer := next((WRITERS[kind] for kind in type(value).__mro__ if kind in WRITERS), None):
+        return writer(value)
+    if dataclasses.is_dataclass(value):
+        return {
+            f.name.lstrip("_"): write(getattr(value, f.name)) for f in dataclasses.fields(value)
+        }
+    if isinstance(value, tuple | list):
+        return list(map(write, value))
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def read(tree: Any, hint: Any, sizes: Sizes) -> Any:
+    """The value of the type ``hint``."""
+    if hint in READERS:
+        return READERS[hint](tree, sizes)
+    origin, args = typing.get_origin(hint), typing.get_args(hint)
+    if origin is Annotated:
+        return shaped(tree, sizes, *args[1:])
+    if origin is Literal:
+        return args[args.index(tree)]
+    if origin in (Union, UnionType):
+        return tree if type(tree) in args else read(tree, args[0], sizes)
+    if origin is tuple:
+        hints = args[:1] * len(of_type(tree, list)) if args[-1] is ... else args
+        return tuple(read(*pair, sizes) for pair in zip(tree, hints, strict=True))
+    if not hasattr(hint, "__dataclass_fields__"):
+        return of_type(tree, hint, *[int] * (hint is float))
+    given = ((f, f.name.lstrip("_")) for f in dataclasses.fields(hint))
+    value = hint(**{f.name: read(tree[key], f.type, sizes) for f, key in given if key in tree})
+    if hint in CHECKS:
+        CHECKS[hint](value, sizes)
+    return value
+
+
+def shaped(values: Any, sizes: Sizes, shape: str, dtype: type = np.float64) -> Array:
+    check(values.dtype == dtype, "an array has a wrong dtype")
+    for axis, length in zip(shape.split(), values.shape, strict=True):
+        fixed = int(axis) if axis.isdecimal() else sizes.setdefault(axis, length)
+        check(length == fixed, "the shapes of its arrays do not agree")
+    return values
+
+
+def of_type(value: Any, *kinds: Any) -> Any:
+    check(type(value) in kinds, f"it has a {type(value).__name__} out of place")
+    return value
+
+
+def check(condition: object, otherwise: str) -> None:
+    if not condition:
+        raise ValueError(otherwise)
+
+
+READERS[PerTarget] = lambda tree, sizes: tree if type(tree) is float else shaped(tree, sizes, "k")
+READERS[list[Any]] = lambda tree, _: of_type(tree, list)
