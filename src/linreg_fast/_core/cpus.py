@@ -2,16 +2,16 @@
 
 import functools
 import math
-import numbers
 import os
 from pathlib import Path
+
+from linreg_fast._core.errors import check_positive
 
 
 def thread_count(n_threads: int | None = None) -> int:
     """The caller's choice, or else the least of affinity, quota and ``OMP_NUM_THREADS``."""
+    check_positive("n_threads", n_threads)
     if n_threads is not None:
-        if not isinstance(n_threads, numbers.Integral) or n_threads < 1:
-            raise ValueError(f"n_threads must be a positive integer or None, not {n_threads!r}")
         return int(n_threads)
     count = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     asked = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()

@@ -1,5 +1,6 @@
 """The library's errors and warnings, and the helpers that word them."""
 
+import numbers
 import sys
 import warnings
 from collections.abc import Callable, Sequence
@@ -53,3 +54,8 @@ def enumerated(items: Sequence[Any], most: int = 5, spell: Callable[[Any], str] 
 def listing(names: Sequence[object], most: int = 8) -> str:
     """The same, in quotes."""
     return enumerated(names, most, repr)
+
+
+def check_positive(name: str, value: object) -> None:
+    if value is not None and not (isinstance(value, numbers.Integral) and int(value) > 0):
+        raise ValueError(f"{name} must be a positive integer or None, not {value!r}")

@@ -1,13 +1,12 @@
 """Labels of rows (clusters, folds, groups), and their numbering."""
 
 import datetime
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import NDArray
 
 from linreg_fast._core.times import fits_unit, nanoseconds, unit_free
 from linreg_fast._core.types import Array
@@ -243,20 +242,3 @@ def label_list(columns: Sequence[Array]) -> list[Any]:
     """Labels as the user gave them, or tuples of them. Times without a zone stay NumPy's."""
     lists = [list(c) if c.dtype.kind in "mM" else c.tolist() for c in map(as_given, columns)]
     return lists[0] if len(lists) == 1 else list(zip(*lists, strict=True))
-
-
-def grown(array: Array, length: int) -> Array:
-    """``array`` with room for ``length`` entries, the new ones zero. It grows geometrically."""
-    if length <= len(array):
-        return array
-    larger = aligned_zeros((max(length, len(array) * 3 // 2), *array.shape[1:]), array.dtype)
-    larger[: len(array)] = array
-    return larger
-
-
-def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike = np.float64) -> Array:
-    """Zeros that start on a cache line, so that no vector of a group's sums straddles two."""
-    size = math.prod(shape) * np.dtype(dtype).itemsize
-    memory = np.zeros(size + 64, np.uint8)
-    start = -memory.ctypes.data % 64
-    return memory[start : start + size].view(dtype).reshape(shape)

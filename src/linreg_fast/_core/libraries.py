@@ -17,6 +17,7 @@ OLDEST = {
     "pyspark": "4",
     "sklearn": "1.9",
 }
+PACKAGES = {"sklearn": "scikit-learn"}
 
 
 def require(module: str, extra: str) -> Any:
@@ -27,7 +28,7 @@ def require(module: str, extra: str) -> Any:
         return importlib.import_module(module)
     except ModuleNotFoundError as error:
         raise ImportError(
-            f"this needs {_package(library)}: install it, or run "
+            f"this needs {PACKAGES.get(library, library)}: install it, or run "
             f'`pip install ".[{extra}]"` in a clone of linreg_fast'
         ) from error
 
@@ -35,16 +36,12 @@ def require(module: str, extra: str) -> Any:
 def check_version(library: str) -> None:
     """Refuse an optional library that is too old."""
     found = importlib.import_module(library).__version__
-    oldest = OLDEST.get(library, "0")
+    oldest, package = OLDEST.get(library, "0"), PACKAGES.get(library, library)
     if _release(found) < _release(oldest):
         raise ImportError(
-            f"this needs {_package(library)} {oldest} or later, but {found} is installed; "
-            f"run `pip install --upgrade {_package(library)}`"
+            f"this needs {package} {oldest} or later, but {found} is installed; "
+            f"run `pip install --upgrade {package}`"
         )
-
-
-def _package(library: str) -> str:
-    return "scikit-learn" if library == "sklearn" else library
 
 
 def _release(version: str) -> list[int]:

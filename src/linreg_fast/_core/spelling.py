@@ -15,7 +15,7 @@ from linreg_fast._core.zones import as_instant
 
 # ISO 8601 without an offset, from the year alone down to fractions of a second.
 LOCAL_TIME = re.compile(r"\s*\d{4}(-\d\d(-\d\d([T ]\d\d(:\d\d(:\d\d(\.\d+)?)?)?)?)?)?")
-_TIME_WITH_OFFSET = re.compile(r"\d[T ]\d\d.*[-+Z]")
+_TIME = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d.*)?")
 _DECIMAL = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 
 
@@ -66,9 +66,7 @@ def _readings(label: Any) -> list[Hashable]:
     with suppress(ValueError):
         if _DECIMAL.fullmatch(text):
             return [text, int(text) if text.lstrip("+-").isdecimal() else float(text)]
-        if re.match(r"\d{4}-\d\d-\d\d", text) and (
-            LOCAL_TIME.fullmatch(text) or _TIME_WITH_OFFSET.search(text)
-        ):
+        if _TIME.fullmatch(text):
             return [str(np.datetime_as_string(as_instant(text), unit="auto"))]
     return [text, text.lower() == "true"] if text.lower() in ("true", "false") else [text]
 

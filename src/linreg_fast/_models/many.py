@@ -2,15 +2,16 @@
 
 from typing import Any, Unpack
 
+from linreg_fast._core.errors import check_positive
 from linreg_fast._passes.groups import group_sums, solve_groups
 from linreg_fast._passes.windows.length import Length
 from linreg_fast._passes.windows.roller import fit_windows
 from linreg_fast._results.many import GroupFits, RollingFits
 from linreg_fast._sources.distributed import check_sequential
-from linreg_fast._sources.frames.pandas import shared_index
+from linreg_fast._sources.frames.indexes import shared_index
 from linreg_fast._sources.recognise import open_source
 from linreg_fast._sources.request import Options, Request
-from linreg_fast._sums.small_fits import SmallFit, check_min_nobs
+from linreg_fast._sums.small_fits import SmallFit
 
 
 def ols_by(
@@ -34,7 +35,7 @@ def ols_by(
 
     The data arguments are those of :func:`ols`, but each target drops its own missing rows.
     """
-    check_min_nobs(min_nobs)
+    check_positive("min_nobs", min_nobs)
     if by is None:
         raise TypeError("by is required")
     request = Request.of(X, y, options, keys={"by": by}, **_fixed_model(fit_intercept))
@@ -82,7 +83,7 @@ def rolling_ols(
     The data arguments are those of :func:`ols`, but each target drops its own missing rows.
     A dropped row still takes its place in a window.
     """
-    check_min_nobs(min_nobs)
+    check_positive("min_nobs", min_nobs)
     length, half = Length.of("window", window), Length.of("halflife", halflife)
     if length and half:
         raise ValueError("give window or halflife, not both")

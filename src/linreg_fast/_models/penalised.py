@@ -2,7 +2,7 @@
 
 import dataclasses
 import numbers
-from typing import Any, Unpack
+from typing import Any, TypedDict, Unpack
 
 import numpy as np
 
@@ -16,12 +16,15 @@ from linreg_fast._sources.request import Options, Request
 from linreg_fast._sums.moments import Moments
 
 
-class CrossValidation(Options, total=False):
-    """The keywords of a penalised fit."""
+class Shrinkage(TypedDict, total=False):
+    """The keywords of any penalised fit; :func:`elastic_net` describes them."""
 
     fit_intercept: bool
     standardize: bool
     positive: bool
+
+
+class CrossValidation(Options, Shrinkage, total=False):
     cv: int
     folds: Any
     alphas: Any

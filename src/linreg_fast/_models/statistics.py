@@ -3,14 +3,14 @@
 import os
 import threading
 from collections.abc import Sequence
-from typing import Any, TypedDict, Unpack
+from typing import Any, Unpack
 
 import numpy as np
 
 from linreg_fast._core.errors import DataError, listing
 from linreg_fast._core.types import Floats, PerTarget
 from linreg_fast._formula.layout import Layout
-from linreg_fast._models.penalised import fit_penalised
+from linreg_fast._models.penalised import Shrinkage, fit_penalised
 from linreg_fast._passes import gram
 from linreg_fast._results.ols import OLSFit
 from linreg_fast._results.penalised import PenalisedFit
@@ -24,13 +24,8 @@ from linreg_fast._storage.saved import Saved, load
 from linreg_fast._sums.moments import Moments, symmetric
 
 
-class Shrinkage(TypedDict, total=False):
-    """The keywords of a penalised fit to statistics; :func:`elastic_net` describes them."""
-
+class _Subset(Shrinkage, total=False):
     features: Sequence[str | int] | None
-    fit_intercept: bool
-    standardize: bool
-    positive: bool
 
 
 class SufficientStats(Saved, format="statistics"):
@@ -104,16 +99,16 @@ class SufficientStats(Saved, format="statistics"):
         fitted = least_squares(self._subset(features, fit_intercept), fit_intercept)
         return OLSFit(fitted.moments, fitted.solution, fitted.classical)
 
-    def ridge(self, alpha: Any = 1.0, **options: Unpack[Shrinkage]) -> PenalisedFit:
+    def ridge(self, alpha: Any = 1.0, **options: Unpack[_Subset]) -> PenalisedFit:
         """Fit :func:`ridge` on all features, or on those in ``features=``."""
         return self._penalised(alpha, None, **options)
 
-    def lasso(self, alpha: Any = 1.0, **options: Unpack[Shrinkage]) -> PenalisedFit:
+    def lasso(self, alpha: Any = 1.0, **options: Unpack[_Subset]) -> PenalisedFit:
         """Fit :func:`lasso` on all features, or on those in ``features=``."""
         return self._penalised(alpha, 1.0, **options)
 
     def elastic_net(
-        self, alpha: Any = 1.0, l1_ratio: float = 0.5, **options: Unpack[Shrinkage]
+        self, alpha: Any = 1.0, l1_ratio: float = 0.5, **options: Unpack[_Subset]
     ) -> PenalisedFit:
         """Fit :func:`elastic_net` on all features, or on those in ``features=``."""
         return self._penalised(alpha, float(l1_ratio), **options)

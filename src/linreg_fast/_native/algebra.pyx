@@ -386,21 +386,6 @@ def combined(rows_array, const double[::1] factors):
     return result
 
 
-def divide(numerators, denominators):
-    """Each row of a double-double matrix over its entry of a double-double vector."""
-    result, denominators = np.array(numerators, order="C"), np.ascontiguousarray(denominators)
-    if result.ndim != 3 or result.shape[:2] != denominators.shape:
-        raise ValueError("the shapes differ")
-    cdef vector out = as_vector(result), by = as_vector(denominators)
-    cdef Py_ssize_t width = result.shape[2], i, j
-    cdef lf_dd share
-    for i in range(result.shape[1]):
-        share = dd_div(dd_of(1), get(by, i))
-        for j in range(i * width, (i + 1) * width):
-            put(out, j, dd_mul(get(out, j), share))
-    return result
-
-
 def intercepts(mean_array, coef_array):
     """y - x . coef for rows (x, y) of ``mean_array``, (2, n, n_columns), as (n, n_targets, 2)."""
     mean_array = np.ascontiguousarray(mean_array)

@@ -5,7 +5,7 @@ from libc.stdint cimport int32_t, int64_t, uint8_t
 from linreg_fast._kernels cimport address
 from linreg_fast._native.api cimport (
     LF_LOG_WEIGHT, LF_N_DROPPED, LF_N_OBS, LF_OK, dd_add, dd_div, dd_fma, dd_neg, dd_of, lf_dd,
-    lf_kernel, lf_padded, lf_record, lf_record_index, lf_record_of, lf_record_scratch,
+    lf_kernel, lf_record, lf_record_index, lf_record_of, lf_record_scratch,
 )
 from linreg_fast._native.dispatch cimport active
 from linreg_fast._native.sums cimport Sums
@@ -19,11 +19,6 @@ from linreg_fast._kernels import BadBlock
 def record_size(int n_features):
     """The doubles in the record of one group and target."""
     return lf_record_of(n_features).size
-
-
-def level_pitch(int n_columns):
-    """The high parts in one level's totals: its weight, its count, the columns, and padding."""
-    return lf_padded(n_columns + 2)
 
 
 def total_count(const double[:, :, ::1] records):
@@ -55,35 +50,6 @@ def add_to_groups(
     with nogil:
         fault = k.add_to_groups(
             state, &table.c, start, stop, &codes[0], part, n_parts, &records[0, 0, 0], &peak[0]
-        )
-    if fault != LF_OK:
-        raise BadBlock(fault)
-
-
-def add_to_levels(
-    Table table not None, int64_t start, const int32_t[::1] codes, double[:, :, ::1] totals,
-    double[:, ::1] extremes,
-):
-    """Add the rows from ``start`` on to their levels' totals, (n_levels, 2, level_pitch).
-
-    ``extremes``, (2, n_columns), is widened to the least and the greatest value of each column.
-    """
-    cdef const lf_kernel *k = active()
-    cdef int64_t stop = start + codes.shape[0], fault
-    cdef int n_columns = table.c.n_features + table.c.n_targets
-    if not (
-        0 <= start <= stop <= table.c.n_rows
-        and (totals.shape[1], totals.shape[2]) == (2, level_pitch(n_columns))
-        and (extremes.shape[0], extremes.shape[1]) == (2, n_columns)
-        and np.max(codes, initial=-1) < totals.shape[0]
-    ):
-        raise ValueError("the totals do not match the table")
-    work = np.empty(k.rows_bytes(&table.c), np.uint8)
-    cdef void *state = address(work)
-    with nogil:
-        fault = k.add_to_levels(
-            state, &table.c, start, stop, &codes[0], &totals[0, 0, 0], totals.shape[2],
-            &extremes[0, 0],
         )
     if fault != LF_OK:
         raise BadBlock(fault)

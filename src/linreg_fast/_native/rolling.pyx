@@ -5,7 +5,7 @@ from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 
 from linreg_fast._kernels cimport address
 from linreg_fast._native.api cimport (
-    LF_HELD, LF_NEW_GROUP, LF_TIED, LF_WARMING, lf_estimates, lf_kernel, lf_poll, lf_record_of,
+    LF_NEW_GROUP, LF_TIED, LF_WARMING, lf_estimates, lf_kernel, lf_poll, lf_record_of,
     lf_series, lf_small_fit,
 )
 from linreg_fast._native.dispatch cimport active
@@ -13,7 +13,7 @@ from linreg_fast._native.grouping cimport estimates_of, small_fit
 
 import numpy as np
 
-NEW_GROUP, TIED, HELD = LF_NEW_GROUP, LF_TIED, LF_HELD
+NEW_GROUP, TIED = LF_NEW_GROUP, LF_TIED
 
 ctypedef fused instant:
     int64_t
@@ -23,21 +23,6 @@ ctypedef fused instant:
 def record_size(int n_features):
     """The doubles in the record of one window."""
     return lf_record_of(n_features).minimum
-
-
-def group_order(const int32_t[::1] codes, Py_ssize_t n_groups):
-    """The order that sorts the rows by their codes: a stable counting sort."""
-    if len(codes) and not 0 <= np.min(codes) <= np.max(codes) < n_groups:
-        raise ValueError("codes out of range")
-    counts = np.bincount(codes, minlength=n_groups)
-    result = np.empty(codes.shape[0], np.int64)
-    cdef int64_t[::1] place = np.cumsum(counts, dtype=np.int64) - counts, order = result
-    cdef Py_ssize_t r
-    with nogil:
-        for r in range(codes.shape[0]):
-            order[place[codes[r]]] = r
-            place[codes[r]] += 1
-    return result
 
 
 def starts_by_count(uint8_t[::1] flags, int64_t length):

@@ -56,6 +56,17 @@ cdef class Sums:
     cdef lf_dd mean_of(self, Py_ssize_t j) noexcept nogil:
         return dd_add(dd_of(self.c.origin[j]), self.offset(j))
 
+    cdef void add_outer(self, lf_dd weight, const double *hi, const double *lo) noexcept nogil:
+        """Add the weighted products of one double-double row, taken as centred."""
+        cdef int i, q = self.c.n_columns
+        cdef Py_ssize_t at
+        for i in range(q):
+            at = self.at(i, i)
+            active().dd_axpy(
+                q - i if i < self.c.n_features else 1, dd_mul(weight, lf_dd(hi[i], lo[i])),
+                hi + i, lo + i, self.c.hi + at, self.c.lo + at,
+            )
+
     def __reduce__(self):
         return sums_of, (self.counts, self.columns, self.products, self.n_lost)
 

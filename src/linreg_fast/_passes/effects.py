@@ -10,7 +10,7 @@ import numpy as np
 from linreg_fast._core.errors import DataError, listing
 from linreg_fast._core.labels import Groups, label_list, missing_labels
 from linreg_fast._core.types import Floats
-from linreg_fast._passes.within import as_offsets
+from linreg_fast._native.totals import as_offsets
 from linreg_fast._sums.batch import Batch
 from linreg_fast._sums.model import Linear
 from linreg_fast._sums.moments import Moments

@@ -5,11 +5,12 @@ from typing import Annotated
 
 import numpy as np
 
-from linreg_fast._core.labels import Codes, Groups, grown
+from linreg_fast._core.labels import Codes, Groups
 from linreg_fast._core.threads import Checkpoint, ordered_reduce
 from linreg_fast._core.types import Array, Floats
 from linreg_fast._kernels import BLOCK_ROWS
 from linreg_fast._native import grouping
+from linreg_fast._native.totals import grown
 from linreg_fast._sums.batch import Batch, Source
 from linreg_fast._sums.guards import check_count, check_memory, check_peaks, no_rows
 from linreg_fast._sums.schema import Schema

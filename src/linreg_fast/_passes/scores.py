@@ -9,11 +9,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from linreg_fast import _kernels
-from linreg_fast._core.labels import Codes, Groups, aligned_zeros, grown
+from linreg_fast._core.labels import Codes, Groups
 from linreg_fast._core.threads import Checkpoint
 from linreg_fast._core.types import Array, Floats
 from linreg_fast._native import scoring
 from linreg_fast._native.scoring import NO_CLUSTER, SEVERAL_CLUSTERS
+from linreg_fast._native.totals import aligned_zeros, grown
 from linreg_fast._sums.batch import ROWS_PER_LABEL, Batch
 from linreg_fast._sums.guards import check_memory
 from linreg_fast._sums.model import Linear, Whitening

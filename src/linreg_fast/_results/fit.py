@@ -33,6 +33,7 @@ class Fit(Saved):
     _moments: Moments
     _solution: Solution
     _report: ClassVar[type[Report]]
+    _title: ClassVar[Any] = "Least-squares fit"
 
     @property
     def _schema(self) -> Schema:
@@ -197,10 +198,6 @@ class Fit(Saved):
         It is indexed by name, or with a 2-D ``y`` by target and name.
         """
         return export.to_frame(self, alpha)
-
-    @property
-    def _title(self) -> str:
-        return "Least-squares fit"
 
     def __repr__(self) -> str:
         rsquared = np.atleast_1d(self.rsquared)

@@ -9,7 +9,7 @@ from linreg_fast._core.labels import Groups
 from linreg_fast._core.types import Array, Floats
 from linreg_fast._native import algebra
 from linreg_fast._passes.effects import Absorbed
-from linreg_fast._passes.within import WithinSums, level_means, sums_of_rows
+from linreg_fast._passes.within import WithinSums, sums_of_rows
 from linreg_fast._solvers import ols
 from linreg_fast._solvers.covariance import Covariance
 from linreg_fast._solvers.ols import Fitted
@@ -25,11 +25,11 @@ def least_squares_within(sums: WithinSums) -> Fitted:
     """The fit of the rows about their levels' means. It has the slopes that dummies would give."""
     if not sums.within.n_obs:
         sums.within.check_solvable()
-    totals = sums.totals[: len(sums.levels)]
-    observed, levels, idle = totals[:, 0, 1] > 0, sums.levels, None
+    levels, idle, observed = sums.levels, None, sums.totals.count[: len(sums.levels)] > 0
     if not observed.all():
-        totals, levels, idle = totals[observed], _some(levels, observed), _some(levels, ~observed)
-    means, weight, count = level_means(totals, sums.extremes.shape[1]), *totals[:, 0, :2].T.copy()
+        levels, idle = _some(levels, observed), _some(levels, ~observed)
+    totals = sums.totals.take(np.flatnonzero(observed))
+    means, weight, count = totals.means(), totals.weight.copy(), totals.count.copy()
     overall = _overall(sums, means, weight, count)
     within = _within(sums.within, overall)
 

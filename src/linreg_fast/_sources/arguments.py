@@ -11,7 +11,7 @@ from linreg_fast._core.errors import DataError, listing
 from linreg_fast._core.spelling import positions
 from linreg_fast._core.values import check_lengths
 from linreg_fast._sources.designs import PlainDesign
-from linreg_fast._sources.frames.pandas import check_indexes
+from linreg_fast._sources.frames.indexes import check_indexes
 from linreg_fast._sources.frames.series import (
     frame_names,
     frame_series,

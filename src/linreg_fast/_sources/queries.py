@@ -7,7 +7,6 @@ from linreg_fast._core.errors import DataError
 from linreg_fast._core.libraries import check_version, is_a, require
 from linreg_fast._core.threads import read_ahead
 from linreg_fast._sources.files.paths import refuse_table_formats
-from linreg_fast._sources.frames import arrow
 from linreg_fast._sources.plans import chunk_rows
 
 Tables = Generator[Any, None, None]
@@ -64,6 +63,8 @@ def _from_dataset(dataset: Any, chosen: dict[str, int], n_threads: int) -> Table
 def _check_files(dataset: Any, names: list[str]) -> None:
     """A dataset casts every file to its own schema, and fills an absent column with nulls."""
     from pyarrow import types
+
+    from linreg_fast._sources.frames import arrow
 
     if dataset.filesystem.type_name == "local":
         refuse_table_formats(dataset.files)

@@ -16,8 +16,7 @@ from linreg_fast._sources.arrays import (
 )
 from linreg_fast._sources.designs import Design, named_design
 from linreg_fast._sources.distributed import is_dask, is_dask_frame, is_spark, is_spark_frame
-from linreg_fast._sources.files import open_files
-from linreg_fast._sources.files.paths import is_paths, names_files
+from linreg_fast._sources.files.paths import is_paths, names_files, open_files
 from linreg_fast._sources.frames.table import InMemory, is_in_memory
 from linreg_fast._sources.queries import query_kind
 from linreg_fast._sources.request import Request, names_in

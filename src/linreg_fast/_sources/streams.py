@@ -14,7 +14,7 @@ from linreg_fast._core.libraries import is_a, require
 from linreg_fast._core.spelling import positions
 from linreg_fast._core.values import kind_of
 from linreg_fast._sources.distributed import is_dask_frame, is_distributed, is_spark_frame
-from linreg_fast._sources.frames import arrow
+from linreg_fast._sources.frames import indexes
 from linreg_fast._sources.frames.series import is_series, saved_index
 from linreg_fast._sources.frames.table import is_in_memory, read_table, table_names
 from linreg_fast._sources.plans import Chunks, Kinds, Plan, empty_chunk
@@ -54,7 +54,7 @@ class Stream(Data):
     @property
     def saved_index(self) -> list[str]:
         if self._query and (schema := self._query.arrow_schema(self.given)):
-            return arrow.index_columns(schema)
+            return indexes.index_columns(schema)
         return saved_index(self._head[0]) if self._head else []
 
     def peek(self) -> None:

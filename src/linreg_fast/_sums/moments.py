@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from linreg_fast._core.errors import DataError
-from linreg_fast._core.types import Floats
+from linreg_fast._core.types import Array, Floats
 from linreg_fast._formula.layout import Layout
 from linreg_fast._kernels import LARGEST_SQUARES, SMALLEST_SQUARES
 from linreg_fast._native import algebra
@@ -159,7 +159,7 @@ class Moments:
             return self
         fits = self.sums.raw_squares < LARGEST_SQUARES
         size = np.maximum(abs(self.sums.minimum), abs(self.sums.maximum))
-        raise self._range_error(int(np.argmax(np.where(fits, 0, size))), "large")
+        raise self._out_of_range(np.where(fits, 0, size), "large")
 
     def check_solvable(self) -> None:
         """Raise if there are no rows or too many to count, or if a column's squares underflowed."""
@@ -171,11 +171,12 @@ class Moments:
             size = np.where(constant, self.sums.weight * self.sums.maximum**2, self.squares)
             lost = (size < SMALLEST_SQUARES) & ~(constant & (self.sums.maximum == 0))
             if lost.any():
-                raise self._range_error(int(np.argmax(lost)), "small")
+                raise self._out_of_range(lost, "small")
 
-    def _range_error(self, column: int, too: str) -> DataError:
-        values = f"{self.sums.minimum[column]:.3g} to {self.sums.maximum[column]:.3g}"
-        return guards.out_of_range(self.schema, column, too, values)
+    def _out_of_range(self, worst: Array, too: str) -> DataError:
+        j = int(np.argmax(worst))
+        values = f"{self.sums.minimum[j]:.3g} to {self.sums.maximum[j]:.3g}"
+        return guards.out_of_range(self.schema, j, too, values)
 
 
 def symmetric(upper: Floats) -> Floats:

@@ -1,6 +1,5 @@
 """What the passes for groups and for windows share."""
 
-import numbers
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from typing import Annotated, Any
@@ -69,11 +68,6 @@ class Estimates:
     def rows(self, start: int, stop: int) -> "Estimates":
         views: list[Any] = [None if a is None else a[:, start:stop] for a in self.arrays]
         return Estimates(*views)
-
-
-def check_min_nobs(min_nobs: Any) -> None:
-    if min_nobs is not None and not (isinstance(min_nobs, numbers.Integral) and int(min_nobs) > 0):
-        raise ValueError(f"min_nobs must be a positive integer or None, not {min_nobs!r}")
 
 
 def check_solved(schema: Schema, target: int, too_small: int, fit: str) -> None:

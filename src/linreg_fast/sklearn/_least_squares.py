@@ -25,9 +25,8 @@ class LinearRegression(Incremental, linear_model.LinearRegression):
     def _solve(self, seen: Seen) -> None:
         moments = seen.moments
         if self.positive:
-            model = _non_negative(moments, self.fit_intercept, penalised.per_target(0.0, moments))[
-                0
-            ]
+            penalty = Penalty(None, self.fit_intercept, positive=True)
+            model = penalised.solve(moments, penalty, penalised.per_target(0, moments))[0].model
         else:
             solution = minimum_norm(moments, self.fit_intercept)
             coef, rank = without_rounding(moments, self.fit_intercept, solution)
@@ -54,7 +53,9 @@ class Ridge(Incremental, linear_model.Ridge):
             )
         moments, alphas = seen.moments, penalised.per_target(np.ravel(self.alpha), seen.moments)
         if self.positive:
-            model, rounds = _non_negative(moments, self.fit_intercept, alphas)
+            penalty = Penalty(None, self.fit_intercept, positive=True)
+            solution, rounds = penalised.solve(moments, penalty, alphas)
+            model = solution.model
         else:
             model, rounds = ridge_model(moments, self.fit_intercept, alphas), [1] * len(alphas)
         self._set_model(model, seen)
@@ -74,8 +75,3 @@ def ridge_model(moments: Moments, fit_intercept: bool, alphas: Floats) -> Linear
 
 def with_intercepts(moments: Moments, coef: Floats, fit_intercept: bool) -> Linear:
     return ols.assess(moments, coef, fit_intercept, fit_intercept).model
-
-
-def _non_negative(moments: Moments, intercept: bool, alphas: Floats) -> tuple[Linear, list[int]]:
-    solution, rounds = penalised.solve(moments, Penalty(None, intercept, positive=True), alphas)
-    return solution.model, rounds

@@ -14,13 +14,15 @@ import numpy as np
 
 from linreg_fast import _kernels
 from linreg_fast._core.errors import DataError
-from linreg_fast._core.labels import Codes, Groups, grown, missing_labels
+from linreg_fast._core.labels import Codes, Groups, missing_labels
 from linreg_fast._core.threads import Checkpoint, ordered_reduce
 from linreg_fast._core.types import Array, Floats
 from linreg_fast._core.zones import with_zone, zone_of
 from linreg_fast._native import rolling
+from linreg_fast._native.order import Order
+from linreg_fast._native.totals import grown
 from linreg_fast._passes.windows.length import Length, as_times
-from linreg_fast._passes.windows.rows import CopiedRows, Order
+from linreg_fast._passes.windows.rows import CopiedRows
 from linreg_fast._sums.batch import THREAD_MEMORY, Batch, Source
 from linreg_fast._sums.guards import MAX_BYTES, check_count, check_memory, check_peaks, no_rows
 from linreg_fast._sums.schema import Schema
@@ -135,7 +137,7 @@ class _Roller:
         elif self.window.in_time(self.time_dtype) is None:
             check_memory(self.window.size, self.record_size, "rows in one window")
         elif 8 * n_rows * self.record_size > MAX_BYTES:
-            first = self.starts(Order.of(codes, times))
+            first = self.starts(Order(codes, times))
             check_memory(rolling.longest(first), self.record_size, "rows in one window")
 
     def allocate(self, n_rows: int) -> Estimates:
@@ -166,7 +168,7 @@ class _Roller:
     def flush(self, out: Estimates) -> None:
         """Fit the windows of the pending rows."""
         rows = CopiedRows.joined(self.history + self.pending)
-        n_history, order = len(rows) - self.n_pending, Order.of(rows.codes, rows.times)
+        n_history, order = len(rows) - self.n_pending, Order(rows.codes, rows.times)
         steps = None if order.times is None else self.time_steps(order, n_history)
         weights = self.schema.weights_type
         series = functools.partial(
@@ -175,10 +177,9 @@ class _Roller:
             *(steps is not None, n_history, order.rows),
         )
         if self.window:
-            first, leads = self.starts(order), order.leads()
-            order.hold_for_ties(leads, n_history)
+            first, leads = self.starts(order), order.leads(n_history)
             self.slide(series(None, order.flags, first, None), first, leads, out)
-            self.history = [rows.take(order.rows_from(first[order.last_leads(leads)]))]
+            self.history = [rows.take(order.still_needed(first, leads))]
         else:
             decay = None
             if self.halflife:

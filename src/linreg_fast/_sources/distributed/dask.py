@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import operator
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -75,7 +76,7 @@ def opaque(value: Any) -> Any:
 
 def apply_blocks(work: Callable[..., Any], arguments: Sequence[Sequence[Any]]) -> list[Any]:
     """The delayed ``work(number, *blocks)``, where ``blocks`` has one from each argument."""
-    call, shared = dask.delayed(_read_rows, pure=False), opaque(work)
+    call, shared = dask.delayed(operator.call, pure=False), opaque(work)
     return [call(shared, k, *blocks) for k, blocks in enumerate(zip(*arguments, strict=True))]
 
 
@@ -88,10 +89,6 @@ def reduce_blocks(
     while len(level) > 1:
         level = [call(shared, *level[k : k + FAN_IN]) for k in range(0, len(level), FAN_IN)]
     return level[0].compute()
-
-
-def _read_rows(work: Callable[..., T], number: int, *blocks: Any) -> T:
-    return work(number, *blocks)
 
 
 def _merge_results(merge: Callable[[T, T], T], *results: T) -> T:

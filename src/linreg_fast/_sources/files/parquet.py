@@ -10,12 +10,15 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
+import pyarrow as pa
+from pyarrow import parquet
+
 from linreg_fast._core.chunks import Chunk, Column, Place, Wanted
 from linreg_fast._core.errors import DataError
 from linreg_fast._core.spelling import positions
 from linreg_fast._core.threads import read_ahead
 from linreg_fast._sources.files.partitions import Files, repeated
-from linreg_fast._sources.frames import arrow
+from linreg_fast._sources.frames import arrow, indexes
 from linreg_fast._sources.frames.series import converted
 from linreg_fast._sources.plans import Chunks, Kinds, Plan, chunk_rows, empty_chunk, narrow
 
@@ -49,7 +52,7 @@ class ParquetFiles(Files):
 
     @property
     def saved_index(self) -> list[str]:
-        return arrow.index_columns(self._schema)
+        return indexes.index_columns(self._schema)
 
     def saved_as_text(self, name: str) -> bool:
         columns = (self._schema.pandas_metadata or {}).get("columns", [])
@@ -131,9 +134,6 @@ def _read(run: _Run, wanted: Wanted, partitions: Mapping[str, Column], n_threads
 
 @contextmanager
 def _opened(path: str, footer: Any = None) -> Iterator[Any]:
-    import pyarrow as pa
-    from pyarrow import parquet
-
     with pa.OSFile(path) as source:
         try:
             yield parquet.ParquetFile(

@@ -6,6 +6,7 @@ from typing import Any
 from urllib.parse import unquote
 
 import numpy as np
+import pyarrow as pa
 
 from linreg_fast._core.chunks import Column, Role, Wanted
 from linreg_fast._core.labels import Coded
@@ -60,8 +61,6 @@ def repeated(column: Column, row: int, n_rows: int) -> Column:
 
 def _typed(values: list[str], role: Role, saved_as_text: bool) -> Column:
     """Numbers, times or booleans if all are; for labels, only if that loses nothing of them."""
-    import pyarrow as pa
-
     known = role if isinstance(role, frozenset) else frozenset()
     # DuckDB up to 1.4 writes NULL where other writers have Hive's name for it.
     null_is_text = saved_as_text or "NULL" in known or NULL_PARTITION in values

@@ -3,6 +3,7 @@
 import errno
 import glob
 import os
+import pkgutil
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from fnmatch import fnmatch
@@ -10,11 +11,17 @@ from pathlib import Path
 from typing import Any
 
 from linreg_fast._core.errors import DataError
+from linreg_fast._core.libraries import require
+from linreg_fast._sources.request import Request
+from linreg_fast._sources.tables import Data
 
-SUFFIXES = {
-    "Parquet": re.compile(r"\.(parquet|parq|pq)$", re.IGNORECASE),
-    "CSV": re.compile(r"\.(csv|tsv|txt)(\.(gz|bz2|xz))?$", re.IGNORECASE),
+# The suffixes of each format, and its reader in this folder. A reader is imported when it is
+# needed, so that a program that fits arrays does not wait for it.
+FORMATS = {
+    "Parquet": (r"parquet|parq|pq", "parquet:ParquetFiles"),
+    "CSV": (r"(csv|tsv|txt)(\.(gz|bz2|xz))?", "csv.table:CsvFiles"),
 }
+SUFFIXES = {name: re.compile(rf"(?i)\.({suffixes})$") for name, (suffixes, _) in FORMATS.items()}
 UNREAD = re.compile(r"\.(xls[xmb]?|ods|zip|zst|feather|arrow|orc|jsonl?|dta|sav)$", re.IGNORECASE)
 
 # What marks the folder of each table format, and a call that reads the table's current rows.
@@ -36,6 +43,12 @@ def names_files(value: Any) -> bool:
     if isinstance(first, str):
         return "~" not in first[1:] and any(suffix.search(first) for suffix in SUFFIXES.values())
     return isinstance(first, os.PathLike)
+
+
+def open_files(request: Request) -> Data:
+    format, paths = find_files(request.data)
+    require("pyarrow", "files")
+    return pkgutil.resolve_name(f"{__package__}.{FORMATS[format][1]}")(request, paths)
 
 
 def find_files(data: Any) -> tuple[str, list[str]]:

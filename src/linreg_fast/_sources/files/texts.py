@@ -1,6 +1,10 @@
 """Arrow text as numbers or ISO 8601 times, for the cells of CSV files and the names of folders."""
 
+from contextlib import suppress
 from typing import Any
+
+import pyarrow as pa
+from pyarrow import compute
 
 from linreg_fast._sources.frames import arrow
 
@@ -12,16 +16,12 @@ PROBE = 256
 
 def as_times(texts: Any) -> Any:
     """None unless all are times, and all or none of them have an offset."""
-    import pyarrow as pa
-
     types = (pa.timestamp(unit, zone) for unit in ("us", "ns") for zone in (None, "UTC"))
     return first_cast(texts, *types)
 
 
 def offsets(texts: Any) -> set[str]:
     """The offsets, as "+09:00" or "UTC", of times that all have one."""
-    from pyarrow import compute
-
     ends = compute.utf8_slice_codeunits(texts.drop_null(), -len("+09:00")).unique()
     parts = compute.extract_regex(compute.replace_substring(ends, "Z", "+00"), OFFSET).flatten()
     spelled = compute.binary_join_element_wise(parts[0], compute.utf8_rpad(parts[1], 2, "0"), ":")
@@ -31,16 +31,12 @@ def offsets(texts: Any) -> set[str]:
 def first_cast(texts: Any, *types: Any) -> Any:
     """The texts in the first type that holds them all, or None."""
     for type in types:
-        # A cast that fails is slow, since it words an error for every cell.
-        if arrow.cast(texts[:PROBE], type) is not None:
-            values = arrow.cast(texts, type)
-            if values is not None:
-                return values
+        with suppress(pa.ArrowInvalid):
+            texts[:PROBE].cast(type)  # a cast that fails words an error for every cell, slowly
+            return texts.cast(type)
     return None
 
 
 def matching(texts: Any, pattern: str, *, null: bool = True) -> Any:
-    from pyarrow import compute
-
     matches = compute.match_substring_regex(texts, pattern).fill_null(null)
     return arrow.to_column(matches, "any", "")

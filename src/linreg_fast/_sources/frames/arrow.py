@@ -4,6 +4,8 @@ import itertools
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
+from pyarrow import types
 
 from linreg_fast._core.chunks import Column, Role
 from linreg_fast._core.errors import DataError
@@ -20,43 +22,35 @@ def layout(array: Any) -> tuple[bool, list[int]]:
 
 
 def to_column(array: Any, role: Role, label: str) -> Column:
-    import pyarrow as pa
-
     if isinstance(array, pa.ChunkedArray):
         array = _joined(array)
     kind = array.type
     if (dtype := _same_bits(kind)) is not None:
         return _with_nulls(with_zone(_values(array, dtype), getattr(kind, "tz", None)), array)
-    if pa.types.is_boolean(kind):
+    if types.is_boolean(kind):
         return _with_nulls(_bits(array, 1), array)
-    if pa.types.is_date32(kind):
+    if types.is_date32(kind):
         return _with_nulls(_values(array, np.dtype(np.int32)).astype("M8[D]"), array)
-    if pa.types.is_time32(kind):
+    if types.is_time32(kind):
         return to_column(array.cast(pa.time64("us")), role, label)
-    if pa.types.is_null(kind):
+    if types.is_null(kind):
         return all_missing(len(array))
     # As floats, long identifiers would run together.
-    if pa.types.is_decimal(kind) and (role != "label" or kind.precision <= 15):
+    if types.is_decimal(kind) and (role != "label" or kind.precision <= 15):
         return _from_decimals(array)
-    if pa.types.is_dictionary(kind):
+    if types.is_dictionary(kind):
         return _from_dictionary(array, role, label)
-    if pa.types.is_interval(kind):
+    if types.is_interval(kind):
         return _from_intervals(array, label)
     if getattr(kind, "vendor_name", "") == "DuckDB" and kind.type_name in ("bignum", "varint"):
         return _from_bignums(array.storage, role, label)
     if isinstance(kind, pa.BaseExtensionType):
         refuse_periods(kind.extension_name, role, label)
         return to_column(array.storage, role, label)
-    if pa.types.is_nested(kind):
+    if types.is_nested(kind):
         raise DataError(f"{label} has the type {kind}, which is not one number or label per row")
     coded = array.dictionary_encode()
     return Coded(_codes(coded), np.array(coded.dictionary.to_pylist(), object))
-
-
-def index_columns(schema: Any) -> list[str]:
-    """The columns that pandas or Dask made of a frame's index. A range takes no column."""
-    entries = (schema.pandas_metadata or {}).get("index_columns", [])
-    return [entry for entry in entries if isinstance(entry, str)]
 
 
 def refuse_periods(extension: str, role: Role, label: str) -> None:
@@ -65,20 +59,8 @@ def refuse_periods(extension: str, role: Role, label: str) -> None:
         raise DataError(f"{label} holds pandas periods; store it with .dt.to_timestamp()")
 
 
-def cast(array: Any, kind: Any) -> Any:
-    """The array in another type, or None if a value does not fit."""
-    import pyarrow as pa
-
-    try:
-        return array.cast(kind)
-    except pa.ArrowInvalid:
-        return None
-
-
 def kind_of_type(kind: Any) -> str | None:
     """What an Arrow type holds, in a word."""
-    from pyarrow import types
-
     if types.is_dictionary(kind):
         return kind_of_type(kind.value_type)
     if types.is_timestamp(kind) or types.is_date(kind):
@@ -92,8 +74,6 @@ def kind_of_type(kind: Any) -> str | None:
 
 def _same_bits(kind: Any) -> np.dtype[Any] | None:
     """NumPy's type with the same bits, if there is one. Arrow keeps times with a zone in UTC."""
-    from pyarrow import types
-
     if types.is_floating(kind):
         return np.dtype(f"f{kind.bit_width // 8}")
     if types.is_integer(kind):
@@ -124,20 +104,16 @@ def _with_nulls(values: Array, array: Any) -> Array:
 
 
 def _codes(array: Any) -> Array:
-    import pyarrow as pa
-
     indices = array.indices.cast(pa.int32())
     return np.ma.filled(_with_nulls(_values(indices, np.dtype(np.int32)), indices), -1)
 
 
 def _joined(chunked: Any) -> Any:
     """The pieces as one array. Arrow's own union of dictionaries fails on many that are valid."""
-    import pyarrow as pa
-
     kind, pieces = chunked.type, [piece for piece in chunked.chunks if len(piece)]
     if len(pieces) == 1:
         return pieces[0]
-    if not (pieces and pa.types.is_dictionary(kind)):
+    if not (pieces and types.is_dictionary(kind)):
         return chunked.combine_chunks()
     first = pieces[0].dictionary
     if len(first) <= MAX_ORDERED and all(piece.dictionary.equals(first) for piece in pieces):
@@ -148,9 +124,7 @@ def _joined(chunked: Any) -> Any:
 
 
 def _take(array: Any, positions: Any) -> Any:
-    import pyarrow as pa
-
-    viewed = pa.types.is_string_view(array.type)  # for which Arrow has no `take`
+    viewed = types.is_string_view(array.type)  # for which Arrow has no `take`
     return (array.cast(pa.large_string()) if viewed else array).take(positions)
 
 
@@ -196,8 +170,6 @@ def _from_bignums(array: Any, role: Role, label: str) -> Column:
 
 def _from_decimals(array: Any) -> Array:
     """Arrow's own cast to float64 misses the nearest float for about half of all decimals."""
-    import pyarrow as pa
-
     size = array.type.byte_width
     limb = np.dtype(f"i{min(size, 8)}")
     limbs = _values(array, np.dtype((limb, (size // limb.itemsize,)))).reshape(

@@ -1,20 +1,17 @@
 """pandas series as columns."""
 
 import functools
-import sys
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from linreg_fast._core.chunks import Column, Role
 from linreg_fast._core.errors import DataError
 from linreg_fast._core.labels import Coded
-from linreg_fast._core.libraries import is_a
 from linreg_fast._core.types import Array
 from linreg_fast._core.values import as_numbers, categories, masked
 from linreg_fast._core.zones import with_zone, zone_name, zone_of_objects
-from linreg_fast._sources.frames import arrow
 
 # What pandas calls the contents of a column of Python objects.
 NUMBERS = {"integer", "floating", "mixed-integer-float", "decimal"}
@@ -23,23 +20,15 @@ TIMES, DURATIONS = {"date", "datetime", "datetime64"}, {"timedelta", "timedelta6
 
 def layout(series: Any) -> tuple[bool, list[int]]:
     """Whether the values can be read in place, and where each piece of them ends."""
-    import pandas as pd
-
     kind = series.dtype
-    if isinstance(kind, pd.ArrowDtype):
-        return arrow.layout(series.array.__arrow_array__())
     plain = isinstance(kind, np.dtype) and kind.kind != "O"
     return plain or isinstance(kind, pd.CategoricalDtype | pd.DatetimeTZDtype), []
 
 
 def to_column(series: Any, role: Role, label: str) -> Column:
-    import pandas as pd
-
     kind, array = series.dtype, series.array
     if isinstance(kind, np.dtype) and kind.kind != "O":
         return series.to_numpy()
-    if isinstance(kind, pd.ArrowDtype):
-        return arrow.to_column(array.__arrow_array__(), role, label)
     if isinstance(kind, pd.DatetimeTZDtype):
         return with_zone(array.tz_convert(None).to_numpy(), zone_name(kind.tz))
     if isinstance(kind, pd.PeriodDtype):
@@ -63,8 +52,6 @@ def _levels(levels: Any, label: str, chosen: Array | None) -> Column:
 
 
 def _from_objects(series: Any, role: Role, label: str) -> Column:
-    import pandas as pd
-
     contents = pd.api.types.infer_dtype(series, skipna=True)
     if contents in TIMES:
         try:
@@ -94,41 +81,3 @@ def _from_objects(series: Any, role: Role, label: str) -> Column:
                 "convert it to numbers, or to text if it holds categories"
             )
     return Coded(codes, levels)
-
-
-def index_names(frame: Any) -> dict[str, int]:
-    """The named levels of a frame's index that no column hides, and their positions."""
-    named = {str(name): k for k, name in enumerate(frame.index.names) if name is not None}
-    hidden = named.keys() & map(str, frame.columns) if named else ()
-    return {name: k for name, k in named.items() if name not in hidden}
-
-
-def index_level(frame: Any, position: int) -> Any:
-    """One level of a frame's index, as a series."""
-    import pandas as pd
-
-    index = frame.index
-    if isinstance(index, pd.MultiIndex):
-        levels, codes = index.levels[position].array, index.codes[position]
-        # Beside a gap, pandas would make floats of integers, and long ones would merge.
-        if levels.dtype.kind in "iu" and (codes < 0).any():
-            return pd.Series(pd.array(levels.to_numpy()).take(codes, allow_fill=True))
-    return pd.Series(index.get_level_values(position), copy=False)
-
-
-def check_indexes(arguments: Iterable[tuple[str, Any]]) -> None:
-    """Rows are matched by position, which is wrong if pandas would match them otherwise."""
-    indexed = [(name, v.index) for name, v in arguments if is_a(v, "pandas", "Series", "DataFrame")]
-    for name, index in indexed[1:]:
-        if not index.equals(indexed[0][1]):
-            raise DataError(
-                f"{indexed[0][0]} and {name} have different pandas indexes; align them with "
-                ".reindex(), or pass .to_numpy() to match the rows by position"
-            )
-
-
-def shared_index(*values: Any) -> Any:
-    """The index of the first pandas object among the values, or None."""
-    pandas = sys.modules.get("pandas")
-    kinds = (pandas.DataFrame, pandas.Series) if pandas else ()
-    return next((value.index for value in values if isinstance(value, kinds)), None)

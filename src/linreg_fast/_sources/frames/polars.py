@@ -4,6 +4,7 @@ import itertools
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from linreg_fast._core.chunks import Column, Role
 from linreg_fast._core.errors import DataError
@@ -15,8 +16,6 @@ from linreg_fast._core.zones import with_zone
 
 def layout(series: Any) -> tuple[bool, list[int]]:
     """Whether the values can be read in place, and where each piece of them ends."""
-    import polars as pl
-
     kind = series.dtype
     plain = (kind.is_numeric() and not _is_long(kind)) or kind in (pl.Datetime, pl.Duration)
     return plain and not series.null_count(), list(itertools.accumulate(series.chunk_lengths()))
@@ -27,8 +26,6 @@ def without_long_enum(series: Any) -> Any:
 
     Polars copies all the categories whenever it is asked for the dtype, so this does not ask.
     """
-    import polars as pl
-
     if not series.to_frame("").select(pl.col(pl.Enum)).width:
         return series
     codes = series.to_physical()
@@ -38,8 +35,6 @@ def without_long_enum(series: Any) -> Any:
 
 
 def to_column(series: Any, role: Role, label: str) -> Column:
-    import polars as pl
-
     kind = series.dtype
     if kind.is_float() or kind in (pl.Date, pl.Datetime, pl.Duration):
         return with_zone(series.to_numpy(), getattr(kind, "time_zone", None))  # NaN or NaT for null
@@ -83,8 +78,6 @@ def _with_nulls(series: Any) -> Array:
 
 
 def _from_decimals(series: Any) -> Array:
-    import polars as pl
-
     unscaled = series.to_physical().cast(pl.Int64, strict=False)
     if unscaled.null_count() == series.null_count():
         values = decimals(_with_nulls(unscaled), getattr(series.dtype, "scale", 0))

@@ -1,5 +1,6 @@
 """The frames and series of pandas, Polars and Arrow, behind one set of functions."""
 
+import importlib
 import itertools
 import sys
 from collections.abc import Mapping
@@ -11,9 +12,16 @@ from linreg_fast._core.chunks import START, Column, Place, Role
 from linreg_fast._core.labels import Coded
 from linreg_fast._core.libraries import is_a
 from linreg_fast._core.values import as_key, as_numbers, check_finite_times, decoded
-from linreg_fast._sources.frames import arrow, pandas, polars
+from linreg_fast._sources.frames import indexes
 from linreg_fast._sources.frames.sparse import is_sparse, sliceable_sparse
 from linreg_fast._sources.sliceable import Sliceable
+
+SERIES = {
+    ("pandas", "Series", "Index"): "pandas",
+    ("pandas.api.extensions", "ExtensionArray"): "pandas",
+    ("polars", "Series"): "polars",
+    ("pyarrow", "Array", "ChunkedArray"): "arrow",
+}
 
 
 def is_frame(value: Any) -> bool:
@@ -32,17 +40,20 @@ def is_series(value: Any) -> bool:
     return _library(value) is not None
 
 
-def _library(value: Any) -> Any:
-    """The module of ours that reads this kind of series."""
-    if value is None or isinstance(value, np.ndarray):
+def _library(value: Any) -> str | None:
+    """The name of the module beside this one that reads this kind of series."""
+    if value is None or isinstance(value, np.ndarray) or is_a(value, "pandas", "MultiIndex"):
         return None
-    if is_a(value, "pandas", "Series", "Index"):
-        return None if is_a(value, "pandas", "MultiIndex") else pandas
-    if is_a(value, "pandas.api.extensions", "ExtensionArray"):
-        return pandas
-    if is_a(value, "polars", "Series"):
-        return polars
-    return arrow if is_a(value, "pyarrow", "Array", "ChunkedArray") else None
+    return next((name for kind, name in SERIES.items() if is_a(value, *kind)), None)
+
+
+def _reader(series: Any) -> tuple[Any, Any]:
+    """That module, and the series as it takes it. Importing the module imports its library."""
+    if _library(series) == "pandas" and not is_a(series, "pandas", "Series"):
+        series = sys.modules["pandas"].Series(series, copy=False)
+    if _library(series) == "pandas" and is_a(series.dtype, "pandas", "ArrowDtype"):
+        series = series.array.__arrow_array__()
+    return importlib.import_module(f"{__package__}.{_library(series)}"), series
 
 
 def frame_names(frame: Any) -> list[str]:
@@ -58,13 +69,13 @@ def frame_names(frame: Any) -> list[str]:
 
 def index_names(frame: Any) -> list[str]:
     """The levels of a pandas frame's index that can be named like further columns."""
-    return list(pandas.index_names(frame)) if is_a(frame, "pandas", "DataFrame") else []
+    return list(indexes.index_names(frame)) if is_a(frame, "pandas", "DataFrame") else []
 
 
 def saved_index(frame: Any) -> list[str]:
     """The names that stand for an index, in a pandas frame or in Arrow's copy of one."""
     if is_a(frame, "pyarrow", "Table", "RecordBatch"):
-        return arrow.index_columns(frame.schema)
+        return indexes.index_columns(frame.schema)
     return index_names(frame)
 
 
@@ -73,7 +84,7 @@ def frame_series(frame: Any, position: int) -> Any:
     if is_a(frame, "pandas", "DataFrame"):
         if (beyond := position - frame.shape[1]) < 0:
             return frame.iloc[:, position]
-        return pandas.index_level(frame, list(pandas.index_names(frame).values())[beyond])
+        return indexes.index_level(frame, list(indexes.index_names(frame).values())[beyond])
     if is_a(frame, "polars", "DataFrame"):
         return frame.to_series(position)
     if isinstance(frame, Mapping):
@@ -87,8 +98,7 @@ def sliceable(
     values: Any, role: Role, label: str, most_dimensions: int = 1, place: Place = START
 ) -> Sliceable:
     """A series, a sparse matrix or anything that NumPy makes an array of."""
-    library = _library(values)
-    if library is None:
+    if not is_series(values):
         if role == "number" and is_sparse(values):
             return sliceable_sparse(values, label, most_dimensions)
         if role == "number":
@@ -97,16 +107,15 @@ def sliceable(
             values = as_key(values, label)
         check_finite_times(values, label, place.name)
         return Sliceable.of(values)
-    if library is pandas and not is_a(values, "pandas", "Series"):
-        values = sys.modules["pandas"].Series(values, copy=False)
-    if library is polars and role != "number":
-        values = polars.without_long_enum(values)
-    in_place, borders = library.layout(values)
-    categories = library is pandas and values.dtype.name == "category"
+    reader, values = _reader(values)
+    if _library(values) == "polars" and role != "number":
+        values = reader.without_long_enum(values)
+    in_place, borders = reader.layout(values)
+    categories = _library(values) == "pandas" and values.dtype.name == "category"
     in_place = in_place and not (categories and role == "number")
     if in_place and len(borders) <= 1:
         return Sliceable.of(converted(values, role, label, place))
-    rows = values.iloc if library is pandas else values
+    rows = getattr(values, "iloc", values)
 
     def read(start: int, stop: int) -> Column:
         return converted(rows[start:stop], role, label, place.after(start))
@@ -117,7 +126,8 @@ def sliceable(
 def converted(series: Any, role: Role, label: str, place: Place) -> Column:
     """A whole series, as a chunk holds it."""
     of_origin = f"{label} of {place.origin}" if place.origin else label
-    column = _library(series).to_column(series, role, of_origin)
+    reader, series = _reader(series)
+    column = reader.to_column(series, role, of_origin)
     check_finite_times(column, label, place.name)
     if role != "number":
         return column

@@ -8,7 +8,7 @@ from linreg_fast._core.chunks import START, Chunk, Column, Place, Role, Wanted
 from linreg_fast._core.errors import DataError
 from linreg_fast._core.spelling import positions
 from linreg_fast._core.values import check_lengths
-from linreg_fast._sources.frames.pandas import check_indexes
+from linreg_fast._sources.frames.indexes import check_indexes
 from linreg_fast._sources.frames.series import (
     converted,
     frame_names,

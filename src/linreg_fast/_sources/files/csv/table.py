@@ -96,13 +96,9 @@ class CsvFiles(Files):
                     name: readers[name].read(block.column(j), block) for name, j in own.items()
                 }
                 numbers = {name: columns[name] for name in own if readers[name].is_quantity}
-                for name, column in numbers.items():
-                    sums[name] += _sum(column)
+                with np.errstate(all="ignore"):
+                    for name, column in numbers.items():
+                        sums[name] += float(np.nansum(np.ma.filled(column, 0), dtype=float))
                 yield columns, len(block.table)
         if block:
             refuse_total(block, numbers, sums)
-
-
-def _sum(column: Any) -> float:
-    with np.errstate(all="ignore"):
-        return float(np.nansum(np.ma.filled(column, 0), dtype=float))

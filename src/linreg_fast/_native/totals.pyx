@@ -1,0 +1,150 @@
+"""The totals of absorbed levels. ``c/per_row/totals.h`` adds the rows to them."""
+
+from libc.stdint cimport int32_t, int64_t
+
+from linreg_fast._kernels cimport address
+from linreg_fast._native.api cimport (
+    LF_OK, dd_add, dd_div, dd_mul, dd_of, dd_sub, lf_kernel, lf_padded,
+)
+from linreg_fast._native.dispatch cimport active
+from linreg_fast._native.sums cimport Sums
+from linreg_fast._native.table cimport Table
+
+import numpy as np
+
+from linreg_fast._kernels import BadBlock
+
+
+def aligned_zeros(shape, dtype=np.float64):
+    """Zeros that start on a cache line, so that no vector of a level's sums straddles two."""
+    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
+    memory = np.zeros(size + 64, np.uint8)
+    start = -memory.ctypes.data % 64
+    return memory[start : start + size].view(dtype).reshape(shape)
+
+
+def grown(array, length):
+    """``array`` with room for ``length`` entries, the new ones zero. It grows geometrically."""
+    if length <= len(array):
+        return array
+    larger = aligned_zeros((max(length, len(array) * 3 // 2), *array.shape[1:]), array.dtype)
+    larger[: len(array)] = array
+    return larger
+
+
+cdef class Totals:
+    """For each level its weight, its count and the weighted sum of each column, in double-double.
+
+    ``array`` is (at least n_levels, 2, pitch): the high parts, then the low ones.
+    """
+
+    def __init__(self, Py_ssize_t n_levels, int n_columns):
+        self.n_columns, self.pitch = n_columns, lf_padded(COLUMNS + n_columns)
+        self.view = self.array = aligned_zeros((n_levels, 2, self.pitch))
+
+    def __reduce__(self):
+        return totals_of, (self.array, self.n_columns)
+
+    cdef lf_dd get(self, Py_ssize_t level, int place) noexcept nogil:
+        return lf_dd(self.view[level, 0, place], self.view[level, 1, place])
+
+    cdef void add_at(self, Py_ssize_t level, int place, lf_dd value) noexcept nogil:
+        value = dd_add(self.get(level, place), value)
+        self.view[level, 0, place], self.view[level, 1, place] = value.hi, value.lo
+
+    cdef lf_dd mean(self, Py_ssize_t level, int column) noexcept nogil:
+        if self.view[level, 0, WEIGHT] <= 0:
+            return dd_of(0)
+        return dd_div(self.get(level, COLUMNS + column), self.get(level, WEIGHT))
+
+    @property
+    def weight(self):
+        return self.array[:, 0, WEIGHT]
+
+    @property
+    def count(self):
+        return self.array[:, 0, COUNT]
+
+    def take(self, levels):
+        return totals_of(self.array[levels], self.n_columns)
+
+    def means(self):
+        """(2, n_levels, n_columns), and zero for a level with no rows."""
+        result = np.zeros((2, len(self.array), self.n_columns))
+        cdef double[:, :, ::1] out = result
+        cdef Py_ssize_t level
+        cdef int j
+        cdef lf_dd share, mean
+        with nogil:
+            for level in range(out.shape[1]):
+                if self.view[level, 0, WEIGHT] > 0:
+                    share = dd_div(dd_of(1), self.get(level, WEIGHT))
+                    for j in range(self.n_columns):
+                        mean = dd_mul(self.get(level, COLUMNS + j), share)
+                        out[0, level, j], out[1, level, j] = mean.hi, mean.lo
+        return result
+
+    def add_rows(
+        self, Table table not None, int64_t start, const int32_t[::1] codes, double[:, ::1] extremes
+    ):
+        """Add the rows from ``start`` on, and widen ``extremes`` to each column's range."""
+        cdef const lf_kernel *k = active()
+        cdef int64_t stop = start + codes.shape[0], fault
+        if not (
+            0 <= start <= stop <= table.c.n_rows
+            and self.n_columns == table.c.n_features + table.c.n_targets
+            and (extremes.shape[0], extremes.shape[1]) == (2, self.n_columns)
+            and np.max(codes, initial=-1) < self.view.shape[0]
+        ):
+            raise ValueError("the totals do not match the table")
+        work = np.empty(k.rows_bytes(&table.c), np.uint8)
+        cdef void *state = address(work)
+        with nogil:
+            fault = k.add_to_levels(
+                state, &table.c, start, stop, &codes[0], &self.view[0, 0, 0], self.pitch,
+                &extremes[0, 0],
+            )
+        if fault != LF_OK:
+            raise BadBlock(fault)
+
+    def merge(self, Totals other not None, const int32_t[::1] codes, Sums within=None):
+        """Add level g of ``other`` to level ``codes[g]``.
+
+        ``within`` holds the products of both sets of rows, each about its own levels' means. Where
+        both have a level, it gains the spread between their two means.
+        """
+        cdef int q = self.n_columns, j
+        if other.n_columns != q or len(codes) > len(other.array) or np.min(codes, initial=0) < 0:
+            raise ValueError("the totals do not match")
+        if within is not None and within.c.n_columns != q:
+            raise ValueError("the sums do not match the totals")
+        self.view = self.array = grown(self.array, np.max(codes, initial=-1) + 1)
+        cdef double[:, ::1] gap = np.empty((2, q))
+        cdef Py_ssize_t g
+        cdef lf_dd own, theirs, value
+        with nogil:
+            for g in range(codes.shape[0]):
+                own, theirs = self.get(codes[g], WEIGHT), other.get(g, WEIGHT)
+                if within is not None and own.hi > 0 and theirs.hi > 0:
+                    for j in range(q):
+                        value = dd_sub(self.mean(codes[g], j), other.mean(g, j))
+                        gap[0, j], gap[1, j] = value.hi, value.lo
+                    value = dd_mul(own, dd_div(theirs, dd_add(own, theirs)))
+                    within.add_outer(value, &gap[0, 0], &gap[1, 0])
+                for j in range(COLUMNS + q):
+                    self.add_at(codes[g], j, other.get(g, j))
+
+
+def totals_of(array, int n_columns):
+    """Totals with a copy of the given contents."""
+    cdef Totals totals = Totals(len(array), n_columns)
+    totals.array[...] = array
+    return totals
+
+
+def as_offsets(rows):
+    """Double-double rows, (2, n, n_columns), in the layout that ``Table.grouped`` takes."""
+    _, n_rows, n_columns = rows.shape
+    offsets = aligned_zeros((max(n_rows, 1), n_columns + n_columns % 2, 2))
+    offsets[:n_rows, :n_columns, 0], offsets[:n_rows, :n_columns, 1] = rows
+    return offsets
