@@ -5,6 +5,7 @@ It has a section for each group of races that ran. The tables are printed too.
 
 import sys
 from importlib import metadata
+from math import nan
 from pathlib import Path
 
 import charts
@@ -13,7 +14,7 @@ from linreg_fast._bench.peers import OURS
 from results import Results
 
 LIBRARIES = "linreg_fast numpy scipy scikit-learn scikit-learn-intelex statsmodels polars polars-ds"
-LIBRARIES += " pyfixest pandas pyarrow"
+LIBRARIES += " pyfixest within-py pandas pyarrow"
 
 METHOD = """\
 `make bench` wrote this page from one run; `make bench ONLY=peers` runs a part of it and writes to
@@ -159,6 +160,26 @@ def models(results, _):
     yield "The summary of statsmodels includes tests on the residuals; ours by default does not."
 
 
+def panels(results, _):
+    rows = []
+    for label, times in results.times["panels"].items():
+        ours, used, large = times[OURS], results.memory["panels"][label], "10 × the size"
+        ratios = [f"{times.get(n, nan) / ours:.1f}" for n in ("within-py", "pyfixest", large)]
+        rows.append([label, ms(ours), megabytes(used[OURS]), *ratios, megabytes(used[large])])
+    yield "## Several absorbed effects"
+    yield (
+        "The whole call from a pandas frame with integer labels, classical errors included: "
+        "1e6 × 5, with 100,000 workers for 10 years and 4,347 firms. A *random* firm is drawn "
+        "for each row. A *chained* one is the row's number modulo the firms. With *sticky* firms "
+        "5% move each year, 99% of them within one of 50 regions, and sizes are log-normal. "
+        "The time of within-py is that of `solve_batch`, which only takes out the effects. On "
+        "the last two, pyfixest uses its `LsmrDemeaner`. The larger panel has ten times the rows, "
+        "workers and firms."
+    )
+    headings = "× within-py", "× pyfixest", "larger: × the time", "its MB"
+    yield table(["effects", "ms", "MB", *headings], rows)
+
+
 def scaling(results, _):
     times, used = results.times["scaling"], results.memory["scaling"]
     yield "## Groups, windows and effects as they grow"
@@ -195,6 +216,7 @@ SECTIONS = [
     ("variants", memory),
     ("threads", threads),
     ("models", models),
+    ("panels", panels),
     ("scaling", scaling),
     ("sources", sources),
     ("import", importing),

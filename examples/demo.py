@@ -12,6 +12,7 @@ import numpy as np
 import linreg_fast as lf
 
 FEATURES, TARGET = ["dep_delay", "distance", "air_time"], "arr_delay"
+EFFECTS = ["tailnum", "dest"]
 
 
 def flights_file():
@@ -22,12 +23,20 @@ def flights_file():
 
 
 def read_flights():
-    """The columns of the fit, with NaN for gaps."""
-    names = [*FEATURES, TARGET]
+    """The columns of the fits, with NaN or None for gaps."""
+    names = [*FEATURES, TARGET, *EFFECTS]
     with zipfile.ZipFile(flights_file()) as archive:
         rows = csv.DictReader(io.TextIOWrapper(archive.open("flights.csv"), "utf-8"))
-        values = [[row[name].replace("NA", "nan") or "nan" for name in names] for row in rows]
-    return dict(zip(names, np.array(values, dtype=float).T, strict=True))
+        cells = np.array([[row[name] for name in names] for row in rows], object)
+    cells[(cells == "NA") | (cells == "")] = None
+    columns = dict(zip(names, cells.T, strict=True))
+    return columns | {name: columns[name].astype(float) for name in [*FEATURES, TARGET]}
+
+
+def show(fit):
+    print(fit)
+    for name, value, error in zip(fit.names, fit.params, fit.bse, strict=True):
+        print(f"  {name:<10} {value:>12.7f} ± {error:.7f}")
 
 
 def best_time(function):
@@ -44,10 +53,11 @@ def main():
     lf.show_config()
 
     print("\nArrival delay of flights from New York, 2013")
-    fit = lf.ols(FEATURES, TARGET, data=read_flights(), missing="drop")
-    print(fit)
-    for name, value, error in zip(fit.names, fit.params, fit.bse, strict=True):
-        print(f"  {name:<10} {value:>12.7f} ± {error:.7f}")
+    flights = read_flights()
+    show(lf.ols(FEATURES, TARGET, data=flights, missing="drop"))
+
+    print("\nThe same with an effect for each plane and destination, clustered by plane")
+    show(lf.ols(FEATURES, TARGET, data=flights, missing="drop", absorb=EFFECTS, cluster="tailnum"))
 
     print("\n1,000,000 random rows of 10 features, best of 5")
     rng = np.random.default_rng(0)

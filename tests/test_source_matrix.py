@@ -54,12 +54,15 @@ MODELS = {
     "late level": model(lf.ols, FORMULA),
     "learned transform": model(lf.ols, "y ~ center(a) + poly(b, 2)"),
     "absorbed": model(lf.ols, FEATURES, "y", absorb="firm"),
+    "two effects": model(lf.ols, f"{FORMULA} | firm + region^fold", missing="drop"),
+    "effects, clustered": model(lf.ols, "y ~ a | firm + shop + fold", weights="w", cluster="fold"),
+    "effects, lasso": model(lf.lasso, "y ~ a + b | firm + fold", alpha=0.1, results=["params"]),
     "groups": model(lf.ols_by, FEATURES, "y", by="shop", results=["keys", "params", "bse", "nobs"]),
     "windows": model(lf.rolling_ols, FEATURES, "y", window=30, results=["params", "bse", "nobs"]),
     "predict": lambda data: [per_row(FITTED.predict(data=data))],
     "score": lambda data: [FITTED.score(data=data)],
 }
-TWO_PASSES = {"HC1", "clustered", "diagnostics", "learned transform"}
+TWO_PASSES = {"HC1", "clustered", "diagnostics", "learned transform", "effects, clustered"}
 SEQUENTIAL = {"windows"}
 
 

@@ -12,7 +12,7 @@ from linreg_fast._models.many import ols_by, rolling_ols
 from linreg_fast._models.ols import ols
 from linreg_fast._models.penalised import elastic_net, lasso, ridge
 from linreg_fast._models.statistics import SufficientStats, accumulate
-from linreg_fast._results.absorbed import AbsorbedFit
+from linreg_fast._results.absorbed import AbsorbedFit, PenalisedAbsorbedFit
 from linreg_fast._results.fit import Fit
 from linreg_fast._results.many import GroupFits, RollingFits
 from linreg_fast._results.ols import OLSFit
@@ -33,6 +33,7 @@ __all__ = [
     "Fit",
     "GroupFits",
     "OLSFit",
+    "PenalisedAbsorbedFit",
     "PenalisedFit",
     "RollingFits",
     "SufficientStats",

@@ -15,9 +15,9 @@ from typing import Any, NoReturn
 
 import linreg_fast as lf
 from linreg_fast import _bench
-from linreg_fast._core.errors import DataError
+from linreg_fast._core.errors import DataError, listing
 from linreg_fast._core.libraries import require
-from linreg_fast._formula.parsing import parse
+from linreg_fast._formula.parsing import parse, split_effects
 from linreg_fast._sources.files.paths import refuse_repeats
 from linreg_fast._sources.request import CSV_OPTIONS
 
@@ -29,8 +29,8 @@ INTERRUPTED, PIPE_CLOSED = 130, 141
 MAX_PLOTTED_TARGETS = 10  # as many as a summary shows
 
 # Options by the library's keyword: those of any pass over rows, and those that only a fit has.
-ROW_OPTIONS = "weights", "weights_type", "missing", *CSV_OPTIONS
-FIT_OPTIONS = "cov_type", "cluster", "absorb", "diagnostics"
+ROW_OPTIONS = "weights", "weights_type", "missing", "absorb", *CSV_OPTIONS
+FIT_OPTIONS = "cov_type", "cluster", "diagnostics"
 
 # A keyword as an error message spells it: missing="drop", na_values=['?'] or weights=.
 KEYWORD = re.compile(
@@ -138,7 +138,7 @@ def _statistics(inputs: Inputs, options: dict[str, Any]) -> lf.SufficientStats:
         stats = lf.SufficientStats.load(path)
         try:
             if inputs.formula:
-                _check_formula(stats, inputs.formula)
+                _check_formula(stats, inputs.formula, options.get("absorb"))
             total += stats
         except DataError as error:
             raise DataError(f"{path!r}: {error}") from None
@@ -147,7 +147,12 @@ def _statistics(inputs: Inputs, options: dict[str, Any]) -> lf.SufficientStats:
     return total
 
 
-def _check_formula(stats: lf.SufficientStats, text: str) -> None:
+def _check_formula(stats: lf.SufficientStats, text: str, absorb: list[str] | None) -> None:
+    text, effects = split_effects(text)
+    effects = effects or absorb or []
+    if stats.targets and sorted(effects) != sorted(stats.absorbed):
+        own, theirs = (listing(names) or "none" for names in (stats.absorbed, effects))
+        raise DataError(f"its absorbed effects are {own}, but the command's are {theirs}")
     if text == stats.formula or not stats.targets:
         return
     given, schema = parse(text, None), stats._filled.schema
@@ -249,7 +254,6 @@ def _add_fit(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("inference").add_argument
     add("--cov-type", choices=["HC0", "HC1", "HC2", "HC3"], help="robust standard errors")
     add("--cluster", metavar="COLUMN", action="append", help="clustered errors; twice for two-way")
-    add("--absorb", metavar="COLUMN", help="a fixed effect for each of its labels")
     add("--diagnostics", action="store_true", default=None, help="test the residuals")
     add = parser.add_argument_group("output").add_argument
     add("--json", action="store_true", help="print the results as JSON")
@@ -279,6 +283,9 @@ def _add_inputs(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("reading rows").add_argument
     add("--weights", metavar="COLUMN", help="the column of weights")
     add("--weights-type", choices=["analytic", "frequency"], help="default: analytic")
+    add(
+        "--absorb", metavar="COLUMN", action="append", help="fixed effects, as after | in a formula"
+    )
     add("--missing", choices=["raise", "drop"], help="for rows that lack a value; default: raise")
     add("--na-values", metavar="TEXT", action="append", help="also missing in a CSV; repeatable")
     add(

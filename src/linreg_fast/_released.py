@@ -9,9 +9,13 @@ import sys
 import types
 from typing import Any
 
+import numpy as np
+
 from linreg_fast._native import algebra, numbering
 from linreg_fast._native.sums import sums_of
+from linreg_fast._passes import effects
 from linreg_fast._results import sections
+from linreg_fast._results.absorbed import AbsorbedFit
 from linreg_fast._results.many import RollingFits
 from linreg_fast._results.ols import OLSFit
 
@@ -23,7 +27,7 @@ MOVED = {
     "_keys": "_native.numbering",
     "_passes.keyed": "_passes.groups",
     "_results.layout": "_results.sections",
-    "_solvers.absorb": "_passes.effects",
+    "_solvers.absorb": "_released",
     "_stats": "_models.statistics",
 }
 RENAMED = {
@@ -43,6 +47,22 @@ def _least_squares(fit: OLSFit, state: dict[str, Any]) -> None:
         vars(fit)["_covariance"] = dataclasses.replace(fit._covariance, whitening=whitening)
 
 
+class Absorbed:
+    """The one effect of version 0.1, until ``_absorbed`` has rebuilt it."""
+
+
+def _absorbed(fit: AbsorbedFit, state: dict[str, Any]) -> None:
+    old, names = state["_absorbed"], state.pop("_absorb")
+    effect = effects.Effect(
+        names[0] if names else "effect", old.levels, old.count > 0, old.count > 1
+    )
+    n_singletons, n_sets = int((old.count == 1).sum()), np.array([[effect.kept.sum()]], np.int64)
+    absorbed = effects.Absorbed(
+        (effect,), bool(names), old.means, old.overall, n_singletons, n_sets
+    )
+    _least_squares(fit, {**state, "_absorbed": absorbed})
+
+
 def _rolling(fits: RollingFits, state: dict[str, Any]) -> None:
     vars(fits).update(_times=state.pop("time"), **state)
 
@@ -58,6 +78,11 @@ def install() -> None:
         vars(module)["__getattr__"] = functools.partial(getattr, sys.modules[f"linreg_fast.{new}"])
     for (old, name), value in RENAMED.items():
         setattr(sys.modules[f"linreg_fast.{old}"], name, value)
-    upgrades = {OLSFit: _least_squares, RollingFits: _rolling, sections.Summary: _summary}
+    upgrades = {
+        OLSFit: _least_squares,
+        AbsorbedFit: _absorbed,
+        RollingFits: _rolling,
+        sections.Summary: _summary,
+    }
     for cls, upgrade in upgrades.items():
         cls.__setstate__ = upgrade  # type: ignore[attr-defined]

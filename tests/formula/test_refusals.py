@@ -28,7 +28,7 @@ import linreg_fast as lf
         ("~ x", "one target"),
         ("y:z ~ x", "one target"),
         ("C(g) ~ x", "one column of numbers"),
-        ("y ~ x | g", "absorb="),
+        ("y ~ x | g | k", "after . come the columns of labels"),
         ("y ~ x + x**2", r"as in I\(x \*\* 2\)"),
         ("y - x ~ z", r"as in I\(y - x\)"),
         ("y ~ x z", "Missing operator between `x` and `z`"),

@@ -36,6 +36,10 @@ def labels_for(y):
     return np.arange(len(y)) % 3
 
 
+def effects_for(y):
+    return labels_for(y), np.arange(len(y)) % 2
+
+
 LABELLED = {  # the argument that takes labels, and the function
     "clustered": ("cluster", lf.ols),
     "absorbed": ("absorb", lf.ols),
@@ -48,6 +52,11 @@ ENTRIES = {
     "accumulate": lambda *data, **options: lf.accumulate(*data, **options).ols(),
     "update": updated,
     "ridge": lf.ridge,
+    "two effects": lambda X, y, **options: lf.ols(X, y, absorb=effects_for(y), **options),
+    "ridge with effects": lambda X, y, **options: lf.ridge(X, y, absorb=effects_for(y), **options),
+    "statistics with effects": lambda X, y, **options: lf.accumulate(
+        X, y, absorb=effects_for(y), **options
+    ).ols(),
     "lasso": lf.lasso,
     "cross-validated": lambda *data, **options: lf.lasso(*data, alpha="cv", **options),
     "windows": lambda *data, **options: lf.rolling_ols(*data, window=8, **options),
@@ -103,7 +112,7 @@ def test_a_feature_is_never_taken_for_the_intercept(entry):
     frame = pd.DataFrame({"Intercept": a, "b": b})
     if entry in SKLEARN:  # no parameter is named there
         assert list(ENTRIES[entry](frame, TARGET).feature_names_in_) == ["Intercept", "b"]
-    elif entry == "absorbed":
+    elif entry == "absorbed" or "effects" in entry:
         assert ENTRIES[entry](frame, TARGET).names == ["Intercept", "b"]
     else:
         with pytest.raises(lf.DataError, match="a feature is named 'Intercept'"):

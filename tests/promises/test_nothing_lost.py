@@ -125,8 +125,8 @@ def test_no_altered_byte_changes_the_statistics(stats, saved):
 
 
 def test_a_newer_file_is_refused_by_name(saved):
-    rewrite(saved, {"version": 2})
-    with pytest.raises(lf.DataError, match=r"day\.npz' has format version 2.*upgrade"):
+    rewrite(saved, {"version": 3})
+    with pytest.raises(lf.DataError, match=r"day\.npz' has format version 3.*upgrade"):
         lf.SufficientStats.load(saved)
 
 

@@ -71,6 +71,12 @@ MAKERS = {
     "ElasticNet": lambda: estimator("ElasticNet", alpha=0.1),
     "ElasticNetCV": lambda: estimator("ElasticNetCV", alphas=4),
 }
+MAKERS_OF_0_1 = list(MAKERS)
+MAKERS |= {
+    "effects": lambda: lf.ols("y ~ a + b | firm + g + flag", data=FIRST, cluster="firm"),
+    "effects_ridge": lambda: lf.ridge("y ~ a + g | firm + flag", data=FIRST, standardize=True),
+    "stats_effects": lambda: lf.accumulate("y ~ a + flag | firm + g", data=FIRST, weights="w"),
+}
 
 
 def numbers(value):
@@ -99,14 +105,18 @@ def _of_fit(fit):
     new = {"data": LATER} if named else {"X": NEW_X}
     found = {**fit.to_dict(), "predict": fit.predict(**new)}
     found["score"] = fit.score(**new) if named else fit.score(NEW_X, LATER["y"])
-    if isinstance(fit, lf.AbsorbedFit):
-        found["effects"] = {str(level): effect for level, effect in fit.effects.items()}
+    if isinstance(fit, lf.AbsorbedFit | lf.PenalisedAbsorbedFit):
+        found["effects"] = _by_text(fit.effects)
     elif isinstance(fit, lf.OLSFit):
         found["interval"] = fit.predict_interval(**new, kind="confidence")
         found["cov_params"] = fit.cov_params()
     else:
         found["path"] = fit.path([3.0, 0.5])[1]
     return found
+
+
+def _by_text(effects):
+    return {str(key): _by_text(v) if isinstance(v, dict) else v for key, v in effects.items()}
 
 
 def _of_many(fits):

@@ -212,6 +212,7 @@ def test_a_small_formula_that_stands_for_much(
 
 
 FITS = ["ols_aliased", "ols_robust", "ols_formula", "absorbed", "lasso_cv", "groups", "windows"]
+FITS += ["effects", "effects_ridge", "stats_effects"]
 
 
 @pytest.mark.parametrize("name", FITS)

@@ -5,7 +5,7 @@ import pickle
 
 import pytest
 
-from storage.released import FOLDER, MAKERS, as_json, numbers
+from storage.released import FOLDER, MAKERS_OF_0_1, as_json, numbers
 
 pytestmark = pytest.mark.filterwarnings("ignore:Trying to unpickle estimator")
 
@@ -34,11 +34,11 @@ def assert_gives_its_numbers(value, name):
     assert_same(json.loads(as_json(numbers(value))), expected, name)
 
 
-@pytest.mark.parametrize("name", MAKERS)
+@pytest.mark.parametrize("name", MAKERS_OF_0_1)
 def test_a_released_pickle_gives_its_numbers(name):
     assert_gives_its_numbers(load(name), name)
 
 
-@pytest.mark.parametrize("name", MAKERS)
+@pytest.mark.parametrize("name", MAKERS_OF_0_1)
 def test_a_released_pickle_can_be_pickled_again(name):
     assert_gives_its_numbers(pickle.loads(pickle.dumps(load(name))), name)

@@ -180,6 +180,10 @@ class Groups:
         return self._pairs[-1].size if self._pairs else len(self._labels[0])
 
     @property
+    def width(self) -> int:
+        return len(self._labels)
+
+    @property
     def columns(self) -> tuple[Array, ...]:
         """Each column's label for each group."""
         codes: Array = np.arange(len(self))
@@ -242,3 +246,10 @@ def label_list(columns: Sequence[Array]) -> list[Any]:
     """Labels as the user gave them, or tuples of them. Times without a zone stay NumPy's."""
     lists = [list(c) if c.dtype.kind in "mM" else c.tolist() for c in map(as_given, columns)]
     return lists[0] if len(lists) == 1 else list(zip(*lists, strict=True))
+
+
+def as_labels(codes: Codes) -> tuple[Groups, Codes]:
+    """Codes as labels, without hashing them unless the rows have few of those that there are."""
+    if (count := int(codes.max(initial=-1)) + 1) > len(codes):
+        return Groups.of([np.ma.MaskedArray(codes, codes < 0)])
+    return Groups.of([np.arange(count)])[0], np.ascontiguousarray(codes)

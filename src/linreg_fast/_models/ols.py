@@ -4,12 +4,8 @@ import dataclasses
 from typing import Any, Unpack
 
 from linreg_fast._models.second_pass import checked_for_second_pass, second_pass
-from linreg_fast._passes import gram
-from linreg_fast._passes.within import within_sums
-from linreg_fast._results.absorbed import AbsorbedFit
+from linreg_fast._models.summing import first_pass, least_squares_of, wrapped
 from linreg_fast._results.ols import OLSFit
-from linreg_fast._solvers.absorbed import least_squares_within
-from linreg_fast._solvers.ols import least_squares
 from linreg_fast._sources.recognise import open_source
 from linreg_fast._sources.request import Options, Request
 from linreg_fast._standard_errors import CLASSICAL, choose_errors
@@ -36,8 +32,10 @@ def ols(
     y : array of shape (n_rows,) or (n_rows, n_targets), or column names
         The target. With several, results gain a last axis.
     fit_intercept : bool
-    absorb : labels of shape (n_rows,), or a column name, optional
+    absorb : labels of shape (n_rows,), a column name, or several of either, optional
         Gives each level a fixed effect in place of the intercept, with no dummy columns.
+        ``"state^year"`` is each combination of two columns. A formula may list the effects
+        after a bar instead: ``"y ~ x | firm + state^year"``.
     cov_type : {"nonrobust", "HC0", "HC1", "HC2", "HC3"}, optional
         The kind of standard errors. The robust kinds read the rows a second time.
     cluster : labels of shape (n_rows,), a column name, or a pair of either, optional
@@ -78,30 +76,15 @@ def ols(
     AliasedWarning
         If columns depend on earlier ones.
     """
-    absorbs, keys = absorb is not None, {"cluster": cluster, "absorb": absorb}
-    request = Request.of(X, y, options, keys=keys, fixed_columns=absorbs, intercept=absorbs or None)
-    columns = request.key_columns()
-    if len(columns.get("absorb", ())) > 1:
-        raise ValueError("absorb takes one column of labels; put C(...) in a formula for others")
-    names = tuple(columns["absorb"]) if absorbs and request.data is not None else None
-    by_level = absorbs and (cluster is absorb or names == (str(cluster),))
-    errors = choose_errors(cov_type, len(columns.get("cluster", ())), by_level)
+    request = Request.of(X, y, options, keys={"cluster": cluster}).with_effects(absorb)
+    errors = choose_errors(cov_type, request.terms("cluster"), request.terms("absorb"))
     reads_twice = diagnostics or errors is not CLASSICAL
 
     source = open_source(request)
     if reads_twice:
         source = checked_for_second_pass(source)
-    if absorbs:
-        fitted = least_squares_within(within_sums(source))
-    else:
-        fitted = least_squares(gram.accumulate(source), fit_intercept)
-
-    covariance, found = fitted.classical, None
-    if reads_twice:
-        again = open_source(dataclasses.replace(request, known=fitted.moments.schema))
-        covariance, found = second_pass(again, fitted, errors, diagnostics)
-
-    results = fitted.moments, fitted.solution, covariance, found
-    if fitted.absorbed:
-        return AbsorbedFit(*results, _absorbed=fitted.absorbed, _absorb=names)
-    return OLSFit(*results)
+    fitted = least_squares_of(first_pass(source, request), fit_intercept, request.n_threads)
+    if not reads_twice:
+        return wrapped(fitted)
+    again = open_source(dataclasses.replace(request, known=fitted.moments.schema))
+    return wrapped(fitted, *second_pass(again, fitted, errors, diagnostics))

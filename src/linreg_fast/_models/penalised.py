@@ -6,13 +6,17 @@ from typing import Any, TypedDict, Unpack
 
 import numpy as np
 
-from linreg_fast._passes import gram
+from linreg_fast._core.cpus import thread_count
+from linreg_fast._models.summing import AnySums, first_pass
 from linreg_fast._passes.folds import fold_moments
+from linreg_fast._results.absorbed import PenalisedAbsorbedFit
 from linreg_fast._results.penalised import PenalisedFit
 from linreg_fast._solvers import cv, penalised
+from linreg_fast._solvers.absorbed import absorb_for_penalty
 from linreg_fast._solvers.penalised import Penalty
 from linreg_fast._sources.recognise import open_source
 from linreg_fast._sources.request import Options, Request
+from linreg_fast._sums.effect_sums import EffectSums
 from linreg_fast._sums.moments import Moments
 
 
@@ -25,6 +29,7 @@ class Shrinkage(TypedDict, total=False):
 
 
 class CrossValidation(Options, Shrinkage, total=False):
+    absorb: Any
     cv: int
     folds: Any
     alphas: Any
@@ -62,6 +67,8 @@ def elastic_net(
     alphas : int or array, default 100
         The alphas to try, or how many.
     seed : int, default 0
+    absorb : optional
+        Fixed effects, as in :func:`ols`. They are not penalised, and need a given ``alpha``.
 
     The data arguments are those of :func:`ols`.
     """
@@ -90,23 +97,39 @@ def _penalised(
     def taken(*names: str) -> dict[str, Any]:
         return {name: options.pop(name) for name in names if name in options}
 
-    flags = taken("fit_intercept", "standardize", "positive")
-    penalty = Penalty(l1_ratio, **{name: bool(value) for name, value in flags.items()})
+    penalty = Penalty.of(l1_ratio, taken("fit_intercept", "standardize", "positive"))
     search = {k: v for k, v in taken("cv", "folds", "alphas", "seed").items() if v is not None}
-    request = Request.of(X, y, options, keys={"folds": search.get("folds")})
+    effects = options.pop("absorb", None)
+    request = Request.of(X, y, options, keys={"folds": search.get("folds")}).with_effects(effects)
     if isinstance(alpha, str) and alpha == "cv":
+        if "absorb" in request.keys:
+            raise ValueError(
+                'alpha="cv" cannot be used with absorbed effects, as a held-out row\'s level may '
+                "have no other rows; give alpha a number"
+            )
         n_folds, alphas = search.get("cv", 5), search.get("alphas", 100)
         return _cross_validated(request, penalty, n_folds, alphas, int(search.get("seed", 0)))
     if search:
         raise ValueError(f'{next(iter(search))}= applies only with alpha="cv"')
     penalised.as_alphas(alpha, 'alpha, unless it is "cv",')
-    return fit_penalised(gram.accumulate(open_source(request)), penalty, alpha)
+    return fit_penalised(
+        first_pass(open_source(request), request), penalty, alpha, request.n_threads
+    )
 
 
-def fit_penalised(moments: Moments, penalty: Penalty, alpha: Any) -> PenalisedFit:
-    moments, penalty = _settled(moments, penalty)
+def fit_penalised(
+    sums: AnySums, penalty: Penalty, alpha: Any, n_threads: int | None = None
+) -> PenalisedFit:
+    absorbed = None
+    if isinstance(sums, EffectSums):
+        moments, absorbed = absorb_for_penalty(sums, thread_count(n_threads))
+        deviations = absorbed.overall.deviations
+        penalty = dataclasses.replace(penalty, fit_intercept=False, deviations=deviations)
+    else:
+        moments, penalty = _settled(sums, penalty)
     alphas = penalised.per_target(alpha, moments)
-    return PenalisedFit(moments, penalised.solve(moments, penalty, alphas)[0], penalty, alphas)
+    found = moments, penalised.solve(moments, penalty, alphas)[0], penalty, alphas
+    return PenalisedAbsorbedFit(*found, _absorbed=absorbed) if absorbed else PenalisedFit(*found)
 
 
 def _cross_validated(

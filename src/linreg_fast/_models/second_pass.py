@@ -59,7 +59,10 @@ def second_pass(
         return covariance, None
     # The residuals of an exact fit are y's rounding errors, of which there is nothing to say.
     defined = (classical.scale > 0) & (solution.ssr > 1e-26 * solution.total_squares(moments))
-    return covariance, diagnose(residuals, moments.schema, moments.n_obs - classical.df, defined)
+    # Cook's distance needs each row's leverage, which several effects do not give.
+    several = fitted.absorbed and len(fitted.absorbed.effects) > 1
+    rank = None if several else moments.n_obs - classical.df
+    return covariance, diagnose(residuals, moments.schema, rank, defined)
 
 
 def _merged(first: RowSums, later: RowSums) -> RowSums:

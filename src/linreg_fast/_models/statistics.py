@@ -11,16 +11,16 @@ from linreg_fast._core.errors import DataError, listing
 from linreg_fast._core.types import Floats, PerTarget
 from linreg_fast._formula.layout import Layout
 from linreg_fast._models.penalised import Shrinkage, fit_penalised
-from linreg_fast._passes import gram
+from linreg_fast._models.summing import AnySums, first_pass, least_squares_of, wrapped
 from linreg_fast._results.ols import OLSFit
 from linreg_fast._results.penalised import PenalisedFit
-from linreg_fast._solvers.ols import least_squares
 from linreg_fast._solvers.penalised import Penalty
-from linreg_fast._sources.recognise import open_source
+from linreg_fast._sources.recognise import open_source, with_data_in_place
 from linreg_fast._sources.request import Options, Request
 from linreg_fast._storage import payloads
 from linreg_fast._storage.archive import Payload
 from linreg_fast._storage.saved import Saved, load
+from linreg_fast._sums.effect_sums import EffectSums
 from linreg_fast._sums.moments import Moments, symmetric
 
 
@@ -33,50 +33,66 @@ class SufficientStats(Saved, format="statistics"):
 
     ``SufficientStats()`` is empty; :func:`accumulate` starts from rows. ``a + b`` and
     ``sum([...])`` give the statistics of all rows together. Sums are weighted if the rows were.
+    With absorbed effects, the size grows with their levels and occupied cells.
     """
+
+    _latest_version = 2  # which adds effects; statistics without any are still saved as version 1
 
     def __init__(self) -> None:
         # An update swaps this reference as its last step, so one that fails changes nothing.
-        self._moments: Moments | None = None
+        self._sums: AnySums | None = None
         self._swapping = threading.Lock()
 
     @classmethod
-    def _of(cls, moments: Moments | None) -> "SufficientStats":
+    def _of(cls, sums: AnySums | None) -> "SufficientStats":
         stats = cls()
-        stats._moments = moments
+        stats._sums = sums
         return stats
 
     def _contents(self) -> Payload:
-        return payloads.write(self._moments) or {"schema": None}
+        if isinstance(sums := self._sums, EffectSums):
+            return {"version": 2, **payloads.write(sums.compact())}
+        return payloads.write(sums) or {"schema": None}
 
     @classmethod
     def _from_contents(cls, payload: Payload) -> "SufficientStats":
-        moments = None if payload["schema"] is None else payloads.read(payload, Moments, {})
-        layout = (stats := cls._of(moments))._layout
+        if payload["version"] == 1 and payload["schema"] is None:
+            return cls()
+        sums = payloads.read(payload, Moments if payload["version"] == 1 else EffectSums, {})
+        layout = (stats := cls._of(sums))._layout
         payloads.check(not (layout and (layout.final or layout.every_level)), "it holds a fit")
         return stats
 
-    def update(self, X: Any = None, y: Any = None, **options: Unpack[Options]) -> "SufficientStats":
+    def update(
+        self, X: Any = None, y: Any = None, *, absorb: Any = None, **options: Unpack[Options]
+    ) -> "SufficientStats":
         """Add rows in place, and return self. If this fails, the statistics stay as they were.
 
-        The arguments are those of :func:`ols`. Column names, the formula, ``weights_type`` and
-        ``missing`` default to those of the rows so far.
+        The arguments are those of :func:`ols`. Column names, the formula, the effects,
+        ``weights_type`` and ``missing`` default to those of the rows so far.
         """
-        known = self._moments.schema if self._moments else None
-        added = gram.accumulate(open_source(Request.of(X, y, options, known=known)))
+        sums = self._sums
+        names = sums.names if isinstance(sums, EffectSums) and sums.named else None
+        request = Request.of(X, y, options, known=sums.schema if sums else None)
+        request = with_data_in_place(request.with_effects(absorb, names))
+        if sums:
+            _check_both_or_neither(isinstance(sums, EffectSums), "absorb" in request.keys)
+        added = first_pass(open_source(request), request)
+        if isinstance(added, EffectSums):
+            added = added.compact()
         with self._swapping:
-            self._moments = _merged(self._moments, added)
+            self._sums = _merged(self._sums, added)
         return self
 
     def __add__(self, other: "SufficientStats") -> "SufficientStats":
         if not isinstance(other, SufficientStats):
             return NotImplemented
-        return self._of(_merged(self._moments, other._moments))
+        return self._of(_merged(self._sums, other._sums))
 
     def __radd__(self, other: int) -> "SufficientStats":
         if not isinstance(other, int) or other != 0:
             return NotImplemented
-        return self._of(self._moments)  # sum() starts from 0
+        return self._of(self._sums)  # sum() starts from 0
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "SufficientStats":
@@ -87,7 +103,7 @@ class SufficientStats(Saved, format="statistics"):
                 f"{os.fspath(path)!r} holds a saved {type(stats).__name__}, not statistics; "
                 "open it with lf.load"
             )
-        return cls._of(stats._moments)
+        return cls._of(stats._sums)
 
     def ols(
         self, features: Sequence[str | int] | None = None, *, fit_intercept: bool = True
@@ -96,8 +112,7 @@ class SufficientStats(Saved, format="statistics"):
 
         The name of a formula's term, such as ``"C(school)"``, stands for all its columns.
         """
-        fitted = least_squares(self._subset(features, fit_intercept), fit_intercept)
-        return OLSFit(fitted.moments, fitted.solution, fitted.classical)
+        return wrapped(least_squares_of(self._subset(features, fit_intercept), fit_intercept))
 
     def ridge(self, alpha: Any = 1.0, **options: Unpack[_Subset]) -> PenalisedFit:
         """Fit :func:`ridge` on all features, or on those in ``features=``."""
@@ -125,33 +140,32 @@ class SufficientStats(Saved, format="statistics"):
                 "cross-validation needs the rows, to sort them into folds; pass them to lf.ridge, "
                 "lf.lasso or lf.elastic_net"
             )
-        penalty = Penalty(l1_ratio, **{name: bool(value) for name, value in flags.items()})
+        penalty = Penalty.of(l1_ratio, flags)
         return fit_penalised(self._subset(features, penalty.fit_intercept, True), penalty, alpha)
 
     def _subset(
         self, features: Sequence[str | int] | None, fit_intercept: bool, every_level: bool = False
-    ) -> Moments:
-        if features is None:
-            return self._stored
-        moments = self._filled
-        if layout := self._layout:
-            # The model may keep reference levels, unless `features` picks among the others.
-            whole = layout.settled(fit_intercept, every_level)
-            chosen = [features] if isinstance(features, str) else features
-            if all(f in whole.names or whole.names_of(str(f)) for f in chosen):
-                moments = self._stored.settled(fit_intercept, every_level)
-        return moments.select(moments.schema.positions(features))
+    ) -> AnySums:
+        if not isinstance(sums := self._stored, EffectSums):
+            return _chosen(sums, features, fit_intercept, every_level)
+        return sums.compact().with_columns(_chosen(sums.within, features, True, every_level))
 
     @property
-    def _stored(self) -> Moments:
-        if self._moments is None:
+    def _stored(self) -> AnySums:
+        if self._sums is None:
             raise DataError("these statistics have no rows; add some with update()")
-        return self._moments
+        return self._sums
+
+    @property
+    def _moments(self) -> Moments | None:
+        """Those that have the names and the counts."""
+        return self._sums.within if isinstance(self._sums, EffectSums) else self._sums
 
     @property
     def _filled(self) -> Moments:
         """The model's own columns, without a formula's spare ones for levels yet to come."""
-        return self._stored.settled()
+        sums = self._stored
+        return (sums.overall() if isinstance(sums, EffectSums) else sums).settled()
 
     @property
     def _layout(self) -> Layout | None:
@@ -159,8 +173,13 @@ class SufficientStats(Saved, format="statistics"):
 
     @property
     def formula(self) -> str | None:
-        """The formula that made the features, if one did."""
+        """The formula that made the features, if one did. Its effects are in ``absorbed``."""
         return self._layout.formula.text if self._layout else None
+
+    @property
+    def absorbed(self) -> list[str]:
+        """The names of the absorbed effects."""
+        return list(self._sums.names) if isinstance(self._sums, EffectSums) else []
 
     @property
     def features(self) -> list[str]:
@@ -252,20 +271,48 @@ class SufficientStats(Saved, format="statistics"):
         return (
             f"SufficientStats of {self.nobs:,} rows: "
             f"{listing(self.targets)} on {listing(self.features) or 'no features'}"
+        ) + f", absorbing {listing(self.absorbed)}" * bool(self.absorbed)
+
+
+def _merged(first: Any, second: Any) -> AnySums | None:
+    if not (first and second):
+        return first or second
+    _check_both_or_neither(isinstance(first, EffectSums), isinstance(second, EffectSums))
+    return first.merged(second)
+
+
+def _check_both_or_neither(own_effects: bool, their_effects: bool) -> None:
+    if own_effects != their_effects:
+        raise DataError(
+            "rows with absorbed effects and rows without cannot be added up; "
+            "give all of them the same absorb="
         )
 
 
-def _merged(first: Moments | None, second: Moments | None) -> Moments | None:
-    return first.merged(second) if first and second else first or second
+def _chosen(
+    stored: Moments, features: Sequence[str | int] | None, fit_intercept: bool, every_level: bool
+) -> Moments:
+    if features is None:
+        return stored
+    moments = stored.settled()
+    if layout := stored.schema.layout:
+        # The model may keep reference levels, unless `features` picks among the others.
+        whole = layout.settled(fit_intercept, every_level)
+        chosen = [features] if isinstance(features, str) else features
+        if all(f in whole.names or whole.names_of(str(f)) for f in chosen):
+            moments = stored.settled(fit_intercept, every_level)
+    return moments.select(moments.schema.positions(features))
 
 
 def _means(moments: Moments) -> Floats:
     return moments.mean if moments.n_obs else np.full_like(moments.mean, np.nan)
 
 
-def accumulate(X: Any, y: Any = None, **options: Unpack[Options]) -> SufficientStats:
+def accumulate(
+    X: Any, y: Any = None, *, absorb: Any = None, **options: Unpack[Options]
+) -> SufficientStats:
     """Reduce rows to statistics that can be updated, merged, saved and solved later.
 
-    The data arguments are those of :func:`ols`.
+    The data arguments, and ``absorb``, are those of :func:`ols`.
     """
-    return SufficientStats._of(gram.accumulate(open_source(Request.of(X, y, options))))
+    return SufficientStats().update(X, y, absorb=absorb, **options)

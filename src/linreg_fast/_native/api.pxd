@@ -100,8 +100,6 @@ cdef extern from "api.h" nogil:
         double *sums
         ptrdiff_t pitch
         uint8_t *seen
-        const int32_t *levels
-        int32_t *cluster_of_level
 
     ctypedef struct lf_scores:
         double n_obs
@@ -116,7 +114,7 @@ cdef extern from "api.h" nogil:
 
     enum:
         LF_N_OBS, LF_N_DROPPED, LF_LOG_WEIGHT, LF_NEW_GROUP, LF_WARMING, LF_TIED, LF_HELD
-        LF_NO_CLUSTER, LF_SEVERAL_CLUSTERS, LF_NUMBERS, LF_LEVELS, LF_LEVELS_AND_NUMBERS
+        LF_NUMBERS, LF_LEVELS, LF_LEVELS_AND_NUMBERS
 
     const double LF_SMALLEST_SQUARES, LF_LARGEST_SQUARES, LF_MIN_SLACK, LF_MAX_SQUARED_MEAN
     const double LF_UNRESOLVED, LF_ROUNDINGS, LF_SPREAD_OF_ROUNDING, LF_CANCELLED
@@ -138,6 +136,17 @@ cdef extern from "api.h" nogil:
     lf_record lf_record_of(int n_features)
     size_t lf_record_scratch(const lf_record *)
     int lf_record_index(const lf_record *, int i, int j)
+
+    ctypedef struct lf_cells:
+        int64_t n_cells, n_anchor, n_levels
+        int n_others
+        ptrdiff_t pitch
+        const int64_t *starts
+        const int32_t *others
+        const double *weight_hi
+        const double *weight_lo
+        const double *share_hi
+        const double *share_lo
 
     ctypedef struct lf_small_fit:
         int n_features
@@ -200,6 +209,13 @@ cdef extern from "api.h" nogil:
         int64_t (*add_scores)(
             void *, const lf_table *, int64_t, int64_t, const lf_model *, const lf_whitening *,
             lf_scores *,
+        ) noexcept nogil
+        int64_t (*row_weights)(void *, const lf_table *, double *) noexcept nogil
+        void (*cells_multiply)(
+            const lf_cells *, int64_t, int64_t, const double *, double *
+        ) noexcept nogil
+        void (*cells_fit)(
+            const lf_cells *, int64_t, int64_t, const double *, const double *, double *, double *
         ) noexcept nogil
         size_t (*groups_bytes)(const lf_table *) noexcept nogil
         int64_t (*add_to_groups)(

@@ -7,9 +7,6 @@ from linreg_fast._native.table import Table
 from linreg_fast._passes.scores import Clustering, Scores
 from linreg_fast._sums.model import Linear, Whitening
 
-NO_CLUSTER: int
-SEVERAL_CLUSTERS: int
-
 def project(
     table: Table, start: int, stop: int, linear: Linear, whitening: Whitening
 ) -> NDArray[np.float64]: ...

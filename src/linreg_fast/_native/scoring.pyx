@@ -6,7 +6,6 @@
 from libc.stdint cimport int32_t, int64_t, uint8_t
 
 from linreg_fast._kernels cimport address, model_for
-from linreg_fast._native cimport api
 from linreg_fast._native.api cimport (
     LF_OK, lf_clusters, lf_kernel, lf_model, lf_padded, lf_scores, lf_whitening,
 )
@@ -16,8 +15,6 @@ from linreg_fast._native.table cimport Table
 import numpy as np
 
 from linreg_fast._kernels import BadBlock
-
-NO_CLUSTER, SEVERAL_CLUSTERS = api.LF_NO_CLUSTER, api.LF_SEVERAL_CLUSTERS
 
 
 cdef lf_whitening whitening_for(Table table, whitening, const double[::1] centre) except *:
@@ -63,13 +60,9 @@ def project(Table table not None, int64_t start, int64_t stop, linear, whitening
 
 
 cdef lf_clusters clusters_for(Table table, int64_t start, int64_t stop, labels, totals) except *:
-    cdef const int32_t[::1] codes = labels.codes[start:stop], levels
+    cdef const int32_t[::1] codes = labels.codes[start:stop]
     cdef double[:, :, ::1] sums = totals.sums
     cdef uint8_t[::1] seen = totals.seen
-    cdef int32_t[::1] cluster_of_level = totals.cluster_of_level
-    cdef lf_clusters result = lf_clusters(
-        &codes[0], &sums[0, 0, 0], sums.shape[2], &seen[0], NULL, NULL
-    )
     if not (
         codes.shape[0] == stop - start
         and sums.shape[1] == table.c.n_targets
@@ -77,12 +70,7 @@ cdef lf_clusters clusters_for(Table table, int64_t start, int64_t stop, labels, 
         and np.max(codes, initial=-1) < min(sums.shape[0], seen.shape[0])
     ):
         raise ValueError("the clusters do not match the table")
-    if cluster_of_level is not None:
-        levels = labels.level_codes[start:stop]
-        if len(levels) != len(codes) or np.max(levels, initial=-1) >= len(cluster_of_level):
-            raise ValueError("the levels do not match the table")
-        result.levels, result.cluster_of_level = &levels[0], &cluster_of_level[0]
-    return result
+    return lf_clusters(&codes[0], &sums[0, 0, 0], sums.shape[2], &seen[0])
 
 
 def add_scores(

@@ -56,15 +56,18 @@ cdef class Sums:
     cdef lf_dd mean_of(self, Py_ssize_t j) noexcept nogil:
         return dd_add(dd_of(self.c.origin[j]), self.offset(j))
 
-    cdef void add_outer(self, lf_dd weight, const double *hi, const double *lo) noexcept nogil:
-        """Add the weighted products of one double-double row, taken as centred."""
+    cdef void add_outer(
+        self, lf_dd weight, const double *left, const double *right, Py_ssize_t low
+    ) noexcept nogil:
+        """Add weight × left[i] × right[j] to each product. A low part is ``low`` places on."""
         cdef int i, q = self.c.n_columns
         cdef Py_ssize_t at
         for i in range(q):
             at = self.at(i, i)
             active().dd_axpy(
-                q - i if i < self.c.n_features else 1, dd_mul(weight, lf_dd(hi[i], lo[i])),
-                hi + i, lo + i, self.c.hi + at, self.c.lo + at,
+                q - i if i < self.c.n_features else 1,
+                dd_mul(weight, lf_dd(left[i], left[low + i])),
+                right + i, right + low + i, self.c.hi + at, self.c.lo + at,
             )
 
     def __reduce__(self):
@@ -243,14 +246,25 @@ cdef class Sums:
                 active().merge(&self.c, &other.c, &scratch[0])
         return self
 
-    def add_products(self, Sums other not None):
-        """Add the products of ``other``, but not its counts or its means."""
+    def subtract_outer(
+        self, const double[:, :, ::1] left not None, const double[:, :, ::1] right not None
+    ):
+        """Take leftᵀ right from the products. Both are (2, n, at least n_columns)."""
+        cdef Py_ssize_t n = left.shape[1], pitch = left.shape[2], row
+        if np.shape(left) != np.shape(right) or left.shape[0] != 2 or pitch < self.c.n_columns:
+            raise ValueError("the rows do not match the sums")
+        with nogil:
+            for row in range(n):
+                self.add_outer(dd_of(-1), &left[0, row, 0], &right[0, row, 0], n * pitch)
+
+    def add_products(self, Sums other not None, double factor=1):
+        """Add the products of ``other``, times ``factor``, but not its counts or its means."""
         if self.products.shape != other.products.shape:
             raise ValueError("the sums have different columns")
         cdef int i, j
         for i in range(self.c.n_columns):
             for j in range(i, self.c.n_columns if i < self.c.n_features else i + 1):
-                self.put(i, j, dd_add(self.product(i, j), other.product(i, j)))
+                self.put(i, j, dd_fma(dd_of(factor), other.product(i, j), self.product(i, j)))
 
     def zero_products(self, columns):
         """Set to zero every product in which one of these columns has a part."""

@@ -7,6 +7,7 @@ cdef enum:
 
 cdef class Totals:
     cdef readonly object array
+    cdef object room  # of which the array is the start
     cdef readonly int n_columns, pitch
     cdef double[:, :, ::1] view
 

@@ -14,6 +14,8 @@ import numpy as np
 
 from linreg_fast._kernels import BadBlock
 
+LEADING_COLUMNS = COLUMNS  # of a level's totals: its weight and its count
+
 
 def aligned_zeros(shape, dtype=np.float64):
     """Zeros that start on a cache line, so that no vector of a level's sums straddles two."""
@@ -35,12 +37,12 @@ def grown(array, length):
 cdef class Totals:
     """For each level its weight, its count and the weighted sum of each column, in double-double.
 
-    ``array`` is (at least n_levels, 2, pitch): the high parts, then the low ones.
+    ``array`` is (n_levels, 2, pitch): the high parts, then the low ones.
     """
 
     def __init__(self, Py_ssize_t n_levels, int n_columns):
         self.n_columns, self.pitch = n_columns, lf_padded(COLUMNS + n_columns)
-        self.view = self.array = aligned_zeros((n_levels, 2, self.pitch))
+        self.view = self.array = self.room = aligned_zeros((n_levels, 2, self.pitch))
 
     def __reduce__(self):
         return totals_of, (self.array, self.n_columns)
@@ -58,19 +60,30 @@ cdef class Totals:
         return dd_div(self.get(level, COLUMNS + column), self.get(level, WEIGHT))
 
     @property
-    def weight(self):
-        return self.array[:, 0, WEIGHT]
+    def weights(self):
+        """In double-double: (2, n_levels)."""
+        return self.array[:, :, WEIGHT].T.copy()
 
     @property
     def count(self):
-        return self.array[:, 0, COUNT]
+        return self.array[:, 0, COUNT].copy()
 
-    def take(self, levels):
-        return totals_of(self.array[levels], self.n_columns)
+    @property
+    def columns(self):
+        """A view of the columns' sums, (2, n_levels, n_columns)."""
+        return self.array[:, :, COLUMNS : COLUMNS + self.n_columns].swapaxes(0, 1)
 
-    def means(self):
-        """(2, n_levels, n_columns), and zero for a level with no rows."""
-        result = np.zeros((2, len(self.array), self.n_columns))
+    def select(self, positions):
+        """New totals of the columns at these positions, where -1 is a column of zeros."""
+        cdef Totals totals = Totals(len(self.array), len(positions))
+        totals.array[:, :, :COLUMNS] = self.array[:, :, :COLUMNS]
+        present = np.flatnonzero(np.greater_equal(positions, 0))
+        totals.columns[:, :, present] = self.columns[:, :, np.take(positions, present)]
+        return totals
+
+    def means(self, int pitch=0):
+        """(2, n_levels, n_columns), padded to ``pitch``, and zero for a level with no rows."""
+        result = aligned_zeros((2, len(self.array), max(self.n_columns, pitch)))
         cdef double[:, :, ::1] out = result
         cdef Py_ssize_t level
         cdef int j
@@ -118,7 +131,9 @@ cdef class Totals:
             raise ValueError("the totals do not match")
         if within is not None and within.c.n_columns != q:
             raise ValueError("the sums do not match the totals")
-        self.view = self.array = grown(self.array, np.max(codes, initial=-1) + 1)
+        cdef Py_ssize_t n_levels = max(len(self.array), np.max(codes, initial=-1) + 1)
+        self.room = grown(self.room, n_levels)
+        self.view = self.array = self.room[:n_levels]
         cdef double[:, ::1] gap = np.empty((2, q))
         cdef Py_ssize_t g
         cdef lf_dd own, theirs, value
@@ -130,7 +145,7 @@ cdef class Totals:
                         value = dd_sub(self.mean(codes[g], j), other.mean(g, j))
                         gap[0, j], gap[1, j] = value.hi, value.lo
                     value = dd_mul(own, dd_div(theirs, dd_add(own, theirs)))
-                    within.add_outer(value, &gap[0, 0], &gap[1, 0])
+                    within.add_outer(value, &gap[0, 0], &gap[0, 0], q)
                 for j in range(COLUMNS + q):
                     self.add_at(codes[g], j, other.get(g, j))
 
@@ -138,8 +153,77 @@ cdef class Totals:
 def totals_of(array, int n_columns):
     """Totals with a copy of the given contents."""
     cdef Totals totals = Totals(len(array), n_columns)
-    totals.array[...] = array
+    totals.array[:, :, : array.shape[2]] = array
     return totals
+
+
+def row_weights(Table table not None):
+    """Each row's weight: 1 if the table has none, and 0 for a row that is dropped."""
+    cdef const lf_kernel *k = active()
+    cdef int64_t fault
+    result, work = np.empty(table.c.n_rows), np.empty(k.rows_bytes(&table.c), np.uint8)
+    cdef double[::1] out = result
+    cdef void *state = address(work)
+    with nogil:
+        fault = k.row_weights(state, &table.c, &out[0])
+    if fault != LF_OK:
+        raise BadBlock(fault)
+    return result
+
+
+def spread(const double[:, :, ::1] rows, const double[:, ::1] weights, int n_features, int q):
+    """The sums of the first ``q`` columns of double-double rows, with no counts or ranges.
+
+    The weights are double-double too. A negative one takes its row out of the others.
+    """
+    if rows.shape[1] != weights.shape[1] or rows.shape[2] < q:
+        raise ValueError("the weights do not match the rows")
+    cdef Sums sums = Sums(n_features, q - n_features)
+    cdef double[:, ::1] total = np.zeros((2, q)), gap = np.empty((2, q))
+    cdef Py_ssize_t r
+    cdef int j
+    cdef lf_dd weight, value
+    with nogil:
+        for r in range(rows.shape[1]):
+            weight = lf_dd(weights[0, r], weights[1, r])
+            sums.c.weight = dd_add(sums.c.weight, weight)
+            active().dd_axpy(q, weight, &rows[0, r, 0], &rows[1, r, 0], &total[0, 0], &total[1, 0])
+        for j in range(q if sums.c.weight.hi > 0 else 0):
+            value = dd_div(lf_dd(total[0, j], total[1, j]), sums.c.weight)
+            sums.c.origin[j], sums.c.offset_hi[j] = value.hi, value.lo
+        for r in range(rows.shape[1]):
+            for j in range(q):
+                value = lf_dd(sums.c.origin[j], sums.c.offset_hi[j])
+                value = dd_sub(lf_dd(rows[0, r, j], rows[1, r, j]), value)
+                gap[0, j], gap[1, j] = value.hi, value.lo
+            if weights[0, r] != 0:
+                sums.add_outer(lf_dd(weights[0, r], weights[1, r]), &gap[0, 0], &gap[0, 0], q)
+    return sums
+
+
+def summed(const double[:, :, ::1] values, const int32_t[:, :] codes):
+    """For each column of ``codes``, the sum of those rows of ``values``, (n, m, 2).
+
+    The last axis has high and low parts. Also gives each sum's position, or -1 if a code is.
+    """
+    if values.shape[2] != 2 or np.max(codes, initial=-1) >= values.shape[0]:
+        raise ValueError("the codes do not match the values")
+    cdef Py_ssize_t n = codes.shape[1], m = values.shape[1], r, e, j
+    result, positions = aligned_zeros((max(n, 1), m, 2)), np.arange(n, dtype=np.int32)
+    cdef int32_t[::1] own = positions
+    cdef double[:, :, ::1] array = result
+    cdef lf_dd *out = <lf_dd *>&array[0, 0, 0]
+    cdef const lf_dd *row
+    with nogil:
+        for r in range(n):
+            for e in range(codes.shape[0]):
+                if codes[e, r] < 0:
+                    own[r] = -1
+                    break
+                row = <const lf_dd *>&values[codes[e, r], 0, 0]
+                for j in range(m):
+                    out[r * m + j] = dd_add(out[r * m + j], row[j]) if e else row[j]
+    return result, positions
 
 
 def as_offsets(rows):

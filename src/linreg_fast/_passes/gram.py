@@ -37,8 +37,8 @@ def accumulate(source: Source) -> Moments:
     return moments
 
 
-def batch_moments(batch: Batch) -> Moments:
-    sums, accurate = _fast_sums(batch)
+def batch_moments(batch: Batch, *, exact: bool = False) -> Moments:
+    sums, accurate = (None, False) if exact else _fast_sums(batch)
     if sums is None or not accurate:
         sums = _exact_sums(batch, sums)
     missing = batch.missing_by_column(sums.missing)

@@ -42,7 +42,7 @@ def find_pairs(source: Source) -> tuple[list[Groups], Array]:
     """The numbering of the two "cluster" columns, and their sorted pairs, each once or twice."""
 
     def of_piece(batch: Batch) -> Pairs:
-        labels, codes = zip(*(Groups.of([key]) for key in batch.keys["cluster"]), strict=True)
+        labels, codes = zip(*(Groups.of(keys) for keys in batch.terms("cluster")), strict=True)
         return Pairs(list(labels), [joined_codes(*codes)]).sorted()
 
     total = source.through(Batch.labelled_pieces).reduce(of_piece, Pairs.merge)

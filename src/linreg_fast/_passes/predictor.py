@@ -1,6 +1,5 @@
 """What a fit does with new rows: open them, and apply its model."""
 
-import dataclasses
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -31,17 +30,16 @@ class Predictor:
     model: Linear
     scope: Scope = UNLIMITED
     absorbed: Absorbed | None = None
-    absorbed_columns: tuple[str, ...] | None = None  # those that held the labels in the fit
 
     def open(self, request: Request, absorb: Any = None) -> Source:
         if not self.absorbed:
             if absorb is not None:
                 raise TypeError("absorb= applies only to a fit that was made with it")
             return open_source(request)
-        labels = self.absorbed_columns if absorb is None else absorb
-        if labels is None:
+        names = [effect.name for effect in self.absorbed.effects]
+        request = request.with_effects(absorb, names if self.absorbed.named else None)
+        if "absorb" not in request.keys:
             raise TypeError("this fit needs each row's level: pass absorb=")
-        request = dataclasses.replace(request, keys={"absorb": labels})
         return open_source(request).through(self.absorbed.numbered)
 
     def predictions(self, source: Source) -> Any:

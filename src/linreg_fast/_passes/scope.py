@@ -8,6 +8,8 @@ import numpy as np
 from linreg_fast import _kernels
 from linreg_fast._core.errors import DataError, ExtrapolationWarning, enumerated, listing, warn
 from linreg_fast._core.types import Array, Floats
+from linreg_fast._native.table import Table
+from linreg_fast._native.totals import summed
 from linreg_fast._sums.aliasing import Aliasing
 from linreg_fast._sums.batch import Batch
 from linreg_fast._sums.model import Linear
@@ -49,11 +51,11 @@ class Scope:
 
         Returns counts for :meth:`warn`, and which of the rows break an aliasing.
         """
-        beyond = _kernels.predict(batch.table, start, model, out, self._bounds)
+        beyond = _evaluate(model, batch.table, batch, start, out, self._bounds)
         untold: Array = np.zeros(len(out), bool)
         if self.aliasing:
             gaps = np.empty((len(out), self.aliasing.probes.n_targets))
-            _kernels.predict(batch.table.without_targets(), start, self.aliasing.probes, gaps)
+            _evaluate(self.aliasing.probes, batch.table.without_targets(), batch, start, gaps)
             broken = (abs(gaps) > 1) & ~np.isnan(out[:, :1])
             for row in np.flatnonzero(broken[:, _kernels.LEVELS])[:1]:
                 raise _unseen(self.aliasing, batch, start + int(row))
@@ -87,6 +89,16 @@ class Scope:
 
 
 UNLIMITED = Scope(None)
+
+
+def _evaluate(
+    model: Linear, table: Table, batch: Batch, start: int, out: Floats, bounds: Floats | None = None
+) -> Array:
+    if model.effects is None or batch.absorbed is None:
+        return _kernels.predict(table, start, model, out, bounds)
+    effects, rows = summed(model.effects, batch.absorbed[:, start : start + len(out)])
+    table = table.rows(start, start + len(out)).grouped(rows, len(effects))
+    return _kernels.predict(table, 0, Linear(model.coef, model.intercept, effects), out, bounds)
 
 
 def _unseen(aliasing: Aliasing, batch: Batch, row: int) -> DataError:

@@ -13,8 +13,8 @@ from linreg_fast._core.labels import Codes, Groups
 from linreg_fast._core.threads import Checkpoint
 from linreg_fast._core.types import Array, Floats
 from linreg_fast._native import scoring
-from linreg_fast._native.scoring import NO_CLUSTER, SEVERAL_CLUSTERS
 from linreg_fast._native.totals import aligned_zeros, grown
+from linreg_fast._passes.nesting import Nesting
 from linreg_fast._sums.batch import ROWS_PER_LABEL, Batch
 from linreg_fast._sums.guards import check_memory
 from linreg_fast._sums.model import Linear, Whitening
@@ -31,9 +31,6 @@ class Clustering:
 
     clusters: Groups
     codes: Codes
-    # The absorbed levels, numbered likewise, if it matters whether each lies within one cluster.
-    levels: Groups | None = None
-    level_codes: Codes | None = None
 
 
 @dataclass(eq=False)
@@ -43,16 +40,13 @@ class ClusterScores:
     clusters: Groups
     sums: Floats  # padded along its last axis
     seen: Array  # 1 for a cluster that has a row of positive weight
-    levels: Groups | None
-    cluster_of_level: Codes | None  # or NO_CLUSTER, or SEVERAL_CLUSTERS
 
     @classmethod
     def empty(cls, of: Clustering, n_targets: int, n_params: int) -> "ClusterScores":
         count, pitch = len(of.clusters), -(-n_params // 8) * 8
         check_memory(count, n_targets * pitch, "clusters")
         sums, seen = aligned_zeros((count, n_targets, pitch)), np.zeros(count, np.uint8)
-        nesting = None if of.levels is None else np.full(len(of.levels), NO_CLUSTER, np.int32)
-        return cls(of.clusters, sums, seen, of.levels, nesting)
+        return cls(of.clusters, sums, seen)
 
     def merge(self, other: "ClusterScores") -> None:
         codes = _codes_in(self.clusters, other.clusters)
@@ -60,27 +54,10 @@ class ClusterScores:
         self.sums, self.seen = (grown(a, len(self.clusters)) for a in (self.sums, self.seen))
         self.sums[codes] += other.sums[: len(other.clusters)]
         self.seen[codes] |= other.seen[: len(other.clusters)]
-        if self.levels is None or other.levels is None:
-            return
-        assert self.cluster_of_level is not None
-        assert other.cluster_of_level is not None
-        n_before, levels = len(self.levels), _codes_in(self.levels, other.levels)
-        self.cluster_of_level = grown(self.cluster_of_level, len(self.levels))
-        self.cluster_of_level[n_before:] = NO_CLUSTER
-        own, theirs = self.cluster_of_level[levels], other.cluster_of_level[: len(other.levels)]
-        if not isinstance(codes, slice):
-            theirs = np.append(codes, [SEVERAL_CLUSTERS, NO_CLUSTER])[theirs]
-        agreed = np.where((theirs == NO_CLUSTER) | (theirs == own), own, SEVERAL_CLUSTERS)
-        self.cluster_of_level[levels] = np.where(own == NO_CLUSTER, theirs, agreed)
 
     @property
     def n_clusters(self) -> int:
         return int(np.count_nonzero(self.seen))
-
-    @property
-    def nests_levels(self) -> bool:
-        """Whether every absorbed level lies within one cluster."""
-        return self.cluster_of_level is not None and SEVERAL_CLUSTERS not in self.cluster_of_level
 
     def outer_sums(self, whitening: Whitening, scale: Floats) -> Floats:
         """For each target, the clusters' outer products in (constant, z), summed, over scale."""
@@ -108,6 +85,7 @@ class Scores:
     clusters: list[ClusterScores]  # for each clustering
     n_obs: float = 0
     n_alone: float = 0  # the rows in `outer`, if only some were wanted
+    nesting: Sequence[Nesting] = ()
 
     def merge(self, other: "Scores") -> "Scores":
         self.n_obs += other.n_obs
@@ -117,6 +95,8 @@ class Scores:
             self.outer += other.outer
         for own, theirs in zip(self.clusters, other.clusters, strict=True):
             own.merge(theirs)
+        for nesting, later in zip(self.nesting, other.nesting, strict=True):
+            nesting.merge(later)
         return self
 
 
@@ -148,5 +128,5 @@ def batch_scores(
             checkpoint()
         return scores
 
-    n_labels = max((len(c.clusters) + len(c.levels or ()) for c in clusterings), default=0)
+    n_labels = max((len(c.clusters) for c in clusterings), default=0)
     return batch.reduce(of_rows, Scores.merge, ROWS_PER_LABEL * n_labels, by_row * k * n * n)

@@ -10,7 +10,7 @@ from linreg_fast._core.errors import enumerated
 from linreg_fast._core.types import Floats
 from linreg_fast._results.reports import Report
 from linreg_fast._results.sections import Figures
-from linreg_fast._results.wording import counted, labels, number, pvalue, resolving
+from linreg_fast._results.wording import labels, number, pvalue, resolving
 
 MAX_CONDITIONED = 200  # parameters; the condition number of more takes longer than all the rest
 
@@ -99,22 +99,6 @@ class LeastSquaresReport(Report):
             yield "There are no more rows than parameters, so the errors cannot be estimated."
         elif not fit.diagnostics:
             yield "For tests on the residuals and the influential rows, fit with diagnostics=True."
-
-
-class AbsorbedReport(LeastSquaresReport):
-    constant = "constant within absorbed levels"
-    is_uncentred = False
-
-    def equation(self, t: int) -> str:
-        return f"{super().equation(t)} + absorbed effect"
-
-    def shares(self, t: int) -> dict[str, str]:
-        return {**super().shares(t), "Within R²": self.share("rsquared_within", t)}
-
-    def row_notes(self) -> Iterator[str]:
-        yield from super().row_notes()
-        if count := self.fit.n_singletons:
-            yield f"Dropped as the only row of an absorbed level: {counted(count, 'row')}."
 
 
 def _test(statistic: float, p: float) -> str:

@@ -1,79 +1,129 @@
-"""One-way fixed effects, from the sums within and between levels."""
+"""Fixed effects: from their sums to the moments of what they leave of the columns."""
 
 import dataclasses
+import itertools
 
 import numpy as np
 
 from linreg_fast._core.errors import DataError
-from linreg_fast._core.labels import Groups
 from linreg_fast._core.types import Array, Floats
-from linreg_fast._native import algebra
-from linreg_fast._passes.effects import Absorbed
-from linreg_fast._passes.within import WithinSums, sums_of_rows
-from linreg_fast._solvers import ols
+from linreg_fast._native import algebra, links
+from linreg_fast._native.sums import Sums
+from linreg_fast._native.totals import summed
+from linreg_fast._passes.effects import Absorbed, Effect, Link
+from linreg_fast._solvers import ols, several_effects
 from linreg_fast._solvers.covariance import Covariance
 from linreg_fast._solvers.ols import Fitted
 from linreg_fast._sums.aliasing import Aliasing
-from linreg_fast._sums.model import Linear, Whitening
+from linreg_fast._sums.cells import Cells
+from linreg_fast._sums.effect_sums import NO_SPREAD, EffectSums
+from linreg_fast._sums.model import Whitening, ratio
 from linreg_fast._sums.moments import Moments
 
-# A spread under this share of a column's size is the rounding of double-double.
-NO_SPREAD = 1e-28
+# A probe's sum over a row is rounding below this, since its values start near 1.
+PROBE_TOLERANCE = 1e-5
 
 
-def least_squares_within(sums: WithinSums) -> Fitted:
-    """The fit of the rows about their levels' means. It has the slopes that dummies would give."""
-    if not sums.within.n_obs:
-        sums.within.check_solvable()
-    levels, idle, observed = sums.levels, None, sums.totals.count[: len(sums.levels)] > 0
-    if not observed.all():
-        levels, idle = _some(levels, observed), _some(levels, ~observed)
-    totals = sums.totals.take(np.flatnonzero(observed))
-    means, weight, count = totals.means(), totals.weight.copy(), totals.count.copy()
-    overall = _overall(sums, means, weight, count)
-    within = _within(sums.within, overall)
-
+def least_squares_within(sums: EffectSums, n_threads: int) -> Fitted:
+    """It has the slopes that a dummy for every level would give."""
+    within, absorbed = absorb(sums.for_fit(), n_threads)
     # Variation that is lost in a column's own rounding is no variation, as with dummies.
-    limits, _ = algebra.alias_limits(overall.sums, overall.roundoff)
+    limits, _ = algebra.alias_limits(absorbed.overall.sums, within.roundoff)
     coef, matrix, of_mean, _, null = algebra.factor(within.sums, False, limits)
-    whitening = Whitening(matrix, within.sums.means, of_mean, 0.0, weight, null)
-    if aliasing := Aliasing.of(overall, whitening, means):
+    weights = sums.effects[0].totals.weights[0] if len(sums.effects) == 1 else None
+    whitening = Whitening(matrix, within.sums.means, of_mean, 0.0, weights, null)
+    if aliasing := Aliasing.of(absorbed.overall, whitening, absorbed.means):
         aliasing.warn("within the absorbed levels ")
     solution = ols.assess(within, coef, fit_intercept=False, centred=False)
-    df = within.n_obs - int(whitening.kept.sum() + np.count_nonzero(count > 1))
-    model = Linear(coef, solution.model.intercept, algebra.intercepts(means, coef))
-    absorbed = Absorbed(levels, means, weight, count, overall, model, idle)
+    df = max(within.n_obs - int(whitening.kept.sum()) - absorbed.rank(), 0)
     return Fitted(within, solution, Covariance.classical(whitening, solution.ssr, df), absorbed)
 
 
-def _overall(sums: WithinSums, means: Floats, weight: Floats, count: Floats) -> Moments:
-    """The moments of the rows as they were: those between the levels plus those within them."""
-    within, several = sums.within, count > 1
-    if not several.any():
-        raise DataError("no rows to fit: every absorbed level has a single observation")
-    log_weight = within.sums.log_weight
-    if within.schema.weights_type == "analytic":
-        log_weight -= float(np.log(weight[~several]).sum())
-    total = sums_of_rows(means[:, several], weight[several], within)
-    total.add_products(within.sums)
-    total.recount(count[several].sum(), within.sums.n_dropped, log_weight)
-    total.minimum[:], total.maximum[:] = sums.extremes
-    flat = np.sqrt(abs(total.squares) / total.weight) <= NO_SPREAD * abs(total.maximum)
-    total.zero_products(flat & (total.minimum == total.maximum))
-    overall = Moments(within.schema, total, within.roundoff)
-    overall.checked().check_solvable()
-    return overall
+def absorb_for_penalty(sums: EffectSums, n_threads: int) -> tuple[Moments, Absorbed]:
+    """The penalised solvers see only these moments, so their roundoffs must tell how much of what
+    is left of a column is noise.
+    """
+    within, absorbed = absorb(sums.for_fit(every_level=True), n_threads)
+    overall, p = absorbed.overall.sums, within.n_features
+    noise = algebra.alias_limits(overall, within.roundoff)[0][0]
+    noise += within.roundoff * np.sqrt(overall.raw_squares[:p])
+    roundoff = np.fmin(ratio(noise, np.sqrt(within.squares[:p])), 0.5)
+    return dataclasses.replace(within, roundoff=roundoff), absorbed
 
 
-def _within(within: Moments, overall: Moments) -> Moments:
-    """The products within levels, with the counts and ranges that leave out the singletons."""
+def absorb(sums: EffectSums, n_threads: int) -> tuple[Moments, Absorbed]:
+    """The moments of the columns less their best fit by the effects, and those effects."""
+    if not sums.within.n_obs:
+        sums.within.check_solvable()
+    counts = [effect.totals.count for effect in sums.effects]
+    left = [np.where(count == 1, 0, count) for count in counts]
+    cells, singles = Cells.joined(sums.cells) if sums.cells else None, np.empty(0, int)
+    if cells and any((count == 1).any() for count in counts):
+        singles = links.singleton_cells(cells.codes, cells.counts, left := list(counts))
+    if not left[0].any():
+        when = ", once the others are dropped" * bool(cells)
+        raise DataError(f"no rows to fit: every absorbed level has a single observation{when}")
+
+    first, alone = sums.effects[0].totals, counts[0] == 1
+    means, weights, products, probe = first.means(), first.weights, sums.within.sums, None
+    rows, signed, single_weights = means, weights * ~alone, weights[0, alone]
+    overall = sums.joined_with(rows, signed)
+    overall.check_solvable()
+    effects = tuple(
+        Effect(effect.name, effect.levels, count > 0, kept > 0)
+        for effect, count, kept in zip(sums.effects, counts, left, strict=True)
+    )
+    n_sets, found = np.diag([int(effect.kept.sum()) for effect in effects]), list[Link]()
+    if cells:
+        products, means, probe = several_effects.take_out(sums, cells, overall, n_threads)
+        starts = np.cumsum([0, *map(len, counts[:-1])], dtype=np.int32)[:, None]
+        probe = None if probe is None else _in_tolerances(probe, cells, starts)
+        found = _links(cells, [effect.observed for effect in effects])
+        kept = cells.take(np.delete(np.arange(len(cells)), singles)) if len(singles) else cells
+        n_sets[n_sets == 0] = 1
+        for link in _links(kept, [effect.kept for effect in effects]) if len(singles) else found:
+            n_sets[link.effects] = n_sets[link.effects[::-1]] = link.sets[1].max() + 1
+        if others := cells.take(singles[~alone[cells.codes[0, singles]]]):
+            # Each of these rows equals its fitted values, and is taken out by a negative weight.
+            fitted = summed(np.ascontiguousarray(means.transpose(1, 2, 0)), others.codes + starts)[
+                0
+            ]
+            rows = np.ascontiguousarray(np.hstack([rows, fitted.transpose(2, 0, 1)]))
+            overall = sums.joined_with(rows, np.hstack([signed, -others.all_weights]))
+            single_weights = np.hstack([single_weights, others.all_weights[0]])
+
+    total, n_singletons = overall.sums, len(single_weights)
+    logs = np.log(single_weights).sum() * (sums.schema.weights_type == "analytic")
+    total.recount(total.n_obs - n_singletons, total.n_dropped, total.log_weight - logs)
+    total.zero_products(total.squares < 0)
+    absorbed = Absorbed(
+        effects, sums.named, means, overall, n_singletons, n_sets, tuple(found), probe
+    )
+    return _within(products, overall), absorbed
+
+
+def _within(products: Sums, overall: Moments) -> Moments:
+    """Those products, with the counts that leave out the singletons."""
     sums = overall.sums.copy()
-    sums.products[...] = within.sums.products
+    sums.products[...] = products.products
     sums.zero_means()
-    flat = within.squares <= NO_SPREAD**2 * overall.sums.raw_squares
-    sums.zero_products(flat | (overall.squares == 0))
-    return dataclasses.replace(within, sums=sums)
+    flat = (sums.squares <= NO_SPREAD**2 * overall.sums.raw_squares) | (overall.squares == 0)
+    sums.zero_products(flat)
+    sums.minimum[flat] = sums.maximum[flat] = 0
+    return dataclasses.replace(overall, sums=sums)
 
 
-def _some(levels: Groups, chosen: Array) -> Groups:
-    return Groups.of([column[chosen] for column in levels.given_columns()])[0]
+def _links(cells: Cells, used: list[Array]) -> list[Link]:
+    found = []
+    for pair in itertools.combinations(range(len(used)), 2):
+        many, few = sorted(pair, key=lambda k: -len(used[k]))
+        sizes = len(used[many]), len(used[few]), int(used[few].sum())
+        if sets := links.connected_sets(cells.codes[many], cells.codes[few], *sizes):
+            found.append(Link((many, few), sets))
+    return found
+
+
+def _in_tolerances(probe: Floats, cells: Cells, starts: Array) -> Floats:
+    """A cell of tiny weight hardly steers the probe, but must pass it all the same."""
+    missed = 0 if cells.weights is None else abs(probe[cells.codes + starts].sum(axis=0)).max()
+    return probe / max(PROBE_TOLERANCE, 100 * missed)

@@ -39,13 +39,20 @@ class Diagnostics(Saved, format="diagnostics"):
         return list(asdict(self))
 
 
-def diagnose(sums: list[ResidualSums], schema: Schema, rank: int, defined: Array) -> Diagnostics:
-    """``defined`` is False for a target with no residuals to speak of."""
+def diagnose(
+    sums: list[ResidualSums], schema: Schema, rank: int | None, defined: Array
+) -> Diagnostics:
+    """``defined`` is False for a target with no residuals to speak of.
+
+    Without a ``rank``, no row is named as influential.
+    """
     numbers = np.array([_numbers(s) for s in sums]).T
     numbers[:, ~defined] = np.nan
-    count = [N_INFLUENTIAL * ok for ok in defined]
+    count = [N_INFLUENTIAL * (ok and rank is not None) for ok in defined]
     rows = [s.rows[:n].tolist() for s, n in zip(sums, count, strict=True)]
-    cooks = [(s.influence[:n] / max(rank, 1)).tolist() for s, n in zip(sums, count, strict=True)]
+    cooks = [
+        (s.influence[:n] / max(rank or 1, 1)).tolist() for s, n in zip(sums, count, strict=True)
+    ]
     several = schema.several_targets
     return Diagnostics(
         *map(schema.per_target, numbers),

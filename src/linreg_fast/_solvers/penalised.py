@@ -1,9 +1,9 @@
 """Ridge, lasso and elastic net from moments, with scikit-learn's scaling of the penalties."""
 
 import numbers
-from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Annotated, Any
 
 import numpy as np
 from scipy.linalg import lapack
@@ -37,6 +37,12 @@ class Penalty:
     fit_intercept: bool = True
     standardize: bool = False  # b is per standard deviation of each feature
     positive: bool = False
+    # Those deviations, if they are not the moments' own because effects were taken out of them.
+    deviations: Annotated[Floats, "p"] | None = field(default=None, compare=False)
+
+    @classmethod
+    def of(cls, l1_ratio: float | None, flags: Mapping[str, Any]) -> "Penalty":
+        return cls(l1_ratio, deviations=None, **{name: bool(on) for name, on in flags.items()})
 
     def __post_init__(self) -> None:
         ratio = self.l1_ratio
@@ -54,7 +60,8 @@ class Penalty:
     def per_feature(self, moments: Moments) -> tuple[Floats, Floats]:
         """The factors of b² / 2 and of |b| that join ssr / 2 when alpha is 1."""
         p, weight = moments.n_features, moments.sums.weight
-        unit = moments.deviations if self.standardize else np.ones(p)
+        deviations = moments.deviations if self.deviations is None else self.deviations
+        unit = deviations if self.standardize else np.ones(p)
         if self.l1_ratio is None:
             return unit**2, np.zeros(p)
         return weight * (1 - self.l1_ratio) * unit**2, weight * self.l1_ratio * unit

@@ -19,7 +19,7 @@ from linreg_fast._sources.distributed import is_dask, is_dask_frame, is_spark, i
 from linreg_fast._sources.files.paths import is_paths, names_files, open_files
 from linreg_fast._sources.frames.table import InMemory, is_in_memory
 from linreg_fast._sources.queries import query_kind
-from linreg_fast._sources.request import Request, names_in
+from linreg_fast._sources.request import WITH_TERMS, Request, names_in
 from linreg_fast._sources.streams import Stream, is_stream
 from linreg_fast._sources.tables import Data
 from linreg_fast._sums.batch import Batch, Source
@@ -31,8 +31,7 @@ def open_source(request: Request, weights_if_any: str | None = None) -> Source:
 
     ``weights_if_any`` names a column of weights to read if the data has it.
     """
-    if _x_is_data(request):
-        request = dataclasses.replace(request, X=None, data=request.X)
+    request = with_data_in_place(request)
     if request.data is None:
         request.refuse_csv_options()
         source = next(opener for test, opener in ARGUMENTS if test(request))(request)
@@ -40,6 +39,10 @@ def open_source(request: Request, weights_if_any: str | None = None) -> Source:
         source = _from_table(request, open_data(request), weights_if_any)
     known = request.known
     return source.through(functools.partial(_of_known_types, known)) if known else source
+
+
+def with_data_in_place(request: Request) -> Request:
+    return dataclasses.replace(request, X=None, data=request.X) if _x_is_data(request) else request
 
 
 def open_data(request: Request) -> Data:
@@ -62,6 +65,9 @@ def _from_table(request: Request, data: Data, weights_if_any: str | None) -> Sou
             weights = weights_if_any
     if weights is not None:
         request = dataclasses.replace(request, weights=names_in([weights], "weights")[0])
+    if any("^" in term for argument in WITH_TERMS for term in request.terms(argument)):
+        data.peek()
+        request = dataclasses.replace(request, available=data.names or ())
     design: Design
     if (known and known.layout and request.X is None) or (
         request.has_formula and request.y is None

@@ -1,6 +1,7 @@
 """The data arguments that every entry point takes."""
 
-from collections.abc import Mapping
+import dataclasses
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypedDict
 
@@ -13,6 +14,9 @@ from linreg_fast._sources.frames.series import frame_series, is_frame, is_series
 from linreg_fast._sums.schema import Schema
 
 CSV_OPTIONS = "na_values", "keep_default_na", "encoding", "decimal", "date_order"
+
+# These take several terms, each a column of labels or the combinations of a few.
+WITH_TERMS = "absorb", "cluster"
 
 
 class Reading(TypedDict, total=False):
@@ -55,6 +59,7 @@ class Request:
     fixed_columns: bool = False  # every batch must have the model's final columns, and only those
     extra_columns: bool = False  # a frame given as X may have columns that `known` lacks
     keys: Mapping[str, Any] = field(default_factory=dict)  # labels per row, by argument name
+    available: Sequence[str] = ()  # the data's columns, if a term may be one or combine several
 
     @classmethod
     def of(
@@ -66,12 +71,52 @@ class Request:
         csv = {name: value for name in CSV_OPTIONS if (value := given.pop(name, None)) is not None}
         return cls(X, y, csv=csv, **given)
 
-    def key_columns(self) -> dict[str, list[Any]]:
-        """The columns, or their names, of each argument in ``keys`` that was given."""
-        given = {role: value for role, value in self.keys.items() if value is not None}
+    def with_effects(self, absorb: Any, known: Sequence[str] | None = None) -> "Request":
+        """With these effects, or those that a formula has after a bar, or else the known ones.
+
+        The known effects may be given in another order, and are then put in their own.
+        """
+        X = self.X
+        if self.has_formula and "|" in X:
+            from linreg_fast._formula.parsing import split_effects  # slow to import
+
+            X, terms = split_effects(X)
+            if terms and absorb is not None:
+                raise ValueError("give the effects either after | or as absorb=, not both")
+            absorb = terms or absorb
+        named = isinstance(absorb, list | tuple) and all(isinstance(e, str) for e in absorb)
+        if absorb is None or (known and named and sorted(absorb) == sorted(known)):
+            absorb = known
+        if absorb is None:
+            return self
+        return dataclasses.replace(self, X=X, keys={**self.keys, "absorb": absorb}, intercept=True)
+
+    def terms(self, argument: str) -> list[Any]:
+        """The effects of "absorb", or the ways of "cluster", each as it was given."""
+        if (value := self.keys.get(argument)) is None:
+            return []
         if self.data is None:
-            return {role: _columns(value) for role, value in given.items()}
-        return {role: list(names_in(value, role)) for role, value in given.items()}
+            return _columns(value)
+        if not (names := names_in(value, argument)):
+            raise ValueError(f"{argument} names no columns")
+        return list(dict.fromkeys(names) if argument == "absorb" else names)
+
+    def key_columns(self) -> dict[str, list[Any]]:
+        """The columns of labels, or their names, by role: "by", "absorb", "absorb 2" and so on."""
+        found = {}
+        for role, value in self.keys.items():
+            if role in WITH_TERMS:
+                for k, term in enumerate(self.terms(role), 1):
+                    found[f"{role} {k}" if k > 1 else role] = self._combined(term)
+            elif value is not None:
+                found[role] = _columns(value) if self.data is None else list(names_in(value, role))
+        return found
+
+    def _combined(self, term: Any) -> list[Any]:
+        if self.data is None:
+            return _columns(term)
+        whole = "^" not in term or term in self.available
+        return [term] if whole else [name.strip() for name in term.split("^")]
 
     def __post_init__(self) -> None:
         if self.weights_type is not None:
@@ -120,7 +165,7 @@ def _columns(value: Any) -> list[Any]:
     if getattr(value, "ndim", 1) == 2:
         return [value[name] for name in value.columns] if hasattr(value, "columns") else [*value.T]
     first: Any = value[0] if isinstance(value, tuple | list) and value else None
-    several = is_series(first) or np.ndim(first) == 1
+    several = is_series(first) or isinstance(first, tuple | list) or np.ndim(first) == 1
     return list(value) if several else [value]
 
 

@@ -11,9 +11,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from linreg_fast._core.errors import DataError
-from linreg_fast._core.labels import Codes, Groups
+from linreg_fast._core.labels import Groups, as_labels
 from linreg_fast._core.types import Floats
 from linreg_fast._native.numbering import IntIndex
+from linreg_fast._passes.nesting import nesting_in
 from linreg_fast._passes.pairs import find_pairs, joined_codes
 from linreg_fast._passes.scores import Clustering, Scores
 from linreg_fast._solvers.covariance import Covariance
@@ -29,21 +30,24 @@ FEW_PAIR_VALUES = 1 << 21
 
 @dataclass(frozen=True)
 class OneWay(Classical):
-    by_level: bool = False  # the clusters are the absorbed levels, which are numbered already
+    effect: int | None = None  # the absorbed one whose levels are the clusters, and so numbered
 
     def scorer(self, fitted: Fitted, source: Source) -> Callable[[Batch], Scores]:
         def of_batch(batch: Batch) -> Scores:
-            if self.by_level:
-                return fitted.scores(batch, clusterings=[Clustering(*_levels(batch))])
-            clusters, codes = Groups.of(batch.keys["cluster"])
-            return fitted.scores(batch, clusterings=[Clustering(clusters, codes, *_levels(batch))])
+            if self.effect is None or batch.absorbed is None:
+                clusters = Clustering(*Groups.of(batch.keys["cluster"]))
+            else:
+                clusters = Clustering(*as_labels(batch.absorbed[self.effect]))
+            scores = fitted.scores(batch, clusterings=[clusters])
+            scores.nesting = nesting_in([clusters], batch, known=self.effect)
+            return scores
 
         return of_batch
 
     def covariance(self, fitted: Fitted, scores: Scores) -> Covariance:
         (sums,) = scores.clusters
         outer = sums.outer_sums(fitted.classical.whitening, fitted.unit)
-        return _sandwich(fitted, [outer], [sums.n_clusters], self.by_level or sums.nests_levels)
+        return _sandwich(fitted, [outer], [sums.n_clusters], scores)
 
 
 class TwoWay(Classical):
@@ -56,18 +60,14 @@ class TwoWay(Classical):
         summed.encode(repeats if any_alone else pairs)
 
         def of_batch(batch: Batch) -> Scores:
-            keys, levels = zip(labels, batch.keys["cluster"], strict=True), _levels(batch)
-            codes = [own.encode([key], add=False) for own, key in keys]
-            ways = [
-                Clustering(*_numbered(some, len(own)), *levels)
-                for some, own in zip(codes, labels, strict=True)
-            ]
-            pair = (
-                summed.encode(joined_codes(*codes), False) + 1
-            )  # 0 gathers the rows that are alone
-            both = Clustering(*_numbered(pair, summed.size + 1))
+            given = zip(labels, batch.terms("cluster"), strict=True)
+            codes = [own.encode(keys, add=False) for own, keys in given]
+            pair = summed.encode(joined_codes(*codes), False) + 1  # 0 gathers the lone rows
+            ways = [Clustering(*as_labels(some)) for some in (*codes, pair)]
             alone = (pair == 0).view(np.uint8) if any_alone else None
-            return fitted.scores(batch, clusterings=[*ways, both], alone=alone)
+            scores = fitted.scores(batch, clusterings=ways, alone=alone)
+            scores.nesting = nesting_in(ways[:2], batch)
+            return scores
 
         return of_batch
 
@@ -79,26 +79,20 @@ class TwoWay(Classical):
         if scores.outer is not None:
             outer[2] += [symmetric(upper) for upper in scores.outer]
         counts = [first.n_clusters, second.n_clusters, both.n_clusters + int(scores.n_alone)]
-        return _sandwich(fitted, outer, counts, first.nests_levels or second.nests_levels)
+        return _sandwich(fitted, outer, counts, scores)
 
 
-def _levels(batch: Batch) -> tuple[Groups, Codes] | tuple[()]:
-    return _numbered(*batch.absorbed) if batch.absorbed else ()
-
-
-def _numbered(codes: Codes, count: int) -> tuple[Groups, Codes]:
-    """Codes below ``count`` as labels. A batch of fewer rows numbers only those that it has."""
-    return Groups.of([codes]) if len(codes) < count else (Groups.of([np.arange(count)])[0], codes)
-
-
-def _sandwich(fitted: Fitted, outer: list[Floats], counts: list[int], nested: bool) -> Covariance:
+def _sandwich(fitted: Fitted, outer: list[Floats], counts: list[int], scores: Scores) -> Covariance:
     """``outer`` and ``counts`` are of one clustering, or of two and their intersection."""
     classical, fewest = fitted.classical, min(counts)
     if fewest < 2:
         raise DataError("clustered errors need at least two clusters")
-    absorbed = classical.whitening.level_weights is not None  # then the rules are pyfixest's
-    sizes = [fewest] * len(counts) if absorbed else counts
-    df = fitted.moments.n_obs - int(classical.whitening.kept.sum()) - 1 if nested else classical.df
+    sizes, df = counts, classical.df
+    if absorbed := fitted.absorbed:  # then the rules are pyfixest's
+        nested = {nesting.effect for nesting in scores.nesting if nesting.holds}
+        counted = absorbed.rank(k for k in range(len(absorbed.effects)) if k not in nested)
+        sizes = [fewest] * len(counts)
+        df = fitted.moments.n_obs - int(classical.whitening.kept.sum()) - counted
     terms = zip((1, 1, -1), sizes, outer, strict=False)
     middle = np.sum([sign * size / (size - 1) * sums for sign, size, sums in terms], axis=0)
     scale = classical.scale * ratio(fitted.moments.n_obs - 1, df)

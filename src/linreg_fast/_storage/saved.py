@@ -5,11 +5,10 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from linreg_fast._core.errors import DataError
-from linreg_fast._storage import archive, formula, labels, payloads, sums  # noqa: F401
+from linreg_fast._storage import archive, effects, formula, labels, payloads, sums  # noqa: F401
 from linreg_fast._storage.archive import Payload
 
 CLASSES: "dict[str, type[Saved]]" = {}  # by the name of their format
-VERSION = 1
 
 
 class _NewerError(ValueError):
@@ -20,6 +19,7 @@ class Saved:
     """A result whose file and pickle hold the same payload. A subclass names its format."""
 
     _format: ClassVar[str]
+    _latest_version: ClassVar[int] = 1
 
     def __init_subclass__(cls, format: str = "") -> None:
         if format:
@@ -31,7 +31,7 @@ class Saved:
         archive.write(self.__reduce__()[1][0], path)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _restore, ({"format": self._format, "version": VERSION, **self._contents()},)
+        return _restore, ({"format": self._format, "version": 1, **self._contents()},)
 
     def _contents(self) -> Payload:
         return payloads.write(self)
@@ -67,9 +67,9 @@ def _restore(payload: Payload) -> Any:
     name, version = payload["format"], payload["version"]
     if name not in CLASSES or type(version) is not int or version < 1:
         raise ValueError(f"it has the unknown format {name!r}, version {version!r}")
-    if version > VERSION:
+    if version > (latest := CLASSES[name]._latest_version):
         raise _NewerError(
-            f"has format version {version}, and this linreg_fast reads up to version {VERSION}; "
+            f"has format version {version}, and this linreg_fast reads up to version {latest}; "
             "upgrade linreg_fast"
         )
     return CLASSES[name]._from_contents(payload)

@@ -52,7 +52,7 @@ class Batch:
     n_threads: int
     keys: Mapping[str, tuple[Key, ...]] = field(default_factory=dict)  # by argument name
     place: Place = START
-    absorbed: tuple[Codes, int] | None = None  # each row's absorbed level, and how many there are
+    absorbed: Codes | None = None  # (n_effects, n_rows): each row's levels, numbered as one list
     causes: tuple[str, ...] = ()  # what rows that were dropped by :meth:`without` lack
 
     @property
@@ -65,19 +65,23 @@ class Batch:
             table=self.table.rows(start, stop),
             keys={role: tuple(key[start:stop] for key in keys) for role, keys in self.keys.items()},
             place=self.place.after(start),
-            absorbed=None,
+            absorbed=None if self.absorbed is None else self.absorbed[:, start:stop],
         )
+
+    def terms(self, argument: str) -> list[tuple[Key, ...]]:
+        """The columns of each effect in "absorb", or of each way in "cluster"."""
+        return [keys for role, keys in self.keys.items() if role.split()[0] == argument]
 
     def split(self) -> Generator["Batch", None, None]:
         """Cut rows that may be larger than memory into batches that are not."""
         n_batches = -(-self.n_rows * self._width // BATCH_VALUES)
-        yield from self._cut(-(-self.n_rows // n_batches)) if n_batches > 1 else [self]
+        yield from self.cut(-(-self.n_rows // n_batches)) if n_batches > 1 else [self]
 
     def labelled_pieces(self) -> Iterator["Batch"]:
         """The batch in pieces that are short enough to hold a number for each label."""
-        return self._cut(LABELLED_ROWS)
+        return self.cut(LABELLED_ROWS)
 
-    def _cut(self, step: int) -> Iterator["Batch"]:
+    def cut(self, step: int) -> Iterator["Batch"]:
         for start in range(0, max(self.n_rows, 1), step):
             yield self.rows(start, min(start + step, self.n_rows))
 

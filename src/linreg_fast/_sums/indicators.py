@@ -36,10 +36,10 @@ def remainders(layout: Layout, sums: Sums) -> list[Remainder]:
         for name, found in sizes.items()
         if found and len(found) == len(categories[name].values)
     }
-    return _remainders(layout, heaviest)
+    return remainders_of(layout, heaviest)
 
 
-def _remainders(layout: Layout, derived: Mapping[str, Level | None]) -> list[Remainder]:
+def remainders_of(layout: Layout, derived: Mapping[str, Level | None]) -> list[Remainder]:
     position = {key: j for j, key in enumerate(layout.columns)}
     categories, ranked = layout.categories, []
     for key, j in position.items():
@@ -57,7 +57,7 @@ def fill_in(
     sums: Sums, roundoff: Floats, layout: Layout, levels: Mapping[str, Level | None]
 ) -> None:
     """Derive all there is to know of the columns of these levels, which were never summed."""
-    columns = _remainders(layout, levels)
+    columns = remainders_of(layout, levels)
     if not (columns and sums.n_obs):
         return
     derive(sums, columns)

@@ -104,9 +104,13 @@ class Moments:
 
     def for_fit(self, fit_intercept: bool, *, every_level: bool = False) -> tuple["Moments", bool]:
         """The settled moments, and whether to fit an intercept: a formula may have removed it."""
+        return self.completed(fit_intercept, every_level), self.schema.has_intercept(fit_intercept)
+
+    def completed(self, intercept: bool, every_level: bool) -> "Moments":
+        """The settled moments, now that no more levels can come."""
         if self.schema.layout:
             self.schema.layout.check_complete()
-        return self.settled(fit_intercept, every_level), self.schema.has_intercept(fit_intercept)
+        return self.settled(intercept, every_level)
 
     def _gathered(self, schema: Schema, positions: list[int]) -> "Moments":
         """The columns at these positions, where -1 is a feature of zeros."""

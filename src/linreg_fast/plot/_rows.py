@@ -9,7 +9,7 @@ from scipy import special
 from linreg_fast._core.errors import listing
 from linreg_fast._core.types import Floats
 from linreg_fast._passes.density import Cloud, Grid, Observations, Points, gather
-from linreg_fast._results.absorbed import AbsorbedFit
+from linreg_fast._results.absorbed import WithEffects
 from linreg_fast._results.fit import Fit
 from linreg_fast._results.ols import OLSFit
 from linreg_fast._sources.recognise import open_source
@@ -185,7 +185,7 @@ def qq(
 def _checked_target(fit: Fit, target: str | int | None) -> int:
     if not isinstance(fit, Fit):
         raise TypeError(f"the first argument must be a fit, not a {type(fit).__name__}")
-    if isinstance(fit, AbsorbedFit):
+    if isinstance(fit, WithEffects):
         raise ValueError(
             "the rows of a fit with absorb= cannot be plotted; plot.coefficients works, and "
             "the fit's predict and residuals give the values to draw"

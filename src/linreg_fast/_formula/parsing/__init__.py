@@ -10,6 +10,7 @@ from linreg_fast._formula.formula import Factor, Formula
 from linreg_fast._formula.operations import SEVERAL_COLUMNS, uses
 from linreg_fast._formula.parsing.grammar import FormulaError, Node, Operation, Sum, read_parts
 from linreg_fast._formula.parsing.terms import INTERCEPT, POWER, Algebra
+from linreg_fast._formula.parsing.tokens import WORD, cut_at_bar, split
 
 # The row numbers that pandas and Dask write to CSV and to Arrow, which are no feature.
 _SAVED_INDEX = re.compile(r"|__index_level_\d+__|__null_dask_index__")
@@ -26,10 +27,31 @@ def parse(text: str, available: Sequence[str] | None, reserved: Sequence[str] = 
     raise DataError(f"cannot read the formula {text!r}: {reason}")
 
 
+def split_effects(text: str) -> tuple[str, list[str]]:
+    """The formula up to its bar, and the effects after it, as in ``y ~ x | firm + state^year``."""
+    model, rest = cut_at_bar(text)
+    if rest is None:
+        return text, []
+    words = split(rest)
+    names, signs = words[::2], words[1::2]
+    plain = all(WORD.fullmatch(name) or re.fullmatch("`.*`", name) for name in names)
+    if not (plain and len(names) > len(signs) and set(signs) <= {"+", "^"}):
+        raise DataError(
+            f"cannot read the formula {text!r}: after | come the columns of labels to absorb, "
+            "joined by + or, for each combination of their labels, by ^"
+        )
+    terms = [names[0].strip("`")]
+    for sign, name in zip(signs, names[1:], strict=True):
+        terms.append((f"{terms.pop()}^" if sign == "^" else "") + name.strip("`"))
+    return model.rstrip(), terms
+
+
 def _formula(text: str, available: Sequence[str] | None, reserved: Sequence[str]) -> Formula:
     parts, separators = read_parts(text)
     if separators != ["~"]:
-        remedy = "; for fixed effects, pass absorb=" if "|" in separators[1:] else ""
+        remedy = (
+            "; this model takes no effects after | or as absorb=" if "|" in separators[1:] else ""
+        )
         raise FormulaError(f"it must have the form 'y ~ a + b'{remedy}")
     targets = tuple(dict.fromkeys(_targets(parts[0])))
     taken = [*reserved, *(name for target in targets for name, _ in uses(target.tree))]

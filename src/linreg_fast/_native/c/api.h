@@ -137,12 +137,7 @@ typedef struct {
     double *sums;
     ptrdiff_t pitch;
     uint8_t *seen; /* set for a cluster that has a row of positive weight */
-    /* To learn whether each absorbed level lies within one cluster; both may be NULL. */
-    const int32_t *levels;     /* of each row, like `codes` */
-    int32_t *cluster_of_level; /* LF_NO_CLUSTER, a code, or LF_SEVERAL_CLUSTERS */
 } lf_clusters;
-
-enum { LF_NO_CLUSTER = -1, LF_SEVERAL_CLUSTERS = -2 };
 
 /* The sums that robust errors need. A row's score is its weighted residual times (constant, z). */
 typedef struct {
@@ -156,6 +151,18 @@ typedef struct {
     int n_clusterings;
     lf_clusters clusters[3];
 } lf_scores;
+
+/* The occupied cells of several absorbed effects; see per_row/cells.h. */
+typedef struct {
+    int64_t n_cells, n_anchor;
+    int64_t n_levels; /* of all the other effects, which are numbered in one sequence */
+    int n_others;
+    ptrdiff_t pitch;
+    const int64_t *starts;               /* each anchor level's first cell, and then n_cells */
+    const int32_t *others;               /* each cell's level of each other effect */
+    const double *weight_hi, *weight_lo; /* of each cell; NULL for ones */
+    const double *share_hi, *share_lo;   /* one over each anchor level's weight */
+} lf_cells;
 
 /* The settings that the fits of all groups or windows share. */
 typedef struct {
@@ -228,6 +235,13 @@ typedef struct {
     size_t (*scores_bytes)(const lf_table *, int by_row);
     int64_t (*add_scores)(void *work, const lf_table *, int64_t start, int64_t stop,
                           const lf_model *, const lf_whitening *, lf_scores *);
+
+    /* Several absorbed effects. */
+    int64_t (*row_weights)(void *work, const lf_table *, double *out);
+    void (*cells_multiply)(const lf_cells *, int64_t start, int64_t stop, const double *values,
+                           double *out);
+    void (*cells_fit)(const lf_cells *, int64_t start, int64_t stop, const double *means,
+                      const double *values, double *anchor, double *out);
 
     /* Groups and windows: records/groups.h and records/windows.h. */
     size_t (*groups_bytes)(const lf_table *);

@@ -26,6 +26,7 @@
 #include "per_row/predict.h"
 #include "per_row/project.h"
 #include "per_row/totals.h"
+#include "per_row/cells.h"
 #include "per_row/scores.h"
 #include "records/records.h"
 #include "records/solve_records.h"
@@ -64,6 +65,9 @@ const lf_kernel KERNEL = {
     .groups_bytes = groups_bytes,
     .add_to_groups = add_to_groups,
     .add_to_levels = add_to_levels,
+    .row_weights = row_weights,
+    .cells_multiply = cells_multiply,
+    .cells_fit = cells_fit,
     .merge_groups = merge_groups,
     .solve_groups_bytes = solve_groups_bytes,
     .solve_groups = solve_groups,

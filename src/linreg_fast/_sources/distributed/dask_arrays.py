@@ -38,7 +38,7 @@ from linreg_fast._sources.distributed.dask import (
     reduce_blocks,
 )
 from linreg_fast._sources.frames.sparse import is_sparse
-from linreg_fast._sources.request import Request
+from linreg_fast._sources.request import WITH_TERMS, Request
 from linreg_fast._sums.batch import Batch, Source
 
 NUMBERS = "X", "y", "weights"
@@ -67,6 +67,7 @@ class BlockReader:
             for key in self.roles
             if key not in NUMBERS
         }
+        keys |= {role: (keys[role],) for role in WITH_TERMS if role in keys}  # each is one term
         numbers = {role: block for role, block in given if role in NUMBERS}
         return from_values(dataclasses.replace(self.request, keys=keys, **numbers))
 

@@ -118,12 +118,6 @@ INLINE void add_cluster_scores(scorer *s, const lf_clusters *c, int64_t first, i
     ptrdiff_t places[BLOCK_ROWS + TOTALS_LOOKAHEAD] = {0};
     for (ptrdiff_t r = 0, end = MIN(n_left, rows + TOTALS_LOOKAHEAD); r < end; r++)
         places[r] = MAX(codes[r], 0) * stride;
-    for (ptrdiff_t r = 0; c->levels && r < rows; r++)
-        if (weights[r] > 0) {
-            int32_t *cluster = c->cluster_of_level + c->levels[first + r];
-            if (*cluster != codes[r])
-                *cluster = *cluster == LF_NO_CLUSTER ? codes[r] : LF_SEVERAL_CLUSTERS;
-        }
     for (int target = 0; target < table->n_targets; target++) {
         const double *restrict residuals = COLUMN(s->residuals, target);
         for (ptrdiff_t r = 0; r < b->padded; r += LANES)

@@ -79,3 +79,17 @@ FUNCTION int64_t add_to_levels(void *work, const lf_table *table, int64_t start,
     }
     return LF_OK;
 }
+
+/* Each row's weight: 1 if the table has none, and 0 for a row that is dropped. */
+FUNCTION int64_t row_weights(void *work, const lf_table *table, double *out)
+{
+    block b = open_block(work, table);
+    for (int64_t start = 0; start < table->n_rows; start += b.rows) {
+        block_seek(&b, start, table->n_rows);
+        pack(&b, start, NULL);
+        if (!screen(&b))
+            return start;
+        memcpy(out + start, b.weight, (size_t)b.rows * sizeof(double));
+    }
+    return LF_OK;
+}

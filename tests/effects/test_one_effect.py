@@ -12,6 +12,7 @@ from numpy.testing import assert_allclose
 
 import linreg_fast as lf
 from catalogue import X, a, e, gaussian, i, y
+from effects.panels import feols
 from many.oracle import problem, weighting
 
 
@@ -25,14 +26,6 @@ def panel():
     frame["u"], frame["v"] = rng.standard_normal((2, n)) + effect
     frame["y"] = frame.u - 2 * frame.v + 3 * effect + rng.standard_normal(n) * (1 + frame.u.abs())
     return frame.assign(w=rng.uniform(0.5, 2, n))
-
-
-def feols(*arguments, **options):
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        import pyfixest
-
-        return pyfixest.feols(*arguments, **options)
 
 
 def assert_like_pyfixest(fit, peer):
@@ -161,8 +154,6 @@ def test_any_thread_count_gives_the_same_bits():
 def test_bad_requests_are_refused():
     with pytest.raises(lf.DataError, match="every absorbed level has a single observation"):
         lf.ols(X, y, absorb=i)
-    with pytest.raises(ValueError, match="one column of labels"):
-        lf.ols(X, y, absorb=(i % 2, i % 3))
     with pytest.raises(TypeError, match="pass absorb="):
         lf.ols(X, y, absorb=i % 2).predict(X)
 

@@ -1,0 +1,232 @@
+"""Take several effects out of the columns, from the sums alone.
+
+Let T be the levels' totals and G the matrix of cell weights. The effects A solve G A = T. The
+effect with the most levels, the anchor, is eliminated exactly. That leaves S B = t for the others,
+which conjugate gradients solve for all columns at once. With r = t - S B in double-double, the
+products of what is left of the columns are those within the anchor's levels, less B't + r'B. The
+error of that is the square of B's, and B is refined until it cannot matter.
+"""
+
+import itertools
+import operator
+from collections.abc import Callable
+
+import numpy as np
+
+from linreg_fast._core.errors import DataError
+from linreg_fast._core.threads import Checkpoint, ordered_reduce
+from linreg_fast._core.types import Array, Floats
+from linreg_fast._native import algebra
+from linreg_fast._native.cholesky import Cholesky
+from linreg_fast._native.schur import Schur
+from linreg_fast._native.sums import Sums
+from linreg_fast._native.totals import Totals, aligned_zeros
+from linreg_fast._sums.cells import Cells
+from linreg_fast._sums.effect_sums import NO_SPREAD, EffectSums
+from linreg_fast._sums.guards import MAX_BYTES
+from linreg_fast._sums.moments import Moments
+
+# The error in a column's effects that is accepted, as a share of what the fit turns on.
+ACCURACY = 1e-10
+
+# What is left of an aliased column must be known to this share of its spread, to show it as such.
+# Nothing can be known to less than the second share of a column's size.
+ALIASED_ACCURACY, FINEST = 1e-15, 1e-24
+
+# One round in float64 can shrink the residual by about this much.
+GAIN_PER_ROUND = 1e-13
+MAX_ROUNDS, MAX_STEPS = 8, 1000
+
+# Dividing by the levels' weights is preconditioner enough if it promises to finish in so many
+# further steps. A factor costs about as much, with the steps that it needs itself.
+PATIENCE = 25
+
+# A task has this many cells, and this many for each level whose sums it keeps for itself.
+TASK_CELLS, CELLS_PER_LEVEL, MAX_TASKS = 1 << 17, 16, 32
+
+
+class Equations:
+    """S B = t. Arrays have a row for each level of the effects but the anchor, and ``pitch``
+    columns. The one after the data's is the probe: it starts at random with t = 0, and so ends as
+    a combination of effects that cancels in every fitted row.
+    """
+
+    def __init__(self, sums: EffectSums, cells: Cells, n_threads: int) -> None:
+        sizes = [len(effect.levels) for effect in sums.effects]
+        self.anchor, self.q, self.n_threads = (
+            int(np.argmax(sizes)),
+            len(sums.schema.columns),
+            n_threads,
+        )
+        self.pitch = Totals(0, self.q).pitch
+        others = [effect.totals for effect in sums.effects]
+        anchor = others.pop(self.anchor)
+        self.means = anchor.means(self.pitch)
+        self.schur = Schur(
+            cells.codes, sizes, self.anchor, cells.weights, anchor.weights, self.pitch
+        )
+        self.ends = np.cumsum([0, *(len(totals.count) for totals in others)]).tolist()
+        self.totals = np.zeros((2, self.ends[-1], self.pitch))
+        self.totals[:, :, : self.q] = np.hstack([totals.columns for totals in others])
+        weights = np.hstack([totals.weights[0] for totals in others])
+        self.shares = np.divide(1, weights, np.zeros_like(weights), where=weights > 0)[:, None]
+        self.factors: list[Cholesky] = []
+        self.n_steps = 0
+        most = len(cells) // max(TASK_CELLS, CELLS_PER_LEVEL * self.ends[-1])
+        cuts = np.linspace(0, len(cells), min(1 << max(most.bit_length() - 1, 0), MAX_TASKS) + 1)
+        self.cuts = [0, *np.searchsorted(self.schur.starts, cuts[1:-1]), sizes[self.anchor]]
+
+    def _over_cells(
+        self, work: Callable[[int, int, Floats], None], like: Floats, add: Callable[..., Floats]
+    ) -> Floats:
+        def task(k: int, _: Checkpoint) -> Floats:
+            work(self.cuts[k], self.cuts[k + 1], out := aligned_zeros(like.shape))
+            return out
+
+        return ordered_reduce(task, len(self.cuts) - 1, add, self.n_threads, native=True)
+
+    def residual(self, values: Floats | None, anchor: Floats) -> Floats:
+        """t - S values, in double-double. Fills ``anchor`` with that effect's values."""
+
+        def fit(start: int, stop: int, out: Floats) -> None:
+            self.schur.fit(start, stop, self.means, values, anchor, out)
+
+        return algebra.add(self.totals, -self._over_cells(fit, self.totals, algebra.add))
+
+    def _times(self, values: Floats) -> Floats:
+        def multiply(start: int, stop: int, out: Floats) -> None:
+            self.schur.multiply(start, stop, values, out)
+
+        return self._over_cells(multiply, values, operator.iadd)
+
+    def _preconditioned(self, residual: Floats) -> Floats:
+        values = aligned_zeros(residual.shape)
+        np.multiply(residual, 1 if self.factors else self.shares, out=values)
+        for factor in self.factors:
+            factor.solve(values)
+        return values
+
+    def errors(self, residual: Floats) -> Floats:
+        """For each column, about the norm of what the residual leaves in the fitted values."""
+        size = _sizes(residual)
+        return size * np.sqrt(abs(_dots(residual / size, self._preconditioned(residual / size))))
+
+    def correction(self, residual: Floats, goal: Floats) -> Floats:
+        """Solve S values = residual in float64, until the errors are ``goal`` or cannot be."""
+        size = _sizes(residual)
+        left, values = residual / size, np.zeros_like(residual)
+        while not self._descend(
+            values, left, np.maximum(goal, GAIN_PER_ROUND * self.errors(residual)) / size
+        ):
+            self._factor()
+        return values * size
+
+    def _descend(self, values: Floats, left: Floats, goal: Floats) -> bool:
+        """Conjugate gradients, in place. False if they would be too slow without a factor."""
+        direction = self._preconditioned(left)
+        squares = [_dots(left, direction)]
+        while (active := squares[-1] > goal**2).any():
+            if not self.factors and _steps_to_go(squares, goal**2, active) > PATIENCE:
+                return False
+            self.n_steps += 1
+            if self.n_steps > MAX_STEPS:
+                raise _unsolved(f"in {MAX_STEPS:,} steps")
+            product = self._times(direction)
+            curvature = _dots(direction, product)
+            goal = np.where(curvature > 0, goal, np.inf)  # only rounding is left of that column
+            length = np.divide(
+                squares[-1], curvature, np.zeros_like(goal), where=active & (curvature > 0)
+            )
+            values += length * direction
+            left -= length * product
+            steepest = self._preconditioned(left)
+            squares.append(_dots(left, steepest))
+            direction *= np.divide(squares[-1], squares[-2], np.zeros_like(goal), where=active)
+            direction += steepest
+        return True
+
+    def _factor(self) -> None:
+        spans, most = list(itertools.pairwise(self.ends)), MAX_BYTES // (len(self.ends) - 1)
+
+        try:
+            self.factors = [Cholesky(self.schur, k, *span, most) for k, span in enumerate(spans)]
+        except MemoryError:
+            raise _unsolved(f"in {MAX_BYTES >> 30} GiB of memory") from None
+
+
+def _sizes(values: Floats) -> Floats:
+    """What to divide each column by, so that its squares neither overflow nor vanish."""
+    size = np.maximum(values.max(axis=0), -values.min(axis=0))
+    return np.where(size > 0, size, 1)
+
+
+def _dots(first: Floats, second: Floats) -> Floats:
+    return np.einsum("ij,ij->j", first, second)
+
+
+def _steps_to_go(squares: list[Floats], goal: Floats, active: Array) -> float:
+    """At the pace of the last two steps. The first few show too little of it."""
+    if len(squares) < 4:
+        return 0
+    now, before = np.log(squares[-1][active]), np.log(squares[-3][active])
+    return float(np.max(2 * (now - np.log(goal[active])) / np.maximum(before - now, 1e-9)))
+
+
+def _unsolved(within: str) -> DataError:
+    return DataError(
+        f"the absorbed effects could not be solved {within}: their levels are too weakly linked, "
+        "or their weights too unequal; absorb fewer effects, or coarser ones"
+    )
+
+
+def take_out(
+    sums: EffectSums, cells: Cells, overall: Moments, n_threads: int
+) -> tuple[Sums, Floats, Floats | None]:
+    """The products that the effects leave, each level's part of each column, and the probe."""
+    equations = Equations(sums, cells, n_threads)
+    q, has_probe = equations.q, len(sums.effects) > 2
+    within = sums.products_within(equations.anchor)
+    values, anchor = aligned_zeros(equations.totals.shape), aligned_zeros(equations.means.shape)
+    goal, floor = np.full(equations.pitch, np.inf), FINEST * np.sqrt(overall.sums.raw_squares)
+    goal[:q] = ACCURACY * np.sqrt(np.maximum(within.squares, 0))
+    if has_probe:
+        values[0, :, q] = np.random.default_rng(0).uniform(-1, 1, values.shape[1])
+        goal[q] = ACCURACY * np.sqrt(overall.sums.weight)
+    first = residual = equations.residual(values if has_probe else None, anchor)
+    for _ in range(MAX_ROUNDS):
+        goal[:q] = np.maximum(goal[:q], floor)
+        # The margin saves a second round wherever the features are not close to collinear.
+        step = equations.correction(residual[0], goal / 20)
+        values[...] = algebra.add(values, np.array([step, 0 * step]))
+        residual, left = equations.residual(values, anchor), within.copy()
+        left.subtract_outer(values, first)
+        left.subtract_outer(residual, values)
+        left.zero_products(
+            left.squares <= NO_SPREAD * np.sqrt(overall.squares) * np.sqrt(overall.sums.raw_squares)
+        )
+        goal[:q] = _needed(left, overall)
+        if (equations.errors(residual[0]) <= np.r_[np.maximum(goal[:q], floor), goal[q:]]).all():
+            break
+    else:
+        raise _unsolved("to nine digits")
+    parts = np.split(values, equations.ends[1:-1], axis=1)
+    parts.insert(equations.anchor, anchor)
+    probe = np.hstack([part[0, :, q] for part in parts]) if has_probe else None
+    return left, np.hstack([part[:, :, :q] for part in parts]), probe
+
+
+def _needed(left: Sums, overall: Moments) -> Floats:
+    """For each column, the error in its effects that no fit on any of the columns would feel."""
+    limits, _ = algebra.alias_limits(overall.sums, overall.roundoff)
+    coef, whitening, *_ = algebra.factor(left, False, limits)
+    p, spreads = left.n_features, np.sqrt(np.maximum(overall.squares, 0))
+    unexplained = np.sqrt(algebra.evaluate(left, False, coef)[1][0])
+    unexplained = np.maximum(unexplained, ALIASED_ACCURACY * spreads[p:])
+    # A feature's error must be small beside its own part that the others do not explain, and
+    # its share in the residuals must be small beside them.
+    with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
+        shares = np.nan_to_num(abs(coef[0]) / unexplained[:, None], posinf=0).max(axis=0)
+        features = ACCURACY / np.maximum(np.hypot.reduce(whitening, axis=0, initial=0), shares)
+    if not whitening.diagonal().all():
+        features = np.minimum(features, ALIASED_ACCURACY * spreads[:p])
+    return np.concatenate([features, ACCURACY * unexplained])
