@@ -47,6 +47,8 @@ MODELS = {
     "dropped rows": model(lf.ols, ["a", "gappy"], "y", missing="drop"),
     "HC1": model(lf.ols, FEATURES, "y", cov_type="HC1"),
     "clustered": model(lf.ols, FEATURES, "y", cluster=["firm", "region"], missing="drop"),
+    "HAC": model(lf.ols, ["a", "gappy"], "y", cov_type="HAC", maxlags=30, missing="drop"),
+    "DK": model(lf.ols, "y ~ a + b | shop", cov_type="DK", time="firm", weights="w"),
     "diagnostics": model(lf.ols, FEATURES, "y", diagnostics=True, results=TESTS),
     "lasso": model(
         lf.lasso, FEATURES, "y", alpha="cv", folds="fold", alphas=5, results=["params", "mse_path"]
@@ -62,7 +64,15 @@ MODELS = {
     "predict": lambda data: [per_row(FITTED.predict(data=data))],
     "score": lambda data: [FITTED.score(data=data)],
 }
-TWO_PASSES = {"HC1", "clustered", "diagnostics", "learned transform", "effects, clustered"}
+TWO_PASSES = {
+    "HC1",
+    "HAC",
+    "DK",
+    "clustered",
+    "diagnostics",
+    "learned transform",
+    "effects, clustered",
+}
 SEQUENTIAL = {"windows"}
 
 

@@ -18,7 +18,7 @@ from linreg_fast._results.many import GroupFits, RollingFits
 from linreg_fast._results.ols import OLSFit
 from linreg_fast._results.penalised import PenalisedFit
 from linreg_fast._results.sections import Summary
-from linreg_fast._solvers.covariance import FTest
+from linreg_fast._solvers.covariance import FTest, TTest
 from linreg_fast._solvers.diagnostics import Diagnostics
 from linreg_fast._storage.saved import _restore, load  # noqa: F401
 
@@ -38,6 +38,7 @@ __all__ = [
     "RollingFits",
     "SufficientStats",
     "Summary",
+    "TTest",
     "__version__",
     "accumulate",
     "elastic_net",

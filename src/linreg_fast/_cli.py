@@ -30,7 +30,7 @@ MAX_PLOTTED_TARGETS = 10  # as many as a summary shows
 
 # Options by the library's keyword: those of any pass over rows, and those that only a fit has.
 ROW_OPTIONS = "weights", "weights_type", "missing", "absorb", *CSV_OPTIONS
-FIT_OPTIONS = "cov_type", "cluster", "diagnostics"
+FIT_OPTIONS = "cov_type", "cluster", "maxlags", "time", "diagnostics"
 
 # A keyword as an error message spells it: missing="drop", na_values=['?'] or weights=.
 KEYWORD = re.compile(
@@ -252,7 +252,13 @@ def _command(commands: Any, run: Callable[..., None], usage: str) -> argparse.Ar
 def _add_fit(parser: argparse.ArgumentParser) -> None:
     _add_inputs(parser)
     add = parser.add_argument_group("inference").add_argument
-    add("--cov-type", choices=["HC0", "HC1", "HC2", "HC3"], help="robust standard errors")
+    add(
+        "--cov-type",
+        choices=["HC0", "HC1", "HC2", "HC3", "HAC", "DK"],
+        help="robust standard errors",
+    )
+    add("--maxlags", metavar="N", type=int, help="of HAC (Newey-West) or DK (Driscoll-Kraay)")
+    add("--time", metavar="COLUMN", help="the periods of DK")
     add("--cluster", metavar="COLUMN", action="append", help="clustered errors; twice for two-way")
     add("--diagnostics", action="store_true", default=None, help="test the residuals")
     add = parser.add_argument_group("output").add_argument

@@ -221,6 +221,6 @@ def test_what_too_few_clusters_cannot_give_is_explained():
     rng = np.random.default_rng(0)
     features, target, rows = rng.normal(size=(60, 30)), rng.normal(size=60), np.arange(60)
     fit = lf.ols(features, target, cluster=(rows % 2, rows % 3))
-    first = fit.names[np.flatnonzero(np.isnan(fit.bse))[0]]
-    assert f"negative, so there is no standard error, for: {first}" in words(fit)
+    assert (fit.bse > 0).all()
+    assert "negative eigenvalues, which were set to zero" in words(fit)
     assert "there is no Wald F" in words(fit)

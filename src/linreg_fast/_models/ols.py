@@ -19,6 +19,8 @@ def ols(
     absorb: Any = None,
     cov_type: str | None = None,
     cluster: Any = None,
+    maxlags: int | None = None,
+    time: Any = None,
     diagnostics: bool = False,
     **options: Unpack[Options],
 ) -> OLSFit:
@@ -36,10 +38,15 @@ def ols(
         Gives each level a fixed effect in place of the intercept, with no dummy columns.
         ``"state^year"`` is each combination of two columns. A formula may list the effects
         after a bar instead: ``"y ~ x | firm + state^year"``.
-    cov_type : {"nonrobust", "HC0", "HC1", "HC2", "HC3"}, optional
-        The kind of standard errors. The robust kinds read the rows a second time.
+    cov_type : {"nonrobust", "HC0", "HC1", "HC2", "HC3", "HAC", "DK"}, optional
+        The kind of standard errors. The robust kinds read the rows a second time. "HAC" is
+        Newey-West over the rows in their order, and "DK" Driscoll-Kraay over ``time``.
     cluster : labels of shape (n_rows,), a column name, or a pair of either, optional
         Gives one-way or two-way clustered errors, from a second pass.
+    maxlags : int, optional
+        For "HAC", by default ⌊4 (n / 100)^(2/9)⌋; for "DK", ⌊T^(1/4)⌋ of the T periods.
+    time : numbers or dates of shape (n_rows,), or a column name, optional
+        Each row's period, for "DK".
     diagnostics : bool
         Whether to test the residuals and find the most influential rows, in a second pass.
     data : table, optional
@@ -76,8 +83,10 @@ def ols(
     AliasedWarning
         If columns depend on earlier ones.
     """
-    request = Request.of(X, y, options, keys={"cluster": cluster}).with_effects(absorb)
-    errors = choose_errors(cov_type, request.terms("cluster"), request.terms("absorb"))
+    request = Request.of(X, y, options, keys={"cluster": cluster, "time": time}).with_effects(
+        absorb
+    )
+    errors = choose_errors(request, cov_type, maxlags)
     reads_twice = diagnostics or errors is not CLASSICAL
 
     source = open_source(request)

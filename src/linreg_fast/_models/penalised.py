@@ -1,13 +1,14 @@
 """Ridge, lasso and elastic net."""
 
 import dataclasses
+import functools
 import numbers
 from typing import Any, TypedDict, Unpack
 
 import numpy as np
 
 from linreg_fast._core.cpus import thread_count
-from linreg_fast._models.summing import AnySums, first_pass
+from linreg_fast._models.summing import first_pass
 from linreg_fast._passes.folds import fold_moments
 from linreg_fast._results.absorbed import PenalisedAbsorbedFit
 from linreg_fast._results.penalised import PenalisedFit
@@ -18,6 +19,7 @@ from linreg_fast._sources.recognise import open_source
 from linreg_fast._sources.request import Options, Request
 from linreg_fast._sums.effect_sums import EffectSums
 from linreg_fast._sums.moments import Moments
+from linreg_fast._sums.summed import AnySums, added, statistics_in
 
 
 class Shrinkage(TypedDict, total=False):
@@ -70,7 +72,8 @@ def elastic_net(
     absorb : optional
         Fixed effects, as in :func:`ols`. They are not penalised, and need a given ``alpha``.
 
-    The data arguments are those of :func:`ols`.
+    The data arguments are those of :func:`ols`. ``X`` may also be a list of
+    :class:`SufficientStats`, each of which is then a fold.
     """
     if l1_ratio is None:
         raise ValueError("l1_ratio must be a number from 0 to 1, not None")
@@ -99,22 +102,41 @@ def _penalised(
 
     penalty = Penalty.of(l1_ratio, taken("fit_intercept", "standardize", "positive"))
     search = {k: v for k, v in taken("cv", "folds", "alphas", "seed").items() if v is not None}
-    effects = options.pop("absorb", None)
+    effects, searching = options.pop("absorb", None), isinstance(alpha, str) and alpha == "cv"
+    if not searching:
+        penalised.as_alphas(alpha, 'alpha, unless it is "cv",')
+        for name in search:
+            raise ValueError(f'{name}= applies only with alpha="cv"')
+    alphas = search.pop("alphas", 100)
+    penalised.as_alphas(alphas, "alphas")
+
+    if parts := statistics_in(X, {"y": y, "absorb": effects, **search, **options}):
+        sums = [part._stored for part in parts]
+        if not searching:
+            return fit_penalised(functools.reduce(added, sums), penalty, alpha)
+        folds = [part for part in sums if isinstance(part, Moments)]
+        _refuse_effects(len(folds) < len(sums))
+        return _cross_validated(folds, penalty, alphas)
+
     request = Request.of(X, y, options, keys={"folds": search.get("folds")}).with_effects(effects)
-    if isinstance(alpha, str) and alpha == "cv":
-        if "absorb" in request.keys:
-            raise ValueError(
-                'alpha="cv" cannot be used with absorbed effects, as a held-out row\'s level may '
-                "have no other rows; give alpha a number"
-            )
-        n_folds, alphas = search.get("cv", 5), search.get("alphas", 100)
-        return _cross_validated(request, penalty, n_folds, alphas, int(search.get("seed", 0)))
-    if search:
-        raise ValueError(f'{next(iter(search))}= applies only with alpha="cv"')
-    penalised.as_alphas(alpha, 'alpha, unless it is "cv",')
-    return fit_penalised(
-        first_pass(open_source(request), request), penalty, alpha, request.n_threads
-    )
+    if not searching:
+        total = first_pass(open_source(request), request)
+        return fit_penalised(total, penalty, alpha, request.n_threads)
+    _refuse_effects("absorb" in request.keys)
+    if not isinstance(n_folds := search.get("cv", 5), numbers.Integral) or n_folds < 2:
+        raise ValueError(
+            f"cv must be a whole number from 2 up, not {n_folds!r}; folds= takes labels"
+        )
+    folds = fold_moments(open_source(request), int(n_folds), int(search.get("seed", 0)))
+    return _cross_validated(folds, penalty, alphas)
+
+
+def _refuse_effects(any_given: bool) -> None:
+    if any_given:
+        raise ValueError(
+            'alpha="cv" cannot be used with absorbed effects, as a held-out row\'s level may '
+            "have no other rows; give alpha a number"
+        )
 
 
 def fit_penalised(
@@ -132,16 +154,8 @@ def fit_penalised(
     return PenalisedAbsorbedFit(*found, _absorbed=absorbed) if absorbed else PenalisedFit(*found)
 
 
-def _cross_validated(
-    request: Request, penalty: Penalty, n_folds: Any, alphas: Any, seed: int
-) -> PenalisedFit:
+def _cross_validated(folds: list[Moments], penalty: Penalty, alphas: Any) -> PenalisedFit:
     """Give each target the alpha with the least mean of the folds' errors."""
-    if not isinstance(n_folds, numbers.Integral) or n_folds < 2:
-        raise ValueError(
-            f"cv must be a whole number from 2 up, not {n_folds!r}; folds= takes labels"
-        )
-    penalised.as_alphas(alphas, "alphas")
-    folds = fold_moments(open_source(request), int(n_folds), seed)
     moments, penalty = _settled(cv.total(folds), penalty)
     searches = cv.cross_validate(folds, moments, penalty, alphas)
     fit = fit_penalised(moments, penalty, [search.best for search in searches])

@@ -11,7 +11,7 @@ from linreg_fast._core.errors import DataError, listing
 from linreg_fast._core.types import Floats, PerTarget
 from linreg_fast._formula.layout import Layout
 from linreg_fast._models.penalised import Shrinkage, fit_penalised
-from linreg_fast._models.summing import AnySums, first_pass, least_squares_of, wrapped
+from linreg_fast._models.summing import first_pass, least_squares_of, wrapped
 from linreg_fast._results.ols import OLSFit
 from linreg_fast._results.penalised import PenalisedFit
 from linreg_fast._solvers.penalised import Penalty
@@ -22,13 +22,14 @@ from linreg_fast._storage.archive import Payload
 from linreg_fast._storage.saved import Saved, load
 from linreg_fast._sums.effect_sums import EffectSums
 from linreg_fast._sums.moments import Moments, symmetric
+from linreg_fast._sums.summed import AnySums, Summed, added, check_both_or_neither
 
 
 class _Subset(Shrinkage, total=False):
     features: Sequence[str | int] | None
 
 
-class SufficientStats(Saved, format="statistics"):
+class SufficientStats(Summed, Saved, format="statistics"):
     """All that a linear model needs from its rows, in a size that does not depend on their number.
 
     ``SufficientStats()`` is empty; :func:`accumulate` starts from rows. ``a + b`` and
@@ -76,18 +77,18 @@ class SufficientStats(Saved, format="statistics"):
         request = Request.of(X, y, options, known=sums.schema if sums else None)
         request = with_data_in_place(request.with_effects(absorb, names))
         if sums:
-            _check_both_or_neither(isinstance(sums, EffectSums), "absorb" in request.keys)
-        added = first_pass(open_source(request), request)
-        if isinstance(added, EffectSums):
-            added = added.compact()
+            check_both_or_neither(isinstance(sums, EffectSums), "absorb" in request.keys)
+        more = first_pass(open_source(request), request)
+        if isinstance(more, EffectSums):
+            more = more.compact()
         with self._swapping:
-            self._sums = _merged(self._sums, added)
+            self._sums = added(self._sums, more)
         return self
 
     def __add__(self, other: "SufficientStats") -> "SufficientStats":
         if not isinstance(other, SufficientStats):
             return NotImplemented
-        return self._of(_merged(self._sums, other._sums))
+        return self._of(added(self._sums, other._sums))
 
     def __radd__(self, other: int) -> "SufficientStats":
         if not isinstance(other, int) or other != 0:
@@ -137,8 +138,8 @@ class SufficientStats(Saved, format="statistics"):
     ) -> PenalisedFit:
         if isinstance(alpha, str) or flags.keys() & {"cv", "folds", "alphas", "seed"}:
             raise ValueError(
-                "cross-validation needs the rows, to sort them into folds; pass them to lf.ridge, "
-                "lf.lasso or lf.elastic_net"
+                "cross-validation needs the rows, or a list of statistics that are its folds; "
+                "pass either to lf.ridge, lf.lasso or lf.elastic_net"
             )
         penalty = Penalty.of(l1_ratio, flags)
         return fit_penalised(self._subset(features, penalty.fit_intercept, True), penalty, alpha)
@@ -151,12 +152,6 @@ class SufficientStats(Saved, format="statistics"):
         return sums.compact().with_columns(_chosen(sums.within, features, True, every_level))
 
     @property
-    def _stored(self) -> AnySums:
-        if self._sums is None:
-            raise DataError("these statistics have no rows; add some with update()")
-        return self._sums
-
-    @property
     def _moments(self) -> Moments | None:
         """Those that have the names and the counts."""
         return self._sums.within if isinstance(self._sums, EffectSums) else self._sums
@@ -164,8 +159,7 @@ class SufficientStats(Saved, format="statistics"):
     @property
     def _filled(self) -> Moments:
         """The model's own columns, without a formula's spare ones for levels yet to come."""
-        sums = self._stored
-        return (sums.overall() if isinstance(sums, EffectSums) else sums).settled()
+        return self._overall.settled()
 
     @property
     def _layout(self) -> Layout | None:
@@ -272,21 +266,6 @@ class SufficientStats(Saved, format="statistics"):
             f"SufficientStats of {self.nobs:,} rows: "
             f"{listing(self.targets)} on {listing(self.features) or 'no features'}"
         ) + f", absorbing {listing(self.absorbed)}" * bool(self.absorbed)
-
-
-def _merged(first: Any, second: Any) -> AnySums | None:
-    if not (first and second):
-        return first or second
-    _check_both_or_neither(isinstance(first, EffectSums), isinstance(second, EffectSums))
-    return first.merged(second)
-
-
-def _check_both_or_neither(own_effects: bool, their_effects: bool) -> None:
-    if own_effects != their_effects:
-        raise DataError(
-            "rows with absorbed effects and rows without cannot be added up; "
-            "give all of them the same absorb="
-        )
 
 
 def _chosen(

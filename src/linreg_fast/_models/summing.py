@@ -14,10 +14,8 @@ from linreg_fast._solvers.ols import Fitted, least_squares
 from linreg_fast._sources.request import Request
 from linreg_fast._sums.batch import Source
 from linreg_fast._sums.effect_sums import EffectSums
-from linreg_fast._sums.moments import Moments
 from linreg_fast._sums.schema import numbered
-
-AnySums = Moments | EffectSums
+from linreg_fast._sums.summed import AnySums
 
 
 def first_pass(source: Source, request: Request) -> AnySums:

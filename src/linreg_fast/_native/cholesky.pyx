@@ -66,7 +66,7 @@ cdef class Graph:
         self.beyond = np.empty(n_nodes + 1)
         self.star = <neighbour *>resized(NULL, (n_nodes + 1) * sizeof(neighbour))
         self.few_edges = <int64_t>(EDGES_PER_CELL * n_cells)
-        self.most_edges = min(most_bytes // (sizeof(edge) + sizeof(neighbour) + 8), 1 << 30)
+        self.most_edges = min(most_bytes // <int>(sizeof(edge) + sizeof(neighbour) + 8), 1 << 30)
         self.grow()
 
     def __dealloc__(self):

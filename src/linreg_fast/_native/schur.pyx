@@ -94,7 +94,9 @@ cdef class Schur:
         self.check(start, stop, [means, anchor], (2, self.c.n_anchor, self.c.pitch))
         self.check(start, stop, [values, out], (2, self.c.n_levels, self.c.pitch))
         cdef const lf_kernel *k = active()
-        cdef const double *given = NULL if values is None else &values[0, 0, 0]
+        cdef const double *given = NULL
+        if values is not None:
+            given = &values[0, 0, 0]
         with nogil:
             k.cells_fit(
                 &self.c, start, stop, &means[0, 0, 0], given, &anchor[0, 0, 0], &out[0, 0, 0]

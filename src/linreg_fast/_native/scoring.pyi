@@ -10,6 +10,7 @@ from linreg_fast._sums.model import Linear, Whitening
 def project(
     table: Table, start: int, stop: int, linear: Linear, whitening: Whitening
 ) -> NDArray[np.float64]: ...
+def moving_sums(values: NDArray[np.float64], width: int) -> NDArray[np.float64]: ...
 def add_scores(
     table: Table,
     start: int,

@@ -59,6 +59,26 @@ def project(Table table not None, int64_t start, int64_t stop, linear, whitening
     return result[:, : stop - start]
 
 
+def moving_sums(const double[:, ::1] values not None, Py_ssize_t width):
+    """The sum of each ``width`` consecutive values, along each row."""
+    if not 0 < width <= values.shape[1]:
+        raise ValueError("the window does not fit")
+    cdef Py_ssize_t n = values.shape[1] - width + 1, i, r
+    result = np.empty((values.shape[0], n))
+    cdef double[:, ::1] out = result
+    cdef double total
+    with nogil:
+        for i in range(values.shape[0]):
+            total = 0
+            for r in range(width):
+                total += values[i, r]
+            out[i, 0] = total
+            for r in range(1, n):
+                total += values[i, r + width - 1] - values[i, r - 1]
+                out[i, r] = total
+    return result
+
+
 cdef lf_clusters clusters_for(Table table, int64_t start, int64_t stop, labels, totals) except *:
     cdef const int32_t[::1] codes = labels.codes[start:stop]
     cdef double[:, :, ::1] sums = totals.sums

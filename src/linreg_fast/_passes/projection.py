@@ -30,6 +30,14 @@ class Projection:
         """How many observations each row stands for."""
         return self.weight if self.frequency else np.sign(self.weight)
 
+    def counted(self) -> "Projection":
+        """Without the rows of weight 0."""
+        if self.weight.all():
+            return self
+        arrays, kept = (self.z, self.values, self.leverage, self.weight), self.weight > 0
+        z, values, leverage, weight = (array[..., kept] for array in arrays)
+        return Projection(z, values, leverage, weight, self.frequency)
+
 
 def project(batch: Batch, start: int, stop: int, model: Linear, whitening: Whitening) -> Projection:
     rows, p = scoring.project(batch.table, start, stop, model, whitening), batch.table.n_features

@@ -5,6 +5,7 @@ A row's score is its weight times its residual times (1, x): its pull on the coe
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -14,7 +15,6 @@ from linreg_fast._core.threads import Checkpoint
 from linreg_fast._core.types import Array, Floats
 from linreg_fast._native import scoring
 from linreg_fast._native.totals import aligned_zeros, grown
-from linreg_fast._passes.nesting import Nesting
 from linreg_fast._sums.batch import ROWS_PER_LABEL, Batch
 from linreg_fast._sums.guards import check_memory
 from linreg_fast._sums.model import Linear, Whitening
@@ -61,9 +61,7 @@ class ClusterScores:
 
     def outer_sums(self, whitening: Whitening, scale: Floats) -> Floats:
         """For each target, the clusters' outer products in (constant, z), summed, over scale."""
-        n = len(whitening.matrix) + 1
-        to_z = np.zeros((n, n))
-        to_z[0], to_z[1:, 1:] = (whitening.constant, *whitening.centre), whitening.matrix.T
+        to_z, n = whitening.from_centred, len(whitening.matrix) + 1
         outer = np.zeros((len(scale), n, n))
         step = max(SMALL_PRODUCT // n**2, 1024)
         for t, unit in enumerate(scale):
@@ -85,7 +83,7 @@ class Scores:
     clusters: list[ClusterScores]  # for each clustering
     n_obs: float = 0
     n_alone: float = 0  # the rows in `outer`, if only some were wanted
-    nesting: Sequence[Nesting] = ()
+    own: Sequence[Any] = ()  # whatever else a kind of errors sums; each has a method `merge`
 
     def merge(self, other: "Scores") -> "Scores":
         self.n_obs += other.n_obs
@@ -95,8 +93,8 @@ class Scores:
             self.outer += other.outer
         for own, theirs in zip(self.clusters, other.clusters, strict=True):
             own.merge(theirs)
-        for nesting, later in zip(self.nesting, other.nesting, strict=True):
-            nesting.merge(later)
+        for earlier, later in zip(self.own, other.own, strict=True):
+            earlier.merge(later)
         return self
 
 

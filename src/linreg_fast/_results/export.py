@@ -12,7 +12,7 @@ from linreg_fast._core.libraries import require
 ATTRIBUTES = (
     *("names", "targets", "params", "coef", "intercept", "coef_standardized"),
     *("nobs", "n_dropped", "ssr", "rsquared", "rmse"),
-    *("bse", "tvalues", "pvalues", "conf_int", "cov_type", "n_clusters"),
+    *("bse", "tvalues", "pvalues", "conf_int", "cov_type", "n_clusters", "maxlags"),
     *("rank", "aliased", "vif", "condition_number", "df_resid", "df_model"),
     *("scale", "centered_tss", "rsquared_adj", "fvalue", "f_pvalue", "llf", "aic", "bic"),
     *("rsquared_within", "n_levels", "n_singletons", "diagnostics"),

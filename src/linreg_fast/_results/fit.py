@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 from dataclasses import dataclass
-from typing import Any, ClassVar, Unpack
+from typing import TYPE_CHECKING, Any, ClassVar, Unpack
 
 import numpy as np
 
@@ -11,9 +11,12 @@ from linreg_fast._core.types import Floats, PerTarget
 from linreg_fast._passes.predictor import Predictor
 from linreg_fast._passes.scope import Scope
 from linreg_fast._results import export
+from linreg_fast._results.hints import ByPosition, no_attribute
 from linreg_fast._results.reports import Report
 from linreg_fast._results.sections import Summary
+from linreg_fast._results.tables import TableColumn
 from linreg_fast._results.wording import equation, printable
+from linreg_fast._solvers import cv, held_out
 from linreg_fast._solvers.ols import Solution
 from linreg_fast._sources.request import Options, Reading, Request
 from linreg_fast._storage.saved import Saved
@@ -21,6 +24,7 @@ from linreg_fast._sums.aliasing import Aliasing
 from linreg_fast._sums.model import ratio
 from linreg_fast._sums.moments import Moments
 from linreg_fast._sums.schema import Schema
+from linreg_fast._sums.summed import statistics_in
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -85,7 +89,7 @@ class Fit(Saved):
     @property
     def params(self) -> Floats:
         """The intercept, if there is one, then the slopes."""
-        return self._schema.per_target(self._params)
+        return self._schema.per_target(self._params).view(ByPosition)
 
     @property
     def coef(self) -> Floats:
@@ -169,8 +173,18 @@ class Fit(Saved):
     def score(
         self, X: Any = None, y: Any = None, *, absorb: Any = None, **options: Unpack[Options]
     ) -> PerTarget:
-        """R² on the given rows, about the mean of their own y. NaN if that y is constant."""
+        """R² on the given rows, about the mean of their own y. NaN if that y is constant.
+
+        ``X`` may be the :class:`SufficientStats` of those rows, or a list of such.
+        """
         known, predictor = self._schema, self._predictor
+        if parts := statistics_in(X, {"y": y, "absorb": absorb, **options}):
+            if predictor.absorbed:
+                raise TypeError("a fit with absorbed effects is scored on rows, not on statistics")
+            moments = cv.total(part._overall for part in parts)
+            return known.per_target(
+                held_out.rsquared(moments, known, predictor.model, self._aliasing)
+            )
         request = Request.of(
             X, y, options, known=known, weights_type="analytic", extra_columns=True
         )
@@ -198,6 +212,15 @@ class Fit(Saved):
         It is indexed by name, or with a 2-D ``y`` by target and name.
         """
         return export.to_frame(self, alpha)
+
+    def to_list(self) -> list[TableColumn]:
+        """A column for each target. ``maketables.ETable([fit, ...])`` calls this."""
+        return [TableColumn(self, t) for t in range(len(self.targets))]
+
+    if not TYPE_CHECKING:  # a type checker would take every misspelling for an attribute
+
+        def __getattr__(self, name):
+            raise no_attribute(self, name)
 
     def __repr__(self) -> str:
         rsquared = np.atleast_1d(self.rsquared)

@@ -6,18 +6,19 @@ from dataclasses import dataclass
 from typing import Any, Literal, Unpack
 
 import numpy as np
-import scipy  # loads scipy.special on first use
 from scipy import linalg
 
 from linreg_fast._core.errors import check_choice, listing
 from linreg_fast._core.types import Array, Floats, PerTarget
+from linreg_fast._native import algebra
 from linreg_fast._passes.projection import project
 from linreg_fast._results.fit import Fit
+from linreg_fast._results.hints import ByPosition
 from linreg_fast._results.ols_reports import LeastSquaresReport
 from linreg_fast._solvers import restrictions
-from linreg_fast._solvers.covariance import Covariance, FTest, f_pvalue
+from linreg_fast._solvers.covariance import Covariance, FTest, TTest, f_pvalue, t_pvalue
 from linreg_fast._solvers.diagnostics import Diagnostics
-from linreg_fast._solvers.nesting import shared_params
+from linreg_fast._solvers.nesting import Model, nested_in
 from linreg_fast._sources.recognise import open_source
 from linreg_fast._sources.request import Reading, Request
 from linreg_fast._sums.aliasing import Aliasing
@@ -82,8 +83,13 @@ class OLSFit(Fit, format="least squares"):
 
     @property
     def cov_type(self) -> str:
-        """The kind of standard errors: "nonrobust", "HC0" to "HC3", or "cluster"."""
+        """The kind of standard errors: "nonrobust", "HC0" to "HC3", "cluster", "HAC" or "DK"."""
         return self._covariance.kind
+
+    @property
+    def maxlags(self) -> int | None:
+        """The lags of "HAC" or "DK" errors; None for the other kinds."""
+        return self._covariance.lags
 
     @property
     def n_clusters(self) -> tuple[int, ...]:
@@ -136,20 +142,18 @@ class OLSFit(Fit, format="least squares"):
     @property
     def bse(self) -> Floats:
         """The standard errors of ``params``."""
-        return self._schema.per_target(self._bse)
+        return self._schema.per_target(self._bse).view(ByPosition)
 
     @property
     def tvalues(self) -> Floats:
         """``params / bse``."""
         with np.errstate(divide="ignore", invalid="ignore"):
-            return self.params / self.bse
+            return (self.params / self.bse).view(ByPosition)
 
     @property
     def pvalues(self) -> Floats:
         """Two-sided, from the t distribution."""
-        return np.asarray(
-            2 * scipy.special.stdtr(self._covariance.df or np.nan, -abs(self.tvalues))
-        )
+        return t_pvalue(self.tvalues, self._covariance.df).view(ByPosition)
 
     def conf_int(self, alpha: float = 0.05) -> Floats:
         """The lower and upper confidence limits of each parameter, as two columns."""
@@ -163,11 +167,16 @@ class OLSFit(Fit, format="least squares"):
         return self._schema.per_target(np.where(both, self._covariance.matrix(), np.nan))
 
     @property
+    def _needs_wald(self) -> bool:
+        """Whether sums of squares are no basis for a test."""
+        return self._covariance.middle is not None
+
+    @property
     def _fvalue(self) -> Floats:
         covariance, whitening = self._covariance, self._whitening
         if not self.df_model:
             return np.full_like(self._scale, np.nan)
-        if covariance.middle is None:
+        if not self._needs_wald:
             with np.errstate(divide="ignore", invalid="ignore"):
                 return self._solution.explained / self.df_model / self._scale
         # The hypothesis is that the coefficients of z are zero, but for those of a constant.
@@ -217,39 +226,68 @@ class OLSFit(Fit, format="least squares"):
         largest = np.linalg.eigvalsh(scaled)[-1]
         return float(np.sqrt(largest) * np.linalg.norm(self._whitening.to_params, 2))
 
+    def t_test(self, hypothesis: Any) -> TTest:
+        """Estimate and test combinations of ``params``, such as ``"a + 2*b = 1"``, one by one.
+
+        ``hypothesis`` is as in :meth:`wald_test`.
+        """
+        matrix, values = self._restrictions(hypothesis)
+        effect, shaped = self._combined(matrix), self._schema.per_target
+        errors = self._covariance.deviations(self._whitening.loadings(matrix))
+        with np.errstate(divide="ignore", invalid="ignore"):
+            tvalue = (effect - values[:, None]) / errors
+        return TTest(shaped(effect), shaped(errors), shaped(tvalue), self._covariance.df)
+
     def wald_test(self, hypothesis: Any) -> FTest:
         """Test linear restrictions on ``params``, with the fit's own kind of errors.
 
-        ``hypothesis`` is text such as ``"a = 2*b, c = 1"``, a list of such texts, a matrix R
-        for ``R @ params = 0``, or a pair ``(R, q)``.
+        ``hypothesis`` is text such as ``"a = 2*b, c = 1"``, a term such as ``"C(g)"`` for all its
+        coefficients being zero, a list of such texts, a matrix R for ``R @ params = 0``, or a
+        pair ``(R, q)``.
         """
-        matrix, values = restrictions.parse(hypothesis, self.names)
-        untestable = matrix.any(axis=0) & (~self._kept | self._is_unknown)
-        aliased = [self.names[j] for j in np.flatnonzero(untestable)]
-        if aliased:
-            raise ValueError(f"cannot test the aliased {listing(aliased)}")
-        gaps = matrix @ super()._params - values[:, None]
-        statistic = self._covariance.wald(matrix @ self._whitening.to_params, gaps)
+        matrix, values = self._restrictions(hypothesis)
+        restrictions.check_independent(matrix)
+        gaps = self._combined(matrix) - values[:, None]
+        statistic = self._covariance.wald(self._whitening.loadings(matrix), gaps)
         return self._f_test(statistic, len(matrix))
 
-    def compare(self, smaller: "OLSFit") -> FTest:
-        """Test this model against one with some of its columns, fitted on the same rows.
+    def _combined(self, matrix: Floats) -> Floats:
+        """``matrix @ params``, with no digits lost to cancellation."""
+        model, first = self._solution.model, int(not self._solution.fit_intercept)
+        params = np.hstack([model.intercept[:, None], model.coef.transpose(0, 2, 1)])[:, first:]
+        return np.array([algebra.combined(params[:, row != 0], row[row != 0])[0] for row in matrix])
 
-        Under robust errors, this is the Wald test that the other coefficients are zero.
+    def _restrictions(self, hypothesis: Any) -> tuple[Floats, Floats]:
+        layout, estimated = self._schema.layout, set(np.array(self.names, object)[self._kept])
+        terms = {":".join(term) for term in layout.formula.terms} if layout else ()
+
+        def columns_of(term: str) -> list[str]:
+            return [name for name in layout.names_of(term) if name in estimated] if layout else []
+
+        matrix, values = restrictions.parse(hypothesis, self.names, terms, columns_of)
+        untestable = matrix.any(axis=0) & (~self._kept | self._is_unknown)
+        if aliased := [self.names[j] for j in np.flatnonzero(untestable)]:
+            raise ValueError(f"cannot test the aliased {listing(aliased)}")
+        return matrix, values
+
+    def compare(self, smaller: "OLSFit") -> FTest:
+        """Test this model against one that it spans, fitted on the same rows.
+
+        Under robust errors, this is the Wald test that the other directions are zero.
         """
-        if type(smaller) is not type(self):
-            raise ValueError("compare() needs the same absorbed effects in both models")
-        theirs, own = ((fit._moments, fit._solution) for fit in (smaller, self))
-        shared = shared_params(theirs, smaller._whitening.kept, own)
+        effects = [getattr(fit, "n_levels", None) for fit in (self, smaller)]
+        if type(smaller) is not type(self) or effects[0] != effects[1]:
+            raise ValueError("compare() needs two models of one kind, with the same effects")
+        theirs, own = (fit._as_model for fit in (smaller, self))
+        combinations = nested_in(own, theirs)
         df_num = smaller.df_resid - self.df_resid
         if df_num < 1:
             raise ValueError("compare() takes the smaller model; call it on the larger one")
-        if self._covariance.middle is not None:
-            extra = self._kept
-            extra[shared] = False
-            if extra.sum() != df_num:
-                raise ValueError("under robust errors, state this comparison with wald_test()")
-            return self.wald_test(np.eye(len(extra))[extra])
+        if self._needs_wald:
+            others = restrictions.leaving_only(combinations, self._kept)
+            if len(others) != df_num or combinations[:, ~self._kept].any():
+                raise ValueError("under these errors, state this comparison with wald_test()")
+            return self.wald_test(others)
         gain = smaller._solution.ssr - self._solution.ssr
         if smaller._solution.centred == self._solution.centred:
             # Of the two ways to the same difference, take the one with the smaller terms.
@@ -259,6 +297,10 @@ class OLSFit(Fit, format="least squares"):
             )
         with np.errstate(divide="ignore", invalid="ignore"):
             return self._f_test(np.maximum(gain, 0) / df_num / self._scale, df_num)
+
+    @property
+    def _as_model(self) -> Model:
+        return Model(self._raw_moments, self._solution, self._whitening.kept)
 
     def _f_test(self, statistic: Floats, df_num: int) -> FTest:
         df, shaped = self._covariance.df, self._schema.per_target

@@ -10,7 +10,8 @@ from linreg_fast._core.errors import enumerated
 from linreg_fast._core.types import Floats
 from linreg_fast._results.reports import Report
 from linreg_fast._results.sections import Figures
-from linreg_fast._results.wording import labels, number, pvalue, resolving
+from linreg_fast._results.wording import AUTHORS, counted, labels, number, pvalue, resolving
+from linreg_fast._solvers.covariance import t_pvalue
 
 MAX_CONDITIONED = 200  # parameters; the condition number of more takes longer than all the rest
 
@@ -28,10 +29,8 @@ class LeastSquaresReport(Report):
     def about(self) -> dict[str, str]:
         fit, facts = self.fit, super().about()
         facts["Residual df"] = f"{fit.df_resid:,}"
-        robust = "classical" if fit.cov_type == "nonrobust" else f"robust ({fit.cov_type})"
-        clusters = " and ".join(f"{count:,}" for count in fit.n_clusters)
-        facts["Standard errors"] = f"clustered ({clusters} clusters)" if clusters else robust
-        if clusters:
+        facts["Standard errors"] = _kind_of_errors(fit)
+        if fit.n_clusters or fit._covariance.df != fit.df_resid:
             facts["Df of tests"] = f"{fit._covariance.df:,}"
         if 0 < len(fit.names) <= MAX_CONDITIONED:
             facts["Condition number"] = number(fit.condition_number, 3)
@@ -63,7 +62,7 @@ class LeastSquaresReport(Report):
         fit, (facts,) = self.fit, super().quality(t)
         facts["Residual std err"] = number(self.value("scale", t) ** 0.5)
         if fit.df_model:
-            name = "F" if fit.cov_type == "nonrobust" else "Wald F"
+            name = "Wald F" if fit._needs_wald else "F"
             facts[name] = _test(self.value("fvalue", t), self.value("f_pvalue", t))
         # Only differences between likelihoods mean anything, so their decimals are kept.
         for label, name in ("Log-likelihood", "llf"), ("AIC", "aic"), ("BIC", "bic"):
@@ -95,10 +94,23 @@ class LeastSquaresReport(Report):
                 f"Nearly collinear, with variance inflation factors: {listed}. "
                 "The data say less about each one's coefficient than about their joint effect."
             )
+        if fit._covariance.clipped:
+            yield (
+                "The two-way covariance matrix had negative eigenvalues, which were set to zero. "
+                "That is a sign of few clusters."
+            )
         if fit.df_resid < 1:
             yield "There are no more rows than parameters, so the errors cannot be estimated."
         elif not fit.diagnostics:
             yield "For tests on the residuals and the influential rows, fit with diagnostics=True."
+
+
+def _kind_of_errors(fit: Any) -> str:
+    if fit.n_clusters:
+        return f"clustered ({' and '.join(f'{count:,}' for count in fit.n_clusters)} clusters)"
+    if fit.maxlags is not None:
+        return f"{AUTHORS[fit.cov_type]} ({counted(fit.maxlags, 'lag')})"
+    return "classical" if fit.cov_type == "nonrobust" else f"robust ({fit.cov_type})"
 
 
 def _test(statistic: float, p: float) -> str:
@@ -122,20 +134,12 @@ def _diagnostics(fit: Any, t: int) -> dict[str, str]:
 
 def _error_notes(fit: Any, t: int) -> Iterator[str]:
     """Why robust errors, or their joint test, are missing or are nothing but rounding."""
-    names, covariance = np.array(labels(fit.names), object), fit._covariance
-    inflation = covariance.inflation(fit._whitening.to_params)[:, t]
-    negative = inflation < -abs(covariance.floor[t])
-    vanishing = np.isnan(fit._bse[:, t]) & fit._kept & ~negative
+    names, vanishing = np.array(labels(fit.names), object), np.isnan(fit._bse[:, t]) & fit._kept
     if vanishing.any():
         yield (
             "These standard errors are NaN. They were zero to within rounding, so their tests mean "
             f"nothing: {enumerated(list(names[vanishing]))}. That happens when a cluster has a "
             "parameter to itself, or all rows of a level have one y."
-        )
-    if negative.any():
-        yield (
-            "The estimated variance is negative, so there is no standard error, for: "
-            f"{enumerated(list(names[negative]))}."
         )
     if fit.n_clusters and fit.df_model and np.isnan(fit._fvalue[t]):
         yield "These clusters cannot support a joint test of all the slopes, so there is no Wald F."
@@ -152,6 +156,13 @@ def _residual_notes(fit: Any, t: int) -> Iterator[str]:
         yield (
             f"Influential rows, counted from 0, with Cook's distance: {enumerated(strong)}. "
             "Leaving one out would move the coefficients noticeably."
+        )
+    # Without autocorrelation, the statistic is about normal around 2, with variance 4 / n.
+    gap = (fit._of_target(found.durbin_watson, t) - 2) * fit.nobs**0.5 / 2
+    if fit.maxlags is None and not fit.n_clusters and t_pvalue(gap, np.inf) < LOW_PVALUE:
+        yield (
+            "The residuals of neighbouring rows are correlated (Durbin-Watson). If the rows are a "
+            'time series, cov_type="HAC" allows for it; in a panel, cluster= or cov_type="DK".'
         )
     if fit.cov_type == "nonrobust" and fit._of_target(found.breusch_pagan_pvalue, t) < LOW_PVALUE:
         yield (

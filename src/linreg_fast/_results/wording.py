@@ -6,6 +6,8 @@ from collections.abc import Sequence
 
 from linreg_fast._core.types import Floats
 
+AUTHORS = {"HAC": "Newey-West", "DK": "Driscoll-Kraay"}  # of kinds of standard errors
+
 
 def number(value: float, digits: int = 6) -> str:
     """``value`` to so many significant digits, whatever its size."""

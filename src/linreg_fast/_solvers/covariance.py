@@ -7,7 +7,7 @@ import numpy as np
 import scipy  # loads scipy.special on first use
 from scipy import linalg
 
-from linreg_fast._core.types import Floats, PerTarget
+from linreg_fast._core.types import Array, Floats, PerTarget
 from linreg_fast._storage.saved import Saved
 from linreg_fast._sums.model import Whitening, ratio
 
@@ -28,6 +28,30 @@ class FTest(Saved, format="F test"):
 
 
 @dataclass(frozen=True, eq=False)
+class TTest(Saved, format="t test"):
+    """Combinations of the parameters, one per entry, each tested against a value of its own."""
+
+    effect: Array
+    sd: Array
+    tvalue: Array
+    df_denom: int
+
+    @property
+    def pvalue(self) -> Floats:
+        """Two-sided."""
+        return t_pvalue(self.tvalue, self.df_denom)
+
+    def conf_int(self, alpha: float = 0.05) -> Floats:
+        """The lower and upper confidence limits of each ``effect``, as two columns."""
+        width = critical_values(alpha, self.df_denom) * self.sd
+        return np.stack([self.effect - width, self.effect + width], axis=1)
+
+    def __repr__(self) -> str:
+        shown = (f"{name}={getattr(self, name)}" for name in ("effect", "sd", "tvalue", "pvalue"))
+        return f"TTest({', '.join(shown)}, df_denom={self.df_denom})"
+
+
+@dataclass(frozen=True, eq=False)
 class Covariance:
     """For each target, scale × F middle F', where F is ``whitening.to_params``.
 
@@ -40,6 +64,9 @@ class Covariance:
     df: int  # of t and F tests
     middle: Annotated[Floats, "k p+1 p+1"] | None = None  # None for the identity
     n_clusters: tuple[int, ...] = ()
+    clustered_by: tuple[str, ...] = ()
+    clipped: bool = False  # two-way clustering gave negative eigenvalues, which were set to zero
+    lags: int | None = None
 
     @classmethod
     def classical(cls, whitening: Whitening, ssr: Floats, df: int) -> "Covariance":
@@ -64,7 +91,7 @@ class Covariance:
         classical = _lengths(loadings) * np.sqrt(self.scale)
         if self.middle is None:
             return classical
-        inflation = self.inflation(loadings)  # two-way clustering can make it negative
+        inflation = self.inflation(loadings)
         return classical * np.sqrt(np.where(inflation > self.floor, abs(inflation), np.nan))
 
     def matrix(self) -> Floats:
@@ -110,6 +137,10 @@ def _lengths(rows: Floats) -> Floats:
     size = abs(rows).max(axis=1, keepdims=True, initial=0)
     unit = rows / np.where(size > 0, size, 1)
     return size * np.sqrt(np.einsum("ij,ij->i", unit, unit))[:, None]
+
+
+def t_pvalue(statistic: Floats, df: Any) -> Floats:
+    return np.asarray(2 * scipy.special.stdtr(np.where(df > 0, df, np.nan), -abs(statistic)))
 
 
 def f_pvalue(statistic: Floats, df_num: int, df_denom: int) -> Floats:

@@ -47,8 +47,7 @@ def cross_validate(
 ) -> list[Search]:
     """The search of each target. ``whole`` is the folds' total, in the model's own columns."""
     whole.check_solvable()
-    layout = whole.schema.layout
-    filled = [fold.laid_out(layout) if layout else fold for fold in folds if fold.n_obs]
+    filled = [fold.in_columns_of(whole.schema) for fold in folds if fold.n_obs]
     if len(filled) < 2:
         raise DataError("cross-validation needs rows in at least two folds")
     return [

@@ -1,44 +1,79 @@
-"""Whether one model's columns are among another's. Columns are known by their sums, not names."""
+"""Whether one model's columns lie in the span of another's.
+
+Two fits share no products, so this cannot be read off. A column is known by its sums, not its name.
+For one that has no twin, the formulas suggest a combination, and the sums must confirm it.
+"""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from linreg_fast._core.errors import listing
 from linreg_fast._core.types import Array, Floats
+from linreg_fast._passes.made_up import made_up_rows
 from linreg_fast._solvers.ols import Solution
 from linreg_fast._sums.moments import Moments
 
-Model = tuple[Moments, Solution]
+
+class Model(NamedTuple):
+    moments: Moments
+    solution: Solution
+    kept: Array  # the features that are not aliased
 
 
-def shared_params(smaller: Model, kept: Array, larger: Model) -> list[int]:
-    """Where the smaller model's parameters, of the ``kept`` features, are in the larger one."""
-    (few, their_fit), (many, own_fit) = smaller, larger
-    own, theirs, k = _fingerprints(many), _fingerprints(few), len(many.schema.targets)
+def nested_in(larger: Model, smaller: Model) -> Floats:
+    """Each of the smaller model's columns, as a combination of the larger one's parameters."""
+    many, few, k = larger.moments, smaller.moments, len(larger.moments.schema.targets)
+    own, theirs = _fingerprints(many), _fingerprints(few)
     if few.n_obs != many.n_obs or len(few.schema.targets) != k:
         raise ValueError("the two models were not fitted on the same rows")
     same_weight = math.isclose(few.sums.weight, many.sums.weight, rel_tol=1e-12)
     if not (same_weight and _same(own[-k:], theirs[-k:]).all()):
         raise ValueError("the two models were not fitted on the same y and weights")
-    first = int(own_fit.fit_intercept)
-    positions = [0] * (first and their_fit.fit_intercept)
-    absent = ["Intercept"] * (their_fit.fit_intercept and not own_fit.centred)
-    for j in np.flatnonzero(kept):
-        matches = np.flatnonzero(_same(own[:-k], theirs[j]))
-        positions += [int(m) + first for m in matches if m + first not in positions][:1]
-        absent += [few.schema.features[j]] * (not len(matches))
+
+    combinations = np.zeros((few.n_features + 1, many.n_features + 1))  # the constant comes first
+    combinations[0, 0], lacking = 1, []
+    for j in np.flatnonzero(smaller.kept):
+        twins = np.flatnonzero(_same(own[:-k], theirs[j]))
+        untaken = twins[~combinations[:, twins + 1].any(axis=0)]
+        combinations[j + 1, np.append(untaken, twins)[:1] + 1] = 1
+        lacking += [int(j)] * (not len(twins))
+    if lacking and many.schema.layout and few.schema.layout:
+        guesses = _guessed(many, few, lacking)
+        combinations[np.add(lacking, 1)] = guesses
+        confirmed = _same(_combined_fingerprints(many, guesses), theirs[lacking], 1e-7)
+        lacking = [j for j, holds in zip(lacking, confirmed, strict=True) if not holds]
+
+    combinations = combinations[np.append(smaller.solution.fit_intercept, smaller.kept)]
+    absent = [few.schema.features[j] for j in lacking]
+    if smaller.solution.fit_intercept and not larger.solution.centred:
+        absent.insert(0, "Intercept")
     if absent:
         raise ValueError(
-            f"the models are not nested: this one lacks the other's {listing(absent)}; "
+            f"the models are not nested: this one does not span the other's {listing(absent)}; "
             "call compare() on the larger, or use wald_test() for other restrictions"
         )
-    return positions
+    return combinations[:, not larger.solution.fit_intercept :]
 
 
-def _same(a: Floats, b: Floats) -> Any:
-    return (abs(a - b) <= 1e-9 * abs(b[..., 1:2]) + 1e-13 * abs(b)).all(axis=-1)
+def _guessed(many: Moments, few: Moments, columns: list[int]) -> Floats:
+    """Those columns of ``few`` as combinations of (1, ``many``), in rows that are made up."""
+    spanning, wanted = made_up_rows([many, few])
+    usable = np.isfinite(spanning).all(axis=1) & np.isfinite(wanted).all(axis=1)
+    spanning, wanted = spanning[usable], wanted[usable][:, columns]
+    if not len(spanning):
+        return np.zeros((len(columns), many.n_features + 1))
+    mean, size = spanning.mean(axis=0), spanning.std(axis=0)
+    size[size == 0] = 1
+    slopes = np.linalg.lstsq((spanning - mean) / size, wanted - wanted.mean(axis=0), rcond=None)[0]
+    slopes[abs(slopes) < 1e-11 * abs(slopes).max(axis=0, initial=0)] = 0
+    slopes /= size[:, None]
+    return np.vstack([wanted.mean(axis=0) - mean @ slopes, slopes]).T
+
+
+def _same(a: Floats, b: Floats, share: float = 1e-9) -> Any:
+    return (abs(a - b) <= share * abs(b[..., 1:2]) + 1e-13 * abs(b)).all(axis=-1)
 
 
 def _fingerprints(moments: Moments) -> Floats:
@@ -47,3 +82,11 @@ def _fingerprints(moments: Moments) -> Floats:
     with_y = np.zeros(len(moments.squares))
     with_y[:p] = moments.sums.gram()[:p, p] / (np.sqrt(moments.squares[p] * weight) or 1)
     return np.column_stack([moments.mean, np.sqrt(moments.squares / weight), with_y])
+
+
+def _combined_fingerprints(moments: Moments, combinations: Floats) -> Floats:
+    p, slopes = moments.n_features, combinations[:, 1:]
+    mean, _, with_y = _fingerprints(moments)[:p].T
+    squares = np.einsum("ij,ij->i", slopes @ moments.matrix()[:p, :p], slopes)
+    deviations = np.sqrt(np.maximum(squares, 0) / moments.sums.weight)
+    return np.column_stack([combinations[:, 0] + slopes @ mean, deviations, slopes @ with_y])

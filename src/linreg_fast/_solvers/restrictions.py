@@ -2,19 +2,29 @@
 
 import ast
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
+from scipy import linalg
 
 from linreg_fast._core.errors import listing
-from linreg_fast._core.types import Floats
+from linreg_fast._core.types import Array, Floats
 
 
-def parse(hypothesis: Any, names: Sequence[str]) -> tuple[Floats, Floats]:
-    """R and q of R params = q, from text, a list of texts, a matrix R or a pair (R, q)."""
+def parse(
+    hypothesis: Any,
+    names: Sequence[str],
+    terms: Iterable[str],
+    columns_of: Callable[[str], list[str]],
+) -> tuple[Floats, Floats]:
+    """R and q of R params = q, from text, a list of texts, a matrix R or a pair (R, q).
+
+    One of the ``terms`` by itself stands for each of its columns being zero.
+    """
     parts = [hypothesis] if isinstance(hypothesis, str) else hypothesis
     if all(isinstance(part, str) for part in parts):
+        parts = [_spelled_out(text, set(terms).difference(names), columns_of) for text in parts]
         rows = np.array([row for text in parts for row in _equations(text, names)], ndmin=2)
         matrix, values = rows[:, :-1], -rows[:, -1:].ravel()
     else:
@@ -25,10 +35,42 @@ def parse(hypothesis: Any, names: Sequence[str]) -> tuple[Floats, Floats]:
         raise ValueError(f"each restriction needs {len(names)} numbers, one per parameter")
     if not (np.isfinite(matrix).all() and np.isfinite(values).all()):
         raise ValueError("the restrictions hold a number that is not finite")
+    if not matrix.any(axis=1).all():
+        raise ValueError("a restriction names no parameter")
+    return matrix, values
+
+
+def check_independent(matrix: Floats) -> None:
     scaled = matrix / np.where(matrix.any(axis=0), abs(matrix).max(axis=0), 1)
     if np.linalg.matrix_rank(scaled) < len(matrix):
-        raise ValueError("a restriction names no parameter, or follows from the others")
-    return matrix, values
+        raise ValueError("a restriction follows from the others")
+
+
+def leaving_only(combinations: Floats, kept: Array) -> Floats:
+    """The restrictions on the ``kept`` parameters that leave only multiples of these rows."""
+    identity, used = np.eye(len(kept)), combinations.any(axis=0)
+    if not used.any():
+        return identity[kept]
+    size = abs(combinations[:, used]).max(axis=0)  # so that no column's unit has a say
+    within = linalg.null_space(combinations[:, used] / size).T / size
+    return np.vstack([identity[kept & ~used], within @ identity[used]])
+
+
+def _spelled_out(text: str, terms: set[str], columns_of: Callable[[str], list[str]]) -> str:
+    """Terms are matched between commas, in any order of their factors and with any spacing."""
+    known = {_normal(term): term for term in terms}
+    pieces = re.findall(r"(?:[^,(\[]|\((?:[^()]|\([^()]*\))*\)|\[[^\]]*\]|[(\[])+", text)
+    found = [known.get(_normal(re.sub(r"==?\s*0\s*$", "", piece))) for piece in pieces]
+    if not any(found):
+        return text
+    for term in (term for term in found if term and not columns_of(term)):
+        raise ValueError(f"cannot test {term!r}: it has no coefficient that is not aliased")
+    pairs = zip(found, pieces, strict=True)
+    return ", ".join(", ".join(columns_of(term)) if term else piece for term, piece in pairs)
+
+
+def _normal(term: str) -> tuple[str, ...]:
+    return tuple(sorted("".join(term.replace('"', "'").split()).split(":")))
 
 
 def _equations(text: str, names: Sequence[str]) -> list[Floats]:

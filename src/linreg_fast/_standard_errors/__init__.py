@@ -1,8 +1,11 @@
 """The kinds of standard error, one small object each. ``kind.py`` has what they provide."""
 
+import dataclasses
 from typing import Any
 
 from linreg_fast._core.errors import check_choice
+from linreg_fast._sources.request import Request
+from linreg_fast._standard_errors.autocorrelated import Autocorrelated, DriscollKraay, NeweyWest
 from linreg_fast._standard_errors.clustered import OneWay, TwoWay
 from linreg_fast._standard_errors.heteroskedastic import Heteroskedastic
 from linreg_fast._standard_errors.kind import Classical
@@ -16,26 +19,39 @@ KINDS = {
     "HC1": Heteroskedastic("HC1", adjusts_df=True),
     "HC2": Heteroskedastic("HC2", leverage_power=1),
     "HC3": Heteroskedastic("HC3", leverage_power=2),
+    "HAC": NeweyWest(),
+    "DK": DriscollKraay(),
 }
 
 
-def choose_errors(cov_type: str | None, clusters: list[Any], effects: list[Any]) -> Classical:
-    """Given the terms of ``cluster=`` and of ``absorb=``."""
+def choose_errors(request: Request, cov_type: str | None, maxlags: int | None) -> Classical:
+    clusters, effects = request.terms("cluster"), request.terms("absorb")
     name = cov_type or ("cluster" if clusters else "nonrobust")
     check_choice("cov_type", name, (*KINDS, "cluster"))
     if name == "cluster" and not clusters:
         raise ValueError('cov_type="cluster" needs the labels: pass cluster=')
     if name != "cluster" and clusters:
         raise ValueError(f"cluster= gives clustered errors, so leave out cov_type={name!r}")
-    if len(clusters) > 2:
-        raise ValueError(f"cluster takes one or two columns of labels, not {len(clusters)}")
+    if (name == "DK") != (request.keys.get("time") is not None):
+        raise ValueError('time= and cov_type="DK" go together; "HAC" takes the rows in their order')
     if name in ("HC2", "HC3") and len(effects) > 1:
         raise ValueError(
             f"{name} needs each row's leverage, which several absorbed effects do not give; "
             'use "HC1" or cluster='
         )
-    if len(clusters) == 1:
-        (labels,) = clusters
-        same = [e is labels or (isinstance(e, str) and e == labels) for e in effects]
-        return OneWay(same.index(True) if any(same) else None)
-    return TwoWay() if clusters else KINDS[name]
+    errors = _clustered(clusters, effects) if clusters else KINDS[name]
+    if maxlags is None:
+        return errors
+    if not isinstance(errors, Autocorrelated):
+        raise ValueError('maxlags= applies only with cov_type="HAC" or "DK"')
+    return dataclasses.replace(errors, lags=maxlags)
+
+
+def _clustered(clusters: list[Any], effects: list[Any]) -> Classical:
+    if len(clusters) > 2:
+        raise ValueError(f"cluster takes one or two columns of labels, not {len(clusters)}")
+    names = tuple(labels for labels in clusters if isinstance(labels, str))
+    if len(clusters) == 2:
+        return TwoWay(names)
+    same = [e is clusters[0] or (isinstance(e, str) and e in names) for e in effects]
+    return OneWay(names, same.index(True) if any(same) else None)

@@ -5,6 +5,7 @@ labels is one row, and sums for every pair would outweigh the data. Such rows go
 outer products instead, which takes one more read of the labels to find them.
 """
 
+import dataclasses
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -17,7 +18,7 @@ from linreg_fast._native.numbering import IntIndex
 from linreg_fast._passes.nesting import nesting_in
 from linreg_fast._passes.pairs import find_pairs, joined_codes
 from linreg_fast._passes.scores import Clustering, Scores
-from linreg_fast._solvers.covariance import Covariance
+from linreg_fast._solvers.covariance import VANISHING, Covariance
 from linreg_fast._solvers.ols import Fitted
 from linreg_fast._standard_errors.kind import Classical
 from linreg_fast._sums.batch import Batch, Source
@@ -29,7 +30,38 @@ FEW_PAIR_VALUES = 1 << 21
 
 
 @dataclass(frozen=True)
-class OneWay(Classical):
+class Clustered(Classical):
+    names: tuple[str, ...] = ()  # of the columns, if they have any
+
+    def _sandwich(
+        self, fitted: Fitted, outer: list[Floats], counts: list[int], scores: Scores
+    ) -> Covariance:
+        """``outer`` and ``counts`` are of one clustering, or of two and their intersection."""
+        classical, fewest = fitted.classical, min(counts)
+        if fewest < 2:
+            raise DataError("clustered errors need at least two clusters")
+        sizes, df = counts, classical.df
+        if absorbed := fitted.absorbed:  # then the rules are fixest's
+            nested = {nesting.effect for nesting in scores.own if nesting.holds}
+            others = (k for k in range(len(absorbed.effects)) if k not in nested)
+            sizes, df = [fewest] * len(counts), df + absorbed.rank() - absorbed.rank(others)
+        terms = zip((1, 1, -1), sizes, outer, strict=False)
+        middle = np.sum([sign * size / (size - 1) * sums for sign, size, sums in terms], axis=0)
+        middle, clipped = _without_negative_part(middle) if len(outer) > 1 else (middle, False)
+        return dataclasses.replace(
+            classical,
+            kind="cluster",
+            scale=classical.scale * ratio(fitted.moments.n_obs - 1, df),
+            df=fewest - 1,
+            middle=middle,
+            n_clusters=tuple(counts[:2]),
+            clustered_by=self.names,
+            clipped=clipped,
+        )
+
+
+@dataclass(frozen=True)
+class OneWay(Clustered):
     effect: int | None = None  # the absorbed one whose levels are the clusters, and so numbered
 
     def scorer(self, fitted: Fitted, source: Source) -> Callable[[Batch], Scores]:
@@ -39,7 +71,7 @@ class OneWay(Classical):
             else:
                 clusters = Clustering(*as_labels(batch.absorbed[self.effect]))
             scores = fitted.scores(batch, clusterings=[clusters])
-            scores.nesting = nesting_in([clusters], batch, known=self.effect)
+            scores.own = nesting_in([clusters], batch, known=self.effect)
             return scores
 
         return of_batch
@@ -47,10 +79,10 @@ class OneWay(Classical):
     def covariance(self, fitted: Fitted, scores: Scores) -> Covariance:
         (sums,) = scores.clusters
         outer = sums.outer_sums(fitted.classical.whitening, fitted.unit)
-        return _sandwich(fitted, [outer], [sums.n_clusters], scores)
+        return self._sandwich(fitted, [outer], [sums.n_clusters], scores)
 
 
-class TwoWay(Classical):
+class TwoWay(Clustered):
     def scorer(self, fitted: Fitted, source: Source) -> Callable[[Batch], Scores]:
         labels, pairs = find_pairs(source)
         few = len(pairs) * fitted.solution.model.coef[0].size <= FEW_PAIR_VALUES
@@ -66,7 +98,7 @@ class TwoWay(Classical):
             ways = [Clustering(*as_labels(some)) for some in (*codes, pair)]
             alone = (pair == 0).view(np.uint8) if any_alone else None
             scores = fitted.scores(batch, clusterings=ways, alone=alone)
-            scores.nesting = nesting_in(ways[:2], batch)
+            scores.own = nesting_in(ways[:2], batch)
             return scores
 
         return of_batch
@@ -79,21 +111,15 @@ class TwoWay(Classical):
         if scores.outer is not None:
             outer[2] += [symmetric(upper) for upper in scores.outer]
         counts = [first.n_clusters, second.n_clusters, both.n_clusters + int(scores.n_alone)]
-        return _sandwich(fitted, outer, counts, scores)
+        return self._sandwich(fitted, outer, counts, scores)
 
 
-def _sandwich(fitted: Fitted, outer: list[Floats], counts: list[int], scores: Scores) -> Covariance:
-    """``outer`` and ``counts`` are of one clustering, or of two and their intersection."""
-    classical, fewest = fitted.classical, min(counts)
-    if fewest < 2:
-        raise DataError("clustered errors need at least two clusters")
-    sizes, df = counts, classical.df
-    if absorbed := fitted.absorbed:  # then the rules are pyfixest's
-        nested = {nesting.effect for nesting in scores.nesting if nesting.holds}
-        counted = absorbed.rank(k for k in range(len(absorbed.effects)) if k not in nested)
-        sizes = [fewest] * len(counts)
-        df = fitted.moments.n_obs - int(classical.whitening.kept.sum()) - counted
-    terms = zip((1, 1, -1), sizes, outer, strict=False)
-    middle = np.sum([sign * size / (size - 1) * sums for sign, size, sums in terms], axis=0)
-    scale = classical.scale * ratio(fitted.moments.n_obs - 1, df)
-    return Covariance("cluster", classical.whitening, scale, fewest - 1, middle, tuple(counts[:2]))
+def _without_negative_part(middle: Floats) -> tuple[Floats, bool]:
+    """With negative eigenvalues set to zero, and whether there were any.
+
+    In these orthonormal coordinates, the result depends on no unit and no reference level.
+    """
+    values, vectors = np.linalg.eigh(middle)
+    negative = values < -VANISHING * np.maximum(values[:, -1:], 1)
+    part = vectors * np.where(negative, values, 0)[:, None] @ vectors.transpose(0, 2, 1)
+    return middle - part, bool(negative.any())

@@ -51,10 +51,30 @@ class Whitening:
         return np.zeros_like(self.of_mean) if self.constant else self.of_mean
 
     @property
+    def from_centred(self) -> Floats:
+        """The matrix that turns rows of (1, x - mean) into rows of (constant, z)."""
+        matrix = np.zeros((len(self.matrix) + 1,) * 2)
+        matrix[0], matrix[1:, 1:] = (self.constant, *self.centre), self.matrix.T
+        return matrix
+
+    @property
     def to_params(self) -> Floats:
         """The matrix that turns coefficients of (constant, z) into the model's parameters."""
         slopes = np.hstack([np.zeros((len(self.matrix), 1)), self.matrix.T])
         return np.vstack([[self.constant, *-self.of_mean], slopes]) if self.constant else slopes
+
+    def loadings(self, combinations: Floats) -> Floats:
+        """``combinations @ to_params``. One that is near the means, as a prediction is, is taken
+        about them, since its intercept and slopes would cancel.
+        """
+        loadings = combinations @ self.to_params
+        if self.constant:
+            share, slopes = combinations[:, :1], combinations[:, 1:]
+            high, low = self.mean[:, : len(self.matrix)]
+            gaps, units = slopes - share * high - share * low, self.matrix.diagonal()
+            near = abs(gaps) @ units < abs(slopes) @ units
+            loadings[near, 1:] = gaps[near] @ self.matrix.T
+        return loadings
 
 
 def ratio(numerator: Floats | float, denominator: Floats | float) -> Floats:

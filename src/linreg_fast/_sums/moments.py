@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from linreg_fast._core.errors import DataError
+from linreg_fast._core.errors import DataError, listing
 from linreg_fast._core.types import Array, Floats
 from linreg_fast._formula.layout import Layout
 from linreg_fast._kernels import LARGEST_SQUARES, SMALLEST_SQUARES
@@ -118,6 +118,27 @@ class Moments:
         roundoff = np.append(self.roundoff, 0)[positions[:p]]
         return Moments(schema, self.sums.select(positions, p), roundoff, self.missing)
 
+    def in_columns_of(self, schema: Schema) -> "Moments":
+        """The moments of a model's columns. Named ones may be among others, and in any order."""
+        moments = (
+            self.laid_out(schema.layout) if schema.layout and self.schema.layout else self.settled()
+        )
+        if schema.named and moments.schema.named:
+            moments = moments._by_name(schema)
+        schema.check_matches(moments.schema)
+        return moments
+
+    def _by_name(self, schema: Schema) -> "Moments":
+        own = self.schema
+        if not own.named or (own.features, own.targets) == (schema.features, schema.targets):
+            return self
+        if not set(schema.targets) <= set(own.targets):
+            raise DataError(
+                f"expected the targets {listing(schema.targets)}, but got {listing(own.targets)}"
+            )
+        targets = [own.targets.index(name) for name in schema.targets]
+        return self.select(own.positions(schema.features), targets)
+
     def regressing(self, targets: Sequence[int], features: Sequence[int]) -> "Moments":
         """The moments in which some of the features are the targets of others."""
         x, y = (tuple(self.schema.features[j] for j in side) for side in (features, targets))
@@ -146,10 +167,8 @@ class Moments:
             # Without rows that count, even the columns' types say nothing.
             both = second if not self.n_obs else first.union(second) if other.n_obs else first
             return self.laid_out(both).merge(other.laid_out(both))
-        schema, theirs = self.schema.merged(other.schema), other.schema
-        if theirs.named and (theirs.features, theirs.targets) != (schema.features, schema.targets):
-            targets = [theirs.targets.index(name) for name in schema.targets]
-            other = other.select(theirs.positions(schema.features), targets)
+        schema = self.schema.merged(other.schema)
+        other = other._by_name(schema)
         sums = self.sums.merge(other.sums)
         missing = self.missing
         if other.missing:

@@ -104,7 +104,7 @@ def _check_before_reading(formula: Formula, request: Request, data: Data) -> Non
 
 
 def _in_windows(request: Request) -> bool:
-    return "time" in request.keys
+    return request.fixed_columns and "time" in request.keys
 
 
 def _plan(schema: Schema, request: Request, data: Data, written: Formula) -> FormulaDesign:
