@@ -5,4 +5,5 @@ from linreg_fast._native.table cimport Table
 
 
 cdef void *address(work) except NULL
+cdef int all_features(Table table) noexcept
 cdef lf_model model_for(Table table, int64_t start, int64_t stop, linear) except *

@@ -119,6 +119,11 @@ def read_into(
         raise BadBlock(fault)
 
 
+cdef int all_features(Table table) noexcept:
+    """The features of a table, counting those that a narrow one has no column for."""
+    return table.c.entries.n_features if table.c.entries.columns else table.c.n_features
+
+
 cdef lf_model model_for(Table table, int64_t start, int64_t stop, linear) except *:
     cdef const double[:, :, ::1] coef = linear.coef, effects = linear.effects
     cdef const double[:, ::1] intercept = linear.intercept
@@ -126,7 +131,7 @@ cdef lf_model model_for(Table table, int64_t start, int64_t stop, linear) except
     if not (
         0 <= start <= stop <= table.c.n_rows
         and intercept.shape[1] == n_targets
-        and coef.shape[2] == table.c.n_features
+        and coef.shape[2] == all_features(table)
         and table.c.n_targets in (0, n_targets)
         and (effects is None or (table.c.codes and effects.shape[0] == table.n_groups))
     ):
@@ -159,6 +164,8 @@ def predict(Table table not None, int64_t start, linear, double[:, ::1] out, bou
         limits = bounds.reshape(2, table.c.n_features)
         ranges = lf_range(&limits[0, 0], &limits[1, 0], &beyond[0])
         checked = &ranges
+    if table.can_narrow:
+        table = table.narrow(bounds is not None and (bounds[0] > 0) | (bounds[1] < 0))
     work = np.empty(k.rows_bytes(&table.c), np.uint8)
     cdef void *state = address(work)
     with nogil:

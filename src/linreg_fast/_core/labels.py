@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from linreg_fast._core.times import fits_unit, nanoseconds, unit_free
 from linreg_fast._core.types import Array
 from linreg_fast._core.zones import as_given, as_instant, common_zone, with_zone, zone_of
-from linreg_fast._native.numbering import IntIndex, encode_objects
+from linreg_fast._native.numbering import IntIndex, encode_objects, looked_up, number_bytes, present
 
 Codes = NDArray[np.int32]
 
@@ -108,7 +108,7 @@ class Labels:
         if isinstance(key, Coded):
             used = Labels()
             positions = used.encode(key.codes)
-            return self.encode(key.levels[used.values], add=add)[positions]
+            return looked_up(positions, self.encode(key.levels[used.values], add=add))
         values = np.ma.getdata(key)
         if add:
             self._zone = common_zone([self._zone, zone_of(values)])
@@ -127,8 +127,8 @@ class Labels:
         if add:
             self._objects = objects
         starts = range(0, len(values), OBJECT_ROWS)
-        parts = (_objects(values[start : start + OBJECT_ROWS]) for start in starts)
-        return np.concatenate([encode_objects(objects, part, add) for part in parts])
+        parts = (values[start : start + OBJECT_ROWS] for start in starts)
+        return np.concatenate([_through_dict(objects, part, add) for part in parts])
 
     def _in_own_unit(self, times: Array, add: bool) -> Array:
         """The times in the unit of the known ones, which may first change to suit both."""
@@ -151,12 +151,30 @@ class Labels:
         return self._lookup
 
 
+def as_coded(key: Key) -> Coded:
+    """The column with only the levels that its rows have, each once, in no particular order."""
+    labels = Labels()
+    if not isinstance(key, Coded) or key.codes.dtype.kind != "i":
+        return Coded(labels.encode(key), labels.values)
+    used, renumbered = present(key.codes, len(key.levels)), np.full(len(key.levels), -1)
+    renumbered[used] = labels.encode(key.levels[used])
+    return Coded(looked_up(key.codes, renumbered), labels.values)
+
+
 def _hashed_dtype(dtype: np.dtype[Any]) -> np.dtype[Any] | None:
     if dtype.kind in "bmM" or (dtype.kind == "u" and dtype.itemsize == 8):
         return np.dtype(dtype.str[1:])  # in our byte order, and without a zone
     if dtype.kind in "iuf" and dtype.itemsize <= 8:
         return np.dtype(np.float64 if dtype.kind == "f" else np.int64)
     return None
+
+
+def _through_dict(numbers: dict[Any, int], values: Array, add: bool) -> Codes:
+    """Text of a fixed width is numbered by its bytes first, so only distinct labels are objects."""
+    if values.dtype.kind not in "US" or not values.itemsize:
+        return encode_objects(numbers, _objects(values), add)
+    codes, first = number_bytes(np.ascontiguousarray(values)[:, None].view(np.uint8))
+    return looked_up(codes, encode_objects(numbers, values[first].tolist(), add))
 
 
 def _objects(values: Array) -> list[Any]:

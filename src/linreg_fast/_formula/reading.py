@@ -10,13 +10,15 @@ import numpy as np
 
 from linreg_fast._core.chunks import Chunk, Role, Wanted
 from linreg_fast._core.errors import DataError, listing, missing_value
-from linreg_fast._core.labels import Coded, Key, Labels, missing_labels
+from linreg_fast._core.labels import Coded, Key, as_coded, missing_labels
 from linreg_fast._core.spelling import match_labels
 from linreg_fast._core.types import Array
 from linreg_fast._formula.formula import Factor
+from linreg_fast._formula.layout import MAX_FEATURES
 from linreg_fast._formula.levels import NO_LEVELS, Levels, as_level
 from linreg_fast._formula.operations import Evaluation, uses
 from linreg_fast._formula.slices import Flags, Slice
+from linreg_fast._native import numbering
 
 # Values computed at a time, and the most and fewest rows to do that for. Fewer would save
 # memory, but each slice costs some Python and a merge.
@@ -34,7 +36,7 @@ class Screen:
 
 @dataclass(frozen=True)
 class Category:
-    codes: Array  # positions in the levels; any other value in rows that do not count
+    codes: Array  # positions in the levels; perhaps -1 in rows that do not count
     levels: Levels
 
 
@@ -79,6 +81,15 @@ class Reader:
     def slices(self, chunk: Chunk) -> Iterator[Slice]:
         width = sum(len(factor.suffixes) for factor in self.factors + self.targets)
         most = min(max(SLICE_VALUES // max(width, 1), FEWEST_ROWS), MOST_ROWS)
+        if chunk.n_rows > most and self.targets:
+            # Each slice has sums of its own, so it may take twice their memory.
+            first = Slice(chunk, 0, FEWEST_ROWS).chunk.columns
+            n_levels = sum(
+                len(as_coded(first[factor.column]).levels)
+                for factor in self.factors
+                if factor.column and (factor.category or isinstance(first[factor.column], Coded))
+            )
+            most = max(most, 4 * min(n_levels, MAX_FEATURES) ** 2 // max(width, 1))
         for start, stop in even_spans(chunk.n_rows, most):
             yield Slice(chunk, start, stop)
 
@@ -121,7 +132,7 @@ class Reader:
         number = factor.name in self.known and levels is None
         if self.lacking(rows, [factor]).all():  # then the columns' types mean nothing
             if levels or factor.category:
-                return Category(np.full(len(rows), -1, np.int16), levels or NO_LEVELS)
+                return Category(np.full(len(rows), -1, np.int32), levels or NO_LEVELS)
             return [np.zeros(len(rows), bool) for _ in factor.suffixes]
         values: list[Any] = (
             [rows.column(factor.column)]
@@ -150,27 +161,24 @@ class Reader:
         return np.ma.MaskedArray(values, lacking) if lacking.any() else values
 
     def _category(self, rows: Slice, factor: Factor, key: Key, screen: Screen) -> Category:
-        labels = Labels()
-        codes: Array = labels.encode(key)
-        found = list(map(as_level, labels.values))
+        coded = as_coded(key)
+        codes, found = coded.codes, list(map(as_level, coded.levels))
         levels = self.known.get(factor.name, factor.levels)
         if levels is None or not (self.frozen or levels.declared):
             earlier = levels or NO_LEVELS
             found, used = earlier.respelled(found), np.ones(len(found), bool)
             if not screen.counted.all():
-                used = np.bincount(codes[screen.counted], minlength=len(found)) > 0
+                used = numbering.present(codes[screen.counted], len(found))
             order = tuple(earlier.respelled(rows.order(factor.column))) if factor.column else ()
             levels = Levels.of((found[k] for k in np.flatnonzero(used)), factor.name, order=order)
             position = {level: k for k, level in enumerate(levels.values)}
             matches = [position.get(level, -1) for level in found]
         else:
             matches = match_labels(found, levels.values, factor.name)
-        dtype = np.int16 if len(levels.values) < 2**15 else np.int32
-        positions: Array = np.array([*matches, -1], dtype)
-        codes, unseen = positions.take(codes), (positions[:-1] < 0).any()
+        codes, unseen = numbering.looked_up(codes, matches), min(matches, default=0) < 0
         if unseen and (stray := (codes < 0) & screen.counted).any():
             row = int(np.argmax(stray))
-            level = found[labels.encode(key[row : row + 1])[0]]
+            level = found[coded.codes[row]]
             raise DataError(
                 f"{factor.name} has the level {level!r} in {rows.where(row)}, which "
                 f"{'levels= does not list' if factor.levels else 'the fit has not seen'}; "

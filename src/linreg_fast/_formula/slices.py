@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from linreg_fast._core.chunks import Chunk, Column
 from linreg_fast._core.errors import DataError
-from linreg_fast._core.labels import MAX_ORDERED, Coded, Labels, missing_labels
+from linreg_fast._core.labels import MAX_ORDERED, Coded, as_coded, missing_labels
 from linreg_fast._core.spelling import tidy
 from linreg_fast._core.types import Array
 from linreg_fast._core.values import as_numbers, decoded, typed
@@ -64,7 +64,7 @@ class Slice:
         """A column of numbers for the kernels: in its own dtype, masked where null."""
         column = self.column(name)
         if isinstance(column, Coded) or column.dtype.kind in "OUST":
-            return decoded(_coded(column), f"column {name!r}", self.where)
+            return decoded(as_coded(column), f"column {name!r}", self.where)
         return as_numbers(column, f"column {name!r}", 1)
 
     def numbers(self, name: str) -> Array:
@@ -81,7 +81,7 @@ class Slice:
             text = np.ascontiguousarray(np.ma.getdata(column), str)
             if text.view(np.uint32).max() < FIRST_ACCENT:  # so no Python loop is needed
                 return np.char.strip(text)
-        coded = _coded(column)
+        coded = as_coded(column)
         if (levels := typed(coded.levels)).dtype.kind in "OUST":
             levels = np.array([tidy(str(as_level(label))) for label in levels], object)
         return levels[coded.codes]
@@ -98,13 +98,6 @@ class Slice:
 
     def _refuse_some_numbers(self, name: str, objects: Array) -> None:
         """Numbers among other objects are a damaged numeric column, and no category."""
-        coded = _coded(objects)
+        coded = as_coded(objects)
         if any(isinstance(level, numbers.Number | np.bool_) for level in coded.levels):
             decoded(coded, f"column {name!r}", self.where)
-
-
-def _coded(column: Column) -> Coded:
-    """With only the levels that these rows have."""
-    labels = Labels()
-    codes = labels.encode(column)
-    return Coded(codes, labels.values)

@@ -74,17 +74,22 @@ def squares_range(Sums sums not None):
     return least, most
 
 
-def unit_diagonal(const double[:, :] upper, int n):
+def unit_diagonal(const double[:, :] upper, int n, const double[::1] added=None):
     """The leading n x n of a symmetric matrix scaled to a diagonal of ones, and the scale.
 
     The result is lower triangular in Fortran order, for LAPACK. A column of zeros has scale 0.
+    ``added`` joins the diagonal first. Where it is infinite, the column is left out as a zero.
     """
     result, scale_array = np.zeros((n, n)), np.empty(n)
     cdef double[:, ::1] unit = result
     cdef double[::1] scale = scale_array
     cdef int i, j
+    cdef double squares
+    if added is not None and added.shape[0] != n:
+        raise ValueError("the diagonal does not match the matrix")
     for i in range(n):
-        scale[i] = 1 / sqrt(upper[i, i]) if upper[i, i] > 0 else 0
+        squares = upper[i, i] + (0 if added is None else added[i])
+        scale[i] = 1 / sqrt(squares) if squares > 0 else 0
     for i in range(n):
         unit[i, i] = 1
         for j in range(i + 1, n):
@@ -95,28 +100,28 @@ def unit_diagonal(const double[:, :] upper, int n):
 def unscaled(const double[:, :] inverse, const double[::1] scale, const double[:, ::1] mean):
     """Undo the scaling of ``unit_diagonal``, given the inverse of its matrix's Cholesky factor.
 
-    Returns the whitening matrix, its product with the means, and the trace of the scaled
-    matrix's inverse.
+    Returns the whitening matrix, its product with the means, and each row's share in the trace of
+    the scaled matrix's inverse.
     """
-    cdef int n = <int>scale.shape[0], i, j
-    matrix_array, centre_array = np.zeros((n, n)), np.zeros(n)
+    cdef int n = <int>scale.shape[0], first, i, j
+    matrix_array, centre_array, gain_array = np.zeros((n, n)), np.zeros(n), np.zeros(n)
     cdef double[:, ::1] matrix = matrix_array
-    cdef double[::1] centre = centre_array
-    cdef double trace = 0
-    for i in range(n):
-        for j in range(i + 1):
-            trace += inverse[i, j] * inverse[i, j]
-            matrix[i, j] = inverse[i, j] * scale[j]
-            centre[i] += matrix[i, j] * mean[0, j]
-    return matrix_array, centre_array, trace
+    cdef double[::1] centre = centre_array, gains = gain_array
+    for first in range(0, n, 32):  # a few rows at a time, since `inverse` lies in columns
+        for j in range(min(first + 32, n)):
+            for i in range(max(first, j), min(first + 32, n)):
+                gains[i] += inverse[i, j] * inverse[i, j]
+                matrix[i, j] = inverse[i, j] * scale[j]
+                centre[i] += matrix[i, j] * mean[0, j]
+    return matrix_array, centre_array, gain_array
 
 
 cdef void centred_gradient(const lf_sums *s, int column, vector coef, vector out) noexcept nogil:
-    """out = X'y - X'X coef on centred columns, where y is the given column."""
+    """out = X'y - X'X coef on centred columns, where y is the given column, or 0 if that is -1."""
     cdef int p = s.n_features, i
     cdef vector row
     for i in range(p):
-        put(out, i, get(row_of(s, i), column))
+        put(out, i, get(row_of(s, i), column) if column >= 0 else dd_of(0))
     for i in range(p):
         row = skip(row_of(s, i), i)
         put(out, i, dd_sub(get(out, i), dot(p - i, row, skip(coef, i))))
@@ -130,20 +135,81 @@ cdef void full_gradient(
     cdef lf_dd gap
     centred_gradient(s, column, coef, out)
     if not fit_intercept:
-        gap = dd_sub(get(mean, column), dot(s.n_features, mean, coef))
+        gap = dd_sub(get(mean, column) if column >= 0 else dd_of(0), dot(s.n_features, mean, coef))
         axpy(s.n_features, dd_mul(s.weight, gap), mean, out)
 
 
-def gradient(Sums sums not None, bint fit_intercept, coef):
-    """X'(y - X coef) for the first target; ``coef`` and the result are (2, n_features)."""
-    if coef.shape != (2, sums.c.n_features):
+def gradient(Sums sums not None, bint fit_intercept, coef, int target=0):
+    """X'(y - X coef) for one target; ``coef`` and the result are (2, n_features)."""
+    cdef int column = sums.c.n_features + target
+    if coef.shape != (2, sums.c.n_features) or not 0 <= target <= column < sums.c.n_columns:
         raise ValueError("the slopes do not match the sums")
     result, mean_array = np.empty_like(coef), sums.means
     full_gradient(
-        &sums.c, sums.c.n_features, as_vector(coef), fit_intercept, as_vector(mean_array),
-        as_vector(result),
+        &sums.c, column, as_vector(coef), fit_intercept, as_vector(mean_array), as_vector(result)
     )
     return result
+
+
+def times(Sums sums not None, bint fit_intercept, vectors):
+    """X'X times each of ``vectors``, (2, n, n_features), and only then rounded: (n, n_features)."""
+    cdef Py_ssize_t p = sums.c.n_features, i
+    if vectors.shape[2] != p:
+        raise ValueError("the vectors do not match the sums")
+    vectors = np.ascontiguousarray(vectors)
+    result, mean_array = np.empty_like(vectors), sums.means
+    cdef vector given = as_vector(vectors), out = as_vector(result), mean = as_vector(mean_array)
+    for i in range(vectors.shape[1]):
+        full_gradient(&sums.c, -1, skip(given, i * p), fit_intercept, mean, skip(out, i * p))
+        PyErr_CheckSignals()
+    return -result[0]
+
+
+def are_aliased(Sums sums not None, bint fit_intercept, vectors, const double[:, ::1] limits):
+    """Whether X times each of ``vectors``, (2, n, n_features), is within ``alias_limits`` of zero.
+
+    A vector takes time by its values that are not zero.
+    """
+    cdef int p = sums.c.n_features, j
+    if vectors.shape[2] != p or limits.shape[1] != p:
+        raise ValueError("the vectors do not match the sums")
+    vectors, mean_array = np.ascontiguousarray(vectors), sums.means
+    result = np.empty(vectors.shape[1], bool)
+    cdef vector given = as_vector(vectors), mean = as_vector(mean_array), v, row
+    cdef lf_dd squares, along
+    cdef Py_ssize_t i
+    for i in range(len(result)):
+        v = skip(given, i * p)
+        along = dd_of(0) if fit_intercept else dot(p, mean, v)
+        squares = dd_mul(dd_mul(sums.c.weight, along), along)
+        for j in range(p):
+            if v.hi[j] != 0:
+                row = row_of(&sums.c, j)
+                along = dot(p - j - 1, skip(row, j + 1), skip(v, j + 1))
+                along = dd_fma(get(row, j), get(v, j), dd_add(along, along))
+                squares = dd_fma(along, get(v, j), squares)
+        result[i] = is_aliased(p, v.hi, squares.hi, limits)
+        PyErr_CheckSignals()
+    return result
+
+
+def row_lengths(const double[:, :] rows):
+    """The Euclidean length of each row, without squaring anything huge or tiny."""
+    cdef Py_ssize_t n = rows.shape[0], m = rows.shape[1], i, j
+    size_array, squares_array = np.zeros(n), np.zeros(n)
+    cdef double[::1] size = size_array, squares = squares_array
+    # Tiles of a few rows suit either order of the matrix in memory.
+    cdef Py_ssize_t first, step = 512 if rows.strides[0] < rows.strides[1] else 4
+    for first in range(0, n, step):
+        for j in range(m):
+            for i in range(first, min(first + step, n)):
+                size[i] = max(size[i], fabs(rows[i, j]))
+        for i in range(first, min(first + step, n)):
+            size[i] = size[i] if size[i] > 0 else 1
+        for j in range(m):
+            for i in range(first, min(first + step, n)):
+                squares[i] += (rows[i, j] / size[i]) * (rows[i, j] / size[i])
+    return size_array * np.sqrt(squares_array)
 
 
 def refine(Sums sums not None, bint fit_intercept, const double[:, ::1] whiten):

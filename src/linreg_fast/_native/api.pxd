@@ -27,6 +27,19 @@ cdef extern from "api.h" nogil:
         int run
         lf_dd tick
 
+    ctypedef struct lf_entries:
+        const lf_column *columns
+        int n_terms
+        lf_column features
+        lf_column values
+        int most
+        bint valued
+        bint valued_by_code
+        bint any_spread
+        int n_features
+        const int32_t *column_of
+        const int32_t *feature_of
+
     ctypedef struct lf_table:
         const lf_column *columns
         const uint8_t *absent
@@ -40,6 +53,7 @@ cdef extern from "api.h" nogil:
         bint weighted
         bint frequency
         bint drop
+        lf_entries entries
 
     ctypedef struct lf_counts:
         double n_obs
@@ -171,6 +185,20 @@ cdef extern from "api.h" nogil:
         const int64_t *first
         const double *decay
 
+    ctypedef struct lf_own_sums:
+        lf_dd squares
+        double least
+        double most
+        double count
+
+    ctypedef struct lf_entry_sums:
+        const double *shift
+        double *totals
+        ptrdiff_t pitch
+        lf_own_sums *own
+        lf_sums *cells
+        double n_rows
+
     ctypedef struct lf_poll:
         int (*should_stop)(void *) noexcept nogil
         void *context
@@ -232,6 +260,13 @@ cdef extern from "api.h" nogil:
         ) noexcept nogil
         lf_dd (*dd_dot)(
             int, const double *, const double *, const double *, const double *
+        ) noexcept nogil
+        int64_t (*add_entries)(
+            void *, const lf_table *, int64_t, int64_t, lf_entry_sums *
+        ) noexcept nogil
+        int64_t (*leverages)(
+            void *, const lf_table *, int64_t, int64_t, const lf_whitening *, const double *,
+            double *,
         ) noexcept nogil
 
     const lf_kernel *lf_available_kernel(int index)

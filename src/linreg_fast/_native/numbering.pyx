@@ -3,9 +3,16 @@
 Sorting a million labels, as ``np.unique`` does, takes longer than the regression.
 """
 
-from libc.stdint cimport int32_t, int64_t, uint64_t
+from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t, uint64_t
+from libc.string cimport memcmp, memcpy
 
 import numpy as np
+
+ctypedef fused any_code:
+    int8_t
+    int16_t
+    int32_t
+    int64_t
 
 
 cdef extern from *:
@@ -132,6 +139,37 @@ def encode_objects(dict index not None, list labels not None, bint add=True):
     return result
 
 
+def number_bytes(const uint8_t[:, ::1] rows):
+    """Number the distinct rows of bytes in order of first appearance.
+
+    Returns each row's number, and where each number first appears.
+    """
+    cdef Py_ssize_t n = rows.shape[0], width = rows.shape[1], r, k
+    cdef uint64_t mask = (1 << int(2 * n).bit_length()) - 1, at, word
+    result, first_array = np.empty(n, np.int32), np.empty(n, np.int32)
+    # A slot holds a number plus one. Few labels touch few pages of these zeros.
+    cdef int32_t[::1] codes = result, first = first_array, slots = np.zeros(mask + 1, np.int32)
+    cdef int32_t count = 0
+    with nogil:
+        for r in range(n):
+            at = 0
+            for k in range(0, width - 7, 8):
+                memcpy(&word, &rows[r, k], 8)
+                at = scramble(at ^ word)
+            word = 0
+            for k in range(width // 8 * 8, width):
+                word = word << 8 | rows[r, k]
+            at = scramble(at ^ word) & mask
+            while slots[at] and memcmp(&rows[r, 0], &rows[first[slots[at] - 1], 0], width):
+                at = (at + 1) & mask
+            if not slots[at]:
+                first[count] = <int32_t>r
+                count += 1
+                slots[at] = count
+            codes[r] = slots[at] - 1
+    return result, first_array[:count]
+
+
 def hash_rows(uint64_t seed, int64_t first, Py_ssize_t count, uint64_t n_folds):
     """A fold for each of ``count`` row numbers from ``first`` on, evenly and at random."""
     result = np.empty(count, np.int32)
@@ -142,4 +180,28 @@ def hash_rows(uint64_t seed, int64_t first, Py_ssize_t count, uint64_t n_folds):
         for r in range(count):
             bits = scramble(start + <uint64_t>(first + r) * 0x9E3779B97F4A7C15ULL)
             folds[r] = <int32_t>(((bits >> 32) * n_folds) >> 32)
+    return result
+
+
+def present(const any_code[:] codes, Py_ssize_t count):
+    """Which of the numbers below ``count`` are among the codes."""
+    result = np.zeros(count + 1, bool)
+    cdef uint8_t[::1] found = result.view(np.uint8)
+    cdef Py_ssize_t r
+    with nogil:
+        for r in range(codes.shape[0]):
+            found[min(<size_t>codes[r], <size_t>count)] = True
+    return result[:count]
+
+
+def looked_up(const any_code[:] codes, table):
+    """``table[codes]`` as int32, and -1 for a code that is negative or past its end."""
+    cdef const int32_t[::1] values = np.append(table, -1).astype(np.int32)
+    result = np.empty(codes.shape[0], np.int32)
+    cdef int32_t[::1] out = result
+    cdef size_t count = values.shape[0] - 1
+    cdef Py_ssize_t r
+    with nogil:
+        for r in range(codes.shape[0]):
+            out[r] = values[min(<size_t>codes[r], count)]
     return result

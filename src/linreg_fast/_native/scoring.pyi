@@ -13,6 +13,9 @@ SEVERAL_CLUSTERS: int
 def project(
     table: Table, start: int, stop: int, linear: Linear, whitening: Whitening
 ) -> NDArray[np.float64]: ...
+def leverages(
+    table: Table, start: int, stop: int, whitening: Whitening, inverse: NDArray[np.float64]
+) -> NDArray[np.float64]: ...
 def add_scores(
     table: Table,
     start: int,

@@ -5,7 +5,7 @@
 
 from libc.stdint cimport int32_t, int64_t, uint8_t
 
-from linreg_fast._kernels cimport address, model_for
+from linreg_fast._kernels cimport address, all_features, model_for
 from linreg_fast._native cimport api
 from linreg_fast._native.api cimport (
     LF_OK, lf_clusters, lf_kernel, lf_model, lf_padded, lf_scores, lf_whitening,
@@ -24,8 +24,9 @@ cdef lf_whitening whitening_for(Table table, whitening, const double[::1] centre
     cdef const double[:, ::1] matrix = whitening.matrix, mean = whitening.mean
     cdef const double[::1] level_weights = whitening.level_weights
     cdef lf_whitening result
+    cdef int p = all_features(table)
     if not (
-        matrix.shape[0] == matrix.shape[1] == centre.shape[0] == table.c.n_features <= mean.shape[1]
+        matrix.shape[0] == matrix.shape[1] == centre.shape[0] == p <= mean.shape[1]
         and (level_weights is None or (table.c.offsets and len(level_weights) == table.n_groups))
     ):
         raise ValueError("the whitening does not match the table")
@@ -62,6 +63,31 @@ def project(Table table not None, int64_t start, int64_t stop, linear, whitening
     return result[:, : stop - start]
 
 
+def leverages(
+    Table table not None, int64_t start, int64_t stop, whitening, const double[:, ::1] inverse
+):
+    """Rows ``start:stop`` of a narrow table, as ``c/per_row/leverage.h`` describes: (n_rows, 3)."""
+    cdef const lf_kernel *k = active()
+    cdef int64_t fault
+    centre = whitening.centre
+    cdef lf_whitening coordinates = whitening_for(table, whitening, centre)
+    if not (
+        0 <= start <= stop <= table.c.n_rows
+        and table.features is not None
+        and inverse.shape[0] == inverse.shape[1] == all_features(table) + 1
+    ):
+        raise ValueError("the inverse does not match the table")
+    result = np.empty((stop - start, 3))
+    cdef double[:, ::1] out = result
+    work = np.empty(k.rows_bytes(&table.c), np.uint8)
+    cdef void *state = address(work)
+    with nogil:
+        fault = k.leverages(state, &table.c, start, stop, &coordinates, &inverse[0, 0], &out[0, 0])
+    if fault != LF_OK:
+        raise BadBlock(fault)
+    return result
+
+
 cdef lf_clusters clusters_for(Table table, int64_t start, int64_t stop, labels, totals) except *:
     cdef const int32_t[::1] codes = labels.codes[start:stop], levels
     cdef double[:, :, ::1] sums = totals.sums
@@ -73,7 +99,7 @@ cdef lf_clusters clusters_for(Table table, int64_t start, int64_t stop, labels, 
     if not (
         codes.shape[0] == stop - start
         and sums.shape[1] == table.c.n_targets
-        and sums.shape[2] == lf_padded(table.c.n_features + 1)
+        and sums.shape[2] == lf_padded(all_features(table) + 1)
         and np.max(codes, initial=-1) < min(sums.shape[0], seen.shape[0])
     ):
         raise ValueError("the clusters do not match the table")
@@ -102,6 +128,7 @@ def add_scores(
     if not (
         len(scale) == len(ssr) == table.c.n_targets
         and (outer is None or scores.outer.shape == (len(ssr), n, n))
+        and (outer is None or table.features is None)
         and (alone is None or len(alone) == table.c.n_rows)
         and len(clusterings) == len(scores.clusters) <= 3
     ):

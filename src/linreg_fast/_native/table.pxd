@@ -7,7 +7,12 @@ cdef class Table:
     cdef int n_columns
     cdef Py_ssize_t n_groups
     cdef object owners
+    cdef Table by_row  # the columns of `lf_entries`
+    cdef readonly object entries
+    cdef readonly object features
 
     cdef void allocate(self, int n_columns) except *
     cdef Table shallow_copy(self)
+    cdef void read_entries_from(self, Table by_row) noexcept
+    cdef void choose_columns(self, features) except *
     cdef void find_runs(self) noexcept

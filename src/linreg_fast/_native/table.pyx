@@ -1,6 +1,9 @@
 """Columns as the kernels see them: a pointer, a stride and a dtype each.
 
 A table never copies or writes to the arrays it describes; it only keeps them alive.
+
+Dummies and sparse matrices are columns of zeros, which take no memory, and the *entries* that go
+in them. Every pass can read such a table. Those that suit many features read its *narrow* view.
 """
 
 from cpython.buffer cimport PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
@@ -149,7 +152,21 @@ cdef class Table:
         memcpy(view.columns, self.columns, self.n_columns * sizeof(lf_column))
         view.owners = list(self.owners)
         view.n_groups = self.n_groups
+        view.by_row, view.entries, view.features = self.by_row, self.entries, self.features
         return view
+
+    cdef void read_entries_from(self, Table by_row) noexcept:
+        self.by_row = by_row
+        self.c.entries.columns = by_row.columns
+
+    cdef void choose_columns(self, features) except *:
+        """Note that the columns are those of these features, and what follows for the entries."""
+        column_of = np.full(self.c.entries.n_features, -1, np.int32)
+        column_of[features] = np.arange(len(features))
+        self.owners.append(column_of)
+        self.c.entries.column_of = <const int32_t *>layout_of(column_of).data
+        self.c.entries.any_spread = self.entries.fills[features].any()
+        self.c.entries.valued_by_code = self.entries.valued[column_of < 0].any()
 
     cdef void find_runs(self) noexcept:
         cdef lf_column *a
@@ -197,6 +214,13 @@ cdef class Table:
         return any([self.columns[j].type >= api.LF_INT64 for j in range(n)])
 
     @property
+    def width(self):
+        """About how many values a row has in memory."""
+        if self.entries is None:
+            return self.c.n_features + self.c.n_targets
+        return self.entries.per_row + self.c.n_targets
+
+    @property
     def roundoff(self):
         """The unit roundoff of each feature's dtype; 0 for integers."""
         result = np.empty(self.c.n_features)
@@ -217,6 +241,8 @@ cdef class Table:
         if view.c.codes:
             view.c.codes += start * view.c.codes_stride
             view.c.codes_stride *= step
+        if self.by_row is not None:
+            view.read_entries_from(self.by_row.rows(start, stop, step))
         if view.c.absent:
             view.c.absent += start * view.c.absent_stride
             view.c.absent_stride *= step
@@ -239,7 +265,7 @@ cdef class Table:
         if extra.c.n_rows != self.c.n_rows:
             raise ValueError("the arrays do not make a table")
         view.c = self.c
-        view.c.codes, view.c.offsets = NULL, NULL
+        view.c.codes, view.c.offsets, view.c.entries = NULL, NULL, extra.c.entries
         view.c.n_features, view.c.drop = 0, True
         view.c.n_targets += extra.n_columns
         view.allocate(view.c.n_targets + self.c.weighted)
@@ -286,11 +312,16 @@ cdef class Table:
         cdef int j
         copy.owners = []
         copy.c.n_rows = rows.shape[0]
+        if self.by_row is not None:
+            copy.owners = list(self.owners)  # the zeros and a sparse matrix stay where they are
+            copy.read_entries_from(self.by_row.take(indices))
         if copy.c.absent:
             data = gather(copy.owners, <const char *>copy.c.absent, copy.c.absent_stride, 1, rows)
             copy.c.absent, copy.c.absent_stride = <const uint8_t *>data, 1
         for j in range(self.n_columns):
             column = &copy.columns[j]
+            if self.by_row is not None and column.stride == 0 and not column.mask:
+                continue
             if j == 0 or self.columns[j - 1].run == 1:
                 width = column.run * column.size
                 data = gather(copy.owners, column.data, column.stride, width, rows)
@@ -300,6 +331,61 @@ cdef class Table:
                 column.mask = gather(copy.owners, column.mask, column.mask_stride, 1, rows)
                 column.mask_stride = 1
         return copy
+
+    def with_entries(self, entries):
+        """A view whose columns of zeros are filled by ``entries``; see ``entries.pyx``."""
+        cdef Table view = self.shallow_copy(), by_row = Table(entries.by_row, 0), stored
+        if by_row.c.n_rows != self.c.n_rows or len(entries.fills) != self.c.n_features:
+            raise ValueError("the entries do not match the table")
+        view.entries = entries
+        view.read_entries_from(by_row)
+        if entries.stored:
+            stored = Table(entries.stored, 0)
+            view.c.entries.features, view.c.entries.values = stored.columns[0], stored.columns[1]
+        else:
+            view.c.entries.n_terms = by_row.n_columns // 2
+        view.c.entries.most, view.c.entries.valued = entries.most, entries.valued.any()
+        view.c.entries.n_features = self.c.n_features
+        view.choose_columns(np.arange(self.c.n_features))
+        return view
+
+    @property
+    def can_narrow(self):
+        """Whether there are entries, and no offsets that would fill the zeros between them."""
+        return self.entries is not None and self.features is None and not self.c.offsets
+
+    def narrow(self, wanted=False):
+        """A view with columns for the features that need them, and for those marked in ``wanted``.
+
+        Its ``features`` are their positions. A model or a whitening is still that of all features.
+        """
+        if not self.can_narrow:
+            raise ValueError("the table has no narrow view")
+        chosen = self.entries.need_columns | wanted
+        chosen[0] |= not chosen.any()  # a missing row is marked in its columns
+        cdef Table view = self.shallow_copy()
+        view.features = np.flatnonzero(chosen).astype(np.int32)
+        cdef const int32_t[::1] features = view.features
+        cdef int n = <int>features.shape[0], p = self.c.n_features, j
+        view.c.n_features, view.n_columns = n, n + self.n_columns - p
+        for j in range(view.n_columns):
+            view.columns[j] = self.columns[features[j] if j < n else p + j - n]
+        view.find_runs()
+        view.c.entries.feature_of = &features[0]
+        view.choose_columns(view.features)
+        return view
+
+    def with_weights(self, weights):
+        """A view with these analytic weights in the place of any others."""
+        cdef Table extra = Table([weights], 0), view = self.shallow_copy()
+        cdef int n = self.c.n_features + self.c.n_targets
+        if extra.c.n_rows != self.c.n_rows or extra.n_columns != 1:
+            raise ValueError("the weights do not match the table")
+        view.columns[n], view.n_columns = extra.columns[0], n + 1  # there is room for one more
+        view.c.weighted, view.c.frequency = True, False
+        view.owners += extra.owners
+        view.find_runs()
+        return view
 
     def grouped(self, const int32_t[::1] codes not None, Py_ssize_t n_groups, offsets=None):
         """A view that knows each row's group; a negative code means none.

@@ -10,6 +10,7 @@ from linreg_fast._core.labels import Groups
 from linreg_fast._core.threads import Checkpoint
 from linreg_fast._core.types import Array
 from linreg_fast._native import numbering
+from linreg_fast._passes import by_code
 from linreg_fast._passes.gram import batch_moments
 from linreg_fast._sums.batch import Batch, Source
 from linreg_fast._sums.guards import warn_of_lost_targets
@@ -59,7 +60,7 @@ def fold_moments(source: Source, n_folds: int, seed: int) -> list[Moments]:
                 checkpoint()
             return _Labelled(groups, folds)
 
-        return batch.reduce(of_rows, _Labelled.merge)
+        return batch.reduce(of_rows, _Labelled.merge, by_code.least_rows(batch.table))
 
     found = source.reduce(of_batch, _Labelled.merge)
     warn_of_lost_targets(sum(fold.sums.n_lost for fold in found.folds.values()))
@@ -69,7 +70,8 @@ def fold_moments(source: Source, n_folds: int, seed: int) -> list[Moments]:
 def selected_moments(batch: Batch, rows: Array, n_threads: int | None = None) -> Moments:
     """The moments of the rows at these positions, copied a few at a time."""
     table = batch.table
-    step = max(GATHER_VALUES // (table.n_features + table.n_targets), 8192)
+    step = max(GATHER_VALUES, by_code.least_rows(table)) // table.width
+    step = max(step, 8192)
     plain = dataclasses.replace(batch, keys={}, n_threads=n_threads or batch.n_threads)
     total = None
     try:

@@ -11,6 +11,7 @@ from linreg_fast._core.types import Array
 from linreg_fast._kernels import MAX_SQUARED_MEAN
 from linreg_fast._native.gain import error_gain
 from linreg_fast._native.sums import Sums
+from linreg_fast._passes import by_code
 from linreg_fast._sums import indicators
 from linreg_fast._sums.batch import Batch, Source
 from linreg_fast._sums.guards import warn_of_lost_targets
@@ -39,9 +40,11 @@ def accumulate(source: Source) -> Moments:
 
 def batch_moments(batch: Batch) -> Moments:
     sums, accurate = _fast_sums(batch)
-    if sums is None or not accurate:
-        sums = _exact_sums(batch, sums)
-    missing = batch.missing_by_column(sums.missing)
+    if not accurate and by_code.pays(batch.table, exact=True):
+        sums, missing = by_code.sums_by_code(batch, exact_sums)
+    else:
+        sums = sums if sums is not None and accurate else exact_sums(batch, sums)
+        missing = batch.missing_by_column(sums.missing)
     return Moments(batch.schema, sums, batch.table.roundoff, missing).checked()
 
 
@@ -55,7 +58,7 @@ def batch_sums(batch: Batch, *, exact: bool, unshifted: Array | None = None) -> 
     )
 
 
-def _exact_sums(batch: Batch, rough: Sums | None) -> Sums:
+def exact_sums(batch: Batch, rough: Sums | None = None) -> Sums:
     """A trend drifts from any shift, and rounds against it, though over all rows it needs none."""
     if rough is not None:
         unshifted = _near_zero(rough, MAX_SQUARED_MEAN / 2)
@@ -77,6 +80,8 @@ def _fast_sums(batch: Batch) -> tuple[Sums | None, bool]:
     """
     table, layout = batch.table, batch.schema.layout
     if table.n_rows < max(MIN_FAST_ROWS, MIN_FAST_ROWS_PER_COLUMN * table.n_features):
+        return None, False
+    if by_code.pays(table, exact=False):
         return None, False
     try:
         for rows in *_sample(batch), batch:

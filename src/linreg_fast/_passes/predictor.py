@@ -72,7 +72,7 @@ class Predictor:
                     values -= width
                 return counted
 
-            counts.append(batch.reduce_pieces(fill, np.add, model.n_targets))
+            counts.append(batch.reduce_pieces(fill, np.add, model.n_targets, by_code=not half_width))
             return [result if several else result[:, 0] for result in results]
 
         results = source.map(of_batch, Outputs(names, self.schema.targets if several else None))
@@ -96,7 +96,8 @@ class Predictor:
                 return sums
 
             schema = Schema((), 2 * batch.schema.targets, weights_type=batch.schema.weights_type)
-            return Moments(schema, batch.reduce_pieces(of_rows, Sums.merge), np.empty(0)).checked()
+            sums = batch.reduce_pieces(of_rows, Sums.merge, by_code=k == 1)
+            return Moments(schema, sums, np.empty(0)).checked()
 
         moments = source.reduce(of_batch, Moments.merge)
         moments.check_solvable()

@@ -4,7 +4,7 @@ A row's score is its weight times its residual times (1, x): its pull on the coe
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -14,7 +14,9 @@ from linreg_fast._core.threads import Checkpoint
 from linreg_fast._core.types import Array, Floats
 from linreg_fast._native import scoring
 from linreg_fast._native.scoring import NO_CLUSTER, SEVERAL_CLUSTERS
+from linreg_fast._native.sums import Sums
 from linreg_fast._native.totals import aligned_zeros, grown
+from linreg_fast._passes import by_code
 from linreg_fast._sums.batch import ROWS_PER_LABEL, Batch
 from linreg_fast._sums.guards import check_memory
 from linreg_fast._sums.model import Linear, Whitening
@@ -108,13 +110,17 @@ class Scores:
     clusters: list[ClusterScores]  # for each clustering
     n_obs: float = 0
     n_alone: float = 0  # the rows in `outer`, if only some were wanted
+    weighted: list[Sums] = field(default_factory=list)  # of rows that go by code, not in `outer`
 
     def merge(self, other: "Scores") -> "Scores":
         self.n_obs += other.n_obs
         self.n_alone += other.n_alone
         self.ssr += other.ssr
-        if self.outer is not None and other.outer is not None:
-            self.outer += other.outer
+        if other.outer is not None:
+            self.outer = other.outer if self.outer is None else self.outer + other.outer
+        for sums, more in zip(self.weighted, other.weighted, strict=False):
+            sums.merge(more)
+        self.weighted = self.weighted or other.weighted
         for own, theirs in zip(self.clusters, other.clusters, strict=True):
             own.merge(theirs)
         return self
@@ -125,18 +131,24 @@ def batch_scores(
     model: Linear,
     whitening: Whitening,
     scale: Floats,
+    far: Array,
     *,
     leverage_power: int | None = None,
     clusterings: Sequence[Clustering] = (),
     alone: Array | None = None,
 ) -> Scores:
     """``scale``, each target's error variance or 1, keeps the sums of any data near 1.
+    ``far`` marks the features that must be centred before they are summed.
 
     Given ``leverage_power``, the rows' outer products are summed, each over (1 - leverage) to that
     power. Given the flags ``alone``, those of the marked rows are, each as a cluster of its own.
     """
     k, n = len(scale), batch.table.n_features + 1
-    by_row, step = leverage_power is not None or alone is not None, _kernels.slice_rows(n * n * k)
+    by_row, uncentred = leverage_power is not None or alone is not None, None
+    if not by_row and by_code.pays(batch.table, exact=False):
+        batch, uncentred = by_code.narrowed(batch, far), whitening.mean[0, : n - 1].copy()
+        uncentred[batch.table.features] = 0
+    step = _kernels.slice_rows(k * (n if uncentred is None else 8 * batch.table.width) ** 2)
     fitted = model, whitening, scale, leverage_power or 0
 
     def of_rows(start: int, stop: int, checkpoint: Checkpoint) -> Scores:
@@ -149,4 +161,15 @@ def batch_scores(
         return scores
 
     n_labels = max((len(c.clusters) + len(c.levels or ()) for c in clusterings), default=0)
-    return batch.reduce(of_rows, Scores.merge, ROWS_PER_LABEL * n_labels, by_row * k * n * n)
+    scores = batch.reduce(of_rows, Scores.merge, ROWS_PER_LABEL * n_labels, by_row * k * n * n)
+    if uncentred is not None:
+        for totals in scores.clusters:
+            _centre(totals.sums, uncentred)
+    return scores
+
+
+def _centre(sums: Floats, mean: Floats) -> None:
+    """Turn sums of w e (1, x) into sums of w e (1, x - mean), a few clusters at a time."""
+    step = max(PIECE_VALUES // len(mean), 1)
+    for some in (sums[start : start + step] for start in range(0, len(sums), step)):
+        some[:, :, 1 : 1 + len(mean)] -= some[:, :, :1] * mean

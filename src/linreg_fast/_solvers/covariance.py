@@ -8,6 +8,7 @@ import scipy  # loads scipy.special on first use
 from scipy import linalg
 
 from linreg_fast._core.types import Floats, PerTarget
+from linreg_fast._native import algebra
 from linreg_fast._storage.saved import Saved
 from linreg_fast._sums.model import Whitening, ratio
 
@@ -55,13 +56,13 @@ class Covariance:
     def inflation(self, loadings: Floats) -> Floats:
         """The robust variance of each row of ``loadings`` over ``scale`` × its squared length."""
         assert self.middle is not None
-        length = _lengths(loadings)
+        length = algebra.row_lengths(loadings)[:, None]
         unit = loadings / np.where(length > 0, length, 1)
         return np.where(length > 0, np.einsum("tij,ij->it", unit @ self.middle, unit), 1)
 
     def deviations(self, loadings: Floats) -> Floats:
         """The standard errors, (n, n_targets), of n rows of ``loadings`` on (constant, z)."""
-        classical = _lengths(loadings) * np.sqrt(self.scale)
+        classical = algebra.row_lengths(loadings)[:, None] * np.sqrt(self.scale)
         if self.middle is None:
             return classical
         inflation = self.inflation(loadings)  # two-way clustering can make it negative
@@ -103,13 +104,6 @@ def critical_values(alpha: float, df: Any) -> Any:
     if not 0 < alpha < 1:
         raise ValueError(f"alpha must lie between 0 and 1, not {alpha!r}")
     return -scipy.special.stdtrit(np.where(df > 0, df, np.nan), alpha / 2)
-
-
-def _lengths(rows: Floats) -> Floats:
-    """As a column, and without squaring anything huge or tiny."""
-    size = abs(rows).max(axis=1, keepdims=True, initial=0)
-    unit = rows / np.where(size > 0, size, 1)
-    return size * np.sqrt(np.einsum("ij,ij->i", unit, unit))[:, None]
 
 
 def f_pvalue(statistic: Floats, df_num: int, df_denom: int) -> Floats:

@@ -1,5 +1,7 @@
 """Least squares from moments: LAPACK with refinement, or double-double where that is too coarse."""
 
+import functools
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Annotated, Any
 
@@ -8,18 +10,23 @@ from scipy.linalg import lapack
 
 from linreg_fast._core.types import Floats
 from linreg_fast._native import algebra
+from linreg_fast._passes import by_code
 from linreg_fast._passes.effects import Absorbed
 from linreg_fast._passes.scores import Scores, batch_scores
+from linreg_fast._passes.scores_by_code import Leverages, score_sums
+from linreg_fast._solvers import wide
 from linreg_fast._solvers.covariance import Covariance
 from linreg_fast._sums.aliasing import Aliasing
 from linreg_fast._sums.batch import Batch
 from linreg_fast._sums.model import Linear, Whitening
-from linreg_fast._sums.moments import Moments
+from linreg_fast._sums.moments import Moments, symmetric
 
 # LAPACK's inverse loses as many digits as its trace has, and the standard errors need nine.
-# Under this trace, no column can be aliased either. For a narrow matrix double-double costs
-# next to nothing, so there the limit is lower.
-MAX_LAPACK_TRACE, LAPACK_TRACE_PER_COLUMN = 2e5, 100
+# Under this trace, no column of a narrow matrix can be aliased either.
+LAPACK_TRACE_PER_COLUMN = 100
+
+# Under this many columns, whitening every row is as quick as summing scores by code.
+MIN_COLUMNS_BY_CODE = 48
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,8 +59,40 @@ class Fitted:
         return np.where(self.classical.scale > 0, self.classical.scale, 1)
 
     def scores(self, batch: Batch, **wanted: Any) -> Scores:
-        whitening = self.classical.whitening
-        return batch_scores(batch, self.solution.model, whitening, self.unit, **wanted)
+        whitening, far = self.classical.whitening, by_code.far_from_zero(self.moments.sums)
+        return batch_scores(batch, self.solution.model, whitening, self.unit, far, **wanted)
+
+    def row_scorer(self, leverage_power: int) -> Callable[[Batch], Scores]:
+        """What sums a batch's scores row by row, for :meth:`outer_sums`."""
+        whitened = functools.partial(self.scores, leverage_power=leverage_power)
+        if self.moments.n_features < MIN_COLUMNS_BY_CODE:
+            return whitened
+        far = by_code.far_from_zero(self.moments.sums)
+        leverages = Leverages.of(self.classical.whitening, far)
+
+        def of_batch(batch: Batch) -> Scores:
+            if not by_code.pays(batch.table, exact=False):
+                return whitened(batch)
+            scores = self.scores(batch)
+            scores.weighted = score_sums(
+                batch, self.solution.model, self.unit, leverages, leverage_power
+            )
+            return scores
+
+        return of_batch
+
+    def outer_sums(self, scores: Scores) -> Floats:
+        """For each target, the rows' outer products in (constant, z), summed, over ``unit``."""
+        whitening, p = self.classical.whitening, self.moments.n_features
+        outer = np.zeros((len(scores.ssr), p + 1, p + 1))
+        for total, upper in zip(outer, () if scores.outer is None else scores.outer, strict=False):
+            total += symmetric(upper)
+        for total, sums in zip(outer, scores.weighted, strict=False):
+            total[1:, 1:] += wide.sandwich(whitening.matrix, np.sqrt(self.moments.squares[:p]), sums)
+            gap = algebra.add(sums.means, -whitening.mean)[0, :p]
+            at_mean = np.append(whitening.constant, whitening.matrix @ gap + whitening.centre)
+            total += np.outer(sums.weight * at_mean, at_mean)
+        return outer
 
 
 def least_squares(moments: Moments, fit_intercept: bool) -> Fitted:
@@ -88,10 +127,9 @@ def factor(moments: Moments, fit_intercept: bool) -> tuple[Floats, Whitening, fl
     """The slopes, the whitening, and the share of a constant that the columns do not explain."""
     sums, mean = moments.sums, moments.sums.means
     limits, only_rounding = algebra.alias_limits(sums, moments.roundoff)
-    found = None if only_rounding else _lapack_whitening(moments, fit_intercept, mean)
+    found = None if only_rounding else _lapack_whitening(moments, fit_intercept, mean, limits)
     if found:
-        matrix, of_mean = found
-        null = None if matrix.diagonal().all() else _null_of_constants(matrix)
+        matrix, of_mean, null = found
         coef = algebra.refine(sums, fit_intercept, matrix)
         left = 0.0 if fit_intercept else 1 - sums.weight * float(of_mean @ of_mean)
     else:
@@ -101,21 +139,24 @@ def factor(moments: Moments, fit_intercept: bool) -> tuple[Floats, Whitening, fl
 
 
 def _lapack_whitening(
-    moments: Moments, fit_intercept: bool, mean: Floats
-) -> tuple[Floats, Floats] | None:
-    """The inverse of the Cholesky factor and it times the means, unless X'X is ill-conditioned."""
+    moments: Moments, fit_intercept: bool, mean: Floats, limits: Floats
+) -> tuple[Floats, Floats, Floats | None] | None:
+    """A whitening's ``matrix``, ``of_mean`` and ``null``, unless X'X is too ill-conditioned."""
     p = moments.n_features
     if not p:
         return None
+    if p >= wide.MIN_COLUMNS:
+        found = wide.whitening(moments.sums, fit_intercept, limits)
+        return found and (found[0], np.einsum("ij,j->i", found[0], mean[0, :p]), found[1])
     unit, scale = algebra.unit_diagonal(moments.sums.gram(fit_intercept), p)
     lower, failed = lapack.dpotrf(unit, lower=1, overwrite_a=1)
     if failed:
         return None
     inverse, _ = lapack.dtrtri(lower, lower=1, overwrite_c=1)
-    matrix, of_mean, trace = algebra.unscaled(inverse, scale, mean)
-    return (
-        (matrix, of_mean) if trace <= min(MAX_LAPACK_TRACE, LAPACK_TRACE_PER_COLUMN * p) else None
-    )
+    matrix, of_mean, gains = algebra.unscaled(inverse, scale, mean)
+    if not gains.sum() <= LAPACK_TRACE_PER_COLUMN * p:
+        return None
+    return matrix, of_mean, None if matrix.diagonal().all() else _null_of_constants(matrix)
 
 
 def _null_of_constants(matrix: Floats) -> Floats:

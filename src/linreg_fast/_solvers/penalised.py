@@ -6,11 +6,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.linalg import lapack
 
 from linreg_fast._core.types import Array, Floats
 from linreg_fast._native import algebra
-from linreg_fast._solvers import ols
+from linreg_fast._solvers import ols, wide
 from linreg_fast._solvers.lasso import Lasso
 from linreg_fast._sums.moments import Moments, symmetric
 
@@ -19,10 +18,6 @@ MIN_SHARING = 8
 
 # Up to this condition number, one step of refinement gives back the digits that it loses.
 MAX_CONDITION = 1e9
-
-# A Cholesky factor whose pivots keep this share of their columns' squares has digits enough to
-# refine with. Refinement is done when a step is this small beside the slopes, or else given up.
-LEAST_PIVOT, CONVERGED, MAX_REFINEMENTS = 1e-12, 1e-13, 6
 
 
 @dataclass(frozen=True)
@@ -86,7 +81,7 @@ def solve(moments: Moments, penalty: Penalty, alphas: Floats) -> tuple[ols.Solut
     coef, rounds = np.zeros((2, len(alphas), p)), [1] * len(alphas)
     if penalty.is_smooth:
         for alpha, targets, own in by_alpha(moments, alphas):
-            coef[:, targets] = _ridge(own, intercept, alpha * ridge)
+            coef[:, targets] = _ridge(own, intercept, alpha * ridge, refined=p >= wide.MIN_COLUMNS)
     else:
         for t, alpha in enumerate(alphas):
             problem = Lasso(moments.of_target(t), intercept, penalty.positive)
@@ -146,12 +141,11 @@ def grid(moments: Moments, penalty: Penalty, alphas: Any = 100, span: float = 1e
 def _ridge_path(problem: Lasso, ridge: Floats, alphas: Floats) -> Floats:
     """One eigendecomposition serves every alpha that leaves the system well conditioned."""
     moments, intercept = problem.moments, problem.fit_intercept
-    gram = symmetric(problem.products[:-1, :-1])
     slopes, easy = np.zeros((len(alphas), len(ridge))), np.zeros(len(alphas), bool)
     # Only a constant column goes unpenalised, and beside an intercept its slope is zero.
     if len(alphas) >= MIN_SHARING and ridge.any() and (intercept or ridge.all()):
         unit = np.divide(1, np.sqrt(ridge), out=np.zeros_like(ridge), where=ridge > 0)
-        values, vectors = np.linalg.eigh(gram * unit * unit[:, None])
+        values, vectors = np.linalg.eigh(symmetric(problem.products[:-1, :-1]) * unit * unit[:, None])
         vectors *= unit[:, None]
         easy = values[0] + alphas > (values[-1] + alphas) / MAX_CONDITION
     for k, alpha in enumerate(alphas):
@@ -159,31 +153,9 @@ def _ridge_path(problem: Lasso, ridge: Floats, alphas: Floats) -> Floats:
             slopes[k] = vectors @ (problem.products[:-1, -1] @ vectors / (values + alpha))
             pull = _ridge_gradient(problem, alpha * ridge, slopes[k])
             slopes[k] += vectors @ (pull @ vectors / (values + alpha))
-        elif (found := _refined_cholesky(problem, gram, alpha * ridge)) is not None:
-            slopes[k] = found
         else:
-            slopes[k] = _ridge(moments, intercept, alpha * ridge)[0, 0]
+            slopes[k] = _ridge(moments, intercept, alpha * ridge, refined=True)[0, 0]
     return slopes
-
-
-def _refined_cholesky(problem: Lasso, gram: Floats, ridge: Floats) -> Floats | None:
-    """Ridge's slopes, or None if they need a factor in double-double, at ten times the cost."""
-    if not ridge.any():
-        return None  # least squares has its own rule for columns that differ by rounding
-    squares = gram.diagonal() + ridge
-    squares[squares == 0] = 1  # such a column has no products either, so its slope is zero
-    matrix = gram.copy()
-    np.fill_diagonal(matrix, squares)
-    upper, failed = lapack.dpotrf(matrix.T, overwrite_a=1)
-    if failed or (upper.diagonal() ** 2 < LEAST_PIVOT * squares).any():
-        return None
-    slopes, norms = np.zeros_like(ridge), np.sqrt(squares)
-    for _ in range(MAX_REFINEMENTS):
-        step = lapack.dpotrs(upper, _ridge_gradient(problem, ridge, slopes))[0]
-        slopes += step
-        if abs(step) @ norms <= CONVERGED * abs(slopes) @ norms:
-            return slopes
-    return None
 
 
 def _ridge_gradient(problem: Lasso, ridge: Floats, slopes: Floats) -> Floats:
@@ -191,5 +163,7 @@ def _ridge_gradient(problem: Lasso, ridge: Floats, slopes: Floats) -> Floats:
     return algebra.gradient(problem.moments.sums, problem.fit_intercept, coef)[0] - ridge * slopes
 
 
-def _ridge(moments: Moments, fit_intercept: bool, ridge: Floats) -> Floats:
-    return ols.factor(moments.with_ridge(ridge), fit_intercept)[0]
+def _ridge(moments: Moments, fit_intercept: bool, ridge: Floats, *, refined: bool) -> Floats:
+    """With ``refined``, a float64 factor is tried first: it saves time, but keeps fewer digits."""
+    slopes = wide.ridge_slopes(moments.sums, fit_intercept, ridge) if refined else None
+    return ols.factor(moments.with_ridge(ridge), fit_intercept)[0] if slopes is None else slopes

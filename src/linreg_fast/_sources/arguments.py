@@ -21,6 +21,7 @@ from linreg_fast._sources.frames.series import (
     is_series,
     sliceable,
 )
+from linreg_fast._sources.frames.sparse import is_sparse, sliceable_features
 from linreg_fast._sources.request import Request
 from linreg_fast._sources.sliceable import Sliceable
 from linreg_fast._sums.schema import Schema, check_width, numbered
@@ -96,6 +97,8 @@ def _side(
     value: Any, argument: str, expected: tuple[str, ...] | None, extras: bool, place: Place
 ) -> _Side:
     """A frame's columns are taken in the order of ``expected``."""
+    if argument == "X" and is_sparse(value):
+        return _Side([sliceable_features(value, argument)], None, value.ndim == 1)
     if not (is_frame(value) or is_mapping(value)):
         block = sliceable(value, "number", argument, 2, place)
         name = getattr(value, "name", None) if is_series(value) else None

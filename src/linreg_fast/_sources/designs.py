@@ -4,7 +4,7 @@ import dataclasses
 import functools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -12,7 +12,9 @@ from linreg_fast._core.chunks import Chunk, Wanted
 from linreg_fast._core.errors import DataError
 from linreg_fast._core.types import Array
 from linreg_fast._core.values import as_numbers, kind_of
+from linreg_fast._native.entries import Entries
 from linreg_fast._native.table import Table
+from linreg_fast._sources.frames.sparse import SparseRows
 from linreg_fast._sources.request import Request, names_in
 from linreg_fast._sources.tables import Data
 from linreg_fast._sums.batch import Batch
@@ -41,11 +43,17 @@ class PlainDesign:
         return {**labels, **dict.fromkeys(self.numbers, "number")}
 
     def batches(self, chunk: Chunk) -> Iterator[Batch]:
-        return self.batch(chunk).split()
+        batch = self.batch(chunk)
+        return iter([batch]) if batch.table.entries else batch.split()  # its zeros take no memory
 
     def batch(self, chunk: Chunk) -> Batch:
-        arrays = [as_numbers(chunk.columns[name], f"column {name!r}") for name in self.numbers]
-        return make_batch(arrays, self.keys, self.schema, chunk).with_keys_screened()
+        columns: list[Any] = [chunk.columns[name] for name in self.numbers]
+        entries = None
+        if columns and isinstance(columns[0], SparseRows):
+            columns[0], entries = columns[0].for_kernels()
+        pairs = zip(columns, self.numbers, strict=True)
+        arrays = [as_numbers(column, f"column {name!r}") for column, name in pairs]
+        return make_batch(arrays, self.keys, self.schema, chunk, entries).with_keys_screened()
 
 
 def named_design(request: Request, data: Data) -> PlainDesign:
@@ -72,7 +80,11 @@ def named_design(request: Request, data: Data) -> PlainDesign:
 
 
 def make_batch(
-    arrays: Sequence[Array], labels: Mapping[str, Sequence[str]], schema: Schema, chunk: Chunk
+    arrays: Sequence[Array],
+    labels: Mapping[str, Sequence[str]],
+    schema: Schema,
+    chunk: Chunk,
+    entries: Entries | None = None,
 ) -> Batch:
     """``arrays`` hold the features, the targets and the weights. The labels are in the chunk."""
     if schema.layout is None:  # a formula's columns are made, so its design tells their types
@@ -85,7 +97,7 @@ def make_batch(
         drop=schema.missing == "drop",
     )
     keys = {role: tuple(chunk.columns[name] for name in names) for role, names in labels.items()}
-    return Batch(table, schema, chunk.n_threads, keys, chunk.place)
+    return Batch(table.with_entries(entries) if entries else table, schema, chunk.n_threads, keys, chunk.place)
 
 
 @functools.lru_cache(maxsize=16)

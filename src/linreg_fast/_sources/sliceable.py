@@ -19,6 +19,7 @@ class Sliceable:
     in_place: bool = False  # reading within one piece copies nothing
     borders: Sequence[int] = ()  # the rows at which a new piece of memory starts
     whole: Column | None = None  # if it is an array already
+    stored: int | None = None  # the values that a row takes in memory, if it is sparse
 
     @classmethod
     def of(cls, column: Column) -> "Sliceable":
@@ -41,7 +42,8 @@ def read_slices(
     n_threads: int,
     progress: bool | None,
 ) -> Plan[Chunk]:
-    width = sum(column.width for column in columns.values())
+    width = sum(column.stored or column.width for column in columns.values())
+    n_columns = sum(column.width for column in columns.values())
     spans = list(_spans(list(columns.values()), n_rows, max(width, 1)))
 
     def run(start: int, stop: int, n_threads: int) -> Chunks:
@@ -50,7 +52,7 @@ def read_slices(
 
     short = max(stop - start for start, stop in spans) * width <= 2 * CHUNK_VALUES
     runs = [functools.partial(run, *span) for span in spans]
-    return Plan(runs, n_threads, progress, n_rows, short and narrow(wanted, width))
+    return Plan(runs, n_threads, progress, n_rows, short and narrow(wanted, n_columns))
 
 
 def _spans(columns: Sequence[Sliceable], n_rows: int, width: int) -> Iterator[tuple[int, int]]:

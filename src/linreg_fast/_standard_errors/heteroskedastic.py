@@ -1,11 +1,8 @@
 """HC0 to HC3: each row's squared residual stands for its own variance."""
 
 import dataclasses
-import functools
 from collections.abc import Callable
 from dataclasses import dataclass
-
-import numpy as np
 
 from linreg_fast._passes.scores import Scores
 from linreg_fast._solvers.covariance import Covariance
@@ -13,7 +10,6 @@ from linreg_fast._solvers.ols import Fitted
 from linreg_fast._standard_errors.kind import Classical
 from linreg_fast._sums.batch import Batch, Source
 from linreg_fast._sums.model import ratio
-from linreg_fast._sums.moments import symmetric
 
 
 @dataclass(frozen=True)
@@ -23,11 +19,10 @@ class Heteroskedastic(Classical):
     adjusts_df: bool = False
 
     def scorer(self, fitted: Fitted, source: Source) -> Callable[[Batch], Scores]:
-        return functools.partial(fitted.scores, leverage_power=self.leverage_power)
+        return fitted.row_scorer(self.leverage_power)
 
     def covariance(self, fitted: Fitted, scores: Scores) -> Covariance:
-        assert scores.outer is not None
-        classical, middle = fitted.classical, np.array([symmetric(upper) for upper in scores.outer])
+        classical, middle = fitted.classical, fitted.outer_sums(scores)
         scale = classical.scale * (
             ratio(fitted.moments.n_obs, classical.df) if self.adjusts_df else 1
         )

@@ -130,10 +130,18 @@ class Batch:
         return self._run(work, merge, -(-n_rows // n_tasks), result_values)
 
     def reduce_pieces(
-        self, work: Callable[[int, int], T], merge: Callable[[T, T], T], width: int = 0
+        self,
+        work: Callable[[int, int], T],
+        merge: Callable[[T, T], T],
+        width: int = 0,
+        *,
+        by_code: bool = False,
     ) -> T:
-        """The same over short ranges, for work that takes memory for ``width`` values per row."""
-        step = max(PIECE_VALUES // max(self._width + 4, width), 1)
+        """The same over short ranges, for work that takes memory for ``width`` values per row.
+
+        It takes one for each column too, unless it goes ``by_code``.
+        """
+        step = max(PIECE_VALUES // max((self.table.width if by_code else self._width) + 4, width), 1)
         return self._run(lambda start, stop, _: work(start, stop), merge, step)
 
     @property

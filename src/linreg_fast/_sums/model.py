@@ -53,8 +53,9 @@ class Whitening:
     @property
     def to_params(self) -> Floats:
         """The matrix that turns coefficients of (constant, z) into the model's parameters."""
-        slopes = np.hstack([np.zeros((len(self.matrix), 1)), self.matrix.T])
-        return np.vstack([[self.constant, *-self.of_mean], slopes]) if self.constant else slopes
+        transposed = np.zeros((len(self.matrix) + 1,) * 2)
+        transposed[:, 0], transposed[1:, 1:] = (self.constant, *-self.of_mean), self.matrix
+        return transposed.T if self.constant else transposed.T[1:]
 
 
 def ratio(numerator: Floats | float, denominator: Floats | float) -> Floats:

@@ -4,7 +4,7 @@ import numpy as np
 from sklearn import linear_model
 
 from linreg_fast._core.types import Floats
-from linreg_fast._solvers import ols, penalised
+from linreg_fast._solvers import ols, penalised, wide
 from linreg_fast._solvers.penalised import Penalty
 from linreg_fast._sums.model import Linear
 from linreg_fast._sums.moments import Moments
@@ -69,7 +69,11 @@ def ridge_model(moments: Moments, fit_intercept: bool, alphas: Floats) -> Linear
     coef = np.zeros((2, len(alphas), moments.n_features))
     for alpha, targets, own in penalised.by_alpha(moments, alphas):
         ridge = np.full(moments.n_features, alpha)
-        coef[:, targets] = minimum_norm(own.with_ridge(ridge), fit_intercept).coef
+        many = moments.n_features >= wide.MIN_COLUMNS
+        slopes = wide.ridge_slopes(own.sums, fit_intercept, ridge) if many else None
+        if slopes is None:
+            slopes = minimum_norm(own.with_ridge(ridge), fit_intercept).coef
+        coef[:, targets] = slopes
     return with_intercepts(moments, coef, fit_intercept)
 
 

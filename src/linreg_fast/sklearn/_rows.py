@@ -34,12 +34,6 @@ Selection = slice | Array
 # it is quick all the same, and buys the optimum and `partial_fit`.
 ALWAYS_NARROW = 256
 
-# Our pass over sparse rows multiplies the zeros too, whereas an iterative solver takes time by
-# the stored value. It is about ten times quicker at this many of our products per value...
-PRODUCTS_PER_STORED_VALUE = 5e4
-# ...which is worth its lost digits only once our pass takes some tenths of a second.
-MANY_PRODUCTS = 1e10
-
 
 @dataclass(frozen=True, eq=False)
 class Samples:
@@ -106,12 +100,7 @@ class Samples:
             check_width(p, self.targets.shape[1])
         except DataError:
             return True
-        if p <= ALWAYS_NARROW:
-            return False
-        if not self.is_sparse or p > n:
-            return p > n
-        products = (n + 10 * p) * p**2  # the solve costs about as much as 10 p rows
-        return products > max(MANY_PRODUCTS, PRODUCTS_PER_STORED_VALUE * self.X.nnz)
+        return bool(p > max(n, ALWAYS_NARROW))
 
     @property
     def schema(self) -> Schema:

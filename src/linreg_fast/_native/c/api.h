@@ -41,6 +41,27 @@ typedef struct {
     lf_dd tick;  /* for LF_TIME, the seconds in one unit */
 } lf_column;
 
+/* Features that are mostly zero, given as entries: in each row, a few features with their values.
+ * A formula's term gives a row at most one entry. A sparse matrix gives it any number.
+ *
+ * A feature that has a column in the table is spread over it, so any pass can read any table. A
+ * narrow table has columns for only some features, and its passes take the others by code. */
+typedef struct {
+    /* For each term, the rows' features (int32, negative for none) and then their values. For a
+     * sparse matrix, where each row starts in `features` and `values`, and where it stops. NULL if
+     * the table has no entries. */
+    const lf_column *columns;
+    int n_terms; /* 0 for a sparse matrix */
+    lf_column features, values;
+    int most;                  /* entries in one row */
+    int valued;                /* not all values are 1 */
+    int valued_by_code;        /* nor are those of the entries that have no column */
+    int any_spread;            /* some entries have a column */
+    int n_features;            /* with a column or without */
+    const int32_t *column_of;  /* for each feature; -1 if it has none */
+    const int32_t *feature_of; /* for each column of a narrow table; NULL in any other */
+} lf_entries;
+
 /* Features, then targets, then the weights if there are any. */
 typedef struct {
     const lf_column *columns;
@@ -56,6 +77,7 @@ typedef struct {
     int weighted;
     int frequency; /* weights are counts, and must be whole */
     int drop;      /* leave out rows with a missing value; if 0, such a row is an error */
+    lf_entries entries;
 } lf_table;
 
 typedef struct {
@@ -196,6 +218,24 @@ typedef struct {
     const double *decay;  /* or what earlier weights shrink by; may be NULL */
 } lf_series;
 
+/* What is summed of a feature's own entries, unless they are all 1. */
+typedef struct {
+    lf_dd squares;
+    double least, most, count;
+} lf_own_sums;
+
+/* The sums of the entries that have no column, which are taken about zero. */
+typedef struct {
+    const double *shift; /* of each column */
+    /* For each feature, the sum of w v (1, columns - shift): `pitch` high parts, then as many low
+     * parts. */
+    double *totals;
+    ptrdiff_t pitch;
+    lf_own_sums *own;
+    lf_sums *cells; /* its products take those of each two entries in a row */
+    double n_rows;  /* of positive weight */
+} lf_entry_sums;
+
 /* Asked now and then whether to give up. */
 typedef struct {
     int (*should_stop)(void *context);
@@ -251,6 +291,12 @@ typedef struct {
                     double *y_lo);
     lf_dd (*dd_dot)(int n, const double *x_hi, const double *x_lo, const double *y_hi,
                     const double *y_lo);
+
+    /* Passes over a narrow table. `work` has rows_bytes() bytes. */
+    int64_t (*add_entries)(void *work, const lf_table *, int64_t start, int64_t stop,
+                           lf_entry_sums *);
+    int64_t (*leverages)(void *work, const lf_table *, int64_t start, int64_t stop,
+                         const lf_whitening *, const double *inverse, double *out);
 } lf_kernel;
 
 /* The kernels this CPU can run, fastest first; NULL past the last. */

@@ -2,6 +2,7 @@
  *
  *   block   the rows handled at a time: up to 256
  *   panel   a block packed as float64 columns, whatever the input's dtypes and layout
+ *   entry   a value in a row of dummies or of a sparse matrix, with the feature that it is of
  *   tile    vector accumulators, held in registers, for the products of a few columns
  *   slab    a block of a wide table, laid out so that vectors run across the columns
  *   record  the sums of one group or window, for one target
@@ -14,6 +15,8 @@
 #include "arithmetic/dd_vector.h"
 #include "reading/prefetch.h"
 #include "reading/block.h"
+#include "reading/convert.h"
+#include "reading/entries.h"
 #include "reading/pack.h"
 #include "reading/screen.h"
 #include "products/sums.h"
@@ -22,9 +25,11 @@
 #include "products/gram.h"
 #include "products/gram_fast.h"
 #include "products/gram_exact.h"
+#include "products/by_code.h"
 #include "products/eliminate.h"
 #include "per_row/predict.h"
 #include "per_row/project.h"
+#include "per_row/leverage.h"
 #include "per_row/totals.h"
 #include "per_row/scores.h"
 #include "records/records.h"
@@ -74,4 +79,6 @@ const lf_kernel KERNEL = {
     .eliminate = eliminate,
     .dd_axpy = dd_axpy,
     .dd_dot = dd_dot,
+    .add_entries = add_entries,
+    .leverages = leverages,
 };

@@ -1,29 +1,25 @@
 """The design of a formula: from the factors' values to the columns that the kernels read."""
 
 import dataclasses
-import functools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
-
-import numpy as np
 
 from linreg_fast._core.chunks import Chunk, Wanted
 from linreg_fast._core.labels import missing_labels
 from linreg_fast._core.types import Array
 from linreg_fast._core.values import kind_of
 from linreg_fast._formula.layout import Layout, Product
-from linreg_fast._formula.levels import Level
-from linreg_fast._formula.operations import as_real, uses
+from linreg_fast._formula.operations import uses
 from linreg_fast._formula.reading import Category, Reader, even_spans, is_number
 from linreg_fast._formula.slices import Flags, Slice
+from linreg_fast._native.entries import Entries
 from linreg_fast._sources.designs import make_batch, with_types
+from linreg_fast._sources.formula.products import Values, features_of, terms_of
 from linreg_fast._sums.batch import Batch
 from linreg_fast._sums.schema import Schema, check_width
 
-# Indicators and products made at a time: this many bytes, or twice the size of the sums.
+# Codes and products made at a time: this many bytes, or twice the size of the sums.
 BATCH_BYTES = 1 << 24
-
-Values = Mapping[str, list[Array] | Category]
 
 
 @dataclass(frozen=True)
@@ -48,21 +44,23 @@ class FormulaDesign:
             schema, products = self._columns({})
             arrays = [rows.for_kernels(name) for ((name, _),) in products]
             arrays += [rows.for_kernels(target.name) for target in reader.targets]
-            yield from self._batch(rows, arrays, schema, None).split()
+            yield from self._batch(rows, arrays, schema).split()
             return
         for rows in reader.slices(chunk):
             screen = reader.screen(rows)
             values = {factor.name: reader.read(rows, factor, screen) for factor in reader.factors}
             targets = [reader.target(rows, target, screen) for target in reader.targets]
             schema, products = self._columns(values)
-            row_bytes = sum(_bytes_per_row(product, values) for product in products)
+            assert schema.layout is not None
+            terms = terms_of(schema.layout, tuple(products))
+            row_bytes = sum(term.bytes_per_row for term in terms)
             most = max(BATCH_BYTES, 32 * len(products) ** 2) // max(row_bytes, 1)
             for start, stop in even_spans(len(rows), most):
                 span = slice(start, stop)
-                arrays = [*_Products(values, span).all(products), *(t[span] for t in targets)]
-                yield self._batch(
-                    Slice(rows.chunk, start, stop), arrays, schema, screen.absent[span]
-                )
+                arrays, entries = features_of(terms, values, span)
+                arrays += [target[span] for target in targets]
+                some = Slice(rows.chunk, start, stop)
+                yield self._batch(some, arrays, schema, entries, screen.absent[span])
 
     def _is_plain(self, chunk: Chunk) -> bool:
         """Whether there is nothing to compute, and so no reason to slice the chunk."""
@@ -86,57 +84,22 @@ class FormulaDesign:
         return schema, list(layout.columns)
 
     def _batch(
-        self, rows: Slice, arrays: list[Array], schema: Schema, absent: Flags | None
+        self,
+        rows: Slice,
+        arrays: list[Array],
+        schema: Schema,
+        entries: Entries | None = None,
+        absent: Flags | None = None,
     ) -> Batch:
         chunk = rows.chunk
         arrays = [*arrays, rows.for_kernels(schema.weights)] if schema.weights else arrays
         factors = self.reader.factors + self.reader.targets
         read = dict.fromkeys(name for factor in factors for name, _ in uses(factor.tree))
         schema = with_types(schema, ((name, kind_of(rows.column(name))) for name in read))
+        batch = make_batch(arrays, self.reader.keys, schema, chunk, entries)
         if absent is None or schema.missing != "drop" or not absent.any():
-            return make_batch(arrays, self.reader.keys, schema, chunk).with_keys_screened()
+            return batch.with_keys_screened()
         # The flags cover the rows that lack a label too.
-        batch = make_batch(arrays, self.reader.keys, schema, chunk)
         missing = {name: missing_labels(chunk.columns[name]) for name in [*read, *self.wanted]}
         lacking = {name: flags & absent for name, flags in missing.items() if flags is not None}
         return batch.without({**lacking, "the formula": absent})
-
-
-def _bytes_per_row(product: Product, values: Values) -> int:
-    n_numbers = sum(isinstance(values[name], list) for name, _ in product)
-    return 1 if not n_numbers else 0 if len(product) == 1 else 8
-
-
-class _Products:
-    """The columns of some rows. One number times indicators keeps its dtype, and stays exact."""
-
-    def __init__(self, values: Values, span: slice) -> None:
-        self.numbers: dict[Product, Array] = {}
-        self.indicators: dict[tuple[str, Level], Flags] = {}
-        for name, value in values.items():
-            if isinstance(value, Category):
-                codes = value.codes[span]
-                for k, level in enumerate(value.levels.values):
-                    self.indicators[name, level] = codes == k
-            else:
-                self.numbers.update({((name, k),): column[span] for k, column in enumerate(value)})
-
-    def all(self, products: Sequence[Product]) -> list[Array]:
-        with np.errstate(all="ignore"):  # the kernels report an overflow
-            return [self._column(product) for product in products]
-
-    def _column(self, product: Product) -> Array:
-        flags = [self.indicators[part] for part in product if part in self.indicators]
-        numeric = tuple(part for part in product if part not in self.indicators)
-        if not numeric:
-            return functools.reduce(np.logical_and, flags)
-        if numeric not in self.numbers:
-            parts = (as_real(self.numbers[part,]).astype(float, copy=False) for part in numeric)
-            self.numbers[numeric] = functools.reduce(np.multiply, parts)
-        number = self.numbers[numeric]
-        if not flags:
-            return number
-        inside = functools.reduce(np.logical_and, flags)
-        if number.dtype.kind in "mM":
-            return np.where(inside, number, np.zeros((), number.dtype))
-        return number * inside

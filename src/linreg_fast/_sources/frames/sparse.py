@@ -1,16 +1,39 @@
-"""SciPy's sparse matrices, made dense a block of rows at a time."""
+"""SciPy's sparse matrices. Features are read as they are stored; anything else is made dense."""
 
+from dataclasses import dataclass
 from typing import Any
+
+import numpy as np
 
 from linreg_fast._core.errors import DataError
 from linreg_fast._core.libraries import is_a
 from linreg_fast._core.types import Array
 from linreg_fast._core.values import as_numbers
+from linreg_fast._native import entries
 from linreg_fast._sources.sliceable import Sliceable
 
 
 def is_sparse(value: Any) -> bool:
     return is_a(value, "scipy.sparse", "sparray", "spmatrix")
+
+
+@dataclass(frozen=True)
+class SparseRows:
+    """Consecutive rows of a CSR matrix that has no column twice in a row."""
+
+    matrix: Any
+    start: int
+    stop: int
+
+    def __len__(self) -> int:
+        return self.stop - self.start
+
+    def for_kernels(self) -> tuple[Array, entries.Entries]:
+        """Columns of zeros, and what fills them."""
+        matrix, n_features = self.matrix, self.matrix.shape[1]
+        zeros = np.broadcast_to(np.zeros((), matrix.dtype), (len(self), n_features))
+        starts = matrix.indptr[self.start : self.stop + 1]
+        return zeros, entries.of_sparse_rows(starts, matrix.indices, matrix.data, n_features)
 
 
 def sliceable_sparse(matrix: Any, name: str, most_dimensions: int) -> Sliceable:
@@ -25,3 +48,21 @@ def sliceable_sparse(matrix: Any, name: str, most_dimensions: int) -> Sliceable:
         return block[:, 0] if flat else block
 
     return Sliceable(matrix.shape, read)
+
+
+def sliceable_features(matrix: Any, name: str) -> Sliceable:
+    """A sparse X, as :class:`SparseRows`."""
+    if matrix.ndim != 2 or not min(matrix.shape):
+        return sliceable_sparse(matrix, name, 2)
+    rows = matrix.tocsr()
+    as_numbers(rows.data, name)
+    in_place = bool(rows.has_canonical_format)
+
+    def read(start: int, stop: int) -> Any:
+        if in_place:
+            return SparseRows(rows, start, stop)
+        copy = rows[start:stop]
+        copy.sum_duplicates()
+        return SparseRows(copy, 0, stop - start)
+
+    return Sliceable(matrix.shape, read, in_place, stored=2 * rows.nnz // rows.shape[0] + 1)

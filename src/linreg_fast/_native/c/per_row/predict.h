@@ -1,21 +1,5 @@
 /* Passes that give values per row: the rows themselves, predictions and residuals. */
 
-FUNCTION size_t rows_bytes(const lf_table *table)
-{
-    block b;
-    arena memory = {0};
-    block_carve(&b, table, &memory);
-    return memory.next + LINE_BYTES;
-}
-
-INLINE block open_block(void *work, const lf_table *table)
-{
-    block b;
-    block_carve(&b, table, &(arena){(uintptr_t)work});
-    block_attach(&b, table);
-    return b;
-}
-
 /* Rows [start, stop) as a C-order float64 matrix, weights last, and if wanted their low
  * parts. Given `peak`, they are inspected too. */
 FUNCTION int64_t read_rows(void *work, const lf_table *table, int64_t start, int64_t stop,
@@ -81,6 +65,22 @@ INLINE void add_term(block *b, int j, lf_dd factor, double *hi, double *lo)
         add_terms(b, j, 1, 0, &factor, hi, lo);
 }
 
+/* The same for the entries that have no column, each with the coefficient of its feature. */
+INLINE void add_entry_terms(const block *b, int valued, double sign, const double *coef_hi,
+                            const double *coef_lo, double *hi, double *lo)
+{
+    const entry_list *list = &b->entries;
+    for (int r = 0; r < b->rows; r++) {
+        lf_dd sum = {hi[r], lo[r]};
+        for (int e = list->start[r]; b->weight[r] > 0 && e < list->start[r + 1]; e++) {
+            lf_dd term = {sign * coef_hi[list->feature[e]], sign * coef_lo[list->feature[e]]};
+            sum = valued ? dd_fma(term, list->value[e], sum) : dd_add(sum, term);
+        }
+        hi[r] = sum.hi;
+        lo[r] = sum.lo;
+    }
+}
+
 /* One target's predictions for a block packed with no shift, or its residuals if
  * the table has targets. Summing in double-double lets offsets and nearly
  * collinear columns cancel without loss. */
@@ -88,6 +88,8 @@ FUNCTION void evaluate(block *b, const lf_model *model, int target, double *out)
 {
     int n_features = b->table->n_features, residuals = b->table->n_targets > 0;
     double low[BLOCK_ROWS], sign = residuals ? -1 : 1;
+    const double *coef_hi = model->coef_hi + (ptrdiff_t)target * all_features(b->table);
+    const double *coef_lo = model->coef_lo + (ptrdiff_t)target * all_features(b->table);
     for (int r = 0; r < b->padded; r += LANES) {
         v_store(out + r, v_set(sign * model->intercept_hi[target]));
         v_store(low + r, v_set(sign * model->intercept_lo[target]));
@@ -102,8 +104,8 @@ FUNCTION void evaluate(block *b, const lf_model *model, int target, double *out)
         lf_dd factors[4];
         int plain = 0;
         for (int i = 0; i < MIN(n_features - j, 4); i++) {
-            ptrdiff_t at = (ptrdiff_t)target * n_features + j + i;
-            factors[i] = (lf_dd){sign * model->coef_hi[at], sign * model->coef_lo[at]};
+            int at = feature_of(b->table, j + i);
+            factors[i] = (lf_dd){sign * coef_hi[at], sign * coef_lo[at]};
             plain += !has_two_parts(b, j + i);
         }
         if (plain == 4)
@@ -112,6 +114,8 @@ FUNCTION void evaluate(block *b, const lf_model *model, int target, double *out)
             add_term(b, j, factors[0], out, low);
         j += plain == 4 ? 4 : 1;
     }
+    if (is_narrow(b->table))
+        add_entry_terms(b, b->table->entries.valued_by_code, sign, coef_hi, coef_lo, out, low);
     if (residuals)
         add_term(b, n_features + target, dd_of(1), out, low);
     for (int r = 0; r < b->padded; r += LANES)
@@ -121,9 +125,10 @@ FUNCTION void evaluate(block *b, const lf_model *model, int target, double *out)
 FUNCTION void count_beyond(const block *b, const lf_range *range)
 {
     unsigned char any[BLOCK_ROWS / LANES] = {0};
-    int n_features = b->table->n_features;
-    for (int j = 0; j < n_features; j++) {
-        vec lower = v_set(range->lower[j]), upper = v_set(range->upper[j]);
+    const entry_list *list = &b->entries;
+    for (int j = 0; j < b->table->n_features; j++) {
+        const int feature = feature_of(b->table, j);
+        vec lower = v_set(range->lower[feature]), upper = v_set(range->upper[feature]);
         for (int r = 0; r < b->padded; r += LANES) {
             vec x = v_load(COLUMN(b->panel, j) + r);
             if (has_two_parts(b, j))
@@ -131,13 +136,23 @@ FUNCTION void count_beyond(const block *b, const lf_range *range)
             unsigned beyond = v_greater(lower, x) | v_greater(x, upper);
             if (beyond) {
                 beyond &= v_greater(v_load(b->weight + r), v_set(0));
-                range->beyond[j] += count_bits(beyond);
+                range->beyond[feature] += count_bits(beyond);
                 any[r / LANES] |= (unsigned char)beyond;
             }
         }
     }
+    /* A feature whose range lacks zero has a column, so only the entries can lie beyond. */
+    for (int r = 0; is_narrow(b->table) && r < b->rows; r++)
+        for (int e = list->start[r]; b->weight[r] > 0 && e < list->start[r + 1]; e++) {
+            const int feature = list->feature[e];
+            const double x = entry_value(b, e).hi;
+            if (x < range->lower[feature] || x > range->upper[feature]) {
+                range->beyond[feature]++;
+                any[r / LANES] |= (unsigned char)(1 << r % LANES);
+            }
+        }
     for (int r = 0; r < b->padded; r += LANES)
-        range->beyond[n_features] += count_bits(any[r / LANES]);
+        range->beyond[all_features(b->table)] += count_bits(any[r / LANES]);
 }
 
 /* Write a row of n_targets values for each input row: NaN if it has a missing
@@ -149,7 +164,7 @@ FUNCTION int64_t predict(void *work, const lf_table *table, int64_t start, int64
     int n_targets = model->n_targets;
     for (; start < stop; start += b.rows, out += (ptrdiff_t)b.rows * n_targets) {
         block_seek(&b, start, stop);
-        pack(&b, start, NULL);
+        pack_and_list(&b);
         if (!screen(&b))
             return start;
         if (range)

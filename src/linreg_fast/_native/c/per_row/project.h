@@ -29,8 +29,10 @@ INLINE void centre_column(block *b, int j, lf_dd mean)
 
 INLINE void centre(block *b, const lf_whitening *w)
 {
-    for (int j = 0; j < b->table->n_features; j++)
-        centre_column(b, j, (lf_dd){w->mean_hi[j], w->mean_lo[j]});
+    for (int j = 0; j < b->table->n_features; j++) {
+        const int feature = feature_of(b->table, j);
+        centre_column(b, j, (lf_dd){w->mean_hi[feature], w->mean_lo[feature]});
+    }
 }
 
 /* Outputs [first, first + count) of z, and their squares added to `norms`. */

@@ -99,6 +99,24 @@ INLINE void add_row_scores(scorer *s, const lf_whitening *whitening, lf_scores *
     }
 }
 
+/* Add `factor` times (1, x) of each row of a narrow table to the sums at its place. The features
+ * that have no column are not centred, which the caller makes up for. */
+INLINE void add_scores_by_code(const block *b, const double *factor, const ptrdiff_t *places,
+                               double *sums)
+{
+    const entry_list *list = &b->entries;
+    for (int r = 0; r < b->rows; r++) {
+        if (!(b->weight[r] > 0))
+            continue;
+        double *total = sums + places[r] + 1;
+        total[-1] += factor[r];
+        for (int j = 0; j < b->table->n_features; j++)
+            total[feature_of(b->table, j)] += factor[r] * COLUMN(b->panel, j)[r];
+        for (int e = list->start[r]; e < list->start[r + 1]; e++)
+            total[list->feature[e]] += factor[r] * entry_value(b, e).hi;
+    }
+}
+
 /* Add e w (1, x - mean) to each row's cluster. The caller whitens the totals, which is linear. */
 INLINE void add_cluster_scores(scorer *s, const lf_clusters *c, int64_t first, int64_t n_left)
 {
@@ -128,6 +146,10 @@ INLINE void add_cluster_scores(scorer *s, const lf_clusters *c, int64_t first, i
         const double *restrict residuals = COLUMN(s->residuals, target);
         for (ptrdiff_t r = 0; r < b->padded; r += LANES)
             v_store(s->factor + r, v_mul(v_load(weights + r), v_load(residuals + r)));
+        if (is_narrow(table)) {
+            add_scores_by_code(b, s->factor, places, c->sums + target * c->pitch);
+            continue;
+        }
         for (ptrdiff_t j = 0; j <= table->n_features; j += LANES) {
             double *restrict sums = c->sums + target * c->pitch + j;
             const double *columns = COLUMN(b->panel, j - 1);
@@ -160,7 +182,7 @@ FUNCTION int64_t add_scores(void *work, const lf_table *table, int64_t start, in
         memset(COLUMN(b->panel, j), 0, BLOCK_ROWS * sizeof(double));
     for (int64_t first = start; first < stop; first += b->rows) {
         block_seek(b, first, stop);
-        pack(b, first, NULL);
+        pack_and_list(b);
         if (!screen(b))
             return first;
         out->n_obs += b->counts.n_obs;

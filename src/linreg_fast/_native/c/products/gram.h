@@ -147,7 +147,8 @@ INLINE void count_block(gram *g)
             continue;
         int64_t row = b->start + r;
         int cause = table->absent ? table->absent[row * table->absent_stride] : 0, j = 0;
-        while (!cause && j < b->n_columns && !is_missing(table->columns + j, row))
+        int last = table->entries.any_spread ? b->entries.first_missing[r] : b->n_columns;
+        while (!cause && j < last && !is_missing(table->columns + j, row))
             j++;
         g->out->missing[cause ? b->n_columns + cause : j]++;
         left--;

@@ -9,6 +9,15 @@
 #define PITCH (39 * LINE_ROWS)
 #define COLUMN(panel, j) ((panel) + (ptrdiff_t)(j) * PITCH)
 
+/* A block's entries that have no column. Those of row r are from start[r] to start[r + 1]. */
+typedef struct {
+    int *start;
+    int32_t *feature;
+    lf_dd *value;          /* not set if all are 1 */
+    double *terms, *terms_low; /* panels of the terms' values */
+    int *first_missing;    /* for each row, the first column that was given an entry of NaN */
+} entry_list;
+
 typedef struct {
     const lf_table *table;
     int n_columns;    /* features and targets */
@@ -20,6 +29,7 @@ typedef struct {
     double *weight;   /* after screening; 0 for the rows that are left out */
     double *flags;    /* the same, but NaN for the rows with a missing value */
     lf_counts counts; /* after screening */
+    entry_list entries;
     prefetcher ahead;
 } block;
 
@@ -48,6 +58,18 @@ INLINE double *take_panel(arena *memory, int n_columns)
     return take_doubles(memory, (size_t)(n_columns + LANES) * PITCH);
 }
 
+INLINE void entries_carve(entry_list *list, const lf_entries *of, arena *memory)
+{
+    const size_t rows = of->columns ? BLOCK_ROWS + 1 : 0, most = rows * (size_t)of->most + 1;
+    const size_t term_values = of->valued ? (size_t)of->n_terms * PITCH : 0;
+    list->start = take(memory, rows, sizeof(int));
+    list->first_missing = take(memory, rows, sizeof(int));
+    list->feature = take(memory, most, sizeof(int32_t));
+    list->value = take(memory, most, sizeof(lf_dd));
+    list->terms = take_doubles(memory, term_values);
+    list->terms_low = take_doubles(memory, term_values);
+}
+
 INLINE void block_carve(block *b, const lf_table *table, arena *memory)
 {
     b->n_columns = table->n_features + table->n_targets;
@@ -56,6 +78,7 @@ INLINE void block_carve(block *b, const lf_table *table, arena *memory)
     b->flags = take_doubles(memory, PITCH);
     b->panel = take_panel(memory, b->n_columns);
     b->low = take_panel(memory, b->n_columns);
+    entries_carve(&b->entries, &table->entries, memory);
     b->ahead = (prefetcher){.dummy = (uintptr_t)b->weight};
     b->ahead.spans = take(memory, max_spans(b->n_columns + 1), sizeof(span));
 }
@@ -72,4 +95,20 @@ INLINE void block_seek(block *b, int64_t start, int64_t stop)
     b->rows = (int)MIN(stop - start, b->height);
     b->padded = ROUND_UP(b->rows, LINE_ROWS);
     prefetch_begin_block(&b->ahead, start, b->height);
+}
+
+FUNCTION size_t rows_bytes(const lf_table *table)
+{
+    block b;
+    arena memory = {0};
+    block_carve(&b, table, &memory);
+    return memory.next + LINE_BYTES;
+}
+
+INLINE block open_block(void *work, const lf_table *table)
+{
+    block b;
+    block_carve(&b, table, &(arena){(uintptr_t)work});
+    block_attach(&b, table);
+    return b;
 }

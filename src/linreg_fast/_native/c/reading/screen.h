@@ -2,10 +2,12 @@
 
 INLINE int count_bits(unsigned bits) { return __builtin_popcount(bits); }
 
-/* Whether rows can be left out or weighted, so that even the fast pass must screen them. */
+/* Whether rows can be left out, weighted or changed, so that even the fast pass must pack and
+ * screen them. */
 INLINE int is_screened(const lf_table *table)
 {
-    return table->weighted || table->drop || table->absent || table->offsets;
+    return table->weighted || table->drop || table->absent || table->offsets ||
+           table->entries.any_spread;
 }
 
 /* Zero the rows of one vector whose `flag` is not positive. Returns 0 on an infinity, a negative

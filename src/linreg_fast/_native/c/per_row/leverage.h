@@ -1,0 +1,55 @@
+/* The leverages of a narrow table's rows, as u' inverse u over the few values in u that are not 0.
+ *
+ * u is a row's (1, x): centred in the features that have a column, and as it stands in the others.
+ * Unlike a sum of squares this can cancel, so the size of its terms is given too. */
+
+typedef struct {
+    ptrdiff_t place; /* in u */
+    double value;
+} nonzero;
+
+/* Row r's k-th value: the constant, then the columns, then the entries. */
+INLINE nonzero nonzero_of(const block *b, int r, int k)
+{
+    const int n_features = b->table->n_features, e = b->entries.start[r] + k - n_features - 1;
+    if (k == 0)
+        return (nonzero){0, 1};
+    if (k <= n_features)
+        return (nonzero){1 + feature_of(b->table, k - 1), COLUMN(b->panel, k - 1)[r]};
+    return (nonzero){1 + b->entries.feature[e], entry_value(b, e).hi};
+}
+
+/* Write three values for each row: its leverage per unit of weight, a bound on the sum of that
+ * leverage's absolute terms, and its weight. Only the upper triangle of `inverse` is read. */
+FUNCTION int64_t leverages(void *work, const lf_table *table, int64_t start, int64_t stop,
+                           const lf_whitening *whitening, const double *inverse, double *out)
+{
+    block b = open_block(work, table);
+    const ptrdiff_t pitch = all_features(table) + 1;
+    for (; start < stop; start += b.rows) {
+        block_seek(&b, start, stop);
+        pack_and_list(&b);
+        if (!screen(&b))
+            return start;
+        centre(&b, whitening);
+        for (int r = 0; r < b.rows; r++, out += 3) {
+            const int n_entries = b.entries.start[r + 1] - b.entries.start[r];
+            const int count = b.weight[r] > 0 ? 1 + table->n_features + n_entries : 0;
+            double diagonal = 0, beside = 0;
+            for (int k = 0; k < count; k++) {
+                const nonzero u = nonzero_of(&b, r, k);
+                double sum = 0;
+                for (int earlier = 0; earlier < k; earlier++) {
+                    const nonzero v = nonzero_of(&b, r, earlier);
+                    sum += inverse[MIN(u.place, v.place) * pitch + MAX(u.place, v.place)] * v.value;
+                }
+                beside += sum * u.value;
+                diagonal += inverse[u.place * (pitch + 1)] * u.value * u.value;
+            }
+            out[0] = diagonal + 2 * beside;
+            out[1] = diagonal * count;
+            out[2] = b.weight[r];
+        }
+    }
+    return LF_OK;
+}

@@ -1,0 +1,102 @@
+"""The entries of a table's dummies or sparse features: checked, counted, and never copied."""
+
+from libc.math cimport isfinite
+from libc.stdint cimport int32_t, int64_t, uint8_t
+
+import numpy as np
+
+ctypedef fused index:
+    int32_t
+    int64_t
+
+# Values that are made float64 at a time, to look at them.
+cdef Py_ssize_t VALUES_AT_A_TIME = 1 << 18
+
+
+cdef class Entries:
+    """What ``Table.with_entries`` takes. ``lf_entries`` describes the arrays."""
+
+    cdef readonly list by_row, stored
+    cdef readonly int most  # in one row
+    # For each feature:
+    cdef readonly object fills  # whether its values are entries
+    cdef readonly object valued  # whether any of them is not 1
+    cdef readonly object share  # the share of the rows that have one
+    # Whether passes by code must have it as a column: only those are screened for bad values.
+    cdef readonly object need_columns
+
+    def __init__(self, fills):
+        self.by_row, self.stored, self.fills, self.need_columns = [], [], fills, ~fills
+        self.valued, self.share = np.zeros(len(fills), bool), np.zeros(len(fills))
+
+    @property
+    def per_row(self):
+        """The values in an average row, with those of the features that are not entries."""
+        return int(self.share.sum() + np.count_nonzero(~self.fills)) + 1
+
+
+def of_terms(terms, Py_ssize_t n_features):
+    """From a formula's terms. Each is its features, each row's one of them, and the rows' values.
+
+    A row's feature is negative if it has none, and the values are None if all are 1.
+    A value may be NaN only in a row that the table marks as absent.
+    """
+    fills = np.zeros(n_features, bool)
+    fills[np.concatenate([features for features, _, _ in terms])] = True
+    cdef Entries entries = Entries(fills)
+    for features, of_rows, values in terms:
+        if of_rows.dtype != np.int32:
+            raise ValueError("the rows' features must be int32")
+        counts = _counts(of_rows, n_features)
+        entries.share += counts / max(len(of_rows), 1)
+        entries.by_row += [of_rows, np.broadcast_to(True, len(of_rows)) if values is None else values]
+        if values is not None:
+            entries.valued[features] = True
+            entries.need_columns[features] = values.dtype.kind == "f" and np.isinf(values).any()
+    entries.most = len(terms)
+    return entries
+
+
+def of_sparse_rows(starts, features, values, Py_ssize_t n_features):
+    """From the arrays of a CSR matrix that has no feature twice in a row, or of some of its rows."""
+    lengths, first, last = np.diff(starts), starts[0], starts[len(starts) - 1]
+    if lengths.min(initial=0) < 0 or not 0 <= first <= last <= min(len(features), len(values)):
+        raise ValueError("the sparse matrix is damaged: its rows lie outside its arrays")
+    cdef Entries entries = Entries(np.ones(n_features, bool))
+    counts = _counts(features[first:last], n_features)
+    if counts.sum() != last - first:
+        raise ValueError("the sparse matrix is damaged: it has a negative index")
+    entries.share, entries.most = counts / max(len(lengths), 1), lengths.max(initial=0)
+    entries.by_row = [starts[: len(lengths)], starts[1:]]
+    entries.stored = [features[:last], values[:last]]
+    for start in range(first, last, VALUES_AT_A_TIME):
+        some = slice(start, min(start + VALUES_AT_A_TIME, last))
+        with np.errstate(over="ignore"):
+            floats = np.asarray(values[some], float)
+        _mark(features[some], floats, entries.valued.view("u1"), entries.need_columns.view("u1"))
+    entries.valued |= values.itemsize > 8  # a long double may round to 1
+    return entries
+
+
+def _counts(const index[:] features, Py_ssize_t n_features):
+    """How often each feature occurs."""
+    # Four tallies take turns, so that a run of one feature does not wait on its own count.
+    result = np.zeros((4, n_features + 2), np.int64)
+    cdef int64_t[:, ::1] counts = result
+    cdef Py_ssize_t e
+    with nogil:
+        for e in range(features.shape[0]):
+            counts[e & 3, min(max(<Py_ssize_t>features[e], -1), n_features) + 1] += 1
+    if result[:, n_features + 1].any():
+        raise ValueError("an entry lies beyond the last column")
+    return result[:, 1 : n_features + 1].sum(axis=0)
+
+
+def _mark(const index[:] features, const double[:] values, uint8_t[::1] valued, uint8_t[::1] bad):
+    cdef Py_ssize_t e
+    with nogil:
+        for e in range(features.shape[0]):
+            if values[e] != 1:
+                valued[features[e]] = True
+                if not isfinite(values[e]):
+                    bad[features[e]] = True
