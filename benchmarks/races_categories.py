@@ -25,7 +25,7 @@ def flights(*more):
 
 
 def formula(categories):
-    return "arr_delay ~ " + " + ".join([*NUMBERS, *categories])
+    return "arr_delay ~ " + " + ".join([*NUMBERS, *(f"C({name})" for name in categories)])
 
 
 def as_text(frame, categories):
