@@ -72,7 +72,9 @@ def one_hot(library, frame, categories):
 def dictionary_encode(frame, categories):
     import pyarrow as pa
 
-    columns = [pa.array(text) for _, text in as_text(frame, categories).select_dtypes("string").items()]
+    columns = [
+        pa.array(text) for _, text in as_text(frame, categories).select_dtypes("string").items()
+    ]
     return lambda: [column.dictionary_encode() for column in columns] and None
 
 

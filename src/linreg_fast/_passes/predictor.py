@@ -72,7 +72,9 @@ class Predictor:
                     values -= width
                 return counted
 
-            counts.append(batch.reduce_pieces(fill, np.add, model.n_targets, by_code=not half_width))
+            counts.append(
+                batch.reduce_pieces(fill, np.add, model.n_targets, by_code=not half_width)
+            )
             return [result if several else result[:, 0] for result in results]
 
         results = source.map(of_batch, Outputs(names, self.schema.targets if several else None))

@@ -17,7 +17,7 @@ from linreg_fast._native.scoring import NO_CLUSTER, SEVERAL_CLUSTERS
 from linreg_fast._native.sums import Sums
 from linreg_fast._native.totals import aligned_zeros, grown
 from linreg_fast._passes import by_code
-from linreg_fast._sums.batch import ROWS_PER_LABEL, Batch
+from linreg_fast._sums.batch import PIECE_VALUES, ROWS_PER_LABEL, Batch
 from linreg_fast._sums.guards import check_memory
 from linreg_fast._sums.model import Linear, Whitening
 

@@ -48,7 +48,9 @@ class Leverages:
         origin = np.where(self.far, whitening.mean[:, :p], 0)
         about_origin = dataclasses.replace(whitening, mean=origin)
         narrow = table.narrow(self.far)
-        leverage, size, weight = scoring.leverages(narrow, start, stop, about_origin, self.inverse).T
+        leverage, size, weight = scoring.leverages(
+            narrow, start, stop, about_origin, self.inverse
+        ).T
         precision = np.sign(weight) if table.frequency else weight
         (doubtful,) = np.nonzero(precision * size > MAX_CANCELLATION * (1 - precision * leverage))
         step = max(PIECE_VALUES // p, _kernels.BLOCK_ROWS)

@@ -88,7 +88,9 @@ class Fitted:
         for total, upper in zip(outer, () if scores.outer is None else scores.outer, strict=False):
             total += symmetric(upper)
         for total, sums in zip(outer, scores.weighted, strict=False):
-            total[1:, 1:] += wide.sandwich(whitening.matrix, np.sqrt(self.moments.squares[:p]), sums)
+            total[1:, 1:] += wide.sandwich(
+                whitening.matrix, np.sqrt(self.moments.squares[:p]), sums
+            )
             gap = algebra.add(sums.means, -whitening.mean)[0, :p]
             at_mean = np.append(whitening.constant, whitening.matrix @ gap + whitening.centre)
             total += np.outer(sums.weight * at_mean, at_mean)

@@ -145,7 +145,9 @@ def _ridge_path(problem: Lasso, ridge: Floats, alphas: Floats) -> Floats:
     # Only a constant column goes unpenalised, and beside an intercept its slope is zero.
     if len(alphas) >= MIN_SHARING and ridge.any() and (intercept or ridge.all()):
         unit = np.divide(1, np.sqrt(ridge), out=np.zeros_like(ridge), where=ridge > 0)
-        values, vectors = np.linalg.eigh(symmetric(problem.products[:-1, :-1]) * unit * unit[:, None])
+        values, vectors = np.linalg.eigh(
+            symmetric(problem.products[:-1, :-1]) * unit * unit[:, None]
+        )
         vectors *= unit[:, None]
         easy = values[0] + alphas > (values[-1] + alphas) / MAX_CONDITION
     for k, alpha in enumerate(alphas):

@@ -97,7 +97,13 @@ def make_batch(
         drop=schema.missing == "drop",
     )
     keys = {role: tuple(chunk.columns[name] for name in names) for role, names in labels.items()}
-    return Batch(table.with_entries(entries) if entries else table, schema, chunk.n_threads, keys, chunk.place)
+    return Batch(
+        table.with_entries(entries) if entries else table,
+        schema,
+        chunk.n_threads,
+        keys,
+        chunk.place,
+    )
 
 
 @functools.lru_cache(maxsize=16)

@@ -141,7 +141,9 @@ class Batch:
 
         It takes one for each column too, unless it goes ``by_code``.
         """
-        step = max(PIECE_VALUES // max((self.table.width if by_code else self._width) + 4, width), 1)
+        step = max(
+            PIECE_VALUES // max((self.table.width if by_code else self._width) + 4, width), 1
+        )
         return self._run(lambda start, stop, _: work(start, stop), merge, step)
 
     @property

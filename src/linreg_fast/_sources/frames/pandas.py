@@ -39,8 +39,6 @@ def to_column(series: Any, role: Role, label: str) -> Column:
     if isinstance(kind, pd.CategoricalDtype):
         read = functools.partial(_levels, kind.categories, label)
         return categories(array.codes, len(kind.categories), True, read)
-    if isinstance(kind, pd.StringDtype) and kind.storage != "python":
-        return arrow.to_column(array.__arrow_array__(), role, label)
     if kind.kind in "biuf":
         return masked(array.to_numpy(kind.numpy_dtype, na_value=kind.type(0)), array.isna())
     return _from_objects(series, role, label)

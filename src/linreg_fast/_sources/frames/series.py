@@ -51,7 +51,7 @@ def _reader(series: Any) -> tuple[Any, Any]:
     """That module, and the series as it takes it. Importing the module imports its library."""
     if _library(series) == "pandas" and not is_a(series, "pandas", "Series"):
         series = sys.modules["pandas"].Series(series, copy=False)
-    if _library(series) == "pandas" and is_a(series.dtype, "pandas", "ArrowDtype"):
+    if _library(series) == "pandas" and getattr(series.dtype, "storage", "").startswith("pyarrow"):
         series = series.array.__arrow_array__()
     return importlib.import_module(f"{__package__}.{_library(series)}"), series
 
