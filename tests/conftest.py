@@ -39,6 +39,16 @@ def passes(monkeypatch):
     return kept
 
 
+@pytest.fixture
+def by_code(monkeypatch):
+    """Even a few levels or sparse columns go by code, in several tasks."""
+    monkeypatch.setattr("linreg_fast._passes.by_code.pays", lambda table, exact: table.can_narrow)
+    monkeypatch.setattr("linreg_fast._passes.by_code.ROWS_PER_CELL", 0)
+    monkeypatch.setattr("linreg_fast._solvers.ols.MIN_COLUMNS_BY_CODE", 0)
+    for name, value in {"PIECE_VALUES": 1, "TASK_VALUES": 1, "TASK_ROWS": 64}.items():
+        monkeypatch.setattr(f"linreg_fast._sums.batch.{name}", value)
+
+
 @pytest.fixture(scope="session")
 def reference_data():
     """The folder of public reference data, which is kept outside the project."""

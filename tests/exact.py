@@ -108,3 +108,36 @@ def assert_accurate(result, truth):
     if truth.ssr >= 1e-18 * size**2:
         np.testing.assert_allclose(result.ssr, truth.ssr, rtol=1e-9)
         np.testing.assert_allclose(result.bse, truth.bse, rtol=1e-9)
+
+
+def assert_same_sums(sums, columns, weights=None, tolerance=1e-27):
+    """``sums`` has the double-double means and centred products of features and one target."""
+    raw = products(columns, weights)
+    truth, q = centre(raw), len(columns)
+    norms = np.sqrt(truth.diagonal().astype(float))
+    found = fractions(sums.products).sum(axis=0)
+    errors = np.triu((found - truth).astype(float))
+    assert (abs(errors) <= tolerance * np.outer(norms, norms)).all()
+    errors = (fractions(sums.means).sum(axis=0) - raw[0, 1:] / raw[0, 0]).astype(float)
+    assert (abs(errors) <= tolerance * np.sqrt(sums.raw_squares[:q] / sums.weight)).all()
+
+
+def robust_bse(truth, columns, y, weights, kind):
+    """HC0 to HC3, or one-way clustered errors if ``kind`` is the labels.
+
+    Each row's score is exact until it is rounded. ``columns`` has the intercept's too.
+    """
+    X, w = np.column_stack([fractions(column) for column in columns]), fractions(weights)
+    residuals = fractions(y) - X @ truth.exact_params
+    pulls = np.array([truth.inverse[:, row != 0] @ row[row != 0] for row in X])
+    n, p = X.shape
+    if not isinstance(kind, str):
+        scores = pulls * (w * residuals)[:, None]
+        totals = np.array([scores[kind == label].sum(axis=0) for label in set(kind)], float)
+        factor = len(totals) / (len(totals) - 1) * (n - 1) / (n - p)
+        return np.sqrt(factor * np.sum(totals**2, axis=0))
+    slack = (1 - w * np.sum(pulls * X, axis=1)).astype(float)
+    power = {"HC0": 0, "HC1": 0, "HC2": 1, "HC3": 2}[kind]
+    squares = (w * residuals).astype(float) ** 2 / np.where(slack > 0, slack, 1) ** power
+    squares = np.where(slack > 0, squares, weights * truth.ssr / (n - p))
+    return np.sqrt(squares @ pulls.astype(float) ** 2 * (n / (n - p) if kind == "HC1" else 1))

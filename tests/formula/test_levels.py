@@ -147,7 +147,8 @@ def many_rows(n, seed=0):
 
 
 @pytest.mark.parametrize("terms", ["x * C(g) * C(h)", "C(g):x + C(h) - 1", "I(x > 3) * C(g)"])
-def test_indicators_take_the_fast_kernel(passes, monkeypatch, terms):
+def test_indicators_that_do_not_go_by_code_take_the_fast_kernel(passes, monkeypatch, terms):
+    monkeypatch.setattr("linreg_fast._passes.by_code.pays", lambda table, exact: exact)
     data = many_rows(30_000)
     fast = lf.ols(f"y ~ {terms}", data=data, weights="w")
     assert passes == ["fast"]

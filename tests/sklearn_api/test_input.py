@@ -116,7 +116,7 @@ def test_wide_input_goes_to_scikit_learn(name, kind):
 
 
 def test_partial_fit_says_why_it_cannot_follow_scikit_learns_solver():
-    X, y = scattered(20_000, 2000), np.arange(20_000) % 3
+    X, y = scattered(200, 2000), np.arange(200) % 3
     ridge = ours.Ridge().fit(X[:, :9], y).fit(X, y)
     with pytest.raises(ValueError, match="keeps no sums"):
         ridge.partial_fit(X, y)

@@ -2,9 +2,10 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
+import exact
 import linreg_fast as lf
 from catalogue import BASE, X, a, y
 
@@ -61,3 +62,94 @@ def test_the_matrix_is_never_dense_as_a_whole():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 30e6
+
+
+def untidy(dtype=np.float64, index=np.int32, tidied=False):
+    """CSR with repeated entries, unsorted indices, explicit zeros and empty rows.
+
+    Its first column is full, and far from zero. Its last is empty.
+    """
+    rng = np.random.default_rng(1)
+    lengths = rng.integers(7, size=700)
+    starts = np.cumsum([0, *lengths + 1])
+    features = rng.integers(1, 11, size=starts[-1])
+    values = rng.uniform(0, 9, starts[-1]) * (rng.random(starts[-1]) < 0.9)
+    features[starts[:-1]], values[starts[:-1]] = 0, values[starts[:-1]] / 9 + 100
+    if dtype == np.int64:
+        values = values.astype(dtype) * (2**54 + 1) // 16
+    matrix = sparse.csr_array((values.astype(dtype), features, starts), shape=(700, 12))
+    matrix.indices, matrix.indptr = matrix.indices.astype(index), matrix.indptr.astype(index)
+    if tidied:
+        matrix.sum_duplicates()
+    return matrix, rng.standard_normal(700) + 1e6, rng.uniform(0.1, 5, 700)
+
+
+@pytest.mark.usefixtures("kernel", "by_code")
+@pytest.mark.parametrize("dtype", [np.float64, np.float32, np.longdouble, np.int64, np.uint8, bool])
+@pytest.mark.parametrize(("index", "tidied"), [(np.int32, False), (np.int64, True)])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_the_sums_of_stored_values_are_exact(dtype, index, tidied, weighted):
+    matrix, target, weights = untidy(dtype, index, tidied)
+    before, weights = matrix.copy(), weights if weighted else None
+    sums, dense = lf.accumulate(matrix, target, weights=weights)._moments.sums, matrix.toarray()
+    exact.assert_same_sums(sums, [*dense.T, target], weights)
+    assert_array_equal(sums.minimum[:-1], dense.min(axis=0).astype(float))
+    assert_array_equal(sums.maximum[:-1], dense.max(axis=0).astype(float))
+    assert_array_equal(matrix.indices, before.indices)
+    assert_array_equal(matrix.data, before.data)
+
+
+@pytest.mark.usefixtures("kernel", "by_code")
+@pytest.mark.parametrize("kind", ["HC0", "HC3", "cluster"])
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_robust_errors_and_predictions_are_exact(kind, fit_intercept):
+    matrix, target, weights = (part[:200] for part in untidy(np.float32, tidied=True))
+    matrix, labels = matrix[:, :7], np.arange(200) % 17
+    errors = {"cluster": labels} if kind == "cluster" else {"cov_type": kind}
+    fit = lf.ols(matrix, target, weights=weights, fit_intercept=fit_intercept, **errors)
+    truth = exact.fit(matrix.toarray(), target, weights, fit_intercept)
+    columns = [np.ones(200)] * fit_intercept + list(matrix.toarray().T)
+    expected = exact.robust_bse(truth, columns, target, weights, errors.get("cluster", kind))
+    assert_allclose([fit.params, fit.bse], [truth.params, expected], rtol=1e-10)
+    predictions = exact.fractions(np.transpose(columns)) @ truth.exact_params
+    assert_allclose(fit.predict(matrix), predictions.astype(float), rtol=1e-14)
+
+
+@pytest.mark.usefixtures("kernel", "by_code")
+def test_a_stored_nan_is_a_missing_value():
+    matrix, target, _ = untidy(tidied=True)
+    matrix.data[[900, 901, 2000]] = target[5] = np.nan
+    dense = matrix.toarray()
+    lacking = np.isnan(dense).any(axis=1)
+    kept = ~lacking & ~np.isnan(target)
+    stats = lf.accumulate(matrix, target, missing="drop")
+    exact.assert_same_sums(stats._moments.sums, [*dense[kept].T, target[kept]])
+    assert dict(stats._moments.missing) == dict(
+        lf.accumulate(dense, target, missing="drop")._moments.missing
+    )
+    assert_array_equal(np.isnan(stats.ridge(1.0).predict(matrix, missing="drop")), lacking)
+    row, column = np.argwhere(np.isnan(dense))[0]
+    with pytest.raises(lf.DataError, match=f"column 'x{column}', row {row}"):
+        lf.ols(matrix, np.ones(700))
+
+
+@pytest.mark.parametrize("index", [-1, 12])
+def test_an_index_outside_the_matrix_is_refused(index):
+    matrix, target, _ = untidy(tidied=True)
+    matrix.indices[50] = index
+    with pytest.raises(lf.DataError, match="sparse matrix is damaged"):
+        lf.ols(matrix, target)
+
+
+def test_a_one_hot_pipeline_keeps_partial_fit_and_the_optimum():
+    from linreg_fast.sklearn import Ridge
+
+    rng = np.random.default_rng(0)
+    codes = rng.integers(300, size=(20_000, 3)) + [0, 300, 600]
+    matrix = sparse.csr_array((np.ones(codes.size), codes.ravel(), np.arange(0, codes.size + 1, 3)))
+    target = codes.sum(axis=1) % 7 + rng.standard_normal(20_000)
+    model = Ridge(alpha=0.5).fit(matrix[:15_000], target[:15_000])
+    model.partial_fit(matrix[15_000:], target[15_000:])
+    residuals = target - model.predict(matrix)
+    assert_allclose(matrix.T @ residuals, 0.5 * model.coef_, atol=1e-11)
+    assert abs(residuals.sum()) < 1e-9

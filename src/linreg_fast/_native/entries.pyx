@@ -12,6 +12,10 @@ ctypedef fused index:
 # Values that are made float64 at a time, to look at them.
 cdef Py_ssize_t VALUES_AT_A_TIME = 1 << 18
 
+# The shares only choose between ways to the same sums, so one row in so many tells enough of a
+# term. A prime is out of step with weeks, hours and the like.
+cdef Py_ssize_t SAMPLE_STEP = 61
+
 
 cdef class Entries:
     """What ``Table.with_entries`` takes. ``lf_entries`` describes the arrays."""
@@ -47,9 +51,12 @@ def of_terms(terms, Py_ssize_t n_features):
     for features, of_rows, values in terms:
         if of_rows.dtype != np.int32:
             raise ValueError("the rows' features must be int32")
-        counts = _counts(of_rows, n_features)
-        entries.share += counts / max(len(of_rows), 1)
-        entries.by_row += [of_rows, np.broadcast_to(True, len(of_rows)) if values is None else values]
+        if of_rows.max(initial=-1) >= n_features:
+            raise ValueError("an entry lies beyond the last column")
+        sample = of_rows[:: SAMPLE_STEP if len(of_rows) > 256 * SAMPLE_STEP else 1]
+        entries.share += _counts(sample, n_features) / max(len(sample), 1)
+        ones = np.broadcast_to(True, len(of_rows))
+        entries.by_row += [of_rows, ones if values is None else values]
         if values is not None:
             entries.valued[features] = True
             entries.need_columns[features] = values.dtype.kind == "f" and np.isinf(values).any()
@@ -58,14 +65,17 @@ def of_terms(terms, Py_ssize_t n_features):
 
 
 def of_sparse_rows(starts, features, values, Py_ssize_t n_features):
-    """From the arrays of a CSR matrix that has no feature twice in a row, or of some of its rows."""
+    """From the arrays of some rows of a CSR matrix that has no feature twice in a row.
+
+    Raises ValueError if they are damaged.
+    """
     lengths, first, last = np.diff(starts), starts[0], starts[len(starts) - 1]
     if lengths.min(initial=0) < 0 or not 0 <= first <= last <= min(len(features), len(values)):
-        raise ValueError("the sparse matrix is damaged: its rows lie outside its arrays")
+        raise ValueError("its rows lie outside its arrays")
     cdef Entries entries = Entries(np.ones(n_features, bool))
     counts = _counts(features[first:last], n_features)
     if counts.sum() != last - first:
-        raise ValueError("the sparse matrix is damaged: it has a negative index")
+        raise ValueError("an index lies outside its columns")
     entries.share, entries.most = counts / max(len(lengths), 1), lengths.max(initial=0)
     entries.by_row = [starts[: len(lengths)], starts[1:]]
     entries.stored = [features[:last], values[:last]]
@@ -79,7 +89,7 @@ def of_sparse_rows(starts, features, values, Py_ssize_t n_features):
 
 
 def _counts(const index[:] features, Py_ssize_t n_features):
-    """How often each feature occurs."""
+    """How often each feature occurs. Numbers that are of no feature are not counted."""
     # Four tallies take turns, so that a run of one feature does not wait on its own count.
     result = np.zeros((4, n_features + 2), np.int64)
     cdef int64_t[:, ::1] counts = result
@@ -87,8 +97,6 @@ def _counts(const index[:] features, Py_ssize_t n_features):
     with nogil:
         for e in range(features.shape[0]):
             counts[e & 3, min(max(<Py_ssize_t>features[e], -1), n_features) + 1] += 1
-    if result[:, n_features + 1].any():
-        raise ValueError("an entry lies beyond the last column")
     return result[:, 1 : n_features + 1].sum(axis=0)
 
 

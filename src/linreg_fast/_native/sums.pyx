@@ -1,6 +1,7 @@
 """The sums that rows are reduced to, and all that depends on how they are laid out in memory."""
 
 from libc.math cimport INFINITY
+from libc.string cimport memcpy
 
 from linreg_fast._native.api cimport dd_add, dd_fma, dd_mul, dd_of, dd_sub
 from linreg_fast._native.dispatch cimport active
@@ -196,10 +197,20 @@ cdef class Sums:
         sums.columns[...] = self.columns[:, chosen]
         if self.c.counts.n_obs:
             sums.columns[:, chosen < 0] = 0
+        # How many columns, from each on, were neighbours before too. They are copied together.
+        cdef Py_ssize_t[::1] run = np.ones(q + 1, np.intp)
+        for j in reversed(range(q - 1)):
+            run[j] += run[j + 1] if old[j + 1] == old[j] + 1 else 0
+        cdef Py_ssize_t count, source, place
         for i in range(q):
-            for j in range(i, q if i < n_features else i + 1):
-                if old[i] >= 0 and old[j] >= 0:
-                    sums.put(i, j, self.product(old[i], old[j]))
+            j = i
+            while old[i] >= 0 and j < (q if i < n_features else i + 1):
+                count = run[j] if i < n_features and old[j] >= old[i] else 1
+                if old[j] >= 0:
+                    source, place = self.at(old[i], old[j]), sums.at(i, j)
+                    memcpy(sums.c.hi + place, self.c.hi + source, count * sizeof(double))
+                    memcpy(sums.c.lo + place, self.c.lo + source, count * sizeof(double))
+                j += count
         return sums
 
     def with_ridge(self, const double[:] ridge):

@@ -22,6 +22,9 @@ EXACT_COST, PACKING_COST, TOTAL_COST, CELL_COST = 3, 10, 6, 20
 # A task has cells of its own, so it must have this many rows for each.
 ROWS_PER_CELL = 2
 
+# An entry takes about as long as so many values take in the fast kernel.
+ENTRY_VALUES = 4
+
 Marks = Array  # a flag for each feature
 Missing = tuple[tuple[str, int], ...]
 
@@ -84,4 +87,5 @@ def _with_entries(narrow: Batch, of_columns: Sums, n_features: int) -> Sums:
         EntrySums.merge,
         ROWS_PER_CELL * n_cells,
         n_cells,
+        ENTRY_VALUES * narrow.table.width,
     ).centred()

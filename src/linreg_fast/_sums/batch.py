@@ -116,16 +116,17 @@ class Batch:
         merge: Callable[[T, T], T],
         least_rows: int = 0,
         result_values: int = 0,
+        row_values: int = 0,
     ) -> T:
         """Merge ``work(start, stop, checkpoint)`` over a few long ranges of rows, in row order.
 
         ``result_values`` is the size of each result, if it is larger than the rows' sums.
+        ``row_values`` is what a row's work is worth in values, if that is more than it has columns.
         """
         n_rows = self.table.n_rows
-        most = min(
-            n_rows // max(least_rows, TASK_ROWS), n_rows * self._width // TASK_VALUES, MAX_TASKS
-        )
-        most = min(most, max(n_rows * self._width // LONG_TASK_VALUES, ENOUGH_TASKS))
+        n_values = n_rows * max(self._width, row_values)
+        most = min(n_rows // max(least_rows, TASK_ROWS), n_values // TASK_VALUES, MAX_TASKS)
+        most = min(most, max(n_values // LONG_TASK_VALUES, ENOUGH_TASKS))
         n_tasks = 1 << max(most.bit_length() - 1, 0)
         return self._run(work, merge, -(-n_rows // n_tasks), result_values)
 

@@ -73,7 +73,7 @@ class Moments:
         assert own is not None
         if own == layout:
             return self
-        if layout.every_level and not own.every_level:
+        if layout.every_level and own.unstored and not own.every_level:
             return self._with_every_level().laid_out(layout)
         return self._rearranged(layout)
 
@@ -91,6 +91,8 @@ class Moments:
             self.schema, features=layout.names, intercept=layout.formula.intercept, layout=layout
         )
         features = [position.get(product, -1) for product in layout.columns]
+        if layout.final and features == list(range(p)):  # final sums are never changed in place
+            return dataclasses.replace(self, schema=schema)
         return self._gathered(schema, [*features, *range(p, p + len(schema.targets))])
 
     def settled(self, intercept: bool = True, every_level: bool = False) -> "Moments":

@@ -94,5 +94,9 @@ def _number(values: Values, span: slice, product: Product) -> Array:
     parts = [values[name][k][span] for name, k in product]  # type: ignore[index]
     if len(parts) == 1:
         return parts[0]
+    first, second, *others = (as_real(x).astype(float, copy=False) for x in parts)
     with np.errstate(all="ignore"):  # the kernels report an overflow
-        return functools.reduce(np.multiply, (as_real(x).astype(float, copy=False) for x in parts))
+        result = first * second
+        for other in others:  # infinity times zero would hide it as NaN
+            np.multiply(result, other, out=result, where=~np.isinf(result))
+    return result

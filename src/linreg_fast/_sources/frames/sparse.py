@@ -33,7 +33,10 @@ class SparseRows:
         matrix, n_features = self.matrix, self.matrix.shape[1]
         zeros = np.broadcast_to(np.zeros((), matrix.dtype), (len(self), n_features))
         starts = matrix.indptr[self.start : self.stop + 1]
-        return zeros, entries.of_sparse_rows(starts, matrix.indices, matrix.data, n_features)
+        try:
+            return zeros, entries.of_sparse_rows(starts, matrix.indices, matrix.data, n_features)
+        except ValueError as error:
+            raise DataError(f"the sparse matrix is damaged: {error}") from None
 
 
 def sliceable_sparse(matrix: Any, name: str, most_dimensions: int) -> Sliceable:

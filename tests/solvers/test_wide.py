@@ -1,0 +1,127 @@
+"""The solve of many columns: against exact arithmetic when few, and against elimination."""
+
+import contextlib
+import warnings
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+import exact
+import linreg_fast as lf
+from linreg_fast._native import algebra
+from linreg_fast._solvers import wide
+
+
+@contextlib.contextmanager
+def route(name):
+    """With "wide", any width takes that route and must not fall back on elimination."""
+    with pytest.MonkeyPatch.context() as patch, warnings.catch_warnings():
+        warnings.simplefilter("ignore", lf.AliasedWarning)
+        if name == "elimination":
+            patch.setattr("linreg_fast._solvers.ols._lapack_whitening", lambda *_: None)
+            patch.setattr(wide, "ridge_slopes", lambda *_: None)
+        else:
+            patch.setattr(wide, "MIN_COLUMNS", 1)
+        if name == "wide":
+            patch.setattr(algebra, "factor", lambda *_: pytest.fail("it fell back on elimination"))
+        yield
+
+
+def near_twins(gap, offset=0.0):
+    rng = np.random.default_rng(0)
+    X = rng.integers(-1000, 1000, size=(200, 12)) / 512
+    X[:, 9] = X[:, 1] - X[:, 2] + gap * X[:, 9]
+    return X + offset, X @ np.arange(12) + rng.standard_normal(200)
+
+
+@pytest.mark.parametrize("gap", [1, 1e-2, 1e-4, 2e-5, 3e-6, 1e-7, 1e-9])
+@pytest.mark.parametrize(("offset", "fit_intercept"), [(0, False), (1e3, False), (1e5, True)])
+def test_the_promised_digits_hold_at_any_condition(gap, offset, fit_intercept):
+    X, y = near_twins(gap, offset)
+    with route("wide" if gap > 1e-5 and offset != 1e3 else "either"):
+        fit = lf.ols(X, y, fit_intercept=fit_intercept)
+    exact.assert_accurate(fit, exact.fit(X, y, fit_intercept=fit_intercept))
+
+
+@pytest.mark.parametrize("alpha", [1e3, 1, 1e-7, 1e-14])
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_ridge_on_dependent_columns_is_the_optimum(alpha, fit_intercept):
+    X, y = near_twins(0)
+    with route("wide" if alpha > 1e-9 else "either"):
+        fit = lf.ridge(X, y, alpha=alpha, fit_intercept=fit_intercept)
+    products = exact.products([*X.T, y])
+    products = exact.centre(products) if fit_intercept else products[1:, 1:]
+    penalised = products[:-1, :-1] + exact.fractions(alpha * np.eye(12))
+    assert_allclose(fit.coef, (exact.inverse(penalised) @ products[:-1, -1]).astype(float), 1e-11)
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_a_rounded_total_is_aliased(dtype):
+    X, y = near_twins(1)
+    X = (X / 3 + 50).astype(dtype)
+    X[:, 7] = X[:, 0] + X[:, 3]
+    with route("wide" if dtype == np.float64 else "either"):
+        fit = lf.ols(X, y)
+    truth = exact.fit(np.delete(X, 7, axis=1), y)
+    assert fit.aliased == ["x7"]
+    assert_allclose(np.delete([fit.params, fit.bse], 8, axis=1), [truth.params, truth.bse], 1e-9)
+
+
+@pytest.fixture(scope="module")
+def towns():
+    """Towns of very unequal size, nested in regions. The reference town has one row."""
+    rng, n = np.random.default_rng(0), 20_000
+    town = 1 + (300 * rng.random(n) ** 4).astype(int)
+    town[:2] = 0, 301
+    x, kind = rng.standard_normal(n), rng.integers(3, size=n)
+    columns = {"town": town, "region": town // 25, "kind": kind, "x": x, "area": np.sqrt(town)}
+    columns |= {"year": rng.integers(1990, 2020, n), "w": 10 ** rng.uniform(-2, 2, n)}
+    return pd.DataFrame(columns).assign(y=x + town % 7 + kind + rng.standard_normal(n))
+
+
+FORMULAS = [
+    "y ~ x + C(town)",
+    "y ~ 0 + C(town) + C(kind) + x",
+    "y ~ C(region) + C(town) + x",
+    "y ~ C(town) + C(region) + area + x",
+    "y ~ C(town) * C(kind)",
+    "y ~ C(town) + year + I(year**2)",
+]
+
+
+@pytest.mark.parametrize("formula", FORMULAS)
+@pytest.mark.parametrize("options", [{}, {"weights": "w", "cov_type": "HC1"}])
+def test_rare_and_nested_levels_need_no_elimination(towns, formula, options):
+    with route("wide"):
+        fit = lf.ols(formula, data=towns, **options)
+    with route("elimination"):
+        slow = lf.ols(formula, data=towns, **options)
+    assert fit.aliased == slow.aliased
+    assert_allclose(fit.params, slow.params, rtol=1e-11, atol=1e-13)
+    assert_allclose(fit.bse, slow.bse, rtol=1e-9)
+    assert_allclose(fit.predict(towns), slow.predict(towns), atol=1e-12)
+
+
+def test_robust_errors_of_rare_levels_are_those_of_dense_columns(towns):
+    fit = lf.ols("y ~ C(town) + x", data=towns, cov_type="HC3", weights="w")
+    X = np.column_stack([pd.get_dummies(towns["town"], drop_first=True), towns["x"]])
+    dense = lf.ols(X, towns["y"], cov_type="HC3", weights=towns["w"])
+    assert_allclose(fit.bse, dense.bse, rtol=1e-9)
+
+
+def test_a_town_in_another_region_cannot_be_predicted(towns):
+    with route("wide"):
+        fit = lf.ols("y ~ C(region) + C(town)", data=towns)
+    with pytest.raises(lf.DataError, match="not seen together"):
+        fit.predict({"town": [30], "region": [5]})
+
+
+@pytest.mark.parametrize("formula", FORMULAS[1:5])
+def test_ridge_on_every_level_needs_no_elimination(towns, formula):
+    with route("wide"):
+        fit = lf.ridge(formula, data=towns, alpha=0.01)
+    with route("elimination"):
+        slow = lf.ridge(formula, data=towns, alpha=0.01)
+    assert_allclose(fit.params, slow.params, rtol=1e-11, atol=1e-12)
