@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 import exact
 import linreg_fast as lf
 from linreg_fast._native import algebra
-from linreg_fast._solvers import wide
+from linreg_fast._solvers import cholesky, wide
 
 
 @contextlib.contextmanager
@@ -20,10 +20,11 @@ def route(name):
     with pytest.MonkeyPatch.context() as patch, warnings.catch_warnings():
         warnings.simplefilter("ignore", lf.AliasedWarning)
         if name == "elimination":
-            patch.setattr("linreg_fast._solvers.ols._lapack_whitening", lambda *_: None)
+            patch.setattr(wide, "factor", lambda *_: None)
             patch.setattr(wide, "ridge_slopes", lambda *_: None)
         else:
             patch.setattr(wide, "MIN_COLUMNS", 1)
+            patch.setattr(wide, "MOST_APPENDED", 1 / 4)
         if name == "wide":
             patch.setattr(algebra, "factor", lambda *_: pytest.fail("it fell back on elimination"))
         yield
@@ -40,9 +41,21 @@ def near_twins(gap, offset=0.0):
 @pytest.mark.parametrize(("offset", "fit_intercept"), [(0, False), (1e3, False), (1e5, True)])
 def test_the_promised_digits_hold_at_any_condition(gap, offset, fit_intercept):
     X, y = near_twins(gap, offset)
-    with route("wide" if gap > 1e-5 and offset != 1e3 else "either"):
+    with route("wide" if offset != 1e3 else "either"):
         fit = lf.ols(X, y, fit_intercept=fit_intercept)
     exact.assert_accurate(fit, exact.fit(X, y, fit_intercept=fit_intercept))
+
+
+@pytest.mark.parametrize("width", [1, 5, 12])
+def test_a_factor_in_panels_leaves_out_what_depends_on_earlier_columns(width, monkeypatch):
+    monkeypatch.setattr(cholesky, "PANEL_COLUMNS", width)
+    X = near_twins(0)[0] * np.geomspace(1e-110, 1e110, 12)
+    X[:, 0], X[:, 5] = 0, 3 * X[:, 4]
+    lower, kept = cholesky.factor(np.triu(X.T @ X), np.sum(X**2, axis=0))
+    expected = np.eye(12)
+    expected[np.ix_(kept, kept)] = np.linalg.cholesky(X[:, kept].T @ X[:, kept])
+    assert np.flatnonzero(~kept).tolist() == [0, 5, 9]
+    assert_allclose(lower, expected, rtol=1e-11)
 
 
 @pytest.mark.parametrize("alpha", [1e3, 1, 1e-7, 1e-14])
@@ -61,12 +74,12 @@ def test_ridge_on_dependent_columns_is_the_optimum(alpha, fit_intercept):
 def test_a_rounded_total_is_aliased(dtype):
     X, y = near_twins(1)
     X = (X / 3 + 50).astype(dtype)
-    X[:, 7] = X[:, 0] + X[:, 3]
-    with route("wide" if dtype == np.float64 else "either"):
+    X[:, 9] = X[:, 0] + X[:, 3]
+    with route("wide"):
         fit = lf.ols(X, y)
-    truth = exact.fit(np.delete(X, 7, axis=1), y)
-    assert fit.aliased == ["x7"]
-    assert_allclose(np.delete([fit.params, fit.bse], 8, axis=1), [truth.params, truth.bse], 1e-9)
+    truth = exact.fit(np.delete(X, 9, axis=1), y)
+    assert fit.aliased == ["x9"]
+    assert_allclose(np.delete([fit.params, fit.bse], 10, axis=1), [truth.params, truth.bse], 1e-9)
 
 
 @pytest.fixture(scope="module")
@@ -88,6 +101,8 @@ FORMULAS = [
     "y ~ C(town) + C(region) + area + x",
     "y ~ C(town) * C(kind)",
     "y ~ C(town) + year + I(year**2)",
+    "y ~ C(town) + year + I(year**2) + I(year**3) + I(year**4) + I(year + x) + x",
+    "y ~ 0 + C(town) + I(year + 1e9) + x",
 ]
 
 

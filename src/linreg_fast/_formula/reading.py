@@ -175,7 +175,7 @@ class Reader:
             matches = [position.get(level, -1) for level in found]
         else:
             matches = match_labels(found, levels.values, factor.name)
-        if list(matches) != list(range(len(found))):
+        if matches != list(range(len(found))):
             codes = numbering.looked_up(codes, matches)
         unseen = min(matches, default=0) < 0
         if unseen and (stray := (codes < 0) & screen.counted).any():

@@ -74,22 +74,17 @@ def squares_range(Sums sums not None):
     return least, most
 
 
-def unit_diagonal(const double[:, :] upper, int n, const double[::1] added=None):
+def unit_diagonal(const double[:, :] upper, int n):
     """The leading n x n of a symmetric matrix scaled to a diagonal of ones, and the scale.
 
     The result is lower triangular in Fortran order, for LAPACK. A column of zeros has scale 0.
-    ``added`` joins the diagonal first. Where it is infinite, the column is left out as a zero.
     """
     result, scale_array = np.zeros((n, n)), np.empty(n)
     cdef double[:, ::1] unit = result
     cdef double[::1] scale = scale_array
     cdef int i, j
-    cdef double squares
-    if added is not None and added.shape[0] != n:
-        raise ValueError("the diagonal does not match the matrix")
     for i in range(n):
-        squares = upper[i, i] + (0 if added is None else added[i])
-        scale[i] = 1 / sqrt(squares) if squares > 0 else 0
+        scale[i] = 1 / sqrt(upper[i, i]) if upper[i, i] > 0 else 0
     for i in range(n):
         unit[i, i] = 1
         for j in range(i + 1, n):
@@ -100,20 +95,20 @@ def unit_diagonal(const double[:, :] upper, int n, const double[::1] added=None)
 def unscaled(const double[:, :] inverse, const double[::1] scale, const double[:, ::1] mean):
     """Undo the scaling of ``unit_diagonal``, given the inverse of its matrix's Cholesky factor.
 
-    Returns the whitening matrix, its product with the means, and each row's share in the trace of
-    the scaled matrix's inverse.
+    Returns the whitening matrix, its product with the means, and the trace of the scaled
+    matrix's inverse.
     """
-    cdef int n = <int>scale.shape[0], first, i, j
-    matrix_array, centre_array, gain_array = np.zeros((n, n)), np.zeros(n), np.zeros(n)
+    cdef int n = <int>scale.shape[0], i, j
+    matrix_array, centre_array = np.zeros((n, n)), np.zeros(n)
     cdef double[:, ::1] matrix = matrix_array
-    cdef double[::1] centre = centre_array, gains = gain_array
-    for first in range(0, n, 32):  # a few rows at a time, since `inverse` lies in columns
-        for j in range(min(first + 32, n)):
-            for i in range(max(first, j), min(first + 32, n)):
-                gains[i] += inverse[i, j] * inverse[i, j]
-                matrix[i, j] = inverse[i, j] * scale[j]
-                centre[i] += matrix[i, j] * mean[0, j]
-    return matrix_array, centre_array, gain_array
+    cdef double[::1] centre = centre_array
+    cdef double trace = 0
+    for i in range(n):
+        for j in range(i + 1):
+            trace += inverse[i, j] * inverse[i, j]
+            matrix[i, j] = inverse[i, j] * scale[j]
+            centre[i] += matrix[i, j] * mean[0, j]
+    return matrix_array, centre_array, trace
 
 
 cdef void centred_gradient(const lf_sums *s, int column, vector coef, vector out) noexcept nogil:
@@ -212,11 +207,23 @@ def row_lengths(const double[:, :] rows):
     return size_array * np.sqrt(squares_array)
 
 
-def refine(Sums sums not None, bint fit_intercept, const double[:, ::1] whiten):
+cdef double plain_dot(int n, const double *x, const double *y) noexcept nogil:
+    """In float64, and in four sums, so that no addition waits for the last."""
+    cdef double[4] sums = [0, 0, 0, 0]
+    cdef int i, k
+    for i in range(n // 4):
+        for k in range(4):
+            sums[k] += x[4 * i + k] * y[4 * i + k]
+    for i in range(n // 4 * 4, n):
+        sums[0] += x[i] * y[i]
+    return (sums[0] + sums[1]) + (sums[2] + sums[3])
+
+
+def refine(Sums sums not None, bint fit_intercept, const double[:, ::1] whiten, int n_steps=3):
     """Solve the normal equations by iterative refinement; returns (2, n_targets, n_features).
 
-    ``whiten`` is lower triangular, and ``whiten.T @ whiten`` the inverse of X'X to ten digits
-    or more. Each of the three steps gains that many.
+    ``whiten`` is lower triangular, and ``whiten.T @ whiten`` the inverse of X'X to some digits.
+    Each step gains that many, so three are enough from ten digits on.
     """
     cdef int p = sums.c.n_features, n_targets = sums.c.n_columns - p, target, i, j, _step
     result = np.zeros((2, n_targets, p))
@@ -227,13 +234,11 @@ def refine(Sums sums not None, bint fit_intercept, const double[:, ::1] whiten):
     cdef double along
     for target in range(n_targets):
         coef = skip(coefs, <Py_ssize_t>target * p)
-        for _step in range(3):
+        for _step in range(n_steps):
             full_gradient(&sums.c, p + target, coef, fit_intercept, mean, gradient)
             change[:] = 0
             for i in range(p):
-                along = 0
-                for j in range(i + 1):
-                    along += whiten[i, j] * gradient.hi[j]
+                along = plain_dot(i + 1, &whiten[i, 0], gradient.hi)
                 for j in range(i + 1):
                     change[j] += along * whiten[i, j]
             for j in range(p):

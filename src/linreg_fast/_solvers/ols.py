@@ -10,6 +10,7 @@ from scipy.linalg import lapack
 
 from linreg_fast._core.types import Floats
 from linreg_fast._native import algebra
+from linreg_fast._native.sums import Sums
 from linreg_fast._passes import by_code
 from linreg_fast._passes.effects import Absorbed
 from linreg_fast._passes.scores import Scores, batch_scores
@@ -88,9 +89,7 @@ class Fitted:
         for total, upper in zip(outer, () if scores.outer is None else scores.outer, strict=False):
             total += symmetric(upper)
         for total, sums in zip(outer, scores.weighted, strict=False):
-            total[1:, 1:] += wide.sandwich(
-                whitening.matrix, np.sqrt(self.moments.squares[:p]), sums
-            )
+            total[1:, 1:] += wide.sandwich(whitening.matrix, self.moments.squares[:p], sums)
             gap = algebra.add(sums.means, -whitening.mean)[0, :p]
             at_mean = np.append(whitening.constant, whitening.matrix @ gap + whitening.centre)
             total += np.outer(sums.weight * at_mean, at_mean)
@@ -129,10 +128,14 @@ def factor(moments: Moments, fit_intercept: bool) -> tuple[Floats, Whitening, fl
     """The slopes, the whitening, and the share of a constant that the columns do not explain."""
     sums, mean = moments.sums, moments.sums.means
     limits, only_rounding = algebra.alias_limits(sums, moments.roundoff)
-    found = None if only_rounding else _lapack_whitening(moments, fit_intercept, mean, limits)
+    if only_rounding or not moments.n_features:
+        found = None
+    elif moments.n_features >= wide.MIN_COLUMNS:
+        found = wide.factor(sums, fit_intercept, limits)
+    else:
+        found = _by_lapack(sums, fit_intercept, mean)
     if found:
-        matrix, of_mean, null = found
-        coef = algebra.refine(sums, fit_intercept, matrix)
+        coef, matrix, of_mean, null = found
         left = 0.0 if fit_intercept else 1 - sums.weight * float(of_mean @ of_mean)
     else:
         coef, matrix, of_mean, left, null = algebra.factor(sums, fit_intercept, limits)
@@ -140,25 +143,18 @@ def factor(moments: Moments, fit_intercept: bool) -> tuple[Floats, Whitening, fl
     return coef, Whitening(matrix, mean, of_mean, constant, null=null), left
 
 
-def _lapack_whitening(
-    moments: Moments, fit_intercept: bool, mean: Floats, limits: Floats
-) -> tuple[Floats, Floats, Floats | None] | None:
-    """A whitening's ``matrix``, ``of_mean`` and ``null``, unless X'X is too ill-conditioned."""
-    p = moments.n_features
-    if not p:
-        return None
-    if p >= wide.MIN_COLUMNS:
-        found = wide.whitening(moments.sums, fit_intercept, limits)
-        return found and (found[0], np.einsum("ij,j->i", found[0], mean[0, :p]), found[1])
-    unit, scale = algebra.unit_diagonal(moments.sums.gram(fit_intercept), p)
+def _by_lapack(sums: Sums, fit_intercept: bool, mean: Floats) -> wide.Factored | None:
+    """None if X'X is ill-conditioned."""
+    unit, scale = algebra.unit_diagonal(sums.gram(fit_intercept), sums.n_features)
     lower, failed = lapack.dpotrf(unit, lower=1, overwrite_a=1)
     if failed:
         return None
     inverse, _ = lapack.dtrtri(lower, lower=1, overwrite_c=1)
-    matrix, of_mean, gains = algebra.unscaled(inverse, scale, mean)
-    if not gains.sum() <= LAPACK_TRACE_PER_COLUMN * p:
+    matrix, of_mean, trace = algebra.unscaled(inverse, scale, mean)
+    if not trace <= LAPACK_TRACE_PER_COLUMN * sums.n_features:
         return None
-    return matrix, of_mean, None if matrix.diagonal().all() else _null_of_constants(matrix)
+    null = None if matrix.diagonal().all() else _null_of_constants(matrix)
+    return algebra.refine(sums, fit_intercept, matrix), matrix, of_mean, null
 
 
 def _null_of_constants(matrix: Floats) -> Floats:

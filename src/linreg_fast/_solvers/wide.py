@@ -1,14 +1,13 @@
 """Hundreds or thousands of columns, where elimination in double-double would take too long.
 
-Scale X'X to a diagonal of ones, and let M be the inverse of its Cholesky factor. A column's *gain*
-is the squared length of its row of M: how much that row magnifies LAPACK's rounding. Among many
-dummies few gains are large. A rare reference level gives one, and a nested level an infinite one.
-So LAPACK does all the cubic work, and only those few rows meet the double-double sums, at p² each.
+Let M be the inverse of the float64 factor of X'X, and a column's *gain* be how much its row of M
+magnifies rounding; see ``cholesky.py``. Among many dummies few gains are large. A rare reference
+level gives one, and a nested level an infinite one. So BLAS does all the cubic work, and only those
+few rows meet the double-double sums, at p² each. So do the last few columns, where a formula has
+its numbers, if they are too ill-conditioned for float64.
 
 Each function gives None where it cannot vouch for its answer. Elimination then takes over.
 """
-
-import functools
 
 import numpy as np
 from scipy.linalg import blas, lapack
@@ -16,48 +15,62 @@ from scipy.linalg import blas, lapack
 from linreg_fast._core.types import Array, Floats
 from linreg_fast._native import algebra
 from linreg_fast._native.sums import Sums
+from linreg_fast._solvers import cholesky
 
 # Under this many columns, elimination takes only a few milliseconds.
 MIN_COLUMNS = 200
 
-# Added to the diagonal, this outweighs LAPACK's rounding, so that even a singular matrix has a
-# factor. The gain of an aliased column is then its reciprocal, well over that of any to be kept.
-NUDGE, MAX_GAIN = 1e-13, 1e11
-
-# Gains are estimated from so many random directions. With these, one is as good as never a
-# hundred times too small.
-N_PROBES = 16
-
 # The rows that are left as LAPACK gives them may have this much gain for each column.
 EASY_GAIN = 16
+
+# Elimination takes about as long as correcting the first of these shares of the rows, or as
+# making the second from the double-double sums.
+MOST_CORRECTED, MOST_APPENDED = 1 / 4, 1 / 16
+
+# Rounded to float64, a row with this gain still gives refinement six digits a step.
+MAX_APPENDED_GAIN = 1e20
 
 # A correction of M leaves the square of its size. A step of refinement leaves under a thousandth.
 SMALL_CORRECTION, SMALL_STEP, MAX_STEPS = 1e-6, 1e-11, 6
 
+# The slopes, and a whitening's `matrix`, `of_mean` and `null`.
+Factored = tuple[Floats, Floats, Floats, Floats | None]
 
-def whitening(sums: Sums, fit_intercept: bool, limits: Floats) -> tuple[Floats, Floats] | None:
-    """The ``matrix`` and ``null`` of a :class:`Whitening`, given ``algebra.alias_limits``."""
-    gram = sums.gram(fit_intercept)
-    squares = gram.diagonal()[: sums.n_features]
-    if (nudged := _cholesky(gram, NUDGE * squares)) is None:
-        return None
-    aliased = (_estimated_gains(nudged[0]) > MAX_GAIN) | (squares <= 0)
-    del nudged
-    if (found := _cholesky(gram, np.where(aliased, np.inf, 0))) is None:
-        return None
-    inverse, _ = lapack.dtrtri(found[0], lower=1, overwrite_c=1)
-    matrix, _, gains = algebra.unscaled(inverse, found[1], sums.means)
-    del found, inverse
 
+def factor(sums: Sums, fit_intercept: bool, limits: Floats) -> Factored | None:
+    """Least squares, given ``algebra.alias_limits``."""
+    gram, p = sums.gram(fit_intercept), sums.n_features
+    squares = gram.diagonal()[:p].copy()
+    lower, kept = cholesky.factor(gram, squares)
+    matrix = lapack.dtrtri(lower.T, overwrite_c=1)[0].T
+    matrix[~kept] = 0
+
+    gains = _gains(matrix, squares)
     order = np.argsort(gains, kind="stable")
-    hard = np.sort(order[~(np.cumsum(gains[order]) <= EASY_GAIN * len(gains))])
-    if 4 * len(hard) > len(gains) or not _correct(matrix, hard, sums, fit_intercept):
+    hard = np.sort(order[~(np.cumsum(gains[order]) <= EASY_GAIN * p)])
+    if len(hard) > MOST_CORRECTED * p or not _correct(matrix, hard, sums, fit_intercept):
         return None
-    # A column of float32 can be aliased at a gain far under MAX_GAIN.
-    if algebra.are_aliased(sums, fit_intercept, _exactly(matrix[hard]), limits).any():
+    left_out = np.flatnonzero(~kept)
+    null, aliased = _null(matrix, left_out, sums, fit_intercept, gram, limits)
+    # A column of float32 can be aliased at a gain that float64 resolves well.
+    rounded = algebra.are_aliased(sums, fit_intercept, _exactly(matrix[hard]), limits)
+    first = int(min([p, *left_out[~aliased], *hard[rounded]]))  # that was misjudged
+    if p - first > MOST_APPENDED * p:
         return None
-    null = _null(matrix, np.flatnonzero(aliased), sums, fit_intercept, gram, limits)
-    return None if null is None else (matrix, null)
+
+    matrix[first:] = 0
+    of_mean, nulls = np.einsum("ij,j->i", matrix, sums.mean[:p]), [null[:, left_out < first]]
+    for j in range(first, p):
+        vector, norm = _residual(matrix, j, sums, fit_intercept)
+        if algebra.are_aliased(sums, fit_intercept, vector, limits)[0]:
+            nulls.append(vector)
+            continue
+        if not _gains(vector[0], squares)[0] <= MAX_APPENDED_GAIN * norm**2:
+            return None
+        matrix[j], of_mean[j] = vector[0, 0] / norm, _at_mean(vector, sums) / norm
+    steps = () if first == p else (MAX_STEPS,)
+    coef = algebra.refine(sums, fit_intercept, matrix, *steps)
+    return coef, matrix, of_mean, np.concatenate(nulls, axis=1)
 
 
 def ridge_slopes(sums: Sums, fit_intercept: bool, ridge: Floats) -> Floats | None:
@@ -65,15 +78,15 @@ def ridge_slopes(sums: Sums, fit_intercept: bool, ridge: Floats) -> Floats | Non
     if not ridge.any():
         return None  # least squares has its own rule for columns that differ by rounding
     gram, p = sums.gram(fit_intercept), sums.n_features
-    found = _cholesky(gram, ridge)
-    if found is None or not _estimated_gains(found[0]).sum() <= 10 * MAX_GAIN:
+    squares = gram.diagonal()[:p] + ridge
+    lower, kept = cholesky.factor(gram, squares)
+    if squares[~kept].any():
         return None
-    (lower, scale), norms = found, np.sqrt(gram.diagonal()[:p] + ridge)
-    coef = np.zeros((2, gram.shape[1] - p, p))
+    coef, norms = np.zeros((2, gram.shape[1] - p, p)), np.sqrt(squares)
     for target, pull in enumerate(gram[:p, p:].T):
         slopes = np.zeros((2, p))
         for _ in range(MAX_STEPS):
-            step = scale * lapack.dpotrs(lower, scale * pull, lower=1)[0]
+            step = kept * lapack.dpotrs(lower.T, pull)[0]
             coef[:, target] = slopes = algebra.add(slopes, _exactly(step))
             if np.sum(abs(step) * norms) <= SMALL_STEP * np.sum(abs(slopes[0]) * norms):
                 break
@@ -83,36 +96,23 @@ def ridge_slopes(sums: Sums, fit_intercept: bool, ridge: Floats) -> Floats | Non
     return coef
 
 
-def sandwich(matrix: Floats, norms: Floats, sums: Sums) -> Floats:
+def sandwich(matrix: Floats, squares: Floats, sums: Sums) -> Floats:
     """``matrix`` C ``matrix``' for the centred products C of some other sums.
 
-    ``matrix`` whitens columns that have these ``norms``.
+    ``matrix`` whitens columns that have these ``squares``.
     """
     upper = sums.gram()[: sums.n_features, : sums.n_features]
     half = blas.dsymm(1, upper.T, matrix.T, lower=1)
     result = blas.dtrmm(1, matrix.T, half, trans_a=1, overwrite_b=1)
-    hard = np.flatnonzero(np.einsum("ij,ij,j->i", matrix, matrix, norms**2) > EASY_GAIN)
+    hard = np.flatnonzero(_gains(matrix, squares) > EASY_GAIN)
     if len(hard):
         result[hard] = _whitened(matrix, algebra.times(sums, True, _exactly(matrix[hard])))
         result[:, hard] = result[hard].T
     return result
 
 
-def _cholesky(gram: Floats, added: Floats) -> tuple[Floats, Floats] | None:
-    """The factor of the scaled matrix, and the scale; see ``algebra.unit_diagonal``."""
-    unit, scale = algebra.unit_diagonal(gram, len(added), np.ascontiguousarray(added))
-    lower, failed = lapack.dpotrf(unit, lower=1, overwrite_a=1, clean=0)
-    return None if failed else (lower, scale)
-
-
-def _estimated_gains(lower: Floats) -> Floats:
-    with np.errstate(over="ignore"):
-        return np.mean(blas.dtrsm(1, lower, _probes(len(lower)), lower=1) ** 2, axis=1)
-
-
-@functools.lru_cache(maxsize=1)
-def _probes(n_columns: int) -> Floats:
-    return np.random.default_rng(0).standard_normal((N_PROBES, n_columns)).T
+def _gains(rows: Floats, squares: Floats) -> Floats:
+    return np.einsum("ij,ij,j->i", rows, rows, squares)
 
 
 def _correct(matrix: Floats, hard: Array, sums: Sums, fit_intercept: bool) -> bool:
@@ -140,25 +140,46 @@ def _correct(matrix: Floats, hard: Array, sums: Sums, fit_intercept: bool) -> bo
 
 
 def _null(
-    matrix: Floats, aliased: Array, sums: Sums, fit_intercept: bool, gram: Floats, limits: Floats
-) -> Floats | None:
-    """Each of these columns less its regression on the earlier ones, if all are indeed aliased."""
+    matrix: Floats, columns: Array, sums: Sums, fit_intercept: bool, gram: Floats, limits: Floats
+) -> tuple[Floats, Array]:
+    """Each of these columns less its regression on the earlier ones, and whether it is aliased."""
     p = len(matrix)
-    null = np.zeros((2, len(aliased), p))
-    if not len(aliased):
-        return null
-    earlier = np.arange(p) < aliased[:, None]
-    null[0] = -_combined(matrix, _whitened(matrix, gram[:p, aliased].T) * earlier)
-    null[0, np.arange(len(aliased)), aliased] = 1
+    if not len(columns):
+        return np.zeros((2, 0, p)), np.zeros(0, bool)
+    earlier = np.arange(p) < columns[:, None]
+    rough = -_combined(matrix, _whitened(matrix, gram[:p, columns].T) * earlier)
+    rough[np.arange(len(columns)), columns] = 1
     # Among dummies the factors are whole numbers, most of them zero, which are quick to verify.
-    whole = _exactly(np.rint(null[0]))
-    exact = algebra.are_aliased(sums, fit_intercept, whole, limits * [[1], [0], [0]])
-    rest = null[:, ~exact]
-    for _ in range(2 if rest.size else 0):
-        left = _whitened(matrix, algebra.times(sums, fit_intercept, rest)) * earlier[~exact]
+    null = _exactly(np.rint(rough))
+    aliased = algebra.are_aliased(sums, fit_intercept, null, limits * [[1], [0], [0]])
+    others = np.flatnonzero(~aliased)
+    rest = _exactly(rough[others])
+    for _ in range(2 if len(others) else 0):
+        left = _whitened(matrix, algebra.times(sums, fit_intercept, rest)) * earlier[others]
         rest = algebra.add(rest, _exactly(-_combined(matrix, left)))
-    whole[:, ~exact] = rest
-    return whole if algebra.are_aliased(sums, fit_intercept, rest, limits).all() else None
+    null[:, others], aliased[others] = rest, algebra.are_aliased(sums, fit_intercept, rest, limits)
+    return null, aliased
+
+
+def _residual(matrix: Floats, column: int, sums: Sums, fit_intercept: bool) -> tuple[Floats, float]:
+    """The column less its regression on those that M has rows for, (2, 1, p), and its norm.
+
+    The norm is NaN if the regression did not converge, as it cannot where nothing is left.
+    """
+    vector = _exactly(np.eye(1, len(matrix), column))
+    for _ in range(MAX_STEPS):
+        products = algebra.times(sums, fit_intercept, vector)
+        left, squares = _whitened(matrix, products), np.sum(vector[0] * products)
+        if np.sum(left**2) <= SMALL_STEP**2 * squares:
+            return vector, float(np.sqrt(squares))
+        vector = algebra.add(vector, _exactly(-_combined(matrix, left)))
+    return vector, np.nan
+
+
+def _at_mean(vector: Floats, sums: Sums) -> float:
+    """``vector @ mean``, which cancels as many digits as the vector does."""
+    row = np.pad(sums.means[:, None, : sums.n_features], [(0, 0), (0, 0), (0, 1)])
+    return -float(algebra.intercepts(row, vector)[0, 0, 0])
 
 
 # These stay with SciPy's BLAS. NumPy has another, whose threads would compete with those.
