@@ -187,8 +187,9 @@ def test_robust_errors_are_those_of_explicit_dummies(formula, weights):
 @pytest.mark.usefixtures("kernel", "by_code")
 @pytest.mark.parametrize("kind", [*ROBUST, "two-way"])
 @pytest.mark.parametrize("weights_type", ["analytic", "frequency"])
-def test_robust_errors_with_gaps_and_two_targets(kind, weights_type):
-    frame = with_gaps(table().assign(w=np.arange(600) % 3 + 1.0, year=np.arange(600) % 23))
+def test_robust_errors_with_gaps_and_two_targets(kind, weights_type, monkeypatch):
+    monkeypatch.setattr("linreg_fast._standard_errors.clustered.FEW_PAIR_VALUES", 0)
+    frame = with_gaps(table().assign(w=np.arange(600) % 3 + 1.0, year=np.arange(600) % 47))
     options = {"cluster": ["firm", "year"]} if kind == "two-way" else errors_of(kind)
     options |= {"weights": "w", "weights_type": weights_type}
     kept = complete(frame, "y z g h x")
@@ -197,6 +198,22 @@ def test_robust_errors_with_gaps_and_two_targets(kind, weights_type):
     columns = dict(zip(fit.names[1:], dummies(kept, fit.names[1:]), strict=True))
     dense = lf.ols(list(columns), ["y", "z"], data=kept.assign(**columns), **options)
     assert_allclose(fit.cov_params(), dense.cov_params(), rtol=1e-8, atol=1e-14)
+
+
+@pytest.mark.usefixtures("by_code")
+def test_a_perfect_fit_has_robust_errors_of_zero():
+    frame = table().assign(y=lambda rows: 2 * rows["count"] + (rows["g"] == "g0001"))
+    assert_allclose(lf.ols("y ~ g + count", data=frame, cov_type="HC3").bse, 0, atol=1e-15)
+
+
+@pytest.mark.usefixtures("by_code")
+@pytest.mark.parametrize("kind", ROBUST)
+@pytest.mark.parametrize(("size", "weight"), [(1e100, 1), (1e-100, 1), (1, 1e100), (1, 1e-100)])
+def test_robust_errors_do_not_depend_on_the_units(kind, size, weight):
+    frame, options = table(), {"weights": "w", **errors_of(kind)}
+    scaled = frame.assign(y=size * frame["y"], x=frame["x"] / size, w=weight * frame["w"])
+    fit, expected = (lf.ols("y ~ g * x", data=rows, **options) for rows in (scaled, frame))
+    assert_allclose(fit.tvalues, expected.tvalues, rtol=1e-10)
 
 
 @pytest.mark.usefixtures("kernel")

@@ -16,8 +16,10 @@ from linreg_fast._sums.batch import Batch
 CROWDED = 0.5
 
 # What a row costs, in products of the fast kernel: for a product of the exact kernel, for packing
-# a column, for an entry times a column, and for two entries.
-EXACT_COST, PACKING_COST, TOTAL_COST, CELL_COST = 3, 10, 6, 20
+# a column, and for an entry times a column...
+EXACT_COST, PACKING_COST, TOTAL_COST = 3, 10, 6
+# ...and for two entries: if their cell is a count, and if it is a sum in double-double.
+COUNT_COST, CELL_COST = 20, 100
 
 # A task has cells of its own, so it must have this many rows for each.
 ROWS_PER_CELL = 2
@@ -36,7 +38,8 @@ def pays(table: Table, exact: bool) -> bool:
     columns = table.entries.need_columns | crowded(table)
     p, d = table.n_features, np.count_nonzero(columns) + table.n_targets
     k = table.entries.share[~columns].sum()
-    by_code = EXACT_COST * d * d / 2 + TOTAL_COST * k * (d + 8) + CELL_COST * k * k / 2
+    cell = CELL_COST if table.weighted or table.entries.valued[~columns].any() else COUNT_COST
+    by_code = EXACT_COST * d * d / 2 + TOTAL_COST * k * (d + 8) + cell * k * k / 2
     return bool(by_code < (EXACT_COST if exact else 1) * p * p / 2 + PACKING_COST * p)
 
 

@@ -5,6 +5,7 @@ in the first pass, and whitened once, at the end.
 """
 
 import dataclasses
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -79,6 +80,30 @@ def score_sums(
         inflated = scores**2 / np.where(free, slack, 1) ** leverage_power
         squares[start:stop] = np.where(free, inflated, weight)
 
-    batch.reduce_pieces(fill, lambda *_: None, 8 * len(scale), by_code=True)
-    weighted = (dataclasses.replace(batch, table=table.with_weights(w)) for w in squares.T)
+    return _weighted_sums(batch, squares, fill)
+
+
+def lone_score_sums(
+    batch: Batch, model: Linear, scale: Floats, alone: Array
+) -> tuple[list[Sums], int]:
+    """The same for the rows marked in ``alone``, each as a cluster of its own, and their count."""
+    table, squares = batch.table, np.empty((batch.n_rows, len(scale)))
+    counted = alone.astype(bool)
+
+    def fill(start: int, stop: int) -> None:
+        scores = squares[start:stop]
+        _kernels.predict(table, start, model, scores)
+        if table.weighted:
+            weight = _kernels.read(table.rows(start, stop).outcomes_with(scores))[:, -1:]
+            scores *= np.where(weight > 0, weight, np.nan)
+        counted[start:stop] &= ~np.isnan(scores[:, 0])
+        scores[...] = np.where(counted[start:stop, None], scores / np.sqrt(scale), 0) ** 2
+
+    return _weighted_sums(batch, squares, fill), int(np.count_nonzero(counted))
+
+
+def _weighted_sums(batch: Batch, weights: Floats, fill: Callable[[int, int], None]) -> list[Sums]:
+    """The sums under each column of ``weights``, once ``fill`` has written all their rows."""
+    batch.reduce_pieces(fill, lambda *_: None, 8 * weights.shape[1], by_code=True)
+    weighted = (dataclasses.replace(batch, table=batch.table.with_weights(w)) for w in weights.T)
     return [by_code.sums_by_code(each, gram.exact_sums)[0] for each in weighted]

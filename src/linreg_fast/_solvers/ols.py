@@ -8,13 +8,13 @@ from typing import Annotated, Any
 import numpy as np
 from scipy.linalg import lapack
 
-from linreg_fast._core.types import Floats
+from linreg_fast._core.types import Array, Floats
 from linreg_fast._native import algebra
 from linreg_fast._native.sums import Sums
 from linreg_fast._passes import by_code
 from linreg_fast._passes.effects import Absorbed
 from linreg_fast._passes.scores import Scores, batch_scores
-from linreg_fast._passes.scores_by_code import Leverages, score_sums
+from linreg_fast._passes.scores_by_code import Leverages, lone_score_sums, score_sums
 from linreg_fast._solvers import wide
 from linreg_fast._solvers.covariance import Covariance
 from linreg_fast._sums.aliasing import Aliasing
@@ -59,9 +59,14 @@ class Fitted:
         """What each target's squared scores are divided by, to keep them near 1."""
         return np.where(self.classical.scale > 0, self.classical.scale, 1)
 
-    def scores(self, batch: Batch, **wanted: Any) -> Scores:
-        whitening, far = self.classical.whitening, by_code.far_from_zero(self.moments.sums)
-        return batch_scores(batch, self.solution.model, whitening, self.unit, far, **wanted)
+    def scores(self, batch: Batch, alone: Array | None = None, **wanted: Any) -> Scores:
+        model, whitening = self.solution.model, self.classical.whitening
+        fitted = model, whitening, self.unit, by_code.far_from_zero(self.moments.sums)
+        if alone is None or not _rows_go_by_code(batch):
+            return batch_scores(batch, *fitted, alone=alone, **wanted)
+        scores = batch_scores(batch, *fitted, **wanted)
+        scores.weighted, scores.n_alone = lone_score_sums(batch, model, self.unit, alone)
+        return scores
 
     def row_scorer(self, leverage_power: int) -> Callable[[Batch], Scores]:
         """What sums a batch's scores row by row, for :meth:`outer_sums`."""
@@ -72,7 +77,7 @@ class Fitted:
         leverages = Leverages.of(self.classical.whitening, far)
 
         def of_batch(batch: Batch) -> Scores:
-            if not by_code.pays(batch.table, exact=False):
+            if not _rows_go_by_code(batch):
                 return whitened(batch)
             scores = self.scores(batch)
             scores.weighted = score_sums(
@@ -94,6 +99,10 @@ class Fitted:
             at_mean = np.append(whitening.constant, whitening.matrix @ gap + whitening.centre)
             total += np.outer(sums.weight * at_mean, at_mean)
         return outer
+
+
+def _rows_go_by_code(batch: Batch) -> bool:
+    return batch.table.n_features >= MIN_COLUMNS_BY_CODE and by_code.pays(batch.table, exact=False)
 
 
 def least_squares(moments: Moments, fit_intercept: bool) -> Fitted:

@@ -21,7 +21,6 @@ from linreg_fast._solvers.ols import Fitted
 from linreg_fast._standard_errors.kind import Classical
 from linreg_fast._sums.batch import Batch, Source
 from linreg_fast._sums.model import ratio
-from linreg_fast._sums.moments import symmetric
 
 # Up to this many values, sums for every pair are quicker than outer products for every row.
 FEW_PAIR_VALUES = 1 << 21
@@ -76,8 +75,8 @@ class TwoWay(Classical):
         if (gathered := both.clusters.code_of(0)) >= 0:
             both.sums[gathered] = both.seen[gathered] = 0
         outer = [c.outer_sums(fitted.classical.whitening, fitted.unit) for c in scores.clusters]
-        if scores.outer is not None:
-            outer[2] += [symmetric(upper) for upper in scores.outer]
+        if scores.n_alone:
+            outer[2] += fitted.outer_sums(scores)
         counts = [first.n_clusters, second.n_clusters, both.n_clusters + int(scores.n_alone)]
         return _sandwich(fitted, outer, counts, first.nests_levels or second.nests_levels)
 
