@@ -72,18 +72,22 @@ def one_hot(library, frame, categories):
 def dictionary_encode(frame, categories):
     import pyarrow as pa
 
-    columns = [
-        pa.array(text) for _, text in as_text(frame, categories).select_dtypes("string").items()
-    ]
-    return lambda: [column.dictionary_encode() for column in columns] and None
+    texts = as_text(frame, categories).select_dtypes("string")
+    columns = [pa.array(text) for _, text in texts.items()]
+
+    def call():
+        for column in columns:
+            column.dictionary_encode()
+
+    return call
 
 
-def race(label, more, contenders, **options):
-    return Race("categories", label, functools.partial(flights, *more), contenders, **options)
+def race(label, more, contenders, group="categories", **options):
+    return Race(group, label, functools.partial(flights, *more), contenders, **options)
 
 
-def quietly(prepare):
-    """Planes are nested in carriers, so some of their columns are aliased."""
+def unchecked(prepare):
+    """For two models that differ. Planes are nested in carriers, so OLS has aliased columns."""
 
     def prepared(*data):
         call = prepare(*data)
@@ -115,14 +119,20 @@ RACES = [
         tolerance=1e-6,
         fallible=("scikit-learn",),
     ),
-    # The rest are not races against a peer: each is to be read beside the one above that it varies.
-    race("OLS, every tail number", ("tailnum",), {"linreg_fast": quietly(ols)}),
     race(
-        "OLS, 134 columns, from text",
+        "every tail number",
+        ("tailnum",),
+        {"ridge": unchecked(ridge), "OLS with standard errors": unchecked(ols)},
+        group="categories, varied",
+    ),
+    race(
+        "134 columns",
         (),
         {
-            "linreg_fast": lambda frame, categories: ols(as_text(frame, categories), categories),
-            "dictionary_encode alone": dictionary_encode,
+            "OLS from categoricals": ols,
+            "OLS from text": lambda frame, names: ols(as_text(frame, names), names),
+            "pyarrow's dictionary_encode alone": dictionary_encode,
         },
+        group="categories, varied",
     ),
 ]

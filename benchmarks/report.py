@@ -13,7 +13,7 @@ from linreg_fast._bench.peers import OURS
 from results import Results
 
 LIBRARIES = "linreg_fast numpy scipy scikit-learn scikit-learn-intelex statsmodels polars polars-ds"
-LIBRARIES += " pyfixest pandas pyarrow"
+LIBRARIES += " pyfixest glum pandas pyarrow"
 
 METHOD = """\
 `make bench` wrote this page from one run; `make bench ONLY=peers` runs a part of it and writes to
@@ -71,7 +71,7 @@ def peers(results, chart):
 def losses(results, _):
     found = [
         f"- {label}: {name} takes {ratio:.2f} of our time."
-        for group in ("peers", "rows", "flights", "models")
+        for group in ("peers", "rows", "flights", "categories", "models")
         for label in results.times.get(group, ())
         for name, ratio in [results.fastest_peer(group, label)]
         if ratio < 1
@@ -129,6 +129,32 @@ def flights(results, _):
         "that of lstsq and ours."
     )
     yield grid(times, lambda label, n: ms(times[label][n]) + (" ✗" if wrong[label][n] else ""))
+
+
+def categories(results, _):
+    rows = []
+    for label, times in results.times["categories"].items():
+        name, ratio = results.fastest_peer("categories", label)
+        size = megabytes(results.memory["categories"][label][OURS])
+        peer = name + (" ✗" if results.wrong["categories"][label][name] else "")
+        rows.append([label, ms(times[OURS]), size, peer, ms(times[name]), f"{ratio:.1f}"])
+    yield "## Categories"
+    yield (
+        "The whole call from a pandas frame of the flights: three numbers, and origin, carrier, "
+        "month and destination as categoricals. Our OLS includes its standard errors. A cross "
+        "marks an answer that differs from ours in the first six digits."
+    )
+    yield table(["work", "ms", "MB", "peer", "its ms", "ratio"], rows)
+
+
+def variations(results, _):
+    rows = [
+        [label, name, ms(t), f"{t / next(iter(times.values())):.2f}"]
+        for label, times in results.times["categories, varied"].items()
+        for name, t in times.items()
+    ]
+    yield "What standard errors add to thousands of columns, and what text adds to the labels:"
+    yield table(["data", "work", "ms", "× the first"], rows)
 
 
 def memory(results, chart):
@@ -192,6 +218,8 @@ SECTIONS = [
     ("widths", widths),
     ("variants", variants),
     ("flights", flights),
+    ("categories", categories),
+    ("categories, varied", variations),
     ("variants", memory),
     ("threads", threads),
     ("models", models),

@@ -115,6 +115,14 @@ def test_wide_input_goes_to_scikit_learn(name, kind):
     np.testing.assert_array_equal(own.predict(X), theirs.predict(X))
 
 
+def test_only_a_search_hands_over_a_long_sparse_matrix():
+    X, y = scattered(5000, 1100), np.arange(5000) % 3
+    own, theirs = (m.RidgeCV([1.0], cv=2).fit(X, y) for m in (ours, linear_model))
+    np.testing.assert_array_equal(own.coef_, theirs.coef_)
+    twice = ours.Ridge(alpha=2.0).fit(X, y).partial_fit(X, y)
+    np.testing.assert_allclose(twice.coef_, ours.Ridge().fit(X, y).coef_, atol=1e-13)
+
+
 def test_partial_fit_says_why_it_cannot_follow_scikit_learns_solver():
     X, y = scattered(200, 2000), np.arange(200) % 3
     ridge = ours.Ridge().fit(X[:, :9], y).fit(X, y)

@@ -53,7 +53,7 @@ class _AlongPaths(Regressor):
         """
         with self._fitting():
             rows = Samples.to_fit(self, X, y, sample_weight)
-            if rows.is_wide:
+            if rows.is_wide_to_search:
                 return super().fit(X, y, sample_weight=sample_weight, **params)
             if rows.targets.shape[1] > 1:
                 name = "ElasticNetCV" if hasattr(self, "l1_ratio") else "LassoCV"

@@ -41,7 +41,7 @@ class RidgeCV(Regressor, linear_model.RidgeCV):
         """
         with self._fitting():
             rows = Samples.to_fit(self, X, y, sample_weight)
-            if rows.is_wide:
+            if rows.is_wide_to_search:
                 return super().fit(X, y, sample_weight=sample_weight, **params)
             alphas = penalised.as_alphas(self.alphas, "alphas")
             routes = routed(self, rows.weights, params)

@@ -34,6 +34,12 @@ Selection = slice | Array
 # it is quick all the same, and buys the optimum and `partial_fit`.
 ALWAYS_NARROW = 256
 
+# A search solves for each fold and alpha, at p³ each, whereas an iterative solver takes time by the
+# stored value. It is tens of times quicker at this much p³ for each value...
+CUBE_PER_STORED_VALUE = 5000
+# ...which is worth its lost digits only beyond this many features, where a search takes seconds.
+ALWAYS_SEARCHED = 1000
+
 
 @dataclass(frozen=True, eq=False)
 class Samples:
@@ -101,6 +107,14 @@ class Samples:
         except DataError:
             return True
         return bool(p > max(n, ALWAYS_NARROW))
+
+    @property
+    def is_wide_to_search(self) -> bool:
+        """The same for a search over alphas, which has no ``partial_fit`` to lose."""
+        p = self.n_features
+        if self.is_sparse and p > ALWAYS_SEARCHED and p**3 > CUBE_PER_STORED_VALUE * self.X.nnz:
+            return True
+        return self.is_wide
 
     @property
     def schema(self) -> Schema:

@@ -51,7 +51,7 @@ def _reader(series: Any) -> tuple[Any, Any]:
     """That module, and the series as it takes it. Importing the module imports its library."""
     if _library(series) == "pandas" and not is_a(series, "pandas", "Series"):
         series = sys.modules["pandas"].Series(series, copy=False)
-    if _library(series) == "pandas" and getattr(series.dtype, "storage", "").startswith("pyarrow"):
+    if _library(series) == "pandas" and is_a(series.dtype, "pandas", "ArrowDtype"):
         series = series.array.__arrow_array__()
     return importlib.import_module(f"{__package__}.{_library(series)}"), series
 
@@ -127,6 +127,9 @@ def converted(series: Any, role: Role, label: str, place: Place) -> Column:
     """A whole series, as a chunk holds it."""
     of_origin = f"{label} of {place.origin}" if place.origin else label
     reader, series = _reader(series)
+    # Arrow numbers the text that it holds for pandas, without making Python objects of it.
+    if _library(series) == "pandas" and getattr(series.dtype, "storage", "").startswith("pyarrow"):
+        reader, series = _reader(series.array.__arrow_array__())
     column = reader.to_column(series, role, of_origin)
     check_finite_times(column, label, place.name)
     if role != "number":
