@@ -112,11 +112,11 @@ def unscaled(const double[:, :] inverse, const double[::1] scale, const double[:
 
 
 cdef void centred_gradient(const lf_sums *s, int column, vector coef, vector out) noexcept nogil:
-    """out = X'y - X'X coef on centred columns, where y is the given column."""
+    """out = X'y - X'X coef on centred columns, where y is the given column, or 0 if that is -1."""
     cdef int p = s.n_features, i
     cdef vector row
     for i in range(p):
-        put(out, i, get(row_of(s, i), column))
+        put(out, i, get(row_of(s, i), column) if column >= 0 else dd_of(0))
     for i in range(p):
         row = skip(row_of(s, i), i)
         put(out, i, dd_sub(get(out, i), dot(p - i, row, skip(coef, i))))
@@ -130,27 +130,100 @@ cdef void full_gradient(
     cdef lf_dd gap
     centred_gradient(s, column, coef, out)
     if not fit_intercept:
-        gap = dd_sub(get(mean, column), dot(s.n_features, mean, coef))
+        gap = dd_sub(get(mean, column) if column >= 0 else dd_of(0), dot(s.n_features, mean, coef))
         axpy(s.n_features, dd_mul(s.weight, gap), mean, out)
 
 
-def gradient(Sums sums not None, bint fit_intercept, coef):
-    """X'(y - X coef) for the first target; ``coef`` and the result are (2, n_features)."""
-    if coef.shape != (2, sums.c.n_features):
+def gradient(Sums sums not None, bint fit_intercept, coef, int target=0):
+    """X'(y - X coef) for one target; ``coef`` and the result are (2, n_features)."""
+    cdef int column = sums.c.n_features + target
+    if coef.shape != (2, sums.c.n_features) or not 0 <= target <= column < sums.c.n_columns:
         raise ValueError("the slopes do not match the sums")
     result, mean_array = np.empty_like(coef), sums.means
     full_gradient(
-        &sums.c, sums.c.n_features, as_vector(coef), fit_intercept, as_vector(mean_array),
-        as_vector(result),
+        &sums.c, column, as_vector(coef), fit_intercept, as_vector(mean_array), as_vector(result)
     )
     return result
 
 
-def refine(Sums sums not None, bint fit_intercept, const double[:, ::1] whiten):
+def times(Sums sums not None, bint fit_intercept, vectors):
+    """X'X times each of ``vectors``, (2, n, n_features), and only then rounded: (n, n_features)."""
+    cdef Py_ssize_t p = sums.c.n_features, i
+    if vectors.shape[2] != p:
+        raise ValueError("the vectors do not match the sums")
+    vectors = np.ascontiguousarray(vectors)
+    result, mean_array = np.empty_like(vectors), sums.means
+    cdef vector given = as_vector(vectors), out = as_vector(result), mean = as_vector(mean_array)
+    for i in range(vectors.shape[1]):
+        full_gradient(&sums.c, -1, skip(given, i * p), fit_intercept, mean, skip(out, i * p))
+        PyErr_CheckSignals()
+    return -result[0]
+
+
+def are_aliased(Sums sums not None, bint fit_intercept, vectors, const double[:, ::1] limits):
+    """Whether X times each of ``vectors``, (2, n, n_features), is within ``alias_limits`` of zero.
+
+    A vector takes time by its values that are not zero.
+    """
+    cdef int p = sums.c.n_features, j
+    if vectors.shape[2] != p or limits.shape[1] != p:
+        raise ValueError("the vectors do not match the sums")
+    vectors, mean_array = np.ascontiguousarray(vectors), sums.means
+    result = np.empty(vectors.shape[1], bool)
+    cdef vector given = as_vector(vectors), mean = as_vector(mean_array), v, row
+    cdef lf_dd squares, along
+    cdef Py_ssize_t i
+    for i in range(len(result)):
+        v = skip(given, i * p)
+        along = dd_of(0) if fit_intercept else dot(p, mean, v)
+        squares = dd_mul(dd_mul(sums.c.weight, along), along)
+        for j in range(p):
+            if v.hi[j] != 0:
+                row = row_of(&sums.c, j)
+                along = dot(p - j - 1, skip(row, j + 1), skip(v, j + 1))
+                along = dd_fma(get(row, j), get(v, j), dd_add(along, along))
+                squares = dd_fma(along, get(v, j), squares)
+        result[i] = is_aliased(p, v.hi, squares.hi, limits)
+        PyErr_CheckSignals()
+    return result
+
+
+def row_lengths(const double[:, :] rows):
+    """The Euclidean length of each row, without squaring anything huge or tiny."""
+    cdef Py_ssize_t n = rows.shape[0], m = rows.shape[1], i, j
+    size_array, squares_array = np.zeros(n), np.zeros(n)
+    cdef double[::1] size = size_array, squares = squares_array
+    # Tiles of a few rows suit either order of the matrix in memory.
+    cdef Py_ssize_t first, step = 512 if rows.strides[0] < rows.strides[1] else 4
+    for first in range(0, n, step):
+        for j in range(m):
+            for i in range(first, min(first + step, n)):
+                size[i] = max(size[i], fabs(rows[i, j]))
+        for i in range(first, min(first + step, n)):
+            size[i] = size[i] if size[i] > 0 else 1
+        for j in range(m):
+            for i in range(first, min(first + step, n)):
+                squares[i] += (rows[i, j] / size[i]) * (rows[i, j] / size[i])
+    return size_array * np.sqrt(squares_array)
+
+
+cdef double plain_dot(int n, const double *x, const double *y) noexcept nogil:
+    """In float64, and in four sums, so that no addition waits for the last."""
+    cdef double[4] sums = [0, 0, 0, 0]
+    cdef int i, k
+    for i in range(n // 4):
+        for k in range(4):
+            sums[k] += x[4 * i + k] * y[4 * i + k]
+    for i in range(n // 4 * 4, n):
+        sums[0] += x[i] * y[i]
+    return (sums[0] + sums[1]) + (sums[2] + sums[3])
+
+
+def refine(Sums sums not None, bint fit_intercept, const double[:, ::1] whiten, int n_steps=3):
     """Solve the normal equations by iterative refinement; returns (2, n_targets, n_features).
 
-    ``whiten`` is lower triangular, and ``whiten.T @ whiten`` the inverse of X'X to ten digits
-    or more. Each of the three steps gains that many.
+    ``whiten`` is lower triangular, and ``whiten.T @ whiten`` the inverse of X'X to some digits.
+    Each step gains that many, so three are enough from ten digits on.
     """
     cdef int p = sums.c.n_features, n_targets = sums.c.n_columns - p, target, i, j, _step
     result = np.zeros((2, n_targets, p))
@@ -161,13 +234,11 @@ def refine(Sums sums not None, bint fit_intercept, const double[:, ::1] whiten):
     cdef double along
     for target in range(n_targets):
         coef = skip(coefs, <Py_ssize_t>target * p)
-        for _step in range(3):
+        for _step in range(n_steps):
             full_gradient(&sums.c, p + target, coef, fit_intercept, mean, gradient)
             change[:] = 0
             for i in range(p):
-                along = 0
-                for j in range(i + 1):
-                    along += whiten[i, j] * gradient.hi[j]
+                along = plain_dot(i + 1, &whiten[i, 0], gradient.hi)
                 for j in range(i + 1):
                     change[j] += along * whiten[i, j]
             for j in range(p):

@@ -11,6 +11,9 @@ def project(
     table: Table, start: int, stop: int, linear: Linear, whitening: Whitening
 ) -> NDArray[np.float64]: ...
 def moving_sums(values: NDArray[np.float64], width: int) -> NDArray[np.float64]: ...
+def leverages(
+    table: Table, start: int, stop: int, whitening: Whitening, inverse: NDArray[np.float64]
+) -> NDArray[np.float64]: ...
 def add_scores(
     table: Table,
     start: int,

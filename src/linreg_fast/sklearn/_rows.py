@@ -34,11 +34,11 @@ Selection = slice | Array
 # it is quick all the same, and buys the optimum and `partial_fit`.
 ALWAYS_NARROW = 256
 
-# Our pass over sparse rows multiplies the zeros too, whereas an iterative solver takes time by
-# the stored value. It is about ten times quicker at this many of our products per value...
-PRODUCTS_PER_STORED_VALUE = 5e4
-# ...which is worth its lost digits only once our pass takes some tenths of a second.
-MANY_PRODUCTS = 1e10
+# A search solves for each fold and alpha, at p³ each, whereas an iterative solver takes time by the
+# stored value. It is tens of times quicker at this much p³ for each value...
+CUBE_PER_STORED_VALUE = 5000
+# ...which is worth its lost digits only beyond this many features, where a search takes seconds.
+ALWAYS_SEARCHED = 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,12 +106,15 @@ class Samples:
             check_width(p, self.targets.shape[1])
         except DataError:
             return True
-        if p <= ALWAYS_NARROW:
-            return False
-        if not self.is_sparse or p > n:
-            return p > n
-        products = (n + 10 * p) * p**2  # the solve costs about as much as 10 p rows
-        return products > max(MANY_PRODUCTS, PRODUCTS_PER_STORED_VALUE * self.X.nnz)
+        return bool(p > max(n, ALWAYS_NARROW))
+
+    @property
+    def is_wide_to_search(self) -> bool:
+        """The same for a search over alphas, which has no ``partial_fit`` to lose."""
+        p = self.n_features
+        if self.is_sparse and p > ALWAYS_SEARCHED and p**3 > CUBE_PER_STORED_VALUE * self.X.nnz:
+            return True
+        return self.is_wide
 
     @property
     def schema(self) -> Schema:

@@ -1,0 +1,200 @@
+"""Hundreds or thousands of columns, where elimination in double-double would take too long.
+
+Let M be the inverse of the float64 factor of X'X, and a column's *gain* be how much its row of M
+magnifies rounding; see ``cholesky.py``. Among many dummies few gains are large. A rare reference
+level gives one, and a nested level an infinite one. So BLAS does all the cubic work, and only those
+few rows meet the double-double sums, at p² each. So do the last few columns, where a formula has
+its numbers, if they are too ill-conditioned for float64.
+
+Each function gives None where it cannot vouch for its answer. Elimination then takes over.
+"""
+
+import numpy as np
+from scipy.linalg import blas, lapack
+
+from linreg_fast._core.types import Array, Floats
+from linreg_fast._native import algebra
+from linreg_fast._native.sums import Sums
+from linreg_fast._solvers import cholesky
+
+# Under this many columns, elimination takes only a few milliseconds.
+MIN_COLUMNS = 200
+
+# The rows that are left as LAPACK gives them may have this much gain for each column.
+EASY_GAIN = 16
+
+# Elimination takes about as long as correcting the first of these shares of the rows, or as
+# making the second from the double-double sums.
+MOST_CORRECTED, MOST_APPENDED = 1 / 4, 1 / 16
+
+# Rounded to float64, a row with this gain still gives refinement six digits a step.
+MAX_APPENDED_GAIN = 1e20
+
+# A correction of M leaves the square of its size. A step of refinement leaves under a thousandth.
+SMALL_CORRECTION, SMALL_STEP, MAX_STEPS = 1e-6, 1e-11, 6
+
+# The slopes, and a whitening's `matrix`, `of_mean` and `null`.
+Factored = tuple[Floats, Floats, Floats, Floats | None]
+
+
+def factor(sums: Sums, fit_intercept: bool, limits: Floats) -> Factored | None:
+    """Least squares, given ``algebra.alias_limits``."""
+    gram, p = sums.gram(fit_intercept), sums.n_features
+    squares = gram.diagonal()[:p].copy()
+    lower, kept = cholesky.factor(gram, squares)
+    matrix = lapack.dtrtri(lower.T, overwrite_c=1)[0].T
+    matrix[~kept] = 0
+
+    gains = _gains(matrix, squares)
+    order = np.argsort(gains, kind="stable")
+    hard = np.sort(order[~(np.cumsum(gains[order]) <= EASY_GAIN * p)])
+    if len(hard) > MOST_CORRECTED * p or not _correct(matrix, hard, sums, fit_intercept):
+        return None
+    left_out = np.flatnonzero(~kept)
+    null, aliased = _null(matrix, left_out, sums, fit_intercept, gram, limits)
+    # A column of float32 can be aliased at a gain that float64 resolves well.
+    rounded = algebra.are_aliased(sums, fit_intercept, _exactly(matrix[hard]), limits)
+    first = int(min([p, *left_out[~aliased], *hard[rounded]]))  # that was misjudged
+    if p - first > MOST_APPENDED * p:
+        return None
+
+    matrix[first:] = 0
+    of_mean, nulls = np.einsum("ij,j->i", matrix, sums.mean[:p]), [null[:, left_out < first]]
+    for j in range(first, p):
+        vector, norm = _residual(matrix, j, sums, fit_intercept)
+        if algebra.are_aliased(sums, fit_intercept, vector, limits)[0]:
+            nulls.append(vector)
+            continue
+        if not _gains(vector[0], squares)[0] <= MAX_APPENDED_GAIN * norm**2:
+            return None
+        matrix[j], of_mean[j] = vector[0, 0] / norm, _at_mean(vector, sums) / norm
+    steps = () if first == p else (MAX_STEPS,)
+    coef = algebra.refine(sums, fit_intercept, matrix, *steps)
+    return coef, matrix, of_mean, np.concatenate(nulls, axis=1)
+
+
+def ridge_slopes(sums: Sums, fit_intercept: bool, ridge: Floats) -> Floats | None:
+    """(2, n_targets, n_features), by one Cholesky factor and refinement."""
+    if not ridge.any():
+        return None  # least squares has its own rule for columns that differ by rounding
+    gram, p = sums.gram(fit_intercept), sums.n_features
+    squares = gram.diagonal()[:p] + ridge
+    lower, kept = cholesky.factor(gram, squares)
+    if squares[~kept].any():
+        return None
+    coef, norms = np.zeros((2, gram.shape[1] - p, p)), np.sqrt(squares)
+    for target, pull in enumerate(gram[:p, p:].T):
+        slopes = np.zeros((2, p))
+        for _ in range(MAX_STEPS):
+            step = kept * lapack.dpotrs(lower.T, pull)[0]
+            coef[:, target] = slopes = algebra.add(slopes, _exactly(step))
+            if np.sum(abs(step) * norms) <= SMALL_STEP * np.sum(abs(slopes[0]) * norms):
+                break
+            pull = algebra.gradient(sums, fit_intercept, slopes, target)[0] - ridge * slopes[0]
+        else:
+            return None
+    return coef
+
+
+def sandwich(matrix: Floats, squares: Floats, sums: Sums) -> Floats:
+    """``matrix`` C ``matrix``' for the centred products C of some other sums.
+
+    ``matrix`` whitens columns that have these ``squares``.
+    """
+    upper = sums.gram()[: sums.n_features, : sums.n_features]
+    half = blas.dsymm(1, upper.T, matrix.T, lower=1)
+    result = blas.dtrmm(1, matrix.T, half, trans_a=1, overwrite_b=1)
+    hard = np.flatnonzero(_gains(matrix, squares) > EASY_GAIN)
+    if len(hard):
+        result[hard] = _whitened(matrix, algebra.times(sums, True, _exactly(matrix[hard])))
+        result[:, hard] = result[hard].T
+    return result
+
+
+def _gains(rows: Floats, squares: Floats) -> Floats:
+    return np.einsum("ij,ij,j->i", rows, rows, squares)
+
+
+def _correct(matrix: Floats, hard: Array, sums: Sums, fit_intercept: bool) -> bool:
+    """Make the ``hard`` rows of M orthonormal to all, by Newton's method. False if it fails.
+
+    If M X'X M' is I + E, then M loses the lower half of E times M. Outside the hard rows and
+    columns, E is too small to matter.
+    """
+    if not len(hard):
+        return True
+    place = np.sign(np.arange(len(matrix)) - hard[:, None])
+    later_and_easy = (place > 0) & (place != 0).all(axis=0)
+    for _ in range(MAX_STEPS):
+        rows = matrix[hard]
+        errors = _whitened(matrix, algebra.times(sums, fit_intercept, _exactly(rows)))
+        errors -= place == 0
+        size = np.sqrt(np.sum(errors**2))
+        if not size < 0.1:
+            return False
+        matrix[hard] -= _combined(matrix, errors * (1 - place) / 2)
+        blas.dgemm(-1, rows.T, (errors * later_and_easy).T, 1, matrix.T, trans_b=1, overwrite_c=1)
+        if size <= SMALL_CORRECTION:
+            return True
+    return False
+
+
+def _null(
+    matrix: Floats, columns: Array, sums: Sums, fit_intercept: bool, gram: Floats, limits: Floats
+) -> tuple[Floats, Array]:
+    """Each of these columns less its regression on the earlier ones, and whether it is aliased."""
+    p = len(matrix)
+    if not len(columns):
+        return np.zeros((2, 0, p)), np.zeros(0, bool)
+    earlier = np.arange(p) < columns[:, None]
+    rough = -_combined(matrix, _whitened(matrix, gram[:p, columns].T) * earlier)
+    rough[np.arange(len(columns)), columns] = 1
+    # Among dummies the factors are whole numbers, most of them zero, which are quick to verify.
+    null = _exactly(np.rint(rough))
+    aliased = algebra.are_aliased(sums, fit_intercept, null, limits * [[1], [0], [0]])
+    others = np.flatnonzero(~aliased)
+    rest = _exactly(rough[others])
+    for _ in range(2 if len(others) else 0):
+        left = _whitened(matrix, algebra.times(sums, fit_intercept, rest)) * earlier[others]
+        rest = algebra.add(rest, _exactly(-_combined(matrix, left)))
+    null[:, others], aliased[others] = rest, algebra.are_aliased(sums, fit_intercept, rest, limits)
+    return null, aliased
+
+
+def _residual(matrix: Floats, column: int, sums: Sums, fit_intercept: bool) -> tuple[Floats, float]:
+    """The column less its regression on those that M has rows for, (2, 1, p), and its norm.
+
+    The norm is NaN if the regression did not converge, as it cannot where nothing is left.
+    """
+    vector = _exactly(np.eye(1, len(matrix), column))
+    for _ in range(MAX_STEPS):
+        products = algebra.times(sums, fit_intercept, vector)
+        left, squares = _whitened(matrix, products), np.sum(vector[0] * products)
+        if np.sum(left**2) <= SMALL_STEP**2 * squares:
+            return vector, float(np.sqrt(squares))
+        vector = algebra.add(vector, _exactly(-_combined(matrix, left)))
+    return vector, np.nan
+
+
+def _at_mean(vector: Floats, sums: Sums) -> float:
+    """``vector @ mean``, which cancels as many digits as the vector does."""
+    row = np.pad(sums.means[:, None, : sums.n_features], [(0, 0), (0, 0), (0, 1)])
+    return -float(algebra.intercepts(row, vector)[0, 0, 0])
+
+
+# These stay with SciPy's BLAS. NumPy has another, whose threads would compete with those.
+
+
+def _whitened(matrix: Floats, rows: Floats) -> Floats:
+    """``rows @ matrix.T`` for a lower-triangular matrix."""
+    return blas.dtrmm(1, matrix.T, rows.T, trans_a=1).T
+
+
+def _combined(matrix: Floats, rows: Floats) -> Floats:
+    """``rows @ matrix`` for a lower-triangular matrix."""
+    return blas.dtrmm(1, matrix.T, rows.T).T
+
+
+def _exactly(values: Floats) -> Floats:
+    """In double-double."""
+    return np.array([values, np.zeros_like(values)])
