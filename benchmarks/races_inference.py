@@ -1,16 +1,18 @@
-"""A fit with its report, and robust errors, against statsmodels.
+"""A fit with its report, and robust errors, against statsmodels; instruments against pyfixest.
 
 Each library prints its default summary. That of statsmodels includes tests on the residuals,
 which ours gives only with ``diagnostics=True``.
 """
 
 import numpy as np
+import pandas as pd
 
 import linreg_fast as lf
 from race import Race
 from races_ols import gaussian, shape_label
 
 N_ROWS, N_FEATURES, N_CLUSTERS = 10**6, 10, 10_000
+N_LAGS = 20
 
 
 def with_clusters():
@@ -27,7 +29,8 @@ def errors(fit, report):
 def ours(cov_type, report):
     def prepare(X, y, labels):
         cluster = labels if cov_type == "cluster" else None
-        return lambda: errors(lf.ols(X, y, cov_type=cov_type, cluster=cluster), report)
+        options = {"cluster": cluster, "maxlags": N_LAGS if cov_type == "HAC" else None}
+        return lambda: errors(lf.ols(X, y, cov_type=cov_type, **options), report)
 
     return prepare
 
@@ -40,9 +43,31 @@ def statsmodels(cov_type, report):
         options = {"cov_type": cov_type, "use_t": True}
         if cov_type == "cluster":
             options["cov_kwds"] = {"groups": labels}
+        if cov_type == "HAC":
+            options["cov_kwds"] = {"maxlags": N_LAGS}
         return lambda: errors(OLS(y, design, hasconst=True).fit(**options), report)
 
     return prepare
+
+
+def with_instruments():
+    """The last of the features is endogenous, and has two instruments."""
+    X, y = gaussian(N_ROWS, N_FEATURES)
+    z1, z2, hidden = np.random.default_rng(1).standard_normal((3, N_ROWS))
+    features = {f"x{j}": x for j, x in enumerate(X.T[:-1])}
+    d = X[:, -1] + z1 + z2 + hidden
+    frame = pd.DataFrame({**features, "d": d, "z1": z1, "z2": z2, "y": y + d + hidden})
+    return f"y ~ {' + '.join(features)} | d ~ z1 + z2", frame
+
+
+def our_instruments(formula, frame):
+    return lambda: lf.iv(formula, data=frame, cov_type="HC1").bse[-1]
+
+
+def pyfixest_instruments(formula, frame):
+    import pyfixest
+
+    return lambda: pyfixest.feols(formula, frame, vcov="HC1", copy_data=False).se()["d"]
 
 
 RACES = [
@@ -57,5 +82,14 @@ RACES = [
         ("fit and summary", "nonrobust", True),
         ("HC1", "HC1", False),
         (f"{N_CLUSTERS:,} clusters", "cluster", False),
+        (f"Newey-West with {N_LAGS} lags", "HAC", False),
     ]
 ]
+RACES.append(
+    Race(
+        "models",
+        f"instruments with HC1, {shape_label(N_ROWS, N_FEATURES)}",
+        with_instruments,
+        {"linreg_fast": our_instruments, "pyfixest": pyfixest_instruments},
+    )
+)

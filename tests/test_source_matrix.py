@@ -25,6 +25,7 @@ PARTS = [TABLE[start:stop] for start, stop in SPANS]
 
 FORMULA = "y ~ a + b:C(shop) + shop"
 FITTED = lf.ols(FORMULA, data=IN_MEMORY)
+EARLY = lf.ols("y ~ a * shop | firm", data=ROWS[:-20].query("firm > 1"))
 
 OLS = "names", "nobs", "n_dropped", "params", "bse", "rsquared"
 TESTS = "diagnostics.durbin_watson", "diagnostics.breusch_pagan", "diagnostics.influential_rows"
@@ -59,6 +60,11 @@ MODELS = {
     "two effects": model(lf.ols, f"{FORMULA} | firm + region^fold", missing="drop"),
     "effects, clustered": model(lf.ols, "y ~ a | firm + shop + fold", weights="w", cluster="fold"),
     "effects, lasso": model(lf.lasso, "y ~ a + b | firm + fold", alpha=0.1, results=["params"]),
+    "instruments": model(lf.iv, "y ~ shop | a ~ b + w", results=[*OLS, "first_stage_f"]),
+    "instruments, clustered": model(
+        lf.iv, "y ~ 1 | firm + shop | a ~ b", cluster="fold", results=[*OLS, "first_stage_f"]
+    ),
+    "unseen": lambda data: [per_row(EARLY.predict(data=data, unseen="mean"))],
     "groups": model(lf.ols_by, FEATURES, "y", by="shop", results=["keys", "params", "bse", "nobs"]),
     "windows": model(lf.rolling_ols, FEATURES, "y", window=30, results=["params", "bse", "nobs"]),
     "predict": lambda data: [per_row(FITTED.predict(data=data))],
@@ -72,6 +78,7 @@ TWO_PASSES = {
     "diagnostics",
     "learned transform",
     "effects, clustered",
+    "instruments, clustered",
 }
 SEQUENTIAL = {"windows"}
 

@@ -8,12 +8,14 @@ from linreg_fast._core.errors import (
     DroppedTargetsWarning,
     ExtrapolationWarning,
 )
+from linreg_fast._models.iv import iv
 from linreg_fast._models.many import ols_by, rolling_ols
 from linreg_fast._models.ols import ols
 from linreg_fast._models.penalised import elastic_net, lasso, ridge
 from linreg_fast._models.statistics import SufficientStats, accumulate
 from linreg_fast._results.absorbed import AbsorbedFit, PenalisedAbsorbedFit
 from linreg_fast._results.fit import Fit
+from linreg_fast._results.iv import AbsorbedIVFit, IVFit
 from linreg_fast._results.many import GroupFits, RollingFits
 from linreg_fast._results.ols import OLSFit
 from linreg_fast._results.penalised import PenalisedFit
@@ -24,6 +26,7 @@ from linreg_fast._storage.saved import _restore, load  # noqa: F401
 
 __all__ = [
     "AbsorbedFit",
+    "AbsorbedIVFit",
     "AliasedWarning",
     "DataError",
     "Diagnostics",
@@ -32,6 +35,7 @@ __all__ = [
     "FTest",
     "Fit",
     "GroupFits",
+    "IVFit",
     "OLSFit",
     "PenalisedAbsorbedFit",
     "PenalisedFit",
@@ -42,6 +46,7 @@ __all__ = [
     "__version__",
     "accumulate",
     "elastic_net",
+    "iv",
     "lasso",
     "load",
     "ols",

@@ -18,6 +18,7 @@ from linreg_fast import _bench
 from linreg_fast._core.errors import DataError, listing
 from linreg_fast._core.libraries import require
 from linreg_fast._formula.parsing import parse, split_effects
+from linreg_fast._formula.parsing.tokens import cut_at
 from linreg_fast._sources.files.paths import refuse_repeats
 from linreg_fast._sources.request import CSV_OPTIONS
 
@@ -60,7 +61,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def fit(args: argparse.Namespace) -> None:
-    """Fit least squares to Parquet, CSV or statistics files, and print the summary."""
+    """Fit a formula to Parquet, CSV or statistics files, and print the summary."""
     inputs = Inputs.of(args.inputs)
     options, second = _row_options(args, inputs), _given(args, FIT_OPTIONS)
     if inputs.statistics and second:
@@ -69,7 +70,10 @@ def fit(args: argparse.Namespace) -> None:
     if inputs.statistics:
         result = _statistics(inputs, options).ols()
     else:
-        result = lf.ols(inputs.formula, data=inputs.tables, **options, **second)
+        has_instruments = "~" in (cut_at(inputs.formula or "", "|")[1] or "")
+        result = (lf.iv if has_instruments else lf.ols)(
+            inputs.formula, data=inputs.tables, **options, **second
+        )
     report = json.dumps(result.to_dict(), indent=2) if args.json else result.summary()
     print(report, flush=True)
     if figure:

@@ -53,9 +53,7 @@ class Absorbed:
 
 def _absorbed(fit: AbsorbedFit, state: dict[str, Any]) -> None:
     old, names = state["_absorbed"], state.pop("_absorb")
-    effect = effects.Effect(
-        names[0] if names else "effect", old.levels, old.count > 0, old.count > 1
-    )
+    effect = effects.Effect(names[0] if names else "effect", old.levels, old.weight, old.count > 1)
     n_singletons, n_sets = int((old.count == 1).sum()), np.array([[effect.kept.sum()]], np.int64)
     absorbed = effects.Absorbed(
         (effect,), bool(names), old.means, old.overall, n_singletons, n_sets

@@ -134,12 +134,6 @@ def test_constants_are_those_of_the_repeated_rows(frame):
     )
 
 
-def test_a_spline_ends_at_its_bounds(frame):
-    fit = lf.ols("y ~ bs(z, df=4)", data=frame)
-    with pytest.raises(lf.DataError, match=r"row 1, where column 'z' is 9.*upper_bound"):
-        fit.predict({"z": [2, 9]})
-
-
 def test_other_models_do_not_merge(frame):
     stats = lf.accumulate("y ~ x + g", data=frame)
     for other in "y ~ x * g", "y ~ x + g - 1", "z ~ x + g":

@@ -52,6 +52,13 @@ ENTRIES = {
     "accumulate": lambda *data, **options: lf.accumulate(*data, **options).ols(),
     "update": updated,
     "ridge": lf.ridge,
+    "instruments": lambda X, y, **options: lf.iv(
+        X,
+        y,
+        endog=np.sin(np.arange(len(y))),
+        instruments=np.sin(np.arange(len(y)) + 0.1),
+        **options,
+    ),
     "two effects": lambda X, y, **options: lf.ols(X, y, absorb=effects_for(y), **options),
     "ridge with effects": lambda X, y, **options: lf.ridge(X, y, absorb=effects_for(y), **options),
     "statistics with effects": lambda X, y, **options: lf.accumulate(
@@ -172,14 +179,14 @@ def ones(*shape):
 
 @pytest.mark.parametrize("entry", [name for name in ENTRIES if name not in SKLEARN])
 def test_too_many_features_are_refused_at_once(entry):
-    call = refused("8,193 features", ENTRIES[entry], ones(1000, 8193), ones(1000))
+    call = refused("8,19[35] features", ENTRIES[entry], ones(1000, 8193), ones(1000))
     assert peak_memory(call) < 1 << 20
 
 
 @pytest.mark.parametrize("entry", sorted(name for name in SKLEARN if "CV" not in name))
 def test_too_many_features_are_refused_by_partial_fit(entry):
     fit = getattr(estimators, entry)().partial_fit
-    assert peak_memory(refused("8,193 features", fit, ones(1000, 8193), ones(1000))) < 1 << 20
+    assert peak_memory(refused("8,19[35] features", fit, ones(1000, 8193), ones(1000))) < 1 << 20
 
 
 N = 10**6

@@ -374,12 +374,6 @@ def test_a_frame_after_a_formula_is_asked_for_by_keyword():
         lf.ols("y ~ a", pd.DataFrame({"a": a, "y": y}))
 
 
-def test_a_record_in_the_place_of_a_table_is_told_what_to_pass():
-    frame = pd.DataFrame({"a": [1, 2, 4, 8], "b": [1, 0, 0, 2], "y": [3, 1, 4, 1]})
-    fit = lf.ols(["a", "b"], "y", data=frame)
-    with pytest.raises(lf.DataError, match="'a' is a single value; give each column as a list"):
-        fit.predict({"a": 1, "b": 2})
-    with pytest.raises(lf.DataError, match="make a frame of the records"):
-        lf.ols("y ~ a", data=frame.to_dict("records"))
-    with pytest.raises(lf.DataError, match="pass a frame of one row"):
-        fit.predict(frame[["b", "a"]].iloc[0])
+def test_a_single_value_among_columns_is_refused():
+    with pytest.raises(lf.DataError, match="'b' is a single value; give each column as a list"):
+        lf.ols(["a", "b"], "y", data={"a": [1, 2, 4], "b": 2, "y": [3, 1, 4]})

@@ -75,6 +75,8 @@ MAKERS_OF_0_1 = list(MAKERS)
 MAKERS |= {
     "effects": lambda: lf.ols("y ~ a + b | firm + g + flag", data=FIRST, cluster="firm"),
     "effects_ridge": lambda: lf.ridge("y ~ a + g | firm + flag", data=FIRST, standardize=True),
+    "instruments": lambda: lf.iv("y ~ g | a ~ b + z", data=FIRST, cov_type="HAC"),
+    "instruments_absorbed": lambda: lf.iv("y ~ flag | firm | a ~ b", data=FIRST),
     "stats_effects": lambda: lf.accumulate("y ~ a + flag | firm + g", data=FIRST, weights="w"),
 }
 

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 Array = NDArray[Any]
 Floats = NDArray[np.float64]
+Unseen = Literal["raise", "nan", "mean"]
 Missing = Literal["raise", "drop"]
 WeightsType = Literal["analytic", "frequency"]
 

@@ -203,12 +203,24 @@ def polynomials(x: Floats, means: tuple[float, ...], squares: tuple[float, ...])
 
 
 def splines(x: Floats, knots: tuple[float, ...], degree: int, whole: bool) -> list[Floats]:
-    """B-splines between the first and the last knot, and NaN outside."""
-    basis = require("formulaic.transforms", "formula").basis_spline
-    bounds = {"lower_bound": knots[0], "upper_bound": knots[-1], "extrapolation": "zero"}
-    columns = basis(x, knots=knots[1:-1], degree=degree, include_intercept=whole, **bounds)
-    inside = (x >= knots[0]) & (x <= knots[-1])
-    return [np.where(inside, column, np.nan) for column in columns.values()]
+    """B-splines between the first and the last knot, and their tangents beyond."""
+    from scipy.interpolate import BSpline  # slow to import
+
+    basis, low, high = require("formulaic.transforms", "formula").basis_spline, knots[0], knots[-1]
+    bounds = {"lower_bound": low, "upper_bound": high, "extrapolation": "zero"}
+    inside = np.clip(x, low, high)
+    columns = basis(inside, knots=knots[1:-1], degree=degree, include_intercept=whole, **bounds)
+    beyond = x - inside
+    if not beyond.any():
+        return list(columns.values())
+    each = BSpline(
+        [*[low] * degree, *knots, *[high] * degree], np.eye(len(knots) + degree - 1), degree
+    )
+    slopes = each([low, np.nextafter(high, low)], nu=1).T[not whole :]
+    return [
+        column + beyond * np.where(beyond < 0, *slope)
+        for column, slope in zip(columns.values(), slopes, strict=True)
+    ]
 
 
 def suffixes(tree: Tree) -> tuple[str, ...]:

@@ -40,6 +40,10 @@ class Category:
     levels: Levels
 
 
+# By factor: its columns, or its levels.
+Values = Mapping[str, list[Array] | Category]
+
+
 @dataclass(frozen=True)
 class Reader:
     """Evaluates factors. It holds no rows, and never changes."""
@@ -55,6 +59,7 @@ class Reader:
     frozen: bool = False  # a level that is not known is an error
     unread: bool = False  # what is known was assumed, since the rows could not be read ahead
     per_target: bool = False  # a row counts if it has any of the targets
+    takes_unseen: bool = False  # a level that is not known is then in no column
 
     @property
     def wanted(self) -> Wanted:
@@ -178,7 +183,7 @@ class Reader:
         if matches != list(range(len(found))):
             codes = numbering.looked_up(codes, matches)
         unseen = min(matches, default=0) < 0
-        if unseen and (stray := (codes < 0) & screen.counted).any():
+        if unseen and not self.takes_unseen and (stray := (codes < 0) & screen.counted).any():
             row = int(np.argmax(stray))
             level = found[coded.codes[row]]
             raise DataError(
@@ -204,13 +209,9 @@ def computed(rows: Slice, factor: Factor, screen: Screen, missing: Flags) -> lis
         row = int(np.argmax(wrong))
         names = dict.fromkeys(name for name, _ in uses(factor.tree))
         inputs = ", ".join(f"column {name!r} is {rows.shown(name, row)}" for name in names)
-        remedy = "filter out such rows, or change the formula"
-        if factor.tree[0] == "splines":
-            knots = factor.tree[2][1]
-            remedy = f"the spline's lower_bound and upper_bound are {knots[0]} and {knots[-1]}"
         raise DataError(
             f"{factor.name} has no finite value in {rows.where(row)}"
-            f"{', where ' * bool(inputs)}{inputs}; {remedy}"
+            f"{', where ' * bool(inputs)}{inputs}; filter out such rows, or change the formula"
         )
     missing |= bad & screen.dropped
     return [np.where(bad, 0, column) if column.dtype.kind == "f" else column for column in columns]

@@ -1,10 +1,13 @@
 """The second pass: read the rows again for robust errors and diagnostics, both at once."""
 
 import dataclasses
+from collections.abc import Callable
 
 import numpy as np
 
 from linreg_fast._core.errors import DataError
+from linreg_fast._core.parts import reducing
+from linreg_fast._native.totals import row_weights
 from linreg_fast._passes.diagnostics import ResidualSums, batch_residual_sums, merged_by_target
 from linreg_fast._passes.scores import Scores
 from linreg_fast._solvers.covariance import Covariance
@@ -41,20 +44,9 @@ def second_pass(
     source: Source, fitted: Fitted, errors: Classical, diagnostics: bool
 ) -> tuple[Covariance, Diagnostics | None]:
     moments, solution, classical = fitted.moments, fitted.solution, fitted.classical
-    # The absorbed levels go to the workers once, with `demeaning`.
-    scorer = errors.scorer(dataclasses.replace(fitted, absorbed=None), source)
-    model, whitening, unit = solution.model, classical.whitening, fitted.unit
-
-    def of_piece(batch: Batch) -> RowSums:
-        residuals = batch_residual_sums(batch, model, whitening, unit) if diagnostics else []
-        return scorer(batch), residuals
-
-    pieces = source.through(Batch.labelled_pieces)
-    if fitted.absorbed:
-        pieces = pieces.through(fitted.absorbed.demeaning())
-    scores, residuals = pieces.reduce(of_piece, _merged)
-    _check_same_rows(moments, solution, scores)
-    covariance = errors.covariance(fitted, scores)
+    of_piece = _summing(source, fitted, errors, diagnostics)
+    scores, residuals = source.through(Batch.labelled_pieces).reduce(of_piece, _merged)
+    covariance = _covariance(fitted, errors, scores)
     if not diagnostics:
         return covariance, None
     # The residuals of an exact fit are y's rounding errors, of which there is nothing to say.
@@ -63,6 +55,44 @@ def second_pass(
     several = fitted.absorbed and len(fitted.absorbed.effects) > 1
     rank = None if several else moments.n_obs - classical.df
     return covariance, diagnose(residuals, moments.schema, rank, defined)
+
+
+def second_pass_of_stages(
+    source: Source, first: Fitted, second: Fitted, errors: Classical
+) -> tuple[Covariance, Covariance]:
+    """The covariances of both stages of a fit with instruments, from one more read."""
+    of_first, of_second = (_summing(source, stage, errors, False) for stage in (first, second))
+    n_endogenous = first.solution.model.n_targets
+
+    def of_piece(batch: Batch) -> list[RowSums]:
+        later, table = of_second(batch), batch.table
+        # A row that lacks its y is missing in the first stage too.
+        zeros = np.where(row_weights(table) > 0, 0, np.nan)[:, None] if table.drop else 0.0
+        table = table.with_targets(np.broadcast_to(zeros, (batch.n_rows, n_endogenous)))
+        return [of_first(dataclasses.replace(batch, table=table)), later]
+
+    pieces = source.through(Batch.labelled_pieces)
+    (of_stage, _), (of_model, _) = pieces.reduce(of_piece, lambda *both: list(map(_merged, *both)))
+    return _covariance(first, errors, of_stage), _covariance(second, errors, of_model)
+
+
+def _summing(
+    source: Source, fitted: Fitted, errors: Classical, diagnostics: bool
+) -> Callable[[Batch], RowSums]:
+    # The absorbed levels go to the workers once, with `demeaning`.
+    scorer = errors.scorer(dataclasses.replace(fitted, absorbed=None), source)
+    model, whitening, unit = fitted.solution.model, fitted.classical.whitening, fitted.unit
+
+    def of_rows(batch: Batch) -> RowSums:
+        residuals = batch_residual_sums(batch, model, whitening, unit) if diagnostics else []
+        return scorer(batch), residuals
+
+    return reducing(fitted.absorbed.demeaning(), of_rows, _merged) if fitted.absorbed else of_rows
+
+
+def _covariance(fitted: Fitted, errors: Classical, scores: Scores) -> Covariance:
+    _check_same_rows(fitted.moments, fitted.solution, scores)
+    return errors.covariance(fitted, scores)
 
 
 def _merged(first: RowSums, later: RowSums) -> RowSums:

@@ -277,6 +277,23 @@ cdef class Sums:
             for j in range(i, self.c.n_columns if i < self.c.n_features else i + 1):
                 self.put(i, j, dd_fma(dd_of(factor), other.product(i, j), self.product(i, j)))
 
+    def combine_into(
+        self, int column, const double[:, :] factors not None, const double[:] constant not None
+    ):
+        """Make a feature the constant plus the earlier ones times ``factors``, in double-double."""
+        cdef int n = <int>factors.shape[1], i, j
+        if not (n <= column < self.c.n_features and factors.shape[0] == constant.shape[0] == 2):
+            raise ValueError("the factors do not match the features")
+        cdef lf_dd total = lf_dd(constant[0], constant[1])
+        for i in range(n):
+            total = dd_fma(lf_dd(factors[0, i], factors[1, i]), self.mean_of(i), total)
+        self.columns[:MINIMUM, column] = total.hi, total.lo, 0
+        for j in range(self.c.n_columns):  # the earlier products are ready for its own square
+            total = dd_of(0)
+            for i in range(n):
+                total = dd_fma(lf_dd(factors[0, i], factors[1, i]), self.product(i, j), total)
+            self.put(column, j, total)
+
     def zero_products(self, columns):
         """Set to zero every product in which one of these columns has a part."""
         columns = np.arange(self.c.n_columns)[columns]

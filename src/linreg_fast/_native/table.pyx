@@ -288,6 +288,23 @@ cdef class Table:
         view.find_runs()
         return view
 
+    def with_targets(self, array):
+        """A view with the columns of ``array`` in the place of the targets."""
+        cdef Table extra = Table([array], 0), view = self.shallow_copy()
+        cdef int p = self.c.n_features, k = extra.n_columns
+        if extra.c.n_rows != self.c.n_rows or self.c.offsets:
+            raise ValueError("the targets do not match the table")
+        PyMem_Free(view.columns)
+        view.allocate(p + k + self.c.weighted)
+        memcpy(view.columns, self.columns, p * sizeof(lf_column))
+        memcpy(view.columns + p, extra.columns, k * sizeof(lf_column))
+        if self.c.weighted:
+            view.columns[p + k] = self.columns[self.n_columns - 1]
+        view.c.n_targets = k
+        view.owners += extra.owners
+        view.find_runs()
+        return view
+
     def without(self, absent):
         """A view in which rows count as missing where the byte in ``absent`` is not 0."""
         cdef layout flags = layout_of(absent)

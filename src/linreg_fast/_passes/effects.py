@@ -4,14 +4,14 @@ import dataclasses
 import functools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 
 from linreg_fast._core.chunks import Place
 from linreg_fast._core.errors import DataError, listing
 from linreg_fast._core.labels import Codes, Groups, Key, label_list, missing_labels
-from linreg_fast._core.types import Array, Floats
+from linreg_fast._core.types import Array, Floats, Unseen
 from linreg_fast._native import algebra
 from linreg_fast._native.totals import as_offsets, row_weights, summed
 from linreg_fast._sums.batch import Batch
@@ -21,13 +21,21 @@ from linreg_fast._sums.moments import Moments
 # Values that are held at a time to take several effects out of rows.
 OFFSET_VALUES = 1 << 20
 
+# The code of a new level that is to have its effect's mean.
+TYPICAL = -2
+
 
 @dataclass(frozen=True, eq=False)
 class Effect:
     name: str
     levels: Groups
-    observed: Array  # False for a level whose rows were all dropped, or had no weight
-    kept: Array  # False also for one whose rows were dropped as singletons
+    weights: Array  # of each level's rows
+    kept: Array  # False for a level that has no rows but singletons
+
+    @functools.cached_property
+    def observed(self) -> Array:
+        """False for a level whose rows were all dropped, or had no weight."""
+        return self.weights > 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,41 +88,79 @@ class Absorbed:
             rank += int(self.n_sets[done[-1], done[-1]] - max(known))
         return rank
 
-    def model(self, coef: Floats) -> Linear:
-        return Linear(coef, np.zeros(coef.shape[:2]), algebra.intercepts(self.means, coef))
+    @functools.cached_property
+    def values(self) -> Floats:
+        """``means``, followed by each effect's mean over the training rows."""
+        shares = (effect.weights / effect.weights.sum() for effect in self.effects)
+        parts = np.split(self.means, self.starts[1:-1], axis=1)
+        # About one of the levels, since the shares do not add up to exactly 1.
+        origins = [
+            part[:, np.argmax(e.weights), None] for part, e in zip(parts, self.effects, strict=True)
+        ]
+        typical = [
+            algebra.add(
+                origin,
+                algebra.combined(algebra.add(part, -np.broadcast_to(origin, part.shape)), own)[
+                    :, None
+                ],
+            )
+            for origin, part, own in zip(origins, parts, shares, strict=True)
+        ]
+        return np.hstack([self.means, *typical])
 
-    def numbered(self, batch: Batch) -> list[Batch]:
-        """The batch whose rows know their levels, so that the effects apply to them."""
+    def model(self, coef: Floats) -> Linear:
+        return Linear(coef, np.zeros(coef.shape[:2]), algebra.intercepts(self.values, coef))
+
+    def numbered(self, unseen: Unseen, batch: Batch) -> list[Batch]:
+        """The batch whose rows know their places in ``values``, so that the effects apply."""
         terms = batch.terms("absorb")
         if list(map(len, terms)) != [effect.levels.width for effect in self.effects]:
             names = [effect.name for effect in self.effects]
             raise DataError(f"absorb= must give the labels of the fit's effects, {listing(names)}")
         pairs = zip(self.effects, terms, strict=True)
-        codes = np.array([self._codes(effect, keys, batch.place) for effect, keys in pairs])
-        known = (codes >= 0).all(axis=0)
-        numbers = np.where(known, codes + self.starts[:-1, None], np.int32(-1))
-        unlinked = False if self.probe is None else abs(self.probe[numbers].sum(axis=0)) > 1
-        for link in self.links:
-            first, second = (own[codes[k]] for k, own in zip(link.effects, link.sets, strict=True))
-            unlinked = unlinked | (first != second)
-        for row in np.flatnonzero(unlinked & known)[:1].tolist():
+        codes = np.array([self._codes(effect, keys, batch.place, unseen) for effect, keys in pairs])
+        typical = self.starts[-1] + np.arange(len(terms), dtype=np.int32)[:, None]
+        numbers = np.where(codes == TYPICAL, typical, codes + self.starts[:-1, None])
+        known = (codes != -1).all(axis=0)
+        unlinked = self._unlinked(codes, numbers) & known
+        for row in np.flatnonzero(unlinked)[: unseen == "raise"].tolist():
             raise DataError(
                 f"no chain of fitted rows links the absorbed levels "
                 f"{', '.join(_shown(keys, row) for keys in terms)} of {batch.place.name(row)}, "
                 "so the fit cannot tell the sum of their effects"
             )
+        numbers[:, unlinked] = typical if unseen == "mean" else -1
+        numbers[:, ~known] = -1
         return [dataclasses.replace(batch, absorbed=numbers)]
 
-    def _codes(self, effect: Effect, keys: Sequence[Key], place: Place) -> Codes:
+    def _unlinked(self, codes: Codes, numbers: Codes) -> Any:
+        unlinked: Any = False
+        if self.probe is not None:
+            unlinked = abs(self._probe[numbers].sum(axis=0)) > 1
+        for link in self.links:
+            pairs = zip(codes[list(link.effects)], link.sets, strict=True)
+            first, second = (
+                np.where(own < 0, own, sets[np.maximum(own, 0)]) for own, sets in pairs
+            )
+            unlinked = unlinked | (first != second)
+        return unlinked
+
+    @functools.cached_property
+    def _probe(self) -> Floats:
+        assert self.probe is not None
+        parts = zip(np.split(self.probe, self.starts[1:-1]), self.effects, strict=True)
+        return np.append(self.probe, [np.average(own, weights=e.weights) for own, e in parts])
+
+    def _codes(self, effect: Effect, keys: Sequence[Key], place: Place, unseen: Unseen) -> Codes:
         codes = effect.levels.encode(keys, add=False)
-        unseen = codes < 0
+        new, idle = codes < 0, ~effect.observed[codes] & (codes >= 0)
         for missing in map(missing_labels, keys):
-            unseen &= True if missing is None else ~missing
-        for row in np.flatnonzero(unseen)[:1].tolist():
-            of = f" of {effect.name}" * (len(self.effects) > 1)
-            level = _shown(keys, row) + of
+            new &= True if missing is None else ~missing
+        for row in np.flatnonzero(new)[: unseen == "raise"].tolist():
+            level = _shown(keys, row) + f" of {effect.name}" * (len(self.effects) > 1)
             raise DataError(f"the absorbed level {level} in {place.name(row)} was not in the fit")
-        return codes if effect.observed.all() else np.where(effect.observed[codes], codes, -1)
+        codes[new | idle] = TYPICAL if unseen == "mean" else -1
+        return codes
 
     def demeaning(self) -> Callable[[Batch], Iterator[Batch]]:
         """Takes the effects out of rows, and drops the singletons, for the second pass."""

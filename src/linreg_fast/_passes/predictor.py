@@ -1,5 +1,7 @@
 """What a fit does with new rows: open them, and apply its model."""
 
+import dataclasses
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -7,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from linreg_fast import _kernels
+from linreg_fast._core.errors import check_choice
 from linreg_fast._core.parts import Outputs, PerRow
-from linreg_fast._core.types import Array, Floats
+from linreg_fast._core.types import Array, Floats, Unseen
 from linreg_fast._native.sums import Sums
 from linreg_fast._passes.effects import Absorbed
 from linreg_fast._passes.scope import UNLIMITED, Scope
@@ -31,7 +34,15 @@ class Predictor:
     scope: Scope = UNLIMITED
     absorbed: Absorbed | None = None
 
+    def taking(self, unseen: Unseen) -> "Predictor":
+        if unseen == "raise":
+            return self
+        check_choice("unseen", unseen, ("raise", "nan", "mean"))
+        return dataclasses.replace(self, scope=dataclasses.replace(self.scope, unseen=unseen))
+
     def open(self, request: Request, absorb: Any = None) -> Source:
+        if (unseen := self.scope.unseen) != "raise":
+            request = dataclasses.replace(request, takes_unseen=True)
         if not self.absorbed:
             if absorb is not None:
                 raise TypeError("absorb= applies only to a fit that was made with it")
@@ -40,7 +51,7 @@ class Predictor:
         request = request.with_effects(absorb, names if self.absorbed.named else None)
         if "absorb" not in request.keys:
             raise TypeError("this fit needs each row's level: pass absorb=")
-        return open_source(request).through(self.absorbed.numbered)
+        return open_source(request).through(functools.partial(self.absorbed.numbered, unseen))
 
     def predictions(self, source: Source) -> Any:
         return self._per_row(source, self.scope, "prediction")[0]
@@ -91,7 +102,8 @@ class Predictor:
                 if k > 1 and sums.n_dropped:
                     present = ~np.isnan(_kernels.read(table))
                     lost = present[:, : table.n_features].all(axis=1) & np.isnan(residuals[:, 0])
-                    lost &= present[:, table.n_features :][:, :k].any(axis=1)
+                    targets = present[:, table.n_features :][:, :k]
+                    lost &= targets.any(axis=1) & ~targets.all(axis=1)
                     sums.recount(sums.n_obs, sums.n_dropped, sums.log_weight, int(lost.sum()))
                 return sums
 

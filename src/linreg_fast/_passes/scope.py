@@ -1,15 +1,19 @@
 """Which new rows the fitted ones can speak for."""
 
+import dataclasses
 import functools
+import itertools
 from dataclasses import dataclass
 
 import numpy as np
 
 from linreg_fast import _kernels
 from linreg_fast._core.errors import DataError, ExtrapolationWarning, enumerated, listing, warn
-from linreg_fast._core.types import Array, Floats
+from linreg_fast._core.types import Array, Floats, Unseen
+from linreg_fast._formula.reading import Category
 from linreg_fast._native.table import Table
 from linreg_fast._native.totals import summed
+from linreg_fast._passes.averaging import Averaging, Factors, products_of
 from linreg_fast._sums.aliasing import Aliasing
 from linreg_fast._sums.batch import Batch
 from linreg_fast._sums.model import Linear
@@ -24,47 +28,104 @@ EXTRAPOLATED_ROWS, EXTRAPOLATION_MARGIN = 0.05, 0.5
 class Scope:
     """A new row may lie far outside the training range, or break what made a column aliased:
 
-    - If that is a column of levels, the fit has no rows of the row's levels. It is an error.
+    - If that is a column of levels, the fit has no rows of the row's levels. It is unseen,
+      like a new level: an error by default.
     - If it is a slope by level, the prediction would depend on the levels' order. It is NaN.
     - If it is a number, the prediction leaves that column out, and has no interval.
     """
 
-    trained_on: Moments | None  # None if nothing is to warn
+    trained_on: Moments | None  # None if it is not known
     aliasing: Aliasing | None = None
+    unseen: Unseen = "raise"
+    warns: bool = True
 
     @functools.cached_property
     def _bounds(self) -> Floats | None:
-        if (moments := self.trained_on) is None:
+        if (moments := self.trained_on) is None or not self.warns:
             return None
         least, most = (
             moments.sums.minimum[: moments.n_features],
             moments.sums.maximum[: moments.n_features],
         )
         margin = EXTRAPOLATION_MARGIN * (most - least)
+        # The zeros of an empty cell are no range: whether a row can be in it is asked below.
+        margin[(moments.schema.column_kinds != _kernels.NUMBERS) & (least == most)] = np.inf
         return np.array([least - margin, most + margin])
 
     def silent(self) -> "Scope":
-        return Scope(None, self.aliasing)
+        return dataclasses.replace(self, warns=False)
 
     def apply(self, model: Linear, batch: Batch, start: int, out: Floats) -> tuple[Array, Array]:
         """Fill ``out`` with the model's values from row ``start`` on.
 
-        Returns counts for :meth:`warn`, and which of the rows break an aliasing.
+        Returns counts for :meth:`warn`, and which of the rows can have no interval.
         """
         beyond = _evaluate(model, batch.table, batch, start, out, self._bounds)
-        untold: Array = np.zeros(len(out), bool)
+        broken, unseen = None, np.zeros(len(out), bool)
         if self.aliasing:
-            gaps = np.empty((len(out), self.aliasing.probes.n_targets))
-            _evaluate(self.aliasing.probes, batch.table.without_targets(), batch, start, gaps)
-            broken = (abs(gaps) > 1) & ~np.isnan(out[:, :1])
-            for row in np.flatnonzero(broken[:, _kernels.LEVELS])[:1]:
+            broken = (abs(self._gaps(batch, start, len(out))) > 1) & ~np.isnan(out[:, :1])
+            unseen = broken[:, _kernels.LEVELS].copy()
+            for row in np.flatnonzero(unseen)[: self.unseen == "raise"]:
                 raise _unseen(self.aliasing, batch, start + int(row))
-            out[broken[:, _kernels.LEVELS_AND_NUMBERS]] = np.nan
-            untold = np.asarray(broken.any(axis=1))
-        return np.concatenate([beyond, [np.count_nonzero(untold), len(out)]]), untold
+        if batch.factors:
+            rows, factors = slice(start, start + len(out)), batch.factors.items()
+            new = {name: own.codes[rows] < 0 for name, own in factors if isinstance(own, Category)}
+            unseen |= np.any([*new.values(), unseen], axis=0) & ~np.isnan(out[:, 0])
+            out[unseen] = np.nan
+            if self.unseen == "mean" and unseen.any():
+                self._average(model, batch, start, out, new, unseen)
+        untold = np.zeros(len(out), bool) if broken is None else broken.any(axis=1) & ~unseen
+        if broken is not None:
+            out[broken[:, _kernels.LEVELS_AND_NUMBERS] & ~unseen] = np.nan
+        return np.concatenate([beyond, [np.count_nonzero(untold), len(out)]]), untold | unseen
+
+    def _gaps(self, batch: Batch, start: int, n_rows: int, over: Factors = frozenset()) -> Floats:
+        assert self.aliasing is not None
+        table = batch.table.without_targets()
+        return self._averaged(self.aliasing.probes, table, batch, start, n_rows, over)
+
+    def _average(
+        self,
+        model: Linear,
+        batch: Batch,
+        start: int,
+        out: Floats,
+        new: dict[str, Array],
+        rows: Array,
+    ) -> None:
+        """Fill these rows, with the fewest factors averaged that leave a value the fit can tell."""
+        flags = np.array(list(new.values())).T
+        for pattern in np.unique(flags[rows], axis=0):
+            waiting = rows & (flags == pattern).all(axis=1)
+            for over in self._averaging.candidates(frozenset(itertools.compress(new, pattern))):
+                told = waiting.copy()
+                if self.aliasing:
+                    gaps = self._gaps(batch, start, len(out), over)
+                    told &= (abs(gaps[:, [_kernels.LEVELS, _kernels.LEVELS_AND_NUMBERS]]) <= 1).all(
+                        axis=1
+                    )
+                out[told] = self._averaged(model, batch.table, batch, start, len(out), over)[told]
+                if not (waiting := waiting & ~told).any():
+                    break
+
+    @functools.cached_property
+    def _averaging(self) -> Averaging:
+        assert self.trained_on is not None
+        return Averaging(self.trained_on, self.aliasing)
+
+    def _averaged(
+        self, model: Linear, table: Table, batch: Batch, start: int, n_rows: int, over: Factors
+    ) -> Floats:
+        out = np.empty((n_rows, model.n_targets))
+        model, rests = self._averaging.split(model, over) if over else (model, {})
+        _evaluate(model, table, batch, start, out)
+        if rests and batch.factors:
+            values = products_of(rests, batch.factors, slice(start, start + n_rows))
+            out += -values if table.n_targets else values  # the kernel then gave residuals
+        return out
 
     def warn(self, counts: list[Array]) -> None:
-        if not (counts and (moments := self.trained_on)):
+        if not (counts and self.warns and (moments := self.trained_on)):
             return
         *by_column, n_beyond, n_untold, n_rows = sum(counts[1:], counts[0]).tolist()
         names, findings = moments.schema.features, []

@@ -60,7 +60,7 @@ class WithEffects(Fit):
         """
         absorbed, all_values = self._absorbed, self._predictor.model.effects
         assert all_values is not None
-        values = np.split(all_values.sum(axis=2), absorbed.starts[1:-1])
+        values = np.split(all_values.sum(axis=2), absorbed.starts[1:])[:-1]
         orders = [effect.levels.sorted_order() for effect in absorbed.effects]
         orders = [o[effect.observed[o]] for o, effect in zip(orders, absorbed.effects, strict=True)]
         for k in reversed(range(1, len(values))):
@@ -142,7 +142,7 @@ class AbsorbedFit(WithEffects, OLSFit, format="absorbed fit"):
 
     @functools.cached_property
     def _aliasing(self) -> Aliasing | None:
-        return Aliasing.of(self._absorbed.overall, self._whitening, self._absorbed.means)
+        return Aliasing.of(self._absorbed.overall, self._whitening, self._absorbed.values)
 
     def predict_interval(self, *arguments: Any, **options: Any) -> NoReturn:
         """Not available: the effects have no standard errors."""

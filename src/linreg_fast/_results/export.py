@@ -16,6 +16,7 @@ ATTRIBUTES = (
     *("rank", "aliased", "vif", "condition_number", "df_resid", "df_model"),
     *("scale", "centered_tss", "rsquared_adj", "fvalue", "f_pvalue", "llf", "aic", "bic"),
     *("rsquared_within", "n_levels", "n_singletons", "diagnostics"),
+    *("endog", "instruments", "first_stage_f"),
     *("alpha", "l1_ratio", "alphas", "coef_path", "mse_path"),
 )
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Unpack
 
 import numpy as np
 
-from linreg_fast._core.types import Floats, PerTarget
+from linreg_fast._core.types import Floats, PerTarget, Unseen
 from linreg_fast._passes.predictor import Predictor
 from linreg_fast._passes.scope import Scope
 from linreg_fast._results import export
@@ -133,17 +133,28 @@ class Fit(Saved):
         """The root of ``ssr / nobs``."""
         return self._schema.per_target(np.sqrt(self._solution.ssr / self.nobs))
 
-    def predict(self, X: Any = None, *, absorb: Any = None, **reading: Unpack[Reading]) -> Any:
+    def predict(
+        self,
+        X: Any = None,
+        *,
+        absorb: Any = None,
+        unseen: Unseen = "raise",
+        **reading: Unpack[Reading],
+    ) -> Any:
         """Predict y for new rows.
 
         Parameters
         ----------
         X : array of shape (n_rows, n_features), or a table with the fit's named columns
+            Also one record such as ``{"x": 1.5, "g": "north"}``, a list of records, or the one
+            number that a model of one column needs.
         data : table, optional
             The same as passing it for ``X``.
         absorb : labels of shape (n_rows,), or a column name, optional
             Each row's level, if the fit absorbed effects; by default, the fit's own column.
-            A level that is new is an error.
+        unseen : {"raise", "nan", "mean"}
+            For a level, or a combination of levels, that the fit has no rows of: an error, NaN,
+            or the mean over the levels of the training rows.
         missing : {"raise", "drop"}, optional
             With "drop", a row with a missing value gives NaN. By default, as in the fit.
         n_threads, progress, na_values, encoding, decimal, date_order, keep_default_na
@@ -160,25 +171,41 @@ class Fit(Saved):
             if a row breaks the relation for which a column was aliased.
         """
         request = Request.of(X, None, reading, weighted=False, known=self._schema, needs_y=False)
-        return self._predictor.predictions(self._predictor.open(request, absorb))
+        predictor = self._predictor.taking(unseen)
+        return predictor.predictions(predictor.open(request, absorb))
 
     def residuals(
-        self, X: Any = None, y: Any = None, *, absorb: Any = None, **reading: Unpack[Reading]
+        self,
+        X: Any = None,
+        y: Any = None,
+        *,
+        absorb: Any = None,
+        unseen: Unseen = "raise",
+        **reading: Unpack[Reading],
     ) -> Any:
         """``y - predict(X)`` for each row, unweighted, with no digits lost to the subtraction."""
         known = dataclasses.replace(self._schema, weights=None)
         request = Request.of(X, y, reading, weighted=False, known=known)
-        return self._predictor.residuals(self._predictor.open(request, absorb))
+        predictor = self._predictor.taking(unseen)
+        return predictor.residuals(predictor.open(request, absorb))
 
     def score(
-        self, X: Any = None, y: Any = None, *, absorb: Any = None, **options: Unpack[Options]
+        self,
+        X: Any = None,
+        y: Any = None,
+        *,
+        absorb: Any = None,
+        unseen: Unseen = "raise",
+        **options: Unpack[Options],
     ) -> PerTarget:
         """R² on the given rows, about the mean of their own y. NaN if that y is constant.
 
         ``X`` may be the :class:`SufficientStats` of those rows, or a list of such.
+        With ``unseen="nan"``, rows of unseen levels are left out.
         """
-        known, predictor = self._schema, self._predictor
-        if parts := statistics_in(X, {"y": y, "absorb": absorb, **options}):
+        known, predictor = self._schema, self._predictor.taking(unseen)
+        others = {"y": y, "absorb": absorb, "unseen": None if unseen == "raise" else unseen}
+        if parts := statistics_in(X, {**others, **options}):
             if predictor.absorbed:
                 raise TypeError("a fit with absorbed effects is scored on rows, not on statistics")
             moments = cv.total(part._overall for part in parts)

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import linalg
 
 from linreg_fast._core.errors import check_choice, listing
-from linreg_fast._core.types import Array, Floats, PerTarget
+from linreg_fast._core.types import Array, Floats, PerTarget, Unseen
 from linreg_fast._native import algebra
 from linreg_fast._passes.projection import project
 from linreg_fast._results.fit import Fit
@@ -53,6 +53,11 @@ class OLSFit(Fit, format="least squares"):
     @property
     def _whitening(self) -> Whitening:
         return self._covariance.whitening
+
+    @property
+    def _column_whitening(self) -> Whitening:
+        """Of the columns themselves, where the slopes came from others."""
+        return self._whitening
 
     @property
     def _kept(self) -> Array:
@@ -204,7 +209,7 @@ class OLSFit(Fit, format="least squares"):
         """The variance inflation factor of each feature; NaN for an aliased or constant one."""
         sums, p = self._moments.sums, self._moments.n_features
         squares = sums.squares if self._solution.centred else sums.raw_squares
-        factors = np.sum((self._whitening.matrix * np.sqrt(squares[:p])) ** 2, axis=0)
+        factors = np.sum((self._column_whitening.matrix * np.sqrt(squares[:p])) ** 2, axis=0)
         return np.where(factors > 0, factors, np.nan)
 
     @property
@@ -224,7 +229,7 @@ class OLSFit(Fit, format="least squares"):
         if not np.isfinite(scaled).all():  # only a forged file has such sums
             return float("nan")
         largest = np.linalg.eigvalsh(scaled)[-1]
-        return float(np.sqrt(largest) * np.linalg.norm(self._whitening.to_params, 2))
+        return float(np.sqrt(largest) * np.linalg.norm(self._column_whitening.to_params, 2))
 
     def t_test(self, hypothesis: Any) -> TTest:
         """Estimate and test combinations of ``params``, such as ``"a + 2*b = 1"``, one by one.
@@ -313,13 +318,14 @@ class OLSFit(Fit, format="least squares"):
         alpha: float = 0.05,
         *,
         weights: Any = None,
+        unseen: Unseen = "raise",
         **reading: Unpack[Reading],
     ) -> tuple[Any, ...]:
         """``(lower, upper)`` for a new y at each row, or with "confidence" for its mean.
 
         ``weights`` are the new rows' analytic weights. By default they are in the fit's column of
         weights, or without one the mean weight of the fitted rows. The other arguments are those
-        of :meth:`predict`.
+        of :meth:`predict`; a row that takes the mean for an unseen level has no interval.
         """
         check_choice("kind", kind, ("prediction", "confidence"))
         covariance, model, schema = self._covariance, self._solution.model, self._schema
@@ -335,7 +341,9 @@ class OLSFit(Fit, format="least squares"):
             return np.where(rows.weight == 0, np.nan, critical * error)
 
         request = Request.of(X, None, reading, weighted=False, known=schema, needs_y=False)
-        request = dataclasses.replace(request, weights=weights, weights_type="analytic")
+        request = dataclasses.replace(
+            request, weights=weights, weights_type="analytic", takes_unseen=unseen != "raise"
+        )
         own = weights is None and kind == "prediction" and schema.weights_type == "analytic"
         source = open_source(request, weights_if_any=schema.weights if own else None)
-        return self._predictor.intervals(source, half_width)
+        return self._predictor.taking(unseen).intervals(source, half_width)

@@ -25,6 +25,7 @@ ROUNDING = 1e-30
 
 class LeastSquaresReport(Report):
     constant = "constant"  # what a column must not be, if it is to have a slope
+    has_likelihood = has_diagnostics = True
 
     def about(self) -> dict[str, str]:
         fit, facts = self.fit, super().about()
@@ -65,7 +66,8 @@ class LeastSquaresReport(Report):
             name = "Wald F" if fit._needs_wald else "F"
             facts[name] = _test(self.value("fvalue", t), self.value("f_pvalue", t))
         # Only differences between likelihoods mean anything, so their decimals are kept.
-        for label, name in ("Log-likelihood", "llf"), ("AIC", "aic"), ("BIC", "bic"):
+        likelihoods = ("Log-likelihood", "llf"), ("AIC", "aic"), ("BIC", "bic")
+        for label, name in likelihoods if self.has_likelihood else ():
             facts[label] = f"{self.value(name, t):,.2f}"
         return [facts, _diagnostics(fit, t)] if fit.diagnostics else [facts]
 
@@ -101,7 +103,7 @@ class LeastSquaresReport(Report):
             )
         if fit.df_resid < 1:
             yield "There are no more rows than parameters, so the errors cannot be estimated."
-        elif not fit.diagnostics:
+        elif self.has_diagnostics and not fit.diagnostics:
             yield "For tests on the residuals and the influential rows, fit with diagnostics=True."
 
 

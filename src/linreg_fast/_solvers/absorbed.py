@@ -14,10 +14,9 @@ from linreg_fast._passes.effects import Absorbed, Effect, Link
 from linreg_fast._solvers import ols, several_effects
 from linreg_fast._solvers.covariance import Covariance
 from linreg_fast._solvers.ols import Fitted
-from linreg_fast._sums.aliasing import Aliasing
 from linreg_fast._sums.cells import Cells
 from linreg_fast._sums.effect_sums import NO_SPREAD, EffectSums
-from linreg_fast._sums.model import Whitening, ratio
+from linreg_fast._sums.model import ratio
 from linreg_fast._sums.moments import Moments
 
 # A probe's sum over a row is rounding below this, since its values start near 1.
@@ -26,14 +25,13 @@ PROBE_TOLERANCE = 1e-5
 
 def least_squares_within(sums: EffectSums, n_threads: int) -> Fitted:
     """It has the slopes that a dummy for every level would give."""
-    within, absorbed = absorb(sums.for_fit(), n_threads)
-    # Variation that is lost in a column's own rounding is no variation, as with dummies.
-    limits, _ = algebra.alias_limits(absorbed.overall.sums, within.roundoff)
-    coef, matrix, of_mean, _, null = algebra.factor(within.sums, False, limits)
-    weights = sums.effects[0].totals.weights[0] if len(sums.effects) == 1 else None
-    whitening = Whitening(matrix, within.sums.means, of_mean, 0.0, weights, null)
-    if aliasing := Aliasing.of(absorbed.overall, whitening, absorbed.means):
-        aliasing.warn("within the absorbed levels ")
+    return fitted_within(*absorb(sums.for_fit(), n_threads)).warn_of_aliasing()
+
+
+def fitted_within(within: Moments, absorbed: Absorbed) -> Fitted:
+    coef, whitening, _ = ols.factor(within, False, absorbed.overall)
+    if len(absorbed.effects) == 1:
+        whitening = dataclasses.replace(whitening, level_weights=absorbed.effects[0].weights)
     solution = ols.assess(within, coef, fit_intercept=False, centred=False)
     df = max(within.n_obs - int(whitening.kept.sum()) - absorbed.rank(), 0)
     return Fitted(within, solution, Covariance.classical(whitening, solution.ssr, df), absorbed)
@@ -70,8 +68,8 @@ def absorb(sums: EffectSums, n_threads: int) -> tuple[Moments, Absorbed]:
     overall = sums.joined_with(rows, signed)
     overall.check_solvable()
     effects = tuple(
-        Effect(effect.name, effect.levels, count > 0, kept > 0)
-        for effect, count, kept in zip(sums.effects, counts, left, strict=True)
+        Effect(effect.name, effect.levels, effect.totals.weights[0], kept > 0)
+        for effect, kept in zip(sums.effects, left, strict=True)
     )
     n_sets, found = np.diag([int(effect.kept.sum()) for effect in effects]), list[Link]()
     if cells:

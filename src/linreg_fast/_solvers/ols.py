@@ -54,6 +54,14 @@ class Fitted:
     classical: Covariance
     absorbed: Absorbed | None = None
 
+    def warn_of_aliasing(self) -> "Fitted":
+        absorbed, whitening = self.absorbed, self.classical.whitening
+        if absorbed and (aliasing := Aliasing.of(absorbed.overall, whitening, absorbed.means)):
+            aliasing.warn("within the absorbed levels ")
+        elif aliasing := Aliasing.of(self.moments, whitening):
+            aliasing.warn()
+        return self
+
     @property
     def unit(self) -> Floats:
         """What each target's squared scores are divided by, to keep them near 1."""
@@ -107,12 +115,13 @@ def _rows_go_by_code(batch: Batch) -> bool:
 
 def least_squares(moments: Moments, fit_intercept: bool) -> Fitted:
     """Solve for the model's own columns, and warn of any that are aliased."""
-    moments, fit_intercept = moments.for_fit(fit_intercept)
+    return fitted(*moments.for_fit(fit_intercept)).warn_of_aliasing()
+
+
+def fitted(moments: Moments, fit_intercept: bool) -> Fitted:
     solution, whitening = solve(moments, fit_intercept)
-    df = moments.n_obs - moments.n_features - fit_intercept
-    if aliasing := Aliasing.of(moments, whitening):
-        aliasing.warn()
-        df += len(aliasing.columns)
+    n_aliased = 0 if whitening.null is None else whitening.null.shape[1]
+    df = moments.n_obs - moments.n_features - fit_intercept + n_aliased
     return Fitted(moments, solution, Covariance.classical(whitening, solution.ssr, df))
 
 
@@ -133,11 +142,17 @@ def assess(moments: Moments, coef: Floats, fit_intercept: bool, centred: bool) -
     return Solution(Linear(coef, intercept), fit_intercept, centred, squares[0], explained)
 
 
-def factor(moments: Moments, fit_intercept: bool) -> tuple[Floats, Whitening, float]:
-    """The slopes, the whitening, and the share of a constant that the columns do not explain."""
+def factor(
+    moments: Moments, fit_intercept: bool, raw: Moments | None = None
+) -> tuple[Floats, Whitening, float]:
+    """The slopes, the whitening, and the share of a constant that the columns do not explain.
+
+    ``raw`` has the columns before effects were taken out. Variation that is lost in their rounding
+    is no variation, as with dummies.
+    """
     sums, mean = moments.sums, moments.sums.means
-    limits, only_rounding = algebra.alias_limits(sums, moments.roundoff)
-    if only_rounding or not moments.n_features:
+    limits, only_rounding = algebra.alias_limits((raw or moments).sums, moments.roundoff)
+    if raw or only_rounding or not moments.n_features:
         found = None
     elif moments.n_features >= wide.MIN_COLUMNS:
         found = wide.factor(sums, fit_intercept, limits)

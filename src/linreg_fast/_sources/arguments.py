@@ -24,7 +24,10 @@ from linreg_fast._sources.frames.series import (
 from linreg_fast._sources.frames.sparse import is_sparse, sliceable_features
 from linreg_fast._sources.request import Request
 from linreg_fast._sources.sliceable import Sliceable
-from linreg_fast._sums.schema import Schema, check_width, numbered
+from linreg_fast._sums.schema import Schema, check_unique, check_width, numbered
+
+# Of the names of columns that have none, by argument.
+PREFIXES = {"X": "x", "instruments": "z", "endog": "d"}
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,7 @@ class _Side:
     blocks: list[Sliceable]
     names: tuple[str, ...] | None
     flat: bool
+    named: bool = True  # False if some of the names are made up
 
     @property
     def width(self) -> int:
@@ -48,7 +52,9 @@ def gather(request: Request, place: Place) -> tuple[PlainDesign, dict[str, Slice
     X = _side(request.X, "X", by_name.features if by_name else None, extras, place)
     n_rows = len(X.blocks[0])
     sides = {"X": X.blocks}
-    named, several = X.names is not None, False
+    if request.beside:
+        X = _joined(X, request, sides, place)
+    named, several = X.names is not None and X.named, False
     y = None
     if request.needs_y:
         y = _side(request.y, "y", by_name.targets if by_name else None, extras, place)
@@ -71,7 +77,12 @@ def gather(request: Request, place: Place) -> tuple[PlainDesign, dict[str, Slice
     for name, blocks in (*sides.items(), *keys.items()):
         for block in blocks:
             check_lengths({"X": X.blocks[0], "one of its columns" if name == "X" else name: block})
-    given = [("X", request.X), ("y", request.y), ("weights", request.weights)]
+    given = [
+        ("X", request.X),
+        ("y", request.y),
+        ("weights", request.weights),
+        *request.beside.items(),
+    ]
     given += [(role, key) for role, columns in labels.items() for key in columns]
     check_indexes((name, v) for name, value in given for v in _values(value))
     if known and X.flat and len(known.features) == n_rows > 1:
@@ -87,6 +98,31 @@ def gather(request: Request, place: Place) -> tuple[PlainDesign, dict[str, Slice
     design = PlainDesign(schema, list(columns), names)
     columns.update(pair for role in keys for pair in zip(names[role], keys[role], strict=True))
     return design, columns
+
+
+def _joined(X: _Side, request: Request, sides: dict[str, list[Sliceable]], place: Place) -> _Side:
+    """X and the features beside it, whose blocks are added to ``sides``."""
+    if any(map(is_sparse, (request.X, *request.beside.values()))):
+        raise TypeError("instruments cannot go with a sparse matrix; give categories in a formula")
+    parts = {role: _side(value, role, None, False, place) for role, value in request.beside.items()}
+    sides.update((role, side.blocks) for role, side in parts.items())
+    parts = {"X": X, **parts}
+    names = [
+        n
+        for role, side in parts.items()
+        for n in side.names or numbered(PREFIXES[role], side.width)
+    ]
+    check_unique(names)
+    blocks = [block for side in parts.values() for block in side.blocks]
+    return _Side(blocks, tuple(names), False, all(s.names or not s.width for s in parts.values()))
+
+
+def width_of(value: Any) -> int:
+    """The columns in an argument such as X."""
+    shape = (
+        (0, len(value)) if is_mapping(value) else getattr(value, "shape", None) or np.shape(value)
+    )
+    return int(shape[1]) if len(shape) > 1 else 1
 
 
 def _values(value: Any) -> Sequence[Any]:

@@ -23,7 +23,7 @@ from linreg_fast._sums.schema import Schema, numbered
 def are_plain_arrays(request: Request) -> bool:
     """Whether X and y are two sound NumPy arrays, with nothing else per row."""
     X, y = request.X, request.y
-    others = request.data, request.weights, request.known, *request.keys.values()
+    others = request.data, request.weights, request.known, *request.keys.values(), *request.beside
     if not (type(X) is type(y) is np.ndarray and all(other is None for other in others)):
         return False
     numeric = X.dtype.kind in "fiub" and y.dtype.kind in "fiub"

@@ -19,6 +19,7 @@ from linreg_fast._sources.distributed import is_dask, is_dask_frame, is_spark, i
 from linreg_fast._sources.files.paths import is_paths, names_files, open_files
 from linreg_fast._sources.frames.table import InMemory, is_in_memory
 from linreg_fast._sources.queries import query_kind
+from linreg_fast._sources.records import with_records_as_columns
 from linreg_fast._sources.request import WITH_TERMS, Request, names_in
 from linreg_fast._sources.streams import Stream, is_stream
 from linreg_fast._sources.tables import Data
@@ -42,6 +43,8 @@ def open_source(request: Request, weights_if_any: str | None = None) -> Source:
 
 
 def with_data_in_place(request: Request) -> Request:
+    if request.known or request.data is not None:
+        request = with_records_as_columns(request)
     return dataclasses.replace(request, X=None, data=request.X) if _x_is_data(request) else request
 
 
@@ -110,7 +113,13 @@ def _is_elsewhere(value: Any) -> bool:
 
 
 def _has_distributed_argument(request: Request) -> bool:
-    values = [request.X, request.y, request.weights, *request.keys.values()]
+    values = [
+        request.X,
+        request.y,
+        request.weights,
+        *request.keys.values(),
+        *request.beside.values(),
+    ]
     # Several columns of labels may come as a short list.
     values += [v for key in values[3:] if isinstance(key, tuple | list) for v in key[:16]]
     if any(map(is_spark, values)):

@@ -15,6 +15,7 @@ from linreg_fast._core.labels import Codes, Key, missing_labels
 from linreg_fast._core.parts import Parts
 from linreg_fast._core.threads import Checkpoint, ordered_reduce
 from linreg_fast._core.types import Array, T
+from linreg_fast._formula.reading import Values
 from linreg_fast._kernels import BLOCK_ROWS
 from linreg_fast._native.table import Table
 from linreg_fast._sums.schema import Schema
@@ -54,6 +55,7 @@ class Batch:
     place: Place = START
     absorbed: Codes | None = None  # (n_effects, n_rows): each row's levels, numbered as one list
     causes: tuple[str, ...] = ()  # what rows that were dropped by :meth:`without` lack
+    factors: Values | None = None  # a formula's, if some of its levels may be new to the fit
 
     @property
     def n_rows(self) -> int:
@@ -65,6 +67,7 @@ class Batch:
             table=self.table.rows(start, stop),
             keys={role: tuple(key[start:stop] for key in keys) for role, keys in self.keys.items()},
             place=self.place.after(start),
+            factors=None,
             absorbed=None if self.absorbed is None else self.absorbed[:, start:stop],
         )
 

@@ -10,7 +10,7 @@ from linreg_fast._formula.formula import Factor, Formula
 from linreg_fast._formula.operations import SEVERAL_COLUMNS, uses
 from linreg_fast._formula.parsing.grammar import FormulaError, Node, Operation, Sum, read_parts
 from linreg_fast._formula.parsing.terms import INTERCEPT, POWER, Algebra
-from linreg_fast._formula.parsing.tokens import WORD, cut_at_bar, split
+from linreg_fast._formula.parsing.tokens import WORD, cut_at, split
 
 # The row numbers that pandas and Dask write to CSV and to Arrow, which are no feature.
 _SAVED_INDEX = re.compile(r"|__index_level_\d+__|__null_dask_index__")
@@ -29,10 +29,12 @@ def parse(text: str, available: Sequence[str] | None, reserved: Sequence[str] = 
 
 def split_effects(text: str) -> tuple[str, list[str]]:
     """The formula up to its bar, and the effects after it, as in ``y ~ x | firm + state^year``."""
-    model, rest = cut_at_bar(text)
+    model, rest = cut_at(text, "|")
     if rest is None:
         return text, []
     words = split(rest)
+    if "~" in words:
+        raise DataError(f"the formula {text!r} has instruments, which only lf.iv takes")
     names, signs = words[::2], words[1::2]
     plain = all(WORD.fullmatch(name) or re.fullmatch("`.*`", name) for name in names)
     if not (plain and len(names) > len(signs) and set(signs) <= {"+", "^"}):

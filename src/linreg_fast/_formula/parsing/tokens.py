@@ -19,12 +19,12 @@ def split(text: str) -> list[str]:
     return _TOKEN.findall(text)
 
 
-def cut_at_bar(text: str) -> tuple[str, str | None]:
-    """The text before the first ``|`` outside brackets and quotes, and any after it."""
+def cut_at(text: str, sign: str) -> tuple[str, str | None]:
+    """The text before the first such sign outside brackets and quotes, and any after it."""
     depth = 0
     for token in _TOKEN.finditer(text):
         depth += (token[0] in "([{") - (token[0] in ")]}")
-        if token[0] == "|" and not depth:
+        if token[0] == sign and not depth:
             return text[: token.start()], text[token.end() :]
     return text, None
 

@@ -22,6 +22,7 @@ from linreg_fast._core.errors import DataError
 from linreg_fast._core.parts import Outputs, PerRow, joining, reducing
 from linreg_fast._core.types import T
 from linreg_fast._core.values import as_key, as_numbers
+from linreg_fast._sources.arguments import PREFIXES
 from linreg_fast._sources.arrays import from_values
 from linreg_fast._sources.distributed import (
     is_dask,
@@ -41,7 +42,7 @@ from linreg_fast._sources.frames.sparse import is_sparse
 from linreg_fast._sources.request import WITH_TERMS, Request
 from linreg_fast._sums.batch import Batch, Source
 
-NUMBERS = "X", "y", "weights"
+NUMBERS = *PREFIXES, "y", "weights"
 
 # Dask's names for the steps of a frame that put its rows in an order which it does not promise.
 SHUFFLE = re.compile(r"(disk|p2p|simple|task)shuffle-|(hashjoinp2p|broadcastjoin|blockwisemerge)-")
@@ -69,7 +70,8 @@ class BlockReader:
         }
         keys |= {role: (keys[role],) for role in WITH_TERMS if role in keys}  # each is one term
         numbers = {role: block for role, block in given if role in NUMBERS}
-        return from_values(dataclasses.replace(self.request, keys=keys, **numbers))
+        beside = {role: numbers.pop(role) for role in self.request.beside}
+        return from_values(dataclasses.replace(self.request, keys=keys, beside=beside, **numbers))
 
     def batches(self, number: int, *blocks: Any) -> Iterator[Batch]:
         place = partition_start(number) if self.starts is None else Place(self.starts[number])
@@ -128,14 +130,21 @@ class DaskArrays(Source):
 
 
 def from_dask(request: Request) -> DaskArrays:
-    given = [("X", request.X)]
+    given = [("X", request.X), *request.beside.items()]
     given += [("y", request.y)] * request.needs_y
     given += [("weights", request.weights)] * (request.weights is not None)
     given += [(role, key) for role, keys in request.key_columns().items() for key in keys]
     values = [_sliceable(value, role) for role, value in given]
     n_threads = task_threads(request)
     options = dataclasses.replace(
-        request, X=None, y=None, weights=None, keys={}, n_threads=n_threads, progress=False
+        request,
+        X=None,
+        y=None,
+        weights=None,
+        keys={},
+        beside=dict.fromkeys(request.beside),
+        n_threads=n_threads,
+        progress=False,
     )
     reader = BlockReader(options, tuple(role for role, _ in given))
     reader.open([_without_rows(value) for value in values])  # checks widths, names and dtypes

@@ -10,11 +10,11 @@ from linreg_fast._core.types import Array
 from linreg_fast._core.values import kind_of
 from linreg_fast._formula.layout import Layout, Product
 from linreg_fast._formula.operations import uses
-from linreg_fast._formula.reading import Category, Reader, even_spans, is_number
+from linreg_fast._formula.reading import Category, Reader, Values, even_spans, is_number
 from linreg_fast._formula.slices import Flags, Slice
 from linreg_fast._native.entries import Entries
 from linreg_fast._sources.designs import make_batch, with_types
-from linreg_fast._sources.formula.products import Values, features_of, terms_of
+from linreg_fast._sources.formula.products import features_of, terms_of
 from linreg_fast._sums.batch import Batch
 from linreg_fast._sums.schema import Schema, check_width
 
@@ -60,7 +60,8 @@ class FormulaDesign:
                 arrays, entries = features_of(terms, values, span)
                 arrays += [target[span] for target in targets]
                 some = Slice(rows.chunk, start, stop)
-                yield self._batch(some, arrays, schema, entries, screen.absent[span])
+                batch = self._batch(some, arrays, schema, entries, screen.absent[span])
+                yield _with_factors(batch, values, span) if reader.takes_unseen else batch
 
     def _is_plain(self, chunk: Chunk) -> bool:
         """Whether there is nothing to compute, and so no reason to slice the chunk."""
@@ -103,3 +104,13 @@ class FormulaDesign:
         missing = {name: missing_labels(chunk.columns[name]) for name in [*read, *self.wanted]}
         lacking = {name: flags & absent for name, flags in missing.items() if flags is not None}
         return batch.without({**lacking, "the formula": absent})
+
+
+def _with_factors(batch: Batch, values: Values, span: slice) -> Batch:
+    factors = {
+        name: Category(own.codes[span], own.levels)
+        if isinstance(own, Category)
+        else [column[span] for column in own]
+        for name, own in values.items()
+    }
+    return dataclasses.replace(batch, factors=factors)

@@ -174,6 +174,7 @@ def _reader(formula: Formula, schema: Schema, request: Request) -> Reader:
         request.key_columns(),
         frozenset(plain - worked_on),
         per_target=request.fixed_columns,
+        takes_unseen=request.takes_unseen,
     )
 
 

@@ -6,7 +6,6 @@ needs only that column's position for each row, and the number that goes there.
 
 import functools
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,10 +13,8 @@ import numpy as np
 from linreg_fast._core.types import Array
 from linreg_fast._formula.layout import Layout, Product
 from linreg_fast._formula.operations import as_real
-from linreg_fast._formula.reading import Category
+from linreg_fast._formula.reading import Category, Values
 from linreg_fast._native import entries, numbering
-
-Values = Mapping[str, list[Array] | Category]
 
 
 @dataclass(frozen=True, eq=False)

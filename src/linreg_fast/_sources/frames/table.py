@@ -75,7 +75,5 @@ def _column(table: Any, position: int, role: Role, label: str, place: Place) -> 
         return Sliceable((len(table),), of_index)
     values = frame_series(table, position)
     if np.isscalar(values):
-        raise DataError(
-            f"{label} is a single value; give each column as a list, or make a frame of the records"
-        )
+        raise DataError(f"{label} is a single value; give each column as a list")
     return sliceable(values, role, label, place=place)

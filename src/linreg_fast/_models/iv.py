@@ -1,0 +1,135 @@
+"""Instrumental variables."""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from typing import Any, Unpack
+
+import numpy as np
+
+from linreg_fast._core.errors import DataError
+from linreg_fast._models.second_pass import checked_for_second_pass, second_pass_of_stages
+from linreg_fast._models.summing import first_pass
+from linreg_fast._results.iv import AbsorbedIVFit, IVFit
+from linreg_fast._solvers.absorbed import absorb as taken_out
+from linreg_fast._solvers.instruments import Columns, TwoStages
+from linreg_fast._sources.arguments import width_of
+from linreg_fast._sources.recognise import open_source
+from linreg_fast._sources.request import Options, Request, names_in
+from linreg_fast._standard_errors import CLASSICAL, choose_errors
+from linreg_fast._sums.moments import Moments
+from linreg_fast._sums.schema import Schema
+
+
+def iv(
+    X: Any,
+    y: Any = None,
+    *,
+    endog: Any = None,
+    instruments: Any = None,
+    fit_intercept: bool = True,
+    absorb: Any = None,
+    cov_type: str | None = None,
+    cluster: Any = None,
+    maxlags: int | None = None,
+    time: Any = None,
+    **options: Unpack[Options],
+) -> IVFit:
+    """Fit two-stage least squares in one pass.
+
+    Parameters
+    ----------
+    X : array, column names, None, or a formula
+        The exogenous features. A formula has the form ``"y ~ x | d ~ z1 + z2"``, or with effects
+        ``"y ~ x | firm + year | d ~ z"``.
+    endog, instruments : arrays, or column names
+        The endogenous columns, and at least as many instruments that are not features.
+
+    The other arguments are those of :func:`ols`, except that there is no HC2 or HC3.
+
+    Returns
+    -------
+    IVFit
+        Its ``params`` are the intercept, the features and then the endogenous columns.
+    """
+    if cov_type in ("HC2", "HC3"):
+        raise ValueError(f'{cov_type} needs leverages, which two stages do not have; use "HC1"')
+    request = Request.of(X, y, options, keys={"cluster": cluster, "time": time})
+    request, roles = _with_all_columns(request, endog, instruments)
+    request = request.with_effects(absorb)
+    errors = choose_errors(request, cov_type, maxlags)
+
+    source = open_source(request)
+    if errors is not CLASSICAL:
+        source = checked_for_second_pass(source)
+    sums = first_pass(source, request)
+    if isinstance(sums, Moments):
+        columns = Columns(*sums.for_fit(fit_intercept))
+    else:
+        within, absorbed = taken_out(sums.for_fit(), request.threads)
+        columns = Columns(within, False, absorbed)
+    features, excluded, endogenous = roles(columns.moments.schema)
+    whole = columns.select([*features, *excluded, *endogenous])
+    stages = TwoStages.of(whole, range(len(features), len(features) + len(excluded)))
+
+    if errors is not CLASSICAL:
+        known = None if request.data is None else whole.moments.schema
+        again = open_source(dataclasses.replace(request, known=known))
+        stages = stages.with_errors(*second_pass_of_stages(again, *stages.on_rows(), errors))
+    return _wrapped(stages)
+
+
+# Where the features, the instruments and the endogenous columns are among a schema's.
+Roles = Callable[[Schema], Sequence[Sequence[int]]]
+
+
+def _with_all_columns(request: Request, endog: Any, instruments: Any) -> tuple[Request, Roles]:
+    """The request that reads all three kinds of column as features."""
+    X, given = request.X, [value is not None for value in (endog, instruments)]
+    if any(given) if request.has_formula else not all(given):
+        raise TypeError("give either a formula such as 'y ~ x | d ~ z', or endog= and instruments=")
+    if request.has_formula:
+        from linreg_fast._formula.parsing.instruments import Instrumented  # slow to import
+
+        parts = Instrumented.of(X)
+        return dataclasses.replace(request, X=parts.joined), lambda schema: parts.roles(
+            schema.layout
+        )
+
+    if request.data is None:
+        if request.y is None:
+            raise TypeError("iv needs y; pass a stream of tables as data=, and name its columns")
+        X = np.empty((len(request.y), 0)) if X is None else X
+        request = dataclasses.replace(
+            request, X=X, beside={"instruments": instruments, "endog": endog}
+        )
+        widths = width_of(instruments), width_of(endog)
+    else:
+        features, endog = names_in([] if X is None else X, "X"), names_in(endog, "endog")
+        excluded = [name for name in names_in(instruments, "instruments") if name not in features]
+        request = dataclasses.replace(request, X=[*features, *excluded, *endog])
+        widths = len(excluded), len(endog)
+    if not widths[1]:
+        raise DataError("endog has no columns")
+
+    def roles(schema: Schema) -> list[range]:
+        p = len(schema.features)
+        return [
+            range(p - sum(widths)),
+            range(p - sum(widths), p - widths[1]),
+            range(p - widths[1], p),
+        ]
+
+    return request, roles
+
+
+def _wrapped(stages: TwoStages) -> IVFit:
+    fitted, names = stages.second, stages.whole.moments.schema.features
+    found = fitted.moments, fitted.solution, fitted.classical
+    own: dict[str, Any] = {
+        "_instruments": tuple(names[j] for j in stages.instruments),
+        "_first_stage_f": stages.first_stage_f,
+        "_of_columns": stages.plain.classical.whitening,
+    }
+    if fitted.absorbed:
+        return AbsorbedIVFit(*found, **own, _absorbed=fitted.absorbed)
+    return IVFit(*found, **own)
