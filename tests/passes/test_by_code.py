@@ -91,6 +91,13 @@ def test_every_small_number_of_rows_and_of_numbers():
         assert_sums_of(lf.accumulate(" + ".join(["y ~ g + h", *numbers]), data=frame), frame)
 
 
+def test_the_cells_of_an_interaction_may_outnumber_what_its_codes_hold():
+    frame = table(3000, levels=(15, 12)).astype({"g": "category"})
+    fit = lf.ols("y ~ 0 + g:h", data=frame)
+    assert frame["g"].cat.codes.dtype == np.int8
+    assert_allclose(fit.params, frame.groupby(["h", "g"], observed=True)["y"].mean(), atol=1e-13)
+
+
 @pytest.mark.usefixtures("kernel", "by_code")
 def test_a_level_that_has_nearly_all_the_weight_loses_nothing_to_centring():
     frame = table()

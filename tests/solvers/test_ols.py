@@ -10,10 +10,10 @@ from catalogue import X, a, conditioned, e, gaussian, i, repeat, y
 
 
 @pytest.mark.parametrize("fit_intercept", [True, False])
-def test_lapack_and_double_double_agree(monkeypatch, fit_intercept):
+def test_float64_and_double_double_agree(monkeypatch, fit_intercept):
     stats = lf.accumulate(*gaussian(400, 37))
     first = stats.ols(fit_intercept=fit_intercept)
-    monkeypatch.setattr("linreg_fast._solvers.ols.LAPACK_TRACE_PER_COLUMN", 0)
+    monkeypatch.setattr("linreg_fast._solvers.ols.MAX_TRACE_PER_COLUMN", 0)
     second = stats.ols(fit_intercept=fit_intercept)
     assert_allclose(first.params, second.params, rtol=1e-15)
     assert_allclose(first.bse, second.bse, rtol=1e-13)

@@ -145,7 +145,7 @@ def test_a_one_hot_pipeline_keeps_partial_fit_and_the_optimum():
     from linreg_fast.sklearn import Ridge
 
     rng = np.random.default_rng(0)
-    codes = rng.integers(300, size=(20_000, 3)) + [0, 300, 600]
+    codes = rng.integers(300, size=(20_000, 3)) + 300 * np.arange(3)
     matrix = sparse.csr_array((np.ones(codes.size), codes.ravel(), np.arange(0, codes.size + 1, 3)))
     target = codes.sum(axis=1) % 7 + rng.standard_normal(20_000)
     model = Ridge(alpha=0.5).fit(matrix[:15_000], target[:15_000])

@@ -158,7 +158,8 @@ def as_coded(key: Key) -> Coded:
         return Coded(labels.encode(key), labels.values)
     used, renumbered = present(key.codes, len(key.levels)), np.full(len(key.levels), -1)
     renumbered[used] = labels.encode(key.levels[used])
-    return Coded(looked_up(key.codes, renumbered), labels.values)
+    same = np.array_equal(renumbered, np.arange(len(renumbered)))
+    return Coded(key.codes if same else looked_up(key.codes, renumbered), labels.values)
 
 
 def _hashed_dtype(dtype: np.dtype[Any]) -> np.dtype[Any] | None:

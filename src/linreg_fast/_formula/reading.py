@@ -22,7 +22,7 @@ from linreg_fast._native import numbering
 
 # Values computed at a time, and the most and fewest rows to do that for. Fewer would save
 # memory, but each slice costs some Python and a merge.
-SLICE_VALUES, MOST_ROWS, FEWEST_ROWS = 1 << 21, 1 << 18, 1 << 14
+SLICE_VALUES, MOST_ROWS, FEWEST_ROWS = 1 << 21, 1 << 19, 1 << 14
 
 
 @dataclass(frozen=True)
@@ -79,7 +79,9 @@ class Reader:
         return dataclasses.replace(self, factors=tuple(factors), targets=(), keys={})
 
     def slices(self, chunk: Chunk) -> Iterator[Slice]:
-        width = sum(len(factor.suffixes) for factor in self.factors + self.targets)
+        columns = chunk.columns
+        in_place = {name for name in self.plain & columns.keys() if is_number(columns[name])}
+        width = sum(len(f.suffixes) for f in self.factors + self.targets if f.name not in in_place)
         most = min(max(SLICE_VALUES // max(width, 1), FEWEST_ROWS), MOST_ROWS)
         if chunk.n_rows > most and self.targets:
             # Each slice has sums of its own, so it may take twice their memory.

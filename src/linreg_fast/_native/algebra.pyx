@@ -1,7 +1,7 @@
 """Linear algebra on sums, in double-double.
 
-LAPACK factors a well-conditioned matrix; what it cannot do is work with the low parts.
-So this module refines LAPACK's answer against them, and factors the hard cases itself.
+A well-conditioned matrix is factored in float64, which cannot see the low parts. So this module
+refines that answer against them, and factors the hard cases in double-double.
 
 Double-double arrays have a first axis of length two: the high and the low parts.
 """
@@ -74,39 +74,47 @@ def squares_range(Sums sums not None):
     return least, most
 
 
-def unit_diagonal(const double[:, :] upper, int n):
-    """The leading n x n of a symmetric matrix scaled to a diagonal of ones, and the scale.
+def inverse_factor(const double[:, ::1] upper, int n, const double[:, ::1] mean):
+    """The inverse of the Cholesky factor of the leading n x n of a symmetric matrix, in float64.
 
-    The result is lower triangular in Fortran order, for LAPACK. A column of zeros has scale 0.
+    Also returns its product with the means, and the trace of the inverse of the matrix scaled to a
+    diagonal of ones, which is infinite if there is no factor. A column of zeros gets zeros.
+
+    At this size LAPACK would spend longer on waking its threads.
     """
-    result, scale_array = np.zeros((n, n)), np.empty(n)
-    cdef double[:, ::1] unit = result
-    cdef double[::1] scale = scale_array
-    cdef int i, j
-    for i in range(n):
-        scale[i] = 1 / sqrt(upper[i, i]) if upper[i, i] > 0 else 0
-    for i in range(n):
-        unit[i, i] = 1
-        for j in range(i + 1, n):
-            unit[i, j] = upper[i, j] * scale[i] * scale[j]
-    return result.T, scale_array
-
-
-def unscaled(const double[:, :] inverse, const double[::1] scale, const double[:, ::1] mean):
-    """Undo the scaling of ``unit_diagonal``, given the inverse of its matrix's Cholesky factor.
-
-    Returns the whitening matrix, its product with the means, and the trace of the scaled
-    matrix's inverse.
-    """
-    cdef int n = <int>scale.shape[0], i, j
+    if not 0 <= n <= min(upper.shape[0], upper.shape[1], mean.shape[1]):
+        raise ValueError("the shapes differ")
     matrix_array, centre_array = np.zeros((n, n)), np.zeros(n)
     cdef double[:, ::1] matrix = matrix_array
-    cdef double[::1] centre = centre_array
-    cdef double trace = 0
+    cdef double[::1] centre = centre_array, scale = np.zeros(n)
+    cdef double trace = 0, step
+    cdef double *row
+    cdef const double *earlier
+    cdef int i, j, k
     for i in range(n):
-        for j in range(i + 1):
-            trace += inverse[i, j] * inverse[i, j]
-            matrix[i, j] = inverse[i, j] * scale[j]
+        scale[i] = 1 / sqrt(upper[i, i]) if upper[i, i] > 0 else 0
+    # Row i gets that of the inverse up to the diagonal, and beyond it the factor's column i.
+    for i in range(n):
+        row = &matrix[i, 0]
+        row[i] = 1
+        for k in range(i + 1, n):
+            row[k] = upper[i, k] * scale[i] * scale[k]
+        for j in range(i):
+            earlier, step = &matrix[j, 0], matrix[j, i]
+            for k in range(j + 1):
+                row[k] -= step * earlier[k]
+            for k in range(i, n):
+                row[k] -= step * earlier[k]
+        if not row[i] > 0:
+            return matrix_array, centre_array, INFINITY
+        step, row[i] = 1 / sqrt(row[i]), 1
+        for k in range(n):
+            row[k] *= step
+    for i in range(n):
+        for j in range(n):
+            step = matrix[i, j] if j <= i else 0
+            trace += step * step
+            matrix[i, j] = step * scale[j]
             centre[i] += matrix[i, j] * mean[0, j]
     return matrix_array, centre_array, trace
 

@@ -258,10 +258,14 @@ cdef class Sums:
         """Add the products of ``other``, but not its counts or its means."""
         if self.products.shape != other.products.shape:
             raise ValueError("the sums have different columns")
-        cdef int i, j
-        for i in range(self.c.n_columns):
-            for j in range(i, self.c.n_columns if i < self.c.n_features else i + 1):
-                self.put(i, j, dd_add(self.product(i, j), other.product(i, j)))
+        cdef int i, q = self.c.n_columns
+        cdef Py_ssize_t at
+        for i in range(q):
+            at = self.at(i, i)
+            active().dd_axpy(
+                q - i if i < self.c.n_features else 1, dd_of(1), other.c.hi + at, other.c.lo + at,
+                self.c.hi + at, self.c.lo + at,
+            )
 
     def zero_products(self, columns):
         """Set to zero every product in which one of these columns has a part."""

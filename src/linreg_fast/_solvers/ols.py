@@ -1,4 +1,4 @@
-"""Least squares from moments: LAPACK with refinement, or double-double where that is too coarse."""
+"""Least squares from moments: float64 with refinement, or double-double if that is too coarse."""
 
 import functools
 from collections.abc import Callable
@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Annotated, Any
 
 import numpy as np
-from scipy.linalg import lapack
 
 from linreg_fast._core.types import Array, Floats
 from linreg_fast._native import algebra
@@ -22,9 +21,9 @@ from linreg_fast._sums.batch import Batch
 from linreg_fast._sums.model import Linear, Whitening
 from linreg_fast._sums.moments import Moments, symmetric
 
-# LAPACK's inverse loses as many digits as its trace has, and the standard errors need nine.
+# A float64 inverse loses as many digits as its trace has, and the standard errors need nine.
 # Under this trace, no column of a narrow matrix can be aliased either.
-LAPACK_TRACE_PER_COLUMN = 100
+MAX_TRACE_PER_COLUMN = 100
 
 # Under this many columns, whitening every row is as quick as summing scores by code.
 MIN_COLUMNS_BY_CODE = 48
@@ -142,7 +141,7 @@ def factor(moments: Moments, fit_intercept: bool) -> tuple[Floats, Whitening, fl
     elif moments.n_features >= wide.MIN_COLUMNS:
         found = wide.factor(sums, fit_intercept, limits)
     else:
-        found = _by_lapack(sums, fit_intercept, mean)
+        found = _in_float64(sums, fit_intercept, mean)
     if found:
         coef, matrix, of_mean, null = found
         left = 0.0 if fit_intercept else 1 - sums.weight * float(of_mean @ of_mean)
@@ -152,22 +151,17 @@ def factor(moments: Moments, fit_intercept: bool) -> tuple[Floats, Whitening, fl
     return coef, Whitening(matrix, mean, of_mean, constant, null=null), left
 
 
-def _by_lapack(sums: Sums, fit_intercept: bool, mean: Floats) -> wide.Factored | None:
+def _in_float64(sums: Sums, fit_intercept: bool, mean: Floats) -> wide.Factored | None:
     """None if X'X is ill-conditioned."""
-    unit, scale = algebra.unit_diagonal(sums.gram(fit_intercept), sums.n_features)
-    lower, failed = lapack.dpotrf(unit, lower=1, overwrite_a=1)
-    if failed:
-        return None
-    inverse, _ = lapack.dtrtri(lower, lower=1, overwrite_c=1)
-    matrix, of_mean, trace = algebra.unscaled(inverse, scale, mean)
-    if not trace <= LAPACK_TRACE_PER_COLUMN * sums.n_features:
+    matrix, of_mean, trace = algebra.inverse_factor(sums.gram(fit_intercept), sums.n_features, mean)
+    if not trace <= MAX_TRACE_PER_COLUMN * sums.n_features:
         return None
     null = None if matrix.diagonal().all() else _null_of_constants(matrix)
     return algebra.refine(sums, fit_intercept, matrix), matrix, of_mean, null
 
 
 def _null_of_constants(matrix: Floats) -> Floats:
-    """LAPACK's route leaves out only columns with no spread, which depend on no others."""
+    """The float64 route leaves out only columns with no spread, which depend on no others."""
     columns = np.flatnonzero(matrix.diagonal() == 0)
     null = np.zeros((2, len(columns), len(matrix)))
     null[0, np.arange(len(columns)), columns] = 1

@@ -85,7 +85,7 @@ def _cells(factors: list[list[Array] | Category], span: slice) -> Array:
     cells = first.codes[span]
     for other in others:
         codes = other.codes[span]
-        cells = np.where(codes < 0, -1, cells * len(other.levels.values) + codes)
+        cells = np.where(codes < 0, -1, cells.astype(np.int32) * len(other.levels.values) + codes)
     return cells
 
 

@@ -3,17 +3,17 @@
  * An entry times the columns is one vector add to its feature's totals. Two entries of a row are
  * one add to their cell. So a row costs the same however many features there are. */
 
-/* Make column j the double-double product of the weights and its values less the shift. */
+/* Make column j its values less the shift, times any weights, in double-double. */
 INLINE void shift_and_weigh(block *b, int j, double shift)
 {
     double *x = COLUMN(b->panel, j), *low = COLUMN(b->low, j);
-    const int two_parts = has_two_parts(b, j);
+    const int two_parts = has_two_parts(b, j), weighted = b->table->weighted;
     fetch share = prefetch_share(&b->ahead, 8);
     FOR_ROWS(r, b->padded, share) {
         vdd value = vdd_sub(vdd_of(v_load(x + r)), vdd_of(v_set(shift)));
         if (two_parts)
             value = vdd_add(value, vdd_of(v_load(low + r)));
-        vdd_store(x + r, low + r, vdd_mul(vdd_of(v_load(b->weight + r)), value));
+        vdd_store(x + r, low + r, weighted ? vdd_mul(vdd_of(v_load(b->weight + r)), value) : value);
     }
 }
 
@@ -21,7 +21,7 @@ INLINE void shift_and_weigh(block *b, int j, double shift)
 INLINE void add_to_totals(const block *b, int valued, const lf_entry_sums *out)
 {
     const entry_list list = b->entries;
-    const ptrdiff_t pitch = out->pitch;
+    const ptrdiff_t pitch = out->pitch, step = 2 * pitch;
     const int rows = b->rows;
     for (int j = 0; j <= b->n_columns; j += LANES) {
         double *const totals = out->totals + j;
@@ -37,7 +37,7 @@ INLINE void add_to_totals(const block *b, int valued, const lf_entry_sums *out)
                     vdd row = {hi[i], lo[i]};
                     if (valued)
                         row = vdd_mul(row, (vdd){v_set(list.value[e].hi), v_set(list.value[e].lo)});
-                    double *total = totals + list.feature[e] * 2 * pitch;
+                    double *total = totals + list.feature[e] * step;
                     vdd_add_to(total, total + pitch, row);
                 }
             }

@@ -78,6 +78,36 @@ INLINE void list_terms(block *b, int valued, const lf_dd *shift)
     }
 }
 
+/* The usual case, in which every entry is a 1 and has no column. Each row first gets a place for
+ * each term, and the gaps, if there are any, are closed afterwards. */
+INLINE void list_dummies(block *b)
+{
+    const lf_column *columns = b->table->entries.columns;
+    const int n_terms = b->table->entries.n_terms, rows = b->rows;
+    int32_t *restrict features = b->entries.feature;
+    int *restrict start = b->entries.start;
+    int32_t signs = 0;
+    for (int t = 0; t < n_terms; t++) {
+        const ptrdiff_t stride = columns[2 * t].stride;
+        const char *p = columns[2 * t].data + b->start * stride;
+        for (ptrdiff_t r = 0; r < rows; r++) {
+            const int32_t feature = READ(int32_t, p + r * stride);
+            features[r * n_terms + t] = feature;
+            signs |= feature;
+        }
+    }
+    for (int r = 0; r < rows; r++)
+        start[r + 1] = (r + 1) * n_terms;
+    for (int r = 0, count = 0; signs < 0 && r < rows; r++) {
+        for (int e = r * n_terms; e < (r + 1) * n_terms; e++) {
+            const int32_t feature = features[e];
+            features[count] = feature;
+            count += feature >= 0;
+        }
+        start[r + 1] = count;
+    }
+}
+
 INLINE void list_sparse_rows(block *b, int float64, const lf_dd *shift)
 {
     const lf_entries of = b->table->entries;
@@ -102,8 +132,10 @@ FUNCTION void list_entries(block *b, const lf_dd *shift)
         b->entries.first_missing[r] = b->n_columns;
     if (of->n_terms && of->valued)
         list_terms(b, 1, shift);
-    else if (of->n_terms)
+    else if (of->n_terms && of->any_spread)
         list_terms(b, 0, shift);
+    else if (of->n_terms)
+        list_dummies(b);
     else if (of->values.type == LF_FLOAT64)
         list_sparse_rows(b, 1, shift);
     else
