@@ -272,10 +272,14 @@ cdef class Sums:
         """Add the products of ``other``, times ``factor``, but not its counts or its means."""
         if self.products.shape != other.products.shape:
             raise ValueError("the sums have different columns")
-        cdef int i, j
-        for i in range(self.c.n_columns):
-            for j in range(i, self.c.n_columns if i < self.c.n_features else i + 1):
-                self.put(i, j, dd_fma(dd_of(factor), other.product(i, j), self.product(i, j)))
+        cdef int i, q = self.c.n_columns
+        cdef Py_ssize_t at
+        for i in range(q):
+            at = self.at(i, i)
+            active().dd_axpy(
+                q - i if i < self.c.n_features else 1, dd_of(factor), other.c.hi + at,
+                other.c.lo + at, self.c.hi + at, self.c.lo + at,
+            )
 
     def combine_into(
         self, int column, const double[:, :] factors not None, const double[:] constant not None
