@@ -4,10 +4,11 @@ The order makes the result independent of the thread count. Threads live for one
 with no pool there is nothing to repair after ``fork``, and they inherit the caller's affinity.
 """
 
+import operator
 import threading
 from collections.abc import Callable, Generator
 from queue import SimpleQueue
-from typing import Generic
+from typing import Any, Generic
 
 from linreg_fast._core.types import T
 from linreg_fast._native.threads import start_elsewhere
@@ -17,6 +18,11 @@ Checkpoint = Callable[[], None]
 
 class _AbandonedError(Exception):
     """Raised inside a task whose result is no longer wanted."""
+
+
+def side_by_side(n_threads: int, *calls: Callable[[], Any]) -> list[Any]:
+    """The results of calls that do not depend on each other."""
+    return ordered_reduce(lambda k, _: [calls[k]()], len(calls), operator.add, n_threads)
 
 
 def ordered_reduce(

@@ -11,6 +11,13 @@ from linreg_fast._native.dispatch cimport active
 import numpy as np
 
 
+cdef inline Py_ssize_t end_of_run(const int32_t *codes, Py_ssize_t i, Py_ssize_t n) noexcept nogil:
+    cdef Py_ssize_t end = i + 1
+    while end < n and codes[end] == codes[i]:
+        end += 1
+    return end
+
+
 cdef class Schur:
     """S, the matrix of the other effects' normal equations once the anchor's are solved.
 
@@ -22,13 +29,12 @@ cdef class Schur:
         self, const int32_t[:, ::1] codes, sizes, int anchor, const double[:, ::1] weights,
         const double[:, ::1] anchor_weights, Py_ssize_t pitch,
     ):
-        cdef Py_ssize_t n = codes.shape[1], n_anchor = sizes[anchor], i, place
+        cdef Py_ssize_t n = codes.shape[1], n_anchor = sizes[anchor], i, r, end, place
         cdef int e, n_others = codes.shape[0] - 1
-        array = np.asarray(codes)
         if not (
             n and n_others and pitch % 8 == 0 and anchor_weights.shape[1] == n_anchor
             and (weights is None or weights.shape[1] == n)
-            and array.min() >= 0 and (array.max(axis=1) < sizes).all()
+            and (np.asarray(codes).view(np.uint32).max(axis=1) < sizes).all()
         ):
             raise ValueError("the cells do not match the levels")
         effects = [e for e in range(n_others + 1) if e != anchor]
@@ -42,23 +48,31 @@ cdef class Schur:
         cdef double[:, ::1] ordered = None if weights is None else np.empty((2, n))
         cdef double[:, ::1] shares = np.zeros((2, n_anchor))
         cdef lf_dd share
+        cdef const int32_t *level = &codes[anchor, 0]
         with nogil:
-            # A counting sort. Each level's next place is kept one entry on, so that it ends as
-            # the start of the following level.
-            for i in range(n):
-                starts[codes[anchor, i] + 2] += 1
             for i in range(n_anchor):
-                starts[i + 2] += starts[i + 1]
                 if anchor_weights[0, i] > 0:
                     share = dd_div(dd_of(1), lf_dd(anchor_weights[0, i], anchor_weights[1, i]))
                     shares[0, i], shares[1, i] = share.hi, share.lo
-            for i in range(n):
-                place = starts[codes[anchor, i] + 1]
-                starts[codes[anchor, i] + 1] += 1
+            # A counting sort, by runs of one level, as panels mostly have them. Each level's next
+            # place is kept one entry on, so that it ends as the start of the following level.
+            i = 0
+            while i < n:
+                end = end_of_run(level, i, n)
+                starts[level[i] + 2] += end - i
+                i = end
+            for i in range(n_anchor):
+                starts[i + 2] += starts[i + 1]
+            i = 0
+            while i < n:
+                end, place = end_of_run(level, i, n), starts[level[i] + 1] - i
+                starts[level[i] + 1] = place + end
                 for e in range(n_others):
-                    others[place, e] = first[e] + codes[effect[e], i]
-                if weights is not None:
-                    ordered[0, place], ordered[1, place] = weights[0, i], weights[1, i]
+                    for r in range(i, end):
+                        others[place + r, e] = first[e] + codes[effect[e], r]
+                for r in range(i, end if weights is not None else i):
+                    ordered[0, place + r], ordered[1, place + r] = weights[0, r], weights[1, r]
+                i = end
         self.starts, self.owners = self.starts[: n_anchor + 1], [others, ordered, shares]
         self.c = lf_cells(
             n, n_anchor, ends[n_others], n_others, pitch, &starts[0], &others[0, 0], NULL, NULL,

@@ -16,6 +16,9 @@ from linreg_fast._kernels import BadBlock
 
 LEADING_COLUMNS = COLUMNS  # of a level's totals: its weight and its count
 
+cdef enum:
+    SPREAD_ROWS = 264  # that are turned into columns at a time; no power of two, for the cache
+
 
 def aligned_zeros(shape, dtype=np.float64):
     """Zeros that start on a cache line, so that no vector of a level's sums straddles two."""
@@ -179,25 +182,36 @@ def spread(const double[:, :, ::1] rows, const double[:, ::1] weights, int n_fea
     if rows.shape[1] != weights.shape[1] or rows.shape[2] < q:
         raise ValueError("the weights do not match the rows")
     cdef Sums sums = Sums(n_features, q - n_features)
-    cdef double[:, ::1] total = np.zeros((2, q)), gap = np.empty((2, q))
-    cdef Py_ssize_t r
-    cdef int j
-    cdef lf_dd weight, value
+    cdef const lf_kernel *k = active()
+    cdef double[:, :, ::1] gaps = np.empty((2, q, SPREAD_ROWS)), pulls = np.empty_like(gaps)
+    cdef double[:, ::1] total = np.zeros((2, q))
+    cdef Py_ssize_t n = rows.shape[1], block, start, r
+    cdef int i, j, count
+    cdef lf_dd mean, value
     with nogil:
-        for r in range(rows.shape[1]):
-            weight = lf_dd(weights[0, r], weights[1, r])
-            sums.c.weight = dd_add(sums.c.weight, weight)
-            active().dd_axpy(q, weight, &rows[0, r, 0], &rows[1, r, 0], &total[0, 0], &total[1, 0])
+        for r in range(n):
+            value = lf_dd(weights[0, r], weights[1, r])
+            sums.c.weight = dd_add(sums.c.weight, value)
+            k.dd_axpy(q, value, &rows[0, r, 0], &rows[1, r, 0], &total[0, 0], &total[1, 0])
         for j in range(q if sums.c.weight.hi > 0 else 0):
-            value = dd_div(lf_dd(total[0, j], total[1, j]), sums.c.weight)
-            sums.c.origin[j], sums.c.offset_hi[j] = value.hi, value.lo
-        for r in range(rows.shape[1]):
+            mean = dd_div(lf_dd(total[0, j], total[1, j]), sums.c.weight)
+            sums.c.origin[j], sums.c.offset_hi[j] = mean.hi, mean.lo
+        for block in range((n + SPREAD_ROWS - 1) // SPREAD_ROWS):
+            start = block * SPREAD_ROWS
+            count = <int>min(n - start, SPREAD_ROWS)
             for j in range(q):
-                value = lf_dd(sums.c.origin[j], sums.c.offset_hi[j])
-                value = dd_sub(lf_dd(rows[0, r, j], rows[1, r, j]), value)
-                gap[0, j], gap[1, j] = value.hi, value.lo
-            if weights[0, r] != 0:
-                sums.add_outer(lf_dd(weights[0, r], weights[1, r]), &gap[0, 0], &gap[0, 0], q)
+                mean = lf_dd(sums.c.origin[j], sums.c.offset_hi[j])
+                for r in range(count):
+                    value = dd_sub(lf_dd(rows[0, start + r, j], rows[1, start + r, j]), mean)
+                    gaps[0, j, r], gaps[1, j, r] = value.hi, value.lo
+                    value = dd_mul(value, lf_dd(weights[0, start + r], weights[1, start + r]))
+                    pulls[0, j, r], pulls[1, j, r] = value.hi, value.lo
+            for i in range(q):
+                for j in range(i, q if i < n_features else i + 1):
+                    value = k.dd_dot(
+                        count, &pulls[0, i, 0], &pulls[1, i, 0], &gaps[0, j, 0], &gaps[1, j, 0]
+                    )
+                    sums.put(i, j, dd_add(sums.product(i, j), value))
     return sums
 
 
@@ -226,9 +240,13 @@ def summed(const double[:, :, ::1] values, const int32_t[:, :] codes):
     return result, positions
 
 
-def as_offsets(rows):
+def as_offsets(const double[:, :, :] rows):
     """Double-double rows, (2, n, n_columns), in the layout that ``Table.grouped`` takes."""
-    _, n_rows, n_columns = rows.shape
+    cdef Py_ssize_t n_rows = rows.shape[1], n_columns = rows.shape[2], r, j
     offsets = aligned_zeros((max(n_rows, 1), n_columns + n_columns % 2, 2))
-    offsets[:n_rows, :n_columns, 0], offsets[:n_rows, :n_columns, 1] = rows
+    cdef double[:, :, ::1] out = offsets
+    with nogil:
+        for r in range(n_rows):
+            for j in range(n_columns):
+                out[r, j, 0], out[r, j, 1] = rows[0, r, j], rows[1, r, j]
     return offsets

@@ -4,13 +4,12 @@ about the means of the first effect's levels.
 
 import dataclasses
 import functools
-import operator
 from collections.abc import Sequence
 
 import numpy as np
 
 from linreg_fast._core.labels import Codes, Groups
-from linreg_fast._core.threads import Checkpoint, ordered_reduce
+from linreg_fast._core.threads import Checkpoint, side_by_side
 from linreg_fast._core.types import Floats
 from linreg_fast._native.totals import Totals, as_offsets
 from linreg_fast._passes.gram import batch_moments
@@ -34,13 +33,15 @@ def _of_piece(names: Sequence[str], named: bool, batch: Batch) -> EffectSums:
     # Labels are numbered on one thread, so the effects share the threads first.
     shared = dataclasses.replace(batch, n_threads=max(batch.n_threads // len(terms), 1))
 
-    def of_effect(k: int, _: Checkpoint) -> list[tuple[LevelSums, Floats]]:
+    def of_effect(k: int) -> tuple[LevelSums, Floats]:
         levels, codes[k] = Groups.of(terms[k])
         check_levels(levels, batch.schema)
         totals, extremes = _totals(shared, codes[k], len(levels))
-        return [(LevelSums(names[k], levels, totals), extremes)]
+        return LevelSums(names[k], levels, totals), extremes
 
-    found = ordered_reduce(of_effect, len(terms), operator.add, batch.n_threads)
+    found = side_by_side(
+        batch.n_threads, *(functools.partial(of_effect, k) for k in range(len(terms)))
+    )
     (first, extremes), effects = found[0], tuple(effect for effect, _ in found)
     table = batch.table.grouped(codes[0], len(first.levels), as_offsets(first.totals.means()))
     # Further effects may explain nearly all that the first leaves, and only solving will tell.

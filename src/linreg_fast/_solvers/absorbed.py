@@ -1,15 +1,17 @@
 """Fixed effects: from their sums to the moments of what they leave of the columns."""
 
 import dataclasses
+import functools
 import itertools
+from collections.abc import Sequence
 
 import numpy as np
 
 from linreg_fast._core.errors import DataError
+from linreg_fast._core.threads import side_by_side
 from linreg_fast._core.types import Array, Floats
 from linreg_fast._native import algebra, links
 from linreg_fast._native.sums import Sums
-from linreg_fast._native.totals import summed
 from linreg_fast._passes.effects import Absorbed, Effect, Link
 from linreg_fast._solvers import ols, several_effects
 from linreg_fast._solvers.covariance import Covariance
@@ -53,51 +55,84 @@ def absorb(sums: EffectSums, n_threads: int) -> tuple[Moments, Absorbed]:
     """The moments of the columns less their best fit by the effects, and those effects."""
     if not sums.within.n_obs:
         sums.within.check_solvable()
-    counts = [effect.totals.count for effect in sums.effects]
+    cells = Cells.joined(sums.cells) if sums.cells else None
+    effects, singletons = _effects(sums, cells)
+    first = sums.effects[0].totals
+    alone = first.count == 1
+    if cells is None:
+        means = first.means()
+        overall = _without_singletons(sums, means, first.weights * ~alone, first.weights[0, alone])
+        overall.check_solvable()
+        n_sets, count = np.array([[effects[0].kept.sum()]]), int(alone.sum())
+        absorbed = Absorbed(effects, sums.named, means, overall, count, n_sets)
+        return _within(sums.within.sums, overall), absorbed
+
+    equations, (overall, found, n_sets) = side_by_side(
+        n_threads if len(cells) > several_effects.TASK_CELLS else 1,
+        lambda: several_effects.Equations(sums, cells, n_threads),
+        lambda: (
+            _without_singletons(
+                sums, first.means(), first.weights * ~alone, first.weights[0, alone]
+            ),
+            *_connected_sets(effects, cells, singletons),
+        ),
+    )
+    overall.check_solvable()
+    products, means, probe = several_effects.take_out(sums, equations, overall)
+    del equations
+    starts = np.cumsum([0, *(len(effect.levels) for effect in effects[:-1])], dtype=np.int32)[
+        :, None
+    ]
+    if others := cells.take(singletons[~alone[cells.codes[0, singletons]]]):
+        # Each of these rows equals its fitted values, and is taken out by a negative weight.
+        fitted = functools.reduce(algebra.add, (means[:, own] for own in others.codes + starts))
+        rows = np.hstack([first.means(), fitted])
+        weights = np.hstack([first.weights * ~alone, -others.all_weights])
+        overall = _without_singletons(sums, rows, weights, cells.take(singletons).all_weights[0])
+    probe = None if probe is None else _in_tolerances(probe, cells, starts)
+    absorbed = Absorbed(effects, sums.named, means, overall, len(singletons), n_sets, found, probe)
+    return _within(products, overall), absorbed
+
+
+def _effects(sums: EffectSums, cells: Cells | None) -> tuple[tuple[Effect, ...], Array]:
+    """The effects, and which of the cells are singletons."""
+    counts, singletons = [effect.totals.count for effect in sums.effects], np.empty(0, int)
     left = [np.where(count == 1, 0, count) for count in counts]
-    cells, singles = Cells.joined(sums.cells) if sums.cells else None, np.empty(0, int)
     if cells and any((count == 1).any() for count in counts):
-        singles = links.singleton_cells(cells.codes, cells.counts, left := list(counts))
+        singletons = links.singleton_cells(cells.codes, cells.counts, left := list(counts))
     if not left[0].any():
         when = ", once the others are dropped" * bool(cells)
         raise DataError(f"no rows to fit: every absorbed level has a single observation{when}")
+    pairs = zip(sums.effects, left, strict=True)
+    return tuple(Effect(e.name, e.levels, e.totals.weights[0], n > 0) for e, n in pairs), singletons
 
-    first, alone = sums.effects[0].totals, counts[0] == 1
-    means, weights, products, probe = first.means(), first.weights, sums.within.sums, None
-    rows, signed, single_weights = means, weights * ~alone, weights[0, alone]
-    overall = sums.joined_with(rows, signed)
-    overall.check_solvable()
-    effects = tuple(
-        Effect(effect.name, effect.levels, effect.totals.weights[0], kept > 0)
-        for effect, kept in zip(sums.effects, left, strict=True)
-    )
-    n_sets, found = np.diag([int(effect.kept.sum()) for effect in effects]), list[Link]()
-    if cells:
-        products, means, probe = several_effects.take_out(sums, cells, overall, n_threads)
-        starts = np.cumsum([0, *map(len, counts[:-1])], dtype=np.int32)[:, None]
-        probe = None if probe is None else _in_tolerances(probe, cells, starts)
-        found = _links(cells, [effect.observed for effect in effects])
-        kept = cells.take(np.delete(np.arange(len(cells)), singles)) if len(singles) else cells
-        n_sets[n_sets == 0] = 1
-        for link in _links(kept, [effect.kept for effect in effects]) if len(singles) else found:
-            n_sets[link.effects] = n_sets[link.effects[::-1]] = link.sets[1].max() + 1
-        if others := cells.take(singles[~alone[cells.codes[0, singles]]]):
-            # Each of these rows equals its fitted values, and is taken out by a negative weight.
-            fitted = summed(np.ascontiguousarray(means.transpose(1, 2, 0)), others.codes + starts)[
-                0
-            ]
-            rows = np.ascontiguousarray(np.hstack([rows, fitted.transpose(2, 0, 1)]))
-            overall = sums.joined_with(rows, np.hstack([signed, -others.all_weights]))
-            single_weights = np.hstack([single_weights, others.all_weights[0]])
 
-    total, n_singletons = overall.sums, len(single_weights)
-    logs = np.log(single_weights).sum() * (sums.schema.weights_type == "analytic")
-    total.recount(total.n_obs - n_singletons, total.n_dropped, total.log_weight - logs)
+def _without_singletons(
+    sums: EffectSums, rows: Floats, weights: Floats, of_singletons: Floats
+) -> Moments:
+    """The moments of the other rows as they were, given the spread between the first effect's
+    levels as weighted rows, and the singletons' weights.
+    """
+    overall = sums.joined_with(np.ascontiguousarray(rows), weights)
+    total = overall.sums
+    logs = np.log(of_singletons).sum() * (sums.schema.weights_type == "analytic")
+    total.recount(total.n_obs - len(of_singletons), total.n_dropped, total.log_weight - logs)
     total.zero_products(total.squares < 0)
-    absorbed = Absorbed(
-        effects, sums.named, means, overall, n_singletons, n_sets, tuple(found), probe
-    )
-    return _within(products, overall), absorbed
+    return overall
+
+
+def _connected_sets(
+    effects: Sequence[Effect], cells: Cells, singletons: Array
+) -> tuple[tuple[Link, ...], Array]:
+    """``links`` and ``n_sets`` of :class:`Absorbed`. Singletons link levels, but do not count."""
+    found = counted = _links(cells, [effect.observed for effect in effects])
+    if len(singletons):
+        kept = cells.take(np.delete(np.arange(len(cells)), singletons))
+        counted = _links(kept, [effect.kept for effect in effects])
+    n_sets = np.maximum(np.diag([int(effect.kept.sum()) for effect in effects]), 1)
+    for link in counted:
+        n_sets[link.effects] = n_sets[link.effects[::-1]] = link.sets[1].max() + 1
+    return tuple(found), n_sets
 
 
 def _within(products: Sums, overall: Moments) -> Moments:

@@ -180,10 +180,9 @@ def _unsolved(within: str) -> DataError:
 
 
 def take_out(
-    sums: EffectSums, cells: Cells, overall: Moments, n_threads: int
+    sums: EffectSums, equations: Equations, overall: Moments
 ) -> tuple[Sums, Floats, Floats | None]:
     """The products that the effects leave, each level's part of each column, and the probe."""
-    equations = Equations(sums, cells, n_threads)
     q, has_probe = equations.q, len(sums.effects) > 2
     within = sums.products_within(equations.anchor)
     values, anchor = aligned_zeros(equations.totals.shape), aligned_zeros(equations.means.shape)
