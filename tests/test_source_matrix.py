@@ -54,6 +54,7 @@ MODELS = {
         lf.lasso, FEATURES, "y", alpha="cv", folds="fold", alphas=5, results=["params", "mse_path"]
     ),
     "late level": model(lf.ols, FORMULA),
+    "i()": model(lf.ols, "y ~ i(fold, a, ref=1) + i(shop, b > 0) | firm"),
     "learned transform": model(lf.ols, "y ~ center(a) + poly(b, 2)"),
     "absorbed": model(lf.ols, FEATURES, "y", absorb="firm"),
     "two effects": model(lf.ols, f"{FORMULA} | firm + region^fold", missing="drop"),

@@ -29,11 +29,18 @@ class Factor:
     reference: Level | None = None
     learned: bool = False  # constants in the tree came from the rows, as in center(x)
     awaits_zone: bool = False  # it has dates without an offset, and no row has shown their zone
+    # Only the g and the x of i(g, x) have one: what the names of the model's columns call them.
+    label: str | None = None
 
     @property
     def column(self) -> str | None:
         """The column that it is, unless it computes something."""
         return self.tree[1] if self.tree[0] == "column" else None
+
+    @property
+    def drops_reference(self) -> bool:
+        """Whether its reference has a column in no model, as in ``i(g, ref=1)``."""
+        return self.label is not None and self.reference is not None
 
 
 @dataclass(frozen=True)
@@ -48,6 +55,12 @@ class Formula:
     def learned(self) -> list[str]:
         """The factors whose meaning depends on the rows that they were first given."""
         return [factor.name for factor in self.targets + self.factors if factor.learned]
+
+    @property
+    def written_terms(self) -> dict[str, Term]:
+        """Each term under its spelling. The g of ``i(g, x)`` is named for the whole call."""
+        implied = {f.name for f in self.factors if f.label is not None and not f.category}
+        return {":".join(name for name in t if name not in implied): t for t in self.terms}
 
     def with_each(self, change: Callable[[Factor], Factor]) -> "Formula":
         """The formula with ``change`` applied to its targets and factors."""

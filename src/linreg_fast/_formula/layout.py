@@ -5,6 +5,7 @@ has a column for every level, and for every margin of an interaction. Two open l
 adding columns of zeros, and the model's *final* columns are a selection. Neither step rounds.
 
 The final columns, their names and their order are those of statsmodels (that is, of patsy).
+Those of ``i()`` are named as in fixest.
 """
 
 import dataclasses
@@ -15,7 +16,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 from linreg_fast._core.errors import DataError, listing
-from linreg_fast._formula.formula import Formula, Term
+from linreg_fast._formula.formula import Factor, Formula, Term
 from linreg_fast._formula.levels import Level, Levels
 
 # The sums of this many features take 1 GiB, and each thread needs a few such states.
@@ -65,11 +66,13 @@ class Layout:
     @property
     def unstored(self) -> dict[str, Level | None]:
         """The reference level of each category for which an open layout has no column of it."""
-        factors, categories = self.formula.factors, self.categories
         reduced = _without_reference(self)
-        return {
-            f.name: categories[f.name].reference(f.reference) for f in factors if f.name in reduced
-        }
+        return {f.name: self.reference(f) for f in self.formula.factors if f.name in reduced}
+
+    def reference(self, factor: Factor) -> Level | None:
+        """In ``i()`` it is never a position: ``ref=-1`` is the period before an event."""
+        levels = self.categories[factor.name]
+        return levels.reference(factor.reference, positions=factor.label is None)
 
     def takes_columns(self, *, named: bool) -> bool:
         """Whether columns that no formula made can be these, without a risk of being mistaken."""
@@ -86,7 +89,9 @@ class Layout:
     def names_of(self, term: str) -> list[str]:
         """The columns of a term, such as ``C(g)`` or ``x:C(g)``; none if there is no such term."""
         parts = sorted(term.split(":"))
-        same = (t for t in self.formula.terms if sorted(":".join(t).split(":")) == parts)
+        same = (
+            t for text, t in self.formula.written_terms.items() if sorted(text.split(":")) == parts
+        )
         factors = next(map(set, same), None)
         return [name for key, name in self.columns.items() if {f for f, _ in key} == factors]
 
@@ -117,7 +122,7 @@ class Layout:
                 levels.check_not_numbers(factor.name, complete=True)
             if levels and not self.final:  # a final layout has had its warning
                 levels.warn_of_lookalikes(factor.name)
-            if levels and levels.values and levels.reference(factor.reference) not in levels.values:
+            if levels and levels.values and self.reference(factor) not in levels.values:
                 raise DataError(
                     f"no row has the reference level {factor.reference!r} of {factor.name}; "
                     f"its levels are {listing(levels.values)}"
@@ -138,12 +143,17 @@ def _columns(layout: Layout) -> dict[Product, str]:
                 raise DataError(f"{_crowded(name, levels)}, or write C({name}) to have them")
 
     def parts(name: str, reduced: bool) -> list[tuple[tuple[str, Level], str]]:
+        factor = factors[name]
+        # An open layout has a column for the x of i(g, x), whose label another term may have.
+        label = factor.label if layout.final else None
         if name not in categories:
-            return [((name, k), name + suffix) for k, suffix in enumerate(factors[name].suffixes)]
+            return [((name, k), (label or name) + end) for k, end in enumerate(factor.suffixes)]
         levels = categories[name]
-        left_out = levels.reference(factors[name].reference) if reduced else None
+        reduced = reduced or (layout.final and factor.drops_reference)
+        left_out = layout.reference(factor) if reduced else None
+        start, end = (f"{label}::", "") if label else (f"{name}[{'T.' * reduced}", "]")
         return [
-            ((name, level), f"{name}[{'T.' * reduced}{levels.spelled(level)}]")
+            ((name, level), start + levels.spelled(level) + end)
             for level in levels.values
             if level != left_out
         ]
@@ -163,12 +173,18 @@ def _columns(layout: Layout) -> dict[Product, str]:
 
 
 def _blocks(layout: Layout) -> Iterable[Coding]:
-    formula, categories = layout.formula, layout.categories
+    formula, categories = layout.formula, _to_code(layout)
     if not layout.final:
         return _margins(layout)
     if layout.every_level:
         return [tuple((name, False) for name in term) for term in _ordered(formula, categories)]
     return _coded(formula, categories, formula.intercept)
+
+
+def _to_code(layout: Layout) -> dict[str, Levels]:
+    """The categories whose columns depend on the other terms. The rest are coded like numbers."""
+    fixed = {factor.name for factor in layout.formula.factors if factor.drops_reference}
+    return {name: levels for name, levels in layout.categories.items() if name not in fixed}
 
 
 def _ordered(formula: Formula, categories: Mapping[str, Levels]) -> list[Term]:
@@ -223,7 +239,7 @@ def _margins(layout: Layout) -> Iterator[Coding]:
 
 def _without_reference(layout: Layout) -> set[str]:
     """The categories whose reference is known already, and has a column in no model."""
-    categories = layout.categories
+    categories = _to_code(layout)
     declared = {name for name, levels in categories.items() if levels.declared}
     if not declared or layout.every_level:
         return set()

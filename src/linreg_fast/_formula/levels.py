@@ -85,11 +85,11 @@ class Levels:
         whole = self.kind == "float" and isinstance(value, int) and float(value) == value
         return str(float(value) if whole and not self.declared else value)
 
-    def reference(self, wanted: Level | None) -> Level | None:
+    def reference(self, wanted: Level | None, *, positions: bool = True) -> Level | None:
         """The level that the others are compared with. A whole number may be a position."""
         if wanted is None or wanted in self.values:
             return self.values[0] if wanted is None and self.values else wanted
-        by_position = type(wanted) is int and self.kind == "text"
+        by_position = positions and type(wanted) is int and self.kind == "text"
         if by_position and -len(self.values) <= int(wanted) < len(self.values):
             return self.values[int(wanted)]
         (position,) = match_labels([wanted], self.values, "Treatment()")

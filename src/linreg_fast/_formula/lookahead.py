@@ -25,10 +25,16 @@ def check_no_lookahead(formula: Formula, categories: Collection[str]) -> None:
 
 def _looking_ahead(formula: Formula, categories: Collection[str]) -> Iterator[str]:
     yield from (target.name for target in formula.targets if is_stateful(target.tree))
+    # Without its reference, a category's columns no longer add up to 1.
+    partial = {factor.name for factor in formula.factors if factor.drops_reference}
+    categories = set(categories) - partial
     spans, shifted = {}, set()
     for factor in formula.factors:
         if not is_stateful(factor.tree):
-            spans[factor.name] = factor.tree, factor.category
+            spans[factor.name] = (
+                factor.tree,
+                factor.name if factor.name in partial else factor.category,
+            )
             continue
         span, shifts = _span(factor.tree)
         if factor.category or is_stateful(span):

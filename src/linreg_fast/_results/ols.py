@@ -259,7 +259,7 @@ class OLSFit(Fit, format="least squares"):
 
     def _restrictions(self, hypothesis: Any) -> tuple[Floats, Floats]:
         layout, estimated = self._schema.layout, set(np.array(self.names, object)[self._kept])
-        terms = {":".join(term) for term in layout.formula.terms} if layout else ()
+        terms = layout.formula.written_terms if layout else ()
 
         def columns_of(term: str) -> list[str]:
             return [name for name in layout.names_of(term) if name in estimated] if layout else []

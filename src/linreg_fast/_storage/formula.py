@@ -31,6 +31,8 @@ def _check_levels(levels: Levels, _: Sizes) -> None:
 
 def _check_factor(factor: Factor, _: Sizes) -> None:
     check(factor.suffixes == suffixes(factor.tree), "its formula miscounts its columns")
+    # Only the length of the name is held against that of the file, and a label is repeated too.
+    check(len(factor.label or "") <= 2 * len(factor.name), "a label in its formula is too long")
 
 
 def _tree(record: Any, depth: int) -> Tree:

@@ -4,7 +4,7 @@ from collections import deque
 from dataclasses import dataclass
 
 from linreg_fast._formula.formula import Factor
-from linreg_fast._formula.parsing.syntax import read_factor
+from linreg_fast._formula.parsing.syntax import read_factors
 from linreg_fast._formula.parsing.tokens import (
     NUMBER,
     QUOTED,
@@ -112,7 +112,7 @@ def _is_atom(token: str) -> bool:
     return any(pattern.fullmatch(token) for pattern in (WORD, NUMBER, QUOTED))
 
 
-def _atom(tokens: deque[str]) -> Factor | str:
+def _atom(tokens: deque[str]) -> Node:
     """A number, the dot, a column, or a call with the methods that follow it."""
     token = tokens.popleft()
     if token == "." or NUMBER.fullmatch(token):
@@ -137,5 +137,6 @@ def _bracketed(tokens: deque[str]) -> list[str]:
     return taken
 
 
-def _expression(tokens: list[str]) -> Factor:
-    return read_factor(spaced(tokens), as_python(tokens))
+def _expression(tokens: list[str]) -> Node:
+    first, *times = read_factors(spaced(tokens), as_python(tokens))
+    return Operation(":", first, *times) if times else first

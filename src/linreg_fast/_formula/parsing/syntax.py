@@ -1,6 +1,7 @@
 """From the Python expression in a formula to a tree of allowed operations."""
 
 import ast
+import dataclasses
 import inspect
 import math
 from collections.abc import Callable
@@ -49,18 +50,20 @@ class _RefusedError(Exception):
     pass
 
 
-def read_factor(name: str, code: str) -> Factor:
-    """The factor that ``code`` describes. Nothing in the code is run."""
+def read_factors(name: str, code: str) -> list[Factor]:
+    """The factor that ``code`` describes, or the two of ``i(g, x)``. Nothing in the code is run."""
     try:
         node = ast.parse(code.strip(), mode="eval").body
         if isinstance(node, ast.Call) and _called(node) == "C":
-            return _call(_category, node, name)
+            return [_call(_category, node, name)]
+        if isinstance(node, ast.Call) and _called(node) == "i":
+            return _call(_indicators, node, name)
         tree = _tree(node, outermost=True)
     except SyntaxError as error:
         raise DataError(f"cannot read {name} in the formula: {error.msg}") from None
     except _RefusedError as error:
         raise DataError(f"cannot use {name} in a formula: {error}") from None
-    return Factor(name, tree, suffixes(tree))
+    return [Factor(name, tree, suffixes(tree))]
 
 
 def is_stateful(tree: Tree) -> bool:
@@ -188,7 +191,7 @@ def _constants(*values: Any) -> Tree:
 
 
 def _category(name: str, data: ast.expr, contrast: Any = None, levels: Any = None) -> Factor:
-    reference, declared = None, None
+    reference = None
     if contrast is not None:
         kind = _called(contrast) if isinstance(contrast, ast.Call) else ast.unparse(contrast)
         if kind not in ("Treatment", "contr.treatment"):
@@ -198,6 +201,28 @@ def _category(name: str, data: ast.expr, contrast: Any = None, levels: Any = Non
             )
         if isinstance(contrast, ast.Call):
             reference = _call(_treatment, contrast)
+    return _with_levels(name, data, reference, levels)
+
+
+def _indicators(
+    name: str, /, g: ast.expr, x: Any = None, ref: Any = None, *, levels: Any = None
+) -> list[Factor]:
+    if isinstance(ref, ast.List | ast.Tuple):
+        raise _RefusedError("ref= takes one level; give the rows of the others that level")
+    category = _with_levels(name, g, _option(ref, None), levels)
+    factors = [dataclasses.replace(category, label=category.column or ast.unparse(g))]
+    if x is not None:
+        tree = _tree(x)
+        if tree[0] == "constant":
+            raise _RefusedError(f"name the reference, as in i(g, ref={ast.unparse(x)})")
+        label = tree[1] if tree[0] == "column" else ast.unparse(x)
+        # As +x, a boolean is 0 or 1, where by itself it would be a category.
+        factors.append(Factor(f"{label} in {name}", ("positive", tree), label=label))
+    return factors
+
+
+def _with_levels(name: str, data: ast.expr, reference: Any, levels: Any) -> Factor:
+    declared = None
     if levels is not None:
         listed = _list(levels)
         declared = Levels.of(listed, name, declared=True)
@@ -271,13 +296,14 @@ def _bs(
 
 
 def _nested_category(*_: Any, **__: Any) -> Tree:
-    raise _RefusedError("C() cannot stand inside another function")
+    raise _RefusedError("C() and i() cannot stand inside another function")
 
 
 _SPECIAL: dict[str, Callable[..., Tree]] = {
     "I": _identity,
     "Q": _quoted,
     "C": _nested_category,
+    "i": _nested_category,
     "isin": _isin,
     "center": _center,
     "scale": _scale,
