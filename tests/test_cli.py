@@ -121,7 +121,7 @@ def test_statistics_of_named_columns_take_their_own_formula(run):
 
 @pytest.mark.parametrize(
     ("inputs", "n_plots"),
-    [("rows.csv 'y + b ~ a' --weights w", 4), ("1.npz", 1), ("parts 'y ~ a' --absorb firm", 1)],
+    [("rows.csv 'y + b ~ a' --weights w", 4), ("1.npz", 1), ("parts 'y ~ a' --absorb firm", 2)],
 )
 def test_plot(run, inputs, n_plots):
     assert run(f"fit {inputs} --plot fit.svg")[::2] == (0, "")

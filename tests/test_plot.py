@@ -264,6 +264,8 @@ def test_a_new_figure_is_made_only_without_axes_and_settings_stay():
         (lambda: plot.qq(FIT, X, y, weights=-i), lf.DataError, "negative weight"),
         (lambda: plot.qq(FIT, X[:0], y[:0]), lf.DataError, "no rows"),
         (lambda: plot.coefficients(FIT, "z"), ValueError, "must be among"),
+        (lambda: plot.event_study(FIT), ValueError, "needs a term such as"),
+        (lambda: plot.cross_validation(lf.ridge(X, y)), TypeError, 'alpha="cv"'),
         (lambda: plot.path(FIT), TypeError, "ridge, lasso or elastic-net"),
         (lambda: plot.rolling(lf.rolling_ols(X, y, window=99)), ValueError, "no window has"),
         (lambda: plot.rolling(FIT), TypeError, "result of rolling_ols"),
@@ -286,13 +288,146 @@ def test_without_matplotlib_the_error_names_the_extra(monkeypatch):
         plot.coefficients(FIT)
 
 
-def test_absorbed_fits_get_coefficients_but_no_row_plots():
+def test_absorbed_fits_get_coefficients():
     fit = lf.ols(X, NOISY_Y, absorb=i % 4)
     ax = plot.coefficients(fit, ax=new(), standardize=True)
     assert_allclose(ax.lines[-1].get_xdata(), fit.coef_standardized)
-    for draw in ROW_PLOTS:
-        with pytest.raises(ValueError, match="absorb="):
-            draw(fit, X, NOISY_Y)
+
+
+@pytest.mark.parametrize("draw", ROW_PLOTS)
+@pytest.mark.parametrize("effects", [["g"], ["g", "h"]])
+def test_absorbed_fits_are_drawn_as_with_dummies_but_without_singletons(draw, effects):
+    data = {"a": a, "b": b, "y": NOISY_Y, "g": np.where(i == 0, 9, i % 4), "h": i % 7}
+    rest = {name: values[1:] for name, values in data.items()}
+    fit = lf.ols(f"y ~ a + np.exp(a / 9) + b | {' + '.join(effects)}", data=data)
+    dummies = lf.ols(f"y ~ a + np.exp(a / 9) + b + C({') + C('.join(effects)})", data=rest)
+    for options in [{}, {"feature": "a"}, {"feature": "b"}] if draw is plot.fit else [{}]:
+        expected = dots(draw(dummies, data=rest, ax=new(), **options))
+        assert_allclose(dots(draw(fit, data=data, ax=new(), **options)), expected, atol=1e-9)
+
+
+def test_the_band_of_an_absorbed_fit_is_that_of_its_slope():
+    fit = lf.ols(a, NOISY_Y, absorb=i % 4, cov_type="HC1")
+    ax = plot.fit(fit, a, NOISY_Y, new(), absorb=i % 4)
+    x, lower, upper = band(labelled(ax, "95% confidence band, given the mean"))
+    assert_allclose(upper - lower, abs(x - a.mean()) * np.ptp(fit.conf_int()), atol=1e-12)
+    with pytest.raises(TypeError, match="pass absorb="):
+        plot.qq(fit, a, NOISY_Y)
+
+
+CURVED = {"x": a + 20, "z": b, "flag": i % 2 == 0, "g": np.array([*"pqr"])[i % 3], "y": NOISY_Y}
+
+
+@pytest.mark.parametrize(
+    "terms",
+    ["x + I(x ** 2)", "poly(x, 3)", "bs(x, df=5)", "np.log(x)", "x * I(x > 25)", "center(x)"],
+)
+def test_a_model_of_one_column_is_drawn_as_its_curve(terms):
+    fit = lf.ols(f"y ~ {terms}", data=CURVED, cov_type="HC1")
+    ax = plot.fit(fit, data=iter([CURVED]), ax=new())
+    assert_array_equal(dots(ax), [CURVED["x"], NOISY_Y])
+    x, line = labelled(ax, "fit").get_data()
+    assert_allclose(line, fit.predict({"x": x}))
+    x, *limits = band(labelled(ax, "95% confidence band"))
+    assert_allclose(limits, fit.predict_interval({"x": x}, "confidence"))
+    assert ax.get_xlabel() == "x"
+
+
+@pytest.mark.parametrize("model", [lf.ols, lf.ridge])
+@pytest.mark.parametrize(
+    "terms", ["poly(x, 2) + z + g", "np.log(x) * z", "x * g + flag", "g / x", "z + I(z / x)"]
+)
+def test_a_curve_is_the_mean_prediction_as_its_column_moves(model, terms):
+    fit = model(f"y ~ {terms}", data=CURVED)
+    ax = plot.fit(fit, data=CURVED, feature="x", ax=new())
+
+    def mean_prediction(x):
+        return fit.predict({**CURVED, "x": np.full(len(i), x)}).mean()
+
+    x, line = labelled(ax, "fit").get_xydata()[::100].T
+    assert_allclose(line, list(map(mean_prediction, x)))
+    heights = list(map(mean_prediction, CURVED["x"]))
+    assert_allclose(dots(ax), [CURVED["x"], heights + fit.residuals(data=CURVED)])
+
+
+def test_a_feature_of_a_formula_is_still_a_straight_line():
+    fit = lf.ols("y ~ np.log(x)", data=CURVED)
+    ax = plot.fit(fit, data=CURVED, feature="np.log(x)", ax=new())
+    assert_allclose(dots(ax), [np.log(CURVED["x"]), NOISY_Y])
+
+
+def test_a_curve_moves_a_time_past_a_date_and_leaves_text_alone():
+    data = {**CURVED, "t": np.datetime64("2024-01-01") + i}
+    fit = lf.ols("y ~ I(t >= '2024-02-01')", data=data)
+    x, line = labelled(plot.fit(fit, data=data, ax=new()), "fit").get_data()
+    assert_allclose(line, fit.intercept + fit.coef * (x >= 1706745600))
+    ax = plot.fit(lf.ols("y ~ I(g == 'p')", data=data), data=data, ax=new())
+    assert_array_equal(dots(ax)[0], i % 3 == 0)
+
+
+@pytest.mark.parametrize("terms", ["x + x:z", "x:g", "I(x * z)", "flag + I(x * flag)"])
+def test_a_curve_is_refused_if_the_rest_of_a_term_has_no_mean(terms):
+    with pytest.raises(ValueError, match="no term with a mean"):
+        plot.fit(lf.ols(f"y ~ {terms}", data=CURVED), data=CURVED, feature="x")
+
+
+def test_a_curve_of_many_rows_ends_at_their_extremes():
+    x = np.geomspace(1e-6, 50, 9000)
+    data = {"x": x, "y": np.log(x)}
+    ax = plot.fit(lf.ols("y ~ np.log(x)", data=data), data=data, ax=new())
+    assert_allclose(labelled(ax, "fit").get_xydata()[[0, -1]], np.c_[x, np.log(x)][[0, -1]])
+
+
+def test_the_local_mean_reaches_a_thin_arm():
+    x = np.append(np.linspace(0, 1, 300), [2, 3, 4])
+    fit = lf.ols(x, x**2)
+    fitted, trend = labelled(plot.residuals(fit, x, x**2, new()), "local mean").get_data()
+    assert_allclose(fitted[[0, -1]], fit.predict(x)[[0, -1]])
+    assert trend[-1] == pytest.approx(fit.residuals(x, x**2)[-1], rel=0.2)
+
+
+def test_cross_validation_has_its_least_error_at_the_marked_alpha():
+    fit = lf.lasso(X, np.c_[e, NOISY_Y], alpha="cv")
+    ax, errors = plot.cross_validation(fit, new(), target=1), fit.mse_path[..., 1]
+    alphas, mean = labelled(ax, "mean of 5 folds").get_data()
+    assert_allclose([alphas, mean], [fit.alphas[:, 1], errors.mean(axis=1)])
+    assert ax.lines[-1].get_xdata()[0] == alphas[mean.argmin()] == fit.alpha[1]
+    _, lower, upper = band(labelled(ax, "± 1 standard error"))
+    assert_allclose((upper - lower)[::-1] / 2, stats.sem(errors, axis=1))
+
+
+EVENTS = {"t": i % 5 - 2, "treated": i // 5 % 2 == 0, "firm": i // 5, "a": a, "y": NOISY_Y}
+
+
+@pytest.mark.parametrize("kind", [int, str])
+def test_an_event_study_has_its_intervals_and_its_reference_at_zero(kind):
+    data = {**EVENTS, "t": EVENTS["t"].astype(kind)}
+    fit = lf.ols("y ~ a + i(t, treated, ref=-1) | firm + t", data=data, cluster="firm")
+    ax = plot.event_study(fit, ax=new(), alpha=0.1)
+    points, _, (bars,) = ax.containers[0]
+    assert_allclose(points.get_xydata(), np.c_[[-2, 0, 1, 2], fit.params[1:]])
+    assert_allclose(np.array(bars.get_segments())[:, :, 1], fit.conf_int(0.1)[1:])
+    assert_array_equal(labelled(ax, "reference").get_xydata(), [[-1, 0]])
+    assert (ax.get_xlabel(), ax.get_ylabel()) == ("t", "effect on y, with 90% interval")
+
+
+def test_an_event_study_leaves_out_what_is_aliased():
+    with pytest.warns(lf.AliasedWarning):
+        fit = lf.ols("y ~ i(t, treated) | firm + t", data=EVENTS)
+    ax = plot.event_study(fit, ax=new())
+    assert_array_equal(ax.containers[0][0].get_xdata(), [-2, -1, 0, 1])
+    assert "reference" not in [line.get_label() for line in ax.lines]
+
+
+def test_an_event_study_draws_the_chosen_term_against_dates_or_names():
+    data = {**EVENTS, "day": np.datetime64("2024-03-01") + i % 4, "g": CURVED["g"]}
+    fit = lf.ridge("y ~ i(day, a, ref='2024-03-02') + i(g, ref='q')", data=data)
+    ax = plot.event_study(fit, "i(day,a,ref='2024-03-02')", new())
+    assert_array_equal(ax.containers[0][0].get_xdata().astype("M8[D]"), data["day"][[0, 2, 3]])
+    ax = plot.event_study(fit, "i(g, ref='q')", new())
+    assert [tick.get_text() for tick in ax.get_xticklabels()] == ["p", "q", "r"]
+    with pytest.raises(ValueError, match="term= must be one of"):
+        plot.event_study(fit)
 
 
 def test_a_formula_fit_is_drawn_from_its_columns():

@@ -199,7 +199,7 @@ def _draw(figure: Any, result: lf.OLSFit, inputs: Inputs, options: dict[str, Any
     """A row of plots per target: its fit and residuals if possible, else its coefficients."""
     from linreg_fast import plot
 
-    by_row = not inputs.statistics and not isinstance(result, lf.AbsorbedFit)
+    by_row = not inputs.statistics
     n_columns, n_rows = 2 if by_row else 1, min(len(result.targets), MAX_PLOTTED_TARGETS)
     figure.set_size_inches(6.4 * n_columns, 4.8 * n_rows)
     for target, axes in enumerate(figure.subplots(n_rows, n_columns, squeeze=False)):

@@ -8,6 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import linreg_fast as lf
+from effects.panels import feols
 
 TERM = "i(year, treated, ref=2007)"
 STUDY = f"y ~ {TERM} | firm + year"
@@ -41,9 +42,8 @@ BY_HAND = {f"d{year}": D.treated * (D.year == year) for year in YEARS}
         "y ~ i(kind, x, ref='b') + i(year, ref=2009)",
     ],
 )
-@pytest.mark.filterwarnings("ignore:::pyfixest")
 def test_names_and_numbers_are_those_of_pyfixest(formula):
-    theirs = pytest.importorskip("pyfixest").feols(formula, D, vcov={"CRV1": "firm"})
+    theirs = feols(formula, D, vcov={"CRV1": "firm"})
     fit = lf.ols(formula, data=D, cluster="firm")
     assert sorted(fit.names) == sorted(theirs.coef().index)
     assert_allclose(fit.params, theirs.coef()[fit.names], rtol=1e-7)

@@ -13,6 +13,8 @@ import numpy as np
 from linreg_fast import _kernels
 from linreg_fast._core.errors import DataError
 from linreg_fast._core.types import Floats
+from linreg_fast._passes.effects import Absorbed
+from linreg_fast._passes.scope import UNLIMITED
 from linreg_fast._sums.batch import Batch, Source
 from linreg_fast._sums.model import Linear
 
@@ -81,6 +83,10 @@ class Grid:
 Cloud = Points | Grid
 
 
+def as_points(cloud: Cloud) -> Points:
+    return cloud.cells() if isinstance(cloud, Grid) else cloud
+
+
 def merged(first: Cloud, second: Cloud) -> Cloud:
     if isinstance(first, Grid):
         return first.merge(second) if isinstance(second, Grid) else first.add(second)
@@ -107,20 +113,30 @@ class Observations:
 
 
 def gather(
-    source: Source, model: Linear, target: int, place: Callable[[Observations], Sequence[Floats]]
+    source: Source,
+    model: Linear,
+    absorbed: Absorbed | None,
+    target: int,
+    place: Callable[[Observations], Sequence[Floats]],
 ) -> Cloud:
-    """The points whose coordinates ``place`` gives, in one pass. It runs on the workers."""
+    """The points whose coordinates ``place`` gives, in one pass. It runs on the workers.
+
+    The levels of singletons are left out, since their effects make their residuals zero.
+    """
+    kept = np.concatenate([effect.kept for effect in absorbed.effects]) if absorbed else None
 
     def of_batch(batch: Batch) -> Cloud:
         table, p = batch.table, batch.table.n_features
 
         def of_rows(start: int, stop: int) -> Cloud:
             residuals = np.empty((stop - start, model.n_targets))
-            _kernels.predict(table, start, model, residuals)
+            UNLIMITED.apply(model, batch, start, residuals)
             values, residual = _kernels.read(table.rows(start, stop)), residuals[:, target]
             ones = np.ones(stop - start)
             weight = values[:, -1] if table.weighted else ones
             counted = ~np.isnan(residual) & (weight > 0)
+            if kept is not None and batch.absorbed is not None:
+                counted &= kept[batch.absorbed[:, start:stop]].all(axis=0)
             used = slice(None) if counted.all() else counted
             precision = 1.0 if table.frequency else weight[used]
             rows = Observations(

@@ -10,6 +10,7 @@ from linreg_fast._core.errors import listing
 from linreg_fast._core.libraries import require
 from linreg_fast._core.types import Floats
 from linreg_fast._passes.density import Cloud, Grid, Points
+from linreg_fast._results.fit import Fit
 from linreg_fast._results.wording import labels
 
 DATA, MODEL, GUIDE = "C0", "C1", "0.5"
@@ -29,6 +30,16 @@ def axes(ax: Any, height: float | None = None) -> Any:
     pyplot = require("matplotlib.pyplot", "plot")
     width, usual = pyplot.rcParams["figure.figsize"]
     return pyplot.subplots(figsize=(width, height or usual), layout="constrained")[1]
+
+
+def checked_target(fit: Fit, target: str | int | None) -> int:
+    if not isinstance(fit, Fit):
+        raise TypeError(f"the first argument must be a fit, not a {type(fit).__name__}")
+    return fit._schema.target_index(target)
+
+
+def level_of(alpha: float) -> str:
+    return f"{100 - 100 * alpha:.10g}%"
 
 
 def literal(names: Sequence[str]) -> list[str]:

@@ -11,7 +11,15 @@ from linreg_fast._core.libraries import require
 from linreg_fast._core.types import Array, Floats
 from linreg_fast._results.many import ManyFits, RollingFits
 from linreg_fast._sums.small_fits import Estimates
-from linreg_fast.plot._canvas import GUIDE, MAX_COLOURS, axes, legend_beside, literal, positions
+from linreg_fast.plot._canvas import (
+    GUIDE,
+    MAX_COLOURS,
+    axes,
+    legend_beside,
+    level_of,
+    literal,
+    positions,
+)
 
 # A long series is cut into this many stretches, each about a pixel wide or less, and drawn by
 # their least and greatest values. Taking every k-th row instead would lose the spikes.
@@ -76,7 +84,7 @@ def rolling(
         _label_dates(ax)
     elif x.dtype.kind in "iu":
         ax.locator_params(axis="x", integer=True)
-    label = f"coefficient, with {100 - 100 * alpha:.10g}% band"
+    label = f"coefficient, with {level_of(alpha)} band"
     ax.set(xlabel="row" if times is None else "time", ylabel=label)
     legend_beside(ax, None if group is None else literal([str(group)])[0])
     return ax

@@ -1,0 +1,151 @@
+"""How a fit's features move with the one value that a plot has along x.
+
+A feature of a formula is a product of factors. Those that use the value's column move with it.
+The product of the others stays at its mean, which the fit knows if that is a feature too.
+"""
+
+import dataclasses
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from linreg_fast._core.chunks import Chunk
+from linreg_fast._core.errors import listing
+from linreg_fast._core.types import Array, Floats
+from linreg_fast._formula.formula import Factor
+from linreg_fast._formula.layout import Layout, Product
+from linreg_fast._formula.operations import Evaluation, uses
+from linreg_fast._formula.slices import Slice
+from linreg_fast._sums.schema import Schema
+
+
+@dataclass(frozen=True, eq=False)
+class Curve:
+    name: str
+    moving: list[int]  # the features that move
+    values: Callable[[Floats], Floats]  # theirs at each x: (n_points, n_moving)
+    schema: Schema  # to read rows with: the fit's, and after its features x, unless it is one
+    position: int  # of x among the features of that schema
+    straight: bool = False
+
+
+def choose(schema: Schema, means: Floats, feature: str | int | None) -> Curve | None:
+    """The curve along a column or else a feature; by default the model's only one, if any."""
+    used = _features_by_column(schema)
+    if feature is None and len(used) == 1 and _is_numeric(schema, *used):
+        feature = next(iter(used))
+    if feature is None and len(schema.features) != 1:
+        return None
+    if isinstance(feature, str) and feature in used and _is_numeric(schema, feature):
+        moving = used[feature]
+        if [schema.features[j] for j in moving] != [feature]:
+            return _along_column(schema, means, feature, moving)
+    j, *more = schema.positions([0 if feature is None else feature])
+    if more:
+        columns = listing([schema.features[k] for k in (j, *more)])
+        raise ValueError(f"{feature!r} has several columns; pick one of {columns}")
+    return Curve(schema.features[j], [j], lambda x: x[:, None], schema, j, straight=True)
+
+
+def _features_by_column(schema: Schema) -> dict[str, list[int]]:
+    """The features that a formula makes with each column of the table."""
+    found: dict[str, list[int]] = {}
+    if schema.layout:
+        columns = {factor.name: _columns(factor) for factor in schema.layout.formula.factors}
+        for j, product in enumerate(schema.products):
+            for column in set().union(*(columns[name] for name, _ in product)):
+                found.setdefault(column, []).append(j)
+    return found
+
+
+def _columns(factor: Factor) -> set[str]:
+    return {name for name, _ in uses(factor.tree)}
+
+
+def _is_numeric(schema: Schema, column: str) -> bool:
+    """Whether the model has a value between those that the column had."""
+    assert schema.layout is not None
+    pairs = zip(schema.layout.formula.factors, schema.layout.levels, strict=True)
+    is_category = any(levels and factor.column == column for factor, levels in pairs)
+    # The types leave out text, and a fit of version 0.1 has none.
+    computed = any((column, True) in uses(f.tree) for f in schema.layout.formula.factors)
+    return not is_category and (computed or column in dict(schema.types))
+
+
+def _along_column(schema: Schema, means: Floats, column: str, moving: list[int]) -> Curve:
+    layout, products = schema.layout, schema.products
+    assert layout is not None
+    known, categories = {(): 1.0, **dict(zip(products, means, strict=True))}, layout.categories
+    in_use = {name for j in moving for name, _ in products[j]}
+    factors = {f.name: f for f in layout.formula.factors if f.name in in_use}
+    factors = {name: factor for name, factor in factors.items() if column in _columns(factor)}
+
+    def held(product: Product, feature: str, *, defined: bool = True) -> float:
+        mean = _mean(product, known, layout) if defined else np.nan
+        if np.isnan(mean):
+            raise ValueError(
+                f"to move {column!r} in {feature!r}, the rest of it must stay at its mean, but "
+                f"{':'.join(name for name, _ in product)} is no term with a mean; add one, or "
+                "give a feature's position to move that alone"
+            )
+        return mean
+
+    others = {
+        other: held(((other, 0),), name, defined=other not in categories)
+        for name, factor in factors.items()
+        for other in _columns(factor) - {column}
+    }
+    rests = [
+        held(tuple(part for part in products[j] if part[0] not in factors), schema.features[j])
+        for j in moving
+    ]
+
+    def values(x: Floats) -> Floats:
+        columns = {column: x, **{name: np.full(len(x), mean) for name, mean in others.items()}}
+        typed = {name: _as_in_table(schema, name, own) for name, own in columns.items()}
+        rows = Slice(Chunk(typed, len(x), 1), 0, len(x))
+        found = {name: Evaluation(rows, name).columns(f.tree) for name, f in factors.items()}
+        result = np.tile(rests, (len(x), 1))
+        for k, j in enumerate(moving):
+            for name, which in (part for part in products[j] if part[0] in factors):
+                if name in categories:
+                    seen = np.isin(found[name][0], categories[name].values)
+                    result[:, k] *= np.where(seen, found[name][0] == which, np.nan)
+                else:
+                    result[:, k] *= found[name][int(which)]
+        return result
+
+    if column not in schema.features:
+        schema = _with_column(schema, layout, column)
+    position = schema.features.index(column) if column in schema.features else len(products)
+    return Curve(column, moving, values, schema, position)
+
+
+def _mean(product: Product, known: dict[Product, float], layout: Layout) -> float:
+    """NaN unless it is known, or is what the other levels of a category leave of their margin."""
+    if product in known:
+        return known[product]
+    for k, (name, level) in enumerate(product):
+        front, back, levels = product[:k], product[k + 1 :], layout.categories.get(name)
+        others = [(*front, (name, v), *back) for v in levels.values if v != level] if levels else []
+        if levels and all(other in known for other in others):
+            return _mean(front + back, known, layout) - sum(known[other] for other in others)
+    return np.nan
+
+
+def _as_in_table(schema: Schema, column: str, values: Floats) -> Array:
+    """A formula may compare a time with a date, which its seconds would not allow."""
+    is_time = dict(schema.types).get(column) == "times"
+    return np.rint(values * 1e6).astype("M8[us]") if is_time else values
+
+
+def _with_column(schema: Schema, layout: Layout, column: str) -> Schema:
+    name, formula = f"{column} as it stands", layout.formula
+    formula = dataclasses.replace(
+        formula,
+        factors=(*formula.factors, Factor(name, ("positive", ("column", column)))),
+        terms=(*formula.terms, (name,)),
+    )
+    layout = dataclasses.replace(layout, formula=formula, levels=(*layout.levels, None))
+    return dataclasses.replace(schema, features=(*schema.features, name), layout=layout)

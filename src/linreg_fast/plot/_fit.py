@@ -1,0 +1,142 @@
+"""The plot of a fit among its rows."""
+
+from collections.abc import Callable
+from typing import Any, Unpack
+
+import numpy as np
+
+from linreg_fast._core.types import Floats
+from linreg_fast._passes.density import Cloud, Observations, Points, as_points
+from linreg_fast._results.fit import Fit
+from linreg_fast._results.ols import OLSFit
+from linreg_fast._sources.request import Options
+from linreg_fast.plot._canvas import (
+    GUIDE,
+    MODEL,
+    Limits,
+    Zoom,
+    axes,
+    checked_target,
+    draw_cloud,
+    legend_above,
+    level_of,
+    literal,
+)
+from linreg_fast.plot._curves import Curve, choose
+from linreg_fast.plot._reading import Centred, Rows
+
+MAX_STEMS = 200  # more would merge into a smear
+CURVE_POINTS = 401  # so that a step looks upright
+
+
+def fit(
+    fit: Fit,
+    X: Any = None,
+    y: Any = None,
+    ax: Any = None,
+    *,
+    absorb: Any = None,
+    feature: str | int | None = None,
+    target: str | int | None = None,
+    alpha: float = 0.05,
+    xlim: Limits = None,
+    ylim: Limits = None,
+    **options: Unpack[Options],
+) -> Any:
+    """The rows and the fitted line, with residual stems, the mean point and a confidence band.
+
+    If the model uses several columns, this is y against the fitted values, unless one is chosen.
+
+    Parameters
+    ----------
+    fit : Fit
+    X, y, data, absorb, weights, weights_type, missing, n_threads
+        The rows, as for :meth:`Fit.score`. They need not be those that were fitted.
+    ax : matplotlib Axes, optional
+    feature : name or position, optional
+        The column or feature to draw along x. Every term of a formula that uses the column moves
+        with it. The other features and any absorbed effects, about their means, are taken out of
+        y (a partial residual plot).
+    target : name or position, optional
+        Required if there are several.
+    alpha : float
+        The band has level ``1 - alpha``, and the fit's kind of errors. A penalised fit has none.
+    xlim, ylim : (low, high), optional
+        The ranges to show at full resolution, for when outliers squash the rest. Rows beyond
+        them are drawn on their edges.
+
+    Returns
+    -------
+    matplotlib Axes
+    """
+    t, rows, zoom = checked_target(fit, target), Rows(X, y, absorb, options), Zoom(xlim, ylim)
+    (name,), model = literal([fit.targets[t]]), Centred.of(fit, t)
+    curve = choose(fit._schema, model.means, feature)
+    if curve is None:
+        cloud = rows.read(fit, t, lambda some: zoom.clipped(model.fitted(some), some.y))
+        ax = axes(ax)
+        _draw_line(ax, cloud, zoom, lambda x: x, "observed = fitted", (model.level, model.mean_y))
+        ax.set(xlabel=f"fitted {name}", ylabel=f"observed {name}")
+        legend_above(ax)
+        return ax
+
+    if isinstance(fit, OLSFit) and not fit._whitening.kept[curve.moving].any():
+        raise ValueError(f"{curve.name!r} is aliased, so the fit has no slope for it")
+    critical = fit._covariance.critical_value(alpha) if isinstance(fit, OLSFit) else np.nan
+    means, slopes = model.means[curve.moving], model.slopes[curve.moving]
+    held = ["other features"] * (len(slopes) < len(model.slopes)) + ["effects"] * model.has_effects
+
+    def height(x: Floats) -> Floats:
+        return model.level + np.einsum("ij,j", curve.values(x) - means, slopes)
+
+    def adjusted(some: Observations) -> list[Floats]:
+        x = some.x[:, curve.position]
+        return zoom.clipped(x, height(x) + some.residual if held else some.y)
+
+    cloud = rows.read(fit, t, adjusted, curve.schema)
+    ax = axes(ax)
+    mean = (means[0], model.mean_y) if curve.straight else None  # a curve does not pass through it
+    x, line = _draw_line(ax, cloud, zoom, height, "fit", mean)
+    if isinstance(fit, OLSFit) and not np.isnan(critical):
+        width = critical * _errors(fit, curve, curve.values(x) - means)[:, t]
+        label = f"{level_of(alpha)} confidence band" + ", given the mean" * model.has_effects
+        ax.fill_between(x, line - width, line + width, color=MODEL, alpha=0.25, lw=0, label=label)
+    others = f", {' and '.join(held)} at their means" * bool(held)
+    ax.set(xlabel=literal([curve.name])[0], ylabel=name + others)
+    legend_above(ax)
+    return ax
+
+
+def _draw_line(
+    ax: Any,
+    cloud: Cloud,
+    zoom: Zoom,
+    height: Callable[[Floats], Floats],
+    label: str,
+    mean: tuple[float, float] | None,
+) -> tuple[Floats, Floats]:
+    """Draw the rows, the line and any mean point. Returns the line."""
+    draw_cloud(ax, cloud)
+    x, y = as_points(cloud).places
+    if isinstance(cloud, Points) and len(x) <= MAX_STEMS and not zoom:
+        ax.vlines(x, height(x), y, color=GUIDE, lw=0.8, zorder=1.5, label="residual")
+    # The centres of a grid's cells may lie where a logarithm or a spline has no value.
+    reach = [x.min(), x.max()] if isinstance(cloud, Points) else [cloud.least[0], cloud.most[0]]
+    reach += [mean[0]] if mean else []
+    low, high = (min(reach), max(reach)) if zoom.xlim is None else zoom.xlim
+    x = np.linspace(low, high, CURVE_POINTS)
+    with np.errstate(invalid="ignore"):
+        line = height(x)
+    x, line = np.where(np.isfinite(line), [x, line], np.nan)
+    ax.plot(x, line, color=MODEL, lw=1.8, label=label, zorder=3)
+    if mean:
+        ax.plot(*mean, "D", color="C3", markeredgecolor="white", label="mean", zorder=4)
+    zoom.draw(ax)
+    return x, line
+
+
+def _errors(fit: OLSFit, curve: Curve, offsets: Floats) -> Floats:
+    """The standard errors of the prediction as the curve's features move away from the means."""
+    whitening = fit._whitening
+    z = whitening.centre + offsets @ whitening.matrix[:, curve.moving].T
+    return fit._covariance.deviations(np.column_stack([np.full(len(z), whitening.constant), z]))
