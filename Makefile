@@ -8,7 +8,7 @@ unexport PYTHONDONTWRITEBYTECODE
 
 CHECKS := check-install check-clang check-sanitizers check-neon
 
-.PHONY: demo test lint bench clean $(CHECKS)
+.PHONY: demo test lint bench charts clean $(CHECKS)
 
 demo: .venv/built .venv/group-demo
 	$(BIN)/python examples/demo.py
@@ -29,6 +29,9 @@ bench: .venv/built .venv/group-bench
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/pytest benchmarks -q -k "$(ONLY)" \
 		-W default --benchmark-quiet --benchmark-json build/benchmarks.json
 	$(BIN)/python benchmarks/report.py build/benchmarks.json $(if $(ONLY),build,docs)/benchmarks.md
+
+charts: .venv/built .venv/group-test
+	$(BIN)/python tools/draw_charts.py
 
 # docs/platforms.md says what each of these shows, and which system packages it needs.
 $(CHECKS): .venv/built .venv/group-test
