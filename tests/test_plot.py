@@ -358,9 +358,9 @@ def test_a_feature_of_a_formula_is_still_a_straight_line():
 
 def test_a_curve_moves_a_time_past_a_date_and_leaves_text_alone():
     data = {**CURVED, "t": np.datetime64("2024-01-01") + i}
-    fit = lf.ols("y ~ I(t >= '2024-02-01')", data=data)
+    fit = lf.ols("y ~ t + I(t >= '2024-02-01')", data=data)
     x, line = labelled(plot.fit(fit, data=data, ax=new()), "fit").get_data()
-    assert_allclose(line, fit.intercept + fit.coef * (x >= 1706745600))
+    assert_allclose(line, fit.intercept + np.c_[x >= 1706745600, x] @ fit.coef)
     ax = plot.fit(lf.ols("y ~ I(g == 'p')", data=data), data=data, ax=new())
     assert_array_equal(dots(ax)[0], i % 3 == 0)
 

@@ -15,7 +15,7 @@ from linreg_fast._core.errors import listing
 from linreg_fast._core.types import Array, Floats
 from linreg_fast._formula.formula import Factor
 from linreg_fast._formula.layout import Layout, Product
-from linreg_fast._formula.operations import Evaluation, uses
+from linreg_fast._formula.operations import Evaluation, as_real, uses
 from linreg_fast._formula.slices import Slice
 from linreg_fast._sums.schema import Schema
 
@@ -113,7 +113,7 @@ def _along_column(schema: Schema, means: Floats, column: str, moving: list[int])
                     seen = np.isin(found[name][0], categories[name].values)
                     result[:, k] *= np.where(seen, found[name][0] == which, np.nan)
                 else:
-                    result[:, k] *= found[name][int(which)]
+                    result[:, k] *= as_real(found[name][int(which)])
         return result
 
     if column not in schema.features:
