@@ -509,3 +509,13 @@ def test_a_term_of_several_columns_is_refused_by_name():
     data = {"y": NOISY_Y, "g": i % 3}
     with pytest.raises(ValueError, match=r"'C\(g\)' has several columns"):
         plot.fit(lf.ols("y ~ C(g)", data=data), data=data, feature="C(g)")
+
+
+def test_an_event_study_whose_reference_has_no_treated_rows_is_refused():
+    firm, year = np.divmod(np.arange(60), 6)
+    rows = {"firm": firm, "year": year, "treated": firm < 4, "y": np.sin(np.arange(60))}
+    rows = {name: column[(firm >= 4) | (year != 2)] for name, column in rows.items()}
+    with pytest.warns(lf.AliasedWarning):
+        fit = lf.ols("y ~ i(year, treated, ref=2) | firm + year", data=rows)
+    with pytest.raises(ValueError, match="not measured against its reference"):
+        plot.event_study(fit)

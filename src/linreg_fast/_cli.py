@@ -21,6 +21,7 @@ from linreg_fast._formula.parsing import parse, split_effects
 from linreg_fast._formula.parsing.tokens import cut_at
 from linreg_fast._sources.files.paths import refuse_repeats
 from linreg_fast._sources.request import CSV_OPTIONS
+from linreg_fast._standard_errors import KINDS
 
 PROGRAM = "linreg-fast"
 
@@ -258,7 +259,7 @@ def _add_fit(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("inference").add_argument
     add(
         "--cov-type",
-        choices=["HC0", "HC1", "HC2", "HC3", "HAC", "DK"],
+        choices=[k for k in KINDS if k != "nonrobust"],
         help="robust standard errors",
     )
     add("--maxlags", metavar="N", type=int, help="of HAC (Newey-West) or DK (Driscoll-Kraay)")

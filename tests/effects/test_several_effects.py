@@ -325,3 +325,49 @@ def test_any_thread_count_gives_the_same_bits(shape, monkeypatch):
     options = {"absorb": effects, "cluster": effects[1]}
     fits = [lf.ols(features, target, n_threads=n, **options) for n in (1, 2, 5)]
     assert all(np.array_equal([f.params, f.bse], [fits[0].params, fits[0].bse]) for f in fits)
+
+
+@pytest.mark.parametrize("effects", ["f + t", "t + f"])
+def test_a_singletons_value_changes_nothing_or_is_an_error(effects):
+    def fitted(value):
+        alone = pd.DataFrame({"a": [1, 5], "f": [99, 99], "t": [77, 0], "y": [-value, value]})
+        return lf.ols(f"y ~ a | {effects}", data=pd.concat([SMALL, alone]), cov_type="HC1")
+
+    found, expected = fitted(1e10), lf.ols("y ~ a | f + t", data=SMALL, cov_type="HC1")
+    for name in "params", "bse", "rsquared", "rsquared_within":
+        assert_allclose(getattr(found, name), getattr(expected, name), rtol=1e-9, err_msg=name)
+    for value in 1e14, 1e20, 1e60:
+        with pytest.raises(lf.DataError, match="alone in an absorbed level"):
+            fitted(value)
+
+
+def test_effects_that_dwarf_the_rest_of_y_give_its_fit_or_an_error():
+    def fitted(size, rest=1):
+        return lf.ols(X, rest * np.round(y + e) + size * (F + T), absorb=(F, T), cov_type="HC1")
+
+    assert_allclose(fitted(1e10).bse, fitted(0).bse, rtol=1e-9)
+    for size in 1e13, 1e14:
+        with pytest.raises(lf.DataError, match="all but the last few digits"):
+            fitted(size)
+    assert [*fitted(0.1, rest=0).params, fitted(0.1, rest=0).ssr] == [0, 0, 0]
+
+
+def test_named_labels_are_matched_by_name():
+    fit = lf.ols(X, y + e, absorb=SMALL[["f", "t"]])
+    assert np.array_equal(fit.predict(X, absorb=SMALL[["t", "f"]]), fit.predict(X, absorb=(F, T)))
+    with pytest.raises(lf.DataError, match="expected the effects"):
+        fit.predict(X, absorb=SMALL[["t", "b"]])
+    parts = [lf.accumulate(X, y + e, absorb=SMALL[names]) for names in (["f", "t"], ["t", "f"])]
+    assert_allclose(sum(parts).ols().params, fit.params)
+
+
+def test_labels_are_found_as_a_request_or_another_file_spells_them():
+    rows = SMALL.assign(day=np.datetime64("2024-01-01") + T, code=F.astype(str))
+    fit = lf.ols("y ~ a | f + day + code^b", data=pd.concat([rows] * 2))
+    request = {"a": a[7], "f": "1", "day": "2024-01-02", "code": 1, "b": b[7]}
+    assert fit.predict(request, unseen="mean") == fit.predict(rows[7:8])
+
+
+def test_only_fits_with_the_same_effects_are_compared():
+    with pytest.raises(ValueError, match="same effects"):
+        lf.ols(X, y + e, absorb=F).compare(lf.ols(a, y + e, absorb=i // 10))

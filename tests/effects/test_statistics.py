@@ -136,3 +136,21 @@ def test_the_command_line_adds_up_nightly_files(tmp_path, monkeypatch, capsys):
     for formula in "y ~ a + b + g | f", "y ~ a + b + g":
         assert main(["fit", "1.npz", formula]) == 1
         assert "effects" in capsys.readouterr().err
+
+
+def test_files_whose_labels_are_read_as_other_types_add_up(tmp_path):
+    rows, paths = (
+        ROWS.assign(f=(10001 + ROWS.f).astype(str)),
+        [tmp_path / "1.csv", tmp_path / "2.csv"],
+    )
+    rows.loc[50:, "f"] = rows.f[50:].replace("10001", "02134")
+    rows[:30].to_csv(paths[0], index=False)
+    rows[30:].to_csv(paths[1], index=False)
+    expected = lf.ols(FORMULA, data=paths)
+    for first, second in paths, paths[::-1]:
+        fit = lf.accumulate(FORMULA, data=first).update(data=second).ols()
+        assert_same_fit(fit, expected)
+        assert_allclose(fit.predict(first), expected.predict(first))
+    dated = lf.accumulate(FORMULA, data=ROWS.assign(t=ROWS.t.astype("M8[s]")))
+    with pytest.raises(lf.DataError, match="labels of t are times in some rows and whole numbers"):
+        dated.update(data=ROWS)

@@ -121,3 +121,32 @@ def test_a_spline_goes_on_along_its_tangents(spline):
         with pytest.warns(lf.ExtrapolationWarning):
             found = fit.predict({"x": end + outwards * np.array([1, 20])})
         assert_allclose(found - at_end, (at_end - near) * np.array([1e6, 2e7]), rtol=1e-4)
+
+
+@pytest.mark.parametrize("gap", [None, np.nan])
+def test_a_category_that_is_missing_in_all_rows_is_not_the_reference(gap):
+    fit, stats = lf.ols("y ~ x + g", data=ROWS), lf.accumulate("y ~ x + g", data=ROWS)
+    rows = pd.DataFrame({"x": [1.0], "g": [gap], "y": 2})
+    for call in fit.predict, fit.score, stats.update:
+        with pytest.raises(lf.DataError, match=r"missing value .* in column 'g'"):
+            call(data=rows)
+    assert np.isnan(fit.predict(rows, missing="drop", unseen="mean")).all()
+
+
+def test_records_may_lack_fields_and_hold_dates():
+    rows = ROWS.assign(day=pd.Timestamp("2024-01-01") + pd.to_timedelta(ROWS.index, "D"))
+    fit = lf.ols("y ~ x + day | g", data=rows)
+    assert_allclose(fit.predict(rows[:2].to_dict("records")), fit.predict(rows[:2]))
+    assert_allclose(fit.predict({**rows.iloc[0], "day": rows.day[0].date()}), fit.predict(rows[:1]))
+    for lacking in "x", "day", "g":
+        assert np.isnan(fit.predict(dict(rows.iloc[0].drop(lacking)), missing="drop")).all()
+    assert np.isnan(fit.predict([{}, dict(rows.iloc[0])], missing="drop")).tolist() == [True, False]
+
+
+def test_a_spline_warns_where_its_operand_would():
+    fit = lf.ols("y ~ bs(x, df=12) * h", data=ROWS)
+    assert np.isfinite(fit.predict({"x": [-4.8, 14.8], "h": ["s", "t"]})).all()
+    with pytest.warns(
+        lf.ExtrapolationWarning, match=r"of 'bs\(x, df=12\)' \(fitted on 0.0\d* to 9.9\d*\)$"
+    ):
+        fit.predict({"x": 15.2, "h": "t"})

@@ -99,3 +99,10 @@ def test_a_column_of_the_same_name_but_other_values_is_not_spanned(frame):
     other = lf.ols("y ~ a", data=frame.assign(a=frame.a.to_numpy()[::-1]))
     with pytest.raises(ValueError, match="not nested"):
         lf.ols("y ~ poly(a, 2)", data=frame).compare(other)
+
+
+def test_two_dummies_with_the_same_sums_are_not_twins():
+    data = {"a": [0, 1] * 4, "b": [0] * 4 + [1] * 4, "x": [3, 1, 4, 1, 5, 9, 2, 6]}
+    data["y"] = [1, 1, 0, 0, 0, 1, 1, 1]
+    with pytest.raises(ValueError, match="not nested"):
+        lf.ols("y ~ a + x", data=data).compare(lf.ols("y ~ b", data=data))

@@ -148,6 +148,7 @@ def test_every_way_to_pass_the_columns_gives_one_fit():
     x, y, d, z = (ROWS[name].to_numpy() for name in ("x", "y", "d", ["z1", "z2"]))
     for X, target, options in [
         ("y ~ . | d ~ z1 + z2", None, {"data": ROWS[["z2", "y", "d", "x", "z1"]]}),
+        ("y ~ . - w | d ~ z1 + z2", None, {"data": ROWS[["z2", "y", "d", "x", "w", "z1"]]}),
         ("y ~ x | d ~ x + z1 + z2", None, {"data": ROWS}),
         ("x", "y", {"data": ROWS, "endog": "d", "instruments": ["z1", "x", "z2"]}),
         (x[:, None], y, {"endog": d, "instruments": z}),
@@ -191,6 +192,15 @@ def test_the_summary_notes_weak_instruments():
     assert "First-stage F" in strong
     assert "weak" not in strong
     assert "weak for d" in weak
+    assert "no first-stage F" in str(
+        lf.iv("y ~ x | d ~ C(year)", data=ROWS, cluster="g").summary()
+    ).replace("\n  ", " ")
+
+
+def test_statistics_score_a_fit_without_its_instruments():
+    fit = lf.iv("y ~ g | d ~ z1", data=ROWS[:300])
+    stats = lf.accumulate("y ~ d + x + g", data=ROWS[300:])
+    assert fit.score(stats) == pytest.approx(fit.score(ROWS[300:]), rel=1e-12)
 
 
 def test_aliased_columns_are_left_out():
@@ -211,7 +221,11 @@ def test_aliased_columns_are_left_out():
         ("y ~ 1 | I(year % 3) ~ I(firm % 2)", {}, "do not move"),
         ("y ~ d | d ~ z1", {}, "no other role"),
         ("y ~ x | d ~ d", {}, "no other role"),
-        ("y ~ x:g | d ~ x", {}, "overlap with the instruments"),
+        ("y ~ x:g | d ~ x", {}, "overlap with the other"),
+        ("y ~ 0 + x | g ~ C(year)", {}, "overlap with the other"),
+        ("y ~ 0 + x | d ~ 1 + z1", {}, "belong among the features"),
+        ("y ~ x | d ~ z1 - 1", {}, "belong among the features"),
+        ("y ~ x | d ~ .", {}, "belong among the features"),
         ("y ~ x", {}, "must have the form"),
         ("y ~ x | firm", {}, "must have the form"),
         ("y ~ x | d ~ z1", {"cov_type": "HC3"}, "leverages"),

@@ -44,8 +44,8 @@ def test_statistics_that_a_fit_cannot_speak_for_are_refused():
         holed = lf.ols("y ~ g * flag", data=ROWS[(ROWS.g != "r") | ROWS.flag])
     with pytest.raises(lf.DataError, match="combinations of levels"):
         holed.score(stats)
-    with pytest.raises(lf.DataError, match="expected the formula"):
-        lf.ols("y ~ g", data=ROWS).score(stats)
+    with pytest.raises(lf.DataError, match="lack the term a"):
+        lf.ols("y ~ g + a", data=ROWS).score(stats)
     with pytest.raises(lf.DataError, match="constants from different rows"):
         lf.ols("y ~ center(b)", data=DAYS[0]).score(lf.accumulate("y ~ center(b)", data=DAYS[1]))
     with pytest.raises(TypeError, match="scored on rows"):

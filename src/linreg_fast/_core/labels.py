@@ -203,6 +203,11 @@ class Groups:
         return len(self._labels)
 
     @property
+    def labels(self) -> list[Array]:
+        """Each column's distinct labels."""
+        return [labels.values for labels in self._labels]
+
+    @property
     def columns(self) -> tuple[Array, ...]:
         """Each column's label for each group."""
         codes: Array = np.arange(len(self))

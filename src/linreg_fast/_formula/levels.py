@@ -3,16 +3,18 @@
 import datetime
 import numbers
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from linreg_fast._core.errors import DataError, listing, warn
+from linreg_fast._core.labels import Coded, Codes, Groups, Key, as_coded
 from linreg_fast._core.spelling import composed, match_labels
 from linreg_fast._core.values import spells_a_number
 from linreg_fast._core.zones import as_instant
+from linreg_fast._native.numbering import looked_up
 
 Level = bool | int | float | str
 
@@ -163,3 +165,17 @@ def _mixed(factor: str, examples: list[Level]) -> DataError:
         f"the levels of {factor} are of different types, such as {listing(examples)}; "
         "give the column one type in all rows"
     )
+
+
+def codes_as_spelled(groups: Groups, keys: Sequence[Key], name: str) -> Codes:
+    """Each row's group, or -1. Labels match as the levels of a category do, so "3" finds 3."""
+    codes = groups.encode(keys, add=False)
+    if not (rows := np.flatnonzero(codes < 0)).size:
+        return codes
+    respelled = []
+    for key, known in zip(keys, groups.labels, strict=True):
+        coded = as_coded(key[rows])
+        found = match_labels(map(as_level, coded.levels), list(map(as_level, known)), name)
+        respelled.append(Coded(looked_up(coded.codes, found), known))
+    codes[rows] = groups.encode(respelled, add=False)
+    return codes

@@ -127,7 +127,8 @@ class Reader:
         for factor in factors:
             for name, _ in uses(factor.tree):
                 # The kernels refuse a missing value in a plain number themselves.
-                if drop or name not in self.plain or not is_number(rows.column(name)):
+                plain = name in self.plain and not self.known.get(name)
+                if drop or not (plain and is_number(rows.column(name))):
                     add(rows.missing(name), f"column {name!r}")
             if not factor.column and not flags.all():  # else the columns' types mean nothing
                 add(Evaluation(rows, factor.name).missing(factor.tree), factor.name)

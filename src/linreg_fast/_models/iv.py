@@ -11,6 +11,7 @@ from linreg_fast._models.second_pass import checked_for_second_pass, second_pass
 from linreg_fast._models.summing import first_pass
 from linreg_fast._results.iv import AbsorbedIVFit, IVFit
 from linreg_fast._solvers.absorbed import absorb as taken_out
+from linreg_fast._solvers.covariance import Covariance
 from linreg_fast._solvers.instruments import Columns, TwoStages
 from linreg_fast._sources.arguments import width_of
 from linreg_fast._sources.recognise import open_source
@@ -71,11 +72,12 @@ def iv(
     whole = columns.select([*features, *excluded, *endogenous])
     stages = TwoStages.of(whole, range(len(features), len(features) + len(excluded)))
 
+    first, second = stages.first.classical, stages.second.classical
     if errors is not CLASSICAL:
         known = None if request.data is None else whole.moments.schema
         again = open_source(dataclasses.replace(request, known=known))
-        stages = stages.with_errors(*second_pass_of_stages(again, *stages.on_rows(), errors))
-    return _wrapped(stages)
+        first, second = stages.covariances(*second_pass_of_stages(again, *stages.on_rows(), errors))
+    return _wrapped(stages, first, second)
 
 
 # Where the features, the instruments and the endogenous columns are among a schema's.
@@ -122,12 +124,12 @@ def _with_all_columns(request: Request, endog: Any, instruments: Any) -> tuple[R
     return request, roles
 
 
-def _wrapped(stages: TwoStages) -> IVFit:
+def _wrapped(stages: TwoStages, first: Covariance, second: Covariance) -> IVFit:
     fitted, names = stages.second, stages.whole.moments.schema.features
-    found = fitted.moments, fitted.solution, fitted.classical
+    found = fitted.moments, fitted.solution, second
     own: dict[str, Any] = {
         "_instruments": tuple(names[j] for j in stages.instruments),
-        "_first_stage_f": stages.first_stage_f,
+        "_first_stage_f": stages.first_stage_f(first),
         "_of_columns": stages.plain.classical.whitening,
     }
     if fitted.absorbed:

@@ -73,9 +73,9 @@ class SufficientStats(Summed, Saved, format="statistics"):
         ``weights_type`` and ``missing`` default to those of the rows so far.
         """
         sums = self._sums
-        names = sums.names if isinstance(sums, EffectSums) and sums.named else None
+        effects = (sums.names, sums.named) if isinstance(sums, EffectSums) else ()
         request = Request.of(X, y, options, known=sums.schema if sums else None)
-        request = with_data_in_place(request.with_effects(absorb, names))
+        request = with_data_in_place(request.with_effects(absorb, *effects))
         if sums:
             check_both_or_neither(isinstance(sums, EffectSums), "absorb" in request.keys)
         more = first_pass(open_source(request), request)

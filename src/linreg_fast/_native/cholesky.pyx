@@ -9,17 +9,20 @@ cells, however the levels are linked. It only steers the iteration, so it cannot
 
 from cpython.exc cimport PyErr_CheckSignals
 from libc.stdint cimport int32_t, int64_t, uint64_t
-from libc.stdlib cimport free, qsort, realloc
-from libc.string cimport memset
+from libc.stdlib cimport qsort
 
+from linreg_fast._kernels cimport address
 from linreg_fast._native.schur cimport Schur
 
 import numpy as np
 
-# Edges drawn for each neighbour. More give a better factor, but a larger one. Once there are this
-# many edges for each cell, one is drawn, and then the edges that are left no longer grow in number.
+# Edges drawn for each neighbour. More give a better factor, but a larger one. Once the edges have
+# grown by this factor, one is drawn, and then the edges that are left no longer grow in number.
 cdef int DRAWS = 3
-cdef double EDGES_PER_CELL = 0.5
+cdef int64_t GROWTH = 2, FEW_EDGES = 1 << 15
+
+# So few neighbours are always joined exactly, at the cost of a few more edges.
+cdef int FEW_NEIGHBOURS = 4
 
 # Neighbours handled between two chances to answer Ctrl-C.
 cdef int64_t WORK_PER_POLL = 1 << 19
@@ -42,12 +45,11 @@ cdef int by_weight(const void *first, const void *second) noexcept nogil:
     return a.node - b.node if a.weight == b.weight else -1 if a.weight < b.weight else 1
 
 
-cdef void *resized(void *memory, size_t size) except NULL nogil:
-    memory = realloc(memory, size)
-    if not memory:
-        with gil:
-            raise MemoryError()
-    return memory
+cdef object moved(old, Py_ssize_t n_bytes):
+    """A larger array of bytes. NumPy asks for huge pages, which scattered reads need."""
+    array = np.empty(n_bytes, np.uint8)
+    array[: len(old)] = old
+    return array
 
 
 cdef class Graph:
@@ -60,19 +62,15 @@ cdef class Graph:
     cdef double[::1] beyond
     cdef neighbour *star  # the neighbours of the node in hand
     cdef uint64_t state
+    cdef object edge_bytes, slot_bytes, star_bytes
 
-    def __init__(self, Py_ssize_t n_nodes, int64_t n_cells, int64_t most_bytes):
+    def __init__(self, Py_ssize_t n_nodes, int64_t most_bytes):
         self.head, self.degree = np.full(n_nodes, -1, np.int32), np.zeros(n_nodes, np.int32)
         self.beyond = np.empty(n_nodes + 1)
-        self.star = <neighbour *>resized(NULL, (n_nodes + 1) * sizeof(neighbour))
-        self.few_edges = <int64_t>(EDGES_PER_CELL * n_cells)
+        self.edge_bytes, self.star_bytes = (), moved((), (n_nodes + 1) * sizeof(neighbour))
+        self.star = <neighbour *>address(self.star_bytes)
         self.most_edges = min(most_bytes // <int>(sizeof(edge) + sizeof(neighbour) + 8), 1 << 30)
         self.grow()
-
-    def __dealloc__(self):
-        free(self.edges)
-        free(self.slots)
-        free(self.star)
 
     cdef inline int32_t *slot(self, int32_t a, int32_t b) noexcept nogil:
         cdef uint64_t mask = 2 * self.room - 1
@@ -85,13 +83,14 @@ cdef class Graph:
 
     cdef int grow(self) except -1 nogil:
         cdef int64_t k
-        if self.room >= self.most_edges:
-            with gil:
+        with gil:
+            if self.room >= self.most_edges:
                 raise MemoryError()
-        self.room = max(2 * self.room, 1024)
-        self.edges = <edge *>resized(self.edges, self.room * sizeof(edge))
-        self.slots = <int32_t *>resized(self.slots, 2 * self.room * sizeof(int32_t))
-        memset(self.slots, -1, 2 * self.room * sizeof(int32_t))
+            self.room = max(2 * self.room, 1024)
+            self.edge_bytes = moved(self.edge_bytes, self.room * sizeof(edge))
+            self.slot_bytes = np.full(2 * self.room * sizeof(int32_t), 255, np.uint8)
+            self.edges = <edge *>address(self.edge_bytes)
+            self.slots = <int32_t *>address(self.slot_bytes)
         for k in range(self.n_edges):
             self.slot(self.edges[k].ends[0], self.edges[k].ends[1])[0] = <int32_t>k
         return 0
@@ -145,7 +144,7 @@ cdef class Graph:
             beyond[i] = beyond[i + 1] + star[i].weight
         for i in range(size - 1):
             share = star[i].weight / beyond[0]
-            if size - 1 - i <= draws:
+            if size - 1 - i <= draws or size <= FEW_NEIGHBOURS:
                 for j in range(i + 1, size):
                     self.link(star[i].node, star[j].node, share * star[j].weight)
                 continue
@@ -169,16 +168,16 @@ cdef class Graph:
     cdef void sort(self, int size) noexcept nogil:
         """By rising weight. Most stars are small, and nearly sorted for their equal weights."""
         cdef int i, j
-        cdef neighbour moved
+        cdef neighbour held
         if size > 32:
             qsort(self.star, size, sizeof(neighbour), by_weight)
             return
         for i in range(1, size):
-            moved, j = self.star[i], i
-            while j and self.star[j - 1].weight > moved.weight:
+            held, j = self.star[i], i
+            while j and self.star[j - 1].weight > held.weight:
                 self.star[j] = self.star[j - 1]
                 j -= 1
-            self.star[j] = moved
+            self.star[j] = held
 
 
 cdef class Cholesky:
@@ -193,6 +192,7 @@ cdef class Cholesky:
     cdef double[::1] pivots  # the last node of each connected set has none
     cdef neighbour *entries
     cdef int64_t room
+    cdef object entry_bytes
 
     def __init__(
         self, Schur schur not None, int effect, Py_ssize_t first, Py_ssize_t stop, most_bytes
@@ -201,17 +201,16 @@ cdef class Cholesky:
             raise IndexError("no such effect")
         self.first, self.n_nodes = first, stop - first
         self.order, self.pivots = np.empty(self.n_nodes, np.int32), np.empty(self.n_nodes)
-        self.ends = np.zeros(self.n_nodes + 1, np.int64)
-        cdef Graph graph = Graph(self.n_nodes, schur.c.n_cells, most_bytes)
+        self.ends, self.entry_bytes = np.zeros(self.n_nodes + 1, np.int64), ()
+        cdef Graph graph = Graph(self.n_nodes, most_bytes)
         cdef int32_t[::1] place = np.full(self.n_nodes, -1, np.int32)
         # In the order of their labels, the nodes of a chain would all wait for their neighbour.
         cdef int32_t[::1] waiting = np.random.default_rng(0).permutation(self.n_nodes).astype("i4")
         with nogil:
             self.eliminate_anchor(graph, schur, effect, &place[0])
+            # The anchor's levels drew one edge each: they are so many that their errors cancel.
+            graph.few_edges = GROWTH * graph.n_edges + FEW_EDGES
             self.eliminate_rest(graph, &waiting[0])
-
-    def __dealloc__(self):
-        free(self.entries)
 
     cdef int eliminate_anchor(
         self, Graph graph, Schur schur, int effect, int32_t *place
@@ -252,7 +251,9 @@ cdef class Cholesky:
                 size, start = graph.take_out(waiting[i]), self.ends[n_done]
                 if start + size > self.room:
                     self.room = 2 * (start + size)
-                    self.entries = <neighbour *>resized(self.entries, self.room * sizeof(neighbour))
+                    with gil:
+                        self.entry_bytes = moved(self.entry_bytes, self.room * sizeof(neighbour))
+                        self.entries = <neighbour *>address(self.entry_bytes)
                 self.order[n_done], self.pivots[n_done] = waiting[i], graph.join(size)
                 for k in range(size):
                     self.entries[start + k] = graph.star[k]

@@ -10,3 +10,9 @@ def singleton_cells(
 def connected_sets(
     first: _Codes, second: _Codes, n_first: int, n_second: int, n_used: int
 ) -> tuple[_Codes, _Codes] | None: ...
+def peeled(
+    totals: NDArray[np.float64],
+    places: NDArray[np.int64],
+    owners: NDArray[np.int64],
+    weights: NDArray[np.float64],
+) -> NDArray[np.float64]: ...

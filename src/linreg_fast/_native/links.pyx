@@ -2,11 +2,15 @@
 
 from libc.stdint cimport int32_t, int64_t
 
+from linreg_fast._native.api cimport dd_div, dd_sub, lf_dd
+
 import numpy as np
 
 
 def singleton_cells(const int32_t[:, ::1] codes, const double[::1] counts, left_by_effect):
     """The cells that are dropped, in turn, for being the only observation of some level.
+
+    The result has a row of those cells, and a row of the effects whose levels those were.
 
     ``counts`` are the cells' observations, or None for one each. ``left_by_effect`` has each
     effect's observations by level, and is replaced by those that are left.
@@ -22,7 +26,7 @@ def singleton_cells(const int32_t[:, ::1] codes, const double[::1] counts, left_
     # The exclusive or of a level's cells, which is the cell itself once it has only one.
     cdef int64_t[::1] only = np.zeros(len(all_left), np.int64)
     cdef int64_t[::1] waiting = np.empty(len(all_left), np.int64)
-    cdef int64_t[::1] dropped = np.empty(len(all_left), np.int64)
+    cdef int64_t[:, ::1] dropped = np.empty((2, len(all_left)), np.int64)
     with nogil:
         for e in range(n_effects):
             for i in range(n):
@@ -36,7 +40,7 @@ def singleton_cells(const int32_t[:, ::1] codes, const double[::1] counts, left_
             i = only[waiting[n_waiting]]
             if left[waiting[n_waiting]] != 1 or i >= n or (counts is not None and counts[i] != 1):
                 continue  # its cell has gone with another level
-            dropped[n_dropped] = i
+            dropped[0, n_dropped], dropped[1, n_dropped] = i, waiting[n_waiting]
             n_dropped += 1
             for e in range(n_effects):
                 level = first[e] + codes[e, i]
@@ -46,7 +50,39 @@ def singleton_cells(const int32_t[:, ::1] codes, const double[::1] counts, left_
                     waiting[n_waiting] = level
                     n_waiting += 1
     left_by_effect[:] = np.split(all_left, ends[1:n_effects])
-    return np.sort(dropped[:n_dropped])
+    cells, levels = np.asarray(dropped)[:, :n_dropped]
+    return np.array([cells, np.searchsorted(ends, levels, "right") - 1])
+
+
+def peeled(
+    double[:, :, :] totals, const int64_t[:, :] places, const int64_t[:] owners,
+    const double[:, :] weights,
+):
+    """The singletons' rows, (2, n, n_columns), in double-double like the other arrays.
+
+    ``places`` has each one's level of each effect, as a row of ``totals``, which are used up.
+    """
+    cdef Py_ssize_t n = places.shape[1], s, e, j, level
+    if not (
+        n == owners.shape[0] == weights.shape[1]
+        and np.max(places) < totals.shape[1] and np.max(owners) < places.shape[0]
+    ):
+        raise ValueError("the singletons do not match the totals")
+    result = np.empty((2, n, totals.shape[2]))
+    cdef double[:, :, ::1] rows = result
+    cdef lf_dd own, value
+    with nogil:
+        for s in range(n):
+            for j in range(totals.shape[2]):
+                level = places[owners[s], s]
+                own = lf_dd(totals[0, level, j], totals[1, level, j])
+                for e in range(places.shape[0]):
+                    level = places[e, s]
+                    value = dd_sub(lf_dd(totals[0, level, j], totals[1, level, j]), own)
+                    totals[0, level, j], totals[1, level, j] = value.hi, value.lo
+                value = dd_div(own, lf_dd(weights[0, s], weights[1, s]))
+                rows[0, s, j], rows[1, s, j] = value.hi, value.lo
+    return result
 
 
 cdef inline int32_t root(int32_t *parent, int32_t node) noexcept nogil:

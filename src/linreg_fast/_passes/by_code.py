@@ -75,7 +75,7 @@ def sums_by_code(batch: Batch, exact_sums: Callable[[Batch], Sums]) -> tuple[Sum
         narrow = narrowed(batch, wanted)
         of_columns = exact_sums(narrow)
         sums = _with_entries(narrow, of_columns, batch.table.n_features)
-        # Weights, or rows that are left out, can make a feature fill nearly all that count.
+        # A rare feature may still have nearly all the weight, and then centring it loses digits.
         lossy = far_from_zero(sums)
         lossy[narrow.table.features] = False
         if not lossy.any():

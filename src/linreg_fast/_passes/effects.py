@@ -12,6 +12,7 @@ from linreg_fast._core.chunks import Place
 from linreg_fast._core.errors import DataError, listing
 from linreg_fast._core.labels import Codes, Groups, Key, label_list, missing_labels
 from linreg_fast._core.types import Array, Floats, Unseen
+from linreg_fast._formula.levels import codes_as_spelled
 from linreg_fast._native import algebra
 from linreg_fast._native.totals import as_offsets, row_weights, summed
 from linreg_fast._sums.batch import Batch
@@ -82,7 +83,7 @@ class Absorbed:
         """
         waiting = list(range(len(self.effects)) if chosen is None else chosen)
         rank, done = 1, list[int]()
-        while waiting:  # along the tree that finds the most
+        while waiting:  # along a maximum spanning tree of the effects, by their numbers of sets
             known = [self.n_sets[k, done].max(initial=1) for k in waiting]
             done.append(waiting.pop(int(np.argmax(known))))
             rank += int(self.n_sets[done[-1], done[-1]] - max(known))
@@ -112,7 +113,7 @@ class Absorbed:
         return Linear(coef, np.zeros(coef.shape[:2]), algebra.intercepts(self.values, coef))
 
     def numbered(self, unseen: Unseen, batch: Batch) -> list[Batch]:
-        """The batch whose rows know their places in ``values``, so that the effects apply."""
+        """The batch with the position in ``values`` of each row's level of each effect."""
         terms = batch.terms("absorb")
         if list(map(len, terms)) != [effect.levels.width for effect in self.effects]:
             names = [effect.name for effect in self.effects]
@@ -152,7 +153,7 @@ class Absorbed:
         return np.append(self.probe, [np.average(own, weights=e.weights) for own, e in parts])
 
     def _codes(self, effect: Effect, keys: Sequence[Key], place: Place, unseen: Unseen) -> Codes:
-        codes = effect.levels.encode(keys, add=False)
+        codes = codes_as_spelled(effect.levels, keys, effect.name)
         new, idle = codes < 0, ~effect.observed[codes] & (codes >= 0)
         for missing in map(missing_labels, keys):
             new &= True if missing is None else ~missing

@@ -20,7 +20,7 @@ def made_up_rows(models: Sequence[Moments]) -> list[Floats]:
     """Each formula's features in the same rows, with NaN or infinity where one is undefined."""
     rng, n = np.random.default_rng(0), ROWS_PER_COLUMN * max(m.n_features + 10 for m in models)
     found = sorted((pair for m in models for pair in _candidates(m)), key=lambda pair: -pair[0])
-    data = {name: draw(rng, n) for _, name, draw in found}  # the best of each comes last
+    data = {name: draw(rng, n) for _, name, draw in found}  # the lowest rank overwrites others
     rows = []
     for moments in models:
         schema = dataclasses.replace(moments.schema, types=())

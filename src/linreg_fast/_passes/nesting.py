@@ -18,7 +18,7 @@ from linreg_fast._sums.batch import Batch
 class Nesting:
     effect: int
     holds: bool = True
-    # While it holds, and unless that is known: the levels so far, the clusters, and each level's.
+    # The levels and the clusters so far, and each level's cluster plus 1. None once it is settled.
     seen: tuple[Groups, Groups, Codes] | None = None
 
     def merge(self, other: "Nesting") -> None:

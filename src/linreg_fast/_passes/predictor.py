@@ -48,7 +48,7 @@ class Predictor:
                 raise TypeError("absorb= applies only to a fit that was made with it")
             return open_source(request)
         names = [effect.name for effect in self.absorbed.effects]
-        request = request.with_effects(absorb, names if self.absorbed.named else None)
+        request = request.with_effects(absorb, names, self.absorbed.named)
         if "absorb" not in request.keys:
             raise TypeError("this fit needs each row's level: pass absorb=")
         return open_source(request).through(functools.partial(self.absorbed.numbered, unseen))

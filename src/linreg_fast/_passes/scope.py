@@ -4,12 +4,15 @@ import dataclasses
 import functools
 import itertools
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from linreg_fast import _kernels
 from linreg_fast._core.errors import DataError, ExtrapolationWarning, enumerated, listing, warn
 from linreg_fast._core.types import Array, Floats, Unseen
+from linreg_fast._formula.formula import Factor
+from linreg_fast._formula.operations import splines
 from linreg_fast._formula.reading import Category
 from linreg_fast._native.table import Table
 from linreg_fast._native.totals import summed
@@ -43,14 +46,31 @@ class Scope:
     def _bounds(self) -> Floats | None:
         if (moments := self.trained_on) is None or not self.warns:
             return None
-        least, most = (
-            moments.sums.minimum[: moments.n_features],
-            moments.sums.maximum[: moments.n_features],
-        )
-        margin = EXTRAPOLATION_MARGIN * (most - least)
+        least, most = moments.sums.minimum, moments.sums.maximum
+        bounds = np.array(_widened(least, most))[:, : moments.n_features].copy()
         # The zeros of an empty cell are no range: whether a row can be in it is asked below.
-        margin[(moments.schema.column_kinds != _kernels.NUMBERS) & (least == most)] = np.inf
-        return np.array([least - margin, most + margin])
+        empty = (moments.schema.column_kinds != _kernels.NUMBERS) & (bounds[0] == bounds[1])
+        bounds[:, empty] = [[-np.inf], [np.inf]]
+        # A spline's columns are steep at its ends, so they go by the range of its operand.
+        for j, (factor, k) in self._splines.items():
+            knots, *options = (constant for _, constant in factor.tree[2:])
+            far = splines(np.array(_widened(knots[0], knots[-1])), knots, *options)[k]
+            bounds[:, j] = min(bounds[0, j], *far), max(bounds[1, j], *far)
+        return bounds
+
+    @functools.cached_property
+    def _splines(self) -> dict[int, tuple[Factor, int]]:
+        """The features that are a spline's column, or that within some levels."""
+        schema = self.trained_on.schema if self.trained_on else None
+        if not (schema and schema.layout):
+            return {}
+        factors = {f.name: f for f in schema.layout.formula.factors if f.tree[0] == "splines"}
+        categories, found = schema.layout.categories, {}
+        for j, product in enumerate(schema.products if factors else ()):
+            numbers = [part for part in product if part[0] not in categories]
+            if len(numbers) == 1 and numbers[0][0] in factors:
+                found[j] = factors[numbers[0][0]], int(numbers[0][1])
+        return found
 
     def silent(self) -> "Scope":
         return dataclasses.replace(self, warns=False)
@@ -131,10 +151,7 @@ class Scope:
         names, findings = moments.schema.features, []
         if n_beyond > EXTRAPOLATED_ROWS * n_rows:
             columns = sorted(np.flatnonzero(by_column), key=lambda j: -by_column[j])
-            least, most = moments.sums.minimum, moments.sums.maximum
-            ranges = [
-                f"{names[j]!r} (fitted on {least[j]:.12g} to {most[j]:.12g})" for j in columns
-            ]
+            ranges = list(dict.fromkeys(self._range(moments, int(j)) for j in columns))
             findings.append(
                 f"{n_beyond:,} of {n_rows:,} row(s) lie far outside the training range of "
                 f"{enumerated(ranges)}"
@@ -148,8 +165,24 @@ class Scope:
         if findings:
             warn("; ".join(findings), ExtrapolationWarning)
 
+    def _range(self, moments: Moments, j: int) -> str:
+        name, least, most = (
+            moments.schema.features[j],
+            moments.sums.minimum[j],
+            moments.sums.maximum[j],
+        )
+        if j in self._splines:
+            factor = self._splines[j][0]
+            name, (least, *_, most) = factor.name, factor.tree[2][1]
+        return f"{name!r} (fitted on {least:.12g} to {most:.12g})"
+
 
 UNLIMITED = Scope(None)
+
+
+def _widened(least: Any, most: Any) -> tuple[Any, Any]:
+    margin = EXTRAPOLATION_MARGIN * (most - least)
+    return least - margin, most + margin
 
 
 def _evaluate(

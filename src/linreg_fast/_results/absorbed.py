@@ -144,6 +144,11 @@ class AbsorbedFit(WithEffects, OLSFit, format="absorbed fit"):
     def _aliasing(self) -> Aliasing | None:
         return Aliasing.of(self._absorbed.overall, self._whitening, self._absorbed.values)
 
+    def _has_effects_of(self, other: Any) -> bool:
+        """They are known by what they leave of y."""
+        alike = self.n_levels == other.n_levels and len(self._tss) == len(other._tss)
+        return alike and np.allclose(self._tss, other._tss, rtol=1e-9, atol=0)
+
     def predict_interval(self, *arguments: Any, **options: Any) -> NoReturn:
         """Not available: the effects have no standard errors."""
         raise TypeError(

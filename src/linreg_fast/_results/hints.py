@@ -23,7 +23,7 @@ def no_attribute(owner: object, name: str) -> AttributeError:
 
 
 class ByPosition(np.ndarray[Any, Any]):
-    """An array that explains itself when it is indexed by name. All that it gives is plain."""
+    """An array that explains itself when it is indexed by name. Arithmetic gives plain ones."""
 
     def __getitem__(self, key: Any) -> Any:
         names = key if isinstance(key, list) else [key]
@@ -35,7 +35,12 @@ class ByPosition(np.ndarray[Any, Any]):
         return np.asarray(self)[key]
 
     def __array_wrap__(self, array: Any, *_: Any) -> Any:
-        return np.asarray(array)[()]
+        return array if array is self else np.asarray(array)[()]
+
+    def __getattr__(self, name: str) -> Any:
+        raise AttributeError(
+            f"a NumPy array has no attribute {name!r}; fit.to_frame() has these numbers by name"
+        )
 
     def __reduce_ex__(self, protocol: Any) -> Any:
         return np.asarray(self).__reduce_ex__(protocol)

@@ -42,6 +42,11 @@ class IVReport(LeastSquaresReport):
                 f"{WEAK_F}. The slopes lean towards those of least squares, and tests "
                 "reject too often."
             )
+        if np.isnan(fit._first_stage_f).any():
+            yield (
+                "These errors cannot support a joint test of the instruments, as when there are "
+                "fewer clusters, so there is no first-stage F and they may be weak."
+            )
         yield from super().model_notes()
 
 
@@ -55,7 +60,7 @@ class IVFit(OLSFit, format="instrumented fit"):
 
     _instruments: tuple[str, ...]
     _first_stage_f: Annotated[Floats, "endogenous"]
-    _of_columns: Whitening
+    _of_columns: Whitening  # the covariance has that of the first stage's fitted values
     _report = IVReport
     _needs_wald = True
 

@@ -280,8 +280,7 @@ class OLSFit(Fit, format="least squares"):
 
         Under robust errors, this is the Wald test that the other directions are zero.
         """
-        effects = [getattr(fit, "n_levels", None) for fit in (self, smaller)]
-        if type(smaller) is not type(self) or effects[0] != effects[1]:
+        if type(smaller) is not type(self) or not self._has_effects_of(smaller):
             raise ValueError("compare() needs two models of one kind, with the same effects")
         theirs, own = (fit._as_model for fit in (smaller, self))
         combinations = nested_in(own, theirs)
@@ -302,6 +301,9 @@ class OLSFit(Fit, format="least squares"):
             )
         with np.errstate(divide="ignore", invalid="ignore"):
             return self._f_test(np.maximum(gain, 0) / df_num / self._scale, df_num)
+
+    def _has_effects_of(self, other: Any) -> bool:
+        return True
 
     @property
     def _as_model(self) -> Model:

@@ -19,9 +19,6 @@ MAX_CONDITIONED = 200  # parameters; the condition number of more takes longer t
 # perfectly ordinary rows exceed.
 HIGH_VIF, HIGH_COOKS_DISTANCE, LOW_PVALUE = 10, 0.5, 0.01
 
-# Residuals whose squares are this share of y's own are its rounding errors.
-ROUNDING = 1e-30
-
 
 class LeastSquaresReport(Report):
     constant = "constant"  # what a column must not be, if it is to have a slope
@@ -75,7 +72,9 @@ class LeastSquaresReport(Report):
         fit, moments = self.fit, self.fit._moments
         if np.isnan(self.value("rsquared", t)) or fit.df_resid < 1:
             yield from super().target_notes(t)
-        elif self.value("ssr", t) <= ROUNDING * moments.sums.raw_squares[moments.n_features + t]:
+        elif (
+            self.value("ssr", t) <= OWN_ROUNDING * moments.sums.raw_squares[moments.n_features + t]
+        ):
             yield "The fit is exact to within rounding, so its errors and tests mean nothing."
         else:
             yield from _error_notes(fit, t) if fit.cov_type != "nonrobust" else ()

@@ -1,13 +1,11 @@
 """Fixed effects: from their sums to the moments of what they leave of the columns."""
 
 import dataclasses
-import functools
 import itertools
 from collections.abc import Sequence
 
 import numpy as np
 
-from linreg_fast._core.errors import DataError
 from linreg_fast._core.threads import side_by_side
 from linreg_fast._core.types import Array, Floats
 from linreg_fast._native import algebra, links
@@ -16,6 +14,7 @@ from linreg_fast._passes.effects import Absorbed, Effect, Link
 from linreg_fast._solvers import ols, several_effects
 from linreg_fast._solvers.covariance import Covariance
 from linreg_fast._solvers.ols import Fitted
+from linreg_fast._solvers.singletons import Singletons
 from linreg_fast._sums.cells import Cells
 from linreg_fast._sums.effect_sums import NO_SPREAD, EffectSums
 from linreg_fast._sums.model import ratio
@@ -56,69 +55,29 @@ def absorb(sums: EffectSums, n_threads: int) -> tuple[Moments, Absorbed]:
     if not sums.within.n_obs:
         sums.within.check_solvable()
     cells = Cells.joined(sums.cells) if sums.cells else None
-    effects, singletons = _effects(sums, cells)
-    first = sums.effects[0].totals
-    alone = first.count == 1
+    singletons = Singletons.of(sums, cells)
+    pairs = zip(sums.effects, singletons.kept, strict=True)
+    effects = tuple(Effect(e.name, e.levels, e.totals.weights[0], kept) for e, kept in pairs)
     if cells is None:
-        means = first.means()
-        overall = _without_singletons(sums, means, first.weights * ~alone, first.weights[0, alone])
+        overall, _ = singletons.others(sums, None)
         overall.check_solvable()
-        n_sets, count = np.array([[effects[0].kept.sum()]]), int(alone.sum())
-        absorbed = Absorbed(effects, sums.named, means, overall, count, n_sets)
-        return _within(sums.within.sums, overall), absorbed
-
-    equations, (overall, found, n_sets) = side_by_side(
-        n_threads if len(cells) > several_effects.TASK_CELLS else 1,
-        lambda: several_effects.Equations(sums, cells, n_threads),
-        lambda: (
-            _without_singletons(
-                sums, first.means(), first.weights * ~alone, first.weights[0, alone]
+        products, means, probe = sums.within.sums, sums.effects[0].totals.means(), None
+        found, n_sets = tuple[Link, ...](), np.array([[effects[0].kept.sum()]])
+    else:
+        equations, ((overall, whole), (found, n_sets)) = side_by_side(
+            n_threads if len(cells) > several_effects.TASK_CELLS else 1,
+            lambda: several_effects.Equations(sums, cells, n_threads),
+            lambda: (
+                singletons.others(sums, cells),
+                _connected_sets(effects, cells, singletons.cells),
             ),
-            *_connected_sets(effects, cells, singletons),
-        ),
-    )
-    overall.check_solvable()
-    products, means, probe = several_effects.take_out(sums, equations, overall)
-    del equations
-    starts = np.cumsum([0, *(len(effect.levels) for effect in effects[:-1])], dtype=np.int32)[
-        :, None
-    ]
-    if others := cells.take(singletons[~alone[cells.codes[0, singletons]]]):
-        # Each of these rows equals its fitted values, and is taken out by a negative weight.
-        fitted = functools.reduce(algebra.add, (means[:, own] for own in others.codes + starts))
-        rows = np.hstack([first.means(), fitted])
-        weights = np.hstack([first.weights * ~alone, -others.all_weights])
-        overall = _without_singletons(sums, rows, weights, cells.take(singletons).all_weights[0])
-    probe = None if probe is None else _in_tolerances(probe, cells, starts)
-    absorbed = Absorbed(effects, sums.named, means, overall, len(singletons), n_sets, found, probe)
+        )
+        overall.check_solvable()
+        products, means, probe = several_effects.take_out(sums, equations, overall, whole)
+        probe = None if probe is None else _in_tolerances(probe, cells, effects)
+    n_dropped = sums.within.n_obs - overall.n_obs
+    absorbed = Absorbed(effects, sums.named, means, overall, n_dropped, n_sets, found, probe)
     return _within(products, overall), absorbed
-
-
-def _effects(sums: EffectSums, cells: Cells | None) -> tuple[tuple[Effect, ...], Array]:
-    """The effects, and which of the cells are singletons."""
-    counts, singletons = [effect.totals.count for effect in sums.effects], np.empty(0, int)
-    left = [np.where(count == 1, 0, count) for count in counts]
-    if cells and any((count == 1).any() for count in counts):
-        singletons = links.singleton_cells(cells.codes, cells.counts, left := list(counts))
-    if not left[0].any():
-        when = ", once the others are dropped" * bool(cells)
-        raise DataError(f"no rows to fit: every absorbed level has a single observation{when}")
-    pairs = zip(sums.effects, left, strict=True)
-    return tuple(Effect(e.name, e.levels, e.totals.weights[0], n > 0) for e, n in pairs), singletons
-
-
-def _without_singletons(
-    sums: EffectSums, rows: Floats, weights: Floats, of_singletons: Floats
-) -> Moments:
-    """The moments of the other rows as they were, given the spread between the first effect's
-    levels as weighted rows, and the singletons' weights.
-    """
-    overall = sums.joined_with(np.ascontiguousarray(rows), weights)
-    total = overall.sums
-    logs = np.log(of_singletons).sum() * (sums.schema.weights_type == "analytic")
-    total.recount(total.n_obs - len(of_singletons), total.n_dropped, total.log_weight - logs)
-    total.zero_products(total.squares < 0)
-    return overall
 
 
 def _connected_sets(
@@ -156,7 +115,8 @@ def _links(cells: Cells, used: list[Array]) -> list[Link]:
     return found
 
 
-def _in_tolerances(probe: Floats, cells: Cells, starts: Array) -> Floats:
+def _in_tolerances(probe: Floats, cells: Cells, effects: Sequence[Effect]) -> Floats:
     """A cell of tiny weight hardly steers the probe, but must pass it all the same."""
+    starts = np.cumsum([0, *(len(effect.levels) for effect in effects[:-1])])[:, None]
     missed = 0 if cells.weights is None else abs(probe[cells.codes + starts].sum(axis=0)).max()
     return probe / max(PROBE_TOLERANCE, 100 * missed)

@@ -5,6 +5,7 @@ import dataclasses
 from linreg_fast import _kernels
 from linreg_fast._core.errors import DataError
 from linreg_fast._core.types import Floats
+from linreg_fast._formula.formula import FIXED_CONSTANTS
 from linreg_fast._formula.layout import Layout
 from linreg_fast._native import algebra
 from linreg_fast._native.sums import Sums
@@ -19,7 +20,8 @@ def rsquared(moments: Moments, schema: Schema, model: Linear, aliasing: Aliasing
     moments.check_solvable()
     schema.shared_types(moments.schema)
     if schema.layout and moments.schema.layout:
-        _check_same_levels(schema.layout, moments.schema.layout)
+        _check_same_terms(schema, moments.schema.layout)
+        moments = moments.laid_out(dataclasses.replace(moments.schema.layout, every_level=True))
     moments = moments.in_columns_of(schema)
     p = moments.n_features
     if aliasing:
@@ -37,14 +39,30 @@ def _squared_errors(sums: Sums, model: Linear) -> Floats:
     return squares[0] + sums.weight * algebra.add(best_intercept, -model.intercept)[0] ** 2
 
 
-def _check_same_levels(fitted: Layout, layout: Layout) -> None:
-    intercept = fitted.formula.intercept  # fit_intercept=False may have removed it
-    fitted.formula.check_mergeable(dataclasses.replace(layout.formula, intercept=intercept))
-    for name, levels in layout.categories.items():
-        known = set(fitted.categories[name].values) if name in fitted.categories else ()
-        for level in (level for level in levels.values if level not in known):
+def _check_same_terms(schema: Schema, layout: Layout) -> None:
+    """The statistics must have what the fit's columns are made of, and no other levels of it."""
+    assert schema.layout is not None
+    fitted, formula = schema.layout, layout.formula
+    needed, held = (
+        {frozenset(name for name, _ in product) for product in products}
+        for products in (schema.products, layout.columns)
+    )
+    theirs = {factor.name: factor for factor in formula.factors + formula.targets}
+    for term in sorted(map(sorted, needed - held)):
+        raise DataError(f"the statistics of {formula.text!r} lack the term {':'.join(term)}")
+    for factor in fitted.formula.factors + fitted.formula.targets:
+        name = factor.name
+        if not any(name in term for term in (*needed, schema.targets)) or name not in theirs:
+            continue
+        if factor.tree != theirs[name].tree:
+            raise DataError(
+                f"{name} took its constants from different rows in the fit and in these "
+                f"statistics; {FIXED_CONSTANTS}"
+            )
+        known, found = (each.categories.get(name) for each in (fitted, layout))
+        if (known is None) != (found is None):
+            raise DataError(f"{name} is a category in only one of the fit and these statistics")
+        for level in sorted({*found.values} - {*known.values}) if known and found else ():
             raise DataError(
                 f"these statistics have the level {level!r} of {name}, which was not in the fit"
             )
-    for name in fitted.categories.keys() - layout.categories.keys():
-        raise DataError(f"{name} is a category in the fit, but a number in these statistics")

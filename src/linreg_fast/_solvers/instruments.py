@@ -108,7 +108,8 @@ class TwoStages:
     def on_rows(self) -> tuple[Fitted, Fitted]:
         """The first and the second stage as models of all the columns, for the second pass.
 
-        The first is of targets that are zero, since the endogenous columns are features there.
+        In the rows, the endogenous columns are features. So the first stage is written as a model
+        of targets that are all zero, with a slope of -1 for its own column: that has its residuals.
         """
         whole, own, start, stop = (
             self.whole,
@@ -127,18 +128,13 @@ class TwoStages:
             self.second, whole, own, np.vstack([identity[:start], fitted_values])
         )
 
-    def with_errors(self, first: Covariance, second: Covariance) -> "TwoStages":
-        """Given the covariances of ``on_rows()``."""
-        return dataclasses.replace(
-            self,
-            first=_narrowed(self.first, first, list(range(self.instruments.stop))),
-            second=_narrowed(self.second, second, self._own),
-        )
+    def covariances(self, first: Covariance, second: Covariance) -> tuple[Covariance, Covariance]:
+        """Of each stage's own parameters, given those of ``on_rows()``."""
+        of_first = _narrowed(self.first, first, list(range(self.instruments.stop)))
+        return of_first, _narrowed(self.second, second, self._own)
 
-    @property
-    def first_stage_f(self) -> Floats:
+    def first_stage_f(self, covariance: Covariance) -> Floats:
         """For each endogenous column, the test that no instrument has a slope."""
-        covariance = self.first.classical
         used = [j for j in self.instruments if covariance.whitening.kept[j]]
         loadings = covariance.whitening.to_params[np.add(used, self.whole.fit_intercept)]
         return covariance.wald(loadings, self.first.solution.model.coef[0].T[used])
@@ -193,11 +189,9 @@ def _widened(fitted: Fitted, columns: Columns, positions: list[int], made_of: Fl
     )
 
 
-def _narrowed(fitted: Fitted, covariance: Covariance, positions: list[int]) -> Fitted:
+def _narrowed(fitted: Fitted, covariance: Covariance, positions: list[int]) -> Covariance:
+    """The covariance of a widened fit, for the columns that were fitted."""
     assert covariance.middle is not None
     own = [0, *np.add(positions, 1)]
     middle = np.ascontiguousarray(covariance.middle[:, own][:, :, own])
-    covariance = dataclasses.replace(
-        covariance, whitening=fitted.classical.whitening, middle=middle
-    )
-    return dataclasses.replace(fitted, classical=covariance)
+    return dataclasses.replace(covariance, whitening=fitted.classical.whitening, middle=middle)

@@ -1,7 +1,8 @@
 """Whether one model's columns lie in the span of another's.
 
-Two fits share no products, so this cannot be read off. A column is known by its sums, not its name.
-For one that has no twin, the formulas suggest a combination, and the sums must confirm it.
+Neither fit has the products of its columns with the other's. So a column is matched to its twin,
+which has the same sums and, if both are named, the same name. For one that has no twin, the
+formulas suggest a combination of columns, and the sums must confirm it.
 """
 
 import math
@@ -36,6 +37,8 @@ def nested_in(larger: Model, smaller: Model) -> Floats:
     combinations[0, 0], lacking = 1, []
     for j in np.flatnonzero(smaller.kept):
         twins = np.flatnonzero(_same(own[:-k], theirs[j]))
+        if many.schema.named and few.schema.named:  # two dummies may well have the same sums
+            twins = twins[np.array(many.schema.features, object)[twins] == few.schema.features[j]]
         untaken = twins[~combinations[:, twins + 1].any(axis=0)]
         combinations[j + 1, np.append(untaken, twins)[:1] + 1] = 1
         lacking += [int(j)] * (not len(twins))

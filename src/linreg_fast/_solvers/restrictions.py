@@ -2,7 +2,7 @@
 
 import ast
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -22,6 +22,8 @@ def parse(
 
     One of the ``terms`` by itself stands for each of its columns being zero.
     """
+    if isinstance(hypothesis, Mapping):
+        raise TypeError('write the hypothesis as text, such as "a = 1, b = 2"')
     parts = [hypothesis] if isinstance(hypothesis, str) else hypothesis
     if all(isinstance(part, str) for part in parts):
         parts = [_spelled_out(text, set(terms).difference(names), columns_of) for text in parts]

@@ -26,20 +26,28 @@ from linreg_fast._sums.effect_sums import NO_SPREAD, EffectSums
 from linreg_fast._sums.guards import MAX_BYTES
 from linreg_fast._sums.moments import Moments
 
-# The error in a column's effects that is accepted, as a share of what the fit turns on.
+# The error that is accepted in a column's effects, as a share of the column's unexplained part.
 ACCURACY = 1e-10
 
-# What is left of an aliased column must be known to this share of its spread, to show it as such.
-# Nothing can be known to less than the second share of a column's size.
-ALIASED_ACCURACY, FINEST = 1e-15, 1e-24
+# An aliased column has no such part. To show that, its effects must be right to this share of it.
+ALIASED_ACCURACY = 1e-15
+
+# No goal is set below this share of a column's size, which the sums could not resolve.
+FINEST = 1e-24
+
+# If the effects leave less than this share of a target's squares, its ssr has under six digits.
+LEAST_LEFT = 1e-25
 
 # One round in float64 can shrink the residual by about this much.
 GAIN_PER_ROUND = 1e-13
 MAX_ROUNDS, MAX_STEPS = 8, 1000
 
 # Dividing by the levels' weights is preconditioner enough if it promises to finish in so many
-# further steps. A factor costs about as much, with the steps that it needs itself.
+# further steps. They take about as long as making a Cholesky factor and finishing with that.
 PATIENCE = 25
+
+# Beside a larger effect, one of fewer levels, such as the years, gains too little from a factor.
+FEW_LEVELS = 32
 
 # A task has this many cells, and this many for each level whose sums it keeps for itself.
 TASK_CELLS, CELLS_PER_LEVEL, MAX_TASKS = 1 << 17, 16, 32
@@ -48,7 +56,8 @@ TASK_CELLS, CELLS_PER_LEVEL, MAX_TASKS = 1 << 17, 16, 32
 class Equations:
     """S B = t. Arrays have a row for each level of the effects but the anchor, and ``pitch``
     columns. The one after the data's is the probe: it starts at random with t = 0, and so ends as
-    a combination of effects that cancels in every fitted row.
+    a combination of effects that cancels in every fitted row. A new row in which it does not cancel
+    is one whose prediction the fitted rows leave open.
     """
 
     def __init__(self, sums: EffectSums, cells: Cells, n_threads: int) -> None:
@@ -101,7 +110,7 @@ class Equations:
 
     def _preconditioned(self, residual: Floats) -> Floats:
         values = aligned_zeros(residual.shape)
-        np.multiply(residual, 1 if self.factors else self.shares, out=values)
+        np.multiply(residual, self.shares, out=values)
         for factor in self.factors:
             factor.solve(values)
         return values
@@ -147,9 +156,12 @@ class Equations:
 
     def _factor(self) -> None:
         spans, most = list(itertools.pairwise(self.ends)), MAX_BYTES // (len(self.ends) - 1)
-
+        fewest = min(FEW_LEVELS, max(np.diff(self.ends)))
         try:
-            self.factors = [Cholesky(self.schur, k, *span, most) for k, span in enumerate(spans)]
+            for k, (start, stop) in enumerate(spans):
+                if stop - start >= fewest:
+                    self.factors.append(Cholesky(self.schur, k, start, stop, most))
+                    self.shares[start:stop] = 1
         except MemoryError:
             raise _unsolved(f"in {MAX_BYTES >> 30} GiB of memory") from None
 
@@ -180,17 +192,23 @@ def _unsolved(within: str) -> DataError:
 
 
 def take_out(
-    sums: EffectSums, equations: Equations, overall: Moments
+    sums: EffectSums, equations: Equations, overall: Moments, whole: Moments
 ) -> tuple[Sums, Floats, Floats | None]:
-    """The products that the effects leave, each level's part of each column, and the probe."""
+    """The products that the effects leave, each level's part of each column, and the probe.
+
+    ``overall`` has the columns as they were, and ``whole`` the same with the singletons.
+    """
     q, has_probe = equations.q, len(sums.effects) > 2
     within = sums.products_within(equations.anchor)
     values, anchor = aligned_zeros(equations.totals.shape), aligned_zeros(equations.means.shape)
-    goal, floor = np.full(equations.pitch, np.inf), FINEST * np.sqrt(overall.sums.raw_squares)
+    goal, floor = np.full(equations.pitch, np.inf), FINEST * np.sqrt(whole.sums.raw_squares)
     goal[:q] = ACCURACY * np.sqrt(np.maximum(within.squares, 0))
     if has_probe:
         values[0, :, q] = np.random.default_rng(0).uniform(-1, 1, values.shape[1])
         goal[q] = ACCURACY * np.sqrt(overall.sums.weight)
+    # The products are differences of far larger ones. A feature that is lost in those is aliased.
+    noise = np.sqrt(whole.squares) * np.sqrt(whole.sums.raw_squares)
+    noise *= np.where(np.arange(q) < within.n_features, NO_SPREAD, OWN_ROUNDING)
     first = residual = equations.residual(values if has_probe else None, anchor)
     for _ in range(MAX_ROUNDS):
         goal[:q] = np.maximum(goal[:q], floor)
@@ -200,18 +218,29 @@ def take_out(
         residual, left = equations.residual(values, anchor), within.copy()
         left.subtract_outer(values, first)
         left.subtract_outer(residual, values)
-        left.zero_products(
-            left.squares <= NO_SPREAD * np.sqrt(overall.squares) * np.sqrt(overall.sums.raw_squares)
-        )
+        left.zero_products(left.squares <= noise)
         goal[:q] = _needed(left, overall)
         if (equations.errors(residual[0]) <= np.r_[np.maximum(goal[:q], floor), goal[q:]]).all():
             break
     else:
         raise _unsolved("to nine digits")
+    _check_resolved(left, whole)
     parts = np.split(values, equations.ends[1:-1], axis=1)
     parts.insert(equations.anchor, anchor)
     probe = np.hstack([part[0, :, q] for part in parts]) if has_probe else None
     return left, np.hstack([part[:, :, :q] for part in parts]), probe
+
+
+def _check_resolved(left: Sums, whole: Moments) -> None:
+    """What is left of a target must be its own rounding, or have digits enough."""
+    lost = (left.squares > OWN_ROUNDING * whole.sums.raw_squares) & (
+        left.squares < LEAST_LEFT * whole.squares
+    )
+    for t in np.flatnonzero(lost[left.n_features :]):
+        raise DataError(
+            f"the effects make up all but the last few digits of {whole.schema.targets[t]!r}, so "
+            "what they leave cannot be told; subtract the largest of them from it first"
+        )
 
 
 def _needed(left: Sums, overall: Moments) -> Floats:

@@ -23,8 +23,8 @@ MIN_COLUMNS = 200
 # The rows that are left as LAPACK gives them may have this much gain for each column.
 EASY_GAIN = 16
 
-# Elimination takes about as long as correcting the first of these shares of the rows, or as
-# making the second from the double-double sums.
+# The shares of the factor's rows that may be corrected, or made anew from the double-double sums.
+# Beyond either, eliminating the whole matrix in double-double is as quick.
 MOST_CORRECTED, MOST_APPENDED = 1 / 4, 1 / 16
 
 # Rounded to float64, a row with this gain still gives refinement six digits a step.
@@ -54,7 +54,8 @@ def factor(sums: Sums, fit_intercept: bool, limits: Floats) -> Factored | None:
     null, aliased = _null(matrix, left_out, sums, fit_intercept, gram, limits)
     # A column of float32 can be aliased at a gain that float64 resolves well.
     rounded = algebra.are_aliased(sums, fit_intercept, _exactly(matrix[hard]), limits)
-    first = int(min([p, *left_out[~aliased], *hard[rounded]]))  # that was misjudged
+    # The first column that float64 wrongly kept or left out. The rows from there on are made anew.
+    first = int(min([p, *left_out[~aliased], *hard[rounded]]))
     if p - first > MOST_APPENDED * p:
         return None
 

@@ -1,11 +1,14 @@
 """Rows as a service gets them: one record, a list of records, or a single number."""
 
 import dataclasses
+import datetime
 import numbers
 from typing import Any
 
 import numpy as np
 
+from linreg_fast._core.spelling import spellings
+from linreg_fast._core.values import typed
 from linreg_fast._formula.operations import uses
 from linreg_fast._sources.frames.series import is_mapping, is_series
 from linreg_fast._sources.request import Request
@@ -14,15 +17,18 @@ from linreg_fast._sums.schema import Schema
 
 def with_records_as_columns(request: Request) -> Request:
     known, X = request.known, request.X
-    if request.data is not None:
-        table = _columns_of_records(request.data, _needed(known))
-        return request if table is None else dataclasses.replace(request, data=table)
-    if not known or request.y is not None or (isinstance(X, np.ndarray) and X.ndim == 2):
+    if request.data is None and not (known and request.y is None and getattr(X, "ndim", 0) < 2):
         return request
     needed = _needed(known)
+    effects = request.keys.get("absorb") if known else None
+    terms = [term for term in effects if isinstance(term, str)] if isinstance(effects, list) else []
+    labels = [name.strip() for term in terms for name in term.split("^")]
+    if request.data is not None:
+        table = _columns_of_records(request.data, needed, labels)
+        return request if table is None else dataclasses.replace(request, data=table)
     if is_series(X) and needed and all(name in getattr(X, "keys", tuple)() for name in needed):
         X = dict(X)  # a row of a pandas frame
-    given: Any = _columns_of_records(X, needed)
+    given: Any = _columns_of_records(X, needed, labels)
     if isinstance(X, numbers.Real) or getattr(X, "shape", None) == ():
         given = {needed[0]: [X]} if len(needed) == 1 else [X]
     return request if given is None else dataclasses.replace(request, X=given)
@@ -39,11 +45,12 @@ def _needed(known: Schema | None) -> list[str]:
     return list({name: None for factor in factors for name, _ in uses(factor.tree)})
 
 
-def _columns_of_records(value: Any, needed: list[str]) -> dict[Any, list[Any]] | None:
+def _columns_of_records(value: Any, needed: list[str], labels: list[str]) -> dict[Any, Any] | None:
     """None unless these are records. A field that one of them lacks is missing there."""
     records = value if isinstance(value, list | tuple) else [value]
-    if not (records and is_mapping(first := records[0]) and first):
+    if not (records and is_mapping(records[0])):
         return None
+    first: Any = next(filter(len, records), {})
     fields = [first[name] for name in needed if name in first] or first.values()
     if not all(isinstance(field, str | bytes) or not hasattr(field, "__len__") for field in fields):
         return None
@@ -53,4 +60,10 @@ def _columns_of_records(value: Any, needed: list[str]) -> dict[Any, list[Any]] |
                 f"item {k} among the records is a {type(record).__name__}, not a mapping"
             )
     names = dict.fromkeys(name for record in records for name in record)
-    return {name: [record.get(name) for record in records] for name in names}
+    names |= dict.fromkeys(spellings([*needed, *labels], list(map(str, names))).values())
+    return {name: _column([record.get(name) for record in records]) for name in names}
+
+
+def _column(values: list[Any]) -> Any:
+    has_times = any(isinstance(value, datetime.date | np.datetime64) for value in values)
+    return typed(np.fromiter(values, object)) if has_times else values

@@ -8,7 +8,7 @@ from typing import Any, TypedDict
 import numpy as np
 
 from linreg_fast._core.cpus import thread_count
-from linreg_fast._core.errors import check_choice
+from linreg_fast._core.errors import DataError, check_choice, listing
 from linreg_fast._core.types import Missing, WeightsType
 from linreg_fast._sources.frames.series import frame_series, is_frame, is_series
 from linreg_fast._sums.schema import Schema
@@ -73,10 +73,13 @@ class Request:
         csv = {name: value for name in CSV_OPTIONS if (value := given.pop(name, None)) is not None}
         return cls(X, y, csv=csv, **given)
 
-    def with_effects(self, absorb: Any, known: Sequence[str] | None = None) -> "Request":
-        """With these effects, or those that a formula has after a bar, or else the known ones.
+    def with_effects(
+        self, absorb: Any, known: Sequence[str] = (), named: bool = False
+    ) -> "Request":
+        """With these effects, or those that a formula has after a bar.
 
-        The known effects may be given in another order, and are then put in their own.
+        They are put in the order of the ``known`` ones, which are the default if they are ``named``
+        for columns of the data.
         """
         X = self.X
         if self.has_formula and "|" in X:
@@ -86,11 +89,9 @@ class Request:
             if terms and absorb is not None:
                 raise ValueError("give the effects either after | or as absorb=, not both")
             absorb = terms or absorb
-        named = isinstance(absorb, list | tuple) and all(isinstance(e, str) for e in absorb)
-        if absorb is None or (known and named and sorted(absorb) == sorted(known)):
-            absorb = known
-        if absorb is None:
+        if absorb is None and not named:
             return self
+        absorb = list(known) if absorb is None else _in_order(absorb, known)
         return dataclasses.replace(self, X=X, keys={**self.keys, "absorb": absorb}, intercept=True)
 
     def terms(self, argument: str) -> list[Any]:
@@ -159,6 +160,19 @@ class Request:
         if self.known:
             self.known.check_matches(schema)
         return schema
+
+
+def _in_order(effects: Any, known: Sequence[str]) -> Any:
+    if len(known) < 2:
+        return effects
+    by_name = isinstance(effects, list | tuple) and all(isinstance(e, str) for e in effects)
+    given = effects if by_name else _columns(effects)
+    names = [effect if by_name else getattr(effect, "name", None) for effect in given]
+    if len(names) == len(known) and set(names) == set(known):
+        return [given[names.index(name)] for name in known]
+    if any(name in known and name != own for name, own in zip(names, known, strict=False)):
+        raise DataError(f"expected the effects {listing(known)}, but got {listing(names)}")
+    return effects
 
 
 def _columns(value: Any) -> list[Any]:

@@ -53,7 +53,7 @@ class Aliasing:
 
     def explained(self, names: Sequence[str]) -> list[str]:
         """What each of the first few aliased features is a combination of, if of any."""
-        found = {j: [names[i] for i in self._causes(k)] for k, j in enumerate(self.columns[:5])}
+        found = {j: [names[i] for i in self.causes(k)] for k, j in enumerate(self.columns[:5])}
         return [f"{names[j]} depends on {enumerated(on, 8)}" for j, on in found.items() if on]
 
     def unanchored(self) -> tuple[int, ...]:
@@ -61,10 +61,10 @@ class Aliasing:
         first, found = int(self.means is not None), set[int]()
         for k, kind in enumerate(self.moments.schema.column_kinds[self.columns]):
             if kind != _kernels.NUMBERS:
-                found.update([0] * self._holds_constant(k), (j + first for j in self._causes(k)))
+                found.update([0] * self._holds_constant(k), (j + first for j in self.causes(k)))
         return tuple(sorted(found))
 
-    def _causes(self, k: int) -> list[int]:
+    def causes(self, k: int) -> list[int]:
         """The features that the k-th aliased one is a combination of."""
         spread, size = self._spread_and_size()
         factors = abs(self.null[0, k])

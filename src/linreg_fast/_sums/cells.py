@@ -9,20 +9,25 @@ import numpy as np
 from linreg_fast._core.labels import Codes, Groups
 from linreg_fast._core.types import Array, Floats
 from linreg_fast._native import algebra
+from linreg_fast._native.numbering import looked_up
 from linreg_fast._native.table import Table
 from linreg_fast._native.totals import Totals, row_weights
+from linreg_fast._sums.batch import PIECE_VALUES
 
-# One distinct cell in this many is counted, to judge whether the cells mostly repeat.
-SAMPLING = 64
+# At most about so many distinct cells are counted, to judge whether the cells mostly repeat.
+SAMPLED = 1024
 
 
 @dataclass(frozen=True, eq=False)
 class Cells:
-    """A cell may be listed more than once. In a panel hardly any is, and finding out is slow."""
+    """Each cell's levels, total weight and number of observations.
+
+    A cell may be listed more than once: in a panel hardly any repeats, and looking is slow.
+    """
 
     codes: Annotated[Codes, "effects cells", np.int32]
     weights: Annotated[Floats, "2 cells"] | None = None  # None for ones
-    counts: Annotated[Floats, "cells"] | None = None  # of observations; likewise
+    counts: Annotated[Floats, "cells"] | None = None  # None for ones
 
     @classmethod
     def of_rows(cls, codes: Codes, table: Table) -> "Cells":
@@ -64,16 +69,10 @@ class Cells:
 
     def renumbered(self, codes: Sequence[Codes]) -> "Cells":
         """Given each effect's new number for each of its levels."""
-        renumbered = np.array([new[old] for new, old in zip(codes, self.codes, strict=True)])
+        renumbered = np.empty_like(self.codes)
+        for new, old, out in zip(codes, self.codes, renumbered, strict=True):
+            out[:] = looked_up(old, new)
         return Cells(renumbered, self.weights, self.counts)
-
-    def mostly_repeat(self) -> bool:
-        hashes = np.zeros(len(self), np.uint32)
-        for codes in self.codes:
-            hashes += codes.view(np.uint32)
-            hashes *= np.uint32(0x9E3779B1)
-        sample = np.unique(hashes[hashes < (1 << 32) // SAMPLING])
-        return 2 * SAMPLING * len(sample) < len(self)
 
     def distinct(self) -> "Cells":
         """Each cell once, with no digit of its weight lost."""
@@ -85,3 +84,15 @@ class Cells:
         totals.add_rows(parts, 0, numbers, np.zeros((2, 3)))
         weights = algebra.add(totals.columns[:, :, 0], totals.columns[:, :, 1])
         return Cells(np.array(cells.columns, np.int32), weights, totals.columns[0, :, 2].copy())
+
+
+def mostly_repeat(parts: Sequence[Cells]) -> bool:
+    """The sample is of cells and not of rows, so that a few heavy ones cannot mislead it."""
+    limit, sampled = (SAMPLED << 32) // max(sum(map(len, parts)), SAMPLED + 1), []
+    for part in parts:
+        for start in range(0, len(part), PIECE_VALUES):
+            hashes: Any = np.uint32(0)
+            for codes in part.codes[:, start : start + PIECE_VALUES]:
+                hashes = (hashes + codes.view(np.uint32)) * np.uint32(0x9E3779B1)
+            sampled.append(hashes[hashes < limit])
+    return 2 * len(np.unique(np.concatenate(sampled))) < SAMPLED

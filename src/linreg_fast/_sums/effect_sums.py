@@ -17,10 +17,11 @@ from linreg_fast._native import algebra
 from linreg_fast._native.sums import Sums
 from linreg_fast._native.totals import Totals, spread
 from linreg_fast._sums import indicators
-from linreg_fast._sums.cells import Cells
+from linreg_fast._sums.cells import Cells, mostly_repeat
 from linreg_fast._sums.guards import check_memory
+from linreg_fast._sums.label_types import in_one_type
 from linreg_fast._sums.moments import Moments
-from linreg_fast._sums.schema import Schema
+from linreg_fast._sums.schema import Schema, numbered
 
 # Cells are looked through for repeats whenever their number has doubled, from this many on.
 FEW_CELLS = 1 << 16
@@ -57,12 +58,17 @@ class EffectSums:
     def merged(self, other: "EffectSums") -> "EffectSums":
         """The sums of these rows and ``other``'s together."""
         within = dataclasses.replace(self.within, sums=self.within.sums.copy())
-        own = dataclasses.replace(self, within=within, effects=copy.deepcopy(self.effects))
-        return own.merge(other)
+        other = other._in_order_of(self)
+        own, theirs = [], []
+        for first, second in zip(copy.deepcopy(self.effects), other.effects, strict=True):
+            levels, more = in_one_type(first.levels, second.levels, first.name)
+            own.append(dataclasses.replace(first, levels=levels))
+            theirs.append(dataclasses.replace(second, levels=more))
+        other = dataclasses.replace(other, effects=tuple(theirs))
+        return dataclasses.replace(self, within=within, effects=tuple(own)).merge(other)
 
     def merge(self, other: "EffectSums") -> "EffectSums":
         """The same in the memory of these sums, which are not to be used again."""
-        other = other._in_order_of(self)
         within = self.within.merge(other.within)
         effects, codes = self._effects_for(within.schema), []
         for own, theirs in zip(effects, other._effects_for(within.schema), strict=True):
@@ -72,22 +78,21 @@ class EffectSums:
         cells = (*self.cells, *(part.renumbered(codes) for part in other.cells))
         n_distinct = self.n_distinct
         if sum(map(len, cells)) > 2 * n_distinct + FEW_CELLS:
-            whole = Cells.joined(cells)
-            cells = (whole.distinct() if whole.mostly_repeat() else whole,)
-            n_distinct = len(cells[0])
+            cells = (Cells.joined(cells).distinct(),) if mostly_repeat(cells) else cells
+            n_distinct = sum(map(len, cells))
         return EffectSums(within, effects, self.named, cells, n_distinct)
 
     def _in_order_of(self, first: "EffectSums") -> "EffectSums":
-        """Effects are matched by name, if they are the data's columns, and else by position."""
+        """Effects are matched by name if they have any, and else by position."""
         own = self
-        if self.named and first.named and self.names != first.names:
+        if self.names != first.names and have_names(self.names) and have_names(first.names):
             if sorted(self.names) != sorted(first.names):
                 raise _other_effects(first, self)
             order = [self.names.index(name) for name in first.names]
             within = dataclasses.replace(self.within, sums=self.products_within(order[0]))
             effects = tuple(self.effects[k] for k in order)
             cells = tuple(dataclasses.replace(part, codes=part.codes[order]) for part in self.cells)
-            own = EffectSums(within, effects, True, cells)
+            own = EffectSums(within, effects, self.named, cells)
         if [e.levels.width for e in own.effects] != [e.levels.width for e in first.effects]:
             raise _other_effects(first, self)
         return own
@@ -111,7 +116,7 @@ class EffectSums:
 
     def with_columns(self, within: Moments) -> "EffectSums":
         """The sums of other columns, given what became of ``self.within`` in choosing them."""
-        within.sums.zero_means()  # a level that was derived from the others has the constant's
+        within.sums.zero_means()  # deriving a level's column as 1 less the others gave it a mean
         return dataclasses.replace(self, within=within, effects=self._effects_for(within.schema))
 
     def _effects_for(self, schema: Schema) -> tuple[LevelSums, ...]:
@@ -159,6 +164,11 @@ class EffectSums:
         flat = abs(sums.squares) <= NO_SPREAD**2 * sums.raw_squares
         sums.zero_products(flat & (sums.minimum == sums.maximum))
         return dataclasses.replace(self.within, sums=sums).checked()
+
+
+def have_names(effects: Sequence[str]) -> bool:
+    """False if these were made up for arrays."""
+    return tuple(effects) != numbered("effect", len(effects))
 
 
 def _other_effects(first: EffectSums, other: EffectSums) -> DataError:

@@ -16,6 +16,9 @@ from linreg_fast._native.sums import Sums
 from linreg_fast._sums import guards, indicators
 from linreg_fast._sums.schema import Schema, check_unique
 
+# Squares under this share of a column's own are its rounding in float64.
+OWN_ROUNDING = 1e-30
+
 
 @dataclass(frozen=True, eq=False)
 class Moments:

@@ -60,6 +60,7 @@ def event_study(
     shown = [j for j, name in enumerate(fit.names) if name in columns and told[j]]
     if not shown:
         raise ValueError(f"the fit has no coefficient of {factor.name} that is not aliased")
+    _check_reference_holds(fit, columns, factor)
     places, by_position = _places(levels)
     place = dict(zip(levels.values, places, strict=True))
     x, values = [place[level_by_name[fit.names[j]]] for j in shown], fit._params[shown, t]
@@ -88,8 +89,9 @@ def event_study(
 def _chosen(fit: Fit, term: str | None) -> tuple[Layout, Factor]:
     layout = fit._schema.layout
     factors = layout.formula.factors if layout else ()
+    fitted = set(fit.names)
     calls = {f.name: f for f in factors if f.category and f.label is not None}
-    calls = {name: f for name, f in calls.items() if layout and layout.names_of(name)}
+    calls = {name: f for name, f in calls.items() if layout and fitted & {*layout.names_of(name)}}
     if not (layout and calls):
         raise ValueError("plot.event_study needs a term such as i(year, treated, ref=2007)")
     if term is None and len(calls) == 1:
@@ -97,6 +99,17 @@ def _chosen(fit: Fit, term: str | None) -> tuple[Layout, Factor]:
     if not isinstance(term, str) or spaced(split(term)) not in calls:
         raise ValueError(f"term= must be one of {listing(list(calls))}, not {term!r}")
     return layout, calls[spaced(split(term))]
+
+
+def _check_reference_holds(fit: Fit, columns: set[str], factor: Factor) -> None:
+    """An aliased period that depends on the others is what they are really measured against."""
+    names, aliasing = fit._schema.features, fit._aliasing
+    for k, j in enumerate(aliasing.columns if aliasing else ()):
+        if aliasing and names[j] in columns and columns & {names[i] for i in aliasing.causes(k)}:
+            raise ValueError(
+                f"{names[j]!r} is aliased with other periods of {factor.name}, so those are not "
+                "measured against its reference; choose as ref= a period that has treated rows"
+            )
 
 
 def _places(levels: Levels) -> tuple[Array, bool]:

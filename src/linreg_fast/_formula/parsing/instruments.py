@@ -1,7 +1,7 @@
 """Formulas with instruments: ``y ~ x | firm + year | d ~ z1 + z2``."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from linreg_fast._core.errors import DataError, listing
@@ -30,6 +30,14 @@ class Instrumented:
                 f"cannot read the formula {text!r}: it must have the form 'y ~ x | d ~ z', or with "
                 "effects 'y ~ x | firm | d ~ z'; without features, write 1 for x"
             )
+        for part in endogenous, instruments:
+            left = f"{cut_at(model, '~')[0]}~"
+            constant = "." in split(part) or parse(f"{left} 0 + {part}", None).intercept
+            if constant or not parse(left + part, None).intercept:
+                raise DataError(
+                    f"cannot read the formula {text!r}: name the endogenous columns and the "
+                    "instruments; 0, 1 and . belong among the features"
+                )
         return cls(model.strip(), effects, endogenous.strip(), instruments.strip())
 
     @property
@@ -39,35 +47,41 @@ class Instrumented:
 
     def roles(self, layout: Layout) -> tuple[list[int], list[int], list[int]]:
         """Where the features, the instruments and the endogenous columns are in ``joined``."""
-        formula = layout.formula
-        columns = list(
-            {name: None for f in formula.factors + formula.targets for name, _ in uses(f.tree)}
-        )
+        formula, left = layout.formula, f"{cut_at(self.model, '~')[0]} ~ "
+        columns = [name for f in formula.factors + formula.targets for name, _ in uses(f.tree)]
+        columns += [word.strip("`") for word in split(self.model)]
 
         def terms_of(text: str) -> set[frozenset[str]]:
-            # A dot stands for whatever has no other role.
-            named = " ".join("1" if word == "." else word for word in split(text))
-            return set(map(frozenset, parse(named if "." in split(text) else text, columns).terms))
+            """Those that it names itself: here a dot stands only for a column with no name."""
+            return set(map(frozenset, parse(text, [*columns, " "], columns).terms))
 
-        left = f"{cut_at(self.model, '~')[0]} ~ "
         stated, endogenous = terms_of(self.model), terms_of(left + self.endogenous)
         instruments = terms_of(left + self.instruments) - stated
         for term in endogenous & (stated | instruments):
-            raise DataError(f"{':'.join(sorted(term))} is endogenous, so it can have no other role")
-
-        terms = tuple(term for term in formula.terms if frozenset(term) not in instruments)
-        wanted = dataclasses.replace(
-            layout, formula=dataclasses.replace(formula, terms=terms)
-        ).columns
-        if lacking := [name for key, name in wanted.items() if key not in layout.columns]:
             raise DataError(
-                f"the model needs the columns {listing(lacking)}, which would overlap with the "
-                "instruments; give the formula an intercept, and each interaction its margins"
+                f"{':'.join(sorted(term))} is endogenous, so it can have no other role; for an "
+                "interaction with a feature g, write d + d:g"
             )
+        _stage(layout, without=endogenous)
+        terms, wanted = _stage(layout, without=instruments)
         position = {key: j for j, key in enumerate(layout.columns)}
         own = {position[key]: _owner(key, terms) in endogenous for key in wanted}
         others = [j for j in position.values() if j not in own]
         return [j for j in own if not own[j]], others, [j for j in own if own[j]]
+
+
+def _stage(
+    layout: Layout, without: set[frozenset[str]]
+) -> tuple[tuple[Term, ...], Mapping[Product, str]]:
+    """The terms and the columns of one stage, which must all be in the joined formula."""
+    terms = tuple(term for term in layout.formula.terms if frozenset(term) not in without)
+    own = dataclasses.replace(layout, formula=dataclasses.replace(layout.formula, terms=terms))
+    if lacking := [name for key, name in own.columns.items() if key not in layout.columns]:
+        raise DataError(
+            f"one stage needs the columns {listing(lacking)}, which would overlap with the "
+            "other's; give the formula an intercept, and each interaction its margins"
+        )
+    return terms, own.columns
 
 
 def _owner(column: Product, terms: Sequence[Term]) -> frozenset[str]:

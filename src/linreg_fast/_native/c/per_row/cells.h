@@ -6,7 +6,19 @@
  * at once, side by side in a row of `pitch` values. */
 
 /* How many cells ahead the rows of their levels are fetched, to hide a cache miss. */
-#define CELLS_LOOKAHEAD 12
+#define CELLS_LOOKAHEAD 24
+
+INLINE void fetch_ahead(const lf_cells *c, int n_others, int64_t cell, const double *values,
+                        double *out)
+{
+    const int32_t *levels = c->others + MIN(cell + CELLS_LOOKAHEAD, c->n_cells - 1) * n_others;
+    for (int e = 0; e < n_others; e++) {
+        if (values)
+            __builtin_prefetch(values + levels[e] * c->pitch, 0, 3);
+        if (out)
+            __builtin_prefetch(out + levels[e] * c->pitch, 1, 3);
+    }
+}
 
 INLINE vec cell_value(const int32_t *levels, int n_others, const double *values, ptrdiff_t pitch)
 {
@@ -25,15 +37,14 @@ INLINE void multiply_level(const lf_cells *c, int n_others, int64_t level, const
     const double *weights = c->weight_hi;
     vec mean = v_set(0);
     for (int64_t i = first; i < end; i++) {
-        const int32_t later = others[MIN(i + CELLS_LOOKAHEAD, c->n_cells - 1) * n_others];
-        __builtin_prefetch(values + later * pitch, 0, 3);
-        __builtin_prefetch(out + later * pitch, 1, 3);
+        fetch_ahead(c, n_others, i, values, NULL);
         vec value = cell_value(others + i * n_others, n_others, values, pitch);
         mean = v_fma(v_set(weights ? weights[i] : 1), value, mean);
     }
     mean = v_mul(mean, v_set(c->share_hi[level]));
     for (int64_t i = first; i < end; i++) {
         const int32_t *levels = others + i * n_others;
+        fetch_ahead(c, n_others, i, NULL, out);
         vec gap = v_sub(cell_value(levels, n_others, values, pitch), mean);
         gap = v_mul(v_set(weights ? weights[i] : 1), gap);
         for (int e = 0; e < n_others; e++)
@@ -89,13 +100,18 @@ FUNCTION void cells_fit(const lf_cells *c, int64_t start, int64_t stop, const do
             const ptrdiff_t at = level * c->pitch + j;
             vdd own = vdd_load(means + at, means + at + anchor_low), sum = vdd_of(v_set(0));
             if (values) {
-                for (int64_t i = first; i < end; i++)
+                for (int64_t i = first; i < end; i++) {
+                    fetch_ahead(c, c->n_others, i, values + j, NULL);
+                    fetch_ahead(c, c->n_others, i, values + j + low, NULL);
                     sum = vdd_add(sum, times_weight(c, i, exact_value(c, i, values + j, low)));
+                }
                 vdd share = {v_set(c->share_hi[level]), v_set(c->share_lo[level])};
                 own = vdd_sub(own, vdd_mul(share, sum));
             }
             vdd_store(anchor + at, anchor + at + anchor_low, own);
             for (int64_t i = first; i < end; i++) {
+                fetch_ahead(c, c->n_others, i, NULL, out + j);
+                fetch_ahead(c, c->n_others, i, NULL, out + j + low);
                 vdd fitted = values ? vdd_add(own, exact_value(c, i, values + j, low)) : own;
                 fitted = times_weight(c, i, fitted);
                 for (int e = 0; e < c->n_others; e++) {

@@ -1,0 +1,82 @@
+"""Rows that are alone in an absorbed level: find them, and take them out of the sums again."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from linreg_fast._core.errors import DataError
+from linreg_fast._core.types import Array, Floats
+from linreg_fast._native import links
+from linreg_fast._native.sums import Sums
+from linreg_fast._native.totals import spread
+from linreg_fast._sums.cells import Cells
+from linreg_fast._sums.effect_sums import EffectSums
+from linreg_fast._sums.moments import Moments
+
+# Squares of which the singletons have this many times the others' leave those under nine digits.
+MOST_OUTWEIGHED = 1e22
+
+
+@dataclass(frozen=True, eq=False)
+class Singletons:
+    kept: list[Array]  # for each effect, whether a level has any other rows
+    # With several effects: their cells in the order of dropping, and the effect each was alone in.
+    cells: Array
+    owners: Array
+
+    @classmethod
+    def of(cls, sums: EffectSums, cells: Cells | None) -> "Singletons":
+        counts, dropped = [effect.totals.count for effect in sums.effects], np.empty((2, 0), int)
+        left = [np.where(count == 1, 0, count) for count in counts]
+        if cells and any((count == 1).any() for count in counts):
+            dropped = links.singleton_cells(cells.codes, cells.counts, left := list(counts))
+        if not left[0].any():
+            when = ", once the others are dropped" * bool(cells)
+            raise DataError(f"no rows to fit: every absorbed level has a single observation{when}")
+        return cls([count > 0 for count in left], *dropped)
+
+    def others(self, sums: EffectSums, cells: Cells | None) -> tuple[Moments, Moments]:
+        """The moments of the other rows as they were, and of all rows that these were among."""
+        first = sums.effects[0].totals
+        means, weights = first.means(), first.weights
+        if not (cells and len(self.cells)):
+            # Such a row is its level's mean, and has no part in the products within levels.
+            moments = sums.joined_with(means, weights * self.kept[0])
+            _uncount(moments, weights[0, first.count == 1])
+            return moments, moments
+        own = cells.take(self.cells)
+        rows = np.hstack([means, self._rows(sums, own)])
+        moments = sums.joined_with(rows, np.hstack([weights, -own.all_weights]))
+        _uncount(moments, own.all_weights[0])
+        whole, apart = sums.joined_with(means, weights), np.ones(len(self.kept[0]), bool)
+        apart[own.codes[0]] = False
+        _check_not_outweighed(moments, whole, spread(means, weights * apart, 0, means.shape[2]))
+        return moments, whole
+
+    def _rows(self, sums: EffectSums, own: Cells) -> Floats:
+        """Each is what its level's totals hold once the earlier singletons have gone."""
+        totals, places = list[Floats](), np.empty(own.codes.shape, np.int64)
+        for k, effect in enumerate(sums.effects):
+            levels, places[k] = np.unique(own.codes[k], return_inverse=True)
+            places[k] += sum(part.shape[1] for part in totals)
+            totals.append(effect.totals.columns[:, levels])
+        return links.peeled(np.hstack(totals), places, self.owners, own.all_weights)
+
+
+def _uncount(moments: Moments, weights: Floats) -> None:
+    sums, analytic = moments.sums, moments.schema.weights_type == "analytic"
+    logs = np.log(weights).sum() * analytic
+    sums.recount(sums.n_obs - len(weights), sums.n_dropped, sums.log_weight - logs)
+    sums.zero_products(sums.squares < 0)
+
+
+def _check_not_outweighed(others: Moments, whole: Moments, between: Sums) -> None:
+    """``between`` is the spread of the levels that have no singleton, which none can hide."""
+    varies = between.squares > OWN_ROUNDING * between.raw_squares
+    lost = varies & (whole.squares > MOST_OUTWEIGHED * np.maximum(others.squares, between.squares))
+    for j in np.flatnonzero(lost):
+        low, high = whole.sums.minimum[j], whole.sums.maximum[j]
+        raise DataError(
+            f"column {whole.schema.columns[j]!r} ({low:.3g} to {high:.3g}) is so large in a row "
+            "that is alone in an absorbed level that the other rows' digits are lost; leave it out"
+        )
