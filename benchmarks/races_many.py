@@ -9,7 +9,7 @@ import linreg_fast as lf
 from linreg_fast._bench.peers import gaussian
 from race import Race
 
-WINDOW = 250
+WINDOW, INDUSTRIES = 250, 30
 
 
 def labelled(n_rows=10**6, n_groups=10_000):
@@ -37,12 +37,12 @@ def polars_groups(solver):
         import polars as pl
         import polars_ds as pds
 
-        frame = pl.DataFrame(as_columns(X, y, key))
-        query = pds.lin_reg(*frame.columns[:5], target="y", add_bias=True, solver=solver)
+        frame, p = pl.DataFrame(as_columns(X, y, key)), X.shape[1]
+        query = pds.lin_reg(*frame.columns[:p], target="y", add_bias=True, solver=solver)
 
         def call():
             fits = frame.group_by("key").agg(query).sort("key")
-            return np.roll(fits.to_series(1).list.to_array(6).to_numpy(), 1, axis=1)
+            return np.roll(fits.to_series(1).list.to_array(p + 1).to_numpy(), 1, axis=1)
 
         return call
 
@@ -56,6 +56,31 @@ def polars_windows(X, y, key):
     frame = pl.DataFrame(as_columns(X, y, key))
     query = pds.rolling_lin_reg(*frame.columns[:5], target="y", window_size=WINDOW, add_bias=True)
     return lambda: np.roll(frame.select(query).to_series()[-1]["coeffs"], 1)
+
+
+def daily(n_days=500, n_stocks=2000):
+    """A cross-section of stocks for each day, as Fama and MacBeth's first step has."""
+    X, y = gaussian(n_days * n_stocks, 5)
+    rng = np.random.default_rng(1)
+    industry = np.tile(rng.integers(0, INDUSTRIES, n_stocks), n_days)
+    y = y + rng.standard_normal(INDUSTRIES)[industry]
+    return ({**as_columns(X, y, np.repeat(np.arange(n_days), n_stocks)), "industry": industry},)
+
+
+def our_days(columns):
+    import polars as pl
+
+    frame, formula = pl.DataFrame(columns), "y ~ x0 + x1 + x2 + x3 + x4 + C(industry)"
+    return lambda: lf.ols_by(formula, data=frame, by="key").params
+
+
+def polars_days(solver):
+    def prepare(columns):
+        dummies = columns["industry"][:, None] == np.arange(1, INDUSTRIES)
+        X = np.column_stack([*(columns[f"x{j}"] for j in range(5)), dummies])
+        return polars_groups(solver)(X, columns["y"], columns["key"])
+
+    return prepare
 
 
 def pyfixest_effects(X, y, key):
@@ -106,8 +131,17 @@ WORK = {
     "10,000 absorbed levels, clustered": (our_effects, {"pyfixest": pyfixest_effects}),
 }
 race = functools.partial(Race, make_data=labelled, tolerance=1e-6)
+DAYS = {
+    "linreg_fast": our_days,
+    "polars-ds / QR": polars_days("qr"),
+    "polars-ds / Cholesky": polars_days("cholesky"),
+}
 
 RACES = [
-    race("models", f"{label}, 1e6 × 5", contenders={"linreg_fast": ours, **peers})
-    for label, (ours, peers) in WORK.items()
-] + [race("scaling", label, contenders=scaling(ours)) for label, (ours, _) in WORK.items()]
+    *(
+        race("models", f"{label}, 1e6 × 5", contenders={"linreg_fast": ours, **peers})
+        for label, (ours, peers) in WORK.items()
+    ),
+    race("models", "500 days of 2,000 × 5 and 30 industries", make_data=daily, contenders=DAYS),
+    *(race("scaling", label, contenders=scaling(ours)) for label, (ours, _) in WORK.items()),
+]

@@ -23,8 +23,10 @@ IN_MEMORY = {name: column.to_numpy() for name, column in ROWS.items()}
 SPANS = list(itertools.pairwise([0, 1, 250, 250, N_ROWS - 20, N_ROWS]))
 PARTS = [TABLE[start:stop] for start, stop in SPANS]
 
+FIRMS = np.unique(IN_MEMORY["firm"]).tolist()
 FORMULA = "y ~ a + b:C(shop) + shop"
 FITTED = lf.ols(FORMULA, data=IN_MEMORY)
+GROUPS = lf.ols_by("y ~ a + b + C(fold)", data=IN_MEMORY, by="shop")
 
 OLS = "names", "nobs", "n_dropped", "params", "bse", "rsquared"
 TESTS = "diagnostics.durbin_watson", "diagnostics.breusch_pagan", "diagnostics.influential_rows"
@@ -35,9 +37,9 @@ def model(function, *arguments, results=OLS, **options):
     return lambda data: operator.attrgetter(*results)(function(*arguments, data=data, **options))
 
 
-def per_row(values):
+def per_row(values, name="prediction"):
     if hasattr(values, "toArrow"):
-        values = values.select("prediction").toArrow()[0]
+        values = values.select(name).toArrow()[0]
     return np.asarray(values.compute() if hasattr(values, "compute") else values)
 
 
@@ -60,8 +62,13 @@ MODELS = {
     "effects, clustered": model(lf.ols, "y ~ a | firm + shop + fold", weights="w", cluster="fold"),
     "effects, lasso": model(lf.lasso, "y ~ a + b | firm + fold", alpha=0.1, results=["params"]),
     "groups": model(lf.ols_by, FEATURES, "y", by="shop", results=["keys", "params", "bse", "nobs"]),
+    "groups, by code": model(
+        lf.ols_by, f"y ~ a + C(firm, levels={FIRMS})", by="fold", results=["params", "bse"]
+    ),
     "windows": model(lf.rolling_ols, FEATURES, "y", window=30, results=["params", "bse", "nobs"]),
     "predict": lambda data: [per_row(FITTED.predict(data=data))],
+    "groups, predict": lambda data: [per_row(GROUPS.predict(data=data))],
+    "groups, residuals": lambda data: [per_row(GROUPS.residuals(data=data), "residual")],
     "score": lambda data: [FITTED.score(data=data)],
 }
 TWO_PASSES = {

@@ -3,9 +3,11 @@ import tracemalloc
 
 import numpy as np
 import pytest
+import scipy.stats
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
+from statsmodels.regression.rolling import RollingOLS
 
 import linreg_fast as lf
 from catalogue import BASE, X, e, gaussian, i, y
@@ -246,3 +248,34 @@ def test_a_long_window_can_be_stopped_before_it_is_done(monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         lf.rolling_ols(*gaussian(2000, 100), window=1000, n_threads=1)
     assert calls == [1]
+
+
+@pytest.mark.parametrize("expanding", [False, True])
+def test_the_first_windows_and_their_tests_are_those_of_statsmodels(expanding):
+    features, target = gaussian(120, 2)
+    target[[5, 70]] = np.nan
+    options = {"window": 40, "min_nobs": 12, "expanding": expanding}
+    fits = lf.rolling_ols(features, target, missing="drop", **options)
+    peer = RollingOLS(target, np.c_[np.ones(120), features], **options).fit(use_t=True)
+    assert np.isnan(fits.params[:, 0]).sum() == (12 if expanding else 39)
+    for name in "params", "bse", "tvalues":
+        assert_allclose(getattr(fits, name), getattr(peer, name), rtol=1e-8)
+    expected = 2 * scipy.stats.t.sf(abs(peer.tvalues), peer.df_resid[:, None])
+    assert_allclose(fits.pvalues, expected, rtol=1e-6)
+
+
+def test_each_group_expands_until_its_window_is_full():
+    features, target = gaussian(90, 2)
+    features += 1e12
+    by = np.arange(90) % 3
+    fits = lf.rolling_ols(features, target, by=by, window=12, expanding=True)
+    for row in range(90):
+        rows = slice(max(row - 33, row % 3), row + 1, 3)
+        assert_agrees(fits, row, *own_fit(features, target, rows, True, {}))
+    with pytest.raises(ValueError, match="expanding must be one of"):
+        lf.rolling_ols(features, target, window=12, expanding=60)
+
+
+def test_fading_pvalues_agree_with_the_intervals():
+    fits = lf.rolling_ols(*gaussian(50, 2), halflife=5)
+    assert_allclose(abs(fits.conf_int(fits.pvalues[20, 0])[20, 0]).min(), 0, atol=1e-7)

@@ -2,7 +2,7 @@
 
 from typing import Any, Unpack
 
-from linreg_fast._core.errors import check_positive
+from linreg_fast._core.errors import check_choice, check_positive
 from linreg_fast._passes.groups import group_sums, solve_groups
 from linreg_fast._passes.windows.length import Length
 from linreg_fast._passes.windows.roller import fit_windows
@@ -39,7 +39,7 @@ def ols_by(
     if by is None:
         raise TypeError("by is required")
     request = Request.of(X, y, options, keys={"by": by}, **_fixed_model(fit_intercept))
-    sums = group_sums(open_source(request))
+    sums = group_sums(open_source(request), request.threads)
     fit = SmallFit.of(sums.schema, sums.roundoff, fit_intercept, min_nobs)
     columns = None if request.data is None else tuple(request.key_columns()["by"])
     order = sums.groups.sorted_order()
@@ -57,6 +57,7 @@ def rolling_ols(
     by: Any = None,
     fit_intercept: bool = True,
     min_nobs: int | None = None,
+    expanding: bool = False,
     **options: Unpack[Options],
 ) -> RollingFits:
     """Fit least squares on the window that ends at each row, that row included.
@@ -79,12 +80,17 @@ def rolling_ols(
     fit_intercept : bool
     min_nobs : int, optional
         A window with fewer usable rows gives NaN. By default, the number of parameters.
+    expanding : bool
+        Fit the first ``window - 1`` rows too, each on the rows so far, once those are
+        ``min_nobs``. Windows that do not count rows always start in this way.
 
     The data arguments are those of :func:`ols`, but each target drops its own missing rows.
     A dropped row still takes its place in a window.
     """
     check_positive("min_nobs", min_nobs)
-    length, half = Length.of("window", window), Length.of("halflife", halflife)
+    check_choice("expanding", expanding, (True, False))
+    length = Length.of("window", window, expanding=bool(expanding))
+    half = Length.of("halflife", halflife)
     if length and half:
         raise ValueError("give window or halflife, not both")
     counted = length and not length.is_duration and time is None

@@ -148,6 +148,7 @@ cdef extern from "api.h" nogil:
 
     int lf_padded(int count)
     lf_record lf_record_of(int n_features)
+    int lf_group_size(const lf_record *, int n_levels)
     size_t lf_record_scratch(const lf_record *)
     int lf_record_index(const lf_record *, int i, int j)
 
@@ -178,6 +179,12 @@ cdef extern from "api.h" nogil:
         double *forecast
         double *df_resid
         int *too_small
+
+    ctypedef struct lf_probing:
+        const double *share
+        const double *roundoff
+        const double *mixture
+        double least
 
     ctypedef struct lf_series:
         const double *hi
@@ -254,7 +261,7 @@ cdef extern from "api.h" nogil:
             void *, const lf_table *, int64_t, int64_t, const int32_t *, double *, ptrdiff_t,
             double *,
         ) noexcept nogil
-        void (*merge_groups)(int, double *, const double *, double *) noexcept nogil
+        void (*merge_groups)(int, int, double *, const double *, double *) noexcept nogil
         size_t (*solve_groups_bytes)(const lf_small_fit *) noexcept nogil
         void (*solve_groups)(
             void *, const lf_small_fit *, const double *, ptrdiff_t, const int64_t *, int64_t,
@@ -283,6 +290,10 @@ cdef extern from "api.h" nogil:
         int64_t (*leverages)(
             void *, const lf_table *, int64_t, int64_t, const lf_whitening *, const double *,
             double *,
+        ) noexcept nogil
+        void (*model_groups)(
+            void *, const lf_small_fit *, const double *, ptrdiff_t, int64_t, int64_t,
+            const lf_probing *, double *,
         ) noexcept nogil
 
     const lf_kernel *lf_available_kernel(int index)

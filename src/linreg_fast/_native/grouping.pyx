@@ -1,11 +1,12 @@
 """Sums and fits by group. ``c/records/groups.h`` does the arithmetic."""
 
 from libc.stdint cimport int32_t, int64_t, uint8_t
+from libc.string cimport memcpy
 
 from linreg_fast._kernels cimport address
 from linreg_fast._native.api cimport (
     LF_LOG_WEIGHT, LF_N_DROPPED, LF_N_OBS, LF_OK, dd_add, dd_div, dd_fma, dd_neg, dd_of, lf_dd,
-    lf_kernel, lf_record, lf_record_index, lf_record_of, lf_record_scratch,
+    lf_group_size, lf_kernel, lf_record, lf_record_index, lf_record_of, lf_record_scratch,
 )
 from linreg_fast._native.dispatch cimport active
 from linreg_fast._native.sums cimport Sums
@@ -13,12 +14,16 @@ from linreg_fast._native.table cimport Table
 
 import numpy as np
 
-from linreg_fast._kernels import BadBlock
+
+cdef int levels_for(Py_ssize_t n_by_code) noexcept:
+    """One more total is for the rows that have none of the dummies."""
+    return <int>n_by_code + (n_by_code > 0)
 
 
-def record_size(int n_features):
-    """The doubles in the record of one group and target."""
-    return lf_record_of(n_features).size
+def record_size(int n_columns, int n_by_code=0):
+    """The doubles of one group and target, for so many features with a column and without."""
+    cdef lf_record layout = lf_record_of(n_columns)
+    return lf_group_size(&layout, levels_for(n_by_code))
 
 
 def total_count(const double[:, :, ::1] records):
@@ -33,14 +38,18 @@ def add_to_groups(
     """Add the rows from ``start`` on to the records of their groups, if those are in this part.
 
     ``records`` is (n_groups, n_targets, record_size). Each thread takes one of ``n_parts`` parts
-    of the groups. Part 0 also widens ``peak`` to each column's largest absolute value.
+    of the groups, and widens its ``peak`` to each column's largest absolute value. A narrow table
+    must lack columns only for the dummies of one term.
+
+    Returns the first row of a block that has a bad value, or None.
     """
     cdef const lf_kernel *k = active()
+    n_by_code = 0 if table.features is None else table.c.entries.n_features - table.c.n_features
     cdef int64_t stop = start + codes.shape[0], fault
     if not (
         0 <= start <= stop <= table.c.n_rows
         and records.shape[1] == table.c.n_targets
-        and records.shape[2] == record_size(table.c.n_features)
+        and records.shape[2] == record_size(table.c.n_features, n_by_code)
         and peak.shape[0] == table.n_columns
         and np.max(codes, initial=-1) < records.shape[0]
     ):
@@ -51,18 +60,19 @@ def add_to_groups(
         fault = k.add_to_groups(
             state, &table.c, start, stop, &codes[0], part, n_parts, &records[0, 0, 0], &peak[0]
         )
-    if fault != LF_OK:
-        raise BadBlock(fault)
+    return None if fault == LF_OK else fault
 
 
 def merge(
-    int n_features, double[:, :, ::1] into, const int32_t[::1] codes, const double[:, :, ::1] other
+    int n_columns, int n_by_code, double[:, :, ::1] into, const int32_t[::1] codes,
+    const double[:, :, ::1] other,
 ):
     """Merge group g of ``other`` into group ``codes[g]``."""
-    cdef lf_record layout = lf_record_of(n_features)
+    cdef lf_record layout = lf_record_of(n_columns)
+    cdef int n_levels = levels_for(n_by_code)
     if not (
         into.shape[1] == other.shape[1]
-        and into.shape[2] == other.shape[2] == layout.size
+        and into.shape[2] == other.shape[2] == lf_group_size(&layout, n_levels)
         and codes.shape[0] <= other.shape[0]
         and 0 <= np.min(codes, initial=0)
         and np.max(codes, initial=-1) < into.shape[0]
@@ -74,8 +84,95 @@ def merge(
         for g in range(codes.shape[0]):
             for t in range(into.shape[1]):
                 active().merge_groups(
-                    n_features, &into[codes[g], t, 0], &other[g, t, 0], &scratch[0]
+                    n_columns, n_levels, &into[codes[g], t, 0], &other[g, t, 0], &scratch[0]
                 )
+
+
+cdef inline lf_dd product(const lf_record *r, const double *record, int i, int j) noexcept nogil:
+    cdef int at = lf_record_index(r, i, j)
+    return lf_dd(record[r.hi + at], record[r.lo + at])
+
+
+cdef inline void put(const lf_record *r, double *record, int i, int j, lf_dd value) noexcept nogil:
+    cdef int at = lf_record_index(r, min(i, j), max(i, j))
+    record[r.hi + at], record[r.lo + at] = value.hi, value.lo
+
+
+cdef inline lf_dd total(const lf_record *r, const double *record, int level, int j) noexcept nogil:
+    cdef int at = lf_group_size(r, level) + j
+    return lf_dd(record[at], record[at + r.pitch])
+
+
+cdef void spread_columns(
+    const lf_record *n, const double *narrow, const int32_t *place, const lf_record *w, double *wide
+) noexcept nogil:
+    cdef int i, j
+    memcpy(wide, narrow, n.shift_hi * sizeof(double))
+    for j in range(n.n_columns):
+        wide[w.shift_hi + place[j]] = narrow[n.shift_hi + j]
+        wide[w.shift_lo + place[j]] = narrow[n.shift_lo + j]
+        wide[w.minimum + place[j]] = narrow[n.minimum + j]
+        wide[w.maximum + place[j]] = narrow[n.maximum + j]
+        for i in range(j + 1):
+            put(w, wide, place[i], place[j], product(n, narrow, i, j))
+
+
+cdef void spread_levels(
+    const lf_record *n, const double *narrow, const int32_t *place, const lf_record *w, double *wide
+) noexcept nogil:
+    """The heaviest level's dummy gets the shift 1, or else centring could cancel all its digits.
+
+    It is then -1 in the rows of all other levels, so its sums are made of their totals.
+    """
+    cdef int n_levels = w.n_columns - n.n_columns + 1, heaviest = 0, level, j
+    cdef const int32_t *of_level = place + n.n_columns - 1
+    cdef lf_dd weight, others
+    for level in range(1, n_levels):
+        weight = total(n, narrow, level, 0)
+        if weight.hi > total(n, narrow, heaviest, 0).hi:
+            heaviest = level
+        wide[w.maximum + of_level[level]] = weight.hi > 0
+        put(w, wide, of_level[level], of_level[level], weight)
+        for j in range(n.n_columns):
+            put(w, wide, place[j], of_level[level], total(n, narrow, level, j))
+    if heaviest == 0:
+        return
+    for level in range(1, n_levels):
+        put(w, wide, of_level[level], of_level[heaviest], dd_neg(total(n, narrow, level, 0)))
+    for j in range(n.n_columns):
+        others = dd_of(0)
+        for level in range(n_levels):
+            if level != heaviest:
+                others = dd_add(others, total(n, narrow, level, j))
+        put(w, wide, place[j], of_level[heaviest], dd_neg(others))
+    weight = dd_neg(product(w, wide, 0, of_level[heaviest]))
+    put(w, wide, of_level[heaviest], of_level[heaviest], weight)
+    wide[w.shift_hi + of_level[heaviest]] = 1
+    wide[w.minimum + of_level[heaviest]] = weight.hi == 0
+
+
+def spread(by_code, const double[:, :, ::1] narrow, double[:, :, ::1] wide):
+    """Turn records with totals for the features marked in ``by_code`` into records of all columns.
+
+    ``wide`` must hold zeros. ``c/records/levels.h`` describes the totals.
+    """
+    cdef int n_by_code = np.count_nonzero(by_code)
+    cdef lf_record n = lf_record_of(len(by_code) - n_by_code), w = lf_record_of(len(by_code))
+    if not (
+        narrow.shape[0] == wide.shape[0]
+        and narrow.shape[1] == wide.shape[1]
+        and narrow.shape[2] == lf_group_size(&n, levels_for(n_by_code))
+        and wide.shape[2] == w.size
+    ):
+        raise ValueError("the records do not match")
+    # Where each column of the narrow (1, x, y) is in the wide one, and then each dummy.
+    cdef int32_t[::1] place = np.argsort(np.pad(by_code, 1), kind="stable").astype(np.int32)
+    cdef Py_ssize_t g, t
+    with nogil:
+        for g in range(wide.shape[0]):
+            for t in range(wide.shape[1]):
+                spread_columns(&n, &narrow[g, t, 0], &place[0], &w, &wide[g, t, 0])
+                spread_levels(&n, &narrow[g, t, 0], &place[0], &w, &wide[g, t, 0])
 
 
 cdef lf_small_fit small_fit(fit) except *:
@@ -141,11 +238,6 @@ def solve(
             &order[0], start, stop, &out,
         )
     return too_small
-
-
-cdef inline lf_dd product(const lf_record *r, const double *record, int i, int j) noexcept:
-    cdef int at = lf_record_index(r, i, j)
-    return lf_dd(record[r.hi + at], record[r.lo + at])
 
 
 def as_sums(int n_features, const double[::1] record):

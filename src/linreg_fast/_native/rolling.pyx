@@ -25,8 +25,11 @@ def record_size(int n_features):
     return lf_record_of(n_features).minimum
 
 
-def starts_by_count(uint8_t[::1] flags, int64_t length):
-    """The first position of each window of ``length`` rows. Flags those that are not yet full."""
+def starts_by_count(uint8_t[::1] flags, int64_t length, bint expanding):
+    """The first position of each window of ``length`` rows.
+
+    Unless ``expanding``, flags those that are not yet full.
+    """
     result = np.empty(flags.shape[0], np.int64)
     cdef int64_t[::1] first = result
     cdef int64_t group = 0, i
@@ -35,7 +38,7 @@ def starts_by_count(uint8_t[::1] flags, int64_t length):
             if flags[i] & LF_NEW_GROUP:
                 group = i
             first[i] = max(i - length + 1, group)
-            if i - group + 1 < length:
+            if i - group + 1 < length and not expanding:
                 flags[i] |= LF_WARMING
     return result
 

@@ -1,11 +1,15 @@
-"""A fit's results as plain Python and as a pandas table."""
+"""A fit's results as plain Python and as a pandas or a Polars table."""
 
 import dataclasses
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from linreg_fast._core.libraries import require
+from linreg_fast._core.types import Array
+from linreg_fast._core.zones import MIXED, zone_of
+from linreg_fast._sums.schema import check_unique
 
 # Each is exported if the fit has it. Absorbed effects and the covariance matrix are left out,
 # as they can be far larger than the rest.
@@ -37,8 +41,8 @@ def _plain(value: Any) -> Any:
     return np.where(np.isfinite(array), array.astype(object), np.array(None)).tolist()
 
 
-def to_frame(fit: Any, alpha: float) -> Any:
-    pandas = require("pandas", "formula")
+def _coefficients(fit: Any, alpha: float) -> dict[str, Array]:
+    """The table's columns, with the rows of one target after another."""
     columns = {"params": fit.params}
     if hasattr(fit, "conf_int"):
         limits = fit.conf_int(alpha)
@@ -47,8 +51,49 @@ def to_frame(fit: Any, alpha: float) -> Any:
     else:
         columns["coef_standardized"] = np.full_like(fit.params, np.nan)
         columns["coef_standardized"][int(fit._solution.fit_intercept) :] = fit.coef_standardized
+    return {name: np.asarray(values).T.ravel() for name, values in columns.items()}
+
+
+def to_frame(fit: Any, alpha: float) -> Any:
+    pandas = require("pandas", "formula")
     if fit._schema.several_targets:
         index = pandas.MultiIndex.from_product([fit.targets, fit.names], names=["target", "name"])
     else:
         index = pandas.Index(fit.names, name="name")
-    return pandas.DataFrame({name: values.T.ravel() for name, values in columns.items()}, index)
+    return pandas.DataFrame(_coefficients(fit, alpha), index)
+
+
+def to_polars(fit: Any, alpha: float) -> Any:
+    names, targets = np.array(fit.names, str), np.array(fit.targets, str)
+    labels = {"target": targets.repeat(len(names))} if fit._schema.several_targets else {}
+    labels["name"] = np.tile(names, len(targets))
+    return polars_frame([*labels.items(), *_coefficients(fit, alpha).items()])
+
+
+def polars_frame(columns: Sequence[tuple[str, Array]]) -> Any:
+    """NaN and masked values become null, and times get their zone back."""
+    polars = require("polars", "polars")
+    check_unique([name for name, _ in columns])
+    return polars.DataFrame([_series(polars, name, values) for name, values in columns])
+
+
+def _series(polars: Any, name: str, column: Array) -> Any:
+    values, missing = np.ma.getdata(column), np.ma.getmaskarray(column)
+    if values.dtype == object:
+        labels = np.where(missing, np.array(None), values).tolist()
+        return polars.Series(name, labels, strict=False)
+    if values.dtype.kind in "mM":
+        values = values.astype(_time_dtype(values.dtype))
+    series = polars.Series(name, values, nan_to_null=True)
+    if zone := zone_of(column):
+        series = series.dt.replace_time_zone("UTC")
+        series = series if zone == MIXED else series.dt.convert_time_zone(zone)
+    return series.scatter(np.flatnonzero(missing), None) if missing.any() else series
+
+
+def _time_dtype(dtype: np.dtype[Any]) -> str:
+    """The nearest that Polars has: it knows dates, and three units of time."""
+    unit = np.datetime_data(dtype)[0]
+    if dtype.kind == "M" and unit in ("Y", "M", "W", "D"):
+        return "M8[D]"
+    return f"{dtype.kind}8[{unit if unit in ('us', 'ns') else 'ms'}]"

@@ -213,6 +213,10 @@ class Fit(Saved):
         """
         return export.to_frame(self, alpha)
 
+    def to_polars(self, alpha: float = 0.05) -> Any:
+        """The table of :meth:`to_frame` for Polars, with its index as columns and null for NaN."""
+        return export.to_polars(self, alpha)
+
     def to_list(self) -> list[TableColumn]:
         """A column for each target. ``maketables.ETable([fit, ...])`` calls this."""
         return [TableColumn(self, t) for t in range(len(self.targets))]

@@ -3,20 +3,24 @@
 import dataclasses
 import functools
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal, Unpack
 
 import numpy as np
 
-from linreg_fast._core.errors import listing
+from linreg_fast._core.errors import check_choice, listing
 from linreg_fast._core.labels import Groups, label_list
 from linreg_fast._core.libraries import require
 from linreg_fast._core.types import Array, Floats
 from linreg_fast._core.zones import as_given, for_pandas
 from linreg_fast._native import grouping
+from linreg_fast._passes.group_predictor import GroupPredictor
 from linreg_fast._passes.groups import GroupSums
+from linreg_fast._results.export import polars_frame
 from linreg_fast._results.ols import OLSFit
-from linreg_fast._solvers.covariance import critical_values
+from linreg_fast._solvers.covariance import critical_values, t_pvalue
 from linreg_fast._solvers.ols import least_squares
+from linreg_fast._sources.recognise import open_source, with_data_in_place
+from linreg_fast._sources.request import Reading, Request
 from linreg_fast._storage.archive import Payload
 from linreg_fast._storage.labels import PandasIndex, write_index
 from linreg_fast._storage.saved import Saved
@@ -77,19 +81,38 @@ class ManyFits(Saved):
         """The number of usable rows; with frequency weights, their sum."""
         return self._shaped(self._estimates.nobs)
 
+    @property
+    def _df_resid(self) -> Array:
+        estimates = self._estimates
+        if estimates.df_resid is not None:
+            return estimates.df_resid
+        return np.asarray(estimates.nobs - np.count_nonzero(~np.isnan(estimates.params), axis=2))
+
+    @property
+    def _tvalues(self) -> Floats:
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return self._estimates.params / self._estimates.bse
+
+    @functools.cached_property
+    def tvalues(self) -> Floats:
+        """``params / bse``."""
+        return self._shaped(self._tvalues)
+
+    @functools.cached_property
+    def pvalues(self) -> Floats:
+        """Two-sided, from the t distribution."""
+        return self._shaped(t_pvalue(self._tvalues, self._df_resid[:, :, None]))
+
     def conf_int(self, alpha: float = 0.05) -> Floats:
         """The lower and upper confidence limits, along a third axis."""
-        estimates = self._estimates
-        df = estimates.df_resid
-        if df is None:
-            df = estimates.nobs - np.count_nonzero(~np.isnan(estimates.params), axis=2)
+        estimates, df = self._estimates, self._df_resid
         # The quantile is slow to compute, and few of the degrees of freedom differ.
         distinct, positions = np.unique(np.round(df, 6), return_inverse=True)
         width = critical_values(alpha, distinct)[positions].reshape(*df.shape, 1) * estimates.bse
         return self._shaped(np.stack([estimates.params - width, estimates.params + width], axis=3))
 
-    def _frame(self, index: Any) -> Any:
-        pandas = require("pandas", "formula")
+    def _table(self) -> dict[tuple[str, ...], Array]:
+        """The columns of a frame, by target if there are several, by field and by name."""
         estimates = self._estimates
         columns: dict[tuple[str, ...], Array] = {}
         for t, target in enumerate(self.targets):
@@ -100,6 +123,14 @@ class ManyFits(Saved):
             for field in "rsquared", "nobs", "forecast":
                 if getattr(estimates, field) is not None:
                     columns[(*prefix, field, "")] = getattr(estimates, field)[t]
+        return columns
+
+    def _polars(self, labels: list[tuple[str, Array]]) -> Any:
+        flat = [(".".join(filter(None, path)), values) for path, values in self._table().items()]
+        return polars_frame(labels + flat)
+
+    def _frame(self, index: Any) -> Any:
+        pandas, columns = require("pandas", "formula"), self._table()
         # With levels in order of appearance, pandas takes the columns as sorted, and looks them
         # up without a warning.
         levels = (np.array(level, object) for level in zip(*columns, strict=True))
@@ -147,6 +178,65 @@ class GroupFits(ManyFits, format="group fits"):
     def __contains__(self, key: Any) -> bool:
         return self._sums.groups.code_of(key) >= 0
 
+    def predict(
+        self,
+        X: Any = None,
+        *,
+        by: Any = None,
+        unseen: Literal["raise", "nan"] = "raise",
+        **reading: Unpack[Reading],
+    ) -> Any:
+        """Predict each row's y by the fit of its own group, in the order of the rows.
+
+        A row gives NaN if its group had fewer than ``min_nobs`` rows, or if it breaks the relation
+        for which a column was aliased in its group, as a level that the group lacked does.
+
+        Parameters
+        ----------
+        by : labels of shape (n_rows,), a column name, or several of either, optional
+            Each row's group. By default, the columns that the fits were made by.
+        unseen : {"raise", "nan"}
+            What a row gives if its label is not among the ``keys``.
+
+        The other arguments and the result are those of :meth:`OLSFit.predict`.
+        """
+        request = Request.of(X, None, reading, weighted=False, needs_y=False)
+        return self._per_row(request, by, unseen)
+
+    def residuals(
+        self,
+        X: Any = None,
+        y: Any = None,
+        *,
+        by: Any = None,
+        unseen: Literal["raise", "nan"] = "raise",
+        **reading: Unpack[Reading],
+    ) -> Any:
+        """``y - predict(X)`` for each row, unweighted, with no digits lost to the subtraction."""
+        return self._per_row(Request.of(X, y, reading, weighted=False), by, unseen)
+
+    def _per_row(self, request: Request, by: Any, unseen: str) -> Any:
+        check_choice("unseen", unseen, ("raise", "nan"))
+        known = dataclasses.replace(self._schema, weights=None)
+        request = dataclasses.replace(request, known=known, fixed_columns=True, keys={"by": by})
+        request = with_data_in_place(request)
+        if request.data is not None and self._by:
+            given = request.key_columns().get("by", self._by)
+            if sorted(given) == sorted(self._by):  # in any order
+                request = dataclasses.replace(request, keys={"by": self._by})
+        width = self._sums.groups.width
+        if len(request.key_columns().get("by", ())) != width:
+            raise TypeError(f"these fits need each row's group: pass by= with {width} column(s)")
+        predictor = GroupPredictor.of(self._sums, self._fit, request.threads)
+        name = "residual" if request.needs_y else "prediction"
+        return predictor.per_row(open_source(request), name, allow_unseen=unseen == "nan")
+
+    def to_polars(self) -> Any:
+        """A Polars frame of the keys, and then of columns such as "params.x" and "nobs"."""
+        names = self._by or _label_names(len(self._columns))
+        columns = (column[self._order] for column in self._sums.groups.given_columns())
+        return self._polars(list(zip(names, columns, strict=True)))
+
     def to_frame(self) -> Any:
         """A pandas frame indexed by key, in which ``frame["params"]`` has a column per name."""
         pandas = require("pandas", "formula")
@@ -185,16 +275,31 @@ class RollingFits(ManyFits, format="rolling fits"):
     @property
     def by(self) -> tuple[Array, ...] | None:
         """Each row's labels, masked where missing, if ``by=`` was given."""
-        if self._groups is None or self._codes is None:
+        if self._groups is None:
             return None
+        return tuple(self._of_rows(as_given(column)) for column in self._groups.columns)
+
+    def _of_rows(self, labels: Array) -> Array:
+        """Each row's one of the groups' labels."""
+        assert self._codes is not None
         missing = self._codes < 0
-        labels = map(as_given, self._groups.columns)
-        columns = [np.resize(c, max(len(c), 1))[self._codes] for c in labels]
-        return tuple(np.ma.MaskedArray(c, missing) if missing.any() else c for c in columns)
+        column = (labels if len(labels) else np.zeros(1, labels.dtype))[self._codes]
+        return np.ma.MaskedArray(column, missing) if missing.any() else column
 
     def to_frame(self) -> Any:
         """A pandas frame, with the input's index. ``frame["params"]`` has a column per name."""
         return self._frame(self._index)
 
+    def to_polars(self) -> Any:
+        """A Polars frame of "by" and "time", if given, and of columns such as "params.x"."""
+        labels = list(map(self._of_rows, self._groups.given_columns() if self._groups else ()))
+        columns = list(zip(_label_names(len(labels)), labels, strict=True))
+        return self._polars(columns + ([] if self._times is None else [("time", self._times)]))
+
     def __repr__(self) -> str:
         return f"Rolling fits of {listing(self.names)} for {len(self):,} row(s)"
+
+
+def _label_names(count: int) -> list[str]:
+    """For columns of labels whose own names are not known."""
+    return ["by"] if count == 1 else [f"by{j}" for j in range(count)]

@@ -26,6 +26,29 @@ KINDS = _kernels.NUMBERS, _kernels.LEVELS, _kernels.LEVELS_AND_NUMBERS
 
 
 @dataclass(frozen=True, eq=False)
+class Probing:
+    """By how much a new row may miss the combination of an aliased column, and its part in a probe.
+
+    The tolerance is the column's ``share`` of the spread of the combination's terms, plus each
+    term's ``roundoff`` of its size, plus ``least``. The probe has ``mixture`` over that.
+    """
+
+    share: Floats
+    roundoff: Floats
+    mixture: Floats
+    least: float = 1e-140
+
+    @classmethod
+    def of(cls, kinds: Array, roundoff: Floats) -> "Probing":
+        """Given the kinds of the columns that may be aliased, and the roundoff of all."""
+        return cls(
+            np.where(kinds == _kernels.NUMBERS, NUMBER_TOLERANCE, _kernels.LEVEL_TOLERANCE),
+            ROUNDINGS * roundoff + 1e-24,  # double-double rounds too
+            np.random.default_rng(0).uniform(1, 2, len(kinds)),
+        )
+
+
+@dataclass(frozen=True, eq=False)
 class Aliasing:
     moments: Moments  # of the columns as they were given
     columns: Array  # the aliased features
@@ -89,10 +112,9 @@ class Aliasing:
         """
         spread, size = self._spread_and_size()
         kinds, factors = self.moments.schema.column_kinds[self.columns], self.null[0]
-        share = np.where(kinds == _kernels.NUMBERS, NUMBER_TOLERANCE, _kernels.LEVEL_TOLERANCE)
-        roundoff = ROUNDINGS * self.moments.roundoff + 1e-24  # double-double rounds too
-        tolerance = share * (abs(factors) @ spread) + abs(factors) @ (roundoff * size)
-        mixture = np.random.default_rng(0).uniform(1, 2, len(kinds)) / (tolerance + 1e-140)
+        rule = Probing.of(kinds, self.moments.roundoff)
+        tolerance = rule.share * (abs(factors) @ spread) + abs(factors) @ (rule.roundoff * size)
+        mixture = rule.mixture / (tolerance + rule.least)
         coef = np.stack([algebra.combined(self.null, mixture * (kinds == k)) for k in KINDS], 1)
         none = np.zeros((2, len(KINDS)))
         if self.means is None:

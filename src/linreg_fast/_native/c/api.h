@@ -203,6 +203,12 @@ typedef struct {
     int *too_small; /* starts at -1; set to a column whose squares underflow in some fit */
 } lf_estimates;
 
+/* How the probe of a group's aliased columns is mixed; `Probing` in aliasing.py explains it. */
+typedef struct {
+    const double *share, *roundoff, *mixture; /* for each feature */
+    double least;
+} lf_probing;
+
 /* The flags of a position in an lf_series. */
 enum {
     LF_NEW_GROUP = 1,
@@ -288,7 +294,8 @@ typedef struct {
     int64_t (*add_to_groups)(void *work, const lf_table *, int64_t start, int64_t stop,
                              const int32_t *codes, int part, int n_parts, double *records,
                              double *peak);
-    void (*merge_groups)(int n_features, double *into, const double *other, double *scratch);
+    void (*merge_groups)(int n_features, int n_levels, double *into, const double *other,
+                         double *scratch);
     size_t (*solve_groups_bytes)(const lf_small_fit *);
     void (*solve_groups)(void *work, const lf_small_fit *, const double *records, ptrdiff_t stride,
                          const int64_t *order, int64_t start, int64_t stop, const lf_estimates *);
@@ -311,6 +318,10 @@ typedef struct {
                            lf_entry_sums *);
     int64_t (*leverages)(void *work, const lf_table *, int64_t start, int64_t stop,
                          const lf_whitening *, const double *inverse, double *out);
+
+    /* Predictions by group: records/group_models.h. */
+    void (*model_groups)(void *work, const lf_small_fit *, const double *records, ptrdiff_t stride,
+                         int64_t start, int64_t stop, const lf_probing *, double *out);
 } lf_kernel;
 
 /* The kernels this CPU can run, fastest first; NULL past the last. */

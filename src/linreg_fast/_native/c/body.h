@@ -37,7 +37,9 @@
 #include "records/solve_records.h"
 #include "records/fading.h"
 #include "records/estimates.h"
+#include "records/levels.h"
 #include "records/groups.h"
+#include "records/group_models.h"
 #include "records/windows.h"
 
 FUNCTION int64_t gram_add(void *work, const lf_table *table, int64_t start, int64_t stop)
@@ -85,4 +87,5 @@ const lf_kernel KERNEL = {
     .dd_dot = dd_dot,
     .add_entries = add_entries,
     .leverages = leverages,
+    .model_groups = model_groups,
 };

@@ -28,9 +28,10 @@ class Length:
     name: str
     size: Any  # a number of rows, of time's own units, or of nanoseconds
     is_duration: bool
+    expanding: bool = False  # a window of rows is fitted before it is full
 
     @classmethod
-    def of(cls, name: str, value: Any) -> "Length | None":
+    def of(cls, name: str, value: Any, *, expanding: bool = False) -> "Length | None":
         if value is None:
             return None
         is_duration = isinstance(value, str | datetime.timedelta | np.timedelta64)
@@ -43,7 +44,7 @@ class Length:
                 f'{name} must be a positive number of rows, or a duration such as "30D" or '
                 f'"1h30min" in the units {", ".join(NANOSECONDS)}; got {value!r}'
             )
-        return cls(name, size, is_duration)
+        return cls(name, size, is_duration, expanding)
 
     def in_time(self, times: np.dtype[Any] | None) -> Any:
         """The length in the units of times of this dtype, or None if it counts rows."""

@@ -195,7 +195,7 @@ class _Roller:
         assert self.window is not None
         span = self.window.in_time(self.time_dtype)
         if order.times is None or span is None:
-            return rolling.starts_by_count(order.flags, self.window.size)
+            return rolling.starts_by_count(order.flags, self.window.size, self.window.expanding)
         return rolling.starts_by_time(order.flags, order.times, span)
 
     def time_steps(self, order: Order, n_history: int) -> Floats:

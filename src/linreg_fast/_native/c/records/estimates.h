@@ -57,6 +57,12 @@ INLINE int first_too_small(const solver *s, vec used, vec weight)
     return -1;
 }
 
+/* Positive in the lanes that have enough observations for a fit. */
+INLINE vec has_enough(const solver *s, vec weight)
+{
+    return v_min(v_sub(s->entries[LF_N_OBS], v_set(s->fit->min_nobs - 0.5)), weight);
+}
+
 /* out[row[lane] * stride] = x[lane], for the lanes that have a row. */
 INLINE void scatter_lanes(vec x, double *out, const int64_t row[LANES], int stride)
 {
@@ -93,8 +99,7 @@ FUNCTION vec solve_lanes(solver *s, const double *records, ptrdiff_t stride,
         ssr = vdd_fma(vdd_mul(s->constant, gap), gap, ssr);
     ssr = vdd_where_positive(ssr.hi, ssr, vdd_of(zero));
 
-    vec n_obs = s->entries[LF_N_OBS];
-    vec enough = v_min(v_sub(n_obs, v_set(s->fit->min_nobs - 0.5)), weight.hi);
+    vec n_obs = s->entries[LF_N_OBS], enough = has_enough(s, weight.hi);
     vec df = v_sub(n_obs, s->rank), divisor = v_where_positive(df, df, nan), varies = total.hi;
     if (fading) {
         const vec *second = s->entries + size;

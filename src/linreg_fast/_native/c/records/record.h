@@ -40,6 +40,12 @@ static inline lf_record lf_record_of(int n_features)
     return r;
 }
 
+/* The doubles of a group's record with the totals of so many levels after it; see levels.h. */
+static inline int lf_group_size(const lf_record *r, int n_levels)
+{
+    return r->size + 2 * r->pitch * n_levels;
+}
+
 /* The doubles of scratch memory that merging two records needs. */
 static inline size_t lf_record_scratch(const lf_record *r)
 {

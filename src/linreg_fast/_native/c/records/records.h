@@ -18,6 +18,13 @@ INLINE lf_dd record_product(const lf_record *r, const double *record, int i, int
     return (lf_dd){record[r->hi + at], record[r->lo + at]};
 }
 
+/* How far the record's shift lies above `row`, in column j. */
+INLINE lf_dd shift_gap(const lf_record *r, const double *record, const double *row, int j)
+{
+    return dd_add(dd_sum(record[r->shift_hi + j], -row[j]),
+                  dd_sum(record[r->shift_lo + j], -row[r->pitch + j]));
+}
+
 /* Make `row`, of the given weight, the shift, and convert the sums to it. */
 FUNCTION void move_shift(const lf_record *r, double *record, const double *row, double weight,
                          double *scratch)
@@ -25,10 +32,9 @@ FUNCTION void move_shift(const lf_record *r, double *record, const double *row, 
     lf_dd *gap = (lf_dd *)scratch, *before = gap + r->pitch, *after = before + r->pitch;
     lf_dd total = record_product(r, record, 0, 0);
     for (int j = 1; j < r->n_columns; j++) {
-        double *hi = record + r->shift_hi + j, *lo = record + r->shift_lo + j;
-        gap[j] = dd_add(dd_sum(*hi, -row[j]), dd_sum(*lo, -row[r->pitch + j]));
-        *hi = row[j];
-        *lo = row[r->pitch + j];
+        gap[j] = shift_gap(r, record, row, j);
+        record[r->shift_hi + j] = row[j];
+        record[r->shift_lo + j] = row[r->pitch + j];
         before[j] = record_product(r, record, 0, j);
         after[j] = dd_fma(total, gap[j], before[j]);
     }
@@ -111,11 +117,16 @@ INLINE void merge_same_shift(const lf_record *r, double *to, const double *a, co
                               vdd_load(b + hi + at, b + lo + at)));
 }
 
+INLINE const double *with_heavier_shift(const double *a, const double *b)
+{
+    return b[LF_SHIFT_WEIGHT] > a[LF_SHIFT_WEIGHT] ? b : a;
+}
+
 /* to = a + b, about the shift whose row is heavier. `to` may be a. */
 FUNCTION void merge_records(const lf_record *r, double *to, const double *a, const double *b,
                             double *scratch)
 {
-    if (b[LF_SHIFT_WEIGHT] > a[LF_SHIFT_WEIGHT]) {
+    if (with_heavier_shift(a, b) != a) {
         const double *lighter = a;
         a = b;
         b = lighter;

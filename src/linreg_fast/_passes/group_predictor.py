@@ -1,0 +1,78 @@
+"""Values for new rows, each by the fit of its own group."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from linreg_fast import _kernels
+from linreg_fast._core.errors import DataError, listing
+from linreg_fast._core.labels import Codes, Groups, label_list, missing_labels
+from linreg_fast._core.parts import Outputs, PerRow
+from linreg_fast._core.types import Floats
+from linreg_fast._native import group_models
+from linreg_fast._passes.groups import GroupSums, over_groups
+from linreg_fast._sums.aliasing import Probing
+from linreg_fast._sums.batch import Batch, Source
+from linreg_fast._sums.schema import Schema
+from linreg_fast._sums.small_fits import SmallFit
+
+
+@dataclass(frozen=True, eq=False)
+class GroupPredictor:
+    """It travels to workers, so it holds the groups' models and not their far larger sums."""
+
+    schema: Schema
+    groups: Groups
+    models: Floats  # by target and group; see group_models.pyx
+
+    @classmethod
+    def of(cls, sums: GroupSums, fit: SmallFit, n_threads: int) -> "GroupPredictor":
+        """Solve again: under a large offset, ``params`` in float64 would cancel to few digits."""
+        n_groups, n_targets, _ = sums.records.shape
+        models = np.empty((n_targets, n_groups, 2, 2, len(fit.roundoff) + 1))
+        probing = Probing.of(sums.schema.column_kinds, fit.roundoff)
+
+        def solve(start: int, stop: int) -> None:
+            for t in range(n_targets):
+                group_models.solve(fit, probing, sums.records, t, start, stop, models[t])
+
+        over_groups(sums.records, solve, n_threads)
+        return cls(sums.schema, sums.groups, models)
+
+    def per_row(self, source: Source, name: str, *, allow_unseen: bool) -> Any:
+        """Predictions, or residuals if the source has targets."""
+        several = self.schema.several_targets
+
+        def of_batch(batch: Batch) -> PerRow:
+            values = self._values(batch, self._codes(batch, allow_unseen))
+            return [values if several else values[:, 0]]
+
+        return source.map(of_batch, Outputs((name,), self.schema.targets if several else None))[0]
+
+    def _codes(self, batch: Batch, allow_unseen: bool) -> Codes:
+        keys = batch.keys["by"]
+        codes = self.groups.encode(keys, add=False)
+        unseen = (codes < 0) & (not allow_unseen)
+        for missing in map(missing_labels, keys):
+            unseen &= True if missing is None else ~missing
+        for row in np.flatnonzero(unseen)[:1].tolist():
+            label = listing(label_list(Groups.of([key[row : row + 1] for key in keys])[0].columns))
+            raise DataError(
+                f"the group {label} in {batch.place.name(row)} was not fitted; "
+                'pass unseen="nan" to get NaN for such rows'
+            )
+        return codes
+
+    def _values(self, batch: Batch, codes: Codes) -> Floats:
+        table, values = batch.table, np.empty((batch.n_rows, len(self.models)))
+        width = table.n_features + table.n_targets
+
+        def fill(start: int, stop: int) -> None:
+            hi, lo = np.empty((2, stop - start, width))
+            # Given somewhere to put the columns' peaks, the kernel also checks the values.
+            _kernels.read_into(table, start, hi, lo, np.zeros(width))
+            group_models.evaluate(self.models, codes[start:stop], hi, lo, values[start:stop])
+
+        batch.reduce_pieces(fill, lambda *_: None, 2 * width)
+        return values
