@@ -44,11 +44,30 @@ def test_each_group_is_the_exact_fit_of_its_rows(seed, kind, spelling, weights, 
 
 
 @pytest.mark.usefixtures("kernel")
-def test_every_width():
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("weights", [None, "analytic", "wild", "frequency"])
+@pytest.mark.parametrize("missing", ["raise", "drop"])
+def test_groups_in_runs_of_any_length_are_exact(kind, weights, missing):
+    rng = np.random.default_rng(KINDS.index(kind))
+    by = np.repeat([0, 1, 0, 2, 1, *np.arange(60) % 3, 2], [131, 1, 45, 150, 185, *[1] * 60, 301])
+    features, target, intercept = problem(kind, rng, len(by))
+    if missing == "drop":
+        target[131], target[::11] = np.nan, np.nan
+    options = weighting(weights, rng, len(by))
+    fits = lf.ols_by(features, target, by=by, fit_intercept=intercept, missing=missing, **options)
+    for g in range(3):
+        assert_agrees(fits, g, *own_fit(features, target, by == g, intercept, options))
+        if kind != "float32":  # whose aliased column makes a full fit warn
+            assert fits[g].n_dropped == np.isnan(target[by == g]).sum()
+
+
+@pytest.mark.usefixtures("kernel")
+@pytest.mark.parametrize("by", [np.arange(150) % 2, np.arange(150) // 75], ids=["mixed", "runs"])
+def test_every_width(by):
     for p in *range(17), 40:
         features, target = gaussian(150, p)
-        fits = lf.ols_by(features, target, by=np.arange(150) % 2)
-        assert_agrees(fits, 1, *own_fit(features, target, slice(1, None, 2), True, {}))
+        fits = lf.ols_by(features, target, by=by)
+        assert_agrees(fits, 1, *own_fit(features, target, by == 1, True, {}))
 
 
 @pytest.mark.usefixtures("kernel")

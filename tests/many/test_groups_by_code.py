@@ -53,8 +53,10 @@ def test_each_group_is_the_exact_fit_of_its_rows(weights, terms, ordered, step):
 
 @pytest.mark.usefixtures("kernel")
 @pytest.mark.parametrize("heavy", [1, 1e40])
-def test_each_target_has_the_full_fit_of_its_rows(heavy):
+@pytest.mark.parametrize("arrange", [np.array, np.sort])
+def test_each_target_has_the_full_fit_of_its_rows(heavy, arrange):
     rows = panel(2)
+    rows["day"] = arrange(rows["day"])
     rows |= {"z": np.where(rows["h"] == 0, np.nan, -rows["y"]), "w": 1.0 + rows["h"]}
     rows["w"][rows["g"] == 5] *= heavy
     formula, options = " ~ t + C(g) + x + x:C(h)", {"weights": "w", "missing": "drop"}
@@ -66,11 +68,15 @@ def test_each_target_has_the_full_fit_of_its_rows(heavy):
         assert_allclose(getattr(fit, name), getattr(alone, name), rtol=1e-7)
     assert_allclose(fits.params[1, :, 0], alone.params, rtol=1e-7)
     assert_allclose(fit.predict(own), alone.predict(own))
+    with pytest.warns(lf.ExtrapolationWarning, match=f"on {own['x'].min():.12g} to "):
+        fit.predict({**own, "x": own["x"] + 99})
 
 
 @pytest.mark.usefixtures("kernel")
-def test_a_group_may_lack_levels():
+@pytest.mark.parametrize("arrange", [np.array, np.sort])
+def test_a_group_may_lack_levels(arrange):
     rows = panel(3, n_groups=4)
+    rows["day"] = arrange(rows["day"])
     day, g = rows["day"], rows["g"]
     g[(day == 1) & (g == 4)], g[(day == 2) & (g == 0)], g[day == 3] = 5, 5, 7
     fits = lf.ols_by("y ~ x + C(g)", data=rows, by="day", weights="x")

@@ -97,7 +97,8 @@ class Reader:
         absent = self.lacking(rows, self.factors)
         for names in self.keys.values():
             for missing in (missing_labels(rows.chunk.columns[name]) for name in names):
-                absent |= missing is not None and missing
+                if missing is not None:
+                    absent |= missing
         targets = [self.lacking(rows, [target]) for target in self.targets] or [absent]
         dropped = absent | functools.reduce(np.minimum if self.per_target else np.maximum, targets)
         if not self.weights:

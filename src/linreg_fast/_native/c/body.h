@@ -38,6 +38,7 @@
 #include "records/fading.h"
 #include "records/estimates.h"
 #include "records/levels.h"
+#include "records/runs.h"
 #include "records/groups.h"
 #include "records/group_models.h"
 #include "records/windows.h"

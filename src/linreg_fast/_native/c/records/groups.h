@@ -8,12 +8,16 @@
  * record is many cache lines. */
 #define GROUP_LOOKAHEAD 6
 
+/* A block goes by runs if they are this long on average. Each costs about ten rows to set up. */
+#define RUN_ROWS 32
+
 typedef struct {
     block block;
     lf_record layout;
     double *rows; /* of the block, as records.h takes them */
-    int *picked;  /* the thread's own among them */
-    int n_levels, *level_of; /* see levels.h */
+    int *picked;  /* the thread's own rows or runs */
+    levels levels;
+    run run;
     double *scratch;
     /* Rows that are shifted and wait to be added. */
     double *slots, *records[SLOTS], counts[SLOTS];
@@ -27,7 +31,8 @@ INLINE size_t grouper_carve(grouper *g, uintptr_t work, const lf_table *table)
     g->layout = lf_record_of(table->n_features);
     g->rows = take_doubles(&memory, 2 * (size_t)g->layout.pitch * BLOCK_ROWS);
     g->picked = take(&memory, BLOCK_ROWS + GROUP_LOOKAHEAD, sizeof(int));
-    g->level_of = take(&memory, (size_t)all_features(table), sizeof(int));
+    levels_carve(&g->levels, table, &memory);
+    run_carve(&g->run, table, &memory);
     g->scratch = take_doubles(&memory, lf_record_scratch(&g->layout));
     g->slots = take_doubles(&memory, SLOTS * (size_t)slot_size(&g->layout));
     g->n_waiting = 0;
@@ -47,22 +52,51 @@ INLINE void grouper_open(grouper *g, void *work, const lf_table *table)
     block_attach(&g->block, table);
     memset(g->rows, 0, 2 * (size_t)pitch * BLOCK_ROWS * sizeof(double));
     memset(g->slots, 0, SLOTS * (size_t)slot_size(&g->layout) * sizeof(double));
-    for (int r = 0; r < BLOCK_ROWS; r++) {
+    for (int r = 0; r < PITCH; r++) { /* for record_column() */
         COLUMN(g->block.panel, -1)[r] = 1;
         COLUMN(g->block.low, -1)[r] = 0;
     }
-    g->n_levels = number_levels(table, g->level_of);
+    levels_open(&g->levels, table, &g->layout);
+    run_open(&g->run);
 }
 
-/* Note which rows of the block belong to this part of the groups, and return their number. A
- * multiplicative hash of the code assigns groups to parts. */
+/* A multiplicative hash of the code assigns groups to parts. */
+INLINE int is_own(int32_t code, int part, int n_parts)
+{
+    uint32_t mixed = (uint32_t)code * 2654435769u;
+    return (code >= 0) & ((int)((uint64_t)mixed * (uint32_t)n_parts >> 32) == part);
+}
+
+INLINE int count_runs(const int32_t *codes, int rows)
+{
+    int count = 1;
+    for (int r = 1; r < rows; r++)
+        count += codes[r] != codes[r - 1];
+    return count;
+}
+
+/* Note where the block's runs of this part's groups start and stop, and return their number. */
+INLINE int pick_runs(grouper *g, const int32_t *codes, int n_runs, int part, int n_parts)
+{
+    int count = 0;
+    for (int first = 0, stop; n_runs--; first = stop) {
+        stop = n_runs ? first + 1 : g->block.rows;
+        while (n_runs && codes[stop] == codes[first])
+            stop++;
+        g->picked[2 * count] = first;
+        g->picked[2 * count + 1] = stop;
+        count += is_own(codes[first], part, n_parts);
+    }
+    return count;
+}
+
+/* The same for single rows. */
 INLINE int pick_rows(grouper *g, const int32_t *codes, int part, int n_parts)
 {
     int count = 0;
-    for (int r = 0; r < g->block.rows; r++) {
-        uint32_t mixed = (uint32_t)codes[r] * 2654435769u;
+    for (int r = 0, rows = g->block.rows; r < rows; r++) {
         g->picked[count] = r;
-        count += (codes[r] >= 0) & ((int)((uint64_t)mixed * (uint32_t)n_parts >> 32) == part);
+        count += is_own(codes[r], part, n_parts);
     }
     for (int k = 0; k < GROUP_LOOKAHEAD && count; k++)
         g->picked[count + k] = g->picked[count - 1];
@@ -78,15 +112,6 @@ INLINE void normalise_parts(block *b)
             vec sum = v_add(v_load(x), v_load(low));
             vdd_store(x, low, (vdd){sum, v_sum_error(v_load(x), v_load(low), sum)});
         }
-}
-
-/* The high or low parts of column c of (1, x, y). Past those, the zeros of column -1 of `low`. */
-INLINE const double *record_column(const block *b, int target, int c, int low)
-{
-    const int p = b->table->n_features, j = c <= p ? c - 1 : p + target;
-    if (c > p + 1 || (low && (c == 0 || !has_two_parts(b, j))))
-        return COLUMN(b->low, -1);
-    return COLUMN(low ? b->low : b->panel, j);
 }
 
 /* Write the block's rows for this target. Only y differs from those for the one before. */
@@ -142,9 +167,41 @@ FUNCTION void add_waiting(grouper *g)
     g->n_waiting = 0;
 }
 
-INLINE double *level_total(const grouper *g, double *record, int r)
+/* Make `row` the record's shift: its first, or a heavier one. */
+FUNCTION void take_shift(grouper *g, double *record, const double *row, double weight)
 {
-    return record + lf_group_size(&g->layout, level_of_row(&g->block, g->level_of, r));
+    const lf_record *layout = &g->layout;
+    if (record[LF_SHIFT_WEIGHT] == 0) {
+        copy_doubles(record + layout->minimum, row, layout->pitch);
+        copy_doubles(record + layout->maximum, row, layout->pitch);
+    } else {
+        add_waiting(g);
+        move_levels(layout, g->levels.count, record, record, row);
+    }
+    move_shift(layout, record, row, weight, g->scratch);
+}
+
+/* Add the block's rows [first, stop). */
+FUNCTION void add_run(grouper *g, int first, int stop, int target, double *record)
+{
+    run *u = &g->run;
+    add_waiting(g); /* or else the order of the sums would depend on the part's other groups */
+    u->first = first;
+    u->rows = stop - first;
+    u->padded = ROUND_UP(u->rows, LINE_ROWS);
+    const int heaviest = weigh_run(u, &g->block, target, record);
+    if (u->weight[heaviest] == 0)
+        return;
+    if (outweighs_shift(u->weight[heaviest], record)) {
+        for (int low = 0; low < 2; low++)
+            for (int c = 0; c < g->layout.n_columns; c++)
+                g->rows[low * g->layout.pitch + c] =
+                    record_column(&g->block, target, c, low)[first + heaviest];
+        take_shift(g, record, g->rows, u->weight[heaviest]);
+    }
+    add_run_products(u, &g->block, target, &g->layout, record);
+    if (g->levels.count)
+        add_run_to_levels(u, &g->levels, &g->layout, record);
 }
 
 /* Add row r of the block. */
@@ -152,23 +209,15 @@ INLINE void add_to_group(grouper *g, const lf_record *layout, double *record, in
 {
     const lf_table *table = g->block.table;
     const double *row = g->rows + 2 * r * layout->pitch;
-    if (outweighs_shift(weight, record)) {
-        if (record[LF_SHIFT_WEIGHT] == 0) {
-            copy_doubles(record + layout->minimum, row, layout->pitch);
-            copy_doubles(record + layout->maximum, row, layout->pitch);
-        } else {
-            add_waiting(g);
-            move_levels(layout, g->n_levels, record, record, row);
-        }
-        move_shift(layout, record, row, weight, g->scratch);
-    }
+    if (outweighs_shift(weight, record))
+        take_shift(g, record, row, weight);
     widen_to_row(record + layout->minimum, record + layout->maximum, row, layout->n_columns);
     if (table->weighted && !table->frequency)
         record[LF_LOG_WEIGHT] += log(weight);
     double *slot = g->slots + g->n_waiting * slot_size(layout);
     shift_row(layout, record, row, weight, slot);
-    if (g->n_levels)
-        add_to_level(layout, level_total(g, record, r), slot);
+    if (g->levels.count)
+        add_to_level(layout, record + g->levels.of_row[r], slot);
     g->records[g->n_waiting] = record;
     g->counts[g->n_waiting] = table->frequency ? weight : 1;
     if (++g->n_waiting == SLOTS)
@@ -187,8 +236,8 @@ INLINE void add_picked(grouper *g, int count, const int32_t *codes, double *reco
             double *later = records + codes[ahead] * stride;
             prefetch_doubles(later, layout.hi);
             prefetch_doubles(later + layout.minimum, layout.size - layout.minimum);
-            if (g->n_levels)
-                prefetch_doubles(level_total(g, later, ahead), 2 * layout.pitch);
+            if (g->levels.count)
+                prefetch_doubles(later + g->levels.of_row[ahead], 2 * layout.pitch);
             prefetch_doubles(records + codes[r] * stride + layout.hi, layout.minimum - layout.hi);
         }
         double *record = records + codes[r] * stride;
@@ -211,23 +260,31 @@ FUNCTION int64_t add_to_groups(void *work, const lf_table *table, int64_t start,
     grouper g;
     grouper_open(&g, work, table);
     block *b = &g.block;
-    const ptrdiff_t size = lf_group_size(&g.layout, g.n_levels);
+    const ptrdiff_t size = lf_group_size(&g.layout, g.levels.count);
+    const ptrdiff_t stride = size * table->n_targets;
     for (; start < stop; start += b->rows, codes += b->rows) {
         block_seek(b, start, stop);
         prefetch_codes(codes, BLOCK_ROWS);
-        const int count = pick_rows(&g, codes, part, n_parts);
+        const int n_runs = count_runs(codes, b->rows), by_runs = n_runs * RUN_ROWS <= b->rows;
+        const int count = by_runs ? pick_runs(&g, codes, n_runs, part, n_parts)
+                                  : pick_rows(&g, codes, part, n_parts);
         if (!count && (part > 0 || codes[0] >= 0))
             continue;
-        if (g.n_levels)
-            pack_and_list(b);
-        else
-            pack(b, start, NULL);
+        pack(b, start, NULL);
         if (!inspect(b, peak))
             return start;
         normalise_parts(b);
+        if (g.levels.count)
+            find_levels(&g.levels, b, &g.layout);
         for (int target = 0; target < table->n_targets; target++) {
-            transpose_rows(&g, target);
-            add_picked(&g, count, codes, records + target * size, size * table->n_targets);
+            double *own = records + target * size;
+            if (by_runs) {
+                for (const int *span = g.picked; span < g.picked + 2 * count; span += 2)
+                    add_run(&g, span[0], span[1], target, own + codes[span[0]] * stride);
+            } else {
+                transpose_rows(&g, target);
+                add_picked(&g, count, codes, own, stride);
+            }
         }
     }
     add_waiting(&g);

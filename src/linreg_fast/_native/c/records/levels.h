@@ -6,20 +6,41 @@
  * low ones. The first is of the rows that have none of the dummies. When all rows are in,
  * grouping.pyx spreads them into a record of all columns. */
 
-/* Number the features that have no column from 1 on. Returns how many totals there are. */
-INLINE int number_levels(const lf_table *table, int *level_of)
+typedef struct {
+    int count;       /* of the totals; 0 if the table is not narrow */
+    int *of_feature; /* from -1 on: how far its total lies from the first; 0 if it has none */
+    int *of_row;     /* for each row of the block, where its total is in the group's record */
+} levels;
+
+INLINE void levels_carve(levels *l, const lf_table *table, arena *memory)
 {
-    int count = 0;
-    for (int j = 0; is_narrow(table) && j < all_features(table); j++)
-        if (table->entries.column_of[j] < 0)
-            level_of[j] = ++count;
-    return count ? count + 1 : 0;
+    l->of_feature = take(memory, (size_t)all_features(table) + 1, sizeof(int));
+    l->of_row = take(memory, BLOCK_ROWS + LINE_ROWS, sizeof(int));
 }
 
-INLINE int level_of_row(const block *b, const int *level_of, int r)
+INLINE void levels_open(levels *l, const lf_table *table, const lf_record *r)
 {
-    const entry_list *list = &b->entries;
-    return list->start[r] < list->start[r + 1] ? level_of[list->feature[list->start[r]]] : 0;
+    int n_dummies = 0;
+    *l->of_feature++ = 0;
+    for (int j = 0; is_narrow(table) && j < all_features(table); j++)
+        l->of_feature[j] = table->entries.column_of[j] < 0 ? 2 * r->pitch * ++n_dummies : 0;
+    l->count = n_dummies ? n_dummies + 1 : 0;
+}
+
+/* Fill `of_row`, a little beyond the last row. Only one term has features that add to it. */
+INLINE void find_levels(levels *l, const block *b, const lf_record *r)
+{
+    const lf_entries *entries = &b->table->entries;
+    int *restrict of_row = l->of_row;
+    const int *restrict of_feature = l->of_feature;
+    const int rows = b->rows, first = r->size;
+    for (int k = 0; k < rows + LINE_ROWS; k++)
+        of_row[k] = first;
+    for (int t = 0; t < entries->n_terms; t++) {
+        const lf_column c = entries->columns[2 * t];
+        for (int k = 0; k < rows; k++)
+            of_row[k] += of_feature[MAX(READ(int32_t, c.data + (b->start + k) * c.stride), -1)];
+    }
 }
 
 /* Add the row that shift_row() has written to a slot. */

@@ -1,0 +1,160 @@
+/* Adding a run to a record: consecutive rows of a block that are all of one group.
+ *
+ * Vectors then go along the rows, through the exact kernel's tiles, and the record is updated once.
+ * That is several times quicker than a row at a time. Columns are numbered as in the record. */
+
+typedef struct {
+    int first, rows, padded; /* its place in the block; `padded` is as the block's */
+    double *weight;          /* from its first row on; 0 for the rows that are left out */
+    double *right, *right_low, *left, *left_low, *bound; /* see `factors` in tiles.h */
+    int *needs;
+    triangle triangle;
+    size_t size; /* of the tiles' results: */
+    double *hi, *lo;
+} run;
+
+INLINE void run_carve(run *u, const lf_table *table, arena *memory)
+{
+    const int n = lf_record_of(table->n_features).n_columns;
+    u->weight = take_doubles(memory, PITCH);
+    u->right = take_panel(memory, n);
+    u->right_low = take_panel(memory, n);
+    u->left = table->weighted ? take_panel(memory, n) : u->right;
+    u->left_low = table->weighted ? take_panel(memory, n) : u->right_low;
+    u->bound = take_doubles(memory, (size_t)n);
+    u->needs = take(memory, (size_t)n, sizeof(int));
+    u->triangle = (triangle){EXACT_HELD, n, n, take(memory, (size_t)n, sizeof(size_t))};
+    u->size = triangle_measure(&u->triangle, NULL);
+    u->hi = take_doubles(memory, u->size);
+    u->lo = take_doubles(memory, u->size);
+}
+
+INLINE void run_open(run *u)
+{
+    const int n = u->triangle.n_columns;
+    triangle_measure(&u->triangle, u->triangle.start);
+    for (int c = 0; c < n; c++)
+        u->needs[c] = BOTH_LOW;
+    /* The totals of levels take whole vectors across the columns. */
+    memset(COLUMN(u->left, n), 0, LANES * PITCH * sizeof(double));
+    memset(COLUMN(u->left_low, n), 0, LANES * PITCH * sizeof(double));
+}
+
+/* The high or low parts of column c of (1, x, y) in a block of groups.h. Past those, zeros. */
+INLINE const double *record_column(const block *b, int target, int c, int low)
+{
+    const int p = b->table->n_features, j = c <= p ? c - 1 : p + target;
+    if (c > p + 1 || (low && (c == 0 || !has_two_parts(b, j))))
+        return COLUMN(b->low, -1);
+    return COLUMN(low ? b->low : b->panel, j);
+}
+
+/* Set the run's weights, and add its counts to the record. Returns the place in the run of its
+ * heaviest row, which has weight 0 if none counts. */
+INLINE int weigh_run(run *u, const block *b, int target, double *record)
+{
+    const lf_table *table = b->table;
+    double *weight = u->weight;
+    for (int r = 0; r < u->padded; r += LANES) {
+        vec w = table->weighted ? v_load(b->weight + u->first + r) : v_set(1);
+        for (int c = 1; table->drop && c < u->triangle.n_columns; c++) /* NaN times 0 is NaN */
+            w = v_fma(v_load(record_column(b, target, c, 0) + u->first + r), v_set(0), w);
+        v_store(weight + r, w);
+    }
+    for (int r = u->rows; r < u->padded; r++)
+        weight[r] = 0;
+    if (!table->weighted && !table->drop) {
+        record[LF_N_OBS] += u->rows;
+        return 0;
+    }
+    int heaviest = 0, n_dropped = 0;
+    double n_obs = 0, log_weight = 0, most = 0;
+    for (int r = 0; r < u->rows; r++) {
+        if (!(weight[r] > 0)) {
+            n_dropped += isnan(weight[r]) != 0;
+            weight[r] = 0;
+            continue;
+        }
+        n_obs += table->frequency ? weight[r] : 1;
+        if (table->weighted && !table->frequency)
+            log_weight += log(weight[r]);
+        if (weight[r] > most) {
+            most = weight[r];
+            heaviest = r;
+        }
+    }
+    record[LF_N_OBS] += n_obs;
+    record[LF_N_DROPPED] += n_dropped;
+    record[LF_LOG_WEIGHT] += log_weight;
+    return heaviest;
+}
+
+/* Make the factors of column c, and widen the record's range to it. */
+INLINE void shift_run(run *u, block *b, int target, int c, const lf_record *layout, double *record)
+{
+    const double *x = record_column(b, target, c, 0) + u->first, *weights = u->weight;
+    const double *low = record_column(b, target, c, 1) + u->first;
+    double *right = COLUMN(u->right, c), *right_low = COLUMN(u->right_low, c);
+    double *left = COLUMN(u->left, c), *left_low = COLUMN(u->left_low, c);
+    const vdd shift = {v_set(record[layout->shift_hi + c]), v_set(record[layout->shift_lo + c])};
+    const int weighted = b->table->weighted, rows = u->padded;
+    vec squares = v_set(0), least = v_set(INFINITY), most = v_set(-INFINITY);
+    fetch share = prefetch_share(&b->ahead, 8);
+    FOR_ROWS(r, rows, share) {
+        const vec w = v_load(weights + r), raw = v_where_positive(w, v_load(x + r), v_set(NAN));
+        least = v_min(raw, least);
+        most = v_max(raw, most);
+        vdd value = vdd_sub((vdd){raw, v_load(low + r)}, shift);
+        vdd product = value = vdd_where_positive(w, value, vdd_of(v_set(0)));
+        vdd_store(right + r, right_low + r, value);
+        if (weighted) {
+            product = vdd_mul(vdd_of(w), value);
+            vdd_store(left + r, left_low + r, product);
+        }
+        squares = v_fma(product.hi, value.hi, squares);
+    }
+    u->bound[c] = bound_from(v_total(squares));
+    double range[2][LANES];
+    v_store(range[0], least);
+    v_store(range[1], most);
+    v_widen(range[0], range[1], dd_of(0), record + layout->minimum + c,
+            record + layout->maximum + c);
+}
+
+/* Add the products of a run that has been weighed, to a record that has its shift. */
+FUNCTION void add_run_products(run *u, block *b, int target, const lf_record *layout,
+                               double *record)
+{
+    for (int c = 0; c < layout->n_columns; c++)
+        shift_run(u, b, target, c, layout, record);
+    memset(u->hi, 0, u->size * sizeof(double));
+    memset(u->lo, 0, u->size * sizeof(double));
+    const factors f = {u->left, u->left_low, u->right, u->right_low, u->bound, u->needs, u->padded};
+    exact_products(&u->triangle, &f, u->hi, u->lo, &b->ahead);
+    for (int j = 0; j < layout->n_columns; j++)
+        for (int i = 0; i <= j; i++) {
+            const size_t from = tile_index(&u->triangle, EXACT_HELD, i, j);
+            double *to = record + lf_record_index(layout, i, j);
+            dd_add_to(to + layout->hi, to + layout->lo, (lf_dd){u->hi[from], u->lo[from]});
+        }
+}
+
+/* After that, add each row to the total of its level. Four at a time are transposed; any past the
+ * end of the run are zeros. */
+FUNCTION void add_run_to_levels(const run *u, const levels *l, const lf_record *layout,
+                                double *record)
+{
+    const int rows = u->rows, pitch = layout->pitch, *at = l->of_row + u->first;
+    for (int k = 0; k < layout->n_columns; k += LANES) {
+        const double *left = COLUMN(u->left, k), *left_low = COLUMN(u->left_low, k);
+        for (int r = 0; r < rows; r += 4) {
+            vec hi[4], lo[4];
+            v_load_rows((const char *)(left + r), PITCH * 8, 0, hi);
+            v_load_rows((const char *)(left_low + r), PITCH * 8, 0, lo);
+            UNROLL for (int i = 0; i < 4; i++) {
+                double *total = record + k + at[r + i];
+                vdd_add_to(total, total + pitch, (vdd){hi[i], lo[i]});
+            }
+        }
+    }
+}
