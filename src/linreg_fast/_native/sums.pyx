@@ -272,10 +272,31 @@ cdef class Sums:
         """Add the products of ``other``, times ``factor``, but not its counts or its means."""
         if self.products.shape != other.products.shape:
             raise ValueError("the sums have different columns")
-        cdef int i, j
-        for i in range(self.c.n_columns):
-            for j in range(i, self.c.n_columns if i < self.c.n_features else i + 1):
-                self.put(i, j, dd_fma(dd_of(factor), other.product(i, j), self.product(i, j)))
+        cdef int i, q = self.c.n_columns
+        cdef Py_ssize_t at
+        for i in range(q):
+            at = self.at(i, i)
+            active().dd_axpy(
+                q - i if i < self.c.n_features else 1, dd_of(factor), other.c.hi + at,
+                other.c.lo + at, self.c.hi + at, self.c.lo + at,
+            )
+
+    def combine_into(
+        self, int column, const double[:, :] factors not None, const double[:] constant not None
+    ):
+        """Make a feature the constant plus the earlier ones times ``factors``, in double-double."""
+        cdef int n = <int>factors.shape[1], i, j
+        if not (n <= column < self.c.n_features and factors.shape[0] == constant.shape[0] == 2):
+            raise ValueError("the factors do not match the features")
+        cdef lf_dd total = lf_dd(constant[0], constant[1])
+        for i in range(n):
+            total = dd_fma(lf_dd(factors[0, i], factors[1, i]), self.mean_of(i), total)
+        self.columns[:MINIMUM, column] = total.hi, total.lo, 0
+        for j in range(self.c.n_columns):  # the earlier products are ready for its own square
+            total = dd_of(0)
+            for i in range(n):
+                total = dd_fma(lf_dd(factors[0, i], factors[1, i]), self.product(i, j), total)
+            self.put(column, j, total)
 
     def zero_products(self, columns):
         """Set to zero every product in which one of these columns has a part."""
