@@ -59,6 +59,15 @@ def test_an_unseen_group_is_an_error_unless_nan_is_asked_for():
         fits.predict(X, by=i % 2, unseen="mean")
 
 
+def test_a_level_that_no_group_had_is_unseen_too():
+    fits = lf.ols_by("y ~ a + kind", data=FRAME[FRAME.kind != "t"], by="h")
+    with pytest.raises(lf.DataError, match="level 't' in row 2"):
+        fits.predict(FRAME)
+    residuals = fits.residuals(data=FRAME, unseen="nan")
+    assert_array_equal(np.isnan(residuals), FRAME.kind == "t")
+    assert_allclose(fits.predict({"a": a[0], "kind": "r", "h": "p"}), FRAME.y[0] - residuals[0])
+
+
 def test_a_group_with_too_few_rows_gives_nan():
     fits = lf.ols_by(X, y, by=i < 10, min_nobs=11)
     assert_allclose(fits.predict(X, by=i < 10), np.where(i < 10, np.nan, y), atol=1e-20)

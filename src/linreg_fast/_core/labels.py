@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from linreg_fast._core.errors import listing
 from linreg_fast._core.times import fits_unit, nanoseconds, unit_free
 from linreg_fast._core.types import Array
 from linreg_fast._core.zones import as_given, as_instant, common_zone, with_zone, zone_of
@@ -265,6 +266,18 @@ def label_list(columns: Sequence[Array]) -> list[Any]:
     """Labels as the user gave them, or tuples of them. Times without a zone stay NumPy's."""
     lists = [list(c) if c.dtype.kind in "mM" else c.tolist() for c in map(as_given, columns)]
     return lists[0] if len(lists) == 1 else list(zip(*lists, strict=True))
+
+
+def unknown_labels(keys: Sequence[Key], codes: Codes) -> NDArray[np.bool_]:
+    """Which rows have no number although none of their labels is missing."""
+    unknown = codes < 0
+    for missing in map(missing_labels, keys):
+        unknown &= True if missing is None else ~missing
+    return unknown
+
+
+def shown_label(keys: Sequence[Key], row: int) -> str:
+    return listing(label_list(Groups.of([key[row : row + 1] for key in keys])[0].columns))
 
 
 def as_labels(codes: Codes) -> tuple[Groups, Codes]:

@@ -10,7 +10,7 @@ import numpy as np
 
 from linreg_fast._core.chunks import Place
 from linreg_fast._core.errors import DataError, listing
-from linreg_fast._core.labels import Codes, Groups, Key, label_list, missing_labels
+from linreg_fast._core.labels import Codes, Groups, Key, shown_label, unknown_labels
 from linreg_fast._core.types import Array, Floats, Unseen
 from linreg_fast._native import algebra
 from linreg_fast._native.totals import as_offsets, row_weights, summed
@@ -124,10 +124,10 @@ class Absorbed:
         known = (codes != -1).all(axis=0)
         unlinked = self._unlinked(codes, numbers) & known
         for row in np.flatnonzero(unlinked)[: unseen == "raise"].tolist():
+            levels = ", ".join(shown_label(keys, row) for keys in terms)
             raise DataError(
-                f"no chain of fitted rows links the absorbed levels "
-                f"{', '.join(_shown(keys, row) for keys in terms)} of {batch.place.name(row)}, "
-                "so the fit cannot tell the sum of their effects"
+                f"no chain of fitted rows links the absorbed levels {levels} of "
+                f"{batch.place.name(row)}, so the fit cannot tell the sum of their effects"
             )
         numbers[:, unlinked] = typical if unseen == "mean" else -1
         numbers[:, ~known] = -1
@@ -153,11 +153,9 @@ class Absorbed:
 
     def _codes(self, effect: Effect, keys: Sequence[Key], place: Place, unseen: Unseen) -> Codes:
         codes = effect.levels.encode(keys, add=False)
-        new, idle = codes < 0, ~effect.observed[codes] & (codes >= 0)
-        for missing in map(missing_labels, keys):
-            new &= True if missing is None else ~missing
+        new, idle = unknown_labels(keys, codes), ~effect.observed[codes] & (codes >= 0)
         for row in np.flatnonzero(new)[: unseen == "raise"].tolist():
-            level = _shown(keys, row) + f" of {effect.name}" * (len(self.effects) > 1)
+            level = shown_label(keys, row) + f" of {effect.name}" * (len(self.effects) > 1)
             raise DataError(f"the absorbed level {level} in {place.name(row)} was not in the fit")
         codes[new | idle] = TYPICAL if unseen == "mean" else -1
         return codes
@@ -191,7 +189,3 @@ class Absorbed:
                 yield dataclasses.replace(piece, table=piece.table.grouped(rows, len(rows), own))
 
         return demeaned
-
-
-def _shown(keys: Sequence[Key], row: int) -> str:
-    return listing(label_list(Groups.of([key[row : row + 1] for key in keys])[0].columns))

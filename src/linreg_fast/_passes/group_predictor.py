@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 
 from linreg_fast import _kernels
-from linreg_fast._core.errors import DataError, listing
-from linreg_fast._core.labels import Codes, Groups, label_list, missing_labels
+from linreg_fast._core.errors import DataError
+from linreg_fast._core.labels import Codes, Groups, shown_label, unknown_labels
 from linreg_fast._core.parts import Outputs, PerRow
 from linreg_fast._core.types import Floats
+from linreg_fast._formula.reading import Category
 from linreg_fast._native import group_models
 from linreg_fast._passes.groups import GroupSums, over_groups
 from linreg_fast._sums.aliasing import Probing
@@ -53,13 +54,14 @@ class GroupPredictor:
     def _codes(self, batch: Batch, allow_unseen: bool) -> Codes:
         keys = batch.keys["by"]
         codes = self.groups.encode(keys, add=False)
-        unseen = (codes < 0) & (not allow_unseen)
-        for missing in map(missing_labels, keys):
-            unseen &= True if missing is None else ~missing
-        for row in np.flatnonzero(unseen)[:1].tolist():
-            label = listing(label_list(Groups.of([key[row : row + 1] for key in keys])[0].columns))
+        if allow_unseen:
+            for factor in (batch.factors or {}).values():
+                if isinstance(factor, Category):  # a level that no group had is in no column
+                    codes[factor.codes < 0] = -1
+            return codes
+        for row in np.flatnonzero(unknown_labels(keys, codes))[:1].tolist():
             raise DataError(
-                f"the group {label} in {batch.place.name(row)} was not fitted; "
+                f"the group {shown_label(keys, row)} in {batch.place.name(row)} was not fitted; "
                 'pass unseen="nan" to get NaN for such rows'
             )
         return codes

@@ -55,9 +55,8 @@ class _Tally:
     @classmethod
     def of(cls, batch: Batch) -> "_Tally":
         table, by_code = batch.table, _worth_totals(batch.schema)
-        n_columns = np.count_nonzero(~by_code)
-        size = grouping.record_size(n_columns, len(by_code) - n_columns)
-        records = np.zeros((0, table.n_targets, size))
+        n_columns, n_by_code = _counts(by_code)
+        records = np.zeros((0, table.n_targets, grouping.record_size(n_columns, n_by_code)))
         peak = np.zeros(n_columns + table.n_targets + table.weighted)
         groups = Groups(len(batch.keys["by"]))
         tally = cls(batch.schema, table.roundoff, by_code, groups, records, peak)
@@ -104,8 +103,7 @@ class _Tally:
         self.schema = self.schema.merged(other.schema)
         codes = self.groups.encode(other.groups.columns)
         self.make_room()
-        n_by_code = np.count_nonzero(self.by_code)
-        grouping.merge(len(self.by_code) - n_by_code, n_by_code, self.records, codes, other.records)
+        grouping.merge(*_counts(self.by_code), self.records, codes, other.records)
         self.roundoff = np.maximum(self.roundoff, other.roundoff)
         self.peak = np.maximum(self.peak, other.peak)
         return self
@@ -124,6 +122,12 @@ class _Tally:
         return GroupSums(self.schema, self.roundoff, self.groups, records, peak)
 
 
+def _counts(by_code: Array) -> tuple[int, int]:
+    """How many features have a column, and how many do not."""
+    n_by_code = int(np.count_nonzero(by_code))
+    return len(by_code) - n_by_code, n_by_code
+
+
 def _worth_totals(schema: Schema) -> Array:
     """Mark the dummies of the term that has the most, if summing them by code pays."""
     terms = defaultdict(list)
@@ -134,7 +138,7 @@ def _worth_totals(schema: Schema) -> Array:
     marks = np.zeros(len(schema.features), bool)
     marks[max(terms.values(), key=len, default=[])] = True
     marks[:1] &= not marks.all()  # a narrow table has at least one column
-    narrow = grouping.record_size(np.count_nonzero(~marks))
+    narrow = grouping.record_size(_counts(marks)[0])
     return marks & (grouping.record_size(len(marks)) >= LEAST_SAVING * narrow)
 
 

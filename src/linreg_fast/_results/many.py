@@ -196,7 +196,7 @@ class GroupFits(ManyFits, format="group fits"):
         by : labels of shape (n_rows,), a column name, or several of either, optional
             Each row's group. By default, the columns that the fits were made by.
         unseen : {"raise", "nan"}
-            What a row gives if its label is not among the ``keys``.
+            What a row gives if its label is not among the ``keys``, or no group had its level.
 
         The other arguments and the result are those of :meth:`OLSFit.predict`.
         """
@@ -217,8 +217,13 @@ class GroupFits(ManyFits, format="group fits"):
 
     def _per_row(self, request: Request, by: Any, unseen: str) -> Any:
         check_choice("unseen", unseen, ("raise", "nan"))
-        known = dataclasses.replace(self._schema, weights=None)
-        request = dataclasses.replace(request, known=known, fixed_columns=True, keys={"by": by})
+        request = dataclasses.replace(
+            request,
+            known=dataclasses.replace(self._schema, weights=None),
+            keys={"by": by},
+            fixed_columns=True,
+            takes_unseen=unseen == "nan",
+        )
         request = with_data_in_place(request)
         if request.data is not None and self._by:
             given = request.key_columns().get("by", self._by)
@@ -227,9 +232,11 @@ class GroupFits(ManyFits, format="group fits"):
         width = self._sums.groups.width
         if len(request.key_columns().get("by", ())) != width:
             raise TypeError(f"these fits need each row's group: pass by= with {width} column(s)")
-        predictor = GroupPredictor.of(self._sums, self._fit, request.threads)
+        source, cache = open_source(request), vars(self)
+        if "_predictor" not in cache:  # not a cached property, which could not obey n_threads
+            cache["_predictor"] = GroupPredictor.of(self._sums, self._fit, request.threads)
         name = "residual" if request.needs_y else "prediction"
-        return predictor.per_row(open_source(request), name, allow_unseen=unseen == "nan")
+        return cache["_predictor"].per_row(source, name, allow_unseen=request.takes_unseen)
 
     def to_polars(self) -> Any:
         """A Polars frame of the keys, and then of columns such as "params.x" and "nobs"."""

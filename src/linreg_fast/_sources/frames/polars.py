@@ -8,7 +8,7 @@ import polars as pl
 
 from linreg_fast._core.chunks import Column, Role
 from linreg_fast._core.errors import DataError
-from linreg_fast._core.labels import MAX_ORDERED
+from linreg_fast._core.labels import MAX_ORDERED, as_coded
 from linreg_fast._core.types import Array
 from linreg_fast._core.values import all_missing, categories, decimals, masked
 from linreg_fast._core.zones import with_zone
@@ -50,10 +50,14 @@ def to_column(series: Any, role: Role, label: str) -> Column:
         return all_missing(len(series))
     if kind.is_nested() or kind == pl.Object:
         raise DataError(f"{label} has the type {kind}, which is not one number or label per row")
-    if kind in (pl.String, pl.Categorical):
-        text = series.cast(pl.String)
-        levels = text.unique(maintain_order=True).drop_nulls()
-        codes = text.cast(pl.Enum(levels)).to_physical()
+    if kind == pl.String:
+        levels = series.unique(maintain_order=True).drop_nulls()
+        codes = series.cast(pl.Enum(levels)).to_physical()
+    elif kind == pl.Categorical:  # its own codes also count the categories of other columns
+        used = as_coded(_with_nulls(series.to_physical()))
+        rows = np.empty(len(used.levels) + 1, np.int64)  # one of each level, and then a null
+        rows[used.codes] = np.arange(len(series))
+        codes, levels = pl.Series(used.codes), series.gather(rows[:-1])
     elif kind == pl.Enum:
         codes, levels = series.to_physical(), kind.categories
     else:

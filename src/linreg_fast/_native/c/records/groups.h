@@ -18,6 +18,7 @@ typedef struct {
     int *picked;  /* the thread's own rows or runs */
     levels levels;
     run run;
+    double *shift; /* a row of the run */
     double *scratch;
     /* Rows that are shifted and wait to be added. */
     double *slots, *records[SLOTS], counts[SLOTS];
@@ -29,10 +30,11 @@ INLINE size_t grouper_carve(grouper *g, uintptr_t work, const lf_table *table)
     arena memory = {work};
     block_carve(&g->block, table, &memory);
     g->layout = lf_record_of(table->n_features);
-    g->rows = take_doubles(&memory, 2 * (size_t)g->layout.pitch * BLOCK_ROWS);
+    run_carve(&g->run, table, &memory);
+    g->rows = g->run.right; /* with `right_low` after it; a block goes by rows or by runs */
+    g->shift = take_doubles(&memory, 2 * (size_t)g->layout.pitch);
     g->picked = take(&memory, BLOCK_ROWS + GROUP_LOOKAHEAD, sizeof(int));
     levels_carve(&g->levels, table, &memory);
-    run_carve(&g->run, table, &memory);
     g->scratch = take_doubles(&memory, lf_record_scratch(&g->layout));
     g->slots = take_doubles(&memory, SLOTS * (size_t)slot_size(&g->layout));
     g->n_waiting = 0;
@@ -48,9 +50,7 @@ FUNCTION size_t groups_bytes(const lf_table *table)
 INLINE void grouper_open(grouper *g, void *work, const lf_table *table)
 {
     grouper_carve(g, (uintptr_t)work, table);
-    const int pitch = g->layout.pitch;
     block_attach(&g->block, table);
-    memset(g->rows, 0, 2 * (size_t)pitch * BLOCK_ROWS * sizeof(double));
     memset(g->slots, 0, SLOTS * (size_t)slot_size(&g->layout) * sizeof(double));
     for (int r = 0; r < PITCH; r++) { /* for record_column() */
         COLUMN(g->block.panel, -1)[r] = 1;
@@ -119,7 +119,7 @@ INLINE void transpose_rows(grouper *g, int target)
 {
     const block *b = &g->block;
     const ptrdiff_t pitch = g->layout.pitch, n = g->layout.n_columns;
-    for (int k = target ? (n - 1) / LANES * LANES : 0; k < n; k += LANES)
+    for (int k = target ? (n - 1) / LANES * LANES : 0; k < pitch; k += LANES)
         for (int low = 0; low < 2; low++) {
             const double *columns[LANES];
             UNROLL for (int i = 0; i < LANES; i++)
@@ -194,10 +194,10 @@ FUNCTION void add_run(grouper *g, int first, int stop, int target, double *recor
         return;
     if (outweighs_shift(u->weight[heaviest], record)) {
         for (int low = 0; low < 2; low++)
-            for (int c = 0; c < g->layout.n_columns; c++)
-                g->rows[low * g->layout.pitch + c] =
+            for (int c = 0; c < g->layout.pitch; c++)
+                g->shift[low * g->layout.pitch + c] =
                     record_column(&g->block, target, c, low)[first + heaviest];
-        take_shift(g, record, g->rows, u->weight[heaviest]);
+        take_shift(g, record, g->shift, u->weight[heaviest]);
     }
     add_run_products(u, &g->block, target, &g->layout, record);
     if (g->levels.count)

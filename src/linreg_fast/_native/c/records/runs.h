@@ -15,12 +15,14 @@ typedef struct {
 
 INLINE void run_carve(run *u, const lf_table *table, arena *memory)
 {
-    const int n = lf_record_of(table->n_features).n_columns;
-    u->weight = take_doubles(memory, PITCH);
-    u->right = take_panel(memory, n);
-    u->right_low = take_panel(memory, n);
-    u->left = table->weighted ? take_panel(memory, n) : u->right;
-    u->left_low = table->weighted ? take_panel(memory, n) : u->right_low;
+    const lf_record layout = lf_record_of(table->n_features);
+    const int n = layout.n_columns;
+    const size_t panel = (size_t)layout.pitch * PITCH;
+    u->right = take_doubles(memory, panel);
+    u->right_low = take_doubles(memory, panel);
+    u->left = table->weighted ? take_doubles(memory, panel) : u->right;
+    u->left_low = table->weighted ? take_doubles(memory, panel) : u->right_low;
+    u->weight = take_doubles(memory, BLOCK_ROWS);
     u->bound = take_doubles(memory, (size_t)n);
     u->needs = take(memory, (size_t)n, sizeof(int));
     u->triangle = (triangle){EXACT_HELD, n, n, take(memory, (size_t)n, sizeof(size_t))};
@@ -35,9 +37,6 @@ INLINE void run_open(run *u)
     triangle_measure(&u->triangle, u->triangle.start);
     for (int c = 0; c < n; c++)
         u->needs[c] = BOTH_LOW;
-    /* The totals of levels take whole vectors across the columns. */
-    memset(COLUMN(u->left, n), 0, LANES * PITCH * sizeof(double));
-    memset(COLUMN(u->left_low, n), 0, LANES * PITCH * sizeof(double));
 }
 
 /* The high or low parts of column c of (1, x, y) in a block of groups.h. Past those, zeros. */
@@ -145,6 +144,10 @@ FUNCTION void add_run_to_levels(const run *u, const levels *l, const lf_record *
                                 double *record)
 {
     const int rows = u->rows, pitch = layout->pitch, *at = l->of_row + u->first;
+    for (int c = layout->n_columns; c % LANES; c++) { /* fill the last vector across the columns */
+        memset(COLUMN(u->left, c), 0, (size_t)u->padded * sizeof(double));
+        memset(COLUMN(u->left_low, c), 0, (size_t)u->padded * sizeof(double));
+    }
     for (int k = 0; k < layout->n_columns; k += LANES) {
         const double *left = COLUMN(u->left, k), *left_low = COLUMN(u->left_low, k);
         for (int r = 0; r < rows; r += 4) {
