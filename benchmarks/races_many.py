@@ -77,7 +77,7 @@ def our_days(columns):
 def polars_days(solver):
     def prepare(columns):
         dummies = columns["industry"][:, None] == np.arange(1, INDUSTRIES)
-        X = np.column_stack([*(columns[f"x{j}"] for j in range(5)), dummies])
+        X = np.column_stack([dummies, *(columns[f"x{j}"] for j in range(5))])  # as in our params
         return polars_groups(solver)(X, columns["y"], columns["key"])
 
     return prepare
