@@ -23,8 +23,10 @@ IN_MEMORY = {name: column.to_numpy() for name, column in ROWS.items()}
 SPANS = list(itertools.pairwise([0, 1, 250, 250, N_ROWS - 20, N_ROWS]))
 PARTS = [TABLE[start:stop] for start, stop in SPANS]
 
+FIRMS = np.unique(IN_MEMORY["firm"]).tolist()
 FORMULA = "y ~ a + b:C(shop) + shop"
 FITTED = lf.ols(FORMULA, data=IN_MEMORY)
+GROUPS = lf.ols_by("y ~ a + b + C(fold)", data=IN_MEMORY, by="shop")
 EARLY = lf.ols("y ~ a * shop | firm", data=ROWS[:-20].query("firm > 1"))
 
 OLS = "names", "nobs", "n_dropped", "params", "bse", "rsquared"
@@ -36,9 +38,9 @@ def model(function, *arguments, results=OLS, **options):
     return lambda data: operator.attrgetter(*results)(function(*arguments, data=data, **options))
 
 
-def per_row(values):
+def per_row(values, name="prediction"):
     if hasattr(values, "toArrow"):
-        values = values.select("prediction").toArrow()[0]
+        values = values.select(name).toArrow()[0]
     return np.asarray(values.compute() if hasattr(values, "compute") else values)
 
 
@@ -67,8 +69,13 @@ MODELS = {
     ),
     "unseen": lambda data: [per_row(EARLY.predict(data=data, unseen="mean"))],
     "groups": model(lf.ols_by, FEATURES, "y", by="shop", results=["keys", "params", "bse", "nobs"]),
+    "groups, by code": model(
+        lf.ols_by, f"y ~ a + C(firm, levels={FIRMS})", by="fold", results=["params", "bse"]
+    ),
     "windows": model(lf.rolling_ols, FEATURES, "y", window=30, results=["params", "bse", "nobs"]),
     "predict": lambda data: [per_row(FITTED.predict(data=data))],
+    "groups, predict": lambda data: [per_row(GROUPS.predict(data=data))],
+    "groups, residuals": lambda data: [per_row(GROUPS.residuals(data=data), "residual")],
     "score": lambda data: [FITTED.score(data=data)],
 }
 TWO_PASSES = {

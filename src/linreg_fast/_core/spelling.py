@@ -1,9 +1,10 @@
 """The same label or name, as different readers and keyboards spell it."""
 
+import functools
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -36,18 +37,27 @@ def match_labels(labels: Iterable[Any], known: Sequence[Any], name: str) -> list
     form or its spelling of a time, and matches the number or boolean that it spells. But "020"
     is not "20": neither has lost anything on the way. A label with two matches is an error.
     """
+    return list(map(label_finder(known, name), labels))
+
+
+def label_finder(known: Sequence[Any], name: str) -> Callable[[Any], int]:
+    """:func:`match_labels` for one label at a time."""
     exact = {label: k for k, label in enumerate(known)}
-    similar: dict[Hashable, list[int]] = defaultdict(list)
+
+    @functools.cache
+    def similar() -> dict[Hashable, list[int]]:
+        found = defaultdict[Hashable, list[int]](list)
+        for k, other in enumerate(known):
+            for reading in _readings(other):
+                found[reading, isinstance(other, str)].append(k)
+        return found
 
     def position(label: Any) -> int:
         if label in exact:
             return exact[label]
-        if not similar:
-            for k, other in enumerate(known):
-                for reading in _readings(other):
-                    similar[reading, isinstance(other, str)].append(k)
         own, *spelled = _readings(label)
-        found = similar[own, True] + [k for value in spelled for k in similar[value, False]]
+        keys = (own, True), *((value, False) for value in spelled)
+        found = [k for key in keys for k in similar().get(key, ())]
         if len(found) > 1:
             raise DataError(
                 f"{name} has the label {label!r}, which could be any of "
@@ -55,7 +65,7 @@ def match_labels(labels: Iterable[Any], known: Sequence[Any], name: str) -> list
             )
         return found[0] if found else -1
 
-    return list(map(position, labels))
+    return position
 
 
 def _readings(label: Any) -> list[Hashable]:

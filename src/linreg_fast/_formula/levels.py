@@ -3,15 +3,17 @@
 import datetime
 import numbers
 import re
-from collections.abc import Iterable, Sequence
+import weakref
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from linreg_fast._core.errors import DataError, listing, warn
-from linreg_fast._core.labels import Coded, Codes, Groups, Key, as_coded
-from linreg_fast._core.spelling import composed, match_labels
+from linreg_fast._core.labels import Coded, Codes, Groups, Key, as_coded, unknown_labels
+from linreg_fast._core.spelling import composed, label_finder, match_labels
+from linreg_fast._core.types import Array
 from linreg_fast._core.values import spells_a_number
 from linreg_fast._core.zones import as_instant
 from linreg_fast._native.numbering import looked_up
@@ -170,12 +172,20 @@ def _mixed(factor: str, examples: list[Level]) -> DataError:
 def codes_as_spelled(groups: Groups, keys: Sequence[Key], name: str) -> Codes:
     """Each row's group, or -1. Labels match as the levels of a category do, so "3" finds 3."""
     codes = groups.encode(keys, add=False)
-    if not (rows := np.flatnonzero(codes < 0)).size:
+    if not (rows := np.flatnonzero(unknown_labels(keys, codes))).size:
         return codes
+    if groups not in _FINDERS:
+        _FINDERS[groups] = [
+            (own, label_finder(list(map(as_level, own)), name)) for own in groups.labels
+        ]
     respelled = []
-    for key, known in zip(keys, groups.labels, strict=True):
+    for key, (known, find) in zip(keys, _FINDERS[groups], strict=True):
         coded = as_coded(key[rows])
-        found = match_labels(map(as_level, coded.levels), list(map(as_level, known)), name)
+        found = [find(as_level(label)) for label in coded.levels]
         respelled.append(Coded(looked_up(coded.codes, found), known))
     codes[rows] = groups.encode(respelled, add=False)
     return codes
+
+
+# A service that is sent new labels must not go through all of a fit's for each.
+_FINDERS = weakref.WeakKeyDictionary[Groups, list[tuple[Array, Callable[[Any], int]]]]()

@@ -12,6 +12,7 @@ from linreg_fast._results.reports import Report
 from linreg_fast._results.sections import Figures
 from linreg_fast._results.wording import AUTHORS, counted, labels, number, pvalue, resolving
 from linreg_fast._solvers.covariance import t_pvalue
+from linreg_fast._sums.moments import ROUNDED_SQUARES
 
 MAX_CONDITIONED = 200  # parameters; the condition number of more takes longer than all the rest
 
@@ -73,7 +74,8 @@ class LeastSquaresReport(Report):
         if np.isnan(self.value("rsquared", t)) or fit.df_resid < 1:
             yield from super().target_notes(t)
         elif (
-            self.value("ssr", t) <= OWN_ROUNDING * moments.sums.raw_squares[moments.n_features + t]
+            self.value("ssr", t)
+            <= ROUNDED_SQUARES * moments.sums.raw_squares[moments.n_features + t]
         ):
             yield "The fit is exact to within rounding, so its errors and tests mean nothing."
         else:

@@ -24,7 +24,7 @@ from linreg_fast._native.totals import Totals, aligned_zeros
 from linreg_fast._sums.cells import Cells
 from linreg_fast._sums.effect_sums import NO_SPREAD, EffectSums
 from linreg_fast._sums.guards import MAX_BYTES
-from linreg_fast._sums.moments import Moments
+from linreg_fast._sums.moments import ROUNDED_SQUARES, Moments
 
 # The error that is accepted in a column's effects, as a share of the column's unexplained part.
 ACCURACY = 1e-10
@@ -208,7 +208,7 @@ def take_out(
         goal[q] = ACCURACY * np.sqrt(overall.sums.weight)
     # The products are differences of far larger ones. A feature that is lost in those is aliased.
     noise = np.sqrt(whole.squares) * np.sqrt(whole.sums.raw_squares)
-    noise *= np.where(np.arange(q) < within.n_features, NO_SPREAD, OWN_ROUNDING)
+    noise *= np.where(np.arange(q) < within.n_features, NO_SPREAD, ROUNDED_SQUARES)
     first = residual = equations.residual(values if has_probe else None, anchor)
     for _ in range(MAX_ROUNDS):
         goal[:q] = np.maximum(goal[:q], floor)
@@ -233,7 +233,7 @@ def take_out(
 
 def _check_resolved(left: Sums, whole: Moments) -> None:
     """What is left of a target must be its own rounding, or have digits enough."""
-    lost = (left.squares > OWN_ROUNDING * whole.sums.raw_squares) & (
+    lost = (left.squares > ROUNDED_SQUARES * whole.sums.raw_squares) & (
         left.squares < LEAST_LEFT * whole.squares
     )
     for t in np.flatnonzero(lost[left.n_features :]):

@@ -11,7 +11,7 @@ from linreg_fast._native.sums import Sums
 from linreg_fast._native.totals import spread
 from linreg_fast._sums.cells import Cells
 from linreg_fast._sums.effect_sums import EffectSums
-from linreg_fast._sums.moments import Moments
+from linreg_fast._sums.moments import ROUNDED_SQUARES, Moments
 
 # Squares of which the singletons have this many times the others' leave those under nine digits.
 MOST_OUTWEIGHED = 1e22
@@ -72,7 +72,7 @@ def _uncount(moments: Moments, weights: Floats) -> None:
 
 def _check_not_outweighed(others: Moments, whole: Moments, between: Sums) -> None:
     """``between`` is the spread of the levels that have no singleton, which none can hide."""
-    varies = between.squares > OWN_ROUNDING * between.raw_squares
+    varies = between.squares > ROUNDED_SQUARES * between.raw_squares
     lost = varies & (whole.squares > MOST_OUTWEIGHED * np.maximum(others.squares, between.squares))
     for j in np.flatnonzero(lost):
         low, high = whole.sums.minimum[j], whole.sums.maximum[j]
