@@ -15,6 +15,7 @@ from linreg_fast._results.absorbed_reports import AbsorbedReport, PenalisedAbsor
 from linreg_fast._results.fit import Fit
 from linreg_fast._results.ols import OLSFit
 from linreg_fast._results.penalised import PenalisedFit
+from linreg_fast._storage.payloads import CHECKS, Sizes, check, shaped
 from linreg_fast._sums.aliasing import Aliasing
 from linreg_fast._sums.model import ratio
 from linreg_fast._sums.moments import Moments
@@ -162,3 +163,22 @@ class PenalisedAbsorbedFit(WithEffects, PenalisedFit, format="penalised absorbed
     """The result of a penalised fit with absorbed effects, which are not penalised."""
 
     _report = PenalisedAbsorbedReport
+
+
+def _check_loaded(absorbed: Absorbed, _: Sizes) -> None:
+    lengths = [len(effect.levels) for effect in absorbed.effects]
+    check(absorbed.means.shape[1] == sum(lengths), "its effects do not match its levels")
+    check(len(absorbed.n_sets) == len(lengths), "its sets do not match its effects")
+    for effect, length in zip(absorbed.effects, lengths, strict=True):
+        shaped(effect.weights, {}, str(length))
+        shaped(effect.kept, {}, str(length), np.bool_)
+    for link in absorbed.links:
+        for k, sets in zip(link.effects, link.sets, strict=True):
+            check(
+                shaped(sets, {}, str(lengths[k]), np.int32).max()
+                < min(lengths[j] for j in link.effects),
+                "a set is impossible",
+            )
+
+
+CHECKS[Absorbed] = _check_loaded

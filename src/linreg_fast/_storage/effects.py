@@ -1,4 +1,4 @@
-"""The format of absorbed effects: their sums in statistics, and their values in a fit."""
+"""The format of the sums of absorbed effects, in statistics."""
 
 from typing import Any
 
@@ -6,7 +6,6 @@ import numpy as np
 
 from linreg_fast._core.types import Floats
 from linreg_fast._native.totals import LEADING_COLUMNS, Totals, totals_of
-from linreg_fast._passes.effects import Absorbed
 from linreg_fast._storage.payloads import CHECKS, READERS, WRITERS, Sizes, check, shaped
 from linreg_fast._sums.effect_sums import EffectSums
 
@@ -44,21 +43,4 @@ def _check_sums(sums: EffectSums, _: Sizes) -> None:
             check(np.array_equal(found, count), "its cells do not add up to its levels")
 
 
-def _check_absorbed(absorbed: Absorbed, sizes: Sizes) -> None:
-    lengths = [len(effect.levels) for effect in absorbed.effects]
-    check(absorbed.means.shape[1] == sum(lengths), "its effects do not match its levels")
-    check(len(absorbed.n_sets) == len(lengths), "its sets do not match its effects")
-    for effect, length in zip(absorbed.effects, lengths, strict=True):
-        shaped(effect.weights, {}, str(length))
-        shaped(effect.kept, {}, str(length), np.bool_)
-    for link in absorbed.links:
-        for k, sets in zip(link.effects, link.sets, strict=True):
-            check(
-                shaped(sets, {}, str(lengths[k]), np.int32).max()
-                < min(lengths[j] for j in link.effects),
-                "a set is impossible",
-            )
-
-
-CHECKS[Absorbed] = _check_absorbed
 WRITERS[Totals], READERS[Totals], CHECKS[EffectSums] = _write_totals, _read_totals, _check_sums

@@ -60,7 +60,8 @@ def event_study(
     shown = [j for j, name in enumerate(fit.names) if name in columns and told[j]]
     if not shown:
         raise ValueError(f"the fit has no coefficient of {factor.name} that is not aliased")
-    _check_reference_holds(fit, columns, factor)
+    if factor.drops_reference:
+        _check_reference_holds(fit, columns, factor)
     places, by_position = _places(levels)
     place = dict(zip(levels.values, places, strict=True))
     x, values = [place[level_by_name[fit.names[j]]] for j in shown], fit._params[shown, t]
