@@ -5,9 +5,12 @@ import tracemalloc
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import linreg_fast as lf
 from catalogue import a, i, y
+from linreg_fast._native.numbering import IntIndex
 
 
 def cycled(*labels):
@@ -81,3 +84,18 @@ def test_a_lookup_does_not_go_through_all_the_keys(key):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 50_000
+
+
+@given(st.lists(st.tuples(st.integers(0, 62), st.integers(0, 300), st.booleans()), max_size=12))
+def test_whole_numbers_are_numbered_in_order_however_close_they_lie(chunks):
+    rng, index, expected = np.random.default_rng(0), IntIndex(), {}
+    for bits, n, add in chunks:
+        keys = rng.integers(-(2**bits), 2**bits, n) * rng.choice([1, 2, 0])
+        keys[: bits == 62] = np.iinfo(np.int64).max if add else np.iinfo(np.int64).min
+        find = (
+            (lambda k: expected.setdefault(k, len(expected)))
+            if add
+            else (lambda k: expected.get(k, -1))
+        )
+        assert index.encode(keys, add).tolist() == list(map(find, keys.tolist()))
+    assert index.keys.tolist() == list(expected)

@@ -188,3 +188,17 @@ def test_a_formula_without_an_intercept_keeps_every_level():
     )
     absorbed = lf.ols("y ~ a + g - 1", data=data, absorb="all")
     assert absorbed.names == lf.ols("y ~ a + g", data=data).names[1:]
+
+
+@pytest.mark.usefixtures("kernel")
+@pytest.mark.parametrize("outlier", [1e3, 1e13])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_an_outlier_in_a_large_groups_first_row_hides_no_aliased_column(outlier, weighted):
+    rng, n = np.random.default_rng(0), 400_000
+    features = rng.integers(-4096, 4096, (n, 2)) / 1024
+    features[:4] = np.round(outlier * rng.uniform(1, 2, (4, 2)))
+    options = {"by": np.arange(n) % 4, "weights": rng.uniform(1, 2, n) if weighted else None}
+    target = rng.standard_normal(n)
+    fits = lf.ols_by(np.c_[features, features.sum(axis=1)], target, **options)
+    assert np.isnan(fits.params[:, 3]).all()
+    np.testing.assert_allclose(fits.params[:, :3], lf.ols_by(features, target, **options).params)

@@ -3,7 +3,7 @@
 Sorting a million labels, as ``np.unique`` does, takes longer than the regression.
 """
 
-from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t, uint64_t
+from libc.stdint cimport INT64_MAX, INT64_MIN, int8_t, int16_t, int32_t, int64_t, uint8_t, uint64_t
 from libc.string cimport memcmp, memcpy
 
 import numpy as np
@@ -32,40 +32,84 @@ cdef struct slot:
 
 
 cdef class IntIndex:
-    """Numbers 64-bit keys in order of first appearance, by open addressing.
+    """Numbers 64-bit keys in order of first appearance.
 
-    Labels are often small integers. If the first keys lie close together, an array indexed by
-    key is tried before the hash table.
+    Labels are often small integers. While the keys lie close together, an array indexed by key has
+    their numbers. Otherwise a hash table has them, with open addressing.
     """
 
+    cdef readonly Py_ssize_t size
+    cdef int64_t[::1] found  # the keys by their numbers, and room for more
+    cdef int64_t least, most
+    cdef int32_t[::1] direct  # the numbers of the keys from `base` on, or -1; None if hashed
+    cdef uint64_t base
     cdef object storage
     cdef slot *slots
     cdef uint64_t mask
-    cdef readonly Py_ssize_t size
-    cdef int32_t[::1] direct  # the codes of the keys from `base` on; -1 where not yet looked up
-    cdef uint64_t base
 
     def __init__(self):
-        self.resize(256)
-        self.direct = np.empty(0, np.int32)
+        self.found, self.direct = np.empty(64, np.int64), np.empty(0, np.int32)
+        self.least, self.most = INT64_MAX, INT64_MIN
 
     def __reduce__(self):
         return index_of, (self.keys,)
 
-    cdef void resize(self, Py_ssize_t capacity) except *:
-        if capacity > 1LL << 32:
-            raise MemoryError("more than 2**30 distinct labels")
-        old = self.storage
-        self.storage = np.full((capacity, 2), -1, np.int64)
-        cdef int64_t[:, ::1] view = self.storage
-        self.slots, self.mask = <slot *>&view[0, 0], capacity - 1
-        if old is None:
+    @property
+    def keys(self):
+        """The keys, in the order of their numbers."""
+        return np.array(self.found[: self.size])
+
+    def encode(self, const int64_t[::1] keys, bint add=True):
+        """The number of each key. A new one gets the next number, or -1 unless ``add``."""
+        cdef Py_ssize_t n = keys.shape[0], r = 0
+        result = np.empty(n, np.int32)
+        cdef int32_t[::1] codes = result
+        if add and n:
+            self.prepare_for(keys)
+        while r < n:
+            if add and self.size == self.found.shape[0]:
+                self.grow()
+            with nogil:
+                if self.direct is None:
+                    r = self.by_hash(keys, r, add, &codes[0])
+                else:
+                    r = self.by_place(keys, r, add, &codes[0])
+        return result
+
+    cdef void prepare_for(self, const int64_t[::1] keys) except *:
+        """Choose between the array and the hash table."""
+        self.least = min(self.least, np.asarray(keys).min())
+        self.most = max(self.most, np.asarray(keys).max())
+        cdef uint64_t span = <uint64_t>self.most - <uint64_t>self.least
+        cdef uint64_t reach = 0 if self.direct is None else self.direct.shape[0]
+        cdef Py_ssize_t k
+        if span < reach and <uint64_t>self.least - self.base < reach - span:
             return
-        view = old
-        cdef Py_ssize_t i
-        for i in range(view.shape[0]):
-            if view[i, 1] >= 0:
-                self.find(view[i, 0])[0] = slot(view[i, 0], view[i, 1])
+        # Filling the array must not outweigh the rows, nor its size the hash table's.
+        if span < <uint64_t>(min(32 * keys.shape[0], 1 << 20) + 8 * self.size):
+            self.base = <uint64_t>self.least - span // 4
+            self.direct, self.storage = np.full(span + span // 2 + 64, -1, np.int32), None
+            for k in range(self.size):
+                self.direct[<uint64_t>self.found[k] - self.base] = <int32_t>k
+        elif self.direct is not None:
+            self.direct = None
+            self.rehash()
+
+    cdef void grow(self) except *:
+        if self.size >= 1 << 30:
+            raise MemoryError("more than 2**30 distinct labels")
+        self.found = np.concatenate([self.found, self.found])
+        if self.direct is None:
+            self.rehash()
+
+    cdef void rehash(self) except *:
+        """At most a quarter full: that costs memory, but few searches take a second step."""
+        self.storage = np.full((4 * self.found.shape[0], 2), -1, np.int64)
+        cdef int64_t[:, ::1] view = self.storage
+        cdef Py_ssize_t k
+        self.slots, self.mask = <slot *>&view[0, 0], view.shape[0] - 1
+        for k in range(self.size):
+            self.find(self.found[k])[0] = slot(self.found[k], k)
 
     cdef inline slot *find(self, int64_t key) noexcept nogil:
         cdef uint64_t at = scramble(key) & self.mask
@@ -73,51 +117,41 @@ cdef class IntIndex:
             at = (at + 1) & self.mask
         return &self.slots[at]
 
-    @property
-    def keys(self):
-        """The keys, in the order of their numbers."""
-        used = self.storage[self.storage[:, 1] >= 0]
-        keys = np.empty(self.size, np.int64)
-        keys[used[:, 1]] = used[:, 0]
-        return keys
+    # These two number the keys from ``start`` on, and say where they ran out of keys or of room.
 
-    def encode(self, const int64_t[::1] keys, bint add=True):
-        """The number of each key. A new one gets the next number, or -1 unless ``add``."""
-        cdef Py_ssize_t n = keys.shape[0], r = 0
-        result = np.empty(n, np.int32)
-        cdef int32_t[::1] codes = result
-        cdef slot *found
-        if add and n >= 1024 and not self.direct.shape[0]:
-            least, most = int(np.min(keys[:16384])), int(np.max(keys[:16384]))
-            if most - least < min(32 * n, 1 << 20):  # filling the array must not outweigh the rows
-                self.base = (least - (most - least) // 2) % 2**64
-                self.direct = np.full(2 * (most - least) + 1024, -1, np.int32)
+    cdef Py_ssize_t by_place(
+        self, const int64_t[::1] keys, Py_ssize_t start, bint add, int32_t *codes
+    ) noexcept nogil:
         cdef int32_t *direct = &self.direct[0]
         cdef uint64_t base = self.base, reach = self.direct.shape[0], place
-        while r < n:
-            # At most a quarter full: that costs memory, but few searches take a second step.
-            if add and 4 * self.size >= <Py_ssize_t>self.mask:
-                self.resize(2 * (self.mask + 1))
-            with nogil:
-                while r < n:
-                    place = <uint64_t>keys[r] - base
-                    if place < reach and direct[place] >= 0:
-                        codes[r] = direct[place]
-                        r += 1
-                        continue
-                    if self.mask > 1 << 14 and r + 16 < n:
-                        prefetch(&self.slots[scramble(keys[r + 16]) & self.mask])
-                    found = self.find(keys[r])
-                    if found.code < 0 and add:
-                        if 4 * self.size >= <Py_ssize_t>self.mask:
-                            break
-                        found[0] = slot(keys[r], self.size)
-                        self.size += 1
-                    codes[r] = <int32_t>found.code
-                    if add and place < reach:
-                        direct[place] = codes[r]
-                    r += 1
-        return result
+        cdef Py_ssize_t r
+        for r in range(start, keys.shape[0]):
+            place = <uint64_t>keys[r] - base
+            codes[r] = direct[place] if place < reach else -1
+            if codes[r] < 0 and add:
+                if self.size == self.found.shape[0]:
+                    return r
+                codes[r] = direct[place] = <int32_t>self.size
+                self.found[self.size] = keys[r]
+                self.size += 1
+        return keys.shape[0]
+
+    cdef Py_ssize_t by_hash(
+        self, const int64_t[::1] keys, Py_ssize_t start, bint add, int32_t *codes
+    ) noexcept nogil:
+        cdef slot *own
+        cdef Py_ssize_t r
+        for r in range(start, keys.shape[0]):
+            if self.mask > 1 << 14 and r + 16 < keys.shape[0]:
+                prefetch(&self.slots[scramble(keys[r + 16]) & self.mask])
+            own = self.find(keys[r])
+            if own.code < 0 and add:
+                if self.size == self.found.shape[0]:
+                    return r
+                own[0], self.found[self.size] = slot(keys[r], self.size), keys[r]
+                self.size += 1
+            codes[r] = <int32_t>own.code
+        return keys.shape[0]
 
 
 def index_of(keys):

@@ -89,15 +89,15 @@ cdef class Totals:
         result = aligned_zeros((2, len(self.array), max(self.n_columns, pitch)))
         cdef double[:, :, ::1] out = result
         cdef Py_ssize_t level
-        cdef int j
-        cdef lf_dd share, mean
+        cdef const lf_kernel *k = active()
         with nogil:
             for level in range(out.shape[1]):
                 if self.view[level, 0, WEIGHT] > 0:
-                    share = dd_div(dd_of(1), self.get(level, WEIGHT))
-                    for j in range(self.n_columns):
-                        mean = dd_mul(self.get(level, COLUMNS + j), share)
-                        out[0, level, j], out[1, level, j] = mean.hi, mean.lo
+                    k.dd_axpy(
+                        self.n_columns, dd_div(dd_of(1), self.get(level, WEIGHT)),
+                        &self.view[level, 0, COLUMNS], &self.view[level, 1, COLUMNS],
+                        &out[0, level, 0], &out[1, level, 0],
+                    )
         return result
 
     def add_rows(

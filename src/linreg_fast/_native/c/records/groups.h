@@ -11,6 +11,12 @@
 /* A block goes by runs if they are this long on average. Each costs about ten rows to set up. */
 #define RUN_ROWS 32
 
+/* If a group's first row is an outlier, its squares about that row outgrow those about its mean by
+ * the number of rows, and so does their rounding. So the groups in one block of this many are
+ * looked at, and a shift that accounts for over this share of a column's squares is moved. */
+#define BLOCKS_PER_LOOK 16
+#define FAR_SHARE (255.0 / 256)
+
 typedef struct {
     block block;
     lf_record layout;
@@ -181,6 +187,27 @@ FUNCTION void take_shift(grouper *g, double *record, const double *row, double w
     move_shift(layout, record, row, weight, g->scratch);
 }
 
+/* Move the shift to the mean, in the columns where it is far from it. No row may be waiting. */
+FUNCTION void recentre(grouper *g, double *record)
+{
+    const lf_record *layout = &g->layout;
+    if (record[LF_N_OBS] * (1 - FAR_SHARE) < 1)
+        return;
+    const double weight = record_product(layout, record, 0, 0).hi;
+    int any_far = 0;
+    copy_doubles(g->shift, record + layout->shift_hi, layout->pitch);
+    copy_doubles(g->shift + layout->pitch, record + layout->shift_lo, layout->pitch);
+    for (int j = 1; j < layout->n_columns; j++) {
+        const double total = record_product(layout, record, 0, j).hi, gap = total / weight;
+        if (gap * total > FAR_SHARE * record_product(layout, record, j, j).hi) {
+            dd_add_to(g->shift + j, g->shift + layout->pitch + j, dd_of(gap));
+            any_far = 1;
+        }
+    }
+    if (any_far)
+        take_shift(g, record, g->shift, record[LF_SHIFT_WEIGHT]);
+}
+
 /* Add the block's rows [first, stop). */
 FUNCTION void add_run(grouper *g, int first, int stop, int target, double *record)
 {
@@ -284,6 +311,11 @@ FUNCTION int64_t add_to_groups(void *work, const lf_table *table, int64_t start,
             } else {
                 transpose_rows(&g, target);
                 add_picked(&g, count, codes, own, stride);
+            }
+            if (start / BLOCK_ROWS % BLOCKS_PER_LOOK == 0) {
+                add_waiting(&g);
+                for (int k = 0; k < count; k++)
+                    recentre(&g, own + codes[g.picked[k << by_runs]] * stride);
             }
         }
     }
