@@ -3,7 +3,6 @@
 import atexit
 import functools
 import importlib
-import os
 import shutil
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
@@ -55,10 +54,10 @@ def parquet_file():
 
 
 def parquet_folder(n_rows):
-    """Links to one file, so that any number of rows fits the disk and the page cache."""
+    """Copies of one file, at 0.9 GB each. Links to it would be refused as the same rows twice."""
     folder = Path(tempfile.mkdtemp(dir=parquet_file().parent))
     for k in range(n_rows // FILE_ROWS):
-        os.link(parquet_file(), folder / f"part-{k}.parquet")
+        shutil.copy(parquet_file(), folder / f"part-{k}.parquet")
     return (folder,)
 
 

@@ -17,8 +17,8 @@ LIBRARIES = "linreg_fast numpy scipy scikit-learn scikit-learn-intelex statsmode
 LIBRARIES += " pyfixest within-py glum pandas pyarrow"
 
 METHOD = """\
-`make bench` wrote this page from one run; `make bench ONLY=peers` runs a part of it and writes to
-`build/`. To try one shape on your own machine, run `linreg-fast bench --rows N --cols P`.
+`make bench` writes this page, and each table is from one run; `make bench ONLY=peers` runs a part
+and writes to `build/`. To try one shape on your machine, run `linreg-fast bench --rows N --cols P`.
 
 - We time the whole default call, `lf.ols(X, y)`, on float64 in C order.
 - Each peer gets the data in its own best form (column order, a column of ones, a Polars frame),

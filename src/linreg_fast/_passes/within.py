@@ -24,7 +24,7 @@ def effect_sums(source: Source, names: Sequence[str], named: bool) -> EffectSums
     pieces = source.through(Batch.labelled_pieces)
     sums = pieces.reduce(functools.partial(_of_piece, names, named), EffectSums.merge)
     warn_of_lost_targets(sums.within.sums.n_lost)
-    return sums
+    return dataclasses.replace(sums, cells=(Cells.joined(sums.cells),)) if sums.cells else sums
 
 
 def _of_piece(names: Sequence[str], named: bool, batch: Batch) -> EffectSums:

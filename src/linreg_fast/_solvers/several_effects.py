@@ -225,6 +225,7 @@ def take_out(
     else:
         raise _unsolved("to nine digits")
     _check_resolved(left, whole)
+    del equations.means, equations.schur, equations.factors  # to make room for the result
     parts = np.split(values, equations.ends[1:-1], axis=1)
     parts.insert(equations.anchor, anchor)
     probe = np.hstack([part[0, :, q] for part in parts]) if has_probe else None
