@@ -13,8 +13,9 @@ CHECKS := check-install check-clang check-sanitizers check-neon
 demo: .venv/built .venv/group-demo
 	$(BIN)/python examples/demo.py
 
+# Each worker has a core, so BLAS threads would only wait for each other.
 test: .venv/built .venv/group-test
-	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadgroup
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadgroup
 
 lint: .venv/built .venv/group-lint
 	$(BIN)/ruff check .

@@ -11,5 +11,5 @@ export LDSHARED="$CC -shared"
 LINREG_FAST_CFLAGS="-Wall -Werror=pass-failed" build_copy
 
 [ $# -gt 0 ] || set -- -m "every_kernel and not slow" \
-    tests/passes tests/many tests/solvers tests/test_fit.py tests/test_nist.py
+    tests/passes tests/many tests/effects tests/solvers tests/test_fit.py tests/test_nist.py
 test_copy "$PYTHON" -- "$@"

@@ -103,8 +103,8 @@ cdef class IntIndex:
             self.rehash()
 
     cdef void rehash(self) except *:
-        """At most a quarter full: that costs memory, but few searches take a second step."""
-        self.storage = np.full((4 * self.found.shape[0], 2), -1, np.int64)
+        """At most half full, so that few searches take more than two steps."""
+        self.storage = np.full((2 * self.found.shape[0], 2), -1, np.int64)
         cdef int64_t[:, ::1] view = self.storage
         cdef Py_ssize_t k
         self.slots, self.mask = <slot *>&view[0, 0], view.shape[0] - 1
