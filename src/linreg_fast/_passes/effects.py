@@ -73,7 +73,7 @@ class Absorbed:
     @functools.cached_property
     def starts(self) -> Array:
         """Where each effect's levels start in ``means``, and where the last end."""
-        return np.cumsum([0, *(len(effect.levels) for effect in self.effects)], dtype=np.int32)
+        return starts_of(self.effects)
 
     def rank(self, chosen: Iterable[int] | None = None) -> int:
         """The parameters that these effects are worth, with the constant; by default all.
@@ -92,22 +92,8 @@ class Absorbed:
     @functools.cached_property
     def values(self) -> Floats:
         """``means``, followed by each effect's mean over the training rows."""
-        shares = (effect.weights / effect.weights.sum() for effect in self.effects)
-        parts = np.split(self.means, self.starts[1:-1], axis=1)
-        # About one of the levels, since the shares do not add up to exactly 1.
-        origins = [
-            part[:, np.argmax(e.weights), None] for part, e in zip(parts, self.effects, strict=True)
-        ]
-        typical = [
-            algebra.add(
-                origin,
-                algebra.combined(algebra.add(part, -np.broadcast_to(origin, part.shape)), own)[
-                    :, None
-                ],
-            )
-            for origin, part, own in zip(origins, parts, shares, strict=True)
-        ]
-        return np.hstack([self.means, *typical])
+        parts = zip(np.split(self.means, self.starts[1:-1], axis=1), self.effects, strict=True)
+        return np.hstack([self.means, *(_mean_level(own, effect.weights) for own, effect in parts)])
 
     def model(self, coef: Floats) -> Linear:
         return Linear(coef, np.zeros(coef.shape[:2]), algebra.intercepts(self.values, coef))
@@ -190,3 +176,14 @@ class Absorbed:
                 yield dataclasses.replace(piece, table=piece.table.grouped(rows, len(rows), own))
 
         return demeaned
+
+
+def starts_of(effects: Sequence[Effect]) -> Array:
+    return np.cumsum([0, *(len(effect.levels) for effect in effects)], dtype=np.int32)
+
+
+def _mean_level(means: Floats, weights: Floats) -> Floats:
+    """Taken about the heaviest level, since the shares do not add up to exactly 1."""
+    origin = means[:, np.argmax(weights), None]
+    gaps = algebra.add(means, -np.broadcast_to(origin, means.shape))
+    return algebra.add(origin, algebra.combined(gaps, weights / weights.sum())[:, None])

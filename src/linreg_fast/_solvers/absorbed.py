@@ -10,7 +10,7 @@ from linreg_fast._core.threads import side_by_side
 from linreg_fast._core.types import Array, Floats
 from linreg_fast._native import algebra, links
 from linreg_fast._native.sums import Sums
-from linreg_fast._passes.effects import Absorbed, Effect, Link
+from linreg_fast._passes.effects import Absorbed, Effect, Link, starts_of
 from linreg_fast._solvers import ols, several_effects
 from linreg_fast._solvers.covariance import Covariance
 from linreg_fast._solvers.ols import Fitted
@@ -55,20 +55,20 @@ def absorb(sums: EffectSums, n_threads: int) -> tuple[Moments, Absorbed]:
     if not sums.within.n_obs:
         sums.within.check_solvable()
     cells = Cells.joined(sums.cells) if sums.cells else None
-    singletons = Singletons.of(sums, cells)
+    singletons, first = Singletons.of(sums, cells), sums.effects[0].totals
     pairs = zip(sums.effects, singletons.kept, strict=True)
     effects = tuple(Effect(e.name, e.levels, e.totals.weights[0], kept) for e, kept in pairs)
     if cells is None:
-        overall, _ = singletons.others(sums, None)
+        products, means, probe = sums.within.sums, first.means(), None
+        overall, _ = singletons.others(sums, None, means)
         overall.check_solvable()
-        products, means, probe = sums.within.sums, sums.effects[0].totals.means(), None
         found, n_sets = tuple[Link, ...](), np.array([[effects[0].kept.sum()]])
     else:
         equations, ((overall, whole), (found, n_sets)) = side_by_side(
             n_threads if len(cells) > several_effects.TASK_CELLS else 1,
             lambda: several_effects.Equations(sums, cells, n_threads),
             lambda: (
-                singletons.others(sums, cells),
+                singletons.others(sums, cells, first.means()),
                 _connected_sets(effects, cells, singletons.cells),
             ),
         )
@@ -117,6 +117,6 @@ def _links(cells: Cells, used: list[Array]) -> list[Link]:
 
 def _in_tolerances(probe: Floats, cells: Cells, effects: Sequence[Effect]) -> Floats:
     """A cell of tiny weight hardly steers the probe, but must pass it all the same."""
-    starts = np.cumsum([0, *(len(effect.levels) for effect in effects[:-1])])[:, None]
+    starts = starts_of(effects)[:-1, None]
     missed = 0 if cells.weights is None else abs(probe[cells.codes + starts].sum(axis=0)).max()
     return probe / max(PROBE_TOLERANCE, 100 * missed)

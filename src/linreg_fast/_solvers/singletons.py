@@ -35,10 +35,15 @@ class Singletons:
             raise DataError(f"no rows to fit: every absorbed level has a single observation{when}")
         return cls([count > 0 for count in left], *dropped)
 
-    def others(self, sums: EffectSums, cells: Cells | None) -> tuple[Moments, Moments]:
-        """The moments of the other rows as they were, and of all rows that these were among."""
+    def others(
+        self, sums: EffectSums, cells: Cells | None, means: Floats
+    ) -> tuple[Moments, Moments]:
+        """The moments of the other rows as they were, and of all rows that these were among.
+
+        ``means`` are those of the first effect's levels.
+        """
         first = sums.effects[0].totals
-        means, weights = first.means(), first.weights
+        weights = first.weights
         if not (cells and len(self.cells)):
             # Such a row is its level's mean, and has no part in the products within levels.
             moments = sums.joined_with(means, weights * self.kept[0])

@@ -17,7 +17,10 @@ from linreg_fast._sums.schema import Schema
 
 def with_records_as_columns(request: Request) -> Request:
     known, X = request.known, request.X
-    if request.data is None and not (known and request.y is None and getattr(X, "ndim", 0) < 2):
+    value = X if request.data is None else request.data
+    if request.data is None and not (known and request.y is None):
+        return request
+    if getattr(value, "ndim", 0) > 1:  # most calls, which need not pay for listing the columns
         return request
     needed = _needed(known)
     effects = request.keys.get("absorb") if known else None
