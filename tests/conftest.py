@@ -25,17 +25,19 @@ def kernel(request):
 
 @pytest.fixture
 def passes(monkeypatch):
-    """The kernels, "fast" or "exact", whose sums were kept: one entry per batch."""
+    """For each batch, whose sums were kept: "fast", "residuals" (also fast) or "exact"."""
     from linreg_fast._passes import gram
 
-    kept, original = [], gram._fast_sums
+    kept, tried, fast_sums, by_residuals = [], [], gram._fast_sums, gram._by_residuals
 
     def spy(batch):
-        sums, accurate = original(batch)
-        kept.append("fast" if accurate else "exact")
+        tried.clear()
+        sums, accurate = fast_sums(batch)
+        kept.append("exact" if not accurate else "residuals" if tried else "fast")
         return sums, accurate
 
     monkeypatch.setattr(gram, "_fast_sums", spy)
+    monkeypatch.setattr(gram, "_by_residuals", lambda *a: tried.append(a) or by_residuals(*a))
     return kept
 
 

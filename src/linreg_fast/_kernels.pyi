@@ -1,5 +1,3 @@
-from collections.abc import Callable
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -17,6 +15,7 @@ NUMBERS: int
 LEVELS: int
 LEVELS_AND_NUMBERS: int
 BLOCK_ROWS: int
+MAX_TASKS: int
 
 def slice_rows(products_per_row: int) -> int: ...
 
@@ -24,11 +23,9 @@ class BadBlock(Exception): ...
 
 def gram(
     table: Table,
-    start: int,
-    stop: int,
     exact: bool,
-    spare: list[NDArray[np.uint8]] = ...,
-    checkpoint: Callable[[], None] = ...,
+    task_rows: int = ...,
+    n_threads: int = ...,
     unshifted: NDArray[np.bool_] | None = ...,
 ) -> Sums: ...
 def read(table: Table) -> NDArray[np.float64]: ...
@@ -45,4 +42,6 @@ def predict(
     linear: Linear,
     out: NDArray[np.float64],
     bounds: NDArray[np.float64] | None = ...,
+    task_rows: int = ...,
+    n_threads: int = ...,
 ) -> NDArray[np.int64]: ...

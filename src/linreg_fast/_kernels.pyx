@@ -2,16 +2,20 @@
 
 The arithmetic is C (``_native/c/``), written once and compiled for each instruction set,
 because the hot loops need intrinsics and per-function targets that Cython cannot express.
-This module owns the memory, and releases the GIL around each call.
+This module owns the memory, and releases the GIL around each call. The two passes that must scale
+to many cores run on a team of threads that never take it.
 """
 
 from libc.stdint cimport int64_t, uint8_t
+from libc.stdlib cimport free, malloc
 
 from linreg_fast._native cimport api
-from linreg_fast._native.api cimport LF_OK, lf_dd, lf_kernel, lf_model, lf_range
+from linreg_fast._native.api cimport LF_OK, lf_dd, lf_kernel, lf_model, lf_range, lf_sums
+from linreg_fast._native.arrays cimport doubles
 from linreg_fast._native.dispatch cimport active
-from linreg_fast._native.sums cimport Sums
+from linreg_fast._native.sums cimport Sums, new_sums_for
 from linreg_fast._native.table cimport Table
+from linreg_fast._native.team cimport LF_MAX_TASKS, lf_carry_on, lf_member, lf_team, run_team
 
 import numpy as np
 
@@ -23,14 +27,18 @@ NUMBERS, LEVELS, LEVELS_AND_NUMBERS = api.LF_NUMBERS, api.LF_LEVELS, api.LF_LEVE
 
 # Work is cut at multiples of this, the rows of a block, so that the cuts cannot change the sums.
 BLOCK_ROWS = api.LF_BLOCK_ROWS
+MAX_TASKS = LF_MAX_TASKS
 
 # `Sums.missing` has a count for each column, and then these: the weights, each cause in `absent`.
 cdef int OTHER_CAUSES = 1 + 255
 
+cdef int64_t NO_MEMORY = -2  # a fault that is no row's
 
-def slice_rows(int64_t products_per_row):
+
+cpdef int64_t slice_rows(int64_t products_per_row):
     """How many rows to process between two checks for Ctrl-C: a whole number of blocks."""
-    return (api.LF_PRODUCTS_PER_POLL // products_per_row // BLOCK_ROWS + 1) * BLOCK_ROWS
+    cdef int64_t rows = api.LF_PRODUCTS_PER_POLL // products_per_row
+    return (rows // api.LF_BLOCK_ROWS + 1) * api.LF_BLOCK_ROWS
 
 
 class BadBlock(Exception):
@@ -42,46 +50,109 @@ cdef void *address(work) except NULL:
     return &view[0]
 
 
-def gram(
-    Table table not None, int64_t start, int64_t stop, bint exact, list spare=None,
-    checkpoint=None, const uint8_t[::1] unshifted=None,
-):
-    """Reduce rows ``start:stop`` to sums.
+cdef struct job:
+    # What both passes have.
+    const lf_kernel *kernel
+    const api.lf_table *table
+    int64_t start, stop, task_rows, slice_rows, products_per_row
+    size_t work_bytes
+    int n_counts  # of missing values for each task, or of rows beyond the range for each member
+    void *work[LF_MAX_TASKS]  # by member, who takes it when it begins
+    int64_t faults[LF_MAX_TASKS]
+    # Of `gram`.
+    bint exact
+    const uint8_t *unshifted
+    lf_sums *sums[LF_MAX_TASKS]  # by task; the first is the result
+    # Of `predict`.
+    lf_model model
+    lf_range range
+    double *out
 
-    Workspaces are taken from ``spare`` and left there for the next call on this table.
-    ``checkpoint()`` is called now and then, and may raise to abandon the work.
+
+cdef int run(job *job, lf_team *team, int n_threads) except -1:
+    """Cut the job's rows into tasks, run them, and raise the fault of the earliest that has one."""
+    cdef int64_t n_rows = job.stop - job.start
+    job.task_rows = job.task_rows or max(n_rows, 1)
+    if not (job.task_rows > 0 and n_rows <= LF_MAX_TASKS * job.task_rows and n_threads > 0):
+        raise ValueError("the tasks do not match the rows")
+    job.slice_rows = slice_rows(job.products_per_row)
+    team.job, team.n_tasks = job, max((n_rows + job.task_rows - 1) // job.task_rows, 1)
+    team.n_members = min(n_threads, team.n_tasks)
+    cdef int k
+    for k in range(team.n_tasks):
+        job.work[k], job.faults[k], job.sums[k] = NULL, LF_OK, job.sums[0] if k == 0 else NULL
+    try:
+        run_team(team)
+    finally:
+        for k in range(team.n_tasks):
+            free(job.work[k])
+            free(job.sums[k] if k else NULL)
+    if team.end < team.n_tasks:
+        raise MemoryError() if job.faults[team.end] == NO_MEMORY else BadBlock(job.faults[team.end])
+    return 0
+
+
+cdef void *work_of(job *job, lf_member *member) noexcept nogil:
+    if not job.work[member.number]:
+        job.work[member.number] = malloc(job.work_bytes)
+    return job.work[member.number]
+
+
+cdef int sum_rows(void *given, lf_member *member, int task) noexcept nogil:
+    cdef job *j = <job *>given
+    cdef int64_t start = task * j.task_rows, stop = min(start + j.task_rows, j.stop), rows
+    cdef void *work = work_of(j, member)
+    if task:
+        j.sums[task] = new_sums_for(j.table, j.n_counts)
+    if not (work and j.sums[task]):
+        j.faults[task] = NO_MEMORY
+        return False
+    j.kernel.gram_begin(work, j.table, j.exact, j.unshifted, j.sums[task])
+    while start < stop:
+        rows = min(j.slice_rows, stop - start)
+        j.faults[task] = j.kernel.gram_add(work, j.table, start, start + rows)
+        if j.faults[task] != LF_OK or not lf_carry_on(member, task, rows * j.products_per_row):
+            return False
+        start += rows
+    j.kernel.gram_end(work)
+    return True
+
+
+cdef void merge_sums(void *given, lf_member *member, int into, int other) noexcept nogil:
+    cdef job *j = <job *>given
+    cdef int k
+    j.kernel.merge(j.sums[into], j.sums[other], <double *>j.work[member.number])
+    for k in range(j.n_counts):
+        j.sums[into].missing[k] += j.sums[other].missing[k]
+    free(j.sums[other])
+    j.sums[other] = NULL
+
+
+def gram(
+    Table table not None, bint exact, int64_t task_rows=0, int n_threads=1, unshifted=None
+):
+    """Reduce the rows to sums, in tasks of so many rows; by default in one.
+
     The exact kernel sums the columns that are marked in ``unshifted`` about zero.
     """
-    if not 0 <= start <= stop <= table.c.n_rows:
-        raise IndexError("rows out of range")
-    cdef const lf_kernel *k = active()
     cdef Sums sums = Sums(table.c.n_features, table.c.n_targets)
-    if unshifted is not None and unshifted.shape[0] != sums.c.n_columns:
-        raise ValueError("the marks do not match the table")
-    cdef const uint8_t *marks = NULL
-    if unshifted is not None:
-        marks = &unshifted[0]
-    work = spare.pop() if spare else np.empty(k.gram_bytes(&table.c, exact), np.uint8)
-    cdef void *state = address(work)
-    cdef int64_t step = slice_rows(<int64_t>(table.c.n_features + 8) * sums.c.n_columns)
+    cdef const uint8_t[::1] marks
     cdef int64_t[::1] missing
+    cdef job j
+    j.kernel, j.table, j.exact, j.sums[0] = active(), &table.c, exact, &sums.c
+    j.start, j.stop, j.task_rows, j.unshifted, j.n_counts = 0, table.c.n_rows, task_rows, NULL, 0
+    j.products_per_row = <int64_t>(table.c.n_features + 8) * max(sums.c.n_columns, 1)
+    j.work_bytes = j.kernel.gram_bytes(&table.c, exact)
+    if unshifted is not None:
+        marks = unshifted.reshape(sums.c.n_columns)
+        j.unshifted = &marks[0]
     if table.c.drop:
-        missing = sums.missing = np.zeros(sums.c.n_columns + OTHER_CAUSES, np.int64)
+        j.n_counts = sums.c.n_columns + OTHER_CAUSES
+        missing = sums.missing = np.zeros(j.n_counts, np.int64)
         sums.c.missing = &missing[0]
-    cdef int64_t fault = LF_OK
-    with nogil:
-        k.gram_begin(state, &table.c, exact, marks, &sums.c)
-        while start < stop and fault == LF_OK:
-            fault = k.gram_add(state, &table.c, start, min(start + step, stop))
-            start += step
-            if start < stop and checkpoint is not None:
-                with gil:
-                    checkpoint()
-        k.gram_end(state)
-    if fault != LF_OK:
-        raise BadBlock(fault)
-    if spare is not None:
-        spare.append(work)
+    cdef lf_team team
+    team.run, team.merge = sum_rows, merge_sums
+    run(&j, &team, n_threads)
     return sums
 
 
@@ -125,51 +196,73 @@ cdef int all_features(Table table) noexcept:
 
 
 cdef lf_model model_for(Table table, int64_t start, int64_t stop, linear) except *:
-    cdef const double[:, :, ::1] coef = linear.coef, effects = linear.effects
-    cdef const double[:, ::1] intercept = linear.intercept
-    cdef int n_targets = <int>coef.shape[1]
+    cdef Py_ssize_t k = linear.intercept.shape[1], size = k * all_features(table)
+    cdef const double *coef = doubles(linear.coef, 2 * size)
+    cdef const double *intercept = doubles(linear.intercept, 2 * k)
+    cdef const lf_dd *effects = NULL
+    if linear.effects is not None:
+        effects = <const lf_dd *>doubles(linear.effects, 2 * k * table.n_groups)
     if not (
         0 <= start <= stop <= table.c.n_rows
-        and intercept.shape[1] == n_targets
-        and coef.shape[2] == all_features(table)
-        and table.c.n_targets in (0, n_targets)
-        and (effects is None or (table.c.codes and effects.shape[0] == table.n_groups))
+        and table.c.n_targets in (0, k)
+        and (table.c.codes or not effects)
     ):
         raise ValueError("the model does not match the table")
-    cdef const lf_dd *by_group = NULL
-    if effects is not None:
-        by_group = <const lf_dd *>&effects[0, 0, 0]
-    return lf_model(
-        n_targets, &coef[0, 0, 0], &coef[1, 0, 0], &intercept[0, 0], &intercept[1, 0], by_group
-    )
+    return lf_model(k, coef, coef + size, intercept, intercept + k, effects)
 
 
-def predict(Table table not None, int64_t start, linear, double[:, ::1] out, bounds=None):
+cdef int predict_rows(void *given, lf_member *member, int task) noexcept nogil:
+    cdef job *j = <job *>given
+    cdef int64_t start = j.start + task * j.task_rows, stop = min(start + j.task_rows, j.stop), rows
+    cdef void *work = work_of(j, member)
+    cdef lf_range own = j.range
+    own.beyond += member.number * j.n_counts
+    if not work:
+        j.faults[task] = NO_MEMORY
+        return False
+    while start < stop:
+        rows = min(j.slice_rows, stop - start)
+        j.faults[task] = j.kernel.predict(
+            work, j.table, start, start + rows, &j.model, &own if own.lower else NULL,
+            j.out + (start - j.start) * j.model.n_targets,
+        )
+        if j.faults[task] != LF_OK or not lf_carry_on(member, task, rows * j.products_per_row):
+            return False
+        start += rows
+    return True
+
+
+cdef int run_predict(
+    job *j, Table table, int64_t start, int64_t stop, int64_t task_rows, int n_threads
+) except -1:
+    j.kernel, j.table, j.start, j.stop, j.task_rows = active(), &table.c, start, stop, task_rows
+    j.products_per_row = 16 * <int64_t>(table.c.n_features + 1) * j.model.n_targets
+    j.work_bytes = j.kernel.rows_bytes(&table.c)
+    cdef lf_team team
+    team.run, team.merge = predict_rows, NULL
+    return run(j, &team, n_threads)
+
+
+def predict(
+    Table table not None, int64_t start, linear, out, bounds=None, int64_t task_rows=0,
+    int n_threads=1,
+):
     """Fill ``out`` with predictions from row ``start`` on; residuals if the table has targets.
 
     Given ``bounds``, (2, n_features), returns how many rows lie outside them in each feature,
     and then in any.
     """
-    cdef const lf_kernel *k = active()
-    cdef int64_t stop = start + out.shape[0], fault
-    cdef lf_model model = model_for(table, start, stop, linear)
-    if out.shape[1] != model.n_targets:
-        raise ValueError("the output does not match the model")
-    counts = np.zeros(table.c.n_features + 1, np.int64)
-    cdef int64_t[::1] beyond = counts
-    cdef const double[:, ::1] limits
-    cdef lf_range ranges
-    cdef lf_range *checked = NULL
+    cdef int64_t n_rows = len(out), p = table.c.n_features
+    cdef job j
+    j.model = model_for(table, start, start + n_rows, linear)
+    j.out, j.n_counts = doubles(out, n_rows * j.model.n_targets), p + 1
+    n_threads = min(n_threads, LF_MAX_TASKS)
+    counts = np.zeros((n_threads, p + 1), np.int64)
+    j.range = lf_range(NULL, NULL, <int64_t *>doubles(counts, n_threads * (p + 1)))
     if bounds is not None:
-        limits = bounds.reshape(2, table.c.n_features)
-        ranges = lf_range(&limits[0, 0], &limits[1, 0], &beyond[0])
-        checked = &ranges
+        j.range.lower = doubles(bounds, 2 * p)
+        j.range.upper = j.range.lower + p
     if table.can_narrow:
         table = table.narrow(bounds is not None and (bounds[0] > 0) | (bounds[1] < 0))
-    work = np.empty(k.rows_bytes(&table.c), np.uint8)
-    cdef void *state = address(work)
-    with nogil:
-        fault = k.predict(state, &table.c, start, stop, &model, checked, &out[0, 0])
-    if fault != LF_OK:
-        raise BadBlock(fault)
-    return counts
+    run_predict(&j, table, start, start + n_rows, task_rows, n_threads)
+    return counts.sum(axis=0) if n_threads > 1 else counts[0]

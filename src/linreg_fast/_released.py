@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from linreg_fast._native import algebra, numbering
+from linreg_fast._native import factors, numbering
 from linreg_fast._native.sums import sums_of
 from linreg_fast._passes import effects
 from linreg_fast._results import sections
@@ -41,8 +41,8 @@ def _least_squares(fit: OLSFit, state: dict[str, Any]) -> None:
     """Version 0.1 did not keep what each aliased column is a combination of."""
     vars(fit).update(state)
     if not fit._whitening.kept.all():
-        limits, _ = algebra.alias_limits(fit._raw_moments.sums, fit._moments.roundoff)
-        null = algebra.factor(fit._moments.sums, fit._solution.fit_intercept, limits)[-1]
+        limits, _ = factors.alias_limits(fit._raw_moments.sums, fit._moments.roundoff)
+        null = factors.eliminate(fit._moments.sums, fit._solution.fit_intercept, limits)[-1]
         whitening = dataclasses.replace(fit._whitening, null=null)
         vars(fit)["_covariance"] = dataclasses.replace(fit._covariance, whitening=whitening)
 

@@ -12,6 +12,7 @@ from statsmodels.regression.rolling import RollingOLS
 import linreg_fast as lf
 from catalogue import BASE, X, e, gaussian, i, y
 from kernels import each_kernel
+from linreg_fast._native import rolling
 from many.oracle import KINDS, assert_agrees, own_fit, problem, weighting
 
 N = 120
@@ -279,3 +280,39 @@ def test_each_group_expands_until_its_window_is_full():
 def test_fading_pvalues_agree_with_the_intervals():
     fits = lf.rolling_ols(*gaussian(50, 2), halflife=5)
     assert_allclose(abs(fits.conf_int(fits.pvalues[20, 0])[20, 0]).min(), 0, atol=1e-7)
+
+
+@pytest.mark.usefixtures("kernel")
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(("window", "n_groups"), [(1, 1), (2, 1), (9, 1), (9, 2), (16, 1)])
+def test_steady_stretches_give_the_exact_fits_too(monkeypatch, kind, window, n_groups):
+    """Tasks are long enough for a window in each lane. One has a gap, and takes the other path."""
+    rng, n = np.random.default_rng(window), 700
+    features, target, intercept = problem(kind, rng, n)
+    target[450] = np.nan
+    size = rolling.record_size(features.shape[1])
+    monkeypatch.setattr("linreg_fast._passes.windows.roller.TASK_VALUES", size * (8 * window + 5))
+    by = np.arange(n) % n_groups
+    options = {"window": window, "by": by, "fit_intercept": intercept, "missing": "drop"}
+    fits = lf.rolling_ols(features, target, **options)
+    for row in range(window * n_groups, n - n_groups, 13):
+        rows = np.arange(row, -1, -n_groups)[:window][::-1]
+        nobs, truth = own_fit(features, target, rows, intercept, {}, None)
+        assert_agrees(fits, row, nobs, truth)
+        expected = truth.predict(features[row + n_groups]) if truth else np.nan
+        assert_allclose(fits.forecast[row + n_groups], expected, rtol=1e-7, atol=1e-9)
+
+
+@pytest.mark.usefixtures("kernel")
+@pytest.mark.parametrize("n_features", [0, 1, 2, 7])
+def test_a_long_series_is_the_same_with_weights_of_one(n_features):
+    """Weights keep a stretch from counting as steady. An outlier must leave no trace in either."""
+    rng, n = np.random.default_rng(0), 30_011
+    features, targets = rng.standard_normal((n, n_features)) + 1e6, rng.standard_normal((n, 2))
+    features[20_000] = targets[25_000] = 1e40
+    fits = lf.rolling_ols(features, targets, window=50)
+    others = lf.rolling_ols(features, targets, window=50, weights=np.ones(n))
+    usual = np.r_[:20_000, 20_051:25_000, 25_051:n]
+    for name in "params", "bse", "rsquared", "nobs", "forecast":
+        ours, theirs = getattr(fits, name)[usual], getattr(others, name)[usual]
+        assert_allclose(ours, theirs, rtol=1e-12, atol=1e-20)

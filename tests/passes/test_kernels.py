@@ -17,7 +17,7 @@ both_kernels = pytest.mark.parametrize("precise", [False, True], ids=["fast", "e
 
 def sums_of(arrays, precise, n_targets=1, **options):
     table = Table(arrays, n_targets, **options)
-    return _kernels.gram(table, 0, table.n_rows, precise, [], lambda: None)
+    return _kernels.gram(table, precise)
 
 
 def assert_matches_numpy(sums, values, weights=None):

@@ -141,7 +141,7 @@ def test_both_sides_of_the_switch_in_a_wide_table(passes):
         assert abs(fit.coef_standardized - truth.coef_standardized).max() < 3e-10 * size
         assert fit.ssr == pytest.approx(truth.ssr, rel=1e-9)
     assert passes[::2].count("fast") >= 2
-    assert passes[::2].count("exact") >= 2
+    assert passes[::2].count("residuals") >= 2
     assert set(passes[1::2]) == {"exact"}
 
 

@@ -38,7 +38,7 @@ def test_the_kernel_releases_the_gil():
 
     def work():
         events.append("entering")
-        _kernels.gram(table, 0, table.n_rows, True, [np.empty(1 << 20, np.uint8)], lambda: None)
+        _kernels.gram(table, True)
         events.append("done")
 
     interval = sys.getswitchinterval()
@@ -112,10 +112,14 @@ def test_ctrl_c_stops_a_fit_within_a_second_and_loses_nothing(width, n_threads):
 
 
 def threads_used(monkeypatch, **options):
-    started, original = [], _thread.start_new_thread
-    monkeypatch.setattr(_thread, "start_new_thread", lambda *a: started.append(original(*a)))
-    lf.ols(*gaussian(500_000, 9), **options)
-    return len(started) + 1
+    """By the kernel's own team in the first pass, and by Python's threads in the second."""
+    started, teams, start, gram = [], [], _thread.start_new_thread, _kernels.gram
+    with monkeypatch.context() as patch:
+        patch.setattr(_thread, "start_new_thread", lambda *a: started.append(start(*a)))
+        patch.setattr(_kernels, "gram", lambda *a: teams.append(a[3]) or gram(*a))
+        lf.ols(*gaussian(500_000, 9), cov_type="HC1", **options)
+    assert max(teams) == len(started) + 1
+    return max(teams)
 
 
 def test_omp_num_threads_is_obeyed(monkeypatch):

@@ -8,6 +8,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import linreg_fast as lf
+from catalogue import gaussian
 
 RNG = np.random.default_rng(0)
 ROWS = pd.DataFrame({"x": RNG.uniform(0, 10, 300), "w": RNG.uniform(1, 2, 300)})
@@ -150,3 +151,31 @@ def test_a_spline_warns_where_its_operand_would():
         lf.ExtrapolationWarning, match=r"of 'bs\(x, df=12\)' \(fitted on 0.0\d* to 9.9\d*\)$"
     ):
         fit.predict({"x": 15.2, "h": "t"})
+
+
+@pytest.mark.usefixtures("kernel")
+@pytest.mark.parametrize("dtype", ["f8", "f4", "i8", "?"])
+@pytest.mark.parametrize("n_targets", [None, 1, 3])
+def test_a_few_plain_rows_get_the_bits_that_any_call_would_give(dtype, n_targets):
+    features, target = gaussian(300, 7)
+    fit = lf.ols(features, target if n_targets is None else np.outer(target, range(n_targets)))
+    for n_rows in 1, 9, 300:
+        rows = features[:n_rows].astype(dtype)
+        np.testing.assert_array_equal(
+            fit.predict(rows), fit.predict(rows, n_threads=1), strict=True
+        )
+
+
+def test_a_few_plain_rows_are_checked_like_any():
+    features, target = gaussian(300, 2)
+    fit = lf.ols(features, target)
+    with pytest.warns(lf.ExtrapolationWarning):
+        fit.predict(np.array([[0, 99.0]]))
+    with pytest.raises(lf.DataError, match="missing value"):
+        fit.predict(np.array([[0, np.nan]]))
+    with pytest.raises(lf.DataError, match="expected 2 feature"):
+        fit.predict(np.zeros((1, 3)))
+    assert np.isnan(lf.ols(features, target, missing="drop").predict(np.array([[0, np.nan]])))
+    dated = lf.ols(np.arange(300).astype("M8[D]")[:, None], target)
+    with pytest.raises(lf.DataError, match="holds times"):
+        dated.predict(np.array([[86400.0]]))

@@ -288,3 +288,44 @@ def test_a_list_of_lazy_tables_or_an_iterator_of_paths_says_what_to_pass():
     ]:
         with pytest.raises(TypeError, match=remedy):
             lf.ols("y ~ a", data=iter([item, item]))
+
+
+def refilled(arrays, lengths):
+    """Items of these lengths, in buffers that are overwritten for the next."""
+    buffers, start = [np.empty_like(array) for array in arrays], 0
+    for length in lengths:
+        for buffer, array in zip(buffers, arrays, strict=True):
+            buffer[:length] = array[start : start + length]
+        yield tuple(buffer[:length] for buffer in buffers)
+        start += length
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_short_items_are_joined_and_every_row_counts_once(monkeypatch, passes, weighted):
+    monkeypatch.setattr("linreg_fast._sources.pairs.JOINED_VALUES", 1)
+    lengths = [10, *[1000] * 9, 0, 3, 5000, 7, 7, 1024, 1024, 1024, 1010, 1]
+    features, target = gaussian(sum(lengths), 3)
+    arrays = [features, target, abs(target)][: 2 + weighted]
+    fit = lf.ols(refilled(arrays, lengths))
+    assert len(passes) == 9
+    whole = lf.ols(features, target, weights=abs(target) if weighted else None)
+    assert fit.nobs == whole.nobs
+    np.testing.assert_allclose([fit.params, fit.bse], [whole.params, whole.bse], rtol=1e-12)
+
+
+def test_short_items_of_another_dtype_keep_their_digits():
+    big = 2**60 + np.arange(30)[:, None] ** 2
+    items = [(part, np.arange(10.0)) for part in np.split(big, 3)]
+    items[:2] = [(np.full((10, 1), 2.0**60), np.arange(10.0))] * 2
+    assert lf.ols(items).params == pytest.approx(sum(lf.accumulate(*i) for i in items).ols().params)
+
+
+def test_errors_among_short_items_name_their_item_or_row():
+    features, target = gaussian(60, 2)
+    items = [(features[k : k + 10], target[k : k + 10]) for k in range(0, 60, 10)]
+    for item in (features[:10], target[:9]), (features[:10, :1], target[:10]):
+        with pytest.raises(lf.DataError, match="item 4 of the stream"):
+            lf.ols([*items[:4], item, *items[4:]])
+    features[37, 1] = np.nan
+    with pytest.raises(lf.DataError, match="'x1', row 37;"):
+        lf.ols(items)

@@ -1,9 +1,9 @@
 """Some rows of a table's columns in memory, and where in the table they are."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+from linreg_fast._core.frozen import frozen
 from linreg_fast._core.labels import Coded
 from linreg_fast._core.parts import Parts
 from linreg_fast._core.types import Array
@@ -39,7 +39,7 @@ class Place(NamedTuple):
 START = Place()
 
 
-@dataclass(frozen=True)
+@frozen
 class Chunk:
     """Consecutive rows of the wanted columns."""
 

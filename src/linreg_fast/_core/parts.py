@@ -53,6 +53,22 @@ class Parts(ABC, Generic[P]):
         return _Converted(self, convert)
 
 
+class Single(Parts[P]):
+    """Rows that are one part, in memory."""
+
+    def __init__(self, part: P) -> None:
+        self.part = part
+
+    def __iter__(self) -> Iterator[P]:
+        yield self.part
+
+    def reduce(self, function: Callable[[P], T], merge: Callable[[T, T], T]) -> T:
+        return function(self.part)
+
+    def map(self, function: Callable[[P], PerRow], outputs: Outputs) -> tuple[Any, ...]:
+        return tuple(function(self.part))
+
+
 class _Converted(Parts[Q]):
     def __init__(self, parts: Parts[P], convert: Callable[[P], Iterable[Q]]) -> None:
         self.parts, self.convert, self.rereadable = parts, convert, parts.rereadable

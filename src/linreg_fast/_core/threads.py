@@ -106,8 +106,8 @@ class _Run(Generic[T]):
     def result(self, native: bool) -> T:
         joins: list[Callable[[], object]] = []
         try:
-            for _ in range(self.n_threads - 1):
-                joins.append(self.start(native))
+            for number in range(1, self.n_threads):
+                joins.append(self.start(number, native))
             self.loop()
             for join in joins:
                 join()
@@ -119,7 +119,7 @@ class _Run(Generic[T]):
             raise self.error
         return self.total
 
-    def start(self, native: bool) -> Callable[[], object]:
+    def start(self, number: int, native: bool) -> Callable[[], object]:
         """Start a helper, and return a function that waits for it."""
         if not native:
             helper = threading.Thread(target=self.loop, name="linreg_fast")
@@ -131,7 +131,7 @@ class _Run(Generic[T]):
             self.loop()  # never raises
             done.set()
 
-        start_elsewhere(run)
+        start_elsewhere(run, number, self.n_threads)
         return done.wait
 
     def loop(self) -> None:

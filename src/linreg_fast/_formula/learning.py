@@ -122,7 +122,7 @@ def _ask(
 def _sums(x: Array, weights: Floats) -> Sums:
     table = Table([x, weights], 1, weighted=True)
     try:
-        return _kernels.gram(table, 0, len(x), True)
+        return _kernels.gram(table, True)
     except _kernels.BadBlock:
         raise DataError("a weight is infinite, or poly() overflows; rescale its column") from None
 

@@ -97,7 +97,7 @@ def rolling_ols(
     if counted and min_nobs and min_nobs > window and options.get("weights") is None:
         raise ValueError(f"a window of {window} rows can never hold min_nobs={min_nobs}")
     request = Request.of(
-        X, y, options, keys={"by": by, "time": time}, **_fixed_model(fit_intercept)
+        X, y, options, keys={"by": by, "time": time}, in_windows=True, **_fixed_model(fit_intercept)
     )
     if time is None and (given := length or half):
         given.in_time(None)

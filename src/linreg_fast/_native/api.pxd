@@ -40,6 +40,12 @@ cdef extern from "api.h" nogil:
         const int32_t *column_of
         const int32_t *feature_of
 
+    ctypedef struct lf_residuals:
+        int count, first
+        const double *factors
+        const double *constant
+        const double *bias
+
     ctypedef struct lf_table:
         const lf_column *columns
         const uint8_t *absent
@@ -54,6 +60,7 @@ cdef extern from "api.h" nogil:
         bint frequency
         bint drop
         lf_entries entries
+        lf_residuals residuals
 
     ctypedef struct lf_counts:
         double n_obs

@@ -9,10 +9,15 @@ from libc.math cimport INFINITY, fabs, isfinite, sqrt
 from linreg_fast._native.api cimport (
     LF_ELIMINATED_ROWS, LF_GAP, lf_diagonal_of, lf_elimination, lf_row_of,
 )
+from linreg_fast._native.arrays cimport doubles
 from linreg_fast._native.dispatch cimport active
 from linreg_fast._native.sums cimport Sums
 
 import numpy as np
+
+# The fast kernel's sums are good to a few units of 1e-16. Magnified by this much,
+# they still leave the nine digits that are promised.
+MAX_ERROR_GAIN = 1e5
 
 
 def error_gain(Sums sums not None):
@@ -27,8 +32,10 @@ def error_gain(Sums sums not None):
     """
     cdef int n_features = sums.c.n_features, n_columns = sums.c.n_columns
     cdef int p = 0, q = 0, i, j, start, stop
-    cdef int[::1] kept = np.empty(n_columns, np.intc)
-    cdef double[::1] scale = np.empty(n_columns)
+    scratch = np.zeros(3 * n_columns)
+    cdef double *scale = doubles(scratch, 3 * n_columns)
+    cdef double *overlap = scale + n_columns
+    cdef int *kept = <int *>(overlap + n_columns)
     cdef double size
     cdef const double *row
     for j in range(n_columns):
@@ -44,10 +51,9 @@ def error_gain(Sums sums not None):
     e.n_features = p
     e.pitch = (q + 2 * LF_GAP - 1) // LF_GAP * LF_GAP
     e.target_pitch = (p + 2 * LF_GAP - 1) // LF_GAP * LF_GAP
-    cdef double[::1] memory = np.zeros(p * e.pitch + (q - p) * e.target_pitch + LF_GAP)
-    e.rows = <double *>((<size_t>&memory[0] + 63) // 64 * 64)
+    memory = np.zeros(p * e.pitch + (q - p) * e.target_pitch + LF_GAP)
+    e.rows = <double *>((<size_t>doubles(memory, len(memory)) + 63) // 64 * 64)
     cdef double *entries
-    cdef double[::1] overlap = np.zeros(n_columns)
     # Four standard errors of the correlation of two independent columns.
     cdef double chance = 4 / sqrt(sums.c.counts.n_obs)
     for i in range(q):
@@ -71,7 +77,7 @@ def error_gain(Sums sums not None):
         else:
             worst = max(worst, term)
         for i in range(start, stop):
-            aligned = max(aligned, aligned_gain(&e, i, &overlap[0]))
+            aligned = max(aligned, aligned_gain(&e, i, overlap))
         start = stop
         PyErr_CheckSignals()
     return max(trace + worst, aligned)

@@ -1,11 +1,14 @@
-from linreg_fast._native.api cimport lf_dd, lf_sums
+from linreg_fast._native.api cimport lf_dd, lf_sums, lf_table
+
+
+cdef lf_sums *new_sums_for(const lf_table *table, Py_ssize_t n_missing) noexcept nogil
 
 
 cdef class Sums:
     cdef lf_sums c
     cdef readonly object columns
     cdef readonly object products
-    cdef readonly object missing
+    cdef public object missing
 
     cdef Py_ssize_t at(self, Py_ssize_t i, Py_ssize_t j) noexcept nogil
     cdef lf_dd product(self, Py_ssize_t i, Py_ssize_t j) noexcept nogil

@@ -23,6 +23,7 @@ class Sums:
     totals: _Floats
     squares: _Floats
     raw_squares: _Floats
+    squares_range: tuple[float, float]
     def __init__(self, n_features: int, n_targets: int) -> None: ...
     def copy(self) -> Sums: ...
     def recount(

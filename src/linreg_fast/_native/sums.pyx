@@ -1,16 +1,47 @@
 """The sums that rows are reduced to, and all that depends on how they are laid out in memory."""
 
-from libc.math cimport INFINITY
+from libc.math cimport INFINITY, isnan
+from libc.stdint cimport int64_t
+from libc.stdlib cimport calloc
 from libc.string cimport memcpy
 
-from linreg_fast._native.api cimport dd_add, dd_fma, dd_mul, dd_of, dd_sub
+from linreg_fast._native.api cimport dd_add, dd_fma, dd_mul, dd_of, dd_sub, lf_counts
+from linreg_fast._native.arrays cimport doubles
 from linreg_fast._native.dispatch cimport active
 
 import numpy as np
 
 # The rows of `Sums.columns`. A column's mean is its origin plus its offset.
 cdef enum:
-    ORIGIN, OFFSET_HI, OFFSET_LO, MINIMUM, MAXIMUM, ROUNDED
+    ORIGIN, OFFSET_HI, OFFSET_LO, MINIMUM, MAXIMUM, ROUNDED, N_ROWS
+
+cdef object empty = np.empty, zeros = np.zeros
+
+
+cdef lf_sums empty_sums(int p, Py_ssize_t q, double *columns, double *products) noexcept nogil:
+    """The sums of no rows of p features among q columns, in memory that is all zeros."""
+    cdef Py_ssize_t j
+    for j in range(q):
+        columns[MINIMUM * q + j], columns[MAXIMUM * q + j] = INFINITY, -INFINITY
+    return lf_sums(
+        n_features=p, n_columns=q, counts=lf_counts(0, 0, 0, 0), weight=dd_of(0),
+        origin=columns + ORIGIN * q, offset_hi=columns + OFFSET_HI * q,
+        offset_lo=columns + OFFSET_LO * q, minimum=columns + MINIMUM * q,
+        maximum=columns + MAXIMUM * q, rounded=columns + ROUNDED * q,
+        hi=products, lo=products + (p + 1) * q, missing=NULL,
+    )
+
+
+cdef lf_sums *new_sums_for(const lf_table *table, Py_ssize_t n_missing) noexcept nogil:
+    """Empty sums for code without the GIL, in one piece of memory for ``free``; or NULL."""
+    cdef Py_ssize_t p = table.n_features, q = p + table.n_targets, size = (N_ROWS + 2 * (p + 1)) * q
+    cdef lf_sums *sums = <lf_sums *>calloc(1, sizeof(lf_sums) + 8 * (size + n_missing))
+    if not sums:
+        return NULL
+    cdef double *values = <double *>(sums + 1)
+    sums[0] = empty_sums(p, q, values, values + N_ROWS * q)
+    sums.missing = <int64_t *>(values + size) if n_missing else NULL
+    return sums
 
 
 cdef class Sums:
@@ -22,23 +53,11 @@ cdef class Sums:
     """
 
     def __init__(self, int n_features, int n_targets):
-        cdef int n_columns = n_features + n_targets
-        self.columns = np.zeros((6, n_columns))
-        self.products = np.zeros((2, n_features + 1, n_columns))
-        cdef double[:, ::1] columns = self.columns
-        cdef double[:, :, ::1] products = self.products
-        columns[MINIMUM, :] = INFINITY
-        columns[MAXIMUM, :] = -INFINITY
-        self.c.n_features = n_features
-        self.c.n_columns = n_columns
-        self.c.origin = &columns[ORIGIN, 0]
-        self.c.offset_hi = &columns[OFFSET_HI, 0]
-        self.c.offset_lo = &columns[OFFSET_LO, 0]
-        self.c.minimum = &columns[MINIMUM, 0]
-        self.c.maximum = &columns[MAXIMUM, 0]
-        self.c.rounded = &columns[ROUNDED, 0]
-        self.c.hi = &products[0, 0, 0]
-        self.c.lo = &products[1, 0, 0]
+        cdef Py_ssize_t q = n_features + n_targets
+        self.columns = zeros((N_ROWS, q))
+        self.products = zeros((2, n_features + 1, q))
+        cdef double *products = doubles(self.products, 2 * (n_features + 1) * q)
+        self.c = empty_sums(n_features, q, doubles(self.columns, N_ROWS * q), products)
 
     cdef Py_ssize_t at(self, Py_ssize_t i, Py_ssize_t j) noexcept nogil:
         """Only the upper triangle is kept, and all the targets share its last row."""
@@ -75,7 +94,12 @@ cdef class Sums:
         return sums_of, (self.counts, self.columns, self.products, self.n_lost)
 
     def copy(self):
-        return sums_of(self.counts, self.columns, self.products, self.n_lost)
+        cdef Sums sums = Sums(self.c.n_features, self.c.n_columns - self.c.n_features)
+        cdef size_t row = self.c.n_columns * sizeof(double)
+        sums.c.counts, sums.c.weight = self.c.counts, self.c.weight
+        memcpy(sums.c.origin, self.c.origin, N_ROWS * row)
+        memcpy(sums.c.hi, self.c.hi, 2 * (self.c.n_features + 1) * row)
+        return sums
 
     @property
     def counts(self):
@@ -124,13 +148,13 @@ cdef class Sums:
     @property
     def means(self):
         """In double-double: (2, n_columns)."""
-        result = np.empty((2, self.c.n_columns))
-        cdef double[:, ::1] out = result
+        cdef int q = self.c.n_columns, j
+        result = empty((2, q))
+        cdef double *out = doubles(result, 2 * q)
         cdef lf_dd mean
-        cdef int j
-        for j in range(self.c.n_columns):
+        for j in range(q):
             mean = self.mean_of(j)
-            out[0, j], out[1, j] = mean.hi, mean.lo
+            out[j], out[q + j] = mean.hi, mean.lo
         return result
 
     @property
@@ -148,8 +172,8 @@ cdef class Sums:
     @property
     def squares(self):
         """Each column's sum of squares about its mean."""
-        result = np.empty(self.c.n_columns)
-        cdef double[::1] out = result
+        result = empty(self.c.n_columns)
+        cdef double *out = doubles(result, self.c.n_columns)
         cdef int j
         for j in range(self.c.n_columns):
             out[j] = self.product(j, j).hi
@@ -164,6 +188,22 @@ cdef class Sums:
         for j in range(self.c.n_columns):
             out[j] += self.c.weight.hi * self.mean_of(j).hi * self.mean_of(j).hi
         return result
+
+    @property
+    def squares_range(self):
+        """The least sum of squares of a column about its mean, and the greatest about zero.
+
+        The greatest includes the total weight, and is NaN if any sum is.
+        """
+        cdef double least = INFINITY, most = self.c.weight.hi, squares, mean
+        cdef int j
+        for j in range(self.c.n_columns):
+            squares, mean = self.product(j, j).hi, self.c.origin[j] + self.c.offset_hi[j]
+            least = min(least, squares)
+            squares += self.c.weight.hi * mean * mean
+            if squares > most or isnan(squares):
+                most = squares
+        return least, most
 
     def gram(self, bint centred=True):
         """The products in float64, about the means or about zero: (n_features + 1, n_columns).
@@ -249,12 +289,13 @@ cdef class Sums:
             raise ValueError("the sums have different columns")
         if self.missing is not None and other.missing is not None:
             self.missing += other.missing
-        cdef double[::1] scratch = np.empty(4 * self.c.n_columns)
+        memory = empty(4 * self.c.n_columns)
+        cdef double *scratch = doubles(memory, 4 * self.c.n_columns)
         if self.c.n_columns < 128:  # a small merge is quicker than releasing and retaking the GIL
-            active().merge(&self.c, &other.c, &scratch[0])
+            active().merge(&self.c, &other.c, scratch)
         else:
             with nogil:
-                active().merge(&self.c, &other.c, &scratch[0])
+                active().merge(&self.c, &other.c, scratch)
         return self
 
     def subtract_outer(
@@ -284,17 +325,23 @@ cdef class Sums:
     def combine_into(
         self, int column, const double[:, :] factors not None, const double[:] constant not None
     ):
-        """Make a feature the constant plus the earlier ones times ``factors``, in double-double."""
-        cdef int n = <int>factors.shape[1], i, j
-        if not (n <= column < self.c.n_features and factors.shape[0] == constant.shape[0] == 2):
+        """Make a column the constant plus the first features times ``factors``, in double-double.
+
+        If it is among those features, its own factor must be zero.
+        """
+        cdef int n = <int>factors.shape[1], p = self.c.n_features, i, j
+        if not (n <= p and 0 <= column < self.c.n_columns and len(factors) == len(constant) == 2):
             raise ValueError("the factors do not match the features")
+        cdef const int[::1] terms = np.flatnonzero(factors[0]).astype(np.intc)
         cdef lf_dd total = lf_dd(constant[0], constant[1])
-        for i in range(n):
+        for i in terms:
             total = dd_fma(lf_dd(factors[0, i], factors[1, i]), self.mean_of(i), total)
         self.columns[:MINIMUM, column] = total.hi, total.lo, 0
-        for j in range(self.c.n_columns):  # the earlier products are ready for its own square
+        # The column's own square comes last, since it is derived from its other products.
+        others = [*range(column), *range(column + 1, self.c.n_columns)] if column < p else range(p)
+        for j in [*others, column]:
             total = dd_of(0)
-            for i in range(n):
+            for i in terms:
                 total = dd_fma(lf_dd(factors[0, i], factors[1, i]), self.product(i, j), total)
             self.put(column, j, total)
 

@@ -13,6 +13,7 @@ from libc.string cimport memcpy
 
 from linreg_fast._native cimport api
 from linreg_fast._native.api cimport dd_div, dd_of, lf_column, lf_dd, lf_type
+from linreg_fast._native.arrays cimport doubles
 
 import numpy as np
 
@@ -124,7 +125,8 @@ cdef class Table:
             if type == api.LF_TIME:
                 tick = tick_of(dtype)
             flags = getattr(array, "mask", None)
-            mask = layout_of(flags) if np.ndim(flags) else layout(NULL, 0, 0, 0, 0)
+            masked = flags is not None and flags.ndim
+            mask = layout_of(flags) if masked else layout(NULL, 0, 0, 0, 0)
             self.owners += [array, flags]
             for j in range(values.n_columns):
                 column.data = values.data + j * values.column_stride
@@ -224,7 +226,7 @@ cdef class Table:
     def roundoff(self):
         """The unit roundoff of each feature's dtype; 0 for integers."""
         result = np.empty(self.c.n_features)
-        cdef double[::1] out = result
+        cdef double *out = doubles(result, self.c.n_features)
         cdef int j
         for j in range(self.c.n_features):
             out[j] = unit_roundoff(self.columns[j].type)
@@ -304,6 +306,35 @@ cdef class Table:
         view.owners += extra.owners
         view.find_runs()
         return view
+
+    def with_residuals(self, factors, constant, bias):
+        """A view with more features after its own, which ``lf_residuals`` describes.
+
+        ``factors`` has a row for each, and a column for each feature and target of the view.
+        """
+        cdef int p = self.c.n_features, n = len(factors)
+        if not self.is_plain:
+            raise ValueError("the table takes no residuals")
+        cdef Table zeros = Table([np.broadcast_to(0.0, (self.c.n_rows, n))], 0)
+        cdef Table view = self.shallow_copy()
+        PyMem_Free(view.columns)
+        view.allocate(self.n_columns + n)
+        memcpy(view.columns, self.columns, p * sizeof(lf_column))
+        memcpy(view.columns + p, zeros.columns, n * sizeof(lf_column))
+        memcpy(view.columns + p + n, self.columns + p, (self.n_columns - p) * sizeof(lf_column))
+        view.c.n_features += n
+        view.c.residuals = api.lf_residuals(
+            n, p, doubles(factors, n * (p + n + self.c.n_targets)), doubles(constant, n),
+            doubles(bias, n),
+        )
+        view.owners += [zeros, factors, constant, bias]
+        view.find_runs()
+        return view
+
+    @property
+    def is_plain(self):
+        """Whether the columns hold all its values: it has no entries, offsets or residuals."""
+        return self.entries is None and not self.c.offsets and not self.c.residuals.count
 
     def without(self, absent):
         """A view in which rows count as missing where the byte in ``absent`` is not 0."""

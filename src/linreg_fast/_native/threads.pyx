@@ -1,59 +1,29 @@
-"""Start a thread on another CPU than the caller's.
-
-In a virtual machine an idle CPU can look busy, so Linux often queues a new thread on its parent's
-CPU, and moves it only milliseconds later. That is as long as a million-row fit takes.
-"""
+"""Start Python threads on CPUs of their own. ``c/threads/system.h`` says why."""
 
 import _thread
 from types import BuiltinFunctionType
 
 
-cdef extern from *:
-    """
-    #ifdef __linux__
-    #include <pthread.h>
-    #include <sched.h>
-    typedef struct { cpu_set_t allowed; int narrowed; } lf_placement;
+cdef extern from "threads/system.h":
+    ctypedef struct lf_cpus:
+        pass
 
-    static void lf_avoid_own_cpu(lf_placement *p, unsigned long thread)
-    {
-        int own = sched_getcpu();
-        if (own < 0 || sched_getaffinity(0, sizeof p->allowed, &p->allowed))
-            return;
-        cpu_set_t others = p->allowed;
-        CPU_CLR(own, &others);
-        p->narrowed = !pthread_setaffinity_np((pthread_t)thread, sizeof others, &others);
-    }
-
-    static void lf_restore_cpus(const lf_placement *p)
-    {
-        if (p->narrowed)
-            sched_setaffinity(0, sizeof p->allowed, &p->allowed);
-    }
-    #else
-    typedef struct { int narrowed; } lf_placement;
-    #define lf_avoid_own_cpu(p, thread) ((void)(thread))
-    #define lf_restore_cpus(p) ((void)0)
-    #endif
-    """
-    ctypedef struct lf_placement:
-        int narrowed
-
-    void lf_avoid_own_cpu(lf_placement *, unsigned long)
-    void lf_restore_cpus(const lf_placement *)
+    void lf_find_cpus(lf_cpus *)
+    void lf_send_to_share(const lf_cpus *, int, int, unsigned long)
+    void lf_use_all_cpus(const lf_cpus *)
 
 
-def start_elsewhere(function):
-    """Run ``function`` on a new thread, which from then on may use any of the caller's CPUs."""
-    cdef lf_placement placement
-    placement.narrowed = False
+def start_elsewhere(function, int number, int n_threads):
+    """Run ``function`` as that thread of so many, of which the caller is number 0."""
+    cdef lf_cpus cpus
+    lf_find_cpus(&cpus)
 
     def run():
-        lf_restore_cpus(&placement)
+        lf_use_all_cpus(&cpus)
         function()
 
-    # The new thread needs the GIL, so it cannot run before its CPUs are narrowed below.
+    # The new thread needs the GIL, so it cannot run before it is sent off below.
     start = _thread.start_new_thread
     ident = start(run, ())
     if isinstance(start, BuiltinFunctionType):  # gevent's replacement starts no system thread
-        lf_avoid_own_cpu(&placement, ident)
+        lf_send_to_share(&cpus, number, n_threads, ident)

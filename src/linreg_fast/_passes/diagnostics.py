@@ -109,7 +109,7 @@ def _residual_sums(rows: Projection, scale: Floats) -> list[ResidualSums]:
                 series[[0, -1]] if total else series,
                 _dot(steps, steps),
                 # The fast kernel will do, since z is orthonormal.
-                _kernels.gram(variances, 0, len(u), False),
+                _kernels.gram(variances, False),
                 top,
                 influence[top],
             )

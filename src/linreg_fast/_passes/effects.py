@@ -13,7 +13,7 @@ from linreg_fast._core.errors import DataError, listing
 from linreg_fast._core.labels import Codes, Groups, Key, shown_label, unknown_labels
 from linreg_fast._core.types import Array, Floats, Unseen
 from linreg_fast._formula.levels import codes_as_spelled
-from linreg_fast._native import algebra
+from linreg_fast._native import arithmetic
 from linreg_fast._native.totals import as_offsets, row_weights, summed
 from linreg_fast._sums.batch import Batch
 from linreg_fast._sums.model import Linear
@@ -96,7 +96,7 @@ class Absorbed:
         return np.hstack([self.means, *(_mean_level(own, effect.weights) for own, effect in parts)])
 
     def model(self, coef: Floats) -> Linear:
-        return Linear(coef, np.zeros(coef.shape[:2]), algebra.intercepts(self.values, coef))
+        return Linear(coef, np.zeros(coef.shape[:2]), arithmetic.intercepts(self.values, coef))
 
     def numbered(self, unseen: Unseen, batch: Batch) -> list[Batch]:
         """The batch with the position in ``values`` of each row's level of each effect."""
@@ -185,5 +185,5 @@ def starts_of(effects: Sequence[Effect]) -> Array:
 def _mean_level(means: Floats, weights: Floats) -> Floats:
     """Taken about the heaviest level, since the shares do not add up to exactly 1."""
     origin = means[:, np.argmax(weights), None]
-    gaps = algebra.add(means, -np.broadcast_to(origin, means.shape))
-    return algebra.add(origin, algebra.combined(gaps, weights / weights.sum())[:, None])
+    gaps = arithmetic.add(means, -np.broadcast_to(origin, means.shape))
+    return arithmetic.add(origin, arithmetic.combined(gaps, weights / weights.sum())[:, None])

@@ -1,6 +1,5 @@
 """The main pass: rows to moments, by the fast kernel wherever that is accurate enough."""
 
-import dataclasses
 import math
 
 import numpy as np
@@ -9,17 +8,14 @@ from linreg_fast import _kernels
 from linreg_fast._core.errors import DataError
 from linreg_fast._core.types import Array
 from linreg_fast._kernels import MAX_SQUARED_MEAN
-from linreg_fast._native.gain import error_gain
+from linreg_fast._native.gain import MAX_ERROR_GAIN, error_gain
 from linreg_fast._native.sums import Sums
 from linreg_fast._passes import by_code
+from linreg_fast._passes.dependent import FEATURES_PER_RESIDUAL, Dependence
 from linreg_fast._sums import indicators
 from linreg_fast._sums.batch import Batch, Source
 from linreg_fast._sums.guards import warn_of_lost_targets
 from linreg_fast._sums.moments import Moments
-
-# The fast kernel's sums are good to a few units of 1e-16. Magnified by this much,
-# they still leave the nine digits that are promised.
-MAX_ERROR_GAIN = 1e5
 
 # A sample of rows from all over the batch foretells whether its fast sums would be kept.
 # With two rows per column it overstates the gain twofold.
@@ -49,13 +45,8 @@ def batch_moments(batch: Batch, *, exact: bool = False) -> Moments:
 
 
 def batch_sums(batch: Batch, *, exact: bool, unshifted: Array | None = None) -> Sums:
-    spare: list[Array] = []
-    return batch.reduce(
-        lambda start, stop, checkpoint: _kernels.gram(
-            batch.table, start, stop, exact, spare, checkpoint, unshifted
-        ),
-        Sums.merge,
-    )
+    with batch.naming_bad_values():
+        return _kernels.gram(batch.table, exact, *batch.team(), unshifted)
 
 
 def exact_sums(batch: Batch, rough: Sums | None = None) -> Sums:
@@ -88,12 +79,30 @@ def _fast_sums(batch: Batch) -> tuple[Sums | None, bool]:
             sums = batch_sums(rows, exact=False)
             derived = indicators.remainders(layout, sums) if layout and layout.has_spares else []
             if error_gain(_without(derived, sums)) > MAX_ERROR_GAIN:
-                return sums, False
+                rebuilt = None if rows is batch else _by_residuals(batch, rows)
+                return rebuilt or sums, rebuilt is not None
     except DataError:
         return None, False  # the fast kernel skips some checks, so an earlier row may be bad too
     if derived:
         indicators.derive(sums, derived)
     return sums, True
+
+
+def _by_residuals(batch: Batch, sample: Batch) -> Sums | None:
+    """The sums that will do, if only a few columns depend on the others."""
+    table, roundoff = batch.table, batch.table.roundoff
+    if not table.is_plain or table.n_features < FEATURES_PER_RESIDUAL:
+        return None
+
+    def rebuilt(rows: Batch, found: Dependence) -> Sums | None:
+        with rows.naming_bad_values():
+            sums = _kernels.gram(found.added_to(rows.table), False, *rows.team())
+        return found.rebuilt(sums, roundoff)
+
+    with np.errstate(all="ignore"):
+        sums = batch_sums(sample, exact=True)
+        found = Dependence.find(sums, roundoff) if sums.n_obs > sums.n_features else None
+        return found and rebuilt(sample, found) and rebuilt(batch, found)
 
 
 def _sample(batch: Batch) -> list[Batch]:
@@ -104,7 +113,7 @@ def _sample(batch: Batch) -> list[Batch]:
         return []
     while math.gcd(step, 2 * 3 * 5 * 7) > 1:  # out of step with weeks, hours and the like
         step += 1
-    return [dataclasses.replace(batch, table=table.rows(0, table.n_rows, step))]
+    return [Batch(table.rows(0, table.n_rows, step), batch.schema, batch.n_threads)]
 
 
 def _without(derived: list[indicators.Remainder], sums: Sums) -> Sums:

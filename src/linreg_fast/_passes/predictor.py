@@ -3,18 +3,20 @@
 import dataclasses
 import functools
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from linreg_fast import _kernels
 from linreg_fast._core.errors import check_choice
+from linreg_fast._core.frozen import frozen
 from linreg_fast._core.parts import Outputs, PerRow
 from linreg_fast._core.types import Array, Floats, Unseen
 from linreg_fast._native.sums import Sums
+from linreg_fast._native.table import Table
 from linreg_fast._passes.effects import Absorbed
 from linreg_fast._passes.scope import UNLIMITED, Scope
+from linreg_fast._sources.arrays import ALONE_VALUES, is_plain
 from linreg_fast._sources.recognise import open_source
 from linreg_fast._sources.request import Request
 from linreg_fast._sums.batch import Batch, Source
@@ -27,7 +29,7 @@ from linreg_fast._sums.schema import Schema
 HalfWidth = Callable[[Batch, int, int], Floats]
 
 
-@dataclass(frozen=True, eq=False)
+@frozen
 class Predictor:
     schema: Schema
     model: Linear
@@ -52,6 +54,32 @@ class Predictor:
         if "absorb" not in request.keys:
             raise TypeError("this fit needs each row's level: pass absorb=")
         return open_source(request).through(functools.partial(self.absorbed.numbered, unseen))
+
+    def of_plain_array(self, X: Any) -> Floats | None:
+        """The predictions for a small matrix, unless there is anything to check or to say.
+
+        :meth:`predictions` gives the same, but takes longer to open a few rows than to use them.
+        """
+        if not (is_plain(X) and X.shape[1:] == self._plain_row and X.size < ALONE_VALUES):
+            return None
+        out = np.empty((len(X), *self._per_row_shape))
+        try:
+            beyond = _kernels.predict(Table([X], 0), 0, self.model, out, self.scope.bounds)
+        except _kernels.BadBlock:
+            return None
+        return None if beyond[-1] else out
+
+    @functools.cached_property
+    def _plain_row(self) -> tuple[int] | None:
+        """The shape of a row, if the model is no more than coefficients of numbers."""
+        schema = self.schema
+        if schema.layout or self.absorbed or self.scope.aliasing:
+            return None
+        return (len(schema.features),) if all(k == "numbers" for _, k in schema.types) else None
+
+    @functools.cached_property
+    def _per_row_shape(self) -> tuple[int, ...]:
+        return (self.model.n_targets,) * self.schema.several_targets
 
     def predictions(self, source: Source) -> Any:
         return self._per_row(source, self.scope, "prediction")[0]
@@ -81,9 +109,12 @@ class Predictor:
                     values -= width
                 return counted
 
-            counts.append(
-                batch.reduce_pieces(fill, np.add, model.n_targets, by_code=not half_width)
-            )
+            if scope.is_simple(batch) and not half_width:
+                counts.append(scope.apply_at_once(model, batch, results[0]))
+            else:
+                counts.append(
+                    batch.reduce_pieces(fill, np.add, model.n_targets, by_code=not half_width)
+                )
             return [result if several else result[:, 0] for result in results]
 
         results = source.map(of_batch, Outputs(names, self.schema.targets if several else None))
@@ -98,7 +129,7 @@ class Predictor:
             def of_rows(start: int, stop: int) -> Sums:
                 residuals, table = np.empty((stop - start, k)), batch.table.rows(start, stop)
                 scope.apply(model, batch, start, residuals)
-                sums = _kernels.gram(table.outcomes_with(residuals), 0, stop - start, True)
+                sums = _kernels.gram(table.outcomes_with(residuals), True)
                 if k > 1 and sums.n_dropped:
                     present = ~np.isnan(_kernels.read(table))
                     lost = present[:, : table.n_features].all(axis=1) & np.isnan(residuals[:, 0])

@@ -3,13 +3,13 @@
 import dataclasses
 import functools
 import itertools
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from linreg_fast import _kernels
 from linreg_fast._core.errors import DataError, ExtrapolationWarning, enumerated, listing, warn
+from linreg_fast._core.frozen import frozen
 from linreg_fast._core.types import Array, Floats, Unseen
 from linreg_fast._formula.formula import Factor
 from linreg_fast._formula.operations import splines
@@ -27,7 +27,7 @@ from linreg_fast._sums.moments import Moments
 EXTRAPOLATED_ROWS, EXTRAPOLATION_MARGIN = 0.05, 0.5
 
 
-@dataclass(frozen=True, eq=False)
+@frozen
 class Scope:
     """A new row may lie far outside the training range, or break what made a column aliased:
 
@@ -43,7 +43,8 @@ class Scope:
     warns: bool = True
 
     @functools.cached_property
-    def _bounds(self) -> Floats | None:
+    def bounds(self) -> Floats | None:
+        """(2, n_features): beyond these a value counts as far outside the training range."""
         if (moments := self.trained_on) is None or not self.warns:
             return None
         least, most = moments.sums.minimum, moments.sums.maximum
@@ -75,12 +76,22 @@ class Scope:
     def silent(self) -> "Scope":
         return dataclasses.replace(self, warns=False)
 
+    def is_simple(self, batch: Batch) -> bool:
+        """Whether the kernel can do all that :meth:`apply` would."""
+        return not (self.aliasing or batch.factors) and batch.absorbed is None
+
+    def apply_at_once(self, model: Linear, batch: Batch, out: Floats) -> Array:
+        """:meth:`apply` for all the rows of a simple batch."""
+        with batch.naming_bad_values():
+            beyond = _kernels.predict(batch.table, 0, model, out, self.bounds, *batch.team())
+        return np.concatenate([beyond, (0, len(out))])
+
     def apply(self, model: Linear, batch: Batch, start: int, out: Floats) -> tuple[Array, Array]:
         """Fill ``out`` with the model's values from row ``start`` on.
 
         Returns counts for :meth:`warn`, and which of the rows can have no interval.
         """
-        beyond = _evaluate(model, batch.table, batch, start, out, self._bounds)
+        beyond = _evaluate(model, batch.table, batch, start, out, self.bounds)
         broken, unseen = None, np.zeros(len(out), bool)
         if self.aliasing:
             broken = (abs(self._gaps(batch, start, len(out))) > 1) & ~np.isnan(out[:, :1])

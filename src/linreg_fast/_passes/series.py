@@ -51,6 +51,6 @@ def window_products(scores: Floats, lags: int) -> Floats:
     products = np.zeros((k, n, n))
     for t in range(k if length > lags else 0):
         windows = Table([scoring.moving_sums(scores[t], lags + 1).T], 0)
-        sums = _kernels.gram(windows, 0, windows.n_rows, False)
+        sums = _kernels.gram(windows, False)
         products[t] = symmetric(sums.gram(centred=False)[:n]) / (lags + 1)
     return products

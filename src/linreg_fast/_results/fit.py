@@ -170,6 +170,10 @@ class Fit(Saved):
             If over 5% of the rows lie beyond the training range by more than half its width, or
             if a row breaks the relation for which a column was aliased.
         """
+        if not reading and absorb is None and unseen == "raise":
+            predictions = self._predictor.of_plain_array(X)
+            if predictions is not None:
+                return predictions
         request = Request.of(X, None, reading, weighted=False, known=self._schema, needs_y=False)
         predictor = self._predictor.taking(unseen)
         return predictor.predictions(predictor.open(request, absorb))

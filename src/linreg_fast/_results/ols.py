@@ -10,7 +10,7 @@ from scipy import linalg
 
 from linreg_fast._core.errors import check_choice, listing
 from linreg_fast._core.types import Array, Floats, PerTarget, Unseen
-from linreg_fast._native import algebra
+from linreg_fast._native import arithmetic
 from linreg_fast._passes.projection import project
 from linreg_fast._results.fit import Fit
 from linreg_fast._results.hints import ByPosition
@@ -260,7 +260,9 @@ class OLSFit(Fit, format="least squares"):
         """``matrix @ params``, with no digits lost to cancellation."""
         model, first = self._solution.model, int(not self._solution.fit_intercept)
         params = np.hstack([model.intercept[:, None], model.coef.transpose(0, 2, 1)])[:, first:]
-        return np.array([algebra.combined(params[:, row != 0], row[row != 0])[0] for row in matrix])
+        return np.array(
+            [arithmetic.combined(params[:, row != 0], row[row != 0])[0] for row in matrix]
+        )
 
     def _restrictions(self, hypothesis: Any) -> tuple[Floats, Floats]:
         layout, estimated = self._schema.layout, set(np.array(self.names, object)[self._kept])

@@ -8,7 +8,7 @@ import numpy as np
 
 from linreg_fast._core.threads import side_by_side
 from linreg_fast._core.types import Array, Floats
-from linreg_fast._native import algebra, links
+from linreg_fast._native import factors, links
 from linreg_fast._native.sums import Sums
 from linreg_fast._passes.effects import Absorbed, Effect, Link, starts_of
 from linreg_fast._solvers import ols, several_effects
@@ -44,7 +44,7 @@ def absorb_for_penalty(sums: EffectSums, n_threads: int) -> tuple[Moments, Absor
     """
     within, absorbed = absorb(sums.for_fit(every_level=True), n_threads)
     overall, p = absorbed.overall.sums, within.n_features
-    noise = algebra.alias_limits(overall, within.roundoff)[0][0]
+    noise = factors.alias_limits(overall, within.roundoff)[0][0]
     noise += within.roundoff * np.sqrt(overall.raw_squares[:p])
     roundoff = np.fmin(ratio(noise, np.sqrt(within.squares[:p])), 0.5)
     return dataclasses.replace(within, roundoff=roundoff), absorbed

@@ -7,8 +7,9 @@ import numpy as np
 import scipy  # loads scipy.special on first use
 from scipy import linalg
 
+from linreg_fast._core.frozen import frozen
 from linreg_fast._core.types import Array, Floats, PerTarget
-from linreg_fast._native import algebra
+from linreg_fast._native import arithmetic
 from linreg_fast._storage.saved import Saved
 from linreg_fast._sums.model import Whitening, ratio
 
@@ -52,7 +53,7 @@ class TTest(Saved, format="t test"):
         return f"TTest({', '.join(shown)}, df_denom={self.df_denom})"
 
 
-@dataclass(frozen=True, eq=False)
+@frozen
 class Covariance:
     """For each target, scale × F middle F', where F is ``whitening.to_params``.
 
@@ -83,13 +84,13 @@ class Covariance:
     def inflation(self, loadings: Floats) -> Floats:
         """The robust variance of each row of ``loadings`` over ``scale`` × its squared length."""
         assert self.middle is not None
-        length = algebra.row_lengths(loadings)[:, None]
+        length = arithmetic.row_lengths(loadings)[:, None]
         unit = loadings / np.where(length > 0, length, 1)
         return np.where(length > 0, np.einsum("tij,ij->it", unit @ self.middle, unit), 1)
 
     def deviations(self, loadings: Floats) -> Floats:
         """The standard errors, (n, n_targets), of n rows of ``loadings`` on (constant, z)."""
-        classical = algebra.row_lengths(loadings)[:, None] * np.sqrt(self.scale)
+        classical = arithmetic.row_lengths(loadings)[:, None] * np.sqrt(self.scale)
         if self.middle is None:
             return classical
         inflation = self.inflation(loadings)

@@ -7,7 +7,7 @@ from linreg_fast._core.errors import DataError
 from linreg_fast._core.types import Floats
 from linreg_fast._formula.formula import FIXED_CONSTANTS
 from linreg_fast._formula.layout import Layout
-from linreg_fast._native import algebra
+from linreg_fast._native import algebra, arithmetic
 from linreg_fast._native.sums import Sums
 from linreg_fast._sums.aliasing import Aliasing
 from linreg_fast._sums.model import Linear, ratio
@@ -36,7 +36,7 @@ def rsquared(moments: Moments, schema: Schema, model: Linear, aliasing: Aliasing
 
 def _squared_errors(sums: Sums, model: Linear) -> Floats:
     best_intercept, squares = algebra.evaluate(sums, True, model.coef)
-    return squares[0] + sums.weight * algebra.add(best_intercept, -model.intercept)[0] ** 2
+    return squares[0] + sums.weight * arithmetic.add(best_intercept, -model.intercept)[0] ** 2
 
 
 def _check_same_terms(schema: Schema, layout: Layout) -> None:

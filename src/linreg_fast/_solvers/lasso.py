@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from linreg_fast._core.types import Floats
-from linreg_fast._native import algebra
+from linreg_fast._native import algebra, arithmetic
 from linreg_fast._native.descent import Descent
 from linreg_fast._solvers.ols import factor
 from linreg_fast._sums.moments import Moments
@@ -109,12 +109,12 @@ class Lasso:
             crossing = bounded & (signs * (coef[0, active] + step[0]) <= 0)
             if crossing.any():
                 lengths = -coef[0, active][crossing] / step[0, crossing]
-                coef[:, active] = algebra.add(coef[:, active], step * lengths.min())
+                coef[:, active] = arithmetic.add(coef[:, active], step * lengths.min())
                 coef[:, active[crossing][np.argmin(lengths)]] = 0
                 coef[:, active[bounded & (signs * coef[0, active] < 0)]] = 0
                 full_steps = 0
             else:
-                coef[:, active] = algebra.add(coef[:, active], step)
+                coef[:, active] = arithmetic.add(coef[:, active], step)
                 full_steps += 1
         return coef
 

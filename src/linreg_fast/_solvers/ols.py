@@ -2,13 +2,13 @@
 
 import functools
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Annotated, Any
 
 import numpy as np
 
+from linreg_fast._core.frozen import frozen
 from linreg_fast._core.types import Array, Floats
-from linreg_fast._native import algebra
+from linreg_fast._native import algebra, arithmetic, factors
 from linreg_fast._native.sums import Sums
 from linreg_fast._passes import by_code
 from linreg_fast._passes.effects import Absorbed
@@ -29,7 +29,7 @@ MAX_TRACE_PER_COLUMN = 100
 MIN_COLUMNS_BY_CODE = 48
 
 
-@dataclass(frozen=True, eq=False)
+@frozen
 class Solution:
     """A linear model, and how well it fits the rows it came from."""
 
@@ -44,7 +44,7 @@ class Solution:
         return (moments.squares if self.centred else moments.sums.raw_squares)[moments.n_features :]
 
 
-@dataclass(frozen=True, eq=False)
+@frozen
 class Fitted:
     """What the first pass of least squares comes to. It travels to workers with the second."""
 
@@ -102,7 +102,7 @@ class Fitted:
             total += symmetric(upper)
         for total, sums in zip(outer, scores.weighted, strict=False):
             total[1:, 1:] += wide.sandwich(whitening.matrix, self.moments.squares[:p], sums)
-            gap = algebra.add(sums.means, -whitening.mean)[0, :p]
+            gap = arithmetic.add(sums.means, -whitening.mean)[0, :p]
             at_mean = np.append(whitening.constant, whitening.matrix @ gap + whitening.centre)
             total += np.outer(sums.weight * at_mean, at_mean)
         return outer
@@ -150,28 +150,28 @@ def factor(
     is no variation, as with dummies.
     """
     sums, mean = moments.sums, moments.sums.means
-    limits, only_rounding = algebra.alias_limits((raw or moments).sums, moments.roundoff)
+    limits, only_rounding = factors.alias_limits((raw or moments).sums, moments.roundoff)
     if raw or only_rounding or not moments.n_features:
         found = None
     elif moments.n_features >= wide.MIN_COLUMNS:
         found = wide.factor(sums, fit_intercept, limits)
     else:
-        found = _in_float64(sums, fit_intercept, mean)
+        found = _in_float64(sums, fit_intercept)
     if found:
         coef, matrix, of_mean, null = found
         left = 0.0 if fit_intercept else 1 - sums.weight * float(of_mean @ of_mean)
     else:
-        coef, matrix, of_mean, left, null = algebra.factor(sums, fit_intercept, limits)
+        coef, matrix, of_mean, left, null = factors.eliminate(sums, fit_intercept, limits)
     constant = fit_intercept / sums.weight**0.5
     return coef, Whitening(matrix, mean, of_mean, constant, null=null), left
 
 
-def _in_float64(sums: Sums, fit_intercept: bool, mean: Floats) -> wide.Factored | None:
+def _in_float64(sums: Sums, fit_intercept: bool) -> wide.Factored | None:
     """None if X'X is ill-conditioned."""
-    matrix, of_mean, trace = algebra.inverse_factor(sums.gram(fit_intercept), sums.n_features, mean)
+    matrix, of_mean, trace, any_constant = factors.inverse_factor(sums, fit_intercept)
     if not trace <= MAX_TRACE_PER_COLUMN * sums.n_features:
         return None
-    null = None if matrix.diagonal().all() else _null_of_constants(matrix)
+    null = _null_of_constants(matrix) if any_constant else None
     return algebra.refine(sums, fit_intercept, matrix), matrix, of_mean, null
 
 

@@ -16,7 +16,7 @@ import numpy as np
 from linreg_fast._core.errors import DataError
 from linreg_fast._core.threads import Checkpoint, ordered_reduce
 from linreg_fast._core.types import Array, Floats
-from linreg_fast._native import algebra
+from linreg_fast._native import algebra, arithmetic, factors
 from linreg_fast._native.cholesky import Cholesky
 from linreg_fast._native.schur import Schur
 from linreg_fast._native.sums import Sums
@@ -100,7 +100,7 @@ class Equations:
         def fit(start: int, stop: int, out: Floats) -> None:
             self.schur.fit(start, stop, self.means, values, anchor, out)
 
-        return algebra.add(self.totals, -self._over_cells(fit, self.totals, algebra.add))
+        return arithmetic.add(self.totals, -self._over_cells(fit, self.totals, algebra.add))
 
     def _times(self, values: Floats) -> Floats:
         def multiply(start: int, stop: int, out: Floats) -> None:
@@ -214,7 +214,7 @@ def take_out(
         goal[:q] = np.maximum(goal[:q], floor)
         # The margin saves a second round wherever the features are not close to collinear.
         step = equations.correction(residual[0], goal / 20)
-        values[...] = algebra.add(values, np.array([step, 0 * step]))
+        values[...] = arithmetic.add(values, np.array([step, 0 * step]))
         residual, left = equations.residual(values, anchor), within.copy()
         left.subtract_outer(values, first)
         left.subtract_outer(residual, values)
@@ -246,8 +246,8 @@ def _check_resolved(left: Sums, whole: Moments) -> None:
 
 def _needed(left: Sums, overall: Moments) -> Floats:
     """For each column, the error in its effects that no fit on any of the columns would feel."""
-    limits, _ = algebra.alias_limits(overall.sums, overall.roundoff)
-    coef, whitening, *_ = algebra.factor(left, False, limits)
+    limits, _ = factors.alias_limits(overall.sums, overall.roundoff)
+    coef, whitening, *_ = factors.eliminate(left, False, limits)
     p, spreads = left.n_features, np.sqrt(np.maximum(overall.squares, 0))
     unexplained = np.sqrt(algebra.evaluate(left, False, coef)[1][0])
     unexplained = np.maximum(unexplained, ALIASED_ACCURACY * spreads[p:])

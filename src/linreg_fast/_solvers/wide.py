@@ -13,7 +13,7 @@ import numpy as np
 from scipy.linalg import blas, lapack
 
 from linreg_fast._core.types import Array, Floats
-from linreg_fast._native import algebra
+from linreg_fast._native import algebra, arithmetic, factors
 from linreg_fast._native.sums import Sums
 from linreg_fast._solvers import cholesky
 
@@ -38,7 +38,7 @@ Factored = tuple[Floats, Floats, Floats, Floats | None]
 
 
 def factor(sums: Sums, fit_intercept: bool, limits: Floats) -> Factored | None:
-    """Least squares, given ``algebra.alias_limits``."""
+    """Least squares, given ``factors.alias_limits``."""
     gram, p = sums.gram(fit_intercept), sums.n_features
     squares = gram.diagonal()[:p].copy()
     lower, kept = cholesky.factor(gram, squares)
@@ -53,7 +53,7 @@ def factor(sums: Sums, fit_intercept: bool, limits: Floats) -> Factored | None:
     left_out = np.flatnonzero(~kept)
     null, aliased = _null(matrix, left_out, sums, fit_intercept, gram, limits)
     # A column of float32 can be aliased at a gain that float64 resolves well.
-    rounded = algebra.are_aliased(sums, fit_intercept, _exactly(matrix[hard]), limits)
+    rounded = factors.are_aliased(sums, fit_intercept, _exactly(matrix[hard]), limits)
     # The first column that float64 wrongly kept or left out. The rows from there on are made anew.
     first = int(min([p, *left_out[~aliased], *hard[rounded]]))
     if p - first > MOST_APPENDED * p:
@@ -63,7 +63,7 @@ def factor(sums: Sums, fit_intercept: bool, limits: Floats) -> Factored | None:
     of_mean, nulls = np.einsum("ij,j->i", matrix, sums.mean[:p]), [null[:, left_out < first]]
     for j in range(first, p):
         vector, norm = _residual(matrix, j, sums, fit_intercept)
-        if algebra.are_aliased(sums, fit_intercept, vector, limits)[0]:
+        if factors.are_aliased(sums, fit_intercept, vector, limits)[0]:
             nulls.append(vector)
             continue
         if not _gains(vector[0], squares)[0] <= MAX_APPENDED_GAIN * norm**2:
@@ -88,7 +88,7 @@ def ridge_slopes(sums: Sums, fit_intercept: bool, ridge: Floats) -> Floats | Non
         slopes = np.zeros((2, p))
         for _ in range(MAX_STEPS):
             step = kept * lapack.dpotrs(lower.T, pull)[0]
-            coef[:, target] = slopes = algebra.add(slopes, _exactly(step))
+            coef[:, target] = slopes = arithmetic.add(slopes, _exactly(step))
             if np.sum(abs(step) * norms) <= SMALL_STEP * np.sum(abs(slopes[0]) * norms):
                 break
             pull = algebra.gradient(sums, fit_intercept, slopes, target)[0] - ridge * slopes[0]
@@ -152,13 +152,13 @@ def _null(
     rough[np.arange(len(columns)), columns] = 1
     # Among dummies the factors are whole numbers, most of them zero, which are quick to verify.
     null = _exactly(np.rint(rough))
-    aliased = algebra.are_aliased(sums, fit_intercept, null, limits * [[1], [0], [0]])
+    aliased = factors.are_aliased(sums, fit_intercept, null, limits * [[1], [0], [0]])
     others = np.flatnonzero(~aliased)
     rest = _exactly(rough[others])
     for _ in range(2 if len(others) else 0):
         left = _whitened(matrix, algebra.times(sums, fit_intercept, rest)) * earlier[others]
-        rest = algebra.add(rest, _exactly(-_combined(matrix, left)))
-    null[:, others], aliased[others] = rest, algebra.are_aliased(sums, fit_intercept, rest, limits)
+        rest = arithmetic.add(rest, _exactly(-_combined(matrix, left)))
+    null[:, others], aliased[others] = rest, factors.are_aliased(sums, fit_intercept, rest, limits)
     return null, aliased
 
 
@@ -173,14 +173,14 @@ def _residual(matrix: Floats, column: int, sums: Sums, fit_intercept: bool) -> t
         left, squares = _whitened(matrix, products), np.sum(vector[0] * products)
         if np.sum(left**2) <= SMALL_STEP**2 * squares:
             return vector, float(np.sqrt(squares))
-        vector = algebra.add(vector, _exactly(-_combined(matrix, left)))
+        vector = arithmetic.add(vector, _exactly(-_combined(matrix, left)))
     return vector, np.nan
 
 
 def _at_mean(vector: Floats, sums: Sums) -> float:
     """``vector @ mean``, which cancels as many digits as the vector does."""
     row = np.pad(sums.means[:, None, : sums.n_features], [(0, 0), (0, 0), (0, 1)])
-    return -float(algebra.intercepts(row, vector)[0, 0, 0])
+    return -float(arithmetic.intercepts(row, vector)[0, 0, 0])
 
 
 # These stay with SciPy's BLAS. NumPy has another, whose threads would compete with those.

@@ -3,13 +3,13 @@
 import dataclasses
 import functools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any, Protocol
 
 import numpy as np
 
 from linreg_fast._core.chunks import Chunk, Wanted
 from linreg_fast._core.errors import DataError
+from linreg_fast._core.frozen import frozen
 from linreg_fast._core.types import Array
 from linreg_fast._core.values import as_numbers, kind_of
 from linreg_fast._native.entries import Entries
@@ -31,7 +31,7 @@ class Design(Protocol):
         """The chunk's rows as one or more batches."""
 
 
-@dataclass(frozen=True)
+@frozen
 class PlainDesign:
     schema: Schema
     numbers: Sequence[str]  # the features, then the targets, then the weights

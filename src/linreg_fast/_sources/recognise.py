@@ -9,15 +9,14 @@ import numpy as np
 
 from linreg_fast._sources.arrays import (
     are_plain_arrays,
-    from_pairs,
     from_plain_arrays,
     from_values,
-    is_stream_of_pairs,
 )
 from linreg_fast._sources.designs import Design, named_design
 from linreg_fast._sources.distributed import is_dask, is_dask_frame, is_spark, is_spark_frame
 from linreg_fast._sources.files.paths import is_paths, names_files, open_files
 from linreg_fast._sources.frames.table import InMemory, is_in_memory
+from linreg_fast._sources.pairs import from_pairs, is_stream_of_pairs
 from linreg_fast._sources.queries import query_kind
 from linreg_fast._sources.records import with_records_as_columns
 from linreg_fast._sources.request import WITH_TERMS, Request, names_in
@@ -35,7 +34,7 @@ def open_source(request: Request, weights_if_any: str | None = None) -> Source:
     request = with_data_in_place(request)
     if request.data is None:
         request.refuse_csv_options()
-        source = next(opener for test, opener in ARGUMENTS if test(request))(request)
+        source = _from_arguments(request)
     else:
         source = _from_table(request, open_data(request), weights_if_any)
     known = request.known
@@ -56,6 +55,13 @@ def open_data(request: Request) -> Data:
         "data must be a table with named columns (a frame, a mapping of arrays, a query or the "
         f"path of files) or an iterable of tables, not a {type(request.data).__name__}"
     )
+
+
+def _from_arguments(request: Request) -> Source:
+    for test, opener in ARGUMENTS:
+        if test(request):
+            return opener(request)
+    return from_values(request)
 
 
 def _from_table(request: Request, data: Data, weights_if_any: str | None) -> Source:
@@ -163,11 +169,10 @@ TABLES: list[tuple[Callable[[Any], object], Callable[[Request], Data]]] = [
     (is_stream, Stream),
 ]
 
-# What X, y, the weights and the labels may be without it.
+# What X, y, the weights and the labels may be without it, besides values in memory.
 ARGUMENTS: list[tuple[Callable[[Request], object], Callable[[Request], Source]]] = [
     (are_plain_arrays, from_plain_arrays),
     (lambda request: request.has_formula or _is_elsewhere(request.X), _refuse_without_data),
     (_has_distributed_argument, _dask_arguments),
     (is_stream_of_pairs, from_pairs),
-    (lambda _: True, from_values),
 ]

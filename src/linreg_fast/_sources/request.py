@@ -2,13 +2,14 @@
 
 import dataclasses
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, TypedDict
 
 import numpy as np
 
 from linreg_fast._core.cpus import thread_count
-from linreg_fast._core.errors import DataError, check_choice, listing
+from linreg_fast._core.errors import DataError, check_choice, check_positive, listing
+from linreg_fast._core.frozen import frozen
 from linreg_fast._core.types import Missing, WeightsType
 from linreg_fast._sources.frames.series import frame_series, is_frame, is_series
 from linreg_fast._sums.schema import Schema
@@ -40,7 +41,7 @@ class Options(Reading, total=False):
     weights_type: WeightsType | None
 
 
-@dataclass(frozen=True)
+@frozen
 class Request:
     """What the caller passed, with the options checked and the data not yet looked at."""
 
@@ -57,6 +58,7 @@ class Request:
     needs_y: bool = True
     intercept: bool | None = None  # overrules a formula, whose categories are coded to suit it
     fixed_columns: bool = False  # every batch must have the model's final columns, and only those
+    in_windows: bool = False  # a row may not be made from later ones
     extra_columns: bool = False  # a frame given as X may have columns that `known` lacks
     keys: Mapping[str, Any] = field(default_factory=dict)  # labels per row, by argument name
     beside: Mapping[str, Any] = field(default_factory=dict)  # features after X, by argument name
@@ -67,6 +69,10 @@ class Request:
     def of(
         cls, X: Any, y: Any, options: Mapping[str, Any], *, weighted: bool = True, **more: Any
     ) -> "Request":
+        if keys := more.get("keys"):
+            more["keys"] = {role: labels for role, labels in keys.items() if labels is not None}
+        if not options:
+            return cls(X, y, **{"extra_columns": not weighted, **more})
         for name in options.keys() - (Options if weighted else Reading).__annotations__:
             raise TypeError(f"unexpected keyword argument {name!r}")
         given = {"extra_columns": not weighted, **options, **more}
@@ -111,7 +117,7 @@ class Request:
             if role in WITH_TERMS:
                 for k, term in enumerate(self.terms(role), 1):
                     found[f"{role} {k}" if k > 1 else role] = self._combined(term)
-            elif value is not None:
+            else:
                 found[role] = _columns(value) if self.data is None else list(names_in(value, role))
         return found
 
@@ -126,7 +132,10 @@ class Request:
             check_choice("weights_type", self.weights_type, ("analytic", "frequency"))
         if self.missing is not None:
             check_choice("missing", self.missing, ("raise", "drop"))
-        check_choice("progress", self.progress, (None, True, False))
+        if self.progress is not None:
+            check_choice("progress", self.progress, (None, True, False))
+        if self.n_threads is not None:
+            check_positive("n_threads", self.n_threads)
 
     @property
     def threads(self) -> int:

@@ -25,6 +25,8 @@ KINDS = {
 
 
 def choose_errors(request: Request, cov_type: str | None, maxlags: int | None) -> Classical:
+    if cov_type is None and maxlags is None and not request.keys:
+        return CLASSICAL
     clusters, effects = request.terms("cluster"), request.terms("absorb")
     name = cov_type or ("cluster" if clusters else "nonrobust")
     check_choice("cov_type", name, (*KINDS, "cluster"))

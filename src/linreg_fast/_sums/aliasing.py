@@ -14,7 +14,7 @@ import numpy as np
 from linreg_fast import _kernels
 from linreg_fast._core.errors import AliasedWarning, enumerated, listing, warn
 from linreg_fast._core.types import Array, Floats
-from linreg_fast._native import algebra
+from linreg_fast._native import arithmetic
 from linreg_fast._sums.model import Linear, Whitening
 from linreg_fast._sums.moments import Moments
 
@@ -115,12 +115,12 @@ class Aliasing:
         rule = Probing.of(kinds, self.moments.roundoff)
         tolerance = rule.share * (abs(factors) @ spread) + abs(factors) @ (rule.roundoff * size)
         mixture = rule.mixture / (tolerance + rule.least)
-        coef = np.stack([algebra.combined(self.null, mixture * (kinds == k)) for k in KINDS], 1)
+        coef = np.stack([arithmetic.combined(self.null, mixture * (kinds == k)) for k in KINDS], 1)
         none = np.zeros((2, len(KINDS)))
         if self.means is None:
             return Linear(coef, none)
         features = self.means[:, :, : self.moments.n_features]
-        constants = algebra.intercepts(np.pad(features, [(0, 0), (0, 0), (0, len(KINDS))]), coef)
+        constants = arithmetic.intercepts(np.pad(features, [(0, 0), (0, 0), (0, len(KINDS))]), coef)
         if len(constants) == 1:
             return Linear(coef, np.ascontiguousarray(constants[0].T))
         return Linear(coef, none, constants)

@@ -3,14 +3,14 @@
 import dataclasses
 from collections import Counter
 from collections.abc import Callable, Generator, Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import field
 
 import numpy as np
 
 from linreg_fast import _kernels
 from linreg_fast._core.chunks import START, Place
 from linreg_fast._core.errors import DataError, missing_value
+from linreg_fast._core.frozen import frozen
 from linreg_fast._core.labels import Codes, Key, missing_labels
 from linreg_fast._core.parts import Parts
 from linreg_fast._core.threads import Checkpoint, ordered_reduce
@@ -24,10 +24,13 @@ from linreg_fast._sums.schema import Schema
 # be in the page cache.
 BATCH_VALUES = 1 << 27
 
-# More tasks balance the threads better; each costs some Python, and a merge that is
-# worth a few hundred rows. The thread count has no say, so it cannot change the sums.
+# More tasks balance the threads better, but each costs a merge that is worth a few hundred rows.
+# The thread count has no say, so it cannot change the sums.
+TASK_ROWS = 6144
+TEAM_TASK_VALUES = 1 << 18
+
+# Tasks that run Python cost more, so they are fewer and longer.
 TASK_VALUES = 1 << 19
-TASK_ROWS = 8192
 MAX_TASKS = 64
 ENOUGH_TASKS, LONG_TASK_VALUES = 16, 1 << 21  # more than enough only if each is this long
 
@@ -44,7 +47,7 @@ ROWS_PER_LABEL = 32
 THREAD_MEMORY = 4 << 30
 
 
-@dataclass(frozen=True)
+@frozen
 class Batch:
     """Consecutive rows that can be read again at little cost."""
 
@@ -75,9 +78,13 @@ class Batch:
         """The columns of each effect in "absorb", or of each way in "cluster"."""
         return [keys for role, keys in self.keys.items() if role.split()[0] == argument]
 
+    @property
+    def n_batches(self) -> int:
+        return -(-self.table.n_rows * self._width // BATCH_VALUES)
+
     def split(self) -> Generator["Batch", None, None]:
         """Cut rows that may be larger than memory into batches that are not."""
-        n_batches = -(-self.n_rows * self._width // BATCH_VALUES)
+        n_batches = self.n_batches
         yield from self.cut(-(-self.n_rows // n_batches)) if n_batches > 1 else [self]
 
     def labelled_pieces(self) -> Iterator["Batch"]:
@@ -134,8 +141,17 @@ class Batch:
         n_values = n_rows * max(self._width, row_values)
         most = min(n_rows // max(least_rows, TASK_ROWS), n_values // TASK_VALUES, MAX_TASKS)
         most = min(most, max(n_values // LONG_TASK_VALUES, ENOUGH_TASKS))
-        n_tasks = 1 << max(most.bit_length() - 1, 0)
-        return self._run(work, merge, -(-n_rows // n_tasks), result_values)
+        return self._run(work, merge, self._task_rows(most), result_values)
+
+    def team(self) -> tuple[int, int]:
+        """For a kernel that runs its own threads: the rows in a task, and how many it may run."""
+        n_rows = self.table.n_rows
+        if n_rows < 2 * TASK_ROWS:
+            return 0, 1
+        most = min(
+            n_rows // TASK_ROWS, n_rows * self._width // TEAM_TASK_VALUES, _kernels.MAX_TASKS
+        )
+        return self._task_rows(most), self._affordable_threads()
 
     def reduce_pieces(
         self,
@@ -158,6 +174,15 @@ class Batch:
     def _width(self) -> int:
         return max(self.table.n_features + self.table.n_targets, 1)
 
+    def _task_rows(self, most_tasks: int) -> int:
+        """Whole blocks, for a number of tasks that is a power of two, as cores mostly are."""
+        n_tasks = 1 << max(most_tasks.bit_length() - 1, 0)
+        return -(-self.table.n_rows // (n_tasks * BLOCK_ROWS)) * BLOCK_ROWS
+
+    def _affordable_threads(self, result_values: int = 0) -> int:
+        values = max((self.table.n_features + 128) * self._width, result_values)
+        return min(self.n_threads, max(THREAD_MEMORY // (48 * values), 1))
+
     def _run(
         self,
         work: Callable[[int, int, Checkpoint], T],
@@ -170,21 +195,13 @@ class Batch:
         def task(index: int, checkpoint: Checkpoint) -> T:
             return work(index * step, min((index + 1) * step, n_rows), checkpoint)
 
-        values = max((self.table.n_features + 128) * self._width, result_values)
-        affordable = max(THREAD_MEMORY // (48 * values), 1)
+        n_tasks, n_threads = max(-(-n_rows // step), 1), self._affordable_threads(result_values)
         with self.naming_bad_values():
-            n_tasks = max(-(-n_rows // step), 1)
-            return ordered_reduce(
-                task, n_tasks, merge, min(self.n_threads, affordable), native=True
-            )
+            return ordered_reduce(task, n_tasks, merge, n_threads, native=True)
 
-    @contextmanager
-    def naming_bad_values(self) -> Iterator[None]:
-        """Turn a kernel's report of a bad block of rows into an error that names the value."""
-        try:
-            yield
-        except _kernels.BadBlock as block:
-            raise self._explain(block.args[0]) from None
+    def naming_bad_values(self) -> "_Naming":
+        """A context that turns a kernel's report of a bad block into an error about the value."""
+        return _Naming(self._explain)
 
     def _explain(self, start: int) -> DataError:
         """Name the first bad value in the block of rows that begins at ``start``."""
@@ -210,6 +227,18 @@ class Batch:
             f"frequency weight {value} in {where} is not a whole number; "
             'weights that are not counts need weights_type="analytic"'
         )
+
+
+@frozen
+class _Naming:
+    explain: Callable[[int], DataError]
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+        if isinstance(error, _kernels.BadBlock):
+            raise self.explain(error.args[0]) from None
 
 
 # The rows of a model, a batch at a time. Every pass starts from one.

@@ -8,7 +8,7 @@ import numpy as np
 
 from linreg_fast._core.labels import Codes, Groups
 from linreg_fast._core.types import Array, Floats
-from linreg_fast._native import algebra
+from linreg_fast._native import arithmetic
 from linreg_fast._native.numbering import looked_up
 from linreg_fast._native.table import Table
 from linreg_fast._native.totals import Totals, row_weights
@@ -82,7 +82,7 @@ class Cells:
         totals = Totals(len(cells), 3)
         parts = Table([*self.all_weights, self.all_counts], 0)
         totals.add_rows(parts, 0, numbers, np.zeros((2, 3)))
-        weights = algebra.add(totals.columns[:, :, 0], totals.columns[:, :, 1])
+        weights = arithmetic.add(totals.columns[:, :, 0], totals.columns[:, :, 1])
         return Cells(np.array(cells.columns, np.int32), weights, totals.columns[0, :, 2].copy())
 
 

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from linreg_fast._core.errors import DataError, listing
 from linreg_fast._core.labels import Groups
 from linreg_fast._core.types import Floats
-from linreg_fast._native import algebra
+from linreg_fast._native import arithmetic
 from linreg_fast._native.sums import Sums
 from linreg_fast._native.totals import Totals, spread
 from linreg_fast._sums import indicators
@@ -145,7 +145,7 @@ class EffectSums:
             for column, margin, others in indicators.remainders_of(whole, layout.unstored):
                 total = totals.weights if margin is None else totals.columns[:, :, margin]
                 for other in others:
-                    total = algebra.add(total, -totals.columns[:, :, other])
+                    total = arithmetic.add(total, -totals.columns[:, :, other])
                 totals.columns[:, :, column] = total
         return dataclasses.replace(self, within=within, effects=effects)
 

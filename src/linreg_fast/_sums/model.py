@@ -4,16 +4,16 @@ In shapes, p counts the features, k the targets, q both, m the parameters, and n
 or rows. A first axis of 2 has the high and the low parts of double-double numbers.
 """
 
-from dataclasses import dataclass
 from typing import Annotated
 
 import numpy as np
 from numpy.typing import NDArray
 
+from linreg_fast._core.frozen import frozen
 from linreg_fast._core.types import Floats
 
 
-@dataclass(frozen=True, eq=False)
+@frozen
 class Linear:
     """y = intercept + x . coef, in double-double."""
 
@@ -26,7 +26,7 @@ class Linear:
         return int(self.intercept.shape[1])
 
 
-@dataclass(frozen=True, eq=False)
+@frozen
 class Whitening:
     """Coordinates (constant, z) in which the model's columns are orthonormal.
 
@@ -80,4 +80,6 @@ class Whitening:
 
 def ratio(numerator: Floats | float, denominator: Floats | float) -> Floats:
     """The quotient, or NaN where the denominator is not positive."""
+    if isinstance(denominator, int | float):
+        return numerator / (denominator if denominator > 0 else np.nan)
     return numerator / np.where(np.greater(denominator, 0), denominator, np.nan)

@@ -3,15 +3,14 @@
 import dataclasses
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
 from linreg_fast._core.errors import DataError, listing
+from linreg_fast._core.frozen import frozen
 from linreg_fast._core.types import Array, Floats
 from linreg_fast._formula.layout import Layout
 from linreg_fast._kernels import LARGEST_SQUARES, SMALLEST_SQUARES
-from linreg_fast._native import algebra
 from linreg_fast._native.sums import Sums
 from linreg_fast._sums import guards, indicators
 from linreg_fast._sums.schema import Schema, check_unique
@@ -20,7 +19,7 @@ from linreg_fast._sums.schema import Schema, check_unique
 ROUNDED_SQUARES = 1e-30
 
 
-@dataclass(frozen=True, eq=False)
+@frozen
 class Moments:
     """Counts, means, ranges and centred products of the features and then the targets."""
 
@@ -109,7 +108,8 @@ class Moments:
 
     def for_fit(self, fit_intercept: bool, *, every_level: bool = False) -> tuple["Moments", bool]:
         """The settled moments, and whether to fit an intercept: a formula may have removed it."""
-        return self.completed(fit_intercept, every_level), self.schema.has_intercept(fit_intercept)
+        moments = self.completed(fit_intercept, every_level) if self.schema.layout else self
+        return moments, self.schema.has_intercept(fit_intercept)
 
     def completed(self, intercept: bool, every_level: bool) -> "Moments":
         """The settled moments, now that no more levels can come."""
@@ -162,7 +162,7 @@ class Moments:
 
     def merged(self, other: "Moments") -> "Moments":
         """The moments of these rows and ``other``'s together."""
-        return dataclasses.replace(self, sums=self.sums.copy()).merge(other)
+        return Moments(self.schema, self.sums.copy(), self.roundoff, self.missing).merge(other)
 
     def merge(self, other: "Moments") -> "Moments":
         """The same in the memory of these moments, which are not to be used again."""
@@ -183,7 +183,7 @@ class Moments:
 
     def checked(self) -> "Moments":
         """Return self, unless the sums overflowed."""
-        if algebra.squares_range(self.sums)[1] < LARGEST_SQUARES:
+        if self.sums.squares_range[1] < LARGEST_SQUARES:
             return self
         fits = self.sums.raw_squares < LARGEST_SQUARES
         size = np.maximum(abs(self.sums.minimum), abs(self.sums.maximum))
@@ -194,7 +194,7 @@ class Moments:
         if not self.n_obs:
             raise guards.no_rows(self.schema, self.sums.n_dropped)
         guards.check_count(self.sums.n_obs)
-        if algebra.squares_range(self.sums)[0] < SMALLEST_SQUARES:
+        if self.sums.squares_range[0] < SMALLEST_SQUARES:
             constant = self.sums.minimum == self.sums.maximum
             size = np.where(constant, self.sums.weight * self.sums.maximum**2, self.squares)
             lost = (size < SMALLEST_SQUARES) & ~(constant & (self.sums.maximum == 0))

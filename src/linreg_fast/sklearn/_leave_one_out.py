@@ -5,7 +5,7 @@ import dataclasses
 import numpy as np
 
 from linreg_fast._core.types import Floats
-from linreg_fast._native import algebra
+from linreg_fast._native import arithmetic
 from linreg_fast._passes.projection import project
 from linreg_fast._solvers import ols
 from linreg_fast._sums.batch import Batch
@@ -69,7 +69,7 @@ def leave_one_out(
 def mean_residuals(moments: Moments, model: Linear) -> Floats:
     """The mean of y less the model's values on the rows behind ``moments``, by target."""
     own = ols.assess(moments, model.coef, True, True).model.intercept
-    return algebra.add(own, -model.intercept)[0]
+    return arithmetic.add(own, -model.intercept)[0]
 
 
 def _errors_of_lone_rows(

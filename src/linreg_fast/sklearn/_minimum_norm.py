@@ -11,7 +11,7 @@ import numpy as np
 from scipy import linalg
 
 from linreg_fast._core.types import Array, Floats
-from linreg_fast._native import algebra
+from linreg_fast._native import arithmetic
 from linreg_fast._solvers import ols
 from linreg_fast._sums.model import Whitening
 from linreg_fast._sums.moments import Moments
@@ -64,7 +64,7 @@ def shortest(moments: Moments, fit_intercept: bool, null: Floats) -> Floats:
     null = null_space(moments, fit_intercept, kept)
     q, r = linalg.qr(null.T, mode="economic")
     along = linalg.solve_triangular(r, q.T @ coef[0].T).T @ null
-    return algebra.add(coef, np.array([-along, np.zeros_like(along)]))
+    return arithmetic.add(coef, np.array([-along, np.zeros_like(along)]))
 
 
 def null_space(moments: Moments, fit_intercept: bool, kept: Array) -> Floats:

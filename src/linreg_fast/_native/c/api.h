@@ -62,6 +62,15 @@ typedef struct {
     const int32_t *feature_of; /* for each column of a narrow table; NULL in any other */
 } lf_entries;
 
+/* The last features of a table may be residuals: a constant plus the other columns times their
+ * factors. In the table they are zeros. */
+typedef struct {
+    int count, first;
+    const double *factors; /* a row of n_features + n_targets for each */
+    const double *constant;
+    const double *bias; /* at least three times any partial sum; see exact_step() */
+} lf_residuals;
+
 /* Features, then targets, then the weights if there are any. */
 typedef struct {
     const lf_column *columns;
@@ -78,6 +87,7 @@ typedef struct {
     int frequency; /* weights are counts, and must be whole */
     int drop;      /* leave out rows with a missing value; if 0, such a row is an error */
     lf_entries entries;
+    lf_residuals residuals;
 } lf_table;
 
 typedef struct {

@@ -17,11 +17,13 @@
 #include "reading/block.h"
 #include "reading/convert.h"
 #include "reading/entries.h"
+#include "reading/residuals.h"
 #include "reading/pack.h"
 #include "reading/screen.h"
 #include "products/sums.h"
 #include "products/tiles.h"
 #include "products/slab.h"
+#include "products/targets.h"
 #include "products/gram.h"
 #include "products/gram_fast.h"
 #include "products/gram_exact.h"
@@ -41,6 +43,7 @@
 #include "records/runs.h"
 #include "records/groups.h"
 #include "records/group_models.h"
+#include "records/steady.h"
 #include "records/windows.h"
 
 FUNCTION int64_t gram_add(void *work, const lf_table *table, int64_t start, int64_t stop)

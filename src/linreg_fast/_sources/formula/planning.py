@@ -93,7 +93,7 @@ def _check_before_reading(formula: Formula, request: Request, data: Data) -> Non
     narrowest = Layout(formula, tuple(factor.levels for factor in formula.factors), final=True)
     check_width(len(narrowest.columns), len(formula.targets))
     stateful = unsettled(formula)
-    if stateful and _in_windows(request):
+    if stateful and request.in_windows:
         # Any of the others may turn out to be a category, so this is checked again later.
         check_no_lookahead(formula, {f.name for f in set(formula.factors).difference(stateful)})
     if stateful and not data.rereadable:
@@ -101,10 +101,6 @@ def _check_before_reading(formula: Formula, request: Request, data: Data) -> Non
             f"{stateful[0].name} needs all the rows first, but this source can be read only "
             f"once; pass a list, a file or a frame, or {FIXED_CONSTANTS}"
         )
-
-
-def _in_windows(request: Request) -> bool:
-    return request.fixed_columns and "time" in request.keys
 
 
 def _plan(schema: Schema, request: Request, data: Data, written: Formula) -> FormulaDesign:
@@ -121,7 +117,7 @@ def _plan(schema: Schema, request: Request, data: Data, written: Formula) -> For
 
     found = _find_levels(formula, reader, data) if data.rereadable else _stated_levels(formula)
     layout = _layout(formula, found, final=True)
-    if formula.learned and _in_windows(request):
+    if formula.learned and request.in_windows:
         check_no_lookahead(written, layout.categories)
     layout.check_complete()
     for name, levels in layout.categories.items():

@@ -61,3 +61,18 @@ INLINE void vdd_add_to(double *hi, double *lo, vdd x)
 {
     vdd_store(hi, lo, vdd_add(vdd_load(hi, lo), x));
 }
+
+/* (*hi, *lo) += a b, keeping the rounding error. *hi starts at a bias so large that no step
+ * changes it by a factor of two. So the new *hi less the old is exact (Sterbenz), and one more
+ * FMA gives the part of the product that *hi did not take. */
+INLINE void exact_step(vec a, vec b, vec *hi, vec *lo)
+{
+#if HAS_FMA
+    vec sum = v_fma(a, b, *hi);
+    *lo = v_add(*lo, v_fms(a, b, v_sub(sum, *hi)));
+#else
+    vec product = v_mul(a, b), sum = v_add(*hi, product);
+    *lo = v_add(*lo, v_add(v_sub(product, v_sub(sum, *hi)), v_product_error(a, b, product)));
+#endif
+    *hi = sum;
+}

@@ -40,6 +40,7 @@ INLINE vec v_accumulate(vec sum, vec a, vec b)
 #endif
 }
 
+INLINE void v_add_to(double *p, vec x) { v_store(p, v_add(v_load(p), x)); }
 INLINE vec v_abs(vec x) { return v_max(x, v_sub(v_set(0), x)); }
 
 /* One bit for each lane that is not NaN or minus infinity. */

@@ -108,11 +108,14 @@ FUNCTION void evaluate(block *b, const lf_model *model, int target, double *out)
             factors[i] = (lf_dd){sign * coef_hi[at], sign * coef_lo[at]};
             plain += !has_two_parts(b, j + i);
         }
-        if (plain == 4)
+        const int count = plain == MIN(n_features - j, 4) && plain % 2 == 0 ? plain : 1;
+        if (count == 4)
             add_terms(b, j, 4, 0, factors, out, low);
+        else if (count == 2)
+            add_terms(b, j, 2, 0, factors, out, low);
         else
             add_term(b, j, factors[0], out, low);
-        j += plain == 4 ? 4 : 1;
+        j += count;
     }
     if (is_narrow(b->table))
         add_entry_terms(b, b->table->entries.valued_by_code, sign, coef_hi, coef_lo, out, low);
@@ -155,6 +158,31 @@ FUNCTION void count_beyond(const block *b, const lf_range *range)
         range->beyond[all_features(b->table)] += count_bits(any[r / LANES]);
 }
 
+/* Whether screen() and count_beyond() would surely find nothing in a packed block. */
+INLINE int is_ordinary(block *b, const lf_range *range)
+{
+    if (b->table->weighted || is_narrow(b->table))
+        return 0;
+    const int whole = b->rows / LINE_ROWS * LINE_ROWS;
+    unsigned inside = ALL_LANES;
+    for (int j = 0; j < b->n_columns; j++) {
+        const double *x = COLUMN(b->panel, j);
+        const int bounded = range && j < b->table->n_features;
+        const double lower = bounded ? range->lower[j] : -INFINITY;
+        const double upper = bounded ? range->upper[j] : INFINITY;
+        if (bounded && has_two_parts(b, j))
+            return 0;
+        fetch share = prefetch_share(&b->ahead, 2);
+        FOR_ROWS(r, whole, share) {
+            vec value = v_load_once(x + r);
+            inside &= v_greater(value, v_set(lower)) & v_greater(v_set(upper), value);
+        }
+        for (int r = whole; r < b->rows; r++)
+            inside &= x[r] > lower && x[r] < upper ? ALL_LANES : 0;
+    }
+    return inside == ALL_LANES;
+}
+
 /* Write a row of n_targets values for each input row: NaN if it has a missing
  * value, and 0 if it has no weight. */
 FUNCTION int64_t predict(void *work, const lf_table *table, int64_t start, int64_t stop,
@@ -165,15 +193,20 @@ FUNCTION int64_t predict(void *work, const lf_table *table, int64_t start, int64
     for (; start < stop; start += b.rows, out += (ptrdiff_t)b.rows * n_targets) {
         block_seek(&b, start, stop);
         pack_and_list(&b);
-        if (!screen(&b))
+        const int ordinary = is_ordinary(&b, range);
+        if (!ordinary && !screen(&b))
             return start;
-        if (range)
+        if (!ordinary && range)
             count_beyond(&b, range);
         for (int target = 0; target < n_targets; target++) {
             double values[BLOCK_ROWS];
             evaluate(&b, model, target, values);
-            for (int r = 0; r < b.rows; r++)
-                out[(ptrdiff_t)r * n_targets + target] = b.weight[r] > 0 ? values[r] : b.flags[r];
+            for (int r = 0; !ordinary && r < b.rows; r++)
+                values[r] = b.weight[r] > 0 ? values[r] : b.flags[r];
+            if (n_targets == 1)
+                memcpy(out, values, (size_t)b.rows * sizeof(double));
+            for (int r = 0; n_targets > 1 && r < b.rows; r++)
+                out[(ptrdiff_t)r * n_targets + target] = values[r];
         }
     }
     return LF_OK;

@@ -7,6 +7,7 @@
 typedef struct {
     block block;
     slab slab; /* of width 0 unless it is used */
+    many_targets targets; /* if they are used, the block has only the features */
     triangle triangle;
     lf_sums *out;
     int exact, has_shift;
@@ -31,7 +32,11 @@ INLINE size_t gram_carve(gram *g, uintptr_t work, const lf_table *table, int exa
     arena memory = {work + sizeof(gram)};
     block_carve(&g->block, table, &memory);
     int n = g->block.n_columns;
-    int use_slab = !exact && takes_slabs(table), held = use_slab ? SLAB_HELD : FAST_HELD;
+    targets_carve(&g->targets, table, !exact && has_many_targets(table) ? table->n_targets : 0,
+                  &memory);
+    g->block.n_columns -= g->targets.count;
+    int use_slab = !exact && !g->targets.count && takes_slabs(table);
+    int held = use_slab ? SLAB_HELD : FAST_HELD;
     g->block.height = use_slab ? SLAB_ROWS : BLOCK_ROWS;
     slab_carve(&g->slab, use_slab ? n + 1 : 0, &memory);
     g->triangle = (triangle){exact ? EXACT_HELD : held, n + 1, table->n_features + 1, NULL};
@@ -78,6 +83,24 @@ FUNCTION void gram_begin(void *work, const lf_table *table, int exact, const uin
 
 INLINE int is_unshifted(const gram *g, int j) { return g->unshifted && g->unshifted[j]; }
 
+/* The first row whose gap is nearest to `mean`; `origin`, whose gap is 0, unless one is nearer. */
+INLINE int nearest_row(const double *gaps, int rows, double mean, int origin)
+{
+    vec distance = v_set(fabs(mean));
+    for (int r = 0; r < rows; r += LANES)
+        distance = v_min(v_abs(v_sub(v_load(gaps + r), v_set(mean))), distance);
+    double lanes[LANES], least = fabs(mean);
+    v_store(lanes, distance);
+    for (int lane = 0; lane < LANES; lane++)
+        least = MIN(lanes[lane], least);
+    for (int r = 0; least < fabs(mean) && r < rows; r += LANES) {
+        unsigned farther = v_greater(v_abs(v_sub(v_load(gaps + r), v_set(mean))), v_set(least));
+        if (farther != ALL_LANES)
+            return r + __builtin_ctz(~farther);
+    }
+    return origin;
+}
+
 /* The shift for column j of a screened, unshifted block: the value nearest its mean. Taking it
  * from the data leaves a constant column exactly zero, and whole numbers whole. The exact pass
  * takes 0 where the mean is small beside the spread. */
@@ -102,13 +125,7 @@ INLINE lf_dd choose_shift(const gram *g, int j, int heaviest, double weight)
     /* Half the allowed share, so that the next block does not undo the choice. */
     if (g->exact && variance > 0 && mean * mean * 2 * (1 - MAX_MEAN_SHARE) <= variance)
         return dd_of(0);
-    int nearest = heaviest;
-    double distance = fabs(mean_gap);
-    for (int r = 0; r < b->rows; r++)
-        if (fabs(gaps[r] - mean_gap) < distance) {
-            distance = fabs(gaps[r] - mean_gap);
-            nearest = r;
-        }
+    int nearest = nearest_row(gaps, b->padded, mean_gap, heaviest);
     return (lf_dd){x[nearest], two_parts ? low[nearest] : 0};
 }
 
@@ -129,6 +146,8 @@ FUNCTION void start_sums(gram *g)
         v_store(g->least + j * LANES, v_set(INFINITY));
         v_store(g->most + j * LANES, v_set(-INFINITY));
     }
+    if (g->targets.count)
+        start_targets(&g->targets, b);
     memset(g->hi, 0, g->size * sizeof(double));
     memset(g->lo, 0, g->size * sizeof(double));
     g->weight = 0;

@@ -11,6 +11,7 @@
 
 FUNCTION void add_pending(gram *g)
 {
+    flush_targets(&g->targets, &g->triangle, g->pending);
     for (size_t k = 0; k < g->size; k += LANES) {
         vdd_add_to(g->hi + k, g->lo + k, vdd_of(v_load(g->pending + k)));
         v_store(g->pending + k, v_set(0));
@@ -25,6 +26,11 @@ INLINE void finish_fast(gram *g)
     for (int j = 0; g->slab.width && j < g->block.n_columns; j++) {
         g->least[j * LANES] = g->slab.least[j + 1];
         g->most[j * LANES] = g->slab.most[j + 1];
+    }
+    for (int t = 0, j = g->block.n_columns; g->has_shift && t < g->targets.count; t++, j++) {
+        g->shift[j] = dd_of(*target_state(&g->targets, t, TARGET_SHIFT));
+        v_store(g->least + j * LANES, v_set(*target_state(&g->targets, t, TARGET_LEAST)));
+        v_store(g->most + j * LANES, v_set(*target_state(&g->targets, t, TARGET_MOST)));
     }
 }
 
@@ -113,7 +119,7 @@ INLINE int add_simple(gram *g, int64_t start)
     tile[2 * FAST_HELD + 1] = xy;
     tile[2 * FAST_HELD + 2] = yy;
     UNROLL for (int k = 0; k < 3 * FAST_HELD; k += LANES)
-        v_store(g->pending + k, v_add(v_load(g->pending + k), v_sum_each(tile + k)));
+        v_add_to(g->pending + k, v_sum_each(tile + k));
     g->out->counts.n_obs += BLOCK_ROWS;
     return 1;
 }
@@ -139,8 +145,11 @@ INLINE void add_narrow(gram *g, int screened)
         if (!RANGES_IN_TILES)
             track_block_ranges(g, 0);
     }
-    fast_products(&g->triangle, constant, b->padded, g->pending, weighted ? NULL : &range,
-                  &b->ahead);
+    triangle packed = g->triangle;
+    packed.n_columns = b->n_columns + 1;
+    fast_products(&packed, constant, b->padded, g->pending, weighted ? NULL : &range, &b->ahead);
+    if (g->targets.count)
+        add_targets(&g->targets, b);
 }
 
 /* Whether a packed, weighted block can skip screen(): it is full, and no row of it would be left
@@ -194,7 +203,7 @@ FUNCTION int64_t add_fast(gram *g, int64_t start, int64_t stop)
             }
             start_sums(g);
         }
-        if (g->n_pending == MAX_PENDING)
+        if (g->n_pending == (g->targets.count ? TARGETS_PENDING : MAX_PENDING))
             add_pending(g);
         g->n_pending += b->height;
         if (!(simple && b->rows == BLOCK_ROWS && add_simple(g, start)) && !add_block(g))

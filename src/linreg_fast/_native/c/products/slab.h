@@ -203,10 +203,8 @@ INLINE void slab_tile(int n_vectors, int count, const double *a, const double *b
         }
     }
     UNROLL for (int j = 0; j < count; j++)
-        UNROLL for (int i = 0; i < n_vectors; i++) {
-            double *to = out + j * SLAB_HELD + i * LANES;
-            v_store(to, v_add(v_load(to), sum[j][i]));
-        }
+        UNROLL for (int i = 0; i < n_vectors; i++)
+            v_add_to(out + j * SLAB_HELD + i * LANES, sum[j][i]);
 }
 
 FUNCTION void slab_products(const triangle *t, const double *values, int rows, double *out,

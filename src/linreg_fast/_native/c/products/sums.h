@@ -19,7 +19,7 @@ FUNCTION lf_dd dd_dot(int n, const double *x_hi, const double *x_lo, const doubl
     for (; j + LANES <= n; j += LANES)
         vdd_add_to(hi, lo, vdd_mul(vdd_load(x_hi + j, x_lo + j), vdd_load(y_hi + j, y_lo + j)));
     lf_dd total = dd_of(0);
-    for (int lane = 0; lane < LANES; lane++)
+    for (int lane = 0; j && lane < LANES; lane++)
         total = dd_add(total, (lf_dd){hi[lane], lo[lane]});
     for (; j < n; j++)
         total = dd_fma((lf_dd){x_hi[j], x_lo[j]}, (lf_dd){y_hi[j], y_lo[j]}, total);

@@ -96,7 +96,7 @@ INLINE void fast_tile(int diagonal, int count, const double *a, const double *b,
         }
     }
     UNROLL for (int k = 0; k < size; k += LANES)
-        v_store(out + k, v_add(v_load(out + k), v_sum_each(sum + k)));
+        v_add_to(out + k, v_sum_each(sum + k));
     UNROLL for (int j = 0; j < n_bounded; j++) {
         v_store(range->least + j * LANES, least[j]);
         v_store(range->most + j * LANES, most[j]);
@@ -143,21 +143,6 @@ typedef struct {
     const int *needs;
     int rows;
 } factors;
-
-/* (*hi, *lo) += a b, keeping the rounding error. *hi starts at a bias so large that no step
- * changes it by a factor of two. So the new *hi less the old is exact (Sterbenz), and one more
- * FMA gives the part of the product that *hi did not take. */
-INLINE void exact_step(vec a, vec b, vec *hi, vec *lo)
-{
-#if HAS_FMA
-    vec sum = v_fma(a, b, *hi);
-    *lo = v_add(*lo, v_fms(a, b, v_sub(sum, *hi)));
-#else
-    vec product = v_mul(a, b), sum = v_add(*hi, product);
-    *lo = v_add(*lo, v_add(v_sub(product, v_sub(sum, *hi)), v_product_error(a, b, product)));
-#endif
-    *hi = sum;
-}
 
 INLINE void exact_tile(int diagonal, int count, int need, const factors *f, int first, int second,
                        double *out_hi, double *out_lo, prefetcher *ahead)

@@ -162,13 +162,15 @@ FUNCTION void subtract_offsets(block *b, int64_t start, const lf_dd *shift)
 FUNCTION void pack(block *b, int64_t start, const lf_dd *shift)
 {
     const lf_column *columns = b->table->columns;
-    const lf_dd *early_shift = b->table->offsets ? NULL : shift;
+    const lf_dd *early_shift = b->table->offsets || b->table->residuals.count ? NULL : shift;
     pack_columns(b, columns, b->n_columns, start, early_shift, b->panel,
                  early_shift ? NULL : b->low);
     if (b->table->entries.any_spread)
         list_entries(b, early_shift);
     if (b->table->offsets)
         subtract_offsets(b, start, shift);
+    if (b->table->residuals.count)
+        fill_residuals(b, shift);
     if (b->table->absent)
         for (int r = 0; r < b->rows; r++)
             if (b->table->absent[(start + r) * b->table->absent_stride])

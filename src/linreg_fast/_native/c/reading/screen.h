@@ -7,7 +7,7 @@ INLINE int count_bits(unsigned bits) { return __builtin_popcount(bits); }
 INLINE int is_screened(const lf_table *table)
 {
     return table->weighted || table->drop || table->absent || table->offsets ||
-           table->entries.any_spread;
+           table->entries.any_spread || table->residuals.count;
 }
 
 /* Zero the rows of one vector whose `flag` is not positive. Returns 0 on an infinity, a negative

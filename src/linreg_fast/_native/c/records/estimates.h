@@ -73,16 +73,13 @@ INLINE void scatter_lanes(vec x, double *out, const int64_t row[LANES], int stri
             out[row[lane] * stride] = lanes[lane];
 }
 
-/* Solve LANES records that lie `stride` apart, and write the results to the given rows. If weights
- * fade, each is followed by its second record. Returns a vector that is positive in the lanes
- * with enough observations. */
-FUNCTION vec solve_lanes(solver *s, const double *records, ptrdiff_t stride,
-                         const int64_t row[LANES], const lf_estimates *out)
+/* Solve the records in `entries`, and write the results to the given rows. Returns a vector that is
+ * positive in the lanes with enough observations. */
+FUNCTION vec solve_entries(solver *s, const int64_t row[LANES], const lf_estimates *out)
 {
     const int p = s->fit->n_features, q = p + 1, intercept = s->fit->fit_intercept;
     const int size = s->layout.minimum, fading = s->fit->fading;
     const vec zero = v_set(0), nan = v_set(NAN);
-    transpose(records, stride, (1 + fading) * size, s->entries);
     vdd weight = lanes_product(s, s->entries, 0, 0);
     centre_lanes(s, weight);
     vdd total = s->centred[p * q + p];
@@ -129,6 +126,15 @@ FUNCTION vec solve_lanes(solver *s, const double *records, ptrdiff_t stride,
     return enough;
 }
 
+/* The same for LANES records that lie `stride` apart. If weights fade, each is followed by its
+ * second record. */
+INLINE vec solve_lanes(solver *s, const double *records, ptrdiff_t stride, const int64_t row[LANES],
+                       const lf_estimates *out)
+{
+    transpose(records, stride, (1 + s->fit->fading) * s->layout.minimum, s->entries);
+    return solve_entries(s, row, out);
+}
+
 /* What is left of column j of the rows in `entries`, after its regression on the earlier ones.
  * The target counts as 0, so for it this is minus the prediction. */
 INLINE vec residual_of_rows(const solver *s, int j)
@@ -142,13 +148,11 @@ INLINE vec residual_of_rows(const solver *s, int j)
     return sum.hi;
 }
 
-/* The predictions of the lanes' fits for LANES rows, which lie one after the other. They are NaN
- * for a row of a level, or a combination of levels, that the fit has no rows of. */
-INLINE vec predict_lanes(solver *s, const double *rows)
+/* The predictions of the lanes' fits for the rows that are now in `entries`. They are NaN for a
+ * row of a level, or a combination of levels, that the fit has no rows of. */
+INLINE vec predict_entries(const solver *s, vec weight)
 {
-    const int p = s->fit->n_features, pitch = s->layout.pitch;
-    const vec weight = lanes_product(s, s->entries, 0, 0).hi;
-    transpose(rows, 2 * pitch, 2 * pitch, s->entries);
+    const int p = s->fit->n_features;
     vec prediction = v_sub(v_set(0), residual_of_rows(s, p));
     for (int j = 0; j < p; j++) {
         if (!lacks_levels(s, j))
@@ -160,4 +164,12 @@ INLINE vec predict_lanes(solver *s, const double *rows)
         prediction = v_where_positive(excess, v_set(NAN), prediction);
     }
     return prediction;
+}
+
+/* The same for LANES rows that lie one after the other. */
+INLINE vec predict_lanes(solver *s, const double *rows)
+{
+    const vec weight = lanes_product(s, s->entries, 0, 0).hi;
+    transpose(rows, 2 * s->layout.pitch, 2 * s->layout.pitch, s->entries);
+    return predict_entries(s, weight);
 }

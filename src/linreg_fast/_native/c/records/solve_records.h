@@ -1,6 +1,6 @@
 /* Least squares for many records, one in each lane, in double-double.
  *
- * This is the elimination and the rule for aliased columns of `factor` in algebra.pyx, with its
+ * This is the elimination and the rule for aliased columns of `eliminate` in factors.pyx, with its
  * branches turned into masks, so a group or window gets the answer that a fit of its own rows
  * would. That function explains the names c, d, m and t. */
 
@@ -15,7 +15,7 @@ typedef struct {
     vdd *upper;          /* what remains of `centred` after the earlier pivots */
     vdd *lower;          /* row j: the coefficients of column j's residual on the earlier ones */
     vdd *resid_mean;     /* the mean of that residual */
-    vec *limits; /* three for each feature: those of `alias_limits` in algebra.pyx, squared */
+    vec *limits; /* three for each feature: those of `alias_limits` in factors.pyx, squared */
     vec *kept;   /* positive for a feature that is not aliased */
     vec rank;
     vdd constant; /* the residual sum of squares of a constant, without an intercept */

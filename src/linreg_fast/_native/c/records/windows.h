@@ -16,6 +16,7 @@
 
 typedef struct {
     solver solver;
+    steady steady;
     const lf_series *series;
     const lf_estimates *out;
     int64_t base;    /* the position of the first of `rows` */
@@ -42,6 +43,7 @@ INLINE size_t roller_carve(roller *w, uintptr_t work, const lf_small_fit *fit, i
 {
     arena memory = {work};
     solver_carve(&w->solver, fit, &memory);
+    steady_carve(&w->steady, fit->n_features, longest, &memory);
     const lf_record *r = &w->solver.layout;
     size_t size = (size_t)r->minimum, row_size = 2 * (size_t)r->pitch;
     w->queued_size = (1 + fit->fading) * r->minimum;
@@ -69,28 +71,15 @@ INLINE double *row_at(const roller *w, int64_t position)
     return w->rows + (position - w->base) * 2 * w->solver.layout.pitch;
 }
 
-INLINE int64_t input_row_of(const lf_series *s, int64_t position)
+/* Set up a carved roller for the positions [first, stop) of one target. */
+INLINE void roller_open(roller *w, const lf_series *s, int target, int64_t first, int64_t stop)
 {
-    return s->order ? s->order[position] : position;
-}
-
-/* Negative for a row that is only there to fill the windows of later ones. */
-INLINE int64_t output_row_of(const lf_series *s, int64_t position)
-{
-    return input_row_of(s, position) - s->n_history;
-}
-
-/* Set up for the positions [first, stop) of one target. */
-INLINE void roller_open(roller *w, void *work, const lf_small_fit *fit, const lf_series *s,
-                        int target, int64_t first, int64_t stop, int64_t longest)
-{
-    roller_carve(w, (uintptr_t)work, fit, stop - first, longest);
     memset(w->back, 0, (size_t)((char *)w->rows - (char *)w->back));
     w->series = s;
     w->base = first;
     w->stop = stop;
     w->n_queued = 0;
-    const int p = fit->n_features, pitch = w->solver.layout.pitch;
+    const int p = w->solver.fit->n_features, pitch = w->solver.layout.pitch;
     for (int64_t position = first; position < stop; position++) {
         ptrdiff_t at = input_row_of(s, position) * s->n_columns;
         double *row = row_at(w, position), check = 0;
@@ -192,7 +181,13 @@ FUNCTION void slide(void *work, const lf_small_fit *fit, const lf_series *s, int
 {
     roller w = {.out = out};
     int64_t first = s->first[lead];
-    roller_open(&w, work, fit, s, target, first, stop, longest);
+    roller_carve(&w, (uintptr_t)work, fit, stop - first, longest);
+    const int64_t length = steady_length(&w.steady, s, target, start, stop);
+    if (length) {
+        slide_steadily(&w.solver, &w.steady, s, target, start, stop, length, out);
+        return;
+    }
+    roller_open(&w, s, target, first, stop);
     const lf_record layout = w.solver.layout;
     const int size = layout.minimum;
     /* The window is usable[oldest, end), and its front ends at `split`. */
@@ -289,7 +284,8 @@ FUNCTION void expand(void *work, const lf_small_fit *fit, const lf_series *s, in
                      const lf_estimates *out)
 {
     roller w = {.out = out};
-    roller_open(&w, work, fit, s, target, start, stop, 0);
+    roller_carve(&w, (uintptr_t)work, fit, stop - start, 0);
+    roller_open(&w, s, target, start, stop);
     const lf_record layout = w.solver.layout;
     const int state_size = w.queued_size + s->timed * layout.minimum;
     copy_doubles(w.back, running, state_size);

@@ -1,0 +1,73 @@
+"""Arithmetic on arrays that keeps more digits, or more range, than NumPy's would."""
+
+from libc.math cimport fabs
+
+from linreg_fast._native.api cimport dd_add, dd_of, dd_sub, lf_dd
+from linreg_fast._native.vectors cimport as_vector, axpy, dot, get, put, skip, vector
+
+import numpy as np
+
+
+def add(first, second):
+    """The sum of two double-double arrays of one shape."""
+    result, second = np.array(first, order="C"), np.ascontiguousarray(second)
+    if result.shape != second.shape:
+        raise ValueError("the shapes differ")
+    cdef Py_ssize_t n = result.size // 2, i
+    cdef vector out = as_vector(result, n), other = as_vector(second, n)
+    for i in range(n):
+        put(out, i, dd_add(get(out, i), get(other, i)))
+    return result
+
+
+def combined(rows_array, const double[::1] factors):
+    """The sum of the rows of a double-double matrix, each times its factor."""
+    rows_array = np.ascontiguousarray(rows_array)
+    cdef int width = rows_array.shape[2]
+    if rows_array.shape[1] != factors.shape[0]:
+        raise ValueError("the shapes differ")
+    result = np.zeros((2, width))
+    cdef vector rows = as_vector(rows_array, len(factors) * width), out = as_vector(result, width)
+    cdef Py_ssize_t i
+    for i in range(factors.shape[0]):
+        axpy(width, dd_of(factors[i]), skip(rows, i * width), out)
+    return result
+
+
+def intercepts(mean_array, coef_array):
+    """y - x . coef for rows (x, y) of ``mean_array``, (2, n, n_columns), as (n, n_targets, 2)."""
+    mean_array = np.ascontiguousarray(mean_array)
+    cdef int n_targets = coef_array.shape[1], p = coef_array.shape[2], t
+    if mean_array.shape[2] != p + n_targets:
+        raise ValueError("the shapes differ")
+    result = np.empty((mean_array.shape[1], n_targets, 2))
+    cdef double[:, :, ::1] out = result
+    cdef vector means = as_vector(mean_array, out.shape[0] * (p + n_targets)), row
+    cdef vector coefs = as_vector(coef_array, <Py_ssize_t>n_targets * p)
+    cdef lf_dd value
+    cdef Py_ssize_t i
+    for i in range(out.shape[0]):
+        row = skip(means, i * (p + n_targets))
+        for t in range(n_targets):
+            value = dd_sub(get(row, p + t), dot(p, row, skip(coefs, <Py_ssize_t>t * p)))
+            out[i, t, 0], out[i, t, 1] = value.hi, value.lo
+    return result
+
+
+def row_lengths(const double[:, :] rows):
+    """The Euclidean length of each row, without squaring anything huge or tiny."""
+    cdef Py_ssize_t n = rows.shape[0], m = rows.shape[1], i, j
+    size_array, squares_array = np.zeros(n), np.zeros(n)
+    cdef double[::1] size = size_array, squares = squares_array
+    # Tiles of a few rows suit either order of the matrix in memory.
+    cdef Py_ssize_t first, step = 512 if rows.strides[0] < rows.strides[1] else 4
+    for first in range(0, n, step):
+        for j in range(m):
+            for i in range(first, min(first + step, n)):
+                size[i] = max(size[i], fabs(rows[i, j]))
+        for i in range(first, min(first + step, n)):
+            size[i] = size[i] if size[i] > 0 else 1
+        for j in range(m):
+            for i in range(first, min(first + step, n)):
+                squares[i] += (rows[i, j] / size[i]) * (rows[i, j] / size[i])
+    return size_array * np.sqrt(squares_array)

@@ -1,0 +1,213 @@
+"""Factor X'X, and decide which of its columns are aliased.
+
+A well-conditioned matrix is factored in float64, and any other eliminated in double-double.
+"""
+
+from cpython.exc cimport PyErr_CheckSignals
+from libc.math cimport INFINITY, fabs, hypot, sqrt
+
+from linreg_fast._native.api cimport (
+    LF_CANCELLED, LF_ROUNDINGS, LF_SPREAD_OF_ROUNDING, LF_UNRESOLVED, dd_add, dd_div, dd_fma,
+    dd_mul, dd_neg, dd_of, lf_dd, lf_negligible_share,
+)
+from linreg_fast._native.arrays cimport doubles
+from linreg_fast._native.sums cimport Sums
+from linreg_fast._native.vectors cimport as_vector, axpy, dot, get, put, row_of, skip, vector
+
+import numpy as np
+
+UNRESOLVED = LF_UNRESOLVED
+
+
+def inverse_factor(Sums sums not None, bint fit_intercept):
+    """The inverse of the Cholesky factor of X'X, in float64. A column of zeros gets zeros.
+
+    Also returns its product with the means; the trace of the inverse of the matrix scaled to a
+    diagonal of ones, which is infinite if there is no factor; and whether any column is zeros.
+
+    At this size LAPACK would spend longer on waking its threads.
+    """
+    cdef Py_ssize_t n = sums.c.n_features, q = sums.c.n_columns, i, j, k
+    cdef const double *upper = sums.c.hi
+    if not fit_intercept:
+        about_zero = sums.gram(False)
+        upper = doubles(about_zero, (n + 1) * q)
+    matrix_array, centre_array = np.zeros((n, n)), np.empty(n)
+    cdef double *matrix = doubles(matrix_array, n * n)
+    cdef double *scale = doubles(centre_array, n)
+    cdef double trace = 0, step, centre
+    cdef double *row
+    cdef const double *earlier
+    cdef bint any_zeros = False
+    for i in range(n):
+        scale[i] = 1 / sqrt(upper[i * q + i]) if upper[i * q + i] > 0 else 0
+        any_zeros |= scale[i] == 0
+    # Row i gets that of the inverse up to the diagonal, and beyond it the factor's column i.
+    for i in range(n):
+        row = matrix + i * n
+        row[i] = 1
+        for k in range(i + 1, n):
+            row[k] = upper[i * q + k] * scale[i] * scale[k]
+        for j in range(i):
+            earlier, step = matrix + j * n, matrix[j * n + i]
+            for k in range(j + 1):
+                row[k] -= step * earlier[k]
+            for k in range(i, n):
+                row[k] -= step * earlier[k]
+        if not row[i] > 0:
+            return matrix_array, centre_array, INFINITY, any_zeros
+        step, row[i] = 1 / sqrt(row[i]), 1
+        for k in range(n):
+            row[k] *= step
+    for i in reversed(range(n)):  # so that each centre can take the place of its scale
+        row, centre = matrix + i * n, 0
+        for j in range(i + 1):
+            trace += row[j] * row[j]
+            row[j] *= scale[j]
+            centre += row[j] * sums.mean_of(j).hi
+        for j in range(i + 1, n):
+            row[j] = 0
+        scale[i] = centre
+    return matrix_array, centre_array, trace, any_zeros
+
+
+def alias_limits(Sums sums not None, roundoffs):
+    """How small a residual must be for its column to count as a combination of others.
+
+    It is aliased if the sums cannot resolve it (row 0), or else if it is both within the rounding
+    of the columns' dtypes (row 1) and negligible beside their spread (row 2).
+    The last condition keeps timestamps, whose rounding is large against their spread but which
+    vary all the same. It is waived for a column whose whole spread is its own rounding;
+    the second result says whether there is one.
+    """
+    cdef int p = sums.c.n_features, j
+    cdef const double *roundoff = doubles(roundoffs, p)
+    result = np.empty((3, p))
+    cdef double *limits = doubles(result, 3 * p)
+    cdef double spread, mean, rounding, negligible
+    cdef bint waived = False
+    for j in range(p):
+        spread = sqrt(max(row_of(&sums.c, j).hi[j], 0))
+        mean = sums.c.origin[j] + sums.c.offset_hi[j]
+        rounding = roundoff[j] * hypot(spread, sqrt(sums.c.weight.hi) * mean)
+        negligible = lf_negligible_share(roundoff[j])
+        if spread <= LF_SPREAD_OF_ROUNDING * rounding:
+            negligible = LF_SPREAD_OF_ROUNDING
+        limits[j], limits[p + j] = LF_UNRESOLVED * spread, LF_ROUNDINGS * rounding
+        limits[2 * p + j] = negligible * spread
+        waived |= limits[2 * p + j] > spread
+    return result, waived
+
+
+cdef bint is_aliased(int n, const double *v, double squares, const double *limits, int p) noexcept:
+    """Whether a residual with coefficients v has a norm within max(|v a|, min(|v b|, |v c|)).
+
+    a, b and c are the rows of ``limits``, each of p, and the products are taken entry by entry.
+    """
+    cdef double[3] norms = [0, 0, 0]
+    cdef int k, j
+    for k in range(3):
+        for j in range(n):
+            norms[k] += (v[j] * limits[k * p + j]) * (v[j] * limits[k * p + j])
+    return squares <= max(norms[0], min(norms[1], norms[2]))
+
+
+def are_aliased(Sums sums not None, bint fit_intercept, vectors, limit_array):
+    """Whether X times each of ``vectors``, (2, n, n_features), is within ``alias_limits`` of zero.
+
+    A vector takes time by its values that are not zero.
+    """
+    cdef int p = sums.c.n_features, j
+    cdef const double *limits = doubles(limit_array, 3 * p)
+    vectors, mean_array = np.ascontiguousarray(vectors), sums.means
+    result = np.empty(vectors.shape[1], bool)
+    cdef vector given = as_vector(vectors, len(result) * p), v, row
+    cdef vector mean = as_vector(mean_array, sums.c.n_columns)
+    cdef lf_dd squares, along
+    cdef Py_ssize_t i
+    for i in range(len(result)):
+        v = skip(given, i * p)
+        along = dd_of(0) if fit_intercept else dot(p, mean, v)
+        squares = dd_mul(dd_mul(sums.c.weight, along), along)
+        for j in range(p):
+            if v.hi[j] != 0:
+                row = row_of(&sums.c, j)
+                along = dot(p - j - 1, skip(row, j + 1), skip(v, j + 1))
+                along = dd_fma(get(row, j), get(v, j), dd_add(along, along))
+                squares = dd_fma(along, get(v, j), squares)
+        result[i] = is_aliased(p, v.hi, squares.hi, limits, p)
+        PyErr_CheckSignals()
+    return result
+
+
+def eliminate(Sums sums not None, bint fit_intercept, limit_array):
+    """Solve the normal equations by elimination in double-double, leaving out aliased columns.
+
+    Each column in turn is regressed on the kept ones before it. The limits come from
+    ``alias_limits``.
+
+    Without an intercept the matrix is C + t m m', for centred products C, means m and total
+    weight t. Adding the two would lose the digits of columns far from zero, so they stay
+    apart: elimination keeps that form (Gill, Golub, Murray and Saunders, 1974).
+
+    Returns the slopes (2, n_targets, n_features); a lower-triangular matrix Z with Z'Z the
+    inverse of X'X, zero for aliased columns; Z times the means; the residual sum of
+    squares of the constant on X as a share of t, which is 0 with an intercept; and the
+    coefficients of each aliased column's residual, (2, n_aliased, n_features).
+    """
+    cdef Py_ssize_t p = sums.c.n_features, q = sums.c.n_columns, i, j
+    cdef const double *limits = doubles(limit_array, 3 * p)
+    coef_array, whiten_array, centre_array = np.zeros((2, q - p, p)), np.zeros((p, p)), np.zeros(p)
+    cdef double *whiten = doubles(whiten_array, p * p)
+    cdef double *centre = doubles(centre_array, p)
+    # Row i of `upper` is what remains of C after the earlier pivots, and row i of `lower` the
+    # coefficients of column i's residual, whose squared norm is d = c + t m^2.
+    upper_array, lower_array, mean_array = sums.products.copy(), np.zeros((2, p, p)), sums.means
+    pivot_arrays = np.zeros((4, 2, p))
+    cdef vector upper = as_vector(upper_array, (p + 1) * q), lower = as_vector(lower_array, p * p)
+    cdef vector mean = as_vector(mean_array, q)
+    cdef vector over_c = as_vector(pivot_arrays[0], p), over_d = as_vector(pivot_arrays[1], p)
+    cdef vector m = as_vector(pivot_arrays[2], p), tm = as_vector(pivot_arrays[3], p)
+    cdef vector coefs = as_vector(coef_array, (q - p) * p), row, v, source
+    cdef lf_dd t = dd_of(0) if fit_intercept else sums.c.weight
+    cdef lf_dd resid_mean, shared, step, c, d
+    cdef double norm
+
+    for i in range(q):
+        row = skip(upper, min(i, p) * q)
+        v = skip(lower, i * p) if i < p else skip(coefs, (i - p) * p)
+        resid_mean = get(mean, i)
+        with nogil:
+            for j in range(min(i, p)):
+                if over_d.hi[j] == 0:
+                    continue
+                source = skip(upper, j * q + i)
+                shared = get(source, 0) if over_c.hi[j] != 0 else dd_of(0)
+                step = dd_mul(dd_fma(get(tm, j), resid_mean, shared), get(over_d, j))
+                axpy(j + 1, dd_neg(step) if i < p else step, skip(lower, j * p), v)
+                step = dd_neg(dd_mul(shared, get(over_c, j)))
+                resid_mean = dd_fma(step, get(m, j), resid_mean)
+                if i < p:
+                    axpy(q - i, step, source, skip(row, i))
+        PyErr_CheckSignals()
+        if i >= p:
+            continue
+
+        v.hi[i] = 1
+        c = get(row, i)
+        if fabs(c.hi) <= LF_CANCELLED * row_of(&sums.c, i).hi[i]:
+            c = dd_of(0)  # rounding alone: the column is constant, given the earlier ones
+        d = dd_fma(dd_mul(t, resid_mean), resid_mean, c)
+        if is_aliased(i + 1, v.hi, d.hi, limits, p):
+            continue
+        put(over_c, i, dd_div(dd_of(1), c) if c.hi != 0 else c)
+        put(over_d, i, dd_div(dd_of(1), d))
+        put(m, i, resid_mean)
+        put(tm, i, dd_mul(t, resid_mean))
+        t = dd_mul(t, dd_div(c, d))
+        norm = sqrt(d.hi)
+        centre[i] = dot(i + 1, v, mean).hi / norm
+        for j in range(i + 1):
+            whiten[i * p + j] = v.hi[j] / norm
+    null = np.ascontiguousarray(lower_array[:, whiten_array.diagonal() == 0])
+    return coef_array, whiten_array, centre_array, t.hi / sums.c.weight.hi, null
