@@ -163,6 +163,17 @@ def as_coded(key: Key) -> Coded:
     return Coded(key.codes if same else looked_up(key.codes, renumbered), labels.values)
 
 
+def coded_text(objects: Array) -> Coded | None:
+    """:func:`as_coded`, if every object is a plain str, so that none can be missing."""
+    if not len(objects) or type(objects[0]) is not str:
+        return None
+    if set(map(type, texts := objects.tolist())) != {str}:
+        return None
+    numbers: dict[str, int] = {}
+    codes = encode_objects(numbers, texts)
+    return Coded(codes, np.fromiter(numbers, object, len(numbers)))
+
+
 def _hashed_dtype(dtype: np.dtype[Any]) -> np.dtype[Any] | None:
     if dtype.kind in "bmM" or (dtype.kind == "u" and dtype.itemsize == 8):
         return np.dtype(dtype.str[1:])  # in our byte order, and without a zone

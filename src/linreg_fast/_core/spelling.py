@@ -4,7 +4,7 @@ import functools
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -81,10 +81,12 @@ def _readings(label: Any) -> list[Hashable]:
     return [text, text.lower() == "true"] if text.lower() in ("true", "false") else [text]
 
 
-def positions(wanted: Iterable[str], names: Sequence[str], table: str = "data") -> dict[str, int]:
+def positions(wanted: Collection[str], names: Sequence[str], table: str = "data") -> dict[str, int]:
     """Where each wanted column is among ``names``. It must be there, and only once."""
-    counts, index = Counter(names), {name: j for j, name in enumerate(names)}
-    spelled = spellings(wanted, names, table)
+    index = {name: j for j, name in enumerate(names)}
+    if len(index) == len(names) and all(map(index.__contains__, wanted)):
+        return {name: index[name] for name in wanted}
+    counts, spelled = Counter(names), spellings(wanted, names, table)
     if absent := [name for name, own in spelled.items() if own not in index]:
         raise DataError(f"{table} has no column {listing(absent)}; it has {listing(names, 20)}")
     if repeated := [own for own in spelled.values() if counts[own] > 1]:
@@ -95,9 +97,10 @@ def positions(wanted: Iterable[str], names: Sequence[str], table: str = "data") 
 def spellings(wanted: Iterable[str], names: Sequence[str], table: str = "data") -> dict[str, str]:
     """Each wanted name as the table has it: exactly, or else with other padding or accents."""
     spelled = {name: name for name in wanted}
-    lacking = spelled.keys() - set(names)
+    if not (lacking := spelled.keys() - names):
+        return spelled
     similar = defaultdict(list)
-    for name in names if lacking else ():
+    for name in names:
         if name not in spelled:
             similar[tidy(name)].append(name)
     for name in sorted(lacking):

@@ -27,6 +27,8 @@ def kind_of(column: Key) -> str | None:
     if isinstance(column, Coded):
         return kind_of(column.levels) if column.codes[0] >= 0 or column.codes.max() >= 0 else None
     first = column[0]
+    if type(first) is str and column.dtype.kind == "O":
+        return "text"
     if column.ndim == 1 and not (isinstance(first, np.number) and first == first):
         missing = missing_labels(column) if missing_labels(column[:1]) else None
         if missing is not None and missing.all():
@@ -126,10 +128,12 @@ def as_key(values: Any, name: str) -> Key:
     """``values`` as one label per row."""
     if isinstance(values, str):
         raise TypeError(f"{name} is the name {values!r}; pass the table it is in as data=")
+    if type(values) is list and set(map(type, values)) == {str}:
+        return np.array(values, object)
     array = values if isinstance(values, np.ma.MaskedArray) else np.asarray(values)
     if array.ndim != 1:
         raise DataError(f"{name} must have one label per row, but has shape {array.shape}")
-    if isinstance(values, Sequence):
+    if array is not values and isinstance(values, Sequence):
         array = _as_listed(values, array)
     if array.dtype != object:
         return array
@@ -146,8 +150,8 @@ def _as_listed(values: Sequence[Any], array: Array) -> Array:
         return in_one_unit(values)
     rounded = (
         kind == "f"
+        and any(issubclass(own, numbers.Integral) for own in set(map(type, values)) - {float})
         and (np.abs(array) >= np.float64(2**53)).any()
-        and any(isinstance(value, numbers.Integral) for value in values)
     )
     # Beside text, a NaN would have become the text "nan".
     return np.array(values, object) if rounded or kind in "US" else array
@@ -177,6 +181,8 @@ def typed(objects: Array) -> Array:
 
 def as_numbers(values: Any, name: str, most_dimensions: int = 2) -> Array:
     """``values`` as an array of real numbers: itself, if it is one."""
+    if type(values) is np.ndarray and values.ndim == 1 and values.dtype.kind in "fiub":
+        return values
     if values is None:
         raise TypeError(f"{name} is required")
     if isinstance(values, str):

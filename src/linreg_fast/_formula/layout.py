@@ -16,6 +16,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 from linreg_fast._core.errors import DataError, listing
+from linreg_fast._core.remembering import remembered
 from linreg_fast._formula.formula import Factor, Formula, Term
 from linreg_fast._formula.levels import Level, Levels
 
@@ -55,6 +56,7 @@ class Layout:
         return not self.final and any(self.levels)
 
     @property
+    @remembered
     def columns(self) -> Mapping[Product, str]:
         """The name of each column, in order."""
         return _columns(self)

@@ -13,10 +13,11 @@ import numpy as np
 
 from linreg_fast._core.errors import DataError
 from linreg_fast._core.libraries import require
+from linreg_fast._core.remembering import remembered
 from linreg_fast._core.spelling import tidy
 from linreg_fast._core.types import Array, Floats
 from linreg_fast._core.zones import as_instant
-from linreg_fast._formula.formula import MISSING, Tree
+from linreg_fast._formula.formula import MISSING, Factor, Tree
 from linreg_fast._formula.slices import Slice
 
 # NumPy's functions by name, with how many operands each takes.
@@ -53,10 +54,11 @@ class Evaluation:
         self.values, self.factor = values, factor
         self.undefined: Any = False
 
-    def columns(self, tree: Tree) -> list[Array]:
+    def columns(self, tree: Tree, out: Floats | None = None) -> list[Array]:
+        """If they are one column of arithmetic in float64, it is written to ``out``."""
         with np.errstate(all="ignore"):
             if tree[0] not in BASES:
-                return [self._value(tree)]
+                return [self._value(tree, out)]
             x = np.atleast_1d(self._number(tree[1])).astype(np.float64, copy=False)
             basis: Any = {"powers": powers, "polynomials": polynomials, "splines": splines}[tree[0]]
             return basis(x, *(constant for _, constant in tree[2:]))
@@ -73,7 +75,7 @@ class Evaluation:
             chosen = np.where(condition._truth(tree[1]), *others)
         return first | (chosen & np.logical_not(condition.undefined))
 
-    def _value(self, tree: Tree) -> Array:
+    def _value(self, tree: Tree, out: Floats | None = None) -> Array:
         operation, *operands = tree
         if operation == "column":
             return self.values.anything(operands[0])
@@ -101,7 +103,7 @@ class Evaluation:
         if operation == "subtract" and arrays[0].dtype.kind == arrays[1].dtype.kind == "M":
             return as_real(arrays[0] - arrays[1])
         arrays = list(map(as_real, arrays))
-        rounded = function(*(array.astype(np.float64, copy=False) for array in arrays))
+        rounded = function(*(array.astype(np.float64, copy=False) for array in arrays), out=out)
         whole = operation in WHOLE and all(array.dtype.kind == "i" for array in arrays)
         return function(*arrays) if whole and (abs(rounded) < LARGEST_WHOLE).all() else rounded
 
@@ -244,6 +246,12 @@ def subtrees(tree: Tree) -> Iterator[Tree]:
     if tree[0] not in ("column", "constant"):
         for operand in tree[1:]:
             yield from subtrees(operand)
+
+
+@remembered
+def inputs(factor: Factor) -> tuple[str, ...]:
+    """The columns that a factor reads, each once."""
+    return tuple({name: None for name, _ in uses(factor.tree)})
 
 
 def uses(tree: Tree, numeric: bool = False) -> Iterator[tuple[str, bool]]:

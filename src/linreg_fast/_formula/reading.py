@@ -2,7 +2,8 @@
 
 import dataclasses
 import functools
-from collections.abc import Iterable, Iterator, Mapping
+import operator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,18 +12,23 @@ import numpy as np
 from linreg_fast._core.chunks import Chunk, Role, Wanted
 from linreg_fast._core.errors import DataError, listing, missing_value
 from linreg_fast._core.labels import Coded, Key, as_coded, missing_labels
-from linreg_fast._core.spelling import match_labels
-from linreg_fast._core.types import Array
+from linreg_fast._core.remembering import remembered
+from linreg_fast._core.spelling import label_finder
+from linreg_fast._core.threads import ordered_reduce
+from linreg_fast._core.types import Array, Floats
 from linreg_fast._formula.formula import Factor
 from linreg_fast._formula.layout import MAX_FEATURES
-from linreg_fast._formula.levels import NO_LEVELS, Levels, as_level
-from linreg_fast._formula.operations import Evaluation, uses
+from linreg_fast._formula.levels import NO_LEVELS, Level, Levels, as_level
+from linreg_fast._formula.operations import BASES, Evaluation, inputs, uses
 from linreg_fast._formula.slices import Flags, Slice
 from linreg_fast._native import numbering
 
 # Values computed at a time, and the most and fewest rows to do that for. Fewer would save
 # memory, but each slice costs some Python and a merge.
 SLICE_VALUES, MOST_ROWS, FEWEST_ROWS = 1 << 21, 1 << 19, 1 << 14
+
+# From so many rows on, computing a factor takes longer than starting a thread for it.
+SHARED_ROWS = 1 << 17
 
 
 @dataclass(frozen=True)
@@ -62,6 +68,7 @@ class Reader:
     takes_unseen: bool = False  # a level that is not known is then in no column
 
     @property
+    @remembered
     def wanted(self) -> Wanted:
         roles: dict[str, Any] = {name: "label" for names in self.keys.values() for name in names}
         numbers = [self.weights] if self.weights else []
@@ -77,6 +84,17 @@ class Reader:
                 numbers += [name] * must_be_number
         return {**roles, **dict.fromkeys(numbers, "number")}
 
+    @property
+    @remembered
+    def _finders(self) -> dict[str, Callable[[Level], int]]:
+        """For each category whose levels are all known, the position of a label among them."""
+        known = {f.name: self.known.get(f.name, f.levels) for f in self.factors}
+        return {
+            name: label_finder(levels.values, name)
+            for name, levels in known.items()
+            if levels and (self.frozen or levels.declared)
+        }
+
     def for_only(self, factors: Iterable[Factor]) -> "Reader":
         """The reader with the fewest columns that finds these factors in the rows that count."""
         if self.drops_missing:
@@ -84,6 +102,9 @@ class Reader:
         return dataclasses.replace(self, factors=tuple(factors), targets=(), keys={})
 
     def slices(self, chunk: Chunk) -> Iterator[Slice]:
+        if chunk.n_rows <= FEWEST_ROWS:
+            yield Slice(chunk, 0, chunk.n_rows)
+            return
         columns = chunk.columns
         in_place = {name for name in self.plain & columns.keys() if is_number(columns[name])}
         width = sum(len(f.suffixes) for f in self.factors + self.targets if f.name not in in_place)
@@ -107,7 +128,9 @@ class Reader:
                 if missing is not None:
                     absent |= missing
         targets = [self.lacking(rows, [target]) for target in self.targets] or [absent]
-        dropped = absent | functools.reduce(np.minimum if self.per_target else np.maximum, targets)
+        dropped = absent | functools.reduce(
+            operator.and_ if self.per_target else operator.or_, targets
+        )
         if not self.weights:
             return Screen(absent, dropped, ~dropped)
         weights = np.ma.filled(rows.for_kernels(self.weights).astype(np.float64), np.nan)
@@ -118,35 +141,58 @@ class Reader:
         """The rows that lack a value for these factors; an error unless they are dropped."""
         flags, drop = np.zeros(len(rows), bool), self.drops_missing
 
-        def add(missing: Flags | None, place: str) -> None:
-            if missing is None or not missing.any():
+        def add(missing: Flags, place: str) -> None:
+            if not missing.any():
                 return
             if not drop:
                 raise missing_value(place, rows.where(int(np.argmax(missing))))
             np.logical_or(flags, missing, out=flags)
 
         for factor in factors:
-            for name, _ in uses(factor.tree):
+            for name in inputs(factor):
                 # The kernels refuse a missing value in a plain number themselves.
-                plain = name in self.plain and not self.known.get(name)
-                if drop or not (plain and is_number(rows.column(name))):
-                    add(rows.missing(name), f"column {name!r}")
+                plain = not drop and name in self.plain and not self.known.get(name)
+                if plain and is_number(rows.column(name)):
+                    continue
+                if (missing := rows.missing(name)) is not None:
+                    add(missing, f"column {name!r}")
             if not factor.column and not flags.all():  # else the columns' types mean nothing
                 add(Evaluation(rows, factor.name).missing(factor.tree), factor.name)
         return flags
 
-    def read(self, rows: Slice, factor: Factor, screen: Screen) -> list[Array] | Category:
-        """The factor's columns, or its levels. Rows that have neither join ``screen.absent``."""
-        levels = self.known.get(factor.name, factor.levels)
-        number = factor.name in self.known and levels is None
-        if self.lacking(rows, [factor]).all():  # then the columns' types mean nothing
+    def values(self, rows: Slice, screen: Screen) -> Values:
+        """Each factor's columns or levels. Rows that have neither join ``screen.absent``."""
+        if len(rows) < SHARED_ROWS:
+            return {factor.name: self._read(rows, factor, screen) for factor in self.factors}
+        made = [f.name for f in self.factors if not (f.column or f.tree[0] in BASES)]
+        room = dict(zip(made, empty_columns(len(made), len(rows)), strict=True))
+
+        def read(k: int, _: object) -> dict[str, list[Array] | Category]:
+            factor = self.factors[k]
+            return {factor.name: self._read(rows, factor, screen, room.get(factor.name))}
+
+        # Splines are another library's work, which must stay off our own kind of thread.
+        native = all(factor.tree[0] != "splines" for factor in self.factors)
+        n_threads = min(rows.chunk.n_threads, sum(not factor.column for factor in self.factors))
+        n_tasks = len(self.factors)
+        return (
+            ordered_reduce(read, n_tasks, operator.ior, n_threads, native=native) if n_tasks else {}
+        )
+
+    def _read(
+        self, rows: Slice, factor: Factor, screen: Screen, out: Floats | None = None
+    ) -> list[Array] | Category:
+        name, column = factor.name, factor.column
+        levels = self.known.get(name, factor.levels)
+        number = levels is None and name in self.known
+        # Unless rows are dropped, the screen has refused any that lack a value.
+        if not len(rows) or (self.drops_missing and self.lacking(rows, [factor]).all()):
+            # The columns' types mean nothing.
             if levels or factor.category:
                 return Category(np.full(len(rows), -1, np.int32), levels or NO_LEVELS)
             return [np.zeros(len(rows), bool) for _ in factor.suffixes]
         values: list[Any] = (
-            [rows.column(factor.column)]
-            if factor.column
-            else computed(rows, factor, screen, screen.absent)
+            [rows.column(column)] if column else computed(rows, factor, screen, screen.absent, out)
         )
         if number and self.unread and not is_number(values[0]):
             raise DataError(
@@ -155,10 +201,11 @@ class Reader:
                 "or C(flag, levels=[False, True]), or pass a list, a file or a frame"
             )
         if not number and (levels or factor.category or not is_number(values[0])):
-            return self._category(rows, factor, values[0], screen)
-        if factor.name in self.plain:
-            return [rows.for_kernels(factor.name)]
-        return [rows.numbers(factor.column)] if factor.column else _numeric(factor, values)
+            coded = rows.coded(column) if column else as_coded(values[0])
+            return self._category(rows, factor, coded, screen)
+        if name in self.plain:
+            return [rows.for_kernels(name)]
+        return [rows.numbers(column)] if column else _numeric(factor, values)
 
     def target(self, rows: Slice, factor: Factor, screen: Screen) -> Array:
         if factor.column:
@@ -169,8 +216,7 @@ class Reader:
         (values,) = _numeric(factor, computed(rows, factor, screen, lacking))
         return np.ma.MaskedArray(values, lacking) if lacking.any() else values
 
-    def _category(self, rows: Slice, factor: Factor, key: Key, screen: Screen) -> Category:
-        coded = as_coded(key)
+    def _category(self, rows: Slice, factor: Factor, coded: Coded, screen: Screen) -> Category:
         codes, found = coded.codes, list(map(as_level, coded.levels))
         levels = self.known.get(factor.name, factor.levels)
         if levels is None or not (self.frozen or levels.declared):
@@ -183,7 +229,7 @@ class Reader:
             position = {level: k for k, level in enumerate(levels.values)}
             matches = [position.get(level, -1) for level in found]
         else:
-            matches = match_labels(found, levels.values, factor.name)
+            matches = list(map(self._finders[factor.name], found))
         if matches != list(range(len(found))):
             codes = numbering.looked_up(codes, matches)
         unseen = min(matches, default=0) < 0
@@ -200,24 +246,29 @@ class Reader:
         return Category(codes, levels)
 
 
-def computed(rows: Slice, factor: Factor, screen: Screen, missing: Flags) -> list[Array]:
+def computed(
+    rows: Slice, factor: Factor, screen: Screen, missing: Flags, out: Floats | None = None
+) -> list[Array]:
     """The factor's columns, all finite. Dropped rows in which they were not join ``missing``."""
-    evaluation = Evaluation(rows, factor.name)
-    columns = [np.broadcast_to(column, len(rows)) for column in evaluation.columns(factor.tree)]
-    bad = np.zeros(len(rows), bool) | evaluation.undefined
-    for column in columns:
-        bad |= column.dtype.kind == "f" and ~np.isfinite(column)
+    evaluation, shape = Evaluation(rows, factor.name), (len(rows),)
+    made = evaluation.columns(factor.tree, out)
+    columns = [own if own.shape == shape else np.broadcast_to(own, shape) for own in made]
+    floats = [column for column in columns if column.dtype.kind == "f"]
+    if evaluation.undefined is False and all(np.isfinite(column).all() for column in floats):
+        return columns
+    bad = np.zeros(shape, bool) | evaluation.undefined
+    for column in floats:
+        bad |= ~np.isfinite(column)
     if not bad.any():
         return columns
     if (wrong := bad & screen.counted & ~missing).any():
         row = int(np.argmax(wrong))
-        names = dict.fromkeys(name for name, _ in uses(factor.tree))
-        inputs = ", ".join(f"column {name!r} is {rows.shown(name, row)}" for name in names)
+        given = ", ".join(f"column {name!r} is {rows.shown(name, row)}" for name in inputs(factor))
         raise DataError(
             f"{factor.name} has no finite value in {rows.where(row)}"
-            f"{', where ' * bool(inputs)}{inputs}; filter out such rows, or change the formula"
+            f"{', where ' * bool(given)}{given}; filter out such rows, or change the formula"
         )
-    missing |= bad & screen.dropped
+    missing[bad & screen.dropped] = True  # unlike |=, this cannot undo another thread's flags
     return [np.where(bad, 0, column) if column.dtype.kind == "f" else column for column in columns]
 
 
@@ -230,6 +281,15 @@ def _numeric(factor: Factor, columns: list[Array]) -> list[Array]:
 def is_number(values: Key) -> bool:
     """Whether a formula takes such values for a number. Booleans are a category."""
     return not isinstance(values, Coded) and values.dtype.kind in "fiumMc"
+
+
+def empty_columns(n_columns: int, n_rows: int) -> Floats:
+    """Room for columns that are about to be computed, one in each row of the result.
+
+    Fresh pages cost more than the arithmetic that fills them. The allocator keeps one large block
+    for the next slice, or backs it with huge pages; several small ones it returns to the system.
+    """
+    return np.empty((n_columns, n_rows))
 
 
 def even_spans(n_rows: int, most: int) -> Iterator[tuple[int, int]]:

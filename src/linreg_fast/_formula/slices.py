@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from linreg_fast._core.chunks import Chunk, Column
 from linreg_fast._core.errors import DataError
-from linreg_fast._core.labels import MAX_ORDERED, Coded, as_coded, missing_labels
+from linreg_fast._core.labels import MAX_ORDERED, Coded, as_coded, coded_text, missing_labels
 from linreg_fast._core.spelling import tidy
 from linreg_fast._core.types import Array
 from linreg_fast._core.values import as_numbers, decoded, typed
@@ -25,10 +25,12 @@ class Slice:
     """What stands in the place of a missing value does not matter."""
 
     def __init__(self, chunk: Chunk, start: int, stop: int) -> None:
-        columns = {name: column[start:stop] for name, column in chunk.columns.items()}
-        self.chunk = Chunk(columns, stop - start, chunk.n_threads, chunk.place.after(start))
-        self.where = self.chunk.place.name
+        if stop - start != chunk.n_rows:
+            columns = {name: column[start:stop] for name, column in chunk.columns.items()}
+            chunk = Chunk(columns, stop - start, chunk.n_threads, chunk.place.after(start))
+        self.chunk, self.where = chunk, chunk.place.name
         self._columns: dict[str, Column] = {}
+        self._coded: dict[str, Coded] = {}
         self._missing: dict[str, Flags | None] = {}
 
     def __len__(self) -> int:
@@ -38,15 +40,22 @@ class Slice:
         """The column, with Python's numbers, booleans and dates as NumPy's."""
         if name not in self._columns:
             column = self.chunk.columns[name]
-            if not isinstance(column, Coded) and (column := typed(column)).dtype == object:
-                self._refuse_some_numbers(name, column)
+            if not isinstance(column, Coded) and column.dtype.kind == "O":
+                column = self._of_objects(name, column)
             self._columns[name] = column
         return self._columns[name]
 
+    def coded(self, name: str) -> Coded:
+        """The column as labels, with only the levels that these rows have."""
+        column = self.column(name)
+        if name not in self._coded:
+            self._coded[name] = as_coded(column)
+        return self._coded[name]
+
     def missing(self, name: str) -> Flags | None:
         """Which rows lack a value, or None if none does. Infinity is an error."""
+        column = self.column(name)
         if name not in self._missing:
-            column = self.column(name)
             if isinstance(column, Coded) or column.dtype.kind != "f":
                 self._missing[name] = missing_labels(column)
             elif np.isfinite(values := np.ma.filled(column, np.nan)).all():
@@ -64,7 +73,7 @@ class Slice:
         """A column of numbers for the kernels: in its own dtype, masked where null."""
         column = self.column(name)
         if isinstance(column, Coded) or column.dtype.kind in "OUST":
-            return decoded(as_coded(column), f"column {name!r}", self.where)
+            return decoded(self.coded(name), f"column {name!r}", self.where)
         return as_numbers(column, f"column {name!r}", 1)
 
     def numbers(self, name: str) -> Array:
@@ -81,7 +90,7 @@ class Slice:
             text = np.ascontiguousarray(np.ma.getdata(column), str)
             if text.view(np.uint32).max() < FIRST_ACCENT:  # so no Python loop is needed
                 return np.char.strip(text)
-        coded = as_coded(column)
+        coded = self.coded(name)
         if (levels := typed(coded.levels)).dtype.kind in "OUST":
             levels = np.array([tidy(str(as_level(label))) for label in levels], object)
         return levels[coded.codes]
@@ -96,8 +105,13 @@ class Slice:
     def shown(self, name: str, row: int) -> str:
         return repr(self.anything(name)[row : row + 1].tolist()[0])
 
-    def _refuse_some_numbers(self, name: str, objects: Array) -> None:
-        """Numbers among other objects are a damaged numeric column, and no category."""
-        coded = as_coded(objects)
-        if any(isinstance(level, numbers.Number | np.bool_) for level in coded.levels):
-            decoded(coded, f"column {name!r}", self.where)
+    def _of_objects(self, name: str, objects: Array) -> Column:
+        if (text := coded_text(objects)) is not None:
+            self._coded[name], self._missing[name] = text, None
+            return text
+        if (column := typed(objects)).dtype == object:
+            coded = self._coded[name] = as_coded(column)
+            # Numbers among other objects are a damaged numeric column, and no category.
+            if any(isinstance(level, numbers.Number | np.bool_) for level in coded.levels):
+                decoded(coded, f"column {name!r}", self.where)
+        return column

@@ -7,12 +7,16 @@ from typing import Any
 
 import numpy as np
 
+from linreg_fast._core.remembering import remembered
 from linreg_fast._core.spelling import spellings
 from linreg_fast._core.values import typed
-from linreg_fast._formula.operations import uses
+from linreg_fast._formula.operations import inputs
 from linreg_fast._sources.frames.series import is_mapping, is_series
 from linreg_fast._sources.request import Request
 from linreg_fast._sums.schema import Schema
+
+# The types of most fields. They need no closer look.
+PLAIN = frozenset({str, float, int, bool, type(None)})
 
 
 def with_records_as_columns(request: Request) -> Request:
@@ -22,7 +26,7 @@ def with_records_as_columns(request: Request) -> Request:
         return request
     if getattr(value, "ndim", 0) > 1:  # most calls, which need not pay for listing the columns
         return request
-    needed = _needed(known)
+    needed = _needed(known) if known else []
     effects = request.keys.get("absorb") if known else None
     terms = [term for term in effects if isinstance(term, str)] if isinstance(effects, list) else []
     labels = [name.strip() for term in terms for name in term.split("^")]
@@ -37,15 +41,16 @@ def with_records_as_columns(request: Request) -> Request:
     return request if given is None else dataclasses.replace(request, X=given)
 
 
-def _needed(known: Schema | None) -> list[str]:
+@remembered
+def _needed(known: Schema) -> list[str]:
     """The columns that the features are made of, if they are known by name."""
-    if not (known and known.named):
+    if not known.named:
         return []
     if not known.layout:
         return list(known.features)
     used = {name for product in known.products for name, _ in product}
     factors = [factor for factor in known.layout.formula.factors if factor.name in used]
-    return list({name: None for factor in factors for name, _ in uses(factor.tree)})
+    return list({name: None for factor in factors for name in inputs(factor)})
 
 
 def _columns_of_records(value: Any, needed: list[str], labels: list[str]) -> dict[Any, Any] | None:
@@ -55,18 +60,24 @@ def _columns_of_records(value: Any, needed: list[str], labels: list[str]) -> dic
         return None
     first: Any = next(filter(len, records), {})
     fields = [first[name] for name in needed if name in first] or first.values()
-    if not all(isinstance(field, str | bytes) or not hasattr(field, "__len__") for field in fields):
+    if not (PLAIN.issuperset(map(type, fields)) or all(map(_is_single, fields))):
         return None
     for k, record in enumerate(records):
         if not is_mapping(record):
             raise TypeError(
                 f"item {k} among the records is a {type(record).__name__}, not a mapping"
             )
-    names = dict.fromkeys(name for record in records for name in record)
+    names = {name: None for record in records for name in record}
     names |= dict.fromkeys(spellings([*needed, *labels], list(map(str, names))).values())
     return {name: _column([record.get(name) for record in records]) for name in names}
 
 
+def _is_single(field: Any) -> bool:
+    return isinstance(field, str | bytes) or not hasattr(field, "__len__")
+
+
 def _column(values: list[Any]) -> Any:
+    if PLAIN.issuperset(map(type, values)):
+        return values
     has_times = any(isinstance(value, datetime.date | np.datetime64) for value in values)
     return typed(np.fromiter(values, object)) if has_times else values

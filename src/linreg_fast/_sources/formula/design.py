@@ -6,15 +6,16 @@ from dataclasses import dataclass
 
 from linreg_fast._core.chunks import Chunk, Wanted
 from linreg_fast._core.labels import missing_labels
+from linreg_fast._core.remembering import remembered
 from linreg_fast._core.types import Array
 from linreg_fast._core.values import kind_of
-from linreg_fast._formula.layout import Layout, Product
-from linreg_fast._formula.operations import uses
+from linreg_fast._formula.layout import Layout
+from linreg_fast._formula.operations import inputs
 from linreg_fast._formula.reading import Category, Reader, Values, even_spans, is_number
 from linreg_fast._formula.slices import Flags, Slice
 from linreg_fast._native.entries import Entries
 from linreg_fast._sources.designs import make_batch, with_types
-from linreg_fast._sources.formula.products import features_of, terms_of
+from linreg_fast._sources.formula.products import Term, features_of, terms_of
 from linreg_fast._sums.batch import Batch
 from linreg_fast._sums.schema import Schema, check_width
 
@@ -38,30 +39,43 @@ class FormulaDesign:
         return self.reader.wanted
 
     def batches(self, chunk: Chunk) -> Iterator[Batch]:
-        reader = self.reader
-        if self._is_plain(chunk):
-            rows = Slice(chunk, 0, chunk.n_rows)
-            schema, products = self._columns({})
-            arrays = [rows.for_kernels(name) for ((name, _),) in products]
-            arrays += [rows.for_kernels(target.name) for target in reader.targets]
-            yield from self._batch(rows, arrays, schema).split()
+        if not self._is_plain(chunk):
+            for rows in self.reader.slices(chunk):
+                yield from self._batches(rows)
             return
-        for rows in reader.slices(chunk):
-            screen = reader.screen(rows)
-            values = {factor.name: reader.read(rows, factor, screen) for factor in reader.factors}
-            targets = [reader.target(rows, target, screen) for target in reader.targets]
-            schema, products = self._columns(values)
-            assert schema.layout is not None
-            terms = terms_of(schema.layout, tuple(products))
-            row_bytes = sum(term.bytes_per_row for term in terms)
-            most = max(BATCH_BYTES, 32 * len(products) ** 2) // max(row_bytes, 1)
-            for start, stop in even_spans(len(rows), most):
-                span = slice(start, stop)
-                arrays, entries = features_of(terms, values, span)
-                arrays += [target[span] for target in targets]
-                some = Slice(rows.chunk, start, stop)
-                batch = self._batch(some, arrays, schema, entries, screen.absent[span])
-                yield _with_factors(batch, values, span) if reader.takes_unseen else batch
+        rows = Slice(chunk, 0, chunk.n_rows)
+        schema, terms = self._columns({})
+        arrays = [rows.for_kernels(term.numbers[0][0]) for term in terms]
+        arrays += [rows.for_kernels(target.name) for target in self.reader.targets]
+        yield from self._batch(rows, arrays, schema).split()
+
+    def _batches(self, rows: Slice) -> Iterator[Batch]:
+        """What is made here is freed on return, so the next slice can have the same memory."""
+        reader = self.reader
+        screen = reader.screen(rows)
+        values = reader.values(rows, screen)
+        targets = [reader.target(rows, target, screen) for target in reader.targets]
+        schema, terms = self._columns(values)
+        row_bytes = sum([term.bytes_per_row for term in terms])
+        most = max(BATCH_BYTES, 32 * len(schema.features) ** 2) // max(row_bytes, 1)
+        for start, stop in even_spans(len(rows), most):
+            span = slice(start, stop)
+            arrays, entries = features_of(terms, values, span)
+            arrays += [target[span] for target in targets]
+            some = rows if stop - start == len(rows) else Slice(rows.chunk, start, stop)
+            batch = self._batch(some, arrays, schema, entries, screen.absent[span])
+            yield _with_factors(batch, values, span) if reader.takes_unseen else batch
+
+    @property
+    @remembered
+    def _inputs(self) -> tuple[str, ...]:
+        factors = self.reader.factors + self.reader.targets
+        return tuple({name: None for factor in factors for name in inputs(factor)})
+
+    @property
+    @remembered
+    def _final_terms(self) -> list[Term]:
+        return terms_of(self.layout, tuple(self.schema.products))
 
     def _is_plain(self, chunk: Chunk) -> bool:
         """Whether there is nothing to compute, and so no reason to slice the chunk."""
@@ -73,16 +87,16 @@ class FormulaDesign:
             for factor in reader.factors + reader.targets
         )
 
-    def _columns(self, values: Values) -> tuple[Schema, list[Product]]:
+    def _columns(self, values: Values) -> tuple[Schema, list[Term]]:
         layout = self.layout
         if layout.final:
-            return self.schema, self.schema.products
+            return self.schema, self._final_terms
         found = [values.get(factor.name) for factor in layout.formula.factors]
         levels = tuple(value.levels if isinstance(value, Category) else None for value in found)
         layout = Layout(layout.formula, levels)
         check_width(len(layout.columns), len(self.schema.targets))
         schema = dataclasses.replace(self.schema, features=layout.names, layout=layout)
-        return schema, list(layout.columns)
+        return schema, terms_of(layout, tuple(layout.columns))
 
     def _batch(
         self,
@@ -94,9 +108,11 @@ class FormulaDesign:
     ) -> Batch:
         chunk = rows.chunk
         arrays = [*arrays, rows.for_kernels(schema.weights)] if schema.weights else arrays
-        factors = self.reader.factors + self.reader.targets
-        read = dict.fromkeys(name for factor in factors for name, _ in uses(factor.tree))
-        schema = with_types(schema, ((name, kind_of(rows.column(name))) for name in read))
+        read = self._inputs
+        kinds = tuple([(name, kind_of(rows.column(name))) for name in read])
+        if kinds not in (typed := _typed(schema)):
+            typed.clear()
+        schema = typed.get(kinds) or typed.setdefault(kinds, with_types(schema, kinds))
         batch = make_batch(arrays, self.reader.keys, schema, chunk, entries)
         if absent is None or schema.missing != "drop" or not absent.any():
             return batch.with_keys_screened()
@@ -104,6 +120,12 @@ class FormulaDesign:
         missing = {name: missing_labels(chunk.columns[name]) for name in [*read, *self.wanted]}
         lacking = {name: flags & absent for name, flags in missing.items() if flags is not None}
         return batch.without({**lacking, "the formula": absent})
+
+
+@remembered
+def _typed(schema: Schema) -> dict[tuple[tuple[str, str | None], ...], Schema]:
+    """The schema with the kinds of columns that it last met, which the next rows mostly have."""
+    return {}
 
 
 def _with_factors(batch: Batch, values: Values, span: slice) -> Batch:

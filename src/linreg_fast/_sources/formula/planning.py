@@ -2,11 +2,12 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 from linreg_fast._core.chunks import Chunk, Wanted
 from linreg_fast._core.errors import DataError, listing
+from linreg_fast._core.remembering import remembered
 from linreg_fast._formula import dates
 from linreg_fast._formula.formula import FIXED_CONSTANTS, Factor, Formula
 from linreg_fast._formula.layout import Layout
@@ -29,6 +30,31 @@ Found = Mapping[str, Levels | None]
 
 
 def formula_design(request: Request, data: Data) -> Design:
+    known = request.known
+    fitted = known and known.layout and known.layout.final
+    if not (known and fitted and request.X is None and request.y is None):
+        return _new_design(request, data)
+    # A fit's own formula is planned without a look at the data, so once is enough.
+    designs, options = _designs_of(known), _options(request)
+    if options in designs:
+        data.check_present(designs[options].wanted)
+        return designs[options]
+    return designs.setdefault(options, _new_design(request, data))
+
+
+@remembered
+def _designs_of(known: Schema) -> dict[Hashable, Design]:
+    return {}
+
+
+def _options(request: Request) -> Hashable:
+    """All else in a request that has a say in the design for a fit."""
+    keys = tuple((role, *names) for role, names in request.key_columns().items())
+    flags = request.needs_y, request.fixed_columns, request.takes_unseen
+    return keys, flags, request.weights, request.weights_type, request.missing
+
+
+def _new_design(request: Request, data: Data) -> Design:
     known = request.known
     before = known.layout if known else None
     if known and request.y is not None and set(names_in(request.y, "y")) != set(known.targets):
@@ -211,7 +237,7 @@ def _find_levels(formula: Formula, reader: Reader, data: Data) -> Found:
         screen = reader.screen(rows)
         if not screen.counted.any():
             return None
-        values = {factor.name: reader.read(rows, factor, screen) for factor in reader.factors}
+        values = reader.values(rows, screen)
         return checked(
             {n: v.levels if isinstance(v, Category) else None for n, v in values.items()}
         )

@@ -10,11 +10,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from linreg_fast._core.types import Array
+from linreg_fast._core.types import Array, Floats
 from linreg_fast._formula.layout import Layout, Product
+from linreg_fast._formula.levels import Level
 from linreg_fast._formula.operations import as_real
-from linreg_fast._formula.reading import Category, Values
+from linreg_fast._formula.reading import Category, Values, empty_columns
 from linreg_fast._native import entries, numbering
+
+# The bytes behind every column of zeros: enough for one value of any dtype.
+ZERO = bytes(16)
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +29,7 @@ class Term:
     numbers: Product
     features: Array  # the columns' positions
     by_cell: Array  # the position for each combination of levels; -1 if it has no column
+    runs: list[tuple[int, int]]  # the start and length of each range of adjacent columns
 
     @property
     def bytes_per_row(self) -> int:
@@ -51,7 +56,9 @@ def terms_of(layout: Layout, products: tuple[Product, ...]) -> list[Term]:
     for (categories, numbers), cells in found.items():
         by_cell = np.full(math.prod(len(codes[name]) for name in categories), -1, np.int32)
         by_cell[list(cells)] = features = np.array(list(cells.values()))
-        terms.append(Term(categories, numbers, features, by_cell))
+        runs = np.split(features, np.flatnonzero(np.diff(features) != 1) + 1) if categories else []
+        ranges = [(int(run[0]), len(run)) for run in runs]
+        terms.append(Term(categories, numbers, features, by_cell, ranges))
     return terms
 
 
@@ -59,17 +66,23 @@ def features_of(
     terms: list[Term], values: Values, span: slice
 ) -> tuple[list[Array], entries.Entries | None]:
     """The features in some rows: arrays, with zeros for the categories, and what fills those."""
-    n_rows, n_features = span.stop - span.start, sum(len(term.features) for term in terms)
-    number = functools.cache(functools.partial(_number, values, span))
+    n_rows, n_features = span.stop - span.start, sum([len(term.features) for term in terms])
+    numbers: dict[Product, Array] = {}
+    if products := {term.numbers: None for term in terms if len(term.numbers) > 1}:
+        for product, out in zip(products, empty_columns(len(products), n_rows), strict=True):
+            numbers[product] = _multiply([_number(values, part)[span] for part in product], out)
     arrays, coded = {}, []
     for term in terms:
+        # One number keeps its dtype, and so stays exact. A product of several is float64.
+        alone = len(term.numbers) == 1
+        times = _number(values, term.numbers[0])[span] if alone else numbers.get(term.numbers)
         if not term.categories:
-            arrays[term.features[0]] = number(term.numbers)
+            assert times is not None
+            arrays[term.features.item()] = times
             continue
-        times = number(term.numbers) if term.numbers else None
-        zero = np.zeros((), bool if times is None else times.dtype)
-        for run in np.split(term.features, np.flatnonzero(np.diff(term.features) != 1) + 1):
-            arrays[run[0]] = np.broadcast_to(zero, (n_rows, len(run)))
+        dtype = bool if times is None else times.dtype
+        for first, length in term.runs:
+            arrays[first] = np.ndarray((n_rows, length), dtype, ZERO, 0, (0, 0))
         cells = _cells([values[name] for name in term.categories], span)
         coded.append((term.features, numbering.looked_up(cells, term.by_cell), times))
     filling = entries.of_terms(coded, n_features) if coded else None
@@ -78,7 +91,7 @@ def features_of(
 
 def _cells(factors: list[list[Array] | Category], span: slice) -> Array:
     """Each row's combination of levels; negative if it lacks one."""
-    first, *others = (factor for factor in factors if isinstance(factor, Category))
+    first, *others = [factor for factor in factors if isinstance(factor, Category)]
     cells = first.codes[span]
     for other in others:
         codes = other.codes[span]
@@ -86,14 +99,15 @@ def _cells(factors: list[list[Array] | Category], span: slice) -> Array:
     return cells
 
 
-def _number(values: Values, span: slice, product: Product) -> Array:
-    """One number keeps its dtype, and so stays exact. A product of several is float64."""
-    parts = [values[name][k][span] for name, k in product]  # type: ignore[index]
-    if len(parts) == 1:
-        return parts[0]
+def _number(values: Values, part: tuple[str, Level]) -> Array:
+    name, k = part
+    return values[name][k]  # type: ignore[index]
+
+
+def _multiply(parts: list[Array], out: Floats) -> Floats:
     first, second, *others = (as_real(x).astype(float, copy=False) for x in parts)
     with np.errstate(all="ignore"):  # the kernels report an overflow
-        result = first * second
+        np.multiply(first, second, out=out)
         for other in others:  # infinity times zero would hide it as NaN
-            np.multiply(result, other, out=result, where=~np.isinf(result))
-    return result
+            np.multiply(out, other, out=out, where=~np.isinf(out))
+    return out

@@ -23,9 +23,12 @@ SERIES = {
     ("pyarrow", "Array", "ChunkedArray"): "arrow",
 }
 
+# Most values are of these types, about which no library needs to be asked.
+BUILT_IN = frozenset({type(None), dict, list, tuple, str, np.ndarray})
+
 
 def is_frame(value: Any) -> bool:
-    return (
+    return type(value) not in BUILT_IN and (
         is_a(value, "pandas", "DataFrame")
         or is_a(value, "polars", "DataFrame")
         or is_a(value, "pyarrow", "Table", "RecordBatch")
@@ -33,7 +36,8 @@ def is_frame(value: Any) -> bool:
 
 
 def is_mapping(value: Any) -> bool:
-    return isinstance(value, Mapping) and not is_sparse(value)  # SciPy's DOK format is a dict
+    # SciPy's DOK format is a dict too.
+    return type(value) is dict or (isinstance(value, Mapping) and not is_sparse(value))
 
 
 def is_series(value: Any) -> bool:
@@ -42,7 +46,7 @@ def is_series(value: Any) -> bool:
 
 def _library(value: Any) -> str | None:
     """The name of the module beside this one that reads this kind of series."""
-    if value is None or isinstance(value, np.ndarray) or is_a(value, "pandas", "MultiIndex"):
+    if type(value) in BUILT_IN or is_a(value, "pandas", "MultiIndex"):
         return None
     return next((name for kind, name in SERIES.items() if is_a(value, *kind)), None)
 
@@ -81,14 +85,14 @@ def saved_index(frame: Any) -> list[str]:
 
 def frame_series(frame: Any, position: int) -> Any:
     """A column. The positions after the last are those of :func:`index_names`."""
+    if isinstance(frame, Mapping):
+        return frame[next(itertools.islice(frame, position, None))]
     if is_a(frame, "pandas", "DataFrame"):
         if (beyond := position - frame.shape[1]) < 0:
             return frame.iloc[:, position]
         return indexes.index_level(frame, list(indexes.index_names(frame).values())[beyond])
     if is_a(frame, "polars", "DataFrame"):
         return frame.to_series(position)
-    if isinstance(frame, Mapping):
-        return frame[next(itertools.islice(frame, position, None))]
     if isinstance(frame, np.ndarray):
         return frame[frame_names(frame)[position]]
     return frame.column(position)

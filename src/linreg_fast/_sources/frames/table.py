@@ -10,6 +10,7 @@ from linreg_fast._core.spelling import positions
 from linreg_fast._core.values import check_lengths
 from linreg_fast._sources.frames.indexes import check_indexes
 from linreg_fast._sources.frames.series import (
+    BUILT_IN,
     converted,
     frame_names,
     frame_series,
@@ -52,15 +53,14 @@ def read_table(
 ) -> Plan[Chunk]:
     """It may be the whole data, an item of a stream or a partition."""
     chosen = positions(wanted, table_names(table), place.origin or "data")
-    columns = {
-        name: _column(table, j, wanted[name], f"column {name!r}", place)
-        for name, j in chosen.items()
-    }
+    given = [(name, f"column {name!r}", j) for name, j in chosen.items()]
+    columns = {name: _column(table, j, wanted[name], label, place) for name, label, j in given}
     n_rows = len(table)
     if is_mapping(table) and table:
         rows = columns or {"": frame_series(table, 0)}
         check_lengths({f"column {name!r}": column for name, column in rows.items()})
-        check_indexes((f"column {name!r}", frame_series(table, j)) for name, j in chosen.items())
+        if not (type(table) is dict and BUILT_IN.issuperset(map(type, table.values()))):
+            check_indexes((label, frame_series(table, j)) for _, label, j in given)
         n_rows = len(next(iter(rows.values())))
     return read_slices(columns, n_rows, wanted, place, n_threads, progress)
 
@@ -74,6 +74,6 @@ def _column(table: Any, position: int, role: Role, label: str, place: Place) -> 
     if is_frame(table) and position >= table.shape[1]:
         return Sliceable((len(table),), of_index)
     values = frame_series(table, position)
-    if np.isscalar(values):
+    if type(values) is not list and np.isscalar(values):
         raise DataError(f"{label} is a single value; give each column as a list")
     return sliceable(values, role, label, place=place)
