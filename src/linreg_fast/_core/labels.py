@@ -163,11 +163,14 @@ def as_coded(key: Key) -> Coded:
     return Coded(key.codes if same else looked_up(key.codes, renumbered), labels.values)
 
 
+def is_text(labels: list[Any]) -> bool:
+    """Whether there are labels and each is a plain str, so that none can be missing."""
+    return bool(labels) and type(labels[0]) is str and set(map(type, labels)) == {str}
+
+
 def coded_text(objects: Array) -> Coded | None:
-    """:func:`as_coded`, if every object is a plain str, so that none can be missing."""
-    if not len(objects) or type(objects[0]) is not str:
-        return None
-    if set(map(type, texts := objects.tolist())) != {str}:
+    """:func:`as_coded` in fewer steps, if all the objects are text."""
+    if not is_text(texts := objects.tolist()):
         return None
     numbers: dict[str, int] = {}
     codes = encode_objects(numbers, texts)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from linreg_fast._core.errors import DataError
-from linreg_fast._core.labels import MAX_ORDERED, Coded, Key, Labels, missing_labels
+from linreg_fast._core.labels import MAX_ORDERED, Coded, Key, Labels, is_text, missing_labels
 from linreg_fast._core.times import in_one_unit
 from linreg_fast._core.types import Array
 from linreg_fast._core.zones import as_instant, with_zone, zone_of_objects
@@ -22,11 +22,15 @@ KINDS = {**dict.fromkeys("biuf", "numbers"), "M": "times", "m": "durations"}
 
 def kind_of(column: Key) -> str | None:
     """What a column holds: one of ``KINDS``, or "text". None if all its values are missing."""
+    if isinstance(column, Coded):
+        codes = column.codes
+        present = len(codes) and (codes.item(0) >= 0 or codes.max() >= 0)
+        return kind_of(column.levels) if present else None
     if not len(column):
         return None
-    if isinstance(column, Coded):
-        return kind_of(column.levels) if column.codes[0] >= 0 or column.codes.max() >= 0 else None
     first = column[0]
+    if type(first) is np.float64 and first == first:
+        return "numbers"
     if type(first) is str and column.dtype.kind == "O":
         return "text"
     if column.ndim == 1 and not (isinstance(first, np.number) and first == first):
@@ -128,7 +132,7 @@ def as_key(values: Any, name: str) -> Key:
     """``values`` as one label per row."""
     if isinstance(values, str):
         raise TypeError(f"{name} is the name {values!r}; pass the table it is in as data=")
-    if type(values) is list and set(map(type, values)) == {str}:
+    if type(values) is list and is_text(values):
         return np.array(values, object)
     array = values if isinstance(values, np.ma.MaskedArray) else np.asarray(values)
     if array.ndim != 1:

@@ -161,8 +161,8 @@ class Reader:
         return flags
 
     def values(self, rows: Slice, screen: Screen) -> Values:
-        """Each factor's columns or levels. Rows that have neither join ``screen.absent``."""
-        if len(rows) < SHARED_ROWS:
+        """Each factor's columns or levels, in screened rows. Those with neither become absent."""
+        if len(rows) < SHARED_ROWS or all(factor.column for factor in self.factors):
             return {factor.name: self._read(rows, factor, screen) for factor in self.factors}
         made = [f.name for f in self.factors if not (f.column or f.tree[0] in BASES)]
         room = dict(zip(made, empty_columns(len(made), len(rows)), strict=True))
@@ -174,10 +174,7 @@ class Reader:
         # Splines are another library's work, which must stay off our own kind of thread.
         native = all(factor.tree[0] != "splines" for factor in self.factors)
         n_threads = min(rows.chunk.n_threads, sum(not factor.column for factor in self.factors))
-        n_tasks = len(self.factors)
-        return (
-            ordered_reduce(read, n_tasks, operator.ior, n_threads, native=native) if n_tasks else {}
-        )
+        return ordered_reduce(read, len(self.factors), operator.ior, n_threads, native=native)
 
     def _read(
         self, rows: Slice, factor: Factor, screen: Screen, out: Floats | None = None
@@ -185,9 +182,8 @@ class Reader:
         name, column = factor.name, factor.column
         levels = self.known.get(name, factor.levels)
         number = levels is None and name in self.known
-        # Unless rows are dropped, the screen has refused any that lack a value.
+        # If no row has a value, the columns' types mean nothing.
         if not len(rows) or (self.drops_missing and self.lacking(rows, [factor]).all()):
-            # The columns' types mean nothing.
             if levels or factor.category:
                 return Category(np.full(len(rows), -1, np.int32), levels or NO_LEVELS)
             return [np.zeros(len(rows), bool) for _ in factor.suffixes]

@@ -110,10 +110,11 @@ class FormulaDesign:
         arrays = [*arrays, rows.for_kernels(schema.weights)] if schema.weights else arrays
         read = self._inputs
         kinds = tuple([(name, kind_of(rows.column(name))) for name in read])
-        if kinds not in (typed := _typed(schema)):
-            typed.clear()
-        schema = typed.get(kinds) or typed.setdefault(kinds, with_types(schema, kinds))
-        batch = make_batch(arrays, self.reader.keys, schema, chunk, entries)
+        last = _last_typed(schema)
+        if (typed := last.get(kinds)) is None:
+            last.clear()
+            typed = last[kinds] = with_types(schema, kinds)
+        batch = make_batch(arrays, self.reader.keys, typed, chunk, entries)
         if absent is None or schema.missing != "drop" or not absent.any():
             return batch.with_keys_screened()
         # The flags cover the rows that lack a label too.
@@ -123,7 +124,7 @@ class FormulaDesign:
 
 
 @remembered
-def _typed(schema: Schema) -> dict[tuple[tuple[str, str | None], ...], Schema]:
+def _last_typed(schema: Schema) -> dict[tuple[tuple[str, str | None], ...], Schema]:
     """The schema with the kinds of columns that it last met, which the next rows mostly have."""
     return {}
 

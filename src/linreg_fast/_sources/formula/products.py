@@ -30,10 +30,7 @@ class Term:
     features: Array  # the columns' positions
     by_cell: Array  # the position for each combination of levels; -1 if it has no column
     runs: list[tuple[int, int]]  # the start and length of each range of adjacent columns
-
-    @property
-    def bytes_per_row(self) -> int:
-        return 4 * bool(self.categories) + 8 * (len(self.numbers) > 1)
+    bytes_per_row: int  # of the codes and the product that are made for it
 
 
 @functools.lru_cache(maxsize=32)
@@ -58,7 +55,8 @@ def terms_of(layout: Layout, products: tuple[Product, ...]) -> list[Term]:
         by_cell[list(cells)] = features = np.array(list(cells.values()))
         runs = np.split(features, np.flatnonzero(np.diff(features) != 1) + 1) if categories else []
         ranges = [(int(run[0]), len(run)) for run in runs]
-        terms.append(Term(categories, numbers, features, by_cell, ranges))
+        size = 4 * bool(categories) + 8 * (len(numbers) > 1)
+        terms.append(Term(categories, numbers, features, by_cell, ranges, size))
     return terms
 
 
