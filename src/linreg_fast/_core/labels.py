@@ -163,6 +163,20 @@ def as_coded(key: Key) -> Coded:
     return Coded(key.codes if same else looked_up(key.codes, renumbered), labels.values)
 
 
+def is_text(labels: list[Any]) -> bool:
+    """Whether there are labels and each is a plain str, so that none can be missing."""
+    return bool(labels) and type(labels[0]) is str and set(map(type, labels)) == {str}
+
+
+def coded_text(objects: Array) -> Coded | None:
+    """:func:`as_coded` in fewer steps, if all the objects are text."""
+    if not is_text(texts := objects.tolist()):
+        return None
+    numbers: dict[str, int] = {}
+    codes = encode_objects(numbers, texts)
+    return Coded(codes, np.fromiter(numbers, object, len(numbers)))
+
+
 def _hashed_dtype(dtype: np.dtype[Any]) -> np.dtype[Any] | None:
     if dtype.kind in "bmM" or (dtype.kind == "u" and dtype.itemsize == 8):
         return np.dtype(dtype.str[1:])  # in our byte order, and without a zone
