@@ -14,6 +14,11 @@ COLOURS = {
     "scikit-learn-intelex": "#cc79a7",
     "polars-ds": "#666666",
 }
+# The races beside the plain fit in the README's chart.
+BARS = {
+    "327,346 flights with categories, 134 columns": ("categories", "OLS, 134 columns"),
+    "A panel of 1,000,000 × 5 with three effects": ("panels", "worker + year + random firm"),
+}
 PLAIN = ticker.FuncFormatter(lambda value, _: f"{value:,.10g}")
 
 
@@ -35,7 +40,28 @@ def logarithmic(ax, which):
 
 
 def speed_and_accuracy(results, figure):
-    ax = figure.subplots()
+    ran = {title: race for title, race in BARS.items() if race[1] in results.times.get(race[0], ())}
+    mosaic = [["plain", title] for title in ran] or [["plain"]]
+    axes = figure.subplot_mosaic(mosaic, width_ratios=[3, 2] if ran else None)
+    time_against_digits(results, axes["plain"])
+    for title, race in ran.items():
+        time_bars(
+            {OURS: results.times[race[0]][race[1]][OURS], **results.peers(*race)}, axes[title]
+        )
+        axes[title].set_title(title, size="medium")
+
+
+def time_bars(times, ax):
+    colours = [COLOURS.get(name, "#999999") for name in times]
+    bars = ax.barh(list(times), [1000 * seconds for seconds in times.values()], color=colours)
+    ax.bar_label(bars, fmt="{:,.0f} ms", padding=3)
+    ax.set(xticks=[], ylim=(len(times) - 0.4, -0.6))
+    ax.margins(x=0.25)
+    ax.grid(False)
+    ax.spines["bottom"].set_visible(False)
+
+
+def time_against_digits(results, ax):
     times, digits = results.times["peers"]["1e6 × 10"], results.digits["digits"].values()
     for name, seconds in times.items():
         mean = sum(found[name] for found in digits) / len(digits)
@@ -46,14 +72,15 @@ def speed_and_accuracy(results, figure):
         offset = {"xytext": (0, -17 if below else 10), "textcoords": "offset points"}
         ax.annotate(name, (1000 * seconds, mean), ha="center", **offset)
     logarithmic(ax, "x")
-    ax.margins(x=0.12)
-    ax.set(xlabel="milliseconds to fit 1,000,000 × 10", ylim=(0, 15.5))
+    ax.margins(x=0.15)
+    ax.set_title("An array of 1,000,000 × 10", size="medium")
+    ax.set(xlabel="milliseconds", ylim=(0, 15.5))
     ax.set(ylabel="correct digits, mean of NIST's sets")
 
 
 def time_by_size(results, figure):
     by_rows, by_columns = figure.subplots(1, 2)
-    races = [(g, label) for g in ("rows", "peers") for label in results.times[g]]
+    races = [(g, label) for g in ("everyday fits", "peers") for label in results.times[g]]
     for name in COLOURS:
         points = sorted(
             (*results.shape(*race), 1000 * results.times[race[0]][race[1]][name])
@@ -101,24 +128,25 @@ def memory(results, figure):
 
 
 def threads(results, figure):
-    ax = figure.subplots()
-    for label, times in results.times["threads"].items():
-        counts = list(map(int, times))
-        ax.plot(
-            counts, [times["1"] / seconds for seconds in times.values()], marker="o", label=label
-        )
-    ax.plot(counts, counts, color="grey", ls=":", label="linear")
-    ax.set(xlabel="threads", ylabel="speed against one thread", xticks=counts)
-    ax.legend(frameon=False)
+    races = results.times["threads"]
+    (axes,) = figure.subplots(1, len(races), sharey=True, squeeze=False)
+    for ax, label in zip(axes, races, strict=True):
+        found = results.speed_ups(label)
+        counts, (ours, reading, fma) = list(found), zip(*found.values(), strict=True)
+        ax.plot(counts, ours, **style(OURS))
+        ax.plot(counts, reading, color="grey", ls="--", label="read bandwidth")
+        ax.plot(counts, fma, color="grey", ls=":", label="FMA rate")
+        ax.set(title=label, xlabel="threads", xticks=counts)
+    axes[0].set(ylabel="speed against one thread", ylim=(0, None))
+    axes[0].legend(frameon=False)
 
 
 def save(chart, results, folder):
     """Draw a chart, and return the Markdown that shows it."""
     settings = {"axes.spines.top": False, "axes.spines.right": False, "axes.grid": True}
     with plt.rc_context({**settings, "grid.alpha": 0.25, "axes.axisbelow": True}):
-        figure = plt.figure(
-            figsize=(8, 3 if chart in (memory, threads) else 4), layout="constrained"
-        )
+        size = {speed_and_accuracy: (10, 4), memory: (8, 3), threads: (8, 3)}.get(chart, (8, 4))
+        figure = plt.figure(figsize=size, layout="constrained")
         chart(results, figure)
         name = chart.__name__.replace("_", "-")
         folder.mkdir(parents=True, exist_ok=True)

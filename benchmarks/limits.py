@@ -1,4 +1,4 @@
-"""Measure the machine's read bandwidth and peak FMA rate on all threads."""
+"""Measure the machine's read bandwidth and peak FMA rate, on any number of threads."""
 
 import ctypes
 import os
@@ -41,15 +41,15 @@ class Limits:
         self.pool = ThreadPoolExecutor(self.n_threads)
         self.ones = np.ones(READ_BYTES // 8)
 
-    def read(self, streams, ahead):
+    def read(self, n_threads, streams, ahead):
         """Read READ_BYTES; returns the share of the values that were summed."""
 
         def part(values):
             return self.native.read_memory(values.ctypes.data, len(values), streams, ahead)
 
-        return sum(self.pool.map(part, np.array_split(self.ones, self.n_threads))) / len(self.ones)
+        return sum(self.pool.map(part, np.array_split(self.ones, n_threads))) / len(self.ones)
 
-    def multiply_add(self):
+    def multiply_add(self, n_threads):
         """Do FLOPS operations; returns 2."""
-        shares = [FLOPS // self.n_threads] * self.n_threads
+        shares = [FLOPS // n_threads] * n_threads
         return np.mean(list(self.pool.map(lambda n: self.native.multiply_add(n, 0.5), shares)))

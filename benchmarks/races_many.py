@@ -98,13 +98,16 @@ def pyfixest_effects(X, y, key):
     return call
 
 
+def mostly_finite(answer):
+    assert np.isfinite(answer).mean() > 0.9
+
+
 def changed(ours, change):
     """Our fit on other data, whose answer differs by design."""
 
     def prepare(*data):
         call = ours(*change(*data))
-        assert np.isfinite(call()).mean() > 0.9
-        return lambda: call() is None or None
+        return lambda: functools.partial(mostly_finite, call())
 
     return prepare
 

@@ -11,13 +11,17 @@ import numpy as np
 
 import linreg_fast as lf
 from linreg_fast._bench import peers
-from linreg_fast._bench.peers import gaussian
 from linreg_fast._core.cpus import thread_count
 from linreg_fast._native import dispatch
 from race import Race
 
 SHAPES = [(10**7, 1), (10**6, 10), (10**7, 10), (10**6, 32), (10**6, 100), (10**5, 500)]
 WIDTHS = [*range(1, 131), 160, 191, 192, 256, 333, 512, 700, 1000, 1400, 2000]
+ALL_THREADS = thread_count()
+THREAD_COUNTS = (*(1 << k for k in range((ALL_THREADS - 1).bit_length())), ALL_THREADS)
+
+# Many races share these arrays, which take seconds to draw, and 2.6 GB to keep.
+gaussian = functools.cache(peers.gaussian)
 
 
 def shape_label(n_rows, n_features):
@@ -26,7 +30,15 @@ def shape_label(n_rows, n_features):
 
 
 def checked(X, y, kernel=None, **options):
-    """Our fit, where no other contender has the same answer: it is checked here."""
+    """Our fit, where no other contender has the same answer: it brings its own check."""
+
+    def check(fit):
+        """At the optimum, residuals are orthogonal to the columns."""
+        weighted = np.nan_to_num(fit.residuals(X, y)) * options.get("weights", 1)
+        for column in X[:, 0], X[:, -1]:
+            column = np.nan_to_num(column.astype(float))
+            size = np.einsum("i,i", weighted, weighted) * np.einsum("i,i", column, column)
+            assert np.einsum("i,i", weighted, column) ** 2 < 1e-16 * size
 
     def call():
         before = dispatch.current()
@@ -34,17 +46,13 @@ def checked(X, y, kernel=None, **options):
         try:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore", lf.AliasedWarning)
-                return lf.ols(X, y, **options)
+                fit = lf.ols(X, y, **options)
+                assert len(fit.coef) == X.shape[1]
+                return lambda: check(fit)
         finally:
             dispatch.use(before)
 
-    # At the optimum, residuals are orthogonal to the columns.
-    weighted = np.nan_to_num(call().residuals(X, y)) * options.get("weights", 1)
-    for column in X[:, 0], X[:, -1]:
-        column = np.nan_to_num(column.astype(float))
-        size = np.einsum("i,i", weighted, weighted) * np.einsum("i,i", column, column)
-        assert np.einsum("i,i", weighted, column) ** 2 < 1e-16 * size
-    return lambda: call() and None
+    return call
 
 
 def last_column(make):
@@ -95,9 +103,7 @@ def variants(n_features):
 
 
 def threads(_):
-    most = thread_count()
-    counts = sorted({min(1 << k, most) for k in range(most.bit_length() + 1)})
-    return {str(n): functools.partial(checked, n_threads=n) for n in counts}
+    return {str(n): functools.partial(checked, n_threads=n) for n in THREAD_COUNTS}
 
 
 @functools.cache
@@ -145,7 +151,11 @@ def by_shape(group, contenders, shapes, make_data=gaussian, **options):
             functools.partial(make_data, n, p),
             contenders(p),
             facts={"n_rows": n, "n_features": p},
-            **{"pause_each_call": group in ("peers", "rows") or p >= 128, **options},
+            **{
+                "timing": "apart" if group == "peers" or p >= 128 else "in a row",
+                "memory": group == "variants" or (group, n, p) == ("peers", 10**7, 10),
+                **options,
+            },
         )
         for n, p in shapes
     ]
@@ -153,7 +163,9 @@ def by_shape(group, contenders, shapes, make_data=gaussian, **options):
 
 # These have no peer to share a noisy spell with, so they run twice, minutes apart.
 SWEEPS = [
-    *by_shape("threads", threads, SHAPES[1::3], most_turns=1),
+    *by_shape(
+        "threads", threads, [(10**7, 10), (10**6, 100)], most_turns=1, limits_on=THREAD_COUNTS
+    ),
     *by_shape(
         "widths",
         lambda _: {peers.OURS: checked},
@@ -165,10 +177,7 @@ SWEEPS = [
 
 RACES = [
     *SWEEPS,
-    *by_shape("peers", peers.contenders, SHAPES),
-    *by_shape(
-        "rows", peers.contenders, [(100, 3), (10**3, 10), (10**4, 10), (10**5, 10)], most_turns=1
-    ),
+    *by_shape("peers", peers.contenders, SHAPES, limits_on=(ALL_THREADS,)),
     *by_shape("variants", variants, SHAPES, most_turns=2),
     *SWEEPS,
     *(
@@ -178,11 +187,12 @@ RACES = [
             functools.partial(flights, *categories),
             {
                 **peers.contenders(3),
-                "noise of that shape": lambda X, y: checked(*gaussian(*X.shape)),
+                "noise of that shape": lambda X, y: checked(*peers.gaussian(*X.shape)),
             },
             tolerance=1e-6,
             fallible=("scikit-learn", "polars-ds"),
             most_turns=1,
+            memory=False,
         )
         for label, categories in {
             "3 columns": (),
@@ -198,6 +208,8 @@ RACES = [
             peers.OURS: importing("import linreg_fast"),
             "numpy and scipy.linalg": importing("import numpy, scipy.linalg"),
         },
-        pause_each_call=False,
+        timing="in a row",
+        most_turns=2,
+        memory=False,
     ),
 ]

@@ -68,8 +68,13 @@ def ours(frame, effects):
     return call
 
 
+@functools.lru_cache(maxsize=1)
+def large_panel(kind):
+    return panel(kind, 10**6)
+
+
 def ten_times(kind, *_):
-    call = ours(*panel(kind, 10**6))
+    call = ours(*large_panel(kind))
     return lambda: call() is None or None
 
 
@@ -79,9 +84,16 @@ def within_py(frame, effects):
 
     codes = np.asfortranarray(frame[effects].to_numpy(np.uint32))
     columns = np.asfortranarray(frame[[*FEATURES, "y"]].to_numpy())
-    left = np.asarray(within.solve_batch(codes, columns).demeaned)
-    slopes = np.linalg.lstsq(left[:, :-1], left[:, -1])[0]
-    return lambda: within.solve_batch(codes, columns) and slopes
+
+    def call():
+        left = within.solve_batch(codes, columns)
+        return lambda: slopes(np.asarray(left.demeaned))
+
+    return call
+
+
+def slopes(columns):
+    return np.linalg.lstsq(columns[:, :-1], columns[:, -1])[0]
 
 
 def pyfixest(lsmr, frame, effects):

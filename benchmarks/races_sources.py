@@ -36,14 +36,19 @@ def frame(module, constructor):
 
 
 @functools.cache
+def scratch_folder():
+    folder = Path(tempfile.mkdtemp(prefix="linreg_fast-"))
+    atexit.register(shutil.rmtree, folder)
+    return folder
+
+
+@functools.cache
 def parquet_file():
     """One file with pyarrow's default settings, written a row group at a time."""
     import pyarrow as pa
     import pyarrow.parquet as pq
 
-    folder = Path(tempfile.mkdtemp(prefix="linreg_fast-"))
-    atexit.register(shutil.rmtree, folder)
-    rng, path = np.random.default_rng(0), folder / "rows.parquet"
+    rng, path = np.random.default_rng(0), scratch_folder() / "rows.parquet"
     schema = pa.schema(dict.fromkeys([*FEATURES, "y"], pa.float64()))
     with pq.ParquetWriter(path, schema) as writer:
         for _ in range(FILE_ROWS // GROUP_ROWS):
@@ -55,7 +60,7 @@ def parquet_file():
 
 def parquet_folder(n_rows):
     """Copies of one file, at 0.9 GB each. Links to it would be refused as the same rows twice."""
-    folder = Path(tempfile.mkdtemp(dir=parquet_file().parent))
+    folder = Path(tempfile.mkdtemp(dir=scratch_folder()))
     for k in range(n_rows // FILE_ROWS):
         shutil.copy(parquet_file(), folder / f"part-{k}.parquet")
     return (folder,)

@@ -1,11 +1,24 @@
 """pytest-benchmark's JSON, by group, race and contender."""
 
 import json
+import statistics
 from collections import defaultdict
 from pathlib import Path
 
 import limits
 from linreg_fast._bench.peers import OURS
+
+# Contenders that are our own fit of other data, and so nobody's peer.
+NOT_PEERS = (OURS, "noise of that shape", "10 × the size")
+
+
+class Seconds(float):
+    """The best of some rounds, which also knows their median. A first call is no typical round."""
+
+    def __new__(cls, rounds, first=float("inf")):
+        best = super().__new__(cls, min(first, *rounds))
+        best.median = statistics.median(rounds)
+        return best
 
 
 class Results:
@@ -16,34 +29,43 @@ class Results:
         self.times, self.memory, self.exact, self.wrong, self.digits = (
             defaultdict(lambda: defaultdict(dict)) for _ in range(5)
         )
-        self.facts, self.limits, firsts = {}, {}, {}
+        # (group, race) -> ("read" or "flops", threads) -> seconds
+        self.limits = defaultdict(dict)
+        self.facts, firsts, rounds = {}, {}, defaultdict(list)
         for entry in run["benchmarks"]:
             info = entry["extra_info"]
-            group, label, variant = info["group"], info["label"], info["contender"]
+            group, label, variant = key = info["group"], info["label"], info["contender"]
             name = variant.partition(" / ")[0]
             if group == "digits":
                 found = self.digits[group][label]
                 found[name] = max(info["digits"], found.get(name, 0))
-                continue
-            first = firsts.setdefault((group, label, variant), info)
-            seconds = min(entry["stats"]["min"], info.get("first", float("inf")))
-            if name.startswith("limit: "):
-                name = name.removeprefix("limit: ")
-                self.limits[name] = min(seconds, self.limits.get(name, seconds))
-            elif seconds < self.times[group][label].get(name, float("inf")):
+            elif "limit" in info:
+                found, limit = self.limits[group, label], tuple(info["limit"])
+                found[limit] = min(entry["stats"]["min"], found.get(limit, float("inf")))
+            else:
+                firsts.setdefault(key, info)
+                rounds[key] += entry["stats"]["data"]
+                self.facts[group, label] = self.info = info
+        for (group, label, variant), first in firsts.items():
+            name = variant.partition(" / ")[0]
+            seconds = Seconds(rounds[group, label, variant], first["first"])
+            if seconds < self.times[group][label].get(name, float("inf")):
                 self.times[group][label][name] = seconds
                 self.memory[group][label][name] = first.get("memory")
                 self.exact[group][label][name] = first.get("exact")
                 self.wrong[group][label][name] = first.get("wrong")
-            self.facts[group, label] = self.info = info
+
+    def best_limit(self, kind):
+        limit = kind, self.info["threads"]
+        return min(found[limit] for found in self.limits.values() if limit in found)
 
     @property
     def bandwidth(self):
-        return limits.READ_BYTES / self.limits["read"]
+        return limits.READ_BYTES / self.best_limit("read")
 
     @property
     def peak_flops(self):
-        return limits.FLOPS / self.limits["flops"]
+        return limits.FLOPS / self.best_limit("flops")
 
     def shape(self, group, label):
         return self.facts[group, label]["n_rows"], self.facts[group, label]["n_features"]
@@ -54,8 +76,25 @@ class Results:
         floor = max(8 * n * (p + 1) / self.bandwidth, n * (p + 1) * (p + 2) / self.peak_flops)
         return floor / self.times[group][label][OURS]
 
+    def ours(self, group, label):
+        """Our times, by what the report calls each: the race's label and our way of running it."""
+        times = self.times[group][label].items()
+        return {label + n.removeprefix(OURS): t for n, t in times if n.startswith(OURS)}
+
+    def peers(self, group, label):
+        """The peers' times, from the fastest."""
+        times = self.times[group][label]
+        return {n: times[n] for n in sorted(times, key=times.get) if not n.startswith(NOT_PEERS)}
+
     def fastest_peer(self, group, label):
         """Its name, and its time over ours."""
-        times = self.times[group][label]
-        name = min((n for n in times if n != OURS and "noise" not in n), key=times.get)
-        return name, times[name] / times[OURS]
+        name, seconds = next(iter(self.peers(group, label).items()))
+        return name, seconds / self.times[group][label][OURS]
+
+    def speed_ups(self, label):
+        """By thread count, the speed against one thread: of our fit, of reading, and of FMA."""
+        times, found = self.times["threads"][label], self.limits["threads", label]
+        return {
+            n: (times["1"] / times[str(n)], *(found[k, 1] / found[k, n] for k in ("read", "flops")))
+            for n in map(int, times)
+        }
