@@ -1,10 +1,14 @@
 """Kernels that this CPU cannot run are translated by SIMDe, and tested like the others."""
 
+import ast
 import os
 import platform
+import re
+import shlex
 import shutil
 import subprocess
 import sys
+import sysconfig
 from pathlib import Path
 
 import pytest
@@ -12,6 +16,8 @@ import pytest
 from linreg_fast._native import dispatch
 
 ROOT = Path(__file__).parents[2]
+SOURCE = ROOT / "src" / "linreg_fast"
+X86_AND_ARM = "avx512", "avx2", "neon"
 
 
 def run(*command, **environment):
@@ -20,6 +26,27 @@ def run(*command, **environment):
     )
     assert result.returncode == 0, result.stdout[-6000:] + result.stderr[-3000:]
     return result.stdout
+
+
+def build_dispatch(folder, emulated, simde):
+    """Replace the one extension that holds the kernels. Those that are not emulated are stubs."""
+    sets = folder / "c" / "instruction_sets"
+    (sets / "stubs.c").write_text(
+        '#include "../api.h"\n'
+        + "".join(
+            f'const lf_kernel lf_kernel_{name} = {{.name = "{name}"}};\n'
+            for name in {*X86_AND_ARM}.difference(emulated)
+        )
+    )
+    run(sys.executable, "-m", "cython", "-3", "-I", folder.parents[1], folder / "dispatch.pyx")
+    sources = [sets / f"{name}.c" for name in (*emulated, "generic", "stubs", "dispatch")]
+    flags = re.search(r"^FLAGS = (.*)", (ROOT / "setup.py").read_text(), re.MULTILINE)[1]
+    run(
+        *shlex.split(os.environ.get("CC", "cc")),
+        *("-shared", "-fPIC", *ast.literal_eval(flags), *simde),
+        *(f"-I{folder / 'c'}", f"-I{sysconfig.get_path('include')}", folder / "dispatch.c"),
+        *(*sources, "-o", folder / Path(dispatch.__file__).name),
+    )
 
 
 @pytest.mark.slow
@@ -31,12 +58,11 @@ def test_the_other_instruction_sets(tmp_path):
         pytest.skip("SIMDe is not installed (Debian: libsimde-dev)")
     native = dispatch.available()
     wanted = os.environ.get("TEST_EMULATE", "").split()
-    wanted = wanted or [name for name in ("avx512", "avx2", "neon") if name not in native]
+    wanted = wanted or [name for name in X86_AND_ARM if name not in native]
     # SIMDe fuses a multiply-add only where the host can.
     fused = "-mavx2 -mfma" if platform.machine() == "x86_64" and "avx2" in native else ""
-    shutil.copytree(ROOT / "src/linreg_fast", tmp_path / "linreg_fast")
-    build = ["--build-lib", tmp_path, "--build-temp", tmp_path / "objects", "--force"]
-    run(sys.executable, "setup.py", "build_ext", *build, CFLAGS=f"-DLF_SIMDE -Wno-psabi {fused}")
+    package = shutil.copytree(SOURCE, tmp_path / "linreg_fast")
+    build_dispatch(package / "_native", wanted, ["-DLF_SIMDE", "-Wno-psabi", *fused.split()])
     report = run(
         *(sys.executable, "-m", "pytest", "-q", "-x", "-m", "every_kernel and not slow"),
         *("-p", "no:cacheprovider"),

@@ -179,3 +179,33 @@ def test_a_few_plain_rows_are_checked_like_any():
     dated = lf.ols(np.arange(300).astype("M8[D]")[:, None], target)
     with pytest.raises(lf.DataError, match="holds times"):
         dated.predict(np.array([[86400.0]]))
+
+
+@pytest.mark.parametrize(
+    "formula",
+    ["y ~ x + w + g + h", "y ~ x * w * g", "y ~ 0 + g:h + x:h", "y ~ C(k) + flag + x", "y + w ~ g"],
+)
+def test_one_record_is_predicted_as_in_a_list_of_them(monkeypatch, formula):
+    rows = ROWS.assign(k=np.arange(300) % 3, flag=ROWS.w > 1.5)
+    fit, records = lf.ols(formula, data=rows), rows[:40].to_dict("records")
+    expected = fit.predict(records)
+    monkeypatch.delattr("linreg_fast._passes.predictor.Predictor.open")
+    assert_allclose(np.concatenate(list(map(fit.predict, records))), expected, rtol=3e-16)
+
+
+def test_one_record_is_checked_like_any():
+    fit, record = lf.ols("y ~ x + g", data=ROWS), {"x": 1.5, "g": "p"}
+    for change, message in [
+        ({"g": "new"}, "has not seen"),
+        ({"g": None}, "missing value"),
+        ({"x": np.nan}, "missing value"),
+        ({"x": np.inf}, "infinite value"),
+        ({"x": "1.5"}, "'x'"),
+    ]:
+        with pytest.raises(lf.DataError, match=message):
+            fit.predict({**record, **change})
+    with pytest.raises(lf.DataError, match="'g'"):
+        fit.predict({"x": 1.5})
+    with pytest.warns(lf.ExtrapolationWarning):
+        fit.predict({**record, "x": 1000})
+    assert len(fit.predict({"x": [1.0, 2.0], "g": ["p", "q"]})) == 2

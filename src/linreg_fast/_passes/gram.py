@@ -102,7 +102,7 @@ def _by_residuals(batch: Batch, sample: Batch) -> Sums | None:
     with np.errstate(all="ignore"):
         sums = batch_sums(sample, exact=True)
         found = Dependence.find(sums, roundoff) if sums.n_obs > sums.n_features else None
-        return found and rebuilt(sample, found) and rebuilt(batch, found)
+        return rebuilt(batch, found) if found and rebuilt(sample, found) else None
 
 
 def _sample(batch: Batch) -> list[Batch]:

@@ -13,10 +13,8 @@ from linreg_fast._core.frozen import frozen
 from linreg_fast._core.parts import Outputs, PerRow
 from linreg_fast._core.types import Array, Floats, Unseen
 from linreg_fast._native.sums import Sums
-from linreg_fast._native.table import Table
 from linreg_fast._passes.effects import Absorbed
 from linreg_fast._passes.scope import UNLIMITED, Scope
-from linreg_fast._sources.arrays import ALONE_VALUES, is_plain
 from linreg_fast._sources.recognise import open_source
 from linreg_fast._sources.request import Request
 from linreg_fast._sums.batch import Batch, Source
@@ -54,32 +52,6 @@ class Predictor:
         if "absorb" not in request.keys:
             raise TypeError("this fit needs each row's level: pass absorb=")
         return open_source(request).through(functools.partial(self.absorbed.numbered, unseen))
-
-    def of_plain_array(self, X: Any) -> Floats | None:
-        """The predictions for a small matrix, unless there is anything to check or to say.
-
-        :meth:`predictions` gives the same, but takes longer to open a few rows than to use them.
-        """
-        if not (is_plain(X) and X.shape[1:] == self._plain_row and X.size < ALONE_VALUES):
-            return None
-        out = np.empty((len(X), *self._per_row_shape))
-        try:
-            beyond = _kernels.predict(Table([X], 0), 0, self.model, out, self.scope.bounds)
-        except _kernels.BadBlock:
-            return None
-        return None if beyond[-1] else out
-
-    @functools.cached_property
-    def _plain_row(self) -> tuple[int] | None:
-        """The shape of a row, if the model is no more than coefficients of numbers."""
-        schema = self.schema
-        if schema.layout or self.absorbed or self.scope.aliasing:
-            return None
-        return (len(schema.features),) if all(k == "numbers" for _, k in schema.types) else None
-
-    @functools.cached_property
-    def _per_row_shape(self) -> tuple[int, ...]:
-        return (self.model.n_targets,) * self.schema.several_targets
 
     def predictions(self, source: Source) -> Any:
         return self._per_row(source, self.scope, "prediction")[0]

@@ -10,6 +10,7 @@ import numpy as np
 from linreg_fast._core.types import Floats, PerTarget, Unseen
 from linreg_fast._passes.predictor import Predictor
 from linreg_fast._passes.scope import Scope
+from linreg_fast._passes.shortcut import Shortcut
 from linreg_fast._results import export
 from linreg_fast._results.hints import ByPosition, no_attribute
 from linreg_fast._results.reports import Report
@@ -67,6 +68,10 @@ class Fit(Saved):
     @functools.cached_property
     def _predictor(self) -> Predictor:
         return Predictor(self._schema, self._solution.model, Scope(self._moments, self._aliasing))
+
+    @functools.cached_property
+    def _shortcut(self) -> Shortcut:
+        return Shortcut(self._predictor)
 
     @property
     def _aliasing(self) -> Aliasing | None:
@@ -171,7 +176,7 @@ class Fit(Saved):
             if a row breaks the relation for which a column was aliased.
         """
         if not reading and absorb is None and unseen == "raise":
-            predictions = self._predictor.of_plain_array(X)
+            predictions = self._shortcut.predictions(X)
             if predictions is not None:
                 return predictions
         request = Request.of(X, None, reading, weighted=False, known=self._schema, needs_y=False)

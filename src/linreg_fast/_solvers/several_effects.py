@@ -100,7 +100,7 @@ class Equations:
         def fit(start: int, stop: int, out: Floats) -> None:
             self.schur.fit(start, stop, self.means, values, anchor, out)
 
-        return arithmetic.add(self.totals, -self._over_cells(fit, self.totals, algebra.add))
+        return arithmetic.add(self.totals, -self._over_cells(fit, self.totals, arithmetic.add))
 
     def _times(self, values: Floats) -> Floats:
         def multiply(start: int, stop: int, out: Floats) -> None:

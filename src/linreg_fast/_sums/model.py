@@ -81,5 +81,5 @@ class Whitening:
 def ratio(numerator: Floats | float, denominator: Floats | float) -> Floats:
     """The quotient, or NaN where the denominator is not positive."""
     if isinstance(denominator, int | float):
-        return numerator / (denominator if denominator > 0 else np.nan)
+        return np.divide(numerator, denominator if denominator > 0 else np.nan)
     return numerator / np.where(np.greater(denominator, 0), denominator, np.nan)
