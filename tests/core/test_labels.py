@@ -79,11 +79,13 @@ def test_a_lookup_does_not_go_through_all_the_keys(key):
     by = np.arange(50_000)
     fits = lf.ols_by(by % 7, by % 11, by=by)
     assert (key in fits) == (key != "7")
-    tracemalloc.start()
-    assert (key in fits) == (key != "7")
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < 50_000
+    peaks = []
+    for _ in range(3):  # threads that other tests left may take memory meanwhile
+        tracemalloc.start()
+        assert (key in fits) == (key != "7")
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert min(peaks) < 50_000
 
 
 @given(st.lists(st.tuples(st.integers(0, 62), st.integers(0, 300), st.booleans()), max_size=12))

@@ -14,7 +14,7 @@ import exact
 import linreg_fast as lf
 import linreg_fast.sklearn as drop_in
 from catalogue import STUDY, STUDY_FEATURES, X, a, conditioned, e, gaussian, i, y
-from linreg_fast._native import algebra
+from linreg_fast._native import algebra, factors
 from linreg_fast._solvers import lasso as lasso_solver
 
 TIGHT = {"tol": 1e-14, "max_iter": 100_000}
@@ -237,15 +237,16 @@ def test_a_ridge_path_is_the_fits_at_its_alphas(fit_intercept, standardize, n_ro
 @pytest.fixture
 def exact_work(monkeypatch):
     """The size of the sums in each call of the double-double algebra, by the function's name."""
-    sizes = {"factor": [], "refine": [], "gradient": [], "held_out_errors": []}
+    sizes = {"eliminate": [], "refine": [], "gradient": [], "held_out_errors": []}
     for name, calls in sizes.items():
-        original = getattr(algebra, name)
+        module = factors if name == "eliminate" else algebra
+        original = getattr(module, name)
 
         def counted(sums, *args, calls=calls, original=original):
             calls.append(sums.products[0].size)
             return original(sums, *args)
 
-        monkeypatch.setattr(algebra, name, counted)
+        monkeypatch.setattr(module, name, counted)
     return sizes
 
 
@@ -271,7 +272,7 @@ def test_one_lasso_on_random_walks_factors_its_sums_a_few_times(exact_work):
     features = rng.normal(size=(1000, 120)).cumsum(axis=0)
     target = features[:, :5].sum(axis=1) + 5 * rng.normal(size=1000)
     fit = lf.lasso(features, target, alpha=0.5)
-    assert len(exact_work["factor"] + exact_work["refine"]) <= 4
+    assert len(exact_work["eliminate"] + exact_work["refine"]) <= 4
     assert_optimal(fit, features, target)
 
 
@@ -328,7 +329,7 @@ def test_with_every_level_the_predictions_do_not_depend_on_the_order(model, alph
 def test_with_every_level_a_path_is_the_fits_and_is_not_factored_exactly(model, exact_work):
     features, target = every_level(2)
     fit = model(features, target, alpha="cv", alphas=30)
-    assert len(exact_work["factor"]) <= 8
+    assert len(exact_work["eliminate"]) <= 8
     for alpha, slopes in zip(fit.alphas[::4], fit.coef_path[::4], strict=True):
         gap = features @ (slopes - model(features, target, alpha=alpha).coef)
         assert np.ptp(gap) < 1e-9

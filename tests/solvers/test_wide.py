@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 
 import exact
 import linreg_fast as lf
-from linreg_fast._native import algebra
+from linreg_fast._native import factors
 from linreg_fast._solvers import cholesky, wide
 
 
@@ -26,7 +26,7 @@ def route(name):
             patch.setattr(wide, "MIN_COLUMNS", 1)
             patch.setattr(wide, "MOST_APPENDED", 1 / 4)
         if name == "wide":
-            patch.setattr(algebra, "factor", lambda *_: pytest.fail("it fell back on elimination"))
+            patch.setattr(factors, "eliminate", lambda *_: pytest.fail("it fell back on elimination"))
         yield
 
 

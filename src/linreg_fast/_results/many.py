@@ -220,7 +220,7 @@ class GroupFits(ManyFits, format="group fits"):
         request = dataclasses.replace(
             request,
             known=dataclasses.replace(self._schema, weights=None),
-            keys={"by": by},
+            keys={} if by is None else {"by": by},
             fixed_columns=True,
             takes_unseen=unseen == "nan",
         )
