@@ -41,6 +41,8 @@ class Race:
     memory: bool = True
     # The thread counts at which the machine's limits are measured, in each turn.
     limits_on: tuple[int, ...] = ()
+    # More facts for the report, which are measured on the data.
+    observe: Callable[..., dict] | None = None
 
     def time(self, benchmark, call, best):
         """Run one turn's rounds of a call whose best time so far is ``best``."""

@@ -14,6 +14,7 @@ from linreg_fast._bench import peers
 from linreg_fast._core.cpus import thread_count
 from linreg_fast._native import dispatch
 from race import Race
+from serial import serial_share
 
 SHAPES = [(10**7, 1), (10**6, 10), (10**7, 10), (10**6, 32), (10**6, 100), (10**5, 500)]
 WIDTHS = [*range(1, 131), 160, 191, 192, 256, 333, 512, 700, 1000, 1400, 2000]
@@ -164,7 +165,12 @@ def by_shape(group, contenders, shapes, make_data=gaussian, **options):
 # These have no peer to share a noisy spell with, so they run twice, minutes apart.
 SWEEPS = [
     *by_shape(
-        "threads", threads, [(10**7, 10), (10**6, 100)], most_turns=1, limits_on=THREAD_COUNTS
+        "threads",
+        threads,
+        [(10**7, 10), (10**6, 100)],
+        most_turns=1,
+        limits_on=THREAD_COUNTS,
+        observe=serial_share,
     ),
     *by_shape(
         "widths",

@@ -45,7 +45,8 @@ class Results:
             else:
                 firsts.setdefault(key, info)
                 rounds[key] += entry["stats"]["data"]
-                self.facts[group, label] = self.info = info
+                self.facts[group, label] = self.facts.get((group, label), {}) | info
+                self.info = info
         for (group, label, variant), first in firsts.items():
             name = variant.partition(" / ")[0]
             seconds = Seconds(rounds[group, label, variant], first["first"])

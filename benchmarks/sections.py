@@ -7,6 +7,7 @@ from cells import grid, megabytes, microseconds, ms, multiple, with_unit
 from linreg_fast._bench import table
 from linreg_fast._bench.peers import OURS
 from losses import losses
+from serial import projected
 
 
 def peers(results, chart):
@@ -153,6 +154,19 @@ def threads(results, chart):
     )
     yield table(["rows × columns", "threads", "ms", "speed-up", "of reading", "of FMA"], rows)
     yield chart(charts.threads)
+    yield (
+        "The serial share is of a fit on one thread: Python, the sample, the checks, the solve and "
+        "the longest chain of merges. The speed-ups are projections from it, which hold only while "
+        "memory keeps up."
+    )
+    shares = {
+        label: results.facts["threads", label]["serial"] for label in results.times["threads"]
+    }
+    rows = [
+        [label, f"{share:.2%}", *(f"{projected(share, n):.0f}" for n in (16, 64))]
+        for label, share in shares.items()
+    ]
+    yield table(["rows × columns", "serial share", "on 16 cores", "on 64 cores"], rows)
 
 
 def models(results, _):

@@ -109,6 +109,8 @@ def test_race(benchmark, machine, monkeypatch, race, name, limit):
     if not earlier:
         check(race, name, first_call(race, call, info, monkeypatch), info)
         earlier.append(info["first"])
+        if race.observe and name == next(iter(race.contenders)):
+            info.update(race.observe(*data_of(race.make_data)))
     race.time(benchmark, call, min(earlier))
     earlier += benchmark.stats.stats.data
 

@@ -26,7 +26,9 @@ def route(name):
             patch.setattr(wide, "MIN_COLUMNS", 1)
             patch.setattr(wide, "MOST_APPENDED", 1 / 4)
         if name == "wide":
-            patch.setattr(factors, "eliminate", lambda *_: pytest.fail("it fell back on elimination"))
+            patch.setattr(
+                factors, "eliminate", lambda *_: pytest.fail("it fell back on elimination")
+            )
         yield
 
 
