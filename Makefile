@@ -6,7 +6,7 @@ NATIVE := $(shell find src -name '*.pyx' -o -name '*.pxd' -o -name '*.[ch]')
 # Packages are installed uncompiled, so each process would otherwise compile all that it imports.
 unexport PYTHONDONTWRITEBYTECODE
 
-CHECKS := check-install check-clang check-sanitizers check-neon
+CHECKS := check-install check-clang check-sanitizers check-neon check-windows check-macos
 
 .PHONY: demo test lint bench charts clean $(CHECKS)
 
@@ -39,7 +39,7 @@ $(CHECKS): .venv/built .venv/group-test
 	PYTHON=$(BIN)/python tools/$@.sh
 
 clean:
-	rm -rf .venv build src/*.egg-info $(shell find src -name '*.so')
+	rm -rf .venv build src/*.egg-info $(shell find src -name '*.so' -o -name '*.pyd')
 
 .venv/created:
 	$(PYTHON) -m venv .venv

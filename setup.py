@@ -2,6 +2,10 @@
 
 import os
 import shlex
+import shutil
+import subprocess
+import sys
+import sysconfig
 from pathlib import Path
 
 from Cython.Build import cythonize
@@ -19,14 +23,33 @@ FLAGS = ["-O3", "-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math", "-
 FLAGS += shlex.split(os.environ.get("LINREG_FAST_CFLAGS", ""))
 
 
-class BuildWithGccOrClang(build_ext):
-    def build_extensions(self) -> None:
-        if self.compiler.compiler_type == "msvc":
-            raise PlatformError(
-                "linreg_fast cannot be built with MSVC: its kernels use the attributes and "
-                "builtins of GCC and clang. On Windows, install it under WSL."
-            )
-        super().build_extensions()
+# MSVC lacks the kernels' attributes and builtins, and MinGW's GCC misaligns AVX values on the
+# stack. So Windows builds with the clang in the ziglang package, which can also cross-compile.
+WINDOWS_TARGETS = {"win-amd64": "x86_64-windows-gnu", "win-arm64": "aarch64-windows-gnu"}
+ZIG_TARGET = os.environ.get("LINREG_FAST_TARGET") or WINDOWS_TARGETS.get(sysconfig.get_platform())
+if sysconfig.get_platform() == "win32":
+    raise PlatformError("On Windows, linreg_fast needs a 64-bit Python.")
+
+
+class BuildWithZig(build_ext):
+    def build_extension(self, ext: Extension) -> None:
+        # The linker leaves other files beside its output, which do not belong in a wheel.
+        final = Path(self.get_ext_fullpath(ext.name))
+        linked = Path(self.build_temp, final.name)
+        for path in final, linked:
+            path.parent.mkdir(parents=True, exist_ok=True)
+        command = [sys.executable, "-m", "ziglang", "cc", "-target", ZIG_TARGET, "-mcpu=baseline"]
+        command += ["-shared", "-s", "-DNDEBUG", *ext.extra_compile_args, *ext.sources]
+        command += [f"-I{folder}" for folder in ext.include_dirs + self.include_dirs]
+        subprocess.run([*command, *self.python_flags(), "-o", linked], check=True)
+        shutil.copy(linked, final)
+
+    def python_flags(self) -> list[str]:
+        if "windows" not in ZIG_TARGET:
+            return ["-undefined", "dynamic_lookup"]
+        library = f"python{sysconfig.get_config_var('py_version_nodot')}"
+        # Python 3.11's headers define MS_WIN64 only for MSVC, and else take sizes to have 32 bits.
+        return ["-DMS_WIN64=", f"-l{library}", *(f"-L{folder}" for folder in self.library_dirs)]
 
 
 def extension(source: Path) -> Extension:
@@ -52,6 +75,6 @@ setup(
             "cdivision": True,
         },
     ),
-    cmdclass={"build_ext": BuildWithGccOrClang},
+    cmdclass={"build_ext": BuildWithZig if ZIG_TARGET else build_ext},
     options={"build_ext": {"parallel": os.cpu_count()}},
 )

@@ -61,3 +61,5 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if "kernel" in item.fixturenames:
             item.add_marker("every_kernel")
+        if os.name != "posix" and (needs := item.get_closest_marker("posix")):
+            item.add_marker(pytest.mark.skip(reason=f"Windows lacks {needs.args[0]}"))

@@ -23,10 +23,8 @@ wheel/bin/python first_use.py
 builder/bin/mypy --strict --python-executable wheel/bin/python first_use.py
 
 echo "== That wheel with the lowest declared dependencies"
-lowest=$("$PYTHON" -c 'import tomllib
-project = tomllib.load(open("clone/pyproject.toml", "rb"))["project"]
-print(*(requirement.replace(">=", "==") for requirement in project["dependencies"]))')
-wheel/bin/pip install -q --no-compile $lowest pytest hypothesis
+lowest_dependencies clone >lowest.txt
+wheel/bin/pip install -q --no-compile -r lowest.txt pytest hypothesis
 wheel/bin/python first_use.py
 [ $# -gt 0 ] || set -- tests/core tests/passes/test_kernels.py tests/solvers/test_ols.py \
     tests/sources/test_{arrays,sparse,progress}.py tests/many/test_{groups,windows}.py \

@@ -25,3 +25,25 @@ assert lf.__file__.startswith(sys.argv[1]), lf.__file__
 lf.show_config()
 sys.exit(pytest.main(["-q", "-p", "no:cacheprovider", *sys.argv[2:]]))' "$OUT/lib" "$@"
 }
+
+# The dependencies in pyproject.toml at their lowest versions, one to a line.
+lowest_dependencies() {
+    "$PYTHON" -c 'import sys, tomllib
+for requirement in tomllib.load(sys.stdin.buffer)["project"]["dependencies"]:
+    print(requirement.replace(">=", "=="))' <"$1/pyproject.toml"
+}
+
+# Make setup.py compile for a target of zig's, against conda-forge's Python for that platform.
+# That Python has the version of ours, and goes to $prefix.
+cross_compile_for() {
+    local target=$1 platform=$2 zig=$PWD/build/zig requirement
+    requirement=$(grep -o 'ziglang==[0-9.*]*' pyproject.toml)
+    version=$("$PYTHON" -c 'import sysconfig; print(sysconfig.get_python_version())')
+    prefix=$OUT/$platform-$version
+    [ -d "$zig/$requirement" ] ||
+        "$PYTHON" -m pip install -q --no-compile --target "$zig/$requirement" "$requirement"
+    [ -d "$prefix/include" ] || CONDA_OVERRIDE_OSX=11 micromamba create -q -y -r "$OUT/mamba" \
+        -p "$prefix" --platform "$platform" --override-channels -c conda-forge "python=$version"
+    export LINREG_FAST_TARGET=$target PYTHONPATH=$zig/$requirement
+    export ZIG_GLOBAL_CACHE_DIR=$zig/cache ZIG_LOCAL_CACHE_DIR=$zig/cache
+}

@@ -1,4 +1,6 @@
-"""A pytest plugin for a bare install: a test that wants an absent library is skipped."""
+"""A pytest plugin for a bare install: a test or file that wants an absent library is skipped."""
+
+import contextlib
 
 import pytest
 
@@ -8,15 +10,31 @@ OPTIONAL = {
 }
 
 
-@pytest.hookimpl(wrapper=True)
-def pytest_runtest_call():
+@contextlib.contextmanager
+def skipping_absent():
     try:
-        return (yield)
-    except ImportError as error:
+        yield
+    except (ImportError, pytest.Collector.CollectError) as error:
         cause = error.__cause__ or error
         if isinstance(cause, ModuleNotFoundError) and cause.name in OPTIONAL:
-            pytest.skip(f"needs {cause.name}")
+            pytest.skip(f"needs {cause.name}", allow_module_level=True)
         raise
+
+
+class Module(pytest.Module):
+    def collect(self):
+        with skipping_absent():
+            return super().collect()
+
+
+def pytest_pycollect_makemodule(module_path, parent):
+    return Module.from_parent(parent, path=module_path)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call():
+    with skipping_absent():
+        return (yield)
 
 
 pytest_runtest_setup = pytest_runtest_call

@@ -19,7 +19,7 @@ from linreg_fast._core.errors import DataError, listing
 from linreg_fast._core.libraries import require
 from linreg_fast._formula.parsing import parse, split_effects
 from linreg_fast._formula.parsing.tokens import cut_at
-from linreg_fast._sources.files.paths import refuse_repeats
+from linreg_fast._sources.files.paths import is_formula, refuse_repeats
 from linreg_fast._sources.request import CSV_OPTIONS
 from linreg_fast._standard_errors import KINDS
 
@@ -110,9 +110,9 @@ class Inputs:
     @classmethod
     def of(cls, words: list[str]) -> "Inputs":
         last = words[-1]
-        is_formula = "~" in last and not (last.startswith("~/") or os.path.exists(last))
+        has_formula = is_formula(last)
         tables, statistics = [], []
-        for path in map(os.path.expanduser, words[:-1] if is_formula else words):
+        for path in map(os.path.expanduser, words[:-1] if has_formula else words):
             matches = [path] if os.path.exists(path) else sorted(glob.glob(path, recursive=True))
             if path.endswith(".npz") or (matches and all(map(_holds_statistics, matches))):
                 statistics += matches or [path]
@@ -120,11 +120,11 @@ class Inputs:
                 tables.append(path)
         if not tables and not statistics:
             raise DataError("give the data's paths before the formula")
-        if not is_formula and not statistics:
+        if not has_formula and not statistics:
             raise DataError(
                 f"the last argument must be a formula such as 'y ~ a + b', not {last!r}"
             )
-        return cls(tables, statistics, last if is_formula else None)
+        return cls(tables, statistics, last if has_formula else None)
 
 
 def _holds_statistics(path: str | Path) -> bool:

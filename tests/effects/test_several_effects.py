@@ -1,5 +1,4 @@
 import itertools
-import os
 import signal
 import threading
 
@@ -308,7 +307,7 @@ def test_ctrl_c_stops_the_solver(monkeypatch):
     def interrupted(*arguments):
         steps.append(threading.get_ident())
         if len(steps) == 3:
-            os.kill(os.getpid(), signal.SIGINT)
+            signal.raise_signal(signal.SIGINT)
         return times(*arguments)
 
     monkeypatch.setattr(several_effects.Equations, "_times", interrupted)

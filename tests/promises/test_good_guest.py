@@ -16,8 +16,6 @@ from catalogue import gaussian
 from linreg_fast import _kernels
 from linreg_fast._native.table import Table
 
-linux = pytest.mark.skipif(sys.platform != "linux", reason="needs fork, signals and affinity")
-
 
 def run(script, **environment):
     result = subprocess.run(
@@ -56,7 +54,7 @@ def test_the_kernel_releases_the_gil():
     assert seen == "entering"
 
 
-@linux
+@pytest.mark.posix("fork")
 def test_a_fit_works_after_fork():
     script = """
         import os, numpy as np, linreg_fast as lf
@@ -86,18 +84,17 @@ def test_updates_from_many_threads_all_count():
     assert stats.nobs == 20_000
 
 
-@linux
 @pytest.mark.parametrize(("width", "n_threads"), [(3, 2), (1500, 1), (1500, 2)])
 def test_ctrl_c_stops_a_fit_within_a_second_and_loses_nothing(width, n_threads):
     """The wait is counted in the process's own CPU time, which a busy machine does not stretch."""
     script = f"""
-        import os, signal, sys, threading, time, numpy as np, linreg_fast as lf
+        import signal, sys, threading, time, numpy as np, linreg_fast as lf
         X = np.broadcast_to(np.arange({width}.0), (10**12, {width}))
         stats = lf.accumulate(X[:5], X[:5, 0])
         def interrupt():
             global sent
             sent = time.process_time()
-            os.kill(os.getpid(), signal.SIGINT)
+            signal.raise_signal(signal.SIGINT)
         signal.signal(signal.SIGINT, signal.default_int_handler)
         timer = threading.Timer(0.7, interrupt)
         timer.start()
@@ -124,14 +121,17 @@ def test_omp_num_threads_is_obeyed(monkeypatch):
     assert threads_used(monkeypatch, n_threads=3) == 3
 
 
-@linux
-def test_cpu_affinity_is_obeyed(monkeypatch):
-    allowed = os.sched_getaffinity(0)
-    os.sched_setaffinity(0, {min(allowed)})
-    try:
-        assert threads_used(monkeypatch) == 1
-    finally:
-        os.sched_setaffinity(0, allowed)
+@pytest.mark.skipif(sys.platform == "darwin", reason="macOS has no affinity")
+def test_cpu_affinity_is_obeyed():
+    script = """
+        import ctypes, os, linreg_fast as lf
+        if os.name == "nt":
+            assert ctypes.windll.kernel32.SetProcessAffinityMask(ctypes.c_void_p(-1), 1)
+        else:
+            os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+        lf.show_config()
+    """
+    assert "threads: 1" in run(script, OMP_NUM_THREADS="").splitlines()
 
 
 def test_a_container_quota_is_obeyed(monkeypatch):

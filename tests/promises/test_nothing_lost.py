@@ -88,7 +88,7 @@ def test_a_failed_save_leaves_the_old_file(stats, saved, monkeypatch, failure):
     assert list(saved.parent.iterdir()) == [saved]
 
 
-@pytest.mark.skipif(os.name != "posix", reason="needs modes and links")
+@pytest.mark.posix("file modes")
 def test_saving_over_a_file_keeps_its_mode_and_links(stats, saved):
     saved.chmod(0o600)
     link = saved.with_name("latest")

@@ -334,7 +334,7 @@ def test_with_every_level_a_path_is_the_fits_and_is_not_factored_exactly(model, 
         assert np.ptp(gap) < 1e-9
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="needs a timer of CPU time")
+@pytest.mark.posix("a timer of CPU time")
 def test_ctrl_c_stops_a_long_descent():
     script = """
         import signal, time, numpy as np, linreg_fast as lf

@@ -49,21 +49,32 @@ def write(path, header, arrays):
     np.savez(path, header=np.frombuffer(text.encode(), np.uint8), **arrays)
 
 
+@contextlib.contextmanager
+def time_limit():
+    if not hasattr(signal, "setitimer"):  # Windows
+        yield
+        return
+    handler = signal.signal(signal.SIGPROF, lambda *_: pytest.fail("load took too long"))
+    signal.setitimer(signal.ITIMER_PROF, MAX_CPU_SECONDS)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_PROF, 0)
+        signal.signal(signal.SIGPROF, handler)
+
+
 def loads(path):
     """Whether the file is accepted. Fails the test if neither outcome is sound."""
     stats = refusal = None
-    handler = signal.signal(signal.SIGPROF, lambda *_: pytest.fail("load took too long"))
-    signal.setitimer(signal.ITIMER_PROF, MAX_CPU_SECONDS)
     tracemalloc.start()
     try:
-        stats = lf.SufficientStats.load(path)
+        with time_limit():
+            stats = lf.SufficientStats.load(path)
     except lf.DataError as error:
         refusal = error
     finally:
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
-        signal.setitimer(signal.ITIMER_PROF, 0)
-        signal.signal(signal.SIGPROF, handler)
     assert peak < MAX_BYTES
     if refusal:
         assert path.name in str(refusal)

@@ -1,8 +1,10 @@
 """How many threads this process may use."""
 
+import ctypes
 import functools
 import math
 import os
+import sys
 from pathlib import Path
 
 from linreg_fast._core.errors import check_positive
@@ -13,10 +15,23 @@ def thread_count(n_threads: int | None = None) -> int:
     check_positive("n_threads", n_threads)
     if n_threads is not None:
         return int(n_threads)
-    count = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     asked = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
-    limits = (count or 1, cpu_quota(), int(asked) if asked.isdecimal() else 0)
+    limits = (allowed_cpus(), cpu_quota(), int(asked) if asked.isdecimal() else 0)
     return min(limit for limit in limits if limit)
+
+
+def allowed_cpus() -> int:
+    """How many CPUs this process's affinity leaves it."""
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    if sys.platform == "win32":
+        this_process, own, system = ctypes.c_void_p(-1), ctypes.c_size_t(), ctypes.c_size_t()
+        get_masks = ctypes.windll.kernel32.GetProcessAffinityMask
+        get_masks(this_process, ctypes.byref(own), ctypes.byref(system))
+        # A mask covers at most 64 CPUs, so a full one does not say how many there are.
+        if own.value and own.value != system.value:
+            return own.value.bit_count()
+    return os.cpu_count() or 1
 
 
 @functools.cache

@@ -78,7 +78,7 @@ cdef class Order:
             return None
         result = np.empty(len(self.flags), np.int64)
         cdef int64_t[::1] lead = result
-        cdef const int64_t[::1] rows = self.source_rows(np.arange(len(result)))
+        cdef const int64_t[::1] rows = self.source_rows(np.arange(len(result), dtype=np.int64))
         cdef uint8_t[::1] flags = self.flags
         cdef Py_ssize_t i
         for i in range(lead.shape[0]):

@@ -38,7 +38,7 @@ cdef class Schur:
         ):
             raise ValueError("the cells do not match the levels")
         effects = [e for e in range(n_others + 1) if e != anchor]
-        ends = np.cumsum([0, *(sizes[k] for k in effects)])
+        ends = np.cumsum([0, *(sizes[k] for k in effects)], dtype=np.int64)
         if ends[n_others] >= 2**31:
             raise MemoryError("more than 2**31 absorbed levels")
         cdef const int32_t[::1] effect = np.int32(effects), first = ends.astype(np.int32)

@@ -22,7 +22,7 @@ cdef enum:
 
 def aligned_zeros(shape, dtype=np.float64):
     """Zeros that start on a cache line, so that no vector of a level's sums straddles two."""
-    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
+    size = int(np.prod(shape, dtype=np.int64)) * np.dtype(dtype).itemsize
     memory = np.zeros(size + 64, np.uint8)
     start = -memory.ctypes.data % 64
     return memory[start : start + size].view(dtype).reshape(shape)

@@ -31,7 +31,8 @@ def write(payload: Payload, path: str | os.PathLike[str]) -> None:
     temporary = target.with_name(f".{secrets.token_hex(8)}.tmp")
     try:
         with temporary.open("xb") as file:
-            if target.exists():
+            # Windows has only a read-only flag, with which the temporary could not be deleted.
+            if os.name == "posix" and target.exists():
                 shutil.copymode(target, temporary)
             np.savez(file, header=np.frombuffer(header, np.uint8), **arrays)
             file.flush()

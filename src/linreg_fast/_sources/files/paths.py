@@ -41,8 +41,14 @@ def names_files(value: Any) -> bool:
     """Whether ``value`` is surely paths, where it could also be column names or a formula."""
     first = value[0] if isinstance(value, list | tuple) and value else value
     if isinstance(first, str):
-        return "~" not in first[1:] and any(suffix.search(first) for suffix in SUFFIXES.values())
+        return any(suffix.search(first) for suffix in SUFFIXES.values()) and not is_formula(first)
     return isinstance(first, os.PathLike)
+
+
+def is_formula(text: str) -> bool:
+    """A tilde is also in paths: ~/rows.csv, and short names on Windows such as C:/PROGRA~1."""
+    path = os.path.expanduser(text)
+    return "~" in path and not (os.path.isabs(path) or os.path.exists(path))
 
 
 def open_files(request: Request) -> Data:
