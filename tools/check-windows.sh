@@ -17,7 +17,7 @@ fetch() {
     [ -d "$prefix/$1" ] || "$PYTHON" -m pip install -q --no-compile --no-warn-conflicts \
         --only-binary :all: --platform win_amd64 --target "$prefix/$1" colorama tzdata "${@:2}"
 }
-for_tests=(hypothesis pytest pytest-xdist pandas polars statsmodels)
+for_tests=(hypothesis pytest pytest-xdist pandas statsmodels) # Polars does not load in Wine 8
 fetch newest pip numpy scipy tqdm
 fetch newest-tests "${for_tests[@]}" pyarrow
 fetch lowest-tests "${for_tests[@]}" pyarrow==18.0.0 -r <(lowest_dependencies .)

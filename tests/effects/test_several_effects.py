@@ -211,7 +211,7 @@ def test_categories_are_coded_as_beside_an_intercept_even_in_a_stream():
 def test_a_penalty_leaves_the_effects_alone(model, standardize):
     dummies, unit = dummies_of([F, T]), X.std(axis=0) if standardize else 1
     both = np.c_[X / unit, y + e]
-    within = both - dummies @ np.linalg.lstsq(dummies, both)[0]
+    within = both - dummies @ np.linalg.lstsq(dummies, both, rcond=None)[0]
     expected = model(within[:, :2], within[:, 2], alpha=0.7)
     fit = model("y ~ a + b | f + t", data=SMALL, alpha=0.7, standardize=standardize)
     assert_allclose(fit.params, expected.coef / unit, rtol=1e-10)

@@ -1,5 +1,6 @@
 """Failures leave statistics and files as they were, and files are read with suspicion."""
 
+import contextlib
 import functools
 import io
 import json
@@ -98,8 +99,18 @@ def test_saving_over_a_file_keeps_its_mode_and_links(stats, saved):
     assert lf.SufficientStats.load(saved).nobs == 2 * stats.nobs
 
 
+@pytest.mark.parametrize("mode", [0o600, 0o400], ids=["open", "read-only"])
+def test_a_file_in_use_is_replaced_whole_or_not_at_all(stats, saved, mode):
+    """Windows refuses to replace it."""
+    saved.chmod(mode)
+    with saved.open("rb"), contextlib.suppress(PermissionError):
+        (stats + stats).save(saved)
+    assert lf.SufficientStats.load(saved).nobs == (2 if os.name == "posix" else 1) * stats.nobs
+    assert list(saved.parent.iterdir()) == [saved]
+
+
 def test_a_missing_folder_is_named(stats, tmp_path):
-    with pytest.raises(FileNotFoundError, match=r"nowhere.day\.npz"):
+    with pytest.raises(FileNotFoundError, match=r"nowhere\W+day\.npz"):
         stats.save(tmp_path / "nowhere" / "day.npz")
 
 

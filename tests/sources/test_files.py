@@ -33,6 +33,7 @@ def write(path, frame=FRAME):
         ("Hudi", ".hoodie/hoodie.properties"),
     ],
 )
+@pytest.mark.posix("symbolic links for ordinary users")
 def test_the_folder_of_a_table_format_is_refused_however_it_is_reached(tmp_path, format, marker):
     table = tmp_path / "lake" / "sales [1]"
     paths = [write(table / "data" / "g=a" / f"{name}.parquet") for name in ("removed", "current")]
@@ -48,6 +49,7 @@ def test_the_folder_of_a_table_format_is_refused_however_it_is_reached(tmp_path,
 
 
 @pytest.mark.parametrize("link", ["to a folder", "to a file", "hard"])
+@pytest.mark.posix("symbolic links for ordinary users")
 def test_a_file_that_a_link_doubles_is_refused(tmp_path, link):
     path = write(tmp_path / "2024" / "1.parquet")
     if link == "to a folder":
@@ -59,11 +61,18 @@ def test_a_file_that_a_link_doubles_is_refused(tmp_path, link):
     assert lf.ols("a", "y", data=tmp_path / "latest*").nobs == 60
 
 
+@pytest.mark.posix("symbolic links for ordinary users")
 def test_a_link_to_a_folder_above_it_is_refused(tmp_path):
     write(tmp_path / "2024" / "1.parquet")
     (tmp_path / "2024" / "all").symlink_to("..")
     with pytest.raises(lf.DataError, match="all links to a folder above it"):
         lf.ols("a", "y", data=tmp_path)
+
+
+def test_a_tilde_in_a_path_does_not_make_it_a_formula(tmp_path):
+    path = write(tmp_path / "PROGRA~1" / "1.parquet")
+    fit = lf.ols("a", "y", data=path)
+    assert np.array_equal(fit.predict(str(path)), fit.predict(data=path))
 
 
 def test_a_hidden_copy_of_a_partition_is_passed_over(tmp_path):

@@ -3,11 +3,17 @@
 import json
 import pickle
 
+import numpy as np
 import pytest
+import scipy
+from numpy.lib import NumpyVersion
 
 from storage.released import FOLDER, MAKERS_OF_0_1, as_json, numbers
 
 pytestmark = pytest.mark.filterwarnings("ignore:Trying to unpickle estimator")
+
+# The quantiles of t have about nine digits in older versions of SciPy.
+TOLERANCE = 1e-10 if NumpyVersion(scipy.__version__) >= "1.17.0" else 1e-6
 
 
 def assert_same(found, expected, where=""):
@@ -19,12 +25,14 @@ def assert_same(found, expected, where=""):
         for k, pair in enumerate(zip(found, expected, strict=True)):
             assert_same(*pair, f"{where}[{k}]")
     elif isinstance(expected, float):
-        assert found == pytest.approx(expected, rel=1e-10, abs=1e-13, nan_ok=True), where
+        assert found == pytest.approx(expected, rel=TOLERANCE, abs=1e-13, nan_ok=True), where
     else:
         assert found == expected, where
 
 
 def load(name):
+    if NumpyVersion(np.__version__) < "1.26.1":
+        pytest.skip("this NumPy cannot read the pickles of NumPy 2")
     with (FOLDER / f"{name}.pickle").open("rb") as file:
         return pickle.load(file)
 

@@ -62,7 +62,7 @@ def absorb(sums: EffectSums, n_threads: int) -> tuple[Moments, Absorbed]:
         products, means, probe = sums.within.sums, first.means(), None
         overall, _ = singletons.others(sums, None, means)
         overall.check_solvable()
-        found, n_sets = tuple[Link, ...](), np.array([[effects[0].kept.sum()]])
+        found, n_sets = tuple[Link, ...](), np.array([[effects[0].kept.sum()]], np.int64)
     else:
         equations, ((overall, whole), (found, n_sets)) = side_by_side(
             n_threads if len(cells) > several_effects.TASK_CELLS else 1,
@@ -88,7 +88,7 @@ def _connected_sets(
     if len(singletons):
         kept = cells.take(np.delete(np.arange(len(cells)), singletons))
         counted = _links(kept, [effect.kept for effect in effects])
-    n_sets = np.maximum(np.diag([int(effect.kept.sum()) for effect in effects]), 1)
+    n_sets = np.maximum(np.diag([effect.kept.sum(dtype=np.int64) for effect in effects]), 1)
     for link in counted:
         n_sets[link.effects] = n_sets[link.effects[::-1]] = link.sets[1].max() + 1
     return tuple(found), n_sets
