@@ -5,7 +5,7 @@ source "$(dirname "$0")/common.sh"
 
 compile() {
     cross_compile_for "$1" "$2"
-    LINREG_FAST_CFLAGS="-Wall -Werror=pass-failed -I$prefix/include/python$version" \
+    LINREG_FAST_CFLAGS="-Werror=pass-failed -I$prefix/include/python$version" \
         SETUPTOOLS_EXT_SUFFIX=.so build_copy
     echo "$1: linked $(find "$OUT/lib" -name '*.so' | wc -l) extensions"
 }

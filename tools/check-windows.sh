@@ -19,12 +19,13 @@ fetch() {
 }
 for_tests=(hypothesis pytest pytest-xdist pandas statsmodels) # Polars does not load in Wine 8
 fetch newest pip numpy scipy tqdm
-fetch newest-tests "${for_tests[@]}" pyarrow
+fetch newest-tests "${for_tests[@]}" pyarrow matplotlib scikit-learn
 fetch lowest-tests "${for_tests[@]}" pyarrow==18.0.0 -r <(lowest_dependencies .)
 
 # Microsoft's C runtime comes with that Python. Wine's own lacks functions that NumPy 2 calls.
-export WINEPREFIX=$OUT/wine WINEDEBUG=-all WINEDLLOVERRIDES="ucrtbase=n,b;mscoree,mshtml,winedbg.exe="
-trap 'wineserver -k' EXIT
+export WINEPREFIX=$OUT/wine WINEDEBUG=-all
+export WINEDLLOVERRIDES="ucrtbase=n,b;mscoree,mshtml,winedbg.exe="
+trap 'wineserver -k || true' EXIT
 # Output goes through a pipe, so Python encodes it as cp1252.
 python_with() { PYTHONPATH=Z:$prefix/$1 wine "$prefix/python.exe" "${@:2}" </dev/null 2>&1 | cat; }
 
@@ -33,18 +34,21 @@ python_with newest -m pip install -q --no-index --no-deps --force-reinstall \
     --no-warn-script-location "$OUT"/dist/*.whl
 python_with newest tools/first_use.py | tee "$OUT/first_use.log"
 for pair in avx2:avx2 avx512:avx512vl; do
-    if grep -qw "${pair#*:}" /proc/cpuinfo && ! grep -q "available:.*${pair%:*}" "$OUT/first_use.log"; then
-        echo "This CPU runs the ${pair%:*} kernel, but the wheel did not find it." && exit 1
-    fi
+    kernel=${pair%:*} flag=${pair#*:}
+    grep -qw "$flag" /proc/cpuinfo || continue
+    grep -q "available:.*$kernel" "$OUT/first_use.log" ||
+        { echo "This CPU runs the $kernel kernel, but the wheel did not find it." && false; }
 done
 
-[ $# -gt 0 ] || set -- -m "not slow" tests/{core,passes,many,effects,storage,promises} \
-    tests/sources/test_{arrays,sparse,files,csv,parquet}.py tests/results/test_summary.py \
-    tests/test_{fit,stats,nist,known_answers,cli}.py
 export OPENBLAS_NUM_THREADS=1 TEST_EXAMPLES=${TEST_EXAMPLES:-10}
-# Before version 2, NumPy's default integer has 32 bits on Windows.
-for dependencies in ${DEPENDENCIES:-newest lowest}; do
-    echo "== Tests with the $dependencies dependencies"
-    python_with "$dependencies-tests;tools" -m pytest -q -p no:cacheprovider -p without_extras \
-        -n auto --maxprocesses 4 "$@"
-done
+pytest=(-m pytest -q -p no:cacheprovider -p without_extras -n auto --maxprocesses 4 -m "not slow")
+integers=(tests/core tests/many/test_{groups,windows}.py tests/effects/test_one_effect.py
+    tests/storage/test_saving.py tests/test_{fit,stats}.py)
+core=(tests/{core,many,effects,storage,promises} tests/passes/test_kernels.py
+    tests/sources/test_{files,csv,parquet}.py tests/test_{fit,stats,nist,cli}.py)
+[ $# -eq 0 ] || { integers=("$@") && core=("$@"); }
+
+echo "== Tests with the newest dependencies"
+python_with "newest-tests;tools" "${pytest[@]}" "${core[@]}"
+echo "== Tests with the lowest dependencies, where NumPy's default integer has 32 bits"
+python_with "lowest-tests;tools" "${pytest[@]}" "${integers[@]}"

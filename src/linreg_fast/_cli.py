@@ -1,6 +1,7 @@
 """The ``linreg-fast`` command: arguments in, one library call, text out."""
 
 import argparse
+import errno
 import glob
 import io
 import json
@@ -52,10 +53,10 @@ def main(argv: Sequence[str] | None = None) -> int:
             sys.stdout.flush()
     except KeyboardInterrupt:
         return INTERRUPTED
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # for the flush at exit
-        return PIPE_CLOSED
     except Exception as error:
+        if _is_closed_pipe(error):
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # for the flush at exit
+            return PIPE_CLOSED
         _report("error", _explained(error))
         return 1
     return 0
@@ -213,6 +214,13 @@ def _draw(figure: Any, result: lf.OLSFit, inputs: Inputs, options: dict[str, Any
             plot.residuals(result, ax=axes[1], target=target, data=inputs.tables, **options)
         else:
             plot.coefficients(result, ax=axes[0], target=target)
+
+
+def _is_closed_pipe(error: Exception) -> bool:
+    """Windows reports one as an invalid argument, with no file's name."""
+    if os.name == "nt" and isinstance(error, OSError) and error.errno == errno.EINVAL:
+        return not error.filename
+    return isinstance(error, BrokenPipeError)
 
 
 def _explained(error: Exception) -> str:

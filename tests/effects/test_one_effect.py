@@ -54,6 +54,7 @@ def test_errors_are_pyfixests(panel, errors, weights, batch, monkeypatch):
 
 
 def test_flights_by_aircraft_clustered_by_carrier():
+    pytest.importorskip("pyfixest")
     demo = runpy.run_path(Path(__file__).parents[2] / "examples" / "demo.py")
     names = ["dep_delay", "distance", "air_time"]
     columns = [*names, "arr_delay", "tailnum", "carrier", "dest"]
