@@ -7,7 +7,7 @@ import pytest
 OPTIONAL = {
     *("dask", "duckdb", "formulaic", "matplotlib", "pandas"),
     *("polars", "pyarrow", "sklearn", "statsmodels"),
-    *("linearmodels", "pyfixest"),
+    *("dateutil", "linearmodels", "pyfixest"),
 }
 
 
