@@ -1,22 +1,43 @@
-"""A pytest plugin for a bare install: a test that wants an absent library is skipped."""
+"""A pytest plugin for a bare install: a test or file that wants an absent library is skipped."""
+
+import contextlib
 
 import pytest
 
 OPTIONAL = {
     *("dask", "duckdb", "formulaic", "matplotlib", "pandas"),
     *("polars", "pyarrow", "sklearn", "statsmodels"),
+    *("dateutil", "linearmodels", "pyfixest"),
 }
+
+
+@contextlib.contextmanager
+def skipping_absent():
+    try:
+        yield
+    except (ImportError, pytest.Collector.CollectError) as error:
+        cause = error
+        while cause.__cause__:
+            cause = cause.__cause__
+        if isinstance(cause, ModuleNotFoundError) and cause.name in OPTIONAL:
+            pytest.skip(f"needs {cause.name}", allow_module_level=True)
+        raise
+
+
+class Module(pytest.Module):
+    def collect(self):
+        with skipping_absent():
+            return super().collect()
+
+
+def pytest_pycollect_makemodule(module_path, parent):
+    return Module.from_parent(parent, path=module_path)
 
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_call():
-    try:
+    with skipping_absent():
         return (yield)
-    except ImportError as error:
-        cause = error.__cause__ or error
-        if isinstance(cause, ModuleNotFoundError) and cause.name in OPTIONAL:
-            pytest.skip(f"needs {cause.name}")
-        raise
 
 
 pytest_runtest_setup = pytest_runtest_call
