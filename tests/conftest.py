@@ -42,6 +42,12 @@ def passes(monkeypatch):
 
 
 @pytest.fixture
+def sampled(monkeypatch):
+    """Even a table of few values has its sample checked first."""
+    monkeypatch.setattr("linreg_fast._passes.gram.MIN_SAMPLED_VALUES", 0)
+
+
+@pytest.fixture
 def by_code(monkeypatch):
     """Even a few levels or sparse columns go by code, in several tasks."""
     monkeypatch.setattr("linreg_fast._passes.by_code.pays", lambda table, exact: table.can_narrow)

@@ -12,7 +12,7 @@ import exact
 import linreg_fast as lf
 from catalogue import LAYOUTS, gaussian, repeat
 
-pytestmark = pytest.mark.usefixtures("kernel")
+pytestmark = pytest.mark.usefixtures("kernel", "sampled")
 
 N = 12_000
 

@@ -10,7 +10,7 @@ import exact
 import linreg_fast as lf
 from catalogue import LAYOUTS, conditioned, gaussian, repeat
 
-pytestmark = pytest.mark.usefixtures("kernel")
+pytestmark = pytest.mark.usefixtures("kernel", "sampled")
 
 seeds = st.integers(0, 2**32)
 

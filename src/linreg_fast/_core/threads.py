@@ -15,6 +15,9 @@ from linreg_fast._native.threads import start_elsewhere
 
 Checkpoint = Callable[[], None]
 
+# On Windows, Ctrl-C cannot interrupt a wait for a lock, so none lasts longer than this.
+WAKE_SECONDS = 0.1
+
 
 class _AbandonedError(Exception):
     """Raised inside a task whose result is no longer wanted."""
@@ -121,18 +124,24 @@ class _Run(Generic[T]):
 
     def start(self, number: int, native: bool) -> Callable[[], object]:
         """Start a helper, and return a function that waits for it."""
-        if not native:
-            helper = threading.Thread(target=self.loop, name="linreg_fast")
-            helper.start()
-            return helper.join
         done = threading.Event()
 
         def run() -> None:
             self.loop()  # never raises
             done.set()
 
-        start_elsewhere(run, number, self.n_threads)
-        return done.wait
+        def join() -> None:
+            while not done.wait(WAKE_SECONDS):
+                pass
+            if not native:
+                helper.join()
+
+        if native:
+            start_elsewhere(run, number, self.n_threads)
+        else:
+            helper = threading.Thread(target=run, name="linreg_fast")
+            helper.start()
+        return join
 
     def loop(self) -> None:
         index = 0
@@ -151,7 +160,7 @@ class _Run(Generic[T]):
         with self.turn:
             # Results wait for their turn in memory, so no thread may run far ahead.
             while self.merged + 2 * self.n_threads <= self.claimed < self.end:
-                self.turn.wait()
+                self.turn.wait(WAKE_SECONDS)
             if self.claimed >= self.end:
                 return -1
             self.claimed += 1

@@ -21,8 +21,8 @@ from linreg_fast._sums.moments import Moments
 # With two rows per column it overstates the gain twofold.
 SAMPLE_ROWS, SAMPLE_ROWS_PER_COLUMN = 512, 2
 
-# Below this many samples' worth of rows, sampling would cost more than it can save.
-MIN_SAMPLES = 16
+# Below this many samples' worth of rows, or this many values, sampling costs more than it saves.
+MIN_SAMPLES, MIN_SAMPLED_VALUES = 16, 1 << 18
 
 # Fewer rows than either go straight to the exact kernel: the check would cost what it can save.
 MIN_FAST_ROWS, MIN_FAST_ROWS_PER_COLUMN = 4096, 3
@@ -109,7 +109,7 @@ def _sample(batch: Batch) -> list[Batch]:
     """The batch's sample, if it is worth taking."""
     table = batch.table
     step = table.n_rows // (SAMPLE_ROWS + SAMPLE_ROWS_PER_COLUMN * table.n_features)
-    if step < MIN_SAMPLES:
+    if step < MIN_SAMPLES or table.n_rows * table.width < MIN_SAMPLED_VALUES:
         return []
     while math.gcd(step, 2 * 3 * 5 * 7) > 1:  # out of step with weeks, hours and the like
         step += 1

@@ -336,6 +336,7 @@ typedef struct {
 
 /* The kernels this CPU can run, fastest first; NULL past the last. */
 const lf_kernel *lf_available_kernel(int index);
+extern int lf_cpu_is_intel; /* set by that function */
 
 #if defined(__x86_64__) || defined(_M_X64) || defined(LF_SIMDE)
 #define LF_BUILD_X86 1

@@ -7,6 +7,8 @@
 
 extern const lf_kernel lf_kernel_avx512, lf_kernel_avx2, lf_kernel_neon, lf_kernel_generic;
 
+int lf_cpu_is_intel;
+
 #ifdef LF_SIMDE
 static int runs_avx2(void) { return 1; }
 static int runs_avx512(void) { return 1; }
@@ -27,6 +29,7 @@ static int has_all(unsigned bits, unsigned wanted) { return (bits & wanted) == w
 static int runs(unsigned features, unsigned registers)
 {
     unsigned a, b, c, d, saved;
+    lf_cpu_is_intel = __get_cpuid(0, &a, &b, &c, &d) && b == signature_INTEL_ebx;
     if (!__get_cpuid(1, &a, &b, &c, &d) || !has_all(c, bit_OSXSAVE | bit_AVX | bit_FMA))
         return 0;
     /* Volatile, so that it stays behind that test: without OSXSAVE it is an illegal instruction. */

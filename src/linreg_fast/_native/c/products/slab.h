@@ -17,9 +17,10 @@
 #define SLIVER_PITCH (SLAB_ROWS * LANES + LINE_ROWS)
 #define SLIVER(values, j) ((values) + (ptrdiff_t)(j) / LANES * SLIVER_PITCH)
 
-/* A slab is faster than the panel from this many features on. A feature that is read in place
- * counts twice, since it saves a copy. */
+/* A slab is faster than the panel from this many features on; or from fewer if they are read in
+ * place, which saves a copy. */
 #define SLAB_FEATURES 96
+#define SLAB_FEATURES_IN_PLACE (LANES == 8 ? 36 : 48)
 
 /* Rows copied in one sweep across the columns: as many streams as the hardware prefetches. */
 #define SWEEP_ROWS 32
@@ -69,10 +70,10 @@ INLINE place place_of(const lf_table *table, int in_rows, int j)
  * lanes that it saves are cheap. */
 INLINE int takes_slabs(const lf_table *table)
 {
-    int count = table->n_features, in_rows = features_in_rows(table);
-    for (int j = 0; j < table->n_features && count < SLAB_FEATURES; j++)
-        count += place_of(table, in_rows, j) != IN_PANEL;
-    return LANES >= 4 && count >= SLAB_FEATURES;
+    int in_place = 0, in_rows = features_in_rows(table);
+    for (int j = 0; j < table->n_features && in_place < SLAB_FEATURES_IN_PLACE; j++)
+        in_place += place_of(table, in_rows, j) != IN_PANEL;
+    return LANES >= 4 && (table->n_features >= SLAB_FEATURES || in_place == SLAB_FEATURES_IN_PLACE);
 }
 
 INLINE void slab_carve(slab *s, int n_columns, arena *memory)

@@ -21,7 +21,7 @@ typedef struct {
 typedef struct {
     const lf_table *table;
     int n_columns;    /* features and targets */
-    int height;       /* the rows of a full block: BLOCK_ROWS, or SLAB_ROWS */
+    int height;       /* the rows of a full block: BLOCK_ROWS, or fewer in the fast pass */
     int64_t start;
     int rows, padded; /* `padded` rounds up to whole cache lines, with rows of zeros */
     double *panel;    /* column -1 is for the constant, the intercept's column */

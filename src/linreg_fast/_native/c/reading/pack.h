@@ -1,40 +1,37 @@
 /* Copy a block of any dtype and layout into the panel, as float64 columns. */
 
-/* Columns transposed in one sweep down the rows. The sweep reads each cache line
- * once, but writes to this many places at a time. */
-#define SWEEP_COLUMNS 32
+/* Columns transposed in one sweep down the rows. With more, the sweep reads fewer cache lines
+ * twice, but their shifts no longer stay in registers. */
+#define SWEEP_COLUMNS 16
 
-/* One cache line's rows of `width` (up to 4) columns that lie side by side in each row. */
-INLINE void pack_line(int width, int float32, const char *p, ptrdiff_t stride, const lf_dd *shift,
-                      double *out)
-{
-    UNROLL for (int r = 0; r < LINE_ROWS; r += LANES) {
-        vec column[4];
-        v_load_rows(p + r * stride, stride, float32, column);
-        UNROLL for (int j = 0; j < width; j++)
-            v_store(COLUMN(out, j) + r, v_sub(column[j], v_set(shift[j].hi)));
-    }
-}
-
+/* Whole cache lines' rows of `width` columns that lie side by side in each row. */
 INLINE void pack_sweep(int float32, int width, const char *p, ptrdiff_t stride, int rows,
                        const lf_dd *shift, double *out, prefetcher *ahead)
 {
-    fetch shares[SWEEP_COLUMNS / 4];
-    for (int j = 0; j < width; j += 4)
-        shares[j / 4] = prefetch_share(ahead, 8);
-    const ptrdiff_t size = float32 ? 4 : 8;
-    for (ptrdiff_t r = 0; r < rows; r += LINE_ROWS, p += LINE_ROWS * stride) {
-        ptrdiff_t j = 0;
-        for (; j + 4 <= width; j += 4) {
-            prefetch(shares[j / 4], r);
-            pack_line(4, float32, p + j * size, stride, shift + j, COLUMN(out, j) + r);
+    vec by[SWEEP_COLUMNS];
+    UNROLL for (int j = 0; j < width; j++)
+        by[j] = v_set(shift[j].hi);
+    fetch share = prefetch_share(ahead, 2 * ROUND_UP(width, 4));
+    FOR_ROWS(r, rows, share) {
+        UNROLL for (int j = 0; j < width; j += 4) {
+            vec column[4];
+            v_load_rows(p + j * (float32 ? 4 : 8), stride, float32, column);
+            UNROLL for (int i = 0; i < 4; i++)
+                if (j + i < width)
+                    v_store(COLUMN(out, j + i) + r, v_sub(column[i], by[j + i]));
         }
-        UNROLL for (int rest = 1; rest < 4; rest++)
-            if (j + rest == width) {
-                prefetch(shares[j / 4], r);
-                pack_line(rest, float32, p + j * size, stride, shift + j, COLUMN(out, j) + r);
-            }
+        p += LANES * stride;
     }
+}
+
+FUNCTION void pack_rows(int float32, int width, const char *p, ptrdiff_t stride, int rows,
+                        const lf_dd *shift, double *out, prefetcher *ahead)
+{
+    UNROLL for (int n = 1; n <= SWEEP_COLUMNS; n++)
+        if (n == width && float32)
+            pack_sweep(1, n, p, stride, rows, shift, out, ahead);
+        else if (n == width)
+            pack_sweep(0, n, p, stride, rows, shift, out, ahead);
 }
 
 /* Pack one or more columns with vector loads, leaving the last rows % LINE_ROWS to the caller.
@@ -61,10 +58,8 @@ INLINE int pack_vectors(block *b, const lf_column *c, int most, int64_t start,
     ptrdiff_t step = c->stride < 0 ? -c->stride : c->stride;
     if (start == 0 || start + rows == b->table->n_rows || width < 2 || step < width * c->size)
         width -= width % 4;
-    if (width && c->type == LF_FLOAT64)
-        pack_sweep(0, width, p, c->stride, rows, shift, out, &b->ahead);
-    else if (width)
-        pack_sweep(1, width, p, c->stride, rows, shift, out, &b->ahead);
+    if (width)
+        pack_rows(c->type == LF_FLOAT32, width, p, c->stride, rows, shift, out, &b->ahead);
     return width;
 }
 

@@ -16,11 +16,7 @@
 #define ROUND_BLOCKS 8
 #define ROUND_SPANS 128
 
-#ifdef __x86_64__
-#define CPU_PREFETCHES_PAGES __builtin_cpu_is("intel")
-#else
-#define CPU_PREFETCHES_PAGES 0
-#endif
+#define CPU_PREFETCHES_PAGES lf_cpu_is_intel
 
 #define LINE_ROWS 8 /* rows of a panel column in one cache line */
 #define LINE_BYTES 64

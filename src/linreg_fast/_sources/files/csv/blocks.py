@@ -5,6 +5,7 @@ Its own streaming reader parses on one thread, and drops the rows after an unclo
 
 import itertools
 from collections.abc import Generator
+from contextlib import closing
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,6 +14,7 @@ import pyarrow as pa
 from pyarrow import compute, csv
 
 from linreg_fast._core.errors import DataError
+from linreg_fast._core.threads import read_ahead
 from linreg_fast._sources.files.csv.header import Header
 from linreg_fast._sources.files.csv.text import MAX_ROW_BYTES, read_lines
 
@@ -24,7 +26,7 @@ BLOCK_BYTES = 1 << 23
 class Lines:
     header: Header
     text: bytes
-    first_line: int  # in the file, from 1
+    start: int  # in bytes of the file's lines, as `read_lines` gives them
     table: Any  # its columns are named by their positions in the file
 
     def column(self, position: int) -> Any:
@@ -32,7 +34,7 @@ class Lines:
 
     def where(self, row: int) -> str:
         found = next(itertools.islice(self.header.dialect.filled_rows(self.text), row, None))
-        line = self.first_line + self.text.count(b"\n", 0, found.start())
+        line = _line_at(self.header, self.start) + self.text.count(b"\n", 0, found.start())
         return f"line {line} of {self.header.path}"
 
 
@@ -45,28 +47,31 @@ class Splitter:
     n_threads: int
     numeric: dict[int, list[Any]] = field(default_factory=dict)  # the types that each may have
     nulls: frozenset[str] = frozenset()  # of the numeric columns
+    floats: list[int] = field(default_factory=list)  # in the last block; naming them is quicker
 
     def blocks(self) -> Generator[Lines, None, None]:
         header, dialect = self.header, self.header.dialect
-        line, header_left, rest = 1, header.end, b""
-        for piece in read_lines(header.path, header.encoding, BLOCK_BYTES):
-            above, text = piece[:header_left], rest + piece[header_left:]
-            line, header_left = line + above.count(b"\n"), header_left - len(above)
-            table, rest = None if header.trailing else self._table(text), b""
-            if table is None or not self._is_sound(table, text):
-                text, rest = dialect.tidied(text, trailing=header.trailing)
-                table = self._table(text, block_size=len(text) + 1)  # holds a row of any length
-            if table is None:
-                raise self._ragged(Lines(header, text, line, table))
-            if len(table):
-                yield Lines(header, text, line, table)
-            line += _count_lines(text)
-            if len(rest) > MAX_ROW_BYTES:
-                break
+        end, rest = 0, b""
+        pieces = read_ahead(read_lines(header.path, header.encoding, BLOCK_BYTES), self.n_threads)
+        with closing(pieces):
+            for piece in pieces:
+                text, end = rest + piece[max(header.end - end, 0) :], end + len(piece)
+                start = end - len(text)
+                table, rest = None if header.trailing else self._table(text), b""
+                if table is None or not self._is_sound(table, text):
+                    text, rest = dialect.tidied(text, trailing=header.trailing)
+                    table = self._table(text, block_size=len(text) + 1)  # holds any row
+                if table is None:
+                    raise self._ragged(Lines(header, text, start, table))
+                if len(table):
+                    yield Lines(header, text, start, table)
+                if len(rest) > MAX_ROW_BYTES:
+                    break
         if rest:
             raise DataError(
-                f"the row at line {line} of {header.path} has a quote that is not closed, or "
-                "text after one that is; correct it, or see if the file was cut short"
+                f"the row at line {_line_at(header, end - len(rest))} of {header.path} has a quote "
+                "that is not closed, or text after one that is; correct it, or see if the file "
+                "was cut short"
             )
 
     def _table(self, text: bytes, block_size: int | None = None) -> Any:
@@ -74,6 +79,8 @@ class Splitter:
         names = list(map(str, range(len(self.header.names))))
         chosen = self.chosen or [0]  # a table without columns would not count its rows
         threaded, delimiter = self.n_threads > 1, self.header.dialect.delimiter
+        types = {names[j]: pa.string() for j in chosen if j not in self.numeric}
+        types |= {names[j]: pa.float64() for j in self.floats}
         try:
             table = csv.read_csv(
                 pa.BufferReader(text or b"\n"),
@@ -82,13 +89,15 @@ class Splitter:
                 csv.ConvertOptions(
                     check_utf8=False,
                     include_columns=[names[j] for j in chosen],
-                    column_types={names[j]: pa.string() for j in chosen if j not in self.numeric},
+                    column_types=types,
                     null_values=list(self.nulls),
                 ),
             )
         except pa.ArrowInvalid:
-            return None
+            expected, self.floats = self.floats, []
+            return self._table(text, block_size) if expected else None
         exact = {j: types for j, types in self.numeric.items() if _is_exact(table[str(j)], types)}
+        self.floats = [j for j in exact if table[str(j)].type == pa.float64()]
         if exact == self.numeric:
             return table
         self.numeric = exact  # the others are text from here on
@@ -114,6 +123,16 @@ class Splitter:
         )
 
 
+def _line_at(header: Header, position: int) -> int:
+    """The number of the line that holds this byte, from 1. Only a message needs it."""
+    line = 1
+    with closing(read_lines(header.path, header.encoding, BLOCK_BYTES)) as pieces:
+        while position > 0:
+            piece = next(pieces)
+            line, position = line + _count_lines(piece[:position]), position - len(piece)
+    return line
+
+
 def _count_lines(text: bytes) -> int:
     """Several times as fast as ``bytes.count``."""
     return int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord("\n")))
@@ -123,7 +142,10 @@ def _is_exact(column: Any, types: list[Any]) -> bool:
     """Integers that int64 cannot hold come as floats, which lack their last digits."""
     if column.type not in types:
         return False
-    return column.type == pa.int64() or compute.max(compute.abs(column)).as_py() < 2**53
+    if column.type == pa.int64():
+        return True
+    parts = (np.asarray(chunk) for chunk in column.chunks if len(chunk))  # a null becomes NaN
+    return not any(np.fmax.reduce(abs(part)) >= 2**53 for part in parts)
 
 
 def _has_blanks(column: Any) -> bool:

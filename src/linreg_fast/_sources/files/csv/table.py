@@ -22,6 +22,7 @@ from linreg_fast._sources.plans import Chunks, Plan, empty_chunk
 
 class CsvFiles(Files):
     takes_csv_options = True
+    _last_header: tuple[Any, ...] = ()
 
     @functools.cached_property
     def options(self) -> CsvOptions:
@@ -46,7 +47,9 @@ class CsvFiles(Files):
     def _header(self, path: str, wanted: Wanted) -> Header:
         """A name that the header has only in another letter case is spelled as it is wanted."""
         own = wanted.keys() - folder_keys(path).keys()
-        header = find_header(path, self.options.encoding, own)
+        if (last := self._last_header)[:2] != (path, own):  # names are asked for, then rows
+            last = self._last_header = path, own, find_header(path, self.options.encoding, own)
+        header = last[2]
         lacking = {name.casefold(): name for name in sorted(own.difference(header.names))}
         names = [n if n in wanted else lacking.get(n.casefold(), n) for n in header.names]
         return replace(header, names=names)
@@ -98,7 +101,8 @@ class CsvFiles(Files):
                 numbers = {name: columns[name] for name in own if readers[name].is_quantity}
                 with np.errstate(all="ignore"):
                     for name, column in numbers.items():
-                        sums[name] += float(np.nansum(np.ma.filled(column, 0), dtype=float))
+                        total = (values := np.ma.filled(column, 0)).sum(dtype=float)
+                        sums[name] += np.nansum(values) if np.isnan(total) else total
                 yield columns, len(block.table)
         if block:
             refuse_total(block, numbers, sums)

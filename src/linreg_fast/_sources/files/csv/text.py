@@ -6,7 +6,7 @@ whether its quotes are closed, and what the ragged rows around the header hold.
 
 import lzma
 import re
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from pathlib import Path
 
 import pyarrow as pa
@@ -25,19 +25,21 @@ DOUBLED = r'"(?>[^"{0}]*(?:""[^"{0}]*)*)"'
 ESCAPED = r'"(?>(?:[^"\\{0}]|\\[^"{0}])*)\\"(?>(?:[^"\\{0}]|\\.)*)"'
 
 
-def read_lines(path: str, encoding: str, size: int) -> Iterator[bytes]:
+def read_lines(path: str, encoding: str, size: int) -> Generator[bytes, None, None]:
     """About ``size`` bytes of whole lines at a time, each of which ends in a line feed."""
     suffix, rest = Path(path).suffix.lower(), b""
     source = lzma.open(path) if suffix == ".xz" else pa.OSFile(path)  # noqa: SIM115
     with pa.input_stream(source, CODECS.get(suffix)) as file:
         try:
             stream = pa.transcoding_input_stream(file, encoding, "utf-8")
-            while piece := stream.read(size):
+            piece = bytearray(size)
+            while length := stream.readinto(piece):
                 # A carriage return at the very end may be half of a line's ending.
-                if end := max(piece.rfind(b"\n"), piece.rfind(b"\r", 0, -1)) + 1:
+                end = piece.rfind(b"\n", 0, length) + 1
+                if end := max(piece.rfind(b"\r", end, length - 1) + 1, end):
                     yield _checked(rest + memoryview(piece)[:end])
                     rest = b""
-                rest += piece[end:]
+                rest += piece[end:length]
                 if len(rest) > MAX_ROW_BYTES:
                     raise DataError(f"{path} has a line of over {MAX_ROW_BYTES >> 20} MiB")
             if rest:
