@@ -10,6 +10,7 @@ import pytest
 
 import linreg_fast as lf
 from linreg_fast._formula import reading
+from linreg_fast._sources.formula import design
 
 RECORD = {"x": 0.5, "z": 2.0, "g": "q", "h": "left"}
 
@@ -59,19 +60,28 @@ def test_predicting_keeps_neither_the_rows_nor_the_fit_alive(frame):
     assert schema() is None
 
 
-@pytest.mark.parametrize("n_threads", [1, 3])
-def test_factors_made_side_by_side_give_the_same_bits(frame, monkeypatch, n_threads):
-    formula = "y ~ x*u + log(z):g + I(k * firm) + I(x > 0) + sqrt(w - 0.6) + bs(z, 4):h"
+@pytest.fixture
+def short_slices(monkeypatch):
+    for module in reading, design:
+        monkeypatch.setattr(module, "FEWEST_ROWS", 7)
+    monkeypatch.setattr(reading, "MOST_ROWS", 7)
+
+
+def test_slices_made_side_by_side_give_the_same_bits_on_any_threads(frame, request):
+    formula = "y ~ x*u + log(z) + I(k * firm) + I(x > 0) + sqrt(w - 0.6)"
     frame.loc[frame["w"] < 0.6, "y"] = np.nan
-    expected = lf.ols(formula, data=frame, missing="drop")
-    predictions = expected.predict(frame.dropna())
-    monkeypatch.setattr(reading, "SHARED_ROWS", 1)
-    fit = lf.ols(formula, data=frame, missing="drop", n_threads=n_threads)
-    np.testing.assert_array_equal(fit.params, expected.params)
-    np.testing.assert_array_equal(fit.predict(frame.dropna(), n_threads=n_threads), predictions)
+    options = {"data": frame, "missing": "drop", "cov_type": "HC1"}
+    whole = lf.ols(formula, **options)
+    request.getfixturevalue("short_slices")
+    fits = [lf.ols(formula, n_threads=n, **options) for n in (1, 2, 5)]
+    assert len({fit.params.tobytes() + fit.bse.tobytes() for fit in fits}) == 1
+    np.testing.assert_allclose([fits[0].params, fits[0].bse], [whole.params, whole.bse], rtol=1e-11)
+    assert fits[0].n_dropped == whole.n_dropped > 0
+    np.testing.assert_allclose(fits[0].predict(frame.dropna()), whole.predict(frame.dropna()))
 
 
-def test_of_factors_made_side_by_side_the_first_that_fails_is_named(frame, monkeypatch):
-    monkeypatch.setattr(reading, "SHARED_ROWS", 1)
-    with pytest.raises(lf.DataError, match=r"^log\(x\) has no finite value"):
-        lf.ols("y ~ log(z) + log(x) + log(u)", data=frame, n_threads=3)
+@pytest.mark.usefixtures("short_slices")
+def test_of_slices_made_side_by_side_the_first_that_fails_is_named(frame):
+    frame.loc[[20, 30, 50], "z"] = -1
+    with pytest.raises(lf.DataError, match=r"^log\(z\) has no finite value in row 20,"):
+        lf.ols("y ~ log(z) + x", data=frame, n_threads=3)

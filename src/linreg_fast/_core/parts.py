@@ -88,7 +88,13 @@ def reducing(
     read: Callable[..., Iterable[P]], function: Callable[[P], T], merge: Callable[[T, T], T]
 ) -> Callable[..., T]:
     """The task that reduces whatever ``read`` makes of its arguments."""
-    return lambda *given: functools.reduce(merge, map(function, read(*given)))
+
+    def task(*given: Any) -> T:
+        if isinstance(parts := read(*given), Parts):
+            return parts.reduce(function, merge)
+        return functools.reduce(merge, map(function, parts))
+
+    return task
 
 
 def joining(

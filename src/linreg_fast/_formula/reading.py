@@ -14,7 +14,6 @@ from linreg_fast._core.errors import DataError, listing, missing_value
 from linreg_fast._core.labels import Coded, Key, as_coded, missing_labels
 from linreg_fast._core.remembering import remembered
 from linreg_fast._core.spelling import label_finder
-from linreg_fast._core.threads import ordered_reduce
 from linreg_fast._core.types import Array, Floats
 from linreg_fast._formula.formula import Factor
 from linreg_fast._formula.layout import MAX_FEATURES
@@ -25,10 +24,7 @@ from linreg_fast._native import numbering
 
 # Values computed at a time, and the most and fewest rows to do that for. Fewer would save
 # memory, but each slice costs some Python and a merge.
-SLICE_VALUES, MOST_ROWS, FEWEST_ROWS = 1 << 21, 1 << 19, 1 << 14
-
-# From so many rows on, computing a factor takes longer than starting a thread for it.
-SHARED_ROWS = 1 << 17
+SLICE_VALUES, MOST_ROWS, FEWEST_ROWS = 1 << 20, 1 << 19, 1 << 14
 
 
 @dataclass(frozen=True)
@@ -102,9 +98,11 @@ class Reader:
         return dataclasses.replace(self, factors=tuple(factors), targets=(), keys={})
 
     def slices(self, chunk: Chunk) -> Iterator[Slice]:
+        return (Slice(chunk, start, stop) for start, stop in self.spans(chunk))
+
+    def spans(self, chunk: Chunk) -> Iterable[tuple[int, int]]:
         if chunk.n_rows <= FEWEST_ROWS:
-            yield Slice(chunk, 0, chunk.n_rows)
-            return
+            return [(0, chunk.n_rows)]
         columns = chunk.columns
         in_place = {name for name in self.plain & columns.keys() if is_number(columns[name])}
         width = sum(len(f.suffixes) for f in self.factors + self.targets if f.name not in in_place)
@@ -118,8 +116,7 @@ class Reader:
                 if factor.column and (factor.category or isinstance(first[factor.column], Coded))
             )
             most = max(most, 4 * min(n_levels, MAX_FEATURES) ** 2 // max(width, 1))
-        for start, stop in even_spans(chunk.n_rows, most):
-            yield Slice(chunk, start, stop)
+        return even_spans(chunk.n_rows, most)
 
     def screen(self, rows: Slice) -> Screen:
         absent = self.lacking(rows, self.factors)
@@ -162,19 +159,9 @@ class Reader:
 
     def values(self, rows: Slice, screen: Screen) -> Values:
         """Each factor's columns or levels, in screened rows. Those with neither become absent."""
-        if len(rows) < SHARED_ROWS or all(factor.column for factor in self.factors):
-            return {factor.name: self._read(rows, factor, screen) for factor in self.factors}
         made = [f.name for f in self.factors if not (f.column or f.tree[0] in BASES)]
-        room = dict(zip(made, empty_columns(len(made), len(rows)), strict=True))
-
-        def read(k: int, _: object) -> dict[str, list[Array] | Category]:
-            factor = self.factors[k]
-            return {factor.name: self._read(rows, factor, screen, room.get(factor.name))}
-
-        # Splines are another library's work, which must stay off our own kind of thread.
-        native = all(factor.tree[0] != "splines" for factor in self.factors)
-        n_threads = min(rows.chunk.n_threads, sum(not factor.column for factor in self.factors))
-        return ordered_reduce(read, len(self.factors), operator.ior, n_threads, native=native)
+        room = dict(zip(made, empty_columns(len(made), len(rows)), strict=True)) if made else {}
+        return {f.name: self._read(rows, f, screen, room.get(f.name)) for f in self.factors}
 
     def _read(
         self, rows: Slice, factor: Factor, screen: Screen, out: Floats | None = None
@@ -264,7 +251,7 @@ def computed(
             f"{factor.name} has no finite value in {rows.where(row)}"
             f"{', where ' * bool(given)}{given}; filter out such rows, or change the formula"
         )
-    missing[bad & screen.dropped] = True  # unlike |=, this cannot undo another thread's flags
+    missing |= bad & screen.dropped
     return [np.where(bad, 0, column) if column.dtype.kind == "f" else column for column in columns]
 
 

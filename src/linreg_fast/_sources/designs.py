@@ -27,7 +27,7 @@ class Design(Protocol):
     @property
     def wanted(self) -> Wanted: ...
 
-    def batches(self, chunk: Chunk) -> Iterator[Batch]:
+    def batches(self, chunk: Chunk) -> Iterable[Batch]:
         """The chunk's rows as one or more batches."""
 
 

@@ -50,6 +50,7 @@ class Plan(Parts[P]):
     n_rows: int | None = None
     side_by_side: bool = False  # threads do better to take a run each than to share every part
     rereadable: bool = True
+    native: bool = False  # no other library has a part in the runs; see `ordered_reduce`
 
     def __iter__(self) -> Generator[P, None, None]:
         with progress_bar(self.progress, self.n_rows) as advance:
@@ -65,7 +66,7 @@ class Plan(Parts[P]):
                 return functools.reduce(merge, map(function, parts))
 
         with progress_bar(self.progress, self.n_rows) as advance:
-            return ordered_reduce(of_run, len(self.runs), merge, n_readers)
+            return ordered_reduce(of_run, len(self.runs), merge, n_readers, native=self.native)
 
     def map(self, function: Callable[[P], PerRow], outputs: Outputs) -> tuple[Any, ...]:
         with closing(self.__iter__()) as parts:

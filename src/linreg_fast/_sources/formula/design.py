@@ -1,8 +1,8 @@
 """The design of a formula: from the factors' values to the columns that the kernels read."""
 
-import dataclasses
-from collections.abc import Iterator
-from dataclasses import dataclass
+import functools
+from collections.abc import Generator, Iterable, Iterator
+from dataclasses import dataclass, replace
 
 from linreg_fast._core.chunks import Chunk, Wanted
 from linreg_fast._core.labels import missing_labels
@@ -11,11 +11,19 @@ from linreg_fast._core.types import Array
 from linreg_fast._core.values import kind_of
 from linreg_fast._formula.layout import Layout
 from linreg_fast._formula.operations import inputs
-from linreg_fast._formula.reading import Category, Reader, Values, even_spans, is_number
+from linreg_fast._formula.reading import (
+    FEWEST_ROWS,
+    Category,
+    Reader,
+    Values,
+    even_spans,
+    is_number,
+)
 from linreg_fast._formula.slices import Flags, Slice
 from linreg_fast._native.entries import Entries
 from linreg_fast._sources.designs import make_batch, with_types
 from linreg_fast._sources.formula.products import Term, features_of, terms_of
+from linreg_fast._sources.plans import MAX_SIDE_BY_SIDE_WIDTH, Plan
 from linreg_fast._sums.batch import Batch
 from linreg_fast._sums.schema import Schema, check_width
 
@@ -38,16 +46,21 @@ class FormulaDesign:
     def wanted(self) -> Wanted:
         return self.reader.wanted
 
-    def batches(self, chunk: Chunk) -> Iterator[Batch]:
-        if not self._is_plain(chunk):
-            for rows in self.reader.slices(chunk):
-                yield from self._batches(rows)
-            return
-        rows = Slice(chunk, 0, chunk.n_rows)
-        schema, terms = self._columns({})
-        arrays = [rows.for_kernels(term.numbers[0][0]) for term in terms]
-        arrays += [rows.for_kernels(target.name) for target in self.reader.targets]
-        yield from self._batch(rows, arrays, schema).split()
+    def batches(self, chunk: Chunk) -> Iterable[Batch]:
+        if self._is_plain(chunk):
+            rows = Slice(chunk, 0, chunk.n_rows)
+            schema, terms = self._columns({})
+            arrays = [rows.for_kernels(term.numbers[0][0]) for term in terms]
+            arrays += [rows.for_kernels(target.name) for target in self.reader.targets]
+            return self._batch(rows, arrays, schema).split()
+        if chunk.n_rows <= FEWEST_ROWS or not self._is_arithmetic(chunk):
+            return (batch for rows in self.reader.slices(chunk) for batch in self._batches(rows))
+
+        def run(start: int, stop: int, n_threads: int) -> Generator[Batch, None, None]:
+            yield from self._batches(Slice(replace(chunk, n_threads=n_threads), start, stop))
+
+        runs = [functools.partial(run, *span) for span in self.reader.spans(chunk)]
+        return Plan(runs, chunk.n_threads, side_by_side=True, native=True)
 
     def _batches(self, rows: Slice) -> Iterator[Batch]:
         """What is made here is freed on return, so the next slice can have the same memory."""
@@ -87,6 +100,15 @@ class FormulaDesign:
             for factor in reader.factors + reader.targets
         )
 
+    def _is_arithmetic(self, chunk: Chunk) -> bool:
+        """Whether a few columns are made by NumPy alone, so that threads can take a slice each."""
+        factors = self.reader.factors
+        return (
+            all(is_number(chunk.columns[name]) for name in self._inputs)
+            and not any(f.category or f.tree[0] == "splines" for f in factors)
+            and len(self.layout.columns) <= MAX_SIDE_BY_SIDE_WIDTH
+        )
+
     def _columns(self, values: Values) -> tuple[Schema, list[Term]]:
         layout = self.layout
         if layout.final:
@@ -95,7 +117,7 @@ class FormulaDesign:
         levels = tuple(value.levels if isinstance(value, Category) else None for value in found)
         layout = Layout(layout.formula, levels)
         check_width(len(layout.columns), len(self.schema.targets))
-        schema = dataclasses.replace(self.schema, features=layout.names, layout=layout)
+        schema = replace(self.schema, features=layout.names, layout=layout)
         return schema, terms_of(layout, tuple(layout.columns))
 
     def _batch(
@@ -136,4 +158,4 @@ def _with_factors(batch: Batch, values: Values, span: slice) -> Batch:
         else [column[span] for column in own]
         for name, own in values.items()
     }
-    return dataclasses.replace(batch, factors=factors)
+    return replace(batch, factors=factors)
