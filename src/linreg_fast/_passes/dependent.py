@@ -85,9 +85,12 @@ class Dependence:
         # The errors of a residual that is itself under the sums' resolution cannot matter.
         unresolved = residuals[left <= factors.UNRESOLVED**2 * sizes]
         checked = np.delete(np.arange(len(squares)), [*own[self.columns], *unresolved])
-        gain = error_gain(sums.select(list(checked), int((checked < p + n).sum())))
+        features = list(checked[checked < p + n])
+        gain = error_gain(sums.select(list(checked), len(features)))
         if not (gain <= MAX_ERROR_GAIN and np.isfinite(squares).all()):
             return None
+        # The norm of the features' inverse: each other eigenvalue takes about 1 of its trace.
+        norm = max(error_gain(sums.select(features, len(features))) - len(features), 0) + 2
 
         for k, column in enumerate(self.columns):
             others = np.zeros((2, p + n))
@@ -99,8 +102,6 @@ class Dependence:
 
         exact = 3 * _largest_sum(self.terms, self.constant, result) <= self.bias
         exact &= self.bias <= MAX_BIAS * np.sqrt(sizes / result.weight)
-        # Every other eigenvalue's inverse takes about 1 of the trace.
-        norm = max(gain - len(checked), 0) + 2
         least = self._least_share(result, roundoff, sizes, left)
         return result if exact.all() and norm <= MAX_ERROR_GAIN * least else None
 

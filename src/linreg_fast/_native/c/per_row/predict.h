@@ -188,10 +188,15 @@ INLINE int is_ordinary(block *b, const lf_range *range)
 FUNCTION int64_t predict(void *work, const lf_table *table, int64_t start, int64_t stop,
                          const lf_model *model, const lf_range *range, double *out)
 {
-    block b = open_block(work, table);
+    block b;
+    block_carve(&b, table, &(arena){(uintptr_t)work});
+    b.height = cached_height(b.n_columns);
+    block_attach(&b, table);
     int n_targets = model->n_targets;
     for (; start < stop; start += b.rows, out += (ptrdiff_t)b.rows * n_targets) {
         block_seek(&b, start, stop);
+        for (ptrdiff_t r = 0; n_targets == 1 && r < b.rows; r += LINE_ROWS)
+            __builtin_prefetch(out + r, 1, 3);
         pack_and_list(&b);
         const int ordinary = is_ordinary(&b, range);
         if (!ordinary && !screen(&b))

@@ -27,13 +27,6 @@ typedef struct {
     double *sums, *squares, weight; /* rough totals about the current shift, to detect drift */
 } gram;
 
-/* Half the rows keep a panel of middling width in the first-level cache, with the rows that it is
- * packed from. A narrower one fits anyway, and a wider one never. */
-INLINE int fast_height(int n_columns)
-{
-    return n_columns >= 8 && n_columns <= 44 ? MIN(BLOCK_ROWS, 128) : BLOCK_ROWS;
-}
-
 INLINE size_t gram_carve(gram *g, uintptr_t work, const lf_table *table, int exact)
 {
     arena memory = {work + sizeof(gram)};
@@ -44,7 +37,7 @@ INLINE size_t gram_carve(gram *g, uintptr_t work, const lf_table *table, int exa
     g->block.n_columns -= g->targets.count;
     int use_slab = !exact && !g->targets.count && takes_slabs(table);
     int held = use_slab ? SLAB_HELD : FAST_HELD;
-    g->block.height = use_slab ? SLAB_ROWS : exact ? BLOCK_ROWS : fast_height(g->block.n_columns);
+    g->block.height = use_slab ? SLAB_ROWS : exact ? BLOCK_ROWS : cached_height(g->block.n_columns);
     slab_carve(&g->slab, use_slab ? n + 1 : 0, &memory);
     g->triangle = (triangle){exact ? EXACT_HELD : held, n + 1, table->n_features + 1, NULL};
     g->triangle.start = take(&memory, (size_t)n + 1, sizeof(size_t));

@@ -152,15 +152,16 @@ INLINE void add_narrow(gram *g, int screened)
         add_targets(&g->targets, b);
 }
 
-/* Whether a packed, weighted block can skip screen(): it is full, and no row of it would be left
- * out. A bad value then spoils the sums, and the exact pass finds it. */
+/* Whether a packed block can skip screen(): it is full, and no row of it would be left out. A bad
+ * value then spoils the sums, and the exact pass finds it. Without weights, the block keeps the
+ * ones that screening the first block gave it. */
 INLINE int can_skip_screen(const block *b)
 {
     const lf_table *table = b->table;
-    if (!table->weighted || table->frequency || table->drop || b->rows < b->height)
+    if (table->frequency || table->drop || b->rows < b->height)
         return 0;
     unsigned positive = ALL_LANES;
-    for (int r = 0; r < b->rows; r += LANES)
+    for (int r = 0; table->weighted && r < b->rows; r += LANES)
         positive &= v_greater(v_load(b->weight + r), v_set(0));
     return positive == ALL_LANES;
 }

@@ -21,7 +21,7 @@ typedef struct {
 typedef struct {
     const lf_table *table;
     int n_columns;    /* features and targets */
-    int height;       /* the rows of a full block: BLOCK_ROWS, or fewer in the fast pass */
+    int height;       /* the rows of a full block: BLOCK_ROWS, or fewer */
     int64_t start;
     int rows, padded; /* `padded` rounds up to whole cache lines, with rows of zeros */
     double *panel;    /* column -1 is for the constant, the intercept's column */
@@ -81,6 +81,13 @@ INLINE void block_carve(block *b, const lf_table *table, arena *memory)
     entries_carve(&b->entries, &table->entries, memory);
     b->ahead = (prefetcher){.dummy = (uintptr_t)b->weight};
     b->ahead.spans = take(memory, max_spans(b->n_columns + 1), sizeof(span));
+}
+
+/* Half the rows keep a panel of middling width in the first-level cache, with the rows that it is
+ * packed from. A narrower one fits anyway, and a wider one never. */
+INLINE int cached_height(int n_columns)
+{
+    return n_columns >= 8 && n_columns <= 44 ? MIN(BLOCK_ROWS, 128) : BLOCK_ROWS;
 }
 
 INLINE void block_attach(block *b, const lf_table *table)
