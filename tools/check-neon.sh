@@ -25,7 +25,8 @@ CC=aarch64-linux-gnu-gcc LDSHARED="aarch64-linux-gnu-gcc -shared" SETUPTOOLS_EXT
     CFLAGS="-Wall -DNDEBUG -I$sysroot/usr/include/python$version -idirafter $sysroot/usr/include" \
     build_copy
 
-[ $# -gt 0 ] || set -- -m every_kernel tests/passes/test_kernels.py tests/test_nist.py \
+[ $# -gt 0 ] || set -- -m every_kernel tests/passes/test_{kernels,dependent,many_targets}.py \
+    tests/test_nist.py \
     tests/test_fit.py tests/many/test_groups.py tests/many/test_windows.py
 export PYTHONPATH=$OUT/site TEST_KERNELS=${TEST_KERNELS:-neon} TEST_EXAMPLES=${TEST_EXAMPLES:-10}
 test_copy qemu-aarch64 -cpu cortex-a72 -L "$sysroot" "$sysroot/usr/bin/python3" -- "$@"

@@ -45,7 +45,7 @@ export OPENBLAS_NUM_THREADS=1 TEST_EXAMPLES=${TEST_EXAMPLES:-10}
 pytest=(-m pytest -q -p no:cacheprovider -p without_extras -n auto --maxprocesses 4 -m "not slow")
 integers=(tests/core tests/many/test_{groups,windows}.py tests/effects/test_one_effect.py
     tests/storage/test_saving.py tests/test_{fit,stats}.py)
-core=(tests/{core,many,effects,storage,promises} tests/passes/test_kernels.py
+core=(tests/{core,many,effects,storage,promises} tests/passes
     tests/sources/test_{files,csv,parquet}.py tests/test_{fit,stats,nist,cli}.py)
 [ $# -eq 0 ] || { integers=("$@") && core=("$@"); }
 

@@ -173,3 +173,20 @@ def test_one_target_of_several(passes):
     assert passes[0] == "residuals"
     np.testing.assert_allclose(fit.params, truth.params, rtol=1e-11)
     np.testing.assert_allclose(fit.ssr, truth.ssr, rtol=1e-11)
+
+
+def test_merged_batches_times_penalties_and_robust_errors(passes):
+    X, y = gaussian(3 * N, 8, noise=1e-7)
+    data = {f"x{j}": X[:, j] for j in range(8)}
+    data["t"] = np.datetime64("2027-01-01", "ns") + np.arange(3 * N) * 987_654_321_987
+    names, data["y"] = list(data), y + np.arange(3 * N) * 1e-4
+    parts = [{name: column[k : k + N] for name, column in data.items()} for k in (0, N, 2 * N)]
+    stats, robust = lf.accumulate(names, "y", data=parts), lf.ols(X, y, cov_type="HC3")
+    assert passes == ["residuals"] * 4
+    truth = by_the_exact_kernel(names, "y", data=data)
+    for solve in lambda s: s.ols(), lambda s: s.ridge(1e-6), lambda s: s.lasso(1e-3):
+        np.testing.assert_allclose(solve(stats).coef, solve(truth).coef, rtol=1e-11)
+        assert solve(stats).ssr == pytest.approx(solve(truth).ssr, rel=1e-10)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("linreg_fast._passes.gram.MIN_FAST_ROWS", 10**9)
+        np.testing.assert_allclose(robust.bse, lf.ols(X, y, cov_type="HC3").bse, rtol=1e-10)

@@ -170,3 +170,18 @@ def test_the_environment_chooses_the_kernel():
     assert "threads: 1" in shown
     with pytest.raises(AssertionError, match="LINREG_FAST_KERNEL is 'sse9', but this CPU runs"):
         run(script, LINREG_FAST_KERNEL="sse9")
+
+
+def test_the_interpreter_can_exit_while_a_daemon_thread_fits():
+    script = """
+        import sys, threading, time, numpy as np, linreg_fast as lf
+        X = np.broadcast_to(np.arange(1500.0), (10**9, 1500))
+        threading.stack_size(64 << 20)  # so large that it is unmapped when its thread ends
+        threading.Thread(target=lambda: lf.ols(X, X[:, 0], n_threads=4), daemon=True).start()
+        class SlowToLeave:
+            def __del__(self, sleep=time.sleep):
+                sleep(0.7)
+        sys.last = SlowToLeave()
+        time.sleep(0.5)
+    """
+    assert run(script) == ""

@@ -37,6 +37,12 @@ cdef inline int run_team(lf_team *team) except -1:
     """Run the tasks with the GIL released, and raise if Ctrl-C stopped them."""
     cdef list errors = []
     team.poll = lf_poll(interrupted, <void *>errors)
+    if team.n_members > 1:
+        # Only the main thread gets signals. Any other must not ask for the GIL, since at exit
+        # Python would end it, and with it the stack that the members use.
+        import threading
+        if threading.current_thread() is not threading.main_thread():
+            team.poll.should_stop = NULL
     with nogil:
         lf_run_team(team)
     if errors:

@@ -78,32 +78,36 @@ class Dependence:
 
         ``sums`` is used up.
         """
-        n, p, squares = len(self.columns), len(roundoff), sums.squares
-        residuals = np.arange(p, p + n)
-        own = np.delete(np.arange(len(squares)), residuals)
+        p, squares = len(roundoff), sums.squares
+        residuals = np.arange(p, sums.n_features)
+        own = np.delete(np.arange(len(squares)), residuals)  # where the table's columns are
         sizes, left = np.einsum("kj,j", self.terms**2, squares[own]), squares[residuals]
         # The errors of a residual that is itself under the sums' resolution cannot matter.
         unresolved = residuals[left <= factors.UNRESOLVED**2 * sizes]
-        checked = np.delete(np.arange(len(squares)), [*own[self.columns], *unresolved])
-        features = list(checked[checked < p + n])
-        gain = error_gain(sums.select(list(checked), len(features)))
+        gain, norm = _gain_and_norm(sums, [*own[self.columns], *unresolved])
         if not (gain <= MAX_ERROR_GAIN and np.isfinite(squares).all()):
             return None
-        # The norm of the features' inverse: each other eigenvalue takes about 1 of its trace.
-        norm = max(error_gain(sums.select(features, len(features))) - len(features), 0) + 2
+        self._undo(sums, own, p)
+        result = sums.select(list(own), p)
+        result.missing = None if sums.missing is None else np.delete(sums.missing, residuals)
+        least = self._least_share(result, roundoff, sizes, left)
+        return (
+            result if self._were_exact(result, sizes) and norm <= MAX_ERROR_GAIN * least else None
+        )
 
+    def _undo(self, sums: Sums, own: Array, p: int) -> None:
+        """Make each dependent column its residual less the other terms."""
         for k, column in enumerate(self.columns):
-            others = np.zeros((2, p + n))
+            others = np.zeros((2, sums.n_features))
             others[0, :p] = np.where(np.arange(p) == column, 0, -self.terms[k, :p])
             others[0, p + k] = 1
             sums.combine_into(own[column], others, np.array([-self.constant[k], 0]))
-        result = sums.select(list(own), p)
-        result.missing = None if sums.missing is None else np.delete(sums.missing, residuals)
 
-        exact = 3 * _largest_sum(self.terms, self.constant, result) <= self.bias
-        exact &= self.bias <= MAX_BIAS * np.sqrt(sizes / result.weight)
-        least = self._least_share(result, roundoff, sizes, left)
-        return result if exact.all() and norm <= MAX_ERROR_GAIN * least else None
+    def _were_exact(self, sums: Sums, sizes: Floats) -> bool:
+        """Whether each bias was large enough for all the rows, and small enough for the digits."""
+        least = 3 * _largest_sum(self.terms, self.constant, sums)
+        most = MAX_BIAS * np.sqrt(sizes / sums.weight)
+        return bool(((least <= self.bias) & (self.bias <= most)).all())
 
     def _least_share(self, sums: Sums, roundoff: Floats, sizes: Floats, left: Floats) -> float:
         """How small a part of a feature may be all that sets it apart from the others of some fit.
@@ -121,6 +125,15 @@ class Dependence:
             return 0
         shares = _shares(terms, sums.squares[:p], sizes)[aliased]
         return np.min([*shares[shares > 0], *np.sqrt(left / sizes)[~aliased]], initial=1)
+
+
+def _gain_and_norm(sums: Sums, left_out: list[int]) -> tuple[float, float]:
+    """The error gain of the other columns, and a bound on the norm of their features' inverse."""
+    kept = np.delete(np.arange(len(sums.mean)), left_out)
+    features = list(kept[kept < sums.n_features])
+    trace = error_gain(sums.select(features, len(features)))
+    # Every other eigenvalue of the inverse takes about 1 of its trace.
+    return error_gain(sums.select(list(kept), len(features))), max(trace - len(features), 0) + 2
 
 
 def _shares(terms: Floats, squares: Floats, sizes: Floats) -> Floats:

@@ -60,9 +60,7 @@ class Request:
     fixed_columns: bool = False  # every batch must have the model's final columns, and only those
     in_windows: bool = False  # a row may not be made from later ones
     extra_columns: bool = False  # a frame given as X may have columns that `known` lacks
-    keys: Mapping[str, Any] = field(
-        default_factory=dict
-    )  # labels per row, by argument; none is None
+    keys: Mapping[str, Any] = field(default_factory=dict)  # the labels that were given, by argument
     beside: Mapping[str, Any] = field(default_factory=dict)  # features after X, by argument name
     takes_unseen: bool = False  # a level that `known` lacks is no error
     available: Sequence[str] = ()  # the data's columns, if a term may be one or combine several

@@ -204,7 +204,7 @@ FUNCTION int64_t add_fast(gram *g, int64_t start, int64_t stop)
             }
             start_sums(g);
         }
-        if (g->n_pending == (g->targets.count ? TARGETS_PENDING : MAX_PENDING))
+        if (g->n_pending >= (g->targets.count ? TARGETS_PENDING : MAX_PENDING))
             add_pending(g);
         g->n_pending += b->height;
         if (!(simple && b->rows == BLOCK_ROWS && add_simple(g, start)) && !add_block(g))

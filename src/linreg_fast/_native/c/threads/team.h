@@ -31,7 +31,7 @@ struct lf_team {
     void *job;
     int (*run)(void *job, lf_member *, int task);       /* returns 0 if it failed or gave up */
     void (*merge)(void *job, lf_member *, int into, int other); /* may be NULL */
-    lf_poll poll;                                       /* only member 0 asks it */
+    lf_poll poll;                                       /* only member 0 asks it, if it is set */
 
     int end; /* the earliest task that failed; -1 if the poll said to stop; else n_tasks */
     int running;
@@ -56,7 +56,8 @@ static inline void lf_end_at(lf_team *team, int task)
 static inline int lf_carry_on(lf_member *member, int task, int64_t products)
 {
     lf_team *team = member->team;
-    if (member->number == 0 && (member->products += products) >= LF_PRODUCTS_PER_POLL) {
+    const int polls = member->number == 0 && team->poll.should_stop;
+    if (polls && (member->products += products) >= LF_PRODUCTS_PER_POLL) {
         member->products = 0;
         if (LF_READ(team->end) >= 0 && team->poll.should_stop(team->poll.context))
             lf_end_at(team, -1);

@@ -127,8 +127,7 @@ def _line_at(header: Header, position: int) -> int:
     """The number of the line that holds this byte, from 1. Only a message needs it."""
     line = 1
     with closing(read_lines(header.path, header.encoding, BLOCK_BYTES)) as pieces:
-        while position > 0:
-            piece = next(pieces)
+        while position > 0 and (piece := next(pieces, b"")):
             line, position = line + _count_lines(piece[:position]), position - len(piece)
     return line
 
