@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass
 
 from linreg_fast._core.chunks import Chunk, Wanted
@@ -104,7 +104,7 @@ class _DesignOfStream:
     def wanted(self) -> Wanted:
         return self.design.wanted
 
-    def batches(self, chunk: Chunk) -> Iterator[Batch]:
+    def batches(self, chunk: Chunk) -> Iterable[Batch]:
         names = dates.dated_columns(self.formula)
         zones = self.zones | dates.zones_in(names, chunk)
         if self.design.layout.final:  # the first batch fixes the model, so it cannot wait

@@ -28,7 +28,7 @@ static int has_all(unsigned bits, unsigned wanted) { return (bits & wanted) == w
 /* Whether the CPU has AVX, FMA and these features of leaf 7, and the system saves the registers. */
 static int runs(unsigned features, unsigned registers)
 {
-    unsigned a, b, c, d, saved;
+    unsigned a, b = 0, c, d, saved;
     lf_cpu_is_intel = __get_cpuid(0, &a, &b, &c, &d) && b == signature_INTEL_ebx;
     if (!__get_cpuid(1, &a, &b, &c, &d) || !has_all(c, bit_OSXSAVE | bit_AVX | bit_FMA))
         return 0;
