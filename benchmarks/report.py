@@ -8,6 +8,7 @@ from importlib import metadata
 from pathlib import Path
 
 import charts
+import linreg_fast as lf
 from cells import SPREAD
 from race import IDLE, LOOP
 from results import Results
@@ -42,6 +43,7 @@ and writes to `build/`. To try one shape on your machine, run `linreg-fast bench
 def hardware(results):
     cpu, info = results.machine["cpu"], results.info
     names = {d.name.replace("polars_", "polars-"): d.version for d in metadata.distributions()}
+    names["linreg_fast"] = lf.__version__  # an editable install's record may be older
     versions = ", ".join(f"{name} {names[name]}" for name in LIBRARIES.split() if name in names)
     text = (
         f"{cpu['brand_raw']} (family {cpu.get('family')}, model {cpu.get('model')}), "

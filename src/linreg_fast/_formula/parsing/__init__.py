@@ -19,7 +19,7 @@ _SAVED_INDEX = re.compile(r"|__index_level_\d+__|__null_dask_index__")
 def parse(text: str, available: Sequence[str] | None, reserved: Sequence[str] = ()) -> Formula:
     """``.`` stands for the ``available`` columns that are neither targets nor ``reserved``."""
     try:
-        return _formula(text, available, reserved)
+        return _formula(text, None if available is None else tuple(available), tuple(reserved))
     except FormulaError as error:
         reason = str(error)
     except RecursionError:
@@ -48,6 +48,7 @@ def split_effects(text: str) -> tuple[str, list[str]]:
     return model.rstrip(), terms
 
 
+@functools.lru_cache(maxsize=16)
 def _formula(text: str, available: Sequence[str] | None, reserved: Sequence[str]) -> Formula:
     parts, separators = read_parts(text)
     if separators != ["~"]:

@@ -6,17 +6,9 @@
  * span for every eight rows, and takes spans in proportion to its cost. That keeps the memory
  * bus evenly busy.
  *
- * The best order depends on the CPU, and does not affect the sums. AMD CPUs are quickest on long
- * sequential reads, so they fetch in rounds of several blocks: that much of one array, then of
- * the next. Intel CPUs go on fetching by themselves in any page that is touched, so there a
- * round is one block, and the even spans come before the odd ones. */
-
-/* The most blocks and spans in a round. More give longer sequential reads, but must wait in the
- * second-level cache until they are used. */
-#define ROUND_BLOCKS 8
-#define ROUND_SPANS 128
-
-#define CPU_PREFETCHES_PAGES lf_cpu_is_intel
+ * The best way depends on the CPU, and does not affect the sums. Intel CPUs go on fetching by
+ * themselves in any page that is touched, so there the even spans come before the odd ones, and
+ * lines go to the second-level cache. Others are quickest with lines in order, to the first. */
 
 #define LINE_ROWS 8 /* rows of a panel column in one cache line */
 #define LINE_BYTES 64
@@ -28,23 +20,22 @@ typedef struct {
 
 typedef struct {
     span *spans;
-    int n_spans;        /* for each block */
-    int n_blocks, phase; /* the blocks in a round, and which of them this is */
-    int next;           /* among this block's spans */
-    int64_t row;        /* where the next round starts */
-    int spent, budget;  /* the cost of this block so far, and of the whole last block */
-    uintptr_t dummy;    /* an address already in cache, for loops that get no span */
+    int n_spans, next;
+    int64_t row;       /* where the next block starts */
+    int spent, budget; /* the cost of this block so far, and of the whole last block */
+    uintptr_t dummy;   /* an address already in cache, for loops that get no span */
 } prefetcher;
 
 /* The two spans that one loop fetches. */
 typedef struct {
     uintptr_t first, second;
+    int to_second_level;
 } fetch;
 
-INLINE size_t max_spans(int n_columns) { return 10 * (size_t)n_columns + ROUND_SPANS; }
+INLINE size_t max_spans(int n_columns) { return 10 * (size_t)n_columns; }
 
-/* List the spans of `n_blocks` blocks of `rows` rows, and return their number. */
-INLINE int list_spans(span *spans, const lf_column *columns, int n_columns, int rows, int n_blocks)
+/* List the spans of a block of `rows` rows. */
+FUNCTION void prefetch_plan(prefetcher *ahead, const lf_column *columns, int n_columns, int rows)
 {
     int count = 0;
     const lf_column *last = NULL;
@@ -59,35 +50,19 @@ INLINE int list_spans(span *spans, const lf_column *columns, int n_columns, int 
             continue; /* interleaved with the last column, so already covered */
         last = c;
         if (c->stride < 0)
-            first -= (uintptr_t)(step * (n_blocks * rows - 1));
-        const int turns = CPU_PREFETCHES_PAGES ? 2 : 1, bytes = LINE_BYTES / LINE_ROWS;
+            first -= (uintptr_t)(step * (rows - 1));
+        const int turns = lf_cpu_is_intel ? 2 : 1, bytes = LINE_BYTES / LINE_ROWS;
         for (int turn = 0; turn < turns; turn++)
-            for (ptrdiff_t byte = turn * bytes; byte < step * n_blocks; byte += turns * bytes)
-                spans[count++] = (span){first + (uintptr_t)(byte * rows), c->stride};
+            for (ptrdiff_t byte = turn * bytes; byte < step; byte += turns * bytes)
+                ahead->spans[count++] = (span){first + (uintptr_t)(byte * rows), c->stride};
     }
-    return count;
-}
-
-FUNCTION void prefetch_plan(prefetcher *ahead, const lf_column *columns, int n_columns, int rows)
-{
-    int n_spans = list_spans(ahead->spans, columns, n_columns, rows, 1);
-    int most = CPU_PREFETCHES_PAGES ? 1 : ROUND_BLOCKS;
-    ahead->n_blocks = MAX(MIN(ROUND_SPANS / MAX(n_spans, 1), most), 1);
-    int total = list_spans(ahead->spans, columns, n_columns, rows, ahead->n_blocks);
-    ahead->n_spans = (total + ahead->n_blocks - 1) / ahead->n_blocks;
-    while (total < ahead->n_spans * ahead->n_blocks)
-        ahead->spans[total++] = (span){ahead->dummy, 0};
-    ahead->phase = ahead->n_blocks - 1;
-    ahead->next = ahead->n_spans;
+    ahead->n_spans = ahead->next = count;
 }
 
 /* Begin a block of `rows` rows. */
 INLINE void prefetch_begin_block(prefetcher *ahead, int64_t start, int rows)
 {
-    if (++ahead->phase == ahead->n_blocks) {
-        ahead->phase = 0;
-        ahead->row = start + ahead->n_blocks * rows;
-    }
+    ahead->row = start + rows;
     ahead->next = 0;
     ahead->budget = ahead->spent;
     ahead->spent = 0;
@@ -98,7 +73,7 @@ INLINE uintptr_t next_span(prefetcher *ahead)
     int64_t due = (int64_t)ahead->spent * ahead->n_spans;
     if (ahead->next == ahead->n_spans || (int64_t)ahead->next * ahead->budget >= due)
         return ahead->dummy;
-    const span *s = &ahead->spans[ahead->phase * ahead->n_spans + ahead->next++];
+    const span *s = &ahead->spans[ahead->next++];
     return s->address + (uintptr_t)(ahead->row * s->stride);
 }
 
@@ -107,13 +82,20 @@ INLINE fetch prefetch_share(prefetcher *ahead, int cost)
 {
     ahead->spent += cost;
     uintptr_t first = next_span(ahead);
-    return (fetch){first, next_span(ahead)};
+    return (fetch){first, next_span(ahead), lf_cpu_is_intel};
 }
 
 INLINE void prefetch(fetch share, ptrdiff_t row)
 {
-    __builtin_prefetch((const void *)(share.first + 8 * (uintptr_t)row), 0, 2);
-    __builtin_prefetch((const void *)(share.second + 8 * (uintptr_t)row), 0, 2);
+    const void *first = (const void *)(share.first + 8 * (uintptr_t)row);
+    const void *second = (const void *)(share.second + 8 * (uintptr_t)row);
+    if (share.to_second_level) {
+        __builtin_prefetch(first, 0, 2);
+        __builtin_prefetch(second, 0, 2);
+    } else {
+        __builtin_prefetch(first, 0, 3);
+        __builtin_prefetch(second, 0, 3);
+    }
 }
 
 /* Run the statement that follows for each vector of `rows` rows, fetching as it goes. */
