@@ -19,7 +19,7 @@ fi
 version=$(readlink "$sysroot/usr/bin/python3" | tr -d a-z)
 [ -d "$OUT/site" ] || "$PYTHON" -m pip install -q --target "$OUT/site" --only-binary :all: \
     --python-version "$version" --platform manylinux_2_28_aarch64 --platform manylinux2014_aarch64 \
-    numpy scipy tqdm pytest hypothesis
+    numpy scipy tqdm pytest hypothesis statsmodels
 
 CC=aarch64-linux-gnu-gcc LDSHARED="aarch64-linux-gnu-gcc -shared" SETUPTOOLS_EXT_SUFFIX=.so \
     CFLAGS="-Wall -DNDEBUG -I$sysroot/usr/include/python$version -idirafter $sysroot/usr/include" \
