@@ -299,7 +299,9 @@ def test_a_panel_beyond_a_limit_is_an_error_and_not_a_rough_fit(limit, value, mo
         lf.ols(features, target, absorb=effects)
 
 
-def test_ctrl_c_stops_the_solver(monkeypatch):
+def test_ctrl_c_stops_the_solver(monkeypatch, request):
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     features, target, effects = badly_linked("chain")
     monkeypatch.setattr(several_effects, "PATIENCE", np.inf)  # which takes thousands of steps
     steps, times = [], several_effects.Equations._times

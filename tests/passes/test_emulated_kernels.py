@@ -29,17 +29,18 @@ def run(*command, **environment):
 
 
 def build_dispatch(folder, emulated, simde):
-    """Replace the one extension that holds the kernels. Those that are not emulated are stubs."""
-    sets = folder / "c" / "instruction_sets"
-    (sets / "stubs.c").write_text(
-        '#include "../api.h"\n'
-        + "".join(
-            f'const lf_kernel lf_kernel_{name} = {{.name = "{name}"}};\n'
-            for name in {*X86_AND_ARM}.difference(emulated)
-        )
-    )
+    """Replace the one extension that holds the kernels, by one that offers these and generic."""
+    sets, names = folder / "c" / "instruction_sets", (*emulated, "generic")
+    kernels = [f"lf_kernel_{name}" for name in names]
+    (sets / "dispatch.c").write_text(f"""
+        #include "../api.h"
+        int lf_cpu_is_intel;
+        extern const lf_kernel {", ".join(kernels)};
+        static const lf_kernel *const offered[] = {{&{", &".join(kernels)}, NULL}};
+        const lf_kernel *lf_available_kernel(int index) {{ return offered[index]; }}
+    """)
     run(sys.executable, "-m", "cython", "-3", "-I", folder.parents[1], folder / "dispatch.pyx")
-    sources = [sets / f"{name}.c" for name in (*emulated, "generic", "stubs", "dispatch")]
+    sources = [sets / f"{name}.c" for name in (*names, "dispatch")]
     flags = re.search(r"^FLAGS = (.*)", (ROOT / "setup.py").read_text(), re.MULTILINE)[1]
     run(
         *shlex.split(os.environ.get("CC", "cc")),

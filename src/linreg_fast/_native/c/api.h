@@ -338,6 +338,7 @@ typedef struct {
 const lf_kernel *lf_available_kernel(int index);
 extern int lf_cpu_is_intel; /* set by that function */
 
+/* The tests define LF_SIMDE, which translates an instruction set to portable C. */
 #if defined(__x86_64__) || defined(_M_X64) || defined(LF_SIMDE)
 #define LF_BUILD_X86 1
 #endif

@@ -1,18 +1,14 @@
 /* Which kernels this CPU can run.
  *
  * The CPU is asked directly, since __builtin_cpu_supports needs a runtime library that not every
- * toolchain sets up. A build with LF_SIMDE defined translates every instruction set to portable C,
- * so that the tests can run all kernels on any machine. */
+ * toolchain sets up. */
 #include "../api.h"
 
 extern const lf_kernel lf_kernel_avx512, lf_kernel_avx2, lf_kernel_neon, lf_kernel_generic;
 
 int lf_cpu_is_intel;
 
-#ifdef LF_SIMDE
-static int runs_avx2(void) { return 1; }
-static int runs_avx512(void) { return 1; }
-#elif defined(LF_BUILD_X86)
+#ifdef LF_BUILD_X86
 #include <cpuid.h>
 
 /* The bits of XCR0 that say which registers the system saves when it switches threads. */
