@@ -41,7 +41,7 @@ PIECE_VALUES = 1 << 18
 LABELLED_ROWS = 1 << 21
 
 # A task that has totals of its own for each label must have this many rows for each.
-ROWS_PER_LABEL = 32
+ROWS_PER_LABEL = 16
 
 # What the threads' p x p states may take together.
 THREAD_MEMORY = 4 << 30
