@@ -157,7 +157,7 @@ def threads(results, chart):
     yield (
         "The serial share is of a fit on one thread: Python, the sample, the checks, the solve and "
         "the longest chain of merges. The speed-ups are projections from it, which hold only while "
-        "memory keeps up."
+        "memory keeps up. [Threads](threads.md) has measurements on 16 cores."
     )
     shares = {
         label: results.facts["threads", label]["serial"] for label in results.times["threads"]
