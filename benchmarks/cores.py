@@ -17,16 +17,13 @@ import races_panels as panels
 import races_sources as sources
 from cells import ms
 from limits import READ_PATTERNS, Limits
-from linreg_fast._bench import table
+from linreg_fast._bench import peers, table
+from linreg_fast._core.cpus import thread_count
 from race import wait_until_idle
 from races_ols import THREAD_COUNTS, gaussian, shape_label
 from results import Seconds
 
 TURNS, ROUNDS = 3, 3
-
-
-def plain(X, y):
-    return lambda: lf.ols(X, y)
 
 
 def on_threads(n_threads):
@@ -35,18 +32,14 @@ def on_threads(n_threads):
     pa.set_cpu_count(n_threads)
 
 
-def threads_now():
-    return int(os.environ["OMP_NUM_THREADS"])
-
-
 def works():
     """Each kind of work, and the calls whose best counts for it."""
     limits = Limits()
-    reads = [lambda how=how: limits.read(threads_now(), *how) for how in READ_PATTERNS]
+    reads = [lambda how=how: limits.read(thread_count(), *how) for how in READ_PATTERNS]
     yield "The machine: reading 1 GiB", *reads
-    yield "The machine: multiply-adds", lambda: limits.multiply_add(threads_now())
+    yield "The machine: multiply-adds", lambda: limits.multiply_add(thread_count())
     for shape in (10**6, 10), (10**7, 10), (10**6, 100), (10**5, 500):
-        yield shape_label(*shape), plain(*gaussian(*shape))
+        yield shape_label(*shape), peers.ours(*gaussian(*shape))
     clustered, labelled = inference.with_clusters(), many.labelled()
     yield "HC1, 1e6 × 10", inference.ours("HC1", False)(*clustered)
     yield "10,000 clusters, 1e6 × 10", inference.ours("cluster", False)(*clustered)
