@@ -3,7 +3,6 @@
 import functools
 import operator
 import pickle
-import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -20,6 +19,7 @@ import linreg_fast as lf
 from linreg_fast._passes import gram
 from linreg_fast._sources.recognise import open_source
 from linreg_fast._sources.request import Request
+from peaks import peak_bytes
 
 FORMULA = "y ~ x * g + C(k):h + b"
 
@@ -188,20 +188,11 @@ def test_slices_and_threads_change_nothing():
         lf.ols(formula, data=data)
 
 
-def peak_megabytes(work):
-    tracemalloc.start()
-    try:
-        work()
-        return tracemalloc.get_traced_memory()[1] / 2**20
-    finally:
-        tracemalloc.stop()
-
-
 @pytest.mark.parametrize(("terms", "most"), [("x + g", 2), ("np.log(w) + x * C(g) + C(h)", 50)])
 def test_memory_does_not_grow_with_the_rows(terms, most):
     lf.ols(f"y ~ {terms}", data=many_rows(100))
     data = many_rows(2_000_000)
-    assert peak_megabytes(lambda: lf.ols(f"y ~ {terms}", data=data)) < most
+    assert peak_bytes(lambda: lf.ols(f"y ~ {terms}", data=data)) < most << 20
 
 
 @pytest.mark.parametrize("terms", ["name", "C(k) * x", "C(k % 100):C(k % 101)"])
@@ -214,7 +205,7 @@ def test_too_many_levels_are_refused_before_memory_is_taken(terms):
         with pytest.raises(lf.DataError, match=r"has at least [\d,]+ levels.*absorb="):
             lf.ols(f"y ~ {terms}", data=data)
 
-    assert peak_megabytes(refuse) < 30
+    assert peak_bytes(refuse) < 30 << 20
 
 
 def test_an_id_in_small_chunks_is_refused_early():

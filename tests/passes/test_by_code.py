@@ -1,7 +1,6 @@
 """Categories that go by code, against explicit dummies in exact arithmetic."""
 
 import functools
-import tracemalloc
 
 import numpy as np
 import pandas as pd
@@ -11,6 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import exact
 import linreg_fast as lf
 from linreg_fast import _kernels
+from peaks import peak_bytes
 
 FORMULAS = [
     "y ~ x + g + h",
@@ -282,9 +282,6 @@ def test_many_levels_reach_no_kernel_as_columns(kind, monkeypatch):
     widths, gram = [], _kernels.gram
     monkeypatch.setattr(_kernels, "gram", lambda t, *a: widths.append(t.n_features) or gram(t, *a))
     frame = table(60_000, levels=(300, 20))  # the dummies would take 150 MB
-    tracemalloc.start()
-    lf.ols("y ~ g + h * x", data=frame, **errors_of(kind)).predict(frame)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
+    peak = peak_bytes(lambda: lf.ols("y ~ g + h * x", data=frame, **errors_of(kind)).predict(frame))
     assert set(widths) == {1}
     assert peak < 30e6

@@ -3,7 +3,6 @@
 import ctypes
 import ctypes.util
 import platform
-import tracemalloc
 
 import numpy as np
 import pandas as pd
@@ -13,6 +12,7 @@ from numpy.testing import assert_allclose
 import linreg_fast as lf
 from catalogue import a, b, e, gaussian, i, y
 from linreg_fast import sklearn as estimators
+from peaks import peak_bytes
 
 
 def halves(X, y, **options):
@@ -156,15 +156,6 @@ def test_a_missing_label_is_a_missing_value(entry, spell):
     assert_allclose(found[: len(expected)], expected)
 
 
-def peak_memory(call):
-    tracemalloc.start()
-    try:
-        call()
-        return tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
-
-
 def refused(message, function, *arguments, **options):
     def call():
         with pytest.raises(lf.DataError, match=message):
@@ -180,13 +171,13 @@ def ones(*shape):
 @pytest.mark.parametrize("entry", [name for name in ENTRIES if name not in SKLEARN])
 def test_too_many_features_are_refused_at_once(entry):
     call = refused("8,19[35] features", ENTRIES[entry], ones(1000, 8193), ones(1000))
-    assert peak_memory(call) < 1 << 20
+    assert peak_bytes(call) < 1 << 20
 
 
 @pytest.mark.parametrize("entry", sorted(name for name in SKLEARN if "CV" not in name))
 def test_too_many_features_are_refused_by_partial_fit(entry):
     fit = getattr(estimators, entry)().partial_fit
-    assert peak_memory(refused("8,19[35] features", fit, ones(1000, 8193), ones(1000))) < 1 << 20
+    assert peak_bytes(refused("8,19[35] features", fit, ones(1000, 8193), ones(1000))) < 1 << 20
 
 
 N = 10**6
@@ -208,7 +199,7 @@ TOO_MUCH = {
 def test_sums_that_cannot_be_held_are_refused_before_any_is_made(case):
     function, x_shape, y_shape, options, message = TOO_MUCH[case]
     call = refused(f"the sums of {message}", function, ones(*x_shape), ones(*y_shape), **options)
-    assert peak_memory(call) < 150 << 20  # the labels' numbering
+    assert peak_bytes(call) < 150 << 20  # the labels' numbering
 
 
 @pytest.mark.usefixtures("kernel")
@@ -279,4 +270,4 @@ def test_two_way_clusters_keep_no_sums_for_pairs_of_one_row():
     firm, year = np.divmod(np.arange(400_000), 400)
     sums_of_all_pairs = 400_000 * 31 * 8
     call = lambda: lf.ols(features, target, cluster=(firm, year), n_threads=1)  # noqa: E731
-    assert peak_memory(call) < sums_of_all_pairs / 3
+    assert peak_bytes(call) < sums_of_all_pairs / 3

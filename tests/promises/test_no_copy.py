@@ -3,23 +3,13 @@
 import ctypes
 import mmap
 import sys
-import tracemalloc
 
 import numpy as np
 import pytest
 
 import linreg_fast as lf
 from catalogue import DTYPES, LAYOUTS, gaussian
-
-
-def peak_bytes(function):
-    """The kernels allocate nothing themselves, so tracemalloc sees all that a fit takes."""
-    tracemalloc.start()
-    try:
-        function()
-        return tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
+from peaks import peak_bytes
 
 
 @pytest.fixture(scope="module")

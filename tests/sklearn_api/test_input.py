@@ -1,6 +1,5 @@
 """Bad input, wide input, and big input."""
 
-import tracemalloc
 import warnings
 
 import numpy as np
@@ -12,6 +11,7 @@ from sklearn import linear_model
 from sklearn.model_selection import KFold
 
 import linreg_fast.sklearn as ours
+from peaks import peak_bytes
 
 
 @pytest.mark.parametrize("form", [np.asarray, pd.DataFrame, pl.DataFrame, sparse.csc_array])
@@ -150,11 +150,5 @@ def big():
 def test_no_memory_per_row(big, estimator, form, monkeypatch):
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
     X, y = form(big[0]), big[1]
-    tracemalloc.start()
-    try:
-        estimator.fit(X, y)
-        peak = tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
-    assert peak < 6 * len(y)
+    assert peak_bytes(lambda: estimator.fit(X, y)) < 6 * len(y)
     assert estimator.coef_[0] == pytest.approx(1, abs=0.01)

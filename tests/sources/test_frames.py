@@ -1,7 +1,6 @@
 import datetime
 import subprocess
 import sys
-import tracemalloc
 from decimal import Decimal
 
 import numpy as np
@@ -15,6 +14,7 @@ import linreg_fast as lf
 from catalogue import BASE, NOISY, X, a, b, e, gaussian, i, y
 from linreg_fast._sources.recognise import open_data
 from linreg_fast._sources.request import Request
+from peaks import peak_bytes
 
 NULLABLE = {pa.int64(): pd.Int64Dtype(), pa.float64(): pd.Float64Dtype()}
 NULLABLE |= {pa.bool_(): pd.BooleanDtype(), pa.float32(): pd.Float32Dtype()}
@@ -268,15 +268,8 @@ def test_a_short_chunk_does_not_pay_for_all_of_its_column_s_categories(kind):
     def fitted():
         return lf.ols_by("x", "x2", by="g", data=[{"g": rows["g"], "x": x, "x2": x**2}])
 
-    def peak():
-        tracemalloc.start()
-        fitted()
-        size = tracemalloc.get_traced_memory()[1]
-        tracemalloc.stop()
-        return size
-
     assert len(fitted()) == 1200
-    assert min(peak() for _ in range(3)) < 1e6  # tracemalloc counts the whole process
+    assert min(peak_bytes(fitted) for _ in range(3)) < 1e6  # tracemalloc counts the whole process
 
 
 def test_levels_of_a_pandas_index_can_be_named_like_columns():
@@ -339,10 +332,7 @@ def test_plain_columns_are_one_chunk_in_the_frame_s_own_memory():
 def test_columns_that_need_converting_are_never_copied_whole():
     n = 6_000_000
     column = pd.Series(pd.arrays.IntegerArray(np.arange(n), np.arange(n) % 9 == 0))
-    tracemalloc.start()
-    lf.accumulate(column, column, missing="drop", n_threads=1)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
+    peak = peak_bytes(lambda: lf.accumulate(column, column, missing="drop", n_threads=1))
     assert peak < 15e6
 
 

@@ -1,5 +1,3 @@
-import tracemalloc
-
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -8,6 +6,7 @@ from scipy import sparse
 import exact
 import linreg_fast as lf
 from catalogue import BASE, X, a, y
+from peaks import peak_bytes
 
 
 def problem(n_rows, n_features, density):
@@ -57,10 +56,7 @@ def test_a_bad_entry_is_named_by_its_row_in_the_whole(monkeypatch):
 def test_the_matrix_is_never_dense_as_a_whole():
     matrix, target = problem(400_000, 40, 0.01)  # 128 MB if it were
     matrix = matrix.tocsr()
-    tracemalloc.start()
-    lf.ols(matrix, target, n_threads=1)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
+    peak = peak_bytes(lambda: lf.ols(matrix, target, n_threads=1))
     assert peak < 30e6
 
 

@@ -1,0 +1,13 @@
+"""The memory that a call takes."""
+
+import tracemalloc
+
+
+def peak_bytes(call):
+    """The kernels allocate nothing themselves, so tracemalloc sees all that a fit takes."""
+    tracemalloc.start()
+    try:
+        call()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
