@@ -1,6 +1,7 @@
-"""The objects behind ``pickles_0_1/`` and ``results_1/``, and the numbers by which each is known.
+"""The objects in the folders of released files and pickles, and the numbers that they gave.
 
-Running this file with a folder's name writes that folder. Never regenerate one that was released.
+Running this file with a folder's name writes that folder. Never regenerate one that was released:
+version 0.1.0 wrote ``pickles_0_1``, and version 0.2.0 ``pickles_0_2`` and ``files_0_2``.
 """
 
 import json
@@ -13,7 +14,10 @@ import numpy as np
 
 import linreg_fast as lf
 
-FOLDER = Path(__file__).with_name("pickles_0_1")
+HERE = Path(__file__).parent
+
+# Version 0.2.0 took the first two for different levels of an effect.
+SHOPS = np.array(["Caf\u00e9", "Cafe\u0301", "Bar", "Inn", "Pub"], object)
 
 
 def rows(i):
@@ -21,6 +25,7 @@ def rows(i):
     a, b, g = 1 + i * 37 % 101 / 8, i * i % 29 - 14.0, np.array(["p", "q", "r"])[i % 3]
     y = 3 + 2 * a - b / 4 + (g == "q") * a + i * 53 % 17 / 4
     more = {"z": b - i * 11 % 7, "w": 0.5 + i % 4, "firm": i % 7, "flag": i % 5 < 2, "twice": 2 * a}
+    more |= {"dose": np.float32([0.1, 0.2, 0.3, 0.4])[i % 4], "shop": SHOPS[i % 5], "t": i // 7}
     return {"a": a, "b": b, "g": g, "y": y, "day": np.datetime64("2024-01-01") + i, **more}
 
 
@@ -70,14 +75,18 @@ MAKERS = {
     "LassoCV": lambda: estimator("LassoCV", alphas=4),
     "ElasticNet": lambda: estimator("ElasticNet", alpha=0.1),
     "ElasticNetCV": lambda: estimator("ElasticNetCV", alphas=4),
-}
-MAKERS_OF_0_1 = list(MAKERS)
-MAKERS |= {
     "effects": lambda: lf.ols("y ~ a + b | firm + g + flag", data=FIRST, cluster="firm"),
     "effects_ridge": lambda: lf.ridge("y ~ a + g | firm + flag", data=FIRST, standardize=True),
     "instruments": lambda: lf.iv("y ~ g | a ~ b + z", data=FIRST, cov_type="HAC"),
     "instruments_absorbed": lambda: lf.iv("y ~ flag | firm | a ~ b", data=FIRST),
     "stats_effects": lambda: lf.accumulate("y ~ a + flag | firm + g", data=FIRST, weights="w"),
+    "t_test": lambda: lf.ols(["a", "b"], ["y", "z"], data=FIRST, cluster="firm").t_test("a, a = b"),
+    "two_way": lambda: lf.ols("y ~ a + b", data=FIRST, cluster=["firm", "t"], weights="w"),
+    "by_period": lambda: lf.ols("y ~ a + b | firm", data=FIRST, cov_type="DK", time="t"),
+    "instruments_several": lambda: lf.iv("y ~ 1 | a + b ~ z + w + g", data=FIRST, cluster="t"),
+    "effects_spelled": lambda: lf.ols("y ~ a | shop + dose", data=FIRST),
+    "stats_spelled": lambda: lf.accumulate("y ~ a + C(dose) | shop", data=FIRST),
+    "stats_combined": lambda: lf.accumulate("y + z ~ a | firm^flag + dose", data=FIRST),
 }
 
 
@@ -96,6 +105,8 @@ def numbers(value):
         return {"text": str(value), "html": value._repr_html_()}
     if isinstance(value, lf.FTest | lf.Diagnostics):
         return dict(vars(value))
+    if isinstance(value, lf.TTest):
+        return {**vars(value), "pvalue": value.pvalue, "conf_int": value.conf_int()}
     found = {"coef": value.coef_, "intercept": value.intercept_, "predict": value.predict(NEW_X)}
     if hasattr(value, "partial_fit"):
         found["later"] = value.partial_fit(NEW_X, LATER["y"]).coef_
@@ -136,7 +147,7 @@ def as_json(value):
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", lf.AliasedWarning)
-    folder = FOLDER.with_name(sys.argv[1])
+    folder = HERE / sys.argv[1]
     folder.mkdir()
     for name, make in MAKERS.items():
         made = make()

@@ -5,10 +5,8 @@ import datetime
 import decimal
 import enum
 import io
-import json
 import pickle
 import uuid
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -18,12 +16,10 @@ import linreg_fast as lf
 from catalogue import a, i, y
 from linreg_fast._cli import main
 from storage.released import FIRST, MAKERS, as_json, numbers
-from storage.test_released_pickles import assert_same
 
 pytestmark = pytest.mark.filterwarnings("ignore::linreg_fast.AliasedWarning")
 
 RESULTS = [name for name in MAKERS if name.islower()]
-FROZEN = Path(__file__).with_name("results_1")
 
 
 @pytest.fixture
@@ -43,13 +39,6 @@ def test_a_saved_result_keeps_every_bit(reloaded, name):
     for found in copies:
         assert type(found) is type(result)
         assert as_json(numbers(found)) == expected
-
-
-@pytest.mark.parametrize("name", RESULTS)
-def test_the_files_of_version_1_open(name):
-    """``python tests/storage/released.py results_1`` wrote them. Never regenerate them."""
-    expected = json.loads((FROZEN / f"{name}.json").read_text())
-    assert_same(json.loads(as_json(numbers(lf.load(FROZEN / f"{name}.npz")))), expected, name)
 
 
 @pytest.mark.parametrize("name", MAKERS)

@@ -1,4 +1,4 @@
-"""Pickles written by version 0.1.0, which every later version must open with ``pickle.load``."""
+"""What released versions saved and pickled, which every later version must open."""
 
 import json
 import pickle
@@ -8,9 +8,20 @@ import pytest
 import scipy
 from numpy.lib import NumpyVersion
 
-from storage.released import FOLDER, MAKERS_OF_0_1, as_json, numbers
+import linreg_fast as lf
+from storage.released import HERE, as_json, numbers
 
-pytestmark = pytest.mark.filterwarnings("ignore:Trying to unpickle estimator")
+pytestmark = pytest.mark.filterwarnings(
+    "ignore:Trying to unpickle estimator", "ignore::linreg_fast.AliasedWarning"
+)
+
+FOLDERS = "pickles_0_1", "results_1", "pickles_0_2", "files_0_2"
+STORED = [
+    f"{folder}/{path.name}"
+    for folder in FOLDERS
+    for path in sorted((HERE / folder).iterdir())
+    if path.suffix != ".json"
+]
 
 # The quantiles of t have about nine digits in older versions of SciPy.
 TOLERANCE = 1e-10 if NumpyVersion(scipy.__version__) >= "1.17.0" else 1e-6
@@ -31,22 +42,24 @@ def assert_same(found, expected, where=""):
 
 
 def load(name):
+    if name.endswith(".npz"):
+        return lf.load(HERE / name)
     if NumpyVersion(np.__version__) < "1.26.1":
         pytest.skip("this NumPy cannot read the pickles of NumPy 2")
-    with (FOLDER / f"{name}.pickle").open("rb") as file:
+    with (HERE / name).open("rb") as file:
         return pickle.load(file)
 
 
 def assert_gives_its_numbers(value, name):
-    expected = json.loads((FOLDER / f"{name}.json").read_text())
+    expected = json.loads((HERE / name).with_suffix(".json").read_text())
     assert_same(json.loads(as_json(numbers(value))), expected, name)
 
 
-@pytest.mark.parametrize("name", MAKERS_OF_0_1)
-def test_a_released_pickle_gives_its_numbers(name):
+@pytest.mark.parametrize("name", STORED)
+def test_what_a_release_stored_gives_its_numbers(name):
     assert_gives_its_numbers(load(name), name)
 
 
-@pytest.mark.parametrize("name", MAKERS_OF_0_1)
-def test_a_released_pickle_can_be_pickled_again(name):
+@pytest.mark.parametrize("name", STORED)
+def test_what_a_release_stored_can_be_pickled_again(name):
     assert_gives_its_numbers(pickle.loads(pickle.dumps(load(name))), name)
