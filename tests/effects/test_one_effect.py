@@ -60,7 +60,8 @@ def test_flights_by_aircraft_clustered_by_carrier():
     columns = [*names, "arr_delay", "tailnum", "carrier", "dest"]
     frame = pd.read_csv(demo["flights_file"](), usecols=columns)
     data = {name: column.to_numpy() for name, column in frame.items()}
-    fit = lf.ols(names, "arr_delay", data=data, absorb="tailnum", cluster="carrier", missing="drop")
+    options = {"cluster": "carrier", "cov_type": "CRV1", "missing": "drop"}
+    fit = lf.ols(names, "arr_delay", data=data, absorb="tailnum", **options)
     formula = "arr_delay ~ dep_delay + distance + air_time | tailnum"
     assert_like_pyfixest(fit, feols(formula, frame, vcov={"CRV1": "carrier"}))
 

@@ -187,7 +187,7 @@ def errors_of(kind):
 def test_robust_errors_are_those_of_explicit_dummies(formula, weights):
     frame, expected = robust_problem(formula, bool(weights))
     for kind in ROBUST:
-        fit = lf.ols(formula, data=frame, weights=weights, **errors_of(kind))
+        fit = lf.ols(formula, data=frame, weights=weights, **{"cov_type": "CRV1"} | errors_of(kind))
         assert_allclose(fit.bse, expected[kind], rtol=1e-10, err_msg=kind)
 
 

@@ -213,14 +213,14 @@ def test_clustered_tests_show_their_own_degrees_of_freedom():
 def test_robust_errors_that_are_only_rounding_are_named():
     data = {"y": y + e, "a": a, "g": i % 3, "h": i % 7}
     note = "zero to within rounding, so their tests mean nothing: Intercept, C(g)[T.1]"
-    assert note in words(lf.ols("y ~ C(g)", data=data, cluster="g"))
+    assert note in words(lf.ols("y ~ C(g)", data=data, cluster="g", cov_type="CRV1"))
     assert "rounding" not in words(lf.ols("y ~ a + C(g)", data=data, cluster="h"))
 
 
 def test_what_too_few_clusters_cannot_give_is_explained():
     rng = np.random.default_rng(0)
     features, target, rows = rng.normal(size=(60, 30)), rng.normal(size=60), np.arange(60)
-    fit = lf.ols(features, target, cluster=(rows % 2, rows % 3))
+    fit = lf.ols(features, target, cluster=(rows % 2, rows % 3), cov_type="CRV1")
     assert (fit.bse > 0).all()
     assert "negative eigenvalues, which were set to zero" in words(fit)
     assert "there is no Wald F" in words(fit)

@@ -87,7 +87,8 @@ def test_no_lags_give_hc0_also_for_a_row_of_leverage_one():
 def test_newey_west_with_effects_is_that_of_dummies():
     data = {"a": a, "y": y + e, "f": i % 6, "t": i // 12}
     formulas = "y ~ a | f + t", "y ~ C(f) + C(t) + a"
-    found, expected = (lf.ols(f, data=data, cov_type="HAC", maxlags=4).bse[-1] for f in formulas)
+    options = {"data": {**data, "row": i}, "cov_type": "HAC", "maxlags": 4, "time": "row"}
+    found, expected = (lf.ols(f, **options).bse[-1] for f in formulas)
     assert found == pytest.approx(expected, rel=1e-10)
 
 
@@ -123,8 +124,13 @@ def test_driscoll_kraay_takes_dates_arrays_offsets_and_counts(panel):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"cov_type": "DK"}, "go together"),
-        ({"cov_type": "HAC", "time": i}, "go together"),
+        ({"cov_type": "DK"}, "pass time="),
+        ({"cov_type": "HAC", "panel": i % 6}, "pass time="),
+        ({"cov_type": "HAC", "absorb": i % 6}, "pass time="),
+        ({"cov_type": "HC1", "time": i}, "applies only"),
+        ({"cov_type": "DK", "time": i // 6, "panel": i % 6}, "applies only"),
+        ({"cov_type": "HAC", "time": i // 6}, "several rows have the time 0; .* panel="),
+        ({"cov_type": "HAC", "time": i // 6, "panel": i % 5}, "unit 0 has several rows at the"),
         ({"maxlags": 2}, "applies only"),
         ({"cov_type": "HAC", "maxlags": -1}, "whole number"),
         ({"cov_type": "HAC", "maxlags": 1.5}, "whole number"),
@@ -160,3 +166,48 @@ def test_two_way_clustering_has_no_negative_variance_in_any_coding():
     fit, mixed = (lf.ols(columns, target, **options) for columns in (features, features @ mixing))
     assert np.linalg.eigvalsh(fit.cov_params())[0] == pytest.approx(0, abs=1e-15)
     assert_allclose(fit.predict_interval(features), mixed.predict_interval(features @ mixing))
+
+
+def table_e():
+    rows = pd.DataFrame({"a": 7 * i % 11, "b": 5 * i % 13, "f": i % 6, "t": i // 6, "w": 1 + i % 4})
+    noise = (i**2 % 7 - 2) / 4 + i**3 % 5 / 4
+    return rows.assign(y=3 + 2 * rows.a - rows.b + noise, z=rows.a + 3 * i % 4)
+
+
+@pytest.mark.parametrize(
+    ("formula", "kept", "options", "expected"),
+    [
+        ("y ~ a + b | f", i >= 0, {"maxlags": 2}, [0.027363646267, 0.021731387624]),
+        ("y ~ a + b | f", i >= 0, {}, [0.025566674489, 0.021086319681]),
+        ("y ~ a + b", i >= 0, {"maxlags": 2}, [0.195200856844, 0.026537803136, 0.020800193037]),
+        ("y ~ a + b | f + t", i >= 0, {"maxlags": 2}, [0.029505357881, 0.024582130293]),
+        ("y ~ a + b | f", i % 7 != 3, {"maxlags": 2}, [0.031446307528, 0.024993313282]),
+        ("y ~ a + b | f", i // 6 != 4, {"maxlags": 2}, [0.029301776950, 0.022866806032]),
+        ("y ~ a + b | f", i % 7 != 3, {"maxlags": 3, "weights": "w"}, [0.0338166066, 0.0236164267]),
+        ("y ~ b | f | a ~ z", i >= 0, {"maxlags": 2}, [0.021738125265, 0.029776720899]),
+    ],
+)
+@pytest.mark.parametrize("seed", range(2))
+def test_newey_west_in_a_panel_is_fixest_s_in_any_order(formula, kept, options, expected, seed):
+    """The errors are those of R's fixest 0.14, with ``vcov = NW(lags) ~ f + t``."""
+    rows = table_e().assign(y=lambda rows: rows.y.where(kept)).sample(frac=1, random_state=seed)
+    model, parts = lf.iv if "z" in formula else lf.ols, [rows[:7], rows[7:8], rows[8:]]
+    options = {"cov_type": "HAC", "time": "t", "panel": "f", "missing": "drop", **options}
+    fit = model(formula, data=parts if seed else rows, **options)
+    assert_allclose(fit.bse, expected, rtol=1e-8)
+    assert fit.df_resid_inference == rows.dropna().t.nunique() - 1
+
+
+def test_newey_west_by_time_is_that_of_the_sorted_rows(monkeypatch):
+    monkeypatch.setattr("linreg_fast._passes.series.PIECE_VALUES", 100)
+    rng = np.random.default_rng(0)
+    features, targets, order = (
+        rng.normal(size=(999, 3)),
+        rng.normal(size=(999, 2)),
+        rng.permutation(999),
+    )
+    days = np.datetime64("2020-01-01") + np.cumsum(rng.integers(1, 4, 999))
+    fit = lf.ols(features[order], targets[order], cov_type="HAC", time=days[order])
+    expected = lf.ols(features, targets, cov_type="HAC")
+    assert_allclose(fit.cov_params(), expected.cov_params(), rtol=1e-9)
+    assert (fit.maxlags, fit.df_resid_inference) == (expected.maxlags, expected.df_resid)

@@ -40,7 +40,13 @@ def options_for(cov_type, clusters):
         return {"cov_type": cov_type}, {"cov_type": cov_type, "use_t": True}
     chosen = clusters[0] if cov_type == "one-way" else clusters
     groups = {"groups": np.transpose(chosen)}
-    return {"cluster": chosen}, {"cov_type": "cluster", "cov_kwds": groups, "use_t": True}
+    # By default, a joint test of five slopes is corrected for the 25 clusters of the second way.
+    kind = "CRV1" if cov_type == "two-way" else None
+    return {"cluster": chosen, "cov_type": kind}, {
+        "cov_type": "cluster",
+        "cov_kwds": groups,
+        "use_t": True,
+    }
 
 
 @pytest.mark.usefixtures("kernel", "small_pieces")

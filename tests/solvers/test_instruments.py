@@ -76,15 +76,32 @@ def test_several_endogenous_columns_are_as_in_linearmodels(ours, theirs, interce
     assert fit.rsquared == pytest.approx(peer.rsquared)
     assert fit.fvalue == pytest.approx(peer.f_statistic.stat / (3 if ours else 1))
     assert_allclose(fit.residuals(rows[["x", "d", "d2"]], rows.y), peer.resids, atol=1e-12)
-    stages = lf.ols(
-        rows[["x", "z1", "z2", "z3"]], endog, weights=rows.w, fit_intercept=intercept, **ours
-    )
-    assert_allclose(fit.first_stage_f, stages.wald_test("z1, z2, z3").statistic, rtol=1e-9)
+    for j, (own, other) in enumerate([("d", "d2"), ("d2", "d")]):  # Sanderson and Windmeijer
+        left = IV2SLS(rows[own], exogenous, rows[other], instruments, weights=rows.w).fit().resids
+        columns = rows[["x", "z1", "z2", "z3"]]
+        stage = lf.ols(columns, left, weights=rows.w, fit_intercept=intercept, **ours)
+        assert fit.first_stage_f[j] == pytest.approx(
+            stage.wald_test("z1, z2, z3").statistic * 3 / 2
+        )
+
+
+@pytest.mark.parametrize("options", [{}, {"cov_type": "HC1"}, {"cluster": np.arange(1000) % 90}])
+def test_instruments_that_move_two_columns_alike_are_weak(options):
+    rng = np.random.default_rng(0)
+    instruments = rng.normal(size=(1000, 2))
+    endog = instruments.sum(axis=1, keepdims=True) + rng.normal(size=(1000, 2))
+    fit = lf.iv(None, rng.normal(size=1000), endog=endog, instruments=instruments, **options)
+    assert (fit.first_stage_f < 5).all()
+    assert "instruments are weak for d0, d1" in str(fit.summary())
 
 
 @pytest.mark.parametrize(
     "options",
-    [{"cluster": ["firm", "shop"]}, {"cov_type": "DK", "time": "year"}, {"cov_type": "HAC"}],
+    [
+        {"cluster": ["firm", "shop"]},
+        {"cov_type": "DK", "time": "year"},
+        {"cov_type": "HAC", "time": "year", "panel": "firm"},
+    ],
 )
 def test_the_errors_are_those_of_the_second_stage_with_the_real_residuals(options):
     rows = ROWS.assign(y=ROWS.y.where(ROWS.index % 17 > 0), other=ROWS.d2)

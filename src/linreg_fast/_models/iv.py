@@ -33,6 +33,7 @@ def iv(
     cluster: Any = None,
     maxlags: int | None = None,
     time: Any = None,
+    panel: Any = None,
     **options: Unpack[Options],
 ) -> IVFit:
     """Fit two-stage least squares in one pass.
@@ -54,7 +55,7 @@ def iv(
     """
     if cov_type in ("HC2", "HC3"):
         raise ValueError(f'{cov_type} needs leverages, which two stages do not have; use "HC1"')
-    request = Request.of(X, y, options, keys={"cluster": cluster, "time": time})
+    request = Request.of(X, y, options, keys={"cluster": cluster, "time": time, "panel": panel})
     request, roles = _with_all_columns(request, endog, instruments)
     request = request.with_effects(absorb)
     errors = choose_errors(request, cov_type, maxlags)
@@ -71,12 +72,13 @@ def iv(
     features, excluded, endogenous = roles(columns.moments.schema)
     whole = columns.select([*features, *excluded, *endogenous])
     stages = TwoStages.of(whole, range(len(features), len(features) + len(excluded)))
+    stages.warn_of_aliasing()
 
-    first, second = stages.first.classical, stages.second.classical
+    first, second = stages.conditional.classical, stages.second.classical
     if errors is not CLASSICAL:
         known = None if request.data is None else whole.moments.schema
         again = open_source(dataclasses.replace(request, known=known))
-        first, second = stages.covariances(*second_pass_of_stages(again, *stages.on_rows(), errors))
+        first, second = second_pass_of_stages(again, stages, errors, request.threads)
     return _wrapped(stages, first, second)
 
 

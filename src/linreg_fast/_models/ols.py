@@ -21,6 +21,7 @@ def ols(
     cluster: Any = None,
     maxlags: int | None = None,
     time: Any = None,
+    panel: Any = None,
     diagnostics: bool = False,
     **options: Unpack[Options],
 ) -> OLSFit:
@@ -38,15 +39,19 @@ def ols(
         Gives each level a fixed effect in place of the intercept, with no dummy columns.
         ``"state^year"`` is each combination of two columns. A formula may list the effects
         after a bar instead: ``"y ~ x | firm + state^year"``.
-    cov_type : {"nonrobust", "HC0", "HC1", "HC2", "HC3", "HAC", "DK"}, optional
+    cov_type : {"nonrobust", "HC0", "HC1", "HC2", "HC3", "HAC", "DK", "CRV1", "CRV3"}, optional
         The kind of standard errors. The robust kinds read the rows a second time. "HAC" is
-        Newey-West over the rows in their order, and "DK" Driscoll-Kraay over ``time``.
+        Newey-West, and "DK" Driscoll-Kraay. With ``cluster``, "CRV1" is the textbook's estimator
+        and "CRV3" the jackknife.
     cluster : labels of shape (n_rows,), a column name, or a pair of either, optional
-        Gives one-way or two-way clustered errors, from a second pass.
+        Gives one-way or two-way clustered errors, from a second pass. By default they are the
+        textbook's, corrected for whatever few clusters carry, and NaN for what one carries.
     maxlags : int, optional
-        For "HAC", by default ⌊4 (n / 100)^(2/9)⌋; for "DK", ⌊T^(1/4)⌋ of the T periods.
+        For "HAC", by default ⌊4 (n / 100)^(2/9)⌋; in a panel, ⌊T^(1/4)⌋ of the T periods.
     time : numbers or dates of shape (n_rows,), or a column name, optional
-        Each row's period, for "DK".
+        Each row's period, for "DK" and "HAC". Without it, "HAC" takes the rows in their order.
+    panel : labels of shape (n_rows,), or column names, optional
+        Each row's unit, within which "HAC" takes its lags.
     diagnostics : bool
         Whether to test the residuals and find the most influential rows, in a second pass.
     data : table, optional
@@ -83,9 +88,8 @@ def ols(
     AliasedWarning
         If columns depend on earlier ones.
     """
-    request = Request.of(X, y, options, keys={"cluster": cluster, "time": time}).with_effects(
-        absorb
-    )
+    keys = {"cluster": cluster, "time": time, "panel": panel}
+    request = Request.of(X, y, options, keys=keys).with_effects(absorb)
     errors = choose_errors(request, cov_type, maxlags)
     reads_twice = diagnostics or errors is not CLASSICAL
 
@@ -96,4 +100,4 @@ def ols(
     if not reads_twice:
         return wrapped(fitted)
     again = open_source(dataclasses.replace(request, known=fitted.moments.schema))
-    return wrapped(fitted, *second_pass(again, fitted, errors, diagnostics))
+    return wrapped(fitted, *second_pass(again, fitted, errors, diagnostics, request.threads))

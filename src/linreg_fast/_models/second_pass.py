@@ -1,7 +1,7 @@
 """The second pass: read the rows again for robust errors and diagnostics, both at once."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
@@ -12,8 +12,9 @@ from linreg_fast._passes.diagnostics import ResidualSums, batch_residual_sums, m
 from linreg_fast._passes.scores import Scores
 from linreg_fast._solvers.covariance import Covariance
 from linreg_fast._solvers.diagnostics import Diagnostics, diagnose
+from linreg_fast._solvers.instruments import TwoStages
 from linreg_fast._solvers.ols import Fitted, Solution
-from linreg_fast._standard_errors.kind import Classical
+from linreg_fast._standard_errors.kind import Classical, Rows
 from linreg_fast._sums.batch import Batch, Source
 from linreg_fast._sums.guards import check_memory
 from linreg_fast._sums.moments import Moments
@@ -41,12 +42,12 @@ def _affordable(batch: Batch) -> list[Batch]:
 
 
 def second_pass(
-    source: Source, fitted: Fitted, errors: Classical, diagnostics: bool
+    source: Source, fitted: Fitted, errors: Classical, diagnostics: bool, n_threads: int
 ) -> tuple[Covariance, Diagnostics | None]:
     moments, solution, classical = fitted.moments, fitted.solution, fitted.classical
-    of_piece = _summing(source, fitted, errors, diagnostics)
-    scores, residuals = source.through(Batch.labelled_pieces).reduce(of_piece, _merged)
-    covariance = _covariance(fitted, errors, scores)
+    rows = Rows(source.through(Batch.labelled_pieces), _demeaning(fitted), n_threads)
+    scores, residuals = rows.reduce(_summing(source, fitted, errors, diagnostics), _merged)
+    covariance = _covariance(fitted, errors, scores, rows)
     if not diagnostics:
         return covariance, None
     # The residuals of an exact fit are y's rounding errors, of which there is nothing to say.
@@ -58,22 +59,35 @@ def second_pass(
 
 
 def second_pass_of_stages(
-    source: Source, first: Fitted, second: Fitted, errors: Classical
+    source: Source, stages: TwoStages, errors: Classical, n_threads: int
 ) -> tuple[Covariance, Covariance]:
     """The covariances of both stages of a fit with instruments, from one more read."""
-    of_first, of_second = (_summing(source, stage, errors, False) for stage in (first, second))
-    n_endogenous = first.solution.model.n_targets
+    pieces, (first, second) = source.through(Batch.labelled_pieces), stages.on_rows()
+    n_endogenous, demeaned = first.solution.model.n_targets, _demeaning(first)
 
-    def of_piece(batch: Batch) -> list[RowSums]:
-        later, table = of_second(batch), batch.table
+    def for_first(batch: Batch) -> Iterable[Batch]:
+        table = batch.table
         # A row that lacks its y is missing in the first stage too.
         zeros = np.where(row_weights(table) > 0, 0, np.nan)[:, None] if table.drop else 0.0
         table = table.with_targets(np.broadcast_to(zeros, (batch.n_rows, n_endogenous)))
-        return [of_first(dataclasses.replace(batch, table=table)), later]
+        return demeaned(dataclasses.replace(batch, table=table))
 
-    pieces = source.through(Batch.labelled_pieces)
-    (of_stage, _), (of_model, _) = pieces.reduce(of_piece, lambda *both: list(map(_merged, *both)))
-    return _covariance(first, errors, of_stage), _covariance(second, errors, of_model)
+    own = Rows(pieces, _demeaning(second), n_threads, stages.steps_of_second)
+    of_first = Rows(pieces, for_first, n_threads, stages.steps_of_first)
+    tasks = [
+        reducing(rows.prepare, _summing(source, stage, errors, False), _merged)
+        for rows, stage in [(own, second), (of_first, first)]
+    ]
+    (of_model, _), (of_stage, _) = pieces.reduce(
+        lambda batch: [task(batch) for task in tasks], lambda *both: list(map(_merged, *both))
+    )
+    return stages.covariances(
+        _covariance(first, errors, of_stage, of_first), _covariance(second, errors, of_model, own)
+    )
+
+
+def _demeaning(fitted: Fitted) -> Callable[[Batch], Iterable[Batch]]:
+    return fitted.absorbed.demeaning() if fitted.absorbed else lambda batch: [batch]
 
 
 def _summing(
@@ -87,12 +101,12 @@ def _summing(
         residuals = batch_residual_sums(batch, model, whitening, unit) if diagnostics else []
         return scorer(batch), residuals
 
-    return reducing(fitted.absorbed.demeaning(), of_rows, _merged) if fitted.absorbed else of_rows
+    return of_rows
 
 
-def _covariance(fitted: Fitted, errors: Classical, scores: Scores) -> Covariance:
+def _covariance(fitted: Fitted, errors: Classical, scores: Scores, rows: Rows) -> Covariance:
     _check_same_rows(fitted.moments, fitted.solution, scores)
-    return errors.covariance(fitted, scores)
+    return errors.covariance(fitted, scores, rows)
 
 
 def _merged(first: RowSums, later: RowSums) -> RowSums:

@@ -120,7 +120,8 @@ cdef extern from "api.h" nogil:
         const int32_t *codes
         double *sums
         ptrdiff_t pitch
-        uint8_t *seen
+        double *sizes
+        double *products
 
     ctypedef struct lf_scores:
         double n_obs
@@ -130,6 +131,9 @@ cdef extern from "api.h" nogil:
         double *outer
         const uint8_t *alone
         double n_alone
+        double unit_size
+        int by_leverage
+        const double *inverse
         int n_clusterings
         lf_clusters clusters[3]
 
@@ -293,6 +297,10 @@ cdef extern from "api.h" nogil:
         ) noexcept nogil
         int64_t (*add_entries)(
             void *, const lf_table *, int64_t, int64_t, lf_entry_sums *
+        ) noexcept nogil
+        int64_t (*sparse_rows)(
+            void *, const lf_table *, int64_t, int64_t, const lf_whitening *, int64_t *, int64_t *,
+            double *,
         ) noexcept nogil
         int64_t (*leverages)(
             void *, const lf_table *, int64_t, int64_t, const lf_whitening *, const double *,

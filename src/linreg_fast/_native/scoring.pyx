@@ -85,6 +85,29 @@ def leverages(
     return result
 
 
+def sparse_rows(Table table not None, int64_t start, int64_t stop, whitening):
+    """Rows ``start:stop`` of a narrow table as the values, places and starts of a CSR matrix."""
+    cdef const lf_kernel *k = active()
+    cdef int64_t fault
+    centre = whitening.centre
+    cdef lf_whitening coordinates = whitening_for(table, whitening, centre)
+    if not (0 <= start <= stop <= table.c.n_rows and table.features is not None):
+        raise ValueError("the table is not narrow, or lacks those rows")
+    room = (stop - start) * (1 + table.c.n_features + table.c.entries.most) + 1
+    found = np.empty(room), np.empty(room, np.int64), np.empty(stop - start + 1, np.int64)
+    cdef double[::1] values = found[0]
+    cdef int64_t[::1] places = found[1], starts = found[2]
+    work = np.empty(k.rows_bytes(&table.c), np.uint8)
+    cdef void *state = address(work)
+    with nogil:
+        fault = k.sparse_rows(
+            state, &table.c, start, stop, &coordinates, &starts[0], &places[0], &values[0]
+        )
+    if fault != LF_OK:
+        raise BadBlock(fault)
+    return found[0][: starts[stop - start]], found[1][: starts[stop - start]], found[2]
+
+
 def moving_sums(const double[:, ::1] values not None, Py_ssize_t width):
     """The sum of each ``width`` consecutive values, along each row."""
     if not 0 < width <= values.shape[1]:
@@ -108,20 +131,28 @@ def moving_sums(const double[:, ::1] values not None, Py_ssize_t width):
 cdef lf_clusters clusters_for(Table table, int64_t start, int64_t stop, labels, totals) except *:
     cdef const int32_t[::1] codes = labels.codes[start:stop]
     cdef double[:, :, ::1] sums = totals.sums
-    cdef uint8_t[::1] seen = totals.seen
+    cdef double[::1] sizes = totals.sizes
+    cdef double[:, :, ::1] products = totals.products
     if not (
         codes.shape[0] == stop - start
         and sums.shape[1] == table.c.n_targets
         and sums.shape[2] == lf_padded(all_features(table) + 1)
-        and np.max(codes, initial=-1) < min(sums.shape[0], seen.shape[0])
+        and np.max(codes, initial=-1) < min(sums.shape[0], sizes.shape[0])
+        and (
+            products is None
+            or table.features is None
+            and totals.products.shape == (len(sums), table.c.n_features // 4 * 4 + 4, sums.shape[2])
+        )
     ):
         raise ValueError("the clusters do not match the table")
-    return lf_clusters(&codes[0], &sums[0, 0, 0], sums.shape[2], &seen[0])
+    cdef double *own = NULL if products is None else &products[0, 0, 0]
+    return lf_clusters(&codes[0], &sums[0, 0, 0], sums.shape[2], &sizes[0], own)
 
 
 def add_scores(
     Table table not None, int64_t start, int64_t stop, linear, whitening, const double[::1] scale,
-    int leverage_power, clusterings, const uint8_t[::1] alone, scores,
+    int leverage_power, double unit_size, const double[:, ::1] inverse, clusterings,
+    const uint8_t[::1] alone, scores,
 ):
     """Add rows ``start:stop`` to ``scores``; ``lf_scores`` describes the arguments."""
     cdef const lf_kernel *k = active()
@@ -138,18 +169,22 @@ def add_scores(
         and (outer is None or scores.outer.shape == (len(ssr), n, n))
         and (outer is None or table.features is None)
         and (alone is None or len(alone) == table.c.n_rows)
+        and (inverse is None or inverse.shape[0] == inverse.shape[1] == all_features(table) + 1)
         and len(clusterings) == len(scores.clusters) <= 3
     ):
         raise ValueError("the scores do not match the table")
     out.n_obs, out.ssr, out.scale, out.outer = 0, &ssr[0], &scale[0], NULL
     out.leverage_power, out.n_clusterings = leverage_power, len(clusterings)
     out.alone, out.n_alone = NULL, 0
+    out.unit_size, out.by_leverage = unit_size, inverse is not None
+    out.inverse = NULL if inverse is None else &inverse[0, 0]
     if outer is not None:
         out.outer = &outer[0, 0, 0]
     if alone is not None:
         out.alone = &alone[start]
     for i, labels in enumerate(clusterings):
         out.clusters[i] = clusters_for(table, start, stop, labels, scores.clusters[i])
+        out.by_leverage |= out.clusters[i].products != NULL  # which also takes whitened rows
     work = np.empty(k.scores_bytes(&table.c, outer is not None), np.uint8)
     cdef void *state = address(work)
     with nogil:

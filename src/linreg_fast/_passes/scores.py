@@ -3,6 +3,7 @@
 A row's score is its weight times its residual times (1, x): its pull on the coefficients.
 """
 
+import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -33,6 +34,7 @@ class Clustering:
 
     clusters: Groups
     codes: Codes
+    n_with_products: int = 0  # while there are at most so many clusters, each has its X'X summed
 
 
 @dataclass(eq=False)
@@ -41,25 +43,45 @@ class ClusterScores:
 
     clusters: Groups
     sums: Floats  # padded along its last axis
-    seen: Array  # 1 for a cluster that has a row of positive weight
+    sizes: (
+        Floats  # each cluster's share of the weight, plus its rows' leverages if those are wanted
+    )
+    products: Floats | None  # of w (1, z): padded, and complete only on and above the diagonal
+    n_with_products: int
 
     @classmethod
     def empty(cls, of: Clustering, n_targets: int, n_params: int) -> "ClusterScores":
         count, pitch = len(of.clusters), -(-n_params // 8) * 8
         check_memory(count, n_targets * pitch, "clusters")
-        sums, seen = aligned_zeros((count, n_targets, pitch)), np.zeros(count, np.uint8)
-        return cls(of.clusters, sums, seen)
+        sums, products = aligned_zeros((count, n_targets, pitch)), None
+        if count <= of.n_with_products:
+            products = aligned_zeros((count, -(-n_params // 4) * 4, pitch))
+        return cls(of.clusters, sums, np.zeros(count), products, of.n_with_products)
 
     def merge(self, other: "ClusterScores") -> None:
         codes = _codes_in(self.clusters, other.clusters)
         check_memory(len(self.clusters), self.sums.shape[1] * self.sums.shape[2], "clusters")
-        self.sums, self.seen = (grown(a, len(self.clusters)) for a in (self.sums, self.seen))
-        self.sums[codes] += other.sums[: len(other.clusters)]
-        self.seen[codes] |= other.seen[: len(other.clusters)]
+
+        def added(own: Floats, theirs: Floats) -> Floats:
+            own = grown(own, len(self.clusters))
+            own[codes] += theirs[: len(other.clusters)]
+            return own
+
+        self.sums, self.sizes = added(self.sums, other.sums), added(self.sizes, other.sizes)
+        if other.products is None or len(self.clusters) > self.n_with_products:
+            self.products = None
+        elif self.products is not None:
+            self.products = added(self.products, other.products)
 
     @property
     def n_clusters(self) -> int:
-        return int(np.count_nonzero(self.seen))
+        return int(np.count_nonzero(self.sizes))
+
+    def whitened(self, codes: Array | slice, whitening: Whitening, scale: Floats) -> Floats:
+        """These clusters' scores in (constant, z), over the root of scale: (n, k, p + 1)."""
+        to_z = whitening.from_centred
+        sums = self.sums[codes, :, : len(to_z)] / np.sqrt(scale)[:, None]
+        return (sums.reshape(-1, len(to_z)) @ to_z).reshape(sums.shape)
 
     def outer_sums(self, whitening: Whitening, scale: Floats) -> Floats:
         """For each target, the clusters' outer products in (constant, z), summed, over scale."""
@@ -111,6 +133,8 @@ def batch_scores(
     scale: Floats,
     far: Array,
     *,
+    unit_size: float = 1,
+    inverse: Floats | None = None,
     leverage_power: int | None = None,
     clusterings: Sequence[Clustering] = (),
     alone: Array | None = None,
@@ -120,14 +144,21 @@ def batch_scores(
 
     Given ``leverage_power``, the rows' outer products are summed, each over (1 - leverage) to that
     power. Given the flags ``alone``, those of the marked rows are, each as a cluster of its own.
+
+    A row adds its weight times ``unit_size`` to its cluster's size and, given the ``inverse`` of
+    ``Leverages``, its leverage.
     """
     k, n = len(scale), batch.table.n_features + 1
     by_row, uncentred = leverage_power is not None or alone is not None, None
-    if not by_row and by_code.pays(batch.table, exact=False):
-        batch, uncentred = by_code.narrowed(batch, far), whitening.mean[0, : n - 1].copy()
-        uncentred[batch.table.features] = 0
+    n_products = sum(len(c.clusters) for c in clusterings if len(c.clusters) <= c.n_with_products)
+    if not (by_row or n_products) and by_code.pays(batch.table, exact=False):
+        batch, uncentred = (
+            by_code.narrowed(batch, far),
+            np.where(far, 0, whitening.mean[0, : n - 1]),
+        )
+        whitening = centring_only(far, whitening)
     step = _kernels.slice_rows(k * (n if uncentred is None else 8 * batch.table.width) ** 2)
-    fitted = model, whitening, scale, leverage_power or 0
+    fitted = model, whitening, scale, leverage_power or 0, unit_size, inverse
 
     def of_rows(start: int, stop: int, checkpoint: Checkpoint) -> Scores:
         clusters = [ClusterScores.empty(clustering, k, n) for clustering in clusterings]
@@ -139,11 +170,19 @@ def batch_scores(
         return scores
 
     n_labels = max((len(c.clusters) for c in clusterings), default=0)
-    scores = batch.reduce(of_rows, Scores.merge, ROWS_PER_LABEL * n_labels, by_row * k * n * n)
+    n_values = (by_row * k + n_products) * n * n
+    scores = batch.reduce(of_rows, Scores.merge, ROWS_PER_LABEL * n_labels, n_values)
     if uncentred is not None:
         for totals in scores.clusters:
             _centre(totals.sums, uncentred)
     return scores
+
+
+def centring_only(features: Array, whitening: Whitening) -> Whitening:
+    """The whitening by which the kernels centre the marked features, and leave the others."""
+    return dataclasses.replace(
+        whitening, mean=np.where(features, whitening.mean[:, : len(features)], 0)
+    )
 
 
 def _centre(sums: Floats, mean: Floats) -> None:

@@ -17,6 +17,7 @@ from linreg_fast._kernels import MIN_SLACK
 from linreg_fast._native import scoring
 from linreg_fast._native.sums import Sums
 from linreg_fast._passes import by_code, gram
+from linreg_fast._passes.scores import centring_only
 from linreg_fast._sums.batch import PIECE_VALUES, Batch
 from linreg_fast._sums.model import Linear, Whitening
 
@@ -34,11 +35,7 @@ class Leverages:
 
     @classmethod
     def of(cls, whitening: Whitening, far: Array) -> "Leverages":
-        p = len(far)
-        to_z = np.zeros((p + 1, p + 1), order="F")
-        to_z[0, 0], to_z[1:, 1:] = whitening.constant, whitening.matrix
-        uncentred = np.where(far, 0, whitening.mean[0, :p])
-        to_z[1:, 0] = whitening.centre - np.einsum("ij,j->i", whitening.matrix, uncentred)
+        to_z = from_sparse_rows(whitening, far)
         return cls(whitening, far, lapack.dlauum(to_z, lower=1, overwrite_c=1)[0].T)
 
     def slack_and_weights(
@@ -46,9 +43,7 @@ class Leverages:
     ) -> tuple[Floats, Floats]:
         """Of rows ``start:stop``: 1 less the leverage, and the weight."""
         table, whitening, p = batch.table, self.whitening, len(self.far)
-        origin = np.where(self.far, whitening.mean[:, :p], 0)
-        about_origin = dataclasses.replace(whitening, mean=origin)
-        narrow = table.narrow(self.far)
+        narrow, about_origin = table.narrow(self.far), centring_only(self.far, whitening)
         leverage, size, weight = scoring.leverages(
             narrow, start, stop, about_origin, self.inverse
         ).T
@@ -60,6 +55,16 @@ class Leverages:
             some = table.take(start + rows)
             leverage[rows] = scoring.project(some, 0, len(rows), model, whitening)[-2]
         return 1 - precision * leverage, weight
+
+
+def from_sparse_rows(whitening: Whitening, centred: Array) -> Floats:
+    """The triangle that turns (1, x), with only the marked features centred, into (constant, z)."""
+    p = len(centred)
+    to_z = np.zeros((p + 1, p + 1), order="F")
+    to_z[0, 0], to_z[1:, 1:] = whitening.constant, whitening.matrix
+    uncentred = np.where(centred, 0, whitening.mean[0, :p])
+    to_z[1:, 0] = whitening.centre - np.einsum("ij,j->i", whitening.matrix, uncentred)
+    return to_z
 
 
 def score_sums(

@@ -5,14 +5,17 @@ hold both, over L + 1. So the weighted products are those of the windows' sums, 
 cost. A part keeps its first and its last L scores, for the windows that cross its borders.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from linreg_fast import _kernels
-from linreg_fast._core.types import Floats
+from linreg_fast._core.labels import Codes, Groups, Key
+from linreg_fast._core.types import Array, Floats
 from linreg_fast._native import scoring
 from linreg_fast._native.table import Table
+from linreg_fast._sums.batch import PIECE_VALUES
 from linreg_fast._sums.moments import symmetric
 
 
@@ -44,6 +47,56 @@ class Series:
         padded.merge(self)
         padded.merge(Series.of(zeros, self.lags))
         return padded.products
+
+
+@dataclass(eq=False)
+class Dated:
+    """The scores of rows that are not in order yet, with their times and perhaps their units."""
+
+    scores: list[Floats]  # in parts, each (length, n_targets, n)
+    positions: list[Array]  # of each part's rows in their batch, until they are labelled
+    labels: list[list[tuple[Groups, Codes]]]  # for each batch and role
+
+    @classmethod
+    def of(cls, scores: Floats, positions: Array) -> "Dated":
+        return cls([scores.transpose(2, 0, 1).copy()], [positions], [])
+
+    def merge(self, later: "Dated") -> None:
+        self.scores += later.scores
+        self.positions += later.positions
+        self.labels += later.labels
+
+    def label(self, roles: Sequence[Sequence[Key]]) -> None:
+        """Note the labels of the batch that all these rows are from."""
+        chosen, self.positions = np.concatenate(self.positions), []
+        self.labels = [[Groups.of([key[chosen] for key in keys]) for keys in roles]]
+
+    def numbered(self) -> list[tuple[Groups, Codes]]:
+        """For each role, the labels of all batches, and each row's."""
+        found = []
+        for (whole, codes), *later in zip(*self.labels, strict=True):
+            more = (whole.encode(groups.columns)[own] for groups, own in later)
+            found.append((whole, np.concatenate([codes, *more])))
+        return found
+
+    def series(self, order: Array, steps: Array, lags: int) -> Series:
+        """Of the rows in this order, each so many ``steps`` after the last, with zeros between."""
+        scores = np.empty((len(order), *self.scores[0].shape[1:]))
+        stop = len(order)
+        while self.scores:  # so that they are not held twice
+            part = self.scores.pop()
+            scores[stop - len(part) : stop], stop = part, stop - len(part)
+        ends = np.cumsum(np.minimum(steps, lags + 1))
+        total, length = (
+            Series.of(scores[:0].transpose(1, 2, 0), lags),
+            PIECE_VALUES // scores[0].size + lags + 1,
+        )
+        for start in range(0, ends[-1], length):
+            some = slice(*np.searchsorted(ends, [start, start + length], "right"))
+            spaced = np.zeros((length, *scores.shape[1:]))
+            spaced[ends[some] - start - 1] = scores.take(order[some], axis=0)
+            total.merge(Series.of(spaced.transpose(1, 2, 0).copy(), lags))
+        return total
 
 
 def window_products(scores: Floats, lags: int) -> Floats:

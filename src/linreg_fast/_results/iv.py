@@ -86,7 +86,8 @@ class IVFit(OLSFit, format="instrumented fit"):
     def first_stage_f(self) -> float | Floats:
         """The F statistic of the instruments in the first stage, with the fit's kind of errors.
 
-        With several endogenous columns, an array with one for each.
+        With several endogenous columns, an array of Sanderson and Windmeijer's conditional F:
+        whether the instruments move each column apart from the others.
         """
         values = self._first_stage_f
         return float(values[0]) if len(values) == 1 else values.copy()

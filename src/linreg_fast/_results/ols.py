@@ -16,11 +16,20 @@ from linreg_fast._results.fit import Fit
 from linreg_fast._results.hints import ByPosition
 from linreg_fast._results.ols_reports import LeastSquaresReport
 from linreg_fast._solvers import restrictions
-from linreg_fast._solvers.covariance import Covariance, FTest, TTest, f_pvalue, t_pvalue
+from linreg_fast._solvers.covariance import (
+    Covariance,
+    Degrees,
+    FTest,
+    TTest,
+    critical_values,
+    f_pvalue,
+    t_pvalue,
+)
 from linreg_fast._solvers.diagnostics import Diagnostics
 from linreg_fast._solvers.nesting import Model, nested_in
 from linreg_fast._sources.recognise import open_source
 from linreg_fast._sources.request import Reading, Request
+from linreg_fast._storage.archive import Payload
 from linreg_fast._sums.aliasing import Aliasing
 from linreg_fast._sums.batch import Batch
 from linreg_fast._sums.model import Whitening, ratio
@@ -36,6 +45,12 @@ class OLSFit(Fit, format="least squares"):
     diagnostics: Diagnostics | None = None
     _unknown: tuple[int, ...] = ()  # params that are NaN, for want of a reference level
     _report = LeastSquaresReport
+    _latest_version = 2
+
+    def _contents(self) -> Payload:
+        """Version 1 would open a fit with corrected errors, and show the textbook's."""
+        corrects = self._covariance.ways or self._covariance.owned is not None
+        return {**super()._contents(), "version": 2 if corrects else 1}
 
     @property
     def _params(self) -> Floats:
@@ -88,7 +103,7 @@ class OLSFit(Fit, format="least squares"):
 
     @property
     def cov_type(self) -> str:
-        """The kind of standard errors: "nonrobust", "HC0" to "HC3", "cluster", "HAC" or "DK"."""
+        """The kind of standard errors: ``cov_type=`` or, without it, "nonrobust" or "cluster"."""
         return self._covariance.kind
 
     @property
@@ -139,10 +154,21 @@ class OLSFit(Fit, format="least squares"):
         """The Bayesian information criterion."""
         return -2 * self.llf + float(np.log(float(self.nobs))) * (self.nobs - self.df_resid)
 
+    @functools.cached_property
+    def _errors(self) -> tuple[Floats, Degrees]:
+        return self._covariance.errors(self._whitening.to_params)
+
     @property
     def _bse(self) -> Floats:
-        errors = self._covariance.deviations(self._whitening.to_params)
-        return np.where((self._kept & ~self._is_unknown)[:, None], errors, np.nan)
+        return np.where((self._kept & ~self._is_unknown)[:, None], self._errors[0], np.nan)
+
+    def _shaped(self, df: Degrees) -> Degrees:
+        return df if isinstance(df, int) else self._schema.per_target(np.array(df))
+
+    @property
+    def df_resid_inference(self) -> Degrees:
+        """The degrees of freedom of t. If few clusters carry any of ``params``, one for each."""
+        return self._shaped(self._errors[1])
 
     @property
     def bse(self) -> Floats:
@@ -158,11 +184,11 @@ class OLSFit(Fit, format="least squares"):
     @property
     def pvalues(self) -> Floats:
         """Two-sided, from the t distribution."""
-        return t_pvalue(self.tvalues, self._covariance.df).view(ByPosition)
+        return t_pvalue(self.tvalues, self.df_resid_inference).view(ByPosition)
 
     def conf_int(self, alpha: float = 0.05) -> Floats:
         """The lower and upper confidence limits of each parameter, as two columns."""
-        width = self._covariance.critical_value(alpha) * self.bse
+        width = critical_values(alpha, self.df_resid_inference) * self.bse
         return np.stack([self.params - width, self.params + width], axis=1)
 
     def cov_params(self) -> Floats:
@@ -176,19 +202,18 @@ class OLSFit(Fit, format="least squares"):
         """Whether sums of squares are no basis for a test."""
         return self._covariance.middle is not None
 
-    @property
-    def _fvalue(self) -> Floats:
+    @functools.cached_property
+    def _overall_test(self) -> tuple[Floats, Degrees]:
         covariance, whitening = self._covariance, self._whitening
         if not self.df_model:
-            return np.full_like(self._scale, np.nan)
+            return np.full_like(self._scale, np.nan), covariance.df
         if not self._needs_wald:
             with np.errstate(divide="ignore", invalid="ignore"):
-                return self._solution.explained / self.df_model / self._scale
+                return self._solution.explained / self.df_model / self._scale, covariance.df
         # The hypothesis is that the coefficients of z are zero, but for those of a constant.
         kept = whitening.kept
         loadings = np.eye(len(kept) + 1)[1:][kept]
-        slopes = self._solution.model.coef[0].T[kept]
-        gaps = linalg.solve_triangular(whitening.matrix[kept][:, kept], slopes, "T", lower=True)
+        gaps = whitening.of_slopes(self._solution.model.coef[0].T)
         if self._solution.centred and not self._solution.fit_intercept:
             others = linalg.null_space(whitening.of_mean[kept][None]).T
             loadings, gaps = others @ loadings, others @ gaps
@@ -197,12 +222,12 @@ class OLSFit(Fit, format="least squares"):
     @property
     def fvalue(self) -> PerTarget:
         """The F statistic against a constant alone; a Wald test under robust errors."""
-        return self._schema.per_target(self._fvalue)
+        return self._schema.per_target(self._overall_test[0].copy())
 
     @property
     def f_pvalue(self) -> PerTarget:
         """The p-value of ``fvalue``."""
-        return self._schema.per_target(f_pvalue(self._fvalue, self.df_model, self._covariance.df))
+        return self._f_test(*self._overall_test, self.df_model).pvalue
 
     @property
     def vif(self) -> Floats:
@@ -238,10 +263,10 @@ class OLSFit(Fit, format="least squares"):
         """
         matrix, values = self._restrictions(hypothesis)
         effect, shaped = self._combined(matrix), self._schema.per_target
-        errors = self._covariance.deviations(self._whitening.loadings(matrix))
+        errors, df = self._covariance.errors(self._whitening.loadings(matrix))
         with np.errstate(divide="ignore", invalid="ignore"):
             tvalue = (effect - values[:, None]) / errors
-        return TTest(shaped(effect), shaped(errors), shaped(tvalue), self._covariance.df)
+        return TTest(shaped(effect), shaped(errors), shaped(tvalue), self._shaped(df))
 
     def wald_test(self, hypothesis: Any) -> FTest:
         """Test linear restrictions on ``params``, with the fit's own kind of errors.
@@ -253,8 +278,8 @@ class OLSFit(Fit, format="least squares"):
         matrix, values = self._restrictions(hypothesis)
         restrictions.check_independent(matrix)
         gaps = self._combined(matrix) - values[:, None]
-        statistic = self._covariance.wald(self._whitening.loadings(matrix), gaps)
-        return self._f_test(statistic, len(matrix))
+        statistic, df = self._covariance.wald(self._whitening.loadings(matrix), gaps)
+        return self._f_test(statistic, df, len(matrix))
 
     def _combined(self, matrix: Floats) -> Floats:
         """``matrix @ params``, with no digits lost to cancellation."""
@@ -302,7 +327,7 @@ class OLSFit(Fit, format="least squares"):
                 explained < self._solution.ssr, explained - smaller._solution.explained, gain
             )
         with np.errstate(divide="ignore", invalid="ignore"):
-            return self._f_test(np.maximum(gain, 0) / df_num / self._scale, df_num)
+            return self._f_test(np.maximum(gain, 0) / df_num / self._scale, self.df_resid, df_num)
 
     def _has_effects_of(self, other: Any) -> bool:
         return True
@@ -311,9 +336,9 @@ class OLSFit(Fit, format="least squares"):
     def _as_model(self) -> Model:
         return Model(self._raw_moments, self._solution, self._whitening.kept)
 
-    def _f_test(self, statistic: Floats, df_num: int) -> FTest:
-        df, shaped = self._covariance.df, self._schema.per_target
-        return FTest(shaped(statistic), shaped(f_pvalue(statistic, df_num, df)), df_num, df)
+    def _f_test(self, statistic: Floats, df: Degrees, df_num: int) -> FTest:
+        pvalue, shaped = f_pvalue(statistic, df_num, df), self._schema.per_target
+        return FTest(shaped(statistic), shaped(pvalue), df_num, self._shaped(df))
 
     def predict_interval(
         self,
@@ -333,16 +358,17 @@ class OLSFit(Fit, format="least squares"):
         """
         check_choice("kind", kind, ("prediction", "confidence"))
         covariance, model, schema = self._covariance, self._solution.model, self._schema
-        critical, noise = covariance.critical_value(alpha), np.sqrt(self._scale)[:, None]
+        critical, noise = critical_values(alpha, covariance.df), np.sqrt(self._scale)[:, None]
         usual_weight = self._moments.sums.weight / self._moments.sums.n_obs
 
         def half_width(batch: Batch, start: int, stop: int) -> Floats:
             rows = project(batch, start, stop, model, covariance.whitening)
-            error = covariance.of_predictions(rows.z, rows.leverage)
+            error, df = covariance.of_predictions(rows.z, rows.leverage)
+            width = (error * (critical if isinstance(df, int) else critical_values(alpha, df))).T
             if kind == "prediction":
                 weight = rows.weight if batch.table.weighted else usual_weight
-                error = np.hypot(error, noise * np.sqrt(ratio(1, weight)))
-            return np.where(rows.weight == 0, np.nan, critical * error)
+                width = np.hypot(width, critical * noise * np.sqrt(ratio(1, weight)))
+            return np.where(rows.weight == 0, np.nan, width)
 
         request = Request.of(X, None, reading, weighted=False, known=schema, needs_y=False)
         request = dataclasses.replace(

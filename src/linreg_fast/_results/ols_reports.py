@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from linreg_fast._core.errors import enumerated
-from linreg_fast._core.types import Floats
+from linreg_fast._core.types import Array, Floats
 from linreg_fast._results.reports import Report
 from linreg_fast._results.sections import Figures
 from linreg_fast._results.wording import AUTHORS, counted, labels, number, pvalue, resolving
@@ -51,8 +51,11 @@ class LeastSquaresReport(Report):
             tests = [number(error, 4), number(tvalue, 4), pvalue(p)]
             cells = [number(value, digits), *tests, *(number(limit, digits) for limit in limits)]
             rows.append(cells if kept else ["0", "aliased", *[""] * 4])
-        figures = zip(self.inference, map(list, zip(*rows, strict=True)), strict=True)
-        return Figures(labels(self.fit.names), dict(figures))
+        figures = dict(zip(self.inference, map(list, zip(*rows, strict=True)), strict=True))
+        if (corrected := _corrected(self.fit, t)).any():
+            pairs = zip(self.fit._errors[1][:, t], corrected, strict=True)
+            figures["own df"] = [number(df, 3) if own else "" for df, own in pairs]
+        return Figures(labels(self.fit.names), figures)
 
     def shares(self, t: int) -> dict[str, str]:
         return {**super().shares(t), "Adjusted R²": self.share("rsquared_adj", t)}
@@ -110,7 +113,8 @@ class LeastSquaresReport(Report):
 
 def _kind_of_errors(fit: Any) -> str:
     if fit.n_clusters:
-        return f"clustered ({' and '.join(f'{count:,}' for count in fit.n_clusters)} clusters)"
+        kind = "" if fit.cov_type == "cluster" else f"{fit.cov_type}, "
+        return f"clustered ({kind}{' and '.join(f'{n:,}' for n in fit.n_clusters)} clusters)"
     if fit.maxlags is not None:
         return f"{AUTHORS[fit.cov_type]} ({counted(fit.maxlags, 'lag')})"
     return "classical" if fit.cov_type == "nonrobust" else f"robust ({fit.cov_type})"
@@ -135,16 +139,34 @@ def _diagnostics(fit: Any, t: int) -> dict[str, str]:
     }
 
 
+def _corrected(fit: Any, t: int) -> Array:
+    corrected = np.broadcast_to(fit._errors[1], fit._bse.shape)[:, t] < fit._covariance.df
+    return corrected & ~np.isnan(fit._bse[:, t])
+
+
 def _error_notes(fit: Any, t: int) -> Iterator[str]:
     """Why robust errors, or their joint test, are missing or are nothing but rounding."""
     names, vanishing = np.array(labels(fit.names), object), np.isnan(fit._bse[:, t]) & fit._kept
-    if vanishing.any():
+    covariance, one = fit._covariance, "period" if fit.cov_type == "DK" else "cluster"
+    owned = vanishing & covariance.is_owned(fit._whitening.to_params[:, None])
+    if (corrected := _corrected(fit, t)).any():
+        yield (
+            f"Few {one}s carry {enumerated(list(names[corrected]))}, where the textbook's "
+            "intervals would be too narrow. Those errors are the jackknife's, corrected, and have "
+            "their own df."
+        )
+    if owned.any():
+        yield (
+            f"One {one} alone carries these, so the others cannot tell their errors: "
+            f"{enumerated(list(names[owned]))}."
+        )
+    if (vanishing := vanishing & ~owned).any():
         yield (
             "These standard errors are NaN. They were zero to within rounding, so their tests mean "
             f"nothing: {enumerated(list(names[vanishing]))}. That happens when a cluster has a "
             "parameter to itself, or all rows of a level have one y."
         )
-    if fit.n_clusters and fit.df_model and np.isnan(fit._fvalue[t]):
+    if fit.n_clusters and fit.df_model and np.isnan(fit._overall_test[0][t]):
         yield "These clusters cannot support a joint test of all the slopes, so there is no Wald F."
 
 

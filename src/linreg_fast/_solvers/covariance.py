@@ -10,6 +10,10 @@ from scipy import linalg
 from linreg_fast._core.frozen import frozen
 from linreg_fast._core.types import Array, Floats, PerTarget
 from linreg_fast._native import arithmetic
+from linreg_fast._solvers import few_clusters
+from linreg_fast._solvers.few_clusters import Way
+from linreg_fast._storage.archive import Payload
+from linreg_fast._storage.payloads import CHECKS, Sizes, check, shaped
 from linreg_fast._storage.saved import Saved
 from linreg_fast._sums.model import Whitening, ratio
 
@@ -18,25 +22,38 @@ from linreg_fast._sums.model import Whitening, ratio
 # to itself. Then there is no standard error.
 VANISHING = 1e-14
 
+# Of a test: one whole number or, where few clusters carry something, one for each statistic.
+Degrees = Array | int | float
+
 
 @dataclass(frozen=True)
 class FTest(Saved, format="F test"):
     """The result of a test whose statistic has an F distribution."""
 
+    _latest_version = 2
+
     statistic: PerTarget
     pvalue: PerTarget
     df_num: int
-    df_denom: int
+    df_denom: Degrees
+
+    def _contents(self) -> Payload:
+        return {**super()._contents(), "version": 1 if isinstance(self.df_denom, int) else 2}
 
 
 @dataclass(frozen=True, eq=False)
 class TTest(Saved, format="t test"):
     """Combinations of the parameters, one per entry, each tested against a value of its own."""
 
+    _latest_version = 2
+
     effect: Array
     sd: Array
     tvalue: Array
-    df_denom: int
+    df_denom: Degrees
+
+    def _contents(self) -> Payload:
+        return {**super()._contents(), "version": 1 if isinstance(self.df_denom, int) else 2}
 
     @property
     def pvalue(self) -> Floats:
@@ -69,6 +86,10 @@ class Covariance:
     clustered_by: tuple[str, ...] = ()
     clipped: bool = False  # two-way clustering gave negative eigenvalues, which were set to zero
     lags: int | None = None
+    ways: tuple[Way, ...] = ()  # of clustering, if errors that few clusters carry are corrected
+    # Rows on (constant, z) for the directions that one cluster has to itself. A combination has no
+    # error if these make it longer.
+    owned: Annotated[Floats, "owned p+1"] | None = None
 
     @classmethod
     def classical(cls, whitening: Whitening, ssr: Floats, df: int) -> "Covariance":
@@ -81,50 +102,94 @@ class Covariance:
         largest = abs(self.middle.diagonal(axis1=1, axis2=2)).max(axis=1)
         return np.where(self.scale > 0, VANISHING * np.maximum(largest, 1), -np.inf)
 
-    def inflation(self, loadings: Floats) -> Floats:
-        """The robust variance of each row of ``loadings`` over ``scale`` × its squared length."""
-        assert self.middle is not None
-        length = arithmetic.row_lengths(loadings)[:, None]
-        unit = loadings / np.where(length > 0, length, 1)
-        return np.where(length > 0, np.einsum("tij,ij->it", unit @ self.middle, unit), 1)
+    def is_owned(self, loadings: Floats) -> Array:
+        """Whether one cluster alone carries a part of each set of q ``loadings``, (n, q, p + 1)."""
+        if self.owned is None:
+            return np.zeros(len(loadings), bool)
+        along = (loadings.reshape(-1, loadings.shape[2]) @ self.owned.T) ** 2
+        along = along.reshape(len(loadings), -1).sum(axis=1)
+        return along > np.einsum("iqm,iqm->i", loadings, loadings) / loadings.shape[1]
 
-    def deviations(self, loadings: Floats) -> Floats:
-        """The standard errors, (n, n_targets), of n rows of ``loadings`` on (constant, z)."""
-        classical = arithmetic.row_lengths(loadings)[:, None] * np.sqrt(self.scale)
+    def _variances(self, loadings: Floats) -> tuple[Floats, Floats | None]:
+        """Over ``scale``, for n sets of q orthonormal ``loadings``: (n, n_targets, q, q).
+
+        If any is corrected, also their degrees of freedom, which are infinite for the others.
+        """
+        assert self.middle is not None
+        found, degrees = few_clusters.variances(self.middle, loadings), None
+        owned, n_heavy = self.is_owned(loadings), sum(len(way.shares) for way in self.ways)
+        if n_heavy or len(self.ways) > (loadings.shape[1] == 1):
+            degrees = np.full(found.shape[:2], np.inf)
+            judged = np.flatnonzero(~owned & loadings.any(axis=(1, 2)))
+            step = few_clusters.SCRATCH_VALUES // (8 * len(self.scale) * (n_heavy + 1)) + 1
+            for some in (judged[i : i + step] for i in range(0, len(judged), step)):
+                found[some], degrees[some] = few_clusters.sound_variances(
+                    self.ways, loadings[some], found[some], self.df
+                )
+        found[owned] = 0
+        return found, None if degrees is None or np.isinf(degrees).all() else degrees
+
+    def errors(self, loadings: Floats) -> tuple[Floats, Degrees]:
+        """The standard errors, (n, n_targets), of n rows of ``loadings`` on (constant, z), and
+        their degrees of freedom.
+        """
+        length = arithmetic.row_lengths(loadings)[:, None]
+        classical = length * np.sqrt(self.scale)
         if self.middle is None:
-            return classical
-        inflation = self.inflation(loadings)
-        return classical * np.sqrt(np.where(inflation > self.floor, abs(inflation), np.nan))
+            return classical, self.df
+        found, degrees = self._variances((loadings / np.where(length > 0, length, 1))[:, None])
+        inflation = np.where(length > 0, found[:, :, 0, 0], 1)
+        errors = classical * np.sqrt(np.where(inflation > self.floor, abs(inflation), np.nan))
+        # A corrected error is told by its degrees, which are under the textbook's.
+        return errors, self.df if degrees is None else np.where(
+            np.isinf(degrees), self.df, np.minimum(degrees, self.df - 1e-9)
+        )
+
+    def half_widths(self, loadings: Floats, alpha: float) -> Floats:
+        errors, df = self.errors(loadings)
+        return errors * critical_values(alpha, df)
 
     def matrix(self) -> Floats:
-        """(n_params, n_params, n_targets)"""
-        factors = self.whitening.to_params * np.sqrt(self.scale)[:, None, None]
-        left = factors if self.middle is None else factors @ self.middle
-        return np.moveaxis(left @ factors.transpose(0, 2, 1), 0, -1)
+        """(n_params, n_params, n_targets). Corrected errors keep the textbook's correlations."""
+        middle, to_params = self.middle, self.whitening.to_params
+        if middle is not None and len(self.ways) == 2:
+            middle = middle - few_clusters.negative_part(middle, VANISHING)
+        factors = to_params * np.sqrt(self.scale)[:, None, None]
+        left = factors if middle is None else factors @ middle
+        matrix = np.moveaxis(left @ factors.transpose(0, 2, 1), 0, -1)
+        if self.ways:
+            change = ratio(self.errors(to_params)[0], np.sqrt(abs(matrix.diagonal().T)))
+            matrix *= np.nan_to_num(change[:, None] * change)
+        return matrix
 
-    def wald(self, loadings: Floats, gaps: Floats) -> Floats:
-        """Each target's F statistic, for restrictions that miss by ``gaps``, (n, n_targets)."""
-        size = abs(loadings).max(axis=1, keepdims=True)
+    def wald(self, loadings: Floats, gaps: Floats) -> tuple[Floats, Degrees]:
+        """Each target's F statistic, for restrictions that miss by ``gaps``, (n, n_targets), and
+        the degrees of freedom of its denominator.
+        """
+        q, size = len(loadings), abs(loadings).max(axis=1, keepdims=True)
         basis, triangle = np.linalg.qr((loadings / size).T)
         whitened = linalg.solve_triangular(triangle, gaps / size, trans="T", check_finite=False)
+        df: Degrees = self.df
         if self.middle is None:
             squares = np.sum(whitened**2, axis=0)
         else:
-            values, vectors = np.linalg.eigh(basis.T @ self.middle @ basis)
+            (found,), degrees = self._variances(basis.T[None])
+            values, vectors = np.linalg.eigh(found)
             # With fewer clusters than restrictions the covariance is singular: there is no test.
             values[values <= np.maximum(1e-12 * values[:, -1], self.floor)[:, None]] = np.nan
             squares = np.sum(np.einsum("tij,it->tj", vectors, whitened) ** 2 / values, axis=1)
+            if degrees is not None:  # Hotelling's T² as an F
+                own = np.minimum(degrees[0], self.df)
+                df = np.where(np.isinf(degrees[0]), own, own - q + 1)
+                squares *= np.where(df > 0.5, df / own, np.nan)
         with np.errstate(divide="ignore", invalid="ignore"):
-            return squares / self.scale / len(loadings)
+            return squares / self.scale / q, df
 
-    def of_predictions(self, z: Floats, leverage: Floats) -> Floats:
-        """The standard errors, (n_targets, n_rows), of the predictions at whitened rows."""
+    def of_predictions(self, z: Floats, leverage: Floats) -> tuple[Floats, Degrees]:
+        """:meth:`errors` for the predictions at whitened rows."""
         if self.middle is None:
-            return np.sqrt(self.scale)[:, None] * np.sqrt(leverage)
-        return self.deviations(np.vstack([np.full(len(leverage), self.whitening.constant), z]).T).T
-
-    def critical_value(self, alpha: float) -> float:
-        return float(critical_values(alpha, self.df))
+            return np.sqrt(leverage)[:, None] * np.sqrt(self.scale), self.df
+        return self.errors(np.vstack([np.full(len(leverage), self.whitening.constant), z]).T)
 
 
 def critical_values(alpha: float, df: Any) -> Any:
@@ -138,7 +203,26 @@ def t_pvalue(statistic: Floats, df: Any) -> Floats:
     return np.asarray(2 * scipy.special.stdtr(np.where(df > 0, df, np.nan), -abs(statistic)))
 
 
-def f_pvalue(statistic: Floats, df_num: int, df_denom: int) -> Floats:
-    if min(df_num, df_denom) < 1:
-        return np.full_like(statistic, np.nan)
-    return scipy.special.fdtrc(df_num, df_denom, np.maximum(statistic, 0))
+def f_pvalue(statistic: Floats, df_num: int, df_denom: Degrees) -> Floats:
+    df_denom = np.where(np.minimum(df_num, df_denom) > 0, df_denom, np.nan)
+    return np.asarray(scipy.special.fdtrc(df_num, df_denom, np.maximum(statistic, 0)), float)
+
+
+def _check_loaded(covariance: Covariance, sizes: Sizes) -> None:
+    check(len(covariance.ways) <= 2 * (covariance.middle is not None), "it has too many ways")
+    for way in covariance.ways:
+        own = dict(sizes)
+        for values, shape in (way.directions, "r p+1"), (way.shares, "r"), (way.lefts, "r"):
+            shaped(values, own, shape)
+        for middle in way.jackknife, way.textbook:
+            shaped(covariance.middle if middle is None else middle, own, "k p+1 p+1")
+        shaped(way.weights, own, "heavy")
+        shaped(way.starts if way.periods is None else way.periods, own, "heavy", np.int64)
+        ends = np.append(shaped(way.starts, own, "heavy", np.int64), own["r"])
+        check(ends[0] == 0 and (np.diff(ends) > 0).all(), "its clusters do not match their shares")
+        check(max(own["heavy"], 2) <= way.n_clusters < 2**63, "it has too few clusters")
+        check(0 <= way.lags < way.n_clusters, "it has impossible lags")
+        check((way.textbook is None) == (len(covariance.ways) == 1), "a way has no variance")
+
+
+CHECKS[Covariance] = _check_loaded

@@ -6,13 +6,15 @@ errors, are those of the real columns.
 """
 
 import dataclasses
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from linreg_fast._core.errors import AliasedWarning, DataError, listing, warn
-from linreg_fast._core.types import Floats
+from linreg_fast._core.types import Array, Floats
 from linreg_fast._passes.effects import Absorbed
 from linreg_fast._solvers import ols
 from linreg_fast._solvers.absorbed import fitted_within
@@ -75,7 +77,6 @@ class TwoStages:
         own = [*range(instruments.start), *endogenous]
         model, stage = whole.select(own), whole.select(range(instruments.stop), endogenous)
         plain, first = model.fitted(), stage.fitted()
-        plain.warn_of_aliasing()
         _check_enough(plain, first, instruments)
 
         sums, found = moments.sums.copy(), first.solution.model
@@ -100,6 +101,58 @@ class TwoStages:
             dataclasses.replace(plain, solution=solution, classical=classical),
         )
 
+    def warn_of_aliasing(self) -> None:
+        self.plain.warn_of_aliasing()
+        if idle := _idle(self.first, self.instruments):
+            warn(f"instruments are {_as_aliased(idle)}", AliasedWarning)
+
+    @functools.cached_property
+    def _contrasts(self) -> Floats:
+        """A row for each endogenous column: it, less what two stages explain by the others.
+
+        The instruments identify its slope only if they move that (Sanderson and Windmeijer, 2016).
+        """
+        whitening, kept = self.first.classical.whitening, self._endogenous_kept
+        moved = whitening.of_slopes(self.first.solution.model.coef[0].T)[-len(self._used) :]
+        lengths, contrasts = np.linalg.norm(moved, axis=0), np.eye(len(kept))
+        for j, own in enumerate(contrasts):
+            if (others := kept & (own == 0)).any():
+                found = np.linalg.lstsq(moved[:, others] / lengths[others], moved[:, j], None)[0]
+                own[others] = -found / lengths[others]
+        return contrasts
+
+    @functools.cached_property
+    def conditional(self) -> Fitted:
+        """The first stage of those contrasts."""
+        first, stop, contrasts = self.first, self.instruments.stop, self._contrasts
+        if len(contrasts) == 1:
+            return first
+        coef = np.zeros((2, len(contrasts), stop + len(contrasts)))
+        coef[:, :, :stop] = contrasts @ first.solution.model.coef
+        coef[0, :, stop:] = np.eye(len(contrasts)) - contrasts
+        found = ols.assess(
+            self._stage.moments, coef, self.whole.fit_intercept, first.solution.centred
+        )
+        found = dataclasses.replace(
+            found, model=Linear(coef[:, :, :stop].copy(), found.model.intercept)
+        )
+        classical = Covariance.classical(first.classical.whitening, found.ssr, first.classical.df)
+        return dataclasses.replace(first, solution=found, classical=classical)
+
+    @property
+    def _stage(self) -> Columns:
+        """All the columns as features, and the endogenous ones as targets too."""
+        p = self.whole.moments.n_features
+        return self.whole.select(range(p), range(self.instruments.stop, p))
+
+    @property
+    def _endogenous_kept(self) -> Array:
+        return self.plain.classical.whitening.kept[self.instruments.start :]
+
+    @property
+    def _used(self) -> list[int]:
+        return [j for j in self.instruments if self.first.classical.whitening.kept[j]]
+
     @property
     def _own(self) -> list[int]:
         p = self.whole.moments.n_features
@@ -109,7 +162,7 @@ class TwoStages:
         """The first and the second stage as models of all the columns, for the second pass.
 
         In the rows, the endogenous columns are features. So the first stage is written as a model
-        of targets that are all zero, with a slope of -1 for its own column: that has its residuals.
+        of targets that are all zero, less its own contrast: that has its residuals.
         """
         whole, own, start, stop = (
             self.whole,
@@ -118,9 +171,8 @@ class TwoStages:
             self.instruments.stop,
         )
         identity = np.eye(whole.moments.n_features)
-        stage = whole.select(range(len(identity)), range(stop, len(identity)))
-        first = _widened(self.first, stage, list(range(stop)), identity[:stop])
-        first.solution.model.coef[0] -= identity[stop:]
+        first = _widened(self.conditional, self._stage, list(range(stop)), identity[:stop])
+        first.solution.model.coef[0] -= self._contrasts @ identity[stop:]
         if first.absorbed:
             first.absorbed.means[:, :, len(identity) :] = 0
         fitted_values = self.first.solution.model.coef[0] @ identity[:stop]
@@ -133,27 +185,44 @@ class TwoStages:
         of_first = _narrowed(self.first, first, list(range(self.instruments.stop)))
         return of_first, _narrowed(self.second, second, self._own)
 
+    def steps_of_first(self, others: Columns) -> Floats:
+        """From the first stage of ``on_rows()`` to that of other rows, as ``Fitted.steps_to``."""
+        stop, p = self.instruments.stop, self.whole.moments.n_features
+        steps = self.first.steps_to(others.select(range(stop), range(stop, p)).fitted())
+        return self._contrasts @ steps @ np.eye(stop + 1, p + 1)
+
+    def steps_of_second(self, others: Columns) -> Floats:
+        steps = self.second.steps_to(TwoStages.of(others, self.instruments).second)
+        return steps @ np.eye(self.whole.moments.n_features + 1)[[0, *np.add(self._own, 1)]]
+
     def first_stage_f(self, covariance: Covariance) -> Floats:
-        """For each endogenous column, the test that no instrument has a slope."""
-        used = [j for j in self.instruments if covariance.whitening.kept[j]]
+        """For each endogenous column, the test that no instrument has a slope for its contrast."""
+        used, kept = self._used, self._endogenous_kept
         loadings = covariance.whitening.to_params[np.add(used, self.whole.fit_intercept)]
-        return covariance.wald(loadings, self.first.solution.model.coef[0].T[used])
+        found, _ = covariance.wald(loadings, self.conditional.solution.model.coef[0].T[used])
+        # Each other endogenous column has used up one instrument.
+        return np.where(kept, found * len(used) / (len(used) - max(kept.sum() - 1, 0)), np.nan)
+
+
+def _idle(first: Fitted, instruments: range) -> list[str]:
+    kept, names = first.classical.whitening.kept, first.moments.schema.features
+    return [names[j] for j in instruments if not kept[j]]
+
+
+def _as_aliased(names: list[str]) -> str:
+    return f"aliased, as constant or a combination of earlier columns: {listing(names)}"
 
 
 def _check_enough(plain: Fitted, first: Fitted, instruments: range) -> None:
-    kept, names = first.classical.whitening.kept, first.moments.schema.features
-    idle = [names[j] for j in instruments if not kept[j]]
-    because = f"aliased, as constant or a combination of earlier columns: {listing(idle)}"
+    idle = _idle(first, instruments)
     needed = plain.classical.whitening.kept[instruments.start :].sum()
     if len(instruments) - len(idle) < max(needed, 1):
         raise DataError(
             f"too few instruments: {needed:,} endogenous column(s) need as many that are not among "
             f"the features, and there are {len(instruments) - len(idle):,}"
-            + f"; the others are {because}"
+            + f"; the others are {_as_aliased(idle)}"
             * bool(idle)
         )
-    if idle:
-        warn(f"instruments are {because}", AliasedWarning)
 
 
 def _check_identified(plain: Fitted, whitening: Whitening) -> None:
@@ -191,7 +260,26 @@ def _widened(fitted: Fitted, columns: Columns, positions: list[int], made_of: Fl
 
 def _narrowed(fitted: Fitted, covariance: Covariance, positions: list[int]) -> Covariance:
     """The covariance of a widened fit, for the columns that were fitted."""
-    assert covariance.middle is not None
     own = [0, *np.add(positions, 1)]
-    middle = np.ascontiguousarray(covariance.middle[:, own][:, :, own])
-    return dataclasses.replace(covariance, whitening=fitted.classical.whitening, middle=middle)
+
+    def narrow(values: Any, n_axes: int) -> Any:
+        for axis in range(-n_axes, 0) if values is not None else ():
+            values = values.take(own, axis)
+        return values
+
+    ways = tuple(
+        dataclasses.replace(
+            way,
+            directions=narrow(way.directions, 1),
+            jackknife=narrow(way.jackknife, 2),
+            textbook=narrow(way.textbook, 2),
+        )
+        for way in covariance.ways
+    )
+    return dataclasses.replace(
+        covariance,
+        whitening=fitted.classical.whitening,
+        middle=narrow(covariance.middle, 2),
+        ways=ways,
+        owned=narrow(covariance.owned, 1),
+    )

@@ -1,5 +1,6 @@
 """Least squares from moments: float64 with refinement, or double-double if that is too coarse."""
 
+import dataclasses
 import functools
 from collections.abc import Callable
 from typing import Annotated, Any
@@ -66,10 +67,16 @@ class Fitted:
         """What each target's squared scores are divided by, to keep them near 1."""
         return np.where(self.classical.scale > 0, self.classical.scale, 1)
 
+    def leverages(self) -> Leverages:
+        return Leverages.of(self.classical.whitening, by_code.far_from_zero(self.moments.sums))
+
     def scores(self, batch: Batch, alone: Array | None = None, **wanted: Any) -> Scores:
         model, whitening = self.solution.model, self.classical.whitening
+        if "clusterings" in wanted:  # their sizes are of the features, without the effects
+            whitening = dataclasses.replace(whitening, level_weights=None)
+            wanted["unit_size"] = 1 / self.moments.sums.weight
         fitted = model, whitening, self.unit, by_code.far_from_zero(self.moments.sums)
-        if alone is None or not _rows_go_by_code(batch):
+        if alone is None or not rows_go_by_code(batch):
             return batch_scores(batch, *fitted, alone=alone, **wanted)
         scores = batch_scores(batch, *fitted, **wanted)
         scores.weighted, scores.n_alone = lone_score_sums(batch, model, self.unit, alone)
@@ -80,11 +87,10 @@ class Fitted:
         whitened = functools.partial(self.scores, leverage_power=leverage_power)
         if self.moments.n_features < MIN_COLUMNS_BY_CODE:
             return whitened
-        far = by_code.far_from_zero(self.moments.sums)
-        leverages = Leverages.of(self.classical.whitening, far)
+        leverages = self.leverages()
 
         def of_batch(batch: Batch) -> Scores:
-            if not _rows_go_by_code(batch):
+            if not rows_go_by_code(batch):
                 return whitened(batch)
             scores = self.scores(batch)
             scores.weighted = score_sums(
@@ -96,19 +102,36 @@ class Fitted:
 
     def outer_sums(self, scores: Scores) -> Floats:
         """For each target, the rows' outer products in (constant, z), summed, over ``unit``."""
-        whitening, p = self.classical.whitening, self.moments.n_features
+        p = self.moments.n_features
         outer = np.zeros((len(scores.ssr), p + 1, p + 1))
         for total, upper in zip(outer, () if scores.outer is None else scores.outer, strict=False):
             total += symmetric(upper)
         for total, sums in zip(outer, scores.weighted, strict=False):
-            total[1:, 1:] += wide.sandwich(whitening.matrix, self.moments.squares[:p], sums)
-            gap = arithmetic.add(sums.means, -whitening.mean)[0, :p]
-            at_mean = np.append(whitening.constant, whitening.matrix @ gap + whitening.centre)
-            total += np.outer(sums.weight * at_mean, at_mean)
+            total += self.whitened(sums)
         return outer
 
+    def whitened(self, sums: Sums) -> Floats:
+        """The products in (constant, z) of other rows of the same features."""
+        whitening, p = self.classical.whitening, self.moments.n_features
+        gap = arithmetic.add(sums.means[:, :p].copy(), -whitening.mean[:, :p])[0]
+        at_mean = np.append(whitening.constant, whitening.matrix @ gap + whitening.centre)
+        products = np.outer(sums.weight * at_mean, at_mean)
+        products[1:, 1:] += wide.sandwich(whitening.matrix, self.moments.squares[:p], sums)
+        return products
 
-def _rows_go_by_code(batch: Batch) -> bool:
+    def steps_to(self, other: "Fitted") -> Floats:
+        """For each target, another fit's coefficients of (constant, z), less this one's."""
+        whitening, own, theirs = self.classical.whitening, self.solution.model, other.solution.model
+        slopes, kept = arithmetic.add(theirs.coef, -own.coef)[0], whitening.kept
+        steps = np.zeros((len(slopes), len(kept) + 1))
+        steps[:, 1:][:, kept] = whitening.of_slopes(slopes.T).T
+        if whitening.constant:
+            at_zero = arithmetic.add(theirs.intercept, -own.intercept)[0]
+            steps[:, 0] = (at_zero + slopes @ whitening.mean[0, : len(kept)]) / whitening.constant
+        return steps
+
+
+def rows_go_by_code(batch: Batch) -> bool:
     return batch.table.n_features >= MIN_COLUMNS_BY_CODE and by_code.pays(batch.table, exact=False)
 
 

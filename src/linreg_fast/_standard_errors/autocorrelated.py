@@ -4,19 +4,22 @@ import dataclasses
 import numbers
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from linreg_fast._core.errors import DataError
-from linreg_fast._core.labels import Groups
-from linreg_fast._core.types import Floats
+from linreg_fast._core.labels import Groups, shown_label
+from linreg_fast._core.types import Array, Floats
 from linreg_fast._kernels import MIN_SLACK
-from linreg_fast._passes.projection import Projection, project
+from linreg_fast._passes.projection import project
 from linreg_fast._passes.scores import Clustering, Scores
-from linreg_fast._passes.series import Series, window_products
+from linreg_fast._passes.series import Dated, Series, window_products
 from linreg_fast._solvers.covariance import Covariance
 from linreg_fast._solvers.ols import Fitted
-from linreg_fast._standard_errors.kind import Classical
+from linreg_fast._standard_errors.carriers import carriers, joined_owned
+from linreg_fast._standard_errors.kind import Classical, Rows
+from linreg_fast._standard_errors.shares import Clusters, few_clusters
 from linreg_fast._sums.batch import Batch, Source
 from linreg_fast._sums.guards import check_memory
 from linreg_fast._sums.model import ratio
@@ -35,47 +38,107 @@ class Autocorrelated(Classical):
             raise DataError(f"maxlags must be less than the {length:,} {unit}, not {self.lags:,}")
         return min(int(default), length - 1) if self.lags is None else int(self.lags)
 
+    def _lags_of_periods(self, count: int) -> int:
+        if count < 2:
+            raise DataError("errors over time need at least two periods")
+        return self._lags(count, count**0.25, "periods")
+
 
 class NeweyWest(Autocorrelated):
     """Over the rows that count, in their order."""
 
     def scorer(self, fitted: Fitted, source: Source) -> Callable[[Batch], Scores]:
-        n_obs, schema = fitted.moments.n_obs, fitted.moments.schema
-        if schema.weights_type == "frequency":
-            raise DataError(
-                "Newey-West errors need each observation's place in the series, which frequency "
-                "weights do not give"
-            )
+        lags = self._lags_of_series(fitted)
+        return _row_scorer(fitted, lambda scores, *_: Series.of(scores, lags))
+
+    def covariance(self, fitted: Fitted, scores: Scores, rows: Rows) -> Covariance:
+        (series,) = scores.own
+        middle = series.whole() + scores.outer
+        return dataclasses.replace(fitted.classical, kind="HAC", middle=middle, lags=series.lags)
+
+    def _lags_of_series(self, fitted: Fitted) -> int:
+        n_obs = fitted.moments.n_obs
         lags = self._lags(n_obs, 4 * (n_obs / 100) ** (2 / 9), "rows")
-        model, whitening, unit = fitted.solution.model, fitted.classical.whitening, fitted.unit
-        width = len(unit) * (len(schema.features) + 1)
-        check_memory(lags, 16 * width, "lags")
+        check_memory(lags, 16 * _width(fitted), "lags")
+        return lags
+
+
+class NeweyWestByTime(NeweyWest):
+    """Over the rows in the order of ``time=`` and, as in fixest, within each unit of ``panel=``.
+
+    The rows may come in any order, so their scores are kept until all have been read.
+    """
+
+    def scorer(self, fitted: Fitted, source: Source) -> Callable[[Batch], Scores]:
+        check_memory(fitted.moments.n_obs, _width(fitted) + 4, "rows that are sorted by time")
+        of_rows = _row_scorer(fitted, Dated.of)
 
         def of_batch(batch: Batch) -> Scores:
-            def of_rows(start: int, stop: int) -> Scores:
-                rows = project(batch, start, stop, model, whitening)
-                return _of_projection(rows.counted(), whitening.constant, unit, lags)
-
-            return batch.reduce_pieces(of_rows, Scores.merge, width)
+            scores = of_rows(batch)
+            scores.own[0].label(
+                [batch.keys[role] for role in ("time", "panel") if role in batch.keys]
+            )
+            return scores
 
         return of_batch
 
-    def covariance(self, fitted: Fitted, scores: Scores) -> Covariance:
-        (series,) = scores.own
-        return dataclasses.replace(
-            fitted.classical, kind="HAC", middle=series.whole(), lags=series.lags
+    def covariance(self, fitted: Fitted, scores: Scores, rows: Rows) -> Covariance:
+        (dated,), classical = scores.own, fitted.classical
+        (periods, times), *panel = dated.numbered()
+        order = _in_order(periods)
+        times = np.argsort(order)[times]
+        lags = self._lags_of_periods(len(order)) if panel else self._lags_of_series(fitted)
+        positions = times + (panel[0][1].astype(np.int64) * (len(order) + lags) if panel else 0)
+        rows_in_order = np.argsort(positions, kind="stable")
+        steps = np.diff(positions[rows_in_order], prepend=-1)
+        for row in rows_in_order[np.flatnonzero(steps == 0)[:1]]:
+            time = shown_label(periods.columns, order[times[row]])
+            if not panel:
+                raise DataError(f"several rows have the time {time}; name their units with panel=")
+            unit = shown_label(panel[0][0].columns, panel[0][1][row])
+            raise DataError(
+                f"the unit {unit} has several rows at the time {time}, and Newey-West needs one; "
+                'use cluster= or cov_type="DK"'
+            )
+        middle = dated.series(rows_in_order, steps, lags).whole() + scores.outer
+        if not panel:
+            return dataclasses.replace(classical, kind="HAC", middle=middle, lags=lags)
+        return _over_periods("HAC", fitted, middle, len(order), lags)
+
+
+def _width(fitted: Fitted) -> int:
+    return len(fitted.unit) * (fitted.moments.n_features + 1)
+
+
+def _row_scorer(fitted: Fitted, keep: Callable[[Floats, Array], Any]) -> Callable[[Batch], Scores]:
+    """``keep`` is given the scores of some rows that count, and their positions in the batch."""
+    if fitted.moments.schema.weights_type == "frequency":
+        raise DataError(
+            "Newey-West errors need each observation's place in the series, which frequency "
+            "weights do not give"
         )
+    model, whitening, unit = fitted.solution.model, fitted.classical.whitening, fitted.unit
+    constant, width = whitening.constant, _width(fitted)
 
+    def of_batch(batch: Batch) -> Scores:
+        def of_rows(start: int, stop: int) -> Scores:
+            rows = project(batch, start, stop, model, whitening)
+            positions, rows = start + np.flatnonzero(rows.weight), rows.counted()
+            weighted = rows.values * rows.weight
+            ssr = np.einsum("tr,tr->t", weighted, rows.values)
+            own = keep(
+                _times_columns(weighted / np.sqrt(unit)[:, None], rows.z, constant), positions
+            )
+            # As under HC0, a row of leverage 1 counts with the residual variance.
+            exact = np.flatnonzero(rows.weight * rows.leverage >= 1 - MIN_SLACK)
+            stand_ins = _times_columns(
+                np.sqrt(rows.weight[None, exact]), rows.z[:, exact], constant
+            )
+            return Scores(ssr, window_products(stand_ins, 0), [], len(positions), own=[own])
 
-def _of_projection(rows: Projection, constant: float, unit: Floats, lags: int) -> Scores:
-    weighted = rows.values * rows.weight
-    ssr = np.einsum("tr,tr->t", weighted, rows.values)
-    series = Series.of(_times_columns(weighted / np.sqrt(unit)[:, None], rows.z, constant), lags)
-    # As under HC0, a row of leverage 1 counts with the residual variance.
-    if (exact := np.flatnonzero(rows.weight * rows.leverage >= 1 - MIN_SLACK)).size:
-        stand_ins = _times_columns(np.sqrt(rows.weight[None, exact]), rows.z[:, exact], constant)
-        series.products += window_products(stand_ins, 0)
-    return Scores(ssr, None, [], n_obs=len(rows.weight), own=[series])
+        return batch.reduce_pieces(of_rows, Scores.merge, width)
+
+    return of_batch
 
 
 def _times_columns(factors: Floats, z: Floats, constant: float) -> Floats:
@@ -89,25 +152,45 @@ class DriscollKraay(Autocorrelated):
     """Over the sums of each period that has rows, in the order of time, as in pyfixest."""
 
     def scorer(self, fitted: Fitted, source: Source) -> Callable[[Batch], Scores]:
+        inverse = fitted.leverages().inverse
+
         def of_batch(batch: Batch) -> Scores:
-            periods, codes = Groups.of(batch.keys["time"])
-            if periods.width > 1 or any(isinstance(t, str | bytes) for t in periods.columns[0][:1]):
-                raise DataError("time= must be one column of numbers or dates, which have an order")
-            return fitted.scores(batch, clusterings=[Clustering(periods, codes)])
+            periods = Clustering(*Groups.of(batch.keys["time"]), few_clusters(fitted, batch))
+            return fitted.scores(batch, clusterings=[periods], inverse=inverse)
 
         return of_batch
 
-    def covariance(self, fitted: Fitted, scores: Scores) -> Covariance:
-        (sums,), classical = scores.clusters, fitted.classical
-        order = sums.clusters.sorted_order()
-        order = order[sums.seen[order] > 0]
-        if (count := len(order)) < 2:
-            raise DataError("Driscoll-Kraay errors need at least two periods")
-        lags = self._lags(count, count**0.25, "periods")
-        to_z = classical.whitening.from_centred
-        by_period = sums.sums[order, :, : len(to_z)] @ to_z / np.sqrt(fitted.unit)[:, None]
-        middle = Series.of(np.ascontiguousarray(by_period.transpose(1, 2, 0)), lags).whole()
-        factor = ratio(fitted.moments.n_obs - 1, classical.df) * count / (count - 1)
-        return Covariance(
-            "DK", classical.whitening, classical.scale * factor, count - 1, middle, lags=lags
-        )
+    def covariance(self, fitted: Fitted, scores: Scores, rows: Rows) -> Covariance:
+        (sums,), absorbed = scores.clusters, fitted.absorbed
+        order = _in_order(sums.clusters)
+        order = order[sums.sizes[order] > 0]
+        lags, places = self._lags_of_periods(len(order)), np.zeros(len(sums.sizes), np.int64)
+        places[order] = np.arange(len(order))
+        by_period = sums.whitened(order, fitted.classical.whitening, fitted.unit)
+
+        def middle(changed: Array, change: Floats | float) -> Floats:
+            series = by_period.transpose(1, 2, 0).copy()
+            series.transpose(2, 0, 1)[places[changed]] += change
+            return Series.of(series, lags).whole()
+
+        textbook = _over_periods("DK", fitted, middle(order[:0], 0), len(order), lags)
+        periods = Clusters(sums, lambda batch: batch.keys["time"])
+        crossing = list(range(len(absorbed.effects))) if absorbed else []
+        way, heavy, owned = carriers(fitted, periods, rows, crossing, fitted.classical.df, middle)
+        way = dataclasses.replace(way, periods=places[heavy], lags=lags)
+        return dataclasses.replace(textbook, ways=(way,), owned=joined_owned([owned]))
+
+
+def _in_order(periods: Groups) -> Array:
+    if periods.width > 1 or any(isinstance(t, str | bytes) for t in periods.columns[0][:1]):
+        raise DataError("time= must be one column of numbers or dates, which have an order")
+    return periods.sorted_order()
+
+
+def _over_periods(kind: str, fitted: Fitted, middle: Floats, count: int, lags: int) -> Covariance:
+    """With fixest's small-sample rules for a panel."""
+    classical = fitted.classical
+    factor = ratio(fitted.moments.n_obs - 1, classical.df) * count / (count - 1)
+    return Covariance(
+        kind, classical.whitening, classical.scale * factor, count - 1, middle, lags=lags
+    )

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from linreg_fast._passes.scores import Scores
 from linreg_fast._solvers.covariance import Covariance
 from linreg_fast._solvers.ols import Fitted
-from linreg_fast._standard_errors.kind import Classical
+from linreg_fast._standard_errors.kind import Classical, Rows
 from linreg_fast._sums.batch import Batch, Source
 from linreg_fast._sums.model import ratio
 
@@ -21,7 +21,7 @@ class Heteroskedastic(Classical):
     def scorer(self, fitted: Fitted, source: Source) -> Callable[[Batch], Scores]:
         return fitted.row_scorer(self.leverage_power)
 
-    def covariance(self, fitted: Fitted, scores: Scores) -> Covariance:
+    def covariance(self, fitted: Fitted, scores: Scores, rows: Rows) -> Covariance:
         classical, middle = fitted.classical, fitted.outer_sums(scores)
         scale = classical.scale * (
             ratio(fitted.moments.n_obs, classical.df) if self.adjusts_df else 1

@@ -8,6 +8,7 @@ from typing import Annotated
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import linalg
 
 from linreg_fast._core.frozen import frozen
 from linreg_fast._core.types import Floats
@@ -63,6 +64,11 @@ class Whitening:
         transposed = np.zeros((len(self.matrix) + 1,) * 2)
         transposed[:, 0], transposed[1:, 1:] = (self.constant, *-self.of_mean), self.matrix
         return transposed.T if self.constant else transposed.T[1:]
+
+    def of_slopes(self, slopes: Floats) -> Floats:
+        """The coefficients of z that have these slopes, (p, k), without the aliased features."""
+        kept = self.kept
+        return linalg.solve_triangular(self.matrix[kept][:, kept], slopes[kept], "T", lower=True)
 
     def loadings(self, combinations: Floats) -> Floats:
         """``combinations @ to_params``. One that is near the means, as a prediction is, is taken

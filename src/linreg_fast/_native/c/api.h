@@ -168,7 +168,10 @@ typedef struct {
     const int32_t *codes; /* from the first row of the call on */
     double *sums;
     ptrdiff_t pitch;
-    uint8_t *seen; /* set for a cluster that has a row of positive weight */
+    double *sizes; /* positive for a cluster that has rows; see `by_leverage` */
+    /* NULL, or the products of w (1, z), (n_features + 1) rounded up to 4 by `pitch`: on and
+     * above the diagonal. */
+    double *products;
 } lf_clusters;
 
 /* The sums that robust errors need. A row's score is its weighted residual times (constant, z). */
@@ -180,6 +183,11 @@ typedef struct {
     /* If not NULL, `outer` takes only the rows marked here, each as a cluster of its own. */
     const uint8_t *alone;
     double n_alone; /* those of them that have weight */
+    /* A row adds its weight times `unit_size` to its cluster's size, and with `by_leverage` its
+     * leverage too. That of a narrow table is looked up in `inverse`. */
+    double unit_size;
+    int by_leverage;
+    const double *inverse;
     int n_clusterings;
     lf_clusters clusters[3];
 } lf_scores;
@@ -328,6 +336,8 @@ typedef struct {
                            lf_entry_sums *);
     int64_t (*leverages)(void *work, const lf_table *, int64_t start, int64_t stop,
                          const lf_whitening *, const double *inverse, double *out);
+    int64_t (*sparse_rows)(void *work, const lf_table *, int64_t start, int64_t stop,
+                           const lf_whitening *, int64_t *starts, int64_t *places, double *values);
 
     /* Predictions by group: records/group_models.h. */
     void (*model_groups)(void *work, const lf_small_fit *, const double *records, ptrdiff_t stride,

@@ -91,5 +91,6 @@ const lf_kernel KERNEL = {
     .dd_dot = dd_dot,
     .add_entries = add_entries,
     .leverages = leverages,
+    .sparse_rows = sparse_rows,
     .model_groups = model_groups,
 };

@@ -19,13 +19,37 @@ INLINE nonzero nonzero_of(const block *b, int r, int k)
     return (nonzero){1 + b->entries.feature[e], entry_value(b, e).hi};
 }
 
-/* Write three values for each row: its leverage per unit of weight, a bound on the sum of that
- * leverage's absolute terms, and its weight. Only the upper triangle of `inverse` is read. */
+INLINE int count_nonzeros(const block *b, int r)
+{
+    return 1 + b->table->n_features + b->entries.start[r + 1] - b->entries.start[r];
+}
+
+/* Row r's leverage per unit of weight, and in `size` a bound on the sum of its absolute terms.
+ * Only the upper triangle of `inverse` is read. */
+INLINE double look_up_leverage(const block *b, int r, const double *inverse, double *size)
+{
+    const ptrdiff_t pitch = all_features(b->table) + 1;
+    const int count = b->weight[r] > 0 ? count_nonzeros(b, r) : 0;
+    double diagonal = 0, beside = 0;
+    for (int k = 0; k < count; k++) {
+        const nonzero u = nonzero_of(b, r, k);
+        double sum = 0;
+        for (int earlier = 0; earlier < k; earlier++) {
+            const nonzero v = nonzero_of(b, r, earlier);
+            sum += inverse[MIN(u.place, v.place) * pitch + MAX(u.place, v.place)] * v.value;
+        }
+        beside += sum * u.value;
+        diagonal += inverse[u.place * (pitch + 1)] * u.value * u.value;
+    }
+    *size = diagonal * count;
+    return diagonal + 2 * beside;
+}
+
+/* Write those two values and the weight, for each row. */
 FUNCTION int64_t leverages(void *work, const lf_table *table, int64_t start, int64_t stop,
                            const lf_whitening *whitening, const double *inverse, double *out)
 {
     block b = open_block(work, table);
-    const ptrdiff_t pitch = all_features(table) + 1;
     for (; start < stop; start += b.rows) {
         block_seek(&b, start, stop);
         pack_and_list(&b);
@@ -33,22 +57,33 @@ FUNCTION int64_t leverages(void *work, const lf_table *table, int64_t start, int
             return start;
         centre(&b, whitening);
         for (int r = 0; r < b.rows; r++, out += 3) {
-            const int n_entries = b.entries.start[r + 1] - b.entries.start[r];
-            const int count = b.weight[r] > 0 ? 1 + table->n_features + n_entries : 0;
-            double diagonal = 0, beside = 0;
-            for (int k = 0; k < count; k++) {
-                const nonzero u = nonzero_of(&b, r, k);
-                double sum = 0;
-                for (int earlier = 0; earlier < k; earlier++) {
-                    const nonzero v = nonzero_of(&b, r, earlier);
-                    sum += inverse[MIN(u.place, v.place) * pitch + MAX(u.place, v.place)] * v.value;
-                }
-                beside += sum * u.value;
-                diagonal += inverse[u.place * (pitch + 1)] * u.value * u.value;
-            }
-            out[0] = diagonal + 2 * beside;
-            out[1] = diagonal * count;
+            out[0] = look_up_leverage(&b, r, inverse, out + 1);
             out[2] = b.weight[r];
+        }
+    }
+    return LF_OK;
+}
+
+/* Write each row's u times the root of its weight, as the arrays of a CSR matrix. */
+FUNCTION int64_t sparse_rows(void *work, const lf_table *table, int64_t start, int64_t stop,
+                             const lf_whitening *whitening, int64_t *starts, int64_t *places,
+                             double *values)
+{
+    block b = open_block(work, table);
+    int64_t n = *starts++ = 0;
+    for (; start < stop; start += b.rows) {
+        block_seek(&b, start, stop);
+        pack_and_list(&b);
+        if (!screen(&b))
+            return start;
+        centre(&b, whitening);
+        for (int r = 0; r < b.rows; r++) {
+            for (int k = 0; b.weight[r] > 0 && k < count_nonzeros(&b, r); k++, n++) {
+                const nonzero u = nonzero_of(&b, r, k);
+                places[n] = u.place;
+                values[n] = u.value * sqrt(b.weight[r]);
+            }
+            *starts++ = n;
         }
     }
     return LF_OK;

@@ -1,5 +1,6 @@
 /* What robust errors need from the rows, summed while each block is in cache:
- * the outer products of the rows' scores, or the scores' totals by cluster. */
+ * the outer products of the rows' scores, or the scores' totals by cluster. To tell whether few
+ * clusters carry a coefficient, each cluster's leverage and its own X'X can be summed too. */
 
 typedef struct {
     block block;
@@ -10,6 +11,8 @@ typedef struct {
     double *norms;     /* leverage per unit of weight */
     double *factor;    /* what each residual is multiplied by */
     double *stand_in; /* the score of a row that is fitted exactly; 0 for the others */
+    double *sizes;    /* what each row adds to its cluster's size */
+    double *rows;     /* (1, z) times the root of the weight, row by row */
 } scorer;
 
 INLINE size_t scorer_carve(scorer *s, uintptr_t work, const lf_table *table, int by_row)
@@ -24,6 +27,8 @@ INLINE size_t scorer_carve(scorer *s, uintptr_t work, const lf_table *table, int
     s->norms = take_doubles(&memory, PITCH);
     s->factor = take_doubles(&memory, PITCH);
     s->stand_in = take_doubles(&memory, PITCH);
+    s->sizes = take_doubles(&memory, PITCH);
+    s->rows = take_doubles(&memory, (size_t)BLOCK_ROWS * (size_t)lf_padded(n));
     return memory.next - work;
 }
 
@@ -73,7 +78,6 @@ INLINE void add_row_scores(scorer *s, const lf_whitening *whitening, lf_scores *
 {
     block *b = &s->block;
     const lf_table *table = b->table;
-    whiten(b, whitening, b->low, PITCH, s->norms);
     if (out->alone)
         out->n_alone += weigh_lone_rows(s, out->alone + first);
     else
@@ -125,13 +129,11 @@ INLINE void add_cluster_scores(scorer *s, const lf_clusters *c, int64_t first, i
     const int32_t *restrict codes = c->codes + first;
     const double *restrict weights = b->weight;
     const ptrdiff_t stride = c->pitch * table->n_targets, rows = b->rows;
-    uint8_t *restrict seen = c->seen;
     prefetch_codes(codes, BLOCK_ROWS);
     for (ptrdiff_t r = 0; r < b->padded; r += LANES)
         v_store(COLUMN(b->panel, -1) + r, v_set(1));
     for (ptrdiff_t r = 0; r < rows; r++)
-        if (codes[r] >= 0 && weights[r] > 0)
-            seen[codes[r]] = 1;
+        c->sizes[MAX(codes[r], 0)] += s->sizes[r];
     /* A row that is left out adds zeros, so any cluster will do for it. */
     ptrdiff_t places[BLOCK_ROWS + TOTALS_LOOKAHEAD] = {0};
     for (ptrdiff_t r = 0, end = MIN(n_left, rows + TOTALS_LOOKAHEAD); r < end; r++)
@@ -159,6 +161,70 @@ INLINE void add_cluster_scores(scorer *s, const lf_clusters *c, int64_t first, i
                 }
             }
         }
+    }
+}
+
+INLINE void measure_rows(scorer *s, const lf_scores *out)
+{
+    const block *b = &s->block;
+    double size;
+    for (int r = 0; out->by_leverage && is_narrow(b->table) && r < b->rows; r++) {
+        const double leverage = look_up_leverage(b, r, out->inverse, &size);
+        s->norms[r] = leverage + 1e-15 * size; /* so that rounding cannot make it too small */
+    }
+    for (int r = 0; r < b->padded; r += LANES) {
+        const vec weight = v_load(b->weight + r);
+        const vec leverage = out->by_leverage ? v_load(s->norms + r) : v_set(0);
+        const vec added = v_mul(weight, v_add(leverage, v_set(out->unit_size)));
+        v_store(s->sizes + r, v_where_positive(weight, added, v_set(0)));
+    }
+}
+
+/* Add the products of each row's (1, z) to its cluster's. The rows of one cluster are chained, so
+ * that its products are loaded and stored once for the block. */
+INLINE void add_cluster_products(scorer *s, const lf_clusters *c, int64_t first)
+{
+    block *b = &s->block;
+    const int32_t *codes = c->codes + first;
+    const ptrdiff_t n = b->table->n_features + 1, pitch = c->pitch;
+    const ptrdiff_t width = ROUND_UP(n, MAX(LANES, 4));
+    for (ptrdiff_t r = 0; r < b->padded; r += LANES) {
+        v_store(COLUMN(b->low, -1) + r, v_set(1));
+        v_store(s->factor + r, v_sqrt(v_load(b->weight + r)));
+    }
+    for (ptrdiff_t j = n; j < width; j++)
+        memset(COLUMN(b->low, j - 1), 0, BLOCK_ROWS * sizeof(double));
+    for (ptrdiff_t j = 0; j < width; j += LANES)
+        for (ptrdiff_t r = 0; r < b->rows; r += 4) {
+            vec row[4];
+            v_load_rows((const char *)(COLUMN(b->low, j - 1) + r), PITCH * 8, 0, row);
+            UNROLL for (int i = 0; i < 4; i++)
+                v_store(s->rows + (r + i) * pitch + j, v_mul(v_set(s->factor[r + i]), row[i]));
+        }
+    /* Counted from 1, with 0 for none. Clusters that share a slot only get shorter chains. */
+    int16_t latest[256] = {0}, earlier[BLOCK_ROWS + 1], is_last[BLOCK_ROWS + 1];
+    for (int r = 1; r <= b->rows; r++) {
+        int16_t *slot = latest + (codes[r - 1] & 255);
+        earlier[r] = *slot && codes[*slot - 1] == codes[r - 1] ? *slot : 0;
+        is_last[r] = b->weight[r - 1] > 0 && codes[r - 1] >= 0;
+        *slot = is_last[r] ? (int16_t)r : *slot;
+        is_last[earlier[r]] = !is_last[r];
+    }
+    for (int last = 1; last <= b->rows; last++) {
+        double *products = c->products + MAX(codes[last - 1], 0) * ROUND_UP(n, 4) * pitch;
+        for (ptrdiff_t i = 0; is_last[last] && i < n; i += 4)
+            for (ptrdiff_t j = i / LANES * LANES; j < n; j += LANES) {
+                vec sum[4];
+                UNROLL for (int k = 0; k < 4; k++)
+                    sum[k] = v_load(products + (i + k) * pitch + j);
+                for (int r = last; r; r = earlier[r]) {
+                    const double *row = s->rows + (r - 1) * pitch;
+                    UNROLL for (int k = 0; k < 4; k++)
+                        sum[k] = v_fma(v_set(row[i + k]), v_load(row + j), sum[k]);
+                }
+                UNROLL for (int k = 0; k < 4; k++)
+                    v_store(products + (i + k) * pitch + j, sum[k]);
+            }
     }
 }
 
@@ -191,8 +257,15 @@ FUNCTION int64_t add_scores(void *work, const lf_table *table, int64_t start, in
             out->ssr[target] += v_total(squares);
         }
         centre(b, whitening);
-        for (int k = 0; k < out->n_clusterings && b->counts.n_obs > 0; k++)
+        if (out->outer || (out->by_leverage && !is_narrow(table)))
+            whiten(b, whitening, b->low, PITCH, s.norms);
+        if (out->n_clusterings)
+            measure_rows(&s, out);
+        for (int k = 0; k < out->n_clusterings && b->counts.n_obs > 0; k++) {
             add_cluster_scores(&s, out->clusters + k, first - start, stop - first);
+            if (out->clusters[k].products)
+                add_cluster_products(&s, out->clusters + k, first - start);
+        }
         if (out->outer)
             add_row_scores(&s, whitening, out, first - start);
     }

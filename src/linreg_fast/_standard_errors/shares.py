@@ -1,0 +1,231 @@
+"""Each cluster's share of what the rows say: the eigenvalues of its own X'X, where the whole X'X
+is the identity.
+
+They add up to the leverages of its rows, which the second pass has summed. So only the clusters
+with much leverage need their X'X, and among thousands of similar ones none does.
+"""
+
+import dataclasses
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import scipy  # loads scipy.sparse on first use
+from scipy import linalg
+
+from linreg_fast._core.frozen import frozen
+from linreg_fast._core.labels import Codes, Groups, Key, as_labels
+from linreg_fast._core.types import Array, Floats
+from linreg_fast._native import arithmetic, scoring
+from linreg_fast._passes import by_code
+from linreg_fast._passes.scores import Clustering, ClusterScores, Scores, centring_only
+from linreg_fast._passes.scores_by_code import from_sparse_rows
+from linreg_fast._solvers.few_clusters import HEAVY
+from linreg_fast._solvers.ols import Fitted, rows_go_by_code
+from linreg_fast._standard_errors.kind import Rows
+from linreg_fast._sums.batch import PIECE_VALUES, Batch
+from linreg_fast._sums.guards import check_memory
+from linreg_fast._sums.model import Linear
+
+# Products of up to so many values stay in cache. Beyond it, probing first is quicker.
+FEW_PRODUCTS = 1 << 20
+
+# So many random directions miss a share of a third once in 250,000 times, and all of one never.
+N_PROBES = 6
+
+# Products of sparse rows lose as many digits as a column's variance inflation factor has. Columns
+# beyond this one are made orthonormal among themselves first.
+MAX_INFLATION = 1e8
+
+
+@frozen
+class Clusters:
+    """The scores of one way's clusters, and how to find their rows again."""
+
+    scores: ClusterScores
+    keys: Callable[[Batch], Sequence[Key]]  # the columns that have their labels
+    # Those labels by number, if the scores know the clusters by such numbers.
+    numbering: Callable[[Array], Sequence[Array]] | None = None
+
+    def finder(self, codes: Array) -> Callable[[Batch], Codes]:
+        """What gives the position of each row's cluster among these, or -1."""
+        labels: Sequence[Array] = [column[codes] for column in self.scores.clusters.columns]
+        chosen, keys = (
+            Groups.of(self.numbering(*labels) if self.numbering else labels)[0],
+            self.keys,
+        )
+        return lambda batch: chosen.encode(keys(batch), add=False)
+
+
+@frozen
+class Shares:
+    """Eigenvalues and eigenvectors, of one cluster after another."""
+
+    clusters: Array
+    values: Floats
+    directions: Floats  # a row each
+
+
+def few_clusters(fitted: Fitted, batch: Batch) -> int:
+    """Up to so many clusters will need their products, and can have them in the second pass."""
+    n = fitted.moments.n_features + 1
+    return 0 if rows_go_by_code(batch) else min(int(n / HEAVY), FEW_PRODUCTS // n**2)
+
+
+def shares_above(
+    least: float, fitted: Fitted, clusters: Clusters, rows: Rows
+) -> tuple[Any, Shares]:
+    """The clusters' shares of the weight, where they were needed, and their larger eigenvalues."""
+    scores, n = clusters.scores, fitted.moments.n_features + 1
+    codes, weights = np.flatnonzero(scores.sizes > least), np.zeros(len(scores.sizes))
+    products, sparse = None if scores.products is None else scores.products[codes], None
+    if products is None and least and len(codes) * n * n > FEW_PRODUCTS:
+        codes = codes[_probed(fitted, clusters, codes, rows) > least / 2]
+    if products is None and len(codes):
+        sparse = _SparseRows(fitted, len(codes))
+        products, sparse.products = _products(fitted, clusters.finder(codes), sparse, rows)
+    found = [(codes[:0], np.empty(0), np.empty((0, n)))]
+    if products is not None:
+        weights[codes] += products[:, 0, 0] / fitted.moments.sums.weight
+        products = np.triu(products[:, :n, :n]) + np.triu(products[:, :n, :n], 1).swapaxes(1, 2)
+        products[:, 0] *= fitted.classical.whitening.constant
+        products[:, :, 0] *= fitted.classical.whitening.constant
+    for k, weight, values, directions in (
+        sparse.shares(0 if products is not None else least) if sparse else ()
+    ):
+        weights[codes[k]] += weight / fitted.moments.sums.weight
+        if products is None:
+            found.append((codes[[k] * len(values)], values, directions))
+            check_memory(sum(len(part[1]) for part in found), n, "clusters' directions")
+        else:  # a stream had dense batches too
+            products[k] += directions.T * values @ directions
+    if products is not None:
+        large = np.einsum("gij,gij->g", products, products) > least**2
+        values, vectors = np.linalg.eigh(products[large])
+        g, j = np.nonzero(values > least)
+        found.append((codes[large][g], values[g, j], vectors[g, :, j]))
+    return weights, Shares(*map(np.concatenate, zip(*found, strict=True)))
+
+
+def _probed(fitted: Fitted, clusters: Clusters, codes: Array, rows: Rows) -> Floats:
+    """About the root of the sum of each cluster's squared eigenvalues, at p for each row, not p².
+
+    A step in the coefficients changes a cluster's score by its X'X times that step.
+    """
+    whitening, model, unit = fitted.classical.whitening, fitted.solution.model, fitted.unit
+    find, bare = clusters.finder(codes), dataclasses.replace(fitted, absorbed=None)
+    moved = []
+    for step in np.random.default_rng(0).normal(size=(N_PROBES, len(whitening.matrix) + 1)):
+        at_zero = whitening.constant * step[0] + (whitening.centre - whitening.of_mean) @ step[1:]
+        by = np.sqrt(unit) * [[1], [0]]
+        coef = arithmetic.add(model.coef, by[:, :, None] * (step[1:] @ whitening.matrix))
+        other = Linear(coef, arithmetic.add(model.intercept, by * at_zero))
+        moved.append(
+            dataclasses.replace(bare, solution=dataclasses.replace(bare.solution, model=other))
+        )
+
+    def of_batch(batch: Batch) -> list[Scores]:
+        chosen = [Clustering(*as_labels(find(batch) + 1))]
+        return [other.scores(batch, clusterings=chosen) for other in moved]
+
+    before, squares = clusters.scores.whitened(codes, whitening, unit), np.zeros(len(codes))
+    for scores in rows.reduce(of_batch, lambda *both: list(map(Scores.merge, *both))):
+        (after,) = scores.clusters
+        own = after.clusters.encode([np.arange(len(codes)) + 1], add=False)
+        squares += np.sum((after.whitened(own, whitening, unit) - before)[:, 0] ** 2, axis=1)
+    return np.sqrt(squares / N_PROBES)
+
+
+def _products(
+    fitted: Fitted, find: Callable[[Batch], Codes], sparse: "_SparseRows", rows: Rows
+) -> tuple[Floats | None, Any]:
+    """Of the batches that have a column for every feature, and of those that go by code."""
+    bare, n = dataclasses.replace(fitted, absorbed=None), fitted.moments.n_features + 1
+
+    def of_batch(batch: Batch) -> tuple[Scores | None, Any]:
+        if rows_go_by_code(batch):
+            return None, sparse.of(batch, find(batch))
+        check_memory(sparse.n_clusters, 4 * n * n, "clusters that need their own X'X")
+        chosen = Clustering(*as_labels(find(batch)), sparse.n_clusters)
+        return (bare.scores(batch, clusterings=[chosen]) if len(chosen.clusters) else None), None
+
+    def merge(first: tuple[Any, Any], later: tuple[Any, Any]) -> tuple[Any, Any]:
+        both = zip(first, later, (Scores.merge, operator.add), strict=True)
+        dense, by_code = (b if a is None else a if b is None else add(a, b) for a, b, add in both)
+        return dense, by_code
+
+    scores, found = rows.reduce(of_batch, merge)
+    if scores is None:
+        return None, found
+    (own,) = scores.clusters
+    assert own.products is not None
+    products = np.zeros((sparse.n_clusters, n, n))
+    products[own.clusters.columns[0]] = own.products[: len(own.clusters), :n, :n]
+    return products, found
+
+
+class _SparseRows:
+    """The clusters' products of (1, x), for rows in which most features are zero.
+
+    ``products`` is a sparse matrix with a block of p + 1 rows for each cluster.
+    """
+
+    products: Any = None
+
+    def __init__(self, fitted: Fitted, n_clusters: int) -> None:
+        whitening, sums = fitted.classical.whitening, fitted.moments.sums
+        inflation = np.sum(whitening.matrix**2, axis=0) * sums.squares[: sums.n_features]
+        self.hard = np.flatnonzero(inflation > MAX_INFLATION)
+        self.centred = by_code.far_from_zero(sums) | (inflation > MAX_INFLATION)
+        self.whitening, self.n_clusters = whitening, n_clusters
+        self.basis, self.triangle = np.linalg.qr(whitening.matrix[:, self.hard])
+
+    def of(self, batch: Batch, clusters: Codes) -> Any:
+        n, sparse = len(self.centred) + 1, scipy.sparse
+        narrow = by_code.narrowed(batch, self.centred)
+        centring = centring_only(self.centred, self.whitening)
+        places = 1 + np.searchsorted(narrow.table.features, self.hard)
+
+        def of_rows(start: int, stop: int) -> Any:
+            chosen = start + np.flatnonzero(clusters[start:stop] >= 0)
+            values, columns, starts = scoring.sparse_rows(
+                narrow.table.take(chosen), 0, len(chosen), centring
+            )
+            lengths = np.diff(starts)
+            hard = starts[:-1][lengths > 0, None] + places
+            values[hard] = np.einsum("ij,rj->ri", self.triangle, values[hard])
+            blocks = columns + np.repeat(clusters[chosen].astype(np.int64) * n, lengths)
+            by_cluster = sparse.csr_array(
+                (values, blocks, starts), (len(chosen), self.n_clusters * n)
+            )
+            return by_cluster.T @ sparse.csr_array((values, columns, starts), (len(chosen), n))
+
+        step = 8 * PIECE_VALUES // batch.table.width + 1
+        return sum(of_rows(start, start + step) for start in range(0, max(batch.n_rows, 1), step))
+
+    def shares(self, least: float) -> Iterator[tuple[int, float, Floats, Floats]]:
+        """Each cluster's position, weight and eigenpairs, from the features that it has."""
+        if self.products is None:
+            return
+        to_z, n = from_sparse_rows(self.whitening, self.centred), len(self.centred) + 1
+        to_z[1:, 1 + self.hard] = self.basis
+        inverse, found = to_z.T @ to_z, self.products.tocoo()
+        order = np.argsort(found.row // n, kind="stable")
+        for own in np.split(order, np.flatnonzero(np.diff(found.row[order] // n)) + 1)[
+            : len(order)
+        ]:
+            used, places = np.unique(found.col[own], return_inverse=True)
+            products = np.zeros((len(used), len(used)))
+            products[np.searchsorted(used, found.row[own] % n), places] = found.data[own]
+            norms = np.sqrt(products.diagonal())
+            lower, pivots, rank, _ = linalg.lapack.dpstrf(
+                products / norms / norms[:, None], lower=1
+            )
+            root = (np.tril(lower)[:, :rank] * norms[pivots - 1, None])[np.argsort(pivots)]
+            values, vectors = linalg.eigh(
+                root.T @ inverse[np.ix_(used, used)] @ root,
+                subset_by_value=(max(least, 1e-14), np.inf),
+            )
+            directions = (root @ vectors / np.sqrt(values)).T @ to_z[:, used].T
+            yield found.row[own[0]] // n, products[0, 0], values, directions
