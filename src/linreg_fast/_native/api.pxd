@@ -132,8 +132,8 @@ cdef extern from "api.h" nogil:
         const uint8_t *alone
         double n_alone
         double unit_size
-        int by_leverage
         const double *inverse
+        const double *bounds
         int n_clusterings
         lf_clusters clusters[3]
 

@@ -27,6 +27,7 @@ def add_scores(
     leverage_power: int,
     unit_size: float,
     inverse: NDArray[np.float64] | None,
+    bounds: NDArray[np.float64] | None,
     clusterings: Sequence[Clustering],
     alone: NDArray[np.uint8] | None,
     scores: Scores,

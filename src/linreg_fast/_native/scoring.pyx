@@ -151,8 +151,8 @@ cdef lf_clusters clusters_for(Table table, int64_t start, int64_t stop, labels, 
 
 def add_scores(
     Table table not None, int64_t start, int64_t stop, linear, whitening, const double[::1] scale,
-    int leverage_power, double unit_size, const double[:, ::1] inverse, clusterings,
-    const uint8_t[::1] alone, scores,
+    int leverage_power, double unit_size, const double[:, ::1] inverse, const double[::1] bounds,
+    clusterings, const uint8_t[::1] alone, scores,
 ):
     """Add rows ``start:stop`` to ``scores``; ``lf_scores`` describes the arguments."""
     cdef const lf_kernel *k = active()
@@ -170,21 +170,24 @@ def add_scores(
         and (outer is None or table.features is None)
         and (alone is None or len(alone) == table.c.n_rows)
         and (inverse is None or inverse.shape[0] == inverse.shape[1] == all_features(table) + 1)
+        and (bounds is None or len(bounds) == all_features(table))
         and len(clusterings) == len(scores.clusters) <= 3
     ):
         raise ValueError("the scores do not match the table")
     out.n_obs, out.ssr, out.scale, out.outer = 0, &ssr[0], &scale[0], NULL
     out.leverage_power, out.n_clusterings = leverage_power, len(clusterings)
     out.alone, out.n_alone = NULL, 0
-    out.unit_size, out.by_leverage = unit_size, inverse is not None
-    out.inverse = NULL if inverse is None else &inverse[0, 0]
+    out.unit_size, out.inverse, out.bounds = unit_size, NULL, NULL
+    if inverse is not None:
+        out.inverse = &inverse[0, 0]
+    if bounds is not None:
+        out.bounds = &bounds[0]
     if outer is not None:
         out.outer = &outer[0, 0, 0]
     if alone is not None:
         out.alone = &alone[start]
     for i, labels in enumerate(clusterings):
         out.clusters[i] = clusters_for(table, start, stop, labels, scores.clusters[i])
-        out.by_leverage |= out.clusters[i].products != NULL  # which also takes whitened rows
     work = np.empty(k.scores_bytes(&table.c, outer is not None), np.uint8)
     cdef void *state = address(work)
     with nogil:

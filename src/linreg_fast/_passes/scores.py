@@ -135,6 +135,7 @@ def batch_scores(
     *,
     unit_size: float = 1,
     inverse: Floats | None = None,
+    bounds: Floats | None = None,
     leverage_power: int | None = None,
     clusterings: Sequence[Clustering] = (),
     alone: Array | None = None,
@@ -145,8 +146,7 @@ def batch_scores(
     Given ``leverage_power``, the rows' outer products are summed, each over (1 - leverage) to that
     power. Given the flags ``alone``, those of the marked rows are, each as a cluster of its own.
 
-    A row adds its weight times ``unit_size`` to its cluster's size and, given the ``inverse`` of
-    ``Leverages``, its leverage.
+    ``unit_size``, ``inverse`` and ``bounds`` give the clusters' sizes, as ``lf_scores`` says.
     """
     k, n = len(scale), batch.table.n_features + 1
     by_row, uncentred = leverage_power is not None or alone is not None, None
@@ -158,7 +158,7 @@ def batch_scores(
         )
         whitening = centring_only(far, whitening)
     step = _kernels.slice_rows(k * (n if uncentred is None else 8 * batch.table.width) ** 2)
-    fitted = model, whitening, scale, leverage_power or 0, unit_size, inverse
+    fitted = model, whitening, scale, leverage_power or 0, unit_size, inverse, bounds
 
     def of_rows(start: int, stop: int, checkpoint: Checkpoint) -> Scores:
         clusters = [ClusterScores.empty(clustering, k, n) for clustering in clusterings]

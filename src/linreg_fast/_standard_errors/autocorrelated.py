@@ -19,7 +19,7 @@ from linreg_fast._solvers.covariance import Covariance
 from linreg_fast._solvers.ols import Fitted
 from linreg_fast._standard_errors.carriers import carriers, joined_owned
 from linreg_fast._standard_errors.kind import Classical, Rows
-from linreg_fast._standard_errors.shares import Clusters, few_clusters
+from linreg_fast._standard_errors.shares import Clusters, few_clusters, measuring
 from linreg_fast._sums.batch import Batch, Source
 from linreg_fast._sums.guards import check_memory
 from linreg_fast._sums.model import ratio
@@ -152,11 +152,11 @@ class DriscollKraay(Autocorrelated):
     """Over the sums of each period that has rows, in the order of time, as in pyfixest."""
 
     def scorer(self, fitted: Fitted, source: Source) -> Callable[[Batch], Scores]:
-        inverse = fitted.leverages().inverse
+        measures = measuring(fitted)
 
         def of_batch(batch: Batch) -> Scores:
             periods = Clustering(*Groups.of(batch.keys["time"]), few_clusters(fitted, batch))
-            return fitted.scores(batch, clusterings=[periods], inverse=inverse)
+            return fitted.scores(batch, clusterings=[periods], **measures)
 
         return of_batch
 

@@ -25,7 +25,7 @@ from linreg_fast._solvers.few_clusters import negative_part
 from linreg_fast._solvers.ols import Fitted
 from linreg_fast._standard_errors.carriers import carriers, joined_owned
 from linreg_fast._standard_errors.kind import Classical, Rows
-from linreg_fast._standard_errors.shares import Clusters, few_clusters
+from linreg_fast._standard_errors.shares import Clusters, few_clusters, measuring
 from linreg_fast._sums.batch import Batch, Source
 from linreg_fast._sums.model import ratio
 
@@ -40,14 +40,14 @@ class Clustered(Classical):
 
     def _summing(self, fitted: Fitted) -> Callable[..., Scores]:
         """Like ``fitted.scores``, for the clusters and codes of each way. It notes any nesting."""
-        inverse = None if self.kind == "CRV1" else fitted.leverages().inverse
+        measures = {} if self.kind == "CRV1" else measuring(fitted)
 
         def of_batch(batch: Batch, *ways: Any, known: int | None = None, **more: Any) -> Scores:
-            few = [0 if inverse is None else few_clusters(fitted, batch)] * 2
+            few = [few_clusters(fitted, batch) if measures else 0] * 2
             ways = tuple(
                 Clustering(own, codes, n) for (own, codes), n in zip(ways, [*few, 0], strict=False)
             )
-            scores = fitted.scores(batch, clusterings=ways, inverse=inverse, **more)
+            scores = fitted.scores(batch, clusterings=ways, **measures, **more)
             scores.own = nesting_in(ways[:2], batch, known)
             return scores
 

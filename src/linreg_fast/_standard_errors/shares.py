@@ -26,7 +26,7 @@ from linreg_fast._solvers.ols import Fitted, rows_go_by_code
 from linreg_fast._standard_errors.kind import Rows
 from linreg_fast._sums.batch import PIECE_VALUES, Batch
 from linreg_fast._sums.guards import check_memory
-from linreg_fast._sums.model import Linear
+from linreg_fast._sums.model import Linear, ratio
 
 # Products of up to so many values stay in cache. Beyond it, probing first is quicker.
 FEW_PRODUCTS = 1 << 20
@@ -65,6 +65,18 @@ class Shares:
     clusters: Array
     values: Floats
     directions: Floats  # a row each
+
+
+def measuring(fitted: Fitted) -> dict[str, Any]:
+    """The keywords with which ``Fitted.scores`` sums the clusters' leverages, or a little more."""
+    inverse, sums = fitted.leverages().inverse, fitted.moments.sums
+    # By Gershgorin's theorem, which is tight if the features are nearly orthogonal.
+    upper, norms = abs(inverse[1:, 1:]), np.sqrt(inverse.diagonal()[1:])
+    weights = np.nan_to_num(ratio(1, norms))
+    bounds = norms * (np.einsum("ij,j", upper, weights) + np.einsum("ij,i", upper, weights) - norms)
+    tight = bounds @ sums.squares[: len(bounds)] <= 2 * len(bounds)
+    centred = not fitted.classical.whitening.centre.any()
+    return {"inverse": inverse, "bounds": bounds if tight and centred else None}
 
 
 def few_clusters(fitted: Fitted, batch: Batch) -> int:

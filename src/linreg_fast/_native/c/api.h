@@ -168,7 +168,7 @@ typedef struct {
     const int32_t *codes; /* from the first row of the call on */
     double *sums;
     ptrdiff_t pitch;
-    double *sizes; /* positive for a cluster that has rows; see `by_leverage` */
+    double *sizes; /* positive for a cluster that has rows; see `unit_size` */
     /* NULL, or the products of w (1, z), (n_features + 1) rounded up to 4 by `pitch`: on and
      * above the diagonal. */
     double *products;
@@ -183,11 +183,11 @@ typedef struct {
     /* If not NULL, `outer` takes only the rows marked here, each as a cluster of its own. */
     const uint8_t *alone;
     double n_alone; /* those of them that have weight */
-    /* A row adds its weight times `unit_size` to its cluster's size, and with `by_leverage` its
-     * leverage too. That of a narrow table is looked up in `inverse`. */
+    /* A row adds its weight times `unit_size` to its cluster's size, and given `inverse` at least
+     * its leverage too. A narrow table's is looked up there. For another, `bounds` may give factors
+     * of the centred features' squares that add up to more, which saves whitening the rows. */
     double unit_size;
-    int by_leverage;
-    const double *inverse;
+    const double *inverse, *bounds;
     int n_clusterings;
     lf_clusters clusters[3];
 } lf_scores;

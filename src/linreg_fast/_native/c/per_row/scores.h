@@ -164,30 +164,59 @@ INLINE void add_cluster_scores(scorer *s, const lf_clusters *c, int64_t first, i
     }
 }
 
-INLINE void measure_rows(scorer *s, const lf_scores *out)
+INLINE void measure_rows(scorer *s, const lf_scores *out, int whitened)
 {
-    const block *b = &s->block;
+    block *b = &s->block;
+    const int narrow = is_narrow(b->table), p = b->table->n_features;
     double size;
-    for (int r = 0; out->by_leverage && is_narrow(b->table) && r < b->rows; r++) {
+    for (int r = 0; out->inverse && narrow && r < b->rows; r++) {
         const double leverage = look_up_leverage(b, r, out->inverse, &size);
         s->norms[r] = leverage + 1e-15 * size; /* so that rounding cannot make it too small */
     }
     for (int r = 0; r < b->padded; r += LANES) {
         const vec weight = v_load(b->weight + r);
-        const vec leverage = out->by_leverage ? v_load(s->norms + r) : v_set(0);
+        vec leverage = out->inverse && (narrow || whitened) ? v_load(s->norms + r) : v_set(0);
+        for (int j = 0; out->bounds && !narrow && !whitened && j < p; j++) {
+            const vec x = v_load(COLUMN(b->panel, j) + r);
+            leverage = v_add(leverage, v_mul(v_mul(v_set(out->bounds[j]), x), x));
+        }
         const vec added = v_mul(weight, v_add(leverage, v_set(out->unit_size)));
         v_store(s->sizes + r, v_where_positive(weight, added, v_set(0)));
     }
 }
 
-/* Add the products of each row's (1, z) to its cluster's. The rows of one cluster are chained, so
- * that its products are loaded and stored once for the block. */
+/* From so many columns on, it pays to chain the rows of each cluster, so that its products are
+ * loaded and stored once for the block. With fewer, the chains' uneven lengths cost more. */
+#define MIN_CHAINED 24
+
+/* Add the products of row `last`, counted from 1, and of any that are chained to it. */
+INLINE void add_chain(const scorer *s, const lf_clusters *c, int32_t code, int last,
+                      const int16_t *earlier)
+{
+    const ptrdiff_t n = s->block.table->n_features + 1, pitch = c->pitch;
+    double *restrict products = c->products + code * ROUND_UP(n, 4) * pitch;
+    for (ptrdiff_t i = 0; i < n; i += 4)
+        for (ptrdiff_t j = i / LANES * LANES; j < n; j += LANES) {
+            vec sum[4];
+            UNROLL for (int k = 0; k < 4; k++)
+                sum[k] = v_load(products + (i + k) * pitch + j);
+            int r = last;
+            do {
+                const double *row = s->rows + (r - 1) * pitch;
+                UNROLL for (int k = 0; k < 4; k++)
+                    sum[k] = v_fma(v_set(row[i + k]), v_load(row + j), sum[k]);
+            } while (earlier && (r = earlier[r]));
+            UNROLL for (int k = 0; k < 4; k++)
+                v_store(products + (i + k) * pitch + j, sum[k]);
+        }
+}
+
+/* Add the products of each row's (1, z) to its cluster's. */
 INLINE void add_cluster_products(scorer *s, const lf_clusters *c, int64_t first)
 {
     block *b = &s->block;
     const int32_t *codes = c->codes + first;
-    const ptrdiff_t n = b->table->n_features + 1, pitch = c->pitch;
-    const ptrdiff_t width = ROUND_UP(n, MAX(LANES, 4));
+    const ptrdiff_t n = b->table->n_features + 1, width = ROUND_UP(n, MAX(LANES, 4));
     for (ptrdiff_t r = 0; r < b->padded; r += LANES) {
         v_store(COLUMN(b->low, -1) + r, v_set(1));
         v_store(s->factor + r, v_sqrt(v_load(b->weight + r)));
@@ -199,33 +228,26 @@ INLINE void add_cluster_products(scorer *s, const lf_clusters *c, int64_t first)
             vec row[4];
             v_load_rows((const char *)(COLUMN(b->low, j - 1) + r), PITCH * 8, 0, row);
             UNROLL for (int i = 0; i < 4; i++)
-                v_store(s->rows + (r + i) * pitch + j, v_mul(v_set(s->factor[r + i]), row[i]));
+                v_store(s->rows + (r + i) * c->pitch + j, v_mul(v_set(s->factor[r + i]), row[i]));
         }
-    /* Counted from 1, with 0 for none. Clusters that share a slot only get shorter chains. */
-    int16_t latest[256] = {0}, earlier[BLOCK_ROWS + 1], is_last[BLOCK_ROWS + 1];
+    /* Clusters that share a slot of `latest` only get shorter chains. */
+    int16_t latest[256] = {0}, earlier[BLOCK_ROWS + 1], is_last[BLOCK_ROWS + 1] = {0};
     for (int r = 1; r <= b->rows; r++) {
-        int16_t *slot = latest + (codes[r - 1] & 255);
-        earlier[r] = *slot && codes[*slot - 1] == codes[r - 1] ? *slot : 0;
-        is_last[r] = b->weight[r - 1] > 0 && codes[r - 1] >= 0;
-        *slot = is_last[r] ? (int16_t)r : *slot;
-        is_last[earlier[r]] = !is_last[r];
+        const int32_t code = codes[r - 1];
+        if (code < 0 || !(b->weight[r - 1] > 0))
+            continue;
+        if (n < MIN_CHAINED) {
+            add_chain(s, c, code, r, NULL);
+            continue;
+        }
+        int16_t *slot = latest + (code & 255);
+        earlier[r] = *slot && codes[*slot - 1] == code ? *slot : 0;
+        is_last[earlier[r]] = 0;
+        is_last[*slot = (int16_t)r] = 1;
     }
-    for (int last = 1; last <= b->rows; last++) {
-        double *products = c->products + MAX(codes[last - 1], 0) * ROUND_UP(n, 4) * pitch;
-        for (ptrdiff_t i = 0; is_last[last] && i < n; i += 4)
-            for (ptrdiff_t j = i / LANES * LANES; j < n; j += LANES) {
-                vec sum[4];
-                UNROLL for (int k = 0; k < 4; k++)
-                    sum[k] = v_load(products + (i + k) * pitch + j);
-                for (int r = last; r; r = earlier[r]) {
-                    const double *row = s->rows + (r - 1) * pitch;
-                    UNROLL for (int k = 0; k < 4; k++)
-                        sum[k] = v_fma(v_set(row[i + k]), v_load(row + j), sum[k]);
-                }
-                UNROLL for (int k = 0; k < 4; k++)
-                    v_store(products + (i + k) * pitch + j, sum[k]);
-            }
-    }
+    for (int r = 1; n >= MIN_CHAINED && r <= b->rows; r++)
+        if (is_last[r])
+            add_chain(s, c, codes[r - 1], r, earlier);
 }
 
 FUNCTION int64_t add_scores(void *work, const lf_table *table, int64_t start, int64_t stop,
@@ -240,6 +262,9 @@ FUNCTION int64_t add_scores(void *work, const lf_table *table, int64_t start, in
     memset(s.products, 0, s.size * (size_t)table->n_targets * sizeof(double));
     for (int j = 0; j < p + LANES; j++)
         memset(COLUMN(b->panel, j), 0, BLOCK_ROWS * sizeof(double));
+    int whitened = out->outer || (out->inverse && !out->bounds && !is_narrow(table));
+    for (int k = 0; k < out->n_clusterings; k++)
+        whitened |= out->clusters[k].products != NULL;
     for (int64_t first = start; first < stop; first += b->rows) {
         block_seek(b, first, stop);
         pack_and_list(b);
@@ -257,10 +282,10 @@ FUNCTION int64_t add_scores(void *work, const lf_table *table, int64_t start, in
             out->ssr[target] += v_total(squares);
         }
         centre(b, whitening);
-        if (out->outer || (out->by_leverage && !is_narrow(table)))
+        if (whitened)
             whiten(b, whitening, b->low, PITCH, s.norms);
         if (out->n_clusterings)
-            measure_rows(&s, out);
+            measure_rows(&s, out, whitened);
         for (int k = 0; k < out->n_clusterings && b->counts.n_obs > 0; k++) {
             add_cluster_scores(&s, out->clusters + k, first - start, stop - first);
             if (out->clusters[k].products)
