@@ -141,7 +141,7 @@ cdef lf_clusters clusters_for(Table table, int64_t start, int64_t stop, labels, 
         and (
             products is None
             or table.features is None
-            and totals.products.shape == (len(sums), table.c.n_features // 4 * 4 + 4, sums.shape[2])
+            and totals.products.shape == (len(sums), table.c.n_features + 1, sums.shape[2])
         )
     ):
         raise ValueError("the clusters do not match the table")

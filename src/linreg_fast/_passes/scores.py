@@ -55,7 +55,7 @@ class ClusterScores:
         check_memory(count, n_targets * pitch, "clusters")
         sums, products = aligned_zeros((count, n_targets, pitch)), None
         if count <= of.n_with_products:
-            products = aligned_zeros((count, -(-n_params // 4) * 4, pitch))
+            products = aligned_zeros((count, n_params, pitch))
         return cls(of.clusters, sums, np.zeros(count), products, of.n_with_products)
 
     def merge(self, other: "ClusterScores") -> None:

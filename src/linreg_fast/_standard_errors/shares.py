@@ -7,7 +7,7 @@ with much leverage need their X'X, and among thousands of similar ones none does
 
 import dataclasses
 import operator
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -80,44 +80,47 @@ def measuring(fitted: Fitted) -> dict[str, Any]:
 
 
 def few_clusters(fitted: Fitted, batch: Batch) -> int:
-    """Up to so many clusters will need their products, and can have them in the second pass."""
+    """Up to so many clusters will need their products, and can have them in the second pass.
+
+    It is 0 only for rows that go by code.
+    """
     n = fitted.moments.n_features + 1
-    return 0 if rows_go_by_code(batch) else min(int(n / HEAVY), FEW_PRODUCTS // n**2)
+    return 0 if rows_go_by_code(batch) else min(int(n / HEAVY), FEW_PRODUCTS // n**2 + 1)
 
 
 def shares_above(
     least: float, fitted: Fitted, clusters: Clusters, rows: Rows
-) -> tuple[Any, Shares]:
+) -> tuple[Floats, Shares]:
     """The clusters' shares of the weight, where they were needed, and their larger eigenvalues."""
     scores, n = clusters.scores, fitted.moments.n_features + 1
     codes, weights = np.flatnonzero(scores.sizes > least), np.zeros(len(scores.sizes))
-    products, sparse = None if scores.products is None else scores.products[codes], None
-    if products is None and least and len(codes) * n * n > FEW_PRODUCTS:
+    dense = None if scores.products is None else scores.products[codes, :, :n]
+    if dense is None and least and scores.n_with_products and len(codes) * n * n > FEW_PRODUCTS:
         codes = codes[_probed(fitted, clusters, codes, rows) > least / 2]
-    if products is None and len(codes):
+    by_code: Iterable[tuple[int, float, Floats, Floats]] = ()
+    if dense is None and len(codes):
         sparse = _SparseRows(fitted, len(codes))
-        products, sparse.products = _products(fitted, clusters.finder(codes), sparse, rows)
-    found = [(codes[:0], np.empty(0), np.empty((0, n)))]
-    if products is not None:
-        weights[codes] += products[:, 0, 0] / fitted.moments.sums.weight
-        products = np.triu(products[:, :n, :n]) + np.triu(products[:, :n, :n], 1).swapaxes(1, 2)
-        products[:, 0] *= fitted.classical.whitening.constant
-        products[:, :, 0] *= fitted.classical.whitening.constant
-    for k, weight, values, directions in (
-        sparse.shares(0 if products is not None else least) if sparse else ()
-    ):
-        weights[codes[k]] += weight / fitted.moments.sums.weight
-        if products is None:
-            found.append((codes[[k] * len(values)], values, directions))
-            check_memory(sum(len(part[1]) for part in found), n, "clusters' directions")
-        else:  # a stream had dense batches too
-            products[k] += directions.T * values @ directions
-    if products is not None:
-        large = np.einsum("gij,gij->g", products, products) > least**2
-        values, vectors = np.linalg.eigh(products[large])
+        dense, products = _products(fitted, clusters.finder(codes), sparse, rows)
+        by_code = () if products is None else sparse.shares(products, least * (dense is None))
+    if dense is not None:
+        weights[codes] = dense[:, 0, 0]
+        units = np.append(fitted.classical.whitening.constant, np.ones(n - 1))
+        dense = (np.triu(dense) + np.triu(dense, 1).swapaxes(1, 2)) * np.outer(units, units)
+    found, count = [(codes[:0], np.empty(0), np.empty((0, n)))], 0
+    for k, weight, values, directions in by_code:
+        weights[codes[k]] += weight
+        if dense is None:
+            check_memory(count := count + len(values), n, "directions that few clusters carry")
+            found.append((codes[k].repeat(len(values)), values, directions))
+        else:  # a stream had both kinds of batch
+            dense[k] += directions.T * values @ directions
+    if dense is not None:
+        large = np.einsum("gij,gij->g", dense, dense) > least**2
+        values, vectors = np.linalg.eigh(dense[large])
         g, j = np.nonzero(values > least)
         found.append((codes[large][g], values[g, j], vectors[g, :, j]))
-    return weights, Shares(*map(np.concatenate, zip(*found, strict=True)))
+    shares = Shares(*map(np.concatenate, zip(*found, strict=True)))
+    return weights / fitted.moments.sums.weight, shares
 
 
 def _probed(fitted: Fitted, clusters: Clusters, codes: Array, rows: Rows) -> Floats:
@@ -173,17 +176,15 @@ def _products(
     (own,) = scores.clusters
     assert own.products is not None
     products = np.zeros((sparse.n_clusters, n, n))
-    products[own.clusters.columns[0]] = own.products[: len(own.clusters), :n, :n]
+    products[own.clusters.columns[0]] = own.products[: len(own.clusters), :, :n]
     return products, found
 
 
 class _SparseRows:
     """The clusters' products of (1, x), for rows in which most features are zero.
 
-    ``products`` is a sparse matrix with a block of p + 1 rows for each cluster.
+    They are a sparse matrix with a block of p + 1 rows for each cluster.
     """
-
-    products: Any = None
 
     def __init__(self, fitted: Fitted, n_clusters: int) -> None:
         whitening, sums = fitted.classical.whitening, fitted.moments.sums
@@ -216,13 +217,11 @@ class _SparseRows:
         step = 8 * PIECE_VALUES // batch.table.width + 1
         return sum(of_rows(start, start + step) for start in range(0, max(batch.n_rows, 1), step))
 
-    def shares(self, least: float) -> Iterator[tuple[int, float, Floats, Floats]]:
+    def shares(self, products: Any, least: float) -> Iterator[tuple[int, float, Floats, Floats]]:
         """Each cluster's position, weight and eigenpairs, from the features that it has."""
-        if self.products is None:
-            return
         to_z, n = from_sparse_rows(self.whitening, self.centred), len(self.centred) + 1
         to_z[1:, 1 + self.hard] = self.basis
-        inverse, found = to_z.T @ to_z, self.products.tocoo()
+        inverse, found = to_z.T @ to_z, products.tocoo()
         order = np.argsort(found.row // n, kind="stable")
         for own in np.split(order, np.flatnonzero(np.diff(found.row[order] // n)) + 1)[
             : len(order)

@@ -169,9 +169,7 @@ typedef struct {
     double *sums;
     ptrdiff_t pitch;
     double *sizes; /* positive for a cluster that has rows; see `unit_size` */
-    /* NULL, or the products of w (1, z), (n_features + 1) rounded up to 4 by `pitch`: on and
-     * above the diagonal. */
-    double *products;
+    double *products; /* NULL, or the upper triangle of each one's products of w (1, z) */
 } lf_clusters;
 
 /* The sums that robust errors need. A row's score is its weighted residual times (constant, z). */

@@ -12,7 +12,7 @@ typedef struct {
     double *factor;    /* what each residual is multiplied by */
     double *stand_in; /* the score of a row that is fitted exactly; 0 for the others */
     double *sizes;    /* what each row adds to its cluster's size */
-    double *rows;     /* (1, z) times the root of the weight, row by row */
+    double *rows;     /* (1, z) times the root of the weight, row by row; then a row of zeros */
 } scorer;
 
 INLINE size_t scorer_carve(scorer *s, uintptr_t work, const lf_table *table, int by_row)
@@ -28,7 +28,7 @@ INLINE size_t scorer_carve(scorer *s, uintptr_t work, const lf_table *table, int
     s->factor = take_doubles(&memory, PITCH);
     s->stand_in = take_doubles(&memory, PITCH);
     s->sizes = take_doubles(&memory, PITCH);
-    s->rows = take_doubles(&memory, (size_t)BLOCK_ROWS * (size_t)lf_padded(n));
+    s->rows = take_doubles(&memory, (size_t)(BLOCK_ROWS + 1) * (size_t)lf_padded(n));
     return memory.next - work;
 }
 
@@ -185,30 +185,31 @@ INLINE void measure_rows(scorer *s, const lf_scores *out, int whitened)
     }
 }
 
-/* From so many columns on, it pays to chain the rows of each cluster, so that its products are
- * loaded and stored once for the block. With fewer, the chains' uneven lengths cost more. */
-#define MIN_CHAINED 24
+/* Up to four rows of one cluster, which wait so that its products are loaded and stored once. */
+typedef struct {
+    int32_t code, count;
+    int16_t rows[4];
+} quartet;
 
-/* Add the products of row `last`, counted from 1, and of any that are chained to it. */
-INLINE void add_chain(const scorer *s, const lf_clusters *c, int32_t code, int last,
-                      const int16_t *earlier)
+INLINE void add_quartet(const scorer *s, const lf_clusters *c, quartet *q)
 {
     const ptrdiff_t n = s->block.table->n_features + 1, pitch = c->pitch;
-    double *restrict products = c->products + code * ROUND_UP(n, 4) * pitch;
-    for (ptrdiff_t i = 0; i < n; i += 4)
-        for (ptrdiff_t j = i / LANES * LANES; j < n; j += LANES) {
-            vec sum[4];
-            UNROLL for (int k = 0; k < 4; k++)
-                sum[k] = v_load(products + (i + k) * pitch + j);
-            int r = last;
-            do {
-                const double *row = s->rows + (r - 1) * pitch;
-                UNROLL for (int k = 0; k < 4; k++)
-                    sum[k] = v_fma(v_set(row[i + k]), v_load(row + j), sum[k]);
-            } while (earlier && (r = earlier[r]));
-            UNROLL for (int k = 0; k < 4; k++)
-                v_store(products + (i + k) * pitch + j, sum[k]);
+    double *restrict products = c->products + q->code * n * pitch;
+    const double *row[4];
+    UNROLL for (int r = 0; r < 4; r++)
+        row[r] = s->rows + (r < q->count ? q->rows[r] : BLOCK_ROWS) * pitch;
+    q->count = 0;
+    for (ptrdiff_t j = 0; j < n; j += LANES) {
+        vec x[4];
+        UNROLL for (int r = 0; r < 4; r++)
+            x[r] = v_load_once(row[r] + j);
+        for (ptrdiff_t i = 0, end = MIN(j + LANES, n); i < end; i++) {
+            vec sum = v_load(products + i * pitch + j);
+            UNROLL for (int r = 0; r < 4; r++)
+                sum = v_fma(v_set(row[r][i]), x[r], sum);
+            v_store(products + i * pitch + j, sum);
         }
+    }
 }
 
 /* Add the products of each row's (1, z) to its cluster's. */
@@ -216,7 +217,7 @@ INLINE void add_cluster_products(scorer *s, const lf_clusters *c, int64_t first)
 {
     block *b = &s->block;
     const int32_t *codes = c->codes + first;
-    const ptrdiff_t n = b->table->n_features + 1, width = ROUND_UP(n, MAX(LANES, 4));
+    const ptrdiff_t n = b->table->n_features + 1, width = ROUND_UP(n, LANES);
     for (ptrdiff_t r = 0; r < b->padded; r += LANES) {
         v_store(COLUMN(b->low, -1) + r, v_set(1));
         v_store(s->factor + r, v_sqrt(v_load(b->weight + r)));
@@ -230,24 +231,20 @@ INLINE void add_cluster_products(scorer *s, const lf_clusters *c, int64_t first)
             UNROLL for (int i = 0; i < 4; i++)
                 v_store(s->rows + (r + i) * c->pitch + j, v_mul(v_set(s->factor[r + i]), row[i]));
         }
-    /* Clusters that share a slot of `latest` only get shorter chains. */
-    int16_t latest[256] = {0}, earlier[BLOCK_ROWS + 1], is_last[BLOCK_ROWS + 1] = {0};
-    for (int r = 1; r <= b->rows; r++) {
-        const int32_t code = codes[r - 1];
-        if (code < 0 || !(b->weight[r - 1] > 0))
+    memset(s->rows + BLOCK_ROWS * c->pitch, 0, (size_t)c->pitch * sizeof(double));
+    quartet waiting[128] = {{0}};
+    for (int r = 0; r < b->rows; r++) {
+        quartet *q = waiting + (codes[r] & 127);
+        if (codes[r] < 0 || !(b->weight[r] > 0))
             continue;
-        if (n < MIN_CHAINED) {
-            add_chain(s, c, code, r, NULL);
-            continue;
-        }
-        int16_t *slot = latest + (code & 255);
-        earlier[r] = *slot && codes[*slot - 1] == code ? *slot : 0;
-        is_last[earlier[r]] = 0;
-        is_last[*slot = (int16_t)r] = 1;
+        if (q->count == 4 || (q->count && q->code != codes[r]))
+            add_quartet(s, c, q);
+        q->code = codes[r];
+        q->rows[q->count++] = (int16_t)r;
     }
-    for (int r = 1; n >= MIN_CHAINED && r <= b->rows; r++)
-        if (is_last[r])
-            add_chain(s, c, codes[r - 1], r, earlier);
+    for (quartet *q = waiting; q < waiting + 128; q++)
+        if (q->count)
+            add_quartet(s, c, q);
 }
 
 FUNCTION int64_t add_scores(void *work, const lf_table *table, int64_t start, int64_t stop,
