@@ -69,9 +69,9 @@ def test_what_version_0_1_stored_takes_either_accent():
     """Both files hold "y ~ city" on cities(TWO). Never regenerate them."""
     fit = pickle.loads((RELEASED / "accents.pickle").read_bytes())
     stats = lf.SufficientStats.load(RELEASED / "accents.npz")
-    with pytest.raises(lf.DataError, match=r"another Unicode form in each; add .* update\(\)"):
-        stats + lf.accumulate("y ~ city", data=cities(TWO))
-    for old in fit, stats.update(data=cities(ONE)).update(data=cities(TWO)).ols():
+    new = lf.accumulate("y ~ city", data=cities(TWO))
+    sums = (stats + new).ols(), (new + stats).ols()
+    for old in fit, *sums, stats.update(data=cities(ONE)).update(data=cities(TWO)).ols():
         assert len(old.params) == 2
         assert_allclose(old.predict({"city": [ONE, TWO]}), [6, 6])
 

@@ -9,8 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from linreg_fast._core.errors import listing
+from linreg_fast._core.forms import float_forms, lookalikes, usual_form, warn_of_lookalikes
+from linreg_fast._core.periods import is_period
 from linreg_fast._core.times import fits_unit, nanoseconds, unit_free
-from linreg_fast._core.types import Array
+from linreg_fast._core.types import Array, Floats
 from linreg_fast._core.zones import as_given, as_instant, common_zone, with_zone, zone_of
 from linreg_fast._native.numbering import IntIndex, encode_objects, looked_up, number_bytes, present
 
@@ -30,12 +32,13 @@ class Coded:
     codes: Array
     levels: Array
     ordered: bool = False  # the order of the levels is part of the column's type
+    ranked: bool = False  # the type also says that each level is less than the next
 
     def __len__(self) -> int:
         return len(self.codes)
 
     def __getitem__(self, rows: Any) -> "Coded":
-        return Coded(self.codes[rows], self.levels, self.ordered)
+        return Coded(self.codes[rows], self.levels, self.ordered, self.ranked)
 
 
 # One label per row. In an array, masked entries, None, NaN and NaT are missing.
@@ -61,12 +64,18 @@ class Labels:
 
     Numbers, booleans and times are hashed natively by their bits. Anything else, or a column
     whose batches have no dtype in common, goes through a dict.
+
+    The forms of a label (see ``usual_form``) share a number, and the first to come is kept.
+    Labels that are taken ``as_written`` do not.
     """
 
     _zone: str | None = None
     _lookup: dict[Any, int] | None = None  # the labels in ``_bits``, to look up other dtypes
+    as_written = True  # in the pickles of version 0.1, which have no such attribute
 
-    def __init__(self) -> None:
+    def __init__(self, *, as_written: bool = False) -> None:
+        self.as_written = as_written
+        self._forms: dict[Any, int] = {}  # for the labels in a dict that are not in their usual one
         self._dtype: np.dtype[Any] | None = None
         self._given = np.dtype(object)  # before it was widened
         self._bits = IntIndex()
@@ -88,7 +97,8 @@ class Labels:
         """One label as a column. A time may be spelled as :func:`as_instant` reads it."""
         example = next(iter(self._objects or ()), None)
         kind = getattr(example, "dtype", self._given).kind
-        if kind == "M" and isinstance(label, str | datetime.date | np.datetime64):
+        spelled = isinstance(label, str | datetime.date | np.datetime64)
+        if kind == "M" and (spelled or is_period(label)):
             return np.array([as_instant(label, self._zone)])
         if kind == "m" and isinstance(label, datetime.timedelta | np.timedelta64):
             return np.array([np.timedelta64(getattr(label, "asm8", label))])
@@ -121,15 +131,32 @@ class Labels:
             if not len(self):
                 self._dtype, self._given = dtype, np.dtype(values.dtype.str)
             wide = np.ascontiguousarray(values, np.int64 if dtype.kind == "b" else dtype)
-            return self._bits.encode(
-                (wide + 0.0 if dtype.kind == "f" else wide).view(np.int64), add
-            )
+            if dtype.kind != "f":
+                return self._bits.encode(wide.view(np.int64), add)
+            if add and values.dtype.itemsize > self._given.itemsize:
+                with np.errstate(over="ignore"):
+                    self._given = self._given if (wide.astype(self._given) == wide).all() else dtype
+            return self._encode_floats(wide + 0.0, add)
         objects = self._as_dict()
         if add:
             self._objects = objects
         starts = range(0, len(values), OBJECT_ROWS)
         parts = (values[start : start + OBJECT_ROWS] for start in starts)
-        return np.concatenate([_through_dict(objects, part, add) for part in parts])
+        rule = () if self.as_written else (self._forms, usual_form)
+        return np.concatenate([_through_dict(objects, part, add, *rule) for part in parts])
+
+    def _encode_floats(self, values: Floats, add: bool) -> Codes:
+        if self.as_written or (values == np.rint(values)).all():
+            return self._bits.encode(values.view(np.int64), add)
+        found = IntIndex()
+        positions, own = found.encode(values.view(np.int64)), found.keys
+        short, narrow = (form.view(np.int64) for form in float_forms(own.view(np.float64)))
+        other = np.where(own == short, narrow, short)
+        place = found.encode(other, False)
+        came_first = (place >= 0) & (place < np.arange(len(own)))
+        came_first &= self._bits.encode(own, False) < 0
+        forms = np.where(came_first | (self._bits.encode(other, False) >= 0), other, own)
+        return looked_up(positions, self._bits.encode(forms, add))
 
     def _in_own_unit(self, times: Array, add: bool) -> Array:
         """The times in the unit of the known ones, which may first change to suit both."""
@@ -148,13 +175,16 @@ class Labels:
         if self._objects is not None:
             return self._objects
         if self._lookup is None or len(self._lookup) != len(self):
-            self._lookup = {label: k for k, label in enumerate(_objects(self.values))}
+            labels = _objects(values := self.values)
+            if values.dtype.kind == "f":
+                self._forms = {form: k for k, form in enumerate(float_forms(values)[0].tolist())}
+            self._lookup = {label: k for k, label in enumerate(labels)}
         return self._lookup
 
 
 def as_coded(key: Key) -> Coded:
     """The column with only the levels that its rows have, each once, in no particular order."""
-    labels = Labels()
+    labels = Labels(as_written=True)
     if not isinstance(key, Coded) or key.codes.dtype.kind != "i":
         return Coded(labels.encode(key), labels.values)
     used, renumbered = present(key.codes, len(key.levels)), np.full(len(key.levels), -1)
@@ -185,12 +215,12 @@ def _hashed_dtype(dtype: np.dtype[Any]) -> np.dtype[Any] | None:
     return None
 
 
-def _through_dict(numbers: dict[Any, int], values: Array, add: bool) -> Codes:
+def _through_dict(numbers: dict[Any, int], values: Array, add: bool, *rule: Any) -> Codes:
     """Text of a fixed width is numbered by its bytes first, so only distinct labels are objects."""
     if values.dtype.kind not in "US" or not values.itemsize:
-        return encode_objects(numbers, _objects(values), add)
+        return encode_objects(numbers, _objects(values), add, *rule)
     codes, first = number_bytes(np.ascontiguousarray(values)[:, None].view(np.uint8))
-    return looked_up(codes, encode_objects(numbers, values[first].tolist(), add))
+    return looked_up(codes, encode_objects(numbers, values[first].tolist(), add, *rule))
 
 
 def _objects(values: Array) -> list[Any]:
@@ -200,14 +230,14 @@ def _objects(values: Array) -> list[Any]:
 class Groups:
     """Numbers the distinct combinations of labels in one or more columns."""
 
-    def __init__(self, n_columns: int) -> None:
-        self._labels = [Labels() for _ in range(n_columns)]
+    def __init__(self, n_columns: int, *, as_written: bool = False) -> None:
+        self._labels = [Labels(as_written=as_written) for _ in range(n_columns)]
         self._pairs = [IntIndex() for _ in range(n_columns - 1)]
 
     @classmethod
-    def of(cls, keys: Sequence[Key]) -> "tuple[Groups, Codes]":
+    def of(cls, keys: Sequence[Key], *, as_written: bool = False) -> "tuple[Groups, Codes]":
         """The groups that these rows have, and the number of each row's."""
-        groups = cls(len(keys))
+        groups = cls(len(keys), as_written=as_written)
         return groups, groups.encode(keys)
 
     def __len__(self) -> int:
@@ -216,6 +246,10 @@ class Groups:
     @property
     def width(self) -> int:
         return len(self._labels)
+
+    @property
+    def as_written(self) -> bool:
+        return self._labels[0].as_written
 
     @property
     def labels(self) -> list[Array]:
@@ -260,6 +294,17 @@ class Groups:
             for c, own in pairs
         ]
 
+    def warn_of_lookalikes(self, name: str, observed: Array | None = None) -> None:
+        """Name the labels that differ only in letter case or spaces, in the groups with rows."""
+        pairs = []
+        for k, labels in enumerate(self._labels):
+            found = lookalikes(list(labels._objects)) if labels._objects else []
+            if found and observed is not None:
+                found = lookalikes(list(set(self.columns[k][observed[: len(self)] > 0])))
+            pairs += found
+        advice = "They are kept apart; spell them alike, or number them if they do differ"
+        warn_of_lookalikes(pairs, name, advice)
+
     def sorted_order(self) -> Array:
         """The groups' numbers, in the order of their labels."""
         return np.lexsort([_ranks(column) for column in self.columns[::-1]]).astype(np.int64)
@@ -274,7 +319,7 @@ def _ranks(labels: Array) -> Array:
 
 
 def _sort_key(label: Any) -> tuple[bool, Any]:
-    if isinstance(label, datetime.date):  # which cannot be compared with a datetime
+    if isinstance(label, datetime.date) or is_period(label):  # which compare only with their like
         label = as_instant(label)
     if isinstance(label, np.datetime64 | np.timedelta64):
         return False, nanoseconds(label)

@@ -2,7 +2,6 @@
 
 import functools
 import re
-import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from contextlib import suppress
@@ -11,18 +10,13 @@ from typing import Any
 import numpy as np
 
 from linreg_fast._core.errors import DataError, listing
-from linreg_fast._core.types import T
+from linreg_fast._core.forms import composed, usual_form
 from linreg_fast._core.zones import as_instant
 
 # ISO 8601 without an offset, from the year alone down to fractions of a second.
 LOCAL_TIME = re.compile(r"\s*\d{4}(-\d\d(-\d\d([T ]\d\d(:\d\d(:\d\d(\.\d+)?)?)?)?)?)?")
-_TIME = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d.*)?")
+_TIME = re.compile(r"\d{4}-\d\d(-\d\d([T ]\d\d.*)?)?")
 _DECIMAL = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
-
-
-def composed(label: T) -> T | str:
-    """Text with each accent joined to its letter. The two forms look alike, and are unequal."""
-    return unicodedata.normalize("NFC", label) if isinstance(label, str) else label
 
 
 def tidy(text: str) -> str:
@@ -33,9 +27,10 @@ def tidy(text: str) -> str:
 def match_labels(labels: Iterable[Any], known: Sequence[Any], name: str) -> list[int]:
     """The position of each label among the ``known`` ones of the column ``name``, or -1.
 
-    An equal one goes first. Otherwise text matches text that differs in its padding, its accents'
-    form or its spelling of a time, and matches the number or boolean that it spells. But "020"
-    is not "20": neither has lost anything on the way. A label with two matches is an error.
+    An equal one goes first, and then one with the same usual form. Otherwise text matches text that
+    differs in its padding or its spelling of a time, and matches the number or boolean that it
+    spells. But "020" is not "20": neither has lost anything on the way. A label with two matches is
+    an error.
     """
     return list(map(label_finder(known, name), labels))
 
@@ -58,6 +53,8 @@ def label_finder(known: Sequence[Any], name: str) -> Callable[[Any], int]:
         own, *spelled = _readings(label)
         keys = (own, True), *((value, False) for value in spelled)
         found = [k for key in keys for k in similar().get(key, ())]
+        if not isinstance(label, str):
+            found = similar().get((own, False), found)
         if len(found) > 1:
             raise DataError(
                 f"{name} has the label {label!r}, which could be any of "
@@ -71,11 +68,11 @@ def label_finder(known: Sequence[Any], name: str) -> Callable[[Any], int]:
 def _readings(label: Any) -> list[Hashable]:
     """What the label is, and then what else a reader could have made of its text."""
     if not isinstance(label, str):
-        return [label]
+        return [usual_form(label)]
     text = tidy(label)
     with suppress(ValueError):
         if _DECIMAL.fullmatch(text):
-            return [text, int(text) if text.lstrip("+-").isdecimal() else float(text)]
+            return [text, usual_form(int(text) if text.lstrip("+-").isdecimal() else float(text))]
         if _TIME.fullmatch(text):
             return [str(np.datetime_as_string(as_instant(text), unit="auto"))]
     return [text, text.lower() == "true"] if text.lower() in ("true", "false") else [text]

@@ -10,9 +10,11 @@ import numpy as np
 
 from linreg_fast._core.errors import DataError
 from linreg_fast._core.labels import MAX_ORDERED, Coded, Key, Labels, is_text, missing_labels
+from linreg_fast._core.periods import as_periods, is_period, period_starts, period_type
 from linreg_fast._core.times import in_one_unit
 from linreg_fast._core.types import Array
 from linreg_fast._core.zones import as_instant, with_zone, zone_of_objects
+from linreg_fast._native.numbering import looked_up
 
 # Names a row, given its position in a chunk, for an error message.
 Where = Callable[[int], str]
@@ -78,7 +80,12 @@ def decoded(column: Coded, label: str, where: Where) -> Array:
 
 
 def categories(
-    codes: Array, n_levels: int, ordered: bool, read: Callable[[Array | None], Key]
+    codes: Array,
+    n_levels: int,
+    read: Callable[[Array | None], Key],
+    *,
+    ordered: bool,
+    ranked: bool,
 ) -> Coded:
     """A categorical column. ``read`` gives its levels at some positions, or all for None."""
     chosen = None
@@ -86,17 +93,17 @@ def categories(
     if n_levels > max(len(codes), MAX_ORDERED):
         used = Labels()
         codes = used.encode(masked(codes, codes < 0))
-        chosen, ordered = used.values.astype(np.int64), False
+        chosen, ordered, ranked = used.values.astype(np.int64), False, False
     levels = read(chosen)
     missing = missing_labels(levels)
     if isinstance(levels, Coded):
         renumbered, levels = levels.codes, levels.levels
     elif missing is None:
-        return Coded(codes, levels, ordered)
+        return Coded(codes, levels, ordered, ranked)
     else:
         renumbered = np.where(missing, -1, np.cumsum(~missing) - 1)
         levels = np.ma.getdata(levels)[~missing]
-    return Coded(np.append(renumbered, -1).astype(np.int32)[codes], levels, ordered)
+    return Coded(looked_up(codes, renumbered), levels, ordered, ranked)
 
 
 def check_finite_times(column: Key, label: str, where: Where) -> None:
@@ -134,7 +141,7 @@ def as_key(values: Any, name: str) -> Key:
         raise TypeError(f"{name} is the name {values!r}; pass the table it is in as data=")
     if type(values) is list and is_text(values):
         return np.array(values, object)
-    array = values if isinstance(values, np.ma.MaskedArray) else np.asarray(values)
+    array = _as_array(values)
     if array.ndim != 1:
         raise DataError(f"{name} must have one label per row, but has shape {array.shape}")
     if array is not values and isinstance(values, Sequence):
@@ -147,11 +154,16 @@ def as_key(values: Any, name: str) -> Key:
     return typed(array) if getattr(first, "tzinfo", None) else array  # as a frame holds them
 
 
+def _as_array(values: Any) -> Array:
+    first = type(values[0]) if isinstance(values, list | tuple) and values else None
+    if first in (np.datetime64, np.timedelta64) and set(map(type, values)) == {first}:
+        return in_one_unit(values)  # NumPy would cast them all to the finest, however far they are
+    return values if isinstance(values, np.ma.MaskedArray) else np.asarray(values)
+
+
 def _as_listed(values: Sequence[Any], array: Array) -> Array:
     """Undo what NumPy loses when it gives the values of a list or tuple one dtype."""
     kind = array.dtype.kind
-    if kind in "mM":
-        return in_one_unit(values)
     rounded = (
         kind == "f"
         and any(issubclass(own, numbers.Integral) for own in set(map(type, values)) - {float})
@@ -162,7 +174,7 @@ def _as_listed(values: Sequence[Any], array: Array) -> Array:
 
 
 def typed(objects: Array) -> Array:
-    """Python's booleans, numbers or times as NumPy's, if all are of one such kind."""
+    """Python's booleans, numbers, times or periods as NumPy's, if all are of one such kind."""
     if objects.dtype != object:
         return objects
     missing = missing_labels(objects)
@@ -173,6 +185,8 @@ def typed(objects: Array) -> Array:
         values = given.astype(bool)
     elif all(issubclass(kind, numbers.Number | np.bool_) for kind in kinds):
         values = np.ma.getdata(_from_objects(given, "a column"))
+    elif len(kinds) == 1 and is_period(given[0]) and len({p.freqstr for p in given}) == 1:
+        values = period_starts(as_periods(given, str(period_type(given))))
     elif all(issubclass(kind, datetime.date | np.datetime64) for kind in kinds):
         values = in_one_unit(list(map(as_instant, given)))
     else:
@@ -192,7 +206,7 @@ def as_numbers(values: Any, name: str, most_dimensions: int = 2) -> Array:
     if isinstance(values, str):
         raise TypeError(f"{name} is the name {values!r}; pass the table it is in as data=")
     try:
-        array = values if isinstance(values, np.ma.MaskedArray) else np.asarray(values)
+        array = _as_array(values)
     except ValueError as error:
         raise DataError(f"{name} is not a rectangular array: {error}") from None
     if not 1 <= array.ndim <= most_dimensions:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from linreg_fast._core.libraries import require
+from linreg_fast._core.periods import is_period, period_start
 from linreg_fast._core.types import Array
 
 # Stands for the zone of times that have several, or one without a name.
@@ -66,10 +67,12 @@ def tzinfo_of(zone: str) -> datetime.tzinfo:
 def as_instant(time: Any, zone: str | None = None) -> np.datetime64:
     """A date, a time or ISO 8601 text, in UTC. Without a zone of its own, it is read in ``zone``.
 
-    NumPy's own times are in UTC already.
+    A period gives its start. NumPy's own times are in UTC already.
     """
     if isinstance(time, np.datetime64):
         return time
+    if is_period(time):
+        return period_start(time)
     exact = getattr(time, "asm8", None)  # a pandas timestamp, with its nanoseconds
     if isinstance(time, str):
         has_offset = re.search(r"[T ]\d.*[Z+-]", time)  # which NumPy reads only with a warning

@@ -2,14 +2,17 @@
 
 Before any row is used, each is replaced by the same instant in UTC. The formula then means the
 same for rows in any zone, and statistics for which it named different instants do not add up.
+Against a column of periods, text such as "2020Q2" is replaced by the start of that period.
 """
 
 import dataclasses
 import datetime
 import functools
 import operator
+import re
 import zoneinfo
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -17,14 +20,18 @@ import numpy as np
 from linreg_fast._core.chunks import Chunk, Read, Wanted
 from linreg_fast._core.errors import DataError
 from linreg_fast._core.labels import Coded, missing_labels
+from linreg_fast._core.periods import PERIOD, as_periods, period_starts, period_type
 from linreg_fast._core.spelling import LOCAL_TIME
 from linreg_fast._core.zones import MIXED, tzinfo_of, zone_name, zone_of
 from linreg_fast._formula.formula import Factor, Formula, Tree
 from linreg_fast._formula.levels import as_level
 from linreg_fast._formula.operations import COMPARISONS
 
-# The name of a column, and a zone that it has in some rows. Values without one count as UTC.
+# The name of a column, and a zone or a type of periods that it has in some rows. Values with
+# neither count as UTC.
 Zones = frozenset[tuple[str, str]]
+
+QUARTER = re.compile(r"\d{4}Q[1-4]")
 
 # Given a column's name and a date that stands against it, the text to put in the date's place.
 Rewrite = Callable[[str, str], str]
@@ -66,7 +73,7 @@ def zones_in(names: list[str], chunk: Chunk) -> Zones:
 
 def _zones_of(column: Any) -> set[str]:
     values = column.levels if isinstance(column, Coded) else column
-    if zone := zone_of(values):
+    if zone := zone_of(values) or period_type(values):
         return {zone}
     if (missing := missing_labels(values)) is not None:
         values = values[~missing]
@@ -90,9 +97,10 @@ def _with_dates(factor: Factor, rewrite: Rewrite) -> Factor:
     def value(constant: Any, column: str | None) -> Any:
         if isinstance(constant, tuple):
             return tuple(value(item, column) for item in constant)
-        if column is not None and isinstance(constant, str) and LOCAL_TIME.fullmatch(constant):
-            return rewrite(column, constant)
-        return constant
+        if column is None or not isinstance(constant, str):
+            return constant
+        dated = LOCAL_TIME.fullmatch(constant) or QUARTER.fullmatch(constant)
+        return rewrite(column, constant) if dated else constant
 
     def tree(node: Tree, column: str | None) -> Tree:
         operation, *operands = node
@@ -115,7 +123,11 @@ def _with_dates(factor: Factor, rewrite: Rewrite) -> Factor:
 
 def _in_utc(factor: str, zones: Zones, column: str, text: str) -> str:
     own = sorted(zone for name, zone in zones if name == column)
-    if own == ["UTC"]:
+    periods = [kind for kind in own if kind.startswith(PERIOD)]
+    if periods and (start := _period_start(factor, text, periods)):
+        return start
+    own = sorted({"UTC" if zone in periods else zone for zone in own})
+    if own == ["UTC"] or QUARTER.fullmatch(text):
         return text
     try:
         time = np.datetime64(text)
@@ -129,6 +141,21 @@ def _in_utc(factor: str, zones: Zones, column: str, text: str) -> str:
         ) from None
     offset = offsets.pop()
     return str(as_level(time - np.timedelta64(offset))) if offset else text
+
+
+def _period_start(factor: str, text: str, kinds: list[str]) -> str | None:
+    """The start of the period that prints as this text, if there is one."""
+    starts = set()
+    for kind in kinds:
+        with suppress(ValueError):
+            if str((periods := as_periods([text], kind))[0]) == text:
+                starts.add(str(as_level(period_starts(periods)[0])))
+    if len(starts) > 1:
+        raise DataError(
+            f"{factor} cannot tell when {text!r} starts, as its column has the types "
+            f"{' and '.join(kinds)}; write the date"
+        )
+    return next(iter(starts), None)
 
 
 def _offset(local: datetime.datetime, name: str) -> datetime.timedelta | None:

@@ -117,11 +117,23 @@ class Layout:
             )
         return Layout(self.formula, levels)
 
+    def spelled_like(self, other: "Layout") -> "Layout":
+        """The same columns, with their levels in the forms that ``other`` has them in."""
+        theirs, pairs = other.categories, zip(self.formula.factors, self.levels, strict=True)
+        levels = (own and own.spelled_like(theirs.get(f.name, own)) for f, own in pairs)
+        return dataclasses.replace(self, levels=tuple(levels))
+
+    @property
+    def bare_categories(self) -> dict[str, Levels]:
+        """The columns that are categories by their type alone, without ``C()``."""
+        bare = {f.name for f in self.formula.factors if f.column and not f.category}
+        return {name: levels for name, levels in self.categories.items() if name in bare}
+
     def check_complete(self) -> None:
         """Raise unless a model can be fitted with these levels and no more."""
+        for name, bare in self.bare_categories.items():
+            bare.check_not_numbers(name, complete=True)
         for factor, levels in zip(self.formula.factors, self.levels, strict=True):
-            if levels and not factor.category and factor.column:
-                levels.check_not_numbers(factor.name, complete=True)
             if levels and not self.final:  # a final layout has had its warning
                 levels.warn_of_lookalikes(factor.name)
             if levels and levels.values and self.reference(factor) not in levels.values:
@@ -138,11 +150,10 @@ def _columns(layout: Layout) -> dict[Product, str]:
     counts = (sum(name in categories for name in term) for term in formula.terms)
     if sum(2 ** min(count, MAX_CATEGORIES_IN_TERM) for count in counts) > MAX_MARGINS:
         raise DataError(f"the formula's terms have more than {MAX_MARGINS:,} margins")
-    for name, levels in categories.items():
-        if not factors[name].category and factors[name].column:
-            levels.check_not_numbers(name, complete=False)
-            if len(levels.values) > MAX_LEVELS_WITHOUT_C:
-                raise DataError(f"{_crowded(name, levels)}, or write C({name}) to have them")
+    for name, levels in layout.bare_categories.items():
+        levels.check_not_numbers(name, complete=False)
+        if len(levels.values) > MAX_LEVELS_WITHOUT_C:
+            raise DataError(f"{_crowded(name, levels)}, or write C({name}) to have them")
 
     def parts(name: str, reduced: bool) -> list[tuple[tuple[str, Level], str]]:
         factor = factors[name]

@@ -10,9 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from linreg_fast._core.errors import DataError, listing, warn
+from linreg_fast._core.errors import DataError, listing
+from linreg_fast._core.forms import lookalikes, usual_form, warn_of_lookalikes
 from linreg_fast._core.labels import Coded, Codes, Groups, Key, as_coded, unknown_labels
-from linreg_fast._core.spelling import composed, label_finder, match_labels
+from linreg_fast._core.periods import as_periods, is_period, period_type
+from linreg_fast._core.spelling import label_finder, match_labels
 from linreg_fast._core.types import Array
 from linreg_fast._core.values import spells_a_number
 from linreg_fast._core.zones import as_instant
@@ -62,28 +64,31 @@ class Levels:
         """Two orders that differ cancel, as in ``pandas.concat``, whichever is merged first."""
         if self == other:
             return self
-        self._check_same_accents(other, factor)
         orders = {levels.order for levels in (self, other) if levels.values}
         order = orders.pop() if len(orders) == 1 else ()
         both = Levels.of(self.values + other.values, factor, order=order)
         return replace(both, kind="float") if "float" in (self.kind, other.kind) else both
 
-    def _check_same_accents(self, other: "Levels", factor: str) -> None:
-        """Only statistics of version 0.1 can have levels whose accents are not composed."""
-        for own, theirs in (self.values, other.values), (other.values, self.values):
-            new_forms = set(map(composed, own)).difference(own)
-            if split := new_forms.intersection(theirs):
-                raise DataError(
-                    f"cannot combine these statistics: the level {min(split)!r} of {factor} has "
-                    "its accents in another Unicode form in each; add the rows with update()"
-                )
-
     def respelled(self, labels: Iterable[Level]) -> list[Level]:
-        """New labels with composed accents, unless these levels have them in another form."""
-        texts = [level for level in self.values if isinstance(level, str)]
-        own: dict[Level, Level] = {composed(text): text for text in texts}
-        own |= {text: text for text in texts}
-        return [own.get(label) or own.get(composed(label), composed(label)) for label in labels]
+        """New labels in their usual form, unless these levels have them in another.
+
+        Only the levels that an earlier version saved can.
+        """
+        own = set(self.values)
+        others = {form: level for level in self.values if (form := usual_form(level)) not in own}
+        usual = (label if label in own else usual_form(label) for label in labels)
+        return [others.get(form, form) for form in usual]
+
+    def spelled_like(self, other: "Levels") -> "Levels":
+        """These levels in the same order, in the forms that ``other`` has them in."""
+        if self.declared or set(self.values) <= set(other.values):
+            return self
+        own = dict.fromkeys(self.values + self.order)
+        forms = dict(zip(own, other.respelled(own), strict=True))
+        if len(set(forms.values())) < len(own):  # two forms of one label stay apart
+            return self
+        values, order = (tuple(map(forms.__getitem__, own)) for own in (self.values, self.order))
+        return replace(self, values=values, order=order)
 
     def spelled(self, value: Level) -> str:
         whole = self.kind == "float" and isinstance(value, int) and float(value) == value
@@ -101,21 +106,29 @@ class Levels:
 
     def warn_of_lookalikes(self, factor: str) -> None:
         """Name the levels that differ only in letter case or spaces, unless they were listed."""
-        if self.kind != "text" or self.declared:
-            return
-        first: dict[str, str] = {}
-        pairs = []
-        for level in map(str, self.values):
-            other = first.setdefault("".join(composed(level).casefold().split()), level)
-            if other != level:
-                pairs.append(f"{other!r} and {level!r}")
-        if pairs:
-            more = f", and {len(pairs) - 3:,} more pairs" if len(pairs) > 3 else ""
-            warn(
-                f"{factor} has levels that may be one label typed two ways: {'; '.join(pairs[:3])}"
-                f"{more}. Each has its own coefficient; spell them alike, or list them in levels= "
-                "if they do differ",
-                UserWarning,
+        if self.kind == "text" and not self.declared:
+            advice = (
+                "Each has its own coefficient; spell them alike, or list them in levels= if they "
+                "do differ"
+            )
+            warn_of_lookalikes(lookalikes(list(self.values)), factor, advice)
+
+    def may_be_alone(self, n_rows: int) -> bool:
+        """Whether these are text, and enough of it for most rows to have a level each."""
+        return self.kind == "text" and not self.declared and 2 * len(self.values) > max(n_rows, 2)
+
+    def check_repeated(self, factor: str, n_rows: int, counts: Iterable[float] | None) -> None:
+        """Refuse text in which most rows are alone in their level: its dummies would fit anything.
+
+        Without the levels' ``counts`` of rows, only their number tells how many must be alone.
+        """
+        least = 2 * len(self.values) - n_rows
+        alone = least if counts is None else sum(round(count) == 1 for count in counts)
+        if self.may_be_alone(n_rows) and 2 * alone > n_rows:
+            raise DataError(
+                f"column {factor!r} is text, and most of its {n_rows:,} rows have a value that no "
+                f"other has, such as {listing(self.values[:3])}; convert it to numbers or dates, "
+                f"leave it out if it is an ID, or write C({factor}) if they are categories"
             )
 
     def check_not_numbers(self, factor: str, *, complete: bool) -> None:
@@ -150,9 +163,21 @@ def as_level(label: Any) -> Level:
         return int(label)
     if isinstance(label, numbers.Number):
         return float(label) + 0.0  # type: ignore[arg-type]
-    if isinstance(label, np.datetime64 | datetime.date):
+    if isinstance(label, np.datetime64 | datetime.date) or is_period(label):
         return str(np.datetime_as_string(as_instant(label), unit="auto"))
     return label.decode(errors="backslashreplace") if isinstance(label, bytes) else str(label)
+
+
+def as_levels(coded: Coded, column: Key, find: Callable[[Level], int] | None) -> list[Level]:
+    """The levels of ``coded``, which was made of ``column``.
+
+    A period stays the text that it prints as, such as "2020Q1", if ``find`` knows that text.
+    """
+    levels = list(map(as_level, coded.levels))
+    if not (find and (kind := period_type(column.levels if isinstance(column, Coded) else column))):
+        return levels
+    printed = map(str, as_periods(levels, kind))
+    return [text if find(text) >= 0 else own for text, own in zip(printed, levels, strict=True)]
 
 
 def own_order(categories: Iterable[Any]) -> tuple[Level, ...]:
@@ -181,7 +206,7 @@ def codes_as_spelled(groups: Groups, keys: Sequence[Key], name: str) -> Codes:
     respelled = []
     for key, (known, find) in zip(keys, _FINDERS[groups], strict=True):
         coded = as_coded(key[rows])
-        found = [find(as_level(label)) for label in coded.levels]
+        found = list(map(find, as_levels(coded, key, find)))
         respelled.append(Coded(looked_up(coded.codes, found), known))
     codes[rows] = groups.encode(respelled, add=False)
     return codes

@@ -15,6 +15,7 @@ from linreg_fast._core.errors import DataError
 from linreg_fast._core.libraries import require
 from linreg_fast._core.remembering import remembered
 from linreg_fast._core.spelling import tidy
+from linreg_fast._core.times import fits_unit, seconds_between
 from linreg_fast._core.types import Array, Floats
 from linreg_fast._core.zones import as_instant
 from linreg_fast._formula.formula import MISSING, Factor, Tree
@@ -101,7 +102,7 @@ class Evaluation:
             return self._where(*operands)
         arrays = list(map(self._time_or_number, operands))
         if operation == "subtract" and arrays[0].dtype.kind == arrays[1].dtype.kind == "M":
-            return as_real(arrays[0] - arrays[1])
+            return seconds_between(*arrays)
         arrays = list(map(as_real, arrays))
         rounded = function(*(array.astype(np.float64, copy=False) for array in arrays), out=out)
         whole = operation in WHOLE and all(array.dtype.kind == "i" for array in arrays)
@@ -136,9 +137,7 @@ class Evaluation:
             return self._comparable(right, left)[::-1]
         if left.dtype.kind == "M" and _is_text(right):
             try:
-                return left, right.astype("M8") if right.ndim else np.asarray(
-                    as_instant(str(right))
-                )
+                right = right.astype("M8") if right.ndim else np.asarray(as_instant(str(right)))
             except ValueError as error:
                 raise DataError(f"{self.factor} compares a time with text: {error}") from None
         self._check_alike(left, right)
@@ -148,7 +147,10 @@ class Evaluation:
         if _is_text(left):
             return _tidy_constant(left), _tidy_constant(right)
         if left.dtype.kind == right.dtype.kind == "M":
-            return left, right
+            unit = np.result_type(left, right)
+            if all(side.dtype == unit or fits_unit(side, unit).all() for side in (left, right)):
+                return left, right
+            return seconds_between(left, right), np.zeros(())
         if left.dtype.kind == "f" and left.ndim and not right.ndim:
             return left, right.astype(left.dtype)  # so that a float32 can equal 0.1
         return as_real(left), as_real(right)

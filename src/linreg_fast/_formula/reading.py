@@ -17,7 +17,7 @@ from linreg_fast._core.spelling import label_finder
 from linreg_fast._core.types import Array, Floats
 from linreg_fast._formula.formula import Factor
 from linreg_fast._formula.layout import MAX_FEATURES
-from linreg_fast._formula.levels import NO_LEVELS, Level, Levels, as_level
+from linreg_fast._formula.levels import NO_LEVELS, Level, Levels, as_levels
 from linreg_fast._formula.operations import BASES, Evaluation, inputs, uses
 from linreg_fast._formula.slices import Flags, Slice
 from linreg_fast._native import numbering
@@ -83,13 +83,9 @@ class Reader:
     @property
     @remembered
     def _finders(self) -> dict[str, Callable[[Level], int]]:
-        """For each category whose levels are all known, the position of a label among them."""
+        """For each category that has known levels, the position of a label among them."""
         known = {f.name: self.known.get(f.name, f.levels) for f in self.factors}
-        return {
-            name: label_finder(levels.values, name)
-            for name, levels in known.items()
-            if levels and (self.frozen or levels.declared)
-        }
+        return {name: label_finder(own.values, name) for name, own in known.items() if own}
 
     def for_only(self, factors: Iterable[Factor]) -> "Reader":
         """The reader with the fewest columns that finds these factors in the rows that count."""
@@ -190,6 +186,14 @@ class Reader:
             return [rows.for_kernels(name)]
         return [rows.numbers(column)] if column else _numeric(factor, values)
 
+    def counts(self, rows: Slice, screen: Screen, category: Category) -> dict[Level, int]:
+        """How many observations each level has."""
+        counted = slice(None) if screen.counted.all() else screen.counted
+        repeats = rows.numbers(self.weights)[counted] if self.weights and self.frequency else None
+        levels = category.levels.values
+        counts = np.bincount(category.codes[counted], repeats, len(levels))
+        return dict(zip(levels, np.minimum(counts, 2.0**62).astype(np.int64).tolist(), strict=True))
+
     def target(self, rows: Slice, factor: Factor, screen: Screen) -> Array:
         if factor.column:
             return rows.for_kernels(factor.column)
@@ -200,8 +204,9 @@ class Reader:
         return np.ma.MaskedArray(values, lacking) if lacking.any() else values
 
     def _category(self, rows: Slice, factor: Factor, coded: Coded, screen: Screen) -> Category:
-        codes, found = coded.codes, list(map(as_level, coded.levels))
         levels = self.known.get(factor.name, factor.levels)
+        given = rows.column(factor.column) if factor.column else coded
+        codes, found = coded.codes, as_levels(coded, given, self._finders.get(factor.name))
         if levels is None or not (self.frozen or levels.declared):
             earlier = levels or NO_LEVELS
             found, used = earlier.respelled(found), np.ones(len(found), bool)

@@ -3,8 +3,11 @@
 Sorting a million labels, as ``np.unique`` does, takes longer than the regression.
 """
 
+from cpython.unicode cimport Py_UNICODE_ISSPACE
 from libc.stdint cimport INT64_MAX, INT64_MIN, int8_t, int16_t, int32_t, int64_t, uint8_t, uint64_t
 from libc.string cimport memcmp, memcpy
+
+from unicodedata import normalize
 
 import numpy as np
 
@@ -17,6 +20,7 @@ ctypedef fused any_code:
 
 cdef extern from *:
     void prefetch "__builtin_prefetch"(const void *) nogil
+    bint PyUnicode_IS_ASCII(object)
 
 
 cdef inline uint64_t scramble(uint64_t x) noexcept nogil:
@@ -160,16 +164,51 @@ def index_of(keys):
     return index
 
 
-def encode_objects(dict index not None, list labels not None, bint add=True):
-    """Like ``IntIndex.encode`` for any hashable labels, whose numbers are kept in ``index``."""
+def encode_objects(
+    dict index not None, list labels not None, bint add=True, dict forms=None, usual_form=None
+):
+    """Like ``IntIndex.encode`` for any hashable labels, whose numbers are kept in ``index``.
+
+    Given ``usual_form``, labels that have the same one share a number, and the first to come is in
+    ``index``. Where that is not the usual form itself, ``forms`` has the number under that form.
+    """
     result = np.empty(len(labels), np.int32)
     cdef int32_t[::1] codes = result
     cdef Py_ssize_t r
     for r in range(len(labels)):
-        code = index.get(labels[r])
+        label = form = labels[r]
+        code = index.get(label)
+        if code is None and usual_form is not None:
+            if not (type(label) is int or (type(label) is str and PyUnicode_IS_ASCII(label))):
+                form = usual_form(label)
+            if form is not label:
+                code = index.get(form)
+            if code is None and forms:
+                code = forms.get(form)
+            if code is None and add and form is not label:
+                forms[form] = len(index)
         if code is None:
-            code = index.setdefault(labels[r], len(index)) if add else -1
+            code = index.setdefault(label, len(index)) if add else -1
         codes[r] = code
+    return result
+
+
+def hash_folded(list labels not None):
+    """A hash of each text that ignores letter case and spaces; 0 for any other label."""
+    result = np.zeros(len(labels), np.uint64)
+    cdef uint64_t[::1] hashes = result
+    cdef uint64_t bits
+    cdef Py_UCS4 letter
+    cdef Py_ssize_t r
+    for r in range(len(labels)):
+        if isinstance(text := labels[r], str):
+            bits = 1
+            if not PyUnicode_IS_ASCII(text):
+                text = normalize("NFC", text).casefold()
+            for letter in <str>text:
+                if not Py_UNICODE_ISSPACE(letter):
+                    bits = scramble(bits) + <uint64_t>letter + 32 * ("A" <= letter <= "Z")
+            hashes[r] = bits | 1ULL << 63
     return result
 
 
@@ -230,7 +269,7 @@ def present(const any_code[:] codes, Py_ssize_t count):
 
 def looked_up(const any_code[:] codes, table):
     """``table[codes]`` as int32, and -1 for a code that is negative or past its end."""
-    cdef const int32_t[::1] values = np.append(table, -1).astype(np.int32)
+    cdef const int32_t[::1] values = np.append(np.asarray(table, np.int32), np.int32(-1))
     result = np.empty(codes.shape[0], np.int32)
     cdef int32_t[::1] out = result
     cdef size_t count = values.shape[0] - 1

@@ -64,6 +64,7 @@ def fold_moments(source: Source, n_folds: int, seed: int) -> list[Moments]:
 
     found = source.reduce(of_batch, _Labelled.merge)
     warn_of_lost_targets(sum(fold.sums.n_lost for fold in found.folds.values()))
+    found.groups.warn_of_lookalikes("folds")
     return [found.folds[code] for code in [-1, *found.groups.sorted_order().tolist()]]
 
 

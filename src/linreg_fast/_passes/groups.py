@@ -150,6 +150,7 @@ def group_sums(source: Source, n_threads: int) -> GroupSums:
     sums = tally.finished(n_threads)
     check_peaks(sums.schema, sums.peak)
     check_count(grouping.total_count(sums.records))
+    sums.groups.warn_of_lookalikes("by")
     return sums
 
 

@@ -4,7 +4,7 @@ about the means of the first effect's levels.
 
 import dataclasses
 import functools
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
 import numpy as np
 
@@ -19,22 +19,29 @@ from linreg_fast._sums.effect_sums import EffectSums, LevelSums, check_levels
 from linreg_fast._sums.guards import warn_of_lost_targets
 
 
-def effect_sums(source: Source, names: Sequence[str], named: bool) -> EffectSums:
-    """Sums by the batches' "absorb" labels, which have these names."""
+def effect_sums(
+    source: Source, names: Sequence[str], named: bool, as_written: Container[int] = ()
+) -> EffectSums:
+    """Sums by the batches' "absorb" labels, which have these names.
+
+    The effects at the positions ``as_written`` keep the forms of a label apart.
+    """
     pieces = source.through(Batch.labelled_pieces)
-    sums = pieces.reduce(functools.partial(_of_piece, names, named), EffectSums.merge)
+    sums = pieces.reduce(functools.partial(_of_piece, names, named, as_written), EffectSums.merge)
     warn_of_lost_targets(sums.within.sums.n_lost)
     return dataclasses.replace(sums, cells=(Cells.joined(sums.cells),)) if sums.cells else sums
 
 
-def _of_piece(names: Sequence[str], named: bool, batch: Batch) -> EffectSums:
+def _of_piece(
+    names: Sequence[str], named: bool, as_written: Container[int], batch: Batch
+) -> EffectSums:
     terms = batch.terms("absorb")
     codes = np.empty((len(terms), batch.n_rows), np.int32)
     # Labels are numbered on one thread, so the effects share the threads first.
     shared = dataclasses.replace(batch, n_threads=max(batch.n_threads // len(terms), 1))
 
     def of_effect(k: int) -> tuple[LevelSums, Floats]:
-        levels, codes[k] = Groups.of(terms[k])
+        levels, codes[k] = Groups.of(terms[k], as_written=k in as_written)
         check_levels(levels, batch.schema)
         totals, extremes = _totals(shared, codes[k], len(levels))
         return LevelSums(names[k], levels, totals), extremes

@@ -10,6 +10,7 @@ import numpy as np
 from linreg_fast._core.chunks import Chunk, Wanted
 from linreg_fast._core.errors import DataError
 from linreg_fast._core.frozen import frozen
+from linreg_fast._core.time_order import sortable_times
 from linreg_fast._core.types import Array
 from linreg_fast._core.values import as_numbers, kind_of
 from linreg_fast._native.entries import Entries
@@ -89,6 +90,13 @@ def make_batch(
     """``arrays`` hold the features, the targets and the weights. The labels are in the chunk."""
     if schema.layout is None:  # a formula's columns are made, so its design tells their types
         schema = _typed(schema, tuple((kind_of(array), array[:1].size) for array in arrays))
+    keys = {role: tuple(chunk.columns[name] for name in names) for role, names in labels.items()}
+    if len(keys.get("time", ())) == 1:
+        times, categories = sortable_times(keys["time"][0])
+        keys["time"] = (times,)
+        if kind_of(times):  # as a type, so that batches whose categories differ do not merge
+            kind = "time=", categories or "numbers or dates"
+            schema = dataclasses.replace(schema, types=(*schema.types, kind))
     table = Table(
         arrays or [np.empty((chunk.n_rows, 0))],
         len(schema.targets),
@@ -96,7 +104,6 @@ def make_batch(
         frequency=schema.weights_type == "frequency",
         drop=schema.missing == "drop",
     )
-    keys = {role: tuple(chunk.columns[name] for name in names) for role, names in labels.items()}
     return Batch(
         table.with_entries(entries) if entries else table,
         schema,

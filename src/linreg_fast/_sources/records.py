@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from linreg_fast._core.periods import is_period
 from linreg_fast._core.remembering import remembered
 from linreg_fast._core.spelling import spellings
 from linreg_fast._core.values import typed
 from linreg_fast._formula.operations import inputs
 from linreg_fast._sources.frames.series import is_mapping, is_series
-from linreg_fast._sources.request import Request
+from linreg_fast._sources.request import Request, columns_of_term
 from linreg_fast._sums.schema import Schema
 
 # The types of most fields. They need no closer look.
@@ -29,7 +30,7 @@ def with_records_as_columns(request: Request) -> Request:
     needed = _needed(known) if known else []
     effects = request.keys.get("absorb") if known else None
     terms = [term for term in effects if isinstance(term, str)] if isinstance(effects, list) else []
-    labels = [name.strip() for term in terms for name in term.split("^")]
+    labels = [name for term in terms for name in columns_of_term(term)]
     if request.data is not None:
         table = _columns_of_records(request.data, needed, labels)
         return request if table is None else dataclasses.replace(request, data=table)
@@ -79,5 +80,5 @@ def _is_single(field: Any) -> bool:
 def _column(values: list[Any]) -> Any:
     if PLAIN.issuperset(map(type, values)):
         return values
-    has_times = any(isinstance(value, datetime.date | np.datetime64) for value in values)
+    has_times = any(isinstance(v, datetime.date | np.datetime64) or is_period(v) for v in values)
     return typed(np.fromiter(values, object)) if has_times else values

@@ -1,7 +1,7 @@
 """The data arguments that every entry point takes."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import field
 from typing import Any, TypedDict
 
@@ -64,6 +64,7 @@ class Request:
     beside: Mapping[str, Any] = field(default_factory=dict)  # features after X, by argument name
     takes_unseen: bool = False  # a level that `known` lacks is no error
     available: Sequence[str] = ()  # the data's columns, if a term may be one or combine several
+    reserved: Sequence[str] = ()  # columns that a formula's dot passes over, besides the usual ones
 
     @classmethod
     def of(
@@ -124,8 +125,13 @@ class Request:
     def _combined(self, term: Any) -> list[Any]:
         if self.data is None:
             return _columns(term)
-        whole = "^" not in term or term in self.available
-        return [term] if whole else [name.strip() for name in term.split("^")]
+        return columns_of_term(term, self.available)
+
+    @property
+    def has_compound_terms(self) -> bool:
+        """Whether it takes the data's names to tell which columns the terms mean."""
+        terms = (term for argument in WITH_TERMS for term in self.terms(argument))
+        return any(columns_of_term(term) != [term] for term in terms)
 
     def __post_init__(self) -> None:
         if self.weights_type is not None:
@@ -169,6 +175,18 @@ class Request:
         if self.known:
             self.known.check_matches(schema)
         return schema
+
+
+def columns_of_term(term: str, available: Container[str] = ()) -> list[str]:
+    """The columns in "a", "C(a)", "a^b" or "a:b". A column of that very name goes first."""
+    if term in available:
+        return [term]
+    for sign in "^:":
+        if sign in term:
+            return [
+                n for part in term.split(sign) for n in columns_of_term(part.strip(), available)
+            ]
+    return [term[2:-1].strip() if term.startswith("C(") and term.endswith(")") else term]
 
 
 def _in_order(effects: Any, known: Sequence[str]) -> Any:

@@ -85,7 +85,11 @@ def _read_array(tree: Any, sizes: Sizes) -> Array:
 
 
 def _read_groups(tree: Any, sizes: Sizes) -> Groups:
-    groups, codes = Groups.of([_read_array(column, sizes) for column in tree])
+    columns = [_read_array(column, sizes) for column in tree]
+    groups, codes = Groups.of(columns)
+    # Up to version 0.2, each form of a label had a level of its own. Those stay apart.
+    if not all(map(np.array_equal, groups.columns, columns)):
+        groups, codes = Groups.of(columns, as_written=True)
     check(np.array_equal(codes, np.arange(len(codes))), "a label is missing or repeated")
     return groups
 

@@ -58,6 +58,7 @@ class EffectSums:
     def merged(self, other: "EffectSums") -> "EffectSums":
         """The sums of these rows and ``other``'s together."""
         within = dataclasses.replace(self.within, sums=self.within.sums.copy())
+        other = dataclasses.replace(other, within=other.within.spelled_like(self.schema))
         other = other._in_order_of(self)
         own, theirs = [], []
         for first, second in zip(copy.deepcopy(self.effects), other.effects, strict=True):
@@ -112,7 +113,8 @@ class EffectSums:
 
     def for_fit(self, *, every_level: bool = False) -> "EffectSums":
         """Of the model's own columns. The effects span a constant, so categories suit one."""
-        return self.with_columns(self.within.completed(True, every_level))
+        within = self.within.completed(True, every_level, lambda: self.overall().sums.totals)
+        return self.with_columns(within)
 
     def with_columns(self, within: Moments) -> "EffectSums":
         """The sums of other columns, given what became of ``self.within`` in choosing them."""

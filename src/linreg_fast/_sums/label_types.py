@@ -8,6 +8,7 @@ import numpy as np
 
 from linreg_fast._core.errors import DataError
 from linreg_fast._core.labels import Groups
+from linreg_fast._core.periods import period_type
 from linreg_fast._core.types import Array
 
 KINDS: list[tuple[str, Any]] = [
@@ -39,12 +40,14 @@ def in_one_type(first: Groups, second: Groups, name: str) -> tuple[Groups, Group
         texts = [
             np.array(list(map(str, own.tolist())), object) if text else own for own, text in columns
         ]
-        return Groups.of(texts)[0]
+        return Groups.of(texts, as_written=groups.as_written)[0]
 
     return (converted(first), converted(second)) if any(as_text) else (first, second)
 
 
 def _kinds(labels: Array) -> set[str]:
+    if period_type(labels):
+        return {"times"}
     types = (
         set(map(type, labels)) if labels.dtype == object else {type(label) for label in labels[:1]}
     )

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -111,11 +111,36 @@ class Moments:
         moments = self.completed(fit_intercept, every_level) if self.schema.layout else self
         return moments, self.schema.has_intercept(fit_intercept)
 
-    def completed(self, intercept: bool, every_level: bool) -> "Moments":
-        """The settled moments, now that no more levels can come."""
-        if self.schema.layout:
-            self.schema.layout.check_complete()
+    def completed(
+        self, intercept: bool, every_level: bool, totals: Callable[[], Floats] | None = None
+    ) -> "Moments":
+        """The settled moments, now that no more levels can come.
+
+        ``totals`` gives those of the columns, if these moments are about the means of levels.
+        """
+        if layout := self.schema.layout:
+            layout.check_complete()
+            for name, levels in () if layout.final else layout.bare_categories.items():
+                if levels.may_be_alone(self.n_obs):
+                    sums = totals() if totals else self.sums.totals
+                    levels.check_repeated(name, self.n_obs, self._level_counts(name, sums))
         return self.settled(intercept, every_level)
+
+    def _level_counts(self, category: str, totals: Floats) -> list[float] | None:
+        """The rows of each level, if the totals of the columns tell them."""
+        pairs = zip(self.schema.products, totals.tolist(), strict=False)
+        counts = [total for key, total in pairs if len(key) == 1 and key[0][0] == category]
+        return counts if counts and self.schema.weights_type != "analytic" else None
+
+    def spelled_like(self, other: Schema) -> "Moments":
+        """With a formula's levels in the forms that ``other`` has them in, so that they merge."""
+        own, theirs = self.schema.layout, other.layout
+        if not (own and theirs) or own.final or own == theirs:
+            return self
+        if (layout := own.spelled_like(theirs)) == own:
+            return self
+        schema = dataclasses.replace(self.schema, features=layout.names, layout=layout)
+        return dataclasses.replace(self, schema=schema)
 
     def _gathered(self, schema: Schema, positions: list[int]) -> "Moments":
         """The columns at these positions, where -1 is a feature of zeros."""
@@ -125,8 +150,9 @@ class Moments:
 
     def in_columns_of(self, schema: Schema) -> "Moments":
         """The moments of a model's columns. Named ones may be among others, and in any order."""
+        own = self.spelled_like(schema)
         moments = (
-            self.laid_out(schema.layout) if schema.layout and self.schema.layout else self.settled()
+            own.laid_out(schema.layout) if schema.layout and own.schema.layout else own.settled()
         )
         if schema.named and moments.schema.named:
             moments = moments._by_name(schema)
@@ -166,6 +192,7 @@ class Moments:
 
     def merge(self, other: "Moments") -> "Moments":
         """The same in the memory of these moments, which are not to be used again."""
+        other = other.spelled_like(self.schema)
         first, second = self.schema.layout, other.schema.layout
         if first and second and first != second:
             first.formula.check_mergeable(second.formula)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass
 
@@ -12,7 +13,7 @@ from linreg_fast._formula import dates
 from linreg_fast._formula.formula import FIXED_CONSTANTS, Factor, Formula
 from linreg_fast._formula.layout import Layout
 from linreg_fast._formula.learning import learn, unsettled
-from linreg_fast._formula.levels import BOOLEAN, NO_LEVELS, Levels
+from linreg_fast._formula.levels import BOOLEAN, NO_LEVELS, Level, Levels
 from linreg_fast._formula.lookahead import check_no_lookahead
 from linreg_fast._formula.operations import COMPARISONS, LOGIC, uses
 from linreg_fast._formula.parsing import parse
@@ -27,6 +28,9 @@ from linreg_fast._sums.schema import Schema, check_unique, check_width
 
 # The levels of each factor that has been read; None for a number.
 Found = Mapping[str, Levels | None]
+
+# Those, unless no row counts; and the rows of each level of the categories that have no C().
+_Seen = tuple[Found | None, Counter[tuple[str, Level]]]
 
 
 def formula_design(request: Request, data: Data) -> Design:
@@ -165,7 +169,8 @@ def _formula(request: Request, data: Data, before: Layout | None) -> Formula:
         return before.formula
     labels = [name for names in request.key_columns().values() for name in names]
     weights = [] if request.weights is None else [request.weights]
-    formula = parse(request.X, data.names, [*labels, *weights, *data.saved_index])
+    reserved = [*labels, *weights, *data.saved_index, *request.reserved]
+    formula = parse(request.X, data.names, reserved)
     if request.intercept is not None:
         formula = dataclasses.replace(formula, intercept=request.intercept)
     if not before:
@@ -229,27 +234,34 @@ def _stated_levels(formula: Formula) -> Found:
 def _find_levels(formula: Formula, reader: Reader, data: Data) -> Found:
     """The first rows tell which factors are categories. Only those need a pass, if any do."""
 
-    def of_rows(reader: Reader, rows: Slice) -> Found | None:
+    def of_rows(reader: Reader, rows: Slice) -> _Seen:
         screen = reader.screen(rows)
         if not screen.counted.any():
-            return None
+            return None, Counter()
         values = reader.values(rows, screen)
-        return checked(
-            {n: v.levels if isinstance(v, Category) else None for n, v in values.items()}
-        )
+        found = {n: v.levels if isinstance(v, Category) else None for n, v in values.items()}
+        bare = _layout(formula, checked(found)).bare_categories
+        counts = Counter[tuple[str, Level]]()
+        for name, own in values.items():
+            if name in bare and isinstance(own, Category) and own.levels.kind == "text":
+                counts.update({(name, k): n for k, n in reader.counts(rows, screen, own).items()})
+        return found, counts
 
     def checked(found: Found) -> Found:
         check_width(len(_layout(formula, found, final=True).columns), 0)
         return found
 
-    def merge(first: Found | None, second: Found | None) -> Found | None:
+    def merge(earlier: _Seen, later: _Seen) -> _Seen:
+        (first, counts), (second, more) = earlier, later
+        counts.update(more)
         if first is None or second is None or first == second:
-            return second if first is None else first
+            return second if first is None else first, counts
         both = _layout(formula, first).union(_layout(formula, second))
-        return checked({**first, **both.categories})
+        return checked({**first, **both.categories}), counts
 
     try:
-        first = of_rows(reader, next(iter(data.read(reader.wanted).through(reader.slices)))) or {}
+        rows = next(iter(data.read(reader.wanted).through(reader.slices)))
+        first = of_rows(reader, rows)[0] or {}
     except DataError:  # Dask and Spark have no first rows, and a real fault shows again below
         first = {}
     settled = {name: levels for name, levels in first.items() if not levels or levels.declared}
@@ -258,9 +270,13 @@ def _find_levels(formula: Formula, reader: Reader, data: Data) -> Found:
     narrow = reader.for_only(factor for factor in formula.factors if factor.name not in settled)
 
     none = {f.name: f.levels or NO_LEVELS for f in formula.factors if f.category}
-    found = (
+    found, counts = (
         data.read(narrow.wanted)
         .through(narrow.slices)
         .reduce(functools.partial(of_rows, narrow), merge)
     )
+    for name, levels in _layout(formula, found or {}).bare_categories.items():
+        own = [counts[name, level] for level in levels.values]
+        levels.check_not_numbers(name, complete=True)
+        levels.check_repeated(name, round(sum(own)), own)
     return {**none, **settled, **(found or {})}

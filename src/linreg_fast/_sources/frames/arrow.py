@@ -13,6 +13,42 @@ from linreg_fast._core.labels import MAX_ORDERED, Coded
 from linreg_fast._core.types import Array
 from linreg_fast._core.values import all_missing, as_numbers, categories, decimals, masked
 from linreg_fast._core.zones import with_zone
+from linreg_fast._sources.frames.extensions import PERIODS, from_storage
+
+
+class _Periods(pa.ExtensionType):  # type: ignore[misc]
+    """pandas registers its periods only when it first needs them. Until then pyarrow reads them as
+    integers, and only a note in their field tells what they are.
+    """
+
+    def __init__(self, metadata: bytes) -> None:
+        self.metadata = metadata
+        super().__init__(pa.int64(), PERIODS)
+
+    def __arrow_ext_serialize__(self) -> bytes:
+        return self.metadata
+
+    @classmethod
+    def __arrow_ext_deserialize__(cls, storage: Any, metadata: bytes) -> "_Periods":
+        return cls(metadata)
+
+
+def type_of(field: Any) -> Any:
+    """The type of a table's column, whichever libraries have been imported."""
+    notes, kind = field.metadata or {}, field.type
+    stored = kind.value_type if types.is_dictionary(kind) else kind
+    if notes.get(b"ARROW:extension:name") != PERIODS.encode() or stored != pa.int64():
+        return kind
+    periods = _Periods(notes[b"ARROW:extension:metadata"])
+    return periods if stored is kind else pa.dictionary(kind.index_type, periods, kind.ordered)
+
+
+def table_column(table: Any, key: int | str) -> Any:
+    """A column of a table or a record batch, with that type."""
+    array, kind = table.column(key), type_of(table.schema.field(key))
+    if kind == array.type:
+        return array
+    return pa.chunked_array([piece.view(kind) for piece in getattr(array, "chunks", [array])], kind)
 
 
 def layout(array: Any) -> tuple[bool, list[int]]:
@@ -45,8 +81,8 @@ def to_column(array: Any, role: Role, label: str) -> Column:
     if getattr(kind, "vendor_name", "") == "DuckDB" and kind.type_name in ("bignum", "varint"):
         return _from_bignums(array.storage, role, label)
     if isinstance(kind, pa.BaseExtensionType):
-        refuse_periods(kind.extension_name, role, label)
-        return to_column(array.storage, role, label)
+        metadata = kind.__arrow_ext_serialize__() if isinstance(kind, pa.ExtensionType) else None
+        return from_storage(to_column(array.storage, role, label), kind.extension_name, metadata)
     if types.is_nested(kind):
         raise DataError(f"{label} has the type {kind}, which is not one number or label per row")
     coded = array.dictionary_encode()
@@ -63,6 +99,8 @@ def kind_of_type(kind: Any) -> str | None:
     """What an Arrow type holds, in a word."""
     if types.is_dictionary(kind):
         return kind_of_type(kind.value_type)
+    if isinstance(kind, pa.BaseExtensionType):
+        return "times" if kind.extension_name == PERIODS else kind_of_type(kind.storage_type)
     if types.is_timestamp(kind) or types.is_date(kind):
         return "times"
     if types.is_duration(kind) or types.is_time(kind) or types.is_interval(kind):
@@ -134,7 +172,8 @@ def _from_dictionary(array: Any, role: Role, label: str) -> Column:
     def read(chosen: Array | None) -> Column:
         return to_column(levels if chosen is None else _take(levels, chosen), role, label)
 
-    return categories(_codes(array), len(levels), array.type.ordered, read)
+    ordered = array.type.ordered
+    return categories(_codes(array), len(levels), read, ordered=ordered, ranked=ordered)
 
 
 def _from_intervals(array: Any, label: str) -> Array:

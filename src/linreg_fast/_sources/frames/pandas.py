@@ -9,8 +9,9 @@ import pandas as pd
 from linreg_fast._core.chunks import Column, Role
 from linreg_fast._core.errors import DataError
 from linreg_fast._core.labels import Coded
+from linreg_fast._core.periods import period_starts
 from linreg_fast._core.types import Array
-from linreg_fast._core.values import as_numbers, categories, masked
+from linreg_fast._core.values import as_numbers, categories, masked, typed
 from linreg_fast._core.zones import with_zone, zone_name, zone_of_objects
 
 # What pandas calls the contents of a column of Python objects.
@@ -32,13 +33,14 @@ def to_column(series: Any, role: Role, label: str) -> Column:
     if isinstance(kind, pd.DatetimeTZDtype):
         return with_zone(array.tz_convert(None).to_numpy(), zone_name(kind.tz))
     if isinstance(kind, pd.PeriodDtype):
-        unit = "ns" if kind == "period[ns]" else "us"  # pandas 2 would always take nanoseconds
-        return array.asfreq(unit, "start").asi8.view(f"M8[{unit}]")
+        return period_starts(array)
     if isinstance(kind, pd.SparseDtype):
         return to_column(series.sparse.to_dense(), role, label)
     if isinstance(kind, pd.CategoricalDtype):
         read = functools.partial(_levels, kind.categories, label)
-        return categories(array.codes, len(kind.categories), True, read)
+        return categories(
+            array.codes, len(kind.categories), read, ordered=True, ranked=kind.ordered
+        )
     if kind.kind in "biuf":
         return masked(array.to_numpy(kind.numpy_dtype, na_value=kind.type(0)), array.isna())
     return _from_objects(series, role, label)
@@ -66,6 +68,8 @@ def _from_objects(series: Any, role: Role, label: str) -> Column:
             return series.to_numpy(object, copy=True, na_value=None).astype("m8[us]")
     if contents == "boolean":
         return to_column(series.astype("boolean"), role, label)
+    if contents == "period" and role != "label":
+        return typed(series.to_numpy(object, copy=True, na_value=None))
     if contents in NUMBERS and role != "label":
         return as_numbers(series.to_numpy(object, copy=True, na_value=None), label)
     try:

@@ -12,6 +12,7 @@ from linreg_fast._core.labels import MAX_ORDERED, as_coded
 from linreg_fast._core.types import Array
 from linreg_fast._core.values import all_missing, categories, decimals, masked
 from linreg_fast._core.zones import with_zone
+from linreg_fast._sources.frames.extensions import from_storage
 
 
 def layout(series: Any) -> tuple[bool, list[int]]:
@@ -36,6 +37,9 @@ def without_long_enum(series: Any) -> Any:
 
 def to_column(series: Any, role: Role, label: str) -> Column:
     kind = series.dtype
+    if isinstance(kind, pl.BaseExtension):
+        stored = to_column(series.ext.storage(), role, label)
+        return from_storage(stored, kind.ext_name(), kind.ext_metadata())
     if kind.is_float() or kind in (pl.Date, pl.Datetime, pl.Duration):
         return with_zone(series.to_numpy(), getattr(kind, "time_zone", None))  # NaN or NaT for null
     if _is_long(kind):
@@ -67,7 +71,7 @@ def to_column(series: Any, role: Role, label: str) -> Column:
         return np.array((levels if chosen is None else levels.gather(chosen)).to_list(), object)
 
     codes = codes.cast(pl.Int32).fill_null(-1).to_numpy()
-    return categories(codes, len(levels), kind == pl.Enum, read)
+    return categories(codes, len(levels), read, ordered=kind == pl.Enum, ranked=kind == pl.Enum)
 
 
 def _is_long(kind: Any) -> bool:

@@ -95,7 +95,7 @@ def frame_series(frame: Any, position: int) -> Any:
         return frame.to_series(position)
     if isinstance(frame, np.ndarray):
         return frame[frame_names(frame)[position]]
-    return frame.column(position)
+    return importlib.import_module(f"{__package__}.arrow").table_column(frame, position)
 
 
 def sliceable(
