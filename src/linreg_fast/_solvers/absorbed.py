@@ -14,6 +14,7 @@ from linreg_fast._passes.effects import Absorbed, Effect, Link, starts_of
 from linreg_fast._solvers import ols, several_effects
 from linreg_fast._solvers.covariance import Covariance
 from linreg_fast._solvers.ols import Fitted
+from linreg_fast._solvers.references import factor_within
 from linreg_fast._solvers.singletons import Singletons
 from linreg_fast._sums.cells import Cells
 from linreg_fast._sums.effect_sums import NO_SPREAD, EffectSums
@@ -30,7 +31,7 @@ def least_squares_within(sums: EffectSums, n_threads: int) -> Fitted:
 
 
 def fitted_within(within: Moments, absorbed: Absorbed) -> Fitted:
-    coef, whitening, _ = ols.factor(within, False, absorbed.overall)
+    coef, whitening = factor_within(within, absorbed.overall)
     if len(absorbed.effects) == 1:
         whitening = dataclasses.replace(whitening, level_weights=absorbed.effects[0].weights)
     solution = ols.assess(within, coef, fit_intercept=False, centred=False)
@@ -58,6 +59,8 @@ def absorb(sums: EffectSums, n_threads: int) -> tuple[Moments, Absorbed]:
     singletons, first = Singletons.of(sums, cells), sums.effects[0].totals
     pairs = zip(sums.effects, singletons.kept, strict=True)
     effects = tuple(Effect(e.name, e.levels, e.totals.weights[0], kept) for e, kept in pairs)
+    for effect in effects:
+        effect.levels.warn_of_lookalikes(effect.name, effect.weights)
     if cells is None:
         products, means, probe = sums.within.sums, first.means(), None
         overall, _ = singletons.others(sums, None, means)
