@@ -8,12 +8,15 @@ from linreg_fast._core.errors import DataError
 from linreg_fast._core.spelling import spellings
 from linreg_fast._formula.formula import Factor, Formula
 from linreg_fast._formula.operations import SEVERAL_COLUMNS, uses
-from linreg_fast._formula.parsing.grammar import FormulaError, Node, Operation, Sum, read_parts
+from linreg_fast._formula.parsing.grammar import Node, Operation, Sum, read_parts
 from linreg_fast._formula.parsing.terms import INTERCEPT, POWER, Algebra
-from linreg_fast._formula.parsing.tokens import WORD, cut_at, split
+from linreg_fast._formula.parsing.tokens import WORD, FormulaError, cut_at, split
 
 # The row numbers that pandas and Dask write to CSV and to Arrow, which are no feature.
 _SAVED_INDEX = re.compile(r"|__index_level_\d+__|__null_dask_index__")
+
+# The characters of a formula that an error quotes.
+SHOWN = 200
 
 
 def parse(text: str, available: Sequence[str] | None, reserved: Sequence[str] = ()) -> Formula:
@@ -22,9 +25,10 @@ def parse(text: str, available: Sequence[str] | None, reserved: Sequence[str] = 
         return _formula(text, None if available is None else tuple(available), tuple(reserved))
     except FormulaError as error:
         reason = str(error)
-    except RecursionError:
+    except RecursionError:  # within the limits, if the caller's own stack is deep
         reason = "it is nested too deeply"
-    raise DataError(f"cannot read the formula {text!r}: {reason}")
+    shown = text if len(text) <= SHOWN else f"{text[:SHOWN]} ..."
+    raise DataError(f"cannot read the formula {shown!r}: {reason}")
 
 
 def split_effects(text: str) -> tuple[str, list[str]]:
@@ -35,17 +39,28 @@ def split_effects(text: str) -> tuple[str, list[str]]:
     words = split(rest)
     if "~" in words:
         raise DataError(f"the formula {text!r} has instruments, which only lf.iv takes")
+    words = _without_c(words)
     names, signs = words[::2], words[1::2]
     plain = all(WORD.fullmatch(name) or re.fullmatch("`.*`", name) for name in names)
-    if not (plain and len(names) > len(signs) and set(signs) <= {"+", "^"}):
+    if not (plain and len(names) > len(signs) and set(signs) <= {"+", "^", ":"}):
         raise DataError(
             f"cannot read the formula {text!r}: after | come the columns of labels to absorb, "
-            "joined by + or, for each combination of their labels, by ^"
+            "joined by + or, for each combination of their labels, by ^ or :"
         )
     terms = [names[0].strip("`")]
     for sign, name in zip(signs, names[1:], strict=True):
-        terms.append((f"{terms.pop()}^" if sign == "^" else "") + name.strip("`"))
+        terms.append(("" if sign == "+" else f"{terms.pop()}^") + name.strip("`"))
     return model.rstrip(), terms
+
+
+def _without_c(words: list[str]) -> list[str]:
+    """An effect is a category anyway, so C(year) is year."""
+    kept: list[str] = []
+    for word in words:
+        kept.append(word)
+        if word == ")" and kept[-4:-2] == ["C", "("]:
+            kept[-4:] = [kept[-2]]
+    return kept
 
 
 @functools.lru_cache(maxsize=16)
@@ -61,6 +76,8 @@ def _formula(text: str, available: Sequence[str] | None, reserved: Sequence[str]
     algebra = Algebra(functools.partial(_dot, available, taken))
     terms = algebra.model(parts[1])
     names = dict.fromkeys(name for term in terms.values() for name in term)
+    if algebra.dot_is_empty and not names:
+        raise FormulaError("there are no other columns for . to stand for")
     return Formula(
         text,
         targets,
@@ -95,7 +112,4 @@ def _dot(available: Sequence[str] | None, taken: list[str]) -> tuple[list[str], 
         raise FormulaError("the columns of a stream are not known in advance, so name them")
     passed_over = {*taken, *spellings(taken, available).values()}
     passed_over.update(filter(_SAVED_INDEX.fullmatch, available))
-    names = [name for name in available if name not in passed_over]
-    if not names:
-        raise FormulaError("there are no other columns for . to stand for")
-    return names, passed_over
+    return [name for name in available if name not in passed_over], passed_over

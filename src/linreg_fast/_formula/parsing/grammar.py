@@ -6,23 +6,23 @@ from dataclasses import dataclass
 from linreg_fast._formula.formula import Factor
 from linreg_fast._formula.parsing.syntax import read_factors
 from linreg_fast._formula.parsing.tokens import (
+    MAX_DEPTH,
     NUMBER,
     QUOTED,
     WORD,
+    FormulaError,
     as_python,
+    check_brackets,
     is_method,
     spaced,
     split,
+    too_deep,
 )
 
 # Those that bind tighter than + and -, from the loosest to the tightest.
 _PRODUCTS = (("*", "/", "%in%"), (":",), ("**", "^"))
 _BRACKETS = {"(": ")", "[": "]", "{": "}"}
 _SEPARATORS = ("~", "|")
-
-
-class FormulaError(Exception):
-    """The reason why a formula cannot be read."""
 
 
 @dataclass(frozen=True)
@@ -44,6 +44,7 @@ Node = Sum | Operation | Factor | str
 def read_parts(text: str) -> tuple[list[Sum], list[str]]:
     """The sums between ``~`` and ``|``, and the separators themselves."""
     tokens = deque(split(text))
+    check_brackets(tokens)
     parts, separators = [_sum(tokens)], []
     while tokens:
         separators.append(_expect(tokens, *_SEPARATORS))
@@ -82,8 +83,10 @@ def _sum(tokens: deque[str]) -> Sum:
 def _product(tokens: deque[str], level: int) -> Node:
     if level == len(_PRODUCTS):
         return _operand(tokens)
-    node = _product(tokens, level + 1)
+    node, depth = _product(tokens, level + 1), 0
     while _next(tokens) in _PRODUCTS[level]:
+        if (depth := depth + 1) > MAX_DEPTH:
+            raise too_deep()
         node = Operation(tokens.popleft(), node, _product(tokens, level + 1))
     return node
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from linreg_fast._core.errors import DataError, listing
 from linreg_fast._formula.formula import Term
 from linreg_fast._formula.layout import Layout, Product
-from linreg_fast._formula.operations import uses
+from linreg_fast._formula.operations import inputs, uses
 from linreg_fast._formula.parsing import parse
 from linreg_fast._formula.parsing.tokens import cut_at, split
 
@@ -45,6 +45,17 @@ class Instrumented:
         """One formula that has all the columns."""
         return f"{self.model} + ({self.endogenous}) + ({self.instruments}){self.effects}"
 
+    @property
+    def reserved(self) -> list[str]:
+        """The columns that a dot does not make features of, also if they are inside a function.
+
+        In ``d + d:g ~ z + z:g`` those are d and z. Being on both sides, g is exogenous.
+        """
+        left = f"{cut_at(self.model, '~')[0]} ~ "
+        endogenous, instruments = (_columns(left + p) for p in (self.endogenous, self.instruments))
+        alone = (term for term in endogenous + instruments if len(term) == 1)
+        return sorted(set[str]().union(*endogenous).difference(*instruments).union(*alone))
+
     def roles(self, layout: Layout) -> tuple[list[int], list[int], list[int]]:
         """Where the features, the instruments and the endogenous columns are in ``joined``."""
         formula, left = layout.formula, f"{cut_at(self.model, '~')[0]} ~ "
@@ -68,6 +79,13 @@ class Instrumented:
         own = {position[key]: _owner(key, terms) in endogenous for key in wanted}
         others = [j for j in position.values() if j not in own]
         return [j for j in own if not own[j]], others, [j for j in own if own[j]]
+
+
+def _columns(text: str) -> list[set[str]]:
+    """The columns that each term reads."""
+    formula = parse(text, None)
+    read = {factor.name: inputs(factor) for factor in formula.factors}
+    return [{column for name in term for column in read[name]} for term in formula.terms]
 
 
 def _stage(

@@ -11,6 +11,7 @@ from linreg_fast._core.errors import DataError
 from linreg_fast._formula.formula import MISSING, Factor, Tree
 from linreg_fast._formula.levels import Levels
 from linreg_fast._formula.operations import ROW_WISE, SEVERAL_COLUMNS, subtrees, suffixes
+from linreg_fast._formula.parsing.tokens import MAX_DEPTH, too_deep
 
 MAX_DEGREE = 32
 
@@ -53,7 +54,7 @@ class _RefusedError(Exception):
 def read_factors(name: str, code: str) -> list[Factor]:
     """The factor that ``code`` describes, or the two of ``i(g, x)``. Nothing in the code is run."""
     try:
-        node = ast.parse(code.strip(), mode="eval").body
+        node = _parsed(code)
         if isinstance(node, ast.Call) and _called(node) == "C":
             return [_call(_category, node, name)]
         if isinstance(node, ast.Call) and _called(node) == "i":
@@ -64,6 +65,18 @@ def read_factors(name: str, code: str) -> list[Factor]:
     except _RefusedError as error:
         raise DataError(f"cannot use {name} in a formula: {error}") from None
     return [Factor(name, tree, suffixes(tree))]
+
+
+def _parsed(code: str) -> ast.expr:
+    try:
+        node = ast.parse(code.strip(), mode="eval").body
+    except (MemoryError, RecursionError):  # how Python's parser reports its own limits
+        raise too_deep() from None
+    level: list[ast.AST] = [node]
+    for _ in range(MAX_DEPTH + 2):  # the innermost operation has names, and those their contexts
+        if not (level := [child for own in level for child in ast.iter_child_nodes(own)]):
+            return node
+    raise too_deep()
 
 
 def is_stateful(tree: Tree) -> bool:

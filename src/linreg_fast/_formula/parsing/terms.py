@@ -10,7 +10,8 @@ from collections.abc import Callable, Iterable
 
 from linreg_fast._formula.formula import Factor, Term
 from linreg_fast._formula.layout import MAX_FEATURES
-from linreg_fast._formula.parsing.grammar import FormulaError, Node, Operation, Sum
+from linreg_fast._formula.parsing.grammar import Node, Operation, Sum
+from linreg_fast._formula.parsing.tokens import FormulaError
 
 # Each term under the set of its factors, since a:b is b:a. The intercept has no factors.
 Terms = dict[frozenset[str], Term]
@@ -29,6 +30,7 @@ class Algebra:
 
     def __init__(self, dot: Callable[[], tuple[list[str], set[str]]]) -> None:
         self.factors: dict[str, Factor] = {}
+        self.dot_is_empty = False
         self._dot = dot
         self._passed_over: set[str] = set()
 
@@ -54,6 +56,7 @@ class Algebra:
                 return _product(operator, self._terms(left), self._terms(right))
             case ".":
                 names, self._passed_over = self._dot()
+                self.dot_is_empty = not names
                 return self._sum(Sum([(False, Factor(name, ("column", name))) for name in names]))
             case "1":
                 return {INTERCEPT: ()}

@@ -1,8 +1,9 @@
 """The words and signs of a formula, and the name and the Python code of an expression."""
 
+import itertools
 import keyword
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 NUMBER = re.compile(r"(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?")
 WORD = re.compile(r"[\w.]+")  # as in R, a name may hold dots
@@ -13,6 +14,26 @@ _TOKEN = re.compile(
 
 _OPERATOR_WORDS = ("and", "or", "not", "in", "is", "if", "else", "for")
 _MODULES = ("np", "numpy", "contr")
+
+# Reading, computing and saving a formula all recurse, and these keep them within Python's stack.
+MAX_BRACKETS, MAX_DEPTH = 100, 300
+
+
+class FormulaError(Exception):
+    """The reason why a formula cannot be read."""
+
+
+def too_deep() -> FormulaError:
+    return FormulaError(
+        f"it is nested too deeply: the limit is {MAX_BRACKETS} brackets, or {MAX_DEPTH} "
+        "operations, one inside another; compute a part of it as a column of the data"
+    )
+
+
+def check_brackets(tokens: Iterable[str]) -> None:
+    steps = ((token in ("(", "[", "{")) - (token in (")", "]", "}")) for token in tokens)
+    if any(depth > MAX_BRACKETS for depth in itertools.accumulate(steps)):
+        raise too_deep()
 
 
 def split(text: str) -> list[str]:
