@@ -79,8 +79,8 @@ def test_other_calls_are_no_effects(effect):
 
 
 NESTED = {
-    "brackets": lambda n: "(" * (n // 3) + "x" + ")" * (n // 3),
-    "calls": lambda n: "np.abs(" * (n // 3) + "x" + ")" * (n // 3),
+    "brackets": lambda n: "(" * (n // 4) + "x" + ")" * (n // 4),
+    "calls": lambda n: "np.abs(" * (n // 4) + "x" + ")" * (n // 4),
     "signs": lambda n: f"I({'-' * (n - 1)}x)",
     "powers": lambda n: f"I(x{' ** 1' * (n - 1)})",
     "sum": lambda n: f"I(x{' + a' * (n - 1)})",
@@ -89,17 +89,17 @@ NESTED = {
 
 @pytest.mark.parametrize("kind", NESTED)
 def test_a_formula_at_the_limit_is_fitted_saved_and_loaded(kind, tmp_path):
-    fit = lf.ols(f"y ~ {NESTED[kind](300)}", data=ROWS, cov_type="HC1")
+    fit = lf.ols(f"y ~ {NESTED[kind](400)}", data=ROWS, cov_type="HC1")
     fit.save(tmp_path / "fit.npz")
     assert_allclose(lf.load(tmp_path / "fit.npz").predict(ROWS), fit.predict(ROWS))
 
 
-@pytest.mark.parametrize("depth", [310, 7000, 60_000])
+@pytest.mark.parametrize("depth", [404, 7000, 60_000])
 @pytest.mark.parametrize("kind", [*NESTED, "interaction"])
 def test_a_formula_past_the_limit_is_refused_quickly(kind, depth):
     term = NESTED[kind](depth) if kind in NESTED else ":".join(f"x{k}" for k in range(depth))
     start = time.process_time()
-    with pytest.raises(lf.DataError, match="the limit is 100 brackets, or 300 operations") as error:
+    with pytest.raises(lf.DataError, match="the limit is 100 brackets, or 400 operations") as error:
         lf.ols(f"y ~ {term}", data=ROWS)
     assert time.process_time() - start < 3
     assert len(str(error.value)) < 500

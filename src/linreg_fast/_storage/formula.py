@@ -8,6 +8,7 @@ from linreg_fast._formula.layout import Layout
 from linreg_fast._formula.levels import Levels
 from linreg_fast._formula.operations import BASES, ROW_WISE, suffixes
 from linreg_fast._formula.parsing.syntax import MAX_DEGREE
+from linreg_fast._formula.parsing.tokens import MAX_DEPTH
 from linreg_fast._storage.payloads import CHECKS, READERS, Sizes, check, of_type
 
 
@@ -36,7 +37,7 @@ def _check_factor(factor: Factor, _: Sizes) -> None:
 
 
 def _tree(record: Any, depth: int) -> Tree:
-    check(depth <= 400, "its formula is nested too deeply")  # to be saved again
+    check(depth <= MAX_DEPTH, "its formula is nested too deeply")  # to be saved again
     operation, *operands = of_type(record, list)
     if operation == "column" and len(operands) == 1:
         return operation, of_type(operands[0], str)

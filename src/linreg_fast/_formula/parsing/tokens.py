@@ -16,7 +16,7 @@ _OPERATOR_WORDS = ("and", "or", "not", "in", "is", "if", "else", "for")
 _MODULES = ("np", "numpy", "contr")
 
 # Reading, computing and saving a formula all recurse, and these keep them within Python's stack.
-MAX_BRACKETS, MAX_DEPTH = 100, 300
+MAX_BRACKETS, MAX_DEPTH = 100, 400
 
 
 class FormulaError(Exception):
