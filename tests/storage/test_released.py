@@ -9,7 +9,7 @@ import scipy
 from numpy.lib import NumpyVersion
 
 import linreg_fast as lf
-from storage.released import HERE, as_json, numbers
+from storage.released import FIRST, HERE, as_json, numbers
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore:Trying to unpickle estimator", "ignore::linreg_fast.AliasedWarning"
@@ -25,6 +25,21 @@ STORED = [
 
 # The quantiles of t have about nine digits in older versions of SciPy.
 TOLERANCE = 1e-10 if NumpyVersion(scipy.__version__) >= "1.17.0" else 1e-6
+
+# The fits that have weights, and those that have absorbed effects.
+WEIGHTED = {"ols_robust", "absorbed_text", "two_way"}
+ABSORBED = {"absorbed", "absorbed_text", "by_period", "instruments_absorbed"}
+ABSORBED |= {"effects", "effects_ridge", "effects_spelled"}
+
+
+def with_deliberate_changes(released, stem):
+    """What a later version gives in place of a released number. The changelog has each."""
+    if stem in WEIGHTED:  # rmse was the root of ssr / nobs, and so in the unit of the weights
+        released["rmse"] = (np.array(released["rmse"]) / np.sqrt(FIRST["w"].mean())).tolist()
+    if stem in ABSORBED:
+        assert released["intercept"] == 0
+        released["intercept"] = None
+    return released
 
 
 def assert_same(found, expected, where=""):
@@ -52,6 +67,7 @@ def load(name):
 
 def assert_gives_its_numbers(value, name):
     expected = json.loads((HERE / name).with_suffix(".json").read_text())
+    expected = with_deliberate_changes(expected, (HERE / name).stem)
     assert_same(json.loads(as_json(numbers(value))), expected, name)
 
 

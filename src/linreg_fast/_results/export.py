@@ -28,6 +28,8 @@ ATTRIBUTES = (
 def to_dict(fit: Any) -> dict[str, Any]:
     offered = set(dir(fit))
     values = {name: getattr(fit, name) for name in ATTRIBUTES if name in offered}
+    if "effects" in offered:  # they stand in for it; a 0 would be used to predict
+        values["intercept"] = np.full_like(values["intercept"], np.nan)
     return {name: _plain(value() if callable(value) else value) for name, value in values.items()}
 
 

@@ -135,13 +135,14 @@ class Fit(Saved):
 
     @property
     def rmse(self) -> PerTarget:
-        """The root of ``ssr / nobs``."""
-        return self._schema.per_target(np.sqrt(self._solution.ssr / self.nobs))
+        """The root of the weighted mean of the squared residuals, in the unit of y."""
+        return self._schema.per_target(np.sqrt(self._solution.ssr / self._moments.sums.weight))
 
     def predict(
         self,
         X: Any = None,
         *,
+        keep: Any = None,
         absorb: Any = None,
         unseen: Unseen = "raise",
         **reading: Unpack[Reading],
