@@ -3,6 +3,7 @@
 from contextlib import suppress
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 from pyarrow import compute
 
@@ -12,6 +13,9 @@ OFFSET = r"(?P<hours>[-+]\d\d):?(?P<minutes>\d\d)?$"
 
 # Texts that are looked at before a whole column is.
 PROBE = 256
+
+# Bytes that are searched at a time, which stay in cache.
+SEARCHED = 1 << 17
 
 
 def as_times(texts: Any) -> Any:
@@ -33,8 +37,25 @@ def first_cast(texts: Any, *types: Any) -> Any:
     for type in types:
         with suppress(pa.ArrowInvalid):
             texts[:PROBE].cast(type)  # a cast that fails words an error for every cell, slowly
-            return texts.cast(type)
+            values = texts.cast(type)
+            if not (pa.types.is_integer(values.type) and _has_hexadecimal(texts)):
+                return values
     return None
+
+
+def may_hold_hexadecimal(text: Any) -> bool:
+    """Whether these bytes have "0x". Arrow takes 0x10 for 16, and 0xFFFFFFFFFFFFFFFF for -1."""
+    codes = np.frombuffer(text, np.uint8)
+    pieces = (codes[start : start + SEARCHED + 1] for start in range(0, len(codes), SEARCHED))
+    # Many times as fast as `in`. The bit of 32 makes X lower case.
+    return any(((p[:-1] == ord("0")) & (p[1:] | 32 == ord("x"))).any() for p in pieces)
+
+
+def _has_hexadecimal(texts: Any) -> bool:
+    """The bytes are quick to search, but also hold the text of nulls and of other slices."""
+    return may_hold_hexadecimal(texts.buffers()[2] or b"") and bool(
+        matching(texts, "[xX]", null=False).any()
+    )
 
 
 def matching(texts: Any, pattern: str, *, null: bool = True) -> Any:

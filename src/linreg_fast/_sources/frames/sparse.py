@@ -59,7 +59,7 @@ def sliceable_features(matrix: Any, name: str) -> Sliceable:
         return sliceable_sparse(matrix, name, 2)
     rows = matrix.tocsr()
     as_numbers(rows.data, name)
-    in_place = bool(rows.has_canonical_format)
+    in_place = _is_canonical(rows)
 
     def read(start: int, stop: int) -> Any:
         if in_place:
@@ -69,3 +69,13 @@ def sliceable_features(matrix: Any, name: str) -> Sliceable:
         return SparseRows(copy, 0, stop - start)
 
     return Sliceable(matrix.shape, read, in_place, stored=2 * rows.nnz // rows.shape[0] + 1)
+
+
+def _is_canonical(rows: Any) -> bool:
+    """Whether each row's columns ascend.
+
+    SciPy keeps its answer on the matrix even if the arrays then change, so a new one is asked.
+    """
+    fresh = type(rows)((1, 1))
+    fresh.data, fresh.indices, fresh.indptr = rows.data, rows.indices, rows.indptr
+    return bool(fresh.has_canonical_format)

@@ -17,6 +17,7 @@ from linreg_fast._core.errors import DataError
 from linreg_fast._core.threads import read_ahead
 from linreg_fast._sources.files.csv.header import Header
 from linreg_fast._sources.files.csv.text import MAX_ROW_BYTES, read_lines
+from linreg_fast._sources.files.texts import may_hold_hexadecimal
 
 # More would share the work among more threads, and take more memory.
 BLOCK_BYTES = 1 << 23
@@ -97,6 +98,9 @@ class Splitter:
             expected, self.floats = self.floats, []
             return self._table(text, block_size) if expected else None
         exact = {j: types for j, types in self.numeric.items() if _is_exact(table[str(j)], types)}
+        integers = [j for j in exact if table[str(j)].type == pa.int64()]
+        if integers and may_hold_hexadecimal(text):
+            exact = {j: types for j, types in exact.items() if j not in integers}
         self.floats = [j for j in exact if table[str(j)].type == pa.float64()]
         if exact == self.numeric:
             return table

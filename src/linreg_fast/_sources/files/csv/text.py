@@ -4,16 +4,14 @@ pyarrow splits the table. The pattern is for what pyarrow does not tell: where a
 whether its quotes are closed, and what the ragged rows around the header hold.
 """
 
-import lzma
 import re
 from collections.abc import Generator, Iterator
-from pathlib import Path
 
 import pyarrow as pa
 
 from linreg_fast._core.errors import DataError
+from linreg_fast._sources.files.csv.compressed import open_bytes
 
-CODECS = {".gz": "gzip", ".bz2": "bz2"}
 NO_BREAK_SPACE = "\u00a0"
 
 # Without a limit, a quote that is never closed would draw the rest of the file into memory.
@@ -27,9 +25,8 @@ ESCAPED = r'"(?>(?:[^"\\{0}]|\\[^"{0}])*)\\"(?>(?:[^"\\{0}]|\\.)*)"'
 
 def read_lines(path: str, encoding: str, size: int) -> Generator[bytes, None, None]:
     """About ``size`` bytes of whole lines at a time, each of which ends in a line feed."""
-    suffix, rest = Path(path).suffix.lower(), b""
-    source = lzma.open(path) if suffix == ".xz" else pa.OSFile(path)  # noqa: SIM115
-    with pa.input_stream(source, CODECS.get(suffix)) as file:
+    rest = b""
+    with open_bytes(path) as file:
         try:
             stream = pa.transcoding_input_stream(file, encoding, "utf-8")
             piece = bytearray(size)
@@ -49,7 +46,7 @@ def read_lines(path: str, encoding: str, size: int) -> Generator[bytes, None, No
                 f"{path} is not {encoding} text ({error}); "
                 'pass its encoding, such as encoding="cp1252" or "utf-16"'
             ) from None
-        except (EOFError, OSError, lzma.LZMAError) as error:
+        except OSError as error:
             raise DataError(f"{path} is damaged or cut short: {error}") from None
 
 
