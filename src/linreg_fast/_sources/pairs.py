@@ -35,14 +35,16 @@ def from_pairs(request: Request) -> Source:
 
 def _read_pairs(stream: Request, n_threads: int) -> Generator[Batch, None, None]:
     request = dataclasses.replace(stream, progress=False, n_threads=n_threads)
-    place, number = START, -1
+    place, number, weighted = START, -1, False
     for number, item in _joined(stream.X):
         try:
-            for batch in from_values(_unpacked(item, request), place):
+            for batch in from_values(_unpacked(item, request, weighted=weighted), place):
                 yield batch
                 place = place.after(batch.n_rows)
         except DataError as error:
             raise DataError(f"item {number} of the stream: {error}") from None
+        # Windows reach from one item into the next, so their rows keep a column of weights.
+        weighted = request.in_windows and batch.table.weighted
         if request.known is not batch.schema and not (request.known and request.known.named):
             request = dataclasses.replace(request, known=batch.schema)
     if number < 0:
@@ -106,12 +108,16 @@ def is_stream_of_pairs(request: Request) -> bool:
 
 
 def _has_rows(value: Any) -> bool:
-    return isinstance(value, Sized) and not isinstance(value, str) and getattr(value, "ndim", 1) > 0
+    sized = isinstance(value, Sized) or hasattr(value, "shape")  # zarr's arrays have no length
+    return sized and not isinstance(value, str) and getattr(value, "ndim", 1) > 0
 
 
-def _unpacked(item: Any, request: Request) -> Request:
+def _unpacked(item: Any, request: Request, *, weighted: bool = False) -> Request:
+    """If the rows must be ``weighted``, those without weights get 1."""
     if isinstance(item, tuple | list) and len(item) in (2, 3) and _has_rows(item[0]):
         weights = item[2] if len(item) == 3 and request.needs_y else None
+        if weights is None and weighted:
+            weights = np.broadcast_to(1.0, getattr(item[1], "shape", ())[:1] or len(item[1]))
         return dataclasses.replace(request, X=item[0], y=item[1], weights=weights)
     if request.needs_y:
         raise TypeError(
