@@ -33,7 +33,7 @@ MAX_PLOTTED_TARGETS = 10  # as many as a summary shows
 
 # Options by the library's keyword: those of any pass over rows, and those that only a fit has.
 ROW_OPTIONS = "weights", "weights_type", "missing", "absorb", *CSV_OPTIONS
-FIT_OPTIONS = "cov_type", "cluster", "maxlags", "time", "diagnostics"
+FIT_OPTIONS = "cov_type", "cluster", "maxlags", "time", "panel", "diagnostics"
 
 # A keyword as an error message spells it: missing="drop", na_values=['?'] or weights=.
 KEYWORD = re.compile(
@@ -271,7 +271,8 @@ def _add_fit(parser: argparse.ArgumentParser) -> None:
         help="robust standard errors",
     )
     add("--maxlags", metavar="N", type=int, help="of HAC (Newey-West) or DK (Driscoll-Kraay)")
-    add("--time", metavar="COLUMN", help="the periods of DK")
+    add("--time", metavar="COLUMN", help="the periods of HAC or DK")
+    add("--panel", metavar="COLUMN", help="the units within which HAC takes its lags")
     add("--cluster", metavar="COLUMN", action="append", help="clustered errors; twice for two-way")
     add("--diagnostics", action="store_true", default=None, help="test the residuals")
     add = parser.add_argument_group("output").add_argument
