@@ -24,6 +24,7 @@ SPANS = list(itertools.pairwise([0, 1, 250, 250, N_ROWS - 20, N_ROWS]))
 PARTS = [TABLE[start:stop] for start, stop in SPANS]
 
 FIRMS = np.unique(IN_MEMORY["firm"]).tolist()
+KEYS = ["firm", "shop", "a"]
 FORMULA = "y ~ a + b:C(shop) + shop"
 FITTED = lf.ols(FORMULA, data=IN_MEMORY)
 GROUPS = lf.ols_by("y ~ a + b + C(fold)", data=IN_MEMORY, by="shop")
@@ -42,6 +43,10 @@ def per_row(values, name="prediction"):
     if hasattr(values, "toArrow"):
         values = values.select(name).toArrow()[0]
     return np.asarray(values.compute() if hasattr(values, "compute") else values)
+
+
+def kept(stream):
+    return [np.array(column.to_pylist()) for column in stream.read_all().columns]
 
 
 MODELS = {
@@ -76,6 +81,9 @@ MODELS = {
     "predict": lambda data: [per_row(FITTED.predict(data=data))],
     "groups, predict": lambda data: [per_row(GROUPS.predict(data=data))],
     "groups, residuals": lambda data: [per_row(GROUPS.residuals(data=data), "residual")],
+    "keep": lambda data: kept(FITTED.predict(data=data, keep=KEYS)),
+    "keep, groups": lambda data: kept(GROUPS.residuals(data=data, keep=KEYS)),
+    "keep, intervals": lambda data: kept(FITTED.predict_interval(data=data, keep=KEYS)),
     "score": lambda data: [FITTED.score(data=data)],
 }
 TWO_PASSES = {
@@ -159,6 +167,9 @@ def test_a_source_gives_the_answer_in_memory(source, name, request):
         assert lf.accumulate(FEATURES, "y", data=data).nobs == N_ROWS  # none were consumed
     elif source in CLUSTERS and name in SEQUENTIAL:
         with pytest.raises(lf.DataError, match="into memory"):
+            MODELS[name](data)
+    elif source in CLUSTERS and name.startswith("keep"):
+        with pytest.raises(TypeError, match="leave it out"):
             MODELS[name](data)
     else:
         for found, expected in zip(MODELS[name](data), in_memory(name), strict=True):

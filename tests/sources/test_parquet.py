@@ -34,7 +34,9 @@ def test_a_path_a_folder_a_list_and_a_glob_give_the_rows_in_order(tmp_path):
         fit = lf.ols(["a", "b"], "y", data=data, cluster="g")
         assert_allclose(fit.params, NOISY)
         assert_allclose(fit.bse, lf.ols(X, y + e, cluster=i % 7).bse)
-        assert_allclose(fit.predict(data=data), fit.predict(X))
+        stream = fit.predict(data=data, keep=[])
+        assert_allclose(stream.read_all()["prediction"], fit.predict(X))
+    assert_allclose(fit.predict(data=paths), fit.predict(X))
     assert_allclose(fit.predict(str(paths[0])), fit.predict(X[:5]))
 
 

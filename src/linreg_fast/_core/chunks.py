@@ -1,7 +1,7 @@
 """Some rows of a table's columns in memory, and where in the table they are."""
 
 from collections.abc import Callable, Mapping
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from linreg_fast._core.frozen import frozen
 from linreg_fast._core.labels import Coded
@@ -47,6 +47,7 @@ class Chunk:
     n_rows: int
     n_threads: int  # that work on this chunk may use
     place: Place = START
+    kept: Any = None  # the columns of keep=, by name; see _sources/frames/kept.py
 
 
 # Reads some columns of a table, once for each pass over the result.

@@ -23,6 +23,14 @@ class Outputs:
 
     names: tuple[str, ...]
     targets: tuple[str, ...] | None  # a column each, or None if the arrays are 1-D
+    finish: Callable[[], None] = lambda: None  # for a stream to call after its last row
+
+    @property
+    def columns(self) -> list[str]:
+        """Their names in a table."""
+        if self.targets is None:
+            return list(self.names)
+        return [f"{name}_{target}" for name in self.names for target in self.targets]
 
 
 class Parts(ABC, Generic[P]):

@@ -40,18 +40,19 @@ class Predictor:
         check_choice("unseen", unseen, ("raise", "nan", "mean"))
         return dataclasses.replace(self, scope=dataclasses.replace(self.scope, unseen=unseen))
 
-    def open(self, request: Request, absorb: Any = None) -> Source:
+    def open(self, request: Request, absorb: Any = None, keep: Any = None) -> Source:
         if (unseen := self.scope.unseen) != "raise":
             request = dataclasses.replace(request, takes_unseen=True)
         if not self.absorbed:
             if absorb is not None:
                 raise TypeError("absorb= applies only to a fit that was made with it")
-            return open_source(request)
+            return open_source(request, keep=keep)
         names = [effect.name for effect in self.absorbed.effects]
         request = request.with_effects(absorb, names, self.absorbed.named)
         if "absorb" not in request.keys:
             raise TypeError("this fit needs each row's level: pass absorb=")
-        return open_source(request).through(functools.partial(self.absorbed.numbered, unseen))
+        source = open_source(request, keep=keep)
+        return source.through(functools.partial(self.absorbed.numbered, unseen))
 
     def predictions(self, source: Source) -> Any:
         return self._per_row(source, self.scope, "prediction")[0]
@@ -67,7 +68,7 @@ class Predictor:
     ) -> tuple[Any, ...]:
         """The kernel gives predictions, or residuals if the source has targets."""
         model, several = self.model, self.schema.several_targets
-        counts: list[Array] = []  # stays empty for a lazy source, which has not run yet
+        counts: list[Array] = []
 
         def of_batch(batch: Batch) -> PerRow:
             results = [np.empty((batch.n_rows, model.n_targets)) for _ in names]
@@ -89,8 +90,14 @@ class Predictor:
                 )
             return [result if several else result[:, 0] for result in results]
 
-        results = source.map(of_batch, Outputs(names, self.schema.targets if several else None))
-        scope.warn(counts)
+        def warn() -> None:
+            scope.warn(counts)
+
+        results = source.map(
+            of_batch, Outputs(names, self.schema.targets if several else None, warn)
+        )
+        if isinstance(results[0], np.ndarray):
+            warn()
         return results
 
     def score(self, source: Source) -> Floats:

@@ -156,6 +156,9 @@ class Fit(Saved):
             number that a model of one column needs.
         data : table, optional
             The same as passing it for ``X``.
+        keep : column name or list of them, optional
+            Give an Arrow stream of these columns of the table, and then "prediction". The rows
+            are read as the stream is, so memory does not grow with them.
         absorb : labels of shape (n_rows,), or a column name, optional
             Each row's level, if the fit absorbed effects; by default, the fit's own column.
         unseen : {"raise", "nan", "mean"}
@@ -169,6 +172,7 @@ class Fit(Saved):
         Returns
         -------
         ndarray of shape (n_rows,) or (n_rows, n_targets)
+            With ``keep``, a ``pyarrow.RecordBatchReader``, which has null for NaN.
 
         Warns
         -----
@@ -176,19 +180,20 @@ class Fit(Saved):
             If over 5% of the rows lie beyond the training range by more than half its width, or
             if a row breaks the relation for which a column was aliased.
         """
-        if not reading and absorb is None and unseen == "raise":
+        if not reading and absorb is None and keep is None and unseen == "raise":
             predictions = self._shortcut.predictions(X)
             if predictions is not None:
                 return predictions
         request = Request.of(X, None, reading, weighted=False, known=self._schema, needs_y=False)
         predictor = self._predictor.taking(unseen)
-        return predictor.predictions(predictor.open(request, absorb))
+        return predictor.predictions(predictor.open(request, absorb, keep))
 
     def residuals(
         self,
         X: Any = None,
         y: Any = None,
         *,
+        keep: Any = None,
         absorb: Any = None,
         unseen: Unseen = "raise",
         **reading: Unpack[Reading],
@@ -197,7 +202,7 @@ class Fit(Saved):
         known = dataclasses.replace(self._schema, weights=None)
         request = Request.of(X, y, reading, weighted=False, known=known)
         predictor = self._predictor.taking(unseen)
-        return predictor.residuals(predictor.open(request, absorb))
+        return predictor.residuals(predictor.open(request, absorb, keep))
 
     def score(
         self,

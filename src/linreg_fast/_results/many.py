@@ -183,6 +183,7 @@ class GroupFits(ManyFits, format="group fits"):
         X: Any = None,
         *,
         by: Any = None,
+        keep: Any = None,
         unseen: Literal["raise", "nan"] = "raise",
         **reading: Unpack[Reading],
     ) -> Any:
@@ -201,7 +202,7 @@ class GroupFits(ManyFits, format="group fits"):
         The other arguments and the result are those of :meth:`OLSFit.predict`.
         """
         request = Request.of(X, None, reading, weighted=False, needs_y=False)
-        return self._per_row(request, by, unseen)
+        return self._per_row(request, by, keep, unseen)
 
     def residuals(
         self,
@@ -209,13 +210,14 @@ class GroupFits(ManyFits, format="group fits"):
         y: Any = None,
         *,
         by: Any = None,
+        keep: Any = None,
         unseen: Literal["raise", "nan"] = "raise",
         **reading: Unpack[Reading],
     ) -> Any:
         """``y - predict(X)`` for each row, unweighted, with no digits lost to the subtraction."""
-        return self._per_row(Request.of(X, y, reading, weighted=False), by, unseen)
+        return self._per_row(Request.of(X, y, reading, weighted=False), by, keep, unseen)
 
-    def _per_row(self, request: Request, by: Any, unseen: str) -> Any:
+    def _per_row(self, request: Request, by: Any, keep: Any, unseen: str) -> Any:
         check_choice("unseen", unseen, ("raise", "nan"))
         request = dataclasses.replace(
             request,
@@ -232,7 +234,7 @@ class GroupFits(ManyFits, format="group fits"):
         width = self._sums.groups.width
         if len(request.key_columns().get("by", ())) != width:
             raise TypeError(f"these fits need each row's group: pass by= with {width} column(s)")
-        source, cache = open_source(request), vars(self)
+        source, cache = open_source(request, keep=keep), vars(self)
         if "_predictor" not in cache:  # not a cached property, which could not obey n_threads
             cache["_predictor"] = GroupPredictor.of(self._sums, self._fit, request.threads)
         name = "residual" if request.needs_y else "prediction"

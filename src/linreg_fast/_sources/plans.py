@@ -51,6 +51,7 @@ class Plan(Parts[P]):
     side_by_side: bool = False  # threads do better to take a run each than to share every part
     rereadable: bool = True
     native: bool = False  # no other library has a part in the runs; see `ordered_reduce`
+    order_error: str = ""  # why values per row could not be matched with their rows, if so
 
     def __iter__(self) -> Generator[P, None, None]:
         with progress_bar(self.progress, self.n_rows) as advance:
@@ -69,6 +70,8 @@ class Plan(Parts[P]):
             return ordered_reduce(of_run, len(self.runs), merge, n_readers, native=self.native)
 
     def map(self, function: Callable[[P], PerRow], outputs: Outputs) -> tuple[Any, ...]:
+        if self.order_error:
+            raise DataError(self.order_error)
         with closing(self.__iter__()) as parts:
             return joined(map(function, parts), self.n_rows)
 
@@ -83,8 +86,8 @@ def _counted(
             checkpoint()
 
 
-def empty_chunk(wanted: Wanted, n_threads: int) -> Chunks:
-    yield Chunk({name: all_missing(0) for name in wanted}, 0, n_threads)
+def empty_chunk(wanted: Wanted, n_threads: int, kept: Any = None) -> Chunks:
+    yield Chunk({name: all_missing(0) for name in wanted}, 0, n_threads, kept=kept)
 
 
 class Kinds:

@@ -18,7 +18,9 @@ class Query(NamedTuple):
     names: Callable[[Any], list[str]]
     # Given the query, the wanted names with their positions, and a number of threads.
     tables: Callable[[Any, dict[str, int], int], Tables]
+    empty: Callable[[Any], Any]  # a table of its columns, with no rows
     arrow_schema: Callable[[Any], Any] = lambda _: None
+    shares_connection: bool = False  # another query would cut this one short, or be refused
 
 
 def query_kind(value: Any) -> Query | None:
@@ -88,19 +90,31 @@ def _check_files(dataset: Any, names: list[str]) -> None:
 
 
 QUERIES = {
-    ("polars", "LazyFrame"): Query(_lazy_frame_names, _from_lazy_frame),
-    ("duckdb", "DuckDBPyRelation"): Query(lambda relation: relation.columns, _from_relation),
+    ("polars", "LazyFrame"): Query(
+        _lazy_frame_names, _from_lazy_frame, lambda query: query.clear().collect()
+    ),
+    ("duckdb", "DuckDBPyRelation"): Query(
+        lambda relation: relation.columns,
+        _from_relation,
+        lambda relation: require("pyarrow", "files").table(relation.limit(0)),
+        shares_connection=True,
+    ),
     ("pyarrow.dataset", "Dataset"): Query(
-        lambda dataset: dataset.schema.names, _from_dataset, lambda dataset: dataset.schema
+        lambda dataset: dataset.schema.names,
+        _from_dataset,
+        lambda dataset: dataset.schema.empty_table(),
+        lambda dataset: dataset.schema,
     ),
     ("pyarrow.dataset", "Scanner"): Query(
         lambda scanner: scanner.projected_schema.names,
         lambda scanner, *_: (batch for batch in scanner.to_batches()),
+        lambda scanner: scanner.projected_schema.empty_table(),
         lambda scanner: scanner.dataset_schema,
     ),
     ("pyarrow", "RecordBatchReader"): Query(
         lambda reader: reader.schema.names,
         lambda reader, *_: (batch for batch in reader),
+        lambda reader: reader.schema.empty_table(),
         lambda reader: reader.schema,
     ),
 }

@@ -7,6 +7,9 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from linreg_fast._core.chunks import Chunk, Wanted
+from linreg_fast._core.libraries import require
+from linreg_fast._core.parts import Parts
 from linreg_fast._sources.arrays import (
     are_plain_arrays,
     from_plain_arrays,
@@ -21,22 +24,28 @@ from linreg_fast._sources.queries import query_kind
 from linreg_fast._sources.records import with_records_as_columns
 from linreg_fast._sources.request import WITH_TERMS, Request, names_in
 from linreg_fast._sources.streams import Stream, is_stream
-from linreg_fast._sources.tables import Data
+from linreg_fast._sources.tables import Data, LocalData
 from linreg_fast._sums.batch import Batch, Source
 from linreg_fast._sums.schema import Schema
 
 
-def open_source(request: Request, weights_if_any: str | None = None) -> Source:
+def open_source(request: Request, weights_if_any: str | None = None, keep: Any = None) -> Source:
     """Check the data's shape and names. The passes read the rows.
 
-    ``weights_if_any`` names a column of weights to read if the data has it.
+    ``weights_if_any`` names a column of weights to read if the data has it. With columns to
+    ``keep``, the source gives its values per row as a stream.
     """
     request = with_data_in_place(request)
     if request.data is None:
         request.refuse_csv_options()
+        if keep is not None:
+            raise TypeError(
+                "keep= names columns of a table, but these rows came as arrays; pass the table "
+                "as data=, and any other argument as names of its columns"
+            )
         source = _from_arguments(request)
     else:
-        source = _from_table(request, open_data(request), weights_if_any)
+        source = _from_table(request, open_data(request), weights_if_any, keep)
     known = request.known
     return source.through(functools.partial(_of_known_types, known)) if known else source
 
@@ -64,7 +73,7 @@ def _from_arguments(request: Request) -> Source:
     return from_values(request)
 
 
-def _from_table(request: Request, data: Data, weights_if_any: str | None) -> Source:
+def _from_table(request: Request, data: Data, weights_if_any: str | None, keep: Any) -> Source:
     known, weights = request.known, request.weights
     if weights is None and known and known.named and request.needs_y:
         weights = known.weights
@@ -86,7 +95,21 @@ def _from_table(request: Request, data: Data, weights_if_any: str | None) -> Sou
         design = formula_design(request, data)
     else:
         design = named_design(request, data)
-    return data.read(design.wanted).through(design.batches)
+    chunks = data.read(design.wanted) if keep is None else _keeping(data, design.wanted, keep)
+    return chunks.through(design.batches)
+
+
+def _keeping(data: Data, wanted: Wanted, keep: Any) -> Parts[Chunk]:
+    names = list(dict.fromkeys(names_in(keep, "keep")))
+    if not isinstance(data, LocalData):
+        raise TypeError(
+            "keep= gives a stream in this process; leave it out, since a Spark result has all the "
+            "frame's columns, and a Dask result has its index, to go into frame.assign()"
+        )
+    require("pyarrow", "files")
+    from linreg_fast._sources.keeping import Keeping
+
+    return Keeping(data.read(wanted, names), names, data.can_pause)
 
 
 def _of_known_types(known: Schema, batch: Batch) -> list[Batch]:

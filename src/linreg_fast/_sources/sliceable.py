@@ -25,6 +25,7 @@ class Sliceable:
     borders: Sequence[int] = ()  # the rows at which a new piece of memory starts
     whole: Column | None = None  # if it is an array already
     stored: int | None = None  # the values that a row takes in memory, if it is sparse
+    tile_rows: int = 1  # the rows that are decompressed together, if it is on disk
 
     @classmethod
     def of(cls, column: Column) -> "Sliceable":
@@ -46,10 +47,12 @@ def read_slices(
     place: Place,
     n_threads: int,
     progress: bool | None,
+    kept: Mapping[str, Sliceable] | None = None,
 ) -> Plan[Chunk]:
-    width = sum(column.stored or column.width for column in columns.values())
+    everything = [*columns.values(), *(kept or {}).values()]
+    width = sum(column.stored or column.width for column in everything)
     n_columns = sum(column.width for column in columns.values())
-    spans = list(_spans(list(columns.values()), n_rows, max(width, 1)))
+    spans = list(_spans(everything, n_rows, max(width, 1)))
     names, n_converted = list(columns), sum(not column.in_place for column in columns.values())
 
     def run(start: int, stop: int, n_threads: int) -> Chunks:
@@ -58,7 +61,8 @@ def read_slices(
 
         readers = min(n_threads, n_converted, MAX_READERS) if stop - start >= SHARED_ROWS else 1
         values = ordered_reduce(read, len(names), operator.ior, readers) if names else {}
-        yield Chunk(values, stop - start, n_threads, place.after(start))
+        own = {name: column.read(start, stop) for name, column in (kept or {}).items()}
+        yield Chunk(values, stop - start, n_threads, place.after(start), own)
 
     short = max(stop - start for start, stop in spans) * width <= 2 * CHUNK_VALUES
     runs = [functools.partial(run, *span) for span in spans]
@@ -68,7 +72,9 @@ def read_slices(
 def _spans(columns: Sequence[Sliceable], n_rows: int, width: int) -> Iterator[tuple[int, int]]:
     """Ranges of rows that follow the columns' pieces, but join short ones and cut long ones."""
     borders = sorted({n_rows}.union(*(column.borders for column in columns)))
-    step = chunk_rows(width)
+    # Whole tiles, or else each would be decompressed for every range that it reaches into.
+    tile = max((column.tile_rows for column in columns), default=1)
+    step = min(max(chunk_rows(width) // tile, 1) * tile, BATCH_VALUES // width)
     longest = BATCH_VALUES // width if all(column.in_place for column in columns) else step
     start = 0
     while start < n_rows:

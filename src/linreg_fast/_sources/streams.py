@@ -1,9 +1,10 @@
 """Tables that arrive in pieces: from an iterable, an Arrow stream or a query."""
 
+import dataclasses
 import functools
 import itertools
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from typing import Any
 
@@ -20,7 +21,7 @@ from linreg_fast._sources.frames.table import is_in_memory, read_table, table_na
 from linreg_fast._sources.plans import Chunks, Kinds, Plan, empty_chunk
 from linreg_fast._sources.queries import Tables, query_kind
 from linreg_fast._sources.request import Request
-from linreg_fast._sources.tables import Data
+from linreg_fast._sources.tables import LocalData
 
 
 def is_stream(value: Any) -> bool:
@@ -34,7 +35,7 @@ def is_stream(value: Any) -> bool:
     )
 
 
-class Stream(Data):
+class Stream(LocalData):
     """A producer may reuse its buffers, so each table is done with before the next is asked for."""
 
     def __init__(self, request: Request) -> None:
@@ -44,6 +45,7 @@ class Stream(Data):
         foreign = hasattr(given, "__arrow_c_stream__") and not self._query
         once = isinstance(given, Iterator) or is_a(given, "pyarrow", "RecordBatchReader")
         self.rereadable = not (once or foreign)
+        self.can_pause = not (self._query and self._query.shares_connection)
 
     @property
     def names(self) -> list[str] | None:
@@ -59,15 +61,15 @@ class Stream(Data):
 
     def peek(self) -> None:
         if self.names is None:
-            tables = self._tables({}, 1)
+            tables = self._tables([], 1)
             self._head = list(itertools.islice(tables, 1))
             self.given, self.rereadable = itertools.chain(self._head, tables), False
 
-    def read(self, wanted: Wanted) -> Plan[Chunk]:
-        run, request = functools.partial(self._chunks, wanted), self.request
+    def read(self, wanted: Wanted, keep: Sequence[str] = ()) -> Plan[Chunk]:
+        run, request = functools.partial(self._chunks, wanted, keep), self.request
         return Plan([run], request.threads, request.progress, rereadable=self.rereadable)
 
-    def _tables(self, wanted: Wanted, n_threads: int) -> Tables:
+    def _tables(self, wanted: Sequence[str], n_threads: int) -> Tables:
         tables = self.given
         if self._query and (names := self.names) is not None:
             chosen = positions(wanted or names[:1], names)  # one column counts the rows
@@ -76,9 +78,9 @@ class Stream(Data):
             tables = require("pyarrow", "files").RecordBatchReader.from_stream(tables)
         return (table for table in tables)
 
-    def _chunks(self, wanted: Wanted, n_threads: int) -> Chunks:
+    def _chunks(self, wanted: Wanted, keep: Sequence[str], n_threads: int) -> Chunks:
         kinds, place, number = Kinds(), START, -1
-        with closing(self._tables(wanted, n_threads)) as tables:
+        with closing(self._tables([*wanted, *keep], n_threads)) as tables:
             for number, table in enumerate(tables):
                 origin = f"item {number} of the stream"
                 if not is_in_memory(table):
@@ -86,14 +88,25 @@ class Stream(Data):
                         f"data must hold tables with named columns, but {origin} is a "
                         f"{_described(table)}"
                     )
-                positions(wanted, table_names(table), origin)
-                for chunk in read_table(table, wanted, place, n_threads):
+                positions([*wanted, *keep], table_names(table), origin)
+                for chunk in read_table(table, wanted, place, n_threads, keep=keep):
                     for name, column in chunk.columns.items():
                         kinds.check(name, kind_of(column), origin)
-                    yield chunk
+                    yield _with_own_memory(chunk) if keep else chunk
                     place = place.after(chunk.n_rows)
-        if number < 0:
+        if number < 0 and keep:
+            typed = self._query.empty(self.given) if self._query else dict.fromkeys(keep, ())
+            (chunk,) = read_table(typed, {}, START, n_threads, keep=keep)
+            yield from empty_chunk(wanted, n_threads, chunk.kept)
+        elif number < 0:
             yield from empty_chunk(wanted, n_threads)
+
+
+def _with_own_memory(chunk: Chunk) -> Chunk:
+    """Kept columns outlive their item."""
+    from linreg_fast._sources.frames.kept import copied  # needs pyarrow
+
+    return dataclasses.replace(chunk, kept={name: copied(c) for name, c in chunk.kept.items()})
 
 
 def _described(item: Any) -> str:

@@ -6,10 +6,12 @@ the other.
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 
 from linreg_fast._core.chunks import Chunk, Wanted
 from linreg_fast._core.parts import Parts
 from linreg_fast._core.spelling import positions
+from linreg_fast._sources.plans import Plan
 from linreg_fast._sources.request import Request
 
 
@@ -47,3 +49,13 @@ class Data(ABC):
     def check_present(self, wanted: Wanted) -> None:
         if (available := self.names_for(wanted)) is not None:
             positions(sorted(wanted), available)
+
+
+class LocalData(Data):
+    """A table that this process reads, in the order of its rows."""
+
+    can_pause = True  # the user's own code may run while it is half read
+
+    @abstractmethod
+    def read(self, wanted: Wanted, keep: Sequence[str] = ()) -> Plan[Chunk]:
+        """Each chunk also has the columns to ``keep``, as they are."""

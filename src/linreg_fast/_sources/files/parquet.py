@@ -5,7 +5,7 @@ schema and read far ahead.
 """
 
 import functools
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -19,6 +19,7 @@ from linreg_fast._core.spelling import positions
 from linreg_fast._core.threads import read_ahead
 from linreg_fast._sources.files.partitions import Files, repeated
 from linreg_fast._sources.frames import arrow, indexes
+from linreg_fast._sources.frames.kept import as_type, common_type
 from linreg_fast._sources.frames.series import converted
 from linreg_fast._sources.plans import Chunks, Kinds, Plan, chunk_rows, empty_chunk, narrow
 
@@ -34,10 +35,27 @@ class _Run:
     path: str
     number: int  # of the file
     footer: Any  # kept only if several runs share it
-    own: Mapping[str, str]  # the file's names for the wanted columns, apart from its folders'
+    own: Mapping[str, str]  # the file's names for the columns to read, apart from its folders'
     groups: range
     rows: range  # of the file
     origin_row: int
+    chunk_rows: int  # at most
+    kept_fields: Mapping[str, Any]  # of the file's own columns that are kept
+
+
+@dataclass(frozen=True)
+class _Kept:
+    """A column of ``keep=``."""
+
+    field: Any
+    in_folders: Any  # its value for each file, if it is a partition
+
+    def of(self, name: str, batch: Any, run: _Run, place: Place) -> Any:
+        if name in run.own:
+            values = batch[run.own[name]]
+        else:
+            values = pa.repeat(self.in_folders[run.number], len(batch))
+        return pa.table([as_type(values, self.field, place)], schema=pa.schema([self.field]))
 
 
 class ParquetFiles(Files):
@@ -62,21 +80,44 @@ class ParquetFiles(Files):
             for column in columns
         )
 
-    def read(self, wanted: Wanted) -> Plan[Chunk]:
+    def read(self, wanted: Wanted, keep: Sequence[str] = ()) -> Plan[Chunk]:
         def chunks(run: _Run, n_threads: int) -> Chunks:
-            return read_ahead(_read(run, wanted, partitions, n_threads), n_threads)
+            return read_ahead(_read(run, wanted, partitions, kept, n_threads), n_threads)
 
-        runs, partitions = list(self._runs(wanted)), self.partitions(wanted)
+        runs, partitions = list(self._runs(wanted, keep)), self.partitions(wanted)
+        in_folders = self.kept_partitions(keep)
+        kept = {
+            name: _Kept(self._field(name, runs, in_folders), in_folders.get(name)) for name in keep
+        }
+        none = {name: pa.schema([column.field]).empty_table() for name, column in kept.items()}
         return Plan(
             [functools.partial(chunks, run) for run in runs]
-            or [functools.partial(empty_chunk, wanted)],
+            or [functools.partial(empty_chunk, wanted, kept=none)],
             self.request.threads,
             self.request.progress,
             sum(len(run.rows) for run in runs),
             narrow(wanted, len(wanted)),
+            order_error=self.order_error,
         )
 
-    def _runs(self, wanted: Wanted) -> Iterator[_Run]:
+    def _field(self, name: str, runs: list[_Run], in_folders: Mapping[str, Any]) -> Any:
+        """For a kept column, with the type that holds its values in all the files."""
+        of_folder = pa.field(name, in_folders[name].type) if name in in_folders else None
+        fields = {run.path: run.kept_fields.get(name, of_folder) for run in runs}
+        if not fields:
+            j = positions([name], self.names, self.paths[0])[name]
+            return self._schema.field(j) if j < len(self._schema) else of_folder
+        (first, field), *others = fields.items()
+        for path, other in others:
+            if (kind := common_type(field.type, other.type)) is None:
+                raise DataError(
+                    f"column {name!r} is {fields[first].type} in {first}, but {other.type} in "
+                    f"{path}; to keep it, give it one type throughout"
+                )
+            field = field.with_type(kind)
+        return field
+
+    def _runs(self, wanted: Wanted, keep: Sequence[str]) -> Iterator[_Run]:
         """Read every footer, so that a cut or unsuitable file is found before any work is done."""
         kinds, origin_row = Kinds(), 0
         for number, path in enumerate(self.paths):
@@ -86,19 +127,29 @@ class ParquetFiles(Files):
             if not sum(sizes):
                 continue
             names = schema.names
-            chosen = positions(wanted, self.with_folder_keys(names, path), path)
+            chosen = positions([*wanted, *keep], self.with_folder_keys(names, path), path)
             own = {name: names[j] for name, j in chosen.items() if j < len(names)}
-            for name in own:
+            kept = {name: schema.field(own[name]) for name in own.keys() & keep}
+            for name in filter(wanted.__contains__, own):
                 field = schema.field(own[name])
                 kinds.check(name, arrow.kind_of_type(field.type), path)
                 # Until pandas has registered a type, only this entry tells of it.
                 extension = (field.metadata or {}).get(b"ARROW:extension:name", b"").decode()
                 arrow.refuse_periods(extension, wanted[name], f"column {name!r} of {path}")
-            spans = list(_joined(sizes, chunk_rows(len(wanted))))
+            largest = footer.row_group(sizes.index(max(sizes)))
+            step = chunk_rows(len(wanted) + sum(_width(largest, f.name) for f in kept.values()))
+            spans = list(_joined(sizes, step))
             for groups, rows in spans:
                 shared = footer if len(spans) > 1 else None
-                yield _Run(path, number, shared, own, groups, rows, origin_row)
+                yield _Run(path, number, shared, own, groups, rows, origin_row, step, kept)
             origin_row += sum(sizes)
+
+
+def _width(group: Any, name: str) -> int:
+    """How many numbers a cell of this column is worth. A kept one may hold a document or a list."""
+    leaves = (group.column(k) for k in range(group.num_columns))
+    own = (leaf for leaf in leaves if f"{leaf.path_in_schema}.".startswith(f"{name}."))
+    return max(sum(leaf.total_uncompressed_size for leaf in own) // (8 * group.num_rows), 1)
 
 
 def _joined(sizes: list[int], least: int) -> Iterator[tuple[range, range]]:
@@ -111,9 +162,15 @@ def _joined(sizes: list[int], least: int) -> Iterator[tuple[range, range]]:
             first, start = k, stop
 
 
-def _read(run: _Run, wanted: Wanted, partitions: Mapping[str, Column], n_threads: int) -> Chunks:
+def _read(
+    run: _Run,
+    wanted: Wanted,
+    partitions: Mapping[str, Column],
+    kept: Mapping[str, _Kept],
+    n_threads: int,
+) -> Chunks:
     # Chunks of equal length, so that no short one is left over.
-    n_chunks = -(-len(run.rows) // chunk_rows(len(wanted)))
+    n_chunks = -(-len(run.rows) // run.chunk_rows)
     step, row = -(-len(run.rows) // n_chunks), run.rows.start
     with _opened(run.path, run.footer) as file:
         for batch in file.iter_batches(
@@ -126,7 +183,8 @@ def _read(run: _Run, wanted: Wanted, partitions: Mapping[str, Column], n_threads
                 else repeated(partitions[name], run.number, len(batch))
                 for name, role in wanted.items()
             }
-            yield Chunk(columns, len(batch), n_threads, place)
+            own = {name: column.of(name, batch, run, place) for name, column in kept.items()}
+            yield Chunk(columns, len(batch), n_threads, place, own)
             row += len(batch)
     if row != run.rows.stop:
         raise DataError(f"{run.path} is damaged or was changed: its footer counts other rows")

@@ -1,6 +1,6 @@
 """Files as one table, with the columns that their folders' names hold."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
@@ -16,7 +16,7 @@ from linreg_fast._core.zones import common_zone, with_zone
 from linreg_fast._sources.files import texts
 from linreg_fast._sources.frames import arrow
 from linreg_fast._sources.request import Request
-from linreg_fast._sources.tables import Data
+from linreg_fast._sources.tables import LocalData
 
 NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
@@ -27,10 +27,10 @@ def folder_keys(path: str) -> dict[str, str]:
     return {unquote(name): unquote(value) for name, sign, value in pairs if name and sign}
 
 
-class Files(Data):
-    def __init__(self, request: Request, paths: Sequence[str]) -> None:
+class Files(LocalData):
+    def __init__(self, request: Request, paths: Sequence[str], order_error: str) -> None:
         super().__init__(request)
-        self.paths = paths
+        self.paths, self.order_error = paths, order_error
 
     def saved_as_text(self, name: str) -> bool:
         """Whether the files record that a partition column was text."""
@@ -42,25 +42,43 @@ class Files(Data):
 
     def partitions(self, wanted: Wanted) -> dict[str, Column]:
         """The wanted partition columns, with one row per file."""
-        keys = [folder_keys(path) for path in self.paths]
-        columns, in_folders = {}, set().union(*keys)
-        for name, spelled in spellings(wanted, sorted(in_folders)).items():
-            if spelled not in in_folders:
-                continue
-            values = [own.get(spelled, NULL_PARTITION) for own in keys]
-            column = _typed(values, wanted[name], self.saved_as_text(spelled))
+        columns = {}
+        for name, words, typed in self._in_folders(wanted):
+            column: Any = arrow.to_column(typed, "any", "")
+            if getattr(typed.type, "tz", None):
+                column = with_zone(column, common_zone(texts.offsets(words)))
             if wanted[name] == "number" and isinstance(column, Coded):
                 column = decoded(column, f"column {name!r}", lambda k: f"that of {self.paths[k]}")
             columns[name] = column
         return columns
+
+    def kept_partitions(self, keep: Sequence[str]) -> dict[str, Any]:
+        """The same for columns to keep, as Arrow arrays."""
+        columns = {}
+        for name, words, typed in self._in_folders(dict.fromkeys(keep, "label")):
+            dates = texts.first_cast(words, "date32") if pa.types.is_temporal(typed.type) else None
+            columns[name] = typed if dates is None else dates
+        return columns
+
+    def _in_folders(self, wanted: Wanted) -> Iterator[tuple[str, Any, Any]]:
+        """The name of each that is in the folders, its text and its values."""
+        keys = [folder_keys(path) for path in self.paths]
+        in_folders = set().union(*keys)
+        for name, spelled in spellings(wanted, sorted(in_folders)).items():
+            if spelled in in_folders:
+                values = [own.get(spelled, NULL_PARTITION) for own in keys]
+                yield name, *_typed(values, wanted[name], self.saved_as_text(spelled))
 
 
 def repeated(column: Column, row: int, n_rows: int) -> Column:
     return column[np.full(n_rows, row)]
 
 
-def _typed(values: list[str], role: Role, saved_as_text: bool) -> Column:
-    """Numbers, times or booleans if all are; for labels, only if that loses nothing of them."""
+def _typed(values: list[str], role: Role, saved_as_text: bool) -> tuple[Any, Any]:
+    """The texts that are not empty, and the values.
+
+    Numbers, times or booleans if all are; for labels, only if that loses nothing of them.
+    """
     known = role if isinstance(role, frozenset) else frozenset()
     # DuckDB up to 1.4 writes NULL where other writers have Hive's name for it.
     null_is_text = saved_as_text or "NULL" in known or NULL_PARTITION in values
@@ -68,13 +86,11 @@ def _typed(values: list[str], role: Role, saved_as_text: bool) -> Column:
     words = pa.array([None if value in nulls else value for value in values], pa.string())
     filled = pa.array([value or None for value in words.to_pylist()], pa.string())
     if isinstance(role, frozenset) or (role != "number" and filled.null_count == len(filled)):
-        return arrow.to_column(words, "any", "")
+        return filled, words
     are_codes = saved_as_text or texts.matching(filled, r"^-?0[^.]", null=False).any()
     types = () if are_codes and role != "number" else ("int64", "uint64", "float64", "bool")
     if (typed := texts.first_cast(filled, *types)) is None:
         typed = texts.as_times(filled)
     if typed is None or (role != "number" and len(typed.unique()) < len(filled.unique())):
-        return arrow.to_column(words, "any", "")
-    column: Any = arrow.to_column(typed, "any", "")
-    has_zone = getattr(typed.type, "tz", None)
-    return with_zone(column, common_zone(texts.offsets(filled))) if has_zone else column
+        return filled, words
+    return filled, typed

@@ -2,10 +2,11 @@
 
 import errno
 import glob
+import itertools
 import os
 import pkgutil
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
@@ -31,6 +32,12 @@ TABLE_FORMATS = {
     "a Hudi": (".hoodie", 'spark.read.format("hudi").load(path)'),
 }
 
+# How other libraries sort the files of a folder or a glob. DuckDB 2 sorts the folders first.
+OTHER_ORDERS: dict[str, Callable[[str], Any]] = {
+    "pandas, Polars and pyarrow": lambda path: path.replace(os.sep, "/"),
+    "DuckDB": lambda path: path.replace(os.sep, "/").rpartition("/"),
+}
+
 
 def is_paths(value: Any) -> bool:
     paths = value if isinstance(value, list | tuple) and value else [value]
@@ -52,16 +59,11 @@ def is_formula(text: str) -> bool:
 
 
 def open_files(request: Request) -> Data:
-    format, paths = find_files(request.data)
-    require("pyarrow", "files")
-    return pkgutil.resolve_name(f"{__package__}.{FORMATS[format][1]}")(request, paths)
-
-
-def find_files(data: Any) -> tuple[str, list[str]]:
-    """The files of a path, folder or glob, or of a list of those, and their format."""
-    given = data if isinstance(data, list | tuple) else [data]
+    """The files of a path, folder or glob, or of a list of those."""
+    given = request.data if isinstance(request.data, list | tuple) else [request.data]
     patterns = [os.path.expanduser(os.fspath(path)) for path in given]
-    matches = [match for pattern in patterns for match in _expanded(pattern)]
+    expanded = [_expanded(pattern) for pattern in patterns]
+    matches = [match for of_pattern in expanded for match in of_pattern]
     paths = [path for path, _ in matches]
     if len(paths) > 1 or paths != patterns:  # one file by its name is meant as a file
         refuse_table_formats(paths)
@@ -74,7 +76,31 @@ def find_files(data: Any) -> tuple[str, list[str]]:
                 'choose one kind with a pattern such as "folder/*.parquet"'
             )
     refuse_repeats(paths)
-    return first_format, paths
+    order_error = _order_error(expanded, request.in_windows)
+    if order_error and request.in_windows:  # their results have a row for each row of the files
+        raise DataError(order_error)
+    require("pyarrow", "files")
+    reader = pkgutil.resolve_name(f"{__package__}.{FORMATS[first_format][1]}")
+    return reader(request, paths, order_error)
+
+
+def _order_error(expanded: list[list[tuple[str, bool]]], in_windows: bool) -> str:
+    """What to say if other readers take a pattern's files in another order than we do.
+
+    A bare array of values per row would then be set beside the wrong rows, with nothing to show it.
+    """
+    for matches, (readers, key) in itertools.product(expanded, OTHER_ORDERS.items()):
+        paths = [path for path, _ in matches]
+        for own, theirs in zip(paths, sorted(paths, key=key), strict=True):
+            if own != theirs:
+                return (
+                    f"a result per row would be in an order that is open to doubt: {own} comes "
+                    f"before {theirs} here, but after it in {readers}; pass a list of the files "
+                    "or folders in the order that you mean"
+                    + ", or name the rows' keys in keep="
+                    * (not in_windows)
+                )
+    return ""
 
 
 def refuse_repeats(paths: Sequence[str]) -> None:

@@ -1,5 +1,6 @@
-"""The index of a pandas frame, and Arrow's record of one. Neither library is imported here."""
+"""The indexes of pandas and xarray, and Arrow's record of one. No library is imported here."""
 
+import itertools
 import sys
 from collections.abc import Iterable
 from typing import Any
@@ -27,12 +28,26 @@ def index_level(frame: Any, position: int) -> Any:
 
 
 def check_indexes(arguments: Iterable[tuple[str, Any]]) -> None:
-    """Rows are matched by position, which is wrong if pandas would match them otherwise."""
-    indexed = [(name, v.index) for name, v in arguments if is_a(v, "pandas", "Series", "DataFrame")]
+    """Rows are matched by position, which is wrong if pandas or xarray would do otherwise."""
+    indexed, arrays = [], {}
+    for name, value in arguments:
+        if is_a(value, "pandas", "Series", "DataFrame"):
+            indexed.append((name, value.index))
+        elif is_a(value, "xarray", "DataArray") and value.ndim:
+            arrays[name] = value.dims
+            if value.dims[0] in value.indexes:
+                indexed.append((name, value.indexes[value.dims[0]]))
+    for (name, own), (other, theirs) in itertools.permutations(arrays.items(), 2):
+        if own[0] in theirs[1:]:
+            raise DataError(
+                f"the rows of {name} run along {own[0]!r}, but those of {other} along "
+                f"{theirs[0]!r}; put the dimension of the rows first with .transpose()"
+            )
     for name, index in indexed[1:]:
         if not index.equals(indexed[0][1]):
+            what = "coordinates" if arrays.keys() & {name, indexed[0][0]} else "pandas indexes"
             raise DataError(
-                f"{indexed[0][0]} and {name} have different pandas indexes; align them with "
+                f"{indexed[0][0]} and {name} have different {what}; align them with "
                 ".reindex(), or pass .to_numpy() to match the rows by position"
             )
 

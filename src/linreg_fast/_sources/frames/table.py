@@ -1,5 +1,6 @@
 """A table in memory: a frame, a mapping of arrays or series, or a structured array."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,7 @@ from linreg_fast._sources.frames.series import (
 )
 from linreg_fast._sources.plans import Plan
 from linreg_fast._sources.sliceable import Sliceable, read_slices
-from linreg_fast._sources.tables import Data
+from linreg_fast._sources.tables import LocalData
 
 
 def is_in_memory(value: Any) -> bool:
@@ -31,7 +32,7 @@ def is_in_memory(value: Any) -> bool:
     return is_mapping(value) or is_frame(value)
 
 
-class InMemory(Data):
+class InMemory(LocalData):
     @property
     def names(self) -> list[str]:
         return table_names(self.given)
@@ -40,8 +41,9 @@ class InMemory(Data):
     def saved_index(self) -> list[str]:
         return saved_index(self.given)
 
-    def read(self, wanted: Wanted) -> Plan[Chunk]:
-        return read_table(self.given, wanted, START, self.request.threads, self.request.progress)
+    def read(self, wanted: Wanted, keep: Sequence[str] = ()) -> Plan[Chunk]:
+        request = self.request
+        return read_table(self.given, wanted, START, request.threads, request.progress, keep)
 
 
 def table_names(table: Any) -> list[str]:
@@ -49,20 +51,31 @@ def table_names(table: Any) -> list[str]:
 
 
 def read_table(
-    table: Any, wanted: Wanted, place: Place, n_threads: int, progress: bool | None = False
+    table: Any,
+    wanted: Wanted,
+    place: Place,
+    n_threads: int,
+    progress: bool | None = False,
+    keep: Sequence[str] = (),
 ) -> Plan[Chunk]:
     """It may be the whole data, an item of a stream or a partition."""
     chosen = positions(wanted, table_names(table), place.origin or "data")
     given = [(name, f"column {name!r}", j) for name, j in chosen.items()]
     columns = {name: _column(table, j, wanted[name], label, place) for name, label, j in given}
-    n_rows = len(table)
+    n_rows, kept = len(table), {}
+    if keep:
+        from linreg_fast._sources.frames.kept import kept_column  # needs pyarrow
+
+        for name, j in positions(keep, table_names(table), place.origin or "data").items():
+            given.append((name, f"column {name!r}", j))
+            kept[name] = kept_column(table, j, f"column {name!r}")
     if is_mapping(table) and table:
-        rows = columns or {"": frame_series(table, 0)}
+        rows = kept | columns or {"": frame_series(table, 0)}
         check_lengths({f"column {name!r}": column for name, column in rows.items()})
         if not (type(table) is dict and BUILT_IN.issuperset(map(type, table.values()))):
             check_indexes((label, frame_series(table, j)) for _, label, j in given)
         n_rows = len(next(iter(rows.values())))
-    return read_slices(columns, n_rows, wanted, place, n_threads, progress)
+    return read_slices(columns, n_rows, wanted, place, n_threads, progress, kept)
 
 
 def _column(table: Any, position: int, role: Role, label: str, place: Place) -> Sliceable:

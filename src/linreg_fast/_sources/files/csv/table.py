@@ -2,21 +2,24 @@
 
 import functools
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from linreg_fast._core.chunks import Chunk, Place, Wanted
 from linreg_fast._core.spelling import positions
 from linreg_fast._core.threads import read_ahead
 from linreg_fast._sources.files.csv.blocks import Lines, Splitter
 from linreg_fast._sources.files.csv.header import Header, find_header
+from linreg_fast._sources.files.csv.kept import KeptReader
 from linreg_fast._sources.files.csv.totals import refuse_total
 from linreg_fast._sources.files.csv.values import ColumnReader, CsvOptions
 from linreg_fast._sources.files.partitions import Files, folder_keys, repeated
+from linreg_fast._sources.frames.kept import alone
 from linreg_fast._sources.plans import Chunks, Plan, empty_chunk
 
 
@@ -40,9 +43,9 @@ class CsvFiles(Files):
     def names_for(self, wanted: Wanted) -> list[str]:
         return self.with_folder_keys(self._header(self.paths[0], wanted).names, self.paths[0])
 
-    def read(self, wanted: Wanted) -> Plan[Chunk]:
-        run = functools.partial(self._read, wanted)
-        return Plan([run], self.request.threads, self.request.progress)
+    def read(self, wanted: Wanted, keep: Sequence[str] = ()) -> Plan[Chunk]:
+        run, request = functools.partial(self._read, wanted, keep), self.request
+        return Plan([run], request.threads, request.progress, order_error=self.order_error)
 
     def _header(self, path: str, wanted: Wanted) -> Header:
         """A name that the header has only in another letter case is spelled as it is wanted."""
@@ -68,29 +71,71 @@ class CsvFiles(Files):
                 blocks = Splitter(header, [own[name]], n_threads).blocks()
                 yield from (block.column(own[name]) for block in blocks)
 
-    def _read(self, wanted: Wanted, n_threads: int) -> Chunks:
+    def _surveyed(
+        self, named: Wanted, keep: Sequence[str], n_threads: int
+    ) -> dict[str, KeptReader]:
+        """A reader for each kept column that is in the files, and not in their folders' names."""
+        readers: dict[str, KeptReader] = {}
+        for header, own in self._headers(named) if keep else ():
+            for name in own.keys() & keep:
+                all_cells = functools.partial(self._cells, named, name, n_threads)
+                readers.setdefault(name, KeptReader(name, "number", self.options, all_cells))
+                readers[name].start(header, own[name])
+            unsettled = {
+                j: readers[n] for n, j in own.items() if n in keep and not readers[n].is_text
+            }
+            blocks = read_ahead(Splitter(header, list(unsettled), n_threads).blocks(), n_threads)
+            with closing(blocks):
+                while unsettled and (block := next(blocks, None)):
+                    for j, reader in unsettled.items():
+                        reader.survey(block.column(j), block)
+                    unsettled = {j: reader for j, reader in unsettled.items() if not reader.is_text}
+        return readers
+
+    def _read(self, wanted: Wanted, keep: Sequence[str], n_threads: int) -> Chunks:
+        named: Wanted = {**dict.fromkeys(keep, "label"), **wanted}
         readers = {}
         for name, role in wanted.items():
-            all_cells = functools.partial(self._cells, wanted, name, n_threads)
+            all_cells = functools.partial(self._cells, named, name, n_threads)
             readers[name] = ColumnReader(name, role, self.options, all_cells)
+        keepers = self._surveyed(named, keep, n_threads)
+        kept_partitions = self.kept_partitions(keep)
         partitions, first_row = self.partitions(wanted), 0
-        for number, (header, own) in enumerate(self._headers(wanted)):
+        for number, (header, own) in enumerate(self._headers(named)):
             origin_row = first_row
-            for columns, n_rows in self._read_file(header, own, readers, n_threads):
+            for columns, block in self._read_file(header, own, readers, keepers, n_threads):
+                n_rows = len(block.table)
                 for name in wanted.keys() - own.keys():
                     columns[name] = repeated(partitions[name], number, n_rows)
-                yield Chunk(
-                    columns, n_rows, n_threads, Place(first_row, 0, header.path, origin_row)
-                )
+                kept = {
+                    name: alone(
+                        keepers[name].values(block.column(own[name]), block)
+                        if name in own
+                        else pa.repeat(kept_partitions[name][number], n_rows)
+                    )
+                    for name in keep
+                }
+                place = Place(first_row, 0, header.path, origin_row)
+                yield Chunk(columns, n_rows, n_threads, place, kept)
                 first_row += n_rows
         if not first_row:
-            yield from empty_chunk(wanted, n_threads)
+            kept = dict.fromkeys(keep, alone(pa.array([], pa.string())))
+            yield from empty_chunk(wanted, n_threads, kept)
 
     def _read_file(
-        self, header: Header, own: dict[str, int], readers: dict[str, ColumnReader], n_threads: int
-    ) -> Iterator[tuple[dict[str, Any], int]]:
+        self,
+        header: Header,
+        chosen: dict[str, int],
+        readers: dict[str, ColumnReader],
+        keepers: Mapping[str, KeptReader],
+        n_threads: int,
+    ) -> Iterator[tuple[dict[str, Any], Lines]]:
+        own = {name: j for name, j in chosen.items() if name in readers}
         numeric = {j: types for name, j in own.items() if (types := readers[name].start(header, j))}
-        splitter = Splitter(header, list(own.values()), n_threads, numeric, self.options.nulls)
+        for name in chosen.keys() & keepers.keys():
+            keepers[name].start(header, chosen[name])
+            numeric.pop(chosen[name], None)  # it is kept from its text
+        splitter = Splitter(header, list(chosen.values()), n_threads, numeric, self.options.nulls)
         sums: dict[str, float] = defaultdict(float)
         block: Lines | None = None
         with closing(read_ahead(splitter.blocks(), n_threads)) as blocks:
@@ -103,6 +148,6 @@ class CsvFiles(Files):
                     for name, column in numbers.items():
                         total = (values := np.ma.filled(column, 0)).sum(dtype=float)
                         sums[name] += np.nansum(values) if np.isnan(total) else total
-                yield columns, len(block.table)
+                yield columns, block
         if block:
             refuse_total(block, numbers, sums)

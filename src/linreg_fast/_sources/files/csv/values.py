@@ -110,7 +110,7 @@ class ColumnReader:
         return with_zone(column, common_zone(self.offsets)) if self.offsets else column
 
     def _cleaned(self, cells: Any) -> Any:
-        return _nulled(compute.utf8_trim_whitespace(cells), self.options.nulls)
+        return nulled(compute.utf8_trim_whitespace(cells), self.options.nulls)
 
     def _present(self, cells: Any) -> Any:
         return self._cleaned(cells).drop_null()
@@ -172,8 +172,8 @@ class ColumnReader:
         options = self.options
         labels = self.role if isinstance(self.role, frozenset) else frozenset()
         defaults = NULLS - labels - options.na_values if options.keep_default_na else frozenset()
-        cells = _nulled(compute.utf8_trim_whitespace(cells), options.na_values | {""})
-        kept = _nulled(cells, defaults)
+        cells = nulled(compute.utf8_trim_whitespace(cells), options.na_values | {""})
+        kept = nulled(cells, defaults)
         if kept.null_count > cells.null_count and not options.drops_missing:
             row = compute.index(compute.and_(kept.is_null(), cells.is_valid()), True).as_py()
             raise DataError(
@@ -233,7 +233,7 @@ class ColumnReader:
         )
 
 
-def _nulled(cells: Any, nulls: frozenset[str]) -> Any:
+def nulled(cells: Any, nulls: frozenset[str]) -> Any:
     return compute.if_else(compute.is_in(cells, pa.array(nulls, pa.string())), None, cells)
 
 

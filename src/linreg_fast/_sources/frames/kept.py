@@ -1,0 +1,128 @@
+"""Columns that pass through to a result, as Arrow has them.
+
+Each is a table of one column, since the field tells of types such as Polars' Enum.
+"""
+
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from linreg_fast._core.chunks import START, Place
+from linreg_fast._core.errors import DataError
+from linreg_fast._core.libraries import is_a
+from linreg_fast._core.zones import MIXED, zone_of
+from linreg_fast._sources.frames.series import frame_series, is_frame, is_series
+from linreg_fast._sources.frames.stored import is_stored, sliceable_stored
+from linreg_fast._sources.sliceable import Sliceable
+
+UNCONVERTIBLE = pa.ArrowException, TypeError, ValueError, OverflowError
+
+
+def alone(values: Any) -> Any:
+    """An Arrow array as a kept column."""
+    return pa.table([values], [""])
+
+
+def kept_column(table: Any, position: int, label: str) -> Sliceable:
+    """A column of a table in memory."""
+    if is_a(table, "pyarrow", "Table", "RecordBatch"):
+        return _sliceable(pa.table(table.select([position])))
+    if is_frame(table) and position >= table.shape[1]:
+        if table.index.nlevels == 1:
+            return _converted(table.index, label)
+        # pandas copies a level of its index, so that is asked for in slices.
+        return Sliceable(
+            (len(table),), lambda a, b: _as_arrow(frame_series(table.iloc[a:b], position), label)
+        )
+    return _converted(frame_series(table, position), label)
+
+
+def _converted(values: Any, label: str) -> Sliceable:
+    if not is_series(values) and len(getattr(values, "shape", [0])) != 1:
+        raise DataError(f"{label} must have one value per row, but has shape {values.shape}")
+    if np.isscalar(values):
+        raise DataError(f"{label} is a single value; give each column as a list")
+    if is_stored(values):
+        return sliceable_stored(values, lambda rows, _: _converted(rows, label), START)
+    dtype = getattr(values, "dtype", np.dtype(object))
+    if not is_a(values, "pyarrow", "Array", "ChunkedArray") and str(dtype) == "object":
+        return _sliceable(_as_arrow(values, label))  # only all of Python's objects tell their type
+    rows = getattr(values, "iloc", values)
+    shape = getattr(values, "shape", None) or (len(values),)
+    return Sliceable(shape, lambda start, stop: _as_arrow(rows[start:stop], label))
+
+
+def _sliceable(column: Any) -> Sliceable:
+    return Sliceable((len(column),), lambda start, stop: column[start:stop])
+
+
+def _as_arrow(values: Any, label: str) -> Any:
+    try:
+        if is_a(values, "polars", "Series"):
+            return values.to_frame().to_arrow()
+        if is_a(values, "pyarrow", "Array", "ChunkedArray"):
+            return alone(values)
+        if is_series(values) or isinstance(values, list | tuple):
+            return alone(pa.array(values, from_pandas=True))
+        return alone(_of_numpy(np.asanyarray(values)))
+    except UNCONVERTIBLE as error:
+        raise DataError(
+            f"{label} cannot be kept, since Arrow has no one type for it ({error}); "
+            "convert it, to text if need be"
+        ) from None
+
+
+def _of_numpy(values: Any) -> Any:
+    native = values if values.dtype.isnative else values.astype(values.dtype.newbyteorder())
+    array = pa.array(native, from_pandas=values.dtype == object)
+    if zone := zone_of(values):
+        return array.cast(pa.timestamp(array.type.unit, "UTC" if zone == MIXED else zone))
+    return array
+
+
+def copied(column: Any) -> Any:
+    """A kept column that shares no rows' memory with its producer, who may reuse it."""
+    pieces = [pa.concat_arrays([piece]) for piece in column.column(0).chunks]
+    return pa.Table.from_arrays(
+        [pa.chunked_array(pieces, column.field(0).type)], schema=column.schema
+    )
+
+
+def common_type(first: Any, second: Any) -> Any:
+    """The type that holds the values of both, or None."""
+    if first == second:
+        return first
+    coded = [pa.types.is_dictionary(kind) for kind in (first, second)]
+    schemas = [pa.schema({"": kind if all(coded) else _plain(kind)}) for kind in (first, second)]
+    try:
+        return pa.unify_schemas(schemas, promote_options="permissive").field(0).type
+    except pa.ArrowException:
+        return None
+
+
+def _plain(kind: Any) -> Any:
+    kind = kind.value_type if pa.types.is_dictionary(kind) else kind
+    return pa.large_string() if pa.types.is_string_view(kind) else kind
+
+
+def as_type(values: Any, field: Any, place: Place) -> Any:
+    """The same values in the type of the result's column."""
+    if values.type == field.type:
+        return values
+    own, kept = _plain(values.type), _plain(field.type)
+    common = common_type(own, kept)
+    # Arrow's casts refuse to change an integer or a time, but would round a float.
+    rounds = common != kept and (
+        pa.types.is_floating(kept) or (pa.types.is_floating(own) and pa.types.is_decimal(kept))
+    )
+    if common is not None and not rounds:
+        with suppress(pa.ArrowException):
+            plain = values.cast(own).cast(kept)
+            coded = pa.types.is_dictionary(field.type)
+            return (plain.dictionary_encode() if coded else plain).cast(field.type)
+    raise DataError(
+        f"column {field.name!r} is kept as {field.type}, which cannot hold the {values.type} "
+        f"from {place.name(0)} on; give it one type throughout"
+    )
