@@ -305,7 +305,7 @@ def test_types_that_no_one_type_holds_are_refused(first, second, in_files, tmp_p
         (np.float32([1]), [0.1], False),
         ([decimal.Decimal("1.5")], [decimal.Decimal("1.25")], False),
         ([decimal.Decimal("1.5")], [0.123], False),
-        (pd.Categorical(["a"]), pd.Categorical(["b"], [*map(str, range(300)), "b"]), True),
+        (pd.Categorical(["a"]), pd.Categorical(list(map(str, range(300)))), True),
     ],
 )
 def test_later_items_of_a_stream_must_fit_the_type_of_the_first(first, second, fits):
@@ -394,6 +394,9 @@ def test_a_csv_column_may_be_both_read_and_kept(tmp_path):
         ({"x": [1, 2], "id": "ab"}, "id", lf.DataError, "single value"),
         ({"x": [1, 2], "id": np.eye(2)}, "id", lf.DataError, "one value per row"),
         ({"x": pd.Series([1]), "id": pd.Series([1], [5])}, "id", lf.DataError, "indexes"),
+        (pl.DataFrame({"x": [1], "id": [object()]}), "id", lf.DataError, "Python objects"),
+        ({"x": [1, 2], "id": [UTC_NOON.date(), UTC_NOON]}, "id", lf.DataError, "would become"),
+        ({"x": [1], "id": [pd.Timestamp(1)]}, "id", lf.DataError, "would become"),
         (np.ones((2, 1)), "x", TypeError, "came as arrays"),
     ],
 )

@@ -82,3 +82,10 @@ def test_a_sparse_matrix_that_was_changed_in_place_is_read_as_it_is_now(kind):
     assert X.has_canonical_format
     X.indices //= 2
     assert lf.ridge(X, y).params == pytest.approx(lf.ridge(X.toarray(), y).params)
+
+
+def test_a_sparse_matrix_whose_rows_were_moved_outside_it_is_refused():
+    X = sparse.csr_array(np.eye(3))
+    X.indptr[2] = 10**9
+    with pytest.raises(lf.DataError, match="damaged"):
+        lf.ols(X, np.ones(3))

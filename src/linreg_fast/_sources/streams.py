@@ -104,9 +104,9 @@ class Stream(LocalData):
 
 def _with_own_memory(chunk: Chunk) -> Chunk:
     """Kept columns outlive their item."""
-    from linreg_fast._sources.frames.kept import copied  # needs pyarrow
+    from linreg_fast._sources.frames.kept import of_stream  # needs pyarrow
 
-    return dataclasses.replace(chunk, kept={name: copied(c) for name, c in chunk.kept.items()})
+    return dataclasses.replace(chunk, kept={name: of_stream(c) for name, c in chunk.kept.items()})
 
 
 def _described(item: Any) -> str:

@@ -3,6 +3,7 @@
 Each is a table of one column, since the field tells of types such as Polars' Enum.
 """
 
+import datetime
 from contextlib import suppress
 from typing import Any
 
@@ -61,11 +62,13 @@ def _sliceable(column: Any) -> Sliceable:
 def _as_arrow(values: Any, label: str) -> Any:
     try:
         if is_a(values, "polars", "Series"):
+            if str(values.dtype) == "Object":  # Arrow would be given their addresses
+                raise TypeError("it holds Python objects")
             return values.to_frame().to_arrow()
         if is_a(values, "pyarrow", "Array", "ChunkedArray"):
             return alone(values)
         if is_series(values) or isinstance(values, list | tuple):
-            return alone(pa.array(values, from_pandas=True))
+            return alone(_checked(pa.array(values, from_pandas=True), values))
         return alone(_of_numpy(np.asanyarray(values)))
     except UNCONVERTIBLE as error:
         raise DataError(
@@ -76,18 +79,39 @@ def _as_arrow(values: Any, label: str) -> Any:
 
 def _of_numpy(values: Any) -> Any:
     native = values if values.dtype.isnative else values.astype(values.dtype.newbyteorder())
-    array = pa.array(native, from_pandas=values.dtype == object)
+    array = _checked(pa.array(native, from_pandas=values.dtype == object), values)
     if zone := zone_of(values):
         return array.cast(pa.timestamp(array.type.unit, "UTC" if zone == MIXED else zone))
     return array
 
 
-def copied(column: Any) -> Any:
-    """A kept column that shares no rows' memory with its producer, who may reuse it."""
-    pieces = [pa.concat_arrays([piece]) for piece in column.column(0).chunks]
-    return pa.Table.from_arrays(
-        [pa.chunked_array(pieces, column.field(0).type)], schema=column.schema
-    )
+def _checked(array: Any, values: Any) -> Any:
+    """Arrow gives all of Python's times the first one's type, and drops what that cannot hold."""
+    if pa.types.is_temporal(array.type) and str(getattr(values, "dtype", "object")) == "object":
+        for given, kept in zip(values, array.to_pylist(), strict=True):
+            if kept is not None and _as_compared(kept) != _as_compared(given):
+                raise ValueError(f"{given!r} would become {kept!r}")
+    return array
+
+
+def _as_compared(time: Any) -> Any:
+    """In the hour that repeats, Python takes no two times of different zones for equal."""
+    aware = isinstance(time, datetime.datetime) and time.tzinfo
+    return time.astimezone(datetime.UTC) if aware else time
+
+
+def of_stream(column: Any) -> Any:
+    """A kept column in memory of its own, since a producer may reuse its buffers.
+
+    pandas gives categories the narrowest codes, which those of a later item may outgrow.
+    """
+    field = column.field(0)
+    values = pa.chunked_array([pa.concat_arrays([piece]) for piece in column[0].chunks], field.type)
+    if pa.types.is_dictionary(field.type) and field.type.index_type in (pa.int8(), pa.int16()):
+        field = field.with_type(
+            pa.dictionary(pa.int32(), field.type.value_type, field.type.ordered)
+        )
+    return pa.table([values.cast(field.type)], schema=pa.schema([field]))
 
 
 def common_type(first: Any, second: Any) -> Any:

@@ -75,7 +75,11 @@ def _is_canonical(rows: Any) -> bool:
     """Whether each row's columns ascend.
 
     SciPy keeps its answer on the matrix even if the arrays then change, so a new one is asked.
+    It would read wherever the rows' starts point.
     """
+    starts = rows.indptr
+    if starts[0] < 0 or starts[-1] > len(rows.indices) or (starts[1:] < starts[:-1]).any():
+        raise DataError("the sparse matrix is damaged: its rows lie outside its arrays")
     fresh = type(rows)((1, 1))
     fresh.data, fresh.indices, fresh.indptr = rows.data, rows.indices, rows.indptr
     return bool(fresh.has_canonical_format)
