@@ -64,6 +64,8 @@ def _as_arrow(values: Any, label: str) -> Any:
         if is_a(values, "polars", "Series"):
             if str(values.dtype) == "Object":  # Arrow would be given their addresses
                 raise TypeError("it holds Python objects")
+            if values.dtype.is_nested():  # Polars 1.37 exports a slice of structs wrongly
+                values = values.gather(np.arange(len(values)))
             return values.to_frame().to_arrow()
         if is_a(values, "pyarrow", "Array", "ChunkedArray"):
             return alone(values)
