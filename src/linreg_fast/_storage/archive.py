@@ -4,6 +4,7 @@ A payload is a tree of dicts and lists, whose leaves are JSON's own values and N
 array's member is named by its path in the tree, such as ``solution.model.coef``.
 """
 
+import errno
 import functools
 import io
 import json
@@ -30,6 +31,9 @@ def write(payload: Payload, path: str | os.PathLike[str]) -> None:
     target = Path(os.path.realpath(path))
     temporary = target.with_name(f".{secrets.token_hex(8)}.tmp")
     try:
+        # Renaming would put a file in its place. The system itself refuses that for a folder.
+        if os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path)):
+            raise OSError(errno.EINVAL, "cannot save to a pipe, socket or device; name a file")
         with temporary.open("xb") as file:
             # Windows has only a read-only flag, with which the temporary could not be deleted.
             if os.name == "posix" and target.exists():
