@@ -164,7 +164,8 @@ def test_cross_validation_is_reported():
     fit = lf.elastic_net(X, np.c_[y + e, e], alpha="cv", cv=3, alphas=[10, 1])
     assert "3 folds, 2 alphas" in words(fit)
     assert "y0: The best alpha is the smallest" in words(fit)
-    assert fact(fit, "Held-out RMSE") == pytest.approx(fit.mse_path[1, :, 0].mean() ** 0.5, 1e-5)
+    pooled = fit.mse_path[1, :, 0] @ fit.fold_weights
+    assert fact(fit, "Held-out RMSE") == pytest.approx(pooled**0.5, 1e-5)
 
 
 def test_wide_fits_list_every_coefficient_that_is_not_zero():

@@ -126,9 +126,11 @@ def test_cross_validation_agrees_with_scikit_learn(weighted, correlation):
     peer = linear_model.LassoCV(cv=PredefinedSplit(folds), **TIGHT).fit(features, target, weights)
     assert_allclose(fit.alphas, peer.alphas_, rtol=1e-12)
     assert_allclose(fit.mse_path, peer.mse_path_, rtol=1e-9)
-    assert fit.alpha == pytest.approx(peer.alpha_)
-    assert_allclose(fit.coef, peer.coef_, atol=1e-9)
-    assert_allclose(fit.coef_path[np.argmin(fit.mse_path.mean(axis=1))], fit.coef, atol=1e-11)
+    best = np.argmin(peer.mse_path_ @ np.bincount(folds, weights))  # the peer takes a plain mean
+    assert fit.alpha == pytest.approx(peer.alphas_[best])
+    chosen = linear_model.Lasso(fit.alpha, **TIGHT).fit(features, target, weights)
+    assert_allclose(fit.coef, chosen.coef_, atol=1e-9)
+    assert_allclose(fit.coef_path[best], fit.coef, atol=1e-11)
 
 
 def test_each_training_fold_is_standardised_by_itself():

@@ -54,7 +54,7 @@ def elastic_net(
     Parameters
     ----------
     alpha : float, one float per target, or "cv"
-        With "cv", the one of ``alphas`` whose mean held-out squared error is least.
+        With "cv", the one of ``alphas`` whose squared error over all held-out rows is least.
     l1_ratio : float
     fit_intercept : bool, default True
     standardize : bool, default False
@@ -155,13 +155,17 @@ def fit_penalised(
 
 
 def _cross_validated(folds: list[Moments], penalty: Penalty, alphas: Any) -> PenalisedFit:
-    """Give each target the alpha with the least mean of the folds' errors."""
+    """Give each target the alpha with the least error over all held-out rows."""
     moments, penalty = _settled(cv.total(folds), penalty)
     searches = cv.cross_validate(folds, moments, penalty, alphas)
     fit = fit_penalised(moments, penalty, [search.best for search in searches])
-    grids, slopes, errors = (np.stack(part, axis=-1) for part in zip(*searches, strict=True))
-    searched = isinstance(alphas, numbers.Integral)
-    return dataclasses.replace(fit, _paths=(grids, slopes, errors), _range_searched=searched)
+    grids, slopes, errors, shares = (np.stack(part, -1) for part in zip(*searches, strict=True))
+    return dataclasses.replace(
+        fit,
+        _paths=(grids, slopes, errors),
+        _range_searched=isinstance(alphas, numbers.Integral),
+        _fold_shares=shares[:, 0],
+    )
 
 
 def _settled(moments: Moments, penalty: Penalty) -> tuple[Moments, Penalty]:

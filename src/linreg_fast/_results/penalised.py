@@ -9,7 +9,7 @@ import numpy as np
 from linreg_fast._core.types import Floats, PerTarget
 from linreg_fast._results.fit import Fit
 from linreg_fast._results.reports import PenalisedReport
-from linreg_fast._solvers import penalised
+from linreg_fast._solvers import cv, penalised
 from linreg_fast._solvers.penalised import Penalty
 
 # The alphas that cross-validation tried, their slopes, and their held-out errors.
@@ -24,6 +24,7 @@ class PenalisedFit(Fit, format="penalised fit"):
     _alpha: Annotated[Floats, "k"]
     _paths: Paths | None = None
     _range_searched: bool = False  # no alpha under those tried would do better
+    _fold_shares: Annotated[Floats, "folds"] | None = None  # None up to version 0.2: all equal
     _report = PenalisedReport
 
     @property
@@ -50,6 +51,19 @@ class PenalisedFit(Fit, format="penalised fit"):
     def mse_path(self) -> Floats | None:
         """The held-out mean squared errors at ``alphas``, (n_alphas, n_folds)."""
         return self._schema.per_target(self._paths[2]) if self._paths else None
+
+    @property
+    def fold_weights(self) -> Floats | None:
+        """What each fold counts for in the choice of ``alpha``: its share of the rows' weight."""
+        if not self._paths:
+            return None
+        n_folds, shares = self._paths[2].shape[1], self._fold_shares
+        return np.full(n_folds, 1 / n_folds) if shares is None else shares.copy()
+
+    def _held_out(self, target: int) -> Floats:
+        """The mean squared error over all held-out rows, at each of ``alphas``."""
+        assert self._paths
+        return cv.pooled(self._paths[2][..., target], np.asarray(self.fold_weights))
 
     def path(self, alphas: Any = 100) -> tuple[Floats, Floats]:
         """``(alphas, coef_path)`` for a count or an array of alphas. No row is read again.

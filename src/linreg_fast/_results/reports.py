@@ -132,7 +132,7 @@ class PenalisedReport(Report):
         facts["Alpha"] = number(self.value("alpha", t))
         facts["Non-zero slopes"] = f"{n_features - self.n_zeros(t):,} of {n_features:,}"
         if self.fit.mse_path is not None:
-            facts["Held-out RMSE"] = number(self.value("mse_path", t).mean(axis=1).min() ** 0.5)
+            facts["Held-out RMSE"] = number(self.fit._held_out(t).min() ** 0.5)
         return [facts]
 
     def target_notes(self, t: int) -> Iterator[str]:

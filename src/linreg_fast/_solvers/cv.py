@@ -36,10 +36,20 @@ class Search(NamedTuple):
     alphas: Floats
     slopes: Floats  # (n_alphas, n_features), on all rows
     errors: Floats  # (n_alphas, n_folds)
+    shares: Floats  # each fold's share of the rows' total weight
+
+    @property
+    def pooled(self) -> Floats:
+        return pooled(self.errors, self.shares)
 
     @property
     def best(self) -> float:
-        return float(self.alphas[np.argmin(self.errors.mean(axis=1))])
+        return float(self.alphas[np.argmin(self.pooled)])
+
+
+def pooled(errors: Floats, shares: Floats) -> Floats:
+    """Each alpha's error over all held-out rows. In a plain mean, a tiny fold's noise decides."""
+    return (errors * shares).sum(axis=1)  # BLAS might round equal rows differently
 
 
 def cross_validate(
@@ -58,10 +68,11 @@ def cross_validate(
 
 def search(folds: Sequence[Moments], whole: Moments, penalty: Penalty, alphas: Any) -> Search:
     """Try the given alphas, or that many over a range that is wide enough to hold the best."""
+    weights = np.array([fold.sums.weight for fold in folds])
 
     def tried(grid: Floats) -> Search:
         errors = held_out_errors(leave_each_out(folds), penalty, grid)
-        return Search(grid, penalised.path(whole, penalty, grid), errors)
+        return Search(grid, penalised.path(whole, penalty, grid), errors, weights / weights.sum())
 
     usual = tried(penalised.grid(whole, penalty, alphas))
     if not isinstance(alphas, numbers.Integral):
@@ -83,14 +94,14 @@ def _better_below(
     share = 1 / max(whole.n_obs, MIN_ROWS)
     rounding = ROUNDING * _own_error(whole, penalty, np.zeros(whole.n_features))
     unpenalised = functools.cache(lambda: _unpenalised_error(whole, penalty))  # costly if wide
-    least, best = last.errors.mean(axis=1).min(), None
+    least, best = last.pooled.min(), None
     while last.alphas[-1] > deepest:
         error = _own_error(whole, penalty, last.slopes[-1])
         negligible = share * least + rounding
         if error <= negligible or error <= unpenalised() + negligible:
             break
         last = tried(last.alphas[-1] * FURTHER)
-        for alpha, held_out in zip(last.alphas, last.errors.mean(axis=1), strict=True):
+        for alpha, held_out in zip(last.alphas, last.pooled, strict=True):
             if held_out < (1 - share) * least - rounding:
                 least, best = held_out, alpha
     return best

@@ -65,7 +65,7 @@ def path(
 def cross_validation(fit: PenalisedFit, ax: Any = None, *, target: str | int | None = None) -> Any:
     """The held-out error against the strength of the penalty, with the chosen alpha marked.
 
-    The line is the mean over the folds, and the band is one standard error of that mean.
+    The line is the mean over the folds, each by its weight, and the band is one standard error.
 
     Parameters
     ----------
@@ -85,8 +85,9 @@ def cross_validation(fit: PenalisedFit, ax: Any = None, *, target: str | int | N
         )
     t = fit._schema.target_index(target)
     grid, errors = fit._of_target(fit.alphas, t), fit._of_target(fit.mse_path, t)
-    n_folds = errors.shape[1]
-    mean, width = errors.mean(axis=1), errors.std(axis=1, ddof=1) / np.sqrt(n_folds)
+    n_folds, mean = errors.shape[1], fit._held_out(t)
+    # A fold's error varies inversely with its weight.
+    width = np.sqrt((errors - mean[:, None]) ** 2 @ fit.fold_weights / (n_folds - 1))
 
     ax = axes(ax)
     line = {"marker": "o", "markersize": 4, "markevery": [int(np.argmin(mean))]}
