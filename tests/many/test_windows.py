@@ -62,7 +62,7 @@ def test_each_window_is_the_exact_fit_of_its_rows(seed, kind, mode, size, weight
         warming, fade = mode == "rows" and len(rows) < size, 2.0 ** (-age / (size + 4))
         rows = {"rows": rows[-size:], "time": rows[time[rows] > time[row] - size]}.get(mode, rows)
         nobs, truth = own_fit(features, target, rows, intercept, options, fade if fading else None)
-        truths.append(None if warming else truth)
+        truths.append(None if warming or (mode == "rows" and nobs < size / 2) else truth)
         before = truths[earlier[-1]] if len(earlier) else None
         for fits in results:
             assert_agrees(fits, row, nobs, truths[row])
@@ -269,7 +269,7 @@ def test_each_group_expands_until_its_window_is_full():
     features, target = gaussian(90, 2)
     features += 1e12
     by = np.arange(90) % 3
-    fits = lf.rolling_ols(features, target, by=by, window=12, expanding=True)
+    fits = lf.rolling_ols(features, target, by=by, window=12, min_nobs=3, expanding=True)
     for row in range(90):
         rows = slice(max(row - 33, row % 3), row + 1, 3)
         assert_agrees(fits, row, *own_fit(features, target, rows, True, {}))

@@ -79,7 +79,8 @@ def rolling_ols(
         A window then holds only rows of its own group. Groups may be interleaved.
     fit_intercept : bool
     min_nobs : int, optional
-        A window with fewer usable rows gives NaN. By default, the number of parameters.
+        A window with fewer usable rows gives NaN. By default, the number of parameters, and at
+        least half of a ``window`` that counts rows.
     expanding : bool
         Fit the first ``window - 1`` rows too, each on the rows so far, once those are
         ``min_nobs``. Windows that do not count rows always start in this way.

@@ -46,6 +46,12 @@ class Length:
             )
         return cls(name, size, is_duration, expanding)
 
+    @property
+    def n_rows(self) -> int | None:
+        """The rows in a window; None if it measures time."""
+        counts = not self.is_duration and isinstance(self.size, numbers.Integral)
+        return int(self.size) if counts else None
+
     def in_time(self, times: np.dtype[Any] | None) -> Any:
         """The length in the units of times of this dtype, or None if it counts rows."""
         dated = times is not None and times.kind in "mM"

@@ -48,6 +48,9 @@ def fit_windows(
     for batch in source:
         if roller is None:
             fit = SmallFit.of(batch.schema, batch.table.roundoff, fit_intercept, min_nobs)
+            if min_nobs is None and window and window.n_rows:
+                # Dropped rows keep their places, so two usable days could pass for a year.
+                fit = dataclasses.replace(fit, min_nobs=max(fit.min_nobs, (window.n_rows + 1) // 2))
             roller = _Roller(
                 batch, dataclasses.replace(fit, fading=bool(halflife)), window, halflife
             )
