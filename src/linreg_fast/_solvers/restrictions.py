@@ -1,15 +1,21 @@
 """Linear restrictions on the parameters, from text such as "a = 2*b, c = 1"."""
 
-import ast
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 from scipy import linalg
 
 from linreg_fast._core.errors import listing
 from linreg_fast._core.types import Array, Floats
+
+MAX_NESTING = 200  # of parentheses; each level takes two of Python's thousand frames
+
+NUMBER = re.compile(r"(\d+(_\d+)*(\.\d*)?|\.\d+)([eE][-+]?\d+)?(?![\w.])")
+WORD = re.compile(r"[\w.]+")
+UNKNOWN = re.compile(r"(?:[\w.:]|\([^()]*\)|\[[^\[\]]*\])+")  # spelled like a parameter
+NOT_LINEAR = "it is not linear in the parameters"
 
 
 def parse(
@@ -26,8 +32,9 @@ def parse(
         raise TypeError('write the hypothesis as text, such as "a = 1, b = 2"')
     parts = [hypothesis] if isinstance(hypothesis, str) else hypothesis
     if all(isinstance(part, str) for part in parts):
-        parts = [_spelled_out(text, set(terms).difference(names), columns_of) for text in parts]
-        rows = np.array([row for text in parts for row in _equations(text, names)], ndmin=2)
+        known = {_normal(term): term for term in set(terms).difference(names)}
+        parts, reader = [_spelled_out(text, known, columns_of) for text in parts], _Reader(names)
+        rows = np.array([row for text in parts for row in reader.equations(text)], ndmin=2)
         matrix, values = rows[:, :-1], -rows[:, -1:].ravel()
     else:
         pair = isinstance(parts, tuple) and len(parts) == 2 and np.ndim(parts[0]) > 0
@@ -58,74 +65,123 @@ def leaving_only(combinations: Floats, kept: Array) -> Floats:
     return np.vstack([identity[kept & ~used], within @ identity[used]])
 
 
-def _spelled_out(text: str, terms: set[str], columns_of: Callable[[str], list[str]]) -> str:
+def _spelled_out(
+    text: str, known: Mapping[tuple[str, ...], str], columns_of: Callable[[str], list[str]]
+) -> str:
     """Terms are matched between commas, in any order of their factors and with any spacing."""
-    known = {_normal(term): term for term in terms}
-    pieces = re.findall(r"(?:[^,(\[]|\((?:[^()]|\([^()]*\))*\)|\[[^\]]*\]|[(\[])+", text)
+    pieces = re.findall(r"(?:[^,(\[]|\((?:[^()]|\([^()]*\))*\)|\[[^\[\]]*\]|[(\[])+", text)
     found = [known.get(_normal(re.sub(r"==?\s*0\s*$", "", piece))) for piece in pieces]
     if not any(found):
         return text
     for term in (term for term in found if term and not columns_of(term)):
         raise ValueError(f"cannot test {term!r}: it has no coefficient that is not aliased")
     pairs = zip(found, pieces, strict=True)
-    return ", ".join(", ".join(columns_of(term)) if term else piece for term, piece in pairs)
+    return ",".join(", ".join(columns_of(term)) if term else piece for term, piece in pairs)
 
 
 def _normal(term: str) -> tuple[str, ...]:
     return tuple(sorted("".join(term.replace('"', "'").split()).split(":")))
 
 
-def _equations(text: str, names: Sequence[str]) -> list[Floats]:
-    """Each equation as the parameters' factors and a constant, which sum to zero."""
-    # Names may hold any character, so they are swapped for identifiers before Python parses.
-    numeric = [name for name in names if re.fullmatch(r"[\d.]+", name)]
-    if numeric:
-        raise ValueError(f"the names {listing(numeric)} read as numbers; pass a matrix or (R, q)")
-    position = {name: j for j, name in enumerate(names)}
-    spelled = "|".join(map(re.escape, sorted(names, key=len, reverse=True)))
-    plain = re.sub(rf"(?<![\w.])(?:{spelled})(?![\w.])", lambda m: f" _{position[m[0]]} ", text)
-    symbols = {f"_{j}": j for j in position.values()}
-    rows = []
-    try:
-        for equation in plain.split(","):
-            sides = [
-                _linear(ast.parse(side.strip(), mode="eval").body, symbols, len(names))
-                for side in re.split("==?", equation)
-            ]
+class _Reader:
+    """Reads equations. A value is a vector: the parameters' factors, and then a constant.
+
+    Names may hold any character, and Python's own parser would recurse once for each term of a sum.
+    """
+
+    def __init__(self, names: Sequence[str]) -> None:
+        if numeric := [name for name in names if re.fullmatch(r"[\d.]+", name)]:
+            raise ValueError(
+                f"the names {listing(numeric)} read as numbers; pass a matrix or (R, q)"
+            )
+        self.names, self.positions = names, {name: j for j, name in enumerate(names)}
+        self.lengths = sorted(set(map(len, names)) - {0}, reverse=True)
+        self.text, self.at = "", 0
+
+    @np.errstate(all="ignore")  # the caller refuses what is not finite
+    def equations(self, text: str) -> list[Floats]:
+        """Each equation as a value that is zero."""
+        self.text, self.at, rows = text, 0, list[Floats]()
+        while not rows or self._take(","):
+            sides = [self._sum(0)]
+            while self._take("==", "="):
+                sides.append(self._sum(0))
             rows += [side - sides[-1] for side in sides[:-1]] or sides
-    except (SyntaxError, ValueError) as error:
-        cause = "" if isinstance(error, SyntaxError) else f": {error}"
+        if text[self.at :].strip():
+            self._refuse_rest()
+        return rows
+
+    def _sum(self, depth: int) -> Floats:
+        if depth > MAX_NESTING:
+            self._refuse(f"its parentheses are nested more than {MAX_NESTING} deep")
+        total, term = np.zeros(len(self.names) + 1), self._operand(depth)
+        while operator := self._take("+", "-", "*", "/"):
+            other = self._operand(depth)
+            if operator in "+-":
+                total, term = total + term, other if operator == "+" else -other
+            elif operator == "*" and not term[:-1].any():
+                term = term[-1] * other
+            elif other[:-1].any() or (operator == "/" and not other[-1]):
+                self._refuse(NOT_LINEAR)
+            else:
+                term = term * other[-1] if operator == "*" else term / other[-1]
+        return total + term
+
+    def _operand(self, depth: int) -> Floats:
+        value, sign = np.zeros(len(self.names) + 1), 1
+        while (j := self._name()) is None and (unary := self._take("+", "-")):
+            sign = -sign if unary == "-" else sign
+        if j is not None:
+            value[j] = sign
+        elif number := NUMBER.match(self.text, self.at):
+            value[-1], self.at = sign * float(number[0]), number.end()
+        elif self._take("("):
+            value = sign * self._sum(depth + 1)
+            if not self._take(")"):
+                self._refuse_rest()
+        elif word := UNKNOWN.match(self.text, self.at):
+            of_call = ", and a function of one is not linear" * word[0].endswith(")")
+            self._refuse(f"there is no parameter {_short(word[0])!r}{of_call}")
+        elif self.text.startswith("**", self.at - 1):
+            self._refuse(NOT_LINEAR)
+        else:
+            self._refuse_rest()
+        return value
+
+    def _name(self) -> int | None:
+        """Take the longest name that comes next, and return its position among the parameters."""
+        text = self.text
+        while True:
+            for stop in (self.at + n for n in self.lengths if self.at + n <= len(text)):
+                j = self.positions.get(text[self.at : stop])
+                if j is not None and not WORD.match(text, stop, stop + 1):
+                    self.at = stop
+                    return j
+            if not text[self.at : self.at + 1].isspace():
+                return None
+            self.at += 1  # one space at a time, since a name may start with one
+
+    def _take(self, *symbols: str) -> str | None:
+        """Take one of these, if it comes next."""
+        start = self.at
+        while self.text[start : start + 1].isspace():
+            start += 1
+        for symbol in symbols:
+            if self.text.startswith(symbol, start):
+                self.at = start + len(symbol)
+                return symbol
+        return None
+
+    def _refuse_rest(self) -> NoReturn:
+        rest = self.text[self.at :].strip()
+        self._refuse(f"{_short(rest)!r} is out of place" if rest else "it ends too soon")
+
+    def _refuse(self, cause: str) -> NoReturn:
         raise ValueError(
-            f'cannot read the restriction {text!r}{cause}; write it like "a = 2*b, c = 1" '
-            f"with the names {listing(names)}"
-        ) from None
-    return rows
+            f"cannot read the restriction {_short(self.text)!r}: {cause}; write it like "
+            f'"a = 2*b, c = 1" with the names {listing(self.names)}'
+        )
 
 
-def _linear(node: ast.expr, symbols: dict[str, int], n: int) -> Floats:
-    result = np.zeros(n + 1)
-    match node:
-        case ast.Name(id=name) if name in symbols:
-            result[symbols[name]] = 1
-            return result
-        case ast.Name(id=name):
-            raise ValueError(f"there is no parameter {name!r}")
-        case ast.Constant(value=int(number) | float(number)):
-            result[n] = number
-            return result
-        case ast.UnaryOp(op=ast.USub() | ast.UAdd() as sign):
-            return _linear(node.operand, symbols, n) * (-1 if isinstance(sign, ast.USub) else 1)
-        case ast.BinOp():
-            left, right = _linear(node.left, symbols, n), _linear(node.right, symbols, n)
-            match node.op:
-                case ast.Add():
-                    return left + right
-                case ast.Sub():
-                    return left - right
-                case ast.Mult() if not left[:n].any():
-                    return left[n] * right
-                case ast.Mult() if not right[:n].any():
-                    return left * right[n]
-                case ast.Div() if right[n] and not right[:n].any():
-                    return left / right[n]
-    raise ValueError("it is not linear in the parameters")
+def _short(text: str) -> str:
+    return text if len(text) <= 100 else f"{text[:100]}…"
