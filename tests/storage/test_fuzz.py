@@ -16,6 +16,8 @@ import numpy as np
 import pytest
 
 import linreg_fast as lf
+from linreg_fast._storage.archive import write as write_payload
+from storage import edits
 from storage.released import numbers
 
 # The files here are at most about a megabyte. Tracing makes Python several times slower.
@@ -253,3 +255,53 @@ def test_an_altered_fit_is_refused_or_stays_within_its_arrays(path, name):
         with warnings.catch_warnings(action="ignore"), contextlib.suppress(Exception):
             numbers(result)
     assert outcomes == {"opened", "refused"}
+
+
+@pytest.mark.parametrize("name", edits.RESULTS)
+def test_an_edited_result_is_refused_or_works(name):
+    payload = edits.payload_of(name)
+    assert edits.outcome(payload, (), payload) == []
+    every = list(edits.edits(payload))
+    for path, value in random.Random(4).sample(every, min(len(every), 80)):
+        assert not edits.outcome(payload, path, value), (path, value)
+
+
+@pytest.mark.parametrize(
+    ("name", "where", "value"),
+    [
+        ("ols", "solution.fit_intercept", False),
+        ("ols", "solution.model.effects", np.ones((2, 1, 2))),
+        ("ols", "solution.ssr", -np.ones(1)),
+        ("ols", "covariance.lags", 3),
+        ("ols", "covariance.df", 10**20),
+        ("ols", "covariance.whitening.matrix", np.zeros((2, 2))),
+        ("ols", "covariance.whitening.of_mean", np.full(2, np.nan)),
+        ("ols", "covariance.whitening.level_weights", np.ones(2)),
+        ("ols_robust", "diagnostics.skew", 0.5),
+        ("ols_robust", "diagnostics.influential_rows", []),
+        ("effects_apart", "absorbed.effects.1.weights", np.zeros(6)),
+        ("effects_apart", "absorbed.links.0.sets.0", np.full(7, 2, np.int32)),
+        ("effects_apart", "absorbed.links.0.sets.1", np.zeros(6, np.int32)),
+        ("instruments", "first_stage_f", np.ones(9)),
+        ("lasso_cv", "alpha", np.full(1, np.nan)),
+        ("groups", "order", np.arange(1, 7)),
+        ("groups", "by", ["g"]),
+        ("groups", "fit.fit_intercept", False),
+        ("groups", "sums.records", np.zeros((5, 1, 72))),
+        ("windows", "codes", np.full(60, 3, np.int32)),
+        ("windows", "codes", None),
+        ("windows", "estimates.forecast", None),
+        ("windows_zoned", "times.zone", True),
+        ("windows_fading", "index.range", [0, 59, 1]),
+        ("t_test", "sd", np.ones(4)),
+        ("summary", "html", "<div><script>alert(1)</script></div>"),
+        ("summary", "html", '<div style="color:red" onclick="alert(1)">'),
+        ("summary", "html", '<div style="background:url(a.png)">'),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_file_whose_parts_disagree_is_refused(path, name, where, value):
+    keys = [int(key) if key.isdecimal() else key for key in where.split(".")]
+    write_payload(edits.edited(edits.payload_of(name), keys, value), path)
+    with pytest.raises(lf.DataError, match="is damaged"):
+        lf.load(path)

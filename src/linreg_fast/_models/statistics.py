@@ -12,6 +12,7 @@ from linreg_fast._core.types import Floats, PerTarget
 from linreg_fast._formula.layout import Layout
 from linreg_fast._models.penalised import Shrinkage, fit_penalised
 from linreg_fast._models.summing import first_pass, least_squares_of, wrapped
+from linreg_fast._results import loading  # noqa: F401  (it adds its checks to those of load)
 from linreg_fast._results.ols import OLSFit
 from linreg_fast._results.penalised import PenalisedFit
 from linreg_fast._solvers.penalised import Penalty

@@ -11,6 +11,7 @@ import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from linreg_fast._storage.payloads import CHECKS, Sizes, check
 from linreg_fast._storage.saved import Saved
 
 WIDTH = 88
@@ -21,6 +22,12 @@ CELL = "padding:.15em .7em;border:0;background:none;vertical-align:top"
 WORDS = f"{CELL};text-align:left;overflow-wrap:anywhere;min-width:6em"
 FIGURES = f"{CELL};text-align:right;white-space:pre;font-family:monospace,monospace"
 TABLE = "border-collapse:collapse;border:0;margin:0;font-size:inherit;color:inherit"
+
+# The markup above. A notebook would run any other that a file from someone else holds.
+OWN_TAG = re.compile(
+    r"</?(?:div|table|thead|tbody|tr|th|td|ul|li)"
+    r'(?: (?:style|class)="(?:rgba\([\d,.]*\)|[\w :;,.-])*+")?>'
+)
 
 
 @dataclass(frozen=True)
@@ -133,6 +140,13 @@ class Summary(Saved, format="summary"):
 
     def _repr_html_(self) -> str:
         return self._html
+
+
+def _check_loaded(summary: Summary, _: Sizes) -> None:
+    check("<" not in OWN_TAG.sub("", summary._html), "its HTML is not that of a summary")
+
+
+CHECKS[Summary] = _check_loaded
 
 
 def laid_out(sections: Sequence[Section]) -> Summary:

@@ -39,10 +39,20 @@ def write(value: Any) -> Any:
 
 
 def read(tree: Any, hint: Any, sizes: Sizes) -> Any:
-    """The value of the type ``hint``."""
+    """The value of the type ``hint``, if it passes the checks of that class and of its bases."""
+    value = _read(tree, hint, sizes)
+    for kind in hint.__mro__[::-1] if isinstance(hint, type) else ():
+        if kind in CHECKS:
+            CHECKS[kind](value, sizes)
+    return value
+
+
+def _read(tree: Any, hint: Any, sizes: Sizes) -> Any:
     if hint in READERS:
         return READERS[hint](tree, sizes)
     origin, args = typing.get_origin(hint), typing.get_args(hint)
+    if type(tree) is int and str not in args:  # only a level may be longer
+        check(abs(tree) < 2**63, "a number is out of range")
     if origin is Annotated:
         return shaped(tree, sizes, *args[1:])
     if origin is Literal:
@@ -55,10 +65,7 @@ def read(tree: Any, hint: Any, sizes: Sizes) -> Any:
     if not hasattr(hint, "__dataclass_fields__"):
         return of_type(tree, hint, *[int] * (hint is float))
     given = ((f, f.name.lstrip("_")) for f in dataclasses.fields(hint))
-    value = hint(**{f.name: read(tree[key], f.type, sizes) for f, key in given if key in tree})
-    if hint in CHECKS:
-        CHECKS[hint](value, sizes)
-    return value
+    return hint(**{f.name: read(tree[key], f.type, sizes) for f, key in given if key in tree})
 
 
 def shaped(values: Any, sizes: Sizes, shape: str, dtype: type = np.float64) -> Array:

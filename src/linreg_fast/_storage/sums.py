@@ -55,11 +55,12 @@ def _read_moments(tree: Any, sizes: Sizes) -> Moments:
     schema = read({**tree["schema"], "types": tree.get("types", [])}, Schema, sizes)
     shapes = {"totals": "5", "columns": "5 q", "products": "2 p+1 q", "roundoff": "p"}
     totals, columns, products, roundoff = (shaped(tree[n], sizes, s) for n, s in shapes.items())
-    n_obs, n_dropped, _, weight, _ = totals
+    n_obs, n_dropped, _, weight, low_weight = totals
     finite = totals, columns if n_obs else columns[:3], products
     check(all(np.isfinite(array).all() for array in finite), "a sum is not finite")
     counts = all(count >= 0 and count == math.floor(count) for count in (n_obs, n_dropped))
-    check(counts and weight >= 0 and (weight > 0) == (n_obs > 0), "its counts are impossible")
+    weights = weight >= 2 * abs(low_weight) and (weight > 0) == (n_obs > 0)
+    check(counts and weights, "its counts are impossible")
     check(((roundoff >= 0) & (roundoff < 1)).all(), "its roundoffs are impossible")
     missing = read(tree.get("missing", []), tuple[tuple[str, int], ...], sizes)
     moments = Moments(schema, sums_of(totals.tolist(), columns, products), roundoff, missing)

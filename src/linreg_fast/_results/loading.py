@@ -1,0 +1,171 @@
+"""What the parts of a saved result must obey together, beyond their types and shapes.
+
+A file may have been edited. Its numbers cannot be checked, but whatever loads must work.
+"""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from linreg_fast._core.labels import Groups
+from linreg_fast._core.types import Array
+from linreg_fast._core.zones import zone_of
+from linreg_fast._native import grouping
+from linreg_fast._passes.effects import Absorbed
+from linreg_fast._results.absorbed import WithEffects
+from linreg_fast._results.fit import Fit
+from linreg_fast._results.iv import IVFit
+from linreg_fast._results.many import GroupFits, ManyFits, RollingFits
+from linreg_fast._results.ols import OLSFit
+from linreg_fast._results.penalised import PenalisedFit
+from linreg_fast._results.wording import AUTHORS
+from linreg_fast._solvers.covariance import TTest
+from linreg_fast._solvers.diagnostics import Diagnostics
+from linreg_fast._storage.payloads import CHECKS, Sizes, check, of_type, shaped
+from linreg_fast._sums.model import Whitening
+from linreg_fast._sums.schema import Schema
+
+
+def _finite(*arrays: Any) -> bool:
+    return all(np.isfinite(array).all() for array in arrays)
+
+
+def _check_model(schema: Schema, fit_intercept: bool) -> None:
+    check(schema.has_intercept(fit_intercept) == fit_intercept, "its formula has no intercept")
+    layout = schema.layout
+    check(not layout or not layout.has_spares, "it holds statistics")
+
+
+def _check_fit(fit: Fit, _: Sizes) -> None:
+    solution, model = fit._solution, fit._solution.model
+    _check_model(fit._schema, solution.fit_intercept)
+    check(0 < fit.nobs == fit._raw_moments.n_obs < 2**63, "its counts are impossible")
+    possible = _finite(model.coef, model.intercept, solution.ssr) and (solution.ssr >= 0).all()
+    check(possible and model.effects is None, "its solution is impossible")
+
+
+def _check_whitening(whitening: Whitening, _: Sizes) -> None:
+    finite = _finite(whitening.matrix, whitening.mean, whitening.of_mean, whitening.constant)
+    check(finite, "its covariance is not finite")
+
+
+def _check_least_squares(fit: OLSFit, _: Sizes) -> None:
+    own, schema = fit._whitening, fit._schema
+    for whitening in own, fit._column_whitening:
+        check(bool(whitening.constant) == fit._solution.fit_intercept, "its intercepts disagree")
+    n_aliased = 0 if own.null is None else own.null.shape[1]
+    check(n_aliased == np.sum(~own.kept), "its aliased columns disagree")
+    check(own.level_weights is None or isinstance(fit, WithEffects), "it has no effects")
+    check(fit.maxlags is None or fit.cov_type in AUTHORS, "its errors can have no lags")
+    middle = fit._covariance.middle
+    check(middle is None or _finite(middle), "its covariance is not finite")
+    if fit.diagnostics:
+        shape = (len(schema.targets),) if schema.several_targets else ()
+        check(np.shape(fit.diagnostics.skew) == shape, "its diagnostics are of other targets")
+
+
+def _check_instrumented(fit: IVFit, _: Sizes) -> None:
+    check(0 < len(fit._first_stage_f) <= len(fit.coef), "its endogenous columns are impossible")
+
+
+def _check_penalised(fit: PenalisedFit, _: Sizes) -> None:
+    check(fit._penalty.fit_intercept == fit._solution.fit_intercept, "its intercepts disagree")
+    check(_finite(fit._alpha) and (fit._alpha >= 0).all(), "its alpha is impossible")
+    if (deviations := fit._penalty.deviations) is not None:
+        check(np.allclose(deviations, fit._raw_moments.deviations, atol=0), "its scales disagree")
+    if fit._paths:
+        alphas, errors = fit._paths[0], fit._paths[2]
+        possible = alphas.min() > 0 if fit._range_searched else alphas.min() >= 0
+        check(possible and _finite(alphas), "its alphas are impossible")
+        possible = errors.shape[1] > 1 and np.asarray(fit.fold_weights).min() >= 0
+        check(possible, "its folds are impossible")
+
+
+def _check_absorbed(absorbed: Absorbed, _: Sizes) -> None:
+    effects, lengths = absorbed.effects, [len(effect.levels) for effect in absorbed.effects]
+    check(absorbed.means.shape[1] == sum(lengths), "its effects do not match its levels")
+    check(len(absorbed.n_sets) == len(lengths), "its sets do not match its effects")
+    check(absorbed.probe is None or _finite(absorbed.probe), "a set is impossible")
+    for effect, length in zip(effects, lengths, strict=True):
+        weights = shaped(effect.weights, {}, str(length))
+        check(_finite(weights) and weights.min() >= 0 < weights.max(), "a weight is impossible")
+        shaped(effect.kept, {}, str(length), np.bool_)
+    for link in absorbed.links:
+        check(0 <= min(link.effects) < max(link.effects), "a set is impossible")
+        counts = []
+        for k, sets in zip(link.effects, link.sets, strict=True):
+            shaped(sets, {}, str(lengths[k]), np.int32)
+            check(sets.min() >= -1 and sets.max() < lengths[k], "a set is impossible")
+            counts.append(np.bincount(sets[effects[k].observed], minlength=sets.max() + 1))
+        check(len(counts[0]) == len(counts[1]) and np.all(counts), "a set has no levels")
+
+
+def _check_diagnostics(found: Diagnostics, _: Sizes) -> None:
+    *tests, rows, distances = vars(found).values()
+    (shape,) = set(map(np.shape, tests))
+    pairs = list(zip(rows, distances, strict=True)) if shape else [(rows, distances)]
+    check(not shape or (len(pairs),) == shape, "its diagnostics are of other targets")
+    for own, theirs in pairs:
+        for row, distance in zip(of_type(own, list), of_type(theirs, list), strict=True):
+            of_type(distance, float)
+            check(0 <= of_type(row, int) < 2**63, "an influential row is impossible")
+
+
+def _check_t_test(test: TTest, _: Sizes) -> None:
+    sizes: Sizes = {}
+    for array in test.effect, test.sd, test.tvalue:
+        shaped(array, sizes, "n" if test.effect.ndim == 1 else "n k")
+
+
+def _check_many(fits: ManyFits, sizes: Sizes) -> None:
+    _check_model(fits._schema, fits._fit.fit_intercept)
+    check(sizes["m"] == len(fits.names), "its estimates are of other columns")
+
+
+def _check_groups(fits: GroupFits, sizes: Sizes) -> None:
+    sums, n_groups = fits._sums, len(fits._sums.groups)
+    check(sums.schema == fits._schema, "its schemas differ")
+    check(np.array_equal(np.sort(fits._order), np.arange(n_groups)), "its order is impossible")
+    check(fits._by is None or len(fits._by) == sums.groups.width, "its labels lack their names")
+    whole = sizes["room"] >= n_groups and sizes["record"] == grouping.record_size(sizes["p"])
+    check(whole, "its sums are not those of its groups")
+    counts = sums.records[:n_groups, :, 0]  # a record starts with its observations
+    check(((counts >= 0) & (counts < 2**63)).all(), "its counts are impossible")
+
+
+def _check_windows(fits: RollingFits, _: Sizes) -> None:
+    groups, codes, times = fits._groups, fits._codes, fits._times
+    check(fits._estimates.forecast is not None, "its forecasts are missing")
+    check((groups is None) == (codes is None), "its groups lack their rows")
+    if groups is not None and codes is not None:
+        check(codes.min() >= -1 and codes.max() < len(groups), "a row has no group")
+    for labels in times, fits._index:
+        check(labels is None or len(labels) == len(fits), "its rows lack their labels")
+    if times is not None:
+        check(times.dtype.kind in "ifmM", "its times are impossible")
+        _check_labels([times])
+
+
+def _check_labels(columns: Iterable[Array]) -> None:
+    for column in columns:
+        zoned = column.dtype.kind == "M" and type(zone_of(column)) is str
+        check(column.ndim == 1 and (zoned or not zone_of(column)), "its labels are impossible")
+
+
+CHECKS.update(
+    {
+        Fit: _check_fit,
+        Whitening: _check_whitening,
+        OLSFit: _check_least_squares,
+        IVFit: _check_instrumented,
+        PenalisedFit: _check_penalised,
+        Absorbed: _check_absorbed,
+        Diagnostics: _check_diagnostics,
+        TTest: _check_t_test,
+        ManyFits: _check_many,
+        GroupFits: _check_groups,
+        RollingFits: _check_windows,
+        Groups: lambda groups, _: _check_labels(groups.labels),
+    }
+)
