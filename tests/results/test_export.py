@@ -45,7 +45,7 @@ def test_to_dict_is_strict_json_of_the_attributes(kind):
 def test_to_dict_has_every_public_attribute(kind):
     fit = FITS[kind]()
     public = {name for name in dir(fit) if name[0] != "_" and not callable(getattr(fit, name))}
-    assert public - fit.to_dict().keys() == public & {"effects"}
+    assert public - fit.to_dict().keys() == public & {"effects", "connected_sets"}
 
 
 def test_to_dict_nests_diagnostics_and_gives_none_for_nan():

@@ -1,12 +1,13 @@
 """Fits with a fixed effect for each level of one or more labels."""
 
 import functools
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
 import numpy as np
 
-from linreg_fast._core.labels import Groups, label_list
+from linreg_fast._core.labels import label_list
 from linreg_fast._core.types import Array, Floats, PerTarget
 from linreg_fast._passes.effects import Absorbed
 from linreg_fast._passes.predictor import Predictor
@@ -15,7 +16,7 @@ from linreg_fast._results.absorbed_reports import AbsorbedReport, PenalisedAbsor
 from linreg_fast._results.fit import Fit
 from linreg_fast._results.ols import OLSFit
 from linreg_fast._results.penalised import PenalisedFit
-from linreg_fast._storage.payloads import CHECKS, Sizes, check, shaped
+from linreg_fast._solvers.connected import numbered_sets
 from linreg_fast._sums.aliasing import Aliasing
 from linreg_fast._sums.model import ratio
 from linreg_fast._sums.moments import Moments
@@ -25,7 +26,7 @@ class Effects(dict[Any, Any]):
     """A dict that cannot be changed, since the fit gives the same one each time."""
 
     def _refuse(self, *arguments: Any, **keywords: Any) -> NoReturn:
-        raise TypeError("a fit cannot be changed; take a copy with dict(fit.effects)")
+        raise TypeError("a fit cannot be changed; take a copy of this with dict(...)")
 
     __setitem__ = __delitem__ = __ior__ = clear = pop = popitem = setdefault = update = _refuse
 
@@ -57,29 +58,42 @@ class WithEffects(Fit):
         """Each level's intercept, by label and in sorted order. Singletons have one too.
 
         With several effects, a dict of those by name. As with dummies, the first level of each
-        later effect is 0, in each connected set.
+        later effect is 0, in each connected set. Only levels of one set can be compared.
         """
         absorbed, all_values = self._absorbed, self._predictor.model.effects
         assert all_values is not None
         values = np.split(all_values.sum(axis=2), absorbed.starts[1:])[:-1]
-        orders = [effect.levels.sorted_order() for effect in absorbed.effects]
-        orders = [o[effect.observed[o]] for o, effect in zip(orders, absorbed.effects, strict=True)]
+        orders, several = self._orders, self._schema.several_targets
         for k in reversed(range(1, len(values))):
             earlier, theirs, own = _sets_with_earlier(absorbed, k)
             firsts = orders[k][np.unique(own[orders[k]], return_index=True)[1]]
             values[earlier] += values[k][firsts][theirs]
             values[k] -= values[k][firsts][own]
-        by_name = Effects(
-            (effect.name, self._by_label(effect.levels, order, own[order]))
-            for effect, order, own in zip(absorbed.effects, orders, values, strict=True)
-        )
-        return by_name if len(values) > 1 else next(iter(by_name.values()))
+        return self._by_label(own if several else own[:, 0] for own in values)
 
-    def _by_label(self, levels: Groups, order: Array, values: Floats) -> Effects:
-        values.flags.writeable = False
-        labels = label_list([column[order] for column in levels.columns])
-        several = self._schema.several_targets
-        return Effects(zip(labels, values if several else values[:, 0].tolist(), strict=True))
+    @functools.cached_property
+    def connected_sets(self) -> dict[Any, Any]:
+        """The number of each level's set, laid out like ``effects``. The heaviest set is 0.
+
+        The rows tell the difference between two levels of an effect only if they are in one set.
+        """
+        return self._by_label(numbered_sets(self._absorbed, self._orders))
+
+    @functools.cached_property
+    def _orders(self) -> list[Array]:
+        """For each effect, the levels that have rows, in sorted order."""
+        pairs = ((e.levels.sorted_order(), e.observed) for e in self._absorbed.effects)
+        return [order[observed[order]] for order, observed in pairs]
+
+    def _by_label(self, values: Iterable[Array]) -> Effects:
+        """From an array for each effect, with a row for each of its levels."""
+        found = {}
+        for effect, order, own in zip(self._absorbed.effects, self._orders, values, strict=True):
+            labels, rows = label_list([c[order] for c in effect.levels.columns]), own[order]
+            rows.flags.writeable = False
+            pairs = zip(labels, rows if rows.ndim > 1 else rows.tolist(), strict=True)
+            found[effect.name] = Effects(pairs)
+        return Effects(found) if len(self._orders) > 1 else next(iter(found.values()))
 
     @property
     def _overall_tss(self) -> Floats:
@@ -163,22 +177,3 @@ class PenalisedAbsorbedFit(WithEffects, PenalisedFit, format="penalised absorbed
     """The result of a penalised fit with absorbed effects, which are not penalised."""
 
     _report = PenalisedAbsorbedReport
-
-
-def _check_loaded(absorbed: Absorbed, _: Sizes) -> None:
-    lengths = [len(effect.levels) for effect in absorbed.effects]
-    check(absorbed.means.shape[1] == sum(lengths), "its effects do not match its levels")
-    check(len(absorbed.n_sets) == len(lengths), "its sets do not match its effects")
-    for effect, length in zip(absorbed.effects, lengths, strict=True):
-        shaped(effect.weights, {}, str(length))
-        shaped(effect.kept, {}, str(length), np.bool_)
-    for link in absorbed.links:
-        for k, sets in zip(link.effects, link.sets, strict=True):
-            check(
-                shaped(sets, {}, str(lengths[k]), np.int32).max()
-                < min(lengths[j] for j in link.effects),
-                "a set is impossible",
-            )
-
-
-CHECKS[Absorbed] = _check_loaded
