@@ -23,7 +23,7 @@ LAYERS = [
     {"_models"},
     {"_released", "_config"},
     {""},
-    {"plot", "sklearn", "_bench"},
+    {"plot", "sklearn", "tables", "_bench"},
     {"_cli", "__main__"},
 ]
 DEPTH = {name: depth for depth, layer in enumerate(LAYERS) for name in layer}

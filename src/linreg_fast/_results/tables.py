@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from linreg_fast._results.wording import AUTHORS
+from linreg_fast._results.wording import AUTHORS, WIDE_PLUS
 
 # Our attribute for each of its statistics.
 STATISTICS = {
@@ -49,7 +49,8 @@ class TableColumn:
     @property
     def __maketables_fixef_string__(self) -> str | None:
         absorbed = getattr(self.fit, "_absorbed", None)
-        return "+".join(effect.name for effect in absorbed.effects) if absorbed else None
+        effects = absorbed.effects if absorbed else ()
+        return "+".join(effect.name.replace("+", WIDE_PLUS) for effect in effects) or None
 
     @property
     def __maketables_default_stat_keys__(self) -> list[str]:

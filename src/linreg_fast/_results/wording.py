@@ -1,12 +1,28 @@
 """Numbers, names and equations as people read them."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Sequence
 
 from linreg_fast._core.types import Floats
 
 AUTHORS = {"HAC": "Newey-West", "DK": "Driscoll-Kraay"}  # of kinds of standard errors
+
+# Stands for a plus in the name of an effect, since maketables would cut the name there.
+WIDE_PLUS = "\N{FULLWIDTH PLUS SIGN}"
+
+# What LaTeX would take for a command, or print as another character.
+TEX = {c: f"\\{c}" for c in "&%$#_{}"} | {
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "`": r"\textasciigrave{}",
+    WIDE_PLUS: "+",
+}
 
 
 def number(value: float, digits: int = 6) -> str:
@@ -35,6 +51,13 @@ def printable(name: str) -> str:
     if name.isprintable():
         return name
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in name)
+
+
+def for_tex(text: str) -> str:
+    """One line of LaTeX that prints as ``text``."""
+    escaped = printable(text).translate(str.maketrans(TEX))
+    # The end of the row before would take a [ or a * for its option, and -- would be a dash.
+    return re.sub(r"^(?= *[\[*])|(?<=-)(?=-)", "{}", escaped)
 
 
 def labels(names: Sequence[str], most: int = 40) -> list[str]:
