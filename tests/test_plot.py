@@ -360,6 +360,7 @@ def test_a_curve_moves_a_time_past_a_date_and_leaves_text_alone():
     data = {**CURVED, "t": np.datetime64("2024-01-01") + i}
     fit = lf.ols("y ~ t + I(t >= '2024-02-01')", data=data)
     x, line = labelled(plot.fit(fit, data=data, ax=new()), "fit").get_data()
+    x = x * 86400  # matplotlib's dates count days
     assert_allclose(line, fit.intercept + np.c_[x >= 1706745600, x] @ fit.coef)
     ax = plot.fit(lf.ols("y ~ I(g == 'p')", data=data), data=data, ax=new())
     assert_array_equal(dots(ax)[0], i % 3 == 0)
@@ -387,7 +388,7 @@ def test_the_local_mean_reaches_a_thin_arm():
 
 
 def test_cross_validation_has_its_least_error_at_the_marked_alpha():
-    fit = lf.lasso(X, np.c_[e, NOISY_Y], alpha="cv")
+    fit = lf.lasso(X, np.c_[e, NOISY_Y], alpha="cv", folds=i % 5)
     ax, errors = plot.cross_validation(fit, new(), target=1), fit.mse_path[..., 1]
     alphas, mean = labelled(ax, "mean of 5 folds").get_data()
     assert_allclose([alphas, mean], [fit.alphas[:, 1], errors.mean(axis=1)])

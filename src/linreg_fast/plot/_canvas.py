@@ -11,7 +11,8 @@ from linreg_fast._core.libraries import require
 from linreg_fast._core.types import Floats
 from linreg_fast._passes.density import Cloud, Grid, Points
 from linreg_fast._results.fit import Fit
-from linreg_fast._results.wording import labels
+from linreg_fast._results.wording import for_tex, labels
+from linreg_fast.plot._scales import Scale
 
 DATA, MODEL, GUIDE = "C0", "C1", "0.5"
 
@@ -39,16 +40,19 @@ def checked_target(fit: Fit, target: str | int | None) -> int:
 
 
 def level_of(alpha: float) -> str:
-    return f"{100 - 100 * alpha:.10g}%"
+    return literal([f"{100 - 100 * alpha:.10g}%"])[0]
 
 
 def literal(names: Sequence[str]) -> list[str]:
     """Names that matplotlib will show as they are.
 
     It reads text between dollar signs as mathematics, and keeps a label that starts with an
-    underscore out of legends.
+    underscore out of legends. It may also be set to hand all text to LaTeX.
     """
-    dollar = r"\$" if require("matplotlib", "plot").rcParams["text.parse_math"] else "$"
+    settings = require("matplotlib", "plot").rcParams
+    if settings["text.usetex"]:
+        return list(map(for_tex, labels(names, 30)))
+    dollar = r"\$" if settings["text.parse_math"] else "$"
     return [" " * name.startswith("_") + name.replace("$", dollar) for name in labels(names, 30)]
 
 
@@ -73,52 +77,79 @@ def legend_beside(ax: Any, title: str | None = None) -> None:
     ax.legend(title=title, loc="upper left", bbox_to_anchor=(1, 1), frameon=False, **sizes)
 
 
-Limits = tuple[float, float] | None
+# Two numbers; or two times or durations, along an axis of those.
+Limits = tuple[Any, Any] | None
 
 
 @dataclass(frozen=True)
-class Zoom:
-    """The part of the plane to show. Points beyond it are moved to its edge, to stay in view."""
+class Plane:
+    """What the two axes measure, and the part of them to show, in the numbers that a fit sees.
 
+    Points beyond that part are moved to its edge, to stay in view.
+    """
+
+    x: Scale
+    y: Scale
     xlim: Limits
     ylim: Limits
 
-    def __post_init__(self) -> None:
-        for name, limits in vars(self).items():
-            pair = np.asarray((0, 1) if limits is None else limits)
-            numeric = pair.shape == (2,) and pair.dtype.kind in "fiu"
-            if not (numeric and -np.inf < pair[0] < pair[1] < np.inf):
-                raise ValueError(f"{name} must be two finite numbers, low and high, not {limits!r}")
+    @classmethod
+    def of(cls, x: Scale, y: Scale, xlim: Limits, ylim: Limits) -> "Plane":
+        return cls(x, y, _checked("xlim", xlim, x), _checked("ylim", ylim, y))
 
-    def __bool__(self) -> bool:
+    @property
+    def zoomed(self) -> bool:
         return self.xlim is not None or self.ylim is not None
 
     def clipped(self, x: Floats, y: Floats) -> list[Floats]:
         pairs = (x, self.xlim), (y, self.ylim)
         return [values if limits is None else np.clip(values, *limits) for values, limits in pairs]
 
-    def draw(self, ax: Any) -> None:
+    def drawn(self, x: Any, *ys: Any) -> list[Any]:
+        return [self.x.drawn(x), *map(self.y.drawn, ys)]
+
+    def draw_limits(self, ax: Any) -> None:
         label = "rows at or beyond a limit"
-        sides = (self.xlim, ax.axvline, ax.set_xlim), (self.ylim, ax.axhline, ax.set_ylim)
-        for limits, draw_edge, set_limits in sides:
+        for scale, limits, draw_edge, set_limits in (
+            (self.x, self.xlim, ax.axvline, ax.set_xlim),
+            (self.y, self.ylim, ax.axhline, ax.set_ylim),
+        ):
             if limits is not None:
-                low, high = limits
+                low, high = scale.drawn(limits)
                 draw_edge(low, color=GUIDE, ls=":", lw=1, label=label)
                 draw_edge(high, color=GUIDE, ls=":", lw=1)
                 set_limits(low - (high - low) / 25, high + (high - low) / 25)
                 label = ""
 
+    def mark(self, ax: Any) -> None:
+        self.x.mark(ax.xaxis)
+        self.y.mark(ax.yaxis)
 
-def draw_cloud(ax: Any, cloud: Cloud) -> None:
+
+def _checked(name: str, limits: Limits, scale: Scale) -> Limits:
+    if limits is None:
+        return None
+    try:
+        pair = np.array([scale.seconds(limit) for limit in limits])
+    except (TypeError, ValueError):
+        pair = np.empty(0)
+    numeric = pair.shape == (2,) and pair.dtype.kind in "fiu"
+    if not (numeric and -np.inf < pair[0] < pair[1] < np.inf):
+        raise ValueError(f"{name} must be two finite {scale.kind}, low and high, not {limits!r}")
+    return pair[0], pair[1]
+
+
+def draw_cloud(ax: Any, cloud: Cloud, plane: Plane) -> None:
     if isinstance(cloud, Points):
         crowd = max(len(cloud.counts) / 50, 1)
         size, opacity = 30 / crowd**0.35, 0.9 / crowd**0.12
-        ax.scatter(*cloud.places, s=size, color=DATA, alpha=opacity, linewidths=0, zorder=2)
+        places = plane.drawn(*cloud.places)
+        ax.scatter(*places, s=size, color=DATA, alpha=opacity, linewidths=0, zorder=2)
     else:
-        _draw_density(ax, cloud)
+        _draw_density(ax, cloud, plane)
 
 
-def _draw_density(ax: Any, grid: Grid) -> None:
+def _draw_density(ax: Any, grid: Grid, plane: Plane) -> None:
     cells, size = grid.cells(), TILE * grid.width[:, None]
     index = np.floor(cells.places / size)
     first = index.min(axis=1, keepdims=True)
@@ -139,14 +170,15 @@ def _draw_density(ax: Any, grid: Grid) -> None:
     # Along a constant, cells are as narrow as its rounding, and would give the axis that range.
     if (grid.least < grid.most).all():
         edges = [(first[k] + np.arange(n + 1)) * size[k] for k, n in enumerate(tiles.shape)]
-        mesh = ax.pcolormesh(*edges, np.ma.masked_where(sparse | (tiles == 0), tiles).T, **shading)
+        dense = np.ma.masked_where(sparse | (tiles == 0), tiles).T
+        mesh = ax.pcolormesh(*plane.drawn(*edges), dense, **shading)
         # Sticky edges would put the outermost rows on the frame.
         mesh.sticky_edges.x.clear()
         mesh.sticky_edges.y.clear()
     dots = np.flatnonzero(sparse[i, j])
     dots = dots[np.argsort(tiles[i, j][dots])]
     places = np.clip(cells.places[:, dots], grid.least[:, None], grid.most[:, None])
-    shaded = ax.scatter(*places, c=tiles[i, j][dots], s=9, linewidths=0, **shading)
+    shaded = ax.scatter(*plane.drawn(*places), c=tiles[i, j][dots], s=9, linewidths=0, **shading)
     where = {"ax": ax, "fraction": 0.05, "aspect": 30, "pad": 0.02}
     if ax.figure.get_constrained_layout():
         # That layout would put the bar beyond the widest legend in its column of axes.

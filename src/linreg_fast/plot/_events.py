@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from linreg_fast._core.errors import listing
-from linreg_fast._core.libraries import require
 from linreg_fast._core.spelling import LOCAL_TIME
 from linreg_fast._core.types import Array
 from linreg_fast._formula.formula import Factor
@@ -16,6 +15,7 @@ from linreg_fast._formula.parsing.tokens import spaced, split
 from linreg_fast._results.fit import Fit
 from linreg_fast._results.ols import OLSFit
 from linreg_fast.plot._canvas import DATA, GUIDE, axes, checked_target, level_of, literal
+from linreg_fast.plot._scales import Scale
 
 MAX_CAPPED = 30  # with more periods, large dots and the caps of their bars would touch
 
@@ -81,7 +81,8 @@ def event_study(
     if by_position:
         ax.set_xticks(places, literal([str(level) for level in levels.values]))
     else:
-        _tick_times(ax, places)
+        _tick_periods(ax, places, Scale.of(fit._schema, factor.name))
+    Scale.of(fit._schema, fit.targets[t]).of_differences.mark(ax.yaxis)
     ax.spines[["top", "right"]].set_visible(False)
     ax.set(xlabel=literal([str(factor.label)])[0], ylabel=label)
     return ax
@@ -122,13 +123,13 @@ def _places(levels: Levels) -> tuple[Array, bool]:
     return np.arange(len(levels.values)), True
 
 
-def _tick_times(ax: Any, places: Array) -> None:
+def _tick_periods(ax: Any, places: Array, scale: Scale) -> None:
     """As many ticks as there is room for, and none between whole periods."""
-    room = max(ax.xaxis.get_tick_space(), 7)
-    if places.dtype.kind == "M":
-        dates = require("matplotlib.dates", "plot")
-        ax.xaxis.set_major_locator(locator := dates.AutoDateLocator(minticks=3, maxticks=room))
-        ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))
+    if places.dtype.kind == "M":  # which the column may hold as text
+        Scale("times", scale.zone).mark(ax.xaxis)
+    elif scale.kind == "durations":
+        scale.mark(ax.xaxis)
     else:
+        room = max(ax.xaxis.get_tick_space(), 7)
         ax.ticklabel_format(axis="x", useOffset=False)
         ax.locator_params(axis="x", nbins=room, integer=not (places % 1).any(), steps=[1, 2, 5, 10])

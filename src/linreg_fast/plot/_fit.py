@@ -14,7 +14,7 @@ from linreg_fast.plot._canvas import (
     GUIDE,
     MODEL,
     Limits,
-    Zoom,
+    Plane,
     axes,
     checked_target,
     draw_cloud,
@@ -24,6 +24,7 @@ from linreg_fast.plot._canvas import (
 )
 from linreg_fast.plot._curves import Curve, choose
 from linreg_fast.plot._reading import Centred, Rows
+from linreg_fast.plot._scales import Scale
 
 MAX_STEMS = 200  # more would merge into a smear
 CURVE_POINTS = 401  # so that a step looks upright
@@ -63,21 +64,24 @@ def fit(
         The band has level ``1 - alpha``, and the fit's kind of errors. A penalised fit has none.
     xlim, ylim : (low, high), optional
         The ranges to show at full resolution, for when outliers squash the rest. Rows beyond
-        them are drawn on their edges.
+        them are drawn on their edges. An axis of times or durations takes those.
 
     Returns
     -------
     matplotlib Axes
     """
-    t, rows, zoom = checked_target(fit, target), Rows(X, y, absorb, options), Zoom(xlim, ylim)
+    t, rows = checked_target(fit, target), Rows(X, y, absorb, options)
     (name,), model = literal([fit.targets[t]]), Centred.of(fit, t)
     curve = choose(fit._schema, model.means, feature)
+    of_y = Scale.of(fit._schema, fit.targets[t])
+    plane = Plane.of(Scale.of(fit._schema, curve.name) if curve else of_y, of_y, xlim, ylim)
     if curve is None:
-        cloud = rows.read(fit, t, lambda some: zoom.clipped(model.fitted(some), some.y))
+        cloud = rows.read(fit, t, lambda some: plane.clipped(model.fitted(some), some.y))
         ax = axes(ax)
-        _draw_line(ax, cloud, zoom, lambda x: x, "observed = fitted", (model.level, model.mean_y))
+        _draw_line(ax, cloud, plane, lambda x: x, "observed = fitted", (model.level, model.mean_y))
         ax.set(xlabel=f"fitted {name}", ylabel=f"observed {name}")
         legend_above(ax)
+        plane.mark(ax)
         return ax
 
     if isinstance(fit, OLSFit) and not fit._whitening.kept[curve.moving].any():
@@ -91,47 +95,51 @@ def fit(
 
     def adjusted(some: Observations) -> list[Floats]:
         x = some.x[:, curve.position]
-        return zoom.clipped(x, height(x) + some.residual if held else some.y)
+        return plane.clipped(x, height(x) + some.residual if held else some.y)
 
     cloud = rows.read(fit, t, adjusted, curve.schema)
     ax = axes(ax)
     mean = (means[0], model.mean_y) if curve.straight else None  # a curve does not pass through it
-    x, line = _draw_line(ax, cloud, zoom, height, "fit", mean)
+    x, line = _draw_line(ax, cloud, plane, height, "fit", mean)
     if isinstance(fit, OLSFit) and not np.isnan(critical):
         width = critical * _errors(fit, curve, curve.values(x) - means)[:, t]
         label = f"{level_of(alpha)} confidence band" + ", given the mean" * model.has_effects
-        ax.fill_between(x, line - width, line + width, color=MODEL, alpha=0.25, lw=0, label=label)
+        band = plane.drawn(x, line - width, line + width)
+        ax.fill_between(*band, color=MODEL, alpha=0.25, lw=0, label=label)
     others = f", {' and '.join(held)} at their means" * bool(held)
     ax.set(xlabel=literal([curve.name])[0], ylabel=name + others)
     legend_above(ax)
+    plane.mark(ax)
     return ax
 
 
 def _draw_line(
     ax: Any,
     cloud: Cloud,
-    zoom: Zoom,
+    plane: Plane,
     height: Callable[[Floats], Floats],
     label: str,
     mean: tuple[float, float] | None,
 ) -> tuple[Floats, Floats]:
     """Draw the rows, the line and any mean point. Returns the line."""
-    draw_cloud(ax, cloud)
+    draw_cloud(ax, cloud, plane)
     x, y = as_points(cloud).places
-    if isinstance(cloud, Points) and len(x) <= MAX_STEMS and not zoom:
-        ax.vlines(x, height(x), y, color=GUIDE, lw=0.8, zorder=1.5, label="residual")
+    if isinstance(cloud, Points) and len(x) <= MAX_STEMS and not plane.zoomed:
+        ax.vlines(*plane.drawn(x, height(x), y), color=GUIDE, lw=0.8, zorder=1.5, label="residual")
     # The centres of a grid's cells may lie where a logarithm or a spline has no value.
     reach = [x.min(), x.max()] if isinstance(cloud, Points) else [cloud.least[0], cloud.most[0]]
     reach += [mean[0]] if mean else []
-    low, high = (min(reach), max(reach)) if zoom.xlim is None else zoom.xlim
+    low, high = (min(reach), max(reach)) if plane.xlim is None else plane.xlim
     x = np.linspace(low, high, CURVE_POINTS)
     with np.errstate(invalid="ignore"):
         line = height(x)
     x, line = np.where(np.isfinite(line), [x, line], np.nan)
-    ax.plot(x, line, color=MODEL, lw=1.8, label=label, zorder=3)
+    ax.plot(*plane.drawn(x, line), color=MODEL, lw=1.8, label=label, zorder=3)
     if mean:
-        ax.plot(*mean, "D", color="C3", markeredgecolor="white", label="mean", zorder=4)
-    zoom.draw(ax)
+        ax.plot(
+            *plane.drawn(*mean), "D", color="C3", markeredgecolor="white", label="mean", zorder=4
+        )
+    plane.draw_limits(ax)
     return x, line
 
 

@@ -14,7 +14,7 @@ from linreg_fast.plot._canvas import (
     GUIDE,
     MODEL,
     Limits,
-    Zoom,
+    Plane,
     axes,
     checked_target,
     draw_cloud,
@@ -22,6 +22,7 @@ from linreg_fast.plot._canvas import (
     literal,
 )
 from linreg_fast.plot._reading import Centred, Rows
+from linreg_fast.plot._scales import Scale
 from linreg_fast.plot._trend import local_means
 
 # A Q-Q plot of many rows shows each of the most extreme, and a selection of those between.
@@ -45,19 +46,22 @@ def residuals(
     Residuals are scaled by the roots of analytic weights. The arguments are those of :func:`fit`.
     """
     t = checked_target(fit, target)
-    model, rows, zoom = Centred.of(fit, t), Rows(X, y, absorb, options), Zoom(xlim, ylim)
-    cloud = rows.read(fit, t, lambda some: zoom.clipped(model.fitted(some), _scaled(some)))
+    model, rows = Centred.of(fit, t), Rows(X, y, absorb, options)
+    of_y = Scale.of(fit._schema, fit.targets[t])
+    plane = Plane.of(of_y, of_y.of_differences, xlim, ylim)
+    cloud = rows.read(fit, t, lambda some: plane.clipped(model.fitted(some), _scaled(some)))
     ax = axes(ax)
-    draw_cloud(ax, cloud)
+    draw_cloud(ax, cloud, plane)
     ax.axhline(0, color=GUIDE, lw=1)
     x, trend = local_means(as_points(cloud))
-    if zoom:  # a mean of rows that were moved would mislead
-        zoom.draw(ax)
+    if plane.zoomed:  # a mean of rows that were moved would mislead
+        plane.draw_limits(ax)
         legend_above(ax)
     elif len(x):
-        ax.plot(x, trend, color=MODEL, lw=1.8, label="local mean", zorder=3)
+        ax.plot(*plane.drawn(x, trend), color=MODEL, lw=1.8, label="local mean", zorder=3)
         legend_above(ax)
     ax.set(xlabel=f"fitted {literal([fit.targets[t]])[0]}", ylabel=_residual_label(fit, options))
+    plane.mark(ax)
     return ax
 
 
@@ -94,6 +98,7 @@ def qq(
     line = (lower + upper) / 2 + ends * (upper - lower) / (2 * special.ndtri(0.75))
     ax.plot(ends, line, color=MODEL, lw=1.2)
     ax.set(xlabel="normal quantile", ylabel=_residual_label(fit, options))
+    Scale.of(fit._schema, fit.targets[t]).of_differences.mark(ax.yaxis)
     return ax
 
 

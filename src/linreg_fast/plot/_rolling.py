@@ -7,8 +7,9 @@ import numpy as np
 
 from linreg_fast._core.errors import listing
 from linreg_fast._core.labels import label_list
-from linreg_fast._core.libraries import require
 from linreg_fast._core.types import Array, Floats
+from linreg_fast._core.values import KINDS
+from linreg_fast._core.zones import zone_of
 from linreg_fast._results.many import ManyFits, RollingFits
 from linreg_fast._sums.small_fits import Estimates
 from linreg_fast.plot._canvas import (
@@ -20,6 +21,7 @@ from linreg_fast.plot._canvas import (
     literal,
     positions,
 )
+from linreg_fast.plot._scales import Scale
 
 # A long series is cut into this many stretches, each about a pixel wide or less, and drawn by
 # their least and greatest values. Taking every k-th row instead would lose the spikes.
@@ -64,6 +66,7 @@ def rolling(
     if times is not None:
         rows = rows[~np.ma.getmaskarray(times)[rows]]
     x: Array = rows if times is None else np.asarray(times)[rows]
+    scale = Scale(KINDS[x.dtype.kind], None if times is None else zone_of(times))
     if x.dtype.kind == "m":
         x = x / np.timedelta64(1, "s")
     starts, params = _stretches(x), result._estimates.params[t]
@@ -80,9 +83,8 @@ def rolling(
         ax.fill_between(x[starts], lower, upper, color=line.get_color(), alpha=0.25, lw=0)
     ax.axhline(0, color=GUIDE, lw=0.6, zorder=1)
     _frame(ax, bands)
-    if x.dtype.kind == "M":
-        _label_dates(ax)
-    elif x.dtype.kind in "iu":
+    scale.mark(ax.xaxis)
+    if x.dtype.kind in "iu":
         ax.locator_params(axis="x", integer=True)
     label = f"coefficient, with {level_of(alpha)} band"
     ax.set(xlabel="row" if times is None else "time", ylabel=label)
@@ -162,9 +164,3 @@ def _frame(ax: Any, series: list[tuple[Floats, Floats, Floats]]) -> None:
     if ends and max(ends) - min(ends) > 1e-9 * max(map(abs, ends)):
         margin = 0.1 * (max(ends) - min(ends))
         ax.set_ylim(min(ends) - margin, max(ends) + margin)
-
-
-def _label_dates(ax: Any) -> None:
-    """The default labels are so long that they run into each other."""
-    dates = require("matplotlib.dates", "plot")
-    ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(ax.xaxis.get_major_locator()))
