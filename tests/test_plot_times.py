@@ -49,7 +49,15 @@ def test_a_date_is_drawn_where_matplotlib_would_draw_it(draw):
     assert 18000 < ax.get_xlim()[0] < ax.get_xlim()[1] < 19000
 
 
-def test_a_density_is_too():
+@pytest.mark.filterwarnings("error")
+def test_any_range_gets_ticks_even_in_a_small_figure():
+    ax = plot.fit(lf.ols(DAYS, e), DAYS, e, Figure((2, 2)).subplots())
+    for days in [*np.geomspace(1e-4, 1e5, 200), 90]:
+        ax.set_xlim(18000, 18000 + days)
+        assert len(ax.get_xticks()) > 1
+
+
+def test_a_density_is_drawn_along_dates():
     days = np.datetime64("2020-01-01") + np.arange(9000) % 360
     noise = np.random.default_rng(0).standard_normal(9000)
     ax = plot.fit(lf.ols(days, noise), days, noise, new())

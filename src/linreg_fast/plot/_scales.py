@@ -58,7 +58,7 @@ class Scale:
         elif self.kind == "times":
             dates, tz = require("matplotlib.dates", "plot"), self.zone and tzinfo_of(self.zone)
             axis.axis_date(tz)
-            room = max(axis.get_tick_space(), 7)
+            room = max(axis.get_tick_space(), 8)  # with less, no step suits a range of 90 days
             axis.set_major_locator(locator := dates.AutoDateLocator(tz, minticks=3, maxticks=room))
             axis.set_major_formatter(dates.ConciseDateFormatter(locator, tz))
             # matplotlib cannot spell a year past 9999, which a margin alone may reach.
