@@ -63,5 +63,5 @@ def test_what_cannot_be_read_gets_a_short_error(text, cause):
 
 
 def test_a_name_with_a_comma_may_stand_beside_a_term():
-    fit = lf.ols("y ~ C(g) + Q('a,b')", data={"y": y + e, "a,b": X[:, 0], "g": np.arange(60) % 3})
+    fit = lf.ols("y ~ C(g) + `a,b`", data={"y": y + e, "a,b": X[:, 0], "g": np.arange(60) % 3})
     assert fit.wald_test(f"C(g), {fit.names[-1]}").statistic == pytest.approx(fit.fvalue)

@@ -26,7 +26,7 @@ TABLE = "border-collapse:collapse;border:0;margin:0;font-size:inherit;color:inhe
 # The markup above. A notebook would run any other that a file from someone else holds.
 OWN_TAG = re.compile(
     r"</?(?:div|table|thead|tbody|tr|th|td|ul|li)"
-    r'(?: (?:style|class)="(?:rgba\([\d,.]*\)|[\w :;,.-])*+")?>'
+    r'(?: (?:style|class)="(?:rgba\([\d,.]*\)|[\w :;,.-])*")?>'
 )
 
 

@@ -12,7 +12,8 @@ from linreg_fast._core.types import Array, Floats
 
 MAX_NESTING = 200  # of parentheses; each level takes two of Python's thousand frames
 
-NUMBER = re.compile(r"(\d+(_\d+)*(\.\d*)?|\.\d+)([eE][-+]?\d+)?(?![\w.])")
+DIGITS = r"\d+(_\d+)*"
+NUMBER = re.compile(rf"({DIGITS}(\.({DIGITS})?)?|\.{DIGITS})([eE][-+]?\d+)?(?![\w.])")
 WORD = re.compile(r"[\w.]+")
 UNKNOWN = re.compile(r"(?:[\w.:]|\([^()]*\)|\[[^\[\]]*\])+")  # spelled like a parameter
 NOT_LINEAR = "it is not linear in the parameters"
