@@ -1,5 +1,6 @@
 """The fit of a group's or a window's own rows, in exact arithmetic on whole numbers."""
 
+import math
 from dataclasses import dataclass
 from fractions import Fraction
 
@@ -96,7 +97,7 @@ def own_fit(X, y, rows, fit_intercept, options, fading=None):
 
 
 def _whole(matrix):
-    denominator = np.lcm.reduce([value.denominator for value in matrix.flat], dtype=object)
+    denominator = math.lcm(*(value.denominator for value in matrix.flat))
     whole = [value.numerator * (denominator // value.denominator) for value in matrix.flat]
     return np.array(whole, object).reshape(matrix.shape), denominator
 

@@ -7,10 +7,10 @@ what went wrong. That takes some minutes, unless it is given the names of a few 
 import contextlib
 import functools
 import pickle
+import re
 import sys
 import traceback
 import warnings
-import zoneinfo
 
 import numpy as np
 import pandas as pd
@@ -33,6 +33,10 @@ RESULTS = {name: make for name, make in MAKERS.items() if name.islower()} | {
         "y + z ~ a", data=FRAME.set_index(["g", "day"]), window=9, time="at", by=["flag", "shop"]
     ),
 }
+
+# Errors that say their cause, and that a sound file can give too: on a machine that lacks its zone,
+# or after by=["g", "g"].
+ALSO_UNEDITED = "time zone|occurs more than once"
 
 GONE = object()
 NUMBERS = [0, -1, 1, 2, 99, 0.5, 1e300, -1e300, np.inf, np.nan]
@@ -126,13 +130,11 @@ def faults(result):
         try:
             with warnings.catch_warnings(action="ignore"):
                 use()
-        except zoneinfo.ZoneInfoNotFoundError:  # as on any machine that lacks the fit's zone
-            continue
         except Exception as error:
             last = traceback.extract_tb(error.__traceback__)[-1]
             worded = "linreg_fast" in last.filename and last.filename.endswith(".py")
             worded &= isinstance(error, ValueError | TypeError) and last.line.startswith("raise ")
-            if not (worded or "field 'g' occurs more than once" in str(error)):  # as by=["g", "g"]
+            if not (worded or re.search(ALSO_UNEDITED, str(error))):
                 yield error
 
 

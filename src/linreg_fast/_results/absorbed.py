@@ -26,7 +26,7 @@ class Effects(dict[Any, Any]):
     """A dict that cannot be changed, since the fit gives the same one each time."""
 
     def _refuse(self, *arguments: Any, **keywords: Any) -> NoReturn:
-        raise TypeError("a fit cannot be changed; take a copy of this with dict(...)")
+        raise TypeError("a fit cannot be changed; take a copy, as with dict(fit.effects)")
 
     __setitem__ = __delitem__ = __ior__ = clear = pop = popitem = setdefault = update = _refuse
 
