@@ -84,6 +84,27 @@ def test_durations_take_the_unit_that_suits_the_view():
     assert {"0 d", "4 d"} <= ticks(plot.event_study(fit, ax=new()).xaxis)
 
 
+@pytest.mark.parametrize("source", ["formula", "names", "series", "file", "statistics"])
+def test_times_are_drawn_in_their_own_zone(source, tmp_path):
+    ROWS.to_parquet(tmp_path / "rows.parquet")
+    fit = {
+        "formula": lambda: lf.ols("x ~ poly(at, 2)", data=ROWS),
+        "names": lambda: lf.ols(["e", "at"], "x", data=ROWS),
+        "series": lambda: lf.ols(ROWS[["e", "at"]], ROWS.x),
+        "file": lambda: lf.ols("x ~ at", data=tmp_path / "rows.parquet"),
+        "statistics": lambda: sum(lf.accumulate("x ~ at", data=ROWS[k::2]) for k in (0, 1)).ols(),
+    }[source]()
+    fit.save(tmp_path / "fit.npz")
+    options = {"data": ROWS, "feature": "at", "xlim": ("2024-03-01T10:00", "2024-03-01T13:00")}
+    ax = plot.fit(lf.load(tmp_path / "fit.npz"), ax=new(), **options)
+    assert {"10:00", "13:00"} <= ticks(ax.xaxis)
+
+
+def test_an_event_study_is_drawn_in_its_own_zone():
+    fit = lf.ols("x ~ i(at)", data=ROWS.assign(at=ROWS["at"].dt.floor("h")))
+    assert {"10:00", "13:00"} <= ticks(plot.event_study(fit, ax=new()).xaxis)
+
+
 def test_windows_are_drawn_in_their_own_zone():
     fits = lf.rolling_ols("x ~ e", data=ROWS, window=3, time="at")
     assert {"10:00", "13:00"} <= ticks(plot.rolling(fits, ax=new()).xaxis)

@@ -112,8 +112,8 @@ def partition(tmp_path, values, role):
 @pytest.mark.parametrize("values", [["a", "b", "NULL"], ["1", "2", "NULL"], ["1", "2", ""]])
 def test_duckdbs_null_folder_is_missing_and_so_is_an_empty_number(tmp_path, values):
     partition(tmp_path, values, "any")
-    fit = lf.ols("y ~ g", data=tmp_path, missing="drop")
-    assert (fit.nobs, fit.n_dropped) == (2, 1)
+    stats = lf.accumulate("y ~ g", data=tmp_path, missing="drop")
+    assert (stats.nobs, stats.n_dropped) == (2, 1)
 
 
 @pytest.mark.parametrize("values", [["1.1", "1.10"], ["1", "1.0"], ["02134", "7"], ["0x1F", "7"]])

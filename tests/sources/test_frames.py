@@ -370,3 +370,10 @@ def test_a_frame_after_a_formula_is_asked_for_by_keyword():
 def test_a_single_value_among_columns_is_refused():
     with pytest.raises(lf.DataError, match="'b' is a single value; give each column as a list"):
         lf.ols(["a", "b"], "y", data={"a": [1, 2, 4], "b": 2, "y": [3, 1, 4]})
+
+
+@pytest.mark.parametrize("model", [("y ~ a",), (["a"], "y")])
+def test_weights_in_a_column_without_a_name_are_refused(model):
+    data = {"a": [1, 2, 4, 8], "y": [3, 1, 4, 9], "": [1, 2, 3, 4]}
+    with pytest.raises(ValueError, match="empty name"):
+        lf.ols(*model, data=data, weights="")

@@ -156,8 +156,7 @@ def test_pandas_periods_are_labels_but_never_numbers_in_another_unit(tmp_path):
     assert_allclose(
         lf.ols("a", "y", data=path, cluster="month").bse, lf.ols(a, y + e, cluster=i // 10).bse
     )
-    with pytest.raises(lf.DataError, match=r"'month' .* periods; .*to_timestamp"):
-        lf.ols("month", "y", data=path)
+    assert_allclose(lf.ols("month", "y", data=path).params, lf.ols(months.start_time, y + e).params)
 
 
 @pytest.mark.parametrize("index", [None, "id", "__null_dask_index__"])

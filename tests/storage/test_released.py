@@ -9,10 +9,12 @@ import scipy
 from numpy.lib import NumpyVersion
 
 import linreg_fast as lf
-from storage.released import FIRST, HERE, as_json, numbers
+from storage.released import FIRST, HERE, LATER, MAKERS, as_json, numbers
 
 pytestmark = pytest.mark.filterwarnings(
-    "ignore:Trying to unpickle estimator", "ignore::linreg_fast.AliasedWarning"
+    "ignore:Trying to unpickle estimator",
+    "ignore::linreg_fast.AliasedWarning",
+    "ignore:shop has levels that may be one label",  # version 0.2.0 summed its two forms apart
 )
 
 FOLDERS = "pickles_0_1", "results_1", "pickles_0_2", "files_0_2"
@@ -79,3 +81,8 @@ def test_what_a_release_stored_gives_its_numbers(name):
 @pytest.mark.parametrize("name", STORED)
 def test_what_a_release_stored_can_be_pickled_again(name):
     assert_gives_its_numbers(pickle.loads(pickle.dumps(load(name))), name)
+
+
+def test_groups_of_the_first_version_predict():
+    fits = load("pickles_0_1/groups.pickle")
+    assert np.allclose(fits.predict(LATER), MAKERS["groups"]().predict(LATER), rtol=1e-10)

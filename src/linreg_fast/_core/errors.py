@@ -3,7 +3,9 @@
 import numbers
 import sys
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from types import FrameType
 from typing import Any
 
@@ -24,8 +26,23 @@ class ExtrapolationWarning(UserWarning):
     """Many of the rows to predict lie far outside the range that the model was fitted on."""
 
 
+_QUIET = ContextVar("quiet", default=False)
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """For work that repeats a step of a fit, and would repeat its warnings."""
+    token = _QUIET.set(True)
+    try:
+        yield
+    finally:
+        _QUIET.reset(token)
+
+
 def warn(message: str, category: type[Warning]) -> None:
     """Warn at the nearest caller outside this package."""
+    if _QUIET.get():
+        return
     level = 2
     frame: FrameType | None = sys._getframe(1)
     while frame and frame.f_globals.get("__name__", "").startswith("linreg_fast"):

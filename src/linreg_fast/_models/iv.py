@@ -13,6 +13,7 @@ from linreg_fast._results.iv import AbsorbedIVFit, IVFit
 from linreg_fast._solvers.absorbed import absorb as taken_out
 from linreg_fast._solvers.covariance import Covariance
 from linreg_fast._solvers.instruments import Columns, TwoStages
+from linreg_fast._solvers.references import without_reference
 from linreg_fast._sources.arguments import width_of
 from linreg_fast._sources.recognise import open_source
 from linreg_fast._sources.request import Options, Request, names_in
@@ -95,9 +96,8 @@ def _with_all_columns(request: Request, endog: Any, instruments: Any) -> tuple[R
         from linreg_fast._formula.parsing.instruments import Instrumented  # slow to import
 
         parts = Instrumented.of(X)
-        return dataclasses.replace(request, X=parts.joined), lambda schema: parts.roles(
-            schema.layout
-        )
+        request = dataclasses.replace(request, X=parts.joined, reserved=parts.reserved)
+        return request, lambda schema: parts.roles(schema.layout)
 
     if request.data is None:
         if request.y is None:
@@ -135,5 +135,6 @@ def _wrapped(stages: TwoStages, first: Covariance, second: Covariance) -> IVFit:
         "_of_columns": stages.plain.classical.whitening,
     }
     if fitted.absorbed:
+        own["_unknown"] = without_reference(fitted)
         return AbsorbedIVFit(*found, **own, _absorbed=fitted.absorbed)
     return IVFit(*found, **own)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 
-from linreg_fast._core.errors import DataError
+from linreg_fast._core.errors import DataError, quietly
 from linreg_fast._core.parts import reducing
 from linreg_fast._native.totals import row_weights
 from linreg_fast._passes.diagnostics import ResidualSums, batch_residual_sums, merged_by_target
@@ -81,9 +81,9 @@ def second_pass_of_stages(
     (of_model, _), (of_stage, _) = pieces.reduce(
         lambda batch: [task(batch) for task in tasks], lambda *both: list(map(_merged, *both))
     )
-    return stages.covariances(
-        _covariance(first, errors, of_stage, of_first), _covariance(second, errors, of_model, own)
-    )
+    of_second = _covariance(second, errors, of_model, own)
+    with quietly():
+        return stages.covariances(_covariance(first, errors, of_stage, of_first), of_second)
 
 
 def _demeaning(fitted: Fitted) -> Callable[[Batch], Iterable[Batch]]:

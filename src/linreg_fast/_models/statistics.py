@@ -79,7 +79,7 @@ class SufficientStats(Summed, Saved, format="statistics"):
         request = with_data_in_place(request.with_effects(absorb, *effects))
         if sums:
             check_both_or_neither(isinstance(sums, EffectSums), "absorb" in request.keys)
-        more = first_pass(open_source(request), request)
+        more = first_pass(open_source(request), request, sums)
         if isinstance(more, EffectSums):
             more = more.compact()
         with self._swapping:

@@ -1,6 +1,6 @@
 """Values for new rows, each by the fit of its own group."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -33,6 +33,7 @@ class GroupPredictor:
         """Solve again: under a large offset, ``params`` in float64 would cancel to few digits."""
         n_groups, n_targets, _ = sums.records.shape
         models = np.empty((n_targets, n_groups, 2, 2, len(fit.roundoff) + 1))
+        fit = replace(fit, kinds=sums.schema.column_kinds)  # version 0.1 did not keep them
         probing = Probing.of(sums.schema.column_kinds, fit.roundoff)
 
         def solve(start: int, stop: int) -> None:

@@ -27,12 +27,12 @@ def effect_sums(
     The effects at the positions ``as_written`` keep the forms of a label apart.
     """
     pieces = source.through(Batch.labelled_pieces)
-    sums = pieces.reduce(functools.partial(_of_piece, names, named, as_written), EffectSums.merge)
+    sums = pieces.reduce(functools.partial(piece_sums, names, named, as_written), EffectSums.merge)
     warn_of_lost_targets(sums.within.sums.n_lost)
     return dataclasses.replace(sums, cells=(Cells.joined(sums.cells),)) if sums.cells else sums
 
 
-def _of_piece(
+def piece_sums(
     names: Sequence[str], named: bool, as_written: Container[int], batch: Batch
 ) -> EffectSums:
     terms = batch.terms("absorb")

@@ -7,6 +7,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from linreg_fast._core.forms import AnyForm
 from linreg_fast._core.labels import label_list
 from linreg_fast._core.types import Array, Floats, PerTarget
 from linreg_fast._passes.effects import Absorbed
@@ -22,7 +23,7 @@ from linreg_fast._sums.model import ratio
 from linreg_fast._sums.moments import Moments
 
 
-class Effects(dict[Any, Any]):
+class Effects(AnyForm):
     """A dict that cannot be changed, since the fit gives the same one each time."""
 
     def _refuse(self, *arguments: Any, **keywords: Any) -> NoReturn:

@@ -18,10 +18,11 @@ ATTRIBUTES = (
     *("nobs", "n_dropped", "ssr", "rsquared", "rmse"),
     *("bse", "tvalues", "pvalues", "conf_int", "cov_type", "n_clusters", "maxlags"),
     *("rank", "aliased", "vif", "condition_number", "df_resid", "df_model"),
+    "df_resid_inference",
     *("scale", "centered_tss", "rsquared_adj", "fvalue", "f_pvalue", "llf", "aic", "bic"),
     *("rsquared_within", "n_levels", "n_singletons", "diagnostics"),
     *("endog", "instruments", "first_stage_f"),
-    *("alpha", "l1_ratio", "alphas", "coef_path", "mse_path"),
+    *("alpha", "l1_ratio", "alphas", "coef_path", "mse_path", "fold_weights"),
 )
 
 

@@ -99,7 +99,7 @@ class IVFit(OLSFit, format="instrumented fit"):
 
     def predict_interval(
         self, X: Any = None, kind: Any = "prediction", *arguments: Any, **options: Any
-    ) -> tuple[Any, ...]:
+    ) -> Any:
         """As for least squares, but only with ``kind="confidence"``."""
         if kind == "prediction":
             raise ValueError(

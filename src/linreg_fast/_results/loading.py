@@ -20,7 +20,7 @@ from linreg_fast._results.many import GroupFits, ManyFits, RollingFits
 from linreg_fast._results.ols import OLSFit
 from linreg_fast._results.penalised import PenalisedFit
 from linreg_fast._results.wording import AUTHORS
-from linreg_fast._solvers.covariance import TTest
+from linreg_fast._solvers.covariance import Covariance, FTest, TTest
 from linreg_fast._solvers.diagnostics import Diagnostics
 from linreg_fast._storage.payloads import CHECKS, Sizes, check, of_type, shaped
 from linreg_fast._sums.model import Whitening
@@ -48,6 +48,27 @@ def _check_fit(fit: Fit, _: Sizes) -> None:
 def _check_whitening(whitening: Whitening, _: Sizes) -> None:
     finite = _finite(whitening.matrix, whitening.mean, whitening.of_mean, whitening.constant)
     check(finite, "its covariance is not finite")
+
+
+def _check_covariance(covariance: Covariance, sizes: Sizes) -> None:
+    check(len(covariance.ways) <= 2 * (covariance.middle is not None), "it has too many ways")
+    for way in covariance.ways:
+        own = dict(sizes)
+        for values, shape in (way.directions, "r p+1"), (way.shares, "r"), (way.lefts, "r"):
+            shaped(values, own, shape)
+        for middle in way.jackknife, way.textbook:
+            shaped(covariance.middle if middle is None else middle, own, "k p+1 p+1")
+        shaped(way.weights, own, "heavy")
+        shaped(way.starts if way.periods is None else way.periods, own, "heavy", np.int64)
+        ends = np.append(shaped(way.starts, own, "heavy", np.int64), own["r"])
+        check(ends[0] == 0 and (np.diff(ends) > 0).all(), "its clusters do not match their shares")
+        parts = way.shares, way.lefts, way.weights, way.factor, way.left
+        check(all(np.all((part > 0) & (part < 1e19)) for part in parts), "a share is impossible")
+        middles = (middle for middle in (way.jackknife, way.textbook) if middle is not None)
+        check(_finite(way.directions, *middles), "its covariance is not finite")
+        check(max(own["heavy"], 2) <= way.n_clusters < 2**63, "it has too few clusters")
+        check(0 <= way.lags < way.n_clusters, "it has impossible lags")
+        check((way.textbook is None) == (len(covariance.ways) == 1), "a way has no variance")
 
 
 def _check_least_squares(fit: OLSFit, _: Sizes) -> None:
@@ -116,6 +137,12 @@ def _check_t_test(test: TTest, _: Sizes) -> None:
     sizes: Sizes = {}
     for array in test.effect, test.sd, test.tvalue:
         shaped(array, sizes, "n" if test.effect.ndim == 1 else "n k")
+    _check_degrees(test.df_denom, test.effect)
+
+
+def _check_degrees(df: Any, statistic: Any) -> None:
+    if isinstance(df, np.ndarray):
+        check(df.dtype == float and df.shape == np.shape(statistic), "its degrees are impossible")
 
 
 def _check_many(fits: ManyFits, sizes: Sizes) -> None:
@@ -157,12 +184,14 @@ CHECKS.update(
     {
         Fit: _check_fit,
         Whitening: _check_whitening,
+        Covariance: _check_covariance,
         OLSFit: _check_least_squares,
         IVFit: _check_instrumented,
         PenalisedFit: _check_penalised,
         Absorbed: _check_absorbed,
         Diagnostics: _check_diagnostics,
         TTest: _check_t_test,
+        FTest: lambda test, _: _check_degrees(test.df_denom, test.statistic),
         ManyFits: _check_many,
         GroupFits: _check_groups,
         RollingFits: _check_windows,

@@ -347,14 +347,16 @@ class OLSFit(Fit, format="least squares"):
         alpha: float = 0.05,
         *,
         weights: Any = None,
+        keep: Any = None,
         unseen: Unseen = "raise",
         **reading: Unpack[Reading],
-    ) -> tuple[Any, ...]:
+    ) -> Any:
         """``(lower, upper)`` for a new y at each row, or with "confidence" for its mean.
 
         ``weights`` are the new rows' analytic weights. By default they are in the fit's column of
         weights, or without one the mean weight of the fitted rows. The other arguments are those
         of :meth:`predict`; a row that takes the mean for an unseen level has no interval.
+        With ``keep`` the result is one stream, with the columns "lower" and "upper".
         """
         check_choice("kind", kind, ("prediction", "confidence"))
         covariance, model, schema = self._covariance, self._solution.model, self._schema
@@ -375,5 +377,6 @@ class OLSFit(Fit, format="least squares"):
             request, weights=weights, weights_type="analytic", takes_unseen=unseen != "raise"
         )
         own = weights is None and kind == "prediction" and schema.weights_type == "analytic"
-        source = open_source(request, weights_if_any=schema.weights if own else None)
-        return self._predictor.taking(unseen).intervals(source, half_width)
+        source = open_source(request, schema.weights if own else None, keep)
+        limits = self._predictor.taking(unseen).intervals(source, half_width)
+        return limits if keep is None else limits[0]

@@ -13,7 +13,6 @@ from linreg_fast._native import arithmetic
 from linreg_fast._solvers import few_clusters
 from linreg_fast._solvers.few_clusters import Way
 from linreg_fast._storage.archive import Payload
-from linreg_fast._storage.payloads import CHECKS, Sizes, check, shaped
 from linreg_fast._storage.saved import Saved
 from linreg_fast._sums.model import Whitening, ratio
 
@@ -206,23 +205,3 @@ def t_pvalue(statistic: Floats, df: Any) -> Floats:
 def f_pvalue(statistic: Floats, df_num: int, df_denom: Degrees) -> Floats:
     df_denom = np.where(np.minimum(df_num, df_denom) > 0, df_denom, np.nan)
     return np.asarray(scipy.special.fdtrc(df_num, df_denom, np.maximum(statistic, 0)), float)
-
-
-def _check_loaded(covariance: Covariance, sizes: Sizes) -> None:
-    check(len(covariance.ways) <= 2 * (covariance.middle is not None), "it has too many ways")
-    for way in covariance.ways:
-        own = dict(sizes)
-        for values, shape in (way.directions, "r p+1"), (way.shares, "r"), (way.lefts, "r"):
-            shaped(values, own, shape)
-        for middle in way.jackknife, way.textbook:
-            shaped(covariance.middle if middle is None else middle, own, "k p+1 p+1")
-        shaped(way.weights, own, "heavy")
-        shaped(way.starts if way.periods is None else way.periods, own, "heavy", np.int64)
-        ends = np.append(shaped(way.starts, own, "heavy", np.int64), own["r"])
-        check(ends[0] == 0 and (np.diff(ends) > 0).all(), "its clusters do not match their shares")
-        check(max(own["heavy"], 2) <= way.n_clusters < 2**63, "it has too few clusters")
-        check(0 <= way.lags < way.n_clusters, "it has impossible lags")
-        check((way.textbook is None) == (len(covariance.ways) == 1), "a way has no variance")
-
-
-CHECKS[Covariance] = _check_loaded

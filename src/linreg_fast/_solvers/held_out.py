@@ -19,6 +19,7 @@ def rsquared(moments: Moments, schema: Schema, model: Linear, aliasing: Aliasing
     """About the mean of the moments' own targets. ``schema`` and ``aliasing`` are the model's."""
     moments.check_solvable()
     schema.shared_types(moments.schema)
+    moments = moments.spelled_like(schema)
     if schema.layout and moments.schema.layout:
         _check_same_terms(schema, moments.schema.layout)
         moments = moments.laid_out(dataclasses.replace(moments.schema.layout, every_level=True))

@@ -20,6 +20,7 @@ from linreg_fast._solvers import ols
 from linreg_fast._solvers.absorbed import fitted_within
 from linreg_fast._solvers.covariance import Covariance
 from linreg_fast._solvers.ols import Fitted
+from linreg_fast._solvers.references import factor_within
 from linreg_fast._sums.model import Linear, Whitening
 from linreg_fast._sums.moments import Moments
 
@@ -83,8 +84,10 @@ class TwoStages:
         for k, column in enumerate(endogenous):
             sums.combine_into(column, found.coef[:, k], found.intercept[:, k])
         projected = dataclasses.replace(moments, sums=sums).select(own)
-        raw = model.absorbed.overall if model.absorbed else None
-        coef, whitening, _ = ols.factor(projected, whole.fit_intercept, raw)
+        if model.absorbed:
+            coef, whitening = factor_within(projected, model.absorbed.overall)
+        else:
+            coef, whitening, _ = ols.factor(projected, whole.fit_intercept)
         _check_identified(plain, whitening)
 
         columns = plain.classical.whitening

@@ -7,12 +7,14 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from linreg_fast._core.chunks import Chunk, Wanted
+from linreg_fast._core.chunks import Chunk, Column, Wanted
 from linreg_fast._core.errors import DataError
 from linreg_fast._core.frozen import frozen
+from linreg_fast._core.labels import Coded
 from linreg_fast._core.time_order import sortable_times
 from linreg_fast._core.types import Array
 from linreg_fast._core.values import as_numbers, kind_of
+from linreg_fast._core.zones import zone_of
 from linreg_fast._native.entries import Entries
 from linreg_fast._native.table import Table
 from linreg_fast._sources.frames.sparse import SparseRows
@@ -90,6 +92,9 @@ def make_batch(
     """``arrays`` hold the features, the targets and the weights. The labels are in the chunk."""
     if schema.layout is None:  # a formula's columns are made, so its design tells their types
         schema = _typed(schema, tuple((kind_of(array), array[:1].size) for array in arrays))
+        if any(array.dtype.metadata for array in arrays):
+            spread = (array for array in arrays for _ in range(array[:1].size))
+            schema = with_zones(schema, zip(schema.columns, spread, strict=False))
     keys = {role: tuple(chunk.columns[name] for name in names) for role, names in labels.items()}
     if len(keys.get("time", ())) == 1:
         times, categories = sortable_times(keys["time"][0])
@@ -123,3 +128,9 @@ def _typed(schema: Schema, arrays: tuple[tuple[str | None, int], ...]) -> Schema
 def with_types(schema: Schema, kinds: Iterable[tuple[str, str | None]]) -> Schema:
     types = tuple((name, kind) for name, kind in kinds if kind and kind != "text")
     return dataclasses.replace(schema, types=types)
+
+
+def with_zones(schema: Schema, columns: Iterable[tuple[str, Column]]) -> Schema:
+    found = ((name, zone_of(c.levels if isinstance(c, Coded) else c)) for name, c in columns)
+    zones = tuple((name, zone) for name, zone in found if zone)
+    return dataclasses.replace(schema, zones=zones) if zones else schema

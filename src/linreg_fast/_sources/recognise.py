@@ -22,7 +22,7 @@ from linreg_fast._sources.frames.table import InMemory, is_in_memory
 from linreg_fast._sources.pairs import from_pairs, is_stream_of_pairs
 from linreg_fast._sources.queries import query_kind
 from linreg_fast._sources.records import with_records_as_columns
-from linreg_fast._sources.request import WITH_TERMS, Request, names_in
+from linreg_fast._sources.request import Request, names_in
 from linreg_fast._sources.streams import Stream, is_stream
 from linreg_fast._sources.tables import Data, LocalData
 from linreg_fast._sums.batch import Batch, Source
@@ -83,7 +83,9 @@ def _from_table(request: Request, data: Data, weights_if_any: str | None, keep: 
             weights = weights_if_any
     if weights is not None:
         request = dataclasses.replace(request, weights=names_in([weights], "weights")[0])
-    if any("^" in term for argument in WITH_TERMS for term in request.terms(argument)):
+        if not request.weights:  # later steps would take that for no column, and shift the others
+            raise ValueError("the column of weights has an empty name; rename it")
+    if request.has_compound_terms:
         data.peek()
         request = dataclasses.replace(request, available=data.names or ())
     design: Design

@@ -74,7 +74,8 @@ def _columns_of_records(value: Any, needed: list[str], labels: list[str]) -> dic
 
 
 def _is_single(field: Any) -> bool:
-    return isinstance(field, str | bytes) or not hasattr(field, "__len__")
+    has_rows = hasattr(field, "__len__") or getattr(field, "ndim", 0) > 0  # as zarr's arrays do
+    return isinstance(field, str | bytes) or not has_rows
 
 
 def _column(values: list[Any]) -> Any:

@@ -85,6 +85,8 @@ class NeweyWestByTime(NeweyWest):
     def covariance(self, fitted: Fitted, scores: Scores, rows: Rows) -> Covariance:
         (dated,), classical = scores.own, fitted.classical
         (periods, times), *panel = dated.numbered()
+        for units, _ in panel:
+            units.warn_of_lookalikes("panel")
         order = _in_order(periods)
         times = np.argsort(order)[times]
         lags = self._lags_of_periods(len(order)) if panel else self._lags_of_series(fitted)
@@ -182,7 +184,7 @@ class DriscollKraay(Autocorrelated):
 
 
 def _in_order(periods: Groups) -> Array:
-    if periods.width > 1 or any(isinstance(t, str | bytes) for t in periods.columns[0][:1]):
+    if periods.width > 1:
         raise DataError("time= must be one column of numbers or dates, which have an order")
     return periods.sorted_order()
 

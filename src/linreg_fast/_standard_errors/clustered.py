@@ -109,6 +109,7 @@ class OneWay(Clustered):
 
     def covariance(self, fitted: Fitted, scores: Scores, rows: Rows) -> Covariance:
         (sums,), numbering = scores.clusters, None
+        sums.clusters.warn_of_lookalikes("cluster", sums.sizes)
         if (effect := self.effect) is not None and (absorbed := fitted.absorbed):
             numbering = _numbering(absorbed.effects[effect].levels, absorbed.starts[effect])
         outer = sums.outer_sums(fitted.classical.whitening, fitted.unit)
@@ -141,6 +142,8 @@ class TwoWay(Clustered):
 
     def covariance(self, fitted: Fitted, scores: Scores, rows: Rows) -> Covariance:
         first, second, both = scores.clusters
+        for labels in self.labels:
+            labels.warn_of_lookalikes("cluster")
         if (gathered := both.clusters.code_of(0)) >= 0:
             both.sums[gathered] = both.sizes[gathered] = 0
         outer = [c.outer_sums(fitted.classical.whitening, fitted.unit) for c in scores.clusters]

@@ -36,6 +36,8 @@ class Jackknife(clustered.Clustered):
         return lambda batch: summing(batch, *(Groups.of(own(batch)) for own in keys))
 
     def covariance(self, fitted: Fitted, scores: Scores, rows: Rows) -> Covariance:
+        for sums in scores.clusters[:2]:
+            sums.clusters.warn_of_lookalikes("cluster", sums.sizes)
         counts = [sums.n_clusters for sums in scores.clusters]
         fewest, middles, owned = clustered.at_least_two(counts), [], []
         refits = [

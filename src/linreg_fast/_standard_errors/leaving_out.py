@@ -11,12 +11,12 @@ from typing import Any
 
 import numpy as np
 
-from linreg_fast._core.errors import DataError
+from linreg_fast._core.errors import DataError, quietly
 from linreg_fast._core.labels import Codes
 from linreg_fast._core.types import Array, Floats
 from linreg_fast._passes.folds import GATHER_VALUES
 from linreg_fast._passes.gram import batch_moments
-from linreg_fast._passes.within import _of_piece
+from linreg_fast._passes.within import piece_sums
 from linreg_fast._solvers.absorbed import absorb
 from linreg_fast._solvers.instruments import Columns
 from linreg_fast._solvers.ols import Fitted
@@ -24,6 +24,7 @@ from linreg_fast._standard_errors.kind import Rows
 from linreg_fast._sums.batch import Batch
 from linreg_fast._sums.guards import check_memory
 from linreg_fast._sums.moments import Moments
+from linreg_fast._sums.summed import AnySums
 
 
 def without_each(
@@ -33,7 +34,9 @@ def without_each(
     check_memory(count, 4 * len(fitted.moments.schema.columns) ** 2, "clusters that are left out")
     summed: Callable[[Batch], Any] = batch_moments
     if absorbed := fitted.absorbed:
-        summed = functools.partial(_of_piece, [e.name for e in absorbed.effects], absorbed.named)
+        summed = functools.partial(
+            piece_sums, [e.name for e in absorbed.effects], absorbed.named, ()
+        )
 
     def of_batch(batch: Batch) -> dict[int, Any]:
         codes, found = find(batch), dict[int, Any]()
@@ -47,15 +50,19 @@ def without_each(
 
     found = rows.source.reduce(of_batch, _merge)
     for sums in _others([found[code] for code in range(count)], found.get(-1)):
-        try:
-            if isinstance(sums, Moments):
-                columns = Columns(*sums.for_fit(fitted.solution.fit_intercept))
-            else:
-                within, effects = absorb(sums.for_fit(), rows.n_threads)
-                columns = Columns(within, False, effects)
-        except DataError:
-            columns = None
+        with quietly():
+            columns = _solved(fitted, sums, rows.n_threads)
         yield columns
+
+
+def _solved(fitted: Fitted, sums: AnySums, n_threads: int) -> Columns | None:
+    try:
+        if isinstance(sums, Moments):
+            return Columns(*sums.for_fit(fitted.solution.fit_intercept))
+        within, absorbed = absorb(sums.for_fit(), n_threads)
+    except DataError:
+        return None
+    return Columns(within, False, absorbed)
 
 
 def true_shares(fitted: Fitted, others: Columns | None) -> tuple[Floats, Floats]:

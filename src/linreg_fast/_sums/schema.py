@@ -30,6 +30,8 @@ class Schema:
     layout: Layout | None = None  # how a formula makes the features
     # What the user's columns hold, where that is known: "numbers", "times" or "durations".
     types: tuple[tuple[str, str], ...] = dataclasses.field(default=(), compare=False)
+    # The zone of each column of times that has one. Only plots use it.
+    zones: tuple[tuple[str, str], ...] = dataclasses.field(default=(), compare=False)
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -150,6 +152,7 @@ class Schema:
         return dataclasses.replace(
             first,
             types=first.shared_types(second),
+            zones=first.zones or second.zones,
             weights=self.weights or other.weights,
             weights_type=kinds.pop() if kinds else None,
             intercept=self.intercept and other.intercept,

@@ -9,6 +9,7 @@ from linreg_fast._core.types import Floats
 from linreg_fast._passes.density import Cloud, Observations, Points, as_points
 from linreg_fast._results.fit import Fit
 from linreg_fast._results.ols import OLSFit
+from linreg_fast._solvers.covariance import critical_values
 from linreg_fast._sources.request import Options
 from linreg_fast.plot._canvas import (
     GUIDE,
@@ -86,7 +87,7 @@ def fit(
 
     if isinstance(fit, OLSFit) and not fit._whitening.kept[curve.moving].any():
         raise ValueError(f"{curve.name!r} is aliased, so the fit has no slope for it")
-    critical = fit._covariance.critical_value(alpha) if isinstance(fit, OLSFit) else np.nan
+    critical = critical_values(alpha, fit._covariance.df) if isinstance(fit, OLSFit) else np.nan
     means, slopes = model.means[curve.moving], model.slopes[curve.moving]
     held = ["other features"] * (len(slopes) < len(model.slopes)) + ["effects"] * model.has_effects
 
@@ -102,7 +103,7 @@ def fit(
     mean = (means[0], model.mean_y) if curve.straight else None  # a curve does not pass through it
     x, line = _draw_line(ax, cloud, plane, height, "fit", mean)
     if isinstance(fit, OLSFit) and not np.isnan(critical):
-        width = critical * _errors(fit, curve, curve.values(x) - means)[:, t]
+        width = _half_widths(fit, curve, curve.values(x) - means, alpha)[:, t]
         label = f"{level_of(alpha)} confidence band" + ", given the mean" * model.has_effects
         band = plane.drawn(x, line - width, line + width)
         ax.fill_between(*band, color=MODEL, alpha=0.25, lw=0, label=label)
@@ -143,8 +144,10 @@ def _draw_line(
     return x, line
 
 
-def _errors(fit: OLSFit, curve: Curve, offsets: Floats) -> Floats:
-    """The standard errors of the prediction as the curve's features move away from the means."""
+def _half_widths(fit: OLSFit, curve: Curve, offsets: Floats, alpha: float) -> Floats:
+    """Of the confidence band, as the curve's features move away from the means."""
     whitening = fit._whitening
     z = whitening.centre + offsets @ whitening.matrix[:, curve.moving].T
-    return fit._covariance.deviations(np.column_stack([np.full(len(z), whitening.constant), z]))
+    return fit._covariance.half_widths(
+        np.column_stack([np.full(len(z), whitening.constant), z]), alpha
+    )

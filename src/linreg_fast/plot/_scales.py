@@ -25,7 +25,9 @@ class Scale:
         formula = schema.layout.formula if schema.layout else None
         factors = formula.factors + formula.targets if formula else ()
         column = next((factor.column for factor in factors if factor.name == name), name)
-        return cls(dict(schema.types).get(column or "", "numbers"))
+        if column is None:
+            return cls()
+        return cls(dict(schema.types).get(column, "numbers"), dict(schema.zones).get(column))
 
     @property
     def of_differences(self) -> "Scale":

@@ -100,8 +100,6 @@ def as_times(key: Key, dtype: np.dtype[Any] | None) -> Array:
     missing = missing_labels(key)
     values = key.levels[np.maximum(key.codes, 0)] if isinstance(key, Coded) else np.ma.getdata(key)
     present = typed(values if missing is None else values[~missing])
-    if present.dtype.kind in "OUT":
-        present = _dates(present.tolist())
     kind = present.dtype.kind
     if kind not in "iufmM":
         raise DataError(f"time must hold numbers or dates, not {present.dtype}")
@@ -109,11 +107,12 @@ def as_times(key: Key, dtype: np.dtype[Any] | None) -> Array:
         unit = "ns" if np.datetime_data(present.dtype)[0] == "ns" else "us"
         dtype = with_zone(np.empty(0, f"{kind}8[{unit}]"), zone_of(present)).dtype
     dtype = np.dtype(dtype or (np.float64 if kind == "f" else np.int64))
-    converted = present.astype(dtype, copy=False) if len(present) else np.empty(0, dtype)
     if len(present) and present.dtype != dtype:
         same_kind = kind == dtype.kind or {kind, dtype.kind} <= set("iuf")
-        if not (same_kind and (converted == present).all() and fits_unit(present, dtype).all()):
+        fits = same_kind and fits_unit(present, dtype).all()
+        if not (fits and (present.astype(dtype) == present).all()):
             raise DataError(f"time has values of {present.dtype} that {dtype} cannot hold")
+    converted = present.astype(dtype, copy=False) if len(present) else np.empty(0, dtype)
     if kind == "f" and np.isinf(converted).any():
         raise DataError("time holds an infinite value")
     if missing is None:
@@ -121,18 +120,3 @@ def as_times(key: Key, dtype: np.dtype[Any] | None) -> Array:
     times = np.zeros(len(values), dtype)
     times[~missing] = converted
     return times
-
-
-def _dates(values: list[Any]) -> Array:
-    """NumPy would read the text 20200101 as a year, so text must start like 2020-01."""
-    for value in values:
-        spelled = isinstance(value, str) and re.match(r"\d{4}-\d\d(-|$)", value)
-        if not (spelled or isinstance(value, datetime.date | np.datetime64)):
-            raise DataError(
-                f"time holds {value!r}; it must hold numbers, dates, or ISO 8601 text such as "
-                '"2027-01-31" or "2027-01-31T09:30"'
-            )
-    try:
-        return np.array(values, "M8")
-    except ValueError as error:
-        raise DataError(f"time holds text that is not an ISO 8601 date: {error}") from None

@@ -89,6 +89,10 @@ class _Roller:
 
     def add(self, batch: Batch) -> None:
         self.schema, n_rows = self.schema.merged(batch.schema), batch.n_rows
+        if batch.table.weighted and len(self.peaks) == len(self.schema.columns):
+            self.peaks = np.append(self.peaks, 1.0)
+            for rows in self.history, self.pending:
+                rows[:] = [earlier.with_unit_weights() for earlier in rows]
         roundoff = np.maximum(self.fit.roundoff, batch.table.roundoff)
         self.fit = dataclasses.replace(self.fit, roundoff=roundoff)
         if not n_rows:
@@ -113,6 +117,8 @@ class _Roller:
         if not self.n_done:
             raise no_rows(Schema((), ()))
         check_peaks(self.schema, self.peaks)
+        if self.groups:
+            self.groups.warn_of_lookalikes("by")
         join: Any = np.ma.concatenate if any(map(np.ma.isMA, self.times)) else np.concatenate
         codes = np.concatenate(self.codes) if self.codes else None
         times = with_zone(join(self.times), zone_of(self.times[0])) if self.times else None

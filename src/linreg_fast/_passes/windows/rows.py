@@ -26,6 +26,12 @@ class CopiedRows:
         lo, times = (None if a is None else a[rows] for a in (self.lo, self.times))
         return CopiedRows(self.hi[rows], lo, self.codes[rows], times)
 
+    def with_unit_weights(self) -> "CopiedRows":
+        """For rows that came before a stream's first weights."""
+        last = (0, 0), (0, 1)
+        lo = None if self.lo is None else np.pad(self.lo, last)
+        return CopiedRows(np.pad(self.hi, last, constant_values=1), lo, self.codes, self.times)
+
     @staticmethod
     def joined(parts: Sequence["CopiedRows"]) -> "CopiedRows":
         if len(parts) == 1:

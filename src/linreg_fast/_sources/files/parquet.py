@@ -131,11 +131,7 @@ class ParquetFiles(Files):
             own = {name: names[j] for name, j in chosen.items() if j < len(names)}
             kept = {name: schema.field(own[name]) for name in own.keys() & keep}
             for name in filter(wanted.__contains__, own):
-                field = schema.field(own[name])
-                kinds.check(name, arrow.kind_of_type(field.type), path)
-                # Until pandas has registered a type, only this entry tells of it.
-                extension = (field.metadata or {}).get(b"ARROW:extension:name", b"").decode()
-                arrow.refuse_periods(extension, wanted[name], f"column {name!r} of {path}")
+                kinds.check(name, arrow.kind_of_type(arrow.type_of(schema.field(own[name]))), path)
             largest = footer.row_group(sizes.index(max(sizes)))
             step = chunk_rows(len(wanted) + sum(_width(largest, f.name) for f in kept.values()))
             spans = list(_joined(sizes, step))
@@ -178,7 +174,9 @@ def _read(
         ):
             place = Place(run.origin_row + row, 0, run.path, run.origin_row)
             columns = {
-                name: converted(batch[run.own[name]], role, f"column {name!r}", place)
+                name: converted(
+                    arrow.table_column(batch, run.own[name]), role, f"column {name!r}", place
+                )
                 if name in run.own
                 else repeated(partitions[name], run.number, len(batch))
                 for name, role in wanted.items()

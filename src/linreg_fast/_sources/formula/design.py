@@ -21,7 +21,7 @@ from linreg_fast._formula.reading import (
 )
 from linreg_fast._formula.slices import Flags, Slice
 from linreg_fast._native.entries import Entries
-from linreg_fast._sources.designs import make_batch, with_types
+from linreg_fast._sources.designs import make_batch, with_types, with_zones
 from linreg_fast._sources.formula.products import Term, features_of, terms_of
 from linreg_fast._sources.plans import MAX_SIDE_BY_SIDE_WIDTH, Plan
 from linreg_fast._sums.batch import Batch
@@ -136,6 +136,8 @@ class FormulaDesign:
         if (typed := last.get(kinds)) is None:
             last.clear()
             typed = last[kinds] = with_types(schema, kinds)
+        if times := [(name, rows.column(name)) for name, kind in kinds if kind == "times"]:
+            typed = with_zones(typed, times)
         batch = make_batch(arrays, self.reader.keys, typed, chunk, entries)
         if absent is None or schema.missing != "drop" or not absent.any():
             return batch.with_keys_screened()

@@ -89,12 +89,6 @@ def to_column(array: Any, role: Role, label: str) -> Column:
     return Coded(_codes(coded), np.array(coded.dictionary.to_pylist(), object))
 
 
-def refuse_periods(extension: str, role: Role, label: str) -> None:
-    """Arrow holds a period as a count of days, months or the like, where we need seconds."""
-    if extension == "pandas.period" and role != "label":
-        raise DataError(f"{label} holds pandas periods; store it with .dt.to_timestamp()")
-
-
 def kind_of_type(kind: Any) -> str | None:
     """What an Arrow type holds, in a word."""
     if types.is_dictionary(kind):

@@ -14,6 +14,7 @@ from linreg_fast._core.libraries import is_a
 from linreg_fast._core.values import as_key, as_numbers, check_finite_times, decoded
 from linreg_fast._sources.frames import indexes
 from linreg_fast._sources.frames.sparse import is_sparse, sliceable_sparse
+from linreg_fast._sources.frames.stored import is_stored, sliceable_stored
 from linreg_fast._sources.sliceable import Sliceable
 
 SERIES = {
@@ -102,6 +103,10 @@ def sliceable(
     values: Any, role: Role, label: str, most_dimensions: int = 1, place: Place = START
 ) -> Sliceable:
     """A series, a sparse matrix or anything that NumPy makes an array of."""
+    if type(values) not in BUILT_IN and is_stored(values):
+        return sliceable_stored(
+            values, lambda rows, at: sliceable(rows, role, label, most_dimensions, at), place
+        )
     if not is_series(values):
         if role == "number" and is_sparse(values):
             return sliceable_sparse(values, label, most_dimensions)
