@@ -8,6 +8,7 @@ import sys
 import sysconfig
 from pathlib import Path
 
+import Cython
 from Cython.Build import cythonize
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
@@ -21,6 +22,9 @@ C = PACKAGE / "_native" / "c"
 FLAGS = ["-O3", "-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math", "-fno-wrapv", "-g0"]
 # CFLAGS come before these flags, and so cannot override them. The checks in tools/ need to.
 FLAGS += shlex.split(os.environ.get("LINREG_FAST_CFLAGS", ""))
+# With fast math in CFLAGS or LDFLAGS, the linker adds code that makes the whole process treat the
+# smallest floats as zero once we are imported. -O3 undoes -Ofast.
+LINK_FLAGS = ["-O3", "-fno-fast-math", "-fno-unsafe-math-optimizations"]
 
 
 # MSVC lacks the kernels' attributes and builtins, and MinGW's GCC misaligns AVX values on the
@@ -29,6 +33,8 @@ WINDOWS_TARGETS = {"win-amd64": "x86_64-windows-gnu", "win-arm64": "aarch64-wind
 ZIG_TARGET = os.environ.get("LINREG_FAST_TARGET") or WINDOWS_TARGETS.get(sysconfig.get_platform())
 if sysconfig.get_platform() == "win32":
     raise PlatformError("On Windows, linreg_fast needs a 64-bit Python.")
+if sys.platform == "win32" and sysconfig.get_config_var("Py_GIL_DISABLED"):
+    raise PlatformError("On Windows, linreg_fast needs a Python that is not free-threaded.")
 
 
 class BuildWithZig(build_ext):
@@ -59,14 +65,15 @@ def extension(source: Path) -> Extension:
         [str(path) for path in (source, *kernels)],
         include_dirs=[str(C)],
         depends=[str(path) for path in sorted(C.rglob("*.h"))],
-        extra_compile_args=FLAGS,
+        extra_compile_args=["-fno-fast-math", *FLAGS],  # first, since it resets some of the others
+        extra_link_args=LINK_FLAGS,
     )
 
 
 setup(
     ext_modules=cythonize(
         [extension(source) for source in sorted(PACKAGE.rglob("*.pyx"))],
-        build_dir="build/cython",
+        build_dir=f"build/cython-{Cython.__version__}",
         include_path=["src"],
         compiler_directives={
             "language_level": 3,

@@ -5,6 +5,13 @@
 #include <math.h>
 #include <string.h>
 
+/* setup.py undoes what it can of such flags. Any that are left would give wrong sums silently. */
+#if defined(__FAST_MATH__) || defined(__ASSOCIATIVE_MATH__) || defined(__RECIPROCAL_MATH__) || \
+    __FINITE_MATH_ONLY__ || __FLT_EVAL_METHOD__ == 2 || __FLT_EVAL_METHOD__ < 0
+#error "linreg_fast needs IEEE doubles: build without -ffast-math or its parts, and on x86 with -mfpmath=sse"
+#endif
+_Static_assert(sizeof 0.1 == sizeof(double), "build without -fsingle-precision-constant");
+
 #define INLINE static inline __attribute__((always_inline, unused)) TARGET
 #define FUNCTION static __attribute__((noinline)) TARGET
 
