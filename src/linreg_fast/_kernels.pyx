@@ -52,6 +52,7 @@ cdef void *address(work) except NULL:
 
 cdef struct job:
     # What both passes have.
+    lf_team team
     const lf_kernel *kernel
     const api.lf_table *table
     int64_t start, stop, task_rows, slice_rows, products_per_row
@@ -69,8 +70,15 @@ cdef struct job:
     double *out
 
 
-cdef int run(job *job, lf_team *team, int n_threads) except -1:
+cdef class JobMemory:
+    """Keeps a job off the stack, where other threads cannot rely on it: see ``team.h``."""
+
+    cdef job c
+
+
+cdef int run(job *job, int n_threads) except -1:
     """Cut the job's rows into tasks, run them, and raise the fault of the earliest that has one."""
+    cdef lf_team *team = &job.team
     cdef int64_t n_rows = job.stop - job.start
     job.task_rows = job.task_rows or max(n_rows, 1)
     if not (job.task_rows > 0 and n_rows <= LF_MAX_TASKS * job.task_rows and n_threads > 0):
@@ -138,7 +146,8 @@ def gram(
     cdef Sums sums = Sums(table.c.n_features, table.c.n_targets)
     cdef const uint8_t[::1] marks
     cdef int64_t[::1] missing
-    cdef job j
+    cdef JobMemory memory = JobMemory.__new__(JobMemory)
+    cdef job *j = &memory.c
     j.kernel, j.table, j.exact, j.sums[0] = active(), &table.c, exact, &sums.c
     j.start, j.stop, j.task_rows, j.unshifted, j.n_counts = 0, table.c.n_rows, task_rows, NULL, 0
     j.products_per_row = <int64_t>(table.c.n_features + 8) * max(sums.c.n_columns, 1)
@@ -150,9 +159,8 @@ def gram(
         j.n_counts = sums.c.n_columns + OTHER_CAUSES
         missing = sums.missing = np.zeros(j.n_counts, np.int64)
         sums.c.missing = &missing[0]
-    cdef lf_team team
-    team.run, team.merge = sum_rows, merge_sums
-    run(&j, &team, n_threads)
+    j.team.run, j.team.merge = sum_rows, merge_sums
+    run(j, n_threads)
     return sums
 
 
@@ -238,9 +246,8 @@ cdef int run_predict(
     j.kernel, j.table, j.start, j.stop, j.task_rows = active(), &table.c, start, stop, task_rows
     j.products_per_row = 16 * <int64_t>(table.c.n_features + 1) * j.model.n_targets
     j.work_bytes = j.kernel.rows_bytes(&table.c)
-    cdef lf_team team
-    team.run, team.merge = predict_rows, NULL
-    return run(j, &team, n_threads)
+    j.team.run, j.team.merge = predict_rows, NULL
+    return run(j, n_threads)
 
 
 def predict(
@@ -253,7 +260,8 @@ def predict(
     and then in any.
     """
     cdef int64_t n_rows = len(out), p = table.c.n_features
-    cdef job j
+    cdef JobMemory memory = JobMemory.__new__(JobMemory)
+    cdef job *j = &memory.c
     j.model = model_for(table, start, start + n_rows, linear)
     j.out, j.n_counts = doubles(out, n_rows * j.model.n_targets), p + 1
     n_threads = min(n_threads, LF_MAX_TASKS)
@@ -264,5 +272,5 @@ def predict(
         j.range.upper = j.range.lower + p
     if table.can_narrow:
         table = table.narrow(bounds is not None and (bounds[0] > 0) | (bounds[1] < 0))
-    run_predict(&j, table, start, start + n_rows, task_rows, n_threads)
+    run_predict(j, table, start, start + n_rows, task_rows, n_threads)
     return counts.sum(axis=0) if n_threads > 1 else counts[0]

@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import importlib
 import math
 import os
 import sys
@@ -9,15 +10,47 @@ from pathlib import Path
 
 from linreg_fast._core.errors import check_positive
 
+OMP = "OMP_NUM_THREADS"
+
 
 def thread_count(n_threads: int | None = None) -> int:
     """The caller's choice, or else the least of affinity, quota and ``OMP_NUM_THREADS``."""
     check_positive("n_threads", n_threads)
     if n_threads is not None:
         return int(n_threads)
-    asked = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    asked = omp_num_threads().partition(",")[0].strip()
     limits = (allowed_cpus(), cpu_quota(), int(asked) if asked.isdecimal() else 0)
     return min(limit for limit in limits if limit)
+
+
+_own_setting: str | None = None
+
+
+def omp_num_threads() -> str:
+    """The variable's value, unless that is meant for the workers of a Dask cluster.
+
+    A local cluster writes their settings into its parent's environment, and leaves them there.
+    Then the value that we last saw counts, or else the one that the process started with.
+    """
+    global _own_setting
+    if not _holds_settings_of_dask():
+        _own_setting = os.environ.get(OMP, "")
+    elif _own_setting is None:
+        psutil = importlib.import_module("psutil")  # which Dask's clusters need too
+        _own_setting = psutil.Process().environ().get(OMP, "")
+    return _own_setting
+
+
+def _holds_settings_of_dask() -> bool:
+    if "distributed.nanny" not in sys.modules:
+        return False
+    settings = sys.modules["dask"].config.get("distributed.nanny.pre-spawn-environ")
+    written = {name: str(value) for name, value in settings.items() if value is not None}
+    # Dask writes only those that are unset, so the others may have any value.
+    return written.keys() <= os.environ.keys() and written.get(OMP) == os.environ.get(OMP)
+
+
+omp_num_threads()  # see it now, in case a cluster starts before the first fit
 
 
 def allowed_cpus() -> int:

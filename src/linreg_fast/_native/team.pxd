@@ -39,7 +39,7 @@ cdef inline int run_team(lf_team *team) except -1:
     team.poll = lf_poll(interrupted, <void *>errors)
     if team.n_members > 1:
         # Only the main thread gets signals. Any other must not ask for the GIL, since at exit
-        # Python would end it, and with it the stack that the members use.
+        # Python would end it while the members are at work.
         import threading
         if threading.current_thread() is not threading.main_thread():
             team.poll.should_stop = NULL

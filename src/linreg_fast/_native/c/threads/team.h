@@ -5,7 +5,10 @@
  * stretch that is left. Results merge in pairs, up a tree that only the number of tasks decides, so
  * the bits do not depend on who ran what. The member that finishes the second of a pair merges it.
  *
- * The caller is member 0. Each member starts two more, and none outlives the call. */
+ * The caller is member 0. Each member starts two more, and none outlives the call.
+ *
+ * Neither the team nor its job may be on the caller's stack. The poll runs signal handlers, and one
+ * that switches greenlets puts another stack in that place while the members are at work. */
 #pragma once
 
 #include "../api.h"
