@@ -8,7 +8,7 @@ unexport PYTHONDONTWRITEBYTECODE
 
 CHECKS := check-install check-clang check-sanitizers check-neon check-windows check-macos
 
-.PHONY: demo test lint bench charts clean $(CHECKS)
+.PHONY: demo test lint bench charts clean $(CHECKS) check-newest check-lowest
 
 demo: .venv/built .venv/group-demo
 	$(BIN)/python examples/demo.py
@@ -37,6 +37,10 @@ charts: .venv/built .venv/group-test
 # docs/platforms.md says what each of these shows, and which system packages it needs.
 $(CHECKS): .venv/built .venv/group-test
 	PYTHON=$(BIN)/python tools/$@.sh
+
+# These two fetch a Python of their own.
+check-newest check-lowest:
+	tools/$@.sh
 
 clean:
 	rm -rf .venv build src/*.egg-info $(shell find src -name '*.so' -o -name '*.pyd')

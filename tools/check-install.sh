@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Install the project as users do, in clean environments outside the checkout, and use it.
-# Arguments replace the choice of tests that run on the lowest declared dependencies.
+# Arguments replace the choice of tests that run with no optional library.
 source "$(dirname "$0")/common.sh"
 
 root=$PWD
@@ -22,10 +22,8 @@ wheel/bin/pip install -q --no-compile dist/*.whl
 wheel/bin/python first_use.py
 builder/bin/mypy --strict --python-executable wheel/bin/python first_use.py
 
-echo "== That wheel with the lowest declared dependencies"
-lowest_dependencies clone >lowest.txt
-wheel/bin/pip install -q --no-compile -r lowest.txt pytest hypothesis
-wheel/bin/python first_use.py
+echo "== That wheel with no optional library"
+wheel/bin/pip install -q --no-compile pytest hypothesis
 [ $# -gt 0 ] || set -- tests/core tests/passes/test_kernels.py tests/solvers/test_ols.py \
     tests/sources/test_{arrays,sparse,progress}.py tests/many/test_{groups,windows}.py \
     tests/promises tests/storage tests/test_{fit,stats,known_answers}.py

@@ -20,8 +20,9 @@ fetch() {
 for_tests=(hypothesis pytest pytest-xdist pandas statsmodels) # Polars does not load in Wine 8
 fetch newest pip numpy scipy tqdm
 fetch newest-tests "${for_tests[@]}" pyarrow matplotlib scikit-learn
-lowest_dependencies . >"$OUT/lowest.txt"
-fetch lowest-tests "${for_tests[@]}" pyarrow==18.0.0 -r "$OUT/lowest.txt"
+lowest_dependencies >"$OUT/lowest.txt"
+grep -o 'pyarrow>=[0-9.]*' pyproject.toml | tr '>' = >>"$OUT/lowest.txt"
+fetch lowest-tests "${for_tests[@]}" -r "$OUT/lowest.txt"
 
 # Microsoft's C runtime comes with that Python. Wine's own lacks functions that NumPy 2 calls.
 export WINEPREFIX=$OUT/wine WINEDEBUG=-all

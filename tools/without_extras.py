@@ -1,14 +1,18 @@
-"""A pytest plugin for a bare install: a test or file that wants an absent library is skipped."""
+"""A pytest plugin for a partial install: a test or file that wants an absent library is skipped."""
 
 import contextlib
+import os
 
 import pytest
 
 OPTIONAL = {
     *("dask", "duckdb", "formulaic", "matplotlib", "pandas"),
     *("polars", "pyarrow", "sklearn", "statsmodels"),
-    *("dateutil", "linearmodels", "pyfixest"),
+    *("dateutil", "greenlet", "h5py", "linearmodels", "pyfixest", "xarray", "zarr"),
 }
+# Where nearly all are installed, only those that are known to be absent excuse a test.
+if "TEST_ABSENT" in os.environ:
+    OPTIONAL = set(os.environ["TEST_ABSENT"].replace("scikit-learn", "sklearn").split())
 
 
 @contextlib.contextmanager
