@@ -44,10 +44,11 @@ def omp_num_threads() -> str:
 def _holds_settings_of_dask() -> bool:
     if "distributed.nanny" not in sys.modules:
         return False
-    settings = sys.modules["dask"].config.get("distributed.nanny.pre-spawn-environ")
+    settings = sys.modules["dask"].config.get("distributed.nanny.pre-spawn-environ", {})
     written = {name: str(value) for name, value in settings.items() if value is not None}
     # Dask writes only those that are unset, so the others may have any value.
-    return written.keys() <= os.environ.keys() and written.get(OMP) == os.environ.get(OMP)
+    all_set = all(name in os.environ for name in written)
+    return all_set and OMP in written and written[OMP] == os.environ[OMP]
 
 
 omp_num_threads()  # see it now, in case a cluster starts before the first fit
