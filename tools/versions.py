@@ -35,7 +35,8 @@ def group(name: str) -> list[str]:
 
 def install(requirements: list[str], *options: str | Path) -> bool:
     pip = [sys.executable, "-m", "pip", "install", "-q", "--no-compile", "--no-warn-conflicts"]
-    pip += ["--no-warn-script-location", "--root-user-action=ignore", "--upgrade"]
+    pip += ["--no-warn-script-location", "--root-user-action=ignore"]
+    pip += ["--upgrade", "--upgrade-strategy=eager"]
     pip += ["--only-binary=:all:", f"--no-binary={FROM_SOURCE}"]
     return subprocess.run([*pip, *options, *requirements]).returncode == 0
 
