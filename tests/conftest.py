@@ -6,6 +6,9 @@ from hypothesis import HealthCheck, settings
 from kernels import KERNELS, each_kernel
 from nist import REFERENCE_DATA
 
+# The default since Polars 2. Before it, pandas' periods would reach us as plain integers.
+os.environ.setdefault("POLARS_UNKNOWN_EXTENSION_TYPE_BEHAVIOR", "load_as_extension")
+
 settings.register_profile(
     "seeded",
     derandomize=True,
