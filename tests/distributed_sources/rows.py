@@ -33,7 +33,9 @@ def make_rows():
 
 
 def assert_close(found, expected):
-    np.testing.assert_allclose(found, expected, rtol=1e-9, atol=1e-11, strict=True)
+    found, expected = np.asarray(found), np.asarray(expected)
+    assert (found.shape, found.dtype) == (expected.shape, expected.dtype)
+    np.testing.assert_allclose(found, expected, rtol=1e-9, atol=1e-11)
 
 
 def assert_same_fit(found, expected):
@@ -41,6 +43,11 @@ def assert_same_fit(found, expected):
     assert (found.nobs, found.n_dropped) == (expected.nobs, expected.n_dropped)
     assert_close(found.params, expected.params)
     assert_close(found.bse, expected.bse)
+
+
+def collected(frame, name="prediction"):
+    """A column of a Spark DataFrame, with NaN for null."""
+    return np.array([row[0] for row in frame.select(name).collect()], float)
 
 
 def run_guide(section):

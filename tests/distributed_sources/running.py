@@ -1,8 +1,10 @@
 """A pytest plugin: one Dask cluster and one Spark session per run, both on loopback.
 
 Tests that use them are marked ``xdist_group``, so that one pytest worker starts each.
+With ``TEST_SPARK=connect``, every test of Spark goes through a Spark Connect server.
 """
 
+import contextlib
 import importlib.util
 import logging
 import os
@@ -11,6 +13,7 @@ import signal
 import sys
 import threading
 import warnings
+from pathlib import Path
 from unittest import mock
 
 import pytest
@@ -72,8 +75,15 @@ def spark_session(tmp_path_factory):
         "spark.sql.session.timeZone": "Asia/Kolkata",  # which must not matter
         "spark.sql.warehouse.dir": str(tmp_path_factory.mktemp("spark")),
     }
+    if has_connect_server():
+        settings["spark.plugins"] = "org.apache.spark.sql.connect.SparkConnectPlugin"
+        settings["spark.connect.grpc.binding.address"] = LOOPBACK
+        settings["spark.connect.grpc.binding.port"] = "0"  # any that is free
     on_interrupt = signal.getsignal(signal.SIGINT)
-    with mock.patch.dict(os.environ, SPARK_LOCAL_IP=LOOPBACK, PYSPARK_PYTHON=sys.executable):
+    with (
+        mock.patch.dict(os.environ, SPARK_LOCAL_IP=LOOPBACK, PYSPARK_PYTHON=sys.executable),
+        without_pysparks_warnings(),
+    ):
         session = SparkSession.builder.config(map=settings).getOrCreate()
     signal.signal(signal.SIGINT, on_interrupt)  # Spark installs a handler of its own
     java = session.sparkContext._gateway.proc
@@ -83,8 +93,73 @@ def spark_session(tmp_path_factory):
     java.wait(60)
 
 
-@pytest.fixture
-def spark(spark_session):
+def has_connect_server():
+    """pyspark comes with one from version 4 on."""
+    import pyspark
+
+    return any(Path(pyspark.__file__).parent.glob("jars/spark-connect_*.jar"))
+
+
+@contextlib.contextmanager
+def without_pysparks_warnings():
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas")
-        yield spark_session
+        warnings.filterwarnings("ignore", "distutils Version classes")  # this and the next: 3.5
+        warnings.filterwarnings("ignore", "unclosed <socket", ResourceWarning)
+        yield
+
+
+@pytest.fixture(scope="session")
+def connect_address(spark_session):
+    """Of the Spark Connect server that runs in the session's Java process."""
+    if not has_connect_server():
+        pytest.skip("this pyspark has no Spark Connect server")
+    need("grpcio", importlib.util.find_spec("grpc"))
+    service = getattr(
+        spark_session._jvm, "org.apache.spark.sql.connect.service.SparkConnectService$"
+    )
+    return f"sc://{LOOPBACK}:{getattr(service, 'MODULE$').localPort()}"
+
+
+@pytest.fixture(scope="session")
+def connect_session(connect_address):
+    with mock.patch.dict(os.environ), without_pysparks_warnings():
+        from pyspark.sql.connect.session import SparkSession
+
+        session = SparkSession.builder.remote(connect_address).create()
+    yield session
+    with mock.patch.dict(os.environ):
+        session.stop()
+
+
+@pytest.fixture
+def spark_connect(connect_address, connect_session, monkeypatch):
+    """As on a client's machine, there is no Java to be reached but through the server."""
+    monkeypatch.setenv("SPARK_REMOTE", connect_address)
+    monkeypatch.setenv("SPARK_CONNECT_MODE_ENABLED", "1")
+    monkeypatch.setattr("pyspark.SparkContext._active_spark_context", None)
+    monkeypatch.setattr("pyspark.sql.SparkSession._instantiatedSession", None)
+    with without_pysparks_warnings():
+        yield connect_session
+
+
+@pytest.fixture
+def spark(request, spark_session):
+    connect = {"classic": False, "connect": True}[os.environ.get("TEST_SPARK", "classic")]
+    with without_pysparks_warnings():
+        yield request.getfixturevalue("spark_connect") if connect else spark_session
+
+
+@pytest.fixture
+def to_spark(spark, tmp_path_factory):
+    """Makes one partition of an Arrow table, by way of a file, since Spark 3.5 takes no tables."""
+    import pyarrow.parquet
+
+    def convert(table):
+        path = tmp_path_factory.mktemp("table") / "rows.parquet"
+        pyarrow.parquet.write_table(
+            table.rename_columns([f"c{k}" for k in range(table.shape[1])]), path
+        )
+        return spark.read.parquet(str(path)).toDF(*table.column_names)
+
+    return convert

@@ -8,6 +8,8 @@ from linreg_fast._core.chunks import Wanted as Wanted
 from linreg_fast._core.cpus import thread_count as thread_count
 from linreg_fast._core.errors import DataError
 from linreg_fast._core.libraries import is_a
+from linreg_fast._core.libraries import is_spark as is_spark
+from linreg_fast._core.libraries import is_spark_frame as is_spark_frame
 from linreg_fast._sources.plans import chunk_rows as chunk_rows
 from linreg_fast._sources.request import Request
 
@@ -22,14 +24,6 @@ def is_dask_frame(value: Any) -> bool:
 
 def is_dask(value: Any) -> bool:
     return is_dask_array(value) or is_a(value, "dask.dataframe", "DataFrame", "Series", "Index")
-
-
-def is_spark_frame(value: Any) -> bool:
-    return is_a(value, "pyspark.sql", "DataFrame")
-
-
-def is_spark(value: Any) -> bool:
-    return is_a(value, "pyspark.sql", "DataFrame", "Column")
 
 
 def is_distributed(value: Any) -> bool:
@@ -52,7 +46,7 @@ def check_sequential(data: Any) -> None:
 
 
 def not_sequential(library: str) -> DataError:
-    collect = {"Dask": ".compute()", "Spark": ".toArrow()"}[library]
+    collect = {"Dask": ".compute()", "Spark": ".toPandas()"}[library]
     return DataError(
         f"windows take the rows one after another, but {library} works on all partitions at once; "
         f"bring the columns into memory with {collect}, or write them to Parquet files in order "
