@@ -18,6 +18,7 @@ from distributed_sources.rows import (
     make_rows,
     run_guide,
 )
+from linreg_fast._core.libraries import check_version
 from linreg_fast._sources.recognise import open_source
 from linreg_fast._sources.request import Request
 
@@ -140,7 +141,7 @@ def test_arguments_that_would_each_run_a_shuffle_are_refused(shuffle, scheduler,
         lambda: fit.residuals(rows[["a"]], rows.y.values),
         lambda: fit.predict(rows[["a"]].values),
     ):
-        with pytest.raises(lf.DataError, match=r"as data=, or call persist\(\)"):
+        with pytest.raises(lf.DataError, match=r"call persist\(\).* as data="):
             call()
     both, kept = rows[["a", "y"]].values, rows.persist()
     for x, y in (both[:, 0], both[:, 1]), (kept.a.values, kept.y.values), (kept.a, kept.y.values):
@@ -333,3 +334,9 @@ def test_windows_are_refused_before_a_formula_computes_anything():
     unreadable = frame().map_partitions(lambda _: 1 / 0, meta=ROWS[:0])
     with pytest.raises(lf.DataError, match="windows take the rows one after another"):
         lf.rolling_ols("y ~ C(firm) + center(w)", data=unreadable, window=50)
+
+
+def test_a_dask_that_cannot_read_persisted_arrays_is_refused(monkeypatch):
+    monkeypatch.setattr("dask.__version__", "2025.4.1")
+    with pytest.raises(ImportError, match=r"needs dask 2025\.5 or later, but 2025\.4\.1 is"):
+        check_version("dask")

@@ -16,6 +16,7 @@ import exact
 import linreg_fast.sklearn as ours
 from catalogue import STUDY, STUDY_FEATURES, X, a, b, e, i, y
 from linreg_fast.sklearn import _base
+from sklearn_api.versions import RELEASE
 from test_nist import digits, nist  # noqa: F401
 
 INCREMENTAL = [ours.LinearRegression(), ours.Ridge(20), ours.Lasso(0.1), ours.ElasticNet(0.1)]
@@ -30,7 +31,8 @@ def test_nist(nist):  # noqa: F811
 
 def test_units_and_tol_do_not_change_the_rank():
     units = np.array([2.0**30, 2.0**-30])
-    fit = ours.LinearRegression(tol=0.5).fit(X * units, y + e)
+    loose = {"tol": 0.5} if RELEASE >= (1, 7) else {}
+    fit = ours.LinearRegression(**loose).fit(X * units, y + e)
     np.testing.assert_allclose(fit.coef_ * units, catalogue.NOISY[1:], rtol=1e-9)
     assert fit.rank_ == 2
     volume = np.sqrt(np.linalg.det(59 * np.cov(X.T)))
@@ -195,9 +197,13 @@ def test_the_rounding_of_shares_gets_no_slope(stored, weights):
     shares, target = shares_and_target(0)
     features = stored(shares)
     fit = ours.LinearRegression().fit(features, target, weights)
-    peer = linear_model.LinearRegression().fit(features, target, weights)
-    assert fit.rank_ == peer.rank_ == 3
-    np.testing.assert_allclose(fit.coef_, peer.coef_, atol=1e-6)
+    rows = np.c_[features, target]
+    rows = (rows - np.average(rows, 0, weights)) * (
+        1 if weights is None else weights[:, None] ** 0.5
+    )
+    coef, _, rank, _ = np.linalg.lstsq(rows[:, :-1], rows[:, -1], 1e-6)
+    assert fit.rank_ == rank == 3
+    np.testing.assert_allclose(fit.coef_, coef, atol=1e-6)
     assert fit.score(shares.round(6), target) > 0.9
 
     parts = ours.LinearRegression()

@@ -14,6 +14,7 @@ import exact
 import linreg_fast.sklearn as ours
 from linreg_fast.sklearn import _splits
 from linreg_fast.sklearn._rows import Samples
+from sklearn_api.versions import RELEASE, count
 
 row = np.arange(103)
 SPLITTERS = {
@@ -32,22 +33,24 @@ ALPHAS = [0.01, 3.0, 30.0, 1000.0]
 
 
 @pytest.mark.parametrize("splitter", SPLITTERS)
-@pytest.mark.parametrize(("name", "alphas"), [("LassoCV", 6), ("RidgeCV", ALPHAS)])
+@pytest.mark.parametrize(
+    ("name", "alphas"), [("LassoCV", count(6)), ("RidgeCV", {"alphas": ALPHAS})]
+)
 def test_splitters(agree, data, name, alphas, splitter):
     X, Y, w = data
-    agree(name, {"alphas": alphas, "cv": SPLITTERS[splitter]}, X, Y[:, 1], sample_weight=w)
+    agree(name, {**alphas, "cv": SPLITTERS[splitter]}, X, Y[:, 1], sample_weight=w)
 
 
 @pytest.mark.parametrize("splitter", ["count", "shuffled", "time series"])
 def test_splitters_on_sparse_rows(agree, data, splitter):
     X = sparse.coo_array(data[0] * (data[0] > 1))
-    agree("ElasticNetCV", {"alphas": 6, "cv": SPLITTERS[splitter]}, X, data[1][:, 1])
+    agree("ElasticNetCV", {**count(6), "cv": SPLITTERS[splitter]}, X, data[1][:, 1])
 
 
 @pytest.mark.parametrize(
     "params",
     [
-        {"alphas": 100, "cv": 2},
+        {**count(100), "cv": 2},
         {"l1_ratio": [0.2, 0.9, 1.0]},
         {"l1_ratio": [0.0, 0.5], "alphas": [0.1, 2.0, 0.01]},
         {"alphas": [0.3]},
@@ -56,17 +59,28 @@ def test_splitters_on_sparse_rows(agree, data, splitter):
     ],
 )
 def test_elastic_net_paths(agree, data, params):
-    agree("ElasticNetCV", {"alphas": 7, **params}, data[0], data[1][:, 1], tolerance=1e-7)
+    agree("ElasticNetCV", {**count(7), **params}, data[0], data[1][:, 1], tolerance=1e-7)
+
+
+@pytest.mark.parametrize("name", ["LassoCV", "ElasticNetCV"])
+def test_the_default_grid(agree, data, name):
+    assert len(agree(name, {"cv": 2}, data[0], data[1][:, 1]).alphas_) == 100
+
+
+@pytest.mark.skipif(RELEASE >= (1, 9), reason="it has no n_alphas")
+def test_a_count_in_n_alphas(agree, data):
+    params = {"n_alphas": 4, "alphas": None, "l1_ratio": [0.5, 1.0]}
+    assert agree("ElasticNetCV", params, data[0], data[1][:, 1]).alphas_.shape == (2, 4)
 
 
 def test_a_constant_target(agree, data):
-    agree("LassoCV", {"alphas": 3}, data[0], np.full(103, 2.0))
+    agree("LassoCV", count(3), data[0], np.full(103, 2.0))
     agree("RidgeCV", {"cv": 3}, data[0], np.full(103, 2.0))
 
 
 def test_a_column_of_targets_is_flattened_with_a_warning(data):
     with pytest.warns(DataConversionWarning):
-        assert ours.LassoCV(alphas=3).fit(data[0], data[1][:, :1]).intercept_.shape == ()
+        assert ours.LassoCV(**count(3)).fit(data[0], data[1][:, :1]).intercept_.shape == ()
 
 
 @pytest.fixture
@@ -90,13 +104,13 @@ def test_disjoint_test_sets_read_each_row_once(data, rows_read, estimator, split
 
 def test_the_default_folds_need_no_indices(data, monkeypatch):
     monkeypatch.setattr(ms.KFold, "split", None)
-    assert ours.LassoCV(alphas=3).fit(data[0], data[1][:, 0]).mse_path_.shape == (3, 5)
+    assert ours.LassoCV(**count(3)).fit(data[0], data[1][:, 0]).mse_path_.shape == (3, 5)
 
 
 @pytest.mark.parametrize("cv", [12, ms.LeaveOneOut()])
 def test_more_folds_than_fit_in_memory(agree, data, rows_read, monkeypatch, cv):
     monkeypatch.setattr(_splits, "ROUND_BYTES", 0)
-    agree("LassoCV", {"alphas": 3, "cv": cv}, data[0][:16], data[1][:16, 0])
+    agree("LassoCV", {**count(3), "cv": cv}, data[0][:16], data[1][:16, 0])
     assert sum(rows_read) > 16
 
 
@@ -185,6 +199,7 @@ def test_ridge_scores_on_folds(agree, data, scoring, fit_intercept):
     agree("RidgeCV", params, pd.DataFrame(X, columns=list("abcdef")), Y, sample_weight=w)
 
 
+@pytest.mark.skipif(RELEASE < (1, 7), reason="it gives no scorer of splits the weights")
 def test_a_scorer_that_takes_no_weights_is_named(agree, data):
     X, Y, w = data
     with pytest.warns(UserWarning, match="neg_max_error.* unweighted"):
@@ -197,15 +212,17 @@ def test_r2_of_single_rows_is_undefined(data):
     assert np.isnan(fit.best_score_)
 
 
-@pytest.mark.parametrize(("name", "alphas"), [("LassoCV", 5), ("RidgeCV", ALPHAS)])
+@pytest.mark.parametrize(
+    ("name", "alphas"), [("LassoCV", count(5)), ("RidgeCV", {"alphas": ALPHAS})]
+)
 def test_groups_are_routed_to_the_splitter(agree, data, name, alphas):
     X, Y, w = data
-    params = {"alphas": alphas, "cv": ms.GroupKFold(3)}
+    params = {**alphas, "cv": ms.GroupKFold(3)}
     with pytest.raises(ValueError, match="enable_metadata_routing"):
         getattr(ours, name)(**params).fit(X, Y[:, 0], groups=row % 7)
     with sklearn.config_context(enable_metadata_routing=True):
         agree(name, params, X, Y[:, 0], groups=row % 7, sample_weight=w)
-        agree(name, {"alphas": alphas}, X, Y[:, 0])
+        agree(name, alphas, X, Y[:, 0])
 
 
 @pytest.mark.parametrize("cv", [None, 3])

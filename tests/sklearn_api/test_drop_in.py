@@ -20,10 +20,11 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils import estimator_checks
 
 import linreg_fast.sklearn as ours
+from sklearn_api.versions import RELEASE, count
 
 PLAIN = {"LinearRegression": {}, "Ridge": {"alpha": 30}, "Lasso": {"alpha": 0.2}}
 PLAIN["ElasticNet"] = {"alpha": 0.2, "l1_ratio": 0.3}
-EVERY = {**PLAIN, "RidgeCV": {}, "LassoCV": {"alphas": 8}, "ElasticNetCV": {"alphas": 8}}
+EVERY = {**PLAIN, "RidgeCV": {}, "LassoCV": count(8), "ElasticNetCV": count(8)}
 TARGETS = {"1-D": np.s_[:, 0], "one column": np.s_[:, :1], "three": np.s_[:, :]}
 
 
@@ -70,7 +71,7 @@ def test_positive(agree, data, name, targets):
 @pytest.mark.parametrize(
     ("name", "params"),
     [
-        ("Ridge", {"alpha": [0.0, 3.0, 500.0]}),
+        ("Ridge", {"alpha": np.array([0.0, 3.0, 500.0])}),
         ("Ridge", {"solver": "svd"}),
         ("Ridge", {"solver": "lsqr"}),
         ("ElasticNet", {"l1_ratio": 0}),
@@ -109,6 +110,8 @@ CONTAINERS = {
 @pytest.mark.parametrize("container", CONTAINERS)
 @pytest.mark.parametrize("name", EVERY)
 def test_containers(agree, data, name, container):
+    if RELEASE == (1, 8) and name == "RidgeCV" and container in ("objects", "integers"):
+        pytest.skip("its own RidgeCV gives coef_ the dtype of X")
     X, Y, w = data
     y, w = pd.Series(Y[:, 0]), w.tolist()
     agree(name, EVERY[name], CONTAINERS[container](X), y, sample_weight=w)
@@ -156,6 +159,7 @@ def test_a_new_fit_leaves_nothing_of_the_last(data):
     assert not {"rank_", "singular_", "feature_names_in_"} & vars(fit).keys()
 
 
+@pytest.mark.skipif(RELEASE < (1, 8), reason="its search cannot route weights to a pipeline")
 def test_grid_search_over_a_pipeline_with_routed_weights(data):
     X, Y, w = data
 

@@ -12,6 +12,7 @@ from sklearn.model_selection import KFold
 
 import linreg_fast.sklearn as ours
 from peaks import peak_bytes
+from sklearn_api.versions import count
 
 
 @pytest.mark.parametrize("form", [np.asarray, pd.DataFrame, pl.DataFrame, sparse.csc_array])
@@ -58,8 +59,8 @@ def test_bad_data(data, estimator, change, message):
     ("estimator", "message"),
     [
         (ours.Lasso(alpha=-1), "'alpha' parameter of Lasso"),
-        (ours.Ridge(alpha=[1, 2]), "alpha has 2 values"),
-        (ours.Ridge(alpha=[-1]), "not negative"),
+        (ours.Ridge(alpha=np.array([1, 2])), "alpha has 2 values"),
+        (ours.Ridge(alpha=np.array([-1])), "not negative"),
         (ours.Ridge(solver="lbfgs"), "does not go with positive=False"),
         (ours.Ridge(solver="svd", positive=True), "does not go with positive=True"),
         (ours.RidgeCV(alphas=[0, 1]), "above zero"),
@@ -146,7 +147,7 @@ def big():
 
 
 @pytest.mark.parametrize("form", [np.asarray, pd.DataFrame, pl.DataFrame])
-@pytest.mark.parametrize("estimator", [ours.Ridge(), ours.RidgeCV([1.0]), ours.LassoCV(alphas=3)])
+@pytest.mark.parametrize("estimator", [ours.Ridge(), ours.RidgeCV([1.0]), ours.LassoCV(**count(3))])
 def test_no_memory_per_row(big, estimator, form, monkeypatch):
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
     X, y = form(big[0]), big[1]

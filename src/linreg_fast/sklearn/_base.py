@@ -15,7 +15,7 @@ from linreg_fast._core.types import Array
 from linreg_fast._storage import payloads
 from linreg_fast._sums.model import Linear
 from linreg_fast._sums.moments import Moments
-from linreg_fast.sklearn._rows import Samples, check_unmasked
+from linreg_fast.sklearn._rows import Samples, check_unmasked, computing_dask
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +53,7 @@ class Regressor(BaseEstimator, metaclass=ABCMeta):
     # Attributes that only some fits set, and that must not outlive theirs.
     _optional = ("_model", "_seen", "rank_", "singular_", "cv_results_")
 
+    @computing_dask
     def predict(self, X: Any) -> Array:
         """The model's values on the rows of X: (n_samples,) or (n_samples, n_targets)."""
         model = self._current_model()
@@ -63,6 +64,11 @@ class Regressor(BaseEstimator, metaclass=ABCMeta):
         values = rows.predictions(model).reshape(len(rows), *self.coef_.shape[:-1])
         single = np.promote_types(rows.given_dtype, self.coef_.dtype) == np.float32
         return values.astype(np.float32) if single else values
+
+    @computing_dask
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R² of the predictions for X."""
+        return super().score(X, y, sample_weight)
 
     def __getstate__(self) -> dict[str, Any]:
         state = dict(super().__getstate__())
@@ -120,6 +126,7 @@ class Regressor(BaseEstimator, metaclass=ABCMeta):
 class Incremental(Regressor):
     """A regressor that needs nothing of the rows but their moments, and so can add to them."""
 
+    @computing_dask
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit on these rows alone, in one pass. X is neither copied nor changed."""
         with self._fitting():
@@ -128,6 +135,7 @@ class Incremental(Regressor):
                 return super().fit(X, y, sample_weight=sample_weight)
             return self._adopt(Seen.of(rows, rows.moments()))
 
+    @computing_dask
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Add rows to those of earlier calls to ``fit`` and ``partial_fit``, and solve again.
 

@@ -7,6 +7,7 @@ import numpy as np
 from sklearn import linear_model
 from sklearn.utils import column_or_1d
 
+from linreg_fast._core.libraries import is_older
 from linreg_fast._core.types import Floats
 from linreg_fast._native import algebra
 from linreg_fast._solvers import cv, penalised
@@ -14,11 +15,14 @@ from linreg_fast._solvers.ols import Solution
 from linreg_fast._solvers.penalised import Penalty
 from linreg_fast._sums.moments import Moments
 from linreg_fast.sklearn._base import Incremental, Regressor, Seen
-from linreg_fast.sklearn._rows import Samples
+from linreg_fast.sklearn._rows import Samples, computing_dask
 from linreg_fast.sklearn._splits import routed, split_moments
 
 # scikit-learn's whole grid, where the slopes are zero at any alpha.
 NO_ALPHA = 1e-15
+
+# The length of its grid, where 1.7 and 1.8 have placeholders as their defaults.
+DEFAULT_COUNT = 100
 
 
 class ElasticNet(Incremental, linear_model.ElasticNet):
@@ -46,6 +50,7 @@ class Lasso(ElasticNet, linear_model.Lasso):
 
 
 class _AlongPaths(Regressor):
+    @computing_dask
     def fit(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Self:
         """Choose the penalty by cross-validation, and fit on all rows.
 
@@ -80,7 +85,7 @@ class _AlongPaths(Regressor):
         errors = np.concatenate(by_split, axis=-1)  # (n_ratios, n_alphas, n_splits)
         best = np.unravel_index(np.argmin(errors.mean(axis=-1)), grids.shape)
 
-        one_grid = len(ratios) == 1 or not isinstance(self.alphas, numbers.Integral)
+        one_grid = len(ratios) == 1 or not isinstance(self._alphas_asked(), numbers.Integral)
         self.alphas_ = grids[0] if one_grid else grids
         self.alpha_ = grids[best]
         self.mse_path_ = errors.squeeze().astype(rows.dtype)
@@ -88,12 +93,21 @@ class _AlongPaths(Regressor):
             self.l1_ratio_ = ratios[best[0]]
         _set_optimum(self, Seen.of(rows, total), penalties[best[0]], self.alpha_)
 
+    def _alphas_asked(self) -> Any:
+        """A count or the values. Before scikit-learn 1.9 a count may be in ``n_alphas``."""
+        if not (self.alphas is None or isinstance(self.alphas, str)):
+            return self.alphas
+        return DEFAULT_COUNT if isinstance(self.n_alphas, str) else self.n_alphas
+
     def _grid(self, moments: Moments, penalty: Penalty) -> Floats:
-        if not isinstance(self.alphas, numbers.Integral):
-            return penalised.grid(moments, penalty, self.alphas)
+        alphas = self._alphas_asked()
+        if not isinstance(alphas, numbers.Integral):
+            return penalised.grid(moments, penalty, alphas)
         if not penalty.l1_ratio:
             raise ValueError("with l1_ratio=0 no alpha zeroes the slopes: pass an array as alphas")
-        grid = penalised.grid(moments, penalty, self.alphas, self.eps)
+        if is_older("sklearn", "1.9"):  # whose grid starts as if slopes could be negative
+            penalty = Penalty(penalty.l1_ratio, penalty.fit_intercept)
+        grid = penalised.grid(moments, penalty, alphas, self.eps)
         return np.full_like(grid, NO_ALPHA) if grid[0] == NO_ALPHA else grid
 
 

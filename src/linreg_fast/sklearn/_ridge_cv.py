@@ -11,6 +11,7 @@ from sklearn.metrics import get_scorer
 from sklearn.utils import _safe_indexing, indexable  # documented, despite the underscore
 
 from linreg_fast._core.errors import DataError, warn
+from linreg_fast._core.libraries import is_older
 from linreg_fast._core.types import Floats
 from linreg_fast._solvers import ols, penalised
 from linreg_fast._sums.model import Linear
@@ -18,7 +19,7 @@ from linreg_fast._sums.moments import Moments
 from linreg_fast.sklearn._base import Regressor, Seen
 from linreg_fast.sklearn._least_squares import Ridge, ridge_model
 from linreg_fast.sklearn._leave_one_out import leave_one_out, mean_residuals
-from linreg_fast.sklearn._rows import Samples
+from linreg_fast.sklearn._rows import Samples, computing_dask
 from linreg_fast.sklearn._splits import Split, routed, split_moments
 
 # The scores that the sums of the test rows are enough for.
@@ -34,6 +35,7 @@ class RidgeCV(Regressor, linear_model.RidgeCV):
     scikit-learn's solver.
     """
 
+    @computing_dask
     def fit(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Self:
         """Choose alpha, and fit on all rows.
 
@@ -144,10 +146,12 @@ class RidgeCV(Regressor, linear_model.RidgeCV):
         self.best_score_ = np.take_along_axis(scores, best[None], axis=0)[0]
 
     def _scorer_metadata(self, rows: Samples, routes: Any) -> Mapping[str, Any]:
-        if routes is not None:
+        if routes is not None and self.scoring is not None:
             return routes["scorer"]["score"]
         if rows.weights is None:
             return {}
+        if routes is None and self.cv is not None and is_older("sklearn", "1.7"):
+            return {}  # its grid search gives weights to the fits alone
         if self.scoring is not None and not _takes_weights(get_scorer(self.scoring)):
             warn(
                 f"scoring={self.scoring!r} takes no sample_weight, so it is unweighted", UserWarning

@@ -1,11 +1,12 @@
 """An estimator's input: checked by scikit-learn's rules, but neither copied nor scanned."""
 
 import functools
+import inspect
 import numbers
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ParamSpec
 
 import numpy as np
 from scipy import sparse
@@ -15,12 +16,14 @@ from sklearn.utils.validation import validate_data
 from linreg_fast._core.chunks import Chunk
 from linreg_fast._core.cpus import thread_count
 from linreg_fast._core.errors import DataError
-from linreg_fast._core.types import Array, Floats
+from linreg_fast._core.libraries import is_a
+from linreg_fast._core.types import Array, Floats, T
 from linreg_fast._passes.folds import selected_moments
 from linreg_fast._passes.gram import accumulate
 from linreg_fast._passes.predictor import Predictor
 from linreg_fast._sources.arrays import from_batch
 from linreg_fast._sources.designs import make_batch
+from linreg_fast._sources.distributed import is_dask
 from linreg_fast._sources.recognise import open_source
 from linreg_fast._sources.request import Request
 from linreg_fast._sums.batch import Batch, Source
@@ -29,6 +32,7 @@ from linreg_fast._sums.moments import Moments
 from linreg_fast._sums.schema import Schema, check_width, numbered
 
 Selection = slice | Array
+Arguments = ParamSpec("Arguments")
 
 # With fewer rows than features, p x p algebra is the long way round. Up to this many features
 # it is quick all the same, and buys the optimum and `partial_fit`.
@@ -193,6 +197,26 @@ class Samples:
         return open_source(Request(X, y, weights=weights, needs_y=y is not None, progress=False))
 
 
+def computing_dask(method: Callable[Arguments, T]) -> Callable[Arguments, T]:
+    """Give an estimator's method its Dask arguments in memory.
+
+    scikit-learn computes them one by one, which after a shuffle can pair X with the wrong y.
+    """
+
+    @functools.wraps(method)
+    def with_rows(*args: Arguments.args, **kwargs: Arguments.kwargs) -> T:
+        if not any(map(is_dask, (*args, *kwargs.values()))):
+            return method(*args, **kwargs)
+        from linreg_fast._sources.distributed.dask_arrays import in_memory  # imports Dask
+
+        given = inspect.signature(method).bind(*args, **kwargs).arguments
+        given |= given.pop("params", {})
+        per_row = {name: v for name, v in given.items() if is_dask(v) or hasattr(v, "__len__")}
+        return method(**given | in_memory(per_row))  # type: ignore[call-arg]
+
+    return with_rows
+
+
 def check_unmasked(values: Any, name: str) -> None:
     """scikit-learn drops a mask, and with it would fit the values underneath."""
     if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
@@ -209,15 +233,13 @@ def _features(estimator: Any, X: Any) -> tuple[Any, list[Any]]:
 
 def _plain_columns(X: Any) -> list[Array]:
     """Views of the columns of a pandas or Polars frame of numbers; none for anything else."""
-    if len(getattr(X, "shape", ())) != 2 or not hasattr(X, "dtypes") or not len(X):
-        return []
-    if hasattr(X, "iter_columns") and all(dtype.is_numeric() for dtype in X.dtypes):
+    if is_a(X, "polars", "DataFrame") and all(dtype.is_numeric() for dtype in X.dtypes):
         columns = [column.to_numpy() for column in X.iter_columns()]
-    elif hasattr(X, "iloc") and all(_is_real(dtype) for dtype in X.dtypes):
+    elif is_a(X, "pandas", "DataFrame") and all(_is_real(dtype) for dtype in X.dtypes):
         columns = [column.to_numpy() for _, column in X.items()]
     else:
         return []
-    return columns if all(_is_real(column.dtype) for column in columns) else []
+    return columns if len(X) and all(_is_real(column.dtype) for column in columns) else []
 
 
 def _is_real(dtype: Any) -> bool:

@@ -49,8 +49,10 @@ SHUFFLE = re.compile(r"(disk|p2p|simple|task)shuffle-|(hashjoinp2p|broadcastjoin
 
 AFTER_A_SHUFFLE = (
     "after a merge, a sort or any other shuffle, Dask may give the rows in another order each "
-    "time; pass the frame as data=, or call persist() on it before taking its columns"
+    "time; call persist() on the frame before taking its columns, or pass it as data= where that "
+    "is an argument"
 )
+UNMATCHED = f"an array of results would not match the rows of X: {AFTER_A_SHUFFLE}"
 
 
 @dataclass(frozen=True)
@@ -112,7 +114,7 @@ class DaskArrays(Source):
         if all(map(_is_frame, values)) and len({value.npartitions for value in values}) == 1:
             return map_frames(joining(self.reader.batches, function), values, outputs)
         if shuffled:
-            raise DataError(f"an array of results would not match the rows of X: {AFTER_A_SHUFFLE}")
+            raise DataError(UNMATCHED)
         blocks, starts = _aligned(roles, values)
         reader = dataclasses.replace(self.reader, starts=starts)
         results = apply_blocks(joining(reader.batches, function), blocks)
@@ -149,6 +151,23 @@ def from_dask(request: Request) -> DaskArrays:
     reader = BlockReader(options, tuple(role for role, _ in given))
     reader.open([_without_rows(value) for value in values])  # checks widths, names and dtypes
     return DaskArrays(reader, values)
+
+
+def in_memory(given: Mapping[str, Any]) -> dict[str, Any]:
+    """Values per row, by role and with X first, computed at once so that their rows stay paired.
+
+    X alone is for results per row, which its next computation must match.
+    """
+    roles = list(given)
+    values = _planned([_sliceable(v, role) if is_dask(v) else v for role, v in given.items()])
+    if _shared_shuffles(roles, values) and len(values) == 1:
+        raise DataError(UNMATCHED)
+    blocks = _blocks(values)
+    for k, own in zip(blocks, dask.compute(*blocks.values()), strict=True):
+        finish, arguments = values[k].__dask_postcompute__()
+        nested = is_dask_array(values[k]) and values[k].ndim == 2  # as a list of rows of blocks
+        values[k] = finish([[block] for block in own] if nested else own, *arguments)
+    return dict(zip(roles, values, strict=True))
 
 
 def _sliceable(value: Any, role: str) -> Any:
