@@ -357,7 +357,7 @@ def test_a_feature_of_a_formula_is_still_a_straight_line():
 
 
 def test_a_curve_moves_a_time_past_a_date_and_leaves_text_alone():
-    data = {**CURVED, "t": np.datetime64("2024-01-01") + i}
+    data = {**CURVED, "t": np.datetime64("2024-01-01") + i.astype("m8[D]")}
     fit = lf.ols("y ~ t + I(t >= '2024-02-01')", data=data)
     x, line = labelled(plot.fit(fit, data=data, ax=new()), "fit").get_data()
     x = x * 86400  # matplotlib's dates count days
@@ -421,7 +421,8 @@ def test_an_event_study_leaves_out_what_is_aliased():
 
 
 def test_an_event_study_draws_the_chosen_term_against_dates_or_names():
-    data = {**EVENTS, "day": np.datetime64("2024-03-01") + i % 4, "g": CURVED["g"]}
+    days = np.datetime64("2024-03-01") + (i % 4).astype("m8[D]")
+    data = {**EVENTS, "day": days, "g": CURVED["g"]}
     fit = lf.ridge("y ~ i(day, a, ref='2024-03-02') + i(g, ref='q')", data=data)
     ax = plot.event_study(fit, "i(day,a,ref='2024-03-02')", new())
     assert_array_equal(ax.containers[0][0].get_xdata().astype("M8[D]"), data["day"][[0, 2, 3]])
@@ -453,7 +454,7 @@ def test_rolling_draws_one_group_and_target_with_its_band():
 def test_a_long_rolling_series_is_thinned_but_keeps_its_spikes_and_gaps():
     features, target = gaussian(200_000, 1)
     target[[777, 150_001]], target[50_000:60_000] = (900, -700), np.nan
-    time = np.datetime64("2020-01-01T00:00") + np.arange(200_000)
+    time = np.datetime64("2020-01-01T00:00") + np.arange(200_000).astype("m8[m]")
     result = lf.rolling_ols(features, target, window=10, time=time, missing="drop")
     slopes = result.params[:, 1]
     ax = plot.rolling(result, ax=new())

@@ -13,7 +13,7 @@ import linreg_fast as lf
 from catalogue import e, i
 from linreg_fast import plot
 
-DAYS = np.datetime64("2020-01-01") + 6 * i
+DAYS = np.datetime64("2020-01-01") + (6 * i).astype("m8[D]")
 ROWS = pd.DataFrame({"date": DAYS, "wait": (30 * i).astype("m8[m]"), "x": i + e, "e": e})
 ROWS["at"] = pd.date_range("2024-03-01 09:00", periods=60, freq="5min", tz="Asia/Tokyo")
 
@@ -58,7 +58,7 @@ def test_any_range_gets_ticks_even_in_a_small_figure():
 
 
 def test_a_density_is_drawn_along_dates():
-    days = np.datetime64("2020-01-01") + np.arange(9000) % 360
+    days = np.datetime64("2020-01-01") + (np.arange(9000) % 360).astype("m8[D]")
     noise = np.random.default_rng(0).standard_normal(9000)
     ax = plot.fit(lf.ols(days, noise), days, noise, new())
     assert_allclose(ax.dataLim.intervalx, dates.date2num(days[[0, -1]]), atol=3)

@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import linreg_fast as lf
-from distributed_sources.rows import FEATURES, N_ROWS, assert_close, make_rows
+from distributed_sources.rows import FEATURES, N_ROWS, assert_close, collected, make_rows
 
 pytest_plugins = ["distributed_sources.running"]
 
@@ -40,8 +40,8 @@ def model(function, *arguments, results=OLS, **options):
 
 
 def per_row(values, name="prediction"):
-    if hasattr(values, "toArrow"):
-        values = values.select(name).toArrow()[0]
+    if hasattr(values, "sparkSession"):
+        return collected(values, name)
     return np.asarray(values.compute() if hasattr(values, "compute") else values)
 
 
@@ -120,8 +120,8 @@ def dask_frame(fixture):
 
 def spark_frame(fixture):
     """Two partitions, of which the second alone has the late level."""
-    first, second = (fixture("spark").createDataFrame(t) for t in (TABLE[:-20], TABLE[-20:]))
-    return first.coalesce(1).union(second.coalesce(1))
+    first, second = map(fixture("to_spark"), (TABLE[:-20], TABLE[-20:]))
+    return first.union(second)
 
 
 # Each takes a function that gives fixtures by name.

@@ -9,9 +9,9 @@ from linreg_fast._core import libraries
 
 
 def test_too_old_a_scikit_learn_is_named_with_the_version_needed(monkeypatch):
-    monkeypatch.setattr(pytest.importorskip("sklearn"), "__version__", "1.8.0rc1")
+    monkeypatch.setattr(pytest.importorskip("sklearn"), "__version__", "1.5.0rc1")
     monkeypatch.delitem(sys.modules, "linreg_fast.sklearn", raising=False)
-    with pytest.raises(ImportError, match=r"needs scikit-learn 1\.9 or later, but 1\.8\.0rc1 is"):
+    with pytest.raises(ImportError, match=r"needs scikit-learn 1\.6 or later, but 1\.5\.0rc1 is"):
         importlib.import_module("linreg_fast.sklearn")
 
 

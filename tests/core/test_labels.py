@@ -69,7 +69,7 @@ def test_dates_and_datetimes_in_one_list_are_sorted_together():
 
 
 def test_a_time_of_day_is_not_taken_for_its_date():
-    fits = lf.ols_by(a, y, by=np.datetime64("2024-03-01") + i % 2)
+    fits = lf.ols_by(a, y, by=np.datetime64("2024-03-01") + (i % 2).astype("m8[D]"))
     assert "2024-03-01T00:00" in fits
     assert "2024-03-01T12:00" not in fits
 

@@ -104,7 +104,12 @@ def test_a_missing_period_is_missing(tmp_path):
 
 def test_periods_are_read_before_pandas_has_told_arrow_of_them(tmp_path):
     quarters().to_parquet(path := tmp_path / "rows.parquet")
-    quarters().astype({"p": "category"}).to_feather(coded := tmp_path / "coded.feather")
+    # By hand, since pyarrow 23 cannot convert a categorical of periods.
+    table = pa.table(quarters())
+    labels = pa.DictionaryArray.from_arrays([0, 0, 1, 1], table["p"].chunk(0)[1:3])
+    table = pa.table({"p": labels, "y": table["y"]})
+    with pa.ipc.new_file(coded := tmp_path / "coded.feather", table.schema) as file:
+        file.write(table)
     script = (
         "import sys, linreg_fast as lf, pyarrow.dataset as ds, pyarrow.parquet as pq\n"
         "path = sys.argv[1]\n"

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 import linreg_fast as lf
 from catalogue import a, i, y
 
-DECADES = np.datetime64("1500-01-01") + 4000 * i
+DECADES = np.datetime64("1500-01-01") + (4000 * i).astype("m8[D]")
 DAYS = 215_500  # 590 years, which nanoseconds cannot count
 
 
@@ -27,6 +27,6 @@ def test_a_window_that_the_times_cannot_measure_is_refused():
 
 
 def test_a_late_date_after_nanoseconds_does_not_wrap_around():
-    times = i.astype("M8[ns]"), np.datetime64("2600-01-01") + i
+    times = i.astype("M8[ns]"), np.datetime64("2600-01-01") + i.astype("m8[D]")
     with pytest.raises(lf.DataError, match="cannot hold"):
         lf.rolling_ols("a", "y", data=[{"a": a, "y": y, "t": t} for t in times], time="t")

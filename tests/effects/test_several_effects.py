@@ -363,7 +363,9 @@ def test_named_labels_are_matched_by_name():
 
 
 def test_labels_are_found_as_a_request_or_another_file_spells_them():
-    rows = SMALL.assign(day=np.datetime64("2024-01-01") + T, code=(i % 4).astype(str))
+    rows = SMALL.assign(
+        day=np.datetime64("2024-01-01") + T.astype("m8[D]"), code=(i % 4).astype(str)
+    )
     fit = lf.ols("y ~ a | f + day + code^half", data=(rows := rows.assign(half=i // 30)))
     request = {"a": a[7], "f": "1", "day": "2024-01-02", "code": 3, "half": "0"}
     assert fit.predict(request, unseen="mean") == fit.predict(rows[7:8])

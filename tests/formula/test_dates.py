@@ -19,7 +19,7 @@ RELEASED = Path(__file__).with_name("version_0_1")
 
 def hours(zone="Asia/Tokyo", start="2024-02-29"):
     """Two days, with y = 10 on the second."""
-    times = pd.date_range(start, periods=48, freq="h", tz=zone)
+    times = pd.date_range(start, periods=48, freq="h", tz=zone, unit="us")
     return pd.DataFrame({"t": times, "y": np.repeat([0.0, 10], 24), "g": np.arange(48) % 2})
 
 

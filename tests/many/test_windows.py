@@ -41,7 +41,7 @@ def test_each_window_is_the_exact_fit_of_its_rows(seed, kind, mode, size, weight
     by, time = rng.integers(0, n_groups, N), np.cumsum(rng.integers(0, 3, N))
     fading = mode.startswith("halflife")
     options = weighting(weights, rng, N)
-    dates = np.datetime64("2027-01-01") + time
+    dates = np.datetime64("2027-01-01") + time.astype("m8[D]")
     window = {
         "rows": {"window": size},
         "time": {"window": f"{size}D", "time": dates},

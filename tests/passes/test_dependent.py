@@ -178,7 +178,8 @@ def test_one_target_of_several(passes):
 def test_merged_batches_times_penalties_and_robust_errors(passes):
     X, y = gaussian(3 * N, 8, noise=1e-7)
     data = {f"x{j}": X[:, j] for j in range(8)}
-    data["t"] = np.datetime64("2027-01-01", "ns") + np.arange(3 * N) * 987_654_321_987
+    step = np.timedelta64(987_654_321_987, "ns")
+    data["t"] = np.datetime64("2027-01-01", "ns") + np.arange(3 * N) * step
     names, data["y"] = list(data), y + np.arange(3 * N) * 1e-4
     parts = [{name: column[k : k + N] for name, column in data.items()} for k in (0, N, 2 * N)]
     stats, robust = lf.accumulate(names, "y", data=parts), lf.ols(X, y, cov_type="HC3")

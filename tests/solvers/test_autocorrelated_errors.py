@@ -115,7 +115,8 @@ def test_driscoll_kraay_is_that_of_pyfixest(panel, effects, weights, lags):
 
 def test_driscoll_kraay_takes_dates_arrays_offsets_and_counts(panel):
     expected = lf.ols("y ~ u", data=pd.concat([panel] * 2), cov_type="DK", time="year")
-    dates, twice = np.datetime64("2000-01-01") + panel.year.to_numpy(), np.full(len(panel), 2)
+    dates = np.datetime64("2000-01-01") + panel.year.to_numpy().astype("m8[D]")
+    twice = np.full(len(panel), 2)
     options = {"weights": twice, "weights_type": "frequency", "cov_type": "DK", "time": dates}
     fit = lf.ols(panel.u.to_numpy() + 1e4, panel.y, **options)
     assert fit.bse[1] == pytest.approx(expected.bse[1], rel=1e-9)
@@ -206,7 +207,7 @@ def test_newey_west_by_time_is_that_of_the_sorted_rows(monkeypatch):
         rng.normal(size=(999, 2)),
         rng.permutation(999),
     )
-    days = np.datetime64("2020-01-01") + np.cumsum(rng.integers(1, 4, 999))
+    days = np.datetime64("2020-01-01") + np.cumsum(rng.integers(1, 4, 999)).astype("m8[D]")
     fit = lf.ols(features[order], targets[order], cov_type="HAC", time=days[order])
     expected = lf.ols(features, targets, cov_type="HAC")
     assert_allclose(fit.cov_params(), expected.cov_params(), rtol=1e-9)

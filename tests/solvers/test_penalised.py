@@ -113,6 +113,8 @@ def test_paths_run_from_all_zeros_through_the_optima():
         assert_allclose(slopes, [solve(alpha).coef for alpha in alphas], atol=1e-12)
 
 
+# scikit-learn 1.6 comes within rounding of the optimum here, but not within its tolerance.
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 @pytest.mark.parametrize("weighted", [False, True])
 @pytest.mark.parametrize("correlation", [0, 3])
 def test_cross_validation_agrees_with_scikit_learn(weighted, correlation):

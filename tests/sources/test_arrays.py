@@ -146,5 +146,5 @@ def test_times_are_seconds_since_1970_at_any_resolution(dtype, times):
 
 
 def test_nanoseconds_keep_every_digit():
-    moments = np.datetime64("2027-01-01", "ns") + 3 * i
+    moments = np.datetime64("2027-01-01", "ns") + (3 * i).astype("m8[ns]")
     assert_allclose(lf.ols(moments, 6 * i).coef, 2e9, rtol=1e-14)

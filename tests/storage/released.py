@@ -26,7 +26,8 @@ def rows(i):
     y = 3 + 2 * a - b / 4 + (g == "q") * a + i * 53 % 17 / 4
     more = {"z": b - i * 11 % 7, "w": 0.5 + i % 4, "firm": i % 7, "flag": i % 5 < 2, "twice": 2 * a}
     more |= {"dose": np.float32([0.1, 0.2, 0.3, 0.4])[i % 4], "shop": SHOPS[i % 5], "t": i // 7}
-    return {"a": a, "b": b, "g": g, "y": y, "day": np.datetime64("2024-01-01") + i, **more}
+    day = np.datetime64("2024-01-01") + i.astype("m8[D]")
+    return {"a": a, "b": b, "g": g, "y": y, "day": day, **more}
 
 
 FIRST, LATER = rows(np.arange(60)), rows(np.arange(60, 84))
@@ -37,6 +38,10 @@ SPLINE = "bs(a, knots=[6], lower_bound=0, upper_bound=14)"
 def estimator(name, **parameters):
     from linreg_fast import sklearn
 
+    if "alphas" in parameters and "n_alphas" in getattr(sklearn, name)().get_params():
+        from sklearn_api.versions import count  # scikit-learn before 1.9
+
+        parameters = count(parameters["alphas"])
     return getattr(sklearn, name)(**parameters).fit(X, FIRST["y"])
 
 

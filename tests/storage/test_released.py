@@ -61,8 +61,6 @@ def assert_same(found, expected, where=""):
 def load(name):
     if name.endswith(".npz"):
         return lf.load(HERE / name)
-    if NumpyVersion(np.__version__) < "1.26.1":
-        pytest.skip("this NumPy cannot read the pickles of NumPy 2")
     with (HERE / name).open("rb") as file:
         return pickle.load(file)
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from linreg_fast._core.libraries import is_a, require
+from linreg_fast._core.metadata import metadata_of
 from linreg_fast._core.types import Array
 
 # How the name of a type of periods starts, as in "period[Q-DEC]".
@@ -36,8 +37,7 @@ def period_type(labels: Array) -> str | None:
     if labels.dtype == object:
         first: Any = next((label for label in labels if label is not None and label == label), None)
         return f"{PERIOD}{first.freqstr}]" if is_period(first) else None
-    metadata = labels.dtype.metadata
-    return metadata.get("period") if metadata else None
+    return metadata_of(labels).get("period")
 
 
 def as_periods(values: Any, kind: str) -> Any:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from linreg_fast._core.libraries import require
+from linreg_fast._core.metadata import metadata_of
 from linreg_fast._core.periods import is_period, period_start
 from linreg_fast._core.types import Array
 
@@ -27,8 +28,7 @@ def with_zone(times: Array, zone: str | None) -> Array:
 
 def zone_of(times: Array) -> str | None:
     """The zone that :func:`with_zone` gave. Slices keep it; arithmetic and casts may not."""
-    metadata = times.dtype.metadata
-    return metadata.get("zone") if metadata else None
+    return metadata_of(times).get("zone")
 
 
 def common_zone(zones: Iterable[str | None]) -> str | None:

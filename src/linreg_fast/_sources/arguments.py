@@ -8,6 +8,7 @@ import numpy as np
 
 from linreg_fast._core.chunks import Place
 from linreg_fast._core.errors import DataError, listing
+from linreg_fast._core.libraries import is_spark
 from linreg_fast._core.spelling import positions
 from linreg_fast._core.values import check_lengths
 from linreg_fast._sources.designs import PlainDesign
@@ -119,6 +120,8 @@ def _joined(X: _Side, request: Request, sides: dict[str, list[Sliceable]], place
 
 def width_of(value: Any) -> int:
     """The columns in an argument such as X."""
+    if is_spark(value):  # which opening the source refuses
+        return 1
     shape = (
         (0, len(value)) if is_mapping(value) else getattr(value, "shape", None) or np.shape(value)
     )

@@ -11,6 +11,7 @@ from linreg_fast._core.chunks import Chunk, Column, Wanted
 from linreg_fast._core.errors import DataError
 from linreg_fast._core.frozen import frozen
 from linreg_fast._core.labels import Coded
+from linreg_fast._core.metadata import metadata_of
 from linreg_fast._core.time_order import sortable_times
 from linreg_fast._core.types import Array
 from linreg_fast._core.values import as_numbers, kind_of
@@ -92,7 +93,7 @@ def make_batch(
     """``arrays`` hold the features, the targets and the weights. The labels are in the chunk."""
     if schema.layout is None:  # a formula's columns are made, so its design tells their types
         schema = _typed(schema, tuple((kind_of(array), array[:1].size) for array in arrays))
-        if any(array.dtype.metadata for array in arrays):
+        if any(map(metadata_of, arrays)):
             spread = (array for array in arrays for _ in range(array[:1].size))
             schema = with_zones(schema, zip(schema.columns, spread, strict=False))
     keys = {role: tuple(chunk.columns[name] for name in names) for role, names in labels.items()}

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from linreg_fast._core.libraries import is_spark
 from linreg_fast._core.periods import is_period
 from linreg_fast._core.remembering import remembered
 from linreg_fast._core.spelling import spellings
@@ -25,8 +26,8 @@ def with_records_as_columns(request: Request) -> Request:
     value = X if request.data is None else request.data
     if request.data is None and not (known and request.y is None):
         return request
-    if getattr(value, "ndim", 0) > 1:  # most calls, which need not pay for listing the columns
-        return request
+    if is_spark(value) or getattr(value, "ndim", 0) > 1:
+        return request  # as most calls do, which need not pay for listing the columns
     needed = _needed(known) if known else []
     effects = request.keys.get("absorb") if known else None
     terms = [term for term in effects if isinstance(term, str)] if isinstance(effects, list) else []

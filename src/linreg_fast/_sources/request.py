@@ -10,6 +10,7 @@ import numpy as np
 from linreg_fast._core.cpus import thread_count
 from linreg_fast._core.errors import DataError, check_choice, check_positive, listing
 from linreg_fast._core.frozen import frozen
+from linreg_fast._core.libraries import is_spark
 from linreg_fast._core.types import Missing, WeightsType
 from linreg_fast._sources.frames.series import frame_series, is_frame, is_series
 from linreg_fast._sums.schema import Schema
@@ -205,9 +206,11 @@ def _in_order(effects: Any, known: Sequence[str]) -> Any:
 def _columns(value: Any) -> list[Any]:
     if is_frame(value):
         return [frame_series(value, j) for j in range(value.shape[1])]
+    first: Any = value[0] if isinstance(value, tuple | list) and value else None
+    if is_spark(value) or is_spark(first):  # which opening the source refuses
+        return [value]
     if getattr(value, "ndim", 1) == 2:
         return [value[name] for name in value.columns] if hasattr(value, "columns") else [*value.T]
-    first: Any = value[0] if isinstance(value, tuple | list) and value else None
     several = is_series(first) or isinstance(first, tuple | list) or np.ndim(first) == 1
     return list(value) if several else [value]
 

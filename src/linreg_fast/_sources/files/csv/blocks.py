@@ -22,6 +22,10 @@ from linreg_fast._sources.files.texts import may_hold_hexadecimal
 # More would share the work among more threads, and take more memory.
 BLOCK_BYTES = 1 << 23
 
+# Before version 26, pyarrow can miss a delimiter or quote that follows a NUL. So it gets these
+# bytes instead, which are in no valid UTF-8.
+FOR_NUL = b"\xc0\x80"
+
 
 @dataclass(frozen=True)
 class Lines:
@@ -83,8 +87,8 @@ class Splitter:
         types = {names[j]: pa.string() for j in chosen if j not in self.numeric}
         types |= {names[j]: pa.float64() for j in self.floats}
         try:
-            table = csv.read_csv(
-                pa.BufferReader(text or b"\n"),
+            table = _read_csv(
+                text or b"\n",
                 csv.ReadOptions(use_threads=threaded, block_size=block_size, column_names=names),
                 csv.ParseOptions(delimiter=delimiter, newlines_in_values=b'"' in text),
                 csv.ConvertOptions(
@@ -125,6 +129,15 @@ class Splitter:
             f"{dialect.delimiter.join(cells)[:60]!r}; correct or remove that line, or give every "
             "column a name in the header"
         )
+
+
+def _read_csv(text: bytes, *options: Any) -> Any:
+    table = csv.read_csv(pa.BufferReader(text.replace(b"\0", FOR_NUL)), *options)
+    for j in range(table.num_columns) if b"\0" in text else ():
+        if table[j].type == pa.string():
+            cells = compute.replace_substring(table[j], FOR_NUL, b"\0")
+            table = table.set_column(j, table.field(j), cells)
+    return table
 
 
 def _line_at(header: Header, position: int) -> int:
