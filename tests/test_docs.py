@@ -5,6 +5,7 @@ from pathlib import Path
 
 import matplotlib
 import matplotlib.pyplot as plt
+import numpy as np
 import pytest
 
 import linreg_fast as lf
@@ -43,3 +44,15 @@ def test_the_reference_names_everything_public():
     classes = [getattr(lf, name) for name in lf.__all__ if name.endswith(("Fit", "Fits", "Stats"))]
     public = {*lf.__all__, *(name for cls in classes for name in dir(cls))}
     assert {name for name in public - words if not name.startswith("_")} == set()
+
+
+def test_the_page_on_fixest_says_whose_rule_two_way_errors_follow():
+    """Without effects, each of the three clusterings has its own factor."""
+    rng = np.random.default_rng(0)
+    x, y, first, second = *rng.normal(size=(2, 600)), *rng.integers(0, [[30], [8]], (2, 600))
+    variances = [
+        lf.ols(x, y, cluster=labels, cov_type="CRV1").bse[1] ** 2
+        for labels in ((first, second), first, second, 8 * first + second)
+    ]
+    assert variances[0] == pytest.approx(variances[1] + variances[2] - variances[3])
+    assert "Petersen" in (Path(__file__).parents[1] / "docs" / "fixest.md").read_text("utf-8")
