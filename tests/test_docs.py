@@ -55,4 +55,4 @@ def test_the_page_on_fixest_says_whose_rule_two_way_errors_follow():
         for labels in ((first, second), first, second, 8 * first + second)
     ]
     assert variances[0] == pytest.approx(variances[1] + variances[2] - variances[3])
-    assert "Petersen" in (Path(__file__).parents[1] / "docs" / "fixest.md").read_text("utf-8")
+    assert "Petersen" in (ROOT / "docs" / "fixest.md").read_text("utf-8")

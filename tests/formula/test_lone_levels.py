@@ -41,7 +41,7 @@ def test_c_lifts_the_refusal():
 
 
 @pytest.mark.filterwarnings("ignore::linreg_fast.AliasedWarning")
-@pytest.mark.parametrize("kind", FITS.keys() - {"weighted"})
+@pytest.mark.parametrize("kind", sorted(FITS.keys() - {"weighted"}))
 def test_the_rule_counts_rows_over_all_chunks(kind):
     most, half = (table([f"{k} kg" for k in range(n)] + ["<5"] * (20 - n)) for n in (11, 10))
     with pytest.raises(lf.DataError, match=REFUSED):
