@@ -54,6 +54,16 @@ def treated(rng, draws, count, noisier=1, n_units=50, leads=0, repeats=1, gaps=0
     return Design(X[kept], errors[kept], options, leads or 1)
 
 
+def paired(rng, draws, n_pairs, dummies=False):
+    """One unit of each pair is treated, and the pairs have effects or dummies."""
+    design = treated(rng, draws, 0, n_units=2 * n_pairs)
+    unit = design.options["cluster"]
+    if dummies:
+        X = np.column_stack([unit % 2, np.eye(n_pairs)[unit // 2, 1:]])
+        return Design(X, design.errors[:, :500], {"cluster": unit})
+    return Design(unit[:, None] % 2, design.errors, {"cluster": unit, "absorb": unit // 2})
+
+
 def sized(rng, draws, sizes, shock=1.0, n_features=1, n_tested=1, within=1.0):
     """Clusters of these sizes, each with a shock to y and to the features."""
     cluster = np.repeat(np.arange(len(sizes)), sizes)
@@ -120,6 +130,8 @@ DESIGNS = {
     "3 treated, five leads": _row(treated, 3, leads=5),
     "1 of 8 treated, with half the rows missing": _row(treated, 1, n_units=8, gaps=0.5),
     "2 of 5 treated, with ten rows in each cell": _row(treated, 2, n_units=5, repeats=10),
+    "One treated in each of 100 pairs, with effects for the pairs": _row(paired, 100),
+    "The same with dummies for them (500 draws)": _row(paired, 100, True),
     "20 of 50 treated, with lognormal weights": weighted,
     "3 of 50 treated by an instrument": instrumented,
     "3 of 50 treated, clustered by unit and period": _row(treated, 3, two_way=True),

@@ -22,7 +22,7 @@ from linreg_fast._formula.parsing import parse, split_effects
 from linreg_fast._formula.parsing.tokens import cut_at
 from linreg_fast._sources.files.paths import is_formula, refuse_repeats
 from linreg_fast._sources.request import CSV_OPTIONS
-from linreg_fast._standard_errors import KINDS
+from linreg_fast._standard_errors import CLUSTERED, KINDS
 
 PROGRAM = "linreg-fast"
 
@@ -267,7 +267,7 @@ def _add_fit(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("inference").add_argument
     add(
         "--cov-type",
-        choices=[k for k in KINDS if k != "nonrobust"],
+        choices=[k for k in (*KINDS, *CLUSTERED) if k not in ("nonrobust", "cluster")],
         help="robust standard errors",
     )
     add("--maxlags", metavar="N", type=int, help="of HAC (Newey-West) or DK (Driscoll-Kraay)")

@@ -23,7 +23,7 @@ def market():
         "np.log(price) ~ z",
         "price ~ np.exp(z)",
         "np.log(price) + np.log(price):g ~ z + z:g",
-        "I(price * g) ~ np.exp(z):g + z",
+        "price + I(price * g) ~ np.exp(z):g + z",
     ],
 )
 @pytest.mark.parametrize("features", [".", ". - price"])
@@ -103,3 +103,28 @@ def test_a_formula_past_the_limit_is_refused_quickly(kind, depth):
         lf.ols(f"y ~ {term}", data=ROWS)
     assert time.process_time() - start < 3
     assert len(str(error.value)) < 500
+
+
+def test_a_dot_does_not_guess_the_roles_in_a_function_of_several_columns(market):
+    market = market.assign(n=2 + np.arange(len(market)) % 5)
+    with pytest.raises(lf.DataError, match="features of 'n', 'z'"):
+        lf.iv("y ~ . | price ~ I(z / n)", data=market)
+    assert "z" not in lf.iv("y ~ . - z + n | price ~ I(z / n)", data=market).names
+    assert "n" in lf.iv("y ~ . | price + price:n ~ z + I(z**2)", data=market).names
+
+
+@pytest.mark.parametrize("table", [lambda rows: rows, lambda rows: rows.to_dict("list")])
+@pytest.mark.parametrize("features", [["a"], "a"])
+def test_a_frame_of_instruments_may_repeat_a_feature(table, features):
+    found, expected = (
+        lf.iv(ROWS[features], ROWS.y, endog=ROWS.x, instruments=table(ROWS[names]), cluster=ROWS.b)
+        for names in (["a", "b"], ["b"])
+    )
+    assert (found.names, found.instruments) == (expected.names, ["b"])
+    assert_allclose([found.params, found.bse], [expected.params, expected.bse])
+
+
+def test_the_advice_to_write_a_category_is_a_formula():
+    rows = {"y": i % 7, "Change %": [f"{k}K" for k in np.minimum(i, 50)]}
+    with pytest.raises(lf.DataError, match="write C\\(`Change %`\\)"):
+        lf.ols("y ~ `Change %`", data=rows)

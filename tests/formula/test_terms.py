@@ -94,7 +94,9 @@ def test_weights_robust_errors_and_intervals(frame, cut):
 def test_a_category_can_be_the_cluster_too(frame):
     groups = {"groups": frame["firm"]}
     expected = smf.ols("y ~ x + C(firm)", frame).fit(cov_type="cluster", cov_kwds=groups)
-    assert_allclose(lf.ols("y ~ x + C(firm)", data=frame, cluster="firm").bse, expected.bse)
+    assert_allclose(
+        lf.ols("y ~ x + C(firm)", data=frame, cluster="firm", cov_type="CRV1").bse, expected.bse
+    )
 
 
 def test_no_intercept_is_the_same_however_it_is_asked_for(frame):

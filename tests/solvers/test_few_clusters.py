@@ -1,5 +1,6 @@
 """Clustered errors that few clusters carry: their coverage, their formulas, and every route."""
 
+import json
 import pickle
 
 import numpy as np
@@ -10,6 +11,7 @@ from scipy import sparse
 
 import linreg_fast as lf
 from coverage_study import DESIGNS, coverage, treated
+from linreg_fast._cli import main
 
 ONE_CARRIES = [name for name in DESIGNS if name.startswith("1 of")]
 TOO_FEW_FOR_THE_TEST = ["3 treated, five leads"]
@@ -128,8 +130,10 @@ def test_the_route_has_no_say(route, weights, monkeypatch):
     assert np.isnan(expected[0]).tolist() == [False] * 63 + [True, False]
     assert (expected[1, 60:63] < 4).all()
     if route == "probed":
-        monkeypatch.setattr("linreg_fast._standard_errors.shares.FEW_PRODUCTS", 0)
+        for name in "FEW_PRODUCTS", "MANY_PRODUCTS":
+            monkeypatch.setattr(f"linreg_fast._standard_errors.shares.{name}", 0)
         found = lf.ols(X, y, **options)
+        assert_allclose(inference(lf.ols(sparse.csr_array(X), y, **options)), expected, rtol=1e-7)
     elif route == "by code":
         found = lf.ols(sparse.csr_array(X), y, **options)
     else:
@@ -304,3 +308,46 @@ def test_too_many_fits_for_crv3_are_refused():
     rows = panel(n_units=10_001, n_periods=3)
     with pytest.raises(lf.DataError, match="10,001 and the limit is 10,000"):
         lf.ols("y ~ x | unit + t", data=rows, cluster="unit", cov_type="CRV3")
+
+
+def test_weights_that_are_all_alike_change_nothing():
+    rng = np.random.default_rng(1)
+    clusters = np.repeat(np.arange(40), np.ceil(rng.lognormal(3, 1.2, 40)).astype(int))
+    x, y = rng.normal(size=(2, len(clusters)))
+    fits = (lf.ols(x, y, cluster=clusters, weights=w) for w in (None, np.full(len(y), 3.0)))
+    assert_allclose(*map(inference, fits))
+
+
+def test_two_ways_that_are_one_give_its_errors():
+    one, two = (
+        lf.ols("y ~ d + x | unit + t", data=panel(), cluster=way)
+        for way in ("unit", ["unit", "name"])
+    )
+    assert_allclose(inference(one), inference(two))
+
+
+def test_effects_alone_leave_blas_nothing_to_complain_of(capfd):
+    assert lf.ols("y ~ 1 | t", data=panel(n_units=5), cluster="unit").bse.shape == (0,)
+    assert capfd.readouterr() == ("", "")
+
+
+def test_many_light_clusters_of_a_wide_table_get_no_products(monkeypatch):
+    monkeypatch.delattr("linreg_fast._standard_errors.shares._products")
+    X, clusters = np.random.default_rng(0).normal(size=(9000, 151)), np.arange(9000) % 300
+    assert lf.ols(X[:, 1:], X[:, 0], cluster=clusters).df_resid_inference == 299
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"cov_type": "CRV1", "cluster": "unit"},
+        {"cov_type": "CRV3", "cluster": "unit"},
+        {"cov_type": "HAC", "time": "t", "panel": "name"},
+    ],
+)
+def test_the_command_line_has_these_errors(options, tmp_path, capsys):
+    panel().to_csv(path := tmp_path / "rows.csv")
+    flags = [f"--{name.replace('_', '-')}={value}" for name, value in options.items()]
+    assert main(["fit", str(path), "y ~ d | unit", "--json", *flags]) == 0
+    expected = lf.ols("y ~ d | unit", data=panel(), **options).bse
+    assert_allclose(json.loads(capsys.readouterr().out)["bse"], expected)

@@ -348,6 +348,7 @@ UTC_NOON = datetime.datetime(2024, 1, 1, 12, tzinfo=datetime.UTC)
             (first, last, [first, last])
             for first, last in [
                 ("7", "007"),
+                ("1e5", "12E34"),
                 ("7", "A17"),
                 ("7", "0x10"),
                 ("7", "+49"),

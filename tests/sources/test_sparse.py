@@ -101,7 +101,7 @@ def test_the_sums_of_stored_values_are_exact(dtype, index, tidied, weighted):
 def test_robust_errors_and_predictions_are_exact(kind, fit_intercept):
     matrix, target, weights = (part[:200] for part in untidy(np.float32, tidied=True))
     matrix, labels = matrix[:, :7], np.arange(200) % 17
-    errors = {"cluster": labels} if kind == "cluster" else {"cov_type": kind}
+    errors = {"cluster": labels, "cov_type": "CRV1"} if kind == "cluster" else {"cov_type": kind}
     fit = lf.ols(matrix, target, weights=weights, fit_intercept=fit_intercept, **errors)
     truth = exact.fit(matrix.toarray(), target, weights, fit_intercept)
     columns = [np.ones(200)] * fit_intercept + list(matrix.toarray().T)

@@ -18,7 +18,7 @@ from dataclasses import dataclass
 from linreg_fast._core.errors import DataError, listing
 from linreg_fast._core.remembering import remembered
 from linreg_fast._formula.formula import Factor, Formula, Term
-from linreg_fast._formula.levels import Level, Levels
+from linreg_fast._formula.levels import Level, Levels, as_category
 
 # The sums of this many features take 1 GiB, and each thread needs a few such states.
 MAX_FEATURES = 8192
@@ -153,7 +153,7 @@ def _columns(layout: Layout) -> dict[Product, str]:
     for name, levels in layout.bare_categories.items():
         levels.check_not_numbers(name, complete=False)
         if len(levels.values) > MAX_LEVELS_WITHOUT_C:
-            raise DataError(f"{_crowded(name, levels)}, or write C({name}) to have them")
+            raise DataError(f"{_crowded(name, levels)}, or write {as_category(name)} to have them")
 
     def parts(name: str, reduced: bool) -> list[tuple[tuple[str, Level], str]]:
         factor = factors[name]

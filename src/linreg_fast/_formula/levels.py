@@ -128,7 +128,8 @@ class Levels:
             raise DataError(
                 f"column {factor!r} is text, and most of its {n_rows:,} rows have a value that no "
                 f"other has, such as {listing(self.values[:3])}; convert it to numbers or dates, "
-                f"leave it out if it is an ID, or write C({factor}) if they are categories"
+                f"leave it out if it is an ID, or write {as_category(factor)} if they are "
+                "categories"
             )
 
     def check_not_numbers(self, factor: str, *, complete: bool) -> None:
@@ -142,8 +143,14 @@ class Levels:
             because = f", beside {listing(odd, 3)}" if odd and odd != numeric else ""
             raise DataError(
                 f"column {factor!r} is text, but holds numbers such as {listing(numeric[:3])}"
-                f"{because}; convert it to numbers, or write C({factor}) if they are categories"
+                f"{because}; convert it to numbers, or write {as_category(factor)} if they are "
+                "categories"
             )
+
+
+def as_category(name: str) -> str:
+    """What to write in a formula for that."""
+    return f"C({name})" if name.isidentifier() else f"C(`{name}`)"
 
 
 NO_LEVELS = Levels((), "")

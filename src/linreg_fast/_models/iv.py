@@ -15,11 +15,12 @@ from linreg_fast._solvers.covariance import Covariance
 from linreg_fast._solvers.instruments import Columns, TwoStages
 from linreg_fast._solvers.references import without_reference
 from linreg_fast._sources.arguments import width_of
+from linreg_fast._sources.frames.series import frame_names, frame_series, is_frame, is_mapping
 from linreg_fast._sources.recognise import open_source
 from linreg_fast._sources.request import Options, Request, names_in
 from linreg_fast._standard_errors import CLASSICAL, choose_errors
 from linreg_fast._sums.moments import Moments
-from linreg_fast._sums.schema import Schema
+from linreg_fast._sums.schema import Schema, check_unique
 
 
 def iv(
@@ -103,6 +104,7 @@ def _with_all_columns(request: Request, endog: Any, instruments: Any) -> tuple[R
         if request.y is None:
             raise TypeError("iv needs y; pass a stream of tables as data=, and name its columns")
         X = np.empty((len(request.y), 0)) if X is None else X
+        instruments = _without_features(instruments, X)
         request = dataclasses.replace(
             request, X=X, beside={"instruments": instruments, "endog": endog}
         )
@@ -124,6 +126,18 @@ def _with_all_columns(request: Request, endog: Any, instruments: Any) -> tuple[R
         ]
 
     return request, roles
+
+
+def _without_features(instruments: Any, X: Any) -> Any:
+    """Features are their own instruments, so a frame of those may list them."""
+    if not (is_frame(instruments) or is_mapping(instruments)):
+        return instruments
+    features = frame_names(X) if is_frame(X) or is_mapping(X) else [getattr(X, "name", None)]
+    if set(features).isdisjoint(names := frame_names(instruments)):
+        return instruments
+    check_unique(names)
+    excluded = (j for j, name in enumerate(names) if name not in features)
+    return {names[j]: frame_series(instruments, j) for j in excluded} or np.empty((len(X), 0))
 
 
 def _wrapped(stages: TwoStages, first: Covariance, second: Covariance) -> IVFit:

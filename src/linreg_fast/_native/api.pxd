@@ -122,6 +122,8 @@ cdef extern from "api.h" nogil:
         ptrdiff_t pitch
         double *sizes
         double *products
+        const double *steps
+        ptrdiff_t steps_stride
 
     ctypedef struct lf_scores:
         double n_obs

@@ -133,11 +133,14 @@ cdef lf_clusters clusters_for(Table table, int64_t start, int64_t stop, labels, 
     cdef double[:, :, ::1] sums = totals.sums
     cdef double[::1] sizes = totals.sizes
     cdef double[:, :, ::1] products = totals.products
+    cdef const double[:, ::1] steps = labels.steps
     if not (
         codes.shape[0] == stop - start
         and sums.shape[1] == table.c.n_targets
         and sums.shape[2] == lf_padded(all_features(table) + 1)
         and np.max(codes, initial=-1) < min(sums.shape[0], sizes.shape[0])
+        and (steps is None or len(steps) in (1, len(sums)))
+        and (steps is None or steps.shape[1] == all_features(table) + 1)
         and (
             products is None
             or table.features is None
@@ -145,8 +148,14 @@ cdef lf_clusters clusters_for(Table table, int64_t start, int64_t stop, labels, 
         )
     ):
         raise ValueError("the clusters do not match the table")
-    cdef double *own = NULL if products is None else &products[0, 0, 0]
-    return lf_clusters(&codes[0], &sums[0, 0, 0], sums.shape[2], &sizes[0], own)
+    cdef lf_clusters found = lf_clusters(
+        &codes[0], &sums[0, 0, 0], sums.shape[2], &sizes[0], NULL, NULL, 0
+    )
+    if products is not None:
+        found.products = &products[0, 0, 0]
+    if steps is not None:
+        found.steps, found.steps_stride = &steps[0, 0], steps.shape[1] * (len(steps) > 1)
+    return found
 
 
 def add_scores(

@@ -20,8 +20,12 @@ class Nesting:
     holds: bool = True
     # The levels and the clusters so far, and each level's cluster plus 1. None once it is settled.
     seen: tuple[Groups, Groups, Codes] | None = None
+    # The rows that share both their level and their cluster with the level's last row in their
+    # batch. There are many if each level has few clusters, with several rows in each.
+    n_alike: int = 0
 
     def merge(self, other: "Nesting") -> None:
+        self.n_alike += other.n_alike
         self.holds &= other.holds
         if not (self.holds and self.seen and other.seen):
             self.seen = None
@@ -30,9 +34,8 @@ class Nesting:
         present = np.flatnonzero(theirs[: len(more_levels)])
         codes = levels.encode(more_levels.columns)[present]
         own = grown(own, len(levels))
-        self.holds = _assign(
-            own, codes, clusters.encode(more_clusters.columns)[theirs[present] - 1]
-        )
+        theirs, before = clusters.encode(more_clusters.columns)[theirs[present] - 1] + 1, own[codes]
+        own[codes], self.holds = theirs, bool(((before == 0) | (before == theirs)).all())
         self.seen = levels, clusters, own
 
 
@@ -48,15 +51,8 @@ def nesting_in(ways: Sequence[Any], batch: Batch, known: int | None = None) -> l
 def _of_rows(effect: int, codes: Codes, way: Any) -> Nesting:
     counted = slice(None) if codes.min(initial=0) >= 0 else codes >= 0
     levels, codes = as_labels(codes[counted])
-    own = np.zeros(len(levels), np.int32)
-    holds = _assign(own, codes, way.codes[counted])
-    return Nesting(effect, holds, (levels, way.clusters, own) if holds else None)
-
-
-def _assign(own: Codes, levels: Codes, clusters: Codes) -> bool:
-    """Note each level's cluster, plus 1, in ``own``. False if a level then has two."""
-    before = own[levels]
-    own[levels] = clusters + 1
-    return bool(
-        (own[levels] == clusters + 1).all() and ((before == 0) | (before == clusters + 1)).all()
-    )
+    own, clusters = np.zeros(len(levels), np.int32), way.codes[counted] + 1
+    own[codes] = clusters
+    holds = (n_alike := np.count_nonzero(own[codes] == clusters)) == len(codes)
+    seen = (levels, way.clusters, own) if holds else None
+    return Nesting(effect, bool(holds), seen, int(n_alike - np.count_nonzero(own)))

@@ -35,6 +35,20 @@ class Clustering:
     clusters: Groups
     codes: Codes
     n_with_products: int = 0  # while there are at most so many clusters, each has its X'X summed
+    # Coefficients of (1, x - mean), a row for each cluster or one for all. Their fitted values
+    # take the place of the residuals, so the scores are each cluster's X'X times its row.
+    steps: Floats | None = None
+
+    def uncentred(self, mean: Floats) -> "Clustering":
+        """For rows from which this part of the mean is not subtracted."""
+        if self.steps is None:
+            return self
+        constant = self.steps[:, 0] - np.einsum("gj,j", self.steps[:, 1:], mean)
+        return dataclasses.replace(self, steps=np.column_stack([constant, self.steps[:, 1:]]))
+
+    @property
+    def has_products(self) -> bool:
+        return max(len(self.clusters), 1) <= self.n_with_products
 
 
 @dataclass(eq=False)
@@ -54,7 +68,7 @@ class ClusterScores:
         count, pitch = len(of.clusters), -(-n_params // 8) * 8
         check_memory(count, n_targets * pitch, "clusters")
         sums, products = aligned_zeros((count, n_targets, pitch)), None
-        if count <= of.n_with_products:
+        if of.has_products:
             products = aligned_zeros((count, n_params, pitch))
         return cls(of.clusters, sums, np.zeros(count), products, of.n_with_products)
 
@@ -150,13 +164,14 @@ def batch_scores(
     """
     k, n = len(scale), batch.table.n_features + 1
     by_row, uncentred = leverage_power is not None or alone is not None, None
-    n_products = sum(len(c.clusters) for c in clusterings if len(c.clusters) <= c.n_with_products)
+    n_products = [len(c.clusters) for c in clusterings if c.has_products]
     if not (by_row or n_products) and by_code.pays(batch.table, exact=False):
         batch, uncentred = (
             by_code.narrowed(batch, far),
             np.where(far, 0, whitening.mean[0, : n - 1]),
         )
         whitening = centring_only(far, whitening)
+        clusterings = [clustering.uncentred(uncentred) for clustering in clusterings]
     step = _kernels.slice_rows(k * (n if uncentred is None else 8 * batch.table.width) ** 2)
     fitted = model, whitening, scale, leverage_power or 0, unit_size, inverse, bounds
 
@@ -170,7 +185,7 @@ def batch_scores(
         return scores
 
     n_labels = max((len(c.clusters) for c in clusterings), default=0)
-    n_values = (by_row * k + n_products) * n * n
+    n_values = (by_row * k + sum(n_products)) * n * n
     scores = batch.reduce(of_rows, Scores.merge, ROWS_PER_LABEL * n_labels, n_values)
     if uncentred is not None:
         for totals in scores.clusters:

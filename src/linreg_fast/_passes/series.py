@@ -54,21 +54,21 @@ class Dated:
     """The scores of rows that are not in order yet, with their times and perhaps their units."""
 
     scores: list[Floats]  # in parts, each (length, n_targets, n)
-    positions: list[Array]  # of each part's rows in their batch, until they are labelled
+    counted: list[Array]  # which of the batch's rows are in each part, until they are labelled
     labels: list[list[tuple[Groups, Codes]]]  # for each batch and role
 
     @classmethod
-    def of(cls, scores: Floats, positions: Array) -> "Dated":
-        return cls([scores.transpose(2, 0, 1).copy()], [positions], [])
+    def of(cls, scores: Floats, counted: Array) -> "Dated":
+        return cls([scores.transpose(2, 0, 1).copy()], [counted], [])
 
     def merge(self, later: "Dated") -> None:
         self.scores += later.scores
-        self.positions += later.positions
+        self.counted += later.counted
         self.labels += later.labels
 
     def label(self, roles: Sequence[Sequence[Key]]) -> None:
         """Note the labels of the batch that all these rows are from."""
-        chosen, self.positions = np.concatenate(self.positions), []
+        chosen, self.counted = np.flatnonzero(np.concatenate(self.counted)), []
         self.labels = [[Groups.of([key[chosen] for key in keys]) for keys in roles]]
 
     def numbered(self) -> list[tuple[Groups, Codes]]:

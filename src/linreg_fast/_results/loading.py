@@ -58,13 +58,17 @@ def _check_covariance(covariance: Covariance, sizes: Sizes) -> None:
             shaped(values, own, shape)
         for middle in way.jackknife, way.textbook:
             shaped(covariance.middle if middle is None else middle, own, "k p+1 p+1")
+        if way.spared is not None:
+            shaped(way.spared, own, "p+1 p+1")
         shaped(way.weights, own, "heavy")
         shaped(way.starts if way.periods is None else way.periods, own, "heavy", np.int64)
         ends = np.append(shaped(way.starts, own, "heavy", np.int64), own["r"])
         check(ends[0] == 0 and (np.diff(ends) > 0).all(), "its clusters do not match their shares")
         parts = way.shares, way.lefts, way.weights, way.factor, way.left
         check(all(np.all((part > 0) & (part < 1e19)) for part in parts), "a share is impossible")
-        middles = (middle for middle in (way.jackknife, way.textbook) if middle is not None)
+        middles = (
+            middle for middle in (way.jackknife, way.textbook, way.spared) if middle is not None
+        )
         check(_finite(way.directions, *middles), "its covariance is not finite")
         check(max(own["heavy"], 2) <= way.n_clusters < 2**63, "it has too few clusters")
         check(0 <= way.lags < way.n_clusters, "it has impossible lags")

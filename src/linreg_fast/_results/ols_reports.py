@@ -45,8 +45,8 @@ class LeastSquaresReport(Report):
 
     def coefficients(self, t: int) -> Figures:
         columns = (self.fit._of_target(column, t).tolist() for column in self.inference.values())
-        rows = []
-        for kept, value, error, tvalue, p, *limits in zip(self.fit._kept, *columns, strict=True):
+        rows, shown = [], self.fit._kept | self.fit._is_unknown
+        for kept, value, error, tvalue, p, *limits in zip(shown, *columns, strict=True):
             digits = resolving(value, error)
             tests = [number(error, 4), number(tvalue, 4), pvalue(p)]
             cells = [number(value, digits), *tests, *(number(limit, digits) for limit in limits)]
@@ -94,6 +94,9 @@ class LeastSquaresReport(Report):
                 f"Aliased, as {self.constant} or a combination of earlier columns, and left out: "
                 f"{enumerated(labels(fit.aliased))}.{causes}"
             )
+        if fit._unknown:
+            unknown = enumerated(labels([fit.names[j] for j in fit._unknown]))
+            yield f"No rows compare these with the reference level, so they are NaN: {unknown}."
         if high := sorted(np.flatnonzero(vif > HIGH_VIF), key=lambda j: -vif[j]):
             listed = enumerated([f"{names[j]} ({number(vif[j], 3)})" for j in high])
             yield (
@@ -147,6 +150,7 @@ def _corrected(fit: Any, t: int) -> Array:
 def _error_notes(fit: Any, t: int) -> Iterator[str]:
     """Why robust errors, or their joint test, are missing or are nothing but rounding."""
     names, vanishing = np.array(labels(fit.names), object), np.isnan(fit._bse[:, t]) & fit._kept
+    vanishing &= ~fit._is_unknown
     covariance, one = fit._covariance, "period" if fit.cov_type == "DK" else "cluster"
     owned = vanishing & covariance.is_owned(fit._whitening.to_params[:, None])
     if (corrected := _corrected(fit, t)).any():
@@ -160,6 +164,8 @@ def _error_notes(fit: Any, t: int) -> Iterator[str]:
             f"One {one} alone carries these, so the others cannot tell their errors: "
             f"{enumerated(list(names[owned]))}."
         )
+    if owned.any() and len(fit.n_clusters) == 2:
+        yield "Either way can cause that, as the periods do in an event study; try each alone."
     if (vanishing := vanishing & ~owned).any():
         yield (
             "These standard errors are NaN. They were zero to within rounding, so their tests mean "

@@ -117,7 +117,9 @@ class Covariance:
         assert self.middle is not None
         found, degrees = few_clusters.variances(self.middle, loadings), None
         owned, n_heavy = self.is_owned(loadings), sum(len(way.shares) for way in self.ways)
-        if n_heavy or len(self.ways) > (loadings.shape[1] == 1):
+        # Clusters that count as alike are sound for one way and one combination at a time.
+        uneven = n_heavy or any(way.spared is not None for way in self.ways)
+        if uneven or len(self.ways) > (loadings.shape[1] == 1):
             degrees = np.full(found.shape[:2], np.inf)
             judged = np.flatnonzero(~owned & loadings.any(axis=(1, 2)))
             step = few_clusters.SCRATCH_VALUES // (8 * len(self.scale) * (n_heavy + 1)) + 1

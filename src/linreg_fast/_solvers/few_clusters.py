@@ -67,6 +67,9 @@ class Way:
     starts: Array  # where each heavy cluster's begin
     weights: Array  # each one's share of the weight
     jackknife: Array | None = None  # its middle; None if that is the textbook's
+    # Where levels have few clusters: the part of each score's variance that the effects leave, as a
+    # matrix and over `left`.
+    spared: Array | None = None
     textbook: Array | None = None  # its middle; None if there is no other way
     periods: Array | None = None  # of those clusters, if they are the periods of a series
     lags: int = 0
@@ -108,7 +111,9 @@ class Way:
         """The textbook's coverage if the errors are shocks to whole clusters, and their degrees.
 
         A score's variance then grows with its cluster's weight as well as its share. Each score is
-        a multiple of the estimate's error, plus noise that is independent of that error.
+        a multiple of the estimate's error, plus noise that is independent of that error: with
+        ``parts`` of the variance and ``shares`` h, it is (part - h) error + noise. So the test
+        rejects if error² (1 - critical Σ (part - h)²) > critical Σ noise², which is an F test.
         """
         counts = self._counts
         weights = np.append(self.weights, (1 - self.weights.sum()) / max(counts[-1], 1))
@@ -161,7 +166,16 @@ class Way:
         lost = of_clusters(pull * (pull + 2 * even @ self.directions.T), np.sum(even**2, axis=1))
         diagonal = of_clusters(pull * along * self.lefts, share * self.left) - lost
         squares = (diagonal**2 - lost**2) @ counts + (lost @ counts) ** 2
-        return shares, diagonal, (diagonal @ counts) ** 2 / squares
+        root, kept = self._sparing(loadings[:, None])
+        return shares, diagonal * root[:, 0] ** 2, kept * (diagonal @ counts) ** 2 / squares
+
+    def _sparing(self, loadings: Floats) -> tuple[Floats, Floats]:
+        """The root of ``spared`` for these, (n, q, q), and the part of the degrees that is kept."""
+        n, q, _ = loadings.shape
+        if self.spared is None:
+            return np.broadcast_to(np.eye(q), (n, q, q)), np.ones(n)
+        spared = variances(self.spared[None], loadings)[:, 0]
+        return spared @ _inverse_root(spared), np.minimum(np.einsum("nqq->n", spared) / q, 1)
 
     def _mean_and_df(self, loadings: Floats, jackknife: bool) -> tuple[Floats, Floats]:
         """The estimate's mean over the true variance, (n, q, q), and its degrees of freedom."""
@@ -204,7 +218,11 @@ class Way:
         else:
             b, of_even = root[:, None, None] @ b @ root[:, None, None], root @ of_even @ root
         variance = _summed_variance(b) + n_contrasts * _summed_variance(of_even[:, None, None])
-        return (mean + _t(mean)) / 2, q * (q + 1) / variance
+        # Heavy clusters that were not singled out hardly change the degrees, but do the mean.
+        change = self.shares * (gains**2 * (self.lefts - self.shares) - self.left)
+        mean += along * change @ _t(along) - totals(change).sum(axis=1) @ _t(loadings)
+        root, kept = self._sparing(loadings)
+        return root @ (mean + _t(mean)) @ root / 2, kept * q * (q + 1) / variance
 
     def _totalling(self, along: Floats, chosen: Array) -> Any:
         """What sums weights times ``along`` times the directions, for each chosen cluster."""
@@ -255,12 +273,15 @@ def sound_variances(
     unsound = np.full(textbook.shape[:2], _coverage(1, degrees, q, df) < SOUND)
     for one in alone:
         unsound |= _eigh(textbook - LEAST_OF_ONE_WAY * one)[0][..., 0] < 0
-    if df < FEW_CROSSED:
-        unsound |= np.einsum("ntqq->nt", textbook - SHOCKED * both) > 0
+    shocked = np.einsum("ntqq->nt", textbook - SHOCKED * both) > 0
+    for way, one in zip(ways, alone, strict=True):
+        if way.n_clusters <= FEW_CROSSED:  # and it has half of those shocks, or more
+            unsound |= shocked & (np.einsum("ntqq->nt", one - (SHOCKED + 1) / 2 * both) > 0)
     (first, own), (second, other) = (
         way.corrected(loadings, one, df, unsound) for way, one in zip(ways, alone, strict=True)
     )
-    largest = _larger(first + second - both, _larger(first, second))
+    # The intersection is not corrected, so adding both corrections could count one twice.
+    largest = _larger(_larger(first + alone[1], second + alone[0]) - both, _larger(first, second))
     sound = np.isinf(own) & np.isinf(other)
     return np.where(sound[:, :, None, None], textbook, largest), np.minimum(own, other)
 

@@ -275,6 +275,7 @@ def _narrowed(fitted: Fitted, covariance: Covariance, positions: list[int]) -> C
             way,
             directions=narrow(way.directions, 1),
             jackknife=narrow(way.jackknife, 2),
+            spared=narrow(way.spared, 2),
             textbook=narrow(way.textbook, 2),
         )
         for way in covariance.ways

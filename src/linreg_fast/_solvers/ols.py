@@ -116,7 +116,8 @@ class Fitted:
         gap = arithmetic.add(sums.means[:, :p].copy(), -whitening.mean[:, :p])[0]
         at_mean = np.append(whitening.constant, whitening.matrix @ gap + whitening.centre)
         products = np.outer(sums.weight * at_mean, at_mean)
-        products[1:, 1:] += wide.sandwich(whitening.matrix, self.moments.squares[:p], sums)
+        if p:  # BLAS refuses empty matrices
+            products[1:, 1:] += wide.sandwich(whitening.matrix, self.moments.squares[:p], sums)
         return products
 
     def steps_to(self, other: "Fitted") -> Floats:

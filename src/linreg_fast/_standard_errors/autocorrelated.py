@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from linreg_fast._core.errors import DataError
-from linreg_fast._core.labels import Groups, shown_label
+from linreg_fast._core.labels import Groups, label_list, shown_label
 from linreg_fast._core.types import Array, Floats
 from linreg_fast._kernels import MIN_SLACK
+from linreg_fast._passes.nesting import Nesting
 from linreg_fast._passes.projection import project
 from linreg_fast._passes.scores import Clustering, Scores
 from linreg_fast._passes.series import Dated, Series, window_products
@@ -53,7 +54,7 @@ class NeweyWest(Autocorrelated):
 
     def covariance(self, fitted: Fitted, scores: Scores, rows: Rows) -> Covariance:
         (series,) = scores.own
-        middle = series.whole() + scores.outer
+        middle = series.whole() + _stand_ins(scores)
         return dataclasses.replace(fitted.classical, kind="HAC", middle=middle, lags=series.lags)
 
     def _lags_of_series(self, fitted: Fitted) -> int:
@@ -94,7 +95,7 @@ class NeweyWestByTime(NeweyWest):
         rows_in_order = np.argsort(positions, kind="stable")
         steps = np.diff(positions[rows_in_order], prepend=-1)
         for row in rows_in_order[np.flatnonzero(steps == 0)[:1]]:
-            time = shown_label(periods.columns, order[times[row]])
+            (time,) = label_list([periods.columns[0][order[times[row]], None]])
             if not panel:
                 raise DataError(f"several rows have the time {time}; name their units with panel=")
             unit = shown_label(panel[0][0].columns, panel[0][1][row])
@@ -102,10 +103,14 @@ class NeweyWestByTime(NeweyWest):
                 f"the unit {unit} has several rows at the time {time}, and Newey-West needs one; "
                 'use cluster= or cov_type="DK"'
             )
-        middle = dated.series(rows_in_order, steps, lags).whole() + scores.outer
+        middle = dated.series(rows_in_order, steps, lags).whole() + _stand_ins(scores)
         if not panel:
             return dataclasses.replace(classical, kind="HAC", middle=middle, lags=lags)
         return _over_periods("HAC", fitted, middle, len(order), lags)
+
+
+def _stand_ins(scores: Scores) -> Floats | float:
+    return 0 if scores.outer is None else scores.outer
 
 
 def _width(fitted: Fitted) -> int:
@@ -113,7 +118,7 @@ def _width(fitted: Fitted) -> int:
 
 
 def _row_scorer(fitted: Fitted, keep: Callable[[Floats, Array], Any]) -> Callable[[Batch], Scores]:
-    """``keep`` is given the scores of some rows that count, and their positions in the batch."""
+    """``keep`` is given the scores of the rows that count in a piece, and which those are."""
     if fitted.moments.schema.weights_type == "frequency":
         raise DataError(
             "Newey-West errors need each observation's place in the series, which frequency "
@@ -125,18 +130,15 @@ def _row_scorer(fitted: Fitted, keep: Callable[[Floats, Array], Any]) -> Callabl
     def of_batch(batch: Batch) -> Scores:
         def of_rows(start: int, stop: int) -> Scores:
             rows = project(batch, start, stop, model, whitening)
-            positions, rows = start + np.flatnonzero(rows.weight), rows.counted()
-            weighted = rows.values * rows.weight
+            counted, rows = rows.weight > 0, rows.counted()
+            weighted, outer = rows.values * rows.weight, None
             ssr = np.einsum("tr,tr->t", weighted, rows.values)
-            own = keep(
-                _times_columns(weighted / np.sqrt(unit)[:, None], rows.z, constant), positions
-            )
+            scores = _times_columns(weighted / np.sqrt(unit)[:, None], rows.z, constant)
             # As under HC0, a row of leverage 1 counts with the residual variance.
-            exact = np.flatnonzero(rows.weight * rows.leverage >= 1 - MIN_SLACK)
-            stand_ins = _times_columns(
-                np.sqrt(rows.weight[None, exact]), rows.z[:, exact], constant
-            )
-            return Scores(ssr, window_products(stand_ins, 0), [], len(positions), own=[own])
+            if (exact := np.flatnonzero(rows.weight * rows.leverage >= 1 - MIN_SLACK)).size:
+                roots = np.sqrt(rows.weight[None, exact])
+                outer = window_products(_times_columns(roots, rows.z[:, exact], constant), 0)
+            return Scores(ssr, outer, [], len(rows.weight), own=[keep(scores, counted)])
 
         return batch.reduce_pieces(of_rows, Scores.merge, width)
 
@@ -177,7 +179,7 @@ class DriscollKraay(Autocorrelated):
 
         textbook = _over_periods("DK", fitted, middle(order[:0], 0), len(order), lags)
         periods = Clusters(sums, lambda batch: batch.keys["time"])
-        crossing = list(range(len(absorbed.effects))) if absorbed else []
+        crossing = [Nesting(k, False) for k in range(len(absorbed.effects) if absorbed else 0)]
         way, heavy, owned = carriers(fitted, periods, rows, crossing, fitted.classical.df, middle)
         way = dataclasses.replace(way, periods=places[heavy], lags=lags)
         return dataclasses.replace(textbook, ways=(way,), owned=joined_owned([owned]))

@@ -1,24 +1,39 @@
 """Find the clusters that carry much of some coefficient, and what it takes to correct for them."""
 
+import dataclasses
+import functools
 from collections.abc import Callable
 
 import numpy as np
 
+from linreg_fast._core.labels import Codes, Groups
 from linreg_fast._core.types import Array, Floats
-from linreg_fast._solvers.few_clusters import HEAVY, OWNED, Way, jackknife_gains
+from linreg_fast._passes.nesting import Nesting
+from linreg_fast._passes.scores import Clustering, Scores
+from linreg_fast._solvers.few_clusters import HEAVY, OWNED, Way, jackknife_gains, negative_part
 from linreg_fast._solvers.ols import Fitted
 from linreg_fast._standard_errors.kind import Rows
 from linreg_fast._standard_errors.leaving_out import true_shares, without_each
 from linreg_fast._standard_errors.shares import Clusters, Shares, shares_above
+from linreg_fast._sums.batch import Batch
+from linreg_fast._sums.model import ratio
 
 # What the other clusters have of a direction is rounding below this.
 NOTHING_LEFT = 1e-9
 
-# Effects that cross the clusters hide a part of each one's share, about as large as its part of
-# their levels' weight. That matters for a cluster with so much of all the weight...
+# Effects that cross the clusters take a part of each one's score, about as large as its part of
+# their levels' weight, and hide as much of its share. To see how much, a cluster is left out if it
+# has this much of all the weight...
 LARGE_WEIGHT = 0.13
-# ...and for one that may have a direction to itself. So many are left out to see, the largest.
+# ...or if it may have a direction to itself: so many of the likeliest.
 MAX_LEFT_OUT = 64
+
+# For the other clusters, the small-sample factor allows for each row's own part of its level. If
+# the rest of its cluster has this much of the level too, what the effect takes is summed.
+CROWDED_LEVELS = 0.03
+
+# Weights count as unequal if the log of their mean is this far above the mean of their logs.
+UNEQUAL_WEIGHTS = 0.1
 
 # The middle if some clusters, given by their numbers, have scores that change by so much.
 Adjusting = Callable[[Array, Floats], Floats]
@@ -28,7 +43,7 @@ def carriers(
     fitted: Fitted,
     clusters: Clusters,
     rows: Rows,
-    crossing: list[int],
+    crossing: list[Nesting],
     df: int,
     adjusting: Adjusting,
 ) -> tuple[Way, Array, Floats]:
@@ -42,10 +57,10 @@ def carriers(
     rank = int(fitted.classical.whitening.kept.sum())
     left = min(max(df, 1) / max(n_obs - rank - 1, 1), 1) if crossing else 1
     lefts, known = np.maximum(left, shares.values), np.ones(len(shares.values), bool)
-    owned = []
-    if crossing and len(doubtful := _doubtful(fitted, crossing, weights, shares, left)):
-        others = without_each(fitted, clusters.finder(doubtful), len(doubtful), rows)
-        for code, columns in zip(doubtful, others, strict=True):
+    owned, doubtful = [], _doubtful(fitted, crossing, weights, shares, left)
+    if len(doubtful):
+        found = without_each(fitted, clusters.finder(doubtful), len(doubtful), rows)
+        for code, columns in zip(doubtful, found, strict=True):
             values, directions = true_shares(fitted, columns)
             owned.append(owned_rows(values, directions, OWNED))
             known &= ~(own := shares.clusters == code)
@@ -54,17 +69,24 @@ def carriers(
     owned.append(owned_rows(shares.values[known], shares.directions[known], OWNED))
     codes, starts = np.unique(shares.clusters, return_index=True)
     gains = jackknife_gains(shares.values, lefts)
+    crowded = [nesting.effect for nesting in crossing if nesting.n_alike > CROWDED_LEVELS * n_obs]
+    others, sums = (
+        np.setdiff1d(np.flatnonzero(clusters.scores.sizes) if crowded else [], doubtful),
+        fitted.moments.sums,
+    )
     way = Way(
         count,
         count / (count - 1) * (n_obs - 1) / max(df, 1),
         float(left),
-        fitted.moments.schema.weights_type == "analytic",
+        fitted.moments.schema.weights_type == "analytic"
+        and bool(np.log(sums.weight / n_obs) - sums.log_weight / n_obs > UNEQUAL_WEIGHTS),
         shares.directions,
         shares.values,
         lefts,
         starts.astype(np.int64),
         weights[codes],
         adjusting(*changes(fitted, clusters, shares, gains)) if len(codes) else None,
+        _spared(fitted, clusters.finder(others), crowded, rows) if len(others) else None,
     )
     return way, codes, np.vstack(owned)
 
@@ -95,13 +117,45 @@ def joined_owned(parts: list[Floats]) -> Floats | None:
     return owned if len(owned) else None
 
 
+def _spared(
+    fitted: Fitted, find: Callable[[Batch], Codes], effects: list[int], rows: Rows
+) -> Floats:
+    """``Way.spared``: an effect takes the square of each cluster's total in each of its levels.
+
+    So with effects for pairs of clusters, half of a treatment's variance is missing.
+    """
+    absorbed, whitening = fitted.absorbed, fitted.classical.whitening
+    assert absorbed is not None
+    bare, spared = dataclasses.replace(fitted, absorbed=None), np.eye(len(whitening.matrix) + 1)
+    level_weights, ones = np.concatenate([e.weights for e in absorbed.effects]), spared[:1].copy()
+
+    def of_batch(effect: int, batch: Batch) -> Scores:
+        assert batch.absorbed is not None
+        cells, codes = Groups.of([find(batch), batch.absorbed[effect]])
+        return bare.scores(batch, clusterings=[Clustering(cells, codes, 0, ones)])
+
+    for effect in effects:
+        (cells,) = rows.reduce(functools.partial(of_batch, effect), Scores.merge).clusters
+        clusters, levels = cells.clusters.columns
+        shares = ratio(1, np.sqrt(level_weights[levels])) * ((clusters >= 0) & (levels >= 0))
+        cells.sums[: len(levels)] *= np.nan_to_num(shares)[:, None, None]
+        spared -= cells.outer_sums(whitening, np.ones(1))[0]
+    # Where several effects take the same part, it has been counted twice.
+    spared -= negative_part(spared - np.eye(len(spared)) / 4)
+    n_levels = max(int(absorbed.n_sets[k, k]) for k in effects)
+    return spared / (1 - n_levels / fitted.moments.n_obs)
+
+
 def _doubtful(
-    fitted: Fitted, crossing: list[int], weights: Floats, shares: Shares, left: float
+    fitted: Fitted, crossing: list[Nesting], weights: Floats, shares: Shares, left: float
 ) -> Array:
-    assert fitted.absorbed is not None
-    effects = [fitted.absorbed.effects[k] for k in crossing]
+    """The clusters to leave out."""
+    if not (fitted.absorbed and crossing):
+        return np.empty(0, np.int64)
+    effects = [fitted.absorbed.effects[nesting.effect] for nesting in crossing]
     lightest = min(e.weights[e.kept].min() for e in effects) / fitted.moments.sums.weight
-    hidden = np.clip(weights[shares.clusters] / lightest, 1 - left, max(0.51, 1 - left))
+    # An effect hides at most half of a small cluster's share.
+    hidden = np.maximum(np.minimum(weights[shares.clusters] / lightest, 0.5), 1 - left)
     near = (shares.values > OWNED * (1 - hidden)) & (shares.values <= OWNED)
     ranked = np.append(
         np.flatnonzero(weights > LARGE_WEIGHT),

@@ -17,7 +17,7 @@ from linreg_fast._core.errors import DataError
 from linreg_fast._core.labels import Groups, Key, as_labels
 from linreg_fast._core.types import Array, Floats
 from linreg_fast._native.numbering import IntIndex
-from linreg_fast._passes.nesting import nesting_in
+from linreg_fast._passes.nesting import Nesting, nesting_in
 from linreg_fast._passes.pairs import find_pairs, joined_codes
 from linreg_fast._passes.scores import Clustering, Scores
 from linreg_fast._solvers.covariance import VANISHING, Covariance
@@ -161,10 +161,10 @@ def keys_of_ways(*ways: int) -> Callable[[Batch], Sequence[Key]]:
     return lambda batch: [key for way in ways for key in batch.terms("cluster")[way]]
 
 
-def crossing(fitted: Fitted, scores: Scores, way: int) -> list[int]:
+def crossing(fitted: Fitted, scores: Scores, way: int) -> list[Nesting]:
     """The absorbed effects that have a level in more than one of this way's clusters."""
     n = len(fitted.absorbed.effects) if fitted.absorbed else 0
-    return [nesting.effect for nesting in scores.own[way * n :][:n] if not nesting.holds]
+    return [nesting for nesting in scores.own[way * n :][:n] if not nesting.holds]
 
 
 def at_least_two(counts: list[int]) -> int:

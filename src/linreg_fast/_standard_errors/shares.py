@@ -6,6 +6,7 @@ with much leverage need their X'X, and among thousands of similar ones none does
 """
 
 import dataclasses
+import functools
 import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
@@ -17,7 +18,7 @@ from scipy import linalg
 from linreg_fast._core.frozen import frozen
 from linreg_fast._core.labels import Codes, Groups, Key, as_labels
 from linreg_fast._core.types import Array, Floats
-from linreg_fast._native import arithmetic, scoring
+from linreg_fast._native import scoring
 from linreg_fast._passes import by_code
 from linreg_fast._passes.scores import Clustering, ClusterScores, Scores, centring_only
 from linreg_fast._passes.scores_by_code import from_sparse_rows
@@ -26,17 +27,23 @@ from linreg_fast._solvers.ols import Fitted, rows_go_by_code
 from linreg_fast._standard_errors.kind import Rows
 from linreg_fast._sums.batch import PIECE_VALUES, Batch
 from linreg_fast._sums.guards import check_memory
-from linreg_fast._sums.model import Linear, ratio
+from linreg_fast._sums.model import ratio
 
-# Products of up to so many values stay in cache. Beyond it, probing first is quicker.
+# Products of up to so many values stay in cache, and are summed in the second pass.
 FEW_PRODUCTS = 1 << 20
 
-# So many random directions miss a share of a third once in 250,000 times, and all of one never.
-N_PROBES = 6
+# Beyond so many, more passes at p for each row are quicker, to find the clusters that need them.
+MANY_PRODUCTS = 1 << 22
+
+# So many steps of the power method find a share that is three times a cluster's others, even
+# among thousands of features.
+N_POWERS = 5
 
 # Products of sparse rows lose as many digits as a column's variance inflation factor has. Columns
 # beyond this one are made orthonormal among themselves first.
 MAX_INFLATION = 1e8
+
+NOT_FOR_CRV1 = ', which cov_type="CRV1" does without,'
 
 
 @frozen
@@ -80,12 +87,9 @@ def measuring(fitted: Fitted) -> dict[str, Any]:
 
 
 def few_clusters(fitted: Fitted, batch: Batch) -> int:
-    """Up to so many clusters will need their products, and can have them in the second pass.
-
-    It is 0 only for rows that go by code.
-    """
+    """Up to so many clusters will need their products, and can have them in the second pass."""
     n = fitted.moments.n_features + 1
-    return 0 if rows_go_by_code(batch) else min(int(n / HEAVY), FEW_PRODUCTS // n**2 + 1)
+    return 0 if rows_go_by_code(batch) else min(int(n / HEAVY), FEW_PRODUCTS // n**2)
 
 
 def shares_above(
@@ -95,22 +99,22 @@ def shares_above(
     scores, n = clusters.scores, fitted.moments.n_features + 1
     codes, weights = np.flatnonzero(scores.sizes > least), np.zeros(len(scores.sizes))
     dense = None if scores.products is None else scores.products[codes, :, :n]
-    if dense is None and least and scores.n_with_products and len(codes) * n * n > FEW_PRODUCTS:
-        codes = codes[_probed(fitted, clusters, codes, rows) > least / 2]
-    by_code: Iterable[tuple[int, float, Floats, Floats]] = ()
+    if dense is None and least and len(codes) * n * n > MANY_PRODUCTS:
+        codes = codes[_largest_shares(fitted, clusters, codes, rows) > 0.8 * least]
+    of_sparse: Iterable[tuple[int, float, Floats, Floats]] = ()
     if dense is None and len(codes):
         sparse = _SparseRows(fitted, len(codes))
         dense, products = _products(fitted, clusters.finder(codes), sparse, rows)
-        by_code = () if products is None else sparse.shares(products, least * (dense is None))
+        of_sparse = () if products is None else sparse.shares(products, least * (dense is None))
     if dense is not None:
         weights[codes] = dense[:, 0, 0]
         units = np.append(fitted.classical.whitening.constant, np.ones(n - 1))
         dense = (np.triu(dense) + np.triu(dense, 1).swapaxes(1, 2)) * np.outer(units, units)
     found, count = [(codes[:0], np.empty(0), np.empty((0, n)))], 0
-    for k, weight, values, directions in by_code:
+    for k, weight, values, directions in of_sparse:
         weights[codes[k]] += weight
         if dense is None:
-            check_memory(count := count + len(values), n, "directions that few clusters carry")
+            check_memory(count := count + len(values), n, f"directions{NOT_FOR_CRV1}")
             found.append((codes[k].repeat(len(values)), values, directions))
         else:  # a stream had both kinds of batch
             dense[k] += directions.T * values @ directions
@@ -123,33 +127,23 @@ def shares_above(
     return weights / fitted.moments.sums.weight, shares
 
 
-def _probed(fitted: Fitted, clusters: Clusters, codes: Array, rows: Rows) -> Floats:
-    """About the root of the sum of each cluster's squared eigenvalues, at p for each row, not p².
+def _largest_shares(fitted: Fitted, clusters: Clusters, codes: Array, rows: Rows) -> Floats:
+    """About the largest eigenvalue of each of these clusters, and no more than it."""
+    whitening, find = fitted.classical.whitening, clusters.finder(codes)
+    bare, numbers = dataclasses.replace(fitted, absorbed=None), np.arange(len(codes)) + 1
+    vectors = np.random.default_rng(0).normal(size=(len(codes), len(whitening.matrix) + 1))
 
-    A step in the coefficients changes a cluster's score by its X'X times that step.
-    """
-    whitening, model, unit = fitted.classical.whitening, fitted.solution.model, fitted.unit
-    find, bare = clusters.finder(codes), dataclasses.replace(fitted, absorbed=None)
-    moved = []
-    for step in np.random.default_rng(0).normal(size=(N_PROBES, len(whitening.matrix) + 1)):
-        at_zero = whitening.constant * step[0] + (whitening.centre - whitening.of_mean) @ step[1:]
-        by = np.sqrt(unit) * [[1], [0]]
-        coef = arithmetic.add(model.coef, by[:, :, None] * (step[1:] @ whitening.matrix))
-        other = Linear(coef, arithmetic.add(model.intercept, by * at_zero))
-        moved.append(
-            dataclasses.replace(bare, solution=dataclasses.replace(bare.solution, model=other))
-        )
+    def of_batch(steps: Floats, batch: Batch) -> Scores:
+        own, places = as_labels(find(batch) + 1)  # 0 gathers the other clusters
+        return bare.scores(batch, clusterings=[Clustering(own, places, 0, steps[own.columns[0]])])
 
-    def of_batch(batch: Batch) -> list[Scores]:
-        chosen = [Clustering(*as_labels(find(batch) + 1))]
-        return [other.scores(batch, clusterings=chosen) for other in moved]
-
-    before, squares = clusters.scores.whitened(codes, whitening, unit), np.zeros(len(codes))
-    for scores in rows.reduce(of_batch, lambda *both: list(map(Scores.merge, *both))):
-        (after,) = scores.clusters
-        own = after.clusters.encode([np.arange(len(codes)) + 1], add=False)
-        squares += np.sum((after.whitened(own, whitening, unit) - before)[:, 0] ** 2, axis=1)
-    return np.sqrt(squares / N_PROBES)
+    for _ in range(N_POWERS):
+        vectors /= np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-300)
+        steps = np.pad(vectors @ whitening.from_centred.T, ((1, 0), (0, 0)))
+        (sums,) = rows.reduce(functools.partial(of_batch, steps), Scores.merge).clusters
+        vectors = sums.whitened(sums.clusters.encode([numbers], add=False), whitening, np.ones(1))
+        vectors = vectors[:, 0]
+    return np.linalg.norm(vectors, axis=1)
 
 
 def _products(
@@ -161,14 +155,14 @@ def _products(
     def of_batch(batch: Batch) -> tuple[Scores | None, Any]:
         if rows_go_by_code(batch):
             return None, sparse.of(batch, find(batch))
-        check_memory(sparse.n_clusters, 4 * n * n, "clusters that need their own X'X")
+        check_memory(sparse.n_clusters, 4 * n * n, f"clusters{NOT_FOR_CRV1}")
         chosen = Clustering(*as_labels(find(batch)), sparse.n_clusters)
         return (bare.scores(batch, clusterings=[chosen]) if len(chosen.clusters) else None), None
 
     def merge(first: tuple[Any, Any], later: tuple[Any, Any]) -> tuple[Any, Any]:
         both = zip(first, later, (Scores.merge, operator.add), strict=True)
-        dense, by_code = (b if a is None else a if b is None else add(a, b) for a, b, add in both)
-        return dense, by_code
+        dense, coded = (b if a is None else a if b is None else add(a, b) for a, b, add in both)
+        return dense, coded
 
     scores, found = rows.reduce(of_batch, merge)
     if scores is None:
@@ -221,22 +215,21 @@ class _SparseRows:
         """Each cluster's position, weight and eigenpairs, from the features that it has."""
         to_z, n = from_sparse_rows(self.whitening, self.centred), len(self.centred) + 1
         to_z[1:, 1 + self.hard] = self.basis
-        inverse, found = to_z.T @ to_z, products.tocoo()
+        # All by SciPy's BLAS: NumPy's has threads of its own, which would spin against those.
+        times = functools.partial(linalg.blas.dgemm, 1.0)
+        inverse, found = times(to_z, to_z, trans_a=1), products.tocoo()
         order = np.argsort(found.row // n, kind="stable")
-        for own in np.split(order, np.flatnonzero(np.diff(found.row[order] // n)) + 1)[
-            : len(order)
-        ]:
+        parts = np.split(order, np.flatnonzero(np.diff(found.row[order] // n)) + 1)
+        for own in filter(len, parts):
             used, places = np.unique(found.col[own], return_inverse=True)
-            products = np.zeros((len(used), len(used)))
-            products[np.searchsorted(used, found.row[own] % n), places] = found.data[own]
-            norms = np.sqrt(products.diagonal())
-            lower, pivots, rank, _ = linalg.lapack.dpstrf(
-                products / norms / norms[:, None], lower=1
-            )
+            gram = np.zeros((len(used), len(used)))
+            gram[np.searchsorted(used, found.row[own] % n), places] = found.data[own]
+            norms = np.sqrt(gram.diagonal())
+            lower, pivots, rank, _ = linalg.lapack.dpstrf(gram / norms / norms[:, None], lower=1)
             root = (np.tril(lower)[:, :rank] * norms[pivots - 1, None])[np.argsort(pivots)]
-            values, vectors = linalg.eigh(
-                root.T @ inverse[np.ix_(used, used)] @ root,
-                subset_by_value=(max(least, 1e-14), np.inf),
-            )
-            directions = (root @ vectors / np.sqrt(values)).T @ to_z[:, used].T
-            yield found.row[own[0]] // n, products[0, 0], values, directions
+            small = times(root, times(inverse[np.ix_(used, used)], root), trans_a=1)
+            values, vectors = linalg.eigh(small, subset_by_value=(max(least, 1e-14), np.inf))
+            directions = np.empty((n, 0))
+            if len(values):
+                directions = times(to_z[:, used], times(root, vectors / np.sqrt(values)))
+            yield found.row[own[0]] // n, gram[0, 0], values, directions.T

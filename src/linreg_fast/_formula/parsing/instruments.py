@@ -47,14 +47,22 @@ class Instrumented:
 
     @property
     def reserved(self) -> list[str]:
-        """The columns that a dot does not make features of, also if they are inside a function.
+        """The columns that a dot does not make features of: those that a term reads alone.
 
-        In ``d + d:g ~ z + z:g`` those are d and z. Being on both sides, g is exogenous.
+        In ``d + d:g ~ np.log(z)`` they are d and z, and g is a feature. Nothing tells the roles of
+        the columns in ``I(z / n)``, so the features must name or subtract each.
         """
-        left = f"{cut_at(self.model, '~')[0]} ~ "
-        endogenous, instruments = (_columns(left + p) for p in (self.endogenous, self.instruments))
-        alone = (term for term in endogenous + instruments if len(term) == 1)
-        return sorted(set[str]().union(*endogenous).difference(*instruments).union(*alone))
+        target, features = cut_at(self.model, "~")
+        words = [word.strip("`") for word in split(features or "")]
+        terms = _columns(f"{target} ~ {self.endogenous} + {self.instruments}")
+        alone = set[str]().union(*(term for term in terms if len(term) == 1))
+        doubtful = set[str]().union(*filter(alone.isdisjoint, terms)).difference(words)
+        if doubtful and "." in words:
+            raise DataError(
+                f"cannot tell whether . should make features of {listing(sorted(doubtful))}, which "
+                "go into an endogenous column or an instrument; add or subtract each, as in . - z"
+            )
+        return sorted(alone)
 
     def roles(self, layout: Layout) -> tuple[list[int], list[int], list[int]]:
         """Where the features, the instruments and the endogenous columns are in ``joined``."""

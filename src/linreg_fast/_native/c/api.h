@@ -170,6 +170,10 @@ typedef struct {
     ptrdiff_t pitch;
     double *sizes; /* positive for a cluster that has rows; see `unit_size` */
     double *products; /* NULL, or the upper triangle of each one's products of w (1, z) */
+    /* NULL, or coefficients of (1, x) for each cluster, whose fitted values then take the place of
+     * the residuals. That multiplies them by the cluster's own X'X. */
+    const double *steps;
+    ptrdiff_t steps_stride;
 } lf_clusters;
 
 /* The sums that robust errors need. A row's score is its weighted residual times (constant, z). */

@@ -121,6 +121,23 @@ INLINE void add_scores_by_code(const block *b, const double *factor, const ptrdi
     }
 }
 
+/* Each row's fitted value under the `steps` of its cluster, times its weight. */
+INLINE void weigh_steps(scorer *s, const lf_clusters *c, const int32_t *codes)
+{
+    const block *b = &s->block;
+    for (int r = 0; r < b->rows; r++) {
+        const double *step = c->steps + MAX(codes[r], 0) * c->steps_stride;
+        double value = 0;
+        if (is_narrow(b->table))
+            for (int k = 0; k < count_nonzeros(b, r); k++)
+                value += step[nonzero_of(b, r, k).place] * nonzero_of(b, r, k).value;
+        else
+            for (int j = 0; j <= b->table->n_features; j++)
+                value += step[j] * COLUMN(b->panel, j - 1)[r];
+        s->factor[r] = b->weight[r] > 0 ? b->weight[r] * value : 0;
+    }
+}
+
 /* Add e w (1, x - mean) to each row's cluster. The caller whitens the totals, which is linear. */
 INLINE void add_cluster_scores(scorer *s, const lf_clusters *c, int64_t first, int64_t n_left)
 {
@@ -142,6 +159,8 @@ INLINE void add_cluster_scores(scorer *s, const lf_clusters *c, int64_t first, i
         const double *restrict residuals = COLUMN(s->residuals, target);
         for (ptrdiff_t r = 0; r < b->padded; r += LANES)
             v_store(s->factor + r, v_mul(v_load(weights + r), v_load(residuals + r)));
+        if (c->steps)
+            weigh_steps(s, c, codes);
         if (is_narrow(table)) {
             add_scores_by_code(b, s->factor, places, c->sums + target * c->pitch);
             continue;

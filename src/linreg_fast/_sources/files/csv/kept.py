@@ -16,8 +16,8 @@ from linreg_fast._sources.files.csv.blocks import Lines
 from linreg_fast._sources.files.csv.values import LOOKS, ColumnReader, nulled
 from linreg_fast._sources.frames.kept import common_type
 
-# Not 007, +49 or 555 123, which are codes; nor a whole number that a float would round.
-NUMBER = r"^-?((0|[1-9]\d{0,14})|(0|[1-9]\d*)?[.,]\d+|(?i:inf))([eE][-+]?\d+)?$"
+# Not 007, +49, 555 123 or 12E3, which are codes; nor a whole number that a float would round.
+NUMBER = r"^-?((0|[1-9]\d{0,14})([eE][-+]\d+)?|(0|[1-9]\d*)?[.,]\d+([eE][-+]?\d+)?|(?i:inf))$"
 
 
 @dataclass
