@@ -67,6 +67,10 @@ def edits(tree, path=()):
         yield from ((path, other) for other in others)
 
 
+# Where NumPy 2 raises, NumPy 1 warns, which the tests make an error.
+CANNOT_HOLD = ValueError, OverflowError, DeprecationWarning
+
+
 def _edited_arrays(array):
     yield from (array[None], array.ravel(), np.ascontiguousarray(array[::-1]))
     yield from (np.ones(array.shape, kind) for kind in ("f8", "f2", "i8", "u1", "?", "M8[s]"))
@@ -77,7 +81,7 @@ def _edited_arrays(array):
     for value in NUMBERS if array.size and array.dtype.kind not in "mM" else ():
         for where in 0, -1, slice(None):
             changed = array.copy()
-            with contextlib.suppress(ValueError, OverflowError), np.errstate(over="ignore"):
+            with contextlib.suppress(*CANNOT_HOLD), np.errstate(over="ignore"):
                 changed.reshape(-1)[where] = value
             yield changed
 

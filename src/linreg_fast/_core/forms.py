@@ -17,7 +17,7 @@ from linreg_fast._core.periods import is_period
 from linreg_fast._core.remembering import remembered
 from linreg_fast._core.types import Floats, T
 from linreg_fast._core.zones import as_instant
-from linreg_fast._native.numbering import hash_folded
+from linreg_fast._native.texts import Texts, texts_of
 
 # A decimal of this many digits can always be told from its float32. With more, 1048576.2 would be
 # taken for 1048576.25.
@@ -98,15 +98,17 @@ def _keys(values: AnyForm) -> dict[Any, Any]:
     return {usual_form(label): label for label in values}
 
 
-def lookalikes(labels: list[Any]) -> list[tuple[str, str]]:
+def lookalikes(labels: list[Any] | Texts) -> list[tuple[str, str]]:
     """Pairs of these distinct labels that differ only in letter case or spaces."""
-    if len(labels) > FEW_LABELS:
-        ordered = np.sort(hashes := hash_folded(labels))
-        repeated = ordered[1:][(ordered[1:] == ordered[:-1]) & (ordered[1:] != 0)]
-        labels = [labels[k] for k in np.flatnonzero(np.isin(hashes, repeated))]
+    if not isinstance(labels, Texts):
+        labels = [str(label) for label in labels if isinstance(label, str)]
+        labels = (len(labels) > FEW_LABELS and texts_of(labels)) or labels
+    if isinstance(labels, Texts):
+        ordered = np.sort(hashes := labels.folded_hashes())
+        repeated = ordered[1:][ordered[1:] == ordered[:-1]]
+        labels = np.asarray(labels[np.isin(hashes, repeated)]).tolist() if len(repeated) else []
     first: dict[str, str] = {}
-    texts = sorted(str(label) for label in labels if isinstance(label, str))
-    pairs = ((first.setdefault(_folded(text), text), text) for text in texts)
+    pairs = ((first.setdefault(_folded(text), text), text) for text in sorted(labels))
     return [pair for pair in pairs if pair[0] != pair[1]]
 
 

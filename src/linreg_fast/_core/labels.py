@@ -15,6 +15,7 @@ from linreg_fast._core.times import fits_unit, nanoseconds, unit_free
 from linreg_fast._core.types import Array, Floats
 from linreg_fast._core.zones import as_given, as_instant, common_zone, with_zone, zone_of
 from linreg_fast._native.numbering import IntIndex, encode_objects, looked_up, number_bytes, present
+from linreg_fast._native.texts import TextIndex, Texts, texts_of
 
 Codes = NDArray[np.int32]
 
@@ -30,23 +31,29 @@ class Coded:
     """A categorical column: positions in ``levels``, negative where missing."""
 
     codes: Array
-    levels: Array
+    stored: Array | Texts  # the levels; text stays bytes until they are asked for
     ordered: bool = False  # the order of the levels is part of the column's type
     ranked: bool = False  # the type also says that each level is less than the next
+
+    @property
+    def levels(self) -> Array:
+        return np.asanyarray(self.stored)
 
     def __len__(self) -> int:
         return len(self.codes)
 
     def __getitem__(self, rows: Any) -> "Coded":
-        return Coded(self.codes[rows], self.levels, self.ordered, self.ranked)
+        return Coded(self.codes[rows], self.stored, self.ordered, self.ranked)
 
 
 # One label per row. In an array, masked entries, None, NaN and NaT are missing.
 Key = Array | Coded
 
 
-def missing_labels(key: Key) -> NDArray[np.bool_] | None:
+def missing_labels(key: Key | Texts) -> NDArray[np.bool_] | None:
     """Which labels are missing, or None if none is."""
+    if isinstance(key, Texts):
+        return None
     if isinstance(key, Coded):
         return key.codes < 0 if len(key) and key.codes.min() < 0 else None
     values, missing = np.ma.getdata(key), np.ma.getmask(key)
@@ -62,14 +69,15 @@ def missing_labels(key: Key) -> NDArray[np.bool_] | None:
 class Labels:
     """Numbers the distinct labels of one column, in order of first appearance.
 
-    Numbers, booleans and times are hashed natively by their bits. Anything else, or a column
-    whose batches have no dtype in common, goes through a dict.
+    Numbers, booleans and times are hashed natively by their bits, and text by its bytes. Anything
+    else, or a column whose batches have no type in common, goes through a dict.
 
     The forms of a label (see ``usual_form``) share a number, and the first to come is kept.
     Labels that are taken ``as_written`` do not.
     """
 
     _zone: str | None = None
+    _texts: TextIndex | None = None
     _lookup: dict[Any, int] | None = None  # the labels in ``_bits``, to look up other dtypes
     as_written = True  # in the pickles of version 0.1, which have no such attribute
 
@@ -82,11 +90,18 @@ class Labels:
         self._objects: dict[Any, int] | None = None
 
     def __len__(self) -> int:
-        return self._bits.size if self._objects is None else len(self._objects)
+        return (self._texts or self._bits).size if self._objects is None else len(self._objects)
 
     @property
     def values(self) -> Array:
         """The labels, in the order of their numbers."""
+        return np.asanyarray(self.stored)
+
+    @property
+    def stored(self) -> Array | Texts:
+        """The same, but text stays bytes."""
+        if self._texts:
+            return self._texts.texts
         if self._objects is not None:
             return np.fromiter(self._objects, object, len(self._objects))
         if self._dtype is None or self._dtype.kind == "b":
@@ -107,20 +122,36 @@ class Labels:
             return key
         return key.astype(self._given) if kind in "fmM" else np.array([label])
 
-    def encode(self, key: Key, *, add: bool = True) -> Codes:
+    def encode(self, key: Key | Texts, *, add: bool = True) -> Codes:
         """The number of each label; -1 for a missing one, and for a new one unless ``add``."""
+        takes_text = self._texts or not len(self)
+        is_objects = type(key) is np.ndarray and key.dtype == object
+        if takes_text and is_objects and (texts := texts_of(np.asarray(key).tolist())):
+            distinct = TextIndex()
+            return looked_up(distinct.encode(texts), self.encode(distinct.texts, add=add))
+        if isinstance(key, Texts) and len(key):
+            # Only the dict can note that a label has several forms.
+            if not (takes_text and (self.as_written or key.are_composed())):
+                return self._encode_objects(np.asarray(key), add)
+            index = self._texts or TextIndex(len(key))
+            if add:
+                self._texts, self._objects, self._dtype = index, None, None
+            return index.encode(key, add)
         missing = missing_labels(key)
         if missing is not None:
             codes = np.full(len(key), -1, np.int32)
             codes[~missing] = self.encode(key[~missing], add=add)
             return codes
-        if not len(key):
+        if isinstance(key, Texts) or not len(key):
             return np.empty(0, np.int32)
         if isinstance(key, Coded):
             used = Labels()
             positions = used.encode(key.codes)
-            return looked_up(positions, self.encode(key.levels[used.values], add=add))
+            return looked_up(positions, self.encode(key.stored[used.values], add=add))
         values = np.ma.getdata(key)
+        if values.dtype.kind in "US" and values.itemsize:  # so that only distinct ones are objects
+            codes, first = number_bytes(np.ascontiguousarray(values)[:, None].view(np.uint8))
+            return looked_up(codes, self.encode(values[first].astype(object), add=add))
         if add:
             self._zone = common_zone([self._zone, zone_of(values)])
         more_times = values.dtype.kind in "mM" and values.dtype.kind == self._given.kind
@@ -137,13 +168,18 @@ class Labels:
                 with np.errstate(over="ignore"):
                     self._given = self._given if (wide.astype(self._given) == wide).all() else dtype
             return self._encode_floats(wide + 0.0, add)
+        return self._encode_objects(values, add)
+
+    def _encode_objects(self, values: Array, add: bool) -> Codes:
         objects = self._as_dict()
         if add:
-            self._objects = objects
+            self._objects, self._texts = objects, None
         starts = range(0, len(values), OBJECT_ROWS)
         parts = (values[start : start + OBJECT_ROWS] for start in starts)
         rule = () if self.as_written else (self._forms, usual_form)
-        return np.concatenate([_through_dict(objects, part, add, *rule) for part in parts])
+        return np.concatenate(
+            [encode_objects(objects, _objects(part), add, *rule) for part in parts]
+        )
 
     def _encode_floats(self, values: Floats, add: bool) -> Codes:
         if self.as_written or (values == np.rint(values)).all():
@@ -187,8 +223,8 @@ def as_coded(key: Key) -> Coded:
     labels = Labels(as_written=True)
     if not isinstance(key, Coded) or key.codes.dtype.kind != "i":
         return Coded(labels.encode(key), labels.values)
-    used, renumbered = present(key.codes, len(key.levels)), np.full(len(key.levels), -1)
-    renumbered[used] = labels.encode(key.levels[used])
+    used, renumbered = present(key.codes, len(key.stored)), np.full(len(key.stored), -1)
+    renumbered[used] = labels.encode(key.stored[used])
     same = np.array_equal(renumbered, np.arange(len(renumbered)))
     return Coded(key.codes if same else looked_up(key.codes, renumbered), labels.values)
 
@@ -215,14 +251,6 @@ def _hashed_dtype(dtype: np.dtype[Any]) -> np.dtype[Any] | None:
     return None
 
 
-def _through_dict(numbers: dict[Any, int], values: Array, add: bool, *rule: Any) -> Codes:
-    """Text of a fixed width is numbered by its bytes first, so only distinct labels are objects."""
-    if values.dtype.kind not in "US" or not values.itemsize:
-        return encode_objects(numbers, _objects(values), add, *rule)
-    codes, first = number_bytes(np.ascontiguousarray(values)[:, None].view(np.uint8))
-    return looked_up(codes, encode_objects(numbers, values[first].tolist(), add, *rule))
-
-
 def _objects(values: Array) -> list[Any]:
     return unit_free(values) if values.dtype.kind in "mM" else values.tolist()
 
@@ -235,7 +263,7 @@ class Groups:
         self._pairs = [IntIndex() for _ in range(n_columns - 1)]
 
     @classmethod
-    def of(cls, keys: Sequence[Key], *, as_written: bool = False) -> "tuple[Groups, Codes]":
+    def of(cls, keys: Sequence[Key | Texts], *, as_written: bool = False) -> "tuple[Groups, Codes]":
         """The groups that these rows have, and the number of each row's."""
         groups = cls(len(keys), as_written=as_written)
         return groups, groups.encode(keys)
@@ -259,15 +287,23 @@ class Groups:
     @property
     def columns(self) -> tuple[Array, ...]:
         """Each column's label for each group."""
-        codes: Array = np.arange(len(self))
-        columns = []
-        for labels, pairs in zip(self._labels[:0:-1], self._pairs[::-1], strict=True):
-            both = pairs.keys[codes]
-            columns.append(labels.values[both & 0xFFFFFFFF])
-            codes = both >> 32
-        return self._labels[0].values[codes], *columns[::-1]
+        pairs = zip(self._labels, self._codes(), strict=True)
+        return tuple(labels.values[codes] for labels, codes in pairs)
 
-    def encode(self, keys: Sequence[Key], *, add: bool = True) -> Codes:
+    def keys(self, chosen: Array | slice = slice(None)) -> list[Array | Texts]:
+        """The same for some of the groups, as :meth:`encode` takes them quickest."""
+        pairs = zip(self._labels, self._codes(), strict=True)
+        return [labels.stored[codes[chosen]] for labels, codes in pairs]
+
+    def _codes(self) -> list[Array]:
+        """The number of each group's label, in each column."""
+        columns = [np.arange(len(self))]
+        for pairs in self._pairs[::-1]:
+            both = pairs.keys[columns[0]]
+            columns[:1] = both >> 32, both & 0xFFFFFFFF
+        return columns
+
+    def encode(self, keys: Sequence[Key | Texts], *, add: bool = True) -> Codes:
         """The number of each row's group, like :meth:`Labels.encode`."""
         codes = self._labels[0].encode(keys[0], add=add)
         for labels, pairs, key in zip(self._labels[1:], self._pairs, keys[1:], strict=True):
@@ -276,6 +312,10 @@ class Groups:
             codes = np.full(len(both), -1, np.int32)
             codes[known] = pairs.encode(both[known], add)
         return codes
+
+    def merge(self, other: "Groups") -> Codes:
+        """Gain the groups that only ``other`` has. Returns each of its groups' number here."""
+        return self.encode(other.keys())
 
     def code_of(self, label: Any) -> int:
         """The number of the group with this label, or tuple of labels; -1 if there is none."""
@@ -298,7 +338,8 @@ class Groups:
         """Name the labels that differ only in letter case or spaces, in the groups with rows."""
         pairs = []
         for k, labels in enumerate(self._labels):
-            found = lookalikes(list(labels._objects)) if labels._objects else []
+            texts = labels._texts.texts if labels._texts else list(labels._objects or ())
+            found = lookalikes(texts)
             if found and observed is not None:
                 found = lookalikes(list(set(self.columns[k][observed[: len(self)] > 0])))
             pairs += found
@@ -307,11 +348,18 @@ class Groups:
 
     def sorted_order(self) -> Array:
         """The groups' numbers, in the order of their labels."""
-        return np.lexsort([_ranks(column) for column in self.columns[::-1]]).astype(np.int64)
+        pairs = zip(self._labels, self._codes(), strict=True)
+        ranks = [_ranks(labels.stored)[codes] for labels, codes in pairs]
+        order = np.lexsort(ranks[::-1]) if len(ranks) > 1 else np.argsort(ranks[0])
+        return order.astype(np.int64)
 
 
-def _ranks(labels: Array) -> Array:
+def _ranks(labels: Array | Texts) -> Array:
     """Numbers that sort as the labels do. Text sorts after anything else."""
+    if isinstance(labels, Texts):
+        ranks = np.empty(len(labels), np.int64)
+        ranks[labels.sorted_order()] = np.arange(len(labels))
+        return ranks
     if labels.dtype != object:
         return labels
     distinct = sorted(set(labels), key=_sort_key)

@@ -15,6 +15,7 @@ from linreg_fast._core.times import in_one_unit
 from linreg_fast._core.types import Array
 from linreg_fast._core.zones import as_instant, with_zone, zone_of_objects
 from linreg_fast._native.numbering import looked_up
+from linreg_fast._native.texts import TextIndex, Texts
 
 # Names a row, given its position in a chunk, for an error message.
 Where = Callable[[int], str]
@@ -27,7 +28,9 @@ def kind_of(column: Key) -> str | None:
     if isinstance(column, Coded):
         codes = column.codes
         present = len(codes) and (codes.item(0) >= 0 or codes.max() >= 0)
-        return kind_of(column.levels) if present else None
+        if not present:
+            return None
+        return "text" if isinstance(column.stored, Texts) else kind_of(column.stored)
     if not len(column):
         return None
     first = column[0]
@@ -79,6 +82,16 @@ def decoded(column: Coded, label: str, where: Where) -> Array:
     )
 
 
+def text_column(data: Any, ends: Array, present: Array | None) -> Coded:
+    """Labels from a buffer of UTF-8, in which the k-th row's is ``ends[k]:ends[k + 1]``."""
+    index, texts = TextIndex(), Texts(np.frombuffer(data, np.uint8), ends[:-1], ends[1:])
+    if present is None:
+        return Coded(index.encode(texts), index.texts)
+    codes = np.full(len(texts), -1, np.int32)
+    codes[present] = index.encode(texts[present])
+    return Coded(codes, index.texts)
+
+
 def categories(
     codes: Array,
     n_levels: int,
@@ -97,13 +110,11 @@ def categories(
     levels = read(chosen)
     missing = missing_labels(levels)
     if isinstance(levels, Coded):
-        renumbered, levels = levels.codes, levels.levels
-    elif missing is None:
+        return Coded(looked_up(codes, levels.codes), levels.stored, ordered, ranked)
+    if missing is None:
         return Coded(codes, levels, ordered, ranked)
-    else:
-        renumbered = np.where(missing, -1, np.cumsum(~missing) - 1)
-        levels = np.ma.getdata(levels)[~missing]
-    return Coded(looked_up(codes, renumbered), levels, ordered, ranked)
+    renumbered = np.where(missing, -1, np.cumsum(~missing) - 1)
+    return Coded(looked_up(codes, renumbered), np.ma.getdata(levels)[~missing], ordered, ranked)
 
 
 def check_finite_times(column: Key, label: str, where: Where) -> None:
@@ -111,8 +122,8 @@ def check_finite_times(column: Key, label: str, where: Where) -> None:
 
     DuckDB's 'infinity' arrives so, and pandas' ``Timestamp.max`` and ``min`` are the same values.
     """
-    times = column.levels if isinstance(column, Coded) else column
-    if times.dtype.kind != "M":
+    times = column.stored if isinstance(column, Coded) else column
+    if isinstance(times, Texts) or times.dtype.kind != "M":
         return
     counts = np.ma.getdata(times).view(times.dtype.str[0] + "i8")
     most = 2**31 - 1 if np.datetime_data(times.dtype)[0] == "D" else 2**63 - 1

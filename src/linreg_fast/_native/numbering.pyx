@@ -3,11 +3,10 @@
 Sorting a million labels, as ``np.unique`` does, takes longer than the regression.
 """
 
-from cpython.unicode cimport Py_UNICODE_ISSPACE
 from libc.stdint cimport INT64_MAX, INT64_MIN, int8_t, int16_t, int32_t, int64_t, uint8_t, uint64_t
 from libc.string cimport memcmp, memcpy
 
-from unicodedata import normalize
+from linreg_fast._native.hashing cimport prefetch, scramble
 
 import numpy as np
 
@@ -19,15 +18,7 @@ ctypedef fused any_code:
 
 
 cdef extern from *:
-    void prefetch "__builtin_prefetch"(const void *) nogil
     bint PyUnicode_IS_ASCII(object)
-
-
-cdef inline uint64_t scramble(uint64_t x) noexcept nogil:
-    """The finaliser of SplitMix64: each bit of the result depends on each bit of x."""
-    x = (x ^ (x >> 30)) * 0xBF58476D1CE4E5B9ULL
-    x = (x ^ (x >> 27)) * 0x94D049BB133111EBULL
-    return x ^ (x >> 31)
 
 
 cdef struct slot:
@@ -190,25 +181,6 @@ def encode_objects(
         if code is None:
             code = index.setdefault(label, len(index)) if add else -1
         codes[r] = code
-    return result
-
-
-def hash_folded(list labels not None):
-    """A hash of each text that ignores letter case and spaces; 0 for any other label."""
-    result = np.zeros(len(labels), np.uint64)
-    cdef uint64_t[::1] hashes = result
-    cdef uint64_t bits
-    cdef Py_UCS4 letter
-    cdef Py_ssize_t r
-    for r in range(len(labels)):
-        if isinstance(text := labels[r], str):
-            bits = 1
-            if not PyUnicode_IS_ASCII(text):
-                text = normalize("NFC", text).casefold()
-            for letter in <str>text:
-                if not Py_UNICODE_ISSPACE(letter):
-                    bits = scramble(bits) + <uint64_t>letter + 32 * ("A" <= letter <= "Z")
-            hashes[r] = bits | 1ULL << 63
     return result
 
 

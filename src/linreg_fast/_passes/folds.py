@@ -32,7 +32,7 @@ class _Labelled:
     folds: dict[int, Moments]  # under -1 are the dropped rows that have no label
 
     def merge(self, other: "_Labelled") -> "_Labelled":
-        codes = [*self.groups.encode(other.groups.columns).tolist(), -1]
+        codes = [*self.groups.merge(other.groups).tolist(), -1]
         _check_count(len(self.groups), self.folds[-1].schema)
         for theirs, moments in other.folds.items():
             code = codes[theirs]

@@ -101,7 +101,7 @@ class _Tally:
 
     def merge(self, other: "_Tally") -> "_Tally":
         self.schema = self.schema.merged(other.schema)
-        codes = self.groups.encode(other.groups.columns)
+        codes = self.groups.merge(other.groups)
         self.make_room()
         grouping.merge(*_counts(self.by_code), self.records, codes, other.records)
         self.roundoff = np.maximum(self.roundoff, other.roundoff)

@@ -32,9 +32,9 @@ class Nesting:
             return
         (levels, clusters, own), (more_levels, more_clusters, theirs) = self.seen, other.seen
         present = np.flatnonzero(theirs[: len(more_levels)])
-        codes = levels.encode(more_levels.columns)[present]
+        codes = levels.merge(more_levels)[present]
         own = grown(own, len(levels))
-        theirs, before = clusters.encode(more_clusters.columns)[theirs[present] - 1] + 1, own[codes]
+        theirs, before = clusters.merge(more_clusters)[theirs[present] - 1] + 1, own[codes]
         own[codes], self.holds = theirs, bool(((before == 0) | (before == theirs)).all())
         self.seen = levels, clusters, own
 

@@ -16,9 +16,7 @@ class Pairs:
     n_unsorted: int = 0
 
     def merge(self, other: "Pairs") -> "Pairs":
-        first, second = (
-            a.encode(b.columns) for a, b in zip(self.labels, other.labels, strict=True)
-        )
+        first, second = map(Groups.merge, self.labels, other.labels)
         for part in other.parts:
             self.parts.append(joined_codes(first[part >> 32], second[part & 0xFFFFFFFF]))
             self.n_unsorted += len(part)

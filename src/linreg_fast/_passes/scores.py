@@ -73,7 +73,8 @@ class ClusterScores:
         return cls(of.clusters, sums, np.zeros(count), products, of.n_with_products)
 
     def merge(self, other: "ClusterScores") -> None:
-        codes = _codes_in(self.clusters, other.clusters)
+        same = other.clusters is self.clusters  # as in the tasks of one batch
+        codes = slice(len(self.clusters)) if same else self.clusters.merge(other.clusters)
         check_memory(len(self.clusters), self.sums.shape[1] * self.sums.shape[2], "clusters")
 
         def added(own: Floats, theirs: Floats) -> Floats:
@@ -107,11 +108,6 @@ class ClusterScores:
                 scores = self.sums[start : start + step, t, :n] @ (to_z / np.sqrt(unit))
                 outer[t] += scores.T @ scores
         return outer
-
-
-def _codes_in(own: Groups, other: Groups) -> Array | slice:
-    """Where ``other``'s groups are among ``own``, which gains those that it lacks."""
-    return slice(len(own)) if other is own else own.encode(other.columns)
 
 
 @dataclass(eq=False)

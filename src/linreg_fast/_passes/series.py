@@ -75,7 +75,7 @@ class Dated:
         """For each role, the labels of all batches, and each row's."""
         found = []
         for (whole, codes), *later in zip(*self.labels, strict=True):
-            more = (whole.encode(groups.columns)[own] for groups, own in later)
+            more = (whole.merge(groups)[own] for groups, own in later)
             found.append((whole, np.concatenate([codes, *more])))
         return found
 

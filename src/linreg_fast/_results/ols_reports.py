@@ -95,7 +95,7 @@ class LeastSquaresReport(Report):
                 f"{enumerated(labels(fit.aliased))}.{causes}"
             )
         if fit._unknown:
-            unknown = enumerated(labels([fit.names[j] for j in fit._unknown]))
+            unknown = enumerated(labels(list(np.array(fit.names, object)[fit._is_unknown])))
             yield f"No rows compare these with the reference level, so they are NaN: {unknown}."
         if high := sorted(np.flatnonzero(vif > HIGH_VIF), key=lambda j: -vif[j]):
             listed = enumerated([f"{names[j]} ({number(vif[j], 3)})" for j in high])

@@ -190,8 +190,8 @@ def clipped(covariance: Covariance) -> Covariance:
     )
 
 
-def _numbering(groups: Groups, first: int) -> Callable[[Array], list[Array]]:
-    return lambda numbers: [column[numbers - first] for column in groups.columns]
+def _numbering(groups: Groups, first: int) -> Callable[[Array], Sequence[Any]]:
+    return lambda numbers: groups.keys(numbers - first)
 
 
 def _adjusted(

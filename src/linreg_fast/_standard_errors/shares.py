@@ -53,11 +53,11 @@ class Clusters:
     scores: ClusterScores
     keys: Callable[[Batch], Sequence[Key]]  # the columns that have their labels
     # Those labels by number, if the scores know the clusters by such numbers.
-    numbering: Callable[[Array], Sequence[Array]] | None = None
+    numbering: Callable[[Array], Sequence[Any]] | None = None
 
     def finder(self, codes: Array) -> Callable[[Batch], Codes]:
         """What gives the position of each row's cluster among these, or -1."""
-        labels: Sequence[Array] = [column[codes] for column in self.scores.clusters.columns]
+        labels: Sequence[Any] = self.scores.clusters.keys(codes)
         chosen, keys = (
             Groups.of(self.numbering(*labels) if self.numbering else labels)[0],
             self.keys,

@@ -73,7 +73,7 @@ class EffectSums:
         within = self.within.merge(other.within)
         effects, codes = self._effects_for(within.schema), []
         for own, theirs in zip(effects, other._effects_for(within.schema), strict=True):
-            codes.append(own.levels.encode(theirs.levels.columns))
+            codes.append(own.levels.merge(theirs.levels))
             check_levels(own.levels, within.schema)
             own.totals.merge(theirs.totals, codes[-1], within.sums if own is effects[0] else None)
         cells = (*self.cells, *(part.renumbered(codes) for part in other.cells))

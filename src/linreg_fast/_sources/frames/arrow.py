@@ -11,7 +11,14 @@ from linreg_fast._core.chunks import Column, Role
 from linreg_fast._core.errors import DataError
 from linreg_fast._core.labels import MAX_ORDERED, Coded
 from linreg_fast._core.types import Array
-from linreg_fast._core.values import all_missing, as_numbers, categories, decimals, masked
+from linreg_fast._core.values import (
+    all_missing,
+    as_numbers,
+    categories,
+    decimals,
+    masked,
+    text_column,
+)
 from linreg_fast._core.zones import with_zone
 from linreg_fast._sources.frames.extensions import PERIODS, from_storage
 
@@ -85,8 +92,20 @@ def to_column(array: Any, role: Role, label: str) -> Column:
         return from_storage(to_column(array.storage, role, label), kind.extension_name, metadata)
     if types.is_nested(kind):
         raise DataError(f"{label} has the type {kind}, which is not one number or label per row")
+    if kind in (pa.string(), pa.large_string(), pa.string_view()):
+        return _from_text(array)
     coded = array.dictionary_encode()
     return Coded(_codes(coded), np.array(coded.dictionary.to_pylist(), object))
+
+
+def _from_text(array: Any) -> Coded:
+    array = array.cast(pa.large_string())
+    if not len(array):
+        return text_column(b"", np.zeros(1, np.int64), None)
+    ends = np.frombuffer(array.buffers()[1], np.int64, len(array) + 1, 8 * array.offset)
+    return text_column(
+        array.buffers()[2] or b"", ends, _bits(array, 0) if array.null_count else None
+    )
 
 
 def kind_of_type(kind: Any) -> str | None:

@@ -10,7 +10,7 @@ from linreg_fast._core.chunks import Column, Role
 from linreg_fast._core.errors import DataError
 from linreg_fast._core.labels import MAX_ORDERED, as_coded
 from linreg_fast._core.types import Array
-from linreg_fast._core.values import all_missing, categories, decimals, masked
+from linreg_fast._core.values import all_missing, categories, decimals, masked, text_column
 from linreg_fast._core.zones import with_zone
 from linreg_fast._sources.frames.extensions import from_storage
 
@@ -55,9 +55,10 @@ def to_column(series: Any, role: Role, label: str) -> Column:
     if kind.is_nested() or kind == pl.Object:
         raise DataError(f"{label} has the type {kind}, which is not one number or label per row")
     if kind == pl.String:
-        levels = series.unique(maintain_order=True).drop_nulls()
-        codes = series.cast(pl.Enum(levels)).to_physical()
-    elif kind == pl.Categorical:  # its own codes also count the categories of other columns
+        ends = np.append(0, series.str.len_bytes().fill_null(0).to_numpy()).cumsum(dtype=np.int64)
+        present = series.is_not_null().to_numpy() if series.null_count() else None
+        return text_column(series.str.join("").cast(pl.Binary).item(), ends, present)
+    if kind == pl.Categorical:  # its own codes also count the categories of other columns
         used = as_coded(_with_nulls(series.to_physical()))
         rows = np.empty(len(used.levels) + 1, np.int64)  # one of each level, and then a null
         rows[used.codes] = np.arange(len(series))
