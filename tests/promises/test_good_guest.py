@@ -185,3 +185,37 @@ def test_the_interpreter_can_exit_while_a_daemon_thread_fits():
         time.sleep(0.5)
     """
     assert run(script) == ""
+
+
+THREADED = {
+    "formula": lambda rows, _, n: lf.ols("y ~ np.exp(x) * z", data=rows, n_threads=n),
+    "robust": lambda rows, _, n: lf.ols("y ~ x", data=rows, cov_type="HC1", n_threads=n),
+    "effects": lambda rows, _, n: lf.ols("y ~ x | g + h", data=rows, cluster="g", n_threads=n),
+    "groups": lambda rows, _, n: lf.ols_by("y ~ x", data=rows, by="g", n_threads=n),
+    "windows": lambda rows, _, n: lf.rolling_ols("y ~ x", data=rows, window=9, n_threads=n),
+    "folds": lambda rows, _, n: lf.ridge("y ~ x + z", data=rows, alpha="cv", n_threads=n),
+    "file": lambda _, path, n: lf.ols("y ~ x", data=path, n_threads=n),
+}
+
+
+@pytest.mark.parametrize("kind", THREADED)
+def test_a_call_carries_on_alone_if_the_system_refuses_a_thread(kind, monkeypatch, tmp_path):
+    def refuse(*_):
+        raise RuntimeError("can't start new thread")
+
+    if kind == "file":
+        pytest.importorskip("pyarrow")
+    rng, path = np.random.default_rng(0), tmp_path / "rows.csv"
+    rows = dict(zip("yxz", rng.normal(size=(3, 600_000)), strict=True))
+    rows |= dict(zip("gh", rng.integers(30, size=(2, 600_000)), strict=True))
+    path.write_text("y,x\n1,1\n2,3\n5,4\n")
+    expected = THREADED[kind](rows, path, 1).params
+    monkeypatch.setattr("_thread.start_new_thread", refuse)
+    monkeypatch.setattr("threading.Thread.start", refuse)
+    assert np.array_equal(THREADED[kind](rows, path, 4).params, expected, equal_nan=True)
+
+
+def test_many_threads_leave_no_stand_ins_in_the_threading_module():
+    rows, before = np.random.default_rng(0).normal(size=(4, 3_000_000)), threading.enumerate()
+    lf.ols("y ~ np.exp(a) * b + c", data=dict(zip("yabc", rows, strict=True)), n_threads=16)
+    assert set(threading.enumerate()) <= set(before)

@@ -56,9 +56,6 @@ def ordered_reduce(
 
 def read_ahead(items: Generator[T, None, None], n_threads: int) -> Generator[T, None, None]:
     """The same items (never None), each made on a second thread while the last is in use."""
-    if n_threads == 1:
-        yield from items
-        return
     # Not a ThreadPoolExecutor, which refuses work once the main thread has ended.
     wanted: SimpleQueue[bool] = SimpleQueue()
     made: SimpleQueue[T | BaseException | None] = SimpleQueue()
@@ -72,7 +69,9 @@ def read_ahead(items: Generator[T, None, None], n_threads: int) -> Generator[T, 
 
     # A daemon, so that a caller who never closes this generator can still exit.
     reader = threading.Thread(target=read, name="linreg_fast", daemon=True)
-    reader.start()
+    if n_threads == 1 or not _started(reader.start):
+        yield from items
+        return
     try:
         wanted.put(True)
         while (item := made.get()) is not None:
@@ -84,6 +83,15 @@ def read_ahead(items: Generator[T, None, None], n_threads: int) -> Generator[T, 
         wanted.put(False)
         reader.join()
         items.close()
+
+
+def _started(start: Callable[[], object]) -> bool:
+    """False if the system has no more threads to give. The others then do that one's work."""
+    try:
+        start()
+    except RuntimeError:
+        return False
+    return True
 
 
 def _carry_on() -> None:
@@ -110,7 +118,9 @@ class _Run(Generic[T]):
         joins: list[Callable[[], object]] = []
         try:
             for number in range(1, self.n_threads):
-                joins.append(self.start(number, native))
+                if not (started := self.start(number, native)):
+                    break
+                joins.append(started)
             self.loop()
             for join in joins:
                 join()
@@ -122,8 +132,8 @@ class _Run(Generic[T]):
             raise self.error
         return self.total
 
-    def start(self, number: int, native: bool) -> Callable[[], object]:
-        """Start a helper, and return a function that waits for it."""
+    def start(self, number: int, native: bool) -> Callable[[], object] | None:
+        """Start a helper if there can be one, and return a function that waits for it."""
         done = threading.Event()
 
         def run() -> None:
@@ -137,11 +147,9 @@ class _Run(Generic[T]):
                 helper.join()
 
         if native:
-            start_elsewhere(run, number, self.n_threads)
-        else:
-            helper = threading.Thread(target=run, name="linreg_fast")
-            helper.start()
-        return join
+            return join if _started(lambda: start_elsewhere(run, number, self.n_threads)) else None
+        helper = threading.Thread(target=run, name="linreg_fast")
+        return join if _started(helper.start) else None
 
     def loop(self) -> None:
         index = 0

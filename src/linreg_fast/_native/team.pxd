@@ -41,7 +41,7 @@ cdef inline int run_team(lf_team *team) except -1:
         # Only the main thread gets signals. Any other must not ask for the GIL, since at exit
         # Python would end it while the members are at work.
         import threading
-        if threading.current_thread() is not threading.main_thread():
+        if threading.get_ident() != threading.main_thread().ident:
             team.poll.should_stop = NULL
     with nogil:
         lf_run_team(team)
