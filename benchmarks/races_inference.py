@@ -4,6 +4,8 @@ Each library prints its default summary. That of statsmodels includes tests on t
 which ours gives only with ``diagnostics=True``.
 """
 
+import functools
+
 import numpy as np
 import pandas as pd
 
@@ -12,11 +14,12 @@ from race import Race
 from races_ols import gaussian, shape_label
 
 N_ROWS, N_FEATURES, N_CLUSTERS = 10**6, 10, 10_000
+FEW_CLUSTERS = 50  # so few that each needs its own X'X, to tell whether the errors are sound
 N_LAGS = 20
 
 
-def with_clusters():
-    labels = np.random.default_rng(1).integers(N_CLUSTERS, size=N_ROWS)
+def with_clusters(count=N_CLUSTERS):
+    labels = np.random.default_rng(1).integers(count, size=N_ROWS)
     return *gaussian(N_ROWS, N_FEATURES), labels
 
 
@@ -70,19 +73,41 @@ def pyfixest_instruments(formula, frame):
     return lambda: pyfixest.feols(formula, frame, vcov="HC1", copy_data=False).se()["d"]
 
 
+def with_periods():
+    """A panel of 20 periods, in no order."""
+    X, y = gaussian(N_ROWS, 5)
+    unit, period = np.divmod(np.random.default_rng(1).permutation(N_ROWS), 20)
+    features = {f"x{j}": x for j, x in enumerate(X.T)}
+    frame = pd.DataFrame({**features, "y": y, "unit": unit, "period": period})
+    return f"y ~ {' + '.join(features)} | unit", frame
+
+
+def our_panel(formula, frame):
+    options = {"cov_type": "HAC", "time": "period", "panel": "unit", "maxlags": 2}
+    return lambda: lf.ols(formula, data=frame, **options).bse
+
+
+def pyfixest_panel(formula, frame):
+    import pyfixest
+
+    options = {"vcov": "NW", "vcov_kwargs": {"time_id": "period", "panel_id": "unit", "lag": 2}}
+    return lambda: pyfixest.feols(formula, frame, copy_data=False, **options).se()
+
+
 RACES = [
     Race(
         "models",
         f"{name}, {shape_label(N_ROWS, N_FEATURES)}",
-        with_clusters,
+        functools.partial(with_clusters, count),
         {"linreg_fast": ours(cov_type, report), "statsmodels": statsmodels(cov_type, report)},
         facts={"n_rows": N_ROWS, "n_features": N_FEATURES},
     )
-    for name, cov_type, report in [
-        ("fit and summary", "nonrobust", True),
-        ("HC1", "HC1", False),
-        (f"{N_CLUSTERS:,} clusters", "cluster", False),
-        (f"Newey-West with {N_LAGS} lags", "HAC", False),
+    for name, cov_type, report, count in [
+        ("fit and summary", "nonrobust", True, 1),
+        ("HC1", "HC1", False, 1),
+        (f"{N_CLUSTERS:,} clusters", "cluster", False, N_CLUSTERS),
+        (f"{FEW_CLUSTERS} clusters", "cluster", False, FEW_CLUSTERS),
+        (f"Newey-West with {N_LAGS} lags", "HAC", False, 1),
     ]
 ]
 RACES.append(
@@ -91,5 +116,13 @@ RACES.append(
         f"instruments with HC1, {shape_label(N_ROWS, N_FEATURES)}",
         with_instruments,
         {"linreg_fast": our_instruments, "pyfixest": pyfixest_instruments},
+    )
+)
+RACES.append(
+    Race(
+        "models",
+        f"Newey-West in a panel, {shape_label(N_ROWS, 5)}",
+        with_periods,
+        {"linreg_fast": our_panel, "pyfixest": pyfixest_panel},
     )
 )

@@ -125,16 +125,22 @@ INLINE void add_scores_by_code(const block *b, const double *factor, const ptrdi
 INLINE void weigh_steps(scorer *s, const lf_clusters *c, const int32_t *codes)
 {
     const block *b = &s->block;
-    for (int r = 0; r < b->rows; r++) {
-        const double *step = c->steps + MAX(codes[r], 0) * c->steps_stride;
-        double value = 0;
-        if (is_narrow(b->table))
-            for (int k = 0; k < count_nonzeros(b, r); k++)
-                value += step[nonzero_of(b, r, k).place] * nonzero_of(b, r, k).value;
-        else
-            for (int j = 0; j <= b->table->n_features; j++)
-                value += step[j] * COLUMN(b->panel, j - 1)[r];
-        s->factor[r] = b->weight[r] > 0 ? b->weight[r] * value : 0;
+    for (int first = 0; first < b->rows; first += 4) { /* so that no sum waits for itself */
+        const double *step[4];
+        double value[4] = {0};
+        UNROLL for (int i = 0; i < 4; i++)
+            step[i] = c->steps + MAX(codes[MIN(first + i, b->rows - 1)], 0) * c->steps_stride;
+        for (int j = 0; j <= b->table->n_features; j++) {
+            const int place = j ? 1 + feature_of(b->table, j - 1) : 0;
+            UNROLL for (int i = 0; i < 4; i++)
+                value[i] += step[i][place] * COLUMN(b->panel, j - 1)[first + i];
+        }
+        for (int i = 0, r = first; i < 4 && r < b->rows; i++, r++) {
+            if (is_narrow(b->table))
+                for (int e = b->entries.start[r]; e < b->entries.start[r + 1]; e++)
+                    value[i] += step[i][1 + b->entries.feature[e]] * entry_value(b, e).hi;
+            s->factor[r] = b->weight[r] > 0 ? b->weight[r] * value[i] : 0;
+        }
     }
 }
 
