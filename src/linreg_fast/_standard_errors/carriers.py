@@ -17,6 +17,7 @@ from linreg_fast._standard_errors.leaving_out import true_shares, without_each
 from linreg_fast._standard_errors.shares import Clusters, Shares, shares_above
 from linreg_fast._sums.batch import Batch
 from linreg_fast._sums.model import ratio
+from linreg_fast._sums.moments import Moments
 
 # What the other clusters have of a direction is rounding below this.
 NOTHING_LEFT = 1e-9
@@ -56,39 +57,55 @@ def carriers(
     count, n_obs = clusters.scores.n_clusters, fitted.moments.n_obs
     rank = int(fitted.classical.whitening.kept.sum())
     left = min(max(df, 1) / max(n_obs - rank - 1, 1), 1) if crossing else 1
-    lefts, known = np.maximum(left, shares.values), np.ones(len(shares.values), bool)
-    owned, doubtful = [], _doubtful(fitted, crossing, weights, shares, left)
+    doubtful = _doubtful(fitted, crossing, weights, shares, left)
+    lefts, owned = _lefts_and_owned(fitted, clusters, rows, shares, doubtful, left)
+    codes, starts = np.unique(shares.clusters, return_index=True)
+    jackknife = spared = None
+    if len(codes):
+        gains = jackknife_gains(shares.values, lefts)
+        jackknife = adjusting(*changes(fitted, clusters, shares, gains))
+    crowded = [nesting.effect for nesting in crossing if nesting.n_alike > CROWDED_LEVELS * n_obs]
+    if crowded and count > len(doubtful):
+        others = np.setdiff1d(np.flatnonzero(clusters.scores.sizes), doubtful)
+        spared = _spared(fitted, clusters.finder(others), crowded, rows)
+    way = Way(
+        n_clusters=count,
+        factor=count / (count - 1) * (n_obs - 1) / max(df, 1),
+        left=float(left),
+        weighted=_has_unequal_weights(fitted.moments),
+        directions=shares.directions,
+        shares=shares.values,
+        lefts=lefts,
+        starts=starts.astype(np.int64),
+        weights=weights[codes],
+        jackknife=jackknife,
+        spared=spared,
+    )
+    return way, codes, owned
+
+
+def _lefts_and_owned(
+    fitted: Fitted, clusters: Clusters, rows: Rows, shares: Shares, doubtful: Array, left: float
+) -> tuple[Floats, Floats]:
+    """``Way.lefts`` and ``Covariance.owned``. The ``doubtful`` clusters are left out to see."""
+    lefts, owned = np.maximum(left, shares.values), []
     if len(doubtful):
         found = without_each(fitted, clusters.finder(doubtful), len(doubtful), rows)
-        for code, columns in zip(doubtful, found, strict=True):
-            values, directions = true_shares(fitted, columns)
+        for code, others in zip(doubtful, found, strict=True):
+            values, directions = true_shares(fitted, others)
             owned.append(owned_rows(values, directions, OWNED))
-            known &= ~(own := shares.clusters == code)
+            own = shares.clusters == code
             true = (shares.directions[own] @ directions.T) ** 2 @ values
             lefts[own] = shares.values[own] / np.maximum(true, shares.values[own])
-    owned.append(owned_rows(shares.values[known], shares.directions[known], OWNED))
-    codes, starts = np.unique(shares.clusters, return_index=True)
-    gains = jackknife_gains(shares.values, lefts)
-    crowded = [nesting.effect for nesting in crossing if nesting.n_alike > CROWDED_LEVELS * n_obs]
-    others, sums = (
-        np.setdiff1d(np.flatnonzero(clusters.scores.sizes) if crowded else [], doubtful),
-        fitted.moments.sums,
-    )
-    way = Way(
-        count,
-        count / (count - 1) * (n_obs - 1) / max(df, 1),
-        float(left),
-        fitted.moments.schema.weights_type == "analytic"
-        and bool(np.log(sums.weight / n_obs) - sums.log_weight / n_obs > UNEQUAL_WEIGHTS),
-        shares.directions,
-        shares.values,
-        lefts,
-        starts.astype(np.int64),
-        weights[codes],
-        adjusting(*changes(fitted, clusters, shares, gains)) if len(codes) else None,
-        _spared(fitted, clusters.finder(others), crowded, rows) if len(others) else None,
-    )
-    return way, codes, np.vstack(owned)
+    sure = ~np.isin(shares.clusters, doubtful)
+    owned.append(owned_rows(shares.values[sure], shares.directions[sure], OWNED))
+    return lefts, np.vstack(owned)
+
+
+def _has_unequal_weights(moments: Moments) -> bool:
+    sums = moments.sums
+    spread = np.log(sums.weight / sums.n_obs) - sums.log_weight / sums.n_obs
+    return moments.schema.weights_type == "analytic" and bool(spread > UNEQUAL_WEIGHTS)
 
 
 def changes(

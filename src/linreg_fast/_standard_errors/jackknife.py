@@ -73,8 +73,8 @@ class Jackknife(clustered.Clustered):
 def _by_algebra(fitted: Fitted, clusters: Clusters, rows: Rows) -> tuple[Floats, Floats]:
     """How far each fit is from the whole one, and the directions that some fit cannot tell."""
     shares = shares_above(0, fitted, clusters, rows)[1]
-    left = 1 - shares.values
-    gains = np.where(left > NOTHING_LEFT, 1 / np.maximum(left, NOTHING_LEFT), 0)
+    of_others = 1 - shares.values
+    gains = np.where(of_others > NOTHING_LEFT, 1 / np.maximum(of_others, NOTHING_LEFT), 0)
     steps = clusters.scores.whitened(slice(None), fitted.classical.whitening, fitted.unit)
     if len(gains):
         codes, change = changes(fitted, clusters, shares, gains)
