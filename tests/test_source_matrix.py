@@ -31,6 +31,7 @@ GROUPS = lf.ols_by("y ~ a + b + C(fold)", data=IN_MEMORY, by="shop")
 EARLY = lf.ols("y ~ a * shop | firm", data=ROWS[:-20].query("firm > 1"))
 
 OLS = "names", "nobs", "n_dropped", "params", "bse", "rsquared"
+DEGREES = "bse", "df_resid_inference"
 TESTS = "diagnostics.durbin_watson", "diagnostics.breusch_pagan", "diagnostics.influential_rows"
 
 
@@ -57,6 +58,9 @@ MODELS = {
     "clustered": model(lf.ols, FEATURES, "y", cluster=["firm", "region"], missing="drop"),
     "HAC": model(lf.ols, ["a", "gappy"], "y", cov_type="HAC", maxlags=30, missing="drop"),
     "DK": model(lf.ols, "y ~ a + b | shop", cov_type="DK", time="firm", weights="w"),
+    "HAC, panel": model(lf.ols, "y ~ b | shop", cov_type="HAC", time="a", panel="shop"),
+    "few clusters": model(lf.ols, "y ~ a + I(firm < 2) | shop", cluster="firm", results=DEGREES),
+    "CRV3": model(lf.ols, "y ~ a + b | firm", cluster="shop", cov_type="CRV3"),
     "diagnostics": model(lf.ols, FEATURES, "y", diagnostics=True, results=TESTS),
     "lasso": model(
         lf.lasso, FEATURES, "y", alpha="cv", folds="fold", alphas=5, results=["params", "mse_path"]
@@ -89,8 +93,11 @@ MODELS = {
 TWO_PASSES = {
     "HC1",
     "HAC",
+    "HAC, panel",
     "DK",
     "clustered",
+    "few clusters",
+    "CRV3",
     "diagnostics",
     "learned transform",
     "effects, clustered",
