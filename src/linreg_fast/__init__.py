@@ -1,5 +1,8 @@
 """Fast, accurate linear regression on big data."""
 
+# First, while the stack is shallow. Deep in our own imports it took up to a third longer.
+import scipy.linalg as _linalg  # noqa: F401
+
 from linreg_fast import _config, _released
 from linreg_fast._config import __version__, show_config
 from linreg_fast._core.errors import (
