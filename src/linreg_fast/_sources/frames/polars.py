@@ -55,7 +55,7 @@ def to_column(series: Any, role: Role, label: str) -> Column:
     if kind.is_nested() or kind == pl.Object:
         raise DataError(f"{label} has the type {kind}, which is not one number or label per row")
     if kind == pl.String:
-        ends = np.append(0, series.str.len_bytes().fill_null(0).to_numpy()).cumsum(dtype=np.int64)
+        ends = np.pad(series.str.len_bytes().fill_null(0).to_numpy(), (1, 0)).cumsum(dtype=np.int64)
         present = series.is_not_null().to_numpy() if series.null_count() else None
         return text_column(series.str.join("").cast(pl.Binary).item(), ends, present)
     if kind == pl.Categorical:  # its own codes also count the categories of other columns
