@@ -6,6 +6,7 @@ with no pool there is nothing to repair after ``fork``, and they inherit the cal
 
 import operator
 import threading
+import weakref
 from collections.abc import Callable, Generator
 from queue import SimpleQueue
 from typing import Any, Generic
@@ -67,11 +68,18 @@ def read_ahead(items: Generator[T, None, None], n_threads: int) -> Generator[T, 
             except BaseException as error:
                 made.put(error)
 
-    # A daemon, so that a caller who never closes this generator can still exit.
+    def stop() -> None:
+        wanted.put(False)
+        reader.join()
+        made.put(SystemExit())  # for a daemon thread that still waits for an item
+
+    # A daemon, so that a caller who never closes this generator can still exit. It is stopped
+    # before then, since ending a thread inside pyarrow aborts the process.
     reader = threading.Thread(target=read, name="linreg_fast", daemon=True)
     if n_threads == 1 or not _started(reader.start):
         yield from items
         return
+    stop_once = weakref.finalize(reader, stop)
     try:
         wanted.put(True)
         while (item := made.get()) is not None:
@@ -80,8 +88,7 @@ def read_ahead(items: Generator[T, None, None], n_threads: int) -> Generator[T, 
             wanted.put(True)
             yield item
     finally:
-        wanted.put(False)
-        reader.join()
+        stop_once()
         items.close()
 
 

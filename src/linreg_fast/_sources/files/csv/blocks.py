@@ -132,7 +132,11 @@ class Splitter:
 
 
 def _read_csv(text: bytes, *options: Any) -> Any:
-    table = csv.read_csv(pa.BufferReader(text.replace(b"\0", FOR_NUL)), *options)
+    # In Arrow's own memory. Its threads may be the last to hold it, and one that frees Python's
+    # while Python exits aborts the process.
+    buffer = pa.allocate_buffer(len(data := text.replace(b"\0", FOR_NUL)))
+    pa.FixedSizeBufferWriter(buffer).write(data)
+    table = csv.read_csv(pa.BufferReader(buffer), *options)
     for j in range(table.num_columns) if b"\0" in text else ():
         if table[j].type == pa.string():
             cells = compute.replace_substring(table[j], FOR_NUL, b"\0")
