@@ -57,9 +57,7 @@ class ClusterScores:
 
     clusters: Groups
     sums: Floats  # padded along its last axis
-    sizes: (
-        Floats  # each cluster's share of the weight, plus its rows' leverages if those are wanted
-    )
+    sizes: Floats  # each cluster's share of the weight, plus its rows' leverages if wanted
     products: Floats | None  # of w (1, z): padded, and complete only on and above the diagonal
     n_with_products: int
 
@@ -162,11 +160,8 @@ def batch_scores(
     by_row, uncentred = leverage_power is not None or alone is not None, None
     n_products = [len(c.clusters) for c in clusterings if c.has_products]
     if not (by_row or n_products) and by_code.pays(batch.table, exact=False):
-        batch, uncentred = (
-            by_code.narrowed(batch, far),
-            np.where(far, 0, whitening.mean[0, : n - 1]),
-        )
-        whitening = centring_only(far, whitening)
+        uncentred = np.where(far, 0, whitening.mean[0, : n - 1])
+        batch, whitening = by_code.narrowed(batch, far), centring_only(far, whitening)
         clusterings = [clustering.uncentred(uncentred) for clustering in clusterings]
     step = _kernels.slice_rows(k * (n if uncentred is None else 8 * batch.table.width) ** 2)
     fitted = model, whitening, scale, leverage_power or 0, unit_size, inverse, bounds

@@ -59,11 +59,9 @@ class Leverages:
 
 def from_sparse_rows(whitening: Whitening, centred: Array) -> Floats:
     """The triangle that turns (1, x), with only the marked features centred, into (constant, z)."""
-    p = len(centred)
-    to_z = np.zeros((p + 1, p + 1), order="F")
-    to_z[0, 0], to_z[1:, 1:] = whitening.constant, whitening.matrix
-    uncentred = np.where(centred, 0, whitening.mean[0, :p])
-    to_z[1:, 0] = whitening.centre - np.einsum("ij,j->i", whitening.matrix, uncentred)
+    to_z = whitening.from_centred.T
+    uncentred = np.where(centred, 0, whitening.mean[0, : len(centred)])
+    to_z[1:, 0] -= np.einsum("ij,j->i", whitening.matrix, uncentred)
     return to_z
 
 

@@ -25,34 +25,34 @@ VANISHING = 1e-14
 Degrees = Array | int | float
 
 
-@dataclass(frozen=True)
-class FTest(Saved, format="F test"):
-    """The result of a test whose statistic has an F distribution."""
+class _Test(Saved):
+    """Only a test whose degrees of freedom are corrected needs the second format."""
 
     _latest_version = 2
+    df_denom: Degrees
+
+    def _contents(self) -> Payload:
+        return {**super()._contents(), "version": 1 if isinstance(self.df_denom, int) else 2}
+
+
+@dataclass(frozen=True)
+class FTest(_Test, format="F test"):
+    """The result of a test whose statistic has an F distribution."""
 
     statistic: PerTarget
     pvalue: PerTarget
     df_num: int
     df_denom: Degrees
 
-    def _contents(self) -> Payload:
-        return {**super()._contents(), "version": 1 if isinstance(self.df_denom, int) else 2}
-
 
 @dataclass(frozen=True, eq=False)
-class TTest(Saved, format="t test"):
+class TTest(_Test, format="t test"):
     """Combinations of the parameters, one per entry, each tested against a value of its own."""
-
-    _latest_version = 2
 
     effect: Array
     sd: Array
     tvalue: Array
     df_denom: Degrees
-
-    def _contents(self) -> Payload:
-        return {**super()._contents(), "version": 1 if isinstance(self.df_denom, int) else 2}
 
     @property
     def pvalue(self) -> Floats:
@@ -141,10 +141,10 @@ class Covariance:
         found, degrees = self._variances((loadings / np.where(length > 0, length, 1))[:, None])
         inflation = np.where(length > 0, found[:, :, 0, 0], 1)
         errors = classical * np.sqrt(np.where(inflation > self.floor, abs(inflation), np.nan))
+        if degrees is None:
+            return errors, self.df
         # A corrected error is told by its degrees, which are under the textbook's.
-        return errors, self.df if degrees is None else np.where(
-            np.isinf(degrees), self.df, np.minimum(degrees, self.df - 1e-9)
-        )
+        return errors, np.where(np.isinf(degrees), self.df, np.minimum(degrees, self.df - 1e-9))
 
     def half_widths(self, loadings: Floats, alpha: float) -> Floats:
         errors, df = self.errors(loadings)
