@@ -1,7 +1,7 @@
 """From a value to a payload, and back with distrust.
 
-A dataclass is saved as its fields, so their names (less any leading underscore) and their types are
-the format. One that has a default may be absent. An array's type gives its shape, as in
+A dataclass is saved under the keys that ``fields.py`` lists, and read by the types of its fields.
+One that has a default may be absent. An array's type gives its shape, as in
 ``Annotated[Floats, "2 k p"]``: within a payload, axes of one name must have one length.
 
 Reading raises ValueError, or whatever a wrong type leads to, unless the payload is sound.
@@ -16,6 +16,7 @@ from typing import Annotated, Any, Literal, Union
 import numpy as np
 
 from linreg_fast._core.types import Array, PerTarget
+from linreg_fast._storage.fields import stored
 
 # The length of each named axis that a payload has shown so far.
 Sizes = dict[str, int]
@@ -27,12 +28,11 @@ CHECKS: dict[type, Callable[[Any, Sizes], None]] = {}
 
 
 def write(value: Any) -> Any:
-    if writer := next((WRITERS[kind] for kind in type(value).__mro__ if kind in WRITERS), None):
+    cls: type = type(value)
+    if writer := next((WRITERS[kind] for kind in cls.__mro__ if kind in WRITERS), None):
         return writer(value)
     if dataclasses.is_dataclass(value):
-        return {
-            f.name.lstrip("_"): write(getattr(value, f.name)) for f in dataclasses.fields(value)
-        }
+        return {key: write(getattr(value, name)) for key, name in stored(cls).items()}
     if isinstance(value, tuple | list):
         return list(map(write, value))
     return value.item() if isinstance(value, np.generic) else value
@@ -64,7 +64,7 @@ def _read(tree: Any, hint: Any, sizes: Sizes) -> Any:
         return tuple(read(*pair, sizes) for pair in zip(tree, hints, strict=True))
     if not hasattr(hint, "__dataclass_fields__"):
         return of_type(tree, hint, *[int] * (hint is float))
-    given = ((f, f.name.lstrip("_")) for f in dataclasses.fields(hint))
+    given = ((hint.__dataclass_fields__[name], key) for key, name in stored(hint).items())
     return hint(**{f.name: read(tree[key], f.type, sizes) for f, key in given if key in tree})
 
 
