@@ -1,7 +1,6 @@
 """Sufficient statistics that the user can update, merge, save and solve."""
 
 import os
-import threading
 from collections.abc import Sequence
 from typing import Any, Unpack
 
@@ -40,15 +39,10 @@ class SufficientStats(Summed, Saved, format="statistics"):
 
     _latest_version = 2  # which adds effects; statistics without any are still saved as version 1
 
-    def __init__(self) -> None:
-        # An update swaps this reference as its last step, so one that fails changes nothing.
-        self._sums: AnySums | None = None
-        self._swapping = threading.Lock()
-
     @classmethod
     def _of(cls, sums: AnySums | None) -> "SufficientStats":
         stats = cls()
-        stats._sums = sums
+        stats._held = sums
         return stats
 
     def _contents(self) -> Payload:
@@ -73,17 +67,14 @@ class SufficientStats(Summed, Saved, format="statistics"):
         The arguments are those of :func:`ols`. Column names, the formula, the effects,
         ``weights_type`` and ``missing`` default to those of the rows so far.
         """
-        sums = self._sums
+        sums = self._outline
         effects = (sums.names, sums.named) if isinstance(sums, EffectSums) else ()
         request = Request.of(X, y, options, known=sums.schema if sums else None)
         request = with_data_in_place(request.with_effects(absorb, *effects))
         if sums:
             check_both_or_neither(isinstance(sums, EffectSums), "absorb" in request.keys)
         more = first_pass(open_source(request), request, sums)
-        if isinstance(more, EffectSums):
-            more = more.compact()
-        with self._swapping:
-            self._sums = added(self._sums, more)
+        self._add(more.compact() if isinstance(more, EffectSums) else more)
         return self
 
     def __add__(self, other: "SufficientStats") -> "SufficientStats":
@@ -155,7 +146,7 @@ class SufficientStats(Summed, Saved, format="statistics"):
     @property
     def _moments(self) -> Moments | None:
         """Those that have the names and the counts."""
-        return self._sums.within if isinstance(self._sums, EffectSums) else self._sums
+        return sums.within if isinstance(sums := self._outline, EffectSums) else sums
 
     @property
     def _filled(self) -> Moments:
@@ -174,7 +165,7 @@ class SufficientStats(Summed, Saved, format="statistics"):
     @property
     def absorbed(self) -> list[str]:
         """The names of the absorbed effects."""
-        return list(self._sums.names) if isinstance(self._sums, EffectSums) else []
+        return list(sums.names) if isinstance(sums := self._outline, EffectSums) else []
 
     @property
     def features(self) -> list[str]:

@@ -22,7 +22,7 @@ KINDS: list[tuple[str, Any]] = [
 
 def in_one_type(first: Groups, second: Groups, name: str) -> tuple[Groups, Groups]:
     """A file of whole numbers and one with a label such as 02134 or X1 are text together."""
-    kinds = [list(map(_kinds, groups.labels)) for groups in (first, second)]
+    kinds = [list(map(kinds_of, groups.labels)) for groups in (first, second)]
     pairs: list[set[str]] = [
         own | theirs if len(own) == len(theirs) == 1 else set()
         for own, theirs in zip(*kinds, strict=True)
@@ -45,7 +45,7 @@ def in_one_type(first: Groups, second: Groups, name: str) -> tuple[Groups, Group
     return (converted(first), converted(second)) if any(as_text) else (first, second)
 
 
-def _kinds(labels: Array) -> set[str]:
+def kinds_of(labels: Array) -> set[str]:
     if period_type(labels):
         return {"times"}
     types = (

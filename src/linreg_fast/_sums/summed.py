@@ -1,9 +1,11 @@
 """Statistics that are passed where rows could be."""
 
+import threading
 from collections.abc import Mapping
 from typing import Any
 
 from linreg_fast._core.errors import DataError
+from linreg_fast._sums.backlog import Backlog
 from linreg_fast._sums.effect_sums import EffectSums
 from linreg_fast._sums.moments import Moments
 
@@ -11,15 +13,37 @@ AnySums = Moments | EffectSums
 
 
 class Summed:
-    """What the layers below know of ``SufficientStats``."""
+    """The sums that a ``SufficientStats`` holds, which is all that the layers below know of it."""
 
-    _sums: AnySums | None
+    def __init__(self) -> None:
+        # An update swaps this reference as its last step, so one that fails changes nothing.
+        self._held: AnySums | Backlog | None = None
+        self._swapping = threading.Lock()
+
+    def _add(self, more: AnySums) -> None:
+        with self._swapping:
+            held, backlog = self._held, None
+            if isinstance(more, EffectSums) and isinstance(held, EffectSums | Backlog):
+                backlog = (held if isinstance(held, Backlog) else Backlog.of(held)).joined_by(more)
+            self._held = backlog or added(held.total() if isinstance(held, Backlog) else held, more)
+
+    @property
+    def _outline(self) -> AnySums | None:
+        """Good for the names and the counts only, but at no cost."""
+        return held.outline if isinstance(held := self._held, Backlog) else held
+
+    @property
+    def _sums(self) -> AnySums | None:
+        with self._swapping:
+            if isinstance(self._held, Backlog):
+                self._held = self._held.total()
+            return self._held
 
     @property
     def _stored(self) -> AnySums:
-        if self._sums is None:
+        if (sums := self._sums) is None:
             raise DataError("these statistics have no rows; add some with update()")
-        return self._sums
+        return sums
 
     @property
     def _overall(self) -> Moments:
