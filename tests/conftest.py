@@ -5,6 +5,7 @@ from hypothesis import HealthCheck, settings
 
 from kernels import KERNELS, each_kernel
 from nist import REFERENCE_DATA
+from tuning import SMALL_TASKS, tune
 
 # The default since Polars 2. Before it, pandas' periods would reach us as plain integers.
 os.environ.setdefault("POLARS_UNKNOWN_EXTENSION_TYPE_BEHAVIOR", "load_as_extension")
@@ -54,10 +55,8 @@ def sampled(monkeypatch):
 def by_code(monkeypatch):
     """Even a few levels or sparse columns go by code, in several tasks."""
     monkeypatch.setattr("linreg_fast._passes.by_code.pays", lambda table, exact: table.can_narrow)
-    monkeypatch.setattr("linreg_fast._passes.by_code.ROWS_PER_CELL", 0)
     monkeypatch.setattr("linreg_fast._solvers.ols.MIN_COLUMNS_BY_CODE", 0)
-    for name, value in {"PIECE_VALUES": 1, "TASK_VALUES": 1, "TASK_ROWS": 64}.items():
-        monkeypatch.setattr(f"linreg_fast._sums.batch.{name}", value)
+    tune(monkeypatch, **SMALL_TASKS, ROWS_PER_CELL=0)
 
 
 @pytest.fixture(scope="session")

@@ -4,7 +4,5 @@ from linreg_fast._native.api cimport lf_model
 from linreg_fast._native.table cimport Table
 
 
-cpdef int64_t slice_rows(int64_t products_per_row)
-cdef void *address(work) except NULL
 cdef int all_features(Table table) noexcept
 cdef lf_model model_for(Table table, int64_t start, int64_t stop, linear) except *

@@ -15,11 +15,6 @@ NUMBERS: int
 LEVELS: int
 LEVELS_AND_NUMBERS: int
 BLOCK_ROWS: int
-MAX_TASKS: int
-
-def slice_rows(products_per_row: int) -> int: ...
-
-class BadBlock(Exception): ...
 
 def gram(
     table: Table,
@@ -33,9 +28,10 @@ def read_into(
     table: Table,
     start: int,
     hi: NDArray[np.float64],
-    lo: NDArray[np.float64] | None,
-    peak: NDArray[np.float64] | None,
-) -> None: ...
+    lo: NDArray[np.float64] | None = ...,
+    checked: bool = ...,
+    n_threads: int = ...,
+) -> NDArray[np.float64]: ...
 def predict(
     table: Table,
     start: int,

@@ -2,20 +2,17 @@
 
 The arithmetic is C (``_native/c/``), written once and compiled for each instruction set,
 because the hot loops need intrinsics and per-function targets that Cython cannot express.
-This module owns the memory, and releases the GIL around each call. The two passes that must scale
-to many cores run on a team of threads that never take it.
+This module owns the memory, and runs the passes on the team of threads.
 """
 
 from libc.stdint cimport int64_t, uint8_t
-from libc.stdlib cimport free, malloc
 
 from linreg_fast._native cimport api
-from linreg_fast._native.api cimport LF_OK, lf_dd, lf_kernel, lf_model, lf_range, lf_sums
-from linreg_fast._native.arrays cimport doubles
-from linreg_fast._native.dispatch cimport active
+from linreg_fast._native.api cimport LF_OK, lf_dd, lf_model, lf_range, lf_sums
+from linreg_fast._native.arrays cimport address, doubles
 from linreg_fast._native.sums cimport Sums, new_sums_for
 from linreg_fast._native.table cimport Table
-from linreg_fast._native.team cimport LF_MAX_TASKS, lf_carry_on, lf_member, lf_team, run_team
+from linreg_fast._native.team cimport NO_MEMORY, Job, lf_member, task_size
 
 import numpy as np
 
@@ -27,113 +24,40 @@ NUMBERS, LEVELS, LEVELS_AND_NUMBERS = api.LF_NUMBERS, api.LF_LEVELS, api.LF_LEVE
 
 # Work is cut at multiples of this, the rows of a block, so that the cuts cannot change the sums.
 BLOCK_ROWS = api.LF_BLOCK_ROWS
-MAX_TASKS = LF_MAX_TASKS
 
 # `Sums.missing` has a count for each column, and then these: the weights, each cause in `absent`.
 cdef int OTHER_CAUSES = 1 + 255
 
-cdef int64_t NO_MEMORY = -2  # a fault that is no row's
 
+cdef class Gram(Job):
+    """Its results are ``lf_sums``."""
 
-cpdef int64_t slice_rows(int64_t products_per_row):
-    """How many rows to process between two checks for Ctrl-C: a whole number of blocks."""
-    cdef int64_t rows = api.LF_PRODUCTS_PER_POLL // products_per_row
-    return (rows // api.LF_BLOCK_ROWS + 1) * api.LF_BLOCK_ROWS
+    cdef Table table
+    cdef const uint8_t *unshifted
+    cdef int n_causes
 
+    cdef int64_t run_task(self, lf_member *member, int task, void *work) noexcept nogil:
+        if task:
+            self.results[task] = new_sums_for(&self.table.c, self.n_causes)
+        if not self.results[task]:
+            return NO_MEMORY
+        cdef lf_sums *sums = <lf_sums *>self.results[task]
+        self.kernel.gram_begin(work, &self.table.c, self.exact, self.unshifted, sums)
+        cdef int64_t fault = Job.run_task(self, member, task, work)
+        if fault == LF_OK:
+            self.kernel.gram_end(work)
+        return fault
 
-class BadBlock(Exception):
-    """A value that is an error lies in the block of rows that starts at ``args[0]``."""
+    cdef int64_t step(self, void *work, int64_t start, int64_t stop, double *result) noexcept nogil:
+        return self.kernel.gram_add(work, &self.table.c, start, stop)
 
-
-cdef void *address(work) except NULL:
-    cdef unsigned char[::1] view = work
-    return &view[0]
-
-
-cdef struct job:
-    # What both passes have.
-    lf_team team
-    const lf_kernel *kernel
-    const api.lf_table *table
-    int64_t start, stop, task_rows, slice_rows, products_per_row
-    size_t work_bytes
-    int n_counts  # of missing values for each task, or of rows beyond the range for each member
-    void *work[LF_MAX_TASKS]  # by member, who takes it when it begins
-    int64_t faults[LF_MAX_TASKS]
-    # Of `gram`.
-    bint exact
-    const uint8_t *unshifted
-    lf_sums *sums[LF_MAX_TASKS]  # by task; the first is the result
-    # Of `predict`.
-    lf_model model
-    lf_range range
-    double *out
-
-
-cdef class JobMemory:
-    """Keeps a job off the stack, where other threads cannot rely on it: see ``team.h``."""
-
-    cdef job c
-
-
-cdef int run(job *job, int n_threads) except -1:
-    """Cut the job's rows into tasks, run them, and raise the fault of the earliest that has one."""
-    cdef lf_team *team = &job.team
-    cdef int64_t n_rows = job.stop - job.start
-    job.task_rows = job.task_rows or max(n_rows, 1)
-    if not (job.task_rows > 0 and n_rows <= LF_MAX_TASKS * job.task_rows and n_threads > 0):
-        raise ValueError("the tasks do not match the rows")
-    job.slice_rows = slice_rows(job.products_per_row)
-    team.job, team.n_tasks = job, max((n_rows + job.task_rows - 1) // job.task_rows, 1)
-    team.n_members = min(n_threads, team.n_tasks)
-    cdef int k
-    for k in range(team.n_tasks):
-        job.work[k], job.faults[k], job.sums[k] = NULL, LF_OK, job.sums[0] if k == 0 else NULL
-    try:
-        run_team(team)
-    finally:
-        for k in range(team.n_tasks):
-            free(job.work[k])
-            free(job.sums[k] if k else NULL)
-    if team.end < team.n_tasks:
-        raise MemoryError() if job.faults[team.end] == NO_MEMORY else BadBlock(job.faults[team.end])
-    return 0
-
-
-cdef void *work_of(job *job, lf_member *member) noexcept nogil:
-    if not job.work[member.number]:
-        job.work[member.number] = malloc(job.work_bytes)
-    return job.work[member.number]
-
-
-cdef int sum_rows(void *given, lf_member *member, int task) noexcept nogil:
-    cdef job *j = <job *>given
-    cdef int64_t start = task * j.task_rows, stop = min(start + j.task_rows, j.stop), rows
-    cdef void *work = work_of(j, member)
-    if task:
-        j.sums[task] = new_sums_for(j.table, j.n_counts)
-    if not (work and j.sums[task]):
-        j.faults[task] = NO_MEMORY
-        return False
-    j.kernel.gram_begin(work, j.table, j.exact, j.unshifted, j.sums[task])
-    while start < stop:
-        rows = min(j.slice_rows, stop - start)
-        j.faults[task] = j.kernel.gram_add(work, j.table, start, start + rows)
-        if j.faults[task] != LF_OK or not lf_carry_on(member, task, rows * j.products_per_row):
-            return False
-        start += rows
-    j.kernel.gram_end(work)
-    return True
-
-
-cdef void merge_sums(void *given, lf_member *member, int into, int other) noexcept nogil:
-    cdef job *j = <job *>given
-    cdef int k
-    j.kernel.merge(j.sums[into], j.sums[other], <double *>j.work[member.number])
-    for k in range(j.n_counts):
-        j.sums[into].missing[k] += j.sums[other].missing[k]
-    free(j.sums[other])
-    j.sums[other] = NULL
+    cdef void merge(self, int into, int other, void *work) noexcept nogil:
+        cdef lf_sums *own = <lf_sums *>self.results[into]
+        cdef const lf_sums *more = <lf_sums *>self.results[other]
+        cdef int k
+        self.kernel.merge(own, more, <double *>work)
+        for k in range(self.n_causes):
+            own.missing[k] += more.missing[k]
 
 
 def gram(
@@ -144,58 +68,55 @@ def gram(
     The exact kernel sums the columns that are marked in ``unshifted`` about zero.
     """
     cdef Sums sums = Sums(table.c.n_features, table.c.n_targets)
-    cdef const uint8_t[::1] marks
-    cdef int64_t[::1] missing
-    cdef JobMemory memory = JobMemory.__new__(JobMemory)
-    cdef job *j = &memory.c
-    j.kernel, j.table, j.exact, j.sums[0] = active(), &table.c, exact, &sums.c
-    j.start, j.stop, j.task_rows, j.unshifted, j.n_counts = 0, table.c.n_rows, task_rows, NULL, 0
-    j.products_per_row = <int64_t>(table.c.n_features + 8) * max(sums.c.n_columns, 1)
-    j.work_bytes = j.kernel.gram_bytes(&table.c, exact)
+    cdef Gram job = Gram.__new__(Gram)
+    job.table, job.exact, job.results[0] = table, exact, &sums.c
+    job.cost = <int64_t>(table.c.n_features + 8) * max(sums.c.n_columns, 1)
+    job.work_bytes = job.kernel.gram_bytes(&table.c, exact)
     if unshifted is not None:
-        marks = unshifted.reshape(sums.c.n_columns)
-        j.unshifted = &marks[0]
+        job.unshifted = <const uint8_t *>address(unshifted.reshape(sums.c.n_columns))
     if table.c.drop:
-        j.n_counts = sums.c.n_columns + OTHER_CAUSES
-        missing = sums.missing = np.zeros(j.n_counts, np.int64)
-        sums.c.missing = &missing[0]
-    j.team.run, j.team.merge = sum_rows, merge_sums
-    run(j, n_threads)
+        job.n_causes = sums.c.n_columns + OTHER_CAUSES
+        sums.missing = np.zeros(job.n_causes, np.int64)
+        sums.c.missing = <int64_t *>address(sums.missing)
+    job.run(table.c.n_rows, task_rows, n_threads)
     return sums
+
+
+cdef class Reading(Job):
+    cdef Table table
+    cdef int64_t first
+    cdef double *hi
+    cdef double *lo
+
+    cdef int64_t step(self, void *work, int64_t start, int64_t stop, double *result) noexcept nogil:
+        cdef Py_ssize_t at = start * self.table.n_columns
+        return self.kernel.read(
+            work, &self.table.c, self.first + start, self.first + stop, self.hi + at,
+            self.lo + at if self.lo else NULL, result,
+        )
 
 
 def read(Table table not None):
     """The table's rows as a float64 matrix, weights last; masked values are NaN."""
     result = np.empty((table.c.n_rows, table.n_columns))
-    read_into(table, 0, result, None, None)
+    read_into(table, 0, result)
     return result
 
 
-def read_into(
-    Table table not None, int64_t start, double[:, ::1] hi, double[:, ::1] lo, double[::1] peak
-):
+def read_into(Table table not None, int64_t start, hi, lo=None, bint checked=False, int n_threads=1):
     """Fill ``hi``, and ``lo`` with the low parts, from row ``start`` on.
 
-    Given ``peak``, bad values raise ``BadBlock``, and ``peak`` is widened to each column's
-    largest absolute value.
+    If ``checked``, bad values raise ``BadBlock``, and each column's largest size is returned.
     """
-    cdef const lf_kernel *k = active()
-    cdef int64_t stop = start + hi.shape[0], fault
-    if not (
-        0 <= start <= stop <= table.c.n_rows
-        and hi.shape[1] == table.n_columns
-        and (lo is None or (lo.shape[0] == hi.shape[0] and lo.shape[1] == hi.shape[1]))
-        and (peak is None or peak.shape[0] == table.n_columns)
-    ):
-        raise ValueError("the output does not match the table")
-    cdef double *low = NULL if lo is None else &lo[0, 0]
-    cdef double *sizes = NULL if peak is None else &peak[0]
-    work = np.empty(k.rows_bytes(&table.c), np.uint8)
-    cdef void *state = address(work)
-    with nogil:
-        fault = k.read(state, &table.c, start, stop, &hi[0, 0], low, sizes)
-    if fault != LF_OK:
-        raise BadBlock(fault)
+    cdef Reading job = Reading.__new__(Reading)
+    cdef int64_t n_rows = len(hi), width = table.n_columns
+    table.check_rows(start, start + n_rows)
+    job.table, job.first, job.hi = table, start, doubles(hi, n_rows * width)
+    job.lo = NULL if lo is None else doubles(lo, n_rows * width)
+    job.work_bytes, job.cost = job.kernel.rows_bytes(&table.c), 16 * width + 1
+    job.n_maxima = checked * width
+    job.run(n_rows, task_size(n_rows, width), n_threads)
+    return job.result
 
 
 cdef int all_features(Table table) noexcept:
@@ -209,45 +130,26 @@ cdef lf_model model_for(Table table, int64_t start, int64_t stop, linear) except
     cdef const double *intercept = doubles(linear.intercept, 2 * k)
     cdef const lf_dd *effects = NULL
     if linear.effects is not None:
-        effects = <const lf_dd *>doubles(linear.effects, 2 * k * table.n_groups)
-    if not (
-        0 <= start <= stop <= table.c.n_rows
-        and table.c.n_targets in (0, k)
-        and (table.c.codes or not effects)
-    ):
+        effects = <const lf_dd *>doubles(linear.effects, 2 * k * table.n_levels)
+    table.check_rows(start, stop)
+    if table.c.n_targets not in (0, k) or (effects and not table.c.levels):
         raise ValueError("the model does not match the table")
     return lf_model(k, coef, coef + size, intercept, intercept + k, effects)
 
 
-cdef int predict_rows(void *given, lf_member *member, int task) noexcept nogil:
-    cdef job *j = <job *>given
-    cdef int64_t start = j.start + task * j.task_rows, stop = min(start + j.task_rows, j.stop), rows
-    cdef void *work = work_of(j, member)
-    cdef lf_range own = j.range
-    own.beyond += member.number * j.n_counts
-    if not work:
-        j.faults[task] = NO_MEMORY
-        return False
-    while start < stop:
-        rows = min(j.slice_rows, stop - start)
-        j.faults[task] = j.kernel.predict(
-            work, j.table, start, start + rows, &j.model, &own if own.lower else NULL,
-            j.out + (start - j.start) * j.model.n_targets,
+cdef class Predicting(Job):
+    cdef Table table
+    cdef int64_t first
+    cdef lf_model model
+    cdef const double *bounds
+    cdef double *out
+
+    cdef int64_t step(self, void *work, int64_t start, int64_t stop, double *result) noexcept nogil:
+        cdef lf_range limits = lf_range(self.bounds, self.bounds + self.n_sums - 1, result)
+        return self.kernel.predict(
+            work, &self.table.c, self.first + start, self.first + stop, &self.model,
+            &limits if self.bounds else NULL, self.out + start * self.model.n_targets,
         )
-        if j.faults[task] != LF_OK or not lf_carry_on(member, task, rows * j.products_per_row):
-            return False
-        start += rows
-    return True
-
-
-cdef int run_predict(
-    job *j, Table table, int64_t start, int64_t stop, int64_t task_rows, int n_threads
-) except -1:
-    j.kernel, j.table, j.start, j.stop, j.task_rows = active(), &table.c, start, stop, task_rows
-    j.products_per_row = 16 * <int64_t>(table.c.n_features + 1) * j.model.n_targets
-    j.work_bytes = j.kernel.rows_bytes(&table.c)
-    j.team.run, j.team.merge = predict_rows, NULL
-    return run(j, n_threads)
 
 
 def predict(
@@ -260,17 +162,14 @@ def predict(
     and then in any.
     """
     cdef int64_t n_rows = len(out), p = table.c.n_features
-    cdef JobMemory memory = JobMemory.__new__(JobMemory)
-    cdef job *j = &memory.c
-    j.model = model_for(table, start, start + n_rows, linear)
-    j.out, j.n_counts = doubles(out, n_rows * j.model.n_targets), p + 1
-    n_threads = min(n_threads, LF_MAX_TASKS)
-    counts = np.zeros((n_threads, p + 1), np.int64)
-    j.range = lf_range(NULL, NULL, <int64_t *>doubles(counts, n_threads * (p + 1)))
+    cdef Predicting job = Predicting.__new__(Predicting)
+    job.model, job.first = model_for(table, start, start + n_rows, linear), start
+    job.out, job.n_sums = doubles(out, n_rows * job.model.n_targets), p + 1
     if bounds is not None:
-        j.range.lower = doubles(bounds, 2 * p)
-        j.range.upper = j.range.lower + p
+        job.bounds = doubles(bounds, 2 * p)
     if table.can_narrow:
         table = table.narrow(bounds is not None and (bounds[0] > 0) | (bounds[1] < 0))
-    run_predict(j, table, start, start + n_rows, task_rows, n_threads)
-    return counts.sum(axis=0) if n_threads > 1 else counts[0]
+    job.table, job.work_bytes = table, job.kernel.rows_bytes(&table.c)
+    job.cost = 16 * <int64_t>(table.c.n_features + 1) * job.model.n_targets
+    job.run(n_rows, task_rows, n_threads)
+    return job.result.astype(np.int64)

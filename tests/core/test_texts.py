@@ -14,6 +14,7 @@ from numpy.testing import assert_allclose
 
 import linreg_fast as lf
 from linreg_fast._core.labels import Groups
+from tuning import tune
 
 LETTERS = st.sampled_from(["a", "b", "\0", " ", "é", "e\u0301", "日", "\ud800", "😀", "x" * 300])
 TEXTS = st.lists(st.lists(LETTERS, max_size=9).map("".join), max_size=80)
@@ -56,7 +57,7 @@ SERIES = {
 
 @pytest.mark.parametrize("kind", SERIES)
 def test_many_text_ids_give_the_fits_of_their_numbers(kind, monkeypatch):
-    monkeypatch.setattr("linreg_fast._sources.plans.CHUNK_VALUES", 1)
+    tune(monkeypatch, CHUNK_VALUES=1)
     rng = np.random.default_rng(0)
     (x, y), numbers = rng.normal(size=(2, 30_000)), rng.integers(0, 6000, 30_000)
     names = ["", None, *(f"{'größe ' * (k % 3)}{k * 7919}" for k in range(2, 6000))]

@@ -14,6 +14,7 @@ import linreg_fast as lf
 from catalogue import X, a, e, gaussian, i, y
 from effects.panels import feols
 from many.oracle import problem, weighting
+from tuning import SMALL_TASKS, tune
 
 
 @pytest.fixture(scope="module")
@@ -38,9 +39,8 @@ def assert_like_pyfixest(fit, peer):
 @pytest.mark.parametrize("weights", [None, "w"])
 @pytest.mark.parametrize("errors", ["iid", "HC1", "firm", "industry", "year", "industry+year"])
 def test_errors_are_pyfixests(panel, errors, weights, batch, monkeypatch):
-    monkeypatch.setattr("linreg_fast._sums.batch.BATCH_VALUES", batch)
-    for name in "_sums.batch.TASK_VALUES", "_sums.batch.TASK_ROWS", "_passes.scores.ROWS_PER_LABEL":
-        monkeypatch.setattr(f"linreg_fast.{name}", 1)
+    tune(monkeypatch, BATCH_VALUES=batch)
+    tune(monkeypatch, **SMALL_TASKS)
     options = {"iid": {}, "HC1": {"cov_type": "HC1"}}.get(errors, {"cluster": errors.split("+")})
     data = {name: column.to_numpy() for name, column in panel.items()}
     fit = lf.ols(["u", "v"], "y", data=data, absorb="firm", weights=weights, **options)
@@ -90,7 +90,7 @@ def test_the_fit_is_that_of_explicit_dummies(seed, kind, weights, sizes, cov_typ
     with warnings.catch_warnings(), pytest.MonkeyPatch.context() as patch:
         warnings.simplefilter("ignore", lf.AliasedWarning)
         explicit = lf.ols(dummies, target, **options)
-        patch.setattr("linreg_fast._sums.batch.BATCH_VALUES", batch)
+        tune(patch, BATCH_VALUES=batch)
         fit = lf.ols(features, target, absorb=level, **options)
     effects = explicit.intercept + np.append(0, explicit.coef[:6])
     assert_allclose([*fit.effects.values(), *fit.params], [*effects, *explicit.coef[6:]], 1e-7)
@@ -165,8 +165,8 @@ def test_clustering_by_the_levels_is_the_same_from_a_copy_of_them(monkeypatch):
     features, target, level = rng.normal(size=(900, 2)), rng.normal(size=900), rng.random(900)
     level = np.where(level < 0.02, np.nan, np.round(level**3 * 290))
     # Batches of 300 rows, in which the last piece has fewer rows than there are levels.
-    monkeypatch.setattr("linreg_fast._sums.batch.BATCH_VALUES", 900)
-    monkeypatch.setattr("linreg_fast._sums.batch.LABELLED_ROWS", 280)
+    tune(monkeypatch, BATCH_VALUES=900)
+    tune(monkeypatch, LABELLED_ROWS=280)
     same, copied = (
         lf.ols(features, target, absorb=level, cluster=labels, missing="drop")
         for labels in (level, level.copy())

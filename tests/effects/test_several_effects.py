@@ -15,6 +15,7 @@ import linreg_fast as lf
 from catalogue import X, a, b, e, i, y
 from effects.panels import SHAPES, dummies_of, effects_of, feols, with_dummies, without_singletons
 from linreg_fast._solvers import several_effects
+from tuning import tune
 
 F, T = i % 6, i // 6
 SMALL = pd.DataFrame({"a": a, "b": b, "f": F, "t": T, "y": y + e})
@@ -59,7 +60,7 @@ def test_the_fit_is_that_of_explicit_dummies(seed, shape, kind, weights, batch):
     target[rng.random(n) < 0.03] = np.nan
     options = {**weighting(weights, rng, n), "missing": "drop", "absorb": effects}
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("linreg_fast._sums.batch.BATCH_VALUES", batch)
+        tune(patch, BATCH_VALUES=batch)
         fit, robust = (lf.ols(features, target, cov_type=c, **options) for c in (None, "HC0"))
 
     w = options.get("weights", np.ones(n)) * ~np.isnan(target)
@@ -117,7 +118,7 @@ def panel():
 @pytest.mark.parametrize("effects", ["worker+firm", "year+firm+worker", "worker+industry^year"])
 @pytest.mark.parametrize("errors", ["iid", "HC1", "worker", "industry", "industry+team"])
 def test_the_errors_are_pyfixests(panel, errors, effects, weights, monkeypatch):
-    monkeypatch.setattr("linreg_fast._sums.batch.BATCH_VALUES", 1000)
+    tune(monkeypatch, BATCH_VALUES=1000)
     options = {"iid": {}, "HC1": {"cov_type": "HC1"}}.get(errors, {"cluster": errors.split("+")})
     fit = lf.ols(f"y ~ u + v | {effects}", data=panel, weights=weights, **options)
     # pyfixest 0.60 can take one effect for another if a cluster has the name of either.
@@ -320,8 +321,7 @@ def test_ctrl_c_stops_the_solver(monkeypatch, request):
 
 @pytest.mark.parametrize("shape", ["ring", "sticky"])
 def test_any_thread_count_gives_the_same_bits(shape, monkeypatch):
-    for name in "TASK_CELLS", "CELLS_PER_LEVEL":
-        monkeypatch.setattr(several_effects, name, 1)
+    tune(monkeypatch, TASK_VALUES=1, CELLS_PER_LEVEL=1)
     features, target, effects = badly_linked(shape, 300_000)
     options = {"absorb": effects, "cluster": effects[1]}
     fits = [lf.ols(features, target, n_threads=n, **options) for n in (1, 2, 5)]

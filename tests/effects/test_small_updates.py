@@ -103,7 +103,7 @@ def test_levels_without_rows_take_updates():
 
 def test_the_update_that_passes_the_memory_limit_is_the_one_refused(monkeypatch):
     stats = lf.accumulate("y ~ x | f", data=rows(20_000, f=np.arange(20_000)))
-    most = 16 * stats._sums.effects[0].totals.pitch * 25_000
+    most = 16 * stats._sums.effects[0].room.shape[2] * 25_000
     monkeypatch.setattr(guards.check_memory, "__defaults__", (most,))
     monkeypatch.setattr(backlog, "MAX_BYTES", most)
     for start in range(20_000, 25_000, 500):

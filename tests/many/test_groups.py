@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose
 import linreg_fast as lf
 from catalogue import BASE, X, a, b, e, gaussian, i, y
 from many.oracle import KINDS, assert_agrees, own_fit, problem, weighting
+from tuning import tune
 
 LABELS = {
     "small": lambda k: k,
@@ -34,7 +35,7 @@ def test_each_group_is_the_exact_fit_of_its_rows(seed, kind, spelling, weights, 
     target[rng.random(300) < 0.1] = np.nan
     by, options = LABELS[spelling](rng.integers(0, n_groups, 300)), weighting(weights, rng, 300)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("linreg_fast._sums.batch.BATCH_VALUES", batch)
+        tune(patch, BATCH_VALUES=batch)
         fits = lf.ols_by(
             features, target, by=by, fit_intercept=intercept, missing="drop", **options
         )

@@ -14,12 +14,13 @@ from catalogue import BASE, X, e, gaussian, i, y
 from kernels import each_kernel
 from linreg_fast._native import rolling
 from many.oracle import KINDS, assert_agrees, own_fit, problem, weighting
+from tuning import tune
 
 N = 120
 
 
 def in_small_pieces(patch, size):
-    patch.setattr("linreg_fast._sums.batch.BATCH_VALUES", size)
+    tune(patch, BATCH_VALUES=size)
     patch.setattr("linreg_fast._passes.windows.roller.PIECE_VALUES", size // 2 * 3)
     patch.setattr("linreg_fast._passes.windows.roller.TASK_VALUES", size * 3)
 

@@ -10,6 +10,7 @@ import pytest
 import linreg_fast as lf
 from catalogue import gaussian
 from linreg_fast import _kernels
+from linreg_fast._native import team
 from linreg_fast._native.table import Table
 from linreg_fast._sums.batch import Batch
 from linreg_fast._sums.schema import Schema
@@ -18,7 +19,7 @@ ROWS = _kernels.BLOCK_ROWS
 
 
 @pytest.mark.parametrize("exact", [False, True])
-@pytest.mark.parametrize("n_tasks", [1, 2, 3, 7, 13, _kernels.MAX_TASKS])
+@pytest.mark.parametrize("n_tasks", [1, 2, 3, 7, 13, team.MAX_TASKS])
 def test_each_task_counts_once_and_the_threads_change_no_bit(n_tasks, exact):
     X, y = gaussian(n_tasks * ROWS - 5, 3)
     X[::100, 1] = np.nan
@@ -35,12 +36,12 @@ def test_each_task_counts_once_and_the_threads_change_no_bit(n_tasks, exact):
 def test_the_earliest_fault_is_raised(n_threads):
     X, y = gaussian(40 * ROWS, 2)
     X[[11 * ROWS + 3, 20 * ROWS, 39 * ROWS]] = np.inf
-    with pytest.raises(_kernels.BadBlock, match=f"^{11 * ROWS}$"):
+    with pytest.raises(team.BadBlock, match=f"^{11 * ROWS}$"):
         _kernels.gram(Table([X, y], 1), True, ROWS, n_threads)
 
 
 def test_too_many_tasks_are_refused():
-    table = Table(gaussian((_kernels.MAX_TASKS + 1) * ROWS, 1), 1)
+    table = Table(gaussian((team.MAX_TASKS + 1) * ROWS, 1), 1)
     with pytest.raises(ValueError, match="tasks"):
         _kernels.gram(table, True, ROWS, 2)
 

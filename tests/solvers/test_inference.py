@@ -11,6 +11,7 @@ from statsmodels.stats.stattools import durbin_watson, jarque_bera
 import exact
 import linreg_fast as lf
 from catalogue import STUDY, STUDY_FEATURES, X, a, conditioned, e, gaussian, i, repeat, y
+from tuning import SMALL_TASKS, tune
 
 STATISTICS = """params bse tvalues pvalues df_resid df_model scale ssr centered_tss rsquared
     rsquared_adj fvalue f_pvalue llf aic bic nobs condition_number""".split()  # noqa: SIM905
@@ -20,10 +21,7 @@ COV_TYPES = ["nonrobust", "HC0", "HC1", "HC2", "HC3", "one-way", "two-way"]
 @pytest.fixture
 def small_pieces(monkeypatch):
     """Many batches of many pieces, so that every border is crossed."""
-    for name, value in {"PIECE_VALUES": 1, "TASK_VALUES": 1, "TASK_ROWS": 64}.items():
-        monkeypatch.setattr(f"linreg_fast._sums.batch.{name}", value)
-    monkeypatch.setattr("linreg_fast._passes.scores.ROWS_PER_LABEL", 1)
-    monkeypatch.setattr("linreg_fast._sums.batch.BATCH_VALUES", 4000)
+    tune(monkeypatch, **SMALL_TASKS, BATCH_VALUES=4000)
 
 
 def sample(n=1500, p=5):

@@ -16,6 +16,7 @@ import linreg_fast.sklearn as drop_in
 from catalogue import STUDY, STUDY_FEATURES, X, a, conditioned, e, gaussian, i, y
 from linreg_fast._native import algebra, factors
 from linreg_fast._solvers import lasso as lasso_solver
+from tuning import tune
 
 TIGHT = {"tol": 1e-14, "max_iter": 100_000}
 
@@ -159,7 +160,7 @@ def test_hashed_folds_depend_on_the_seed_alone(monkeypatch):
     assert_allclose(first[-1], 1, rtol=0.03)
     assert np.array_equal(errors(n_threads=3), first)
     assert not np.allclose(errors(seed=1), first)
-    monkeypatch.setattr("linreg_fast._sums.batch.BATCH_VALUES", 100_001)
+    tune(monkeypatch, BATCH_VALUES=100_001)
     assert_allclose(errors(), first, rtol=1e-12)
 
 

@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose
 
 import linreg_fast as lf
 from catalogue import BASE, X, a, b, gaussian, i, y
+from tuning import tune
 
 DATA = {"a": a, "b": b, "y": y, "w": 1 + i % 2, "note": np.array(["text"] * 60)}
 entries = pytest.mark.parametrize("entry", [lf.ols, lf.accumulate, lf.SufficientStats().update])
@@ -94,7 +95,7 @@ def test_python_objects_are_read_as_numbers():
 def test_a_long_array_is_read_in_batches_that_keep_their_row_numbers(monkeypatch):
     features, target = gaussian(1000, 2)
     whole = lf.ols(features, target)
-    monkeypatch.setattr("linreg_fast._sums.batch.BATCH_VALUES", 700)
+    tune(monkeypatch, BATCH_VALUES=700)
     assert_allclose(lf.ols(features, target).params, whole.params, rtol=1e-15)
     target[950] = np.nan
     with pytest.raises(lf.DataError, match="row 950;"):

@@ -15,6 +15,7 @@ from catalogue import BASE, NOISY, X, a, b, e, gaussian, i, y
 from linreg_fast._sources.recognise import open_data
 from linreg_fast._sources.request import Request
 from peaks import peak_bytes
+from tuning import tune
 
 NULLABLE = {pa.int64(): pd.Int64Dtype(), pa.float64(): pd.Float64Dtype()}
 NULLABLE |= {pa.bool_(): pd.BooleanDtype(), pa.float32(): pd.Float32Dtype()}
@@ -54,7 +55,7 @@ def frame(request):
 
 @pytest.fixture
 def short_chunks(monkeypatch):
-    monkeypatch.setattr("linreg_fast._sources.plans.CHUNK_VALUES", 0)
+    tune(monkeypatch, CHUNK_VALUES=0)
 
 
 def with_null(values, row=5, type=None):

@@ -13,6 +13,7 @@ import linreg_fast as lf
 from catalogue import BASE, NOISY, X, a, b, e, gaussian, i, y
 from linreg_fast._sources.recognise import open_data
 from linreg_fast._sources.request import Request
+from tuning import tune
 
 TABLE = pa.table({"a": a, "b": b, "y": y + e, "g": (i % 7).astype(str), "other": X.tolist()})
 
@@ -127,7 +128,7 @@ def test_a_file_without_rows(tmp_path):
 
 @pytest.mark.parametrize("group_size", [300, 9000, 50_000])
 def test_row_groups_are_read_side_by_side_with_the_same_bits(tmp_path, monkeypatch, group_size):
-    monkeypatch.setattr("linreg_fast._sources.plans.CHUNK_VALUES", 0)
+    tune(monkeypatch, CHUNK_VALUES=0)
     features, target = gaussian(30_000, 1)
     table = {"x": features[:, 0], "y": target}
     path = write(tmp_path / "1.parquet", table, row_group_size=group_size)

@@ -8,6 +8,7 @@ import pytest
 import linreg_fast as lf
 from catalogue import X, a, y
 from linreg_fast._sources import progress
+from tuning import tune
 
 
 class Terminal(io.StringIO):
@@ -20,7 +21,7 @@ def shown(monkeypatch):
     """What a fit in several batches writes to a stream, if work counts as long after ``delay``."""
 
     def run(stream, delay, **options):
-        monkeypatch.setattr("linreg_fast._sums.batch.BATCH_VALUES", 60)
+        tune(monkeypatch, BATCH_VALUES=60)
         monkeypatch.setattr(progress, "DELAY", delay)
         monkeypatch.setattr(sys, "stderr", stream)
         lf.ols(X, y, **options)

@@ -7,6 +7,7 @@ import exact
 import linreg_fast as lf
 from catalogue import BASE, X, a, y
 from peaks import peak_bytes
+from tuning import tune
 
 
 def problem(n_rows, n_features, density):
@@ -32,7 +33,7 @@ def test_a_flat_sparse_array_is_one_column():
 
 
 def test_blocks_keep_weights_and_labels_in_step(monkeypatch):
-    monkeypatch.setattr("linreg_fast._sources.plans.CHUNK_VALUES", 0)
+    tune(monkeypatch, CHUNK_VALUES=0)
     matrix, target = problem(20_000, 4, 0.3)  # with repeated entries, which add up
     entries = matrix.data.copy()
     options = {"weights": np.arange(20_000) % 3, "cluster": np.arange(20_000) % 41}
@@ -45,7 +46,7 @@ def test_blocks_keep_weights_and_labels_in_step(monkeypatch):
 
 
 def test_a_bad_entry_is_named_by_its_row_in_the_whole(monkeypatch):
-    monkeypatch.setattr("linreg_fast._sources.plans.CHUNK_VALUES", 0)
+    tune(monkeypatch, CHUNK_VALUES=0)
     matrix = sparse.csr_array(([np.inf], ([9000], [1])), shape=(10_000, 2))
     with pytest.raises(lf.DataError, match="column 'x1', row 9000"):
         lf.ols(matrix, np.ones(10_000))

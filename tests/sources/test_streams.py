@@ -14,6 +14,7 @@ from numpy.testing import assert_allclose
 
 import linreg_fast as lf
 from catalogue import BASE, NOISY, NOISY_BSE, X, a, b, e, gaussian, i, y
+from tuning import tune
 
 CUTS = list(zip([0, 0, 1, 1, 3, 60], [0, 1, 1, 3, 60, 60], strict=True))
 ODD = 'b "; --.*'
@@ -160,7 +161,7 @@ def test_rows_may_come_in_another_order_the_second_time():
 
 @pytest.mark.parametrize("kind", ["lazy frame", "relation"])
 def test_a_query_keeps_its_order_over_many_chunks(kind, monkeypatch):
-    monkeypatch.setattr("linreg_fast._sources.plans.CHUNK_VALUES", 0)
+    tune(monkeypatch, CHUNK_VALUES=0)
     features, target = gaussian(20_000, 1)
     query = STREAMS[kind](pa.table({"x": features[:, 0], "y": target})).sort("y")
     fit = lf.ols("x", "y", data=query)
@@ -168,7 +169,7 @@ def test_a_query_keeps_its_order_over_many_chunks(kind, monkeypatch):
 
 
 def test_a_query_that_fails_midway_gives_no_fit_and_leaves_no_thread(monkeypatch):
-    monkeypatch.setattr("linreg_fast._sources.plans.CHUNK_VALUES", 0)
+    tune(monkeypatch, CHUNK_VALUES=0)
     query = "select range x, if(range < 400000, range % 7, error('late')) y from range(500000)"
     with pytest.raises((duckdb.Error, OSError), match="late"):
         lf.ols("x", "y", data=duckdb.connect().sql(query), n_threads=2)

@@ -11,16 +11,21 @@ from numpy.typing import NDArray
 from linreg_fast._core.errors import listing
 from linreg_fast._core.forms import float_forms, lookalikes, usual_form, warn_of_lookalikes
 from linreg_fast._core.periods import is_period
+from linreg_fast._core.threads import Checkpoint, nothing, ordered_reduce
 from linreg_fast._core.times import fits_unit, nanoseconds, unit_free
 from linreg_fast._core.types import Array, Floats
 from linreg_fast._core.zones import as_given, as_instant, common_zone, with_zone, zone_of
 from linreg_fast._native.numbering import IntIndex, encode_objects, looked_up, number_bytes, present
+from linreg_fast._native.team import task_size
 from linreg_fast._native.texts import TextIndex, Texts, texts_of
 
 Codes = NDArray[np.int32]
 
 # Labels that are Python objects at a time, at some sixty bytes each.
 OBJECT_ROWS = 1 << 16
+
+# Fewer rows are numbered too quickly to be worth threads.
+SHARED_ROWS = 1 << 18
 
 # A longer list of categories is not read whole for each chunk, so its order has no say.
 MAX_ORDERED = 4096
@@ -263,10 +268,12 @@ class Groups:
         self._pairs = [IntIndex() for _ in range(n_columns - 1)]
 
     @classmethod
-    def of(cls, keys: Sequence[Key | Texts], *, as_written: bool = False) -> "tuple[Groups, Codes]":
+    def of(
+        cls, keys: Sequence[Key | Texts], n_threads: int = 1, *, as_written: bool = False
+    ) -> "tuple[Groups, Codes]":
         """The groups that these rows have, and the number of each row's."""
         groups = cls(len(keys), as_written=as_written)
-        return groups, groups.encode(keys)
+        return groups, groups.encode(keys, n_threads)
 
     def __len__(self) -> int:
         return self._pairs[-1].size if self._pairs else len(self._labels[0])
@@ -303,8 +310,40 @@ class Groups:
             columns[:1] = both >> 32, both & 0xFFFFFFFF
         return columns
 
-    def encode(self, keys: Sequence[Key | Texts], *, add: bool = True) -> Codes:
-        """The number of each row's group, like :meth:`Labels.encode`."""
+    def encode(self, keys: Sequence[Key | Texts], n_threads: int = 1, *, add: bool = True) -> Codes:
+        """The number of each row's group, like :meth:`Labels.encode`.
+
+        Threads can only look groups up. So they take over once the first rows have shown most.
+        """
+        n_rows = len(keys[0])
+        if (
+            n_threads == 1
+            or n_rows < SHARED_ROWS
+            or any(
+                isinstance(key, Coded) or (isinstance(key, np.ndarray) and key.dtype.kind in "OUST")
+                for key in keys
+            )
+        ):
+            return self._encode(keys, add)
+
+        def some(rows: Array | slice, add: bool) -> Codes:
+            return self._encode([key[rows] for key in keys], add)
+
+        def look_up(k: int, _: Checkpoint) -> None:
+            rows = slice(head + k * step, head + (k + 1) * step)
+            codes[rows] = some(rows, False)
+
+        head, codes = n_rows // 16 * add, np.empty(n_rows, np.int32)
+        codes[:head] = some(slice(head), add)
+        if add and np.mean(some(slice(head, None, head // 16), False) < 0) > 1 / 8:
+            return self._encode(keys, add)
+        step = task_size(n_rows - head, 4 * len(keys))
+        ordered_reduce(look_up, -((head - n_rows) // step), nothing, n_threads, native=True)
+        if add and codes.min() < 0:
+            codes[codes < 0] = some(np.flatnonzero(codes < 0), add)
+        return codes
+
+    def _encode(self, keys: Sequence[Key | Texts], add: bool) -> Codes:
         codes = self._labels[0].encode(keys[0], add=add)
         for labels, pairs, key in zip(self._labels[1:], self._pairs, keys[1:], strict=True):
             both = codes.astype(np.int64) << 32 | labels.encode(key, add=add)

@@ -1,7 +1,9 @@
 """Run numbered tasks on threads, and merge their results in order.
 
-The order makes the result independent of the thread count. Threads live for one call:
-with no pool there is nothing to repair after ``fork``, and they inherit the caller's affinity.
+The order makes the result independent of the thread count. Our own work runs on the team of
+``_native/team.pyx``. Python's threads are only for reading, where other libraries have a part.
+Both last for one call: there is nothing to repair after ``fork``, and they inherit the caller's
+affinity.
 """
 
 import operator
@@ -12,7 +14,7 @@ from queue import SimpleQueue
 from typing import Any, Generic
 
 from linreg_fast._core.types import T
-from linreg_fast._native.threads import start_elsewhere
+from linreg_fast._native.team import Calls
 
 Checkpoint = Callable[[], None]
 
@@ -24,9 +26,15 @@ class _AbandonedError(Exception):
     """Raised inside a task whose result is no longer wanted."""
 
 
+def nothing(*_: None) -> None:
+    """The merge of tasks that have no result."""
+
+
 def side_by_side(n_threads: int, *calls: Callable[[], Any]) -> list[Any]:
     """The results of calls that do not depend on each other."""
-    return ordered_reduce(lambda k, _: [calls[k]()], len(calls), operator.add, n_threads)
+    return ordered_reduce(
+        lambda k, _: [calls[k]()], len(calls), operator.add, n_threads, native=True
+    )
 
 
 def ordered_reduce(
@@ -37,18 +45,15 @@ def ordered_reduce(
     *,
     native: bool = False,
 ) -> T:
-    """``merge`` the results of ``work(0, checkpoint)``, ``work(1, checkpoint)``, ... from the left.
+    """``merge`` the results of ``work(0, checkpoint)``, ``work(1, checkpoint)``, ... in order.
 
     A long task should call ``checkpoint()`` now and then, so that it can be stopped.
-    If tasks fail, the error of the earliest is raised.
-
-    With ``native``, threads are started without the ``threading`` module: on another CPU, and
-    without waiting for each, which saves a millisecond or two. Other libraries may rely on that
-    module, so only our own code may run on such threads.
+    If tasks fail, the error of the earliest is raised. ``native`` tasks run on the team.
     """
-    n_threads = min(n_threads, n_tasks)
-    if n_threads > 1:
-        return _Run(work, n_tasks, merge, n_threads).result(native)
+    if native and n_tasks > 1:
+        return Calls().reduce(work, n_tasks, merge, n_threads)
+    if min(n_threads, n_tasks) > 1:
+        return _Run(work, n_tasks, merge, min(n_threads, n_tasks)).result()
     total = work(0, _carry_on)
     for index in range(1, n_tasks):
         total = merge(total, work(index, _carry_on))
@@ -101,6 +106,13 @@ def _started(start: Callable[[], object]) -> bool:
     return True
 
 
+def _wait_for(helpers: list[tuple[threading.Thread, threading.Event]]) -> None:
+    for helper, done in helpers:
+        while not done.wait(WAKE_SECONDS):
+            pass
+        helper.join()
+
+
 def _carry_on() -> None:
     """Running any Python code lets the interpreter answer Ctrl-C."""
 
@@ -121,44 +133,23 @@ class _Run(Generic[T]):
         self.error: BaseException | None = None
         self.total: T
 
-    def result(self, native: bool) -> T:
-        joins: list[Callable[[], object]] = []
+    def result(self) -> T:
+        helpers: list[tuple[threading.Thread, threading.Event]] = []
         try:
-            for number in range(1, self.n_threads):
-                if not (started := self.start(number, native)):
-                    break
-                joins.append(started)
-            self.loop()
-            for join in joins:
-                join()
+            for _ in range(1, self.n_threads):
+                done = threading.Event()
+                helper = threading.Thread(target=self.loop, args=(done,), name="linreg_fast")
+                helpers += [(helper, done)] * _started(helper.start)
+            self.loop(threading.Event())
+            _wait_for(helpers)
         except BaseException as error:
             self.fail(-1, error)
-            for join in joins:
-                join()
+            _wait_for(helpers)
         if self.error is not None:
             raise self.error
         return self.total
 
-    def start(self, number: int, native: bool) -> Callable[[], object] | None:
-        """Start a helper if there can be one, and return a function that waits for it."""
-        done = threading.Event()
-
-        def run() -> None:
-            self.loop()  # never raises
-            done.set()
-
-        def join() -> None:
-            while not done.wait(WAKE_SECONDS):
-                pass
-            if not native:
-                helper.join()
-
-        if native:
-            return join if _started(lambda: start_elsewhere(run, number, self.n_threads)) else None
-        helper = threading.Thread(target=run, name="linreg_fast")
-        return join if _started(helper.start) else None
-
-    def loop(self) -> None:
+    def loop(self, done: threading.Event) -> None:
         index = 0
 
         def checkpoint() -> None:
@@ -170,6 +161,7 @@ class _Run(Generic[T]):
                 self.deliver(index, self.work(index, checkpoint))
         except BaseException as error:
             self.fail(index if isinstance(error, Exception) else -1, error)
+        done.set()
 
     def claim(self) -> int:
         with self.turn:

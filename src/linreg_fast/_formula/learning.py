@@ -25,6 +25,7 @@ from linreg_fast._formula.reading import Reader, computed
 from linreg_fast._formula.slices import Slice
 from linreg_fast._native.sums import Sums
 from linreg_fast._native.table import Table
+from linreg_fast._native.team import BadBlock
 
 # Quantiles are found by their bits, this many in each pass. More would take more memory.
 DIGIT_BITS = 13
@@ -123,7 +124,7 @@ def _sums(x: Array, weights: Floats) -> Sums:
     table = Table([x, weights], 1, weighted=True)
     try:
         return _kernels.gram(table, True)
-    except _kernels.BadBlock:
+    except BadBlock:
         raise DataError("a weight is infinite, or poly() overflows; rescale its column") from None
 
 

@@ -25,7 +25,7 @@ def first_pass(source: Source, request: Request, earlier: AnySums | None = None)
     if not effects:
         return gram.accumulate(source)
     known = earlier.effects if isinstance(earlier, EffectSums) else ()
-    as_written = [k for k, effect in enumerate(known) if effect.levels.as_written]
+    as_written = [k for k, effect in enumerate(known) if effect.labels.as_written]
     if request.data is not None:
         return effect_sums(source, effects, True, as_written)
     names: list[Any] = [getattr(effect, "name", None) for effect in effects]

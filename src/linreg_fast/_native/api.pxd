@@ -48,11 +48,11 @@ cdef extern from "api.h" nogil:
 
     ctypedef struct lf_table:
         const lf_column *columns
-        const uint8_t *absent
-        ptrdiff_t absent_stride
-        const int32_t *codes
-        ptrdiff_t codes_stride
-        const lf_dd *offsets
+        const lf_column *absent
+        const lf_column *levels
+        int n_effects
+        const double *offsets
+        ptrdiff_t offsets_pitch, offsets_low
         int64_t n_rows
         int n_features
         int n_targets
@@ -106,7 +106,7 @@ cdef extern from "api.h" nogil:
     ctypedef struct lf_range:
         const double *lower
         const double *upper
-        int64_t *beyond
+        double *beyond
 
     ctypedef struct lf_whitening:
         const double *matrix
@@ -116,28 +116,28 @@ cdef extern from "api.h" nogil:
         double constant
         const double *level_weights
 
-    ctypedef struct lf_clusters:
+    ctypedef struct lf_labels:
         const int32_t *codes
         double *sums
-        ptrdiff_t pitch
-        double *sizes
-        double *products
-        const double *steps
-        ptrdiff_t steps_stride
+        ptrdiff_t width
+        int32_t n_earlier
+        ptrdiff_t to_spare
+        double *unused
 
     ctypedef struct lf_scores:
-        double n_obs
-        double *ssr
+        bint by_row, products
         const double *scale
         int leverage_power
-        double *outer
         const uint8_t *alone
-        double n_alone
         double unit_size
         const double *inverse
         const double *bounds
-        int n_clusterings
-        lf_clusters clusters[3]
+        const double *steps
+        ptrdiff_t steps_stride
+
+    ctypedef struct lf_rows:
+        const double *values
+        ptrdiff_t pitch, low
 
     enum:
         LF_N_OBS, LF_N_DROPPED, LF_LOG_WEIGHT, LF_NEW_GROUP, LF_WARMING, LF_TIED, LF_HELD
@@ -170,11 +170,10 @@ cdef extern from "api.h" nogil:
         int n_others
         ptrdiff_t pitch
         const int64_t *starts
-        const int32_t *others
-        const double *weight_hi
-        const double *weight_lo
-        const double *share_hi
-        const double *share_lo
+        const lf_column *columns
+        const int64_t *firsts
+        bint weighted
+        lf_rows anchor_weights
 
     ctypedef struct lf_small_fit:
         int n_features
@@ -214,19 +213,9 @@ cdef extern from "api.h" nogil:
         const int64_t *first
         const double *decay
 
-    ctypedef struct lf_own_sums:
-        lf_dd squares
-        double least
-        double most
-        double count
-
     ctypedef struct lf_entry_sums:
         const double *shift
-        double *totals
-        ptrdiff_t pitch
-        lf_own_sums *own
-        lf_sums *cells
-        double n_rows
+        ptrdiff_t pitch, cells, low
 
     ctypedef struct lf_poll:
         int (*should_stop)(void *) noexcept nogil
@@ -234,84 +223,71 @@ cdef extern from "api.h" nogil:
 
     const int64_t LF_OK
 
+    # Its functions are declared as methods, which compiles to the same calls.
     ctypedef struct lf_kernel:
         const char *name
-        size_t (*gram_bytes)(const lf_table *, int) noexcept nogil
-        void (*gram_begin)(
-            void *, const lf_table *, int, const uint8_t *, lf_sums *
-        ) noexcept nogil
-        int64_t (*gram_add)(void *, const lf_table *, int64_t, int64_t) noexcept nogil
-        void (*gram_end)(void *) noexcept nogil
-        size_t (*rows_bytes)(const lf_table *) noexcept nogil
-        int64_t (*read)(
-            void *, const lf_table *, int64_t, int64_t, double *, double *, double *
-        ) noexcept nogil
-        int64_t (*predict)(
+        size_t gram_bytes(const lf_table *, int) nogil
+        void gram_begin(void *, const lf_table *, int, const uint8_t *, lf_sums *) nogil
+        int64_t gram_add(void *, const lf_table *, int64_t, int64_t) nogil
+        void gram_end(void *) nogil
+        size_t rows_bytes(const lf_table *) nogil
+        int64_t read(void *, const lf_table *, int64_t, int64_t, double *, double *, double *) nogil
+        int64_t predict(
             void *, const lf_table *, int64_t, int64_t, const lf_model *, const lf_range *, double *
-        ) noexcept nogil
-        int64_t (*project)(
+        ) nogil
+        int64_t project(
             void *, const lf_table *, int64_t, int64_t, const lf_model *, const lf_whitening *,
             double *, ptrdiff_t,
-        ) noexcept nogil
-        size_t (*scores_bytes)(const lf_table *, int) noexcept nogil
-        int64_t (*add_scores)(
+        ) nogil
+        size_t scores_bytes(const lf_table *, int) nogil
+        int64_t add_scores(
             void *, const lf_table *, int64_t, int64_t, const lf_model *, const lf_whitening *,
-            lf_scores *,
-        ) noexcept nogil
-        int64_t (*row_weights)(void *, const lf_table *, double *) noexcept nogil
-        void (*cells_multiply)(
-            const lf_cells *, int64_t, int64_t, const double *, double *
-        ) noexcept nogil
-        void (*cells_fit)(
+            const lf_scores *, const lf_labels *, double *,
+        ) nogil
+        int64_t add_to_levels(void *, const lf_table *, int64_t, int64_t, const lf_labels *, double *) nogil
+        int64_t row_weights(void *, const lf_table *, int64_t, int64_t, double *) nogil
+        void level_means(const double *, int, int64_t, double *, double *) nogil
+        void add_outer_rows(
+            void *, int, lf_rows, lf_rows, lf_rows, const double *, int64_t, int64_t, double *
+        ) nogil
+        void cells_multiply(const lf_cells *, int64_t, int64_t, const double *, double *) nogil
+        void cells_fit(
             const lf_cells *, int64_t, int64_t, const double *, const double *, double *, double *
-        ) noexcept nogil
-        size_t (*groups_bytes)(const lf_table *) noexcept nogil
-        int64_t (*add_to_groups)(
-            void *, const lf_table *, int64_t, int64_t, const int32_t *, int, int, double *,
-            double *,
-        ) noexcept nogil
-        int64_t (*add_to_levels)(
-            void *, const lf_table *, int64_t, int64_t, const int32_t *, double *, ptrdiff_t,
-            double *,
-        ) noexcept nogil
-        void (*merge_groups)(int, int, double *, const double *, double *) noexcept nogil
-        size_t (*solve_groups_bytes)(const lf_small_fit *) noexcept nogil
-        void (*solve_groups)(
+        ) nogil
+        size_t groups_bytes(const lf_table *) nogil
+        int64_t add_to_groups(void *, const lf_table *, int64_t, int64_t, const lf_labels *, double *) nogil
+        void merge_groups(int, int, double *, const double *, double *) nogil
+        size_t solve_groups_bytes(const lf_small_fit *) nogil
+        void solve_groups(
             void *, const lf_small_fit *, const double *, ptrdiff_t, const int64_t *, int64_t,
             int64_t, const lf_estimates *,
-        ) noexcept nogil
-        size_t (*roll_bytes)(const lf_small_fit *, int64_t, int64_t) noexcept nogil
-        void (*slide)(
-            void *, const lf_small_fit *, const lf_series *, int, int64_t, int64_t, int64_t,
-            int64_t, const lf_estimates *, lf_poll,
-        ) noexcept nogil
-        void (*expand)(
-            void *, const lf_small_fit *, const lf_series *, int, int64_t, int64_t, double *,
-            double *, const lf_estimates *,
-        ) noexcept nogil
-        void (*merge)(lf_sums *, const lf_sums *, double *) noexcept nogil
-        double (*eliminate)(const lf_elimination *, int, int) noexcept nogil
-        void (*dd_axpy)(
-            int, lf_dd, const double *, const double *, double *, double *
-        ) noexcept nogil
-        lf_dd (*dd_dot)(
-            int, const double *, const double *, const double *, const double *
-        ) noexcept nogil
-        int64_t (*add_entries)(
-            void *, const lf_table *, int64_t, int64_t, lf_entry_sums *
-        ) noexcept nogil
-        int64_t (*sparse_rows)(
-            void *, const lf_table *, int64_t, int64_t, const lf_whitening *, int64_t *, int64_t *,
-            double *,
-        ) noexcept nogil
-        int64_t (*leverages)(
-            void *, const lf_table *, int64_t, int64_t, const lf_whitening *, const double *,
-            double *,
-        ) noexcept nogil
-        void (*model_groups)(
+        ) nogil
+        void model_groups(
             void *, const lf_small_fit *, const double *, ptrdiff_t, int64_t, int64_t,
             const lf_probing *, double *,
-        ) noexcept nogil
+        ) nogil
+        size_t roll_bytes(const lf_small_fit *, int64_t, int64_t) nogil
+        void slide(
+            void *, const lf_small_fit *, const lf_series *, int, int64_t, int64_t, int64_t,
+            int64_t, const lf_estimates *, lf_poll,
+        ) nogil
+        void expand(
+            void *, const lf_small_fit *, const lf_series *, int, int64_t, int64_t, double *,
+            double *, const lf_estimates *,
+        ) nogil
+        void merge(lf_sums *, const lf_sums *, double *) nogil
+        double eliminate(const lf_elimination *, int, int) nogil
+        void dd_axpy(int, lf_dd, const double *, const double *, double *, double *) nogil
+        lf_dd dd_dot(int, const double *, const double *, const double *, const double *) nogil
+        int64_t add_entries(void *, const lf_table *, int64_t, int64_t, lf_entry_sums *, double *) nogil
+        int64_t sparse_rows(
+            void *, const lf_table *, int64_t, int64_t, const lf_whitening *, int64_t *, int64_t *,
+            double *,
+        ) nogil
+        int64_t leverages(
+            void *, const lf_table *, int64_t, int64_t, const lf_whitening *, const double *,
+            double *,
+        ) nogil
 
     const lf_kernel *lf_available_kernel(int index)
 

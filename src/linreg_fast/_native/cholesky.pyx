@@ -11,7 +11,7 @@ from cpython.exc cimport PyErr_CheckSignals
 from libc.stdint cimport int32_t, int64_t, uint64_t
 from libc.stdlib cimport qsort
 
-from linreg_fast._kernels cimport address
+from linreg_fast._native.arrays cimport address
 from linreg_fast._native.schur cimport Schur
 
 import numpy as np
@@ -215,22 +215,24 @@ cdef class Cholesky:
     cdef int eliminate_anchor(
         self, Graph graph, Schur schur, int effect, int32_t *place
     ) except -1 nogil:
+        cdef const int32_t *levels = <const int32_t *>schur.c.columns[effect].data
+        cdef const double *weights = NULL
+        if schur.c.weighted:
+            weights = <const double *>schur.c.columns[schur.c.n_others].data
         cdef int64_t level, cell
         cdef int32_t node
         cdef int size, k
         for level in range(schur.c.n_anchor):
             size = 0
             for cell in range(schur.c.starts[level], schur.c.starts[level + 1]):
-                node = schur.c.others[cell * schur.c.n_others + effect] - self.first
+                node = levels[cell]
                 if not 0 <= node < self.n_nodes:
                     with gil:
                         raise IndexError("the levels are not those of the effect")
                 if place[node] < 0:
                     place[node], graph.star[size] = size, neighbour(node, 0)
                     size += 1
-                graph.star[place[node]].weight += (
-                    schur.c.weight_hi[cell] if schur.c.weight_hi else 1
-                )
+                graph.star[place[node]].weight += weights[cell] if weights else 1
             for k in range(size):
                 place[graph.star[k].node] = -1
             graph.join(size)

@@ -3,10 +3,10 @@
 from libc.math cimport NAN, fabs
 from libc.stdint cimport int32_t, int64_t
 
-from linreg_fast._kernels cimport address
 from linreg_fast._native.api cimport (
     dd_add, dd_sub, lf_dd, lf_kernel, lf_probing, lf_record_of, lf_small_fit,
 )
+from linreg_fast._native.arrays cimport address
 from linreg_fast._native.dispatch cimport active
 from linreg_fast._native.grouping cimport small_fit
 

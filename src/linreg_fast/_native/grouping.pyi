@@ -9,18 +9,14 @@ _Floats = NDArray[np.float64]
 
 def record_size(n_columns: int, n_by_code: int = 0) -> int: ...
 def total_count(records: _Floats) -> float: ...
-def add_to_groups(
-    table: Table,
-    start: int,
-    codes: NDArray[np.int32],
-    part: int,
-    n_parts: int,
-    records: _Floats,
-    peak: _Floats,
-) -> int | None: ...
-def merge(
-    n_columns: int, n_by_code: int, into: _Floats, codes: NDArray[np.int32], other: _Floats
-) -> None: ...
+
+class Grouping:
+    def __init__(self, n_columns: int, n_by_code: int, n_targets: int) -> None: ...
+    def records(
+        self, table: Table, codes: NDArray[np.int32], n_groups: int, n_threads: int
+    ) -> tuple[_Floats, _Floats]: ...
+    def merge_into(self, into: _Floats, codes: NDArray[np.int32], other: _Floats) -> None: ...
+
 def spread(by_code: NDArray[np.bool_], narrow: _Floats, wide: _Floats) -> None: ...
 def solve(
     fit: SmallFit,

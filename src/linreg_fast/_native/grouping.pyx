@@ -3,12 +3,15 @@
 from libc.stdint cimport int32_t, int64_t, uint8_t
 from libc.string cimport memcpy
 
-from linreg_fast._kernels cimport address
+from linreg_fast._kernels cimport all_features
 from linreg_fast._native.api cimport (
-    LF_LOG_WEIGHT, LF_N_DROPPED, LF_N_OBS, LF_OK, dd_add, dd_div, dd_fma, dd_neg, dd_of, lf_dd,
-    lf_group_size, lf_kernel, lf_record, lf_record_index, lf_record_of, lf_record_scratch,
+    LF_LOG_WEIGHT, LF_N_DROPPED, LF_N_OBS, dd_add, dd_div, dd_fma, dd_neg, dd_of, lf_dd,
+    lf_group_size, lf_kernel, lf_labels, lf_record, lf_record_index, lf_record_of,
+    lf_record_scratch, lf_table,
 )
+from linreg_fast._native.arrays cimport address, doubles
 from linreg_fast._native.dispatch cimport active
+from linreg_fast._native.labelled cimport LabelledPass
 from linreg_fast._native.sums cimport Sums
 from linreg_fast._native.table cimport Table
 
@@ -26,66 +29,63 @@ def record_size(int n_columns, int n_by_code=0):
     return lf_group_size(&layout, levels_for(n_by_code))
 
 
-def total_count(const double[:, :, ::1] records):
+def total_count(records):
     """The observations in all groups together, for the target that has the most."""
-    return np.asarray(records)[:, :, LF_N_OBS].sum(axis=0).max()
+    return records[:, :, LF_N_OBS].sum(axis=0).max()
 
 
-def add_to_groups(
-    Table table not None, int64_t start, const int32_t[::1] codes, int part, int n_parts,
-    double[:, :, ::1] records, double[::1] peak,
-):
-    """Add the rows from ``start`` on to the records of their groups, if those are in this part.
+cdef class Grouping(LabelledPass):
+    """The records of groups, for so many features with a column and without, and targets.
 
-    ``records`` is (n_groups, n_targets, record_size). Each thread takes one of ``n_parts`` parts
-    of the groups, and widens its ``peak`` to each column's largest absolute value. A narrow table
-    must lack columns only for the dummies of one term.
-
-    Returns the first row of a block that has a bad value, or None.
+    Only the dummies of one term may lack columns.
     """
-    cdef const lf_kernel *k = active()
-    n_by_code = 0 if table.features is None else table.c.entries.n_features - table.c.n_features
-    cdef int64_t stop = start + codes.shape[0], fault
-    if not (
-        0 <= start <= stop <= table.c.n_rows
-        and records.shape[1] == table.c.n_targets
-        and records.shape[2] == record_size(table.c.n_features, n_by_code)
-        and peak.shape[0] == table.n_columns
-        and np.max(codes, initial=-1) < records.shape[0]
-    ):
-        raise ValueError("the records do not match the table")
-    work = np.empty(k.groups_bytes(&table.c), np.uint8)
-    cdef void *state = address(work)
-    with nogil:
-        fault = k.add_to_groups(
-            state, &table.c, start, stop, &codes[0], part, n_parts, &records[0, 0, 0], &peak[0]
-        )
-    return None if fault == LF_OK else fault
 
+    cdef int n_columns, n_levels, size
 
-def merge(
-    int n_columns, int n_by_code, double[:, :, ::1] into, const int32_t[::1] codes,
-    const double[:, :, ::1] other,
-):
-    """Merge group g of ``other`` into group ``codes[g]``."""
-    cdef lf_record layout = lf_record_of(n_columns)
-    cdef int n_levels = levels_for(n_by_code)
-    if not (
-        into.shape[1] == other.shape[1]
-        and into.shape[2] == other.shape[2] == lf_group_size(&layout, n_levels)
-        and codes.shape[0] <= other.shape[0]
-        and 0 <= np.min(codes, initial=0)
-        and np.max(codes, initial=-1) < into.shape[0]
-    ):
-        raise ValueError("the records do not match")
-    cdef double[::1] scratch = np.zeros(lf_record_scratch(&layout))
-    cdef Py_ssize_t g, t
-    with nogil:
-        for g in range(codes.shape[0]):
-            for t in range(into.shape[1]):
-                active().merge_groups(
-                    n_columns, n_levels, &into[codes[g], t, 0], &other[g, t, 0], &scratch[0]
-                )
+    def __init__(self, int n_columns, int n_by_code, int n_targets):
+        self.n_columns, self.n_levels = n_columns, levels_for(n_by_code)
+        self.size = record_size(n_columns, n_by_code)
+        self.width, self.large, self.spare_rows = self.size * n_targets, True, 256
+
+    def records(self, Table table not None, codes, Py_ssize_t n_groups, int n_threads):
+        """(n_groups, n_targets, record_size), and each column's largest absolute value."""
+        if (table.c.n_features, table.c.n_targets * self.size) != (self.n_columns, self.width) or (
+            levels_for(all_features(table) - self.n_columns) != self.n_levels
+        ):
+            raise ValueError("the records do not match the table")
+        self.table, self.n_maxima = table, table.n_columns
+        self.work_bytes = self.kernel.groups_bytes(&table.c)
+        self.cost = 4 * table.c.n_targets * record_size(self.n_columns)
+        records = self.add_up(codes, n_groups, n_threads)
+        return records.reshape(n_groups, table.c.n_targets, self.size), np.maximum(self.result, 0)
+
+    def merge_into(self, double[:, :, ::1] into, const int32_t[::1] codes, other):
+        """Merge group g of ``other`` into group ``codes[g]``."""
+        cdef lf_record layout = lf_record_of(self.n_columns)
+        cdef const double *more = doubles(other, len(codes) * self.width)
+        if into.shape[1] * into.shape[2] != self.width or not (
+            0 <= np.min(codes, initial=0) and np.max(codes, initial=-1) < into.shape[0]
+        ):
+            raise ValueError("the records do not match")
+        cdef double[::1] scratch = np.zeros(lf_record_scratch(&layout))
+        cdef Py_ssize_t g
+        with nogil:
+            for g in range(codes.shape[0]):
+                self.add_label(&into[codes[g], 0, 0], more + g * self.width, &scratch[0])
+
+    cdef int64_t add_rows(
+        self, void *work, const lf_table *table, int64_t start, int64_t stop,
+        const lf_labels *labels, double *result,
+    ) noexcept nogil:
+        return self.kernel.add_to_groups(work, table, start, stop, labels, result)
+
+    cdef void add_label(self, double *into, const double *other, void *work) noexcept nogil:
+        cdef Py_ssize_t t
+        for t in range(self.width // self.size):
+            self.kernel.merge_groups(
+                self.n_columns, self.n_levels, into + t * self.size, other + t * self.size,
+                <double *>work,
+            )
 
 
 cdef inline lf_dd product(const lf_record *r, const double *record, int i, int j) noexcept nogil:

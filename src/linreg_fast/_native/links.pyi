@@ -16,3 +16,6 @@ def peeled(
     owners: NDArray[np.int64],
     weights: NDArray[np.float64],
 ) -> NDArray[np.float64]: ...
+def clusters_of_levels(
+    levels: NDArray[np.int32], clusters: NDArray[np.int32], n_levels: int
+) -> tuple[NDArray[np.int32], int, int]: ...

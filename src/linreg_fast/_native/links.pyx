@@ -130,3 +130,19 @@ def connected_sets(
             sets[i] = n_sets if a == i else sets[a]
             n_sets += a == i
     return np.where(of_first < 0, np.int32(-1), of_second[of_first]), of_second
+
+
+def clusters_of_levels(const int32_t[::1] levels, const int32_t[::1] clusters, Py_ssize_t n_levels):
+    """Each level's last cluster plus 1; the rows that have a level; and those in that cluster."""
+    if len(levels) != len(clusters) or np.max(levels, initial=-1) >= n_levels:
+        raise ValueError("the rows do not match the levels")
+    result = np.zeros(n_levels + 1, np.int32)
+    cdef int32_t[::1] last = result
+    cdef Py_ssize_t r, n_rows = 0, n_alike = 0
+    with nogil:
+        for r in range(levels.shape[0]):
+            last[max(levels[r], -1) + 1] = clusters[r] + 1
+        for r in range(levels.shape[0]):
+            n_rows += levels[r] >= 0
+            n_alike += (levels[r] >= 0) & (last[max(levels[r], -1) + 1] == clusters[r] + 1)
+    return result[1:], n_rows, n_alike

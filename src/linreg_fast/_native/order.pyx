@@ -6,20 +6,7 @@ from linreg_fast._native.api cimport LF_HELD, LF_NEW_GROUP, LF_TIED
 
 import numpy as np
 
-
-cdef object group_order(const int32_t[::1] codes, Py_ssize_t n_groups):
-    """The order that sorts the rows by their codes: a stable counting sort."""
-    if len(codes) and not 0 <= np.min(codes) <= np.max(codes) < n_groups:
-        raise ValueError("codes out of range")
-    counts = np.bincount(codes, minlength=n_groups)
-    result = np.empty(codes.shape[0], np.int64)
-    cdef int64_t[::1] place = np.cumsum(counts, dtype=np.int64) - counts, order = result
-    cdef Py_ssize_t r
-    with nogil:
-        for r in range(codes.shape[0]):
-            order[place[codes[r]]] = r
-            place[codes[r]] += 1
-    return result
+from linreg_fast._native.labelled import sorted_places
 
 
 cdef class Order:
@@ -35,9 +22,10 @@ cdef class Order:
     cdef readonly object last  # the last position of each group
 
     def __init__(self, codes, times):
-        most = int(codes.max())
-        if codes.min() < most:
-            self.rows = group_order(codes + 1, most + 2)
+        places, _ = sorted_places(codes + 1, codes.max() + 2)
+        if places is not None:
+            self.rows = np.empty_like(places)
+            self.rows[places] = np.arange(len(places))
             codes, times = codes[self.rows], None if times is None else times[self.rows]
         dated = times is not None and times.dtype.kind in "mM"
         self.codes, self.times = codes, times.view(np.int64) if dated else times

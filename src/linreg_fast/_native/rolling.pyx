@@ -3,11 +3,11 @@
 from libc.math cimport fabs
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 
-from linreg_fast._kernels cimport address
 from linreg_fast._native.api cimport (
     LF_NEW_GROUP, LF_TIED, LF_WARMING, lf_estimates, lf_kernel, lf_poll, lf_record_of,
     lf_series, lf_small_fit,
 )
+from linreg_fast._native.arrays cimport address
 from linreg_fast._native.dispatch cimport active
 from linreg_fast._native.grouping cimport estimates_of, small_fit
 

@@ -6,7 +6,6 @@ from numpy.typing import NDArray
 _Floats = NDArray[np.float64]
 
 class Schur:
-    starts: NDArray[np.int64]
     def __init__(
         self,
         codes: NDArray[np.int32],
@@ -15,14 +14,7 @@ class Schur:
         weights: _Floats | None,
         anchor_weights: _Floats,
         pitch: int,
+        n_threads: int,
     ) -> None: ...
-    def multiply(self, start: int, stop: int, values: _Floats, out: _Floats) -> None: ...
-    def fit(
-        self,
-        start: int,
-        stop: int,
-        means: _Floats,
-        values: _Floats | None,
-        anchor: _Floats,
-        out: _Floats,
-    ) -> None: ...
+    def multiply(self, values: _Floats) -> _Floats: ...
+    def fit(self, means: _Floats, values: _Floats | None, anchor: _Floats) -> _Floats: ...

@@ -3,19 +3,45 @@
 ``c/per_row/cells.h`` does the arithmetic.
 """
 
-from libc.stdint cimport int32_t, int64_t
+from libc.stdint cimport int64_t
 
-from linreg_fast._native.api cimport dd_div, dd_of, lf_dd, lf_kernel
-from linreg_fast._native.dispatch cimport active
+from linreg_fast._native.api cimport LF_OK, lf_rows
+from linreg_fast._native.arrays cimport address, doubles
+from linreg_fast._native.table cimport Table
+from linreg_fast._native.team cimport Job, task_size
 
 import numpy as np
 
+from linreg_fast._native.labelled import sorted_places
 
-cdef inline Py_ssize_t end_of_run(const int32_t *codes, Py_ssize_t i, Py_ssize_t n) noexcept nogil:
-    cdef Py_ssize_t end = i + 1
-    while end < n and codes[end] == codes[i]:
-        end += 1
-    return end
+# A task keeps sums of its own for the other effects' levels, so it has this many cells for each.
+CELLS_PER_LEVEL = 8
+
+
+cdef class Sweep(Job):
+    """One way through the cells. Its items are the anchor's levels."""
+
+    cdef const lf_cells *cells
+    cdef const double *values
+    cdef const double *means
+    cdef double *anchor
+
+    cdef int64_t step(self, void *work, int64_t start, int64_t stop, double *result) noexcept nogil:
+        if self.exact:
+            self.kernel.cells_fit(self.cells, start, stop, self.means, self.values, self.anchor, result)
+        else:
+            self.kernel.cells_multiply(self.cells, start, stop, self.values, result)
+        return LF_OK
+
+    cdef object over(self, Schur schur, values):
+        cdef const lf_cells *c = &schur.c
+        cdef int64_t each = c.n_cells // c.n_anchor + 1
+        self.cells, self.n_sums = c, (1 + self.exact) * c.n_levels * c.pitch
+        self.values = NULL if values is None else doubles(values, self.n_sums)
+        self.cost = 32 * each * c.n_others * c.pitch
+        cdef int64_t least = CELLS_PER_LEVEL * c.n_levels // each
+        self.run(c.n_anchor, task_size(c.n_anchor, each * c.pitch, least, 1), schur.n_threads)
+        return self.result
 
 
 cdef class Schur:
@@ -26,92 +52,37 @@ cdef class Schur:
     """
 
     def __init__(
-        self, const int32_t[:, ::1] codes, sizes, int anchor, const double[:, ::1] weights,
-        const double[:, ::1] anchor_weights, Py_ssize_t pitch,
+        self, codes, sizes, int anchor, weights, const double[:, :] anchor_weights, Py_ssize_t pitch,
+        int n_threads,
     ):
-        cdef Py_ssize_t n = codes.shape[1], n_anchor = sizes[anchor], i, r, end, place
-        cdef int e, n_others = codes.shape[0] - 1
+        others = [e for e in range(len(codes)) if e != anchor]
         if not (
-            n and n_others and pitch % 8 == 0 and anchor_weights.shape[1] == n_anchor
-            and (weights is None or weights.shape[1] == n)
-            and (np.asarray(codes).view(np.uint32).max(axis=1) < sizes).all()
+            codes.size and others and pitch % 8 == 0 and anchor_weights.shape[1] == sizes[anchor]
+            and all([codes[e].view(np.uint32).max() < sizes[e] for e in others])
         ):
             raise ValueError("the cells do not match the levels")
-        effects = [e for e in range(n_others + 1) if e != anchor]
-        ends = np.cumsum([0, *(sizes[k] for k in effects)], dtype=np.int64)
-        if ends[n_others] >= 2**31:
-            raise MemoryError("more than 2**31 absorbed levels")
-        cdef const int32_t[::1] effect = np.int32(effects), first = ends.astype(np.int32)
-        self.starts = np.zeros(n_anchor + 2, np.int64)
-        cdef int64_t[::1] starts = self.starts
-        cdef int32_t[:, ::1] others = np.empty((n, n_others), np.int32)
-        cdef double[:, ::1] ordered = None if weights is None else np.empty((2, n))
-        cdef double[:, ::1] shares = np.zeros((2, n_anchor))
-        cdef lf_dd share
-        cdef const int32_t *level = &codes[anchor, 0]
-        with nogil:
-            for i in range(n_anchor):
-                if anchor_weights[0, i] > 0:
-                    share = dd_div(dd_of(1), lf_dd(anchor_weights[0, i], anchor_weights[1, i]))
-                    shares[0, i], shares[1, i] = share.hi, share.lo
-            # A counting sort, by runs of one level, as panels mostly have them. Each level's next
-            # place is kept one entry on, so that it ends as the start of the following level.
-            i = 0
-            while i < n:
-                end = end_of_run(level, i, n)
-                starts[level[i] + 2] += end - i
-                i = end
-            for i in range(n_anchor):
-                starts[i + 2] += starts[i + 1]
-            i = 0
-            while i < n:
-                end, place = end_of_run(level, i, n), starts[level[i] + 1] - i
-                starts[level[i] + 1] = place + end
-                for e in range(n_others):
-                    for r in range(i, end):
-                        others[place + r, e] = first[e] + codes[effect[e], r]
-                for r in range(i, end if weights is not None else i):
-                    ordered[0, place + r], ordered[1, place + r] = weights[0, r], weights[1, r]
-                i = end
-        self.starts, self.owners = self.starts[: n_anchor + 1], [others, ordered, shares]
+        places, starts = sorted_places(codes[anchor], sizes[anchor])
+        columns = [*(codes[e] for e in others), *(() if weights is None else weights)]
+        cdef Table table = Table([np.ascontiguousarray(column) for column in columns], 0)
+        if places is not None:
+            table = table.take(places, n_threads, True)
+        firsts = np.cumsum([0, *(sizes[e] for e in others)], dtype=np.int64)
+        self.owners, self.n_threads = (table, starts, firsts, anchor_weights), n_threads
         self.c = lf_cells(
-            n, n_anchor, ends[n_others], n_others, pitch, &starts[0], &others[0, 0], NULL, NULL,
-            &shares[0, 0], &shares[1, 0],
+            table.c.n_rows, sizes[anchor], firsts[len(others)], len(others), pitch,
+            <int64_t *>address(starts), table.c.columns, <int64_t *>address(firsts), weights is not None,
+            lf_rows(&anchor_weights[0, 0], anchor_weights.strides[1] // 8, anchor_weights.strides[0] // 8),
         )
-        if weights is not None:
-            self.c.weight_hi, self.c.weight_lo = &ordered[0, 0], &ordered[1, 0]
 
-    cdef check(self, Py_ssize_t start, Py_ssize_t stop, arrays, shape):
-        if not 0 <= start <= stop <= self.c.n_anchor:
-            raise IndexError("levels out of range")
-        if any([array is not None and np.shape(array) != shape for array in arrays]):
-            raise ValueError("the values do not match the levels")
+    def multiply(self, values):
+        """S ``values``."""
+        return Sweep().over(self, values).reshape(values.shape)
 
-    def multiply(
-        self, int64_t start, int64_t stop, const double[:, ::1] values not None,
-        double[:, ::1] out not None,
-    ):
-        """Add to ``out`` the part of S ``values`` that is due to anchor levels ``start:stop``."""
-        self.check(start, stop, [values, out], (self.c.n_levels, self.c.pitch))
-        cdef const lf_kernel *k = active()
-        with nogil:
-            k.cells_multiply(&self.c, start, stop, &values[0, 0], &out[0, 0])
-
-    def fit(
-        self, int64_t start, int64_t stop, const double[:, :, ::1] means not None,
-        const double[:, :, ::1] values, double[:, :, ::1] anchor not None,
-        double[:, :, ::1] out not None,
-    ):
-        """In double-double: put the best values of anchor levels ``start:stop`` into ``anchor``,
-        and add the weighted fitted values of their cells to the other levels in ``out``.
+    def fit(self, means, values, anchor):
+        """In double-double: put the anchor's best values into ``anchor``, given its ``means`` and
+        the others' ``values`` or None. Returns the weighted fitted values of each other level.
         """
-        self.check(start, stop, [means, anchor], (2, self.c.n_anchor, self.c.pitch))
-        self.check(start, stop, [values, out], (2, self.c.n_levels, self.c.pitch))
-        cdef const lf_kernel *k = active()
-        cdef const double *given = NULL
-        if values is not None:
-            given = &values[0, 0, 0]
-        with nogil:
-            k.cells_fit(
-                &self.c, start, stop, &means[0, 0, 0], given, &anchor[0, 0, 0], &out[0, 0, 0]
-            )
+        cdef Sweep job = Sweep()
+        cdef Py_ssize_t size = 2 * self.c.n_anchor * self.c.pitch
+        job.exact, job.means, job.anchor = True, doubles(means, size), doubles(anchor, size)
+        return job.over(self, values).reshape(2, self.c.n_levels, self.c.pitch)

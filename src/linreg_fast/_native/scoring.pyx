@@ -3,18 +3,24 @@
 ``c/per_row/project.h`` and ``c/per_row/scores.h`` do the arithmetic.
 """
 
-from libc.stdint cimport int32_t, int64_t, uint8_t
+from libc.stdint cimport int64_t, uint8_t
 
-from linreg_fast._kernels cimport address, all_features, model_for
+from linreg_fast._kernels cimport all_features, model_for
 from linreg_fast._native.api cimport (
-    LF_OK, lf_clusters, lf_kernel, lf_model, lf_padded, lf_scores, lf_whitening,
+    LF_OK, lf_kernel, lf_labels, lf_model, lf_padded, lf_scores, lf_table, lf_whitening,
 )
+from linreg_fast._native.arrays cimport address, doubles
 from linreg_fast._native.dispatch cimport active
+from linreg_fast._native.labelled cimport LabelledPass
 from linreg_fast._native.table cimport Table
+from linreg_fast._native.team cimport task_size
 
 import numpy as np
 
-from linreg_fast._kernels import BadBlock
+from linreg_fast._native.team import BadBlock
+
+# The values in all the threads' products.
+cdef int64_t THREAD_VALUES = 1 << 26
 
 
 cdef lf_whitening whitening_for(Table table, whitening, const double[::1] centre) except *:
@@ -24,7 +30,7 @@ cdef lf_whitening whitening_for(Table table, whitening, const double[::1] centre
     cdef int p = all_features(table)
     if not (
         matrix.shape[0] == matrix.shape[1] == centre.shape[0] == p <= mean.shape[1]
-        and (level_weights is None or (table.c.offsets and len(level_weights) == table.n_groups))
+        and (level_weights is None or (table.c.offsets and len(level_weights) == table.n_levels))
     ):
         raise ValueError("the whitening does not match the table")
     result.matrix, result.centre, result.constant = &matrix[0, 0], &centre[0], whitening.constant
@@ -128,80 +134,69 @@ def moving_sums(const double[:, ::1] values not None, Py_ssize_t width):
     return result
 
 
-cdef lf_clusters clusters_for(Table table, int64_t start, int64_t stop, labels, totals) except *:
-    cdef const int32_t[::1] codes = labels.codes[start:stop]
-    cdef double[:, :, ::1] sums = totals.sums
-    cdef double[::1] sizes = totals.sizes
-    cdef double[:, :, ::1] products = totals.products
-    cdef const double[:, ::1] steps = labels.steps
-    if not (
-        codes.shape[0] == stop - start
-        and sums.shape[1] == table.c.n_targets
-        and sums.shape[2] == lf_padded(all_features(table) + 1)
-        and np.max(codes, initial=-1) < min(sums.shape[0], sizes.shape[0])
-        and (steps is None or len(steps) in (1, len(sums)))
-        and (steps is None or steps.shape[1] == all_features(table) + 1)
-        and (
-            products is None
-            or table.features is None
-            and totals.products.shape == (len(sums), table.c.n_features + 1, sums.shape[2])
+cpdef Py_ssize_t cluster_width(int n_features, int n_targets, bint products):
+    """The values in one cluster's sums, which ``lf_scores`` describes."""
+    cdef Py_ssize_t pitch = lf_padded(n_features + 1)
+    return (n_targets - 1 + products * (n_features + 1)) * pitch + lf_padded(n_features + 2)
+
+
+cdef class Scorer(LabelledPass):
+    """Sums the scores of a table's rows, once. ``lf_scores`` describes the arguments."""
+
+    cdef lf_model model
+    cdef lf_whitening whitening
+    cdef lf_scores wanted
+    cdef list owners
+
+    def __init__(self, Table table not None, linear, whitening, scale):
+        self.table, self.owners = table, [linear, whitening, whitening.centre, scale]
+        self.model = model_for(table, 0, table.c.n_rows, linear)
+        self.whitening = whitening_for(table, whitening, self.owners[2])
+        self.wanted.scale, self.n_sums = doubles(scale, table.c.n_targets), 2 + table.c.n_targets
+        self.cost = table.c.n_targets * <int64_t>(table.c.n_features + 8 * table.width) ** 2
+
+    def by_row(self, bint outer, int leverage_power, alone, int n_threads):
+        """The result, with the rows' outer products if ``outer``."""
+        cdef int64_t n_rows = self.table.c.n_rows, n = self.table.c.n_features + 1
+        if (outer and self.table.features is not None) or not (alone is None or len(alone) == n_rows):
+            raise ValueError("the scores do not match the table")
+        self.wanted.by_row, self.wanted.leverage_power = outer, leverage_power
+        self.wanted.alone = NULL if alone is None else <uint8_t *>address(alone)
+        self.n_sums += outer * self.table.c.n_targets * n * n
+        self.work_bytes = self.kernel.scores_bytes(&self.table.c, outer)
+        n_threads = min(n_threads, THREAD_VALUES // self.n_sums + 1)
+        self.run(n_rows, task_size(n_rows, self.table.width + outer * n), n_threads)
+        return self.result
+
+    def by_cluster(
+        self, codes, Py_ssize_t n_clusters, bint products, steps, double unit_size, inverse, bounds,
+        int n_threads,
+    ):
+        """The result, and the clusters' sums. ``steps`` may have one row for all clusters."""
+        cdef Py_ssize_t n = all_features(self.table) + 1
+        if products and self.table.features is not None:
+            raise ValueError("a narrow table has no products by cluster")
+        self.wanted.products, self.wanted.unit_size = products, unit_size
+        self.wanted.inverse = NULL if inverse is None else doubles(inverse, n * n)
+        self.wanted.bounds = NULL if bounds is None else doubles(bounds, n - 1)
+        if steps is not None:
+            self.wanted.steps_stride = n * (len(steps) > 1)
+            self.wanted.steps = doubles(steps, n * (n_clusters if len(steps) > 1 else 1))
+        self.width = cluster_width(n - 1, self.table.c.n_targets, products)
+        self.spare_rows = 4 if products else 4 * (self.width // (self.table.width + 8) + 1)
+        self.work_bytes = self.kernel.scores_bytes(&self.table.c, False)
+        sums = self.add_up(codes, n_clusters, n_threads)
+        return self.result, sums
+
+    cdef int64_t step(self, void *work, int64_t start, int64_t stop, double *result) noexcept nogil:
+        if self.width:
+            return LabelledPass.step(self, work, start, stop, result)
+        return self.add_rows(work, &self.table.c, start, stop, NULL, result)
+
+    cdef int64_t add_rows(
+        self, void *work, const lf_table *table, int64_t start, int64_t stop,
+        const lf_labels *labels, double *result,
+    ) noexcept nogil:
+        return self.kernel.add_scores(
+            work, table, start, stop, &self.model, &self.whitening, &self.wanted, labels, result
         )
-    ):
-        raise ValueError("the clusters do not match the table")
-    cdef lf_clusters found = lf_clusters(
-        &codes[0], &sums[0, 0, 0], sums.shape[2], &sizes[0], NULL, NULL, 0
-    )
-    if products is not None:
-        found.products = &products[0, 0, 0]
-    if steps is not None:
-        found.steps, found.steps_stride = &steps[0, 0], steps.shape[1] * (len(steps) > 1)
-    return found
-
-
-def add_scores(
-    Table table not None, int64_t start, int64_t stop, linear, whitening, const double[::1] scale,
-    int leverage_power, double unit_size, const double[:, ::1] inverse, const double[::1] bounds,
-    clusterings, const uint8_t[::1] alone, scores,
-):
-    """Add rows ``start:stop`` to ``scores``; ``lf_scores`` describes the arguments."""
-    cdef const lf_kernel *k = active()
-    cdef int64_t fault
-    cdef lf_model model = model_for(table, start, stop, linear)
-    centre = whitening.centre
-    cdef lf_whitening coordinates = whitening_for(table, whitening, centre)
-    cdef double[::1] ssr = scores.ssr
-    cdef double[:, :, ::1] outer = scores.outer
-    cdef lf_scores out
-    n = table.c.n_features + 1
-    if not (
-        len(scale) == len(ssr) == table.c.n_targets
-        and (outer is None or scores.outer.shape == (len(ssr), n, n))
-        and (outer is None or table.features is None)
-        and (alone is None or len(alone) == table.c.n_rows)
-        and (inverse is None or inverse.shape[0] == inverse.shape[1] == all_features(table) + 1)
-        and (bounds is None or len(bounds) == all_features(table))
-        and len(clusterings) == len(scores.clusters) <= 3
-    ):
-        raise ValueError("the scores do not match the table")
-    out.n_obs, out.ssr, out.scale, out.outer = 0, &ssr[0], &scale[0], NULL
-    out.leverage_power, out.n_clusterings = leverage_power, len(clusterings)
-    out.alone, out.n_alone = NULL, 0
-    out.unit_size, out.inverse, out.bounds = unit_size, NULL, NULL
-    if inverse is not None:
-        out.inverse = &inverse[0, 0]
-    if bounds is not None:
-        out.bounds = &bounds[0]
-    if outer is not None:
-        out.outer = &outer[0, 0, 0]
-    if alone is not None:
-        out.alone = &alone[start]
-    for i, labels in enumerate(clusterings):
-        out.clusters[i] = clusters_for(table, start, stop, labels, scores.clusters[i])
-    work = np.empty(k.scores_bytes(&table.c, outer is not None), np.uint8)
-    cdef void *state = address(work)
-    with nogil:
-        fault = k.add_scores(state, &table.c, start, stop, &model, &coordinates, &out)
-    if fault != LF_OK:
-        raise BadBlock(fault)
-    scores.n_obs += out.n_obs
-    scores.n_alone += out.n_alone

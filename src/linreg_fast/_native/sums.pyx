@@ -76,18 +76,16 @@ cdef class Sums:
     cdef lf_dd mean_of(self, Py_ssize_t j) noexcept nogil:
         return dd_add(dd_of(self.c.origin[j]), self.offset(j))
 
-    cdef void add_outer(
-        self, lf_dd weight, const double *left, const double *right, Py_ssize_t low
-    ) noexcept nogil:
-        """Add weight × left[i] × right[j] to each product. A low part is ``low`` places on."""
+    cdef void add_outer(self, lf_dd weight, const double *row, Py_ssize_t low) noexcept nogil:
+        """Add weight × row[i] × row[j] to each product. A low part is ``low`` places on."""
         cdef int i, q = self.c.n_columns
         cdef Py_ssize_t at
         for i in range(q):
             at = self.at(i, i)
             active().dd_axpy(
                 q - i if i < self.c.n_features else 1,
-                dd_mul(weight, lf_dd(left[i], left[low + i])),
-                right + i, right + low + i, self.c.hi + at, self.c.lo + at,
+                dd_mul(weight, lf_dd(row[i], row[low + i])),
+                row + i, row + low + i, self.c.hi + at, self.c.lo + at,
             )
 
     def __reduce__(self):
@@ -297,17 +295,6 @@ cdef class Sums:
             with nogil:
                 active().merge(&self.c, &other.c, scratch)
         return self
-
-    def subtract_outer(
-        self, const double[:, :, ::1] left not None, const double[:, :, ::1] right not None
-    ):
-        """Take leftᵀ right from the products. Both are (2, n, at least n_columns)."""
-        cdef Py_ssize_t n = left.shape[1], pitch = left.shape[2], row
-        if np.shape(left) != np.shape(right) or left.shape[0] != 2 or pitch < self.c.n_columns:
-            raise ValueError("the rows do not match the sums")
-        with nogil:
-            for row in range(n):
-                self.add_outer(dd_of(-1), &left[0, row, 0], &right[0, row, 0], n * pitch)
 
     def add_products(self, Sums other not None, double factor=1):
         """Add the products of ``other``, times ``factor``, but not its counts or its means."""

@@ -1,18 +1,26 @@
+from libc.stdint cimport int64_t
+
 from linreg_fast._native.api cimport lf_column, lf_table
+
+
+cdef size_t lay_out(const lf_table *table, int64_t n_rows, lf_table *copy, char *room) noexcept nogil
+cdef void copy_rows(
+    const lf_table *table, const lf_table *copy, const int64_t *rows, int64_t start, int64_t stop,
+    bint scatter,
+) noexcept nogil
 
 
 cdef class Table:
     cdef lf_table c
-    cdef lf_column *columns
-    cdef int n_columns
-    cdef Py_ssize_t n_groups
-    cdef object owners
-    cdef Table by_row  # the columns of `lf_entries`
+    cdef readonly int n_columns
+    cdef Py_ssize_t n_levels
+    cdef list owners
     cdef readonly object entries
     cdef readonly object features
 
-    cdef void allocate(self, int n_columns) except *
-    cdef Table shallow_copy(self)
-    cdef void read_entries_from(self, Table by_row) noexcept
+    cdef int check_rows(self, int64_t start, int64_t stop) except -1
+    cdef Table view(self)
+    cdef lf_column *allocate(self, int count) except NULL
+    cdef const lf_column *describe(self, arrays, int64_t n_rows) except NULL
+    cdef Table spliced(self, int start, int stop, array)
     cdef void choose_columns(self, features) except *
-    cdef void find_runs(self) noexcept

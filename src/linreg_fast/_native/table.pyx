@@ -7,13 +7,13 @@ in them. Every pass can read such a table. Those that suit many features read it
 """
 
 from cpython.buffer cimport PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
-from cpython.mem cimport PyMem_Calloc, PyMem_Free
-from libc.stdint cimport int32_t, int64_t, uint8_t
-from libc.string cimport memcpy
+from libc.stdint cimport int32_t, int64_t
+from libc.string cimport memcpy, memset
 
 from linreg_fast._native cimport api
 from linreg_fast._native.api cimport dd_div, dd_of, lf_column, lf_dd, lf_type
-from linreg_fast._native.arrays cimport doubles
+from linreg_fast._native.arrays cimport address, doubles
+from linreg_fast._native.team cimport Job, task_size
 
 import numpy as np
 
@@ -76,22 +76,123 @@ cdef double unit_roundoff(lf_type type) noexcept:
     return 0
 
 
-cdef char *gather(
-    list owners, const char *data, Py_ssize_t stride, Py_ssize_t size, const Py_ssize_t[::1] rows
-) except NULL:
-    """Copy ``size`` bytes from each of the rows into a new array, kept alive by ``owners``."""
-    cdef Py_ssize_t r, n = rows.shape[0]
-    array = np.empty(n * size + 1, np.uint8)
-    owners.append(array)
-    cdef char *out = layout_of(array).data
-    with nogil:
-        if size == 8:
-            for r in range(n):
-                memcpy(out + 8 * r, data + rows[r] * stride, 8)
-        else:
-            for r in range(n):
-                memcpy(out + size * r, data + rows[r] * stride, size)
-    return out
+cdef int count_columns(arrays) except -1:
+    return sum([array.shape[1] if array.ndim == 2 else 1 for array in arrays])
+
+
+cdef void find_runs(lf_column *columns, int count) noexcept:
+    cdef lf_column *a
+    cdef lf_column *b
+    cdef int j
+    for j in reversed(range(count)):
+        a, b = &columns[j], &columns[j + 1]
+        adjacent = (
+            j + 1 < count
+            and b.data == a.data + a.size
+            and b.stride == a.stride
+            and b.type == a.type
+            and b.swapped == a.swapped
+        )
+        a.run = b.run + 1 if adjacent else 1
+
+
+# All that a table has for each row is in so many lists of columns.
+cdef enum:
+    N_LISTS = 4
+
+
+cdef int list_of(const lf_table *table, int k, lf_column ***columns) noexcept nogil:
+    """Point ``columns`` to the table's k-th list, and give its length."""
+    if k == 0:
+        columns[0] = <lf_column **>&table.columns
+        return table.n_features + table.n_targets + table.weighted
+    if k == 1:
+        columns[0] = <lf_column **>&table.entries.columns
+        return 2 * max(table.entries.n_terms, 1) if table.entries.columns else 0
+    columns[0] = <lf_column **>(&table.absent if k == 2 else &table.levels)
+    return table.absent != NULL if k == 2 else table.n_effects
+
+
+cdef inline char *carve(char **room, size_t size) noexcept nogil:
+    """A cache line is left between the pieces, so that they do not all fall in one cache set."""
+    cdef char *piece = room[0]
+    room[0] += (size + 127) // 64 * 64
+    return piece
+
+
+cdef size_t lay_out(const lf_table *table, int64_t n_rows, lf_table *copy, char *room) noexcept nogil:
+    """Make a like table of so many rows in ``room``, and give its bytes. NULL only measures."""
+    cdef char *first = room
+    cdef lf_column **columns
+    cdef lf_column *made
+    cdef const char *data = NULL
+    cdef lf_column own
+    cdef Py_ssize_t k, j, count, width = 0
+    copy[0], copy.n_rows = table[0], n_rows
+    for k in range(N_LISTS):
+        count = list_of(copy, k, &columns)
+        made = <lf_column *>carve(&room, count * sizeof(lf_column))
+        for j in range(count):
+            own = columns[0][j]
+            if own.stride:  # or else it is one value, which stays where it is
+                if j == 0 or columns[0][j - 1].run == 1:
+                    width = own.run * own.size
+                    data = carve(&room, n_rows * width)
+                own.data, own.stride, data = data, width, data + own.size
+            if own.mask:
+                own.mask, own.mask_stride = carve(&room, n_rows), 1
+            if first:
+                made[j] = own
+        if count:
+            columns[0] = made
+    return room - first
+
+
+cdef inline void copy_values(
+    const char *values, Py_ssize_t stride, const char *copy, size_t size, const int64_t *rows,
+    int64_t start, int64_t stop, bint scatter,
+) noexcept nogil:
+    cdef char *out = <char *>copy
+    cdef int64_t r
+    for r in range(start, stop if scatter else start):
+        memcpy(out + rows[r] * size, values + r * stride, size)
+    for r in range(start, start if scatter else stop):
+        memcpy(out + r * size, values + rows[r] * stride, size)
+
+
+cdef void copy_rows(
+    const lf_table *table, const lf_table *copy, const int64_t *rows, int64_t start, int64_t stop,
+    bint scatter,
+) noexcept nogil:
+    """Row r of the copy gets the table's ``rows[r]``, or with ``scatter`` the other way round."""
+    cdef lf_column **columns
+    cdef lf_column **copies
+    cdef lf_column own, out
+    cdef int k, j
+    for k in range(N_LISTS):
+        list_of(copy, k, &copies)
+        for j in range(list_of(table, k, &columns)):
+            own, out = columns[0][j], copies[0][j]
+            if own.mask:
+                copy_values(own.mask, own.mask_stride, out.mask, 1, rows, start, stop, scatter)
+            if not own.stride or (j and columns[0][j - 1].run > 1):
+                continue
+            if out.stride == 8:  # a constant size makes the copy one instruction
+                copy_values(own.data, own.stride, out.data, 8, rows, start, stop, scatter)
+            elif out.stride == 4:
+                copy_values(own.data, own.stride, out.data, 4, rows, start, stop, scatter)
+            else:
+                copy_values(own.data, own.stride, out.data, out.stride, rows, start, stop, scatter)
+
+
+cdef class Copying(Job):
+    cdef Table table, copy
+    cdef const int64_t[::1] rows
+    cdef bint scatter
+
+    cdef int64_t step(self, void *work, int64_t start, int64_t stop, double *result) noexcept nogil:
+        copy_rows(&self.table.c, &self.copy.c, &self.rows[0], start, stop, self.scatter)
+        return api.LF_OK
 
 
 cdef class Table:
@@ -100,66 +201,67 @@ cdef class Table:
     def __init__(
         self, arrays, int n_targets, *, bint weighted=False, bint frequency=False, bint drop=False
     ):
-        cdef layout values, mask
-        cdef lf_column *column
-        cdef lf_type type
-        cdef Py_ssize_t j
-        cdef int size, swapped
-        cdef lf_dd tick = dd_of(1)
-        self.owners = []
-        self.allocate(sum([array.shape[1] if array.ndim == 2 else 1 for array in arrays]))
-        self.c.n_rows = len(arrays[0])
-        self.c.n_features = self.n_columns - n_targets - weighted
-        self.c.n_targets = n_targets
-        self.c.weighted = weighted
-        self.c.frequency = frequency and weighted
-        self.c.drop = drop
-        column = self.columns
-        for array in arrays:
-            values = layout_of(array)
-            if values.n_rows != self.c.n_rows or self.c.n_features < 0:
-                raise ValueError("the arrays do not make a table")
-            dtype = array.dtype
-            type = TYPES[dtype.kind, dtype.itemsize]
-            size, swapped = dtype.itemsize, not dtype.isnative
-            if type == api.LF_TIME:
-                tick = tick_of(dtype)
-            flags = getattr(array, "mask", None)
-            masked = flags is not None and flags.ndim
-            mask = layout_of(flags) if masked else layout(NULL, 0, 0, 0, 0)
-            self.owners += [array, flags]
-            for j in range(values.n_columns):
-                column.data = values.data + j * values.column_stride
-                column.stride, column.mask_stride = values.row_stride, mask.row_stride
-                column.type, column.size, column.swapped, column.tick = type, size, swapped, tick
-                if mask.data != NULL:
-                    column.mask = mask.data + j * mask.column_stride
-                column += 1
-        self.find_runs()
+        self.owners, self.n_columns, self.c.n_rows = [], count_columns(arrays), len(arrays[0])
+        self.c.columns = self.describe(arrays, self.c.n_rows)
+        self.c.n_features, self.c.n_targets = self.n_columns - n_targets - weighted, n_targets
+        self.c.weighted, self.c.frequency, self.c.drop = weighted, frequency and weighted, drop
+        if self.c.n_features < 0:
+            raise ValueError("the arrays do not make a table")
 
-    def __dealloc__(self):
-        PyMem_Free(self.columns)
+    cdef int check_rows(self, int64_t start, int64_t stop) except -1:
+        if not 0 <= start <= stop <= self.c.n_rows:
+            raise IndexError("rows out of range")
+        return 0
 
-    cdef void allocate(self, int n_columns) except *:
-        self.columns = <lf_column *>PyMem_Calloc(n_columns + 1, sizeof(lf_column))
-        if not self.columns:
-            raise MemoryError()
-        self.c.columns = self.columns
-        self.n_columns = n_columns
-
-    cdef Table shallow_copy(self):
+    cdef Table view(self):
         cdef Table view = Table.__new__(Table)
-        view.c = self.c
-        view.allocate(self.n_columns)
-        memcpy(view.columns, self.columns, self.n_columns * sizeof(lf_column))
-        view.owners = list(self.owners)
-        view.n_groups = self.n_groups
-        view.by_row, view.entries, view.features = self.by_row, self.entries, self.features
+        view.c, view.n_columns, view.n_levels = self.c, self.n_columns, self.n_levels
+        view.owners, view.entries, view.features = [self], self.entries, self.features
         return view
 
-    cdef void read_entries_from(self, Table by_row) noexcept:
-        self.by_row = by_row
-        self.c.entries.columns = by_row.columns
+    cdef lf_column *allocate(self, int count) except NULL:
+        memory = bytearray((count + 1) * sizeof(lf_column))
+        self.owners.append(memory)
+        return <lf_column *>address(memory)
+
+    cdef const lf_column *describe(self, arrays, int64_t n_rows) except NULL:
+        """The columns of these arrays, which this table then keeps alive."""
+        cdef layout values, mask
+        cdef lf_column *first = self.allocate(count_columns(arrays))
+        cdef lf_column *column = first
+        cdef lf_column own
+        cdef Py_ssize_t j
+        for array in arrays:
+            values, dtype, flags = layout_of(array), array.dtype, getattr(array, "mask", None)
+            if values.n_rows != n_rows:
+                raise ValueError("the arrays do not make a table")
+            mask = layout_of(flags) if flags is not None and flags.ndim else layout(NULL, 0, 0, 0, 0)
+            own.type, own.size = TYPES[dtype.kind, dtype.itemsize], dtype.itemsize
+            own.tick = tick_of(dtype) if own.type == api.LF_TIME else dd_of(1)
+            own.stride, own.mask_stride = values.row_stride, mask.row_stride
+            own.swapped = not dtype.isnative
+            self.owners += [array, flags]
+            for j in range(values.n_columns):
+                own.data = values.data + j * values.column_stride
+                own.mask = mask.data + j * mask.column_stride if mask.data else NULL
+                column[0] = own
+                column += 1
+        find_runs(first, column - first)
+        return first
+
+    cdef Table spliced(self, int start, int stop, array):
+        """A view with the columns of ``array``, if any, in the place of ``start:stop``."""
+        cdef Table view = self.view()
+        arrays = [] if array is None else [array]
+        cdef int count = count_columns(arrays), rest = self.n_columns - stop
+        view.n_columns = start + count + rest
+        cdef lf_column *columns = view.allocate(view.n_columns)
+        memcpy(columns, self.c.columns, start * sizeof(lf_column))
+        memcpy(columns + start, view.describe(arrays, self.c.n_rows), count * sizeof(lf_column))
+        memcpy(columns + start + count, self.c.columns + stop, rest * sizeof(lf_column))
+        find_runs(columns, view.n_columns)
+        view.c.columns = columns
+        return view
 
     cdef void choose_columns(self, features) except *:
         """Note that the columns are those of these features, and what follows for the entries."""
@@ -169,21 +271,6 @@ cdef class Table:
         self.c.entries.column_of = <const int32_t *>layout_of(column_of).data
         self.c.entries.any_spread = self.entries.fills[features].any()
         self.c.entries.valued_by_code = self.entries.valued[column_of < 0].any()
-
-    cdef void find_runs(self) noexcept:
-        cdef lf_column *a
-        cdef lf_column *b
-        cdef int j
-        for j in reversed(range(self.n_columns)):
-            a, b = &self.columns[j], &self.columns[j + 1]
-            adjacent = (
-                j + 1 < self.n_columns
-                and b.data == a.data + a.size
-                and b.stride == a.stride
-                and b.type == a.type
-                and b.swapped == a.swapped
-            )
-            a.run = b.run + 1 if adjacent else 1
 
     @property
     def n_rows(self):
@@ -213,7 +300,7 @@ cdef class Table:
     def wide(self):
         """Whether a feature or target has more digits than float64."""
         n = self.c.n_features + self.c.n_targets
-        return any([self.columns[j].type >= api.LF_INT64 for j in range(n)])
+        return any([self.c.columns[j].type >= api.LF_INT64 for j in range(n)])
 
     @property
     def width(self):
@@ -229,82 +316,72 @@ cdef class Table:
         cdef double *out = doubles(result, self.c.n_features)
         cdef int j
         for j in range(self.c.n_features):
-            out[j] = unit_roundoff(self.columns[j].type)
+            out[j] = unit_roundoff(self.c.columns[j].type)
         return result
 
     def rows(self, int64_t start, int64_t stop, int64_t step=1):
         """A view of the rows ``start:stop:step``."""
-        if not (0 <= start <= stop <= self.c.n_rows and step > 0):
-            raise IndexError("rows out of range")
-        cdef Table view = self.shallow_copy()
-        cdef lf_column *column
-        cdef int j
+        self.check_rows(start, stop if step > 0 else -1)
+        cdef Table view = self.view()
+        cdef lf_column **columns
+        cdef lf_column *own
+        cdef int k, j, count
         view.c.n_rows = (stop - start + step - 1) // step
-        if view.c.codes:
-            view.c.codes += start * view.c.codes_stride
-            view.c.codes_stride *= step
-        if self.by_row is not None:
-            view.read_entries_from(self.by_row.rows(start, stop, step))
-        if view.c.absent:
-            view.c.absent += start * view.c.absent_stride
-            view.c.absent_stride *= step
-        for j in range(self.n_columns):
-            column = &view.columns[j]
-            column.data += start * column.stride
-            column.stride *= step
-            if column.mask:
-                column.mask += start * column.mask_stride
-                column.mask_stride *= step
+        for k in range(N_LISTS):
+            if count := list_of(&view.c, k, &columns):
+                own = <lf_column *>memcpy(view.allocate(count), columns[0], count * sizeof(lf_column))
+                columns[0] = own
+            for j in range(count):
+                own[j].data += start * own[j].stride
+                own[j].stride *= step
+                if own[j].mask:
+                    own[j].mask += start * own[j].mask_stride
+                    own[j].mask_stride *= step
         return view
+
+    def take(self, rows, int n_threads=1, bint scatter=False):
+        """A copy of the given rows, in their own dtypes. With ``scatter``, each row goes there."""
+        cdef Copying job = Copying.__new__(Copying)
+        cdef int64_t n_rows = len(rows)
+        if n_rows:
+            self.check_rows(rows.min(), rows.max() + 1)
+        if scatter and n_rows != self.c.n_rows:
+            raise ValueError("the places do not match the table")
+        job.table, job.copy, job.scatter = self, self.view(), scatter
+        job.rows, job.cost = np.ascontiguousarray(rows, np.int64), 16 * self.width + 1
+        room = np.empty(lay_out(&self.c, n_rows, &job.copy.c, NULL), np.uint8)
+        job.copy.owners.append(room)
+        lay_out(&self.c, n_rows, &job.copy.c, <char *>address(room))
+        job.run(n_rows, task_size(n_rows, self.width), n_threads)
+        return job.copy
 
     def outcomes_with(self, array):
         """A table without features whose targets are this one's and the columns of ``array``.
 
         It drops the rows in which one of them is missing.
         """
-        cdef Table extra = Table([array], 0), view = Table.__new__(Table)
-        cdef int j
-        if extra.c.n_rows != self.c.n_rows:
-            raise ValueError("the arrays do not make a table")
-        view.c = self.c
-        view.c.codes, view.c.offsets, view.c.entries = NULL, NULL, extra.c.entries
-        view.c.n_features, view.c.drop = 0, True
-        view.c.n_targets += extra.n_columns
-        view.allocate(view.c.n_targets + self.c.weighted)
-        view.owners = self.owners + extra.owners
-        for j in range(self.c.n_targets):
-            view.columns[j] = self.columns[self.c.n_features + j]
-        for j in range(extra.n_columns):
-            view.columns[self.c.n_targets + j] = extra.columns[j]
-        if self.c.weighted:
-            view.columns[view.c.n_targets] = self.columns[self.n_columns - 1]
-        view.find_runs()
-        return view
-
-    def without_targets(self):
-        """A view of the features and the weights."""
-        cdef Table view = self.shallow_copy()
-        view.columns[self.c.n_features] = self.columns[self.c.n_features + self.c.n_targets]
-        view.n_columns -= self.c.n_targets
-        view.c.n_targets = 0
-        view.find_runs()
+        cdef int p = self.c.n_features, q = p + self.c.n_targets
+        cdef Table view = self.spliced(q, q, array).spliced(0, p, None)
+        view.c.n_features, view.c.n_targets = 0, view.n_columns - self.c.weighted
+        view.c.levels, view.c.n_effects, view.c.offsets, view.c.drop = NULL, 0, NULL, True
+        memset(&view.c.entries, 0, sizeof(view.c.entries))
+        view.entries = view.features = None
         return view
 
     def with_targets(self, array):
-        """A view with the columns of ``array`` in the place of the targets."""
-        cdef Table extra = Table([array], 0), view = self.shallow_copy()
-        cdef int p = self.c.n_features, k = extra.n_columns
-        if extra.c.n_rows != self.c.n_rows or self.c.offsets:
+        """A view with the columns of ``array``, or None, in the place of the targets."""
+        cdef int p = self.c.n_features
+        if self.c.offsets:
             raise ValueError("the targets do not match the table")
-        PyMem_Free(view.columns)
-        view.allocate(p + k + self.c.weighted)
-        memcpy(view.columns, self.columns, p * sizeof(lf_column))
-        memcpy(view.columns + p, extra.columns, k * sizeof(lf_column))
-        if self.c.weighted:
-            view.columns[p + k] = self.columns[self.n_columns - 1]
-        view.c.n_targets = k
-        view.owners += extra.owners
-        view.find_runs()
+        cdef Table view = self.spliced(p, p + self.c.n_targets, array)
+        view.c.n_targets += view.n_columns - self.n_columns
+        return view
+
+    def with_weights(self, weights):
+        """A view with these analytic weights in the place of any others."""
+        cdef int q = self.c.n_features + self.c.n_targets
+        cdef Table view = self.spliced(q, self.n_columns, weights.reshape(len(weights)))
+        view.c.weighted, view.c.frequency = True, False
         return view
 
     def with_residuals(self, factors, constant, bias):
@@ -315,20 +392,13 @@ cdef class Table:
         cdef int p = self.c.n_features, n = len(factors)
         if not self.is_plain:
             raise ValueError("the table takes no residuals")
-        cdef Table zeros = Table([np.broadcast_to(0.0, (self.c.n_rows, n))], 0)
-        cdef Table view = self.shallow_copy()
-        PyMem_Free(view.columns)
-        view.allocate(self.n_columns + n)
-        memcpy(view.columns, self.columns, p * sizeof(lf_column))
-        memcpy(view.columns + p, zeros.columns, n * sizeof(lf_column))
-        memcpy(view.columns + p + n, self.columns + p, (self.n_columns - p) * sizeof(lf_column))
+        cdef Table view = self.spliced(p, p, np.broadcast_to(0.0, (self.c.n_rows, n)))
         view.c.n_features += n
         view.c.residuals = api.lf_residuals(
             n, p, doubles(factors, n * (p + n + self.c.n_targets)), doubles(constant, n),
             doubles(bias, n),
         )
-        view.owners += [zeros, factors, constant, bias]
-        view.find_runs()
+        view.owners += [factors, constant, bias]
         return view
 
     @property
@@ -338,60 +408,24 @@ cdef class Table:
 
     def without(self, absent):
         """A view in which rows count as missing where the byte in ``absent`` is not 0."""
-        cdef layout flags = layout_of(absent)
-        if flags.n_rows != self.c.n_rows or self.c.absent:
-            raise ValueError("the flags do not match the table")
-        cdef Table view = self.shallow_copy()
-        view.c.absent, view.c.absent_stride = <const uint8_t *>flags.data, flags.row_stride
-        view.owners.append(absent)
+        if self.c.absent:
+            raise ValueError("the table has its flags already")
+        cdef Table view = self.view()
+        view.c.absent = view.describe([absent], self.c.n_rows)
         return view
-
-    def take(self, indices):
-        """A copy of the given rows, in their own dtypes."""
-        if len(indices) and not 0 <= indices.min() <= indices.max() < self.c.n_rows:
-            raise IndexError("rows out of range")
-        if self.c.codes:
-            raise ValueError("take rows before grouping them")
-        cdef const Py_ssize_t[::1] rows = np.ascontiguousarray(indices, np.intp)
-        cdef Table copy = self.shallow_copy()
-        cdef lf_column *column
-        cdef char *data = NULL
-        cdef Py_ssize_t width = 0
-        cdef int j
-        copy.owners = []
-        copy.c.n_rows = rows.shape[0]
-        if self.by_row is not None:
-            copy.owners = list(self.owners)  # the zeros and a sparse matrix stay where they are
-            copy.read_entries_from(self.by_row.take(indices))
-        if copy.c.absent:
-            data = gather(copy.owners, <const char *>copy.c.absent, copy.c.absent_stride, 1, rows)
-            copy.c.absent, copy.c.absent_stride = <const uint8_t *>data, 1
-        for j in range(self.n_columns):
-            column = &copy.columns[j]
-            if self.by_row is not None and column.stride == 0 and not column.mask:
-                continue
-            if j == 0 or self.columns[j - 1].run == 1:
-                width = column.run * column.size
-                data = gather(copy.owners, column.data, column.stride, width, rows)
-            column.data, column.stride = data, width
-            data += column.size
-            if column.mask:
-                column.mask = gather(copy.owners, column.mask, column.mask_stride, 1, rows)
-                column.mask_stride = 1
-        return copy
 
     def with_entries(self, entries):
         """A view whose columns of zeros are filled by ``entries``; see ``entries.pyx``."""
-        cdef Table view = self.shallow_copy(), by_row = Table(entries.by_row, 0), stored
-        if by_row.c.n_rows != self.c.n_rows or len(entries.fills) != self.c.n_features:
+        if len(entries.fills) != self.c.n_features:
             raise ValueError("the entries do not match the table")
-        view.entries = entries
-        view.read_entries_from(by_row)
+        cdef Table view = self.view()
+        cdef const lf_column *stored
+        view.entries, view.c.entries.columns = entries, view.describe(entries.by_row, self.c.n_rows)
         if entries.stored:
-            stored = Table(entries.stored, 0)
-            view.c.entries.features, view.c.entries.values = stored.columns[0], stored.columns[1]
+            stored = view.describe(entries.stored, len(entries.stored[0]))
+            view.c.entries.features, view.c.entries.values = stored[0], stored[1]
         else:
-            view.c.entries.n_terms = by_row.n_columns // 2
+            view.c.entries.n_terms = len(entries.by_row) // 2
         view.c.entries.most, view.c.entries.valued = entries.most, entries.valued.any()
         view.c.entries.n_features = self.c.n_features
         view.choose_columns(np.arange(self.c.n_features))
@@ -411,46 +445,36 @@ cdef class Table:
             raise ValueError("the table has no narrow view")
         chosen = self.entries.need_columns | wanted
         chosen[0] |= not chosen.any()  # a missing row is marked in its columns
-        cdef Table view = self.shallow_copy()
+        cdef Table view = self.view()
         view.features = np.flatnonzero(chosen).astype(np.int32)
         cdef const int32_t[::1] features = view.features
         cdef int n = <int>features.shape[0], p = self.c.n_features, j
         view.c.n_features, view.n_columns = n, n + self.n_columns - p
+        cdef lf_column *columns = view.allocate(view.n_columns)
         for j in range(view.n_columns):
-            view.columns[j] = self.columns[features[j] if j < n else p + j - n]
-        view.find_runs()
-        view.c.entries.feature_of = &features[0]
+            columns[j] = self.c.columns[features[j] if j < n else p + j - n]
+        find_runs(columns, view.n_columns)
+        view.c.columns, view.c.entries.feature_of = columns, &features[0]
         view.choose_columns(view.features)
         return view
 
-    def with_weights(self, weights):
-        """A view with these analytic weights in the place of any others."""
-        cdef Table extra = Table([weights], 0), view = self.shallow_copy()
-        cdef int n = self.c.n_features + self.c.n_targets
-        if extra.c.n_rows != self.c.n_rows or extra.n_columns != 1:
-            raise ValueError("the weights do not match the table")
-        view.columns[n], view.n_columns = extra.columns[0], n + 1  # there is room for one more
-        view.c.weighted, view.c.frequency = True, False
-        view.owners += extra.owners
-        view.find_runs()
-        return view
+    def with_levels(self, levels, Py_ssize_t n_levels, offsets=None):
+        """A view that knows each row's level of each effect, (n_effects, n_rows); or -1 for none.
 
-    def grouped(self, const int32_t[::1] codes not None, Py_ssize_t n_groups, offsets=None):
-        """A view that knows each row's group; a negative code means none.
-
-        ``offsets``, (n_groups, columns rounded up to even, 2), are subtracted from the rows in
-        double-double. Rows of no group are then dropped, and so are those with a missing value.
+        The levels' ``offsets``, (2, n_levels, columns padded to 8), are subtracted from the rows in
+        double-double. Rows that lack a level are then dropped, as are those with a missing value.
         """
-        cdef Table view = self.shallow_copy()
-        cdef const double[:, :, ::1] subtracted
-        if codes.shape[0] != self.c.n_rows or np.max(codes, initial=-1) >= n_groups:
-            raise ValueError("the codes do not match the table")
-        view.c.codes, view.c.codes_stride, view.n_groups = &codes[0], 1, n_groups
+        if levels.dtype != np.int32 or levels.max(initial=-1) >= n_levels:
+            raise ValueError("the levels do not match the table")
+        cdef Table view = self.view()
+        view.c.levels, view.c.n_effects = view.describe(list(levels), self.c.n_rows), len(levels)
+        view.n_levels = n_levels
         if offsets is not None:
-            even = (self.c.n_features + self.c.n_targets + 1) // 2 * 2
-            if offsets.shape != (max(n_groups, 1), even, 2):
+            if offsets.shape[2] < api.lf_padded(self.c.n_features + self.c.n_targets):
                 raise ValueError("the offsets do not match the table")
-            subtracted = offsets
-            view.c.offsets, view.c.drop = <const lf_dd *>&subtracted[0, 0, 0], True
-        view.owners += [codes, offsets]
+            offsets = offsets if n_levels else np.zeros((2, 1, offsets.shape[2]))
+            view.c.offsets_pitch = offsets.shape[2]
+            view.c.offsets_low = max(n_levels, 1) * view.c.offsets_pitch
+            view.c.offsets, view.c.drop = doubles(offsets, 2 * view.c.offsets_low), True
+            view.owners.append(offsets)
         return view

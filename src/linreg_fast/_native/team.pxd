@@ -1,8 +1,6 @@
-# Threads for the kernels. c/threads/team.h says how they share the tasks.
-from cpython.exc cimport PyErr_CheckSignals
 from libc.stdint cimport int64_t
 
-from linreg_fast._native.api cimport lf_poll
+from linreg_fast._native.api cimport lf_kernel, lf_poll
 
 
 cdef extern from "threads/team.h" nogil:
@@ -20,31 +18,34 @@ cdef extern from "threads/team.h" nogil:
         lf_poll poll
 
     bint lf_carry_on(lf_member *, int task, int64_t products)
+    void lf_end_at(lf_team *, int task)
     void lf_run_team(lf_team *)
 
 
-cdef inline int interrupted(void *errors) noexcept with gil:
-    """Run Python's signal handlers. If one raises, append its error to the list and return 1."""
-    try:
-        PyErr_CheckSignals()
-    except BaseException as error:
-        (<list>errors).append(error)
-        return 1
-    return 0
+# Faults that are no row's.
+cdef enum:
+    NO_MEMORY = -2
+    STOPPED = -3
 
 
-cdef inline int run_team(lf_team *team) except -1:
-    """Run the tasks with the GIL released, and raise if Ctrl-C stopped them."""
-    cdef list errors = []
-    team.poll = lf_poll(interrupted, <void *>errors)
-    if team.n_members > 1:
-        # Only the main thread gets signals. Any other must not ask for the GIL, since at exit
-        # Python would end it while the members are at work.
-        import threading
-        if threading.get_ident() != threading.main_thread().ident:
-            team.poll.should_stop = NULL
-    with nogil:
-        lf_run_team(team)
-    if errors:
-        raise errors.pop()
-    return 0
+cpdef int64_t task_size(int64_t n_items, int64_t values_each, int64_t least=*, int64_t unit=*)
+cdef int interrupted(void *errors) noexcept with gil
+
+
+cdef class Job:
+    cdef lf_team team
+    cdef const lf_kernel *kernel
+    cdef int64_t n_items, task_items, step_items, cost
+    cdef size_t work_bytes
+    cdef Py_ssize_t n_sums, n_maxima
+    cdef bint exact
+    cdef object result
+    cdef list errors
+    cdef void *work[LF_MAX_TASKS]  # by member
+    cdef void *results[LF_MAX_TASKS]  # by task
+    cdef int64_t faults[LF_MAX_TASKS]
+
+    cdef int run(self, int64_t n_items, int64_t task_items, int n_threads) except -1
+    cdef int64_t run_task(self, lf_member *member, int task, void *work) noexcept nogil
+    cdef int64_t step(self, void *work, int64_t start, int64_t stop, double *result) noexcept nogil
+    cdef void merge(self, int into, int other, void *work) noexcept nogil

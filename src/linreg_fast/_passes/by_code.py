@@ -7,7 +7,7 @@ import numpy as np
 
 from linreg_fast._core.types import Array
 from linreg_fast._kernels import MAX_SQUARED_MEAN
-from linreg_fast._native.by_code import EntrySums
+from linreg_fast._native.by_code import sums_with_entries
 from linreg_fast._native.sums import Sums
 from linreg_fast._native.table import Table
 from linreg_fast._sums.batch import Batch
@@ -21,11 +21,8 @@ EXACT_COST, PACKING_COST, TOTAL_COST = 3, 10, 6
 # ...and for two entries: if their cell is a count, and if it is a sum in double-double.
 COUNT_COST, CELL_COST = 20, 100
 
-# A task has cells of its own, so it must have this many rows for each.
+# Rows that get sums of their own should be this many for each of the sums.
 ROWS_PER_CELL = 2
-
-# An entry takes about as long as so many values take in the fast kernel.
-ENTRY_VALUES = 4
 
 Marks = Array  # a flag for each feature
 Missing = tuple[tuple[str, int], ...]
@@ -74,21 +71,10 @@ def sums_by_code(batch: Batch, exact_sums: Callable[[Batch], Sums]) -> tuple[Sum
     while True:
         narrow = narrowed(batch, wanted)
         of_columns = exact_sums(narrow)
-        sums = _with_entries(narrow, of_columns, batch.table.n_features)
+        sums = sums_with_entries(narrow.table, of_columns, batch.n_threads)
         # A rare feature may still have nearly all the weight, and then centring it loses digits.
         lossy = far_from_zero(sums)
         lossy[narrow.table.features] = False
         if not lossy.any():
             return sums, narrow.missing_by_column(of_columns.missing)
         wanted = wanted | lossy
-
-
-def _with_entries(narrow: Batch, of_columns: Sums, n_features: int) -> Sums:
-    n_cells = n_features * (n_features + narrow.table.n_targets)
-    return narrow.reduce(
-        lambda *rows: EntrySums(narrow.table, of_columns).add(*rows),
-        EntrySums.merge,
-        ROWS_PER_CELL * n_cells,
-        n_cells,
-        ENTRY_VALUES * narrow.table.width,
-    ).centred()

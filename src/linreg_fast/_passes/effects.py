@@ -2,7 +2,8 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import operator
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any
 
@@ -14,13 +15,10 @@ from linreg_fast._core.labels import Codes, Groups, Key, shown_label, unknown_la
 from linreg_fast._core.types import Array, Floats, Unseen
 from linreg_fast._formula.levels import codes_as_spelled
 from linreg_fast._native import arithmetic
-from linreg_fast._native.totals import as_offsets, row_weights, summed
+from linreg_fast._native.totals import padded, pitch_for, row_weights
 from linreg_fast._sums.batch import Batch
 from linreg_fast._sums.model import Linear
 from linreg_fast._sums.moments import Moments
-
-# Values that are held at a time to take several effects out of rows.
-OFFSET_VALUES = 1 << 20
 
 # The code of a new level that is to have its effect's mean.
 TYPICAL = -2
@@ -147,33 +145,26 @@ class Absorbed:
         codes[new | idle] = TYPICAL if unseen == "mean" else -1
         return codes
 
-    def demeaning(self) -> Callable[[Batch], Iterator[Batch]]:
+    def demeaning(self) -> Callable[[Batch], list[Batch]]:
         """Takes the effects out of rows, and drops the singletons, for the second pass."""
-        effects, starts, offsets = self.effects, self.starts, as_offsets(self.means)
-        kept = np.concatenate([effect.kept for effect in effects])
-        all_kept = kept.all()
+        effects, starts = self.effects, self.starts
+        offsets = padded(self.means, pitch_for(self.means.shape[2]))
 
-        def demeaned(batch: Batch) -> Iterator[Batch]:
-            pairs = zip(effects, batch.terms("absorb"), strict=True)
-            codes = np.array([effect.levels.encode(keys, add=False) for effect, keys in pairs])
-            counted = (codes >= 0).all(axis=0)
-            codes += starts[:-1, None]
-            if not all_kept:
-                counted &= kept[codes].all(axis=0)
-            if batch.table.weighted or batch.table.drop:
+        def demeaned(batch: Batch) -> list[Batch]:
+            table, n_threads = batch.table, batch.n_threads
+            codes, lacking = np.empty((len(effects), batch.n_rows), np.int32), []
+            for k, (effect, keys) in enumerate(zip(effects, batch.terms("absorb"), strict=True)):
+                own = effect.levels.encode(keys, n_threads, add=False)
+                np.add(own, starts[k], out=codes[k])
+                if own.min(initial=0) < 0 or not effect.kept.all():
+                    lacking.append(~np.append(effect.kept, False)[own])
+            if table.weighted or table.drop:
                 with batch.naming_bad_values():
-                    counted &= row_weights(batch.table) > 0
-            codes[:, ~counted] = -1
-            batch = dataclasses.replace(batch, absorbed=codes)
-            if len(effects) == 1:
-                yield dataclasses.replace(
-                    batch, table=batch.table.grouped(codes[0], len(kept), offsets)
-                )
-                return
-            for piece in batch.cut(OFFSET_VALUES // offsets.shape[1] + 1):
-                assert piece.absorbed is not None
-                own, rows = summed(offsets, piece.absorbed)
-                yield dataclasses.replace(piece, table=piece.table.grouped(rows, len(rows), own))
+                    lacking.append(row_weights(table, n_threads) <= 0)
+            if lacking:
+                np.copyto(codes, -1, where=functools.reduce(operator.or_, lacking))
+            table = table.with_levels(codes, starts[-1], offsets)
+            return [dataclasses.replace(batch, table=table, absorbed=codes)]
 
         return demeaned
 

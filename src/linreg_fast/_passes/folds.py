@@ -1,92 +1,87 @@
 """The moments of each cross-validation fold, in one pass."""
 
 import dataclasses
+import functools
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
 from linreg_fast._core.errors import DataError
 from linreg_fast._core.labels import Groups
-from linreg_fast._core.threads import Checkpoint
 from linreg_fast._core.types import Array
 from linreg_fast._native import numbering
 from linreg_fast._passes import by_code
 from linreg_fast._passes.gram import batch_moments
 from linreg_fast._sums.batch import Batch, Source
+from linreg_fast._sums.by_label import SORTED_VALUES, ByLabel, for_each_label
 from linreg_fast._sums.guards import warn_of_lost_targets
 from linreg_fast._sums.moments import Moments
-from linreg_fast._sums.schema import Schema
 
 # Each fold has sums of its own, and a path of fits.
 MAX_FOLDS, MAX_FOLD_BYTES = 1000, 4 << 30
 
-# Values copied at a time to bring one fold's rows together.
-GATHER_VALUES = 1 << 20
-
 
 @dataclass(eq=False)
-class _Labelled:
-    """The moments of the folds met so far, by their numbers in ``groups``."""
+class Folds(ByLabel):
+    """Its array holds ``Moments``."""
 
-    groups: Groups
-    folds: dict[int, Moments]  # under -1 are the dropped rows that have no label
+    unlabelled: Moments  # the dropped rows that have no label
 
-    def merge(self, other: "_Labelled") -> "_Labelled":
-        codes = [*self.groups.merge(other.groups).tolist(), -1]
-        _check_count(len(self.groups), self.folds[-1].schema)
-        for theirs, moments in other.folds.items():
-            code = codes[theirs]
-            self.folds[code] = self.folds[code].merge(moments) if code in self.folds else moments
+    def check(self, n_labels: int) -> None:
+        schema = self.unlabelled.schema
+        fold_bytes = 16 * (len(schema.features) + 1) * len(schema.columns)
+        if n_labels > (most := min(MAX_FOLDS, max(MAX_FOLD_BYTES // fold_bytes, 2))):
+            raise DataError(
+                f"there are at least {n_labels:,} folds, and the limit here is {most:,}"
+            )
+
+    def merge(self, other: Self) -> Self:
+        self.unlabelled = self.unlabelled.merge(other.unlabelled)
+        for code, moments in zip(self.renumber(other), other.array, strict=True):
+            own = self.room[code]
+            self.room[code] = own.merge(moments) if own else moments
         return self
 
 
 def fold_moments(source: Source, n_folds: int, seed: int) -> list[Moments]:
-    """Moments by the batches' sorted "folds" labels, or else by a seeded hash of the row number."""
+    """Moments by the batches' sorted "folds" labels, or else by a seeded hash of the row number.
 
-    def of_batch(batch: Batch) -> _Labelled:
-        def of_rows(start: int, stop: int, checkpoint: Checkpoint) -> _Labelled:
-            rows = batch.rows(start, stop)
-            if "folds" in rows.keys:
-                groups, codes = Groups.of(rows.keys["folds"])
-                _check_count(len(groups), batch.schema)
-            else:
-                _check_count(n_folds, batch.schema)
-                groups, _ = Groups.of([np.arange(n_folds)])
-                start_of = seed + (batch.place.partition << 32)
-                codes = numbering.hash_rows(start_of % 2**64, rows.place.row, stop - start, n_folds)
-            folds = {}
-            for code in range(-1, len(groups)):
-                folds[code] = selected_moments(rows, np.flatnonzero(codes == code), n_threads=1)
-                checkpoint()
-            return _Labelled(groups, folds)
+    Those of the rows that have no label come first.
+    """
 
-        return batch.reduce(of_rows, _Labelled.merge, by_code.least_rows(batch.table))
+    def of_piece(batch: Batch) -> Folds:
+        folds = Folds(Groups(1), np.zeros(0, object), batch_moments(batch.rows(0, 0)))
+        if "folds" in batch.keys:
+            folds.labels, codes = Groups.of(batch.keys["folds"], batch.n_threads)
+        else:
+            folds.check(n_folds)
+            folds.labels.encode([np.arange(n_folds)])
+            start_of = (seed + (batch.place.partition << 32)) % 2**64
+            codes = numbering.hash_rows(start_of, batch.place.row, batch.n_rows, n_folds)
+        folds.check(len(folds.labels))
+        plain, least = dataclasses.replace(batch, keys={}), by_code.least_rows(batch.table)
+        found = for_each_label(plain, codes, batch_moments, least)
+        each = (found.get(k) or batch_moments(plain.rows(0, 0)) for k in range(len(folds.labels)))
+        folds.room = np.fromiter(each, object)
+        folds.unlabelled = found.get(-1, folds.unlabelled)
+        return folds
 
-    found = source.reduce(of_batch, _Labelled.merge)
-    warn_of_lost_targets(sum(fold.sums.n_lost for fold in found.folds.values()))
-    found.groups.warn_of_lookalikes("folds")
-    return [found.folds[code] for code in [-1, *found.groups.sorted_order().tolist()]]
+    found = source.through(Batch.labelled_pieces).reduce(of_piece, Folds.merge)
+    found.labels.warn_of_lookalikes("folds")
+    folds = [found.unlabelled, *found.array[found.labels.sorted_order()]]
+    warn_of_lost_targets(sum(fold.sums.n_lost for fold in folds))
+    return folds
 
 
-def selected_moments(batch: Batch, rows: Array, n_threads: int | None = None) -> Moments:
+def selected_moments(batch: Batch, rows: Array) -> Moments:
     """The moments of the rows at these positions, copied a few at a time."""
     table = batch.table
-    step = max(GATHER_VALUES, by_code.least_rows(table)) // table.width
-    step = max(step, 8192)
-    plain = dataclasses.replace(batch, keys={}, n_threads=n_threads or batch.n_threads)
-    total = None
+    step = max(SORTED_VALUES // table.width, by_code.least_rows(table))
+    parts = (rows[start : start + step] for start in range(0, max(len(rows), 1), step))
+    copies = (dataclasses.replace(batch, table=table.take(own, batch.n_threads)) for own in parts)
     try:
-        for start in range(0, max(len(rows), 1), step):
-            part = dataclasses.replace(plain, table=table.take(rows[start : start + step]))
-            total = total.merge(batch_moments(part)) if total else batch_moments(part)
+        return functools.reduce(Moments.merge, map(batch_moments, copies))
     except DataError:
         batch_moments(batch)  # raises the same, with the row's own number
         raise
-    assert total is not None
-    return total
-
-
-def _check_count(n_folds: int, schema: Schema) -> None:
-    fold_bytes = 16 * (len(schema.features) + 1) * len(schema.columns)
-    if n_folds > (most := min(MAX_FOLDS, max(MAX_FOLD_BYTES // fold_bytes, 2))):
-        raise DataError(f"there are at least {n_folds:,} folds, and the limit here is {most:,}")

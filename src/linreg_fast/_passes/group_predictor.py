@@ -74,8 +74,7 @@ class GroupPredictor:
 
         def fill(start: int, stop: int) -> None:
             hi, lo = np.empty((2, stop - start, width))
-            # Given somewhere to put the columns' peaks, the kernel also checks the values.
-            _kernels.read_into(table, start, hi, lo, np.zeros(width))
+            _kernels.read_into(table, start, hi, lo, checked=True)
             group_models.evaluate(self.models, codes[start:stop], hi, lo, values[start:stop])
 
         batch.reduce_pieces(fill, lambda *_: None, 2 * width)

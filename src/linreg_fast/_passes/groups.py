@@ -3,29 +3,21 @@
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Self
 
 import numpy as np
 
-from linreg_fast._core.labels import Codes, Groups
-from linreg_fast._core.threads import Checkpoint, ordered_reduce
+from linreg_fast._core.labels import Groups
+from linreg_fast._core.threads import Checkpoint, nothing, ordered_reduce
 from linreg_fast._core.types import Array, Floats
-from linreg_fast._kernels import BLOCK_ROWS, LEVELS, BadBlock
+from linreg_fast._kernels import LEVELS
 from linreg_fast._native import grouping
-from linreg_fast._native.totals import grown
+from linreg_fast._native.team import task_size
 from linreg_fast._sums.batch import Batch, Source
+from linreg_fast._sums.by_label import ByLabel
 from linreg_fast._sums.guards import check_count, check_memory, check_peaks, no_rows
 from linreg_fast._sums.schema import Schema
 from linreg_fast._sums.small_fits import Estimates, SmallFit, check_solved
-
-# The work between two chances to stop.
-SLICE_VALUES = 1 << 26
-
-# Below this many values per thread, starting it costs more than it saves.
-THREAD_VALUES = 1 << 21
-
-# Values of sums that one thread solves at a time.
-TASK_VALUES = 1 << 18
 
 # Dummies are summed by code if that makes a record this many times smaller. For less, spreading
 # them at the end, and holding both forms meanwhile, is not worth it.
@@ -42,76 +34,43 @@ class GroupSums:
 
 
 @dataclass(eq=False)
-class _Tally:
+class Records(ByLabel):
     """The sums while rows come in. The dummies of ``by_code`` have totals, and no columns yet."""
 
     schema: Schema
     roundoff: Floats
     by_code: Array
-    groups: Groups
-    records: Floats  # with room for at least all the groups
     peak: Floats  # of the columns
 
     @classmethod
-    def of(cls, batch: Batch) -> "_Tally":
+    def of(cls, batch: Batch) -> Self:
         table, by_code = batch.table, _worth_totals(batch.schema)
-        n_columns, n_by_code = _counts(by_code)
-        records = np.zeros((0, table.n_targets, grouping.record_size(n_columns, n_by_code)))
-        peak = np.zeros(n_columns + table.n_targets + table.weighted)
-        groups = Groups(len(batch.keys["by"]))
-        tally = cls(batch.schema, table.roundoff, by_code, groups, records, peak)
-        for piece in batch.labelled_pieces():
-            tally.add(piece, groups.encode(piece.keys["by"]))
-        return tally
+        groups, codes = Groups.of(batch.keys["by"], batch.n_threads)
+        own = cls(groups, np.empty(0), batch.schema, table.roundoff, by_code, np.empty(0))
+        own.check(len(groups))
+        rows = table.narrow(~by_code) if by_code.any() else table
+        with batch.naming_bad_values():
+            own.room, own.peak = own.grouping().records(rows, codes, len(groups), batch.n_threads)
+        return own
 
-    @property
-    def final_shape(self) -> tuple[int, int, int]:
-        return len(self.groups), self.records.shape[1], grouping.record_size(len(self.by_code))
+    def grouping(self) -> grouping.Grouping:
+        return grouping.Grouping(*_counts(self.by_code), len(self.schema.targets))
 
-    def make_room(self) -> None:
-        n_groups, n_targets, size = self.final_shape
-        check_memory(n_groups, n_targets * size, "groups")
-        self.records = grown(self.records, n_groups)
+    def check(self, n_labels: int) -> None:
+        size = grouping.record_size(len(self.by_code))
+        check_memory(n_labels, len(self.schema.targets) * size, "groups")
 
-    def add(self, batch: Batch, codes: Codes) -> None:
-        """Add the rows to their groups' sums, with a part of the groups per thread."""
-        self.make_room()
-        table = batch.table.narrow(~self.by_code) if self.by_code.any() else batch.table
-        records = self.records
-        width = records.shape[1] * grouping.record_size(table.n_features)
-        n_parts = max(min(batch.n_threads, len(records), len(codes) * width // THREAD_VALUES), 1)
-        step, peaks = max(SLICE_VALUES // width, BLOCK_ROWS), np.zeros((n_parts, len(self.peak)))
-
-        def of_part(part: int, checkpoint: Checkpoint) -> list[int]:
-            peak = self.peak.copy()  # or else the threads would write to one cache line
-            for first in range(0, len(codes), step):
-                some = codes[first : first + step]
-                fault = grouping.add_to_groups(table, first, some, part, n_parts, records, peak)
-                if fault is not None:
-                    return [fault]
-                checkpoint()
-            peaks[part] = peak
-            return []
-
-        # No part reads every block, so the first bad one is known only when all have stopped.
-        if faults := ordered_reduce(of_part, n_parts, list.__add__, n_parts, native=True):
-            with batch.naming_bad_values():
-                raise BadBlock(min(faults))
-        self.peak = peaks.max(axis=0)
-
-    def merge(self, other: "_Tally") -> "_Tally":
-        self.schema = self.schema.merged(other.schema)
-        codes = self.groups.merge(other.groups)
-        self.make_room()
-        grouping.merge(*_counts(self.by_code), self.records, codes, other.records)
+    def merge(self, other: Self) -> Self:
+        self.schema, codes = self.schema.merged(other.schema), self.renumber(other)
+        self.grouping().merge_into(self.room, codes, other.array)
         self.roundoff = np.maximum(self.roundoff, other.roundoff)
         self.peak = np.maximum(self.peak, other.peak)
         return self
 
     def finished(self, n_threads: int) -> GroupSums:
-        narrow = records = self.records[: len(self.groups)]
+        narrow = records = self.array
         if self.by_code.any():
-            records = np.zeros(self.final_shape)
+            records = np.zeros((*narrow.shape[:2], grouping.record_size(len(self.by_code))))
 
             def spread(start: int, stop: int) -> None:
                 grouping.spread(self.by_code, narrow[start:stop], records[start:stop])
@@ -119,7 +78,7 @@ class _Tally:
             over_groups(records, spread, n_threads)
         dummies = np.flatnonzero(self.by_code)
         peak = np.insert(self.peak, dummies - np.arange(len(dummies)), 1)
-        return GroupSums(self.schema, self.roundoff, self.groups, records, peak)
+        return GroupSums(self.schema, self.roundoff, self.labels, records, peak)
 
 
 def _counts(by_code: Array) -> tuple[int, int]:
@@ -144,10 +103,10 @@ def _worth_totals(schema: Schema) -> Array:
 
 def group_sums(source: Source, n_threads: int) -> GroupSums:
     """Sums by the batches' "by" labels."""
-    tally = source.reduce(_Tally.of, _Tally.merge)
-    if not len(tally.groups):
+    found = source.through(Batch.labelled_pieces).reduce(Records.of, Records.merge)
+    if not len(found.labels):
         raise no_rows(Schema((), ()))
-    sums = tally.finished(n_threads)
+    sums = found.finished(n_threads)
     check_peaks(sums.schema, sums.peak)
     check_count(grouping.total_count(sums.records))
     sums.groups.warn_of_lookalikes("by")
@@ -170,9 +129,9 @@ def solve_groups(sums: GroupSums, fit: SmallFit, order: Array, n_threads: int) -
 
 def over_groups(records: Floats, work: Callable[[int, int], None], n_threads: int) -> None:
     """Call ``work(start, stop)`` for ranges that cover the groups."""
-    step = max(TASK_VALUES // records[0].size, 8)
+    step = task_size(len(records), records[0].size, 8, 8)
 
     def task(index: int, _: Checkpoint) -> None:
         work(index * step, min((index + 1) * step, len(records)))
 
-    ordered_reduce(task, -(-len(records) // step), lambda *_: None, n_threads, native=True)
+    ordered_reduce(task, -(-len(records) // step), nothing, n_threads, native=True)

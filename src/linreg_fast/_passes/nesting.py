@@ -3,23 +3,26 @@
 Such an effect costs clustered errors no degrees of freedom.
 """
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from linreg_fast._core.labels import Codes, Groups, as_labels
-from linreg_fast._native.totals import grown
+from linreg_fast._core.labels import Groups, as_labels
+from linreg_fast._core.threads import side_by_side
+from linreg_fast._native.links import clusters_of_levels
+from linreg_fast._passes.scores import Clustering
 from linreg_fast._sums.batch import Batch
+from linreg_fast._sums.by_label import ByLabel
 
 
 @dataclass(eq=False)
 class Nesting:
     effect: int
     holds: bool = True
-    # The levels and the clusters so far, and each level's cluster plus 1. None once it is settled.
-    seen: tuple[Groups, Groups, Codes] | None = None
+    # Each level's cluster plus 1, and the numbering of those clusters. None once it is settled.
+    seen: tuple[ByLabel, Groups] | None = None
     # The rows that share both their level and their cluster with the level's last row in their
     # batch. There are many if each level has few clusters, with several rows in each.
     n_alike: int = 0
@@ -30,29 +33,27 @@ class Nesting:
         if not (self.holds and self.seen and other.seen):
             self.seen = None
             return
-        (levels, clusters, own), (more_levels, more_clusters, theirs) = self.seen, other.seen
-        present = np.flatnonzero(theirs[: len(more_levels)])
-        codes = levels.merge(more_levels)[present]
-        own = grown(own, len(levels))
-        theirs, before = clusters.merge(more_clusters)[theirs[present] - 1] + 1, own[codes]
-        own[codes], self.holds = theirs, bool(((before == 0) | (before == theirs)).all())
-        self.seen = levels, clusters, own
+        (own, clusters), (theirs, more_clusters) = self.seen, other.seen
+        codes = own.renumber(theirs)
+        before, after = (
+            own.room[codes],
+            np.append(0, clusters.merge(more_clusters) + 1)[theirs.array],
+        )
+        self.holds = bool(((before == after) | (before == 0) | (after == 0)).all())
+        own.room[codes] = np.maximum(before, after)
 
 
-def nesting_in(ways: Sequence[Any], batch: Batch, known: int | None = None) -> list[Nesting]:
+def nesting_in(ways: Sequence[Clustering], batch: Batch, known: int | None = None) -> list[Nesting]:
     """For each clustering and each effect. The ``known`` effect is the clustering itself."""
-    found = []
-    for way in ways:
-        for effect, codes in enumerate(() if batch.absorbed is None else batch.absorbed):
-            found.append(Nesting(effect) if effect == known else _of_rows(effect, codes, way))
-    return found
 
+    def of(way: Clustering, effect: int) -> Nesting:
+        if effect == known or batch.absorbed is None:
+            return Nesting(effect)
+        levels, codes = as_labels(batch.absorbed[effect])
+        clusters, n_rows, n_alike = clusters_of_levels(codes, way.codes, len(levels))
+        seen = (ByLabel(levels, clusters), way.clusters) if n_alike == n_rows else None
+        return Nesting(effect, bool(seen), seen, n_alike - np.count_nonzero(clusters))
 
-def _of_rows(effect: int, codes: Codes, way: Any) -> Nesting:
-    counted = slice(None) if codes.min(initial=0) >= 0 else codes >= 0
-    levels, codes = as_labels(codes[counted])
-    own, clusters = np.zeros(len(levels), np.int32), way.codes[counted] + 1
-    own[codes] = clusters
-    holds = (n_alike := np.count_nonzero(own[codes] == clusters)) == len(codes)
-    seen = (levels, way.clusters, own) if holds else None
-    return Nesting(effect, bool(holds), seen, int(n_alike - np.count_nonzero(own)))
+    effects = range(0 if batch.absorbed is None else len(batch.absorbed))
+    calls = [functools.partial(of, way, effect) for way in ways for effect in effects]
+    return side_by_side(batch.n_threads, *calls) if calls else []

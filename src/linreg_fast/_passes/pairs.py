@@ -40,7 +40,9 @@ def find_pairs(source: Source) -> tuple[list[Groups], Array]:
     """The numbering of the two "cluster" columns, and their sorted pairs, each once or twice."""
 
     def of_piece(batch: Batch) -> Pairs:
-        labels, codes = zip(*(Groups.of(keys) for keys in batch.terms("cluster")), strict=True)
+        labels, codes = zip(
+            *(Groups.of(keys, batch.n_threads) for keys in batch.terms("cluster")), strict=True
+        )
         return Pairs(list(labels), [joined_codes(*codes)]).sorted()
 
     total = source.through(Batch.labelled_pieces).reduce(of_piece, Pairs.merge)

@@ -15,7 +15,6 @@ from linreg_fast._formula.formula import Factor
 from linreg_fast._formula.operations import splines
 from linreg_fast._formula.reading import Category
 from linreg_fast._native.table import Table
-from linreg_fast._native.totals import summed
 from linreg_fast._passes.averaging import Averaging, Factors, products_of
 from linreg_fast._sums.aliasing import Aliasing
 from linreg_fast._sums.batch import Batch
@@ -112,7 +111,7 @@ class Scope:
 
     def _gaps(self, batch: Batch, start: int, n_rows: int, over: Factors = frozenset()) -> Floats:
         assert self.aliasing is not None
-        table = batch.table.without_targets()
+        table = batch.table.with_targets(None)
         return self._averaged(self.aliasing.probes, table, batch, start, n_rows, over)
 
     def _average(
@@ -199,11 +198,13 @@ def _widened(least: Any, most: Any) -> tuple[Any, Any]:
 def _evaluate(
     model: Linear, table: Table, batch: Batch, start: int, out: Floats, bounds: Floats | None = None
 ) -> Array:
-    if model.effects is None or batch.absorbed is None:
-        return _kernels.predict(table, start, model, out, bounds)
-    effects, rows = summed(model.effects, batch.absorbed[:, start : start + len(out)])
-    table = table.rows(start, start + len(out)).grouped(rows, len(effects))
-    return _kernels.predict(table, 0, Linear(model.coef, model.intercept, effects), out, bounds)
+    if model.effects is not None and batch.absorbed is not None:
+        levels = batch.absorbed[:, start : start + len(out)]
+        table, start = (
+            table.rows(start, start + len(out)).with_levels(levels, len(model.effects)),
+            0,
+        )
+    return _kernels.predict(table, start, model, out, bounds)
 
 
 def _unseen(aliasing: Aliasing, batch: Batch, row: int) -> DataError:

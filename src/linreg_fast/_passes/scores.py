@@ -6,19 +6,17 @@ A row's score is its weight times its residual times (1, x): its pull on the coe
 import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
-from linreg_fast import _kernels
 from linreg_fast._core.labels import Codes, Groups
-from linreg_fast._core.threads import Checkpoint
 from linreg_fast._core.types import Array, Floats
-from linreg_fast._native import scoring
+from linreg_fast._native.scoring import Scorer, cluster_width
 from linreg_fast._native.sums import Sums
-from linreg_fast._native.totals import aligned_zeros, grown
 from linreg_fast._passes import by_code
-from linreg_fast._sums.batch import PIECE_VALUES, ROWS_PER_LABEL, Batch
+from linreg_fast._sums.batch import PIECE_VALUES, Batch
+from linreg_fast._sums.by_label import ByLabel
 from linreg_fast._sums.guards import check_memory
 from linreg_fast._sums.model import Linear, Whitening
 
@@ -28,9 +26,7 @@ SMALL_PRODUCT = 1 << 17
 
 @dataclass(frozen=True, eq=False)
 class Clustering:
-    """The cluster of each row of one batch. The numbers are the batch's own, so that a short batch
-    takes no memory or time for the clusters of other batches.
-    """
+    """The cluster of each row of one batch."""
 
     clusters: Groups
     codes: Codes
@@ -39,12 +35,12 @@ class Clustering:
     # take the place of the residuals, so the scores are each cluster's X'X times its row.
     steps: Floats | None = None
 
-    def uncentred(self, mean: Floats) -> "Clustering":
+    def steps_less(self, mean: Floats | None) -> Floats | None:
         """For rows from which this part of the mean is not subtracted."""
-        if self.steps is None:
-            return self
+        if self.steps is None or mean is None:
+            return self.steps
         constant = self.steps[:, 0] - np.einsum("gj,j", self.steps[:, 1:], mean)
-        return dataclasses.replace(self, steps=np.column_stack([constant, self.steps[:, 1:]]))
+        return np.column_stack([constant, self.steps[:, 1:]])
 
     @property
     def has_products(self) -> bool:
@@ -52,39 +48,50 @@ class Clustering:
 
 
 @dataclass(eq=False)
-class ClusterScores:
-    """For each cluster and target, the sum of w e (1, x - mean)."""
+class ClusterScores(ByLabel):
+    """For each cluster and target, the sum of w e (1, x - mean); see ``lf_scores``."""
 
-    clusters: Groups
-    sums: Floats  # padded along its last axis
-    sizes: Floats  # each cluster's share of the weight, plus its rows' leverages if wanted
-    products: Floats | None  # of w (1, z): padded, and complete only on and above the diagonal
-    n_with_products: int
+    n_features: int
+    n_targets: int
+    n_with_products: int  # 0 if they have none
 
-    @classmethod
-    def empty(cls, of: Clustering, n_targets: int, n_params: int) -> "ClusterScores":
-        count, pitch = len(of.clusters), -(-n_params // 8) * 8
-        check_memory(count, n_targets * pitch, "clusters")
-        sums, products = aligned_zeros((count, n_targets, pitch)), None
-        if of.has_products:
-            products = aligned_zeros((count, n_params, pitch))
-        return cls(of.clusters, sums, np.zeros(count), products, of.n_with_products)
+    what = "clusters"
 
-    def merge(self, other: "ClusterScores") -> None:
-        same = other.clusters is self.clusters  # as in the tasks of one batch
-        codes = slice(len(self.clusters)) if same else self.clusters.merge(other.clusters)
-        check_memory(len(self.clusters), self.sums.shape[1] * self.sums.shape[2], "clusters")
+    @property
+    def sums(self) -> Floats:
+        """A view, (n_clusters, n_targets, n_features + 1)."""
+        return self._rows(0, self.n_targets)
 
-        def added(own: Floats, theirs: Floats) -> Floats:
-            own = grown(own, len(self.clusters))
-            own[codes] += theirs[: len(other.clusters)]
-            return own
+    @property
+    def sizes(self) -> Floats:
+        """A view of each cluster's share of the weight, plus its rows' leverages if wanted."""
+        return self.array[:, (self.n_targets - 1) * self._pitch + self.n_features + 1]
 
-        self.sums, self.sizes = added(self.sums, other.sums), added(self.sizes, other.sizes)
-        if other.products is None or len(self.clusters) > self.n_with_products:
-            self.products = None
-        elif self.products is not None:
-            self.products = added(self.products, other.products)
+    @property
+    def products(self) -> Floats | None:
+        """Of w (1, z), complete only on and above the diagonal."""
+        return self._rows(self._plain, self.n_features + 1) if self.n_with_products else None
+
+    @property
+    def _pitch(self) -> int:
+        return self.n_features // 8 * 8 + 8
+
+    @property
+    def _plain(self) -> int:
+        return cluster_width(self.n_features, self.n_targets, False)
+
+    def _rows(self, first: int, count: int) -> Floats:
+        rows = self.array[:, first : first + count * self._pitch].reshape(-1, count, self._pitch)
+        return rows[:, :, : self.n_features + 1]
+
+    def merge(self, other: Self) -> Self:
+        codes = self.renumber(other)
+        if len(self.labels) > min(self.n_with_products, other.n_with_products):
+            self.room, self.n_with_products = self.room[:, : self._plain], 0
+        step, width = PIECE_VALUES // self._plain + 1, self.room.shape[1]
+        for start in range(0, len(codes), step):
+            self.room[codes[start : start + step]] += other.array[start : start + step, :width]
+        return self
 
     @property
     def n_clusters(self) -> int:
@@ -93,17 +100,17 @@ class ClusterScores:
     def whitened(self, codes: Array | slice, whitening: Whitening, scale: Floats) -> Floats:
         """These clusters' scores in (constant, z), over the root of scale: (n, k, p + 1)."""
         to_z = whitening.from_centred
-        sums = self.sums[codes, :, : len(to_z)] / np.sqrt(scale)[:, None]
+        sums = self.sums[codes] / np.sqrt(scale)[:, None]
         return (sums.reshape(-1, len(to_z)) @ to_z).reshape(sums.shape)
 
     def outer_sums(self, whitening: Whitening, scale: Floats) -> Floats:
         """For each target, the clusters' outer products in (constant, z), summed, over scale."""
         to_z, n = whitening.from_centred, len(whitening.matrix) + 1
         outer = np.zeros((len(scale), n, n))
-        step = max(SMALL_PRODUCT // n**2, 1024)
+        step, sums = max(SMALL_PRODUCT // n**2, 1024), self.sums
         for t, unit in enumerate(scale):
-            for start in range(0, len(self.sums), step):
-                scores = self.sums[start : start + step, t, :n] @ (to_z / np.sqrt(unit))
+            for start in range(0, len(sums), step):
+                scores = sums[start : start + step, t] @ (to_z / np.sqrt(unit))
                 outer[t] += scores.T @ scores
         return outer
 
@@ -156,32 +163,37 @@ def batch_scores(
 
     ``unit_size``, ``inverse`` and ``bounds`` give the clusters' sizes, as ``lf_scores`` says.
     """
-    k, n = len(scale), batch.table.n_features + 1
+    k, p, n_threads = len(scale), batch.table.n_features, batch.n_threads
     by_row, uncentred = leverage_power is not None or alone is not None, None
-    n_products = [len(c.clusters) for c in clusterings if c.has_products]
-    if not (by_row or n_products) and by_code.pays(batch.table, exact=False):
-        uncentred = np.where(far, 0, whitening.mean[0, : n - 1])
-        batch, whitening = by_code.narrowed(batch, far), centring_only(far, whitening)
-        clusterings = [clustering.uncentred(uncentred) for clustering in clusterings]
-    step = _kernels.slice_rows(k * (n if uncentred is None else 8 * batch.table.width) ** 2)
-    fitted = model, whitening, scale, leverage_power or 0, unit_size, inverse, bounds
-
-    def of_rows(start: int, stop: int, checkpoint: Checkpoint) -> Scores:
-        clusters = [ClusterScores.empty(clustering, k, n) for clustering in clusterings]
-        scores = Scores(np.zeros(k), np.zeros((k, n, n)) if by_row else None, clusters)
-        for first in range(start, stop, step):
-            last = min(first + step, stop)
-            scoring.add_scores(batch.table, first, last, *fitted, clusterings, alone, scores)
-            checkpoint()
-        return scores
-
-    n_labels = max((len(c.clusters) for c in clusterings), default=0)
-    n_values = (by_row * k + sum(n_products)) * n * n
-    scores = batch.reduce(of_rows, Scores.merge, ROWS_PER_LABEL * n_labels, n_values)
-    if uncentred is not None:
-        for totals in scores.clusters:
-            _centre(totals.sums, uncentred)
-    return scores
+    rows, centring, clusters = batch, whitening, []
+    if by_code.pays(batch.table, exact=False):
+        rows, centring = by_code.narrowed(batch, far), centring_only(far, whitening)
+        uncentred = np.where(far, 0, whitening.mean[0, :p])
+    for own in clusterings:
+        n_clusters, products = len(own.clusters), own.has_products
+        check_memory(n_clusters, cluster_width(p, k, False), ClusterScores.what)
+        read, about, less = (batch, whitening, None) if products else (rows, centring, uncentred)
+        with read.naming_bad_values():
+            found, sums = Scorer(read.table, model, about, scale).by_cluster(
+                own.codes,
+                n_clusters,
+                products,
+                own.steps_less(less),
+                unit_size,
+                inverse,
+                bounds,
+                n_threads,
+            )
+        clusters.append(ClusterScores(own.clusters, sums, p, k, own.n_with_products * products))
+        if less is not None:
+            _centre(clusters[-1].sums, less)
+    if by_row or not clusterings:
+        read, about = (batch, whitening) if by_row else (rows, centring)
+        with read.naming_bad_values():
+            scorer = Scorer(read.table, model, about, scale)
+            found = scorer.by_row(by_row, leverage_power or 0, alone, n_threads)
+    outer = found[2 + k :].reshape(k, p + 1, p + 1) if by_row else None
+    return Scores(found[2 : 2 + k], outer, clusters, found[0], found[1])
 
 
 def centring_only(features: Array, whitening: Whitening) -> Whitening:

@@ -12,6 +12,7 @@ import numpy as np
 from linreg_fast import _kernels
 from linreg_fast._core.types import Floats
 from linreg_fast._native.table import Table
+from linreg_fast._native.team import BadBlock
 from linreg_fast._passes.predictor import Predictor
 from linreg_fast._sources.arrays import ALONE_VALUES, is_plain
 from linreg_fast._sums.schema import Schema
@@ -39,7 +40,7 @@ class Shortcut:
         out = np.empty((len(X), *self.per_row))
         try:
             beyond = _kernels.predict(Table([X], 0), 0, self.model, out, self.bounds)
-        except _kernels.BadBlock:
+        except BadBlock:
             return None
         return None if beyond[-1] else out
 

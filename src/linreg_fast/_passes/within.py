@@ -8,15 +8,21 @@ from collections.abc import Container, Sequence
 
 import numpy as np
 
-from linreg_fast._core.labels import Codes, Groups
-from linreg_fast._core.threads import Checkpoint, side_by_side
+from linreg_fast._core.labels import SHARED_ROWS, Codes, Groups
+from linreg_fast._core.threads import side_by_side
 from linreg_fast._core.types import Floats
-from linreg_fast._native.totals import Totals, as_offsets
-from linreg_fast._passes.gram import batch_moments
-from linreg_fast._sums.batch import ROWS_PER_LABEL, Batch, Source
+from linreg_fast._native import totals
+from linreg_fast._native.by_code import sums_with_entries
+from linreg_fast._passes import by_code, gram
+from linreg_fast._sums.batch import Batch, Source
 from linreg_fast._sums.cells import Cells
-from linreg_fast._sums.effect_sums import EffectSums, LevelSums, check_levels
-from linreg_fast._sums.guards import warn_of_lost_targets
+from linreg_fast._sums.effect_sums import EffectSums, LevelTotals
+from linreg_fast._sums.guards import check_memory, warn_of_lost_targets
+from linreg_fast._sums.moments import Moments
+
+# The products of dummies within levels are a difference. It keeps digits enough if it is this share
+# of their squares.
+LEAST_WITHIN = 1e-6
 
 
 def effect_sums(
@@ -35,42 +41,66 @@ def effect_sums(
 def piece_sums(
     names: Sequence[str], named: bool, as_written: Container[int], batch: Batch
 ) -> EffectSums:
-    terms = batch.terms("absorb")
+    terms, q, n_threads = batch.terms("absorb"), len(batch.schema.columns), batch.n_threads
     codes = np.empty((len(terms), batch.n_rows), np.int32)
-    # Labels are numbered on one thread, so the effects share the threads first.
-    shared = dataclasses.replace(batch, n_threads=max(batch.n_threads // len(terms), 1))
 
-    def of_effect(k: int) -> tuple[LevelSums, Floats]:
-        levels, codes[k] = Groups.of(terms[k], as_written=k in as_written)
-        check_levels(levels, batch.schema)
-        totals, extremes = _totals(shared, codes[k], len(levels))
-        return LevelSums(names[k], levels, totals), extremes
+    def number(k: int) -> Groups:
+        shared = max(n_threads // len(terms), 1)
+        levels, codes[k] = Groups.of(terms[k], shared, as_written=k in as_written)
+        check_memory(len(levels), 2 * totals.pitch_for(q), LevelTotals.what)
+        return levels
 
-    found = side_by_side(
-        batch.n_threads, *(functools.partial(of_effect, k) for k in range(len(terms)))
-    )
-    (first, extremes), effects = found[0], tuple(effect for effect, _ in found)
-    table = batch.table.grouped(codes[0], len(first.levels), as_offsets(first.totals.means()))
-    # Further effects may explain nearly all that the first leaves, and only solving will tell.
-    within = batch_moments(dataclasses.replace(batch, table=table), exact=len(terms) > 1)
+    numbering = (functools.partial(number, k) for k in range(len(terms)))
+    labels, effects = side_by_side(n_threads if batch.n_rows > SHARED_ROWS else 1, *numbering), []
+    coded = by_code.pays(batch.table, exact=True)
+    rows = by_code.narrowed(batch, by_code.crowded(batch.table)) if coded else batch
+    with rows.naming_bad_values():
+        for name, levels, own in zip(names, labels, codes, strict=True):
+            array, extremes = totals.level_totals(rows.table, own, len(levels), n_threads)
+            effects.append(LevelTotals(levels, array, name, q))
+    first = effects[0]
+    first.known_means = means = first.means(n_threads)
+    if coded:
+        within = _within_by_code(batch, codes[:1], means, first.weights)
+    else:
+        table = batch.table.with_levels(codes[:1], len(first.labels), means)
+        # Further effects may explain nearly all that the first leaves, and only solving will tell.
+        within = gram.batch_moments(dataclasses.replace(batch, table=table), exact=len(terms) > 1)
+        within.sums.minimum[:], within.sums.maximum[:] = extremes
     within.sums.zero_means()
-    within.sums.minimum[:], within.sums.maximum[:] = extremes
-    cells = (Cells.of_rows(codes, batch.table),) if len(terms) > 1 else ()
-    return EffectSums(within, effects, named, cells)
+    cells = (Cells.of_rows(codes, batch.table, n_threads),) if len(terms) > 1 else ()
+    return EffectSums(within, tuple(effects), named, cells)
 
 
-def _totals(batch: Batch, codes: Codes, n_levels: int) -> tuple[Totals, Floats]:
-    """The levels' totals, and the least and the greatest value of each column."""
-    q = len(batch.schema.columns)
-
-    def of_rows(start: int, stop: int, _: Checkpoint) -> tuple[Totals, Floats]:
-        totals, extremes = Totals(n_levels, q), np.repeat([[np.inf], [-np.inf]], q, axis=1)
-        totals.add_rows(batch.table, start, codes[start:stop], extremes)
-        return totals, extremes
-
-    def merge(first: tuple[Totals, Floats], later: tuple[Totals, Floats]) -> tuple[Totals, Floats]:
-        first[0].merge(later[0], np.arange(n_levels, dtype=np.int32))
-        both = np.array([first[1], later[1]])
-        return first[0], np.array([both[:, 0].min(axis=0), both[:, 1].max(axis=0)])
-
-    return batch.reduce(of_rows, merge, ROWS_PER_LABEL * n_levels)
+def _within_by_code(batch: Batch, codes: Codes, means: Floats, weights: Floats) -> Moments:
+    """Only the columns are taken about the levels' means, so the dummies keep their zeros. Their
+    products with each other then lose the spread of those means.
+    """
+    table, wanted = batch.table, by_code.crowded(batch.table)
+    p, q, n_levels = table.n_features, len(batch.schema.columns), means.shape[1]
+    while True:
+        narrow = by_code.narrowed(batch, wanted)
+        columns = np.r_[narrow.table.features, p:q]
+        offsets = totals.padded(means[:, :, columns], totals.pitch_for(len(columns)))
+        rows = dataclasses.replace(narrow, table=narrow.table.with_levels(codes, n_levels, offsets))
+        of_columns = gram.exact_sums(rows)
+        sums = sums_with_entries(rows.table, of_columns, batch.n_threads)
+        squares, between = sums.raw_squares, totals.spread(means, weights, p, q, batch.n_threads)
+        between.zero_products(columns)
+        sums.add_products(between, -1)
+        lossy = sums.squares < LEAST_WITHIN * squares
+        lossy[columns] = False
+        assert table.entries is not None
+        if not (table.weighted or table.entries.valued[lossy[:p]].any()):
+            # What a dummy has left within the levels is either nothing, or at least a half.
+            sums.zero_products(nested := lossy & (sums.squares < 1 / 4))
+            lossy &= ~nested
+        if not lossy.any():
+            break
+        wanted = wanted | lossy[:p]
+    with narrow.naming_bad_values():
+        one_level = np.zeros(batch.n_rows, np.int32)
+        extremes = totals.level_totals(narrow.table, one_level, 1, batch.n_threads)[1]
+    sums.minimum[columns], sums.maximum[columns] = extremes
+    missing = narrow.missing_by_column(of_columns.missing)
+    return Moments(batch.schema, sums, table.roundoff, missing).checked()

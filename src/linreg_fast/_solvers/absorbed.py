@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from linreg_fast._core.labels import SHARED_ROWS
 from linreg_fast._core.threads import side_by_side
 from linreg_fast._core.types import Array, Floats
 from linreg_fast._native import factors, links
@@ -56,26 +57,22 @@ def absorb(sums: EffectSums, n_threads: int) -> tuple[Moments, Absorbed]:
     if not sums.within.n_obs:
         sums.within.check_solvable()
     cells = Cells.joined(sums.cells) if sums.cells else None
-    singletons, first = Singletons.of(sums, cells), sums.effects[0].totals
+    singletons, q = Singletons.of(sums, cells), len(sums.schema.columns)
     pairs = zip(sums.effects, singletons.kept, strict=True)
-    effects = tuple(Effect(e.name, e.levels, e.totals.weights[0], kept) for e, kept in pairs)
+    effects = tuple(Effect(e.name, e.labels, e.weights[0].copy(), kept) for e, kept in pairs)
     for effect in effects:
         effect.levels.warn_of_lookalikes(effect.name, effect.weights)
+    overall, whole = singletons.others(sums, cells, n_threads)
+    overall.check_solvable()
     if cells is None:
-        products, means, probe = sums.within.sums, first.means(), None
-        overall, _ = singletons.others(sums, None, means)
-        overall.check_solvable()
+        products, means, probe = sums.within.sums, sums.effects[0].means(n_threads)[:, :, :q], None
         found, n_sets = tuple[Link, ...](), np.array([[effects[0].kept.sum()]], np.int64)
     else:
-        equations, ((overall, whole), (found, n_sets)) = side_by_side(
-            n_threads if len(cells) > several_effects.TASK_CELLS else 1,
+        equations, (found, n_sets) = side_by_side(
+            n_threads if len(cells) > SHARED_ROWS else 1,
             lambda: several_effects.Equations(sums, cells, n_threads),
-            lambda: (
-                singletons.others(sums, cells, first.means()),
-                _connected_sets(effects, cells, singletons.cells),
-            ),
+            lambda: _connected_sets(effects, cells, singletons.cells),
         )
-        overall.check_solvable()
         products, means, probe = several_effects.take_out(sums, equations, overall, whole)
         probe = None if probe is None else _in_tolerances(probe, cells, effects)
     n_dropped = sums.within.n_obs - overall.n_obs

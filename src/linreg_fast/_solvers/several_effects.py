@@ -8,19 +8,16 @@ error of that is the square of B's, and B is refined until it cannot matter.
 """
 
 import itertools
-import operator
-from collections.abc import Callable
 
 import numpy as np
 
 from linreg_fast._core.errors import DataError
-from linreg_fast._core.threads import Checkpoint, ordered_reduce
 from linreg_fast._core.types import Array, Floats
 from linreg_fast._native import algebra, arithmetic, factors
 from linreg_fast._native.cholesky import Cholesky
 from linreg_fast._native.schur import Schur
 from linreg_fast._native.sums import Sums
-from linreg_fast._native.totals import Totals, aligned_zeros
+from linreg_fast._native.totals import padded, pitch_for, products_of, zeros
 from linreg_fast._sums.cells import Cells
 from linreg_fast._sums.effect_sums import NO_SPREAD, EffectSums
 from linreg_fast._sums.guards import MAX_BYTES
@@ -49,9 +46,6 @@ PATIENCE = 25
 # Beside a larger effect, one of fewer levels, such as the years, gains too little from a factor.
 FEW_LEVELS = 32
 
-# A task has this many cells, and this many for each level whose sums it keeps for itself.
-TASK_CELLS, CELLS_PER_LEVEL, MAX_TASKS = 1 << 17, 16, 32
-
 
 class Equations:
     """S B = t. Arrays have a row for each level of the effects but the anchor, and ``pitch``
@@ -61,55 +55,30 @@ class Equations:
     """
 
     def __init__(self, sums: EffectSums, cells: Cells, n_threads: int) -> None:
-        sizes = [len(effect.levels) for effect in sums.effects]
-        self.anchor, self.q, self.n_threads = (
-            int(np.argmax(sizes)),
-            len(sums.schema.columns),
-            n_threads,
-        )
-        self.pitch = Totals(0, self.q).pitch
-        others = [effect.totals for effect in sums.effects]
-        anchor = others.pop(self.anchor)
-        self.means = anchor.means(self.pitch)
+        others, self.n_threads = list(sums.effects), n_threads
+        sizes = [len(effect.labels) for effect in others]
+        self.anchor, self.q = int(np.argmax(sizes)), len(sums.schema.columns)
+        anchor, self.pitch = others.pop(self.anchor), pitch_for(self.q)
+        self.means = anchor.means(n_threads)
         self.schur = Schur(
-            cells.codes, sizes, self.anchor, cells.weights, anchor.weights, self.pitch
+            cells.codes, sizes, self.anchor, cells.weights, anchor.weights, self.pitch, n_threads
         )
-        self.ends = np.cumsum([0, *(len(totals.count) for totals in others)]).tolist()
-        self.totals = np.zeros((2, self.ends[-1], self.pitch))
-        self.totals[:, :, : self.q] = np.hstack([totals.columns for totals in others])
-        weights = np.hstack([totals.weights[0] for totals in others])
+        self.ends = np.cumsum([0, *(len(effect.labels) for effect in others)]).tolist()
+        self.totals = padded(np.hstack([effect.columns for effect in others]), self.pitch)
+        weights = np.hstack([effect.weights[0] for effect in others])
         self.shares = np.divide(1, weights, np.zeros_like(weights), where=weights > 0)[:, None]
         self.factors: list[Cholesky] = []
         self.n_steps = 0
-        most = len(cells) // max(TASK_CELLS, CELLS_PER_LEVEL * self.ends[-1])
-        cuts = np.linspace(0, len(cells), min(1 << max(most.bit_length() - 1, 0), MAX_TASKS) + 1)
-        self.cuts = [0, *np.searchsorted(self.schur.starts, cuts[1:-1]), sizes[self.anchor]]
-
-    def _over_cells(
-        self, work: Callable[[int, int, Floats], None], like: Floats, add: Callable[..., Floats]
-    ) -> Floats:
-        def task(k: int, _: Checkpoint) -> Floats:
-            work(self.cuts[k], self.cuts[k + 1], out := aligned_zeros(like.shape))
-            return out
-
-        return ordered_reduce(task, len(self.cuts) - 1, add, self.n_threads, native=True)
 
     def residual(self, values: Floats | None, anchor: Floats) -> Floats:
         """t - S values, in double-double. Fills ``anchor`` with that effect's values."""
-
-        def fit(start: int, stop: int, out: Floats) -> None:
-            self.schur.fit(start, stop, self.means, values, anchor, out)
-
-        return arithmetic.add(self.totals, -self._over_cells(fit, self.totals, arithmetic.add))
+        return arithmetic.add(self.totals, -self.schur.fit(self.means, values, anchor))
 
     def _times(self, values: Floats) -> Floats:
-        def multiply(start: int, stop: int, out: Floats) -> None:
-            self.schur.multiply(start, stop, values, out)
-
-        return self._over_cells(multiply, values, operator.iadd)
+        return self.schur.multiply(values)
 
     def _preconditioned(self, residual: Floats) -> Floats:
-        values = aligned_zeros(residual.shape)
+        values = zeros(residual.shape)
         np.multiply(residual, self.shares, out=values)
         for factor in self.factors:
             factor.solve(values)
@@ -199,8 +168,8 @@ def take_out(
     ``overall`` has the columns as they were, and ``whole`` the same with the singletons.
     """
     q, has_probe = equations.q, len(sums.effects) > 2
-    within = sums.products_within(equations.anchor)
-    values, anchor = aligned_zeros(equations.totals.shape), aligned_zeros(equations.means.shape)
+    within = sums.products_within(equations.anchor, equations.n_threads)
+    values, anchor = zeros(equations.totals.shape), zeros(equations.means.shape)
     goal, floor = np.full(equations.pitch, np.inf), FINEST * np.sqrt(whole.sums.raw_squares)
     goal[:q] = ACCURACY * np.sqrt(np.maximum(within.squares, 0))
     if has_probe:
@@ -216,8 +185,8 @@ def take_out(
         step = equations.correction(residual[0], goal / 20)
         values[...] = arithmetic.add(values, np.array([step, 0 * step]))
         residual, left = equations.residual(values, anchor), within.copy()
-        left.subtract_outer(values, first)
-        left.subtract_outer(residual, values)
+        for pair in (values, first), (residual, values):
+            left.add_products(products_of(*pair, left.n_features, q, equations.n_threads), -1)
         left.zero_products(left.squares <= noise)
         goal[:q] = _needed(left, overall)
         if (equations.errors(residual[0]) <= np.r_[np.maximum(goal[:q], floor), goal[q:]]).all():

@@ -8,7 +8,7 @@ from linreg_fast._core.errors import DataError
 from linreg_fast._core.types import Array, Floats
 from linreg_fast._native import links
 from linreg_fast._native.sums import Sums
-from linreg_fast._native.totals import spread
+from linreg_fast._native.totals import padded, spread
 from linreg_fast._sums.cells import Cells
 from linreg_fast._sums.effect_sums import EffectSums
 from linreg_fast._sums.moments import ROUNDED_SQUARES, Moments
@@ -26,7 +26,7 @@ class Singletons:
 
     @classmethod
     def of(cls, sums: EffectSums, cells: Cells | None) -> "Singletons":
-        counts, dropped = [effect.totals.count for effect in sums.effects], np.empty((2, 0), int)
+        counts, dropped = [effect.count for effect in sums.effects], np.empty((2, 0), int)
         left = [np.where(count == 1, 0, count) for count in counts]
         if cells and any((count == 1).any() for count in counts):
             dropped = links.singleton_cells(cells.codes, cells.counts, left := list(counts))
@@ -36,26 +36,24 @@ class Singletons:
         return cls([count > 0 for count in left], *dropped)
 
     def others(
-        self, sums: EffectSums, cells: Cells | None, means: Floats
+        self, sums: EffectSums, cells: Cells | None, n_threads: int
     ) -> tuple[Moments, Moments]:
-        """The moments of the other rows as they were, and of all rows that these were among.
-
-        ``means`` are those of the first effect's levels.
-        """
-        first = sums.effects[0].totals
-        weights = first.weights
+        """The moments of the other rows as they were, and of all rows that these were among."""
+        means, weights = sums.effects[0].means(n_threads), sums.effects[0].weights
         if not (cells and len(self.cells)):
             # Such a row is its level's mean, and has no part in the products within levels.
-            moments = sums.joined_with(means, weights * self.kept[0])
-            _uncount(moments, weights[0, first.count == 1])
+            moments = sums.joined_with(means, weights * self.kept[0], n_threads)
+            _uncount(moments, weights[0, sums.effects[0].count == 1])
             return moments, moments
         own = cells.take(self.cells)
-        rows = np.hstack([means, self._rows(sums, own)])
-        moments = sums.joined_with(rows, np.hstack([weights, -own.all_weights]))
+        rows = np.hstack([means, padded(self._rows(sums, own), means.shape[2])])
+        moments = sums.joined_with(rows, np.hstack([weights, -own.all_weights]), n_threads)
         _uncount(moments, own.all_weights[0])
-        whole, apart = sums.joined_with(means, weights), np.ones(len(self.kept[0]), bool)
+        whole, apart = sums.joined_with(means, weights, n_threads), np.ones(len(self.kept[0]), bool)
         apart[own.codes[0]] = False
-        _check_not_outweighed(moments, whole, spread(means, weights * apart, 0, means.shape[2]))
+        _check_not_outweighed(
+            moments, whole, spread(means, weights * apart, 0, len(sums.schema.columns), n_threads)
+        )
         return moments, whole
 
     def _rows(self, sums: EffectSums, own: Cells) -> Floats:
@@ -64,7 +62,7 @@ class Singletons:
         for k, effect in enumerate(sums.effects):
             levels, places[k] = np.unique(own.codes[k], return_inverse=True)
             places[k] += sum(part.shape[1] for part in totals)
-            totals.append(effect.totals.columns[:, levels])
+            totals.append(effect.columns[:, levels])
         return links.peeled(np.hstack(totals), places, self.owners, own.all_weights)
 
 

@@ -159,14 +159,16 @@ class DriscollKraay(Autocorrelated):
         measures = measuring(fitted)
 
         def of_batch(batch: Batch) -> Scores:
-            periods = Clustering(*Groups.of(batch.keys["time"]), few_clusters(fitted, batch))
+            periods = Clustering(
+                *Groups.of(batch.keys["time"], batch.n_threads), few_clusters(fitted, batch)
+            )
             return fitted.scores(batch, clusterings=[periods], **measures)
 
         return of_batch
 
     def covariance(self, fitted: Fitted, scores: Scores, rows: Rows) -> Covariance:
         (sums,), absorbed = scores.clusters, fitted.absorbed
-        order = _in_order(sums.clusters)
+        order = _in_order(sums.labels)
         order = order[sums.sizes[order] > 0]
         lags, places = self._lags_of_periods(len(order)), np.zeros(len(sums.sizes), np.int64)
         places[order] = np.arange(len(order))

@@ -148,14 +148,14 @@ def _spared(
 
     def of_batch(effect: int, batch: Batch) -> Scores:
         assert batch.absorbed is not None
-        cells, codes = Groups.of([find(batch), batch.absorbed[effect]])
+        cells, codes = Groups.of([find(batch), batch.absorbed[effect]], batch.n_threads)
         return bare.scores(batch, clusterings=[Clustering(cells, codes, 0, ones)])
 
     for effect in effects:
         (cells,) = rows.reduce(functools.partial(of_batch, effect), Scores.merge).clusters
-        clusters, levels = cells.clusters.columns
+        clusters, levels = cells.labels.columns
         shares = ratio(1, np.sqrt(level_weights[levels])) * ((clusters >= 0) & (levels >= 0))
-        cells.sums[: len(levels)] *= np.nan_to_num(shares)[:, None, None]
+        cells.sums[...] *= np.nan_to_num(shares)[:, None, None]
         spared -= cells.outer_sums(whitening, np.ones(1))[0]
     # Where several effects take the same part, it has been counted twice.
     spared -= negative_part(spared - np.eye(len(spared)) / 4)

@@ -102,14 +102,14 @@ class OneWay(Clustered):
 
         def of_batch(batch: Batch) -> Scores:
             if effect is None or batch.absorbed is None:
-                return summing(batch, Groups.of(batch.keys["cluster"]))
+                return summing(batch, Groups.of(batch.keys["cluster"], batch.n_threads))
             return summing(batch, as_labels(batch.absorbed[effect]), known=effect)
 
         return of_batch
 
     def covariance(self, fitted: Fitted, scores: Scores, rows: Rows) -> Covariance:
         (sums,), numbering = scores.clusters, None
-        sums.clusters.warn_of_lookalikes("cluster", sums.sizes)
+        sums.labels.warn_of_lookalikes("cluster", sums.sizes)
         if (effect := self.effect) is not None and (absorbed := fitted.absorbed):
             numbering = _numbering(absorbed.effects[effect].levels, absorbed.starts[effect])
         outer = sums.outer_sums(fitted.classical.whitening, fitted.unit)
@@ -133,7 +133,7 @@ class TwoWay(Clustered):
 
         def of_batch(batch: Batch) -> Scores:
             given = zip(labels, batch.terms("cluster"), strict=True)
-            codes = [own.encode(keys, add=False) for own, keys in given]
+            codes = [own.encode(keys, batch.n_threads, add=False) for own, keys in given]
             pair = summed.encode(joined_codes(*codes), False) + 1  # 0 gathers the lone rows
             alone = (pair == 0).view(np.uint8) if any_alone else None
             return summing(batch, *map(as_labels, (*codes, pair)), alone=alone)
@@ -144,7 +144,7 @@ class TwoWay(Clustered):
         first, second, both = scores.clusters
         for labels in self.labels:
             labels.warn_of_lookalikes("cluster")
-        if (gathered := both.clusters.code_of(0)) >= 0:
+        if (gathered := both.labels.code_of(0)) >= 0:
             both.sums[gathered] = both.sizes[gathered] = 0
         outer = [c.outer_sums(fitted.classical.whitening, fitted.unit) for c in scores.clusters]
         if scores.n_alone:

@@ -33,11 +33,13 @@ class Jackknife(clustered.Clustered):
 
     def scorer(self, fitted: Fitted, source: Source) -> Callable[[Batch], Scores]:
         summing, keys = self._summing(fitted), [clustered.keys_of_ways(*w) for w in self._ways]
-        return lambda batch: summing(batch, *(Groups.of(own(batch)) for own in keys))
+        return lambda batch: summing(
+            batch, *(Groups.of(own(batch), batch.n_threads) for own in keys)
+        )
 
     def covariance(self, fitted: Fitted, scores: Scores, rows: Rows) -> Covariance:
         for sums in scores.clusters[:2]:
-            sums.clusters.warn_of_lookalikes("cluster", sums.sizes)
+            sums.labels.warn_of_lookalikes("cluster", sums.sizes)
         counts = [sums.n_clusters for sums in scores.clusters]
         fewest, middles, owned = clustered.at_least_two(counts), [], []
         refits = [

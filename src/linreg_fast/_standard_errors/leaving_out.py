@@ -4,7 +4,6 @@ Without a cluster, absorbed effects that cross it change too, and so does a firs
 cluster's own X'X does not show that, so then each gets its own sums, in one more pass.
 """
 
-import dataclasses
 import functools
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -13,8 +12,7 @@ import numpy as np
 
 from linreg_fast._core.errors import DataError, quietly
 from linreg_fast._core.labels import Codes
-from linreg_fast._core.types import Array, Floats
-from linreg_fast._passes.folds import GATHER_VALUES
+from linreg_fast._core.types import Floats
 from linreg_fast._passes.gram import batch_moments
 from linreg_fast._passes.within import piece_sums
 from linreg_fast._solvers.absorbed import absorb
@@ -22,6 +20,7 @@ from linreg_fast._solvers.instruments import Columns
 from linreg_fast._solvers.ols import Fitted
 from linreg_fast._standard_errors.kind import Rows
 from linreg_fast._sums.batch import Batch
+from linreg_fast._sums.by_label import for_each_label, merged_by_code
 from linreg_fast._sums.guards import check_memory
 from linreg_fast._sums.moments import Moments
 from linreg_fast._sums.summed import AnySums
@@ -39,16 +38,9 @@ def without_each(
         )
 
     def of_batch(batch: Batch) -> dict[int, Any]:
-        codes, found = find(batch), dict[int, Any]()
-        order, step = np.argsort(codes, kind="stable"), GATHER_VALUES // batch.table.width + 1
-        for own in np.split(order, np.flatnonzero(np.diff(codes[order])) + 1):
-            for start in range(0, len(own), step):
-                _merge(
-                    found, {int(codes[own[0]]): summed(_taken(batch, own[start : start + step]))}
-                )
-        return found
+        return for_each_label(batch, find(batch), summed)
 
-    found = rows.source.reduce(of_batch, _merge)
+    found = rows.source.reduce(of_batch, merged_by_code)
     for sums in _others([found[code] for code in range(count)], found.get(-1)):
         with quietly():
             columns = _solved(fitted, sums, rows.n_threads)
@@ -73,17 +65,6 @@ def true_shares(fitted: Fitted, others: Columns | None) -> tuple[Floats, Floats]
         whole - (fitted.whitened(others.moments.sums) if others else 0)
     )
     return values, vectors.T
-
-
-def _taken(batch: Batch, chosen: Array) -> Batch:
-    keys = {role: tuple(key[chosen] for key in keys) for role, keys in batch.keys.items()}
-    return dataclasses.replace(batch, table=batch.table.take(chosen), keys=keys)
-
-
-def _merge(first: dict[int, Any], later: dict[int, Any]) -> dict[int, Any]:
-    for code, sums in later.items():
-        first[code] = first[code].merge(sums) if code in first else sums
-    return first
 
 
 def _others(parts: list[Any], outside: Any) -> Iterator[Any]:

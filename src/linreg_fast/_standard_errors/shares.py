@@ -57,12 +57,12 @@ class Clusters:
 
     def finder(self, codes: Array) -> Callable[[Batch], Codes]:
         """What gives the position of each row's cluster among these, or -1."""
-        labels: Sequence[Any] = self.scores.clusters.keys(codes)
+        labels: Sequence[Any] = self.scores.labels.keys(codes)
         chosen, keys = (
             Groups.of(self.numbering(*labels) if self.numbering else labels)[0],
             self.keys,
         )
-        return lambda batch: chosen.encode(keys(batch), add=False)
+        return lambda batch: chosen.encode(keys(batch), batch.n_threads, add=False)
 
 
 @frozen
@@ -98,7 +98,7 @@ def shares_above(
     """The clusters' shares of the weight, where they were needed, and their larger eigenvalues."""
     scores, n = clusters.scores, fitted.moments.n_features + 1
     codes, weights = np.flatnonzero(scores.sizes > least), np.zeros(len(scores.sizes))
-    dense = None if scores.products is None else scores.products[codes, :, :n]
+    dense = None if scores.products is None else scores.products[codes]
     if dense is None and least and len(codes) * n * n > MANY_PRODUCTS:
         codes = codes[_largest_shares(fitted, clusters, codes, rows) > 0.8 * least]
     of_sparse: Iterable[tuple[int, float, Floats, Floats]] = ()
@@ -141,7 +141,7 @@ def _largest_shares(fitted: Fitted, clusters: Clusters, codes: Array, rows: Rows
         vectors /= np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-300)
         steps = np.pad(vectors @ whitening.from_centred.T, ((1, 0), (0, 0)))
         (sums,) = rows.reduce(functools.partial(of_batch, steps), Scores.merge).clusters
-        vectors = sums.whitened(sums.clusters.encode([numbers], add=False), whitening, np.ones(1))
+        vectors = sums.whitened(sums.labels.encode([numbers], add=False), whitening, np.ones(1))
         vectors = vectors[:, 0]
     return np.linalg.norm(vectors, axis=1)
 
@@ -170,7 +170,7 @@ def _products(
     (own,) = scores.clusters
     assert own.products is not None
     products = np.zeros((sparse.n_clusters, n, n))
-    products[own.clusters.columns[0]] = own.products[: len(own.clusters), :, :n]
+    products[own.labels.columns[0]] = own.products
     return products, found
 
 

@@ -4,21 +4,28 @@ from typing import Any
 
 import numpy as np
 
+from linreg_fast._core.labels import Groups
 from linreg_fast._core.types import Floats
-from linreg_fast._native.totals import LEADING_COLUMNS, Totals, totals_of
+from linreg_fast._native.totals import pitch_for
+from linreg_fast._storage import payloads
 from linreg_fast._storage.payloads import CHECKS, READERS, WRITERS, Sizes, check, shaped
-from linreg_fast._sums.effect_sums import EffectSums
+from linreg_fast._sums.effect_sums import EffectSums, LevelTotals
 
 
-def _write_totals(totals: Totals) -> Floats:
-    return totals.array[:, :, : LEADING_COLUMNS + totals.n_columns]
+def _write_totals(effect: LevelTotals) -> dict[str, Any]:
+    """In the file, the weight and the count come before the columns."""
+    totals = np.roll(effect.array[:, :, : effect.n_columns + 2], 2, axis=2)
+    return {"name": effect.name, "levels": payloads.write(effect.labels), "totals": totals}
 
 
-def _read_totals(tree: Any, sizes: Sizes) -> Totals:
-    totals = totals_of(shaped(tree, {}, f"levels 2 {LEADING_COLUMNS + sizes['q']}"), sizes["q"])
-    check(np.isfinite(totals.array).all(), "a sum is not finite")
-    check(_are_possible(totals.weights[0], totals.count), "its counts are impossible")
-    return totals
+def _read_totals(tree: Any, sizes: Sizes) -> LevelTotals:
+    q, labels = sizes["q"], payloads.read(tree["levels"], Groups, sizes)
+    totals = np.roll(shaped(tree["totals"], {}, f"{len(labels)} 2 {q + 2}"), -2, axis=2)
+    totals = np.pad(np.ascontiguousarray(totals), ((0, 0), (0, 0), (0, pitch_for(q) - q - 2)))
+    effect = LevelTotals(labels, totals, payloads.of_type(tree["name"], str), q)
+    check(np.isfinite(totals).all(), "a sum is not finite")
+    check(_are_possible(effect.weights[0], effect.count), "its counts are impossible")
+    return effect
 
 
 def _are_possible(weights: Floats, counts: Floats) -> bool:
@@ -28,10 +35,9 @@ def _are_possible(weights: Floats, counts: Floats) -> bool:
 
 
 def _check_sums(sums: EffectSums, _: Sizes) -> None:
-    several, counts = len(sums.effects) > 1, [effect.totals.count for effect in sums.effects]
+    several, counts = len(sums.effects) > 1, [effect.count for effect in sums.effects]
     check(sums.effects and len(sums.cells) == several, "its cells do not suit its effects")
-    for effect, count in zip(sums.effects, counts, strict=True):
-        check(len(effect.levels) == len(count), "its labels are not those of its totals")
+    for count in counts:
         check(count.sum() == sums.within.sums.n_obs, "its counts are impossible")
     for cells in sums.cells:
         weights = cells.all_weights
@@ -43,4 +49,5 @@ def _check_sums(sums: EffectSums, _: Sizes) -> None:
             check(np.array_equal(found, count), "its cells do not add up to its levels")
 
 
-WRITERS[Totals], READERS[Totals], CHECKS[EffectSums] = _write_totals, _read_totals, _check_sums
+WRITERS[LevelTotals], READERS[LevelTotals] = _write_totals, _read_totals
+CHECKS[EffectSums] = _check_sums

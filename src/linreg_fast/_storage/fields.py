@@ -16,7 +16,6 @@ FIELDS = {
     "Schema": """features targets named several_targets weights weights_type missing intercept
         layout types zones""",
     "EffectSums": "within effects named cells n_distinct",
-    "LevelSums": "name levels totals",
     "Cells": "codes weights counts",
     # Single fits
     "Fit": "_moments _solution",

@@ -33,8 +33,8 @@ class Backlog:
 
     @classmethod
     def of(cls, base: EffectSums) -> "Backlog":
-        limit = MAX_BYTES // (16 * base.effects[0].totals.pitch)
-        return cls(base, base, min(_size(base), limit - max(len(e.levels) for e in base.effects)))
+        limit = MAX_BYTES // (16 * base.effects[0].room.shape[2])
+        return cls(base, base, min(_size(base), limit - max(len(e.labels) for e in base.effects)))
 
     def joined_by(self, more: EffectSums) -> "Backlog | None":
         """With ``more`` waiting too, or None if it must be merged now."""
@@ -59,12 +59,12 @@ class Backlog:
 
 
 def _size(sums: EffectSums) -> int:
-    return sum(len(effect.levels) for effect in sums.effects) + sum(map(len, sums.cells))
+    return sum(len(effect.labels) for effect in sums.effects) + sum(map(len, sums.cells))
 
 
 def _effects(sums: EffectSums) -> list[tuple[str, int]]:
-    return [(effect.name, effect.levels.width) for effect in sums.effects]
+    return [(effect.name, effect.labels.width) for effect in sums.effects]
 
 
 def _kinds(sums: EffectSums) -> list[set[str]]:
-    return [kinds_of(labels) for effect in sums.effects for labels in effect.levels.labels]
+    return [kinds_of(labels) for effect in sums.effects for labels in effect.labels.labels]

@@ -18,30 +18,18 @@ from linreg_fast._core.types import Array, T
 from linreg_fast._formula.reading import Values
 from linreg_fast._kernels import BLOCK_ROWS
 from linreg_fast._native.table import Table
+from linreg_fast._native.team import BadBlock, task_size
 from linreg_fast._sums.schema import Schema
 
 # Values in a batch that is read in place. It may be read twice, so those of a memmap should still
 # be in the page cache.
 BATCH_VALUES = 1 << 27
 
-# More tasks balance the threads better, but each costs a merge that is worth a few hundred rows.
-# The thread count has no say, so it cannot change the sums.
-TASK_ROWS = 6144
-TEAM_TASK_VALUES = 1 << 18
-
-# Tasks that run Python cost more, so they are fewer and longer.
-TASK_VALUES = 1 << 19
-MAX_TASKS = 64
-ENOUGH_TASKS, LONG_TASK_VALUES = 16, 1 << 21  # more than enough only if each is this long
-
 # Values in the scratch arrays of a pass over pieces. They should stay in cache.
 PIECE_VALUES = 1 << 18
 
 # Rows whose labels are numbered at a time, at four bytes each.
-LABELLED_ROWS = 1 << 21
-
-# A task that has totals of its own for each label must have this many rows for each.
-ROWS_PER_LABEL = 16
+LABELLED_ROWS = 1 << 23
 
 # What the threads' p x p states may take together.
 THREAD_MEMORY = 4 << 30
@@ -124,34 +112,9 @@ class Batch:
             named[names[j]] += int(counts[j])
         return tuple(named.items())
 
-    def reduce(
-        self,
-        work: Callable[[int, int, Checkpoint], T],
-        merge: Callable[[T, T], T],
-        least_rows: int = 0,
-        result_values: int = 0,
-        row_values: int = 0,
-    ) -> T:
-        """Merge ``work(start, stop, checkpoint)`` over a few long ranges of rows, in row order.
-
-        ``result_values`` is the size of each result, if it is larger than the rows' sums.
-        ``row_values`` is what a row's work is worth in values, if that is more than it has columns.
-        """
-        n_rows = self.table.n_rows
-        n_values = n_rows * max(self._width, row_values)
-        most = min(n_rows // max(least_rows, TASK_ROWS), n_values // TASK_VALUES, MAX_TASKS)
-        most = min(most, max(n_values // LONG_TASK_VALUES, ENOUGH_TASKS))
-        return self._run(work, merge, self._task_rows(most), result_values)
-
     def team(self) -> tuple[int, int]:
-        """For a kernel that runs its own threads: the rows in a task, and how many it may run."""
-        n_rows = self.table.n_rows
-        if n_rows < 2 * TASK_ROWS:
-            return 0, 1
-        most = min(
-            n_rows // TASK_ROWS, n_rows * self._width // TEAM_TASK_VALUES, _kernels.MAX_TASKS
-        )
-        return self._task_rows(most), self._affordable_threads()
+        """For a kernel that sums products: the rows in a task, and how many threads may run."""
+        return task_size(self.table.n_rows, self._width), self._affordable_threads
 
     def reduce_pieces(
         self,
@@ -161,43 +124,29 @@ class Batch:
         *,
         by_code: bool = False,
     ) -> T:
-        """The same over short ranges, for work that takes memory for ``width`` values per row.
+        """Merge ``work(start, stop)`` over short ranges of rows, in row order.
 
-        It takes one for each column too, unless it goes ``by_code``.
+        The work takes memory for ``width`` values per row, and unless it goes ``by_code`` for one
+        in each column.
         """
-        step = max(
-            PIECE_VALUES // max((self.table.width if by_code else self._width) + 4, width), 1
-        )
-        return self._run(lambda start, stop, _: work(start, stop), merge, step)
+        values = max((self.table.width if by_code else self._width) + 4, width)
+        n_rows, step = self.table.n_rows, (PIECE_VALUES // values // BLOCK_ROWS + 1) * BLOCK_ROWS
+
+        def task(index: int, _: Checkpoint) -> T:
+            return work(index * step, min((index + 1) * step, n_rows))
+
+        n_tasks = max(-(-n_rows // step), 1)
+        with self.naming_bad_values():
+            return ordered_reduce(task, n_tasks, merge, self._affordable_threads, native=True)
 
     @property
     def _width(self) -> int:
         return max(self.table.n_features + self.table.n_targets, 1)
 
-    def _task_rows(self, most_tasks: int) -> int:
-        """Whole blocks, for a number of tasks that is a power of two, as cores mostly are."""
-        n_tasks = 1 << max(most_tasks.bit_length() - 1, 0)
-        return -(-self.table.n_rows // (n_tasks * BLOCK_ROWS)) * BLOCK_ROWS
-
-    def _affordable_threads(self, result_values: int = 0) -> int:
-        values = max((self.table.n_features + 128) * self._width, result_values)
+    @property
+    def _affordable_threads(self) -> int:
+        values = (self.table.n_features + 128) * self._width
         return min(self.n_threads, max(THREAD_MEMORY // (48 * values), 1))
-
-    def _run(
-        self,
-        work: Callable[[int, int, Checkpoint], T],
-        merge: Callable[[T, T], T],
-        step: int,
-        result_values: int = 0,
-    ) -> T:
-        n_rows, step = self.table.n_rows, max(-(-step // BLOCK_ROWS), 1) * BLOCK_ROWS
-
-        def task(index: int, checkpoint: Checkpoint) -> T:
-            return work(index * step, min((index + 1) * step, n_rows), checkpoint)
-
-        n_tasks, n_threads = max(-(-n_rows // step), 1), self._affordable_threads(result_values)
-        with self.naming_bad_values():
-            return ordered_reduce(task, n_tasks, merge, n_threads, native=True)
 
     def naming_bad_values(self) -> "_Naming":
         """A context that turns a kernel's report of a bad block into an error about the value."""
@@ -237,7 +186,7 @@ class _Naming:
         pass
 
     def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
-        if isinstance(error, _kernels.BadBlock):
+        if isinstance(error, BadBlock):
             raise self.explain(error.args[0]) from None
 
 

@@ -11,7 +11,7 @@ from linreg_fast._core.types import Array, Floats
 from linreg_fast._native import arithmetic
 from linreg_fast._native.numbering import looked_up
 from linreg_fast._native.table import Table
-from linreg_fast._native.totals import Totals, row_weights
+from linreg_fast._native.totals import level_totals, row_weights
 from linreg_fast._sums.batch import PIECE_VALUES
 
 # At most about so many distinct cells are counted, to judge whether the cells mostly repeat.
@@ -30,10 +30,10 @@ class Cells:
     counts: Annotated[Floats, "cells"] | None = None  # None for ones
 
     @classmethod
-    def of_rows(cls, codes: Codes, table: Table) -> "Cells":
+    def of_rows(cls, codes: Codes, table: Table, n_threads: int) -> "Cells":
         if not (table.weighted or table.drop):
             return cls(codes)
-        weights = row_weights(table)
+        weights = row_weights(table, n_threads)
         if not weights.all():
             codes, weights = np.ascontiguousarray(codes[:, weights > 0]), weights[weights > 0]
         if not table.weighted:
@@ -79,11 +79,9 @@ class Cells:
         cells, numbers = Groups.of(list(self.codes))
         if len(cells) == len(self):
             return self
-        totals = Totals(len(cells), 3)
         parts = Table([*self.all_weights, self.all_counts], 0)
-        totals.add_rows(parts, 0, numbers, np.zeros((2, 3)))
-        weights = arithmetic.add(totals.columns[:, :, 0], totals.columns[:, :, 1])
-        return Cells(np.array(cells.columns, np.int32), weights, totals.columns[0, :, 2].copy())
+        high, low, counts = level_totals(parts, numbers, len(cells), 1)[0].T[:3]
+        return Cells(np.array(cells.columns, np.int32), arithmetic.add(high, low), counts[0].copy())
 
 
 def mostly_repeat(parts: Sequence[Cells]) -> bool:

@@ -10,15 +10,16 @@ import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from linreg_fast._core.errors import DataError, listing
-from linreg_fast._core.labels import Groups
+from linreg_fast._core.labels import Codes
 from linreg_fast._core.types import Floats
-from linreg_fast._native import arithmetic
+from linreg_fast._native import arithmetic, totals
 from linreg_fast._native.sums import Sums
-from linreg_fast._native.totals import Totals, spread
 from linreg_fast._sums import indicators
+from linreg_fast._sums.by_label import ByLabel
 from linreg_fast._sums.cells import Cells, mostly_repeat
-from linreg_fast._sums.guards import check_memory
 from linreg_fast._sums.label_types import in_one_type
 from linreg_fast._sums.moments import Moments
 from linreg_fast._sums.schema import Schema, numbered
@@ -30,19 +31,57 @@ FEW_CELLS = 1 << 16
 NO_SPREAD = 1e-28
 
 
-@dataclass(frozen=True, eq=False)
-class LevelSums:
-    """One effect."""
+@dataclass(eq=False)
+class LevelTotals(ByLabel):
+    """Of one effect. ``_native/totals.pyx`` describes the array."""
 
     name: str
-    levels: Groups
-    totals: Totals
+    n_columns: int
+    known_means: Floats | None = None
+
+    what = "levels"
+
+    @property
+    def columns(self) -> Floats:
+        """A view of the columns' sums, (2, n_levels, n_columns)."""
+        return self.array[:, :, : self.n_columns].swapaxes(0, 1)
+
+    @property
+    def weights(self) -> Floats:
+        """A view, in double-double: (2, n_levels)."""
+        return self.array[:, :, self.n_columns].T
+
+    @property
+    def count(self) -> Floats:
+        return self.array[:, 0, self.n_columns + 1].copy()
+
+    def means(self, n_threads: int = 1) -> Floats:
+        """(2, n_levels, pitch), padded with zeros."""
+        if self.known_means is None:
+            return totals.level_means(self.array, self.n_columns, n_threads)
+        return self.known_means
+
+    def select(self, positions: Sequence[int]) -> "LevelTotals":
+        """New totals of the columns at these positions, where -1 is a column of zeros."""
+        q, n = self.n_columns, len(positions)
+        places = np.pad(
+            [*positions, q, q + 1], (0, totals.pitch_for(n) - n - 2), constant_values=-1
+        )
+        array = np.take(self.array, places, axis=2)
+        array[:, :, places < 0] = 0
+        return LevelTotals(self.labels, array, self.name, n)
+
+    def add(self, other: "LevelTotals", within: Sums | None) -> Codes:
+        """Like ``merge``. ``within`` gains the spread between the two means of each level."""
+        codes, self.known_means = self.renumber(other), None
+        totals.merge_totals(self.room, codes, other.array, self.n_columns, within)
+        return codes
 
 
 @dataclass(frozen=True, eq=False)
 class EffectSums:
     within: Moments  # its means are zero, but its ranges are those of the rows as they were
-    effects: tuple[LevelSums, ...]
+    effects: tuple[LevelTotals, ...]
     named: bool  # the effects' names are those of the data's columns
     cells: tuple[Cells, ...] = ()  # none for one effect
     n_distinct: int = 0  # the cells when they were last looked through
@@ -62,9 +101,9 @@ class EffectSums:
         other = other._in_order_of(self)
         own, theirs = [], []
         for first, second in zip(copy.deepcopy(self.effects), other.effects, strict=True):
-            levels, more = in_one_type(first.levels, second.levels, first.name)
-            own.append(dataclasses.replace(first, levels=levels))
-            theirs.append(dataclasses.replace(second, levels=more))
+            levels, more = in_one_type(first.labels, second.labels, first.name)
+            own.append(dataclasses.replace(first, labels=levels))
+            theirs.append(dataclasses.replace(second, labels=more))
         other = dataclasses.replace(other, effects=tuple(theirs))
         return dataclasses.replace(self, within=within, effects=tuple(own)).merge(other)
 
@@ -73,9 +112,7 @@ class EffectSums:
         within = self.within.merge(other.within)
         effects, codes = self._effects_for(within.schema), []
         for own, theirs in zip(effects, other._effects_for(within.schema), strict=True):
-            codes.append(own.levels.merge(theirs.levels))
-            check_levels(own.levels, within.schema)
-            own.totals.merge(theirs.totals, codes[-1], within.sums if own is effects[0] else None)
+            codes.append(own.add(theirs, within.sums if own is effects[0] else None))
         cells = (*self.cells, *(part.renumbered(codes) for part in other.cells))
         n_distinct = self.n_distinct
         if sum(map(len, cells)) > 2 * n_distinct + FEW_CELLS:
@@ -94,22 +131,24 @@ class EffectSums:
             effects = tuple(self.effects[k] for k in order)
             cells = tuple(dataclasses.replace(part, codes=part.codes[order]) for part in self.cells)
             own = EffectSums(within, effects, self.named, cells)
-        if [e.levels.width for e in own.effects] != [e.levels.width for e in first.effects]:
+        if [e.labels.width for e in own.effects] != [e.labels.width for e in first.effects]:
             raise _other_effects(first, self)
         return own
 
-    def products_within(self, k: int) -> Sums:
+    def products_within(self, k: int, n_threads: int = 1) -> Sums:
         """The products about the means of the k-th effect's levels."""
         within = self.within.sums.copy()
-        shape = within.n_features, len(self.schema.columns)
         for sign, effect in [(1, self.effects[0]), (-1, self.effects[k])] if k else []:
-            within.add_products(spread(effect.totals.means(), effect.totals.weights, *shape), sign)
+            within.add_products(
+                self.spread(effect.means(n_threads), effect.weights, n_threads), sign
+            )
         return within
 
     def compact(self) -> "EffectSums":
-        """With each cell once."""
+        """With each cell once, and nothing that can be derived."""
         cells = (Cells.joined(self.cells).distinct(),) if self.cells else ()
-        return dataclasses.replace(self, cells=cells, n_distinct=sum(map(len, cells)))
+        effects = tuple(dataclasses.replace(own, known_means=None) for own in self.effects)
+        return EffectSums(self.within, effects, self.named, cells, sum(map(len, cells)))
 
     def for_fit(self, *, every_level: bool = False) -> "EffectSums":
         """Of the model's own columns. The effects span a constant, so categories suit one."""
@@ -121,7 +160,7 @@ class EffectSums:
         within.sums.zero_means()  # deriving a level's column as 1 less the others gave it a mean
         return dataclasses.replace(self, within=within, effects=self._effects_for(within.schema))
 
-    def _effects_for(self, schema: Schema) -> tuple[LevelSums, ...]:
+    def _effects_for(self, schema: Schema) -> tuple[LevelTotals, ...]:
         old = self.schema
         if schema.columns == old.columns or not (old.named and schema.named):
             return self.effects
@@ -131,10 +170,10 @@ class EffectSums:
             return self._with_every_level()._effects_for(schema)
         return self._selected([*old.products, *old.targets], [*schema.products, *schema.targets])
 
-    def _selected(self, old: Sequence[object], new: Sequence[object]) -> tuple[LevelSums, ...]:
+    def _selected(self, old: Sequence[object], new: Sequence[object]) -> tuple[LevelTotals, ...]:
         place = {column: j for j, column in enumerate(old)}
         positions = [place.get(column, -1) for column in new]
-        return tuple(LevelSums(e.name, e.levels, e.totals.select(positions)) for e in self.effects)
+        return tuple(effect.select(positions) for effect in self.effects)
 
     def _with_every_level(self) -> "EffectSums":
         """A reference level that was known from the start has no columns, so derive them."""
@@ -143,23 +182,28 @@ class EffectSums:
         within = self.within.laid_out(whole := dataclasses.replace(layout, every_level=True))
         new = [*within.schema.products, *old.targets]
         effects = self._selected([*old.products, *old.targets], new)
-        for totals in (effect.totals for effect in effects):
+        for own in effects:
             for column, margin, others in indicators.remainders_of(whole, layout.unstored):
-                total = totals.weights if margin is None else totals.columns[:, :, margin]
+                total = own.weights if margin is None else own.columns[:, :, margin]
                 for other in others:
-                    total = arithmetic.add(total, -totals.columns[:, :, other])
-                totals.columns[:, :, column] = total
+                    total = arithmetic.add(total, -own.columns[:, :, other])
+                own.columns[:, :, column] = total
         return dataclasses.replace(self, within=within, effects=effects)
 
     def overall(self) -> Moments:
         """The moments of the rows as they were."""
-        totals = self.effects[0].totals
-        return self.joined_with(totals.means(), totals.weights)
+        return self.joined_with(self.effects[0].means(), self.effects[0].weights)
 
-    def joined_with(self, rows: Floats, weights: Floats) -> Moments:
+    def spread(self, rows: Floats, weights: Floats, n_threads: int) -> Sums:
+        """The sums of weighted rows in double-double, such as the levels' means."""
+        return totals.spread(
+            rows, weights, self.within.n_features, len(self.schema.columns), n_threads
+        )
+
+    def joined_with(self, rows: Floats, weights: Floats, n_threads: int = 1) -> Moments:
         """The products within the first effect's levels, plus the spread of these weighted rows."""
         within = self.within.sums
-        sums = spread(rows, weights, within.n_features, len(self.schema.columns))
+        sums = self.spread(rows, weights, n_threads)
         sums.add_products(within)
         sums.recount(within.n_obs, within.n_dropped, within.log_weight)
         sums.minimum[:], sums.maximum[:] = within.minimum, within.maximum
@@ -175,7 +219,3 @@ def have_names(effects: Sequence[str]) -> bool:
 
 def _other_effects(first: EffectSums, other: EffectSums) -> DataError:
     return DataError(f"expected the effects {listing(first.names)}, but got {listing(other.names)}")
-
-
-def check_levels(levels: Groups, schema: Schema) -> None:
-    check_memory(len(levels), 2 * Totals(0, len(schema.columns)).pitch, "levels")

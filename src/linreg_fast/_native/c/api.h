@@ -74,13 +74,12 @@ typedef struct {
 /* Features, then targets, then the weights if there are any. */
 typedef struct {
     const lf_column *columns;
-    const uint8_t *absent; /* per row, 0 or a number that says which value outside the table, such
-                            * as a label, is missing; may be NULL */
-    ptrdiff_t absent_stride;
-    const int32_t *codes; /* each row's group, negative for none; may be NULL */
-    ptrdiff_t codes_stride; /* in elements, not bytes */
-    const lf_dd *offsets; /* for each group, what is subtracted from each column, padded
-                           * to an even number of columns; may be NULL */
+    const lf_column *absent; /* NULL, or a byte per row: 0, or a number that says which value
+                              * outside the table, such as a label, is missing */
+    const lf_column *levels; /* NULL, or an int32 per row for each effect; negative for none */
+    int n_effects;
+    const double *offsets; /* NULL, or for each level what is subtracted from the columns */
+    ptrdiff_t offsets_pitch, offsets_low; /* from one level to the next, and to the low parts */
     int64_t n_rows;
     int n_features, n_targets;
     int weighted;
@@ -147,13 +146,13 @@ static inline double *lf_diagonal_of(const lf_elimination *e, int i)
 typedef struct {
     int n_targets;
     const double *coef_hi, *coef_lo, *intercept_hi, *intercept_lo;
-    const lf_dd *effects; /* if not NULL, the intercepts of each of the table's groups */
+    const lf_dd *effects; /* if not NULL, what each of the table's levels adds to the intercepts */
 } lf_model;
 
 /* `beyond` counts the rows outside [lower, upper]: for each feature, and last in any feature. */
 typedef struct {
     const double *lower, *upper;
-    int64_t *beyond;
+    double *beyond;
 } lf_range;
 
 /* z = matrix (x - mean) + centre. The matrix is lower triangular, in rows of n_features. */
@@ -163,36 +162,49 @@ typedef struct {
     const double *level_weights; /* total weight of each absorbed level; may be NULL */
 } lf_whitening;
 
-/* Totals by cluster: `pitch` values for each target. */
+/* Where the sums of each row's label are; see labelled.pyx. */
 typedef struct {
-    const int32_t *codes; /* from the first row of the call on */
-    double *sums;
-    ptrdiff_t pitch;
-    double *sizes; /* positive for a cluster that has rows; see `unit_size` */
-    double *products; /* NULL, or the upper triangle of each one's products of w (1, z) */
-    /* NULL, or coefficients of (1, x) for each cluster, whose fitted values then take the place of
-     * the residuals. That multiplies them by the cluster's own X'X. */
-    const double *steps;
-    ptrdiff_t steps_stride;
-} lf_clusters;
+    const int32_t *codes; /* from the first row of the call on; negative for none */
+    double *sums;         /* `width` values for each label */
+    ptrdiff_t width;
+    int32_t n_earlier;    /* the labels that earlier rows may have had... */
+    ptrdiff_t to_spare;   /* ...go to spare sums, this much further on */
+    double *unused;       /* takes the rows of no label */
+} lf_labels;
 
-/* The sums that robust errors need. A row's score is its weighted residual times (constant, z). */
+static inline double *lf_sums_of(const lf_labels *l, int32_t code)
+{
+    return code < 0 ? l->unused : l->sums + code * l->width + (code < l->n_earlier ? l->to_spare : 0);
+}
+
+/* What robust errors need. A row's score is its weighted residual times (constant, z).
+ *
+ * The result has n_obs, the count of the rows marked `alone`, and each target's ssr. If `by_row`,
+ * it then has the scores' (n_features + 1)^2 products for each target.
+ *
+ * A cluster's sums are its scores in (1, x - mean), padded, for each target. Its size follows the
+ * last target's. With `products`, the upper triangle of its products of w (1, z) comes after. */
 typedef struct {
-    double n_obs, *ssr;
-    const double *scale; /* for each target, a residual variance that `outer` is divided by */
+    int by_row, products;
+    const double *scale; /* for each target, a residual variance that the products are divided by */
     int leverage_power;  /* divides squared scores by (1 - leverage) to this power: 0, 1 or 2 */
-    double *outer; /* per target, the scores' (n_features + 1)^2 products; NULL if not wanted */
-    /* If not NULL, `outer` takes only the rows marked here, each as a cluster of its own. */
-    const uint8_t *alone;
-    double n_alone; /* those of them that have weight */
+    const uint8_t *alone; /* NULL, or marks the only rows that count, each as a cluster of its own */
     /* A row adds its weight times `unit_size` to its cluster's size, and given `inverse` at least
      * its leverage too. A narrow table's is looked up there. For another, `bounds` may give factors
      * of the centred features' squares that add up to more, which saves whitening the rows. */
     double unit_size;
     const double *inverse, *bounds;
-    int n_clusterings;
-    lf_clusters clusters[3];
+    /* NULL, or coefficients of (1, x) for each cluster, whose fitted values then take the place of
+     * the residuals. That multiplies them by the cluster's own X'X. */
+    const double *steps;
+    ptrdiff_t steps_stride;
 } lf_scores;
+
+/* Rows of double-doubles, `pitch` apart. Their low parts are `low` places on. */
+typedef struct {
+    const double *values;
+    ptrdiff_t pitch, low;
+} lf_rows;
 
 /* The occupied cells of several absorbed effects; see per_row/cells.h. */
 typedef struct {
@@ -200,10 +212,13 @@ typedef struct {
     int64_t n_levels; /* of all the other effects, which are numbered in one sequence */
     int n_others;
     ptrdiff_t pitch;
-    const int64_t *starts;               /* each anchor level's first cell, and then n_cells */
-    const int32_t *others;               /* each cell's level of each other effect */
-    const double *weight_hi, *weight_lo; /* of each cell; NULL for ones */
-    const double *share_hi, *share_lo;   /* one over each anchor level's weight */
+    const int64_t *starts; /* each anchor level's first cell, and then n_cells */
+    /* Each cell's level of each other effect, as int32; if `weighted`, then the two parts of its
+     * weight. Each of these columns is contiguous. */
+    const lf_column *columns;
+    const int64_t *firsts; /* where each other effect's levels start in the sequence */
+    int weighted;
+    lf_rows anchor_weights;
 } lf_cells;
 
 /* The settings that the fits of all groups or windows share. */
@@ -251,22 +266,16 @@ typedef struct {
     const double *decay;  /* or what earlier weights shrink by; may be NULL */
 } lf_series;
 
-/* What is summed of a feature's own entries, unless they are all 1. */
-typedef struct {
-    lf_dd squares;
-    double least, most, count;
-} lf_own_sums;
-
-/* The sums of the entries that have no column, which are taken about zero. */
+/* The sums of the entries that have no column, which are taken about zero.
+ *
+ * For each of the p features the result has `pitch` sums of w v (1, columns - shift). From `cells`
+ * on it has the p x p products of the entries, then each feature's count, and then that of the
+ * rows. The low parts of all these are `low` places on. Last comes each feature's range, as its
+ * greatest value and the greatest of its negatives. If all entries are 1, their squares, counts and
+ * ranges are not summed. */
 typedef struct {
     const double *shift; /* of each column */
-    /* For each feature, the sum of w v (1, columns - shift): `pitch` high parts, then as many low
-     * parts. */
-    double *totals;
-    ptrdiff_t pitch;
-    lf_own_sums *own;
-    lf_sums *cells; /* its products take those of each two entries in a row */
-    double n_rows;  /* of positive weight */
+    ptrdiff_t pitch, cells, low;
 } lf_entry_sums;
 
 /* Asked now and then whether to give up. */
@@ -297,13 +306,17 @@ typedef struct {
     int64_t (*project)(void *work, const lf_table *, int64_t start, int64_t stop,
                        const lf_model *, const lf_whitening *, double *out, ptrdiff_t pitch);
     int64_t (*add_to_levels)(void *work, const lf_table *, int64_t start, int64_t stop,
-                             const int32_t *codes, double *totals, ptrdiff_t pitch, double *range);
+                             const lf_labels *, double *range);
     size_t (*scores_bytes)(const lf_table *, int by_row);
     int64_t (*add_scores)(void *work, const lf_table *, int64_t start, int64_t stop,
-                          const lf_model *, const lf_whitening *, lf_scores *);
+                          const lf_model *, const lf_whitening *, const lf_scores *,
+                          const lf_labels *, double *result);
 
-    /* Several absorbed effects. */
-    int64_t (*row_weights)(void *work, const lf_table *, double *out);
+    /* Absorbed effects. */
+    int64_t (*row_weights)(void *work, const lf_table *, int64_t start, int64_t stop, double *out);
+    void (*level_means)(const double *totals, int n_columns, int64_t count, double *hi, double *lo);
+    void (*add_outer_rows)(void *work, int n_features, lf_rows left, lf_rows right, lf_rows weights,
+                           const double *origin, int64_t start, int64_t stop, double *out);
     void (*cells_multiply)(const lf_cells *, int64_t start, int64_t stop, const double *values,
                            double *out);
     void (*cells_fit)(const lf_cells *, int64_t start, int64_t stop, const double *means,
@@ -312,8 +325,7 @@ typedef struct {
     /* Groups and windows: records/groups.h and records/windows.h. */
     size_t (*groups_bytes)(const lf_table *);
     int64_t (*add_to_groups)(void *work, const lf_table *, int64_t start, int64_t stop,
-                             const int32_t *codes, int part, int n_parts, double *records,
-                             double *peak);
+                             const lf_labels *, double *peak);
     void (*merge_groups)(int n_features, int n_levels, double *into, const double *other,
                          double *scratch);
     size_t (*solve_groups_bytes)(const lf_small_fit *);
@@ -335,7 +347,7 @@ typedef struct {
 
     /* Passes over a narrow table. `work` has rows_bytes() bytes. */
     int64_t (*add_entries)(void *work, const lf_table *, int64_t start, int64_t stop,
-                           lf_entry_sums *);
+                           const lf_entry_sums *, double *result);
     int64_t (*leverages)(void *work, const lf_table *, int64_t start, int64_t stop,
                          const lf_whitening *, const double *inverse, double *out);
     int64_t (*sparse_rows)(void *work, const lf_table *, int64_t start, int64_t stop,

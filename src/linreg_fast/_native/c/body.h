@@ -27,6 +27,7 @@
 #include "products/gram.h"
 #include "products/gram_fast.h"
 #include "products/gram_exact.h"
+#include "per_row/labels.h"
 #include "products/by_code.h"
 #include "products/eliminate.h"
 #include "per_row/predict.h"
@@ -77,6 +78,8 @@ const lf_kernel KERNEL = {
     .add_to_groups = add_to_groups,
     .add_to_levels = add_to_levels,
     .row_weights = row_weights,
+    .level_means = level_means,
+    .add_outer_rows = add_outer_rows,
     .cells_multiply = cells_multiply,
     .cells_fit = cells_fit,
     .merge_groups = merge_groups,

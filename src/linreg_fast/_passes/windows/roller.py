@@ -20,10 +20,10 @@ from linreg_fast._core.types import Array, Floats
 from linreg_fast._core.zones import with_zone, zone_of
 from linreg_fast._native import rolling
 from linreg_fast._native.order import Order
-from linreg_fast._native.totals import grown
 from linreg_fast._passes.windows.length import Length, as_times
 from linreg_fast._passes.windows.rows import CopiedRows
 from linreg_fast._sums.batch import THREAD_MEMORY, Batch, Source
+from linreg_fast._sums.by_label import grown
 from linreg_fast._sums.guards import MAX_BYTES, check_count, check_memory, check_peaks, no_rows
 from linreg_fast._sums.schema import Schema
 from linreg_fast._sums.small_fits import Estimates, SmallFit, check_solved
@@ -159,14 +159,10 @@ class _Roller:
         with_room = np.empty((room + table.n_rows, len(self.peaks)))
         hi = with_room[room:]
         lo = np.empty_like(hi) if table.wide else None
-
-        def of_rows(start: int, stop: int) -> Floats:
-            peaks, low = np.zeros_like(self.peaks), None if lo is None else lo[start:stop]
-            _kernels.read_into(table, start, hi[start:stop], low, peaks)
-            return peaks
-
-        peaks = batch.reduce_pieces(of_rows, lambda a, b: np.maximum(a, b))
-        self.peaks = np.maximum(self.peaks, peaks)
+        with batch.naming_bad_values():
+            self.peaks = np.maximum(
+                self.peaks, _kernels.read_into(table, 0, hi, lo, True, batch.n_threads)
+            )
         if table.frequency:
             self.count += np.nansum(hi[:, -1])
             check_count(self.count)

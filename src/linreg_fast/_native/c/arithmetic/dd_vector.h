@@ -26,10 +26,17 @@ INLINE vdd vdd_normal(vec hi, vec lo)
     return (vdd){sum, v_sub(lo, v_sub(sum, hi))};
 }
 
-INLINE vdd vdd_add(vdd a, vdd b)
+/* The low part may be large if the high ones cancel, which does no harm in a further sum. */
+INLINE vdd vdd_add_lazily(vdd a, vdd b)
 {
     vec sum = v_add(a.hi, b.hi);
-    return vdd_normal(sum, v_add(v_sum_error(a.hi, b.hi, sum), v_add(a.lo, b.lo)));
+    return (vdd){sum, v_add(v_sum_error(a.hi, b.hi, sum), v_add(a.lo, b.lo))};
+}
+
+INLINE vdd vdd_add(vdd a, vdd b)
+{
+    vdd sum = vdd_add_lazily(a, b);
+    return vdd_normal(sum.hi, sum.lo);
 }
 
 INLINE vdd vdd_sub(vdd a, vdd b)

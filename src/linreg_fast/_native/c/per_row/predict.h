@@ -94,12 +94,14 @@ FUNCTION void evaluate(block *b, const lf_model *model, int target, double *out)
         v_store(out + r, v_set(sign * model->intercept_hi[target]));
         v_store(low + r, v_set(sign * model->intercept_lo[target]));
     }
-    for (int r = 0; model->effects && r < b->rows; r++) {
-        ptrdiff_t code = b->table->codes[(b->start + r) * b->table->codes_stride];
-        lf_dd effect = code < 0 ? dd_of(NAN) : model->effects[code * model->n_targets + target];
-        out[r] = sign * effect.hi;
-        low[r] = sign * effect.lo;
-    }
+    for (int e = 0; model->effects && e < b->table->n_effects; e++)
+        for (int r = 0; r < b->rows; r++) {
+            const ptrdiff_t level = level_of(b->table, e, b->start + r);
+            lf_dd own = level < 0 ? dd_of(NAN) : model->effects[level * model->n_targets + target];
+            own = dd_add((lf_dd){sign * own.hi, sign * own.lo}, e ? (lf_dd){out[r], low[r]} : dd_of(0));
+            out[r] = own.hi;
+            low[r] = own.lo;
+        }
     for (int j = 0; j < n_features;) {
         lf_dd factors[4];
         int plain = 0;

@@ -78,7 +78,7 @@ FUNCTION void whiten(block *b, const lf_whitening *w, double *out, ptrdiff_t pit
         v_store(norms + r, v_set(w->constant * w->constant));
     for (int r = 0; w->level_weights && r < b->rows; r++)
         if (b->weight[r] > 0)
-            norms[r] = 1 / w->level_weights[table->codes[(b->start + r) * table->codes_stride]];
+            norms[r] = 1 / w->level_weights[level_of(table, 0, b->start + r)];
     for (int first = 0; first < table->n_features; first += PROJECT_OUTPUTS)
         UNROLL for (int count = PROJECT_OUTPUTS; count > 0; count--)
             if (count == MIN(table->n_features - first, PROJECT_OUTPUTS))

@@ -12,6 +12,7 @@ typedef struct {
     double *factor;    /* what each residual is multiplied by */
     double *stand_in; /* the score of a row that is fitted exactly; 0 for the others */
     double *sizes;    /* what each row adds to its cluster's size */
+    double *pulls;    /* a panel of LANES columns, on their way to the clusters */
     double *rows;     /* (1, z) times the root of the weight, row by row; then a row of zeros */
 } scorer;
 
@@ -28,6 +29,7 @@ INLINE size_t scorer_carve(scorer *s, uintptr_t work, const lf_table *table, int
     s->factor = take_doubles(&memory, PITCH);
     s->stand_in = take_doubles(&memory, PITCH);
     s->sizes = take_doubles(&memory, PITCH);
+    s->pulls = take_doubles(&memory, LANES * PITCH);
     s->rows = take_doubles(&memory, (size_t)(BLOCK_ROWS + 1) * (size_t)lf_padded(n));
     return memory.next - work;
 }
@@ -74,17 +76,17 @@ INLINE int weigh_lone_rows(scorer *s, const uint8_t *alone)
 }
 
 /* Add the outer products of the rows' scores, e w (constant, z). */
-INLINE void add_row_scores(scorer *s, const lf_whitening *whitening, lf_scores *out, int64_t first)
+INLINE void add_row_scores(scorer *s, const lf_whitening *whitening, const lf_scores *wanted, double *n_alone)
 {
     block *b = &s->block;
     const lf_table *table = b->table;
-    if (out->alone)
-        out->n_alone += weigh_lone_rows(s, out->alone + first);
+    if (wanted->alone)
+        *n_alone += weigh_lone_rows(s, wanted->alone + b->start);
     else
-        weigh_rows(s, out->leverage_power);
+        weigh_rows(s, wanted->leverage_power);
     for (int target = 0; target < table->n_targets; target++) {
         double *score = COLUMN(s->residuals, target);
-        const vec unit = v_set(1 / sqrt(out->scale[target]));
+        const vec unit = v_set(1 / sqrt(wanted->scale[target]));
         for (int r = 0; r < b->padded; r += LANES) {
             vec value = v_mul(v_load(score + r), unit);
             value = v_fma(value, v_load(s->factor + r), v_load(s->stand_in + r));
@@ -105,14 +107,14 @@ INLINE void add_row_scores(scorer *s, const lf_whitening *whitening, lf_scores *
 
 /* Add `factor` times (1, x) of each row of a narrow table to the sums at its place. The features
  * that have no column are not centred, which the caller makes up for. */
-INLINE void add_scores_by_code(const block *b, const double *factor, const ptrdiff_t *places,
-                               double *sums)
+INLINE void add_scores_by_code(const block *b, const double *factor, const destinations *to,
+                               ptrdiff_t place)
 {
     const entry_list *list = &b->entries;
     for (int r = 0; r < b->rows; r++) {
         if (!(b->weight[r] > 0))
             continue;
-        double *total = sums + places[r] + 1;
+        double *total = to->of_row[r] + place + 1;
         total[-1] += factor[r];
         for (int j = 0; j < b->table->n_features; j++)
             total[feature_of(b->table, j)] += factor[r] * COLUMN(b->panel, j)[r];
@@ -122,14 +124,14 @@ INLINE void add_scores_by_code(const block *b, const double *factor, const ptrdi
 }
 
 /* Each row's fitted value under the `steps` of its cluster, times its weight. */
-INLINE void weigh_steps(scorer *s, const lf_clusters *c, const int32_t *codes)
+INLINE void weigh_steps(scorer *s, const lf_scores *wanted, const int32_t *codes)
 {
     const block *b = &s->block;
     for (int first = 0; first < b->rows; first += 4) { /* so that no sum waits for itself */
         const double *step[4];
         double value[4] = {0};
         UNROLL for (int i = 0; i < 4; i++)
-            step[i] = c->steps + MAX(codes[MIN(first + i, b->rows - 1)], 0) * c->steps_stride;
+            step[i] = wanted->steps + MAX(codes[MIN(first + i, b->rows - 1)], 0) * wanted->steps_stride;
         for (int j = 0; j <= b->table->n_features; j++) {
             const int place = j ? 1 + feature_of(b->table, j - 1) : 0;
             UNROLL for (int i = 0; i < 4; i++)
@@ -145,81 +147,69 @@ INLINE void weigh_steps(scorer *s, const lf_clusters *c, const int32_t *codes)
 }
 
 /* Add e w (1, x - mean) to each row's cluster. The caller whitens the totals, which is linear. */
-INLINE void add_cluster_scores(scorer *s, const lf_clusters *c, int64_t first, int64_t n_left)
+INLINE void add_cluster_scores(scorer *s, const lf_scores *wanted, const destinations *to,
+                               const int32_t *codes)
 {
     block *b = &s->block;
-    const lf_table *table = b->table;
-    const int32_t *restrict codes = c->codes + first;
-    const double *restrict weights = b->weight;
-    const ptrdiff_t stride = c->pitch * table->n_targets, rows = b->rows;
-    prefetch_codes(codes, BLOCK_ROWS);
+    const int n = b->table->n_features + 1, n_targets = b->table->n_targets;
+    const ptrdiff_t pitch = lf_padded(all_features(b->table) + 1);
     for (ptrdiff_t r = 0; r < b->padded; r += LANES)
         v_store(COLUMN(b->panel, -1) + r, v_set(1));
-    for (ptrdiff_t r = 0; r < rows; r++)
-        c->sizes[MAX(codes[r], 0)] += s->sizes[r];
-    /* A row that is left out adds zeros, so any cluster will do for it. */
-    ptrdiff_t places[BLOCK_ROWS + TOTALS_LOOKAHEAD] = {0};
-    for (ptrdiff_t r = 0, end = MIN(n_left, rows + TOTALS_LOOKAHEAD); r < end; r++)
-        places[r] = MAX(codes[r], 0) * stride;
-    for (int target = 0; target < table->n_targets; target++) {
-        const double *restrict residuals = COLUMN(s->residuals, target);
+    for (int target = 0; target < n_targets; target++) {
+        const double *residuals = COLUMN(s->residuals, target);
+        const int sized = target + 1 == n_targets;
         for (ptrdiff_t r = 0; r < b->padded; r += LANES)
-            v_store(s->factor + r, v_mul(v_load(weights + r), v_load(residuals + r)));
-        if (c->steps)
-            weigh_steps(s, c, codes);
-        if (is_narrow(table)) {
-            add_scores_by_code(b, s->factor, places, c->sums + target * c->pitch);
+            v_store(s->factor + r, v_mul(v_load(b->weight + r), v_load(residuals + r)));
+        if (wanted->steps)
+            weigh_steps(s, wanted, codes);
+        if (is_narrow(b->table)) {
+            add_scores_by_code(b, s->factor, to, target * pitch);
+            for (int r = 0; sized && r < b->rows; r++)
+                to->of_row[r][target * pitch + all_features(b->table) + 1] += s->sizes[r];
             continue;
         }
-        for (ptrdiff_t j = 0; j <= table->n_features; j += LANES) {
-            double *restrict sums = c->sums + target * c->pitch + j;
-            const double *columns = COLUMN(b->panel, j - 1);
-            fetch share = prefetch_share(&b->ahead, 40);
-            for (ptrdiff_t r = 0; r < rows; r += 4) {
-                vec row[4];
-                prefetch(share, r);
-                v_load_rows((const char *)(columns + r), PITCH * 8, 0, row);
-                UNROLL for (int i = 0; i < 4; i++) {
-                    double *total = sums + places[r + i];
-                    __builtin_prefetch(sums + places[r + i + TOTALS_LOOKAHEAD], 1, 3);
-                    v_store(total, v_fma(v_set(s->factor[r + i]), row[i], v_load(total)));
-                }
-            }
+        for (int j = 0; j < n + sized; j += LANES) {
+            for (ptrdiff_t r = 0; r < b->padded; r += LANES)
+                UNROLL for (int i = 0; i < LANES; i++)
+                    v_store(COLUMN(s->pulls, i) + r,
+                            j + i < n ? v_mul(v_load(s->factor + r), v_load(COLUMN(b->panel, j + i - 1) + r))
+                            : j + i == n && sized ? v_load(s->sizes + r) : v_set(0));
+            add_to_labels(to, b->rows, s->pulls, NULL, target * pitch + j, 0, &b->ahead);
         }
     }
 }
 
-INLINE void measure_rows(scorer *s, const lf_scores *out, int whitened)
+INLINE void measure_rows(scorer *s, const lf_scores *wanted, int whitened)
 {
     block *b = &s->block;
     const int narrow = is_narrow(b->table), p = b->table->n_features;
     double size;
-    for (int r = 0; out->inverse && narrow && r < b->rows; r++) {
-        const double leverage = look_up_leverage(b, r, out->inverse, &size);
+    for (int r = 0; wanted->inverse && narrow && r < b->rows; r++) {
+        const double leverage = look_up_leverage(b, r, wanted->inverse, &size);
         s->norms[r] = leverage + 1e-15 * size; /* so that rounding cannot make it too small */
     }
     for (int r = 0; r < b->padded; r += LANES) {
         const vec weight = v_load(b->weight + r);
-        vec leverage = out->inverse && (narrow || whitened) ? v_load(s->norms + r) : v_set(0);
-        for (int j = 0; out->bounds && !narrow && !whitened && j < p; j++) {
+        vec leverage = wanted->inverse && (narrow || whitened) ? v_load(s->norms + r) : v_set(0);
+        for (int j = 0; wanted->bounds && !narrow && !whitened && j < p; j++) {
             const vec x = v_load(COLUMN(b->panel, j) + r);
-            leverage = v_add(leverage, v_mul(v_mul(v_set(out->bounds[j]), x), x));
+            leverage = v_add(leverage, v_mul(v_mul(v_set(wanted->bounds[j]), x), x));
         }
-        const vec added = v_mul(weight, v_add(leverage, v_set(out->unit_size)));
+        const vec added = v_mul(weight, v_add(leverage, v_set(wanted->unit_size)));
         v_store(s->sizes + r, v_where_positive(weight, added, v_set(0)));
     }
 }
 
 /* Up to four rows of one cluster, which wait so that its products are loaded and stored once. */
 typedef struct {
-    int32_t code, count;
-    int16_t rows[4];
+    double *products;
+    int16_t count, rows[4];
 } quartet;
 
-INLINE void add_quartet(const scorer *s, const lf_clusters *c, quartet *q)
+INLINE void add_quartet(const scorer *s, quartet *q)
 {
-    const ptrdiff_t n = s->block.table->n_features + 1, pitch = c->pitch;
-    double *restrict products = c->products + q->code * n * pitch;
+    const ptrdiff_t n = s->block.table->n_features + 1, pitch = lf_padded(n);
+    double *restrict products = q->products;
     const double *row[4];
     UNROLL for (int r = 0; r < 4; r++)
         row[r] = s->rows + (r < q->count ? q->rows[r] : BLOCK_ROWS) * pitch;
@@ -238,11 +228,10 @@ INLINE void add_quartet(const scorer *s, const lf_clusters *c, quartet *q)
 }
 
 /* Add the products of each row's (1, z) to its cluster's. */
-INLINE void add_cluster_products(scorer *s, const lf_clusters *c, int64_t first)
+INLINE void add_cluster_products(scorer *s, const destinations *to, const int32_t *codes, ptrdiff_t size)
 {
     block *b = &s->block;
-    const int32_t *codes = c->codes + first;
-    const ptrdiff_t n = b->table->n_features + 1, width = ROUND_UP(n, LANES);
+    const ptrdiff_t n = b->table->n_features + 1, width = ROUND_UP(n, LANES), pitch = lf_padded(n);
     for (ptrdiff_t r = 0; r < b->padded; r += LANES) {
         v_store(COLUMN(b->low, -1) + r, v_set(1));
         v_store(s->factor + r, v_sqrt(v_load(b->weight + r)));
@@ -254,45 +243,46 @@ INLINE void add_cluster_products(scorer *s, const lf_clusters *c, int64_t first)
             vec row[4];
             v_load_rows((const char *)(COLUMN(b->low, j - 1) + r), PITCH * 8, 0, row);
             UNROLL for (int i = 0; i < 4; i++)
-                v_store(s->rows + (r + i) * c->pitch + j, v_mul(v_set(s->factor[r + i]), row[i]));
+                v_store(s->rows + (r + i) * pitch + j, v_mul(v_set(s->factor[r + i]), row[i]));
         }
-    memset(s->rows + BLOCK_ROWS * c->pitch, 0, (size_t)c->pitch * sizeof(double));
+    memset(s->rows + BLOCK_ROWS * pitch, 0, (size_t)pitch * sizeof(double));
     quartet waiting[128] = {{0}};
     for (int r = 0; r < b->rows; r++) {
         quartet *q = waiting + (codes[r] & 127);
         if (codes[r] < 0 || !(b->weight[r] > 0))
             continue;
-        if (q->count == 4 || (q->count && q->code != codes[r]))
-            add_quartet(s, c, q);
-        q->code = codes[r];
+        double *products = to->of_row[r] + size - n * pitch;
+        if (q->count == 4 || (q->count && q->products != products))
+            add_quartet(s, q);
+        q->products = products;
         q->rows[q->count++] = (int16_t)r;
     }
     for (quartet *q = waiting; q < waiting + 128; q++)
         if (q->count)
-            add_quartet(s, c, q);
+            add_quartet(s, q);
 }
 
+/* `clusters` may be NULL. */
 FUNCTION int64_t add_scores(void *work, const lf_table *table, int64_t start, int64_t stop,
-                            const lf_model *model, const lf_whitening *whitening, lf_scores *out)
+                            const lf_model *model, const lf_whitening *whitening,
+                            const lf_scores *wanted, const lf_labels *clusters, double *result)
 {
     scorer s;
+    destinations to;
     block *b = &s.block;
     const int p = table->n_features;
-    scorer_carve(&s, (uintptr_t)work, table, out->outer != NULL);
+    scorer_carve(&s, (uintptr_t)work, table, wanted->by_row);
     block_attach(b, table);
     triangle_measure(&s.triangle, s.triangle.start);
     memset(s.products, 0, s.size * (size_t)table->n_targets * sizeof(double));
-    for (int j = 0; j < p + LANES; j++)
-        memset(COLUMN(b->panel, j), 0, BLOCK_ROWS * sizeof(double));
-    int whitened = out->outer || (out->inverse && !out->bounds && !is_narrow(table));
-    for (int k = 0; k < out->n_clusterings; k++)
-        whitened |= out->clusters[k].products != NULL;
+    const int whitened = wanted->by_row || wanted->products ||
+                         (wanted->inverse && !wanted->bounds && !is_narrow(table));
     for (int64_t first = start; first < stop; first += b->rows) {
         block_seek(b, first, stop);
         pack_and_list(b);
         if (!screen(b))
             return first;
-        out->n_obs += b->counts.n_obs;
+        result[0] += b->counts.n_obs;
         for (int target = 0; target < table->n_targets; target++) {
             double *e = COLUMN(s.residuals, target);
             evaluate(b, model, target, e);
@@ -301,23 +291,24 @@ FUNCTION int64_t add_scores(void *work, const lf_table *table, int64_t start, in
                 vec residual = v_load(e + r);
                 squares = v_fma(v_mul(v_load(b->weight + r), residual), residual, squares);
             }
-            out->ssr[target] += v_total(squares);
+            result[2 + target] += v_total(squares);
         }
         centre(b, whitening);
         if (whitened)
             whiten(b, whitening, b->low, PITCH, s.norms);
-        if (out->n_clusterings)
-            measure_rows(&s, out, whitened);
-        for (int k = 0; k < out->n_clusterings && b->counts.n_obs > 0; k++) {
-            add_cluster_scores(&s, out->clusters + k, first - start, stop - first);
-            if (out->clusters[k].products)
-                add_cluster_products(&s, out->clusters + k, first - start);
+        if (clusters && b->counts.n_obs > 0) {
+            const int32_t *codes = clusters->codes + (first - start);
+            find_labels(&to, clusters, first - start, stop - start);
+            measure_rows(&s, wanted, whitened);
+            add_cluster_scores(&s, wanted, &to, codes);
+            if (wanted->products)
+                add_cluster_products(&s, &to, codes, clusters->width);
         }
-        if (out->outer)
-            add_row_scores(&s, whitening, out, first - start);
+        if (wanted->by_row)
+            add_row_scores(&s, whitening, wanted, result + 1);
     }
-    double *outer = out->outer;
-    for (int target = 0; outer && target < table->n_targets; target++)
+    double *outer = result + 2 + table->n_targets;
+    for (int target = 0; wanted->by_row && target < table->n_targets; target++)
         for (int i = 0; i <= p; i++, outer += p + 1)
             for (int j = i; j <= p; j++)
                 outer[j] += s.products[target * s.size + tile_index(&s.triangle, FAST_HELD, i, j)];

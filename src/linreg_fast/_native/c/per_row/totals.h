@@ -1,12 +1,8 @@
-/* The totals of each absorbed level. Four rows at a time are transposed out of the
- * panel, and added to their levels. */
+/* The totals of each absorbed level, and algebra on the levels' means. */
 
-/* How many rows ahead the totals of a level or cluster are fetched: enough to hide a cache miss,
- * but not so many that they are evicted before use. */
-#define TOTALS_LOOKAHEAD 16
-
-/* Make column j the double-double product of its values and the weights, and widen its range. */
-INLINE void weigh_column(block *b, int j, int with_low, double *minimum, double *maximum)
+/* Make column j the double-double product of its values and the weights, and widen its range,
+ * which is its greatest value and then the greatest of its negatives. */
+INLINE void weigh_column(block *b, int j, int with_low, double *range)
 {
     double *x = COLUMN(b->panel, j), *low = COLUMN(b->low, j), least[LANES], most[LANES];
     const int two_parts = has_two_parts(b, j);
@@ -25,71 +21,129 @@ INLINE void weigh_column(block *b, int j, int with_low, double *minimum, double 
     }
     v_store(least, lower);
     v_store(most, upper);
-    v_widen(least, most, dd_of(0), minimum, maximum);
+    for (int i = 0; i < LANES; i++) {
+        range[0] = MAX(most[i], range[0]);
+        range[1] = MAX(-least[i], range[1]);
+    }
 }
 
-/* Add (w, observations, w x, w y) to each level's totals: `pitch` high parts, then as many low
- * parts. `range` has each column's least value, and then each column's greatest. */
+/* A narrow table's few values are added one by one, each in the place of its feature. */
+INLINE void add_levels_by_code(const block *b, const destinations *to, ptrdiff_t pitch)
+{
+    const entry_list *list = &b->entries;
+    const int p = b->table->n_features, skipped = all_features(b->table) - p;
+    for (int j = 0; j < b->n_columns + 2; j++) {
+        const ptrdiff_t place = j < p ? feature_of(b->table, j) : j + skipped;
+        for (int r = 0; r < b->rows; r++)
+            dd_add_to(to->of_row[r] + place, to->of_row[r] + place + pitch,
+                      (lf_dd){COLUMN(b->panel, j)[r], COLUMN(b->low, j)[r]});
+    }
+    for (int r = 0; r < b->rows; r++)
+        for (int e = list->start[r]; b->weight[r] > 0 && e < list->start[r + 1]; e++) {
+            double *total = to->of_row[r] + list->feature[e];
+            dd_add_to(total, total + pitch, dd_mul(dd_of(b->weight[r]), entry_value(b, e)));
+        }
+}
+
+/* Add (w x, w y, w, observations) to each level's totals: high parts, then as many low parts. */
 FUNCTION int64_t add_to_levels(void *work, const lf_table *table, int64_t start, int64_t stop,
-                               const int32_t *codes, double *totals, ptrdiff_t pitch, double *range)
+                               const lf_labels *levels, double *range)
 {
     block b = open_block(work, table);
     const int n = b.n_columns;
-    int with_low = table->weighted;
+    const ptrdiff_t pitch = levels->width / 2;
+    destinations to;
+    int with_low = table->weighted || is_narrow(table);
     for (int j = 0; j < n; j++)
         with_low |= has_two_parts(&b, j);
-    for (int j = -2; j < n + LANES; j++) {
+    for (int j = 0; j < ROUND_UP(n + 2, LANES); j++) {
         memset(COLUMN(b.panel, j), 0, BLOCK_ROWS * sizeof(double));
-        memset(COLUMN(b.low, j), 0, BLOCK_ROWS * sizeof(double));
+        memset(COLUMN(b.low, j), 0, with_low * BLOCK_ROWS * sizeof(double));
     }
-    for (; start < stop; start += b.rows, codes += b.rows) {
-        block_seek(&b, start, stop);
-        prefetch_codes(codes, BLOCK_ROWS);
-        pack(&b, start, NULL);
+    for (int64_t first = start; first < stop; first += b.rows) {
+        block_seek(&b, first, stop);
+        find_labels(&to, levels, first - start, stop - start);
+        pack_and_list(&b);
         if (!screen(&b))
-            return start;
+            return first;
         for (int r = 0; r < b.padded; r += LANES) {
             vec weight = v_load(b.weight + r);
-            v_store(COLUMN(b.panel, -2) + r, weight);
-            v_store(COLUMN(b.panel, -1) + r,
+            v_store(COLUMN(b.panel, n) + r, weight);
+            v_store(COLUMN(b.panel, n + 1) + r,
                     table->frequency ? weight : v_where_positive(weight, v_set(1), weight));
         }
         for (int j = 0; j < n; j++)
-            weigh_column(&b, j, with_low, range + j, range + n + j);
-        fetch share = prefetch_share(&b.ahead, 12 * (n + 2));
-        for (int r = 0; r < b.rows; r += 4) {
-            prefetch(share, r);
-            for (int j = 0; j < n + 2; j += LANES) {
-                vec hi[4], lo[4] = {v_set(0), v_set(0), v_set(0), v_set(0)};
-                v_load_rows((const char *)(COLUMN(b.panel, j - 2) + r), PITCH * 8, 0, hi);
-                if (with_low)
-                    v_load_rows((const char *)(COLUMN(b.low, j - 2) + r), PITCH * 8, 0, lo);
-                UNROLL for (int i = 0; i < 4; i++) {
-                    int64_t later = MIN(r + i + TOTALS_LOOKAHEAD, stop - start - 1);
-                    double *total = totals + MAX(codes[later], 0) * 2 * pitch + j;
-                    __builtin_prefetch(total, 1, 3);
-                    __builtin_prefetch(total + pitch, 1, 3);
-                    if (r + i < b.rows && codes[r + i] >= 0) {
-                        total = totals + codes[r + i] * 2 * pitch + j;
-                        vdd_add_to(total, total + pitch, (vdd){hi[i], lo[i]});
-                    }
-                }
-            }
-        }
+            weigh_column(&b, j, with_low, range + 2 * j);
+        if (is_narrow(table))
+            add_levels_by_code(&b, &to, pitch);
+        for (int j = 0; !is_narrow(table) && j < n + 2; j += LANES)
+            if (with_low)
+                add_to_labels(&to, b.rows, COLUMN(b.panel, j), COLUMN(b.low, j), j, pitch, &b.ahead);
+            else
+                add_to_labels(&to, b.rows, COLUMN(b.panel, j), NULL, j, pitch, &b.ahead);
     }
     return LF_OK;
 }
 
 /* Each row's weight: 1 if the table has none, and 0 for a row that is dropped. */
-FUNCTION int64_t row_weights(void *work, const lf_table *table, double *out)
+FUNCTION int64_t row_weights(void *work, const lf_table *table, int64_t start, int64_t stop,
+                             double *out)
 {
     block b = open_block(work, table);
-    for (int64_t start = 0; start < table->n_rows; start += b.rows) {
-        block_seek(&b, start, table->n_rows);
+    for (; start < stop; start += b.rows) {
+        block_seek(&b, start, stop);
         pack(&b, start, NULL);
         if (!screen(&b))
             return start;
         memcpy(out + start, b.weight, (size_t)b.rows * sizeof(double));
     }
     return LF_OK;
+}
+
+/* Write the means of so many levels, padded with zeros; all zeros for a level with no weight. */
+FUNCTION void level_means(const double *totals, int n, int64_t count, double *hi, double *lo)
+{
+    const ptrdiff_t pitch = lf_padded(n + 2);
+    for (; count--; totals += 2 * pitch, hi += pitch, lo += pitch) {
+        const vec weight = v_set(totals[n]);
+        const vdd share = vdd_reciprocal((vdd){weight, v_set(totals[pitch + n])});
+        for (ptrdiff_t j = 0; j < pitch; j += LANES) {
+            vdd mean = vdd_mul(share, vdd_load(totals + j, totals + pitch + j));
+            mean = vdd_where_positive(weight, vdd_normal(mean.hi, mean.lo), vdd_of(v_set(0)));
+            vdd_store(hi + j, lo + j, mean);
+        }
+        hi[n] = hi[n + 1] = lo[n] = lo[n + 1] = 0;
+    }
+}
+
+/* Sum products of the rows of `left` and `right`, which have one pitch, each less `origin`.
+ *
+ * `out` has a row for each feature, with w left[i] right[j] from about j = i on; then a row of
+ * w left[j] right[j]; then one of w left[j]. Its low parts follow. A zero in `left` costs nothing. */
+FUNCTION void add_outer_rows(void *work, int n_features, lf_rows left, lf_rows right,
+                             lf_rows weights, const double *origin, int64_t start, int64_t stop,
+                             double *out)
+{
+    const ptrdiff_t pitch = left.pitch, low = (n_features + 2) * pitch;
+    double *restrict gap = work, *restrict pull = gap + 2 * pitch, *own = out + n_features * pitch;
+    for (int64_t r = start; r < stop; r++) {
+        const double *a = left.values + r * pitch, *b = right.values + r * pitch;
+        const double *w = weights.values + r * weights.pitch;
+        for (ptrdiff_t j = 0; j < pitch; j += LANES) {
+            const vdd from = vdd_load(origin + j, origin + pitch + j);
+            const vdd second = vdd_sub(vdd_load(b + j, b + right.low + j), from);
+            vdd first = a == b ? second : vdd_sub(vdd_load(a + j, a + left.low + j), from);
+            first = vdd_mul((vdd){v_set(w[0]), v_set(w[weights.low])}, first);
+            vdd_store(gap + j, gap + pitch + j, second);
+            vdd_store(pull + j, pull + pitch + j, first);
+            vdd_add_to(own + j, own + low + j, vdd_mul(first, second));
+            vdd_add_to(own + pitch + j, own + pitch + low + j, first);
+        }
+        for (ptrdiff_t i = 0; i < n_features; i++) {
+            const vdd factor = {v_set(pull[i]), v_set(pull[pitch + i])};
+            double *row = out + i * pitch;
+            for (ptrdiff_t j = pull[i] == 0 ? pitch : i / LANES * LANES; j < pitch; j += LANES)
+                vdd_add_to(row + j, row + low + j, vdd_mul(factor, vdd_load(gap + j, gap + pitch + j)));
+        }
+    }
 }

@@ -18,13 +18,13 @@ INLINE void shift_and_weigh(block *b, int j, double shift)
 }
 
 /* Four rows at a time are transposed out of the panel, whose column -1 holds the weights. */
-INLINE void add_to_totals(const block *b, int valued, const lf_entry_sums *out)
+INLINE void add_to_totals(const block *b, int valued, const lf_entry_sums *of, double *result)
 {
     const entry_list list = b->entries;
-    const ptrdiff_t pitch = out->pitch, step = 2 * pitch;
+    const ptrdiff_t pitch = of->pitch, low = of->low;
     const int rows = b->rows;
     for (int j = 0; j <= b->n_columns; j += LANES) {
-        double *const totals = out->totals + j;
+        double *const totals = result + j;
         for (int first = 0; first < rows; first += 4) {
             vec hi[4], lo[4];
             v_load_rows((const char *)(COLUMN(b->panel, j - 1) + first), PITCH * 8, 0, hi);
@@ -37,28 +37,21 @@ INLINE void add_to_totals(const block *b, int valued, const lf_entry_sums *out)
                     vdd row = {hi[i], lo[i]};
                     if (valued)
                         row = vdd_mul(row, (vdd){v_set(list.value[e].hi), v_set(list.value[e].lo)});
-                    double *total = totals + list.feature[e] * step;
-                    vdd_add_to(total, total + pitch, row);
+                    double *total = totals + list.feature[e] * pitch;
+                    vdd_add_to(total, total + low, row);
                 }
             }
         }
     }
 }
 
-INLINE void add_own(lf_own_sums *own, lf_dd value, lf_dd weighted)
-{
-    own->squares = dd_fma(weighted, value, own->squares);
-    own->least = MIN(value.hi, own->least);
-    own->most = MAX(value.hi, own->most);
-    own->count++;
-}
-
 /* Without values or weights a cell is a count, which one float64 holds exactly. */
-INLINE void add_to_cells(const block *b, int valued, int weighted, lf_entry_sums *out)
+INLINE void add_to_cells(const block *b, int valued, int weighted, const lf_entry_sums *of,
+                         double *result)
 {
     const entry_list list = b->entries;
-    double *const hi = out->cells->hi, *const lo = out->cells->lo;
-    const ptrdiff_t pitch = out->cells->n_columns;
+    const ptrdiff_t pitch = b->table->entries.n_features;
+    double *const hi = result + of->cells, *const lo = hi + of->low, *counts = hi + pitch * pitch;
     int kept = 0;
     for (int r = 0; r < b->rows; r++) {
         const double weight = b->weight[r];
@@ -70,9 +63,12 @@ INLINE void add_to_cells(const block *b, int valued, int weighted, lf_entry_sums
             lf_dd left = dd_of(weight);
             if (valued) {
                 left = dd_mul(left, list.value[e]);
-                add_own(out->own + i, list.value[e], left);
+                double *range = result + 2 * (of->low + i);
+                range[0] = MAX(list.value[e].hi, range[0]);
+                range[1] = MAX(-list.value[e].hi, range[1]);
+                counts[i]++;
             }
-            for (int other = e + 1; other < stop; other++) {
+            for (int other = valued ? e : e + 1; other < stop; other++) {
                 const int32_t j = list.feature[other];
                 const ptrdiff_t at = MIN(i, j) * pitch + MAX(i, j);
                 if (valued || weighted)
@@ -82,11 +78,11 @@ INLINE void add_to_cells(const block *b, int valued, int weighted, lf_entry_sums
             }
         }
     }
-    out->n_rows += kept;
+    counts[pitch] += kept;
 }
 
 FUNCTION int64_t add_entries(void *work, const lf_table *table, int64_t start, int64_t stop,
-                             lf_entry_sums *out)
+                             const lf_entry_sums *of, double *result)
 {
     block b = open_block(work, table);
     for (int j = -1; j < b.n_columns + LANES; j++) {
@@ -100,16 +96,16 @@ FUNCTION int64_t add_entries(void *work, const lf_table *table, int64_t start, i
             return start;
         memcpy(COLUMN(b.panel, -1), b.weight, (size_t)b.padded * sizeof(double));
         for (int j = 0; j < b.n_columns; j++)
-            shift_and_weigh(&b, j, out->shift[j]);
+            shift_and_weigh(&b, j, of->shift[j]);
         if (table->entries.valued_by_code) {
-            add_to_totals(&b, 1, out);
-            add_to_cells(&b, 1, 1, out);
+            add_to_totals(&b, 1, of, result);
+            add_to_cells(&b, 1, 1, of, result);
         } else {
-            add_to_totals(&b, 0, out);
+            add_to_totals(&b, 0, of, result);
             if (table->weighted)
-                add_to_cells(&b, 0, 1, out);
+                add_to_cells(&b, 0, 1, of, result);
             else
-                add_to_cells(&b, 0, 0, out);
+                add_to_cells(&b, 0, 0, of, result);
         }
     }
     return LF_OK;

@@ -165,7 +165,7 @@ INLINE void count_block(gram *g)
         if (!isnan(b->flags[r]))
             continue;
         int64_t row = b->start + r;
-        int cause = table->absent ? table->absent[row * table->absent_stride] : 0, j = 0;
+        int cause = absent_cause(table, row), j = 0;
         int last = table->entries.any_spread ? b->entries.first_missing[r] : b->n_columns;
         while (!cause && j < last && !is_missing(table->columns + j, row))
             j++;

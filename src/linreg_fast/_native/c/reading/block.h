@@ -51,11 +51,12 @@ INLINE double *take_doubles(arena *memory, size_t count)
     return take(memory, count, sizeof(double));
 }
 
-/* A panel with two columns before the first, and room to read whole vectors across the last. */
+/* A panel with a column before the first and two after the last, and room to read whole vectors
+ * across those. */
 INLINE double *take_panel(arena *memory, int n_columns)
 {
-    take_doubles(memory, 2 * PITCH);
-    return take_doubles(memory, (size_t)(n_columns + LANES) * PITCH);
+    take_doubles(memory, PITCH);
+    return take_doubles(memory, (size_t)(n_columns + 1 + LANES) * PITCH);
 }
 
 INLINE void entries_carve(entry_list *list, const lf_entries *of, arena *memory)

@@ -88,15 +88,25 @@ INLINE void pack_columns(block *b, const lf_column *columns, int count, int64_t 
     }
 }
 
-/* How many rows ahead a group's offsets are fetched: enough to hide a cache miss, but not so
+/* How many rows ahead a level's offsets are fetched: enough to hide a cache miss, but not so
  * many that they are evicted before use. */
 #define OFFSETS_LOOKAHEAD 32
 
-INLINE void subtract_offset(block *b, int j, int r, vdd offset, const lf_dd *shift)
+INLINE int32_t level_of(const lf_table *table, int effect, int64_t row)
+{
+    return READ(int32_t, table->levels[effect].data + row * table->levels[effect].stride);
+}
+
+INLINE int absent_cause(const lf_table *table, int64_t row)
+{
+    return table->absent ? (uint8_t)table->absent->data[row * table->absent->stride] : 0;
+}
+
+INLINE void subtract_offset(block *b, int j, int r, int two_parts, vdd offset, const lf_dd *shift)
 {
     double *x = COLUMN(b->panel, j) + r, *low = COLUMN(b->low, j) + r;
     vdd value = vdd_of(v_load(x));
-    if (b->table->columns[j].type >= LF_INT64)
+    if (two_parts)
         value = vdd_sub(vdd_add(value, vdd_of(v_load(low))), offset);
     else if (shift) /* fast pass: this rounds no more than the float64 result must */
         value = (vdd){v_sub(value.hi, offset.hi), v_sub(value.lo, offset.lo)};
@@ -108,44 +118,48 @@ INLINE void subtract_offset(block *b, int j, int r, vdd offset, const lf_dd *shi
         vdd_store(x, low, value);
 }
 
-/* Subtract each row's group offsets, and then the shift, from a block packed with no shift.
- * A row of no group is missing. */
-FUNCTION void subtract_offsets(block *b, int64_t start, const lf_dd *shift)
+/* Subtract the offsets of each row's level of one effect, and then the shift, from a block packed
+ * with no shift. A row of no level is missing. */
+FUNCTION void subtract_offsets(block *b, int effect, int64_t start, const lf_dd *shift)
 {
     const lf_table *table = b->table;
     const int n = b->n_columns, rows = b->rows, padded = b->padded;
-    const ptrdiff_t size = ROUND_UP(n, 2) * (ptrdiff_t)sizeof(lf_dd);
-    const int64_t known = MIN(table->n_rows - start, padded + OFFSETS_LOOKAHEAD);
-    const int32_t *codes = table->codes + start * table->codes_stride;
-    const char *of_row[BLOCK_ROWS + OFFSETS_LOOKAHEAD];
+    const ptrdiff_t size = 8 * table->offsets_pitch, low = 8 * table->offsets_low;
+    const ptrdiff_t known = MIN(table->n_rows - start, padded + OFFSETS_LOOKAHEAD);
+    const char *of_row[BLOCK_ROWS + OFFSETS_LOOKAHEAD], *offsets = (const char *)table->offsets;
     int32_t least = 0;
-    prefetch_codes(codes, BLOCK_ROWS);
-    for (ptrdiff_t r = 0; r < padded + OFFSETS_LOOKAHEAD; r++) {
-        int32_t code = r < known ? codes[r * table->codes_stride] : 0;
-        of_row[r] = (const char *)table->offsets + MAX(code, 0) * size;
-        least = MIN(code, least);
+    for (ptrdiff_t r = 0; r < known; r++) {
+        const int32_t level = level_of(table, effect, start + r);
+        of_row[r] = offsets + MAX(level, 0) * size;
+        least = MIN(level, least);
     }
+    for (ptrdiff_t r = known; r < padded + OFFSETS_LOOKAHEAD; r++)
+        of_row[r] = offsets;
     for (ptrdiff_t r = 0; least < 0 && r < rows; r++)
-        if (codes[r * table->codes_stride] < 0)
+        if (level_of(table, effect, start + r) < 0)
             b->panel[r] = NAN;
-    fetch shares[2] = {prefetch_share(&b->ahead, 10 * n), prefetch_share(&b->ahead, 10 * n)};
-    for (int r = 0; r < padded; r += LANES) {
-        prefetch(shares[0], r);
-        prefetch(shares[1], r);
-        for (int j = 0; j < n; j += 2) {
-            const char *at[LANES];
+    for (int j = 0; j < n; j += 4) {
+        const int far = j % LINE_ROWS == 0 && low > CACHED_BYTES;
+        int two_parts = effect > 0;
+        for (int i = j; i < MIN(j + 4, n); i++)
+            two_parts |= (table->columns[i].type >= LF_INT64) << (1 + i - j);
+        fetch share = prefetch_share(&b->ahead, 40);
+        FOR_ROWS(r, padded, share) {
+            const char *at[2][LANES];
             UNROLL for (int i = 0; i < LANES; i++) {
-                at[i] = of_row[r + i] + j * sizeof(lf_dd);
-                if (j % 4 == 0)
-                    __builtin_prefetch(of_row[r + i + OFFSETS_LOOKAHEAD] + (j + 2) * sizeof(lf_dd));
-                if (j == 0)
-                    __builtin_prefetch(of_row[r + i + OFFSETS_LOOKAHEAD]);
+                at[0][i] = of_row[r + i] + 8 * j;
+                at[1][i] = at[0][i] + low;
             }
-            vec parts[4];
-            v_transpose(at, 0, parts);
-            subtract_offset(b, j, r, (vdd){parts[0], parts[1]}, shift);
-            if (j + 1 < n)
-                subtract_offset(b, j + 1, r, (vdd){parts[2], parts[3]}, shift);
+            UNROLL for (int i = 0; far && i < LANES; i++) {
+                __builtin_prefetch(of_row[r + i + OFFSETS_LOOKAHEAD] + 8 * j);
+                __builtin_prefetch(of_row[r + i + OFFSETS_LOOKAHEAD] + 8 * j + low);
+            }
+            vec hi[4], lo[4];
+            v_transpose(at[0], 0, hi);
+            v_transpose(at[1], 0, lo);
+            UNROLL for (int i = 0; i < 4; i++)
+                if (j + i < n)
+                    subtract_offset(b, j + i, r, two_parts & (1 | 2 << i), (vdd){hi[i], lo[i]}, shift);
         }
     }
     for (int j = 0; j < n; j++)
@@ -162,13 +176,13 @@ FUNCTION void pack(block *b, int64_t start, const lf_dd *shift)
                  early_shift ? NULL : b->low);
     if (b->table->entries.any_spread)
         list_entries(b, early_shift);
-    if (b->table->offsets)
-        subtract_offsets(b, start, shift);
+    for (int effect = 0; b->table->offsets && effect < b->table->n_effects; effect++)
+        subtract_offsets(b, effect, start, effect + 1 == b->table->n_effects ? shift : NULL);
     if (b->table->residuals.count)
         fill_residuals(b, shift);
     if (b->table->absent)
         for (int r = 0; r < b->rows; r++)
-            if (b->table->absent[(start + r) * b->table->absent_stride])
+            if (absent_cause(b->table, start + r))
                 for (int j = 0; j < b->n_columns; j++)
                     COLUMN(b->panel, j)[r] = isinf(COLUMN(b->panel, j)[r]) ? INFINITY : NAN;
     if (b->table->weighted)

@@ -13,6 +13,9 @@
 #define LINE_ROWS 8 /* rows of a panel column in one cache line */
 #define LINE_BYTES 64
 
+/* Rows that are looked up in an array of this size stay in cache, and need no fetching. */
+#define CACHED_BYTES (128 << 10)
+
 typedef struct {
     uintptr_t address; /* when the block starts at row 0 */
     ptrdiff_t stride;
@@ -103,10 +106,3 @@ INLINE void prefetch(fetch share, ptrdiff_t row)
     for (ptrdiff_t line = 0, end = (rows); line < end && (prefetch(share, line), 1);        \
          line += LINE_ROWS)                                                                 \
         UNROLL for (ptrdiff_t part = 0, r = line; part < LINE_ROWS / LANES; part++, r += LANES)
-
-/* Fetch the codes of the block after the next, given those of this one. */
-INLINE void prefetch_codes(const int32_t *codes, size_t rows)
-{
-    for (size_t byte = 0; byte < 4 * rows; byte += LINE_BYTES)
-        __builtin_prefetch((const void *)((uintptr_t)codes + 8 * rows + byte), 0, 2);
-}

@@ -1,8 +1,4 @@
-/* Sums by group.
- *
- * The groups are divided among the threads, not the rows: each thread reads the blocks that have
- * rows of its own groups, and adds those. So there is one set of records, summed in one order, for
- * any number of threads. */
+/* Sums by group: adding rows to the groups' records, merging those, and solving them. */
 
 /* How many rows ahead a group's record is fetched: enough to hide a cache miss, but few, since a
  * record is many cache lines. */
@@ -21,7 +17,6 @@ typedef struct {
     block block;
     lf_record layout;
     double *rows; /* of the block, as records.h takes them */
-    int *picked;  /* the thread's own rows or runs */
     levels levels;
     run run;
     double *shift; /* a row of the run */
@@ -39,7 +34,6 @@ INLINE size_t grouper_carve(grouper *g, uintptr_t work, const lf_table *table)
     run_carve(&g->run, table, &memory);
     g->rows = g->run.right; /* with `right_low` after it; a block goes by rows or by runs */
     g->shift = take_doubles(&memory, 2 * (size_t)g->layout.pitch);
-    g->picked = take(&memory, BLOCK_ROWS + GROUP_LOOKAHEAD, sizeof(int));
     levels_carve(&g->levels, table, &memory);
     g->scratch = take_doubles(&memory, lf_record_scratch(&g->layout));
     g->slots = take_doubles(&memory, SLOTS * (size_t)slot_size(&g->layout));
@@ -66,46 +60,11 @@ INLINE void grouper_open(grouper *g, void *work, const lf_table *table)
     run_open(&g->run);
 }
 
-/* A multiplicative hash of the code assigns groups to parts. */
-INLINE int is_own(int32_t code, int part, int n_parts)
-{
-    uint32_t mixed = (uint32_t)code * 2654435769u;
-    return (code >= 0) & ((int)((uint64_t)mixed * (uint32_t)n_parts >> 32) == part);
-}
-
 INLINE int count_runs(const int32_t *codes, int rows)
 {
     int count = 1;
     for (int r = 1; r < rows; r++)
         count += codes[r] != codes[r - 1];
-    return count;
-}
-
-/* Note where the block's runs of this part's groups start and stop, and return their number. */
-INLINE int pick_runs(grouper *g, const int32_t *codes, int n_runs, int part, int n_parts)
-{
-    int count = 0;
-    for (int first = 0, stop; n_runs--; first = stop) {
-        stop = n_runs ? first + 1 : g->block.rows;
-        while (n_runs && codes[stop] == codes[first])
-            stop++;
-        g->picked[2 * count] = first;
-        g->picked[2 * count + 1] = stop;
-        count += is_own(codes[first], part, n_parts);
-    }
-    return count;
-}
-
-/* The same for single rows. */
-INLINE int pick_rows(grouper *g, const int32_t *codes, int part, int n_parts)
-{
-    int count = 0;
-    for (int r = 0, rows = g->block.rows; r < rows; r++) {
-        g->picked[count] = r;
-        count += is_own(codes[r], part, n_parts);
-    }
-    for (int k = 0; k < GROUP_LOOKAHEAD && count; k++)
-        g->picked[count + k] = g->picked[count - 1];
     return count;
 }
 
@@ -212,7 +171,7 @@ FUNCTION void recentre(grouper *g, double *record)
 FUNCTION void add_run(grouper *g, int first, int stop, int target, double *record)
 {
     run *u = &g->run;
-    add_waiting(g); /* or else the order of the sums would depend on the part's other groups */
+    add_waiting(g);
     u->first = first;
     u->rows = stop - first;
     u->padded = ROUND_UP(u->rows, LINE_ROWS);
@@ -228,7 +187,7 @@ FUNCTION void add_run(grouper *g, int first, int stop, int target, double *recor
     }
     add_run_products(u, &g->block, target, &g->layout, record);
     if (g->levels.count)
-        add_run_to_levels(u, &g->levels, &g->layout, record);
+        add_run_to_levels(u, &g->block, &g->levels, &g->layout, record);
 }
 
 /* Add row r of the block. */
@@ -251,23 +210,20 @@ INLINE void add_to_group(grouper *g, const lf_record *layout, double *record, in
         add_waiting(g);
 }
 
-/* Add the picked rows for one target, whose records lie `stride` apart. */
-INLINE void add_picked(grouper *g, int count, const int32_t *codes, double *records,
-                       ptrdiff_t stride)
+/* Add the block's rows for one target, whose record is at `place` in each group's sums. */
+INLINE void add_single_rows(grouper *g, const destinations *to, ptrdiff_t place)
 {
     const block *b = &g->block;
     const lf_record layout = g->layout;
-    for (int k = 0; k < count; k++) {
-        const int r = g->picked[k], ahead = g->picked[k + GROUP_LOOKAHEAD];
-        if (codes[ahead] != codes[r]) {
-            double *later = records + codes[ahead] * stride;
+    for (int r = 0; r < b->rows; r++) {
+        double *record = to->of_row[r] + place, *later = to->of_row[r + GROUP_LOOKAHEAD] + place;
+        if (later != record) {
             prefetch_doubles(later, layout.hi);
             prefetch_doubles(later + layout.minimum, layout.size - layout.minimum);
             if (g->levels.count)
-                prefetch_doubles(later + g->levels.of_row[ahead], 2 * layout.pitch);
-            prefetch_doubles(records + codes[r] * stride + layout.hi, layout.minimum - layout.hi);
+                prefetch_doubles(later + g->levels.of_row[r + GROUP_LOOKAHEAD], 2 * layout.pitch);
+            prefetch_doubles(record + layout.hi, layout.minimum - layout.hi);
         }
-        double *record = records + codes[r] * stride;
         const double weight = b->table->weighted ? b->weight[r] : 1;
         if (b->table->drop &&
             (isnan(weight) || !is_complete(g->rows + 2 * r * layout.pitch, layout.n_columns)))
@@ -277,45 +233,41 @@ INLINE void add_picked(grouper *g, int count, const int32_t *codes, double *reco
     }
 }
 
-/* Add rows to `records`, n_targets for each group. A missing target drops the row for that target
- * only. The blocks that are read are checked, and widen `peak` to each column's largest absolute
- * value. Part 0 also reads those that may have no rows of any group. */
+/* Add rows to their groups' records, one for each target. A missing target drops the row for that
+ * target only. `peak` is widened to each column's largest absolute value. */
 FUNCTION int64_t add_to_groups(void *work, const lf_table *table, int64_t start, int64_t stop,
-                               const int32_t *codes, int part, int n_parts, double *records,
-                               double *peak)
+                               const lf_labels *groups, double *peak)
 {
     grouper g;
+    destinations to;
     grouper_open(&g, work, table);
     block *b = &g.block;
     const ptrdiff_t size = lf_group_size(&g.layout, g.levels.count);
-    const ptrdiff_t stride = size * table->n_targets;
-    for (; start < stop; start += b->rows, codes += b->rows) {
-        block_seek(b, start, stop);
-        prefetch_codes(codes, BLOCK_ROWS);
-        const int n_runs = count_runs(codes, b->rows), by_runs = n_runs * RUN_ROWS <= b->rows;
-        const int count = by_runs ? pick_runs(&g, codes, n_runs, part, n_parts)
-                                  : pick_rows(&g, codes, part, n_parts);
-        if (!count && (part > 0 || codes[0] >= 0))
-            continue;
-        pack(b, start, NULL);
+    for (int64_t done = 0; start + done < stop; done += b->rows) {
+        block_seek(b, start + done, stop);
+        find_labels(&to, groups, done, stop - start);
+        const int by_runs = count_runs(groups->codes + done, b->rows) * RUN_ROWS <= b->rows;
+        pack(b, b->start, NULL);
         if (!inspect(b, peak))
-            return start;
+            return b->start;
         normalise_parts(b);
         if (g.levels.count)
             find_levels(&g.levels, b, &g.layout);
         for (int target = 0; target < table->n_targets; target++) {
-            double *own = records + target * size;
-            if (by_runs) {
-                for (const int *span = g.picked; span < g.picked + 2 * count; span += 2)
-                    add_run(&g, span[0], span[1], target, own + codes[span[0]] * stride);
-            } else {
+            for (int first = 0, r = 1; by_runs && r <= b->rows; r++)
+                if (r == b->rows || to.of_row[r] != to.of_row[first]) {
+                    add_run(&g, first, r, target, to.of_row[first] + target * size);
+                    first = r;
+                }
+            if (!by_runs) {
                 transpose_rows(&g, target);
-                add_picked(&g, count, codes, own, stride);
+                add_single_rows(&g, &to, target * size);
             }
-            if (start / BLOCK_ROWS % BLOCKS_PER_LOOK == 0) {
+            if (done / BLOCK_ROWS % BLOCKS_PER_LOOK == 0) {
                 add_waiting(&g);
-                for (int k = 0; k < count; k++)
-                    recentre(&g, own + codes[g.picked[k << by_runs]] * stride);
+                for (int r = 0; r < b->rows; r++)
+                    if (r == 0 || to.of_row[r] != to.of_row[r - 1])
+                        recentre(&g, to.of_row[r] + target * size);
             }
         }
     }

@@ -138,26 +138,18 @@ FUNCTION void add_run_products(run *u, block *b, int target, const lf_record *la
         }
 }
 
-/* After that, add each row to the total of its level. Four at a time are transposed; any past the
- * end of the run are zeros. */
-FUNCTION void add_run_to_levels(const run *u, const levels *l, const lf_record *layout,
+/* After that, add each row to the total of its level. Any past the end of the run are zeros. */
+FUNCTION void add_run_to_levels(const run *u, block *b, const levels *l, const lf_record *layout,
                                 double *record)
 {
-    const int rows = u->rows, pitch = layout->pitch, *at = l->of_row + u->first;
+    destinations to;
+    for (int r = 0; r < ROUND_UP(u->rows, 4) + LABELS_LOOKAHEAD; r++)
+        to.of_row[r] = record + l->of_row[u->first + MIN(r, u->rows - 1)];
     for (int c = layout->n_columns; c % LANES; c++) { /* fill the last vector across the columns */
         memset(COLUMN(u->left, c), 0, (size_t)u->padded * sizeof(double));
         memset(COLUMN(u->left_low, c), 0, (size_t)u->padded * sizeof(double));
     }
-    for (int k = 0; k < layout->n_columns; k += LANES) {
-        const double *left = COLUMN(u->left, k), *left_low = COLUMN(u->left_low, k);
-        for (int r = 0; r < rows; r += 4) {
-            vec hi[4], lo[4];
-            v_load_rows((const char *)(left + r), PITCH * 8, 0, hi);
-            v_load_rows((const char *)(left_low + r), PITCH * 8, 0, lo);
-            UNROLL for (int i = 0; i < 4; i++) {
-                double *total = record + k + at[r + i];
-                vdd_add_to(total, total + pitch, (vdd){hi[i], lo[i]});
-            }
-        }
-    }
+    for (int k = 0; k < layout->n_columns; k += LANES)
+        add_to_labels(&to, u->rows, COLUMN(u->left, k), COLUMN(u->left_low, k), k, layout->pitch,
+                      &b->ahead);
 }

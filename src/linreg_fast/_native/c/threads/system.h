@@ -38,14 +38,6 @@ static inline int lf_share_of_cpus(const lf_cpus *cpus, int k, int n, cpu_set_t 
     return CPU_COUNT(share);
 }
 
-/* Send a thread that is waiting to run to its share. */
-static inline void lf_send_to_share(const lf_cpus *cpus, int k, int n, unsigned long thread)
-{
-    cpu_set_t share;
-    if (lf_share_of_cpus(cpus, k, n, &share))
-        pthread_setaffinity_np((pthread_t)thread, sizeof share, &share);
-}
-
 static inline void lf_use_all_cpus(const lf_cpus *cpus)
 {
     if (cpus->own >= 0)
@@ -54,7 +46,6 @@ static inline void lf_use_all_cpus(const lf_cpus *cpus)
 #else
 typedef int lf_cpus;
 #define lf_find_cpus(cpus) ((void)(cpus))
-#define lf_send_to_share(cpus, k, n, thread) ((void)(thread))
 #define lf_use_all_cpus(cpus) ((void)(cpus))
 #endif
 

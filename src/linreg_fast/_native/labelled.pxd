@@ -1,0 +1,27 @@
+from libc.stdint cimport int32_t, int64_t, uint16_t
+
+from linreg_fast._native.api cimport lf_labels, lf_table
+from linreg_fast._native.table cimport Table
+from linreg_fast._native.team cimport Job
+
+
+cdef class LabelledPass(Job):
+    cdef Table table
+    cdef Py_ssize_t width, spare_rows
+    cdef bint large
+    cdef const int32_t[::1] codes
+    cdef double *sums
+    cdef size_t kernel_bytes
+    cdef int64_t piece_rows, n_pieces, n_owners
+    cdef const int64_t[:, ::1] spares  # for each stretch: its labels with one, and where those are
+    cdef const uint16_t[::1] order  # each piece's rows, by owner
+    cdef const int32_t[:, ::1] starts  # of each owner in there
+
+    cdef object add_up(self, codes, Py_ssize_t n_labels, int n_threads)
+    cdef object plan(self, Py_ssize_t n_labels, int64_t task_rows, int n_threads)
+    cdef int64_t share(self, int64_t piece, int64_t owner) noexcept nogil
+    cdef int64_t add_rows(
+        self, void *work, const lf_table *table, int64_t start, int64_t stop,
+        const lf_labels *labels, double *result,
+    ) noexcept nogil
+    cdef void add_label(self, double *into, const double *other, void *work) noexcept nogil

@@ -1,3 +1,0 @@
-from collections.abc import Callable
-
-def start_elsewhere(function: Callable[[], None], number: int, n_threads: int) -> None: ...
