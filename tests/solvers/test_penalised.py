@@ -238,6 +238,16 @@ def test_a_ridge_path_is_the_fits_at_its_alphas(fit_intercept, standardize, n_ro
         assert_allclose(slopes, expected, rtol=1e-10, atol=1e-13 * abs(expected).max())
 
 
+@pytest.mark.parametrize("fit_intercept", [False, True])
+def test_a_ridge_path_keeps_its_digits_on_nearly_equal_columns(fit_intercept):
+    rng = np.random.default_rng(0)
+    features = rng.normal(size=(200, 1)) + 2e-4 * rng.normal(size=(200, 6))
+    stats = lf.accumulate(features, features.sum(axis=1) + 1e-4 * rng.normal(size=200))
+    fit = stats.ridge(1, fit_intercept=fit_intercept)
+    for alpha, slopes in zip(*fit.path(np.logspace(-9, 9, 19)), strict=True):
+        assert_allclose(slopes, stats.ridge(alpha, fit_intercept=fit_intercept).coef, rtol=1e-13)
+
+
 @pytest.fixture
 def exact_work(monkeypatch):
     """The size of the sums in each call of the double-double algebra, by the function's name."""

@@ -64,13 +64,16 @@ class Lasso:
         coef[abs(coef) * self._norms(ridge) < NEGLIGIBLE * self.y_norm] = 0
         return coef
 
-    def approach(self, ridge: Floats, lasso: Floats, start: Floats) -> Floats:
-        """The optimum to about float64's precision in the fitted values, for a point on a path."""
-        coef, norms = start.copy(), self._norms(ridge)
-        faint = (lasso < FAINT * norms * self.y_norm) & (ridge < FAINT * norms**2)
-        if self.descent.approach(ridge, lasso, coef) and np.count_nonzero(faint) < 2:
-            return coef
-        return self.optimum(ridge, lasso, coef)[0][0]
+    def path(self, ridges: Floats, lassos: Floats) -> Floats:
+        """The optimum for each row of penalties, to about float64's precision in the fit."""
+        norms, slopes = self._norms(ridges), np.empty(lassos.shape)
+        faint = (lassos < FAINT * norms * self.y_norm) & (ridges < FAINT * norms**2)
+        steady, coef = faint.sum(axis=1) < 2, self.start(ridges[0], lassos[0])
+        for k, (ridge, lasso) in enumerate(zip(ridges, lassos, strict=True)):
+            if not (self.descent.approach(ridge, lasso, coef) and steady[k]):
+                coef = self.optimum(ridge, lasso, coef)[0][0]
+            slopes[k] = coef
+        return slopes
 
     def optimum(self, ridge: Floats, lasso: Floats, start: Floats) -> tuple[Floats, int]:
         """The optimum in double-double, (2, n_features), and the number of rounds it took."""

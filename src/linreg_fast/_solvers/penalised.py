@@ -8,16 +8,17 @@ from typing import Annotated, Any
 import numpy as np
 
 from linreg_fast._core.types import Array, Floats
-from linreg_fast._native import algebra
+from linreg_fast._native import algebra, arithmetic
 from linreg_fast._solvers import ols, wide
 from linreg_fast._solvers.lasso import Lasso
-from linreg_fast._sums.moments import Moments, symmetric
+from linreg_fast._sums.moments import Moments
 
 # An eigendecomposition costs as much as several solves, so fewer alphas do not share one.
 MIN_SHARING = 8
 
-# Up to this condition number, one step of refinement gives back the digits that it loses.
-MAX_CONDITION = 1e9
+# Up to the first condition number it loses only the last bits. Up to the second, one step of
+# refinement gives back the digits that it loses.
+HARMLESS_CONDITION, MAX_CONDITION = 4, 1e9
 
 
 @dataclass(frozen=True)
@@ -115,11 +116,7 @@ def path(moments: Moments, penalty: Penalty, alphas: Floats) -> Floats:
     problem = Lasso(moments, penalty.fit_intercept, penalty.positive)
     if penalty.is_smooth:
         return _ridge_path(problem, ridge, alphas)
-    slopes = np.zeros((len(alphas), moments.n_features))
-    for k, alpha in enumerate(alphas):
-        factors = alpha * ridge, alpha * lasso
-        slopes[k] = problem.approach(*factors, slopes[k - 1] if k else problem.start(*factors))
-    return slopes
+    return problem.path(np.outer(alphas, ridge), np.outer(alphas, lasso))
 
 
 def grid(moments: Moments, penalty: Penalty, alphas: Any = 100, span: float = 1e-3) -> Floats:
@@ -152,24 +149,33 @@ def _ridge_path(problem: Lasso, ridge: Floats, alphas: Floats) -> Floats:
     # Only a constant column goes unpenalised, and beside an intercept its slope is zero.
     if len(alphas) >= MIN_SHARING and ridge.any() and (intercept or ridge.all()):
         unit = np.divide(1, np.sqrt(ridge), out=np.zeros_like(ridge), where=ridge > 0)
-        values, vectors = np.linalg.eigh(
-            symmetric(problem.products[:-1, :-1]) * unit * unit[:, None]
-        )
+        scaled = problem.products[:-1, :-1] * unit * unit[:, None]
+        values, vectors = np.linalg.eigh(scaled.T)  # which reads the lower triangle alone
         vectors *= unit[:, None]
         easy = values[0] + alphas > (values[-1] + alphas) / MAX_CONDITION
-    for k, alpha in enumerate(alphas):
-        if easy[k]:
-            slopes[k] = vectors @ (problem.products[:-1, -1] @ vectors / (values + alpha))
-            pull = _ridge_gradient(problem, alpha * ridge, slopes[k])
-            slopes[k] += vectors @ (pull @ vectors / (values + alpha))
-        else:
-            slopes[k] = _ridge(moments, intercept, alpha * ridge, refined=True)[0, 0]
+    if easy.any():
+        shared = alphas[easy, None]
+        shifted = values + shared
+        slopes[easy] = rough = (problem.products[:-1, -1] @ vectors / shifted) @ vectors.T
+        if values[-1] > HARMLESS_CONDITION * values[0]:
+            pull = _gradients(problem, rough, int(shared.argmin())) - shared * ridge * rough
+            slopes[easy] += (pull @ vectors / shifted) @ vectors.T
+    for k in np.flatnonzero(~easy):
+        slopes[k] = _ridge(moments, intercept, alphas[k] * ridge, refined=True)[0, 0]
     return slopes
 
 
-def _ridge_gradient(problem: Lasso, ridge: Floats, slopes: Floats) -> Floats:
-    coef = np.array([slopes, np.zeros_like(slopes)])
-    return algebra.gradient(problem.moments.sums, problem.fit_intercept, coef)[0] - ridge * slopes
+def _gradients(problem: Lasso, slopes: Floats, weakest: int) -> Floats:
+    """X'(y - X b) for each row b of ``slopes``, to float64's precision.
+
+    X'y and X'X b would cancel. So each is the smallest gradient, that of the ``weakest`` penalty,
+    less X'X times the exact difference of the slopes.
+    """
+    sums, intercept = problem.moments.sums, problem.fit_intercept
+    coef = np.array([slopes, np.zeros(slopes.shape)])
+    base = coef[:, weakest].copy()
+    gaps = arithmetic.add(coef, (-base[:, None]).repeat(len(slopes), axis=1))
+    return algebra.gradient(sums, intercept, base)[0] - algebra.times(sums, intercept, gaps)
 
 
 def _ridge(moments: Moments, fit_intercept: bool, ridge: Floats, *, refined: bool) -> Floats:
