@@ -285,3 +285,38 @@ def test_many_levels_reach_no_kernel_as_columns(kind, monkeypatch):
     peak = peak_bytes(lambda: lf.ols("y ~ g + h * x", data=frame, **errors_of(kind)).predict(frame))
     assert set(widths) == {1}
     assert peak < 30e6
+
+
+def test_diagnostics_give_no_kernel_the_levels_as_columns(monkeypatch):
+    widths, gram = [], _kernels.gram
+    monkeypatch.setattr(_kernels, "gram", lambda t, *a: widths.append(t.n_features) or gram(t, *a))
+    monkeypatch.delattr("linreg_fast._native.scoring.project")
+    lf.ols("y ~ g + h * x", data=table(60_000, levels=(300, 20)), diagnostics=True)
+    assert set(widths) == {1}
+
+
+@pytest.mark.usefixtures("kernel", "by_code")
+@pytest.mark.parametrize("formula", ["y ~ x + g + h", "y + z ~ 0 + g + x:h"])
+@pytest.mark.parametrize("weights_type", [None, "analytic", "frequency"])
+def test_diagnostics_are_those_of_explicit_dummies(formula, weights_type, monkeypatch):
+    frame = table(3000, offset=1e3, levels=(40, 3))
+    frame.loc[::17, "x"] = np.nan
+    frame.loc[5, ["g", "count"]] = "lone", 1  # a row of leverage 1
+    options = {"diagnostics": True, "missing": "drop"}
+    if weights_type:
+        options |= {"weights": "count", "weights_type": weights_type}
+    with monkeypatch.context() as short:
+        short.setattr("linreg_fast._passes.diagnostics.KEPT_VALUES", 4000)
+        fit = lf.ols(formula, data=frame, **options)
+    X = np.column_stack(dummies(frame, [name for name in fit.names if name != "Intercept"]))
+    y = frame[["y", "z"] if "z" in formula else "y"]
+    options |= {"weights": frame["count"] if weights_type else None}
+    dense = lf.ols(X, y, fit_intercept="Intercept" in fit.names, **options)
+    for name, expected in dict(dense.diagnostics).items():
+        assert_allclose(fit.diagnostics[name], expected, rtol=1e-9, err_msg=name)
+
+
+def test_diagnostics_of_an_effect_alone_are_those_of_its_dummies():
+    absorbed, plain = (lf.ols(f, data=table(), diagnostics=True) for f in ("y ~ 1 | g", "y ~ g"))
+    assert absorbed.diagnostics.kurtosis == pytest.approx(plain.diagnostics.kurtosis)
+    assert np.isnan(absorbed.diagnostics.breusch_pagan_pvalue)

@@ -1,19 +1,32 @@
 """What residual diagnostics need from the rows."""
 
-from dataclasses import dataclass
+import functools
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from linreg_fast import _kernels
 from linreg_fast._core.types import Array, Floats
 from linreg_fast._kernels import MIN_SLACK
-from linreg_fast._native.sums import Sums
 from linreg_fast._native.table import Table
+from linreg_fast._passes import by_code
+from linreg_fast._passes.gram import batch_moments
 from linreg_fast._passes.projection import Projection, project
+from linreg_fast._passes.scores_by_code import Leverages
 from linreg_fast._sums.batch import Batch
 from linreg_fast._sums.model import Linear, Whitening
+from linreg_fast._sums.moments import Moments
 
 N_INFLUENTIAL = 5
+
+# Values kept until they are summed with the features. Fewer would leave threads without a piece.
+KEPT_VALUES = 3 << 20
+
+# With fewer features, whitening a row is quicker than looking its leverage up.
+MIN_LOOKED_UP = 24
+
+# Only the rounding errors of an exact fit, which have no scale, reach this. They must not overflow.
+MAX_SQUARE = 1e50
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,9 +43,9 @@ class ResidualSums:
     central: Floats  # the sums of the 2nd, 3rd and 4th powers of u - mean
     edges: Floats  # the first and the last u; empty if there is none
     steps: float  # the sum of squared differences of consecutive u
-    variance_fit: Sums  # of z and u², for the Breusch-Pagan test
     rows: Array  # the most influential rows,
     influence: Floats  # and their Cook's distance times the rank
+    variance_fit: Moments | None = None  # of the features and u², once a whole batch is summed
 
     def merged(self, later: "ResidualSums") -> "ResidualSums":
         a, b = self.count, later.count
@@ -45,6 +58,7 @@ class ResidualSums:
         rows = np.concatenate([self.rows, later.rows + self.n_rows])
         influence = np.concatenate([self.influence, later.influence])
         top = np.argsort(-influence, kind="stable")[:N_INFLUENTIAL]
+        fit = self.variance_fit
         return ResidualSums(
             self.n_rows + later.n_rows,
             n,
@@ -52,9 +66,9 @@ class ResidualSums:
             central,
             edges[[0, -1]] if n else edges,
             self.steps + border + later.steps,
-            self.variance_fit.merge(later.variance_fit),
             rows[top],
             influence[top],
+            fit and later.variance_fit and fit.merge(later.variance_fit),
         )
 
 
@@ -71,49 +85,73 @@ def batch_residual_sums(
     batch: Batch, model: Linear, whitening: Whitening, scale: Floats
 ) -> list[ResidualSums]:
     """The sums of each target, whose error variance is about ``scale``."""
+    table, k, leverages = batch.table, len(scale), None
+    if table.n_features >= MIN_LOOKED_UP and by_code.pays(table, exact=False):
+        assert table.entries is not None
+        leverages = Leverages.of(whitening, table.entries.need_columns | by_code.crowded(table))
+    # A table that subtracts effects cannot take other targets, so z stands in for its features.
+    demeaned = not (table.is_plain or table.can_narrow)
+    n_z, schema = demeaned * table.n_features, replace(batch.schema, layout=None)
 
-    def of_rows(start: int, stop: int) -> list[ResidualSums]:
-        return _residual_sums(project(batch, start, stop, model, whitening), scale)
+    def of_part(part: Batch) -> list[ResidualSums]:
+        kept = np.empty((n_z + k + 1, part.n_rows))
+        z, squares, count = kept[:n_z], kept[n_z:-1], kept[-1]
 
-    return batch.reduce_pieces(of_rows, merged_by_target)
+        def of_rows(start: int, stop: int) -> list[ResidualSums]:
+            if leverages:
+                rows = _looked_up(part, start, stop, model, leverages)
+            else:
+                rows = project(part, start, stop, model, whitening)
+            z[:, start:stop], count[start:stop] = rows.z[:n_z], rows.count
+            return _residual_sums(rows, scale, count[start:stop], squares[:, start:stop])
+
+        sums = part.reduce_pieces(of_rows, merged_by_target, by_code=bool(leverages))
+        fit = Table([z.T, squares.T], k) if demeaned else part.table.with_targets(squares.T)
+        fit = fit.with_weights(count) if table.weighted or not count.all() else fit
+        moments = batch_moments(replace(part, table=fit, schema=schema))
+        return [replace(s, variance_fit=moments.of_target(t)) for t, s in enumerate(sums)]
+
+    parts = batch.cut(max(KEPT_VALUES // (n_z + k + 1), 8 * table.n_features))
+    return functools.reduce(merged_by_target, map(of_part, parts))
 
 
 def merged_by_target(first: list[ResidualSums], later: list[ResidualSums]) -> list[ResidualSums]:
     return [a.merged(b) for a, b in zip(first, later, strict=True)]
 
 
-def _residual_sums(rows: Projection, scale: Floats) -> list[ResidualSums]:
-    count, precision = rows.count, rows.precision
+def _looked_up(
+    batch: Batch, start: int, stop: int, model: Linear, leverages: Leverages
+) -> Projection:
+    """The projection by code, which has no z."""
+    residuals, frequency = np.empty((stop - start, model.n_targets)), batch.table.frequency
+    _kernels.predict(batch.table, start, model, residuals)
+    slack, weight = leverages.slack_and_weights(batch, start, stop, model)
+    leverage = (1 - slack) / (1 if frequency else np.where(weight > 0, weight, 1))
+    values = np.where(weight > 0, residuals.T, 0)
+    return Projection(np.empty((0, stop - start)), values, leverage, weight, frequency)
+
+
+def _residual_sums(
+    rows: Projection, scale: Floats, count: Floats, all_squares: Floats
+) -> list[ResidualSums]:
+    """Also writes each target's u² into ``all_squares``."""
+    precision = rows.precision
     used = slice(None) if count.all() else np.flatnonzero(count)
     leverage = precision * rows.leverage
     pull = leverage / np.where(1 - leverage > MIN_SLACK, 1 - leverage, np.inf) ** 2
     total = float(count.sum())
     results = []
-    for residual, unit in zip(rows.values, scale, strict=True):
+    for residual, unit, squares in zip(rows.values, scale, all_squares, strict=True):
         u = residual * np.sqrt(precision / unit)
-        squares = u * u
         mean = _dot(count, u) / total if total else 0.0
         gap = u - mean
         second = count * gap * gap
-        influence = squares * pull
-        top = _largest(influence)
-        series = u[used]
-        steps = np.diff(series)
-        variances = Table([rows.z.T, squares, count], 1, weighted=True)
-        results.append(
-            ResidualSums(
-                len(u),
-                total,
-                mean,
-                np.array([second.sum(), _dot(second, gap), _dot(second, gap * gap)]),
-                series[[0, -1]] if total else series,
-                _dot(steps, steps),
-                # The fast kernel will do, since z is orthonormal.
-                _kernels.gram(variances, False),
-                top,
-                influence[top],
-            )
-        )
+        influence = np.minimum(u * u, MAX_SQUARE, out=squares) * pull
+        top, series = _largest(influence), u[used]
+        central = np.array([second.sum(), _dot(second, gap), _dot(second, gap * gap)])
+        edges, steps = series[[0, -1]] if total else series, np.diff(series)
+        sums = len(u), total, mean, central, edges, _dot(steps, steps)
+        results.append(ResidualSums(*sums, top, influence[top]))
     return results
 
 

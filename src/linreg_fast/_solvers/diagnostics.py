@@ -8,9 +8,9 @@ import scipy  # loads scipy.special on first use
 
 from linreg_fast._core.types import Array, PerTarget
 from linreg_fast._passes.diagnostics import N_INFLUENTIAL, ResidualSums
+from linreg_fast._solvers import ols
 from linreg_fast._storage.saved import Saved
 from linreg_fast._sums.model import ratio
-from linreg_fast._sums.moments import symmetric
 from linreg_fast._sums.schema import Schema
 
 
@@ -46,8 +46,9 @@ def diagnose(
 
     Without a ``rank``, no row is named as influential.
     """
-    numbers = np.array([_numbers(s) for s in sums]).T
-    numbers[:, ~defined] = np.nan
+    numbers = np.full((7, len(sums)), np.nan)
+    for t in np.flatnonzero(defined):
+        numbers[:, t] = _numbers(sums[t])
     count = [N_INFLUENTIAL * (ok and rank is not None) for ok in defined]
     rows = [s.rows[:n].tolist() for s, n in zip(sums, count, strict=True)]
     cooks = [
@@ -76,12 +77,7 @@ def _numbers(sums: ResidualSums) -> list[Any]:
 
 def _breusch_pagan(sums: ResidualSums) -> tuple[Any, int]:
     """n R² of the squared residuals on the features and a constant, and its degrees of freedom."""
-    fit = sums.variance_fit
-    products, p = fit.gram(), fit.n_features
-    # Against the columns' sizes about zero, a combination that is constant has no spread.
-    size = np.sqrt(fit.raw_squares[:p])
-    size[size == 0] = 1
-    values, vectors = np.linalg.eigh(symmetric(products[:p, :p]) / np.outer(size, size))
-    varying = values > 1e-12
-    explained = np.sum((products[:p, p] / size @ vectors[:, varying]) ** 2 / values[varying])
-    return sums.count * ratio(explained, products[p, p]), int(varying.sum())
+    assert sums.variance_fit is not None
+    solution, whitening = ols.solve(sums.variance_fit, True)
+    share = ratio(solution.explained[0], sums.variance_fit.squares[-1])
+    return sums.count * share, int(whitening.kept.sum())
