@@ -150,6 +150,16 @@ def test_one_huge_row_group_is_never_held_whole(tmp_path):
     assert max(pa.total_allocated_bytes() for _ in chunks) - before < 50e6
 
 
+def test_a_reader_holds_its_pages_and_two_short_chunks(tmp_path):
+    values = np.random.default_rng(0).standard_normal(1_000_000)
+    table = {f"x{j}": values for j in range(11)}  # 88 MB in one row group
+    path = write(tmp_path / "1.parquet", table)
+    before = pa.total_allocated_bytes()
+    chunks = open_data(Request(data=path, n_threads=1)).read(dict.fromkeys(table, "number"))
+    between_chunks = max(pa.total_allocated_bytes() for _ in chunks) - before
+    assert between_chunks < 11 * 2.4e6 + 12e6
+
+
 def test_pandas_periods_are_labels_but_never_numbers_in_another_unit(tmp_path):
     months = pd.period_range("2020-01", periods=6, freq="M").repeat(10)
     path = write(tmp_path / "m.parquet", pd.DataFrame({"month": months, "a": a, "y": y + e}))

@@ -25,7 +25,11 @@ from linreg_fast._sources.plans import Chunks, Kinds, Plan, chunk_rows, empty_ch
 
 # Each column's read buffer. Without one, pyarrow holds a whole row group; with one as large as a
 # page, it copies every page twice.
-BUFFER_BYTES = 1 << 16
+BUFFER_BYTES = 1 << 14
+
+# Readers side by side hold two chunks each, so theirs are this many times shorter than usual.
+# Shorter still, they would take more time and save little beside pyarrow's pages.
+SHORTER = 3
 
 
 @dataclass(frozen=True)
@@ -133,7 +137,8 @@ class ParquetFiles(Files):
             for name in filter(wanted.__contains__, own):
                 kinds.check(name, arrow.kind_of_type(arrow.type_of(schema.field(own[name]))), path)
             largest = footer.row_group(sizes.index(max(sizes)))
-            step = chunk_rows(len(wanted) + sum(_width(largest, f.name) for f in kept.values()))
+            width = len(wanted) + sum(_width(largest, f.name) for f in kept.values())
+            step = chunk_rows(width * SHORTER if narrow(wanted, len(wanted)) else width)
             spans = list(_joined(sizes, step))
             for groups, rows in spans:
                 shared = footer if len(spans) > 1 else None
