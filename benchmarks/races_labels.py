@@ -209,7 +209,7 @@ RACES = [
         f"1e7 rows in {N_CELLS} cells, HC1",
         experiment,
         {
-            "linreg_fast": only_timed(ours("y ~ arm + country + device", cov_type="HC1")),
+            "linreg_fast": only_timed(ours("y ~ arm * country * device", cov_type="HC1")),
             "DuckDB's GROUP BY alone": only_timed(in_duckdb(CELLS)),
         },
     ),

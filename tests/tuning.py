@@ -4,7 +4,7 @@ MODULES = {
     "BATCH_VALUES": ["_sums.batch"],
     "LABELLED_ROWS": ["_sums.batch"],
     "PIECE_VALUES": ["_sums.batch"],
-    "SORTED_VALUES": ["_sums.by_label"],
+    "SORTED_VALUES": ["_native.labelled", "_sums.by_label"],
     "SHARED_ROWS": ["_core.labels", "_passes.within", "_solvers.absorbed"],
     "TASK_VALUES": ["_native.team"],
     "TASK_ROWS": ["_native.team"],

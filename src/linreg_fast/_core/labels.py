@@ -15,7 +15,7 @@ from linreg_fast._core.threads import Checkpoint, nothing, ordered_reduce
 from linreg_fast._core.times import fits_unit, nanoseconds, unit_free
 from linreg_fast._core.types import Array, Floats
 from linreg_fast._core.zones import as_given, as_instant, common_zone, with_zone, zone_of
-from linreg_fast._native.numbering import IntIndex, encode_objects, looked_up, number_bytes, present
+from linreg_fast._native.numbering import IntIndex, encode_objects, looked_up, present
 from linreg_fast._native.team import task_size
 from linreg_fast._native.texts import TextIndex, Texts, texts_of
 
@@ -51,13 +51,33 @@ class Coded:
         return Coded(self.codes[rows], self.stored, self.ordered, self.ranked)
 
 
+class CodedText(Coded):
+    """Text with no gaps. Numbering it is most of a fit's work, so that waits until it is needed."""
+
+    def __init__(self, texts: Texts) -> None:
+        self.texts = texts
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in ("codes", "stored"):
+            raise AttributeError(name)
+        index = TextIndex()
+        vars(self).update(codes=index.encode(self.texts), stored=index.texts)
+        return vars(self)[name]
+
+    def __len__(self) -> int:
+        return len(self.texts)
+
+    def __getitem__(self, rows: Any) -> "CodedText":
+        return CodedText(self.texts[rows])
+
+
 # One label per row. In an array, masked entries, None, NaN and NaT are missing.
 Key = Array | Coded
 
 
 def missing_labels(key: Key | Texts) -> NDArray[np.bool_] | None:
     """Which labels are missing, or None if none is."""
-    if isinstance(key, Texts):
+    if isinstance(key, Texts | CodedText):
         return None
     if isinstance(key, Coded):
         return key.codes < 0 if len(key) and key.codes.min() < 0 else None
@@ -130,18 +150,17 @@ class Labels:
     def encode(self, key: Key | Texts, *, add: bool = True) -> Codes:
         """The number of each label; -1 for a missing one, and for a new one unless ``add``."""
         takes_text = self._texts or not len(self)
-        is_objects = type(key) is np.ndarray and key.dtype == object
-        if takes_text and is_objects and (texts := texts_of(np.asarray(key).tolist())):
-            distinct = TextIndex()
-            return looked_up(distinct.encode(texts), self.encode(distinct.texts, add=add))
+        if takes_text and type(key) is np.ndarray and key.dtype == object:
+            texts = texts_of(np.asarray(key).tolist())
+            key = CodedText(texts) if texts else key
+        texts = key.texts if isinstance(key, CodedText) else key if isinstance(key, Texts) else None
+        # Only the dict can note that a label has several forms.
+        if texts and takes_text and (self.as_written or texts.is_ascii()):
+            return self._encode_texts(texts, add)
         if isinstance(key, Texts) and len(key):
-            # Only the dict can note that a label has several forms.
-            if not (takes_text and (self.as_written or key.are_composed())):
-                return self._encode_objects(np.asarray(key), add)
-            index = self._texts or TextIndex(len(key))
-            if add:
-                self._texts, self._objects, self._dtype = index, None, None
-            return index.encode(key, add)
+            if takes_text and key.are_composed():
+                return self._encode_texts(key, add)
+            return self._encode_objects(np.asarray(key), add)
         missing = missing_labels(key)
         if missing is not None:
             codes = np.full(len(key), -1, np.int32)
@@ -155,8 +174,10 @@ class Labels:
             return looked_up(positions, self.encode(key.stored[used.values], add=add))
         values = np.ma.getdata(key)
         if values.dtype.kind in "US" and values.itemsize:  # so that only distinct ones are objects
-            codes, first = number_bytes(np.ascontiguousarray(values)[:, None].view(np.uint8))
-            return looked_up(codes, self.encode(values[first].astype(object), add=add))
+            index, ends = TextIndex(), np.arange(len(values) + 1) * values.itemsize
+            codes = index.encode(Texts(np.ascontiguousarray(values).view(np.uint8), ends[:-1], ends[1:]))
+            distinct = np.frombuffer(index.texts.data, values.dtype).astype(object)
+            return looked_up(codes, self.encode(distinct, add=add))
         if add:
             self._zone = common_zone([self._zone, zone_of(values)])
         more_times = values.dtype.kind in "mM" and values.dtype.kind == self._given.kind
@@ -174,6 +195,12 @@ class Labels:
                     self._given = self._given if (wide.astype(self._given) == wide).all() else dtype
             return self._encode_floats(wide + 0.0, add)
         return self._encode_objects(values, add)
+
+    def _encode_texts(self, texts: Texts, add: bool) -> Codes:
+        index = self._texts or TextIndex()
+        if add:
+            self._texts, self._objects, self._dtype = index, None, None
+        return index.encode(texts, add)
 
     def _encode_objects(self, values: Array, add: bool) -> Codes:
         objects = self._as_dict()
@@ -223,11 +250,12 @@ class Labels:
         return self._lookup
 
 
-def as_coded(key: Key) -> Coded:
+def as_coded(key: Key, n_threads: int = 1) -> Coded:
     """The column with only the levels that its rows have, each once, in no particular order."""
+    if type(key) is not Coded or key.codes.dtype.kind != "i":
+        groups, codes = Groups.of([key], n_threads, as_written=True)
+        return Coded(codes, groups.labels[0])
     labels = Labels(as_written=True)
-    if not isinstance(key, Coded) or key.codes.dtype.kind != "i":
-        return Coded(labels.encode(key), labels.values)
     used, renumbered = present(key.codes, len(key.stored)), np.full(len(key.stored), -1)
     renumbered[used] = labels.encode(key.stored[used])
     same = np.array_equal(renumbered, np.arange(len(renumbered)))
@@ -246,6 +274,11 @@ def coded_text(objects: Array) -> Coded | None:
     numbers: dict[str, int] = {}
     codes = encode_objects(numbers, texts)
     return Coded(codes, np.fromiter(numbers, object, len(numbers)))
+
+
+def _is_hashed(key: Key | Texts) -> bool:
+    """Whether each row is looked up natively."""
+    return isinstance(key, CodedText) or (isinstance(key, np.ndarray) and key.dtype.kind in "biufmM")
 
 
 def _hashed_dtype(dtype: np.dtype[Any]) -> np.dtype[Any] | None:
@@ -316,14 +349,7 @@ class Groups:
         Threads can only look groups up. So they take over once the first rows have shown most.
         """
         n_rows = len(keys[0])
-        if (
-            n_threads == 1
-            or n_rows < SHARED_ROWS
-            or any(
-                isinstance(key, Coded) or (isinstance(key, np.ndarray) and key.dtype.kind in "OUST")
-                for key in keys
-            )
-        ):
+        if n_threads == 1 or n_rows < SHARED_ROWS or not all(map(_is_hashed, keys)):
             return self._encode(keys, add)
 
         def some(rows: Array | slice, add: bool) -> Codes:
@@ -347,7 +373,7 @@ class Groups:
         codes = self._labels[0].encode(keys[0], add=add)
         for labels, pairs, key in zip(self._labels[1:], self._pairs, keys[1:], strict=True):
             both = codes.astype(np.int64) << 32 | labels.encode(key, add=add)
-            known = both >= 0
+            known = slice(None) if both.min(initial=0) >= 0 else both >= 0
             codes = np.full(len(both), -1, np.int32)
             codes[known] = pairs.encode(both[known], add)
         return codes

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from linreg_fast._core.errors import DataError
-from linreg_fast._core.labels import MAX_ORDERED, Coded, Key, Labels, is_text, missing_labels
+from linreg_fast._core.labels import MAX_ORDERED, Coded, CodedText, Key, Labels, is_text, missing_labels
 from linreg_fast._core.periods import as_periods, is_period, period_starts, period_type
 from linreg_fast._core.times import in_one_unit
 from linreg_fast._core.types import Array
@@ -25,6 +25,8 @@ KINDS = {**dict.fromkeys("biuf", "numbers"), "M": "times", "m": "durations"}
 
 def kind_of(column: Key) -> str | None:
     """What a column holds: one of ``KINDS``, or "text". None if all its values are missing."""
+    if isinstance(column, CodedText):
+        return "text" if len(column) else None
     if isinstance(column, Coded):
         codes = column.codes
         present = len(codes) and (codes.item(0) >= 0 or codes.max() >= 0)
@@ -84,9 +86,10 @@ def decoded(column: Coded, label: str, where: Where) -> Array:
 
 def text_column(data: Any, ends: Array, present: Array | None) -> Coded:
     """Labels from a buffer of UTF-8, in which the k-th row's is ``ends[k]:ends[k + 1]``."""
-    index, texts = TextIndex(), Texts(np.frombuffer(data, np.uint8), ends[:-1], ends[1:])
+    texts = Texts(np.frombuffer(data, np.uint8), ends[:-1], ends[1:])
     if present is None:
-        return Coded(index.encode(texts), index.texts)
+        return CodedText(texts)
+    index = TextIndex()
     codes = np.full(len(texts), -1, np.int32)
     codes[present] = index.encode(texts[present])
     return Coded(codes, index.texts)
@@ -122,6 +125,8 @@ def check_finite_times(column: Key, label: str, where: Where) -> None:
 
     DuckDB's 'infinity' arrives so, and pandas' ``Timestamp.max`` and ``min`` are the same values.
     """
+    if isinstance(column, CodedText):
+        return
     times = column.stored if isinstance(column, Coded) else column
     if isinstance(times, Texts) or times.dtype.kind != "M":
         return

@@ -26,6 +26,9 @@ from linreg_fast._native import numbering
 # memory, but each slice costs some Python and a merge.
 SLICE_VALUES, MOST_ROWS, FEWEST_ROWS = 1 << 20, 1 << 19, 1 << 14
 
+# Each slice also has sums for each of its labels, whose merge can cost as much as its rows.
+LONGER_WITH_LABELS = 4
+
 
 @dataclass(frozen=True)
 class Screen:
@@ -103,6 +106,7 @@ class Reader:
         in_place = {name for name in self.plain & columns.keys() if is_number(columns[name])}
         width = sum(len(f.suffixes) for f in self.factors + self.targets if f.name not in in_place)
         most = min(max(SLICE_VALUES // max(width, 1), FEWEST_ROWS), MOST_ROWS)
+        most *= LONGER_WITH_LABELS if self.keys else 1
         if chunk.n_rows > most and self.targets:
             # Each slice has sums of its own, so it may take twice their memory.
             first = Slice(chunk, 0, FEWEST_ROWS).chunk.columns

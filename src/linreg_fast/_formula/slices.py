@@ -49,7 +49,7 @@ class Slice:
         """The column as labels, with only the levels that these rows have."""
         column = self.column(name)
         if name not in self._coded:
-            self._coded[name] = as_coded(column)
+            self._coded[name] = as_coded(column, self.chunk.n_threads)
         return self._coded[name]
 
     def missing(self, name: str) -> Flags | None:

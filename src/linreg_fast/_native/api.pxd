@@ -4,7 +4,7 @@ from libc.stdint cimport int32_t, int64_t, uint8_t
 
 
 cdef extern from "api.h" nogil:
-    const int LF_BLOCK_ROWS
+    const int LF_BLOCK_ROWS, LF_OUTER_ROWS
     const int64_t LF_PRODUCTS_PER_POLL
 
     ctypedef struct lf_dd:
@@ -121,7 +121,8 @@ cdef extern from "api.h" nogil:
         double *sums
         ptrdiff_t width
         int32_t n_earlier
-        ptrdiff_t to_spare
+        double *spare
+        ptrdiff_t shift
         double *unused
 
     ctypedef struct lf_scores:
@@ -136,7 +137,7 @@ cdef extern from "api.h" nogil:
         ptrdiff_t steps_stride
 
     ctypedef struct lf_rows:
-        const double *values
+        double *values
         ptrdiff_t pitch, low
 
     enum:
@@ -245,14 +246,14 @@ cdef extern from "api.h" nogil:
             const lf_scores *, const lf_labels *, double *,
         ) nogil
         int64_t add_to_levels(void *, const lf_table *, int64_t, int64_t, const lf_labels *, double *) nogil
+        void label_range(const int32_t *, int64_t, int64_t *) nogil
         int64_t row_weights(void *, const lf_table *, int64_t, int64_t, double *) nogil
         void level_means(const double *, int, int64_t, double *, double *) nogil
         void add_outer_rows(
             void *, int, lf_rows, lf_rows, lf_rows, const double *, int64_t, int64_t, double *
         ) nogil
-        void cells_multiply(const lf_cells *, int64_t, int64_t, const double *, double *) nogil
-        void cells_fit(
-            const lf_cells *, int64_t, int64_t, const double *, const double *, double *, double *
+        void sweep_cells(
+            const lf_cells *, int64_t, int64_t, lf_rows, const double *, lf_rows, double *
         ) nogil
         size_t groups_bytes(const lf_table *) nogil
         int64_t add_to_groups(void *, const lf_table *, int64_t, int64_t, const lf_labels *, double *) nogil

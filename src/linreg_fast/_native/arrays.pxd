@@ -29,12 +29,12 @@ cdef inline void *aligned(void *memory) noexcept nogil:
     return <void *>((<size_t>memory + 63) // 64 * 64)
 
 
-cdef inline object aligned_zeros(tuple shape):
-    """They start on a cache line, so that no vector of a label's sums straddles two."""
+cdef inline object aligned_empty(tuple shape):
+    """It starts on a cache line, so that no vector of a label's sums straddles two."""
     import numpy
     cdef Py_ssize_t size = 1, length
     for length in shape:
         size *= length
-    memory = numpy.zeros(size + 8)
+    memory = numpy.empty(size + 8)
     cdef Py_ssize_t start = -(<size_t>address(memory) // 8) % 8
     return memory[start : start + size].reshape(shape)

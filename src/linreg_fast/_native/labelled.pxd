@@ -11,13 +11,15 @@ cdef class LabelledPass(Job):
     cdef bint large
     cdef const int32_t[::1] codes
     cdef double *sums
+    cdef double *spare
     cdef size_t kernel_bytes
-    cdef int64_t piece_rows, n_pieces, n_owners
+    cdef int64_t row_cost, piece_rows, n_pieces, n_owners
     cdef const int64_t[:, ::1] spares  # for each stretch: its labels with one, and where those are
     cdef const uint16_t[::1] order  # each piece's rows, by owner
     cdef const int32_t[:, ::1] starts  # of each owner in there
 
     cdef object add_up(self, codes, Py_ssize_t n_labels, int n_threads)
+    cdef int add_part(self, Table table, codes, Py_ssize_t n_labels, int n_threads) except -1
     cdef object plan(self, Py_ssize_t n_labels, int64_t task_rows, int n_threads)
     cdef int64_t share(self, int64_t piece, int64_t owner) noexcept nogil
     cdef int64_t add_rows(

@@ -4,18 +4,22 @@ The rows are cut into *stretches*. A stretch adds straight to the labels that no
 and has *spare* sums for the others, which join them at the end. There are as many stretches as the
 spares allow: many if the labels are few or come in runs, and one if they are many and in any order.
 
-Where the stretches are too few for the threads, the labels are shared among *owners*. The rows of
-each short *piece* are dealt to those, and a task gathers the rows of one owner in one stretch.
-Either way a label's rows are added in their order, so the threads have no say in the bits.
+Many labels in any order then go one of two ways, by the size of their sums:
+
+- Small sums are shared among *owners*. The rows of each short *piece* are dealt to those, and a
+  task gathers the rows of one owner in one stretch. A label's rows are still added in their order,
+  so the number of owners has no say in the bits.
+- For large sums, the rows are copied in the order of their labels, a part at a time. They then come
+  in runs, and each label's sums are fetched once.
 """
 
 from libc.stdint cimport uint8_t
 from libc.string cimport memset
 
 from linreg_fast._native.api cimport LF_BLOCK_ROWS, LF_OK, LF_PRODUCTS_PER_POLL
-from linreg_fast._native.arrays cimport address, aligned, aligned_zeros
+from linreg_fast._native.arrays cimport address, aligned
 from linreg_fast._native.table cimport copy_rows, lay_out
-from linreg_fast._native.team cimport task_size
+from linreg_fast._native.team cimport task_size, zeros
 
 import numpy as np
 
@@ -24,11 +28,10 @@ from linreg_fast._native.team import BadBlock
 # A piece has at most so many rows and values, so that its gathered rows stay in cache.
 PIECE_ROWS, PIECE_VALUES = 4096, 1 << 17
 
-# The values in all the spare sums.
-SPARE_VALUES = 1 << 22
+# The values in all the spare sums, and in the rows that are sorted at a time.
+SPARE_VALUES = SORTED_VALUES = 1 << 22
 
-# Each owner reads a part of every cache line of a column, so many of them waste memory's speed.
-# Large sums always get that many, since each owner's then stay in cache.
+# Each owner reads a part of most cache lines of a column, so more would only wait for memory.
 MAX_OWNERS = 16
 
 # Labels are given to owners in at most 2 to this many ranges, by a sample of so many rows.
@@ -42,14 +45,10 @@ cdef class Survey(Job):
     cdef int64_t[:, ::1] found
 
     cdef int64_t step(self, void *work, int64_t start, int64_t stop, double *result) noexcept nogil:
-        cdef const int32_t *codes = &self.of.codes[0]
-        cdef int64_t size = self.of.piece_rows, piece, r
-        cdef int32_t least, most
+        cdef int64_t size = self.of.piece_rows, piece, count
         for piece in range(start, stop):
-            least, most = 0x7FFFFFFF, -1
-            for r in range(piece * size, min((piece + 1) * size, self.of.table.c.n_rows)):
-                least, most = min(least, codes[r] & 0x7FFFFFFF), max(most, codes[r])
-            self.found[piece, 0], self.found[piece, 1] = least, most
+            count = min(size, self.of.table.c.n_rows - piece * size)
+            self.kernel.label_range(&self.of.codes[piece * size], count, &self.found[piece, 0])
         return LF_OK
 
 
@@ -95,11 +94,11 @@ cdef class Joining(Job):
 
     cdef int64_t step(self, void *work, int64_t start, int64_t stop, double *result) noexcept nogil:
         cdef Py_ssize_t width = self.of.width, k, label
-        cdef double *own
+        cdef double *spare
         for k in range(self.of.spares.shape[0]):
             for label in range(max(start, self.of.spares[k, 0]), min(stop, self.of.spares[k, 1])):
-                own = self.of.sums + label * width
-                self.of.add_label(own, own + self.of.spares[k, 2] * width, work)
+                spare = self.of.spare + (label + self.of.spares[k, 2]) * width
+                self.of.add_label(self.of.sums + label * width, spare, work)
         return LF_OK
 
 
@@ -114,37 +113,49 @@ cdef class LabelledPass(Job):
 
     cdef object add_up(self, codes, Py_ssize_t n_labels, int n_threads):
         """The sums, (n_labels, width), given each row's label; or -1 for none."""
-        cdef int64_t n_rows = self.table.c.n_rows, values = self.table.width + 1
-        cdef int64_t task_rows = task_size(n_rows, values)
-        cdef lf_table copy
-        if len(codes) != n_rows:
+        cdef Table table = self.table
+        cdef int64_t step = SORTED_VALUES // (table.width + 1) + 1
+        if len(codes) != table.c.n_rows:
             raise ValueError("the labels do not match the table")
-        self.codes, self.piece_rows = codes, min(PIECE_ROWS, PIECE_VALUES // values, task_rows)
-        self.piece_rows = max(self.piece_rows // LF_BLOCK_ROWS, 1) * LF_BLOCK_ROWS
-        self.n_pieces = max((n_rows - 1) // self.piece_rows + 1, 1)
-        n_spares, stretch = self.plan(n_labels, task_rows, n_threads)
-        sums = aligned_zeros((n_labels + n_spares, self.width))
+        sums = zeros((n_labels, self.width), n_threads)
         self.sums, self.kernel_bytes = <double *>address(sums), self.work_bytes
-        self.work_bytes += 8 * self.width + 128
-        if self.n_owners > 1:
-            self.work_bytes += 12 * self.piece_rows + lay_out(&self.table.c, self.piece_rows, &copy, NULL)
-        self.cost *= self.piece_rows // self.n_owners
-        self.step_items = LF_PRODUCTS_PER_POLL // self.cost + 1
+        self.row_cost = self.cost
         try:
-            self.run(len(self.spares) * self.n_owners * stretch, stretch, n_threads)
-        except BadBlock:  # an owner numbers only its own rows, so read all of them to find the first
-            self.n_owners = 1
-            self.run(len(self.spares) * stretch, stretch, n_threads)
+            if not self.large or len(codes) < n_labels + LF_BLOCK_ROWS:
+                self.add_part(table, codes, n_labels, n_threads)
+                return sums
+            step = (len(codes) - 1) // ((len(codes) - 1) // step + 1) + 1
+            for start in range(0, len(codes), step):
+                own = codes[start : start + step]
+                rows, own = by_label(table.rows(start, start + len(own)), own, n_labels, n_threads)
+                self.add_part(rows, own, n_labels, n_threads)
+        except BadBlock:  # that was of a copy, so read the rows in place to find the first
+            self.result = None
+            self.add_part(table, codes, n_labels, 1)
             raise
+        return sums
+
+    cdef int add_part(self, Table table, codes, Py_ssize_t n_labels, int n_threads) except -1:
+        cdef int64_t values = table.width + 1, task_rows = task_size(len(codes), values)
+        cdef lf_table copy
+        self.table, self.codes = table, codes
+        self.piece_rows = min(PIECE_ROWS, PIECE_VALUES // values, task_rows) // LF_BLOCK_ROWS
+        self.piece_rows = max(self.piece_rows, 1) * LF_BLOCK_ROWS
+        self.n_pieces = max((len(codes) - 1) // self.piece_rows + 1, 1)
+        n_spares, stretch = self.plan(n_labels, task_rows, n_threads)
+        spare = zeros((n_spares, self.width), n_threads)
+        self.spare, self.work_bytes = <double *>address(spare), self.kernel_bytes + 8 * self.width + 128
+        if self.n_owners > 1:
+            self.work_bytes += 12 * self.piece_rows + lay_out(&table.c, self.piece_rows, &copy, NULL)
+        self.cost = self.row_cost * self.piece_rows // self.n_owners
+        self.step_items = LF_PRODUCTS_PER_POLL // self.cost + 1
+        self.run(len(self.spares) * self.n_owners * stretch, stretch, n_threads)
         cdef Joining job = Joining()
         job.of, job.work_bytes = self, self.kernel_bytes
         if n_spares:
             values = n_spares * (self.width + self.spare_rows) // n_labels
             job.run(n_labels, task_size(n_labels, values, 1, 1), n_threads)
-        if n_spares <= n_labels:
-            return sums[:n_labels]
-        (own := aligned_zeros((n_labels, self.width)))[...] = sums[:n_labels]
-        return own
+        return 0
 
     cdef object plan(self, Py_ssize_t n_labels, int64_t task_rows, int n_threads):
         """Choose the stretches and the owners. Gives the spares' number and a stretch's pieces."""
@@ -168,9 +179,9 @@ cdef class LabelledPass(Job):
             if counts.sum() <= min(n_rows // self.spare_rows, SPARE_VALUES // self.width):
                 break
             stretch *= 2
-        self.spares = np.column_stack([least, beyond, n_labels + counts.cumsum() - counts - least])
-        wanted = min(n_tasks, MAX_OWNERS if self.large else n_threads)
-        self.n_owners = min(max(wanted // len(firsts), 1), MAX_OWNERS)
+        self.spares = np.column_stack([least, beyond, counts.cumsum() - counts - least])
+        if not self.large:
+            self.n_owners = min(max(min(n_tasks, n_threads) // len(firsts), 1), MAX_OWNERS)
         cdef Dealing dealing = Dealing()
         if self.n_owners > 1:
             dealing.of, dealing.work_bytes = self, self.piece_rows
@@ -194,8 +205,8 @@ cdef class LabelledPass(Job):
         cdef int32_t *codes = <int32_t *>(rows + size)
         cdef const uint16_t *order
         cdef lf_labels labels = lf_labels(
-            NULL, self.sums, self.width, self.spares[stretch, 1],
-            self.spares[stretch, 2] * self.width, unused,
+            NULL, self.sums, self.width, self.spares[stretch, 1], self.spare,
+            self.spares[stretch, 2], unused,
         )
         cdef lf_table copy
         memset(unused, 0, 8 * self.width)
@@ -239,30 +250,53 @@ cdef class LabelledPass(Job):
             into[j] += other[j]
 
 
-def sorted_places(const int32_t[::1] codes, Py_ssize_t n_labels):
-    """Where each row goes if the rows are sorted by label, or None if they are; and where each
-    label then starts, with the number of rows last. Equal labels keep their order.
+cdef class Sorting(Job):
+    """A counting sort. Each task counts its rows' labels, and then gives the rows their places."""
+
+    cdef const int32_t[::1] codes
+    cdef int64_t[:, ::1] next  # by task; for -1 and each label, its count and then its next place
+    cdef int64_t[::1] places
+    cdef int32_t[::1] sorted
+
+    cdef int64_t step(self, void *work, int64_t start, int64_t stop, double *result) noexcept nogil:
+        cdef int64_t *next = &self.next[start // self.task_items, 1]
+        cdef const int32_t *codes = &self.codes[0]
+        cdef int64_t r, place, n_falls = 0
+        if self.places is None:
+            for r in range(start, stop):
+                next[codes[r]] += 1
+            for r in range(max(start, 1), stop):
+                n_falls += codes[r] < codes[r - 1]
+            result[0] += n_falls
+            return LF_OK
+        for r in range(start, stop):
+            self.places[r] = place = next[codes[r]]
+            self.sorted[place], next[codes[r]] = codes[r], place + 1
+        return LF_OK
+
+
+def sorted_places(codes, Py_ssize_t n_labels, int n_threads=1):
+    """Sort rows by their labels, from -1 on. Rows of one label keep their order.
+
+    Gives each row's place, or None if they are in order; the sorted codes; and where each label's
+    rows end.
     """
-    cdef Py_ssize_t n = codes.shape[0], r
-    # Each label's next place is kept one entry on, so that it ends as the next label's start.
-    result, places = np.zeros(n_labels + 2, np.int64), None
-    cdef int64_t[::1] starts = result, out
-    cdef bint falls = False
-    if n and np.asarray(codes).view(np.uint32).max() >= n_labels:
+    cdef Sorting job = Sorting()
+    cdef int64_t n = len(codes), step = task_size(n, 4, 4 * n_labels)
+    if n and not -1 <= codes.min() <= codes.max() < n_labels:
         raise ValueError("the codes do not match the labels")
-    with nogil:
-        for r in range(1, n):
-            falls |= codes[r] < codes[r - 1]
-        for r in range(0 if falls else n):
-            starts[codes[r] + 1] = r + 1
-        for r in range(n if falls else 0):
-            starts[codes[r] + 2] += 1
-    if not falls:
-        return None, np.maximum.accumulate(result[: n_labels + 1])
-    out = places = np.empty(n, np.int64)
-    np.cumsum(result, out=result)
-    with nogil:
-        for r in range(n):
-            out[r] = starts[codes[r] + 1]
-            starts[codes[r] + 1] += 1
-    return places, result[: n_labels + 1]
+    job.codes, job.places, job.n_sums = np.ascontiguousarray(codes), None, 1
+    job.next = counts = np.zeros((max(n - 1, 0) // max(step, 1) + 1, n_labels + 1), np.int64)
+    job.run(n, step, n_threads)
+    ends = counts.sum(axis=0).cumsum()
+    if not job.result[0]:
+        return None, codes, ends
+    job.next = np.ascontiguousarray(ends - counts[::-1].cumsum(axis=0)[::-1])
+    job.places, job.sorted = places, ordered = np.empty(n, np.int64), np.empty(n, np.int32)
+    job.run(n, step, n_threads)
+    return places, ordered, ends
+
+
+cdef tuple by_label(Table table, codes, Py_ssize_t n_labels, int n_threads):
+    places, codes, _ = sorted_places(codes, n_labels, n_threads)
+    return table if places is None else table.take(places, n_threads, True), codes

@@ -114,6 +114,8 @@ def connected_sets(
                     raise ValueError("the cells do not match the levels")
             if n_sets <= 1:
                 break
+            if i and first[i] == first[i - 1] and second[i] == second[i - 1]:
+                continue
             sets[second[i]] = 0
             if partner[first[i]] < 0:
                 partner[first[i]] = second[i]

@@ -4,7 +4,6 @@ Sorting a million labels, as ``np.unique`` does, takes longer than the regressio
 """
 
 from libc.stdint cimport INT64_MAX, INT64_MIN, int8_t, int16_t, int32_t, int64_t, uint8_t, uint64_t
-from libc.string cimport memcmp, memcpy
 
 from linreg_fast._native.hashing cimport prefetch, scramble
 
@@ -134,12 +133,13 @@ cdef class IntIndex:
     cdef Py_ssize_t by_hash(
         self, const int64_t[::1] keys, Py_ssize_t start, bint add, int32_t *codes
     ) noexcept nogil:
-        cdef slot *own
+        cdef slot *own = NULL
         cdef Py_ssize_t r
         for r in range(start, keys.shape[0]):
             if self.mask > 1 << 14 and r + 16 < keys.shape[0]:
                 prefetch(&self.slots[scramble(keys[r + 16]) & self.mask])
-            own = self.find(keys[r])
+            if r == start or keys[r] != keys[r - 1]:
+                own = self.find(keys[r])
             if own.code < 0 and add:
                 if self.size == self.found.shape[0]:
                     return r
@@ -182,37 +182,6 @@ def encode_objects(
             code = index.setdefault(label, len(index)) if add else -1
         codes[r] = code
     return result
-
-
-def number_bytes(const uint8_t[:, ::1] rows):
-    """Number the distinct rows of bytes in order of first appearance.
-
-    Returns each row's number, and where each number first appears.
-    """
-    cdef Py_ssize_t n = rows.shape[0], width = rows.shape[1], r, k
-    cdef uint64_t mask = (1 << int(2 * n).bit_length()) - 1, at, word
-    result, first_array = np.empty(n, np.int32), np.empty(n, np.int32)
-    # A slot holds a number plus one. Few labels touch few pages of these zeros.
-    cdef int32_t[::1] codes = result, first = first_array, slots = np.zeros(mask + 1, np.int32)
-    cdef int32_t count = 0
-    with nogil:
-        for r in range(n):
-            at = 0
-            for k in range(0, width - 7, 8):
-                memcpy(&word, &rows[r, k], 8)
-                at = scramble(at ^ word)
-            word = 0
-            for k in range(width // 8 * 8, width):
-                word = word << 8 | rows[r, k]
-            at = scramble(at ^ word) & mask
-            while slots[at] and memcmp(&rows[r, 0], &rows[first[slots[at] - 1], 0], width):
-                at = (at + 1) & mask
-            if not slots[at]:
-                first[count] = <int32_t>r
-                count += 1
-                slots[at] = count
-            codes[r] = slots[at] - 1
-    return result, first_array[:count]
 
 
 def hash_rows(uint64_t seed, int64_t first, Py_ssize_t count, uint64_t n_folds):

@@ -22,7 +22,7 @@ cdef class Order:
     cdef readonly object last  # the last position of each group
 
     def __init__(self, codes, times):
-        places, _ = sorted_places(codes + 1, codes.max() + 2)
+        places, _, _ = sorted_places(codes, codes.max() + 1)
         if places is not None:
             self.rows = np.empty_like(places)
             self.rows[places] = np.arange(len(places))

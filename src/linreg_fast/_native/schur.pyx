@@ -9,6 +9,7 @@ from linreg_fast._native.api cimport LF_OK, lf_rows
 from linreg_fast._native.arrays cimport address, doubles
 from linreg_fast._native.table cimport Table
 from linreg_fast._native.team cimport Job, task_size
+from linreg_fast._native.vectors cimport rows_of
 
 import numpy as np
 
@@ -23,14 +24,10 @@ cdef class Sweep(Job):
 
     cdef const lf_cells *cells
     cdef const double *values
-    cdef const double *means
-    cdef double *anchor
+    cdef lf_rows means, anchor
 
     cdef int64_t step(self, void *work, int64_t start, int64_t stop, double *result) noexcept nogil:
-        if self.exact:
-            self.kernel.cells_fit(self.cells, start, stop, self.means, self.values, self.anchor, result)
-        else:
-            self.kernel.cells_multiply(self.cells, start, stop, self.values, result)
+        self.kernel.sweep_cells(self.cells, start, stop, self.means, self.values, self.anchor, result)
         return LF_OK
 
     cdef object over(self, Schur schur, values):
@@ -52,16 +49,16 @@ cdef class Schur:
     """
 
     def __init__(
-        self, codes, sizes, int anchor, weights, const double[:, :] anchor_weights, Py_ssize_t pitch,
+        self, codes, sizes, int anchor, weights, anchor_weights, Py_ssize_t pitch,
         int n_threads,
     ):
         others = [e for e in range(len(codes)) if e != anchor]
         if not (
-            codes.size and others and pitch % 8 == 0 and anchor_weights.shape[1] == sizes[anchor]
+            codes.size and others and pitch % 8 == 0
             and all([codes[e].view(np.uint32).max() < sizes[e] for e in others])
         ):
             raise ValueError("the cells do not match the levels")
-        places, starts = sorted_places(codes[anchor], sizes[anchor])
+        places, _, starts = sorted_places(codes[anchor], sizes[anchor], n_threads)
         columns = [*(codes[e] for e in others), *(() if weights is None else weights)]
         cdef Table table = Table([np.ascontiguousarray(column) for column in columns], 0)
         if places is not None:
@@ -71,7 +68,7 @@ cdef class Schur:
         self.c = lf_cells(
             table.c.n_rows, sizes[anchor], firsts[len(others)], len(others), pitch,
             <int64_t *>address(starts), table.c.columns, <int64_t *>address(firsts), weights is not None,
-            lf_rows(&anchor_weights[0, 0], anchor_weights.strides[1] // 8, anchor_weights.strides[0] // 8),
+            rows_of(anchor_weights[:, :, None], sizes[anchor], 1),
         )
 
     def multiply(self, values):
@@ -83,6 +80,6 @@ cdef class Schur:
         the others' ``values`` or None. Returns the weighted fitted values of each other level.
         """
         cdef Sweep job = Sweep()
-        cdef Py_ssize_t size = 2 * self.c.n_anchor * self.c.pitch
-        job.exact, job.means, job.anchor = True, doubles(means, size), doubles(anchor, size)
+        job.exact, job.means = True, rows_of(means, self.c.n_anchor, self.c.pitch)
+        job.anchor = rows_of(anchor, self.c.n_anchor, self.c.pitch)
         return job.over(self, values).reshape(2, self.c.n_levels, self.c.pitch)

@@ -15,4 +15,3 @@ cdef class Sums:
     cdef void put(self, Py_ssize_t i, Py_ssize_t j, lf_dd value) noexcept nogil
     cdef lf_dd offset(self, Py_ssize_t j) noexcept nogil
     cdef lf_dd mean_of(self, Py_ssize_t j) noexcept nogil
-    cdef void add_outer(self, lf_dd weight, const double *row, Py_ssize_t low) noexcept nogil

@@ -76,18 +76,6 @@ cdef class Sums:
     cdef lf_dd mean_of(self, Py_ssize_t j) noexcept nogil:
         return dd_add(dd_of(self.c.origin[j]), self.offset(j))
 
-    cdef void add_outer(self, lf_dd weight, const double *row, Py_ssize_t low) noexcept nogil:
-        """Add weight × row[i] × row[j] to each product. A low part is ``low`` places on."""
-        cdef int i, q = self.c.n_columns
-        cdef Py_ssize_t at
-        for i in range(q):
-            at = self.at(i, i)
-            active().dd_axpy(
-                q - i if i < self.c.n_features else 1,
-                dd_mul(weight, lf_dd(row[i], row[low + i])),
-                row + i, row + low + i, self.c.hi + at, self.c.lo + at,
-            )
-
     def __reduce__(self):
         return sums_of, (self.counts, self.columns, self.products, self.n_lost)
 

@@ -13,6 +13,7 @@ from libc.string cimport memcpy, memset
 from linreg_fast._native cimport api
 from linreg_fast._native.api cimport dd_div, dd_of, lf_column, lf_dd, lf_type
 from linreg_fast._native.arrays cimport address, doubles
+from linreg_fast._native.hashing cimport prefetch
 from linreg_fast._native.team cimport Job, task_size
 
 import numpy as np
@@ -148,16 +149,29 @@ cdef size_t lay_out(const lf_table *table, int64_t n_rows, lf_table *copy, char 
     return room - first
 
 
+cdef inline void copy_value(char *out, const char *value, Py_ssize_t size) noexcept nogil:
+    """A call of ``memcpy`` would take longer than a short row does."""
+    if 16 <= size <= 64:
+        memcpy(out, value, 16)
+        memcpy(out + min(16, size - 16), value + min(16, size - 16), 16)
+        memcpy(out + min(32, size - 16), value + min(32, size - 16), 16)
+        memcpy(out + size - 16, value + size - 16, 16)
+    else:
+        memcpy(out, value, size)
+
+
 cdef inline void copy_values(
-    const char *values, Py_ssize_t stride, const char *copy, size_t size, const int64_t *rows,
+    const char *values, Py_ssize_t stride, const char *copy, Py_ssize_t size, const int64_t *rows,
     int64_t start, int64_t stop, bint scatter,
 ) noexcept nogil:
     cdef char *out = <char *>copy
     cdef int64_t r
     for r in range(start, stop if scatter else start):
-        memcpy(out + rows[r] * size, values + r * stride, size)
+        prefetch(out + rows[min(r + 32, stop - 1)] * size)
+        copy_value(out + rows[r] * size, values + r * stride, size)
     for r in range(start, start if scatter else stop):
-        memcpy(out + r * size, values + rows[r] * stride, size)
+        prefetch(values + rows[min(r + 32, stop - 1)] * stride)
+        copy_value(out + r * size, values + rows[r] * stride, size)
 
 
 cdef void copy_rows(

@@ -29,7 +29,7 @@ cdef enum:
 
 
 cpdef int64_t task_size(int64_t n_items, int64_t values_each, int64_t least=*, int64_t unit=*)
-cdef int interrupted(void *errors) noexcept with gil
+cpdef zeros(tuple shape, int n_threads=*)
 
 
 cdef class Job:

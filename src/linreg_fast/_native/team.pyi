@@ -1,6 +1,9 @@
 from collections.abc import Callable
 from typing import TypeVar
 
+import numpy as np
+from numpy.typing import NDArray
+
 _T = TypeVar("_T")
 
 MAX_TASKS: int
@@ -10,6 +13,7 @@ TASK_ROWS: int
 class BadBlock(Exception): ...
 
 def task_size(n_items: int, values_each: int, least: int = ..., unit: int = ...) -> int: ...
+def zeros(shape: tuple[int, ...], n_threads: int = ...) -> NDArray[np.float64]: ...
 
 class Calls:
     def reduce(

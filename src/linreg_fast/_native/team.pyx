@@ -5,10 +5,11 @@
 
 from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport INFINITY
-from libc.stdlib cimport calloc, free, malloc
+from libc.stdlib cimport free, malloc
+from libc.string cimport memset
 
 from linreg_fast._native.api cimport LF_BLOCK_ROWS, LF_OK, LF_PRODUCTS_PER_POLL, dd_of
-from linreg_fast._native.arrays cimport aligned, aligned_zeros, doubles
+from linreg_fast._native.arrays cimport address, aligned, aligned_empty, doubles
 from linreg_fast._native.dispatch cimport active
 
 import threading
@@ -73,7 +74,9 @@ cdef class Job:
         if not self.step_items:
             self.step_items = (LF_PRODUCTS_PER_POLL // self.cost // LF_BLOCK_ROWS + 1) * LF_BLOCK_ROWS
         if self.n_sums + self.n_maxima:
-            self.result = aligned_zeros((self.n_sums + self.n_maxima,))
+            if self.result is None:  # a further run adds to it
+                self.result = zeros((self.n_sums + self.n_maxima,))
+                self.result[self.n_sums :] = -INFINITY
             self.results[0] = doubles(self.result, self.n_sums + self.n_maxima)
         team.job, team.run, team.merge = <void *>self, run_task, merge_results
         team.n_tasks = max((n_items - 1) // self.task_items + 1, 1)
@@ -100,13 +103,15 @@ cdef class Job:
         cdef int64_t start = task * self.task_items, count, fault
         cdef int64_t stop = min(start + self.task_items, self.n_items)
         cdef Py_ssize_t size = self.n_sums + self.n_maxima, j
+        cdef double *result
         if size and task:
-            self.results[task] = calloc(size + 8, sizeof(double))
+            self.results[task] = malloc(8 * size + 64)
             if not self.results[task]:
                 return NO_MEMORY
-        cdef double *result = <double *>aligned(self.results[task])
-        for j in range(self.n_sums, size):
-            result[j] = -INFINITY
+            result = <double *>memset(aligned(self.results[task]), 0, 8 * size)
+            for j in range(self.n_sums, size):
+                result[j] = -INFINITY
+        result = <double *>aligned(self.results[task])
         while start < stop:
             count = min(self.step_items, stop - start)
             fault = self.step(work, start, start + count, result)
@@ -146,6 +151,27 @@ cdef void merge_results(void *job, lf_member *member, int into, int other) noexc
     (<Job>job).merge(into, other, aligned((<Job>job).work[member.number]))
     free((<Job>job).results[other])
     (<Job>job).results[other] = NULL
+
+
+cdef class Clearing(Job):
+    cdef double *values
+
+    cdef int64_t step(self, void *work, int64_t start, int64_t stop, double *result) noexcept nogil:
+        memset(self.values + start, 0, 8 * (stop - start))
+        return LF_OK
+
+
+cpdef zeros(tuple shape, int n_threads=1):
+    """Aligned zeros to add to. Fresh pages that were read first would stop all threads twice."""
+    result = aligned_empty(shape)
+    cdef int64_t size = result.size
+    if size < TASK_VALUES:
+        memset(address(result), 0, 8 * size)
+        return result
+    cdef Clearing job = Clearing()
+    job.values = <double *>address(result)
+    job.run(size, task_size(size, 1), n_threads)
+    return result
 
 
 cdef class Calls(Job):

@@ -29,7 +29,7 @@ cdef struct slot:
 cdef class Texts:
     """The texts ``data[starts[k]:stops[k]]``. They can be indexed as an array of objects can."""
 
-    cdef const uint8_t[::1] data
+    cdef readonly const uint8_t[::1] data
     cdef const int64_t[::1] starts, stops
     cdef object objects  # once they have been asked for
 
@@ -68,6 +68,11 @@ cdef class Texts:
         cdef text own = self.at(k)
         return PyUnicode_DecodeUTF8(<const char *>own.start, own.length, "surrogatepass")
 
+    def is_ascii(self):
+        """Judged by all the bytes from the first text's to the last's."""
+        first, last = np.asarray(self.starts).min(), np.asarray(self.stops).max()
+        return last - first < 1024 * len(self) and np.asarray(self.data[first:last]).max(initial=0) < 128
+
     def are_composed(self):
         """Whether each accent is joined to its letter. No character below U+0300 can be apart."""
         cdef Py_ssize_t k
@@ -98,13 +103,29 @@ cdef class Texts:
 
     def sorted_order(self):
         """The positions in the order of the texts, which is that of their bytes."""
-        entries = np.empty((len(self), 3), np.int64)  # a text, and its position
+        cdef Py_ssize_t n = len(self), shared = self.at(0).length if n else 0, k, i, first = 0
+        cdef text own
+        for k in range(n):
+            own, i = self.at(k), 0
+            while i < min(shared, own.length) and own.start[i] == self.at(0).start[i]:
+                i += 1
+            shared = i
+        # The eight bytes after those that all share settle most of the order.
+        cdef uint64_t[::1] keys = np.zeros(n, np.uint64)
+        for k in range(n):
+            own = self.at(k)
+            for i in range(shared, shared + 8):
+                keys[k] = keys[k] << 8 | (own.start[i] if i < own.length else 0)
+        entries = np.empty((n, 3), np.int64)  # a text, and its position
+        entries[:, 2] = np.argsort(keys)
         cdef int64_t[:, ::1] view = entries
-        cdef Py_ssize_t k
         with nogil:
-            for k in range(view.shape[0]):
-                (<text *>&view[k, 0])[0], view[k, 2] = self.at(k), k
-            qsort(&view[0, 0], view.shape[0], 3 * sizeof(int64_t), compare)
+            for k in range(n):
+                (<text *>&view[k, 0])[0] = self.at(view[k, 2])
+                if k + 1 == n or keys[view[k + 1, 2]] != keys[view[k, 2]]:
+                    if k > first:
+                        qsort(&view[first, 0], k + 1 - first, 3 * sizeof(int64_t), compare)
+                    first = k + 1
         return entries[:, 2].copy()
 
 

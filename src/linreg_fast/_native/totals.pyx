@@ -8,14 +8,17 @@ from libc.stdint cimport int32_t, int64_t
 
 from linreg_fast._kernels cimport all_features
 from linreg_fast._native.api cimport (
-    LF_OK, dd_add, dd_div, dd_mul, dd_neg, dd_of, lf_dd, lf_labels, lf_padded, lf_rows, lf_table,
+    LF_OK, LF_OUTER_ROWS, dd_add, dd_div, dd_mul, dd_of, lf_dd, lf_kernel, lf_labels,
+    lf_padded, lf_rows, lf_table,
 )
-from linreg_fast._native.arrays cimport aligned_zeros, doubles
+from linreg_fast._native.arrays cimport aligned_empty, doubles
 from linreg_fast._native.dispatch cimport active
+from linreg_fast._native.hashing cimport prefetch
 from linreg_fast._native.labelled cimport LabelledPass
 from linreg_fast._native.sums cimport Sums
 from linreg_fast._native.table cimport Table
-from linreg_fast._native.team cimport Job, task_size
+from linreg_fast._native.team cimport Job, task_size, zeros
+from linreg_fast._native.vectors cimport rows_of
 
 import numpy as np
 
@@ -24,16 +27,11 @@ cpdef int pitch_for(int n_columns):
     return lf_padded(n_columns + 2)
 
 
-def zeros(shape):
-    """They start on a cache line."""
-    return aligned_zeros(shape)
-
-
 def padded(rows, Py_ssize_t pitch):
     """Double-double rows, (2, n, n_columns), with zeros up to ``pitch`` columns."""
     if rows.shape[2] == pitch and rows.flags.c_contiguous:
         return rows
-    result = aligned_zeros((2, rows.shape[1], pitch))
+    result = zeros((2, rows.shape[1], pitch))
     result[:, :, : rows.shape[2]] = rows
     return result
 
@@ -80,7 +78,7 @@ def level_means(totals, int n_columns, int n_threads):
     cdef Averaging job = Averaging()
     n_levels, pitch = len(totals), pitch_for(n_columns)
     job.totals, job.n_columns = totals.reshape(n_levels, 2, pitch), n_columns
-    job.out = result = aligned_zeros((2, n_levels, pitch))
+    job.out = result = aligned_empty((2, n_levels, pitch))
     job.run(n_levels, task_size(n_levels, 4 * pitch, 1, 1), n_threads)
     return result
 
@@ -101,23 +99,31 @@ def merge_totals(
         and np.asarray(codes).view(np.uint32).max(initial=0) < max(len(into), not len(codes))
     ):
         raise ValueError("the totals do not match")
-    cdef double[:, ::1] means = np.empty((4, pitch))
-    cdef double *gap = &means[0, 0]
-    cdef double *mean = &means[2, 0]
+    cdef Py_ssize_t n = 0 if within is None else len(codes), n_shared = 0, g
+    cdef double[:, :, ::1] gaps = aligned_empty((2, n + 1, pitch)), weights = np.empty((2, n, 1))
     cdef double *own
     cdef const double *more
     cdef lf_dd first, second
-    cdef Py_ssize_t g
+    cdef const lf_kernel *k = active()
     with nogil:
         for g in range(codes.shape[0]):
             own, more = &into[codes[g], 0, 0], &other[g, 0, 0]
-            if within is not None and own[q] > 0 and more[q] > 0:
-                active().level_means(own, q, 1, gap, gap + pitch)
-                active().level_means(more, q, 1, mean, mean + pitch)
-                active().dd_axpy(pitch, dd_of(-1), mean, mean + pitch, gap, gap + pitch)
+            prefetch(&into[codes[min(g + 8, codes.shape[0] - 1)], 0, 0])
+            if n and own[q] > 0 and more[q] > 0:
+                k.level_means(own, q, 1, &gaps[0, n_shared, 0], &gaps[1, n_shared, 0])
+                k.level_means(more, q, 1, &gaps[0, n, 0], &gaps[1, n, 0])
+                k.dd_axpy(
+                    pitch, dd_of(-1), &gaps[0, n, 0], &gaps[1, n, 0], &gaps[0, n_shared, 0],
+                    &gaps[1, n_shared, 0],
+                )
                 first, second = lf_dd(own[q], own[pitch + q]), lf_dd(more[q], more[pitch + q])
-                within.add_outer(dd_mul(first, dd_div(second, dd_add(first, second))), gap, pitch)
-            active().dd_axpy(pitch, dd_of(1), more, more + pitch, own, own + pitch)
+                first = dd_mul(first, dd_div(second, dd_add(first, second)))
+                weights[0, n_shared, 0], weights[1, n_shared, 0] = first.hi, first.lo
+                n_shared += 1
+            k.dd_axpy(pitch, dd_of(1), more, more + pitch, own, own + pitch)
+    if n_shared:
+        rows, shares = np.asarray(gaps[:, :n_shared]), np.asarray(weights[:, :n_shared, 0])
+        within.add_products(products_of(rows, rows, within.n_features, q, 1, shares))
 
 
 cdef class Weighing(Job):
@@ -153,14 +159,13 @@ cdef class Multiplying(Job):
         return LF_OK
 
 
-cdef object outer_rows(left, right, const double[:, :] weights, origin, int p, int n_threads):
+cdef object outer_rows(left, right, weights, origin, int p, int n_threads):
     """What ``add_outer_rows`` gives for all the rows: (2, p + 2, pitch)."""
     cdef Multiplying job = Multiplying()
     cdef Py_ssize_t n = weights.shape[1], pitch = origin.shape[1]
-    job.left = lf_rows(doubles(left, 2 * n * pitch), pitch, n * pitch)
-    job.right = lf_rows(doubles(right, 2 * n * pitch), pitch, n * pitch)
-    job.weights = lf_rows(&weights[0, 0], weights.strides[1] // 8, weights.strides[0] // 8)
-    job.origin, job.n_features, job.work_bytes = origin, p, 32 * pitch
+    job.left, job.right = rows_of(left, n, pitch), rows_of(right, n, pitch)
+    job.weights = rows_of(weights[:, :, None], n, 1)
+    job.origin, job.n_features, job.work_bytes = origin, p, 32 * pitch * LF_OUTER_ROWS
     job.exact, job.n_sums, job.cost = True, 2 * (p + 2) * pitch, 8 * (p + 2) * pitch
     job.run(n, task_size(n, (p + 4) * pitch, 32, 1), n_threads)
     return job.result.reshape(2, p + 2, pitch)
@@ -172,10 +177,12 @@ cdef Sums as_products(found, int p, int q):
     return sums
 
 
-def products_of(left, right, int n_features, int q, int n_threads):
+def products_of(left, right, int n_features, int q, int n_threads, weights=None):
     """Sums that have only the products leftᵀ right, of two arrays like the levels' means."""
-    ones, origin = np.broadcast_to([[1.0], [0.0]], (2, left.shape[1])), np.zeros((2, pitch_for(q)))
-    return as_products(outer_rows(left, right, ones, origin, n_features, n_threads), n_features, q)
+    if weights is None:
+        weights = np.broadcast_to([[1.0], [0.0]], (2, left.shape[1]))
+    found = outer_rows(left, right, weights, np.zeros((2, pitch_for(q))), n_features, n_threads)
+    return as_products(found, n_features, q)
 
 
 def spread(rows, weights, int n_features, int q, int n_threads=1):
@@ -188,7 +195,7 @@ def spread(rows, weights, int n_features, int q, int n_threads=1):
     origin[0, q] = -1  # so that this column is all ones, and its total is the weight
     cdef double[:, :, ::1] found = outer_rows(rows, rows, weights, origin, 0, n_threads)
     cdef lf_dd weight = lf_dd(found[0, 1, q], found[1, 1, q]), mean
-    cdef double[:, ::1] shift = origin, gaps = np.zeros((2, q))
+    cdef double[:, ::1] shift = origin
     for j in range(q if weight.hi > 0 else 0):
         mean = dd_div(lf_dd(found[0, 1, j], found[1, 1, j]), weight)
         # A column near zero needs no shift, and so a dummy keeps its zeros, which cost nothing.
@@ -196,11 +203,12 @@ def spread(rows, weights, int n_features, int q, int n_threads=1):
             shift[0, j], shift[1, j] = mean.hi, mean.lo
     found = outer_rows(rows, rows, weights, origin, n_features, n_threads)
     cdef Sums sums = as_products(np.asarray(found), n_features, q)
+    cdef double[:, :, ::1] gaps = np.zeros((2, 1, pitch))
     for j in range(q if weight.hi > 0 else 0):
         mean = dd_div(lf_dd(found[0, n_features + 1, j], found[1, n_features + 1, j]), weight)
-        gaps[0, j], gaps[1, j] = mean.hi, mean.lo
+        gaps[0, 0, j], gaps[1, 0, j] = mean.hi, mean.lo
         mean = dd_add(mean, dd_of(shift[1, j]))
         sums.c.origin[j], sums.c.offset_hi[j], sums.c.offset_lo[j] = shift[0, j], mean.hi, mean.lo
     sums.c.weight = weight
-    sums.add_outer(dd_neg(weight), &gaps[0, 0], q)
+    sums.add_products(products_of(gaps, gaps, n_features, q, 1, np.array([[weight.hi], [weight.lo]])), -1)
     return sums

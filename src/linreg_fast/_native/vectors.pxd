@@ -1,5 +1,5 @@
 # Vectors in double-double. As arrays they have a first axis of two: the high and the low parts.
-from linreg_fast._native.api cimport lf_dd, lf_sums
+from linreg_fast._native.api cimport lf_dd, lf_rows, lf_sums
 from linreg_fast._native.arrays cimport doubles
 from linreg_fast._native.dispatch cimport active
 
@@ -39,3 +39,12 @@ cdef inline lf_dd dot(int n, vector x, vector y) noexcept nogil:
 cdef inline vector row_of(const lf_sums *s, int i) noexcept nogil:
     """The products of column i, indexed by the other column, which must not be earlier."""
     return skip(vector(s.hi, s.lo), <Py_ssize_t>min(i, s.n_features) * s.n_columns)
+
+
+cdef inline lf_rows rows_of(const double[:, :, :] array, Py_ssize_t n, Py_ssize_t width) except *:
+    """A double-double array of n rows, which the caller keeps alive."""
+    if (array.shape[0], array.shape[1], array.shape[2]) != (2, n, width) or (
+        width > 1 and array.strides[1] != 8 * width
+    ):
+        raise ValueError(f"expected {n} rows of {width} double-doubles")
+    return lf_rows(<double *>&array[0, 0, 0], array.strides[1] // 8, array.strides[0] // 8)

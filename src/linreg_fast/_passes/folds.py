@@ -11,10 +11,11 @@ from linreg_fast._core.errors import DataError
 from linreg_fast._core.labels import Groups
 from linreg_fast._core.types import Array
 from linreg_fast._native import numbering
+from linreg_fast._native.labelled import SORTED_VALUES
 from linreg_fast._passes import by_code
 from linreg_fast._passes.gram import batch_moments
 from linreg_fast._sums.batch import Batch, Source
-from linreg_fast._sums.by_label import SORTED_VALUES, ByLabel, for_each_label
+from linreg_fast._sums.by_label import ByLabel, for_each_label
 from linreg_fast._sums.guards import warn_of_lost_targets
 from linreg_fast._sums.moments import Moments
 

@@ -10,7 +10,6 @@ import numpy as np
 
 from linreg_fast._core.labels import SHARED_ROWS, Codes, Groups
 from linreg_fast._core.threads import side_by_side
-from linreg_fast._core.types import Floats
 from linreg_fast._native import totals
 from linreg_fast._native.by_code import sums_with_entries
 from linreg_fast._passes import by_code, gram
@@ -61,7 +60,7 @@ def piece_sums(
     first = effects[0]
     first.known_means = means = first.means(n_threads)
     if coded:
-        within = _within_by_code(batch, codes[:1], means, first.weights)
+        within = _within_by_code(batch, codes[:1], first)
     else:
         table = batch.table.with_levels(codes[:1], len(first.labels), means)
         # Further effects may explain nearly all that the first leaves, and only solving will tell.
@@ -72,12 +71,13 @@ def piece_sums(
     return EffectSums(within, tuple(effects), named, cells)
 
 
-def _within_by_code(batch: Batch, codes: Codes, means: Floats, weights: Floats) -> Moments:
+def _within_by_code(batch: Batch, codes: Codes, effect: LevelTotals) -> Moments:
     """Only the columns are taken about the levels' means, so the dummies keep their zeros. Their
     products with each other then lose the spread of those means.
     """
-    table, wanted = batch.table, by_code.crowded(batch.table)
+    table, wanted, means = batch.table, by_code.crowded(batch.table), effect.means()
     p, q, n_levels = table.n_features, len(batch.schema.columns), means.shape[1]
+    effect.known_spread = spread = effect.spread(p, batch.n_threads)
     while True:
         narrow = by_code.narrowed(batch, wanted)
         columns = np.r_[narrow.table.features, p:q]
@@ -85,7 +85,7 @@ def _within_by_code(batch: Batch, codes: Codes, means: Floats, weights: Floats) 
         rows = dataclasses.replace(narrow, table=narrow.table.with_levels(codes, n_levels, offsets))
         of_columns = gram.exact_sums(rows)
         sums = sums_with_entries(rows.table, of_columns, batch.n_threads)
-        squares, between = sums.raw_squares, totals.spread(means, weights, p, q, batch.n_threads)
+        squares, between = sums.raw_squares, spread.copy()
         between.zero_products(columns)
         sums.add_products(between, -1)
         lossy = sums.squares < LEAST_WITHIN * squares
@@ -98,9 +98,7 @@ def _within_by_code(batch: Batch, codes: Codes, means: Floats, weights: Floats) 
         if not lossy.any():
             break
         wanted = wanted | lossy[:p]
-    with narrow.naming_bad_values():
-        one_level = np.zeros(batch.n_rows, np.int32)
-        extremes = totals.level_totals(narrow.table, one_level, 1, batch.n_threads)[1]
-    sums.minimum[columns], sums.maximum[columns] = extremes
+    plain = gram.exact_sums(narrow)
+    sums.minimum[columns], sums.maximum[columns] = plain.minimum, plain.maximum
     missing = narrow.missing_by_column(of_columns.missing)
     return Moments(batch.schema, sums, table.roundoff, missing).checked()

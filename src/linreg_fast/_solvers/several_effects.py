@@ -17,7 +17,8 @@ from linreg_fast._native import algebra, arithmetic, factors
 from linreg_fast._native.cholesky import Cholesky
 from linreg_fast._native.schur import Schur
 from linreg_fast._native.sums import Sums
-from linreg_fast._native.totals import padded, pitch_for, products_of, zeros
+from linreg_fast._native.team import zeros
+from linreg_fast._native.totals import padded, pitch_for, products_of
 from linreg_fast._sums.cells import Cells
 from linreg_fast._sums.effect_sums import NO_SPREAD, EffectSums
 from linreg_fast._sums.guards import MAX_BYTES
@@ -169,7 +170,9 @@ def take_out(
     """
     q, has_probe = equations.q, len(sums.effects) > 2
     within = sums.products_within(equations.anchor, equations.n_threads)
-    values, anchor = zeros(equations.totals.shape), zeros(equations.means.shape)
+    start, n_anchor = equations.ends[equations.anchor], equations.means.shape[1]
+    every = zeros((2, equations.ends[-1] + n_anchor, equations.pitch), equations.n_threads)
+    values, anchor = zeros(equations.totals.shape), every[:, start : start + n_anchor]
     goal, floor = np.full(equations.pitch, np.inf), FINEST * np.sqrt(whole.sums.raw_squares)
     goal[:q] = ACCURACY * np.sqrt(np.maximum(within.squares, 0))
     if has_probe:
@@ -194,11 +197,8 @@ def take_out(
     else:
         raise _unsolved("to nine digits")
     _check_resolved(left, whole)
-    del equations.means, equations.schur, equations.factors  # to make room for the result
-    parts = np.split(values, equations.ends[1:-1], axis=1)
-    parts.insert(equations.anchor, anchor)
-    probe = np.hstack([part[0, :, q] for part in parts]) if has_probe else None
-    return left, np.hstack([part[:, :, :q] for part in parts]), probe
+    every[:, :start], every[:, start + n_anchor :] = values[:, :start], values[:, start:]
+    return left, every[:, :, :q], every[0, :, q].copy() if has_probe else None
 
 
 def _check_resolved(left: Sums, whole: Moments) -> None:

@@ -39,21 +39,23 @@ class Singletons:
         self, sums: EffectSums, cells: Cells | None, n_threads: int
     ) -> tuple[Moments, Moments]:
         """The moments of the other rows as they were, and of all rows that these were among."""
-        means, weights = sums.effects[0].means(n_threads), sums.effects[0].weights
+        first, p, q = sums.effects[0], sums.within.n_features, len(sums.schema.columns)
+        if self.kept[0].all() and not len(self.cells):
+            moments = sums.overall(n_threads)
+            return moments, moments
+        means, weights = first.means(n_threads), first.weights
         if not (cells and len(self.cells)):
             # Such a row is its level's mean, and has no part in the products within levels.
-            moments = sums.joined_with(means, weights * self.kept[0], n_threads)
-            _uncount(moments, weights[0, sums.effects[0].count == 1])
+            moments = sums.joined_with(spread(means, weights * self.kept[0], p, q, n_threads))
+            _uncount(moments, weights[0, first.count == 1])
             return moments, moments
         own = cells.take(self.cells)
         rows = np.hstack([means, padded(self._rows(sums, own), means.shape[2])])
-        moments = sums.joined_with(rows, np.hstack([weights, -own.all_weights]), n_threads)
+        moments = sums.joined_with(spread(rows, np.hstack([weights, -own.all_weights]), p, q, n_threads))
         _uncount(moments, own.all_weights[0])
-        whole, apart = sums.joined_with(means, weights, n_threads), np.ones(len(self.kept[0]), bool)
+        whole, apart = sums.overall(n_threads), np.ones(len(self.kept[0]), bool)
         apart[own.codes[0]] = False
-        _check_not_outweighed(
-            moments, whole, spread(means, weights * apart, 0, len(sums.schema.columns), n_threads)
-        )
+        _check_not_outweighed(moments, whole, spread(means, weights * apart, 0, q, n_threads))
         return moments, whole
 
     def _rows(self, sums: EffectSums, own: Cells) -> Floats:

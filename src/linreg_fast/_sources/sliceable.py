@@ -2,17 +2,12 @@
 
 import bisect
 import functools
-import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from linreg_fast._core.chunks import Chunk, Column, Place, Wanted
-from linreg_fast._core.threads import Checkpoint, ordered_reduce
-from linreg_fast._sources.plans import CHUNK_VALUES, MAX_READERS, Chunks, Plan, chunk_rows, narrow
+from linreg_fast._sources.plans import CHUNK_VALUES, Chunks, Plan, chunk_rows, narrow
 from linreg_fast._sums.batch import BATCH_VALUES
-
-# From so many rows on, numbering a column of text takes longer than starting a thread for it.
-SHARED_ROWS = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -53,14 +48,9 @@ def read_slices(
     width = sum(column.stored or column.width for column in everything)
     n_columns = sum(column.width for column in columns.values())
     spans = list(_spans(everything, n_rows, max(width, 1)))
-    names, n_converted = list(columns), sum(not column.in_place for column in columns.values())
 
     def run(start: int, stop: int, n_threads: int) -> Chunks:
-        def read(index: int, _: Checkpoint) -> dict[str, Column]:
-            return {names[index]: columns[names[index]].read(start, stop)}
-
-        readers = min(n_threads, n_converted, MAX_READERS) if stop - start >= SHARED_ROWS else 1
-        values = ordered_reduce(read, len(names), operator.ior, readers) if names else {}
+        values = {name: column.read(start, stop) for name, column in columns.items()}
         own = {name: column.read(start, stop) for name, column in (kept or {}).items()}
         yield Chunk(values, stop - start, n_threads, place.after(start), own)
 

@@ -12,12 +12,9 @@ from linreg_fast._core.errors import DataError
 from linreg_fast._core.labels import Codes, Groups
 from linreg_fast._core.threads import Checkpoint, ordered_reduce
 from linreg_fast._core.types import Array
-from linreg_fast._native.labelled import sorted_places
+from linreg_fast._native.labelled import SORTED_VALUES, sorted_places
 from linreg_fast._sums.batch import Batch
 from linreg_fast._sums.guards import check_memory
-
-# Values that are copied at a time to bring each label's rows together.
-SORTED_VALUES = 1 << 22
 
 
 @dataclass(eq=False)
@@ -77,7 +74,8 @@ def for_each_label(
 
 
 def _each(batch: Batch, codes: Codes, summed: Callable[[Batch], Any]) -> dict[int, Any]:
-    places, starts = sorted_places(codes + 1, int(codes.max(initial=-1)) + 2)
+    places, _, ends = sorted_places(codes, int(codes.max(initial=-1)) + 1, batch.n_threads)
+    starts = np.append(0, ends)
     if places is not None:
         keys = {}
         if batch.keys:

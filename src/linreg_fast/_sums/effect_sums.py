@@ -37,7 +37,9 @@ class LevelTotals(ByLabel):
 
     name: str
     n_columns: int
+    # What the pass has worked out already, so that the solver need not.
     known_means: Floats | None = None
+    known_spread: Sums | None = None
 
     what = "levels"
 
@@ -61,7 +63,14 @@ class LevelTotals(ByLabel):
             return totals.level_means(self.array, self.n_columns, n_threads)
         return self.known_means
 
-    def select(self, positions: Sequence[int]) -> "LevelTotals":
+    def spread(self, n_features: int, n_threads: int = 1) -> Sums:
+        """The sums of the levels' means, each with its level's weight."""
+        if self.known_spread and self.known_spread.n_features == n_features:
+            return self.known_spread.copy()
+        means = self.means(n_threads)
+        return totals.spread(means, self.weights, n_features, self.n_columns, n_threads)
+
+    def select(self, positions: Sequence[int], n_features: int) -> "LevelTotals":
         """New totals of the columns at these positions, where -1 is a column of zeros."""
         q, n = self.n_columns, len(positions)
         places = np.pad(
@@ -69,11 +78,13 @@ class LevelTotals(ByLabel):
         )
         array = np.take(self.array, places, axis=2)
         array[:, :, places < 0] = 0
-        return LevelTotals(self.labels, array, self.name, n)
+        spread = self.known_spread if min(positions) >= 0 else None
+        spread = spread and spread.select(positions, n_features)
+        return LevelTotals(self.labels, array, self.name, n, None, spread)
 
     def add(self, other: "LevelTotals", within: Sums | None) -> Codes:
         """Like ``merge``. ``within`` gains the spread between the two means of each level."""
-        codes, self.known_means = self.renumber(other), None
+        codes, self.known_means, self.known_spread = self.renumber(other), None, None
         totals.merge_totals(self.room, codes, other.array, self.n_columns, within)
         return codes
 
@@ -139,15 +150,13 @@ class EffectSums:
         """The products about the means of the k-th effect's levels."""
         within = self.within.sums.copy()
         for sign, effect in [(1, self.effects[0]), (-1, self.effects[k])] if k else []:
-            within.add_products(
-                self.spread(effect.means(n_threads), effect.weights, n_threads), sign
-            )
+            within.add_products(effect.spread(within.n_features, n_threads), sign)
         return within
 
     def compact(self) -> "EffectSums":
         """With each cell once, and nothing that can be derived."""
         cells = (Cells.joined(self.cells).distinct(),) if self.cells else ()
-        effects = tuple(dataclasses.replace(own, known_means=None) for own in self.effects)
+        effects = tuple(dataclasses.replace(own, known_means=None, known_spread=None) for own in self.effects)
         return EffectSums(self.within, effects, self.named, cells, sum(map(len, cells)))
 
     def for_fit(self, *, every_level: bool = False) -> "EffectSums":
@@ -173,7 +182,7 @@ class EffectSums:
     def _selected(self, old: Sequence[object], new: Sequence[object]) -> tuple[LevelTotals, ...]:
         place = {column: j for j, column in enumerate(old)}
         positions = [place.get(column, -1) for column in new]
-        return tuple(effect.select(positions) for effect in self.effects)
+        return tuple(effect.select(positions, len(new) - len(self.schema.targets)) for effect in self.effects)
 
     def _with_every_level(self) -> "EffectSums":
         """A reference level that was known from the start has no columns, so derive them."""
@@ -190,20 +199,13 @@ class EffectSums:
                 own.columns[:, :, column] = total
         return dataclasses.replace(self, within=within, effects=effects)
 
-    def overall(self) -> Moments:
+    def overall(self, n_threads: int = 1) -> Moments:
         """The moments of the rows as they were."""
-        return self.joined_with(self.effects[0].means(), self.effects[0].weights)
+        return self.joined_with(self.effects[0].spread(self.within.n_features, n_threads))
 
-    def spread(self, rows: Floats, weights: Floats, n_threads: int) -> Sums:
-        """The sums of weighted rows in double-double, such as the levels' means."""
-        return totals.spread(
-            rows, weights, self.within.n_features, len(self.schema.columns), n_threads
-        )
-
-    def joined_with(self, rows: Floats, weights: Floats, n_threads: int = 1) -> Moments:
-        """The products within the first effect's levels, plus the spread of these weighted rows."""
+    def joined_with(self, sums: Sums) -> Moments:
+        """The products within the first effect's levels, added to this spread between them."""
         within = self.within.sums
-        sums = self.spread(rows, weights, n_threads)
         sums.add_products(within)
         sums.recount(within.n_obs, within.n_dropped, within.log_weight)
         sums.minimum[:], sums.maximum[:] = within.minimum, within.maximum

@@ -167,15 +167,11 @@ typedef struct {
     const int32_t *codes; /* from the first row of the call on; negative for none */
     double *sums;         /* `width` values for each label */
     ptrdiff_t width;
-    int32_t n_earlier;    /* the labels that earlier rows may have had... */
-    ptrdiff_t to_spare;   /* ...go to spare sums, this much further on */
+    int32_t n_earlier;    /* the labels that earlier rows may have had go to `spare`, */
+    double *spare;        /* at their number plus `shift` */
+    ptrdiff_t shift;
     double *unused;       /* takes the rows of no label */
 } lf_labels;
-
-static inline double *lf_sums_of(const lf_labels *l, int32_t code)
-{
-    return code < 0 ? l->unused : l->sums + code * l->width + (code < l->n_earlier ? l->to_spare : 0);
-}
 
 /* What robust errors need. A row's score is its weighted residual times (constant, z).
  *
@@ -200,9 +196,12 @@ typedef struct {
     ptrdiff_t steps_stride;
 } lf_scores;
 
+/* Rows whose outer products are summed in registers. More would no longer stay in cache. */
+#define LF_OUTER_ROWS 32
+
 /* Rows of double-doubles, `pitch` apart. Their low parts are `low` places on. */
 typedef struct {
-    const double *values;
+    double *values;
     ptrdiff_t pitch, low;
 } lf_rows;
 
@@ -312,15 +311,14 @@ typedef struct {
                           const lf_model *, const lf_whitening *, const lf_scores *,
                           const lf_labels *, double *result);
 
-    /* Absorbed effects. */
+    /* Labels and absorbed effects. */
+    void (*label_range)(const int32_t *codes, int64_t count, int64_t *least_and_most);
     int64_t (*row_weights)(void *work, const lf_table *, int64_t start, int64_t stop, double *out);
     void (*level_means)(const double *totals, int n_columns, int64_t count, double *hi, double *lo);
     void (*add_outer_rows)(void *work, int n_features, lf_rows left, lf_rows right, lf_rows weights,
                            const double *origin, int64_t start, int64_t stop, double *out);
-    void (*cells_multiply)(const lf_cells *, int64_t start, int64_t stop, const double *values,
-                           double *out);
-    void (*cells_fit)(const lf_cells *, int64_t start, int64_t stop, const double *means,
-                      const double *values, double *anchor, double *out);
+    void (*sweep_cells)(const lf_cells *, int64_t start, int64_t stop, lf_rows means,
+                        const double *values, lf_rows anchor, double *out);
 
     /* Groups and windows: records/groups.h and records/windows.h. */
     size_t (*groups_bytes)(const lf_table *);

@@ -5,7 +5,7 @@ from collections.abc import Generator, Iterable, Iterator
 from dataclasses import dataclass, replace
 
 from linreg_fast._core.chunks import Chunk, Wanted
-from linreg_fast._core.labels import missing_labels
+from linreg_fast._core.labels import Coded, missing_labels
 from linreg_fast._core.remembering import remembered
 from linreg_fast._core.types import Array
 from linreg_fast._core.values import kind_of
@@ -102,10 +102,10 @@ class FormulaDesign:
 
     def _is_arithmetic(self, chunk: Chunk) -> bool:
         """Whether a few columns are made by NumPy alone, so that threads can take a slice each."""
-        factors = self.reader.factors
+        columns = (chunk.columns[name] for name in self._inputs)
         return (
-            all(is_number(chunk.columns[name]) for name in self._inputs)
-            and not any(f.category or f.tree[0] == "splines" for f in factors)
+            all(isinstance(own, Coded) or own.dtype.kind not in "OUST" for own in columns)
+            and not any(f.tree[0] == "splines" for f in self.reader.factors)
             and len(self.layout.columns) <= MAX_SIDE_BY_SIDE_WIDTH
         )
 

@@ -56,7 +56,7 @@ def _reader(series: Any) -> tuple[Any, Any]:
     """That module, and the series as it takes it. Importing the module imports its library."""
     if _library(series) == "pandas" and not is_a(series, "pandas", "Series"):
         series = sys.modules["pandas"].Series(series, copy=False)
-    if _library(series) == "pandas" and is_a(series.dtype, "pandas", "ArrowDtype"):
+    if _library(series) == "pandas" and getattr(series.dtype, "storage", "").startswith("pyarrow"):
         series = series.array.__arrow_array__()
     return importlib.import_module(f"{__package__}.{_library(series)}"), series
 
@@ -121,7 +121,8 @@ def sliceable(
         values = reader.without_long_enum(values)
     in_place, borders = reader.layout(values)
     categories = _library(values) == "pandas" and values.dtype.name == "category"
-    in_place = in_place and not (categories and role == "number")
+    text = _library(values) == "arrow" and values.type == "large_string" and not values.null_count
+    in_place = (in_place and not (categories and role == "number")) or (text and role == "label")
     if in_place and len(borders) <= 1:
         return Sliceable.of(converted(values, role, label, place))
     rows = getattr(values, "iloc", values)
@@ -136,9 +137,6 @@ def converted(series: Any, role: Role, label: str, place: Place) -> Column:
     """A whole series, as a chunk holds it."""
     of_origin = f"{label} of {place.origin}" if place.origin else label
     reader, series = _reader(series)
-    # Arrow numbers the text that it holds for pandas, without making Python objects of it.
-    if _library(series) == "pandas" and getattr(series.dtype, "storage", "").startswith("pyarrow"):
-        reader, series = _reader(series.array.__arrow_array__())
     column = reader.to_column(series, role, of_origin)
     check_finite_times(column, label, place.name)
     if role != "number":

@@ -33,6 +33,14 @@ INLINE vdd vdd_add_lazily(vdd a, vdd b)
     return (vdd){sum, v_add(v_sum_error(a.hi, b.hi, sum), v_add(a.lo, b.lo))};
 }
 
+/* The same for a float64. Its rounding errors are multiples of its last digit, so in a long sum of
+ * such values they mostly add up exactly. */
+INLINE vdd vdd_add_float(vdd a, vec b)
+{
+    vec sum = v_add(a.hi, b);
+    return (vdd){sum, v_add(v_sum_error(a.hi, b, sum), a.lo)};
+}
+
 INLINE vdd vdd_add(vdd a, vdd b)
 {
     vdd sum = vdd_add_lazily(a, b);

@@ -11,154 +11,142 @@
 /* The cells as the loops take them. No store can change a local copy, so it stays in registers. */
 typedef struct {
     const lf_cells *all;
-    int n_others, far;
-    ptrdiff_t pitch, low, last;
+    int n_others, exact; /* if not exact, the low parts are neither read nor written */
+    ptrdiff_t pitch, low;
     const int32_t *levels[2]; /* of the first two other effects, */
-    ptrdiff_t first[2];       /* and where their values start */
+    ptrdiff_t second;         /* and where the second's values start */
     const double *weight_hi, *weight_lo;
 } sweep;
-
-INLINE sweep sweep_of(const lf_cells *c, int n_others)
-{
-    sweep s = {c, n_others, c->n_levels * c->pitch * 8 > CACHED_BYTES, c->pitch,
-               c->n_levels * c->pitch, c->n_cells - 1};
-    for (int e = 0; e < MIN(n_others, 2); e++) {
-        s.levels[e] = (const int32_t *)c->columns[e].data;
-        s.first[e] = c->firsts[e] * c->pitch;
-    }
-    if (c->weighted) {
-        s.weight_hi = (const double *)c->columns[n_others].data;
-        s.weight_lo = (const double *)c->columns[n_others + 1].data;
-    }
-    return s;
-}
 
 /* Where the values of a cell's level of effect e are. */
 INLINE ptrdiff_t values_at(const sweep *s, int e, int64_t cell)
 {
     if (e < 2)
-        return s->first[e] + s->levels[e][cell] * s->pitch;
+        return e * s->second + s->levels[e][cell] * s->pitch;
     return (s->all->firsts[e] + ((const int32_t *)s->all->columns[e].data)[cell]) * s->pitch;
 }
 
-INLINE void fetch_ahead(const sweep *s, int64_t cell, const double *rows, int exact)
+INLINE vdd load_row(const sweep *s, const double *row)
 {
-    for (int e = 0; s->far && e < s->n_others; e++) {
-        const double *row = rows + values_at(s, e, MIN(cell + CELLS_LOOKAHEAD, s->last));
-        __builtin_prefetch(row, 0, 3);
-        if (exact)
-            __builtin_prefetch(row + s->low, 0, 3);
-    }
+    return s->exact ? vdd_load(row, row + s->low) : vdd_of(v_load(row));
 }
 
-INLINE vec cell_value(const sweep *s, int64_t cell, const double *values)
+INLINE void store_row(const sweep *s, double *row, vdd value)
 {
-    vec sum = v_load(values + values_at(s, 0, cell));
-    for (int e = 1; e < s->n_others; e++)
-        sum = v_add(sum, v_load(values + values_at(s, e, cell)));
-    return sum;
-}
-
-INLINE void multiply_levels(const lf_cells *c, int n_others, int64_t start, int64_t stop,
-                            const double *values, double *out)
-{
-    const sweep s = sweep_of(c, n_others);
-    for (int64_t level = start; level < stop; level++) {
-        const int64_t first = c->starts[level], end = c->starts[level + 1];
-        const vec share = v_set(1 / c->anchor_weights.values[level * c->anchor_weights.pitch]);
-        for (ptrdiff_t j = 0; j < s.pitch; j += LANES) {
-            vec mean = v_set(0);
-            for (int64_t i = first; i < end; i++) {
-                fetch_ahead(&s, i, values + j, 0);
-                const vec value = cell_value(&s, i, values + j);
-                mean = s.weight_hi ? v_fma(v_set(s.weight_hi[i]), value, mean) : v_add(value, mean);
-            }
-            mean = v_mul(mean, share);
-            for (int64_t i = first; i < end; i++) {
-                fetch_ahead(&s, i, out + j, 0);
-                vec gap = v_sub(cell_value(&s, i, values + j), mean);
-                gap = s.weight_hi ? v_mul(v_set(s.weight_hi[i]), gap) : gap;
-                for (int e = 0; e < n_others; e++)
-                    v_add_to(out + j + values_at(&s, e, i), gap);
-            }
-        }
-    }
-}
-
-/* out += S values over the anchor levels start:stop, where S is the matrix that is left once the
- * anchor is eliminated. */
-FUNCTION void cells_multiply(const lf_cells *c, int64_t start, int64_t stop, const double *values,
-                             double *out)
-{
-    if (c->n_others == 1) /* a constant count lets the compiler drop the inner loops */
-        multiply_levels(c, 1, start, stop, values, out);
-    else if (c->n_others == 2)
-        multiply_levels(c, 2, start, stop, values, out);
+    if (s->exact)
+        vdd_store(row, row + s->low, vdd_normal(value.hi, value.lo));
     else
-        multiply_levels(c, c->n_others, start, stop, values, out);
+        v_store(row, value.hi);
 }
 
-INLINE vdd times_weight(const sweep *s, int64_t cell, vdd value)
+INLINE vdd plus(const sweep *s, vdd a, vdd b)
+{
+    return s->exact ? vdd_add_lazily(a, b) : vdd_of(v_add(a.hi, b.hi));
+}
+
+INLINE vdd weighted(const sweep *s, int64_t cell, vdd value)
 {
     if (!s->weight_hi)
         return value;
-    return vdd_mul((vdd){v_set(s->weight_hi[cell]), v_set(s->weight_lo[cell])}, value);
+    const vdd weight = {v_set(s->weight_hi[cell]), v_set(s->weight_lo[cell])};
+    return s->exact ? vdd_mul(weight, value) : vdd_of(v_mul(weight.hi, value.hi));
 }
 
-INLINE vdd exact_value(const sweep *s, int64_t cell, const double *values)
+INLINE vdd cell_value(const sweep *s, int64_t cell, const double *values)
 {
-    const double *row = values + values_at(s, 0, cell);
-    vdd sum = vdd_load(row, row + s->low);
-    for (int e = 1; e < s->n_others; e++) {
-        row = values + values_at(s, e, cell);
-        sum = vdd_add_lazily(sum, vdd_load(row, row + s->low));
-    }
+    vdd sum = load_row(s, values + values_at(s, 0, cell));
+    for (int e = 1; e < s->n_others; e++)
+        sum = plus(s, sum, load_row(s, values + values_at(s, e, cell)));
     return sum;
 }
 
-INLINE void fit_levels(const lf_cells *c, int n_others, int64_t start, int64_t stop,
-                       const double *means, const double *values, double *anchor, double *out)
+FUNCTION void fetch_cells(const sweep *s, int64_t first, int64_t end, const double *rows)
 {
-    const sweep s = sweep_of(c, n_others);
-    const ptrdiff_t low = c->n_anchor * s.pitch;
+    for (int64_t i = first + CELLS_LOOKAHEAD; i < MIN(end + CELLS_LOOKAHEAD, s->all->n_cells); i++)
+        for (int e = 0; e < s->n_others; e++)
+            for (ptrdiff_t j = 0; j < s->pitch; j += LINE_ROWS) {
+                __builtin_prefetch(rows + values_at(s, e, i) + j);
+                __builtin_prefetch(rows + values_at(s, e, i) + j + s->exact * s->low);
+            }
+}
+
+/* Add `own` plus the cell's `values` to its level of each other effect, for cells first:end.
+ * A worker's cells mostly have one firm. So the sum for the last effect waits in a register until
+ * another level comes, rather than for the store of the cell before. */
+INLINE void add_cells(const sweep *s, int64_t first, int64_t end, vdd own, const double *values,
+                      double *out)
+{
+    const int last = s->n_others - 1;
+    double *held = out + values_at(s, last, first);
+    vdd sum = load_row(s, held);
+    for (int64_t i = first; i < end; i++) {
+        const vdd fitted = weighted(s, i, values ? plus(s, own, cell_value(s, i, values)) : own);
+        for (int e = 0; e < last; e++) {
+            double *row = out + values_at(s, e, i);
+            store_row(s, row, plus(s, load_row(s, row), fitted));
+        }
+        if (held != out + values_at(s, last, i)) {
+            store_row(s, held, sum);
+            sum = load_row(s, held = out + values_at(s, last, i));
+        }
+        sum = plus(s, sum, fitted);
+    }
+    store_row(s, held, sum);
+}
+
+INLINE void sweep_levels(const lf_cells *c, int exact, int n_others, ptrdiff_t pitch, int64_t start,
+                         int64_t stop, lf_rows means, const double *values, lf_rows anchor,
+                         double *out)
+{
+    const lf_column *columns = c->columns, *weights = columns + n_others;
+    const sweep s = {c, n_others, exact, pitch, c->n_levels * pitch,
+                     {(const int32_t *)columns[0].data, (const int32_t *)columns[n_others > 1].data},
+                     c->firsts[1] * pitch, c->weighted ? (const double *)weights[0].data : NULL,
+                     c->weighted ? (const double *)weights[1].data : NULL};
+    const sweep fetching = s;
     for (int64_t level = start; level < stop; level++) {
         const int64_t first = c->starts[level], end = c->starts[level + 1];
         const double *weight = c->anchor_weights.values + level * c->anchor_weights.pitch;
-        for (ptrdiff_t j = 0, at = level * s.pitch; j < s.pitch && first < end; j += LANES, at += LANES) {
-            vdd own = vdd_load(means + at, means + at + low), sum = vdd_of(v_set(0));
-            for (int64_t i = first; values && i < end; i++) {
-                fetch_ahead(&s, i, values + j, 1);
-                sum = vdd_add(sum, times_weight(&s, i, exact_value(&s, i, values + j)));
-            }
-            if (values) {
+        for (int k = !values; k < 2 && 8 * s.low > CACHED_BYTES; k++)
+            fetch_cells(&fetching, first, end, k ? out : values);
+        for (ptrdiff_t j = 0, at = level * pitch; j < pitch && first < end; j += LANES, at += LANES) {
+            vdd sum = vdd_of(v_set(0)), own = sum;
+            for (int64_t i = first; values && i < end; i++)
+                sum = plus(&s, sum, weighted(&s, i, cell_value(&s, i, values + j)));
+            if (exact)
+                own = vdd_load(means.values + at, means.values + at + means.low);
+            if (!exact) {
+                own.hi = v_mul(sum.hi, v_set(-1 / weight[0]));
+            } else if (values) {
                 const vdd total = {v_set(weight[0]), v_set(weight[c->anchor_weights.low])};
-                own = vdd_sub(own, vdd_mul(vdd_reciprocal(total), sum));
-                vdd_store(anchor + at, anchor + at + low, own);
+                own = vdd_sub(own, vdd_mul(vdd_reciprocal(total), vdd_normal(sum.hi, sum.lo)));
+                vdd_store(anchor.values + at, anchor.values + at + anchor.low, own);
             }
-            for (int64_t i = first; i < end; i++) {
-                fetch_ahead(&s, i, out + j, 1);
-                vdd fitted = values ? vdd_add_lazily(own, exact_value(&s, i, values + j)) : own;
-                fitted = times_weight(&s, i, fitted);
-                for (int e = 0; e < n_others; e++) {
-                    double *row = out + j + values_at(&s, e, i);
-                    vdd_add_to(row, row + s.low, fitted);
-                }
-            }
+            if (values)
+                add_cells(&s, first, end, own, values + j, out + j);
+            else
+                add_cells(&s, first, end, own, NULL, out + j);
         }
     }
 }
 
-/* The same in double-double, from the anchor's `means` of the columns. The best values for the
- * anchor go to `anchor`, and what all the values give each other level is added to `out`. If
- * `values` is NULL they are zeros, and `anchor` is left alone. An array's low parts follow all its
- * high parts. */
-FUNCTION void cells_fit(const lf_cells *c, int64_t start, int64_t stop, const double *means,
-                        const double *values, double *anchor, double *out)
+/* For the anchor levels start:stop, find the best values given the others' `values`, and add to
+ * `out` what all the values then give each other level.
+ *
+ * With the anchor's `means` of the columns this is in double-double. The best values then go to
+ * `anchor`, and `values` may be NULL for zeros. With no means it is S times `values` in float64,
+ * where S is the matrix that is left once the anchor is eliminated. */
+FUNCTION void sweep_cells(const lf_cells *c, int64_t start, int64_t stop, lf_rows means,
+                          const double *values, lf_rows anchor, double *out)
 {
-    if (c->n_others == 1)
-        fit_levels(c, 1, start, stop, means, values, anchor, out);
-    else if (c->n_others == 2)
-        fit_levels(c, 2, start, stop, means, values, anchor, out);
-    else
-        fit_levels(c, c->n_others, start, stop, means, values, anchor, out);
+    /* Constants let the compiler drop the inner loops and the multiplications of places. */
+    UNROLL for (int exact = 0; exact < 2; exact++)
+        UNROLL for (int n = 1; n <= 3; n++)
+            if (exact == (means.values != NULL) && n == MIN(c->n_others, 3)) {
+                if (n < 3 && c->pitch == 8)
+                    sweep_levels(c, exact, n, 8, start, stop, means, values, anchor, out);
+                else
+                    sweep_levels(c, exact, n < 3 ? n : c->n_others, c->pitch, start, stop, means,
+                                 values, anchor, out);
+            }
 }

@@ -10,13 +10,29 @@ typedef struct {
     double *of_row[BLOCK_ROWS + LABELS_LOOKAHEAD];
 } destinations;
 
+/* Rows of no label do not count as the least. */
+FUNCTION void label_range(const int32_t *codes, int64_t count, int64_t *least_and_most)
+{
+    int32_t least = INT32_MAX, most = -1;
+    for (int64_t r = 0; r < count; r++) {
+        least = MIN(codes[r] & INT32_MAX, least);
+        most = MAX(codes[r], most);
+    }
+    least_and_most[0] = least;
+    least_and_most[1] = most;
+}
+
 /* For the block that starts `first` rows into a call of `count`. */
 INLINE void find_labels(destinations *to, const lf_labels *labels, int64_t first, int64_t count)
 {
     const lf_labels l = *labels;
     const ptrdiff_t known = MIN(count - first, BLOCK_ROWS + LABELS_LOOKAHEAD);
-    for (ptrdiff_t r = 0; r < known; r++)
-        to->of_row[r] = lf_sums_of(&l, l.codes[first + r]);
+    const uintptr_t size = 8 * l.width, spare = (uintptr_t)l.spare + l.shift * size;
+    for (ptrdiff_t r = 0; r < known; r++) {
+        const int32_t code = l.codes[first + r];
+        const uintptr_t own = (code < l.n_earlier ? spare : (uintptr_t)l.sums) + code * size;
+        to->of_row[r] = (double *)(code < 0 ? (uintptr_t)l.unused : own);
+    }
     for (ptrdiff_t r = known; r < BLOCK_ROWS + LABELS_LOOKAHEAD; r++)
         to->of_row[r] = l.unused;
 }
@@ -28,7 +44,7 @@ INLINE void add_to_labels(const destinations *to, int rows, const double *hi, co
 {
     fetch share = prefetch_share(ahead, low ? 60 : 30);
     for (ptrdiff_t r = 0; r < rows; r += 4) {
-        vec row[4], row_low[4] = {v_set(0), v_set(0), v_set(0), v_set(0)};
+        vec row[4], row_low[4];
         prefetch(share, r);
         v_load_rows((const char *)(hi + r), PITCH * 8, 0, row);
         if (lo)
@@ -38,7 +54,8 @@ INLINE void add_to_labels(const destinations *to, int rows, const double *hi, co
             __builtin_prefetch(later + place, 1, 3);
             if (low) {
                 __builtin_prefetch(later + place + low, 1, 3);
-                vdd_add_to(sum, sum + low, (vdd){row[i], row_low[i]});
+                const vdd old = vdd_load(sum, sum + low);
+                vdd_store(sum, sum + low, lo ? vdd_add(old, (vdd){row[i], row_low[i]}) : vdd_add_float(old, row[i]));
             } else {
                 v_add_to(sum, row[i]);
             }

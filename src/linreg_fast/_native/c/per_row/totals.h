@@ -28,21 +28,23 @@ INLINE void weigh_column(block *b, int j, int with_low, double *range)
 }
 
 /* A narrow table's few values are added one by one, each in the place of its feature. */
-INLINE void add_levels_by_code(const block *b, const destinations *to, ptrdiff_t pitch)
+INLINE void add_levels_by_code(const block *b, int with_low, const destinations *to, ptrdiff_t pitch)
 {
     const entry_list *list = &b->entries;
     const int p = b->table->n_features, skipped = all_features(b->table) - p;
-    for (int j = 0; j < b->n_columns + 2; j++) {
-        const ptrdiff_t place = j < p ? feature_of(b->table, j) : j + skipped;
-        for (int r = 0; r < b->rows; r++)
-            dd_add_to(to->of_row[r] + place, to->of_row[r] + place + pitch,
-                      (lf_dd){COLUMN(b->panel, j)[r], COLUMN(b->low, j)[r]});
-    }
-    for (int r = 0; r < b->rows; r++)
-        for (int e = list->start[r]; b->weight[r] > 0 && e < list->start[r + 1]; e++) {
-            double *total = to->of_row[r] + list->feature[e];
-            dd_add_to(total, total + pitch, dd_mul(dd_of(b->weight[r]), entry_value(b, e)));
+    for (int r = 0; r < b->rows; r++) {
+        double *hi = to->of_row[r], *lo = hi + pitch;
+        for (int j = 0; j < b->n_columns + 2; j++) {
+            const ptrdiff_t at = j < p ? feature_of(b->table, j) : j + skipped;
+            const lf_dd sum = dd_sum(hi[at], COLUMN(b->panel, j)[r]);
+            if (with_low)
+                dd_add_to(hi + at, lo + at, (lf_dd){COLUMN(b->panel, j)[r], COLUMN(b->low, j)[r]});
+            else
+                hi[at] = sum.hi, lo[at] += sum.lo;
         }
+        for (int e = list->start[r]; b->weight[r] > 0 && e < list->start[r + 1]; e++)
+            dd_add_to(hi + list->feature[e], lo + list->feature[e], dd_mul(dd_of(b->weight[r]), entry_value(b, e)));
+    }
 }
 
 /* Add (w x, w y, w, observations) to each level's totals: high parts, then as many low parts. */
@@ -53,7 +55,7 @@ FUNCTION int64_t add_to_levels(void *work, const lf_table *table, int64_t start,
     const int n = b.n_columns;
     const ptrdiff_t pitch = levels->width / 2;
     destinations to;
-    int with_low = table->weighted || is_narrow(table);
+    int with_low = table->weighted;
     for (int j = 0; j < n; j++)
         with_low |= has_two_parts(&b, j);
     for (int j = 0; j < ROUND_UP(n + 2, LANES); j++) {
@@ -75,7 +77,7 @@ FUNCTION int64_t add_to_levels(void *work, const lf_table *table, int64_t start,
         for (int j = 0; j < n; j++)
             weigh_column(&b, j, with_low, range + 2 * j);
         if (is_narrow(table))
-            add_levels_by_code(&b, &to, pitch);
+            add_levels_by_code(&b, with_low, &to, pitch);
         for (int j = 0; !is_narrow(table) && j < n + 2; j += LANES)
             if (with_low)
                 add_to_labels(&to, b.rows, COLUMN(b.panel, j), COLUMN(b.low, j), j, pitch, &b.ahead);
@@ -125,25 +127,43 @@ FUNCTION void add_outer_rows(void *work, int n_features, lf_rows left, lf_rows r
                              double *out)
 {
     const ptrdiff_t pitch = left.pitch, low = (n_features + 2) * pitch;
-    double *restrict gap = work, *restrict pull = gap + 2 * pitch, *own = out + n_features * pitch;
-    for (int64_t r = start; r < stop; r++) {
-        const double *a = left.values + r * pitch, *b = right.values + r * pitch;
-        const double *w = weights.values + r * weights.pitch;
+    double *own = out + n_features * pitch;
+    for (; start < stop; start += LF_OUTER_ROWS) {
+        /* For each row, two parts of the right factor and two of the left one. */
+        const int count = (int)MIN(stop - start, LF_OUTER_ROWS);
         for (ptrdiff_t j = 0; j < pitch; j += LANES) {
             const vdd from = vdd_load(origin + j, origin + pitch + j);
-            const vdd second = vdd_sub(vdd_load(b + j, b + right.low + j), from);
-            vdd first = a == b ? second : vdd_sub(vdd_load(a + j, a + left.low + j), from);
-            first = vdd_mul((vdd){v_set(w[0]), v_set(w[weights.low])}, first);
-            vdd_store(gap + j, gap + pitch + j, second);
-            vdd_store(pull + j, pull + pitch + j, first);
-            vdd_add_to(own + j, own + low + j, vdd_mul(first, second));
-            vdd_add_to(own + pitch + j, own + pitch + low + j, first);
+            vdd squares = vdd_of(v_set(0)), total = squares;
+            for (int64_t r = start; r < start + count; r++) {
+                const double *a = left.values + r * pitch + j, *b = right.values + r * pitch + j;
+                const double *w = weights.values + r * weights.pitch;
+                double *factors = (double *)work + 4 * pitch * (r - start) + j;
+                const vdd second = vdd_sub(vdd_load(b, b + right.low), from);
+                vdd first = a == b ? second : vdd_sub(vdd_load(a, a + left.low), from);
+                first = vdd_mul((vdd){v_set(w[0]), v_set(w[weights.low])}, first);
+                vdd_store(factors, factors + pitch, second);
+                vdd_store(factors + 2 * pitch, factors + 3 * pitch, first);
+                squares = vdd_add_lazily(squares, vdd_mul(first, second));
+                total = vdd_add_lazily(total, first);
+            }
+            vdd_add_to(own + j, own + low + j, squares);
+            vdd_add_to(own + pitch + j, own + pitch + low + j, total);
         }
         for (ptrdiff_t i = 0; i < n_features; i++) {
-            const vdd factor = {v_set(pull[i]), v_set(pull[pitch + i])};
-            double *row = out + i * pitch;
-            for (ptrdiff_t j = pull[i] == 0 ? pitch : i / LANES * LANES; j < pitch; j += LANES)
-                vdd_add_to(row + j, row + low + j, vdd_mul(factor, vdd_load(gap + j, gap + pitch + j)));
+            const double *rows[LF_OUTER_ROWS];
+            int n = 0;
+            for (int r = 0; r < count; r++) {
+                rows[n] = (double *)work + 4 * pitch * r;
+                n += rows[n][2 * pitch + i] != 0;
+            }
+            for (ptrdiff_t j = i / LANES * LANES; n && j < pitch; j += LANES) {
+                vdd sum = vdd_of(v_set(0));
+                for (int r = 0; r < n; r++) {
+                    const vdd factor = {v_set(rows[r][2 * pitch + i]), v_set(rows[r][3 * pitch + i])};
+                    sum = vdd_add_lazily(sum, vdd_mul(factor, vdd_load(rows[r] + j, rows[r] + pitch + j)));
+                }
+                vdd_add_to(out + i * pitch + j, out + i * pitch + low + j, sum);
+            }
         }
     }
 }

@@ -94,7 +94,9 @@ FUNCTION void convert(const lf_column *c, int64_t start, int rows, lf_dd shift, 
     }
 #define CASE(type, size)                                                   \
     case type:                                                             \
-        if (stride == (size))                                              \
+        if (stride == 0)                                                   \
+            convert_as(type, p, 0, rows, c->tick, shift, out, low);        \
+        else if (stride == (size))                                              \
             convert_as(type, p, size, rows, c->tick, shift, out, low);     \
         else                                                               \
             convert_as(type, p, stride, rows, c->tick, shift, out, low);   \

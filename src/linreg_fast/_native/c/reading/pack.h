@@ -106,7 +106,9 @@ INLINE void subtract_offset(block *b, int j, int r, int two_parts, vdd offset, c
 {
     double *x = COLUMN(b->panel, j) + r, *low = COLUMN(b->low, j) + r;
     vdd value = vdd_of(v_load(x));
-    if (two_parts)
+    if (two_parts & 1) /* as an earlier effect left it */
+        value = vdd_sub(vdd_load(x, low), offset);
+    else if (two_parts)
         value = vdd_sub(vdd_add(value, vdd_of(v_load(low))), offset);
     else if (shift) /* fast pass: this rounds no more than the float64 result must */
         value = (vdd){v_sub(value.hi, offset.hi), v_sub(value.lo, offset.lo)};

@@ -14,7 +14,7 @@
 #define LINE_BYTES 64
 
 /* Rows that are looked up in an array of this size stay in cache, and need no fetching. */
-#define CACHED_BYTES (128 << 10)
+#define CACHED_BYTES (384 << 10)
 
 typedef struct {
     uintptr_t address; /* when the block starts at row 0 */

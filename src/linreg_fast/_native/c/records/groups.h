@@ -4,8 +4,9 @@
  * record is many cache lines. */
 #define GROUP_LOOKAHEAD 6
 
-/* A block goes by runs if they are this long on average. Each costs about ten rows to set up. */
-#define RUN_ROWS 32
+/* A block goes by runs if they are this long on average. Each costs about as much to set up as
+ * this many rows cost one by one. */
+#define RUN_ROWS 16
 
 /* If a group's first row is an outlier, its squares about that row outgrow those about its mean by
  * the number of rows, and so does their rounding. So the groups in one block of this many are
