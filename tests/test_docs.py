@@ -12,7 +12,7 @@ import linreg_fast as lf
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-NEEDS_A_CLUSTER = "clusters.md"  # tests/distributed_sources runs it
+NEEDS_A_CLUSTER = "dask-and-spark.md"  # tests/distributed_sources runs it
 
 
 def examples(page):

@@ -4,6 +4,7 @@ import ast
 import graphlib
 import importlib.util
 import re
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -102,3 +103,10 @@ def test_every_form_of_import_is_seen(tmp_path, file, text, layer, error):
         (tmp_path / "linreg_fast" / name).write_text(contents)
     with pytest.raises(error):
         check(graph(tmp_path))
+
+
+def test_no_folder_has_more_than_16_modules():
+    """An extension's code, declarations and stub are one module."""
+    paths = [p for p in SOURCE.rglob("*") if p.suffix in (".py", ".pyx", ".pxd", ".h", ".c")]
+    modules = {path.with_suffix("") for path in paths if path.stem != "__init__"}
+    assert max(Counter(module.parent for module in modules).values()) <= 16

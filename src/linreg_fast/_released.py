@@ -11,7 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from linreg_fast._native import factors, numbering
+from linreg_fast._core import labels
+from linreg_fast._native.labels import numbering
+from linreg_fast._native.solving import factors
 from linreg_fast._native.sums import sums_of
 from linreg_fast._passes import effects
 from linreg_fast._results import sections
@@ -24,13 +26,15 @@ MOVED = {
     **{f"_core.{name}": f"_formula.{name}" for name in ("formula", "layout", "levels")},
     **{f"_core.{name}": f"_sums.{name}" for name in ("model", "moments", "schema")},
     "_core.many": "_sums.small_fits",
-    "_keys": "_native.numbering",
+    "_keys": "_native.labels.numbering",
     "_passes.keyed": "_passes.groups",
     "_results.layout": "_results.sections",
     "_solvers.absorb": "_released",
     "_stats": "_models.statistics",
 }
 RENAMED = {
+    ("_core.labels", "Groups"): labels.LabelIndex,
+    ("_core.labels", "Labels"): labels.ColumnIndex,
     ("_kernels", "_rebuild"): sums_of,
     ("_keys", "_index_of"): numbering.index_of,
     ("_results.layout", "Table"): sections.Figures,

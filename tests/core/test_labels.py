@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import linreg_fast as lf
 from catalogue import a, i, y
-from linreg_fast._native.numbering import IntIndex
+from linreg_fast._native.labels.numbering import IntIndex
 
 
 def cycled(*labels):

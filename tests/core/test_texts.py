@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import linreg_fast as lf
-from linreg_fast._core.labels import Groups
+from linreg_fast._core.labels import LabelIndex
 from tuning import tune
 
 LETTERS = st.sampled_from(["a", "b", "\0", " ", "é", "e\u0301", "日", "\ud800", "😀", "x" * 300])
@@ -26,8 +26,8 @@ def objects(labels):
 
 @given(TEXTS, TEXTS, TEXTS)
 def test_texts_are_numbered_merged_and_sorted_as_by_a_dict(first, second, asked):
-    groups, codes = Groups.of([objects(first)], as_written=True)
-    other, more = Groups.of([objects(second)], as_written=True)
+    groups, codes = LabelIndex.of([objects(first)], as_written=True)
+    other, more = LabelIndex.of([objects(second)], as_written=True)
     groups = pickle.loads(pickle.dumps(copy.deepcopy(groups)))
     numbers = {text: k for k, text in enumerate(dict.fromkeys(first + second))}
     assert [*codes, *groups.merge(other)[more]] == [numbers[text] for text in first + second]
@@ -38,7 +38,7 @@ def test_texts_are_numbered_merged_and_sorted_as_by_a_dict(first, second, asked)
 
 
 def test_numbers_that_come_after_texts_keep_those_numbers():
-    groups, _ = Groups.of([objects(["b", "a"])])
+    groups, _ = LabelIndex.of([objects(["b", "a"])])
     assert groups.encode([np.array([7, 7])]).tolist() == [2, 2]
     assert groups.encode([objects(["a", "7", "b"])]).tolist() == [1, 3, 0]
 

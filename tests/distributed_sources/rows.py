@@ -52,7 +52,7 @@ def collected(frame, name="prediction"):
 
 def run_guide(section):
     """Run the examples in one section of the clusters page, and return their variables."""
-    page = (Path(__file__).parents[2] / "docs" / "clusters.md").read_text()
+    page = (Path(__file__).parents[2] / "docs" / "dask-and-spark.md").read_text()
     (text,) = [part for part in page.split("\n## ") if part.startswith(section)]
     variables = {}
     for block in re.findall(r"```python\n(.*?)```", text, re.DOTALL):

@@ -14,7 +14,7 @@ from numpy.testing import assert_allclose
 import linreg_fast as lf
 from catalogue import X, a, b, e, i, y
 from effects.panels import SHAPES, dummies_of, effects_of, feols, with_dummies, without_singletons
-from linreg_fast._solvers import several_effects
+from linreg_fast._solvers.effects import several_effects
 from tuning import tune
 
 F, T = i % 6, i // 6

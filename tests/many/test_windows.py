@@ -12,7 +12,7 @@ from statsmodels.regression.rolling import RollingOLS
 import linreg_fast as lf
 from catalogue import BASE, X, e, gaussian, i, y
 from kernels import each_kernel
-from linreg_fast._native import rolling
+from linreg_fast._native.records import rolling
 from many.oracle import KINDS, assert_agrees, own_fit, problem, weighting
 from tuning import tune
 

@@ -6,7 +6,7 @@ import pytest
 import exact
 from catalogue import DTYPES, LAYOUTS
 from linreg_fast import _kernels
-from linreg_fast._native.gain import error_gain
+from linreg_fast._native.solving.gain import error_gain
 from linreg_fast._native.table import Table
 from linreg_fast._sums.moments import Moments
 from linreg_fast._sums.schema import Schema

@@ -1,6 +1,5 @@
 """The library shares its process and its machine."""
 
-import _thread
 import os
 import subprocess
 import sys
@@ -15,6 +14,7 @@ import linreg_fast as lf
 from catalogue import gaussian
 from linreg_fast import _kernels
 from linreg_fast._native.table import Table
+from linreg_fast._passes import scores
 
 
 def run(script, **environment):
@@ -109,13 +109,19 @@ def test_ctrl_c_stops_a_fit_within_a_second_and_loses_nothing(width, n_threads):
 
 
 def threads_used(monkeypatch, **options):
-    """By the kernel's own team in the first pass, and by Python's threads in the second."""
-    started, teams, start, gram = [], [], _thread.start_new_thread, _kernels.gram
+    """In the first pass and in the second."""
+    teams, gram = [], _kernels.gram
+
+    class Watched(scores.Scorer):
+        def by_row(self, *arguments):
+            teams.append(arguments[-1])
+            return super().by_row(*arguments)
+
     with monkeypatch.context() as patch:
-        patch.setattr(_thread, "start_new_thread", lambda *a: started.append(start(*a)))
+        patch.setattr(scores, "Scorer", Watched)
         patch.setattr(_kernels, "gram", lambda *a: teams.append(a[3]) or gram(*a))
         lf.ols(*gaussian(500_000, 9), cov_type="HC1", **options)
-    assert max(teams) == len(started) + 1
+    assert max(teams[:-1]) == teams[-1]
     return max(teams)
 
 

@@ -189,7 +189,7 @@ def test_one_record_is_predicted_as_in_a_list_of_them(monkeypatch, formula):
     rows = ROWS.assign(k=np.arange(300) % 3, flag=ROWS.w > 1.5)
     fit, records = lf.ols(formula, data=rows), rows[:40].to_dict("records")
     expected = fit.predict(records)
-    monkeypatch.delattr("linreg_fast._passes.predictor.Predictor.open")
+    monkeypatch.delattr("linreg_fast._passes.predicting.predictor.Predictor.open")
     assert_allclose(np.concatenate(list(map(fit.predict, records))), expected, rtol=3e-16)
 
 

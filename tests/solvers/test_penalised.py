@@ -14,7 +14,7 @@ import exact
 import linreg_fast as lf
 import linreg_fast.sklearn as drop_in
 from catalogue import STUDY, STUDY_FEATURES, X, a, conditioned, e, gaussian, i, y
-from linreg_fast._native import algebra, factors
+from linreg_fast._native.solving import algebra, factors
 from linreg_fast._solvers import lasso as lasso_solver
 from tuning import tune
 

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 
 import exact
 import linreg_fast as lf
-from linreg_fast._native import factors
+from linreg_fast._native.solving import factors
 from linreg_fast._solvers import cholesky, wide
 
 

@@ -11,7 +11,7 @@ from pyarrow import dataset
 
 import linreg_fast as lf
 from catalogue import a, e, i, y
-from linreg_fast._core.zones import zone_of
+from linreg_fast._core.time.zones import zone_of
 from linreg_fast._sources.recognise import open_data
 from linreg_fast._sources.request import Request
 

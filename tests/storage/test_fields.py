@@ -10,7 +10,7 @@ import linreg_fast as lf
 from linreg_fast._storage import payloads
 from linreg_fast._storage.fields import FIELDS, stored
 from linreg_fast._storage.saved import CLASSES
-from linreg_fast._sums.effect_sums import EffectSums
+from linreg_fast._sums.effect_sums import EffectSums, LevelTotals
 from linreg_fast._sums.moments import Moments
 from linreg_fast.sklearn._base import PRIVATE
 from storage.released import FIRST
@@ -26,8 +26,11 @@ def dataclasses_in(hints):
 
 SAVED = list(dict.fromkeys(dataclasses_in([*CLASSES.values(), *PRIVATE.values(), EffectSums])))
 
-# The fields that are left out of the list on purpose. Moments have a writer of their own.
-UNLISTED = {Moments: ["schema", "sums", "roundoff", "missing"]}
+# The fields that are left out of the list on purpose. These have writers of their own.
+UNLISTED = {
+    Moments: ["schema", "sums", "roundoff", "missing"],
+    LevelTotals: ["labels", "room", "name", "n_columns", "known_means", "known_spread"],
+}
 
 
 @pytest.mark.parametrize("cls", SAVED, ids=lambda cls: cls.__name__)

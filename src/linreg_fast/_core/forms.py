@@ -13,11 +13,11 @@ from typing import Any
 import numpy as np
 
 from linreg_fast._core.errors import warn
-from linreg_fast._core.periods import is_period
 from linreg_fast._core.remembering import remembered
+from linreg_fast._core.time.periods import is_period
+from linreg_fast._core.time.zones import as_instant
 from linreg_fast._core.types import Floats, T
-from linreg_fast._core.zones import as_instant
-from linreg_fast._native.texts import Texts, texts_of
+from linreg_fast._native.labels.texts import Texts, texts_of
 
 # A decimal of this many digits can always be told from its float32. With more, 1048576.2 would be
 # taken for 1048576.25.

@@ -10,14 +10,14 @@ from numpy.typing import NDArray
 
 from linreg_fast._core.errors import listing
 from linreg_fast._core.forms import float_forms, lookalikes, usual_form, warn_of_lookalikes
-from linreg_fast._core.periods import is_period
 from linreg_fast._core.threads import Checkpoint, nothing, ordered_reduce
-from linreg_fast._core.times import fits_unit, nanoseconds, unit_free
+from linreg_fast._core.time.periods import is_period
+from linreg_fast._core.time.units import fits_unit, nanoseconds, unit_free
+from linreg_fast._core.time.zones import as_given, as_instant, common_zone, with_zone, zone_of
 from linreg_fast._core.types import Array, Floats
-from linreg_fast._core.zones import as_given, as_instant, common_zone, with_zone, zone_of
-from linreg_fast._native.numbering import IntIndex, encode_objects, looked_up, present
+from linreg_fast._native.labels.numbering import IntIndex, encode_objects, looked_up, present
+from linreg_fast._native.labels.texts import TextIndex, Texts, texts_of
 from linreg_fast._native.team import task_size
-from linreg_fast._native.texts import TextIndex, Texts, texts_of
 
 Codes = NDArray[np.int32]
 
@@ -91,7 +91,7 @@ def missing_labels(key: Key | Texts) -> NDArray[np.bool_] | None:
     return np.asarray(missing) if np.any(missing) else None
 
 
-class Labels:
+class ColumnIndex:
     """Numbers the distinct labels of one column, in order of first appearance.
 
     Numbers, booleans and times are hashed natively by their bits, and text by its bytes. Anything
@@ -169,13 +169,15 @@ class Labels:
         if isinstance(key, Texts) or not len(key):
             return np.empty(0, np.int32)
         if isinstance(key, Coded):
-            used = Labels()
+            used = ColumnIndex()
             positions = used.encode(key.codes)
             return looked_up(positions, self.encode(key.stored[used.values], add=add))
         values = np.ma.getdata(key)
         if values.dtype.kind in "US" and values.itemsize:  # so that only distinct ones are objects
             index, ends = TextIndex(), np.arange(len(values) + 1) * values.itemsize
-            codes = index.encode(Texts(np.ascontiguousarray(values).view(np.uint8), ends[:-1], ends[1:]))
+            codes = index.encode(
+                Texts(np.ascontiguousarray(values).view(np.uint8), ends[:-1], ends[1:])
+            )
             distinct = np.frombuffer(index.texts.data, values.dtype).astype(object)
             return looked_up(codes, self.encode(distinct, add=add))
         if add:
@@ -253,9 +255,9 @@ class Labels:
 def as_coded(key: Key, n_threads: int = 1) -> Coded:
     """The column with only the levels that its rows have, each once, in no particular order."""
     if type(key) is not Coded or key.codes.dtype.kind != "i":
-        groups, codes = Groups.of([key], n_threads, as_written=True)
+        groups, codes = LabelIndex.of([key], n_threads, as_written=True)
         return Coded(codes, groups.labels[0])
-    labels = Labels(as_written=True)
+    labels = ColumnIndex(as_written=True)
     used, renumbered = present(key.codes, len(key.stored)), np.full(len(key.stored), -1)
     renumbered[used] = labels.encode(key.stored[used])
     same = np.array_equal(renumbered, np.arange(len(renumbered)))
@@ -278,7 +280,9 @@ def coded_text(objects: Array) -> Coded | None:
 
 def _is_hashed(key: Key | Texts) -> bool:
     """Whether each row is looked up natively."""
-    return isinstance(key, CodedText) or (isinstance(key, np.ndarray) and key.dtype.kind in "biufmM")
+    return isinstance(key, CodedText) or (
+        isinstance(key, np.ndarray) and key.dtype.kind in "biufmM"
+    )
 
 
 def _hashed_dtype(dtype: np.dtype[Any]) -> np.dtype[Any] | None:
@@ -293,17 +297,17 @@ def _objects(values: Array) -> list[Any]:
     return unit_free(values) if values.dtype.kind in "mM" else values.tolist()
 
 
-class Groups:
+class LabelIndex:
     """Numbers the distinct combinations of labels in one or more columns."""
 
     def __init__(self, n_columns: int, *, as_written: bool = False) -> None:
-        self._labels = [Labels(as_written=as_written) for _ in range(n_columns)]
+        self._labels = [ColumnIndex(as_written=as_written) for _ in range(n_columns)]
         self._pairs = [IntIndex() for _ in range(n_columns - 1)]
 
     @classmethod
     def of(
         cls, keys: Sequence[Key | Texts], n_threads: int = 1, *, as_written: bool = False
-    ) -> "tuple[Groups, Codes]":
+    ) -> "tuple[LabelIndex, Codes]":
         """The groups that these rows have, and the number of each row's."""
         groups = cls(len(keys), as_written=as_written)
         return groups, groups.encode(keys, n_threads)
@@ -344,7 +348,7 @@ class Groups:
         return columns
 
     def encode(self, keys: Sequence[Key | Texts], n_threads: int = 1, *, add: bool = True) -> Codes:
-        """The number of each row's group, like :meth:`Labels.encode`.
+        """The number of each row's group, like :meth:`ColumnIndex.encode`.
 
         Threads can only look groups up. So they take over once the first rows have shown most.
         """
@@ -378,7 +382,7 @@ class Groups:
             codes[known] = pairs.encode(both[known], add)
         return codes
 
-    def merge(self, other: "Groups") -> Codes:
+    def merge(self, other: "LabelIndex") -> Codes:
         """Gain the groups that only ``other`` has. Returns each of its groups' number here."""
         return self.encode(other.keys())
 
@@ -454,11 +458,11 @@ def unknown_labels(keys: Sequence[Key], codes: Codes) -> NDArray[np.bool_]:
 
 
 def shown_label(keys: Sequence[Key], row: int) -> str:
-    return listing(label_list(Groups.of([key[row : row + 1] for key in keys])[0].columns))
+    return listing(label_list(LabelIndex.of([key[row : row + 1] for key in keys])[0].columns))
 
 
-def as_labels(codes: Codes) -> tuple[Groups, Codes]:
+def as_labels(codes: Codes) -> tuple[LabelIndex, Codes]:
     """Codes as labels, without hashing them unless the rows have few of those that there are."""
     if (count := int(codes.max(initial=-1)) + 1) > len(codes):
-        return Groups.of([np.ma.MaskedArray(codes, codes < 0)])
-    return Groups.of([np.arange(count)])[0], np.ascontiguousarray(codes)
+        return LabelIndex.of([np.ma.MaskedArray(codes, codes < 0)])
+    return LabelIndex.of([np.arange(count)])[0], np.ascontiguousarray(codes)

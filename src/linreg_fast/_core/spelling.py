@@ -11,7 +11,7 @@ import numpy as np
 
 from linreg_fast._core.errors import DataError, listing
 from linreg_fast._core.forms import composed, usual_form
-from linreg_fast._core.zones import as_instant
+from linreg_fast._core.time.zones import as_instant
 
 # ISO 8601 without an offset, from the year alone down to fractions of a second.
 LOCAL_TIME = re.compile(r"\s*\d{4}(-\d\d(-\d\d([T ]\d\d(:\d\d(:\d\d(\.\d+)?)?)?)?)?)?")

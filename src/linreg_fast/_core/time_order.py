@@ -10,9 +10,9 @@ import numpy as np
 
 from linreg_fast._core.errors import DataError, listing
 from linreg_fast._core.labels import MAX_ORDERED, Coded, Key, as_coded
+from linreg_fast._core.time.zones import as_instant
 from linreg_fast._core.types import Array
 from linreg_fast._core.values import typed
-from linreg_fast._core.zones import as_instant
 
 
 def sortable_times(key: Key) -> tuple[Key, str | None]:

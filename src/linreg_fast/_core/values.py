@@ -9,13 +9,21 @@ from typing import Any
 import numpy as np
 
 from linreg_fast._core.errors import DataError
-from linreg_fast._core.labels import MAX_ORDERED, Coded, CodedText, Key, Labels, is_text, missing_labels
-from linreg_fast._core.periods import as_periods, is_period, period_starts, period_type
-from linreg_fast._core.times import in_one_unit
+from linreg_fast._core.labels import (
+    MAX_ORDERED,
+    Coded,
+    CodedText,
+    ColumnIndex,
+    Key,
+    is_text,
+    missing_labels,
+)
+from linreg_fast._core.time.periods import as_periods, is_period, period_starts, period_type
+from linreg_fast._core.time.units import in_one_unit
+from linreg_fast._core.time.zones import as_instant, with_zone, zone_of_objects
 from linreg_fast._core.types import Array
-from linreg_fast._core.zones import as_instant, with_zone, zone_of_objects
-from linreg_fast._native.numbering import looked_up
-from linreg_fast._native.texts import TextIndex, Texts
+from linreg_fast._native.labels.numbering import looked_up
+from linreg_fast._native.labels.texts import TextIndex, Texts
 
 # Names a row, given its position in a chunk, for an error message.
 Where = Callable[[int], str]
@@ -107,7 +115,7 @@ def categories(
     chosen = None
     # Every slice carries the levels of the whole column, which may far outnumber its rows.
     if n_levels > max(len(codes), MAX_ORDERED):
-        used = Labels()
+        used = ColumnIndex()
         codes = used.encode(masked(codes, codes < 0))
         chosen, ordered, ranked = used.values.astype(np.int64), False, False
     levels = read(chosen)

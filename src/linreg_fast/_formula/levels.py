@@ -12,13 +12,13 @@ import numpy as np
 
 from linreg_fast._core.errors import DataError, listing
 from linreg_fast._core.forms import lookalikes, usual_form, warn_of_lookalikes
-from linreg_fast._core.labels import Coded, Codes, Groups, Key, as_coded, unknown_labels
-from linreg_fast._core.periods import as_periods, is_period, period_type
+from linreg_fast._core.labels import Coded, Codes, Key, LabelIndex, as_coded, unknown_labels
 from linreg_fast._core.spelling import label_finder, match_labels
+from linreg_fast._core.time.periods import as_periods, is_period, period_type
+from linreg_fast._core.time.zones import as_instant
 from linreg_fast._core.types import Array
 from linreg_fast._core.values import spells_a_number
-from linreg_fast._core.zones import as_instant
-from linreg_fast._native.numbering import looked_up
+from linreg_fast._native.labels.numbering import looked_up
 
 Level = bool | int | float | str
 
@@ -201,7 +201,7 @@ def _mixed(factor: str, examples: list[Level]) -> DataError:
     )
 
 
-def codes_as_spelled(groups: Groups, keys: Sequence[Key], name: str) -> Codes:
+def codes_as_spelled(groups: LabelIndex, keys: Sequence[Key], name: str) -> Codes:
     """Each row's group, or -1. Labels match as the levels of a category do, so "3" finds 3."""
     codes = groups.encode(keys, add=False)
     if not (rows := np.flatnonzero(unknown_labels(keys, codes))).size:
@@ -220,4 +220,4 @@ def codes_as_spelled(groups: Groups, keys: Sequence[Key], name: str) -> Codes:
 
 
 # A service that is sent new labels must not go through all of a fit's for each.
-_FINDERS = weakref.WeakKeyDictionary[Groups, list[tuple[Array, Callable[[Any], int]]]]()
+_FINDERS = weakref.WeakKeyDictionary[LabelIndex, list[tuple[Array, Callable[[Any], int]]]]()

@@ -15,9 +15,9 @@ from linreg_fast._core.errors import DataError
 from linreg_fast._core.libraries import require
 from linreg_fast._core.remembering import remembered
 from linreg_fast._core.spelling import tidy
-from linreg_fast._core.times import fits_unit, seconds_between
+from linreg_fast._core.time.units import fits_unit, seconds_between
+from linreg_fast._core.time.zones import as_instant
 from linreg_fast._core.types import Array, Floats
-from linreg_fast._core.zones import as_instant
 from linreg_fast._formula.formula import MISSING, Factor, Tree
 from linreg_fast._formula.slices import Slice
 

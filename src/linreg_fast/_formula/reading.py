@@ -20,7 +20,7 @@ from linreg_fast._formula.layout import MAX_FEATURES
 from linreg_fast._formula.levels import NO_LEVELS, Level, Levels, as_levels
 from linreg_fast._formula.operations import BASES, Evaluation, inputs, uses
 from linreg_fast._formula.slices import Flags, Slice
-from linreg_fast._native import numbering
+from linreg_fast._native.labels import numbering
 
 # Values computed at a time, and the most and fewest rows to do that for. Fewer would save
 # memory, but each slice costs some Python and a merge.

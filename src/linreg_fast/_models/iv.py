@@ -10,10 +10,10 @@ from linreg_fast._core.errors import DataError
 from linreg_fast._models.second_pass import checked_for_second_pass, second_pass_of_stages
 from linreg_fast._models.summing import first_pass
 from linreg_fast._results.iv import AbsorbedIVFit, IVFit
-from linreg_fast._solvers.absorbed import absorb as taken_out
 from linreg_fast._solvers.covariance import Covariance
+from linreg_fast._solvers.effects.absorbed import absorb as taken_out
+from linreg_fast._solvers.effects.references import without_reference
 from linreg_fast._solvers.instruments import Columns, TwoStages
-from linreg_fast._solvers.references import without_reference
 from linreg_fast._sources.arguments import width_of
 from linreg_fast._sources.frames.series import frame_names, frame_series, is_frame, is_mapping
 from linreg_fast._sources.recognise import open_source

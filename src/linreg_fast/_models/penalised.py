@@ -13,7 +13,7 @@ from linreg_fast._passes.folds import fold_moments
 from linreg_fast._results.absorbed import PenalisedAbsorbedFit
 from linreg_fast._results.penalised import PenalisedFit
 from linreg_fast._solvers import cv, penalised
-from linreg_fast._solvers.absorbed import absorb_for_penalty
+from linreg_fast._solvers.effects.absorbed import absorb_for_penalty
 from linreg_fast._solvers.penalised import Penalty
 from linreg_fast._sources.recognise import open_source
 from linreg_fast._sources.request import Options, Request

@@ -7,7 +7,7 @@ import numpy as np
 
 from linreg_fast._core.errors import DataError, quietly
 from linreg_fast._core.parts import reducing
-from linreg_fast._native.totals import row_weights
+from linreg_fast._native.labels.totals import row_weights
 from linreg_fast._passes.diagnostics import ResidualSums, batch_residual_sums, merged_by_target
 from linreg_fast._passes.scores import Scores
 from linreg_fast._solvers.covariance import Covariance

@@ -7,11 +7,11 @@ from linreg_fast._passes import gram
 from linreg_fast._passes.within import effect_sums
 from linreg_fast._results.absorbed import AbsorbedFit
 from linreg_fast._results.ols import OLSFit
-from linreg_fast._solvers.absorbed import least_squares_within
 from linreg_fast._solvers.covariance import Covariance
 from linreg_fast._solvers.diagnostics import Diagnostics
+from linreg_fast._solvers.effects.absorbed import least_squares_within
+from linreg_fast._solvers.effects.references import without_reference
 from linreg_fast._solvers.ols import Fitted, least_squares
-from linreg_fast._solvers.references import without_reference
 from linreg_fast._sources.request import Request
 from linreg_fast._sums.batch import Source
 from linreg_fast._sums.effect_sums import EffectSums

@@ -11,7 +11,7 @@ from linreg_fast._native.api cimport (
 )
 from linreg_fast._native.arrays cimport address, doubles
 from linreg_fast._native.dispatch cimport active
-from linreg_fast._native.labelled cimport LabelledPass
+from linreg_fast._native.labels.labelled cimport LabelledPass
 from linreg_fast._native.table cimport Table
 from linreg_fast._native.team cimport task_size
 

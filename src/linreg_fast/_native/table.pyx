@@ -13,7 +13,7 @@ from libc.string cimport memcpy, memset
 from linreg_fast._native cimport api
 from linreg_fast._native.api cimport dd_div, dd_of, lf_column, lf_dd, lf_type
 from linreg_fast._native.arrays cimport address, doubles
-from linreg_fast._native.hashing cimport prefetch
+from linreg_fast._native.labels.hashing cimport prefetch
 from linreg_fast._native.team cimport Job, task_size
 
 import numpy as np

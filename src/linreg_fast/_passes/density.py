@@ -14,7 +14,7 @@ from linreg_fast import _kernels
 from linreg_fast._core.errors import DataError
 from linreg_fast._core.types import Floats
 from linreg_fast._passes.effects import Absorbed
-from linreg_fast._passes.scope import UNLIMITED
+from linreg_fast._passes.predicting.scope import UNLIMITED
 from linreg_fast._sums.batch import Batch, Source
 from linreg_fast._sums.model import Linear
 
@@ -147,7 +147,7 @@ def gather(
                 raise DataError("the model's values on these rows are too large to draw")
             return Points(places, np.array((weight if table.frequency else ones)[used]))
 
-        return batch.reduce_pieces(of_rows, merged)
+        return batch.reduce_pieces(of_rows, merged, least_rows=1 << 19)  # for its grid
 
     cloud = _bounded(source.reduce(of_batch, merged))
     if isinstance(cloud, Points) and not len(cloud.counts):

@@ -11,8 +11,8 @@ import numpy as np
 
 from linreg_fast._core.frozen import frozen
 from linreg_fast._core.types import Array, Floats
-from linreg_fast._native import algebra, factors
-from linreg_fast._native.gain import MAX_ERROR_GAIN, error_gain
+from linreg_fast._native.solving import algebra, factors
+from linreg_fast._native.solving.gain import MAX_ERROR_GAIN, error_gain
 from linreg_fast._native.sums import Sums
 from linreg_fast._native.table import Table
 

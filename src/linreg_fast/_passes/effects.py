@@ -11,11 +11,11 @@ import numpy as np
 
 from linreg_fast._core.chunks import Place
 from linreg_fast._core.errors import DataError, listing
-from linreg_fast._core.labels import Codes, Groups, Key, shown_label, unknown_labels
+from linreg_fast._core.labels import Codes, Key, LabelIndex, shown_label, unknown_labels
 from linreg_fast._core.types import Array, Floats, Unseen
 from linreg_fast._formula.levels import codes_as_spelled
 from linreg_fast._native import arithmetic
-from linreg_fast._native.totals import padded, pitch_for, row_weights
+from linreg_fast._native.labels.totals import padded, pitch_for, row_weights
 from linreg_fast._sums.batch import Batch
 from linreg_fast._sums.model import Linear
 from linreg_fast._sums.moments import Moments
@@ -27,7 +27,7 @@ TYPICAL = -2
 @dataclass(frozen=True, eq=False)
 class Effect:
     name: str
-    levels: Groups
+    levels: LabelIndex
     weights: Array  # of each level's rows
     kept: Array  # False for a level that has no rows but singletons
 

@@ -8,10 +8,10 @@ from typing import Self
 import numpy as np
 
 from linreg_fast._core.errors import DataError
-from linreg_fast._core.labels import Groups
+from linreg_fast._core.labels import LabelIndex
 from linreg_fast._core.types import Array
-from linreg_fast._native import numbering
-from linreg_fast._native.labelled import SORTED_VALUES
+from linreg_fast._native.labels import numbering
+from linreg_fast._native.labels.labelled import SORTED_VALUES
 from linreg_fast._passes import by_code
 from linreg_fast._passes.gram import batch_moments
 from linreg_fast._sums.batch import Batch, Source
@@ -52,9 +52,9 @@ def fold_moments(source: Source, n_folds: int, seed: int) -> list[Moments]:
     """
 
     def of_piece(batch: Batch) -> Folds:
-        folds = Folds(Groups(1), np.zeros(0, object), batch_moments(batch.rows(0, 0)))
+        folds = Folds(LabelIndex(1), np.zeros(0, object), batch_moments(batch.rows(0, 0)))
         if "folds" in batch.keys:
-            folds.labels, codes = Groups.of(batch.keys["folds"], batch.n_threads)
+            folds.labels, codes = LabelIndex.of(batch.keys["folds"], batch.n_threads)
         else:
             folds.check(n_folds)
             folds.labels.encode([np.arange(n_folds)])

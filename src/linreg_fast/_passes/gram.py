@@ -8,7 +8,7 @@ from linreg_fast import _kernels
 from linreg_fast._core.errors import DataError
 from linreg_fast._core.types import Array
 from linreg_fast._kernels import MAX_SQUARED_MEAN
-from linreg_fast._native.gain import MAX_ERROR_GAIN, error_gain
+from linreg_fast._native.solving.gain import MAX_ERROR_GAIN, error_gain
 from linreg_fast._native.sums import Sums
 from linreg_fast._passes import by_code
 from linreg_fast._passes.dependent import FEATURES_PER_RESIDUAL, Dependence

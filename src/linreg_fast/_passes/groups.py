@@ -7,11 +7,11 @@ from typing import Annotated, Self
 
 import numpy as np
 
-from linreg_fast._core.labels import Groups
+from linreg_fast._core.labels import LabelIndex
 from linreg_fast._core.threads import Checkpoint, nothing, ordered_reduce
 from linreg_fast._core.types import Array, Floats
 from linreg_fast._kernels import LEVELS
-from linreg_fast._native import grouping
+from linreg_fast._native.records import grouping
 from linreg_fast._native.team import task_size
 from linreg_fast._sums.batch import Batch, Source
 from linreg_fast._sums.by_label import ByLabel
@@ -28,7 +28,7 @@ LEAST_SAVING = 2
 class GroupSums:
     schema: Schema
     roundoff: Annotated[Floats, "p"]
-    groups: Groups
+    groups: LabelIndex
     records: Annotated[Floats, "room k record"]
     peak: Annotated[Floats, "peaks"]  # each column's largest size
 
@@ -45,7 +45,7 @@ class Records(ByLabel):
     @classmethod
     def of(cls, batch: Batch) -> Self:
         table, by_code = batch.table, _worth_totals(batch.schema)
-        groups, codes = Groups.of(batch.keys["by"], batch.n_threads)
+        groups, codes = LabelIndex.of(batch.keys["by"], batch.n_threads)
         own = cls(groups, np.empty(0), batch.schema, table.roundoff, by_code, np.empty(0))
         own.check(len(groups))
         rows = table.narrow(~by_code) if by_code.any() else table

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from linreg_fast._core.labels import Groups, as_labels
+from linreg_fast._core.labels import LabelIndex, as_labels
 from linreg_fast._core.threads import side_by_side
-from linreg_fast._native.links import clusters_of_levels
+from linreg_fast._native.labels.links import clusters_of_levels
 from linreg_fast._passes.scores import Clustering
 from linreg_fast._sums.batch import Batch
 from linreg_fast._sums.by_label import ByLabel
@@ -22,7 +22,7 @@ class Nesting:
     effect: int
     holds: bool = True
     # Each level's cluster plus 1, and the numbering of those clusters. None once it is settled.
-    seen: tuple[ByLabel, Groups] | None = None
+    seen: tuple[ByLabel, LabelIndex] | None = None
     # The rows that share both their level and their cluster with the level's last row in their
     # batch. There are many if each level has few clusters, with several rows in each.
     n_alike: int = 0
@@ -52,7 +52,7 @@ def nesting_in(ways: Sequence[Clustering], batch: Batch, known: int | None = Non
         levels, codes = as_labels(batch.absorbed[effect])
         clusters, n_rows, n_alike = clusters_of_levels(codes, way.codes, len(levels))
         seen = (ByLabel(levels, clusters), way.clusters) if n_alike == n_rows else None
-        return Nesting(effect, bool(seen), seen, n_alike - np.count_nonzero(clusters))
+        return Nesting(effect, bool(seen), seen, n_alike - int(np.count_nonzero(clusters)))
 
     effects = range(0 if batch.absorbed is None else len(batch.absorbed))
     calls = [functools.partial(of, way, effect) for way in ways for effect in effects]

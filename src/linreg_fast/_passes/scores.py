@@ -10,7 +10,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from linreg_fast._core.labels import Codes, Groups
+from linreg_fast._core.labels import Codes, LabelIndex
 from linreg_fast._core.types import Array, Floats
 from linreg_fast._native.scoring import Scorer, cluster_width
 from linreg_fast._native.sums import Sums
@@ -28,7 +28,7 @@ SMALL_PRODUCT = 1 << 17
 class Clustering:
     """The cluster of each row of one batch."""
 
-    clusters: Groups
+    clusters: LabelIndex
     codes: Codes
     n_with_products: int = 0  # while there are at most so many clusters, each has its X'X summed
     # Coefficients of (1, x - mean), a row for each cluster or one for all. Their fitted values

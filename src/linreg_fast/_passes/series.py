@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from linreg_fast import _kernels
-from linreg_fast._core.labels import Codes, Groups, Key
+from linreg_fast._core.labels import Codes, Key, LabelIndex
 from linreg_fast._core.types import Array, Floats
 from linreg_fast._native import scoring
 from linreg_fast._native.table import Table
@@ -55,7 +55,7 @@ class Dated:
 
     scores: list[Floats]  # in parts, each (length, n_targets, n)
     counted: list[Array]  # which of the batch's rows are in each part, until they are labelled
-    labels: list[list[tuple[Groups, Codes]]]  # for each batch and role
+    labels: list[list[tuple[LabelIndex, Codes]]]  # for each batch and role
 
     @classmethod
     def of(cls, scores: Floats, counted: Array) -> "Dated":
@@ -69,9 +69,9 @@ class Dated:
     def label(self, roles: Sequence[Sequence[Key]]) -> None:
         """Note the labels of the batch that all these rows are from."""
         chosen, self.counted = np.flatnonzero(np.concatenate(self.counted)), []
-        self.labels = [[Groups.of([key[chosen] for key in keys]) for keys in roles]]
+        self.labels = [[LabelIndex.of([key[chosen] for key in keys]) for keys in roles]]
 
-    def numbered(self) -> list[tuple[Groups, Codes]]:
+    def numbered(self) -> list[tuple[LabelIndex, Codes]]:
         """For each role, the labels of all batches, and each row's."""
         found = []
         for (whole, codes), *later in zip(*self.labels, strict=True):

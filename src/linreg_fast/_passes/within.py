@@ -8,10 +8,10 @@ from collections.abc import Container, Sequence
 
 import numpy as np
 
-from linreg_fast._core.labels import SHARED_ROWS, Codes, Groups
+from linreg_fast._core.labels import SHARED_ROWS, Codes, LabelIndex
 from linreg_fast._core.threads import side_by_side
-from linreg_fast._native import totals
 from linreg_fast._native.by_code import sums_with_entries
+from linreg_fast._native.labels import totals
 from linreg_fast._passes import by_code, gram
 from linreg_fast._sums.batch import Batch, Source
 from linreg_fast._sums.cells import Cells
@@ -43,9 +43,9 @@ def piece_sums(
     terms, q, n_threads = batch.terms("absorb"), len(batch.schema.columns), batch.n_threads
     codes = np.empty((len(terms), batch.n_rows), np.int32)
 
-    def number(k: int) -> Groups:
+    def number(k: int) -> LabelIndex:
         shared = max(n_threads // len(terms), 1)
-        levels, codes[k] = Groups.of(terms[k], shared, as_written=k in as_written)
+        levels, codes[k] = LabelIndex.of(terms[k], shared, as_written=k in as_written)
         check_memory(len(levels), 2 * totals.pitch_for(q), LevelTotals.what)
         return levels
 

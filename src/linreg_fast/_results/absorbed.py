@@ -11,13 +11,13 @@ from linreg_fast._core.forms import AnyForm
 from linreg_fast._core.labels import label_list
 from linreg_fast._core.types import Array, Floats, PerTarget
 from linreg_fast._passes.effects import Absorbed
-from linreg_fast._passes.predictor import Predictor
-from linreg_fast._passes.scope import Scope
+from linreg_fast._passes.predicting.predictor import Predictor
+from linreg_fast._passes.predicting.scope import Scope
 from linreg_fast._results.absorbed_reports import AbsorbedReport, PenalisedAbsorbedReport
 from linreg_fast._results.fit import Fit
 from linreg_fast._results.ols import OLSFit
 from linreg_fast._results.penalised import PenalisedFit
-from linreg_fast._solvers.connected import numbered_sets
+from linreg_fast._solvers.effects.connected import numbered_sets
 from linreg_fast._sums.aliasing import Aliasing
 from linreg_fast._sums.model import ratio
 from linreg_fast._sums.moments import Moments

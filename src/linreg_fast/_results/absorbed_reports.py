@@ -7,7 +7,7 @@ from linreg_fast._core.errors import enumerated
 from linreg_fast._results.ols_reports import LeastSquaresReport
 from linreg_fast._results.reports import PenalisedReport, Report
 from linreg_fast._results.wording import counted, labels
-from linreg_fast._solvers.connected import sets_of
+from linreg_fast._solvers.effects.connected import sets_of
 
 
 class EffectsReport(Report):

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from linreg_fast._core.libraries import require
+from linreg_fast._core.time.zones import MIXED, zone_of
 from linreg_fast._core.types import Array
-from linreg_fast._core.zones import MIXED, zone_of
 from linreg_fast._sums.schema import check_unique
 
 # Each is exported if the fit has it. Absorbed effects and the covariance matrix are left out,

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any, ClassVar, Unpack
 import numpy as np
 
 from linreg_fast._core.types import Floats, PerTarget, Unseen
-from linreg_fast._passes.predictor import Predictor
-from linreg_fast._passes.scope import Scope
-from linreg_fast._passes.shortcut import Shortcut
+from linreg_fast._passes.predicting.predictor import Predictor
+from linreg_fast._passes.predicting.scope import Scope
+from linreg_fast._passes.predicting.shortcut import Shortcut
 from linreg_fast._results import export
 from linreg_fast._results.hints import ByPosition, no_attribute
 from linreg_fast._results.reports import Report

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from linreg_fast._core.labels import Groups
+from linreg_fast._core.labels import LabelIndex
+from linreg_fast._core.time.zones import zone_of
 from linreg_fast._core.types import Array
-from linreg_fast._core.zones import zone_of
-from linreg_fast._native import grouping
+from linreg_fast._native.records import grouping
 from linreg_fast._passes.effects import Absorbed
 from linreg_fast._results.absorbed import WithEffects
 from linreg_fast._results.fit import Fit
@@ -199,6 +199,6 @@ CHECKS.update(
         ManyFits: _check_many,
         GroupFits: _check_groups,
         RollingFits: _check_windows,
-        Groups: lambda groups, _: _check_labels(groups.labels),
+        LabelIndex: lambda groups, _: _check_labels(groups.labels),
     }
 )

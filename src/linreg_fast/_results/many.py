@@ -8,13 +8,13 @@ from typing import Annotated, Any, Literal, Unpack
 import numpy as np
 
 from linreg_fast._core.errors import check_choice, listing
-from linreg_fast._core.labels import Groups, label_list
+from linreg_fast._core.labels import LabelIndex, label_list
 from linreg_fast._core.libraries import require
+from linreg_fast._core.time.zones import as_given, for_pandas
 from linreg_fast._core.types import Array, Floats
-from linreg_fast._core.zones import as_given, for_pandas
-from linreg_fast._native import grouping
-from linreg_fast._passes.group_predictor import GroupPredictor
+from linreg_fast._native.records import grouping
 from linreg_fast._passes.groups import GroupSums
+from linreg_fast._passes.predicting.group_predictor import GroupPredictor
 from linreg_fast._results.export import polars_frame
 from linreg_fast._results.ols import OLSFit
 from linreg_fast._solvers.covariance import critical_values, t_pvalue
@@ -262,7 +262,7 @@ class GroupFits(ManyFits, format="group fits"):
 class RollingFits(ManyFits, format="rolling fits"):
     """The result of :func:`rolling_ols`, with a row for each input row."""
 
-    _groups: Groups | None
+    _groups: LabelIndex | None
     _codes: Annotated[Array, "n", np.int32] | None
     _times: Array | None
     _index: PandasIndex | None  # of the input, if it had one

@@ -16,6 +16,7 @@ from linreg_fast._results.fit import Fit
 from linreg_fast._results.hints import ByPosition
 from linreg_fast._results.ols_reports import LeastSquaresReport
 from linreg_fast._solvers import restrictions
+from linreg_fast._solvers.comparison import Model, nested_in
 from linreg_fast._solvers.covariance import (
     Covariance,
     Degrees,
@@ -26,7 +27,6 @@ from linreg_fast._solvers.covariance import (
     t_pvalue,
 )
 from linreg_fast._solvers.diagnostics import Diagnostics
-from linreg_fast._solvers.nesting import Model, nested_in
 from linreg_fast._sources.recognise import open_source
 from linreg_fast._sources.request import Reading, Request
 from linreg_fast._storage.archive import Payload

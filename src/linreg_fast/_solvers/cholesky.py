@@ -12,7 +12,7 @@ import numpy as np
 from scipy.linalg import blas
 
 from linreg_fast._core.types import Array, Floats
-from linreg_fast._native.pivots import factor_block
+from linreg_fast._native.solving.pivots import factor_block
 
 # A dependent column's gain is that of rounding alone, about 1e15. Up to this one, a step of
 # refinement still gains several digits.

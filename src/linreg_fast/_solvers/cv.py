@@ -10,7 +10,7 @@ import numpy as np
 
 from linreg_fast._core.errors import DataError
 from linreg_fast._core.types import Floats
-from linreg_fast._native import algebra
+from linreg_fast._native.solving import algebra
 from linreg_fast._solvers import penalised
 from linreg_fast._solvers.penalised import Penalty
 from linreg_fast._sums.moments import Moments

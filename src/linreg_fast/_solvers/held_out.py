@@ -7,7 +7,8 @@ from linreg_fast._core.errors import DataError
 from linreg_fast._core.types import Floats
 from linreg_fast._formula.formula import FIXED_CONSTANTS
 from linreg_fast._formula.layout import Layout
-from linreg_fast._native import algebra, arithmetic
+from linreg_fast._native import arithmetic
+from linreg_fast._native.solving import algebra
 from linreg_fast._native.sums import Sums
 from linreg_fast._sums.aliasing import Aliasing
 from linreg_fast._sums.model import Linear, ratio

@@ -17,10 +17,10 @@ from linreg_fast._core.errors import AliasedWarning, DataError, listing, warn
 from linreg_fast._core.types import Array, Floats
 from linreg_fast._passes.effects import Absorbed
 from linreg_fast._solvers import ols
-from linreg_fast._solvers.absorbed import fitted_within
 from linreg_fast._solvers.covariance import Covariance
+from linreg_fast._solvers.effects.absorbed import fitted_within
+from linreg_fast._solvers.effects.references import factor_within
 from linreg_fast._solvers.ols import Fitted
-from linreg_fast._solvers.references import factor_within
 from linreg_fast._sums.model import Linear, Whitening
 from linreg_fast._sums.moments import Moments
 

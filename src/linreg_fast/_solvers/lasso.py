@@ -10,8 +10,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from linreg_fast._core.types import Floats
-from linreg_fast._native import algebra, arithmetic
-from linreg_fast._native.descent import Descent
+from linreg_fast._native import arithmetic
+from linreg_fast._native.solving import algebra
+from linreg_fast._native.solving.descent import Descent
 from linreg_fast._solvers.ols import factor
 from linreg_fast._sums.moments import Moments
 

@@ -9,7 +9,8 @@ import numpy as np
 
 from linreg_fast._core.frozen import frozen
 from linreg_fast._core.types import Array, Floats
-from linreg_fast._native import algebra, arithmetic, factors
+from linreg_fast._native import arithmetic
+from linreg_fast._native.solving import algebra, factors
 from linreg_fast._native.sums import Sums
 from linreg_fast._passes import by_code
 from linreg_fast._passes.effects import Absorbed

@@ -8,7 +8,8 @@ from typing import Annotated, Any
 import numpy as np
 
 from linreg_fast._core.types import Array, Floats
-from linreg_fast._native import algebra, arithmetic
+from linreg_fast._native import arithmetic
+from linreg_fast._native.solving import algebra
 from linreg_fast._solvers import ols, wide
 from linreg_fast._solvers.lasso import Lasso
 from linreg_fast._sums.moments import Moments

@@ -13,7 +13,8 @@ import numpy as np
 from scipy.linalg import blas, lapack
 
 from linreg_fast._core.types import Array, Floats
-from linreg_fast._native import algebra, arithmetic, factors
+from linreg_fast._native import arithmetic
+from linreg_fast._native.solving import algebra, factors
 from linreg_fast._native.sums import Sums
 from linreg_fast._solvers import cholesky
 

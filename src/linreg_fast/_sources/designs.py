@@ -12,10 +12,10 @@ from linreg_fast._core.errors import DataError
 from linreg_fast._core.frozen import frozen
 from linreg_fast._core.labels import Coded
 from linreg_fast._core.metadata import metadata_of
+from linreg_fast._core.time.zones import zone_of
 from linreg_fast._core.time_order import sortable_times
 from linreg_fast._core.types import Array
 from linreg_fast._core.values import as_numbers, kind_of
-from linreg_fast._core.zones import zone_of
 from linreg_fast._native.entries import Entries
 from linreg_fast._native.table import Table
 from linreg_fast._sources.frames.sparse import SparseRows

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from linreg_fast._core.libraries import is_spark
-from linreg_fast._core.periods import is_period
 from linreg_fast._core.remembering import remembered
 from linreg_fast._core.spelling import spellings
+from linreg_fast._core.time.periods import is_period
 from linreg_fast._core.values import typed
 from linreg_fast._formula.operations import inputs
 from linreg_fast._sources.frames.series import is_mapping, is_series

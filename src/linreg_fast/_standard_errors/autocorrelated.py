@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from linreg_fast._core.errors import DataError
-from linreg_fast._core.labels import Groups, label_list, shown_label
+from linreg_fast._core.labels import LabelIndex, label_list, shown_label
 from linreg_fast._core.types import Array, Floats
 from linreg_fast._kernels import MIN_SLACK
 from linreg_fast._passes.nesting import Nesting
@@ -18,7 +18,7 @@ from linreg_fast._passes.scores import Clustering, Scores
 from linreg_fast._passes.series import Dated, Series, window_products
 from linreg_fast._solvers.covariance import Covariance
 from linreg_fast._solvers.ols import Fitted
-from linreg_fast._standard_errors.carriers import carriers, joined_owned
+from linreg_fast._standard_errors.carriers import carriers, stacked_owned
 from linreg_fast._standard_errors.kind import Classical, Rows
 from linreg_fast._standard_errors.shares import Clusters, few_clusters, measuring
 from linreg_fast._sums.batch import Batch, Source
@@ -160,7 +160,7 @@ class DriscollKraay(Autocorrelated):
 
         def of_batch(batch: Batch) -> Scores:
             periods = Clustering(
-                *Groups.of(batch.keys["time"], batch.n_threads), few_clusters(fitted, batch)
+                *LabelIndex.of(batch.keys["time"], batch.n_threads), few_clusters(fitted, batch)
             )
             return fitted.scores(batch, clusterings=[periods], **measures)
 
@@ -184,10 +184,10 @@ class DriscollKraay(Autocorrelated):
         crossing = [Nesting(k, False) for k in range(len(absorbed.effects) if absorbed else 0)]
         way, heavy, owned = carriers(fitted, periods, rows, crossing, fitted.classical.df, middle)
         way = dataclasses.replace(way, periods=places[heavy], lags=lags)
-        return dataclasses.replace(textbook, ways=(way,), owned=joined_owned([owned]))
+        return dataclasses.replace(textbook, ways=(way,), owned=stacked_owned([owned]))
 
 
-def _in_order(periods: Groups) -> Array:
+def _in_order(periods: LabelIndex) -> Array:
     if periods.width > 1:
         raise DataError("time= must be one column of numbers or dates, which have an order")
     return periods.sorted_order()

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from linreg_fast._core.labels import Codes, Groups
+from linreg_fast._core.labels import Codes, LabelIndex
 from linreg_fast._core.types import Array, Floats
 from linreg_fast._passes.nesting import Nesting
 from linreg_fast._passes.scores import Clustering, Scores
@@ -126,7 +126,7 @@ def owned_rows(values: Floats, directions: Floats, least: float) -> Floats:
     return directions[own] / np.sqrt(np.maximum(1 - values[own], NOTHING_LEFT))[:, None]
 
 
-def joined_owned(parts: list[Floats]) -> Floats | None:
+def stacked_owned(parts: list[Floats]) -> Floats | None:
     """In no more rows than columns."""
     owned = np.vstack(parts)
     if len(owned) > owned.shape[1]:
@@ -148,7 +148,7 @@ def _spared(
 
     def of_batch(effect: int, batch: Batch) -> Scores:
         assert batch.absorbed is not None
-        cells, codes = Groups.of([find(batch), batch.absorbed[effect]], batch.n_threads)
+        cells, codes = LabelIndex.of([find(batch), batch.absorbed[effect]], batch.n_threads)
         return bare.scores(batch, clusterings=[Clustering(cells, codes, 0, ones)])
 
     for effect in effects:

@@ -14,16 +14,16 @@ from typing import Any
 import numpy as np
 
 from linreg_fast._core.errors import DataError
-from linreg_fast._core.labels import Groups, Key, as_labels
+from linreg_fast._core.labels import Key, LabelIndex, as_labels
 from linreg_fast._core.types import Array, Floats
-from linreg_fast._native.numbering import IntIndex
+from linreg_fast._native.labels.numbering import IntIndex
 from linreg_fast._passes.nesting import Nesting, nesting_in
-from linreg_fast._passes.pairs import find_pairs, joined_codes
+from linreg_fast._passes.pairs import find_pairs, pair_codes
 from linreg_fast._passes.scores import Clustering, Scores
 from linreg_fast._solvers.covariance import VANISHING, Covariance
 from linreg_fast._solvers.few_clusters import negative_part
 from linreg_fast._solvers.ols import Fitted
-from linreg_fast._standard_errors.carriers import carriers, joined_owned
+from linreg_fast._standard_errors.carriers import carriers, stacked_owned
 from linreg_fast._standard_errors.kind import Classical, Rows
 from linreg_fast._standard_errors.shares import Clusters, few_clusters, measuring
 from linreg_fast._sums.batch import Batch, Source
@@ -90,7 +90,7 @@ class Clustered(Classical):
             alone_middle = middles[k] if len(clusters) > 1 else None
             ways.append(dataclasses.replace(way, factor=factor, textbook=alone_middle))
             owned.append(alone)
-        return dataclasses.replace(textbook, ways=tuple(ways), owned=joined_owned(owned))
+        return dataclasses.replace(textbook, ways=tuple(ways), owned=stacked_owned(owned))
 
 
 @dataclass(frozen=True)
@@ -102,7 +102,7 @@ class OneWay(Clustered):
 
         def of_batch(batch: Batch) -> Scores:
             if effect is None or batch.absorbed is None:
-                return summing(batch, Groups.of(batch.keys["cluster"], batch.n_threads))
+                return summing(batch, LabelIndex.of(batch.keys["cluster"], batch.n_threads))
             return summing(batch, as_labels(batch.absorbed[effect]), known=effect)
 
         return of_batch
@@ -120,7 +120,7 @@ class OneWay(Clustered):
 @dataclass(frozen=True)
 class TwoWay(Clustered):
     # The numbering of each way, once the labels have been read.
-    labels: list[Groups] = dataclasses.field(default_factory=list)
+    labels: list[LabelIndex] = dataclasses.field(default_factory=list)
 
     def scorer(self, fitted: Fitted, source: Source) -> Callable[[Batch], Scores]:
         labels, pairs = find_pairs(source)
@@ -134,7 +134,7 @@ class TwoWay(Clustered):
         def of_batch(batch: Batch) -> Scores:
             given = zip(labels, batch.terms("cluster"), strict=True)
             codes = [own.encode(keys, batch.n_threads, add=False) for own, keys in given]
-            pair = summed.encode(joined_codes(*codes), False) + 1  # 0 gathers the lone rows
+            pair = summed.encode(pair_codes(*codes), False) + 1  # 0 gathers the lone rows
             alone = (pair == 0).view(np.uint8) if any_alone else None
             return summing(batch, *map(as_labels, (*codes, pair)), alone=alone)
 
@@ -190,7 +190,7 @@ def clipped(covariance: Covariance) -> Covariance:
     )
 
 
-def _numbering(groups: Groups, first: int) -> Callable[[Array], Sequence[Any]]:
+def _numbering(groups: LabelIndex, first: int) -> Callable[[Array], Sequence[Any]]:
     return lambda numbers: groups.keys(numbers - first)
 
 

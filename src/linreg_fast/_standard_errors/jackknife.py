@@ -7,13 +7,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from linreg_fast._core.errors import DataError
-from linreg_fast._core.labels import Groups
+from linreg_fast._core.labels import LabelIndex
 from linreg_fast._core.types import Floats
 from linreg_fast._passes.scores import Scores
 from linreg_fast._solvers.covariance import Covariance
 from linreg_fast._solvers.ols import Fitted
 from linreg_fast._standard_errors import clustered
-from linreg_fast._standard_errors.carriers import NOTHING_LEFT, changes, joined_owned, owned_rows
+from linreg_fast._standard_errors.carriers import NOTHING_LEFT, changes, owned_rows, stacked_owned
 from linreg_fast._standard_errors.kind import Rows
 from linreg_fast._standard_errors.leaving_out import true_shares, without_each
 from linreg_fast._standard_errors.shares import Clusters, shares_above
@@ -34,7 +34,7 @@ class Jackknife(clustered.Clustered):
     def scorer(self, fitted: Fitted, source: Source) -> Callable[[Batch], Scores]:
         summing, keys = self._summing(fitted), [clustered.keys_of_ways(*w) for w in self._ways]
         return lambda batch: summing(
-            batch, *(Groups.of(own(batch), batch.n_threads) for own in keys)
+            batch, *(LabelIndex.of(own(batch), batch.n_threads) for own in keys)
         )
 
     def covariance(self, fitted: Fitted, scores: Scores, rows: Rows) -> Covariance:
@@ -67,7 +67,7 @@ class Jackknife(clustered.Clustered):
                 middle=clustered.two_less_both(middles),
                 n_clusters=tuple(counts[:2]),
                 clustered_by=self.names,
-                owned=joined_owned(owned),
+                owned=stacked_owned(owned),
             )
         )
 

@@ -15,7 +15,7 @@ from linreg_fast._core.labels import Codes
 from linreg_fast._core.types import Floats
 from linreg_fast._passes.gram import batch_moments
 from linreg_fast._passes.within import piece_sums
-from linreg_fast._solvers.absorbed import absorb
+from linreg_fast._solvers.effects.absorbed import absorb
 from linreg_fast._solvers.instruments import Columns
 from linreg_fast._solvers.ols import Fitted
 from linreg_fast._standard_errors.kind import Rows

@@ -16,7 +16,7 @@ import scipy  # loads scipy.sparse on first use
 from scipy import linalg
 
 from linreg_fast._core.frozen import frozen
-from linreg_fast._core.labels import Codes, Groups, Key, as_labels
+from linreg_fast._core.labels import Codes, Key, LabelIndex, as_labels
 from linreg_fast._core.types import Array, Floats
 from linreg_fast._native import scoring
 from linreg_fast._passes import by_code
@@ -59,7 +59,7 @@ class Clusters:
         """What gives the position of each row's cluster among these, or -1."""
         labels: Sequence[Any] = self.scores.labels.keys(codes)
         chosen, keys = (
-            Groups.of(self.numbering(*labels) if self.numbering else labels)[0],
+            LabelIndex.of(self.numbering(*labels) if self.numbering else labels)[0],
             self.keys,
         )
         return lambda batch: chosen.encode(keys(batch), batch.n_threads, add=False)

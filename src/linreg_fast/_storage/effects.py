@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from linreg_fast._core.labels import Groups
+from linreg_fast._core.labels import LabelIndex
 from linreg_fast._core.types import Floats
-from linreg_fast._native.totals import pitch_for
+from linreg_fast._native.labels.totals import pitch_for
 from linreg_fast._storage import payloads
 from linreg_fast._storage.payloads import CHECKS, READERS, WRITERS, Sizes, check, shaped
 from linreg_fast._sums.effect_sums import EffectSums, LevelTotals
@@ -19,7 +19,7 @@ def _write_totals(effect: LevelTotals) -> dict[str, Any]:
 
 
 def _read_totals(tree: Any, sizes: Sizes) -> LevelTotals:
-    q, labels = sizes["q"], payloads.read(tree["levels"], Groups, sizes)
+    q, labels = sizes["q"], payloads.read(tree["levels"], LabelIndex, sizes)
     totals = np.roll(shaped(tree["totals"], {}, f"{len(labels)} 2 {q + 2}"), -2, axis=2)
     totals = np.pad(np.ascontiguousarray(totals), ((0, 0), (0, 0), (0, pitch_for(q) - q - 2)))
     effect = LevelTotals(labels, totals, payloads.of_type(tree["name"], str), q)

@@ -12,11 +12,11 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from linreg_fast._core.labels import Groups
+from linreg_fast._core.labels import LabelIndex
 from linreg_fast._core.libraries import require
+from linreg_fast._core.time.zones import for_pandas, with_zone, zone_name, zone_of
 from linreg_fast._core.types import Array
 from linreg_fast._core.values import masked
-from linreg_fast._core.zones import for_pandas, with_zone, zone_name, zone_of
 from linreg_fast._storage.archive import Payload
 from linreg_fast._storage.payloads import READERS, WRITERS, Sizes, check, write
 
@@ -84,12 +84,12 @@ def _read_array(tree: Any, sizes: Sizes) -> Array:
     return masked(with_zone(tree["values"], tree["zone"]), tree["missing"])
 
 
-def _read_groups(tree: Any, sizes: Sizes) -> Groups:
+def _read_groups(tree: Any, sizes: Sizes) -> LabelIndex:
     columns = [_read_array(column, sizes) for column in tree]
-    groups, codes = Groups.of(columns)
+    groups, codes = LabelIndex.of(columns)
     # Up to version 0.2, each form of a label had a level of its own. Those stay apart.
     if not all(map(np.array_equal, groups.columns, columns)):
-        groups, codes = Groups.of(columns, as_written=True)
+        groups, codes = LabelIndex.of(columns, as_written=True)
     check(np.array_equal(codes, np.arange(len(codes))), "a label is missing or repeated")
     return groups
 
@@ -138,5 +138,5 @@ def _read_index(tree: Any, sizes: Sizes) -> Any:
     return index.set_names(list(map(_label, tree["names"])))
 
 
-WRITERS.update({np.ndarray: _write_array, Groups: lambda groups: write(groups.given_columns())})
-READERS.update({Array: _read_array, Groups: _read_groups, PandasIndex: _read_index})
+WRITERS.update({np.ndarray: _write_array, LabelIndex: lambda groups: write(groups.given_columns())})
+READERS.update({Array: _read_array, LabelIndex: _read_groups, PandasIndex: _read_index})

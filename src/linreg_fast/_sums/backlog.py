@@ -36,7 +36,7 @@ class Backlog:
         limit = MAX_BYTES // (16 * base.effects[0].room.shape[2])
         return cls(base, base, min(_size(base), limit - max(len(e.labels) for e in base.effects)))
 
-    def joined_by(self, more: EffectSums) -> "Backlog | None":
+    def queued(self, more: EffectSums) -> "Backlog | None":
         """With ``more`` waiting too, or None if it must be merged now."""
         room = self.room - _size(more) - len(more.schema.columns) - OVERHEAD
         if room < 0 or _effects(more) != _effects(self.base):

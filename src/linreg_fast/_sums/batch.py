@@ -123,19 +123,27 @@ class Batch:
         width: int = 0,
         *,
         by_code: bool = False,
+        least_rows: int = 0,
     ) -> T:
         """Merge ``work(start, stop)`` over short ranges of rows, in row order.
 
         The work takes memory for ``width`` values per row, and unless it goes ``by_code`` for one
-        in each column.
+        in each column. A large result may ask for ``least_rows`` in a task.
         """
         values = max((self.table.width if by_code else self._width) + 4, width)
         n_rows, step = self.table.n_rows, (PIECE_VALUES // values // BLOCK_ROWS + 1) * BLOCK_ROWS
 
-        def task(index: int, _: Checkpoint) -> T:
-            return work(index * step, min((index + 1) * step, n_rows))
+        size = max(task_size(n_rows, values, max(step, least_rows)), 1)
 
-        n_tasks = max(-(-n_rows // step), 1)
+        def task(index: int, checkpoint: Checkpoint) -> T:
+            first, stop = index * size, min((index + 1) * size, n_rows)
+            total = work(first, min(first + step, stop))
+            for start in range(first + step, stop, step):
+                checkpoint()
+                total = merge(total, work(start, min(start + step, stop)))
+            return total
+
+        n_tasks = max(-(-n_rows // size), 1)
         with self.naming_bad_values():
             return ordered_reduce(task, n_tasks, merge, self._affordable_threads, native=True)
 

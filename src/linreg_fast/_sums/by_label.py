@@ -9,10 +9,10 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from linreg_fast._core.errors import DataError
-from linreg_fast._core.labels import Codes, Groups
+from linreg_fast._core.labels import Codes, LabelIndex
 from linreg_fast._core.threads import Checkpoint, ordered_reduce
 from linreg_fast._core.types import Array
-from linreg_fast._native.labelled import SORTED_VALUES, sorted_places
+from linreg_fast._native.labels.labelled import SORTED_VALUES, sorted_places
 from linreg_fast._sums.batch import Batch
 from linreg_fast._sums.guards import check_memory
 
@@ -21,7 +21,7 @@ from linreg_fast._sums.guards import check_memory
 class ByLabel:
     """Each set of rows numbers its own labels, so that a short one costs nothing for the others."""
 
-    labels: Groups
+    labels: LabelIndex
     room: Array  # a row for each label, and perhaps more of zeros
 
     what: ClassVar[str] = "labels"

@@ -6,12 +6,12 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from linreg_fast._core.labels import Codes, Groups
+from linreg_fast._core.labels import Codes, LabelIndex
 from linreg_fast._core.types import Array, Floats
 from linreg_fast._native import arithmetic
-from linreg_fast._native.numbering import looked_up
+from linreg_fast._native.labels.numbering import looked_up
+from linreg_fast._native.labels.totals import level_totals, row_weights
 from linreg_fast._native.table import Table
-from linreg_fast._native.totals import level_totals, row_weights
 from linreg_fast._sums.batch import PIECE_VALUES
 
 # At most about so many distinct cells are counted, to judge whether the cells mostly repeat.
@@ -76,7 +76,7 @@ class Cells:
 
     def distinct(self) -> "Cells":
         """Each cell once, with no digit of its weight lost."""
-        cells, numbers = Groups.of(list(self.codes))
+        cells, numbers = LabelIndex.of(list(self.codes))
         if len(cells) == len(self):
             return self
         parts = Table([*self.all_weights, self.all_counts], 0)

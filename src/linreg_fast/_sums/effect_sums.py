@@ -15,7 +15,8 @@ import numpy as np
 from linreg_fast._core.errors import DataError, listing
 from linreg_fast._core.labels import Codes
 from linreg_fast._core.types import Floats
-from linreg_fast._native import arithmetic, totals
+from linreg_fast._native import arithmetic
+from linreg_fast._native.labels import totals
 from linreg_fast._native.sums import Sums
 from linreg_fast._sums import indicators
 from linreg_fast._sums.by_label import ByLabel
@@ -33,7 +34,7 @@ NO_SPREAD = 1e-28
 
 @dataclass(eq=False)
 class LevelTotals(ByLabel):
-    """Of one effect. ``_native/totals.pyx`` describes the array."""
+    """Of one effect. ``_native/labels/totals.pyx`` describes the array."""
 
     name: str
     n_columns: int
@@ -156,7 +157,9 @@ class EffectSums:
     def compact(self) -> "EffectSums":
         """With each cell once, and nothing that can be derived."""
         cells = (Cells.joined(self.cells).distinct(),) if self.cells else ()
-        effects = tuple(dataclasses.replace(own, known_means=None, known_spread=None) for own in self.effects)
+        effects = tuple(
+            dataclasses.replace(own, known_means=None, known_spread=None) for own in self.effects
+        )
         return EffectSums(self.within, effects, self.named, cells, sum(map(len, cells)))
 
     def for_fit(self, *, every_level: bool = False) -> "EffectSums":
@@ -182,7 +185,9 @@ class EffectSums:
     def _selected(self, old: Sequence[object], new: Sequence[object]) -> tuple[LevelTotals, ...]:
         place = {column: j for j, column in enumerate(old)}
         positions = [place.get(column, -1) for column in new]
-        return tuple(effect.select(positions, len(new) - len(self.schema.targets)) for effect in self.effects)
+        return tuple(
+            effect.select(positions, len(new) - len(self.schema.targets)) for effect in self.effects
+        )
 
     def _with_every_level(self) -> "EffectSums":
         """A reference level that was known from the start has no columns, so derive them."""
@@ -201,9 +206,9 @@ class EffectSums:
 
     def overall(self, n_threads: int = 1) -> Moments:
         """The moments of the rows as they were."""
-        return self.joined_with(self.effects[0].spread(self.within.n_features, n_threads))
+        return self.with_spread(self.effects[0].spread(self.within.n_features, n_threads))
 
-    def joined_with(self, sums: Sums) -> Moments:
+    def with_spread(self, sums: Sums) -> Moments:
         """The products within the first effect's levels, added to this spread between them."""
         within = self.within.sums
         sums.add_products(within)

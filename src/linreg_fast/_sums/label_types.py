@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from linreg_fast._core.errors import DataError
-from linreg_fast._core.labels import Groups
-from linreg_fast._core.periods import period_type
+from linreg_fast._core.labels import LabelIndex
+from linreg_fast._core.time.periods import period_type
 from linreg_fast._core.types import Array
 
 KINDS: list[tuple[str, Any]] = [
@@ -20,7 +20,7 @@ KINDS: list[tuple[str, Any]] = [
 ]
 
 
-def in_one_type(first: Groups, second: Groups, name: str) -> tuple[Groups, Groups]:
+def in_one_type(first: LabelIndex, second: LabelIndex, name: str) -> tuple[LabelIndex, LabelIndex]:
     """A file of whole numbers and one with a label such as 02134 or X1 are text together."""
     kinds = [list(map(kinds_of, groups.labels)) for groups in (first, second)]
     pairs: list[set[str]] = [
@@ -35,12 +35,12 @@ def in_one_type(first: Groups, second: Groups, name: str) -> tuple[Groups, Group
                 "others; give the column one type in all rows"
             )
 
-    def converted(groups: Groups) -> Groups:
+    def converted(groups: LabelIndex) -> LabelIndex:
         columns = zip(groups.given_columns(), as_text, strict=True)
         texts = [
             np.array(list(map(str, own.tolist())), object) if text else own for own, text in columns
         ]
-        return Groups.of(texts, as_written=groups.as_written)[0]
+        return LabelIndex.of(texts, as_written=groups.as_written)[0]
 
     return (converted(first), converted(second)) if any(as_text) else (first, second)
 

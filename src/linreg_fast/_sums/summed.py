@@ -24,7 +24,7 @@ class Summed:
         with self._swapping:
             held, backlog = self._held, None
             if isinstance(more, EffectSums) and isinstance(held, EffectSums | Backlog):
-                backlog = (held if isinstance(held, Backlog) else Backlog.of(held)).joined_by(more)
+                backlog = (held if isinstance(held, Backlog) else Backlog.of(held)).queued(more)
             self._held = backlog or added(held.total() if isinstance(held, Backlog) else held, more)
 
     @property

@@ -7,9 +7,9 @@ import numpy as np
 
 from linreg_fast._core.errors import listing
 from linreg_fast._core.labels import label_list
+from linreg_fast._core.time.zones import zone_of
 from linreg_fast._core.types import Array, Floats
 from linreg_fast._core.values import KINDS
-from linreg_fast._core.zones import zone_of
 from linreg_fast._results.many import ManyFits, RollingFits
 from linreg_fast._sums.small_fits import Estimates
 from linreg_fast.plot._canvas import (

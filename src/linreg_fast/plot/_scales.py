@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from linreg_fast._core.libraries import require
-from linreg_fast._core.times import nanoseconds
-from linreg_fast._core.zones import FIRST_SAFE_DAY, LAST_SAFE_DAY, as_instant, tzinfo_of
+from linreg_fast._core.time.units import nanoseconds
+from linreg_fast._core.time.zones import FIRST_SAFE_DAY, LAST_SAFE_DAY, as_instant, tzinfo_of
 from linreg_fast._sums.schema import Schema
 
 

@@ -9,7 +9,7 @@ from sklearn.utils import column_or_1d
 
 from linreg_fast._core.libraries import is_older
 from linreg_fast._core.types import Floats
-from linreg_fast._native import algebra
+from linreg_fast._native.solving import algebra
 from linreg_fast._solvers import cv, penalised
 from linreg_fast._solvers.ols import Solution
 from linreg_fast._solvers.penalised import Penalty

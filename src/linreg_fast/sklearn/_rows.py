@@ -20,7 +20,7 @@ from linreg_fast._core.libraries import is_a
 from linreg_fast._core.types import Array, Floats, T
 from linreg_fast._passes.folds import selected_moments
 from linreg_fast._passes.gram import accumulate
-from linreg_fast._passes.predictor import Predictor
+from linreg_fast._passes.predicting.predictor import Predictor
 from linreg_fast._sources.arrays import from_batch
 from linreg_fast._sources.designs import make_batch
 from linreg_fast._sources.distributed import is_dask

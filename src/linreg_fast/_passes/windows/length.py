@@ -11,10 +11,10 @@ import numpy as np
 
 from linreg_fast._core.errors import DataError
 from linreg_fast._core.labels import Coded, Key, missing_labels
-from linreg_fast._core.times import fits_unit, nanoseconds
+from linreg_fast._core.time.units import fits_unit, nanoseconds
+from linreg_fast._core.time.zones import with_zone, zone_of
 from linreg_fast._core.types import Array
 from linreg_fast._core.values import typed
-from linreg_fast._core.zones import with_zone, zone_of
 
 NANOSECONDS = {"ns": 1, "us": 10**3, "ms": 10**6, "s": 10**9, "min": 60 * 10**9}
 NANOSECONDS |= {"h": 3600 * 10**9, "d": 86400 * 10**9, "w": 604800 * 10**9}

@@ -14,12 +14,12 @@ import numpy as np
 
 from linreg_fast import _kernels
 from linreg_fast._core.errors import DataError
-from linreg_fast._core.labels import Codes, Groups, missing_labels
+from linreg_fast._core.labels import Codes, LabelIndex, missing_labels
 from linreg_fast._core.threads import Checkpoint, ordered_reduce
+from linreg_fast._core.time.zones import with_zone, zone_of
 from linreg_fast._core.types import Array, Floats
-from linreg_fast._core.zones import with_zone, zone_of
-from linreg_fast._native import rolling
-from linreg_fast._native.order import Order
+from linreg_fast._native.records import rolling
+from linreg_fast._native.records.order import Order
 from linreg_fast._passes.windows.length import Length, as_times
 from linreg_fast._passes.windows.rows import CopiedRows
 from linreg_fast._sums.batch import THREAD_MEMORY, Batch, Source
@@ -34,7 +34,7 @@ PIECE_VALUES, TASK_VALUES = 1 << 21, 1 << 19
 
 
 # The pass's result. The groups, and each row's group and time, are None if there were none.
-Windows = tuple[Schema, SmallFit, Estimates, Groups | None, Codes | None, Array | None]
+Windows = tuple[Schema, SmallFit, Estimates, LabelIndex | None, Codes | None, Array | None]
 
 
 def fit_windows(
@@ -66,7 +66,7 @@ class _Roller:
         table = first.table
         self.schema, self.n_threads, self.fit = first.schema, first.n_threads, fit
         self.window, self.halflife = window, halflife
-        self.groups = Groups(len(first.keys["by"])) if "by" in first.keys else None
+        self.groups = LabelIndex(len(first.keys["by"])) if "by" in first.keys else None
         self.time_dtype: np.dtype[Any] | None = None
         self.record_size = rolling.record_size(table.n_features)
         self.peaks = np.zeros(table.n_features + table.n_targets + table.weighted)

@@ -15,7 +15,8 @@ from linreg_fast._formula.layout import Layout, Product
 from linreg_fast._formula.levels import Level
 from linreg_fast._formula.operations import as_real
 from linreg_fast._formula.reading import Category, Values, empty_columns
-from linreg_fast._native import entries, numbering
+from linreg_fast._native import entries
+from linreg_fast._native.labels import numbering
 
 # The bytes behind every column of zeros: enough for one value of any dtype.
 ZERO = bytes(16)

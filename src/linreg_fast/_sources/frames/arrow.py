@@ -10,6 +10,7 @@ from pyarrow import types
 from linreg_fast._core.chunks import Column, Role
 from linreg_fast._core.errors import DataError
 from linreg_fast._core.labels import MAX_ORDERED, Coded
+from linreg_fast._core.time.zones import with_zone
 from linreg_fast._core.types import Array
 from linreg_fast._core.values import (
     all_missing,
@@ -19,7 +20,6 @@ from linreg_fast._core.values import (
     masked,
     text_column,
 )
-from linreg_fast._core.zones import with_zone
 from linreg_fast._sources.frames.extensions import PERIODS, from_storage
 
 

@@ -5,7 +5,7 @@ import json
 import numpy as np
 
 from linreg_fast._core.chunks import Column
-from linreg_fast._core.periods import from_ordinals
+from linreg_fast._core.time.periods import from_ordinals
 
 PERIODS, BOOLEANS = "pandas.period", "arrow.bool8"
 

@@ -13,7 +13,7 @@ import pyarrow as pa
 from linreg_fast._core.chunks import START, Place
 from linreg_fast._core.errors import DataError
 from linreg_fast._core.libraries import is_a
-from linreg_fast._core.zones import MIXED, zone_of
+from linreg_fast._core.time.zones import MIXED, zone_of
 from linreg_fast._sources.frames.series import frame_series, is_frame, is_series
 from linreg_fast._sources.frames.stored import is_stored, sliceable_stored
 from linreg_fast._sources.sliceable import Sliceable

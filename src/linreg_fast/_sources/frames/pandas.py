@@ -9,10 +9,10 @@ import pandas as pd
 from linreg_fast._core.chunks import Column, Role
 from linreg_fast._core.errors import DataError
 from linreg_fast._core.labels import Coded
-from linreg_fast._core.periods import period_starts
+from linreg_fast._core.time.periods import period_starts
+from linreg_fast._core.time.zones import with_zone, zone_name, zone_of_objects
 from linreg_fast._core.types import Array
 from linreg_fast._core.values import as_numbers, categories, masked, typed
-from linreg_fast._core.zones import with_zone, zone_name, zone_of_objects
 
 # What pandas calls the contents of a column of Python objects.
 NUMBERS = {"integer", "floating", "mixed-integer-float", "decimal"}

@@ -9,9 +9,9 @@ import polars as pl
 from linreg_fast._core.chunks import Column, Role
 from linreg_fast._core.errors import DataError
 from linreg_fast._core.labels import MAX_ORDERED, as_coded
+from linreg_fast._core.time.zones import with_zone
 from linreg_fast._core.types import Array
 from linreg_fast._core.values import all_missing, categories, decimals, masked, text_column
-from linreg_fast._core.zones import with_zone
 from linreg_fast._sources.frames.extensions import from_storage
 
 

@@ -14,8 +14,8 @@ from pyarrow import compute
 
 from linreg_fast._core.chunks import Column, Role
 from linreg_fast._core.errors import DataError, check_choice
+from linreg_fast._core.time.zones import common_zone, with_zone
 from linreg_fast._core.values import masked
-from linreg_fast._core.zones import common_zone, with_zone
 from linreg_fast._sources.files import texts
 from linreg_fast._sources.files.csv import numbers, times
 from linreg_fast._sources.files.csv.blocks import Lines

@@ -14,7 +14,7 @@ from linreg_fast._core.parts import Outputs, PerRow
 from linreg_fast._core.types import Array, Floats, Unseen
 from linreg_fast._native.sums import Sums
 from linreg_fast._passes.effects import Absorbed
-from linreg_fast._passes.scope import UNLIMITED, Scope
+from linreg_fast._passes.predicting.scope import UNLIMITED, Scope
 from linreg_fast._sources.recognise import open_source
 from linreg_fast._sources.request import Request
 from linreg_fast._sums.batch import Batch, Source

@@ -12,7 +12,7 @@ from libc.stdint cimport int32_t, int64_t, uint64_t
 from libc.stdlib cimport qsort
 
 from linreg_fast._native.arrays cimport address
-from linreg_fast._native.schur cimport Schur
+from linreg_fast._native.labels.schur cimport Schur
 
 import numpy as np
 
@@ -180,7 +180,7 @@ cdef class Graph:
             self.star[j] = held
 
 
-cdef class Cholesky:
+cdef class LaplacianFactor:
     """The factor for the effect whose codes are column ``effect`` of the cells' other levels.
 
     Its levels are ``first:stop`` of those. Raises MemoryError beyond ``most_bytes``.

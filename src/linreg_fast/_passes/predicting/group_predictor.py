@@ -7,12 +7,12 @@ import numpy as np
 
 from linreg_fast import _kernels
 from linreg_fast._core.errors import DataError
-from linreg_fast._core.labels import Codes, Groups, shown_label, unknown_labels
+from linreg_fast._core.labels import Codes, LabelIndex, shown_label, unknown_labels
 from linreg_fast._core.parts import Outputs, PerRow
 from linreg_fast._core.types import Floats
 from linreg_fast._formula.levels import codes_as_spelled
 from linreg_fast._formula.reading import Category
-from linreg_fast._native import group_models
+from linreg_fast._native.records import group_models
 from linreg_fast._passes.groups import GroupSums, over_groups
 from linreg_fast._sums.aliasing import Probing
 from linreg_fast._sums.batch import Batch, Source
@@ -25,7 +25,7 @@ class GroupPredictor:
     """It travels to workers, so it holds the groups' models and not their far larger sums."""
 
     schema: Schema
-    groups: Groups
+    groups: LabelIndex
     models: Floats  # by target and group; see group_models.pyx
 
     @classmethod

@@ -13,8 +13,8 @@ from linreg_fast._native.api cimport (
 )
 from linreg_fast._native.arrays cimport aligned_empty, doubles
 from linreg_fast._native.dispatch cimport active
-from linreg_fast._native.hashing cimport prefetch
-from linreg_fast._native.labelled cimport LabelledPass
+from linreg_fast._native.labels.hashing cimport prefetch
+from linreg_fast._native.labels.labelled cimport LabelledPass
 from linreg_fast._native.sums cimport Sums
 from linreg_fast._native.table cimport Table
 from linreg_fast._native.team cimport Job, task_size, zeros

@@ -15,7 +15,7 @@ from linreg_fast._formula.formula import Factor
 from linreg_fast._formula.operations import splines
 from linreg_fast._formula.reading import Category
 from linreg_fast._native.table import Table
-from linreg_fast._passes.averaging import Averaging, Factors, products_of
+from linreg_fast._passes.predicting.averaging import Averaging, Factors, products_of
 from linreg_fast._sums.aliasing import Aliasing
 from linreg_fast._sums.batch import Batch
 from linreg_fast._sums.model import Linear

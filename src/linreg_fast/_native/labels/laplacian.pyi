@@ -1,9 +1,9 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from linreg_fast._native.schur import Schur
+from linreg_fast._native.labels.schur import Schur
 
-class Cholesky:
+class LaplacianFactor:
     def __init__(
         self, schur: Schur, effect: int, first: int, stop: int, most_bytes: int
     ) -> None: ...

@@ -6,9 +6,9 @@ import numpy as np
 
 from linreg_fast._core.errors import DataError
 from linreg_fast._core.types import Array, Floats
-from linreg_fast._native import links
+from linreg_fast._native.labels import links
+from linreg_fast._native.labels.totals import padded, spread
 from linreg_fast._native.sums import Sums
-from linreg_fast._native.totals import padded, spread
 from linreg_fast._sums.cells import Cells
 from linreg_fast._sums.effect_sums import EffectSums
 from linreg_fast._sums.moments import ROUNDED_SQUARES, Moments
@@ -46,12 +46,14 @@ class Singletons:
         means, weights = first.means(n_threads), first.weights
         if not (cells and len(self.cells)):
             # Such a row is its level's mean, and has no part in the products within levels.
-            moments = sums.joined_with(spread(means, weights * self.kept[0], p, q, n_threads))
+            moments = sums.with_spread(spread(means, weights * self.kept[0], p, q, n_threads))
             _uncount(moments, weights[0, first.count == 1])
             return moments, moments
         own = cells.take(self.cells)
         rows = np.hstack([means, padded(self._rows(sums, own), means.shape[2])])
-        moments = sums.joined_with(spread(rows, np.hstack([weights, -own.all_weights]), p, q, n_threads))
+        moments = sums.with_spread(
+            spread(rows, np.hstack([weights, -own.all_weights]), p, q, n_threads)
+        )
         _uncount(moments, own.all_weights[0])
         whole, apart = sums.overall(n_threads), np.ones(len(self.kept[0]), bool)
         apart[own.codes[0]] = False

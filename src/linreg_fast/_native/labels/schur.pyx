@@ -13,7 +13,7 @@ from linreg_fast._native.vectors cimport rows_of
 
 import numpy as np
 
-from linreg_fast._native.labelled import sorted_places
+from linreg_fast._native.labels.labelled import sorted_places
 
 # A task keeps sums of its own for the other effects' levels, so it has this many cells for each.
 CELLS_PER_LEVEL = 8

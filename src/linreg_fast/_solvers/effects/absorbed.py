@@ -9,14 +9,16 @@ import numpy as np
 from linreg_fast._core.labels import SHARED_ROWS
 from linreg_fast._core.threads import side_by_side
 from linreg_fast._core.types import Array, Floats
-from linreg_fast._native import factors, links
+from linreg_fast._native.labels import links
+from linreg_fast._native.solving import factors
 from linreg_fast._native.sums import Sums
 from linreg_fast._passes.effects import Absorbed, Effect, Link, starts_of
-from linreg_fast._solvers import ols, several_effects
+from linreg_fast._solvers import ols
 from linreg_fast._solvers.covariance import Covariance
+from linreg_fast._solvers.effects import several_effects
+from linreg_fast._solvers.effects.references import factor_within
+from linreg_fast._solvers.effects.singletons import Singletons
 from linreg_fast._solvers.ols import Fitted
-from linreg_fast._solvers.references import factor_within
-from linreg_fast._solvers.singletons import Singletons
 from linreg_fast._sums.cells import Cells
 from linreg_fast._sums.effect_sums import NO_SPREAD, EffectSums
 from linreg_fast._sums.model import ratio

@@ -12,7 +12,7 @@ import numpy as np
 
 from linreg_fast._core.errors import listing
 from linreg_fast._core.types import Array, Floats
-from linreg_fast._passes.made_up import made_up_rows
+from linreg_fast._passes.predicting.made_up import made_up_rows
 from linreg_fast._solvers.ols import Solution
 from linreg_fast._sums.moments import Moments
 

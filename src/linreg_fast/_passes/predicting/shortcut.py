@@ -13,7 +13,7 @@ from linreg_fast import _kernels
 from linreg_fast._core.types import Floats
 from linreg_fast._native.table import Table
 from linreg_fast._native.team import BadBlock
-from linreg_fast._passes.predictor import Predictor
+from linreg_fast._passes.predicting.predictor import Predictor
 from linreg_fast._sources.arrays import ALONE_VALUES, is_plain
 from linreg_fast._sums.schema import Schema
 

@@ -8,7 +8,7 @@ from linreg_fast._native.api cimport (
 )
 from linreg_fast._native.arrays cimport address
 from linreg_fast._native.dispatch cimport active
-from linreg_fast._native.grouping cimport small_fit
+from linreg_fast._native.records.grouping cimport small_fit
 
 import numpy as np
 

@@ -13,12 +13,13 @@ import numpy as np
 
 from linreg_fast._core.errors import DataError
 from linreg_fast._core.types import Array, Floats
-from linreg_fast._native import algebra, arithmetic, factors
-from linreg_fast._native.cholesky import Cholesky
-from linreg_fast._native.schur import Schur
+from linreg_fast._native import arithmetic
+from linreg_fast._native.labels.laplacian import LaplacianFactor
+from linreg_fast._native.labels.schur import Schur
+from linreg_fast._native.labels.totals import padded, pitch_for, products_of
+from linreg_fast._native.solving import algebra, factors
 from linreg_fast._native.sums import Sums
 from linreg_fast._native.team import zeros
-from linreg_fast._native.totals import padded, pitch_for, products_of
 from linreg_fast._sums.cells import Cells
 from linreg_fast._sums.effect_sums import NO_SPREAD, EffectSums
 from linreg_fast._sums.guards import MAX_BYTES
@@ -68,7 +69,7 @@ class Equations:
         self.totals = padded(np.hstack([effect.columns for effect in others]), self.pitch)
         weights = np.hstack([effect.weights[0] for effect in others])
         self.shares = np.divide(1, weights, np.zeros_like(weights), where=weights > 0)[:, None]
-        self.factors: list[Cholesky] = []
+        self.factors: list[LaplacianFactor] = []
         self.n_steps = 0
 
     def residual(self, values: Floats | None, anchor: Floats) -> Floats:
@@ -130,7 +131,7 @@ class Equations:
         try:
             for k, (start, stop) in enumerate(spans):
                 if stop - start >= fewest:
-                    self.factors.append(Cholesky(self.schur, k, start, stop, most))
+                    self.factors.append(LaplacianFactor(self.schur, k, start, stop, most))
                     self.shares[start:stop] = 1
         except MemoryError:
             raise _unsolved(f"in {MAX_BYTES >> 30} GiB of memory") from None

@@ -11,7 +11,7 @@ import numpy as np
 
 from linreg_fast._core.libraries import require
 from linreg_fast._core.metadata import metadata_of
-from linreg_fast._core.periods import is_period, period_start
+from linreg_fast._core.time.periods import is_period, period_start
 from linreg_fast._core.types import Array
 
 # Stands for the zone of times that have several, or one without a name.

@@ -6,7 +6,7 @@ from linreg_fast._native.api cimport LF_HELD, LF_NEW_GROUP, LF_TIED
 
 import numpy as np
 
-from linreg_fast._native.labelled import sorted_places
+from linreg_fast._native.labels.labelled import sorted_places
 
 
 cdef class Order:

@@ -5,7 +5,7 @@ from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.stdlib cimport qsort
 from libc.string cimport memcmp, memcpy
 
-from linreg_fast._native.hashing cimport prefetch, scramble
+from linreg_fast._native.labels.hashing cimport prefetch, scramble
 
 from unicodedata import is_normalized, normalize
 

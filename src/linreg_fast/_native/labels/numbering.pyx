@@ -5,7 +5,7 @@ Sorting a million labels, as ``np.unique`` does, takes longer than the regressio
 
 from libc.stdint cimport INT64_MAX, INT64_MIN, int8_t, int16_t, int32_t, int64_t, uint8_t, uint64_t
 
-from linreg_fast._native.hashing cimport prefetch, scramble
+from linreg_fast._native.labels.hashing cimport prefetch, scramble
 
 import numpy as np
 

@@ -1,0 +1,1 @@
+"""Dates and durations: their units, zones and periods."""

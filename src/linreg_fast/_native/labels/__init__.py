@@ -1,0 +1,1 @@
+"""Numbering labels, the labelled pass, and the sums of absorbed effects."""

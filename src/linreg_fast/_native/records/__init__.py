@@ -1,0 +1,1 @@
+"""The many small fits of groups and windows."""

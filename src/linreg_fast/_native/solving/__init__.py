@@ -1,0 +1,1 @@
+"""Algebra on sums, in float64 and in double-double."""

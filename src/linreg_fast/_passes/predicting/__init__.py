@@ -1,0 +1,1 @@
+"""Values per row from a fitted model."""

@@ -1,0 +1,1 @@
+"""Taking absorbed effects out of the sums."""
