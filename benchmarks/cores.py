@@ -32,6 +32,17 @@ def on_threads(n_threads):
     pa.set_cpu_count(n_threads)
 
 
+def labelled_works():
+    clustered, labelled = inference.with_clusters(), many.labelled()
+    yield "HC1, 1e6 × 10", inference.ours("HC1", False)(*clustered)
+    yield "10,000 clusters, 1e6 × 10", inference.ours("cluster", False)(*clustered)
+    yield "10,000 groups, 1e6 × 5", many.our_groups(*labelled)
+    yield "10,000 absorbed levels, clustered, 1e6 × 5", many.our_effects(*labelled)
+    yield "Worker, year and random firm, 1e6 × 5", panels.ours(*panels.panel("random"))
+    homes = everyday.homes(10**6)[0].astype({"town": "category", "kind": "category"})
+    yield "Two categories, 1e6 rows", lambda: lf.ols("price ~ area + age + town + kind", data=homes)
+
+
 def works():
     """Each kind of work, and the calls whose best counts for it."""
     limits = Limits()
@@ -40,16 +51,9 @@ def works():
     yield "The machine: multiply-adds", lambda: limits.multiply_add(thread_count())
     for shape in (10**6, 10), (10**7, 10), (10**6, 100), (10**5, 500):
         yield shape_label(*shape), peers.ours(*gaussian(*shape))
-    clustered, labelled = inference.with_clusters(), many.labelled()
-    yield "HC1, 1e6 × 10", inference.ours("HC1", False)(*clustered)
-    yield "10,000 clusters, 1e6 × 10", inference.ours("cluster", False)(*clustered)
-    yield "Window of 250, 1e6 × 5", many.our_windows(*labelled)
-    yield "10,000 groups, 1e6 × 5", many.our_groups(*labelled)
-    yield "10,000 absorbed levels, clustered, 1e6 × 5", many.our_effects(*labelled)
-    yield "Worker, year and random firm, 1e6 × 5", panels.ours(*panels.panel("random"))
+    yield "Window of 250, 1e6 × 5", many.our_windows(*many.labelled())
     yield "Products and logarithms, 1e6 rows", everyday.our_formula(*everyday.positive_columns())
-    homes = everyday.homes(10**6)[0].astype({"town": "category", "kind": "category"})
-    yield "Two categories, 1e6 rows", lambda: lf.ols("price ~ area + age + town + kind", data=homes)
+    yield from labelled_works()
     yield "CSV, 1e6 × 11", everyday.our_csv(*everyday.csv_file())
     yield "Parquet, 1e7 × 11", sources.fit(*sources.parquet_folder(10**7))
 

@@ -103,7 +103,7 @@ def read(Table table not None):
     return result
 
 
-def read_into(Table table not None, int64_t start, hi, lo=None, bint checked=False, int n_threads=1):
+def read_into(Table table not None, int64_t start, hi, lo=None, bint checked=False, n_threads=1):
     """Fill ``hi``, and ``lo`` with the low parts, from row ``start`` on.
 
     If ``checked``, bad values raise ``BadBlock``, and each column's largest size is returned.

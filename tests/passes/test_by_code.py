@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import exact
 import linreg_fast as lf
 from linreg_fast import _kernels
+from linreg_fast._native import scoring
 from peaks import peak_bytes
 
 FORMULAS = [
@@ -290,7 +291,10 @@ def test_many_levels_reach_no_kernel_as_columns(kind, monkeypatch):
 def test_diagnostics_give_no_kernel_the_levels_as_columns(monkeypatch):
     widths, gram = [], _kernels.gram
     monkeypatch.setattr(_kernels, "gram", lambda t, *a: widths.append(t.n_features) or gram(t, *a))
-    monkeypatch.delattr("linreg_fast._native.scoring.project")
+    project = scoring.project
+    monkeypatch.setattr(
+        scoring, "project", lambda t, *a: widths.append(t.n_features) or project(t, *a)
+    )
     lf.ols("y ~ g + h * x", data=table(60_000, levels=(300, 20)), diagnostics=True)
     assert set(widths) == {1}
 

@@ -221,6 +221,32 @@ def test_a_call_carries_on_alone_if_the_system_refuses_a_thread(kind, monkeypatc
     assert np.array_equal(THREADED[kind](rows, path, 4).params, expected, equal_nan=True)
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="needs glibc's rule for the size of a stack")
+def test_the_team_carries_on_alone_if_the_system_refuses_its_threads():
+    script = """
+        import ctypes, threading, numpy as np, linreg_fast as lf
+        rng = np.random.default_rng(0)
+        rows = dict(zip("yx", rng.normal(size=(2, 600_000)))) | {"g": rng.integers(99, size=600_000)}
+        def fits():
+            options = {"data": rows, "n_threads": 4}
+            return np.r_[
+                lf.ols("y ~ np.exp(x) | g", cluster="g", diagnostics=True, **options).bse,
+                lf.ols_by("y ~ x", by="g", **options).params.ravel(),
+                lf.rolling_ols("y ~ x", window=9, **options).params[-1],
+                lf.ridge("y ~ x", alpha="cv", **options).params,
+            ]
+        before, libc, settings = fits(), ctypes.CDLL(None), ctypes.create_string_buffer(256)
+        libc.pthread_attr_init(settings)
+        libc.pthread_attr_setstacksize(settings, ctypes.c_size_t(1 << 60))
+        libc.pthread_setattr_default_np(settings)
+        try:
+            threading.Thread(target=print).start()
+        except RuntimeError:
+            print(np.array_equal(fits(), before))
+    """
+    assert run(script) == "True"
+
+
 def test_many_threads_leave_no_stand_ins_in_the_threading_module():
     rows, before = np.random.default_rng(0).normal(size=(4, 3_000_000)), threading.enumerate()
     lf.ols("y ~ np.exp(a) * b + c", data=dict(zip("yabc", rows, strict=True)), n_threads=16)

@@ -37,3 +37,10 @@ def test_too_many_named_columns_are_refused():
 def test_frequency_weights_beyond_any_count_are_refused():
     with pytest.raises(lf.DataError, match="add up to 3e\\+19"):
         lf.ols([1, 2, 4], [3, 1, 4], weights=[1e19] * 3, weights_type="frequency")
+
+
+def test_too_many_clusters_are_refused_before_any_row_is_summed(monkeypatch):
+    monkeypatch.delattr("linreg_fast._kernels.gram")
+    X = np.broadcast_to(1.0, (2_000_000, 600))
+    with pytest.raises(lf.DataError, match="clusters would need"):
+        lf.ols(X, X[:, 0], cluster=np.arange(len(X)))

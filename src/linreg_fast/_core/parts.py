@@ -40,6 +40,7 @@ class Parts(ABC, Generic[P]):
     """
 
     rereadable: bool = True  # the rows can be read more than once
+    n_rows: int | None = None  # if that is known without reading them
 
     @abstractmethod
     def __iter__(self) -> Iterator[P]:
@@ -79,7 +80,8 @@ class Single(Parts[P]):
 
 class _Converted(Parts[Q]):
     def __init__(self, parts: Parts[P], convert: Callable[[P], Iterable[Q]]) -> None:
-        self.parts, self.convert, self.rereadable = parts, convert, parts.rereadable
+        self.parts, self.convert = parts, convert
+        self.rereadable, self.n_rows = parts.rereadable, parts.n_rows
 
     def __iter__(self) -> Iterator[Q]:
         for part in self.parts:

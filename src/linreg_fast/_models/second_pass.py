@@ -1,26 +1,34 @@
 """The second pass: read the rows again for robust errors and diagnostics, both at once."""
 
 import dataclasses
+import functools
 from collections.abc import Callable, Iterable
 
 import numpy as np
 
 from linreg_fast._core.errors import DataError, quietly
+from linreg_fast._core.labels import LabelIndex
 from linreg_fast._core.parts import reducing
 from linreg_fast._native.labels.totals import row_weights
+from linreg_fast._native.scoring import cluster_width
 from linreg_fast._passes.diagnostics import ResidualSums, batch_residual_sums, merged_by_target
-from linreg_fast._passes.scores import Scores
+from linreg_fast._passes.scores import ClusterScores, Scores
 from linreg_fast._solvers.covariance import Covariance
 from linreg_fast._solvers.diagnostics import Diagnostics, diagnose
 from linreg_fast._solvers.instruments import TwoStages
 from linreg_fast._solvers.ols import Fitted, Solution
 from linreg_fast._standard_errors.kind import Classical, Rows
+from linreg_fast._sums import guards
 from linreg_fast._sums.batch import Batch, Source
 from linreg_fast._sums.guards import check_memory
 from linreg_fast._sums.moments import Moments
 
 # The second pass keeps a p x p matrix for each target, where the first keeps one for all.
 MAX_BYTES = 1 << 30
+
+# If a cluster has so many sums, and the rows could have too many clusters, those are counted before
+# the first pass. With fewer sums that would cost about as much as the pass.
+WIDE_CLUSTER = 128
 
 RowSums = tuple[Scores, list[ResidualSums]]
 
@@ -32,12 +40,25 @@ def checked_for_second_pass(source: Source) -> Source:
             "robust errors, clusters and diagnostics read the rows a second time, but this "
             "source can be read only once; pass a list, a file or a frame instead"
         )
-    return source.through(_affordable)
+    # Only a source of this machine knows its rows, so no other travels with the function.
+    return source.through(functools.partial(_affordable, source if source.n_rows else None))
 
 
-def _affordable(batch: Batch) -> list[Batch]:
+def _affordable(whole: Source | None, batch: Batch) -> list[Batch]:
     p, k = batch.table.n_features, batch.table.n_targets
     check_memory(k, (p + 1) ** 2, "targets for robust errors or diagnostics", MAX_BYTES)
+    width, first = cluster_width(p, k, False), batch.place.row == 0 and batch.terms("cluster")
+    if (
+        whole
+        and first
+        and width >= WIDE_CLUSTER
+        and 8 * width * (whole.n_rows or 0) > guards.MAX_BYTES
+    ):
+        seen = [LabelIndex(len(keys)) for keys in batch.terms("cluster")]
+        for rows in whole:
+            for clusters, keys in zip(seen, rows.terms("cluster"), strict=True):
+                clusters.encode(keys, rows.n_threads)
+                check_memory(len(clusters), width, ClusterScores.what)
     return [batch]
 
 
@@ -68,7 +89,11 @@ def second_pass_of_stages(
     def for_first(batch: Batch) -> Iterable[Batch]:
         table = batch.table
         # A row that lacks its y is missing in the first stage too.
-        zeros = np.where(row_weights(table) > 0, 0, np.nan)[:, None] if table.drop else 0.0
+        zeros = (
+            np.where(row_weights(table, batch.n_threads) > 0, 0, np.nan)[:, None]
+            if table.drop
+            else 0.0
+        )
         table = table.with_targets(np.broadcast_to(zeros, (batch.n_rows, n_endogenous)))
         return demeaned(dataclasses.replace(batch, table=table))
 

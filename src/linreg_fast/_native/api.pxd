@@ -238,15 +238,16 @@ cdef extern from "api.h" nogil:
         ) nogil
         int64_t project(
             void *, const lf_table *, int64_t, int64_t, const lf_model *, const lf_whitening *,
-            double *, ptrdiff_t,
+            const double *, double *, ptrdiff_t,
         ) nogil
         size_t scores_bytes(const lf_table *, int) nogil
         int64_t add_scores(
             void *, const lf_table *, int64_t, int64_t, const lf_model *, const lf_whitening *,
             const lf_scores *, const lf_labels *, double *,
         ) nogil
-        int64_t add_to_levels(void *, const lf_table *, int64_t, int64_t, const lf_labels *, double *) nogil
-        void label_range(const int32_t *, int64_t, int64_t *) nogil
+        int64_t add_to_levels(
+            void *, const lf_table *, int64_t, int64_t, const lf_labels *, double *
+        ) nogil
         int64_t row_weights(void *, const lf_table *, int64_t, int64_t, double *) nogil
         void level_means(const double *, int, int64_t, double *, double *) nogil
         void add_outer_rows(
@@ -256,7 +257,9 @@ cdef extern from "api.h" nogil:
             const lf_cells *, int64_t, int64_t, lf_rows, const double *, lf_rows, double *
         ) nogil
         size_t groups_bytes(const lf_table *) nogil
-        int64_t add_to_groups(void *, const lf_table *, int64_t, int64_t, const lf_labels *, double *) nogil
+        int64_t add_to_groups(
+            void *, const lf_table *, int64_t, int64_t, const lf_labels *, double *
+        ) nogil
         void merge_groups(int, int, double *, const double *, double *) nogil
         size_t solve_groups_bytes(const lf_small_fit *) nogil
         void solve_groups(
@@ -280,13 +283,11 @@ cdef extern from "api.h" nogil:
         double eliminate(const lf_elimination *, int, int) nogil
         void dd_axpy(int, lf_dd, const double *, const double *, double *, double *) nogil
         lf_dd dd_dot(int, const double *, const double *, const double *, const double *) nogil
-        int64_t add_entries(void *, const lf_table *, int64_t, int64_t, lf_entry_sums *, double *) nogil
+        int64_t add_entries(
+            void *, const lf_table *, int64_t, int64_t, const lf_entry_sums *, double *
+        ) nogil
         int64_t sparse_rows(
             void *, const lf_table *, int64_t, int64_t, const lf_whitening *, int64_t *, int64_t *,
-            double *,
-        ) nogil
-        int64_t leverages(
-            void *, const lf_table *, int64_t, int64_t, const lf_whitening *, const double *,
             double *,
         ) nogil
 

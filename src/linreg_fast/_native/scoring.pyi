@@ -7,15 +7,17 @@ from linreg_fast._sums.model import Linear, Whitening
 _Floats = NDArray[np.float64]
 
 def project(
-    table: Table, start: int, stop: int, linear: Linear, whitening: Whitening
+    table: Table,
+    start: int,
+    stop: int,
+    linear: Linear,
+    whitening: Whitening,
+    inverse: _Floats | None = ...,
 ) -> _Floats: ...
 def sparse_rows(
     table: Table, start: int, stop: int, whitening: Whitening
 ) -> tuple[_Floats, NDArray[np.int64], NDArray[np.int64]]: ...
 def moving_sums(values: _Floats, width: int) -> _Floats: ...
-def leverages(
-    table: Table, start: int, stop: int, whitening: Whitening, inverse: _Floats
-) -> _Floats: ...
 def cluster_width(n_features: int, n_targets: int, products: bool) -> int: ...
 
 class Scorer:

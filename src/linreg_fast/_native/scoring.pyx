@@ -40,17 +40,21 @@ cdef lf_whitening whitening_for(Table table, whitening, const double[::1] centre
     return result
 
 
-def project(Table table not None, int64_t start, int64_t stop, linear, whitening):
+def project(Table table not None, int64_t start, int64_t stop, linear, whitening, inverse=None):
     """Rows ``start:stop`` in the whitening's coordinates, a column per row.
 
     The result's rows are z; the model's predictions, or its residuals if the table has targets;
     the leverage per unit of weight; and the weight. Where that is 0, the rest is meaningless.
+    A narrow table needs ``inverse``; see ``c/per_row/leverage.h``.
     """
     cdef const lf_kernel *k = active()
     cdef int64_t fault
     cdef lf_model model = model_for(table, start, stop, linear)
     centre = whitening.centre
     cdef lf_whitening coordinates = whitening_for(table, whitening, centre)
+    cdef const double *entries = NULL
+    if table.features is not None:
+        entries = doubles(inverse, (<Py_ssize_t>all_features(table) + 1) ** 2)
     # Room for whole tiles, and a pitch that does not put all rows in one cache set.
     pitch = (stop - start + 63) // 64 * 64 + 8
     result = np.empty((table.c.n_features + model.n_targets + 2, pitch))
@@ -59,36 +63,11 @@ def project(Table table not None, int64_t start, int64_t stop, linear, whitening
     cdef void *state = address(work)
     with nogil:
         fault = k.project(
-            state, &table.c, start, stop, &model, &coordinates, &out[0, 0], out.shape[1]
+            state, &table.c, start, stop, &model, &coordinates, entries, &out[0, 0], out.shape[1]
         )
     if fault != LF_OK:
         raise BadBlock(fault)
     return result[:, : stop - start]
-
-
-def leverages(
-    Table table not None, int64_t start, int64_t stop, whitening, const double[:, ::1] inverse
-):
-    """Rows ``start:stop`` of a narrow table, as ``c/per_row/leverage.h`` describes: (n_rows, 3)."""
-    cdef const lf_kernel *k = active()
-    cdef int64_t fault
-    centre = whitening.centre
-    cdef lf_whitening coordinates = whitening_for(table, whitening, centre)
-    if not (
-        0 <= start <= stop <= table.c.n_rows
-        and table.features is not None
-        and inverse.shape[0] == inverse.shape[1] == all_features(table) + 1
-    ):
-        raise ValueError("the inverse does not match the table")
-    result = np.empty((stop - start, 3))
-    cdef double[:, ::1] out = result
-    work = np.empty(k.rows_bytes(&table.c), np.uint8)
-    cdef void *state = address(work)
-    with nogil:
-        fault = k.leverages(state, &table.c, start, stop, &coordinates, &inverse[0, 0], &out[0, 0])
-    if fault != LF_OK:
-        raise BadBlock(fault)
-    return result
 
 
 def sparse_rows(Table table not None, int64_t start, int64_t stop, whitening):
@@ -158,7 +137,7 @@ cdef class Scorer(LabelledPass):
     def by_row(self, bint outer, int leverage_power, alone, int n_threads):
         """The result, with the rows' outer products if ``outer``."""
         cdef int64_t n_rows = self.table.c.n_rows, n = self.table.c.n_features + 1
-        if (outer and self.table.features is not None) or not (alone is None or len(alone) == n_rows):
+        if outer and self.table.features is not None or alone is not None and len(alone) != n_rows:
             raise ValueError("the scores do not match the table")
         self.wanted.by_row, self.wanted.leverage_power = outer, leverage_power
         self.wanted.alone = NULL if alone is None else <uint8_t *>address(alone)

@@ -5,7 +5,7 @@ from libc.stdint cimport int64_t
 from libc.stdlib cimport calloc
 from libc.string cimport memcpy
 
-from linreg_fast._native.api cimport dd_add, dd_fma, dd_mul, dd_of, dd_sub, lf_counts
+from linreg_fast._native.api cimport dd_add, dd_fma, dd_mul, dd_of, lf_counts
 from linreg_fast._native.arrays cimport doubles
 from linreg_fast._native.dispatch cimport active
 
@@ -308,10 +308,13 @@ cdef class Sums:
         if not (n <= p and 0 <= column < self.c.n_columns and len(factors) == len(constant) == 2):
             raise ValueError("the factors do not match the features")
         cdef const int[::1] terms = np.flatnonzero(factors[0]).astype(np.intc)
-        cdef lf_dd total = lf_dd(constant[0], constant[1])
+        # The origins are combined by themselves: they may be large, and cancel exactly.
+        cdef lf_dd origin = lf_dd(constant[0], constant[1]), total = dd_of(0)
         for i in terms:
-            total = dd_fma(lf_dd(factors[0, i], factors[1, i]), self.mean_of(i), total)
-        self.columns[:MINIMUM, column] = total.hi, total.lo, 0
+            origin = dd_fma(lf_dd(factors[0, i], factors[1, i]), dd_of(self.c.origin[i]), origin)
+            total = dd_fma(lf_dd(factors[0, i], factors[1, i]), self.offset(i), total)
+        total = dd_add(total, dd_of(origin.lo))
+        self.columns[:MINIMUM, column] = origin.hi, total.hi, total.lo
         # The column's own square comes last, since it is derived from its other products.
         others = [*range(column), *range(column + 1, self.c.n_columns)] if column < p else range(p)
         for j in [*others, column]:
@@ -331,31 +334,6 @@ cdef class Sums:
     def make_constant(self, int column, double value):
         self.zero_products([column])
         self.columns[:, column] = value, 0, 0, value, value, 0
-
-    def derive(self, int column, margin, others):
-        """Overwrite a feature's mean and products with those of ``margin`` less the ``others``.
-
-        All are positions of features. A margin of None is the constant 1.
-        """
-        cdef int whole = -1 if margin is None else margin, j, k
-        cdef const int[::1] parts = np.array(others, np.intc)
-        if not all(0 <= each < self.c.n_features for each in (column, max(whole, 0), *others)):
-            raise IndexError("no such feature")
-        cdef lf_dd value
-        # The column's own square comes last, since it is derived from its other products.
-        for j in [*range(column), *range(column + 1, self.c.n_columns), column]:
-            value = dd_of(0) if whole < 0 else self.product(whole, j)
-            for k in range(parts.shape[0]):
-                value = dd_sub(value, self.product(parts[k], j))
-            self.put(column, j, value)
-        # The origins are subtracted by themselves: they may be large, and cancel exactly.
-        cdef lf_dd origin = dd_of(1 if whole < 0 else self.c.origin[whole])
-        cdef lf_dd offset = dd_of(0) if whole < 0 else self.offset(whole)
-        for k in range(parts.shape[0]):
-            origin = dd_sub(origin, dd_of(self.c.origin[parts[k]]))
-            offset = dd_sub(offset, self.offset(parts[k]))
-        offset = dd_add(dd_sub(origin, dd_of(self.c.origin[column])), offset)
-        self.c.offset_hi[column], self.c.offset_lo[column] = offset.hi, offset.lo
 
 
 def sums_of(counts, columns, products, n_lost=0):

@@ -121,15 +121,15 @@ cdef inline char *carve(char **room, size_t size) noexcept nogil:
     return piece
 
 
-cdef size_t lay_out(const lf_table *table, int64_t n_rows, lf_table *copy, char *room) noexcept nogil:
-    """Make a like table of so many rows in ``room``, and give its bytes. NULL only measures."""
+cdef size_t lay_out(const lf_table *table, int64_t n, lf_table *copy, char *room) noexcept nogil:
+    """Make a like table of n rows in ``room``, and give its bytes. NULL only measures."""
     cdef char *first = room
     cdef lf_column **columns
     cdef lf_column *made
     cdef const char *data = NULL
     cdef lf_column own
     cdef Py_ssize_t k, j, count, width = 0
-    copy[0], copy.n_rows = table[0], n_rows
+    copy[0], copy.n_rows = table[0], n
     for k in range(N_LISTS):
         count = list_of(copy, k, &columns)
         made = <lf_column *>carve(&room, count * sizeof(lf_column))
@@ -138,10 +138,10 @@ cdef size_t lay_out(const lf_table *table, int64_t n_rows, lf_table *copy, char 
             if own.stride:  # or else it is one value, which stays where it is
                 if j == 0 or columns[0][j - 1].run == 1:
                     width = own.run * own.size
-                    data = carve(&room, n_rows * width)
+                    data = carve(&room, n * width)
                 own.data, own.stride, data = data, width, data + own.size
             if own.mask:
-                own.mask, own.mask_stride = carve(&room, n_rows), 1
+                own.mask, own.mask_stride = carve(&room, n), 1
             if first:
                 made[j] = own
         if count:
@@ -249,7 +249,7 @@ cdef class Table:
             values, dtype, flags = layout_of(array), array.dtype, getattr(array, "mask", None)
             if values.n_rows != n_rows:
                 raise ValueError("the arrays do not make a table")
-            mask = layout_of(flags) if flags is not None and flags.ndim else layout(NULL, 0, 0, 0, 0)
+            mask = layout(NULL, 0, 0, 0, 0) if flags is None or not flags.ndim else layout_of(flags)
             own.type, own.size = TYPES[dtype.kind, dtype.itemsize], dtype.itemsize
             own.tick = tick_of(dtype) if own.type == api.LF_TIME else dd_of(1)
             own.stride, own.mask_stride = values.row_stride, mask.row_stride
@@ -343,8 +343,8 @@ cdef class Table:
         view.c.n_rows = (stop - start + step - 1) // step
         for k in range(N_LISTS):
             if count := list_of(&view.c, k, &columns):
-                own = <lf_column *>memcpy(view.allocate(count), columns[0], count * sizeof(lf_column))
-                columns[0] = own
+                own = view.allocate(count)
+                columns[0] = <lf_column *>memcpy(own, columns[0], count * sizeof(lf_column))
             for j in range(count):
                 own[j].data += start * own[j].stride
                 own[j].stride *= step

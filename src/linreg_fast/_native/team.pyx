@@ -71,8 +71,7 @@ cdef class Job:
         self.n_items, self.task_items = n_items, task_items or max(n_items, 1)
         if not (task_items >= 0 and n_items <= LF_MAX_TASKS * self.task_items and n_threads > 0):
             raise ValueError("the tasks do not match the rows")
-        if not self.step_items:
-            self.step_items = (LF_PRODUCTS_PER_POLL // self.cost // LF_BLOCK_ROWS + 1) * LF_BLOCK_ROWS
+        self.step_items = (LF_PRODUCTS_PER_POLL // self.cost // LF_BLOCK_ROWS + 1) * LF_BLOCK_ROWS
         if self.n_sums + self.n_maxima:
             if self.result is None:  # a further run adds to it
                 self.result = zeros((self.n_sums + self.n_maxima,))
@@ -95,9 +94,9 @@ cdef class Job:
                 self.work[k] = self.results[k] = NULL
         if self.errors:
             raise self.errors.pop()
-        if team.end == team.n_tasks or self.faults[team.end] == STOPPED:
-            return 0
-        raise MemoryError() if self.faults[team.end] == NO_MEMORY else BadBlock(self.faults[team.end])
+        if team.end < team.n_tasks and (fault := self.faults[team.end]) != STOPPED:
+            raise MemoryError() if fault == NO_MEMORY else BadBlock(fault)
+        return 0
 
     cdef int64_t run_task(self, lf_member *member, int task, void *work) noexcept nogil:
         cdef int64_t start = task * self.task_items, count, fault
@@ -142,9 +141,9 @@ cdef int run_task(void *job, lf_member *member, int task) noexcept nogil:
     cdef void **work = &(<Job>job).work[member.number]
     if not work[0]:
         work[0] = malloc((<Job>job).work_bytes + 64)
-    cdef int64_t fault = (<Job>job).run_task(member, task, aligned(work[0])) if work[0] else NO_MEMORY
-    (<Job>job).faults[task] = fault
-    return fault == LF_OK
+    cdef int64_t *fault = &(<Job>job).faults[task]
+    fault[0] = (<Job>job).run_task(member, task, aligned(work[0])) if work[0] else NO_MEMORY
+    return fault[0] == LF_OK
 
 
 cdef void merge_results(void *job, lf_member *member, int into, int other) noexcept nogil:

@@ -5,14 +5,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from linreg_fast import _kernels
 from linreg_fast._core.types import Array, Floats
 from linreg_fast._kernels import MIN_SLACK
 from linreg_fast._native.table import Table
 from linreg_fast._passes import by_code
 from linreg_fast._passes.gram import batch_moments
-from linreg_fast._passes.projection import Projection, project
-from linreg_fast._passes.scores_by_code import Leverages
+from linreg_fast._passes.projection import Leverages, Projection, project
 from linreg_fast._sums.batch import Batch
 from linreg_fast._sums.model import Linear, Whitening
 from linreg_fast._sums.moments import Moments
@@ -99,7 +97,7 @@ def batch_residual_sums(
 
         def of_rows(start: int, stop: int) -> list[ResidualSums]:
             if leverages:
-                rows = _looked_up(part, start, stop, model, leverages)
+                rows = leverages.project(part, start, stop, model)
             else:
                 rows = project(part, start, stop, model, whitening)
             z[:, start:stop], count[start:stop] = rows.z[:n_z], rows.count
@@ -117,18 +115,6 @@ def batch_residual_sums(
 
 def merged_by_target(first: list[ResidualSums], later: list[ResidualSums]) -> list[ResidualSums]:
     return [a.merged(b) for a, b in zip(first, later, strict=True)]
-
-
-def _looked_up(
-    batch: Batch, start: int, stop: int, model: Linear, leverages: Leverages
-) -> Projection:
-    """The projection by code, which has no z."""
-    residuals, frequency = np.empty((stop - start, model.n_targets)), batch.table.frequency
-    _kernels.predict(batch.table, start, model, residuals)
-    slack, weight = leverages.slack_and_weights(batch, start, stop, model)
-    leverage = (1 - slack) / (1 if frequency else np.where(weight > 0, weight, 1))
-    values = np.where(weight > 0, residuals.T, 0)
-    return Projection(np.empty((0, stop - start)), values, leverage, weight, frequency)
 
 
 def _residual_sums(

@@ -3,7 +3,6 @@
 A row's score is its weight times its residual times (1, x): its pull on the coefficients.
 """
 
-import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
@@ -167,7 +166,7 @@ def batch_scores(
     by_row, uncentred = leverage_power is not None or alone is not None, None
     rows, centring, clusters = batch, whitening, []
     if by_code.pays(batch.table, exact=False):
-        rows, centring = by_code.narrowed(batch, far), centring_only(far, whitening)
+        rows, centring = by_code.narrowed(batch, far), whitening.centring_only(far)
         uncentred = np.where(far, 0, whitening.mean[0, :p])
     for own in clusterings:
         n_clusters, products = len(own.clusters), own.has_products
@@ -194,13 +193,6 @@ def batch_scores(
             found = scorer.by_row(by_row, leverage_power or 0, alone, n_threads)
     outer = found[2 + k :].reshape(k, p + 1, p + 1) if by_row else None
     return Scores(found[2 : 2 + k], outer, clusters, found[0], found[1])
-
-
-def centring_only(features: Array, whitening: Whitening) -> Whitening:
-    """The whitening by which the kernels centre the marked features, and leave the others."""
-    return dataclasses.replace(
-        whitening, mean=np.where(features, whitening.mean[:, : len(features)], 0)
-    )
 
 
 def _centre(sums: Floats, mean: Floats) -> None:

@@ -14,8 +14,9 @@ from linreg_fast._native.solving import algebra, factors
 from linreg_fast._native.sums import Sums
 from linreg_fast._passes import by_code
 from linreg_fast._passes.effects import Absorbed
+from linreg_fast._passes.projection import Leverages
 from linreg_fast._passes.scores import Scores, batch_scores
-from linreg_fast._passes.scores_by_code import Leverages, lone_score_sums, score_sums
+from linreg_fast._passes.scores_by_code import scores_by_code
 from linreg_fast._solvers import wide
 from linreg_fast._solvers.covariance import Covariance
 from linreg_fast._sums.aliasing import Aliasing
@@ -79,8 +80,8 @@ class Fitted:
         fitted = model, whitening, self.unit, by_code.far_from_zero(self.moments.sums)
         if alone is None or not rows_go_by_code(batch):
             return batch_scores(batch, *fitted, alone=alone, **wanted)
-        scores = batch_scores(batch, *fitted, **wanted)
-        scores.weighted, scores.n_alone = lone_score_sums(batch, model, self.unit, alone)
+        scores = scores_by_code(batch, model, self.unit, self.leverages(), alone=alone)
+        scores.clusters = batch_scores(batch, *fitted, **wanted).clusters
         return scores
 
     def row_scorer(self, leverage_power: int) -> Callable[[Batch], Scores]:
@@ -93,11 +94,7 @@ class Fitted:
         def of_batch(batch: Batch) -> Scores:
             if not rows_go_by_code(batch):
                 return whitened(batch)
-            scores = self.scores(batch)
-            scores.weighted = score_sums(
-                batch, self.solution.model, self.unit, leverages, leverage_power
-            )
-            return scores
+            return scores_by_code(batch, self.solution.model, self.unit, leverages, leverage_power)
 
         return of_batch
 

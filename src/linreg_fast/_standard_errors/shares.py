@@ -20,8 +20,7 @@ from linreg_fast._core.labels import Codes, Key, LabelIndex, as_labels
 from linreg_fast._core.types import Array, Floats
 from linreg_fast._native import scoring
 from linreg_fast._passes import by_code
-from linreg_fast._passes.scores import Clustering, ClusterScores, Scores, centring_only
-from linreg_fast._passes.scores_by_code import from_sparse_rows
+from linreg_fast._passes.scores import Clustering, ClusterScores, Scores
 from linreg_fast._solvers.few_clusters import HEAVY
 from linreg_fast._solvers.ols import Fitted, rows_go_by_code
 from linreg_fast._standard_errors.kind import Rows
@@ -191,7 +190,7 @@ class _SparseRows:
     def of(self, batch: Batch, clusters: Codes) -> Any:
         n, sparse = len(self.centred) + 1, scipy.sparse
         narrow = by_code.narrowed(batch, self.centred)
-        centring = centring_only(self.centred, self.whitening)
+        centring = self.whitening.centring_only(self.centred)
         places = 1 + np.searchsorted(narrow.table.features, self.hard)
 
         def of_rows(start: int, stop: int) -> Any:
@@ -213,7 +212,7 @@ class _SparseRows:
 
     def shares(self, products: Any, least: float) -> Iterator[tuple[int, float, Floats, Floats]]:
         """Each cluster's position, weight and eigenpairs, from the features that it has."""
-        to_z, n = from_sparse_rows(self.whitening, self.centred), len(self.centred) + 1
+        to_z, n = self.whitening.from_partly_centred(self.centred), len(self.centred) + 1
         to_z[1:, 1 + self.hard] = self.basis
         # All by SciPy's BLAS: NumPy's has threads of its own, which would spin against those.
         times = functools.partial(linalg.blas.dgemm, 1.0)

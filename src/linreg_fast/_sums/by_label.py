@@ -12,7 +12,8 @@ from linreg_fast._core.errors import DataError
 from linreg_fast._core.labels import Codes, LabelIndex
 from linreg_fast._core.threads import Checkpoint, ordered_reduce
 from linreg_fast._core.types import Array
-from linreg_fast._native.labels.labelled import SORTED_VALUES, sorted_places
+from linreg_fast._native.labels.labelled import SORTED_VALUES
+from linreg_fast._native.labels.sorting import sorted_rows
 from linreg_fast._sums.batch import Batch
 from linreg_fast._sums.guards import check_memory
 
@@ -74,7 +75,7 @@ def for_each_label(
 
 
 def _each(batch: Batch, codes: Codes, summed: Callable[[Batch], Any]) -> dict[int, Any]:
-    places, _, ends = sorted_places(codes, int(codes.max(initial=-1)) + 1, batch.n_threads)
+    places, _, ends = sorted_rows(codes, int(codes.max(initial=-1)) + 1, batch.n_threads, True)
     starts = np.append(0, ends)
     if places is not None:
         keys = {}

@@ -8,6 +8,8 @@ that level follow from them, and are derived in double-double.
 from collections.abc import Mapping
 from typing import NamedTuple
 
+import numpy as np
+
 from linreg_fast._core.types import Floats
 from linreg_fast._formula.layout import Layout
 from linreg_fast._formula.levels import Level
@@ -73,5 +75,7 @@ def fill_in(
 
 def derive(sums: Sums, columns: list[Remainder]) -> None:
     """Overwrite the means and products of ``columns``. Their ranges are exact already."""
-    for remainder in columns:
-        sums.derive(*remainder)
+    for column, margin, others in columns:
+        factors = np.zeros((2, sums.n_features))
+        factors[0, others], factors[0, [] if margin is None else margin] = -1, 1
+        sums.combine_into(column, factors, np.array([margin is None, 0.0]))

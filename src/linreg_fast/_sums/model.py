@@ -4,6 +4,7 @@ In shapes, p counts the features, k the targets, q both, m the parameters, and n
 or rows. A first axis of 2 has the high and the low parts of double-double numbers.
 """
 
+from dataclasses import replace
 from typing import Annotated
 
 import numpy as np
@@ -11,7 +12,7 @@ from numpy.typing import NDArray
 from scipy import linalg
 
 from linreg_fast._core.frozen import frozen
-from linreg_fast._core.types import Floats
+from linreg_fast._core.types import Array, Floats
 
 
 @frozen
@@ -57,6 +58,17 @@ class Whitening:
         matrix = np.zeros((len(self.matrix) + 1,) * 2)
         matrix[0], matrix[1:, 1:] = (self.constant, *self.centre), self.matrix.T
         return matrix
+
+    def from_partly_centred(self, centred: Array) -> Floats:
+        """The triangle that turns (1, x), centred only where marked, into (constant, z)."""
+        to_z = self.from_centred.T
+        uncentred = np.where(centred, 0, self.mean[0, : len(centred)])
+        to_z[1:, 0] -= np.einsum("ij,j->i", self.matrix, uncentred)
+        return to_z
+
+    def centring_only(self, features: Array) -> "Whitening":
+        """The whitening by which the kernels centre the marked features, and leave the others."""
+        return replace(self, mean=np.where(features, self.mean[:, : len(features)], 0))
 
     @property
     def to_params(self) -> Floats:

@@ -184,7 +184,7 @@ typedef struct {
     int by_row, products;
     const double *scale; /* for each target, a residual variance that the products are divided by */
     int leverage_power;  /* divides squared scores by (1 - leverage) to this power: 0, 1 or 2 */
-    const uint8_t *alone; /* NULL, or marks the only rows that count, each as a cluster of its own */
+    const uint8_t *alone; /* NULL, or marks the only rows that count, each as its own cluster */
     /* A row adds its weight times `unit_size` to its cluster's size, and given `inverse` at least
      * its leverage too. A narrow table's is looked up there. For another, `bounds` may give factors
      * of the centred features' squares that add up to more, which saves whitening the rows. */
@@ -303,7 +303,8 @@ typedef struct {
     int64_t (*predict)(void *work, const lf_table *, int64_t start, int64_t stop,
                        const lf_model *, const lf_range *, double *out);
     int64_t (*project)(void *work, const lf_table *, int64_t start, int64_t stop,
-                       const lf_model *, const lf_whitening *, double *out, ptrdiff_t pitch);
+                       const lf_model *, const lf_whitening *, const double *inverse, double *out,
+                       ptrdiff_t pitch);
     int64_t (*add_to_levels)(void *work, const lf_table *, int64_t start, int64_t stop,
                              const lf_labels *, double *range);
     size_t (*scores_bytes)(const lf_table *, int by_row);
@@ -312,7 +313,6 @@ typedef struct {
                           const lf_labels *, double *result);
 
     /* Labels and absorbed effects. */
-    void (*label_range)(const int32_t *codes, int64_t count, int64_t *least_and_most);
     int64_t (*row_weights)(void *work, const lf_table *, int64_t start, int64_t stop, double *out);
     void (*level_means)(const double *totals, int n_columns, int64_t count, double *hi, double *lo);
     void (*add_outer_rows)(void *work, int n_features, lf_rows left, lf_rows right, lf_rows weights,
@@ -346,8 +346,6 @@ typedef struct {
     /* Passes over a narrow table. `work` has rows_bytes() bytes. */
     int64_t (*add_entries)(void *work, const lf_table *, int64_t start, int64_t stop,
                            const lf_entry_sums *, double *result);
-    int64_t (*leverages)(void *work, const lf_table *, int64_t start, int64_t stop,
-                         const lf_whitening *, const double *inverse, double *out);
     int64_t (*sparse_rows)(void *work, const lf_table *, int64_t start, int64_t stop,
                            const lf_whitening *, int64_t *starts, int64_t *places, double *values);
 

@@ -77,7 +77,6 @@ const lf_kernel KERNEL = {
     .groups_bytes = groups_bytes,
     .add_to_groups = add_to_groups,
     .add_to_levels = add_to_levels,
-    .label_range = label_range,
     .row_weights = row_weights,
     .level_means = level_means,
     .add_outer_rows = add_outer_rows,
@@ -93,7 +92,6 @@ const lf_kernel KERNEL = {
     .dd_axpy = dd_axpy,
     .dd_dot = dd_dot,
     .add_entries = add_entries,
-    .leverages = leverages,
     .sparse_rows = sparse_rows,
     .model_groups = model_groups,
 };

@@ -5,7 +5,7 @@
 
 from libc.stdint cimport int64_t
 
-from linreg_fast._native.api cimport LF_OK, lf_rows
+from linreg_fast._native.api cimport LF_OK, lf_kernel, lf_rows
 from linreg_fast._native.arrays cimport address, doubles
 from linreg_fast._native.table cimport Table
 from linreg_fast._native.team cimport Job, task_size
@@ -13,7 +13,7 @@ from linreg_fast._native.vectors cimport rows_of
 
 import numpy as np
 
-from linreg_fast._native.labels.labelled import sorted_places
+from linreg_fast._native.labels.sorting import sorted_rows
 
 # A task keeps sums of its own for the other effects' levels, so it has this many cells for each.
 CELLS_PER_LEVEL = 8
@@ -27,7 +27,8 @@ cdef class Sweep(Job):
     cdef lf_rows means, anchor
 
     cdef int64_t step(self, void *work, int64_t start, int64_t stop, double *result) noexcept nogil:
-        self.kernel.sweep_cells(self.cells, start, stop, self.means, self.values, self.anchor, result)
+        cdef const lf_kernel *k = self.kernel
+        k.sweep_cells(self.cells, start, stop, self.means, self.values, self.anchor, result)
         return LF_OK
 
     cdef object over(self, Schur schur, values):
@@ -58,7 +59,7 @@ cdef class Schur:
             and all([codes[e].view(np.uint32).max() < sizes[e] for e in others])
         ):
             raise ValueError("the cells do not match the levels")
-        places, _, starts = sorted_places(codes[anchor], sizes[anchor], n_threads)
+        places, _, starts = sorted_rows(codes[anchor], sizes[anchor], n_threads, True)
         columns = [*(codes[e] for e in others), *(() if weights is None else weights)]
         cdef Table table = Table([np.ascontiguousarray(column) for column in columns], 0)
         if places is not None:
@@ -67,8 +68,8 @@ cdef class Schur:
         self.owners, self.n_threads = (table, starts, firsts, anchor_weights), n_threads
         self.c = lf_cells(
             table.c.n_rows, sizes[anchor], firsts[len(others)], len(others), pitch,
-            <int64_t *>address(starts), table.c.columns, <int64_t *>address(firsts), weights is not None,
-            rows_of(anchor_weights[:, :, None], sizes[anchor], 1),
+            <int64_t *>address(starts), table.c.columns, <int64_t *>address(firsts),
+            weights is not None, rows_of(anchor_weights[:, :, None], sizes[anchor], 1),
         )
 
     def multiply(self, values):

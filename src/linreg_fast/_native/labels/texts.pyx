@@ -69,9 +69,9 @@ cdef class Texts:
         return PyUnicode_DecodeUTF8(<const char *>own.start, own.length, "surrogatepass")
 
     def is_ascii(self):
-        """Judged by all the bytes from the first text's to the last's."""
-        first, last = np.asarray(self.starts).min(), np.asarray(self.stops).max()
-        return last - first < 1024 * len(self) and np.asarray(self.data[first:last]).max(initial=0) < 128
+        """Judged by the stretch of bytes that holds them, and False if that is far longer."""
+        span = np.asarray(self.data)[np.min(self.starts) : np.max(self.stops)]
+        return len(span) < 1024 * len(self) and span.max(initial=0) < 128
 
     def are_composed(self):
         """Whether each accent is joined to its letter. No character below U+0300 can be apart."""

@@ -210,5 +210,6 @@ def spread(rows, weights, int n_features, int q, int n_threads=1):
         mean = dd_add(mean, dd_of(shift[1, j]))
         sums.c.origin[j], sums.c.offset_hi[j], sums.c.offset_lo[j] = shift[0, j], mean.hi, mean.lo
     sums.c.weight = weight
-    sums.add_products(products_of(gaps, gaps, n_features, q, 1, np.array([[weight.hi], [weight.lo]])), -1)
+    whole = np.array([[weight.hi], [weight.lo]])
+    sums.add_products(products_of(gaps, gaps, n_features, q, 1, whole), -1)
     return sums

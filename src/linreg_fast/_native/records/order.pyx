@@ -6,7 +6,7 @@ from linreg_fast._native.api cimport LF_HELD, LF_NEW_GROUP, LF_TIED
 
 import numpy as np
 
-from linreg_fast._native.labels.labelled import sorted_places
+from linreg_fast._native.labels.sorting import sorted_rows
 
 
 cdef class Order:
@@ -22,10 +22,8 @@ cdef class Order:
     cdef readonly object last  # the last position of each group
 
     def __init__(self, codes, times):
-        places, _, _ = sorted_places(codes, codes.max() + 1)
-        if places is not None:
-            self.rows = np.empty_like(places)
-            self.rows[places] = np.arange(len(places))
+        self.rows = sorted_rows(codes, codes.max() + 1, 1, False)[0]
+        if self.rows is not None:
             codes, times = codes[self.rows], None if times is None else times[self.rows]
         dated = times is not None and times.dtype.kind in "mM"
         self.codes, self.times = codes, times.view(np.int64) if dated else times

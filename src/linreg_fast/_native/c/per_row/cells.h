@@ -100,16 +100,17 @@ INLINE void sweep_levels(const lf_cells *c, int exact, int n_others, ptrdiff_t p
 {
     const lf_column *columns = c->columns, *weights = columns + n_others;
     const sweep s = {c, n_others, exact, pitch, c->n_levels * pitch,
-                     {(const int32_t *)columns[0].data, (const int32_t *)columns[n_others > 1].data},
-                     c->firsts[1] * pitch, c->weighted ? (const double *)weights[0].data : NULL,
-                     c->weighted ? (const double *)weights[1].data : NULL};
+                     {(const void *)columns[0].data, (const void *)columns[n_others > 1].data},
+                     c->firsts[1] * pitch, c->weighted ? (const void *)weights[0].data : NULL,
+                     c->weighted ? (const void *)weights[1].data : NULL};
     const sweep fetching = s;
     for (int64_t level = start; level < stop; level++) {
         const int64_t first = c->starts[level], end = c->starts[level + 1];
         const double *weight = c->anchor_weights.values + level * c->anchor_weights.pitch;
         for (int k = !values; k < 2 && 8 * s.low > CACHED_BYTES; k++)
             fetch_cells(&fetching, first, end, k ? out : values);
-        for (ptrdiff_t j = 0, at = level * pitch; j < pitch && first < end; j += LANES, at += LANES) {
+        for (ptrdiff_t j = 0; j < pitch && first < end; j += LANES) {
+            const ptrdiff_t at = level * pitch + j;
             vdd sum = vdd_of(v_set(0)), own = sum;
             for (int64_t i = first; values && i < end; i++)
                 sum = plus(&s, sum, weighted(&s, i, cell_value(&s, i, values + j)));

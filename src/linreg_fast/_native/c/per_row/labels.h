@@ -10,18 +10,6 @@ typedef struct {
     double *of_row[BLOCK_ROWS + LABELS_LOOKAHEAD];
 } destinations;
 
-/* Rows of no label do not count as the least. */
-FUNCTION void label_range(const int32_t *codes, int64_t count, int64_t *least_and_most)
-{
-    int32_t least = INT32_MAX, most = -1;
-    for (int64_t r = 0; r < count; r++) {
-        least = MIN(codes[r] & INT32_MAX, least);
-        most = MAX(codes[r], most);
-    }
-    least_and_most[0] = least;
-    least_and_most[1] = most;
-}
-
 /* For the block that starts `first` rows into a call of `count`. */
 INLINE void find_labels(destinations *to, const lf_labels *labels, int64_t first, int64_t count)
 {
@@ -55,7 +43,8 @@ INLINE void add_to_labels(const destinations *to, int rows, const double *hi, co
             if (low) {
                 __builtin_prefetch(later + place + low, 1, 3);
                 const vdd old = vdd_load(sum, sum + low);
-                vdd_store(sum, sum + low, lo ? vdd_add(old, (vdd){row[i], row_low[i]}) : vdd_add_float(old, row[i]));
+                vdd_store(sum, sum + low, lo ? vdd_add(old, (vdd){row[i], row_low[i]})
+                                             : vdd_add_float(old, row[i]));
             } else {
                 v_add_to(sum, row[i]);
             }

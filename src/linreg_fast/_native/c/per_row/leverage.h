@@ -45,21 +45,29 @@ INLINE double look_up_leverage(const block *b, int r, const double *inverse, dou
     return diagonal + 2 * beside;
 }
 
-/* Write those two values and the weight, for each row. */
-FUNCTION int64_t leverages(void *work, const lf_table *table, int64_t start, int64_t stop,
-                           const lf_whitening *whitening, const double *inverse, double *out)
+/* Fill the columns of `out`, `pitch` apart: z, the model's values, the leverage per unit of weight,
+ * and the weight. Each column needs room for its rows rounded up to a multiple of 64. A narrow
+ * table has no z, and the first of those columns gets the size of each leverage's terms. */
+FUNCTION int64_t project(void *work, const lf_table *table, int64_t start, int64_t stop,
+                         const lf_model *model, const lf_whitening *whitening,
+                         const double *inverse, double *out, ptrdiff_t pitch)
 {
     block b = open_block(work, table);
-    for (; start < stop; start += b.rows) {
+    int n_features = table->n_features;
+    for (; start < stop; start += b.rows, out += b.rows) {
         block_seek(&b, start, stop);
         pack_and_list(&b);
         if (!screen(&b))
             return start;
+        for (int target = 0; target < model->n_targets; target++)
+            evaluate(&b, model, target, out + (n_features + target) * pitch);
+        double *norms = out + (n_features + model->n_targets) * pitch;
+        memcpy(norms + pitch, b.weight, (size_t)b.padded * sizeof(double));
         centre(&b, whitening);
-        for (int r = 0; r < b.rows; r++, out += 3) {
-            out[0] = look_up_leverage(&b, r, inverse, out + 1);
-            out[2] = b.weight[r];
-        }
+        if (!is_narrow(table))
+            whiten(&b, whitening, out, pitch, norms);
+        for (int r = 0; is_narrow(table) && r < b.rows; r++)
+            norms[r] = look_up_leverage(&b, r, inverse, out + r);
     }
     return LF_OK;
 }

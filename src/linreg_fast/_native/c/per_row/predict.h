@@ -98,7 +98,8 @@ FUNCTION void evaluate(block *b, const lf_model *model, int target, double *out)
         for (int r = 0; r < b->rows; r++) {
             const ptrdiff_t level = level_of(b->table, e, b->start + r);
             lf_dd own = level < 0 ? dd_of(NAN) : model->effects[level * model->n_targets + target];
-            own = dd_add((lf_dd){sign * own.hi, sign * own.lo}, e ? (lf_dd){out[r], low[r]} : dd_of(0));
+            own = (lf_dd){sign * own.hi, sign * own.lo};
+            own = e ? dd_add(own, (lf_dd){out[r], low[r]}) : own;
             out[r] = own.hi;
             low[r] = own.lo;
         }

@@ -84,26 +84,3 @@ FUNCTION void whiten(block *b, const lf_whitening *w, double *out, ptrdiff_t pit
             if (count == MIN(table->n_features - first, PROJECT_OUTPUTS))
                 whiten_outputs(b, w, first, count, out, pitch, norms);
 }
-
-/* Fill the columns of `out`, `pitch` apart: z, the model's values, the leverage per unit of
- * weight, and the weight. Each column needs room for its rows rounded up to a multiple of 64. */
-FUNCTION int64_t project(void *work, const lf_table *table, int64_t start, int64_t stop,
-                         const lf_model *model, const lf_whitening *whitening, double *out,
-                         ptrdiff_t pitch)
-{
-    block b = open_block(work, table);
-    int n_features = table->n_features;
-    for (; start < stop; start += b.rows, out += b.rows) {
-        block_seek(&b, start, stop);
-        pack(&b, start, NULL);
-        if (!screen(&b))
-            return start;
-        for (int target = 0; target < model->n_targets; target++)
-            evaluate(&b, model, target, out + (n_features + target) * pitch);
-        double *norms = out + (n_features + model->n_targets) * pitch;
-        memcpy(norms + pitch, b.weight, (size_t)b.padded * sizeof(double));
-        centre(&b, whitening);
-        whiten(&b, whitening, out, pitch, norms);
-    }
-    return LF_OK;
-}

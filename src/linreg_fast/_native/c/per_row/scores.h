@@ -76,7 +76,8 @@ INLINE int weigh_lone_rows(scorer *s, const uint8_t *alone)
 }
 
 /* Add the outer products of the rows' scores, e w (constant, z). */
-INLINE void add_row_scores(scorer *s, const lf_whitening *whitening, const lf_scores *wanted, double *n_alone)
+INLINE void add_row_scores(scorer *s, const lf_whitening *whitening, const lf_scores *wanted,
+                           double *n_alone)
 {
     block *b = &s->block;
     const lf_table *table = b->table;
@@ -127,11 +128,11 @@ INLINE void add_scores_by_code(const block *b, const double *factor, const desti
 INLINE void weigh_steps(scorer *s, const lf_scores *wanted, const int32_t *codes)
 {
     const block *b = &s->block;
-    for (int first = 0; first < b->rows; first += 4) { /* so that no sum waits for itself */
+    for (int first = 0, last = b->rows - 1; first <= last; first += 4) { /* four sums overlap */
         const double *step[4];
         double value[4] = {0};
         UNROLL for (int i = 0; i < 4; i++)
-            step[i] = wanted->steps + MAX(codes[MIN(first + i, b->rows - 1)], 0) * wanted->steps_stride;
+            step[i] = wanted->steps + MAX(codes[MIN(first + i, last)], 0) * wanted->steps_stride;
         for (int j = 0; j <= b->table->n_features; j++) {
             const int place = j ? 1 + feature_of(b->table, j - 1) : 0;
             UNROLL for (int i = 0; i < 4; i++)
@@ -169,11 +170,14 @@ INLINE void add_cluster_scores(scorer *s, const lf_scores *wanted, const destina
             continue;
         }
         for (int j = 0; j < n + sized; j += LANES) {
+            const double *columns = COLUMN(b->panel, j - 1);
             for (ptrdiff_t r = 0; r < b->padded; r += LANES)
-                UNROLL for (int i = 0; i < LANES; i++)
-                    v_store(COLUMN(s->pulls, i) + r,
-                            j + i < n ? v_mul(v_load(s->factor + r), v_load(COLUMN(b->panel, j + i - 1) + r))
-                            : j + i == n && sized ? v_load(s->sizes + r) : v_set(0));
+                UNROLL for (int i = 0; i < LANES; i++) {
+                    vec pull = j + i == n && sized ? v_load(s->sizes + r) : v_set(0);
+                    if (j + i < n)
+                        pull = v_mul(v_load(s->factor + r), v_load(COLUMN(columns, i) + r));
+                    v_store(COLUMN(s->pulls, i) + r, pull);
+                }
             add_to_labels(to, b->rows, s->pulls, NULL, target * pitch + j, 0, &b->ahead);
         }
     }
@@ -228,7 +232,8 @@ INLINE void add_quartet(const scorer *s, quartet *q)
 }
 
 /* Add the products of each row's (1, z) to its cluster's. */
-INLINE void add_cluster_products(scorer *s, const destinations *to, const int32_t *codes, ptrdiff_t size)
+INLINE void add_cluster_products(scorer *s, const destinations *to, const int32_t *codes,
+                                 ptrdiff_t size)
 {
     block *b = &s->block;
     const ptrdiff_t n = b->table->n_features + 1, width = ROUND_UP(n, LANES), pitch = lf_padded(n);

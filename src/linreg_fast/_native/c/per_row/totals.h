@@ -28,12 +28,12 @@ INLINE void weigh_column(block *b, int j, int with_low, double *range)
 }
 
 /* A narrow table's few values are added one by one, each in the place of its feature. */
-INLINE void add_levels_by_code(const block *b, int with_low, const destinations *to, ptrdiff_t pitch)
+INLINE void add_levels_by_code(const block *b, int with_low, const destinations *to, ptrdiff_t low)
 {
     const entry_list *list = &b->entries;
     const int p = b->table->n_features, skipped = all_features(b->table) - p;
     for (int r = 0; r < b->rows; r++) {
-        double *hi = to->of_row[r], *lo = hi + pitch;
+        double *hi = to->of_row[r], *lo = hi + low;
         for (int j = 0; j < b->n_columns + 2; j++) {
             const ptrdiff_t at = j < p ? feature_of(b->table, j) : j + skipped;
             const lf_dd sum = dd_sum(hi[at], COLUMN(b->panel, j)[r]);
@@ -43,7 +43,8 @@ INLINE void add_levels_by_code(const block *b, int with_low, const destinations 
                 hi[at] = sum.hi, lo[at] += sum.lo;
         }
         for (int e = list->start[r]; b->weight[r] > 0 && e < list->start[r + 1]; e++)
-            dd_add_to(hi + list->feature[e], lo + list->feature[e], dd_mul(dd_of(b->weight[r]), entry_value(b, e)));
+            dd_add_to(hi + list->feature[e], lo + list->feature[e],
+                      dd_mul(dd_of(b->weight[r]), entry_value(b, e)));
     }
 }
 
@@ -80,7 +81,8 @@ FUNCTION int64_t add_to_levels(void *work, const lf_table *table, int64_t start,
             add_levels_by_code(&b, with_low, &to, pitch);
         for (int j = 0; !is_narrow(table) && j < n + 2; j += LANES)
             if (with_low)
-                add_to_labels(&to, b.rows, COLUMN(b.panel, j), COLUMN(b.low, j), j, pitch, &b.ahead);
+                add_to_labels(&to, b.rows, COLUMN(b.panel, j), COLUMN(b.low, j), j, pitch,
+                              &b.ahead);
             else
                 add_to_labels(&to, b.rows, COLUMN(b.panel, j), NULL, j, pitch, &b.ahead);
     }
@@ -121,7 +123,7 @@ FUNCTION void level_means(const double *totals, int n, int64_t count, double *hi
 /* Sum products of the rows of `left` and `right`, which have one pitch, each less `origin`.
  *
  * `out` has a row for each feature, with w left[i] right[j] from about j = i on; then a row of
- * w left[j] right[j]; then one of w left[j]. Its low parts follow. A zero in `left` costs nothing. */
+ * w left[j] right[j]; then one of w left[j]. Its low parts follow. Zeros in `left` are skipped. */
 FUNCTION void add_outer_rows(void *work, int n_features, lf_rows left, lf_rows right,
                              lf_rows weights, const double *origin, int64_t start, int64_t stop,
                              double *out)
@@ -159,8 +161,9 @@ FUNCTION void add_outer_rows(void *work, int n_features, lf_rows left, lf_rows r
             for (ptrdiff_t j = i / LANES * LANES; n && j < pitch; j += LANES) {
                 vdd sum = vdd_of(v_set(0));
                 for (int r = 0; r < n; r++) {
-                    const vdd factor = {v_set(rows[r][2 * pitch + i]), v_set(rows[r][3 * pitch + i])};
-                    sum = vdd_add_lazily(sum, vdd_mul(factor, vdd_load(rows[r] + j, rows[r] + pitch + j)));
+                    const double *a = rows[r] + 2 * pitch + i, *b = rows[r] + j;
+                    const vdd factor = {v_set(a[0]), v_set(a[pitch])};
+                    sum = vdd_add_lazily(sum, vdd_mul(factor, vdd_load(b, b + pitch)));
                 }
                 vdd_add_to(out + i * pitch + j, out + i * pitch + low + j, sum);
             }

@@ -102,13 +102,13 @@ INLINE int absent_cause(const lf_table *table, int64_t row)
     return table->absent ? (uint8_t)table->absent->data[row * table->absent->stride] : 0;
 }
 
-INLINE void subtract_offset(block *b, int j, int r, int two_parts, vdd offset, const lf_dd *shift)
+INLINE void subtract_offset(block *b, int effect, int j, int r, vdd offset, const lf_dd *shift)
 {
     double *x = COLUMN(b->panel, j) + r, *low = COLUMN(b->low, j) + r;
     vdd value = vdd_of(v_load(x));
-    if (two_parts & 1) /* as an earlier effect left it */
+    if (effect > 0) /* as the effect before left it */
         value = vdd_sub(vdd_load(x, low), offset);
-    else if (two_parts)
+    else if (b->table->columns[j].type >= LF_INT64)
         value = vdd_sub(vdd_add(value, vdd_of(v_load(low))), offset);
     else if (shift) /* fast pass: this rounds no more than the float64 result must */
         value = (vdd){v_sub(value.hi, offset.hi), v_sub(value.lo, offset.lo)};
@@ -142,9 +142,6 @@ FUNCTION void subtract_offsets(block *b, int effect, int64_t start, const lf_dd 
             b->panel[r] = NAN;
     for (int j = 0; j < n; j += 4) {
         const int far = j % LINE_ROWS == 0 && low > CACHED_BYTES;
-        int two_parts = effect > 0;
-        for (int i = j; i < MIN(j + 4, n); i++)
-            two_parts |= (table->columns[i].type >= LF_INT64) << (1 + i - j);
         fetch share = prefetch_share(&b->ahead, 40);
         FOR_ROWS(r, padded, share) {
             const char *at[2][LANES];
@@ -161,7 +158,7 @@ FUNCTION void subtract_offsets(block *b, int effect, int64_t start, const lf_dd 
             v_transpose(at[1], 0, lo);
             UNROLL for (int i = 0; i < 4; i++)
                 if (j + i < n)
-                    subtract_offset(b, j + i, r, two_parts & (1 | 2 << i), (vdd){hi[i], lo[i]}, shift);
+                    subtract_offset(b, effect, j + i, r, (vdd){hi[i], lo[i]}, shift);
         }
     }
     for (int j = 0; j < n; j++)
