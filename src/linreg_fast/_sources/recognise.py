@@ -1,22 +1,17 @@
-"""Tell what the user passed, and open it. In each of the two lists, the first match counts."""
+"""Tell what the user passed, and open it."""
 
 import dataclasses
 import functools
-from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 
 from linreg_fast._core.chunks import Chunk, Wanted
-from linreg_fast._core.libraries import require
+from linreg_fast._core.libraries import is_spark, is_spark_frame, require
 from linreg_fast._core.parts import Parts
-from linreg_fast._sources.arrays import (
-    are_plain_arrays,
-    from_plain_arrays,
-    from_values,
-)
+from linreg_fast._sources.arrays import are_plain_arrays, from_plain_arrays, from_values
 from linreg_fast._sources.designs import Design, named_design
-from linreg_fast._sources.distributed import is_dask, is_dask_frame, is_spark, is_spark_frame
+from linreg_fast._sources.distributed import is_dask, is_dask_frame
 from linreg_fast._sources.files.paths import is_paths, names_files, open_files
 from linreg_fast._sources.frames.table import InMemory, is_in_memory
 from linreg_fast._sources.pairs import from_pairs, is_stream_of_pairs
@@ -57,9 +52,21 @@ def with_data_in_place(request: Request) -> Request:
 
 
 def open_data(request: Request) -> Data:
-    for test, opener in TABLES:
-        if test(request.data):
-            return opener(request)
+    """The table that ``data=`` holds. The modules for Dask and Spark import those libraries."""
+    if is_in_memory(request.data):
+        return InMemory(request)
+    if is_dask_frame(request.data):
+        from linreg_fast._sources.distributed.dask import DaskFrame
+
+        return DaskFrame(request)
+    if is_spark_frame(request.data):
+        from linreg_fast._sources.distributed.spark import SparkFrame
+
+        return SparkFrame(request)
+    if is_paths(request.data):
+        return open_files(request)
+    if is_stream(request.data):
+        return Stream(request)
     raise TypeError(
         "data must be a table with named columns (a frame, a mapping of arrays, a query or the "
         f"path of files) or an iterable of tables, not a {type(request.data).__name__}"
@@ -67,9 +74,18 @@ def open_data(request: Request) -> Data:
 
 
 def _from_arguments(request: Request) -> Source:
-    for test, opener in ARGUMENTS:
-        if test(request):
-            return opener(request)
+    if are_plain_arrays(request):
+        return from_plain_arrays(request)
+    if request.has_formula:
+        raise TypeError(f"a formula takes its table by keyword: ({request.X!r}, data=table)")
+    if _is_query_or_files(request.X):
+        raise TypeError("pass files, queries and readers as data=, and name their columns")
+    if _has_distributed_argument(request):
+        from linreg_fast._sources.distributed.dask_arrays import from_dask  # imports Dask
+
+        return from_dask(request)
+    if is_stream_of_pairs(request):
+        return from_pairs(request)
     return from_values(request)
 
 
@@ -125,7 +141,7 @@ def _x_is_data(request: Request) -> bool:
     if not (known and known.named and request.data is None):
         return False
     first = X[0] if isinstance(X, list | tuple) and X else X
-    if not (is_in_memory(first) or is_dask_frame(X) or is_spark_frame(X) or _is_elsewhere(X)):
+    if not (is_in_memory(first) or is_dask_frame(X) or is_spark_frame(X) or _is_query_or_files(X)):
         return False
     if known.layout and request.y is not None:
         raise TypeError("a formula finds its own columns; pass one table that has y too, as data=")
@@ -139,7 +155,7 @@ def _is_names(value: Any) -> bool:
     return value is None or all(isinstance(name, str) for name in names)
 
 
-def _is_elsewhere(value: Any) -> bool:
+def _is_query_or_files(value: Any) -> bool:
     return not isinstance(value, np.ndarray) and bool(query_kind(value) or names_files(value))
 
 
@@ -156,48 +172,3 @@ def _has_distributed_argument(request: Request) -> bool:
     if any(map(is_spark, values)):
         raise TypeError("pass a Spark DataFrame as data=, and name its columns")
     return any(map(is_dask, values))
-
-
-def _refuse_without_data(request: Request) -> NoReturn:
-    if request.has_formula:
-        raise TypeError(f"a formula takes its table by keyword: ({request.X!r}, data=table)")
-    raise TypeError("pass files, queries and readers as data=, and name their columns")
-
-
-# The modules for Dask and Spark import those libraries, so they are imported only when needed.
-
-
-def _dask_frame(request: Request) -> Data:
-    from linreg_fast._sources.distributed.dask import DaskFrame
-
-    return DaskFrame(request)
-
-
-def _spark_frame(request: Request) -> Data:
-    from linreg_fast._sources.distributed.spark import SparkFrame
-
-    return SparkFrame(request)
-
-
-def _dask_arguments(request: Request) -> Source:
-    from linreg_fast._sources.distributed.dask_arrays import from_dask
-
-    return from_dask(request)
-
-
-# What data= may be.
-TABLES: list[tuple[Callable[[Any], object], Callable[[Request], Data]]] = [
-    (is_in_memory, InMemory),
-    (is_dask_frame, _dask_frame),
-    (is_spark_frame, _spark_frame),
-    (is_paths, open_files),
-    (is_stream, Stream),
-]
-
-# What X, y, the weights and the labels may be without it, besides values in memory.
-ARGUMENTS: list[tuple[Callable[[Request], object], Callable[[Request], Source]]] = [
-    (are_plain_arrays, from_plain_arrays),
-    (lambda request: request.has_formula or _is_elsewhere(request.X), _refuse_without_data),
-    (_has_distributed_argument, _dask_arguments),
-    (is_stream_of_pairs, from_pairs),
-]

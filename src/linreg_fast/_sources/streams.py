@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 
 from linreg_fast._core.chunks import START, Chunk, Wanted
-from linreg_fast._core.libraries import is_a, require
+from linreg_fast._core.libraries import is_a, is_spark_frame, require
 from linreg_fast._core.spelling import positions
 from linreg_fast._core.values import kind_of
-from linreg_fast._sources.distributed import is_dask_frame, is_distributed, is_spark_frame
+from linreg_fast._sources.distributed import is_dask_frame, is_distributed
 from linreg_fast._sources.frames import indexes
 from linreg_fast._sources.frames.series import is_series, saved_index
 from linreg_fast._sources.frames.table import is_in_memory, read_table, table_names

@@ -2,15 +2,9 @@
 
 from typing import Any
 
-from linreg_fast._core.chunks import Chunk as Chunk
 from linreg_fast._core.chunks import Place
-from linreg_fast._core.chunks import Wanted as Wanted
-from linreg_fast._core.cpus import thread_count as thread_count
 from linreg_fast._core.errors import DataError
-from linreg_fast._core.libraries import is_a
-from linreg_fast._core.libraries import is_spark as is_spark
-from linreg_fast._core.libraries import is_spark_frame as is_spark_frame
-from linreg_fast._sources.plans import chunk_rows as chunk_rows
+from linreg_fast._core.libraries import is_a, is_spark
 from linreg_fast._sources.request import Request
 
 
