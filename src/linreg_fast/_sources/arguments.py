@@ -50,11 +50,14 @@ def gather(request: Request, place: Place) -> tuple[PlainDesign, dict[str, Slice
     known = request.known
     by_name = known if known and known.named else None
     extras = request.extra_columns
-    X = _side(request.X, "X", by_name.features if by_name else None, extras, place)
+    parts = {"X": _side(request.X, "X", by_name.features if by_name else None, extras, place)}
+    if request.beside and any(map(is_sparse, (request.X, *request.beside.values()))):
+        raise TypeError("instruments cannot go with a sparse matrix; give categories in a formula")
+    for role, value in request.beside.items():
+        parts[role] = _side(value, role, None, False, place)
+    X = _all_features(parts) if request.beside else parts["X"]
     n_rows = len(X.blocks[0])
-    sides = {"X": X.blocks}
-    if request.beside:
-        X = _joined(X, request, sides, place)
+    sides = {role: side.blocks for role, side in parts.items()}
     named, several = X.names is not None and X.named, False
     y = None
     if request.needs_y:
@@ -78,12 +81,7 @@ def gather(request: Request, place: Place) -> tuple[PlainDesign, dict[str, Slice
     for name, blocks in (*sides.items(), *keys.items()):
         for block in blocks:
             check_lengths({"X": X.blocks[0], "one of its columns" if name == "X" else name: block})
-    given = [
-        ("X", request.X),
-        ("y", request.y),
-        ("weights", request.weights),
-        *request.beside.items(),
-    ]
+    given = list(request.numbers.items())
     given += [(role, key) for role, columns in labels.items() for key in columns]
     check_indexes((name, v) for name, value in given for v in _values(value))
     if known and X.flat and len(known.features) == n_rows > 1:
@@ -101,13 +99,8 @@ def gather(request: Request, place: Place) -> tuple[PlainDesign, dict[str, Slice
     return design, columns
 
 
-def _joined(X: _Side, request: Request, sides: dict[str, list[Sliceable]], place: Place) -> _Side:
-    """X and the features beside it, whose blocks are added to ``sides``."""
-    if any(map(is_sparse, (request.X, *request.beside.values()))):
-        raise TypeError("instruments cannot go with a sparse matrix; give categories in a formula")
-    parts = {role: _side(value, role, None, False, place) for role, value in request.beside.items()}
-    sides.update((role, side.blocks) for role, side in parts.items())
-    parts = {"X": X, **parts}
+def _all_features(parts: dict[str, _Side]) -> _Side:
+    """X and the arguments beside it, such as the instruments, as one set of columns."""
     names = [
         n
         for role, side in parts.items()

@@ -160,15 +160,10 @@ def _is_query_or_files(value: Any) -> bool:
 
 
 def _has_distributed_argument(request: Request) -> bool:
-    values = [
-        request.X,
-        request.y,
-        request.weights,
-        *request.keys.values(),
-        *request.beside.values(),
-    ]
+    listable = [*request.keys.values(), *request.beside.values()]
+    values = [*request.numbers.values(), *request.keys.values()]
     # Several columns of labels may come as a short list.
-    values += [v for key in values[3:] if isinstance(key, tuple | list) for v in key[:16]]
+    values += [v for key in listable if isinstance(key, tuple | list) for v in key[:16]]
     if any(map(is_spark, values)):
         raise TypeError("pass a Spark DataFrame as data=, and name its columns")
     return any(map(is_dask, values))

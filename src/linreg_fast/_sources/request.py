@@ -102,6 +102,16 @@ class Request:
         absorb = list(known) if absorb is None else _in_order(absorb, known)
         return dataclasses.replace(self, X=X, keys={**self.keys, "absorb": absorb}, intercept=True)
 
+    @property
+    def numbers(self) -> dict[str, Any]:
+        """The arguments to read as numbers, by name and with X first."""
+        numbers = {"X": self.X, **self.beside}
+        if self.needs_y:
+            numbers["y"] = self.y
+        if self.weights is not None:
+            numbers["weights"] = self.weights
+        return numbers
+
     def terms(self, argument: str) -> list[Any]:
         """The effects of "absorb", or the ways of "cluster", each as it was given."""
         if (value := self.keys.get(argument)) is None:
@@ -114,19 +124,15 @@ class Request:
 
     def key_columns(self) -> dict[str, list[Any]]:
         """The columns of labels, or their names, by role: "by", "absorb", "absorb 2" and so on."""
-        found = {}
+        found, by_name = {}, self.data is not None
         for role, value in self.keys.items():
             if role in WITH_TERMS:
                 for k, term in enumerate(self.terms(role), 1):
-                    found[f"{role} {k}" if k > 1 else role] = self._combined(term)
+                    columns = columns_of_term(term, self.available) if by_name else _columns(term)
+                    found[f"{role} {k}" if k > 1 else role] = columns
             else:
-                found[role] = _columns(value) if self.data is None else list(names_in(value, role))
+                found[role] = list(names_in(value, role)) if by_name else _columns(value)
         return found
-
-    def _combined(self, term: Any) -> list[Any]:
-        if self.data is None:
-            return _columns(term)
-        return columns_of_term(term, self.available)
 
     @property
     def has_compound_terms(self) -> bool:

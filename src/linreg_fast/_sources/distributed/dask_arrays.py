@@ -132,12 +132,9 @@ class DaskArrays(Source):
 
 
 def from_dask(request: Request) -> DaskArrays:
-    given = [("X", request.X), *request.beside.items()]
-    given += [("y", request.y)] * request.needs_y
-    given += [("weights", request.weights)] * (request.weights is not None)
+    given = list(request.numbers.items())
     given += [(role, key) for role, keys in request.key_columns().items() for key in keys]
     values = [_sliceable(value, role) for role, value in given]
-    n_threads = task_threads(request)
     options = dataclasses.replace(
         request,
         X=None,
@@ -145,7 +142,7 @@ def from_dask(request: Request) -> DaskArrays:
         weights=None,
         keys={},
         beside=dict.fromkeys(request.beside),
-        n_threads=n_threads,
+        n_threads=task_threads(request),
         progress=False,
     )
     reader = BlockReader(options, tuple(role for role, _ in given))
