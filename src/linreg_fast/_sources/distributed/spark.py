@@ -16,7 +16,7 @@ import numpy as np
 from pyspark import TaskContext
 from pyspark.sql import functions
 
-from linreg_fast._core.chunks import START, Chunk, Place, Wanted
+from linreg_fast._core.chunks import Chunk, Wanted
 from linreg_fast._core.errors import DataError
 from linreg_fast._core.libraries import check_version, require
 from linreg_fast._core.parts import Outputs, Parts, PerRow, joined
@@ -38,6 +38,9 @@ ROW_BYTES = 4 << 20
 
 RESULTS = "part long, start long, result binary"
 
+# Given the record batches of the running task's partition, the chunks of each.
+ReadPartition = Callable[[Iterable[Any]], Iterator[Iterable[Chunk]]]
+
 
 class SparkFrame(Data):
     @property
@@ -47,21 +50,22 @@ class SparkFrame(Data):
     def read(self, wanted: Wanted) -> Parts[Chunk]:
         columns = readable_columns(self.given, positions(wanted, self.names).values())
         counted = columns or [functions.lit(0)]  # without a column there would be no rows
-        return _Partitions(self.given, counted, _Reader(wanted, task_threads(self.request)))
+        read = functools.partial(_read_partition, wanted, task_threads(self.request))
+        return _SparkChunks(self.given, counted, read)
 
 
 @dataclass
-class _Partitions(Parts[Chunk]):
+class _SparkChunks(Parts[Chunk]):
     frame: Any
-    columns: list[Any]  # those that the reader wants, in its order
-    reader: "_Reader"
+    columns: list[Any]  # those that `read` wants, in its order
+    read: ReadPartition
 
     def __iter__(self) -> Iterator[Chunk]:
         raise not_sequential("Spark")
 
     def reduce(self, function: Callable[[Chunk], T], merge: Callable[[T, T], T]) -> T:
         used = self.frame.select(*(c.alias(f"c{k}") for k, c in enumerate(self.columns)))
-        of_partition = functools.partial(_reduce_partition, self.reader, function, merge)
+        of_partition = functools.partial(_reduce_partition, self.read, function, merge)
         rows = (
             used.mapInArrow(of_partition, RESULTS)
             .repartition(functions.floor(functions.col("part") / FAN_IN))
@@ -69,18 +73,16 @@ class _Partitions(Parts[Chunk]):
             .mapInArrow(functools.partial(_merge_groups, merge), RESULTS)
             .collect()
         )
-        if not rows:  # Spark sends no batch without rows, so a row of nulls brings the types
+        if not rows:  # Spark sends no batch without rows, so a row of nulls is sent and cut off
             nulls = used.limit(0).agg(*map(functions.first, used.columns))
-            of_types = functools.partial(_reduce_no_rows, self.reader, function, merge)
-            rows = nulls.mapInArrow(of_types, RESULTS).collect()
-        return _raised_if_error(_merged(merge, sorted(rows, key=lambda row: (row.part, row.start))))
+            rows = nulls.mapInArrow(lambda own: of_partition(b[:0] for b in own), RESULTS).collect()
+        rows.sort(key=lambda row: (row.part, row.start))
+        return _raised_if_error(_merge_rows(merge, rows))
 
     def map(self, function: Callable[[Chunk], PerRow], outputs: Outputs) -> tuple[Any, ...]:
         """For every output the same DataFrame: this one, with all outputs as further columns."""
-        added = list(outputs.names)
-        if outputs.targets:
-            added = [f"{name}_{target}" for name in added for target in outputs.targets]
-        of_partition = functools.partial(_map_partition, self.reader, function)
+        added = outputs.columns
+        of_partition = functools.partial(_map_partition, self.read, function)
         computed = computed_columns(self.frame, self.columns, of_partition, len(added))
         held = f"linreg_fast_{uuid.uuid4().hex}"
         new = (functions.col(f"{held}.c{k}").alias(name) for k, name in enumerate(added))
@@ -89,25 +91,18 @@ class _Partitions(Parts[Chunk]):
         return (result,) * len(outputs.names)
 
 
-@dataclass(frozen=True)
-class _Reader:
-    wanted: Wanted
-    n_threads: int
-
-    def chunks(self, batch: Any, place: Place) -> Iterable[Chunk]:
-        named = batch.rename_columns(list(self.wanted)) if self.wanted else batch
-        return read_table(named, self.wanted, place, self.n_threads)
-
-    def read(self, batches: Iterable[Any]) -> Iterator[Iterable[Chunk]]:
-        """The chunks of each batch of the running task's partition."""
-        place = partition_start(TaskContext.get().partitionId())
-        for batch in batches:
-            yield self.chunks(batch, place)
-            place = place.after(batch.num_rows)
+def _read_partition(
+    wanted: Wanted, n_threads: int, batches: Iterable[Any]
+) -> Iterator[Iterable[Chunk]]:
+    place = partition_start(TaskContext.get().partitionId())
+    for batch in batches:
+        named = batch.rename_columns(list(wanted)) if wanted else batch
+        yield read_table(named, wanted, place, n_threads)
+        place = place.after(batch.num_rows)
 
 
 def _reduce_partition(
-    reader: _Reader,
+    read: ReadPartition,
     function: Callable[[Chunk], T],
     merge: Callable[[T, T], T],
     batches: Iterator[Any],
@@ -118,24 +113,15 @@ def _reduce_partition(
     """
     first = next(batches, None)
     if first is not None:
-        chunks = itertools.chain.from_iterable(reader.read(itertools.chain([first], batches)))
-        yield from _as_rows(TaskContext.get().partitionId(), _total(merge, map(function, chunks)))
-
-
-def _reduce_no_rows(
-    reader: _Reader,
-    function: Callable[[Chunk], T],
-    merge: Callable[[T, T], T],
-    batches: Iterator[Any],
-) -> Iterator[Any]:
-    chunks = (chunk for batch in batches for chunk in reader.chunks(batch[:0], START))
-    yield from _as_rows(0, _total(merge, map(function, chunks)))
+        chunks = itertools.chain.from_iterable(read(itertools.chain([first], batches)))
+        result = _sum_or_error(merge, map(function, chunks))
+        yield from _as_rows(TaskContext.get().partitionId(), result)
 
 
 def _merge_groups(merge: Callable[[T, T], T], batches: Iterator[Any]) -> Iterator[Any]:
     rows = (row for batch in batches for row in batch.to_pylist())
     for number, group in itertools.groupby(rows, lambda row: row["part"] // FAN_IN):
-        yield from _as_rows(number, _merged(merge, group))
+        yield from _as_rows(number, _merge_rows(merge, group))
 
 
 def _as_rows(part: int, result: Any) -> Iterator[Any]:
@@ -145,10 +131,10 @@ def _as_rows(part: int, result: Any) -> Iterator[Any]:
         yield pa.record_batch({"part": [part], "start": [start], "result": [piece]})
 
 
-def _merged(merge: Callable[[T, T], T], rows: Iterable[Any]) -> T | DataError:
+def _merge_rows(merge: Callable[[T, T], T], rows: Iterable[Any]) -> T | DataError:
     parts = itertools.groupby(rows, lambda row: row["part"])
     results = (pickle.loads(b"".join(row["result"] for row in own)) for _, own in parts)
-    return _total(merge, map(_raised_if_error, results))
+    return _sum_or_error(merge, map(_raised_if_error, results))
 
 
 def _raised_if_error(result: Any) -> Any:
@@ -157,7 +143,7 @@ def _raised_if_error(result: Any) -> Any:
     return result
 
 
-def _total(merge: Callable[[T, T], T], results: Iterable[T]) -> T | DataError:
+def _sum_or_error(merge: Callable[[T, T], T], results: Iterable[T]) -> T | DataError:
     try:
         return functools.reduce(merge, results)
     except DataError as error:
@@ -165,8 +151,8 @@ def _total(merge: Callable[[T, T], T], results: Iterable[T]) -> T | DataError:
 
 
 def _map_partition(
-    reader: _Reader, function: Callable[[Chunk], PerRow], batches: Iterator[Any]
+    read: ReadPartition, function: Callable[[Chunk], PerRow], batches: Iterator[Any]
 ) -> Iterator[Sequence[Any]]:
-    for chunks in reader.read(batches):
+    for chunks in read(batches):
         columns = np.column_stack(joined(map(function, chunks))).T
         yield [pa.array(values, mask=np.isnan(values)) for values in columns]
