@@ -5,7 +5,7 @@ schema and read far ahead.
 """
 
 import functools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -13,7 +13,7 @@ from typing import Any
 import pyarrow as pa
 from pyarrow import parquet
 
-from linreg_fast._core.chunks import Chunk, Column, Place, Wanted
+from linreg_fast._core.chunks import Chunk, Place, Wanted
 from linreg_fast._core.errors import DataError
 from linreg_fast._core.spelling import positions
 from linreg_fast._core.threads import read_ahead
@@ -27,13 +27,13 @@ from linreg_fast._sources.plans import Chunks, Kinds, Plan, chunk_rows, empty_ch
 # page, it copies every page twice.
 BUFFER_BYTES = 1 << 14
 
-# Readers side by side hold two chunks each, so theirs are this many times shorter than usual.
-# Shorter still, they would take more time and save little beside pyarrow's pages.
+# Parallel readers hold two chunks each, so their chunks are this many times shorter than usual.
+# Shorter ones would be slower, and save little memory, since pyarrow also holds whole pages.
 SHORTER = 3
 
 
 @dataclass(frozen=True)
-class _Run:
+class _RowGroups:
     """Consecutive row groups of one file."""
 
     path: str
@@ -45,21 +45,6 @@ class _Run:
     origin_row: int
     chunk_rows: int  # at most
     kept_fields: Mapping[str, Any]  # of the file's own columns that are kept
-
-
-@dataclass(frozen=True)
-class _Kept:
-    """A column of ``keep=``."""
-
-    field: Any
-    in_folders: Any  # its value for each file, if it is a partition
-
-    def of(self, name: str, batch: Any, run: _Run, place: Place) -> Any:
-        if name in run.own:
-            values = batch[run.own[name]]
-        else:
-            values = pa.repeat(self.in_folders[run.number], len(batch))
-        return pa.table([as_type(values, self.field, place)], schema=pa.schema([self.field]))
 
 
 class ParquetFiles(Files):
@@ -85,15 +70,30 @@ class ParquetFiles(Files):
         )
 
     def read(self, wanted: Wanted, keep: Sequence[str] = ()) -> Plan[Chunk]:
-        def chunks(run: _Run, n_threads: int) -> Chunks:
-            return read_ahead(_read(run, wanted, partitions, kept, n_threads), n_threads)
-
         runs, partitions = list(self._runs(wanted, keep)), self.partitions(wanted)
         in_folders = self.kept_partitions(keep)
-        kept = {
-            name: _Kept(self._field(name, runs, in_folders), in_folders.get(name)) for name in keep
-        }
-        none = {name: pa.schema([column.field]).empty_table() for name, column in kept.items()}
+        fields = {name: self._field(name, runs, in_folders) for name in keep}
+
+        def as_chunk(run: _RowGroups, batch: Any, place: Place, n_threads: int) -> Chunk:
+            columns, kept = {}, {}
+            for name, role in wanted.items():
+                if name in run.own:
+                    values = arrow.table_column(batch, run.own[name])
+                    columns[name] = converted(values, role, f"column {name!r}", place)
+                else:
+                    columns[name] = repeated(partitions[name], run.number, len(batch))
+            for name, field in fields.items():
+                if name in run.own:
+                    values = batch[run.own[name]]
+                else:
+                    values = pa.repeat(in_folders[name][run.number], len(batch))
+                kept[name] = pa.table([as_type(values, field, place)], schema=pa.schema([field]))
+            return Chunk(columns, len(batch), n_threads, place, kept)
+
+        def chunks(run: _RowGroups, n_threads: int) -> Chunks:
+            return read_ahead(_read_run(run, as_chunk, n_threads), n_threads)
+
+        none = {name: pa.schema([field]).empty_table() for name, field in fields.items()}
         return Plan(
             [functools.partial(chunks, run) for run in runs]
             or [functools.partial(empty_chunk, wanted, kept=none)],
@@ -104,8 +104,8 @@ class ParquetFiles(Files):
             order_error=self.order_error,
         )
 
-    def _field(self, name: str, runs: list[_Run], in_folders: Mapping[str, Any]) -> Any:
-        """For a kept column, with the type that holds its values in all the files."""
+    def _field(self, name: str, runs: list[_RowGroups], in_folders: Mapping[str, Any]) -> Any:
+        """The Arrow field of a kept column, with a type that holds its values in all the files."""
         of_folder = pa.field(name, in_folders[name].type) if name in in_folders else None
         fields = {run.path: run.kept_fields.get(name, of_folder) for run in runs}
         if not fields:
@@ -121,7 +121,7 @@ class ParquetFiles(Files):
             field = field.with_type(kind)
         return field
 
-    def _runs(self, wanted: Wanted, keep: Sequence[str]) -> Iterator[_Run]:
+    def _runs(self, wanted: Wanted, keep: Sequence[str]) -> Iterator[_RowGroups]:
         """Read every footer, so that a cut or unsuitable file is found before any work is done."""
         kinds, origin_row = Kinds(), 0
         for number, path in enumerate(self.paths):
@@ -137,24 +137,24 @@ class ParquetFiles(Files):
             for name in filter(wanted.__contains__, own):
                 kinds.check(name, arrow.kind_of_type(arrow.type_of(schema.field(own[name]))), path)
             largest = footer.row_group(sizes.index(max(sizes)))
-            width = len(wanted) + sum(_width(largest, f.name) for f in kept.values())
+            width = len(wanted) + sum(_cell_width(largest, f.name) for f in kept.values())
             step = chunk_rows(width * SHORTER if narrow(wanted, len(wanted)) else width)
-            spans = list(_joined(sizes, step))
+            spans = list(_group_spans(sizes, step))
             for groups, rows in spans:
                 shared = footer if len(spans) > 1 else None
-                yield _Run(path, number, shared, own, groups, rows, origin_row, step, kept)
+                yield _RowGroups(path, number, shared, own, groups, rows, origin_row, step, kept)
             origin_row += sum(sizes)
 
 
-def _width(group: Any, name: str) -> int:
-    """How many numbers a cell of this column is worth. A kept one may hold a document or a list."""
+def _cell_width(group: Any, name: str) -> int:
+    """The size of a cell in units of 8 bytes. A kept column may hold documents or lists."""
     leaves = (group.column(k) for k in range(group.num_columns))
     own = (leaf for leaf in leaves if f"{leaf.path_in_schema}.".startswith(f"{name}."))
     return max(sum(leaf.total_uncompressed_size for leaf in own) // (8 * group.num_rows), 1)
 
 
-def _joined(sizes: list[int], least: int) -> Iterator[tuple[range, range]]:
-    """The row groups and the rows of runs that are worth a task."""
+def _group_spans(sizes: list[int], least: int) -> Iterator[tuple[range, range]]:
+    """Ranges of row groups, and of their rows, that hold ``least`` rows each, except the last."""
     first, start, stop = 0, 0, 0
     for k, size in enumerate(sizes, 1):
         stop += size
@@ -163,12 +163,8 @@ def _joined(sizes: list[int], least: int) -> Iterator[tuple[range, range]]:
             first, start = k, stop
 
 
-def _read(
-    run: _Run,
-    wanted: Wanted,
-    partitions: Mapping[str, Column],
-    kept: Mapping[str, _Kept],
-    n_threads: int,
+def _read_run(
+    run: _RowGroups, as_chunk: Callable[[_RowGroups, Any, Place, int], Chunk], n_threads: int
 ) -> Chunks:
     # Chunks of equal length, so that no short one is left over.
     n_chunks = -(-len(run.rows) // run.chunk_rows)
@@ -178,16 +174,7 @@ def _read(
             step, run.groups, [*run.own.values()], use_threads=n_threads > 1
         ):
             place = Place(run.origin_row + row, 0, run.path, run.origin_row)
-            columns = {
-                name: converted(
-                    arrow.table_column(batch, run.own[name]), role, f"column {name!r}", place
-                )
-                if name in run.own
-                else repeated(partitions[name], run.number, len(batch))
-                for name, role in wanted.items()
-            }
-            own = {name: column.of(name, batch, run, place) for name, column in kept.items()}
-            yield Chunk(columns, len(batch), n_threads, place, own)
+            yield as_chunk(run, batch, place, n_threads)
             row += len(batch)
     if row != run.rows.stop:
         raise DataError(f"{run.path} is damaged or was changed: its footer counts other rows")

@@ -65,14 +65,13 @@ def open_files(request: Request) -> Data:
     expanded = [_expanded(pattern) for pattern in patterns]
     matches = [match for of_pattern in expanded for match in of_pattern]
     paths = [path for path, _ in matches]
-    if len(paths) > 1 or paths != patterns:  # one file by its name is meant as a file
+    if len(paths) > 1 or paths != patterns:  # a single file that is named may be part of a table
         refuse_table_formats(paths)
-    found = [(_checked_format(path, named), path) for path, named in matches]
-    first_format, first_path = found[0]
-    for format, path in found:
-        if format != first_format:
+    formats = [_checked_format(path, named) for path, named in matches]
+    for format, path in zip(formats, paths, strict=True):
+        if format != formats[0]:
             raise DataError(
-                f"{first_path} is {first_format}, but {path} is {format}; "
+                f"{paths[0]} is {formats[0]}, but {path} is {format}; "
                 'choose one kind with a pattern such as "folder/*.parquet"'
             )
     refuse_repeats(paths)
@@ -80,7 +79,7 @@ def open_files(request: Request) -> Data:
     if order_error and request.in_windows:  # their results have a row for each row of the files
         raise DataError(order_error)
     require("pyarrow", "files")
-    reader = pkgutil.resolve_name(f"{__package__}.{FORMATS[first_format][1]}")
+    reader = pkgutil.resolve_name(f"{__package__}.{FORMATS[formats[0]][1]}")
     return reader(request, paths, order_error)
 
 
@@ -108,7 +107,7 @@ def refuse_repeats(paths: Sequence[str]) -> None:
     names: dict[object, list[str]] = {}
     for path in paths:
         status = os.stat(path)
-        # Some file systems number no files.
+        # Some file systems give every file the inode number 0.
         names.setdefault((status.st_dev, status.st_ino or os.path.realpath(path)), []).append(path)
     for first, *others in names.values():
         if others:
@@ -150,23 +149,28 @@ def _expanded(pattern: str) -> list[tuple[str, bool]]:
 def _checked_format(path: str, named: bool) -> str:
     if not os.path.isfile(path):
         raise DataError(f"{path} is not a regular file, so it cannot be read more than once")
-    format = _format(path)
-    # Passing over a file that holds rows would give a fit on some of them.
-    if format is None and not named:
+    for format, suffix in SUFFIXES.items():
+        if suffix.search(path):
+            return format
+    with open(path, "rb") as file:
+        if file.read(4) == b"PAR1":
+            return "Parquet"
+    # Skipping a file that holds rows would give a fit on only some of the data.
+    if not named:
         raise DataError(
             f"{path} is neither Parquet nor named as CSV; "
             'choose the files with a pattern such as "folder/*.csv"'
         )
-    if format is None and (other := UNREAD.search(path)):
+    if other := UNREAD.search(path):
         raise DataError(
             f"{path} is a {other[0]} file, but only Parquet and CSV (plain, .gz, .bz2 or .xz) "
             "are read; convert it, or load it as a frame and pass that"
         )
-    return format or "CSV"
+    return "CSV"
 
 
 def _matches(pattern: str) -> list[str]:
-    """Like a folder, a pattern passes over what its wildcards find under a hidden name."""
+    """A glob's matches. As in a folder, hidden names are skipped, unless the pattern has them."""
     spelled = Path(pattern).parts
     asked = {part for part in spelled if _hidden(part)}
     return [
@@ -197,11 +201,3 @@ def _below(path: str) -> Iterator[str]:
 def _natural_order(path: str) -> tuple[list[str | int], str]:
     """part-2 comes before part-10."""
     return [int(s) if k % 2 else s for k, s in enumerate(re.split(r"([0-9]+)", path))], path
-
-
-def _format(path: str) -> str | None:
-    for format, suffix in SUFFIXES.items():
-        if suffix.search(path):
-            return format
-    with open(path, "rb") as file:
-        return "Parquet" if file.read(4) == b"PAR1" else None
