@@ -12,11 +12,10 @@ from linreg_fast._core.libraries import is_spark
 from linreg_fast._core.spelling import positions
 from linreg_fast._core.values import check_lengths
 from linreg_fast._sources.designs import PlainDesign
-from linreg_fast._sources.frames.indexes import check_indexes
+from linreg_fast._sources.frames.indexes import check_indexes, index_names
 from linreg_fast._sources.frames.series import (
     frame_names,
     frame_series,
-    index_names,
     is_frame,
     is_mapping,
     is_series,

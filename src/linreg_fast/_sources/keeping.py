@@ -17,7 +17,7 @@ import pyarrow as pa
 from linreg_fast._core.chunks import Chunk
 from linreg_fast._core.errors import DataError, listing
 from linreg_fast._core.parts import Outputs, Parts, PerRow
-from linreg_fast._core.types import Floats, T
+from linreg_fast._core.types import T
 from linreg_fast._sources.frames.kept import as_type
 from linreg_fast._sources.plans import Plan
 
@@ -59,9 +59,8 @@ class Keeping(Parts[Chunk]):
                         chunk.kept[n].field(0).with_name(n).with_nullable(True) for n in self.names
                     ]
                 kept = [as_type(chunk.kept[f.name].column(0), f, chunk.place) for f in own]
-                values = [
-                    _with_nulls(c) for array in function(chunk) for c in np.atleast_2d(array.T)
-                ]
+                columns = (column for array in function(chunk) for column in np.atleast_2d(array.T))
+                values = [pa.array(column, from_pandas=True) for column in columns]  # NaN is null
                 table = pa.Table.from_arrays(kept + values, schema=pa.schema(own + added))
                 n_rows += chunk.n_rows
                 if chunk.n_rows:
@@ -81,8 +80,3 @@ def _through_file(tables: Iterator[Any]) -> Iterator[Any]:
         file.seek(0)
         yield first.schema.empty_table()
         yield from (pa.table(batch) for batch in pa.ipc.open_stream(file))
-
-
-def _with_nulls(values: Floats) -> Any:
-    missing = np.isnan(values)
-    return pa.array(values, mask=missing if missing.any() else None)

@@ -1,6 +1,5 @@
 """Tables that arrive in pieces: from an iterable, an Arrow stream or a query."""
 
-import dataclasses
 import functools
 import itertools
 import os
@@ -79,6 +78,9 @@ class Stream(LocalData):
         return (table for table in tables)
 
     def _chunks(self, wanted: Wanted, keep: Sequence[str], n_threads: int) -> Chunks:
+        if keep:
+            from linreg_fast._sources.frames.kept import with_own_memory  # needs pyarrow
+
         kinds, place, number = Kinds(), START, -1
         with closing(self._tables([*wanted, *keep], n_threads)) as tables:
             for number, table in enumerate(tables):
@@ -92,7 +94,7 @@ class Stream(LocalData):
                 for chunk in read_table(table, wanted, place, n_threads, keep=keep):
                     for name, column in chunk.columns.items():
                         kinds.check(name, kind_of(column), origin)
-                    yield _with_own_memory(chunk) if keep else chunk
+                    yield with_own_memory(chunk) if keep else chunk
                     place = place.after(chunk.n_rows)
         if number < 0 and keep:
             typed = self._query.empty(self.given) if self._query else dict.fromkeys(keep, ())
@@ -100,13 +102,6 @@ class Stream(LocalData):
             yield from empty_chunk(wanted, n_threads, chunk.kept)
         elif number < 0:
             yield from empty_chunk(wanted, n_threads)
-
-
-def _with_own_memory(chunk: Chunk) -> Chunk:
-    """Kept columns outlive their item."""
-    from linreg_fast._sources.frames.kept import of_stream  # needs pyarrow
-
-    return dataclasses.replace(chunk, kept={name: of_stream(c) for name, c in chunk.kept.items()})
 
 
 def _described(item: Any) -> str:

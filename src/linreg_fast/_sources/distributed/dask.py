@@ -17,7 +17,7 @@ from linreg_fast._core.parts import Outputs, Parts, PerRow, joining, reducing
 from linreg_fast._core.spelling import positions
 from linreg_fast._core.types import Floats, T
 from linreg_fast._sources.distributed import not_sequential, partition_start, task_threads
-from linreg_fast._sources.frames.series import index_names
+from linreg_fast._sources.frames.indexes import index_names
 from linreg_fast._sources.frames.table import read_table, table_names
 from linreg_fast._sources.tables import Data
 

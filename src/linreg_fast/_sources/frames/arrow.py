@@ -58,9 +58,10 @@ def table_column(table: Any, key: int | str) -> Any:
     return pa.chunked_array([piece.view(kind) for piece in getattr(array, "chunks", [array])], kind)
 
 
-def layout(array: Any) -> tuple[bool, list[int]]:
+def memory_layout(array: Any, role: Role) -> tuple[bool, list[int]]:
     """Whether the values can be read in place, and where each piece of them ends."""
-    in_place = not array.null_count and _same_bits(array.type) is not None
+    text = array.type == pa.large_string() and role == "label"
+    in_place = not array.null_count and (text or _same_bits(array.type) is not None)
     return in_place, list(itertools.accumulate(map(len, getattr(array, "chunks", ()))))
 
 
@@ -224,9 +225,7 @@ def _from_decimals(array: Any) -> Array:
     """Arrow's own cast to float64 misses the nearest float for about half of all decimals."""
     size = array.type.byte_width
     limb = np.dtype(f"i{min(size, 8)}")
-    limbs = _values(array, np.dtype((limb, (size // limb.itemsize,)))).reshape(
-        len(array), size // limb.itemsize
-    )
+    limbs = _values(array, np.dtype((limb, (size // limb.itemsize,))))
     short = _with_nulls((limbs[:, 1:] == limbs[:, :1] >> 63).all(axis=1), array)
     if np.ma.filled(short, True).all():
         values = decimals(_with_nulls(limbs[:, 0], array), array.type.scale)

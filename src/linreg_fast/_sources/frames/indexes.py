@@ -9,16 +9,19 @@ from linreg_fast._core.errors import DataError
 from linreg_fast._core.libraries import is_a
 
 
-def index_names(frame: Any) -> dict[str, int]:
-    """The named levels of a frame's index that no column hides, and their positions."""
-    named = {str(name): k for k, name in enumerate(frame.index.names) if name is not None}
+def index_names(frame: Any) -> list[str]:
+    """The levels of a pandas frame's index that can be named like further columns."""
+    if not is_a(frame, "pandas", "DataFrame"):
+        return []
+    named = dict.fromkeys(str(name) for name in frame.index.names if name is not None)
     hidden = named.keys() & map(str, frame.columns) if named else ()
-    return {name: k for name, k in named.items() if name not in hidden}
+    return [name for name in named if name not in hidden]
 
 
-def index_level(frame: Any, position: int) -> Any:
+def index_level(frame: Any, name: str) -> Any:
     """One level of a frame's index, as a series."""
     pd, index = sys.modules["pandas"], frame.index
+    position = {str(own): k for k, own in enumerate(index.names) if own is not None}[name]
     if isinstance(index, pd.MultiIndex):
         levels, codes = index.levels[position].array, index.codes[position]
         # Beside a gap, pandas would make floats of integers, and long ones would merge.

@@ -3,6 +3,7 @@
 Each is a table of one column, since the field tells of types such as Polars' Enum.
 """
 
+import dataclasses
 import datetime
 from contextlib import suppress
 from typing import Any
@@ -10,7 +11,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from linreg_fast._core.chunks import START, Place
+from linreg_fast._core.chunks import START, Chunk, Place
 from linreg_fast._core.errors import DataError
 from linreg_fast._core.libraries import is_a
 from linreg_fast._core.time.zones import MIXED, zone_of
@@ -102,18 +103,17 @@ def _as_compared(time: Any) -> Any:
     return time.astimezone(datetime.UTC) if aware else time
 
 
-def of_stream(column: Any) -> Any:
-    """A kept column in memory of its own, since a producer may reuse its buffers.
-
-    pandas gives categories the narrowest codes, which those of a later item may outgrow.
-    """
-    field = column.field(0)
-    values = pa.chunked_array([pa.concat_arrays([piece]) for piece in column[0].chunks], field.type)
-    if pa.types.is_dictionary(field.type) and field.type.index_type in (pa.int8(), pa.int16()):
-        field = field.with_type(
-            pa.dictionary(pa.int32(), field.type.value_type, field.type.ordered)
-        )
-    return pa.table([values.cast(field.type)], schema=pa.schema([field]))
+def with_own_memory(chunk: Chunk) -> Chunk:
+    """With copies of the kept columns, since the producer of a stream may reuse its buffers."""
+    kept = {}
+    for name, column in chunk.kept.items():
+        field, kind = column.field(0), column[0].type
+        values = pa.chunked_array([pa.concat_arrays([piece]) for piece in column[0].chunks], kind)
+        # pandas gives categories the narrowest codes, which those of a later item may outgrow.
+        if pa.types.is_dictionary(kind) and kind.index_type in (pa.int8(), pa.int16()):
+            field = field.with_type(pa.dictionary(pa.int32(), kind.value_type, kind.ordered))
+        kept[name] = pa.table([values.cast(field.type)], schema=pa.schema([field]))
+    return dataclasses.replace(chunk, kept=kept)
 
 
 def common_type(first: Any, second: Any) -> Any:

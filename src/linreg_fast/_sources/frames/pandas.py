@@ -19,11 +19,12 @@ NUMBERS = {"integer", "floating", "mixed-integer-float", "decimal"}
 TIMES, DURATIONS = {"date", "datetime", "datetime64"}, {"timedelta", "timedelta64"}
 
 
-def layout(series: Any) -> tuple[bool, list[int]]:
+def memory_layout(series: Any, role: Role) -> tuple[bool, list[int]]:
     """Whether the values can be read in place, and where each piece of them ends."""
     kind = series.dtype
     plain = isinstance(kind, np.dtype) and kind.kind != "O"
-    return plain or isinstance(kind, pd.CategoricalDtype | pd.DatetimeTZDtype), []
+    coded = isinstance(kind, pd.CategoricalDtype) and role != "number"
+    return plain or coded or isinstance(kind, pd.DatetimeTZDtype), []
 
 
 def to_column(series: Any, role: Role, label: str) -> Column:

@@ -15,7 +15,7 @@ from linreg_fast._core.values import all_missing, categories, decimals, masked, 
 from linreg_fast._sources.frames.extensions import from_storage
 
 
-def layout(series: Any) -> tuple[bool, list[int]]:
+def memory_layout(series: Any, role: Role) -> tuple[bool, list[int]]:
     """Whether the values can be read in place, and where each piece of them ends."""
     kind = series.dtype
     plain = (kind.is_numeric() and not _is_long(kind)) or kind in (pl.Datetime, pl.Duration)

@@ -72,26 +72,21 @@ def frame_names(frame: Any) -> list[str]:
     return list(map(str, frame.columns))
 
 
-def index_names(frame: Any) -> list[str]:
-    """The levels of a pandas frame's index that can be named like further columns."""
-    return list(indexes.index_names(frame)) if is_a(frame, "pandas", "DataFrame") else []
-
-
 def saved_index(frame: Any) -> list[str]:
     """The names that stand for an index, in a pandas frame or in Arrow's copy of one."""
     if is_a(frame, "pyarrow", "Table", "RecordBatch"):
         return indexes.index_columns(frame.schema)
-    return index_names(frame)
+    return indexes.index_names(frame)
 
 
 def frame_series(frame: Any, position: int) -> Any:
-    """A column. The positions after the last are those of :func:`index_names`."""
+    """A column. The positions after the last are those of ``indexes.index_names``."""
     if isinstance(frame, Mapping):
         return frame[next(itertools.islice(frame, position, None))]
     if is_a(frame, "pandas", "DataFrame"):
         if (beyond := position - frame.shape[1]) < 0:
             return frame.iloc[:, position]
-        return indexes.index_level(frame, list(indexes.index_names(frame).values())[beyond])
+        return indexes.index_level(frame, indexes.index_names(frame)[beyond])
     if is_a(frame, "polars", "DataFrame"):
         return frame.to_series(position)
     if isinstance(frame, np.ndarray):
@@ -119,10 +114,7 @@ def sliceable(
     reader, values = _reader(values)
     if _library(values) == "polars" and role != "number":
         values = reader.without_long_enum(values)
-    in_place, borders = reader.layout(values)
-    categories = _library(values) == "pandas" and values.dtype.name == "category"
-    text = _library(values) == "arrow" and values.type == "large_string" and not values.null_count
-    in_place = (in_place and not (categories and role == "number")) or (text and role == "label")
+    in_place, borders = reader.memory_layout(values, role)
     if in_place and len(borders) <= 1:
         return Sliceable.of(converted(values, role, label, place))
     rows = getattr(values, "iloc", values)

@@ -9,13 +9,12 @@ from linreg_fast._core.chunks import START, Chunk, Column, Place, Role, Wanted
 from linreg_fast._core.errors import DataError
 from linreg_fast._core.spelling import positions
 from linreg_fast._core.values import check_lengths
-from linreg_fast._sources.frames.indexes import check_indexes
+from linreg_fast._sources.frames.indexes import check_indexes, index_names
 from linreg_fast._sources.frames.series import (
     BUILT_IN,
     converted,
     frame_names,
     frame_series,
-    index_names,
     is_frame,
     is_mapping,
     saved_index,
