@@ -44,7 +44,7 @@ class _Side:
         return sum(block.width for block in self.blocks)
 
 
-def gather(request: Request, place: Place) -> tuple[PlainDesign, dict[str, Sliceable]]:
+def arguments_as_table(request: Request, place: Place) -> tuple[PlainDesign, dict[str, Sliceable]]:
     """The arguments as a table, checked against each other and against the known columns."""
     known = request.known
     by_name = known if known and known.named else None
@@ -82,7 +82,7 @@ def gather(request: Request, place: Place) -> tuple[PlainDesign, dict[str, Slice
             check_lengths({"X": X.blocks[0], "one of its columns" if name == "X" else name: block})
     given = list(request.numbers.items())
     given += [(role, key) for role, columns in labels.items() for key in columns]
-    check_indexes((name, v) for name, value in given for v in _values(value))
+    check_indexes((name, v) for name, value in given for v in _mapping_values(value))
     if known and X.flat and len(known.features) == n_rows > 1:
         # In a list, a series would lose its names.
         row = "a frame of one row" if by_name and is_series(request.X) else "[X]"
@@ -120,7 +120,7 @@ def width_of(value: Any) -> int:
     return int(shape[1]) if len(shape) > 1 else 1
 
 
-def _values(value: Any) -> Sequence[Any]:
+def _mapping_values(value: Any) -> Sequence[Any]:
     return list(value.values()) if is_mapping(value) else [value]
 
 

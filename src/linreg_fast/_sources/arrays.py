@@ -10,7 +10,7 @@ from linreg_fast._core.parts import Single
 from linreg_fast._core.types import Missing
 from linreg_fast._formula.layout import MAX_FEATURES
 from linreg_fast._native.table import Table
-from linreg_fast._sources.arguments import gather
+from linreg_fast._sources.arguments import arguments_as_table
 from linreg_fast._sources.designs import with_types
 from linreg_fast._sources.plans import Plan
 from linreg_fast._sources.request import Request
@@ -61,7 +61,7 @@ def from_batch(whole: Batch, progress: bool | None = False) -> Source:
 
 
 def from_values(request: Request, place: Place = START) -> Source:
-    design, columns = gather(request, place)
+    design, columns = arguments_as_table(request, place)
     n_rows, n_threads = len(columns[design.numbers[0]]), request.threads
     wholes = {name: column.whole for name, column in columns.items() if column.whole is not None}
     if len(wholes) < len(columns):

@@ -18,7 +18,7 @@ from linreg_fast._core.types import Array
 from linreg_fast._core.values import as_numbers, kind_of
 from linreg_fast._native.entries import Entries
 from linreg_fast._native.table import Table
-from linreg_fast._sources.frames.sparse import SparseRows
+from linreg_fast._sources.frames.sparse import CsrSlice
 from linreg_fast._sources.request import Request, names_in
 from linreg_fast._sources.tables import Data
 from linreg_fast._sums.batch import Batch
@@ -53,7 +53,7 @@ class PlainDesign:
     def batch(self, chunk: Chunk) -> Batch:
         columns: list[Any] = [chunk.columns[name] for name in self.numbers]
         entries = None
-        if columns and isinstance(columns[0], SparseRows):
+        if columns and isinstance(columns[0], CsrSlice):
             columns[0], entries = columns[0].for_kernels()
         pairs = zip(columns, self.numbers, strict=True)
         arrays = [as_numbers(column, f"column {name!r}") for column, name in pairs]
@@ -92,7 +92,9 @@ def make_batch(
 ) -> Batch:
     """``arrays`` hold the features, the targets and the weights. The labels are in the chunk."""
     if schema.layout is None:  # a formula's columns are made, so its design tells their types
-        schema = _typed(schema, tuple((kind_of(array), array[:1].size) for array in arrays))
+        schema = _with_array_types(
+            schema, tuple((kind_of(array), array[:1].size) for array in arrays)
+        )
         if any(map(metadata_of, arrays)):
             spread = (array for array in arrays for _ in range(array[:1].size))
             schema = with_zones(schema, zip(schema.columns, spread, strict=False))
@@ -120,7 +122,7 @@ def make_batch(
 
 
 @functools.lru_cache(maxsize=16)
-def _typed(schema: Schema, arrays: tuple[tuple[str | None, int], ...]) -> Schema:
+def _with_array_types(schema: Schema, arrays: tuple[tuple[str | None, int], ...]) -> Schema:
     """Given each array's kind and width. Cached, since short chunks ask for the same each time."""
     kinds = (kind for kind, width in arrays for _ in range(width))
     return with_types(schema, zip(schema.columns, kinds, strict=False))

@@ -36,7 +36,7 @@ def from_pairs(request: Request) -> Source:
 def _read_pairs(stream: Request, n_threads: int) -> Generator[Batch, None, None]:
     request = dataclasses.replace(stream, progress=False, n_threads=n_threads)
     place, number, weighted = START, -1, False
-    for number, item in _joined(stream.X):
+    for number, item in _batch_short_items(stream.X):
         try:
             for batch in from_values(_unpacked(item, request, weighted=weighted), place):
                 yield batch
@@ -55,7 +55,7 @@ def _read_pairs(stream: Request, n_threads: int) -> Generator[Batch, None, None]
         yield from from_values(_unpacked((np.empty((0, len(known.features))), y), request))
 
 
-def _joined(items: Iterable[Any]) -> Iterator[tuple[int, Any]]:
+def _batch_short_items(items: Iterable[Any]) -> Iterator[tuple[int, Any]]:
     """The items with their numbers, but short ones joined if they are like the one before.
 
     That one has been checked by then, so no error is about an item that has lost its number.

@@ -56,13 +56,15 @@ class Plan(Parts[P]):
     def __iter__(self) -> Generator[P, None, None]:
         with progress_bar(self.progress, self.n_rows) as advance:
             for run in self.runs:
-                yield from _counted(run(self.n_threads), advance, lambda: None)
+                yield from _with_progress(run(self.n_threads), advance, lambda: None)
 
     def reduce(self, function: Callable[[P], T], merge: Callable[[T, T], T]) -> T:
         n_readers = min(self.n_threads, len(self.runs), MAX_READERS) if self.side_by_side else 1
 
         def of_run(index: int, checkpoint: Checkpoint) -> T:
-            parts = _counted(self.runs[index](self.n_threads // n_readers), advance, checkpoint)
+            parts = _with_progress(
+                self.runs[index](self.n_threads // n_readers), advance, checkpoint
+            )
             with closing(parts):
                 return functools.reduce(merge, map(function, parts))
 
@@ -76,7 +78,7 @@ class Plan(Parts[P]):
             return joined(map(function, parts), self.n_rows)
 
 
-def _counted(
+def _with_progress(
     parts: Generator[Any, None, None], advance: Callable[[int], None], checkpoint: Checkpoint
 ) -> Generator[Any, None, None]:
     with closing(parts):

@@ -28,7 +28,7 @@ def with_records_as_columns(request: Request) -> Request:
         return request
     if is_spark(value) or getattr(value, "ndim", 0) > 1:
         return request  # as most calls do, which need not pay for listing the columns
-    needed = _needed(known) if known else []
+    needed = _feature_inputs(known) if known else []
     effects = request.keys.get("absorb") if known else None
     terms = [term for term in effects if isinstance(term, str)] if isinstance(effects, list) else []
     labels = [name for term in terms for name in columns_of_term(term)]
@@ -44,7 +44,7 @@ def with_records_as_columns(request: Request) -> Request:
 
 
 @remembered
-def _needed(known: Schema) -> list[str]:
+def _feature_inputs(known: Schema) -> list[str]:
     """The columns that the features are made of, if they are known by name."""
     if not known.named:
         return []
@@ -71,7 +71,7 @@ def _columns_of_records(value: Any, needed: list[str], labels: list[str]) -> dic
             )
     names = {name: None for record in records for name in record}
     names |= dict.fromkeys(spellings([*needed, *labels], list(map(str, names))).values())
-    return {name: _column([record.get(name) for record in records]) for name in names}
+    return {name: _field_values([record.get(name) for record in records]) for name in names}
 
 
 def _is_single(field: Any) -> bool:
@@ -79,7 +79,7 @@ def _is_single(field: Any) -> bool:
     return isinstance(field, str | bytes) or not has_rows
 
 
-def _column(values: list[Any]) -> Any:
+def _field_values(values: list[Any]) -> Any:
     if PLAIN.issuperset(map(type, values)):
         return values
     has_times = any(isinstance(v, datetime.date | np.datetime64) or is_period(v) for v in values)

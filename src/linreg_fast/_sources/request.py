@@ -99,7 +99,7 @@ class Request:
             absorb = terms or absorb
         if absorb is None and not named:
             return self
-        absorb = list(known) if absorb is None else _in_order(absorb, known)
+        absorb = list(known) if absorb is None else _in_known_order(absorb, known)
         return dataclasses.replace(self, X=X, keys={**self.keys, "absorb": absorb}, intercept=True)
 
     @property
@@ -117,7 +117,7 @@ class Request:
         if (value := self.keys.get(argument)) is None:
             return []
         if self.data is None:
-            return _columns(value)
+            return _label_columns(value)
         if not (names := names_in(value, argument)):
             raise ValueError(f"{argument} names no columns")
         return list(dict.fromkeys(names) if argument == "absorb" else names)
@@ -128,10 +128,12 @@ class Request:
         for role, value in self.keys.items():
             if role in WITH_TERMS:
                 for k, term in enumerate(self.terms(role), 1):
-                    columns = columns_of_term(term, self.available) if by_name else _columns(term)
+                    columns = (
+                        columns_of_term(term, self.available) if by_name else _label_columns(term)
+                    )
                     found[f"{role} {k}" if k > 1 else role] = columns
             else:
-                found[role] = list(names_in(value, role)) if by_name else _columns(value)
+                found[role] = list(names_in(value, role)) if by_name else _label_columns(value)
         return found
 
     @property
@@ -196,11 +198,11 @@ def columns_of_term(term: str, available: Container[str] = ()) -> list[str]:
     return [term[2:-1].strip() if term.startswith("C(") and term.endswith(")") else term]
 
 
-def _in_order(effects: Any, known: Sequence[str]) -> Any:
+def _in_known_order(effects: Any, known: Sequence[str]) -> Any:
     if len(known) < 2:
         return effects
     by_name = isinstance(effects, list | tuple) and all(isinstance(e, str) for e in effects)
-    given = effects if by_name else _columns(effects)
+    given = effects if by_name else _label_columns(effects)
     names = [effect if by_name else getattr(effect, "name", None) for effect in given]
     if len(names) == len(known) and set(names) == set(known):
         return [given[names.index(name)] for name in known]
@@ -209,7 +211,7 @@ def _in_order(effects: Any, known: Sequence[str]) -> Any:
     return effects
 
 
-def _columns(value: Any) -> list[Any]:
+def _label_columns(value: Any) -> list[Any]:
     if is_frame(value):
         return [frame_series(value, j) for j in range(value.shape[1])]
     first: Any = value[0] if isinstance(value, tuple | list) and value else None

@@ -40,13 +40,13 @@ class DaskFrame(Data):
         columns, chosen = self.given.columns, positions(wanted, self.names).values()
         used = self.given[[columns[j] for j in chosen if j < len(columns)]]  # and the index
         n_threads = task_threads(self.request)
-        return _Partitions(
+        return _DaskChunks(
             used, lambda k, rows: read_table(rows, wanted, partition_start(k), n_threads)
         )
 
 
 @dataclass
-class _Partitions(Parts[Chunk]):
+class _DaskChunks(Parts[Chunk]):
     frame: Any
     chunks: Callable[[int, Any], Iterable[Chunk]]  # of a partition, given its number and its rows
 

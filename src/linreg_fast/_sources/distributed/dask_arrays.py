@@ -102,7 +102,7 @@ class DaskArrays(Source):
         raise not_sequential("Dask")
 
     def reduce(self, function: Callable[[Batch], T], merge: Callable[[T, T], T]) -> T:
-        blocks, starts = _aligned(self.reader.roles, self.values)
+        blocks, starts = _aligned_blocks(self.reader.roles, self.values)
         reader = dataclasses.replace(self.reader, starts=starts)
         return reduce_blocks(reducing(reader.batches, function, merge), blocks, merge)
 
@@ -111,11 +111,11 @@ class DaskArrays(Source):
 
         roles, values = self.reader.roles, self.values
         shuffled = _shared_shuffles(roles, _planned(values))
-        if all(map(_is_frame, values)) and len({value.npartitions for value in values}) == 1:
+        if all(map(_is_tabular, values)) and len({value.npartitions for value in values}) == 1:
             return map_frames(joining(self.reader.batches, function), values, outputs)
         if shuffled:
             raise DataError(UNMATCHED)
-        blocks, starts = _aligned(roles, values)
+        blocks, starts = _aligned_blocks(roles, values)
         reader = dataclasses.replace(self.reader, starts=starts)
         results = apply_blocks(joining(reader.batches, function), blocks)
         lengths = np.diff(starts).tolist() if starts else [np.nan] * len(results)
@@ -134,7 +134,7 @@ class DaskArrays(Source):
 def from_dask(request: Request) -> DaskArrays:
     given = list(request.numbers.items())
     given += [(role, key) for role, keys in request.key_columns().items() for key in keys]
-    values = [_sliceable(value, role) for role, value in given]
+    values = [_cuttable(value, role) for role, value in given]
     options = dataclasses.replace(
         request,
         X=None,
@@ -156,10 +156,10 @@ def in_memory(given: Mapping[str, Any]) -> dict[str, Any]:
     X alone is for results per row, which its next computation must match.
     """
     roles = list(given)
-    values = _planned([_sliceable(v, role) if is_dask(v) else v for role, v in given.items()])
+    values = _planned([_cuttable(v, role) if is_dask(v) else v for role, v in given.items()])
     if _shared_shuffles(roles, values) and len(values) == 1:
         raise DataError(UNMATCHED)
-    blocks = _blocks(values)
+    blocks = _delayed_blocks(values)
     for k, own in zip(blocks, dask.compute(*blocks.values()), strict=True):
         finish, arguments = values[k].__dask_postcompute__()
         nested = is_dask_array(values[k]) and values[k].ndim == 2  # as a list of rows of blocks
@@ -167,7 +167,7 @@ def in_memory(given: Mapping[str, Any]) -> dict[str, Any]:
     return dict(zip(roles, values, strict=True))
 
 
-def _sliceable(value: Any, role: str) -> Any:
+def _cuttable(value: Any, role: str) -> Any:
     """``value`` in a form that can be cut by rows alone."""
     if is_dask_array(value):
         if value.ndim not in (1, 2):
@@ -198,13 +198,14 @@ def _length(block: Any) -> int:
     return int(block.shape[0])
 
 
-def _is_frame(value: Any) -> bool:
+def _is_tabular(value: Any) -> bool:
+    """Whether this is a Dask frame, series or index."""
     return is_dask(value) and not is_dask_array(value)
 
 
 def _planned(values: Sequence[Any]) -> list[Any]:
     """The values, with the frames and series among them as parts of one query."""
-    frames = list(filter(_is_frame, values))
+    frames = list(filter(_is_tabular, values))
     if not frames:
         return list(values)
     from linreg_fast._sources.distributed.dask_expressions import (
@@ -212,7 +213,7 @@ def _planned(values: Sequence[Any]) -> list[Any]:
     )
 
     planned = iter(planned_together(frames))
-    return [next(planned) if _is_frame(value) else value for value in values]
+    return [next(planned) if _is_tabular(value) else value for value in values]
 
 
 def _shared_shuffles(roles: Sequence[str], values: Sequence[Any]) -> set[str]:
@@ -220,7 +221,7 @@ def _shared_shuffles(roles: Sequence[str], values: Sequence[Any]) -> set[str]:
     shuffles = list(map(_shuffles, values))
     for role, value, own in zip(roles, values, shuffles, strict=True):
         # Arrays are optimised apart from frames, which may give each a copy of a shared step.
-        if own != shuffles[0] or (own and _is_frame(value) != _is_frame(values[0])):
+        if own != shuffles[0] or (own and _is_tabular(value) != _is_tabular(values[0])):
             raise DataError(f"the rows of X and {role} cannot be paired: {AFTER_A_SHUFFLE}")
     return shuffles[0]
 
@@ -240,9 +241,9 @@ def _steps(graph: Mapping[Any, Any]) -> Iterator[str]:
             yield from _steps(task.args[0])  # a fused task's own graph
 
 
-def _blocks(values: Sequence[Any]) -> dict[int, list[Any]]:
+def _delayed_blocks(values: Sequence[Any]) -> dict[int, list[Any]]:
     """The delayed blocks of the Dask values, by position."""
-    blocks = {k: partitions(value) for k, value in enumerate(values) if _is_frame(value)}
+    blocks = {k: partitions(value) for k, value in enumerate(values) if _is_tabular(value)}
     # Optimised together, arrays share the work that they come from.
     arrays = {k: value for k, value in enumerate(values) if is_dask_array(value)}
     for k, array in zip(arrays, dask.optimize(*arrays.values()), strict=True):
@@ -250,13 +251,13 @@ def _blocks(values: Sequence[Any]) -> dict[int, list[Any]]:
     return blocks
 
 
-def _aligned(
+def _aligned_blocks(
     roles: Sequence[str], values: Sequence[Any]
 ) -> tuple[list[list[Any]], list[int] | None]:
     """Each value's blocks, and the rows at which they all start and finally end, if known."""
     values = _planned(values)
     _shared_shuffles(roles, values)
-    blocks = _blocks(values)
+    blocks = _delayed_blocks(values)
     lengths = [_known_lengths(value) for value in values]
     unknown = [k for k, known in enumerate(lengths) if known is None]
     if unknown and len(blocks) == len(values) and len(set(map(len, blocks.values()))) == 1:

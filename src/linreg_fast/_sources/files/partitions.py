@@ -67,14 +67,14 @@ class Files(LocalData):
         for name, spelled in spellings(wanted, sorted(in_folders)).items():
             if spelled in in_folders:
                 values = [own.get(spelled, NULL_PARTITION) for own in keys]
-                yield name, *_typed(values, wanted[name], self.saved_as_text(spelled))
+                yield name, *_folder_values(values, wanted[name], self.saved_as_text(spelled))
 
 
 def repeated(column: Column, row: int, n_rows: int) -> Column:
     return column[np.full(n_rows, row)]
 
 
-def _typed(values: list[str], role: Role, saved_as_text: bool) -> tuple[Any, Any]:
+def _folder_values(values: list[str], role: Role, saved_as_text: bool) -> tuple[Any, Any]:
     """The texts that are not empty, and the values.
 
     Numbers, times or booleans if all are; for labels, only if that loses nothing of them.
@@ -90,7 +90,7 @@ def _typed(values: list[str], role: Role, saved_as_text: bool) -> tuple[Any, Any
     are_codes = saved_as_text or texts.matching(filled, r"^-?0[^.]", null=False).any()
     types = () if are_codes and role != "number" else ("int64", "uint64", "float64", "bool")
     if (typed := texts.first_cast(filled, *types)) is None:
-        typed = texts.as_times(filled)
+        typed = texts.parse_times(filled)
     if typed is None or (role != "number" and len(typed.unique()) < len(filled.unique())):
         return filled, words
     return filled, typed

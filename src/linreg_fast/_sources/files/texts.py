@@ -18,7 +18,7 @@ PROBE = 256
 SEARCHED = 1 << 17
 
 
-def as_times(texts: Any) -> Any:
+def parse_times(texts: Any) -> Any:
     """None unless all are times, and all or none of them have an offset."""
     types = (pa.timestamp(unit, zone) for unit in ("us", "ns") for zone in (None, "UTC"))
     return first_cast(texts, *types)

@@ -67,14 +67,14 @@ def memory_layout(array: Any, role: Role) -> tuple[bool, list[int]]:
 
 def to_column(array: Any, role: Role, label: str) -> Column:
     if isinstance(array, pa.ChunkedArray):
-        array = _joined(array)
+        array = _one_array(array)
     kind = array.type
     if (dtype := _same_bits(kind)) is not None:
-        return _with_nulls(with_zone(_values(array, dtype), getattr(kind, "tz", None)), array)
+        return _mask_nulls(with_zone(_buffer_view(array, dtype), getattr(kind, "tz", None)), array)
     if types.is_boolean(kind):
-        return _with_nulls(_bits(array, 1), array)
+        return _mask_nulls(_bits(array, 1), array)
     if types.is_date32(kind):
-        return _with_nulls(_values(array, np.dtype(np.int32)).astype("M8[D]"), array)
+        return _mask_nulls(_buffer_view(array, np.dtype(np.int32)).astype("M8[D]"), array)
     if types.is_time32(kind):
         return to_column(array.cast(pa.time64("us")), role, label)
     if types.is_null(kind):
@@ -137,7 +137,7 @@ def _same_bits(kind: Any) -> np.dtype[Any] | None:
     return np.dtype("M8[ms]") if types.is_date64(kind) else None
 
 
-def _values(array: Any, dtype: np.dtype[Any]) -> Array:
+def _buffer_view(array: Any, dtype: np.dtype[Any]) -> Array:
     if not len(array):
         return np.empty(0, dtype)
     return np.frombuffer(array.buffers()[1], dtype, len(array), array.offset * dtype.itemsize)
@@ -151,16 +151,16 @@ def _bits(array: Any, buffer: int) -> Array:
     return np.unpackbits(packed, count=skip + len(array), bitorder="little")[skip:].view(bool)
 
 
-def _with_nulls(values: Array, array: Any) -> Array:
+def _mask_nulls(values: Array, array: Any) -> Array:
     return masked(values, ~_bits(array, 0)) if array.null_count else values
 
 
 def _codes(array: Any) -> Array:
     indices = array.indices.cast(pa.int32())
-    return np.ma.filled(_with_nulls(_values(indices, np.dtype(np.int32)), indices), -1)
+    return np.ma.filled(_mask_nulls(_buffer_view(indices, np.dtype(np.int32)), indices), -1)
 
 
-def _joined(chunked: Any) -> Any:
+def _one_array(chunked: Any) -> Any:
     """The pieces as one array. Arrow's own union of dictionaries fails on many that are valid."""
     kind, pieces = chunked.type, [piece for piece in chunked.chunks if len(piece)]
     if len(pieces) == 1:
@@ -192,7 +192,7 @@ def _from_dictionary(array: Any, role: Role, label: str) -> Column:
 
 def _from_intervals(array: Any, label: str) -> Array:
     """Durations, with 24 hours to a day."""
-    parts = _values(array, np.dtype([("months", "i4"), ("days", "i4"), ("nanoseconds", "i8")]))
+    parts = _buffer_view(array, np.dtype([("months", "i4"), ("days", "i4"), ("nanoseconds", "i8")]))
     missing = ~_bits(array, 0) if array.null_count else np.zeros(len(array), bool)
     months, days, rest = (np.where(missing, 0, parts[name]) for name in parts.dtype.names or ())
     if months.any():
@@ -225,11 +225,11 @@ def _from_decimals(array: Any) -> Array:
     """Arrow's own cast to float64 misses the nearest float for about half of all decimals."""
     size = array.type.byte_width
     limb = np.dtype(f"i{min(size, 8)}")
-    limbs = _values(array, np.dtype((limb, (size // limb.itemsize,))))
-    short = _with_nulls((limbs[:, 1:] == limbs[:, :1] >> 63).all(axis=1), array)
+    limbs = _buffer_view(array, np.dtype((limb, (size // limb.itemsize,))))
+    short = _mask_nulls((limbs[:, 1:] == limbs[:, :1] >> 63).all(axis=1), array)
     if np.ma.filled(short, True).all():
-        values = decimals(_with_nulls(limbs[:, 0], array), array.type.scale)
+        values = decimals(_mask_nulls(limbs[:, 0], array), array.type.scale)
         if values is not None:
             return values
     floats = array.cast(pa.string()).cast(pa.float64())
-    return _with_nulls(_values(floats, np.dtype(np.float64)), floats)
+    return _mask_nulls(_buffer_view(floats, np.dtype(np.float64)), floats)

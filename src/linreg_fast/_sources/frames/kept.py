@@ -30,33 +30,33 @@ def alone(values: Any) -> Any:
 def kept_column(table: Any, position: int, label: str) -> Sliceable:
     """A column of a table in memory."""
     if is_a(table, "pyarrow", "Table", "RecordBatch"):
-        return _sliceable(pa.table(table.select([position])))
+        return _in_slices(pa.table(table.select([position])))
     if is_frame(table) and position >= table.shape[1]:
         if table.index.nlevels == 1:
-            return _converted(table.index, label)
+            return _kept_values(table.index, label)
         # pandas copies a level of its index, so that is asked for in slices.
         return Sliceable(
             (len(table),), lambda a, b: _as_arrow(frame_series(table.iloc[a:b], position), label)
         )
-    return _converted(frame_series(table, position), label)
+    return _kept_values(frame_series(table, position), label)
 
 
-def _converted(values: Any, label: str) -> Sliceable:
+def _kept_values(values: Any, label: str) -> Sliceable:
     if not is_series(values) and len(getattr(values, "shape", [0])) != 1:
         raise DataError(f"{label} must have one value per row, but has shape {values.shape}")
     if np.isscalar(values):
         raise DataError(f"{label} is a single value; give each column as a list")
     if is_stored(values):
-        return sliceable_stored(values, lambda rows, _: _converted(rows, label), START)
+        return sliceable_stored(values, lambda rows, _: _kept_values(rows, label), START)
     dtype = getattr(values, "dtype", np.dtype(object))
     if not is_a(values, "pyarrow", "Array", "ChunkedArray") and str(dtype) == "object":
-        return _sliceable(_as_arrow(values, label))  # only all of Python's objects tell their type
+        return _in_slices(_as_arrow(values, label))  # only all of Python's objects tell their type
     rows = getattr(values, "iloc", values)
     shape = getattr(values, "shape", None) or (len(values),)
     return Sliceable(shape, lambda start, stop: _as_arrow(rows[start:stop], label))
 
 
-def _sliceable(column: Any) -> Sliceable:
+def _in_slices(column: Any) -> Sliceable:
     return Sliceable((len(column),), lambda start, stop: column[start:stop])
 
 
@@ -71,7 +71,7 @@ def _as_arrow(values: Any, label: str) -> Any:
         if is_a(values, "pyarrow", "Array", "ChunkedArray"):
             return alone(values)
         if is_series(values) or isinstance(values, list | tuple):
-            return alone(_checked(pa.array(values, from_pandas=True), values))
+            return alone(_with_times_intact(pa.array(values, from_pandas=True), values))
         return alone(_of_numpy(np.asanyarray(values)))
     except UNCONVERTIBLE as error:
         raise DataError(
@@ -82,13 +82,13 @@ def _as_arrow(values: Any, label: str) -> Any:
 
 def _of_numpy(values: Any) -> Any:
     native = values if values.dtype.isnative else values.astype(values.dtype.newbyteorder())
-    array = _checked(pa.array(native, from_pandas=values.dtype == object), values)
+    array = _with_times_intact(pa.array(native, from_pandas=values.dtype == object), values)
     if zone := zone_of(values):
         return array.cast(pa.timestamp(array.type.unit, "UTC" if zone == MIXED else zone))
     return array
 
 
-def _checked(array: Any, values: Any) -> Any:
+def _with_times_intact(array: Any, values: Any) -> Any:
     """Arrow gives all of Python's times the first one's type, and drops what that cannot hold."""
     if pa.types.is_temporal(array.type) and str(getattr(values, "dtype", "object")) == "object":
         for given, kept in zip(values, array.to_pylist(), strict=True):
@@ -121,14 +121,16 @@ def common_type(first: Any, second: Any) -> Any:
     if first == second:
         return first
     coded = [pa.types.is_dictionary(kind) for kind in (first, second)]
-    schemas = [pa.schema({"": kind if all(coded) else _plain(kind)}) for kind in (first, second)]
+    schemas = [
+        pa.schema({"": kind if all(coded) else _decoded_type(kind)}) for kind in (first, second)
+    ]
     try:
         return pa.unify_schemas(schemas, promote_options="permissive").field(0).type
     except pa.ArrowException:
         return None
 
 
-def _plain(kind: Any) -> Any:
+def _decoded_type(kind: Any) -> Any:
     kind = kind.value_type if pa.types.is_dictionary(kind) else kind
     return pa.large_string() if pa.types.is_string_view(kind) else kind
 
@@ -137,7 +139,7 @@ def as_type(values: Any, field: Any, place: Place) -> Any:
     """The same values in the type of the result's column."""
     if values.type == field.type:
         return values
-    own, kept = _plain(values.type), _plain(field.type)
+    own, kept = _decoded_type(values.type), _decoded_type(field.type)
     common = common_type(own, kept)
     # Arrow's casts refuse to change an integer or a time, but would round a float.
     rounds = common != kept and (

@@ -44,7 +44,7 @@ def to_column(series: Any, role: Role, label: str) -> Column:
         )
     if kind.kind in "biuf":
         return masked(array.to_numpy(kind.numpy_dtype, na_value=kind.type(0)), array.isna())
-    return _from_objects(series, role, label)
+    return _from_object_series(series, role, label)
 
 
 def _levels(levels: Any, label: str, chosen: Array | None) -> Column:
@@ -54,7 +54,7 @@ def _levels(levels: Any, label: str, chosen: Array | None) -> Column:
     return levels.to_numpy()
 
 
-def _from_objects(series: Any, role: Role, label: str) -> Column:
+def _from_object_series(series: Any, role: Role, label: str) -> Column:
     contents = pd.api.types.infer_dtype(series, skipna=True)
     if contents in TIMES:
         try:

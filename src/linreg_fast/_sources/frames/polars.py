@@ -47,7 +47,7 @@ def to_column(series: Any, role: Role, label: str) -> Column:
         if role != "label" or (getattr(kind, "precision", None) or 38) <= 15:
             return _from_decimals(series)
     elif kind.is_integer() or kind == pl.Boolean:
-        return _with_nulls(series)
+        return _masked_array(series)
     if kind == pl.Time:
         return series.to_physical().cast(pl.Duration("ns")).to_numpy()
     if kind == pl.Null:
@@ -59,7 +59,7 @@ def to_column(series: Any, role: Role, label: str) -> Column:
         present = series.is_not_null().to_numpy() if series.null_count() else None
         return text_column(series.str.join("").cast(pl.Binary).item(), ends, present)
     if kind == pl.Categorical:  # its own codes also count the categories of other columns
-        used = as_coded(_with_nulls(series.to_physical()))
+        used = as_coded(_masked_array(series.to_physical()))
         rows = np.empty(len(used.levels) + 1, np.int64)  # one of each level, and then a null
         rows[used.codes] = np.arange(len(series))
         codes, levels = pl.Series(used.codes), series.gather(rows[:-1])
@@ -79,7 +79,7 @@ def _is_long(kind: Any) -> bool:
     return kind.is_decimal() or (kind.is_integer() and str(kind).endswith("128"))
 
 
-def _with_nulls(series: Any) -> Array:
+def _masked_array(series: Any) -> Array:
     """``to_numpy`` alone would make floats of integers."""
     if not series.null_count():
         return series.to_numpy()
@@ -89,7 +89,7 @@ def _with_nulls(series: Any) -> Array:
 def _from_decimals(series: Any) -> Array:
     unscaled = series.to_physical().cast(pl.Int64, strict=False)
     if unscaled.null_count() == series.null_count():
-        values = decimals(_with_nulls(unscaled), getattr(series.dtype, "scale", 0))
+        values = decimals(_masked_array(unscaled), getattr(series.dtype, "scale", 0))
         if values is not None:
             return values
     return series.cast(pl.String).cast(pl.Float64).to_numpy()

@@ -52,7 +52,7 @@ def _library(value: Any) -> str | None:
     return next((name for kind, name in SERIES.items() if is_a(value, *kind)), None)
 
 
-def _reader(series: Any) -> tuple[Any, Any]:
+def _module_for(series: Any) -> tuple[Any, Any]:
     """That module, and the series as it takes it. Importing the module imports its library."""
     if _library(series) == "pandas" and not is_a(series, "pandas", "Series"):
         series = sys.modules["pandas"].Series(series, copy=False)
@@ -111,10 +111,10 @@ def sliceable(
             values = as_key(values, label)
         check_finite_times(values, label, place.name)
         return Sliceable.of(values)
-    reader, values = _reader(values)
+    module, values = _module_for(values)
     if _library(values) == "polars" and role != "number":
-        values = reader.without_long_enum(values)
-    in_place, borders = reader.memory_layout(values, role)
+        values = module.without_long_enum(values)
+    in_place, borders = module.memory_layout(values, role)
     if in_place and len(borders) <= 1:
         return Sliceable.of(converted(values, role, label, place))
     rows = getattr(values, "iloc", values)
@@ -128,8 +128,8 @@ def sliceable(
 def converted(series: Any, role: Role, label: str, place: Place) -> Column:
     """A whole series, as a chunk holds it."""
     of_origin = f"{label} of {place.origin}" if place.origin else label
-    reader, series = _reader(series)
-    column = reader.to_column(series, role, of_origin)
+    module, series = _module_for(series)
+    column = module.to_column(series, role, of_origin)
     check_finite_times(column, label, place.name)
     if role != "number":
         return column

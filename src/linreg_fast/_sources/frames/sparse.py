@@ -18,7 +18,7 @@ def is_sparse(value: Any) -> bool:
 
 
 @dataclass(frozen=True)
-class SparseRows:
+class CsrSlice:
     """Consecutive rows of a CSR matrix that has no column twice in a row."""
 
     matrix: Any
@@ -54,7 +54,7 @@ def sliceable_sparse(matrix: Any, name: str, most_dimensions: int) -> Sliceable:
 
 
 def sliceable_features(matrix: Any, name: str) -> Sliceable:
-    """A sparse X, as :class:`SparseRows`."""
+    """A sparse X, as :class:`CsrSlice`."""
     if matrix.ndim != 2 or not min(matrix.shape):
         return sliceable_sparse(matrix, name, 2)
     rows = matrix.tocsr()
@@ -63,10 +63,10 @@ def sliceable_features(matrix: Any, name: str) -> Sliceable:
 
     def read(start: int, stop: int) -> Any:
         if in_place:
-            return SparseRows(rows, start, stop)
+            return CsrSlice(rows, start, stop)
         copy = rows[start:stop]
         copy.sum_duplicates()
-        return SparseRows(copy, 0, stop - start)
+        return CsrSlice(copy, 0, stop - start)
 
     return Sliceable(matrix.shape, read, in_place, stored=2 * rows.nnz // rows.shape[0] + 1)
 

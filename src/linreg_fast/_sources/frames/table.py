@@ -60,7 +60,9 @@ def read_table(
     """It may be the whole data, an item of a stream or a partition."""
     chosen = positions(wanted, table_names(table), place.origin or "data")
     given = [(name, f"column {name!r}", j) for name, j in chosen.items()]
-    columns = {name: _column(table, j, wanted[name], label, place) for name, label, j in given}
+    columns = {
+        name: _sliceable_column(table, j, wanted[name], label, place) for name, label, j in given
+    }
     n_rows, kept = len(table), {}
     if keep:
         from linreg_fast._sources.frames.kept import kept_column  # needs pyarrow
@@ -77,7 +79,7 @@ def read_table(
     return read_slices(columns, n_rows, wanted, place, n_threads, progress, kept)
 
 
-def _column(table: Any, position: int, role: Role, label: str, place: Place) -> Sliceable:
+def _sliceable_column(table: Any, position: int, role: Role, label: str, place: Place) -> Sliceable:
     def of_index(start: int, stop: int) -> Column:
         """pandas copies a level of its index, so that is asked for in slices."""
         level = frame_series(table.iloc[start:stop], position)

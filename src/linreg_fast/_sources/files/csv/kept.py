@@ -65,7 +65,7 @@ class KeptReader(ColumnReader):
                 return pa.float64()
         if _all_match(cells, LOOKS["booleans"]):
             return pa.bool_()
-        times = texts.first_cast(cells, "date32") or texts.as_times(cells)
+        times = texts.first_cast(cells, "date32") or texts.parse_times(cells)
         return pa.string() if times is None else times.type
 
 

@@ -18,7 +18,7 @@ NOTATIONS = {
 }
 
 
-def as_numbers(mark: str | None, cells: Any) -> Any:
+def parse_numbers(mark: str | None, cells: Any) -> Any:
     """None unless all are numbers. Integers if all are, since float64 holds only 16 digits."""
     types = "int64", "uint64", "float64"
     if mark != "," and (values := first_cast(cells, *types)) is not None:

@@ -34,13 +34,13 @@ def read_lines(path: str, encoding: str, size: int) -> Generator[bytes, None, No
                 # A carriage return at the very end may be half of a line's ending.
                 end = piece.rfind(b"\n", 0, length) + 1
                 if end := max(piece.rfind(b"\r", end, length - 1) + 1, end):
-                    yield _checked(rest + memoryview(piece)[:end])
+                    yield _normalised(rest + memoryview(piece)[:end])
                     rest = b""
                 rest += piece[end:length]
                 if len(rest) > MAX_ROW_BYTES:
                     raise DataError(f"{path} has a line of over {MAX_ROW_BYTES >> 20} MiB")
             if rest:
-                yield _checked(rest + b"\n")
+                yield _normalised(rest + b"\n")
         except UnicodeError as error:
             raise DataError(
                 f"{path} is not {encoding} text ({error}); "
@@ -50,7 +50,7 @@ def read_lines(path: str, encoding: str, size: int) -> Generator[bytes, None, No
             raise DataError(f"{path} is damaged or cut short: {error}") from None
 
 
-def _checked(text: bytes) -> bytes:
+def _normalised(text: bytes) -> bytes:
     if not text.isascii():
         text.decode()  # pyarrow would check only the columns that are read
     return text.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in text else text

@@ -155,9 +155,9 @@ class ColumnReader:
         if kind != "times":
             types = {"integers": "int64", "numbers": "float64", "booleans": "bool"}
             return first_cast(cells, types[kind])
-        if (values := texts.as_times(cells)) is None:
+        if (values := texts.parse_times(cells)) is None:
             cells = times.as_iso(cells, lambda: self._day_first)
-            values = texts.as_times(cells)
+            values = texts.parse_times(cells)
         if values is not None and values.type.tz:
             self.offsets |= texts.offsets(cells)
         return values
@@ -203,7 +203,7 @@ class ColumnReader:
             return values
         cells = compute.if_else(compute.match_substring_regex(cells, NO_NUMBER), None, cells)
         self.mark = self.mark or numbers.find_mark(self.name, cells, block)
-        return self._cast(cells, functools.partial(numbers.as_numbers, self.mark), block)
+        return self._cast(cells, functools.partial(numbers.parse_numbers, self.mark), block)
 
     def _cast(self, cells: Any, cast: Callable[[Any], Any], block: Lines) -> Any:
         if (values := cast(cells)) is not None:
