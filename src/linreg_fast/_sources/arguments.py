@@ -26,7 +26,7 @@ from linreg_fast._sources.request import Request
 from linreg_fast._sources.sliceable import Sliceable
 from linreg_fast._sums.schema import Schema, check_unique, check_width, numbered
 
-# Of the names of columns that have none, by argument.
+# Columns without names are numbered after their argument's letter: x0, x1 and so on.
 PREFIXES = {"X": "x", "instruments": "z", "endog": "d"}
 
 
@@ -84,7 +84,7 @@ def arguments_as_table(request: Request, place: Place) -> tuple[PlainDesign, dic
     given += [(role, key) for role, columns in labels.items() for key in columns]
     check_indexes((name, v) for name, value in given for v in _mapping_values(value))
     if known and X.flat and len(known.features) == n_rows > 1:
-        # In a list, a series would lose its names.
+        # Do not advise [X] for a series, since it would lose its names in a list.
         row = "a frame of one row" if by_name and is_series(request.X) else "[X]"
         raise DataError(
             f"expected {n_rows} feature columns, but a 1-D X is one feature; "
@@ -112,7 +112,7 @@ def _all_features(parts: dict[str, _Side]) -> _Side:
 
 def width_of(value: Any) -> int:
     """The columns in an argument such as X."""
-    if is_spark(value):  # which opening the source refuses
+    if is_spark(value):  # opening the source will refuse it
         return 1
     shape = (
         (0, len(value)) if is_mapping(value) else getattr(value, "shape", None) or np.shape(value)
@@ -160,7 +160,8 @@ def _target_names(y: _Side, features: tuple[str, ...], known: Schema | None) -> 
     expected = known.targets if known else ()
     if not y.flat:
         return y.names or _unnamed("y", y.width, expected)
-    # A series that was computed from a feature inherits its name, and "y" stands for none.
+    # A series' name is ignored if it is a feature's, as when y was computed from that feature,
+    # or if the earlier rows' target had no name and so was called "y".
     if y.names and y.names[0] not in features and expected != ("y",):
         return y.names
     return expected if len(expected) == 1 else ("y",)

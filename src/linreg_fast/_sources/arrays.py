@@ -18,7 +18,7 @@ from linreg_fast._sources.sliceable import read_slices
 from linreg_fast._sums.batch import Batch, Source
 from linreg_fast._sums.schema import Schema, numbered
 
-# Under this many values no pass would start a thread, so the CPUs need not be counted.
+# With fewer values no pass would start a thread, so we save the time of counting the CPUs.
 ALONE_VALUES = 1 << 17
 
 

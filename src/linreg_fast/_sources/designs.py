@@ -1,4 +1,4 @@
-"""Designs, which make batches of chunks. This file has that of columns as they stand."""
+"""A design turns chunks into batches. The one here takes columns as they are, with no formula."""
 
 import dataclasses
 import functools
@@ -48,7 +48,8 @@ class PlainDesign:
 
     def batches(self, chunk: Chunk) -> Iterator[Batch]:
         batch = self.batch(chunk)
-        return iter([batch]) if batch.table.entries else batch.split()  # its zeros take no memory
+        # A sparse batch is not split, since its zeros take no memory.
+        return iter([batch]) if batch.table.entries else batch.split()
 
     def batch(self, chunk: Chunk) -> Batch:
         columns: list[Any] = [chunk.columns[name] for name in self.numbers]
@@ -91,7 +92,7 @@ def make_batch(
     entries: Entries | None = None,
 ) -> Batch:
     """``arrays`` hold the features, the targets and the weights. The labels are in the chunk."""
-    if schema.layout is None:  # a formula's columns are made, so its design tells their types
+    if schema.layout is None:  # a formula's design records the types of its inputs itself
         schema = _with_array_types(
             schema, tuple((kind_of(array), array[:1].size) for array in arrays)
         )
@@ -102,7 +103,7 @@ def make_batch(
     if len(keys.get("time", ())) == 1:
         times, categories = sortable_times(keys["time"][0])
         keys["time"] = (times,)
-        if kind_of(times):  # as a type, so that batches whose categories differ do not merge
+        if kind_of(times):  # recorded as a type, so batches with other categories cannot merge
             kind = "time=", categories or "numbers or dates"
             schema = dataclasses.replace(schema, types=(*schema.types, kind))
     table = Table(

@@ -1,6 +1,6 @@
 """``keep=``: values per row as an Arrow stream, beside some of the table's own columns.
 
-Those columns pass by the model. They go from the reader to the stream as Arrow has them, so they
+Those columns bypass the model. They go from the reader to the stream as Arrow has them, so they
 keep their types, and may hold what no model could read.
 """
 
@@ -71,7 +71,7 @@ class Keeping(Parts[Chunk]):
 
 
 def _through_file(tables: Iterator[Any]) -> Iterator[Any]:
-    """The same rows, of which the first come only once all have been made."""
+    """Write all the tables to a temporary file first, and then read them back."""
     first = next(tables)
     with tempfile.TemporaryFile() as file:
         with pa.ipc.new_stream(file, first.schema) as writer:

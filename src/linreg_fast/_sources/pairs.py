@@ -56,9 +56,9 @@ def _read_pairs(stream: Request, n_threads: int) -> Generator[Batch, None, None]
 
 
 def _batch_short_items(items: Iterable[Any]) -> Iterator[tuple[int, Any]]:
-    """The items with their numbers, but short ones joined if they are like the one before.
+    """Number the items, and copy consecutive short ones of the same form into one.
 
-    That one has been checked by then, so no error is about an item that has lost its number.
+    The first item of each form passes alone, so an error about its form names the right item.
     """
     buffers: list[Array] = []
     last, filled, room = None, 0, 0

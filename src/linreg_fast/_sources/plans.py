@@ -17,14 +17,14 @@ from linreg_fast._sources.progress import progress_bar
 
 Chunks = Generator[Chunk, None, None]
 
-# Values converted at a time. Fewer would save memory, but each chunk costs some Python, and
-# a merge that is worth a few hundred rows.
+# Values converted at a time. Fewer would save memory, but each chunk has a fixed cost: some
+# Python, and a merge that takes as long as summing a few hundred rows.
 CHUNK_VALUES, MIN_CHUNK_ROWS = 3 << 20, 4096
 
 # Beyond this many columns, the arithmetic on one chunk keeps all threads busy.
 MAX_SIDE_BY_SIDE_WIDTH = 256
 
-# Runs in hand at once, each with its buffers. Further threads share the work on their chunks.
+# Runs read at once. Each holds buffers, so any further threads help with their chunks instead.
 MAX_READERS = 8
 
 
@@ -48,9 +48,9 @@ class Plan(Parts[P]):
     n_threads: int
     progress: bool | None = False
     n_rows: int | None = None
-    side_by_side: bool = False  # threads do better to take a run each than to share every part
+    side_by_side: bool = False  # each thread takes a run, instead of all sharing each part
     rereadable: bool = True
-    native: bool = False  # no other library has a part in the runs; see `ordered_reduce`
+    native: bool = False  # the runs call no frame or file library; see `ordered_reduce`
     order_error: str = ""  # why values per row could not be matched with their rows, if so
 
     def __iter__(self) -> Generator[P, None, None]:

@@ -27,7 +27,7 @@ def with_records_as_columns(request: Request) -> Request:
     if request.data is None and not (known and request.y is None):
         return request
     if is_spark(value) or getattr(value, "ndim", 0) > 1:
-        return request  # as most calls do, which need not pay for listing the columns
+        return request  # most calls end here, before the cost of listing the columns
     needed = _feature_inputs(known) if known else []
     effects = request.keys.get("absorb") if known else None
     terms = [term for term in effects if isinstance(term, str)] if isinstance(effects, list) else []

@@ -138,7 +138,7 @@ class Request:
 
     @property
     def has_compound_terms(self) -> bool:
-        """Whether it takes the data's names to tell which columns the terms mean."""
+        """Whether a term such as "a^b" could be one column or several; the data's names decide."""
         terms = (term for argument in WITH_TERMS for term in self.terms(argument))
         return any(columns_of_term(term) != [term] for term in terms)
 
@@ -165,7 +165,7 @@ class Request:
         return (self.missing or (self.known and self.known.missing)) == "drop"
 
     def refuse_csv_options(self) -> None:
-        """Ignored, ``na_values=[-999]`` would leave those values in the fit."""
+        """If ``na_values=[-999]`` were silently ignored, those values would stay in the fit."""
         for name in self.csv:
             raise ValueError(f"{name}= applies only to CSV files")
 
@@ -215,7 +215,7 @@ def _label_columns(value: Any) -> list[Any]:
     if is_frame(value):
         return [frame_series(value, j) for j in range(value.shape[1])]
     first: Any = value[0] if isinstance(value, tuple | list) and value else None
-    if is_spark(value) or is_spark(first):  # which opening the source refuses
+    if is_spark(value) or is_spark(first):  # opening the source will refuse it
         return [value]
     if getattr(value, "ndim", 1) == 2:
         return [value[name] for name in value.columns] if hasattr(value, "columns") else [*value.T]

@@ -62,7 +62,7 @@ def read_slices(
 def _spans(columns: Sequence[Sliceable], n_rows: int, width: int) -> Iterator[tuple[int, int]]:
     """Ranges of rows that follow the columns' pieces, but join short ones and cut long ones."""
     borders = sorted({n_rows}.union(*(column.borders for column in columns)))
-    # Whole tiles, or else each would be decompressed for every range that it reaches into.
+    # Cut between tiles: one that lies in two ranges would be decompressed twice.
     tile = max((column.tile_rows for column in columns), default=1)
     step = min(max(chunk_rows(width) // tile, 1) * tile, BATCH_VALUES // width)
     longest = BATCH_VALUES // width if all(column.in_place for column in columns) else step

@@ -24,7 +24,7 @@ from linreg_fast._sources.tables import LocalData
 
 
 def is_stream(value: Any) -> bool:
-    """Asked only of what is no other kind of table."""
+    """Frames and paths are iterable too, so rule those out first."""
     if isinstance(value, np.ndarray | bytes) or is_series(value) or is_distributed(value):
         return False
     return (

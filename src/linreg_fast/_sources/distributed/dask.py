@@ -62,7 +62,7 @@ class _DaskChunks(Parts[Chunk]):
 
 
 def partitions(frame: Any) -> list[Any]:
-    """The partitions of a frame as delayed values. Simplified, it reads only its own columns.
+    """The partitions of a frame as delayed values. Simplify it first, to skip unused columns.
 
     Full optimisation would also join Parquet partitions, by a factor that depends on the columns.
     """

@@ -153,7 +153,7 @@ def from_dask(request: Request) -> DaskArrays:
 def in_memory(given: Mapping[str, Any]) -> dict[str, Any]:
     """Values per row, by role and with X first, computed at once so that their rows stay paired.
 
-    X alone is for results per row, which its next computation must match.
+    X without y is read to predict, so it must give the same order of rows when computed again.
     """
     roles = list(given)
     values = _planned([_cuttable(v, role) if is_dask(v) else v for role, v in given.items()])

@@ -25,9 +25,10 @@ def map_rows(function: Callable[..., Any], frames: Sequence[Any], meta: Any) -> 
 
 
 class _MapRows(MapPartitions, Elemwise):  # type: ignore[misc]
-    """Dask takes the ``head`` of a sorted frame by a shortcut that breaks ties in another way.
+    """``map_partitions``, marked as elementwise.
 
-    Only an elementwise step follows it there, and so stays beside its rows in ``assign``.
+    Dask computes the ``head`` of a sorted frame by a shortcut that orders ties differently. It
+    takes the same shortcut for elementwise steps only, so only their rows match in ``assign``.
     """
 
     @property

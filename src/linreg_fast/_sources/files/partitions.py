@@ -75,9 +75,10 @@ def repeated(column: Column, row: int, n_rows: int) -> Column:
 
 
 def _folder_values(values: list[str], role: Role, saved_as_text: bool) -> tuple[Any, Any]:
-    """The texts that are not empty, and the values.
+    """A partition column as text, with null for an empty value, and in the type that it spells.
 
-    Numbers, times or booleans if all are; for labels, only if that loses nothing of them.
+    That is numbers, times or booleans if all the values are. Labels stay text if 007 would become
+    7, or if two of them would become one.
     """
     known = role if isinstance(role, frozenset) else frozenset()
     # DuckDB up to 1.4 writes NULL where other writers have Hive's name for it.

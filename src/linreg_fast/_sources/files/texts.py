@@ -11,7 +11,7 @@ from linreg_fast._sources.frames import arrow
 
 OFFSET = r"(?P<hours>[-+]\d\d):?(?P<minutes>\d\d)?$"
 
-# Texts that are looked at before a whole column is.
+# Cells that are tried first, so that a wrong guess of a column's type fails quickly.
 PROBE = 256
 
 # Bytes that are searched at a time, which stay in cache.
@@ -36,7 +36,7 @@ def first_cast(texts: Any, *types: Any) -> Any:
     """The texts in the first type that holds them all, or None."""
     for type in types:
         with suppress(pa.ArrowInvalid):
-            texts[:PROBE].cast(type)  # a cast that fails words an error for every cell, slowly
+            texts[:PROBE].cast(type)  # a failing cast is slow: it formats an error for each cell
             values = texts.cast(type)
             if not (pa.types.is_integer(values.type) and _has_hexadecimal(texts)):
                 return values

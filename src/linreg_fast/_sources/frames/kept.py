@@ -1,6 +1,6 @@
 """Columns that pass through to a result, as Arrow has them.
 
-Each is a table of one column, since the field tells of types such as Polars' Enum.
+Each is a table of one column, since only a field's metadata marks types such as Polars' Enum.
 """
 
 import dataclasses
@@ -50,7 +50,7 @@ def _kept_values(values: Any, label: str) -> Sliceable:
         return sliceable_stored(values, lambda rows, _: _kept_values(rows, label), START)
     dtype = getattr(values, "dtype", np.dtype(object))
     if not is_a(values, "pyarrow", "Array", "ChunkedArray") and str(dtype) == "object":
-        return _in_slices(_as_arrow(values, label))  # only all of Python's objects tell their type
+        return _in_slices(_as_arrow(values, label))  # the type must be inferred from all the rows
     rows = getattr(values, "iloc", values)
     shape = getattr(values, "shape", None) or (len(values),)
     return Sliceable(shape, lambda start, stop: _as_arrow(rows[start:stop], label))
@@ -98,7 +98,7 @@ def _with_times_intact(array: Any, values: Any) -> Any:
 
 
 def _as_compared(time: Any) -> Any:
-    """In the hour that repeats, Python takes no two times of different zones for equal."""
+    """In UTC, since in the hour when clocks go back, Python finds times of two zones unequal."""
     aware = isinstance(time, datetime.datetime) and time.tzinfo
     return time.astimezone(datetime.UTC) if aware else time
 

@@ -59,7 +59,7 @@ def _from_object_series(series: Any, role: Role, label: str) -> Column:
     if contents in TIMES:
         try:
             times = pd.DatetimeIndex(pd.to_datetime(series, utc=True))
-        except pd.errors.OutOfBoundsDatetime:  # of nanoseconds, which end in 2262
+        except pd.errors.OutOfBoundsDatetime:  # times in nanoseconds end in 2262
             times = pd.DatetimeIndex(series, dtype="datetime64[us, UTC]")
         return with_zone(times.tz_convert(None).to_numpy(), zone_of_objects(series.to_numpy()))
     if contents in DURATIONS:

@@ -60,7 +60,9 @@ def to_column(series: Any, role: Role, label: str) -> Column:
         return text_column(series.str.join("").cast(pl.Binary).item(), ends, present)
     if kind == pl.Categorical:  # its own codes also count the categories of other columns
         used = as_coded(_masked_array(series.to_physical()))
-        rows = np.empty(len(used.levels) + 1, np.int64)  # one of each level, and then a null
+        rows = np.empty(
+            len(used.levels) + 1, np.int64
+        )  # a row of each level; the last is for nulls
         rows[used.codes] = np.arange(len(series))
         codes, levels = pl.Series(used.codes), series.gather(rows[:-1])
     elif kind == pl.Enum:

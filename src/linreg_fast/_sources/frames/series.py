@@ -53,7 +53,7 @@ def _library(value: Any) -> str | None:
 
 
 def _module_for(series: Any) -> tuple[Any, Any]:
-    """That module, and the series as it takes it. Importing the module imports its library."""
+    """The module that reads a series, and the series in the form that this module expects."""
     if _library(series) == "pandas" and not is_a(series, "pandas", "Series"):
         series = sys.modules["pandas"].Series(series, copy=False)
     if _library(series) == "pandas" and getattr(series.dtype, "storage", "").startswith("pyarrow"):

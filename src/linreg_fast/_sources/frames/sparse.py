@@ -43,7 +43,7 @@ def sliceable_sparse(matrix: Any, name: str, most_dimensions: int) -> Sliceable:
     if matrix.ndim > most_dimensions:
         raise DataError(f"{name} has too many dimensions: its shape is {matrix.shape}")
     flat = matrix.ndim == 1
-    # A slice of rows takes any other format a search through all of its entries.
+    # In any format but CSR, each slice of rows would search all the entries.
     rows = (matrix.reshape((matrix.shape[0], 1)) if flat else matrix).tocsr()
 
     def read(start: int, stop: int) -> Array:
@@ -74,8 +74,8 @@ def sliceable_features(matrix: Any, name: str) -> Sliceable:
 def _is_canonical(rows: Any) -> bool:
     """Whether each row's columns ascend.
 
-    SciPy keeps its answer on the matrix even if the arrays then change, so a new one is asked.
-    It would read wherever the rows' starts point.
+    SciPy caches its answer on the matrix even if the arrays then change, so we ask a fresh matrix.
+    Its test reads out of bounds if the rows' starts are wrong, so those are checked first.
     """
     starts = rows.indptr
     if starts[0] < 0 or starts[-1] > len(rows.indices) or (starts[1:] < starts[:-1]).any():

@@ -57,7 +57,7 @@ def read_table(
     progress: bool | None = False,
     keep: Sequence[str] = (),
 ) -> Plan[Chunk]:
-    """It may be the whole data, an item of a stream or a partition."""
+    """The chunks of a table in memory: the whole data, an item of a stream or a partition."""
     chosen = positions(wanted, table_names(table), place.origin or "data")
     given = [(name, f"column {name!r}", j) for name, j in chosen.items()]
     columns = {

@@ -19,7 +19,7 @@ from linreg_fast._sources.files.csv.header import Header
 from linreg_fast._sources.files.csv.text import MAX_ROW_BYTES, read_lines
 from linreg_fast._sources.files.texts import may_hold_hexadecimal
 
-# More would share the work among more threads, and take more memory.
+# Larger blocks would keep more threads busy, but take more memory.
 BLOCK_BYTES = 1 << 23
 
 # Before version 26, pyarrow can miss a delimiter or quote that follows a NUL. So it gets these
@@ -52,7 +52,7 @@ class Splitter:
     n_threads: int
     numeric: dict[int, list[Any]] = field(default_factory=dict)  # the types that each may have
     nulls: frozenset[str] = frozenset()  # of the numeric columns
-    floats: list[int] = field(default_factory=list)  # in the last block; naming them is quicker
+    floats: list[int] = field(default_factory=list)  # last block's; quicker than inferring again
 
     def blocks(self) -> Generator[Lines, None, None]:
         header, dialect = self.header, self.header.dialect
@@ -132,8 +132,8 @@ class Splitter:
 
 
 def _read_csv(text: bytes, *options: Any) -> Any:
-    # In Arrow's own memory. Its threads may be the last to hold it, and one that frees Python's
-    # while Python exits aborts the process.
+    # Copy the text into Arrow's memory. An Arrow thread may hold the last reference to it, and
+    # freeing a Python object there while the interpreter exits aborts the process.
     buffer = pa.allocate_buffer(len(data := text.replace(b"\0", FOR_NUL)))
     pa.FixedSizeBufferWriter(buffer).write(data)
     table = csv.read_csv(pa.BufferReader(buffer), *options)

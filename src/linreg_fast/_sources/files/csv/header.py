@@ -52,7 +52,8 @@ def find_header(path: str, encoding: str, wanted: Collection[str]) -> Header:
 
     found = headers(d for d in DELIMITERS if d.encode() in head)
     if not any(is_convincing(header.names) for header in found):
-        # Any title has spaces, so they are tried last. The tab stands for a single column.
+        # Spaces are tried last, since any title line has them. A tab that the file lacks gives
+        # the reading as a single column.
         found = headers("\t") + found + headers(" ")
     if not found:
         raise DataError(f"{path} is empty, or its header has a quote that is not closed")
@@ -72,7 +73,7 @@ def _header(
     rows = [dialect.cells(row[0]) for row in found]
     line = _header_row(rows, wanted)
     quoted = all(row[0].startswith(b'"') for row in found[line:])
-    # Above row names, the header is too short to be the first row that spans the table.
+    # With row names the header is one cell short, so the row just found may be the one below it.
     is_data = any(shape := _shape(rows[line])) and shape in map(_shape, rows[line + 1 :])
     above = rows[line - 1] if line and is_data else []
     if _holds(above, wanted) and _has_row_names(above, rows[line:], quoted, dialect):
@@ -87,7 +88,7 @@ def _header(
 
 
 def _header_row(rows: list[Row], wanted: Collection[str]) -> int:
-    """The first row that spans the table, unless the names are in another with no data above it."""
+    """The first row of full width, or else a row with the wanted names and no data above it."""
     usual = Counter(map(_reach, reversed(rows))).most_common(1)[0][0]
     first = next(k for k, row in enumerate(rows) if _reach(row) >= usual)
     if _holds(rows[first], wanted):

@@ -37,7 +37,7 @@ def votes(cells: Any) -> tuple[int, int]:
 
 
 def find_mark(name: str, cells: Any, block: Lines) -> str | None:
-    """By the column's own numbers, or else the file's. None while it makes no difference."""
+    """The decimal mark, judged by the column or else by the file. None if no cell needs one."""
     for some in cells[:PROBE], cells:
         point, comma = votes(some)
         if point or comma:
@@ -50,7 +50,7 @@ def find_mark(name: str, cells: Any, block: Lines) -> str | None:
         return "." if point else ","
     row = int(marked.argmax())
     text = cells[row].as_py()
-    # A writer that pads 1.2 to 1.200 would not leave 950 bare.
+    # 1.200 beside 950 suggests thousands: a writer of three decimals would have put 950.000.
     grouped = all(matching(cells, p, null=False).any() for p in (r"\.\d\d0$", r"^[1-9]\d*$"))
     if "." in text and block.header.dialect.delimiter != ";" and not comma and not grouped:
         return "."

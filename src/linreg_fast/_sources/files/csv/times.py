@@ -38,7 +38,7 @@ DayFirst = Callable[[], bool | None]
 
 
 def find_day_first(blocks: Iterable[Any]) -> bool | None:
-    """What the first date that can be read only one way says. The cast holds the rest to it."""
+    """Whether the day comes first in the first unambiguous date. The cast checks all the others."""
     for cells in blocks:
         for text in _parts(cells)[0].unique().drop_null().to_pylist():
             if match := EITHER_ORDER.fullmatch(text):
@@ -56,7 +56,7 @@ def as_iso(cells: Any, day_first: DayFirst) -> Any:
 
 
 def _parts(cells: Any) -> list[Any]:
-    """Apart, dates and clock times have few distinct values."""
+    """Split into dates and clock times, since each has far fewer distinct values than the whole."""
     return compute.extract_regex(cells, f"(?s){PARTS}").flatten()
 
 
