@@ -16,25 +16,17 @@ import pyarrow as pa
 
 from linreg_fast._core.chunks import Chunk
 from linreg_fast._core.errors import DataError, listing
-from linreg_fast._core.parts import Outputs, Parts, PerRow
-from linreg_fast._core.types import T
+from linreg_fast._core.parts import Outputs, PerRow
 from linreg_fast._sources.frames.kept import as_type
 from linreg_fast._sources.plans import Plan
 
 
-@dataclass
-class Keeping(Parts[Chunk]):
-    """Chunks that have kept columns."""
+@dataclass(kw_only=True)
+class Keeping(Plan[Chunk]):
+    """A plan whose chunks have kept columns, and whose values per row come as a stream."""
 
-    chunks: Plan[Chunk]
     names: Sequence[str]
-    can_pause: bool  # or else they are all read at once, and the result waits on disk
-
-    def __iter__(self) -> Iterator[Chunk]:
-        return iter(self.chunks)
-
-    def reduce(self, function: Callable[[Chunk], T], merge: Callable[[T, T], T]) -> T:
-        return self.chunks.reduce(function, merge)
+    can_pause: bool  # or else all rows are read at once, and the result waits on disk
 
     def map(self, function: Callable[[Chunk], PerRow], outputs: Outputs) -> tuple[Any, ...]:
         """For every output the same stream, which has a column for each."""
@@ -52,7 +44,7 @@ class Keeping(Parts[Chunk]):
     def _tables(self, function: Callable[[Chunk], PerRow], outputs: Outputs) -> Iterator[Any]:
         added = [pa.field(name, pa.float64()) for name in outputs.columns]
         n_rows = 0
-        with closing(iter(self.chunks)) as chunks:
+        with closing(self.__iter__()) as chunks:
             for chunk in chunks:
                 if not n_rows:  # a column without rows may have no type
                     own = [

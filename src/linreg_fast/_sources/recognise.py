@@ -127,7 +127,7 @@ def _keeping(data: Data, wanted: Wanted, keep: Any) -> Parts[Chunk]:
     require("pyarrow", "files")
     from linreg_fast._sources.keeping import Keeping
 
-    return Keeping(data.read(wanted, names), names, data.can_pause)
+    return Keeping(**vars(data.read(wanted, names)), names=names, can_pause=data.can_pause)
 
 
 def _of_known_types(known: Schema, batch: Batch) -> list[Batch]:
@@ -160,10 +160,10 @@ def _is_query_or_files(value: Any) -> bool:
 
 
 def _has_distributed_argument(request: Request) -> bool:
-    listable = [*request.keys.values(), *request.beside.values()]
     values = [*request.numbers.values(), *request.keys.values()]
-    # Several columns of labels may come as a short list.
-    values += [v for key in listable if isinstance(key, tuple | list) for v in key[:16]]
+    for columns in (*request.keys.values(), *request.beside.values()):
+        if isinstance(columns, tuple | list):
+            values += columns[:16]  # a short list may hold several columns; a long one holds rows
     if any(map(is_spark, values)):
         raise TypeError("pass a Spark DataFrame as data=, and name its columns")
     return any(map(is_dask, values))
