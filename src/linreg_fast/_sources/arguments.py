@@ -12,11 +12,10 @@ from linreg_fast._core.libraries import is_spark
 from linreg_fast._core.spelling import positions
 from linreg_fast._core.values import check_lengths
 from linreg_fast._sources.designs import PlainDesign
-from linreg_fast._sources.frames.indexes import check_indexes
+from linreg_fast._sources.frames.indexes import check_indexes, index_names
 from linreg_fast._sources.frames.series import (
     frame_names,
     frame_series,
-    index_names,
     is_frame,
     is_mapping,
     is_series,
@@ -27,7 +26,7 @@ from linreg_fast._sources.request import Request
 from linreg_fast._sources.sliceable import Sliceable
 from linreg_fast._sums.schema import Schema, check_unique, check_width, numbered
 
-# Of the names of columns that have none, by argument.
+# Columns without names are numbered after their argument's letter: x0, x1 and so on.
 PREFIXES = {"X": "x", "instruments": "z", "endog": "d"}
 
 
@@ -45,16 +44,19 @@ class _Side:
         return sum(block.width for block in self.blocks)
 
 
-def gather(request: Request, place: Place) -> tuple[PlainDesign, dict[str, Sliceable]]:
+def arguments_as_table(request: Request, place: Place) -> tuple[PlainDesign, dict[str, Sliceable]]:
     """The arguments as a table, checked against each other and against the known columns."""
     known = request.known
     by_name = known if known and known.named else None
     extras = request.extra_columns
-    X = _side(request.X, "X", by_name.features if by_name else None, extras, place)
+    parts = {"X": _side(request.X, "X", by_name.features if by_name else None, extras, place)}
+    if request.beside and any(map(is_sparse, (request.X, *request.beside.values()))):
+        raise TypeError("instruments cannot go with a sparse matrix; give categories in a formula")
+    for role, value in request.beside.items():
+        parts[role] = _side(value, role, None, False, place)
+    X = _all_features(parts) if request.beside else parts["X"]
     n_rows = len(X.blocks[0])
-    sides = {"X": X.blocks}
-    if request.beside:
-        X = _joined(X, request, sides, place)
+    sides = {role: side.blocks for role, side in parts.items()}
     named, several = X.names is not None and X.named, False
     y = None
     if request.needs_y:
@@ -78,16 +80,11 @@ def gather(request: Request, place: Place) -> tuple[PlainDesign, dict[str, Slice
     for name, blocks in (*sides.items(), *keys.items()):
         for block in blocks:
             check_lengths({"X": X.blocks[0], "one of its columns" if name == "X" else name: block})
-    given = [
-        ("X", request.X),
-        ("y", request.y),
-        ("weights", request.weights),
-        *request.beside.items(),
-    ]
+    given = list(request.numbers.items())
     given += [(role, key) for role, columns in labels.items() for key in columns]
-    check_indexes((name, v) for name, value in given for v in _values(value))
+    check_indexes((name, v) for name, value in given for v in _mapping_values(value))
     if known and X.flat and len(known.features) == n_rows > 1:
-        # In a list, a series would lose its names.
+        # Do not advise [X] for a series, since it would lose its names in a list.
         row = "a frame of one row" if by_name and is_series(request.X) else "[X]"
         raise DataError(
             f"expected {n_rows} feature columns, but a 1-D X is one feature; "
@@ -101,13 +98,8 @@ def gather(request: Request, place: Place) -> tuple[PlainDesign, dict[str, Slice
     return design, columns
 
 
-def _joined(X: _Side, request: Request, sides: dict[str, list[Sliceable]], place: Place) -> _Side:
-    """X and the features beside it, whose blocks are added to ``sides``."""
-    if any(map(is_sparse, (request.X, *request.beside.values()))):
-        raise TypeError("instruments cannot go with a sparse matrix; give categories in a formula")
-    parts = {role: _side(value, role, None, False, place) for role, value in request.beside.items()}
-    sides.update((role, side.blocks) for role, side in parts.items())
-    parts = {"X": X, **parts}
+def _all_features(parts: dict[str, _Side]) -> _Side:
+    """X and the arguments beside it, such as the instruments, as one set of columns."""
     names = [
         n
         for role, side in parts.items()
@@ -120,7 +112,7 @@ def _joined(X: _Side, request: Request, sides: dict[str, list[Sliceable]], place
 
 def width_of(value: Any) -> int:
     """The columns in an argument such as X."""
-    if is_spark(value):  # which opening the source refuses
+    if is_spark(value):  # opening the source will refuse it
         return 1
     shape = (
         (0, len(value)) if is_mapping(value) else getattr(value, "shape", None) or np.shape(value)
@@ -128,7 +120,7 @@ def width_of(value: Any) -> int:
     return int(shape[1]) if len(shape) > 1 else 1
 
 
-def _values(value: Any) -> Sequence[Any]:
+def _mapping_values(value: Any) -> Sequence[Any]:
     return list(value.values()) if is_mapping(value) else [value]
 
 
@@ -168,7 +160,8 @@ def _target_names(y: _Side, features: tuple[str, ...], known: Schema | None) -> 
     expected = known.targets if known else ()
     if not y.flat:
         return y.names or _unnamed("y", y.width, expected)
-    # A series that was computed from a feature inherits its name, and "y" stands for none.
+    # A series' name is ignored if it is a feature's, as when y was computed from that feature,
+    # or if the earlier rows' target had no name and so was called "y".
     if y.names and y.names[0] not in features and expected != ("y",):
         return y.names
     return expected if len(expected) == 1 else ("y",)

@@ -1,4 +1,4 @@
-"""Designs, which make batches of chunks. This file has that of columns as they stand."""
+"""A design turns chunks into batches. The one here takes columns as they are, with no formula."""
 
 import dataclasses
 import functools
@@ -18,7 +18,7 @@ from linreg_fast._core.types import Array
 from linreg_fast._core.values import as_numbers, kind_of
 from linreg_fast._native.entries import Entries
 from linreg_fast._native.table import Table
-from linreg_fast._sources.frames.sparse import SparseRows
+from linreg_fast._sources.frames.sparse import CsrSlice
 from linreg_fast._sources.request import Request, names_in
 from linreg_fast._sources.tables import Data
 from linreg_fast._sums.batch import Batch
@@ -48,12 +48,13 @@ class PlainDesign:
 
     def batches(self, chunk: Chunk) -> Iterator[Batch]:
         batch = self.batch(chunk)
-        return iter([batch]) if batch.table.entries else batch.split()  # its zeros take no memory
+        # A sparse batch is not split, since its zeros take no memory.
+        return iter([batch]) if batch.table.entries else batch.split()
 
     def batch(self, chunk: Chunk) -> Batch:
         columns: list[Any] = [chunk.columns[name] for name in self.numbers]
         entries = None
-        if columns and isinstance(columns[0], SparseRows):
+        if columns and isinstance(columns[0], CsrSlice):
             columns[0], entries = columns[0].for_kernels()
         pairs = zip(columns, self.numbers, strict=True)
         arrays = [as_numbers(column, f"column {name!r}") for column, name in pairs]
@@ -91,8 +92,10 @@ def make_batch(
     entries: Entries | None = None,
 ) -> Batch:
     """``arrays`` hold the features, the targets and the weights. The labels are in the chunk."""
-    if schema.layout is None:  # a formula's columns are made, so its design tells their types
-        schema = _typed(schema, tuple((kind_of(array), array[:1].size) for array in arrays))
+    if schema.layout is None:  # a formula's design records the types of its inputs itself
+        schema = _with_array_types(
+            schema, tuple((kind_of(array), array[:1].size) for array in arrays)
+        )
         if any(map(metadata_of, arrays)):
             spread = (array for array in arrays for _ in range(array[:1].size))
             schema = with_zones(schema, zip(schema.columns, spread, strict=False))
@@ -100,7 +103,7 @@ def make_batch(
     if len(keys.get("time", ())) == 1:
         times, categories = sortable_times(keys["time"][0])
         keys["time"] = (times,)
-        if kind_of(times):  # as a type, so that batches whose categories differ do not merge
+        if kind_of(times):  # recorded as a type, so batches with other categories cannot merge
             kind = "time=", categories or "numbers or dates"
             schema = dataclasses.replace(schema, types=(*schema.types, kind))
     table = Table(
@@ -120,7 +123,7 @@ def make_batch(
 
 
 @functools.lru_cache(maxsize=16)
-def _typed(schema: Schema, arrays: tuple[tuple[str | None, int], ...]) -> Schema:
+def _with_array_types(schema: Schema, arrays: tuple[tuple[str | None, int], ...]) -> Schema:
     """Given each array's kind and width. Cached, since short chunks ask for the same each time."""
     kinds = (kind for kind, width in arrays for _ in range(width))
     return with_types(schema, zip(schema.columns, kinds, strict=False))

@@ -99,38 +99,46 @@ class Request:
             absorb = terms or absorb
         if absorb is None and not named:
             return self
-        absorb = list(known) if absorb is None else _in_order(absorb, known)
+        absorb = list(known) if absorb is None else _in_known_order(absorb, known)
         return dataclasses.replace(self, X=X, keys={**self.keys, "absorb": absorb}, intercept=True)
+
+    @property
+    def numbers(self) -> dict[str, Any]:
+        """The arguments to read as numbers, by name and with X first."""
+        numbers = {"X": self.X, **self.beside}
+        if self.needs_y:
+            numbers["y"] = self.y
+        if self.weights is not None:
+            numbers["weights"] = self.weights
+        return numbers
 
     def terms(self, argument: str) -> list[Any]:
         """The effects of "absorb", or the ways of "cluster", each as it was given."""
         if (value := self.keys.get(argument)) is None:
             return []
         if self.data is None:
-            return _columns(value)
+            return _label_columns(value)
         if not (names := names_in(value, argument)):
             raise ValueError(f"{argument} names no columns")
         return list(dict.fromkeys(names) if argument == "absorb" else names)
 
     def key_columns(self) -> dict[str, list[Any]]:
         """The columns of labels, or their names, by role: "by", "absorb", "absorb 2" and so on."""
-        found = {}
+        found, by_name = {}, self.data is not None
         for role, value in self.keys.items():
             if role in WITH_TERMS:
                 for k, term in enumerate(self.terms(role), 1):
-                    found[f"{role} {k}" if k > 1 else role] = self._combined(term)
+                    columns = (
+                        columns_of_term(term, self.available) if by_name else _label_columns(term)
+                    )
+                    found[f"{role} {k}" if k > 1 else role] = columns
             else:
-                found[role] = _columns(value) if self.data is None else list(names_in(value, role))
+                found[role] = list(names_in(value, role)) if by_name else _label_columns(value)
         return found
-
-    def _combined(self, term: Any) -> list[Any]:
-        if self.data is None:
-            return _columns(term)
-        return columns_of_term(term, self.available)
 
     @property
     def has_compound_terms(self) -> bool:
-        """Whether it takes the data's names to tell which columns the terms mean."""
+        """Whether a term such as "a^b" could be one column or several; the data's names decide."""
         terms = (term for argument in WITH_TERMS for term in self.terms(argument))
         return any(columns_of_term(term) != [term] for term in terms)
 
@@ -157,7 +165,7 @@ class Request:
         return (self.missing or (self.known and self.known.missing)) == "drop"
 
     def refuse_csv_options(self) -> None:
-        """Ignored, ``na_values=[-999]`` would leave those values in the fit."""
+        """If ``na_values=[-999]`` were silently ignored, those values would stay in the fit."""
         for name in self.csv:
             raise ValueError(f"{name}= applies only to CSV files")
 
@@ -190,11 +198,11 @@ def columns_of_term(term: str, available: Container[str] = ()) -> list[str]:
     return [term[2:-1].strip() if term.startswith("C(") and term.endswith(")") else term]
 
 
-def _in_order(effects: Any, known: Sequence[str]) -> Any:
+def _in_known_order(effects: Any, known: Sequence[str]) -> Any:
     if len(known) < 2:
         return effects
     by_name = isinstance(effects, list | tuple) and all(isinstance(e, str) for e in effects)
-    given = effects if by_name else _columns(effects)
+    given = effects if by_name else _label_columns(effects)
     names = [effect if by_name else getattr(effect, "name", None) for effect in given]
     if len(names) == len(known) and set(names) == set(known):
         return [given[names.index(name)] for name in known]
@@ -203,11 +211,11 @@ def _in_order(effects: Any, known: Sequence[str]) -> Any:
     return effects
 
 
-def _columns(value: Any) -> list[Any]:
+def _label_columns(value: Any) -> list[Any]:
     if is_frame(value):
         return [frame_series(value, j) for j in range(value.shape[1])]
     first: Any = value[0] if isinstance(value, tuple | list) and value else None
-    if is_spark(value) or is_spark(first):  # which opening the source refuses
+    if is_spark(value) or is_spark(first):  # opening the source will refuse it
         return [value]
     if getattr(value, "ndim", 1) == 2:
         return [value[name] for name in value.columns] if hasattr(value, "columns") else [*value.T]

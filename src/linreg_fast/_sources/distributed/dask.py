@@ -17,7 +17,7 @@ from linreg_fast._core.parts import Outputs, Parts, PerRow, joining, reducing
 from linreg_fast._core.spelling import positions
 from linreg_fast._core.types import Floats, T
 from linreg_fast._sources.distributed import not_sequential, partition_start, task_threads
-from linreg_fast._sources.frames.series import index_names
+from linreg_fast._sources.frames.indexes import index_names
 from linreg_fast._sources.frames.table import read_table, table_names
 from linreg_fast._sources.tables import Data
 
@@ -40,13 +40,13 @@ class DaskFrame(Data):
         columns, chosen = self.given.columns, positions(wanted, self.names).values()
         used = self.given[[columns[j] for j in chosen if j < len(columns)]]  # and the index
         n_threads = task_threads(self.request)
-        return _Partitions(
+        return _DaskChunks(
             used, lambda k, rows: read_table(rows, wanted, partition_start(k), n_threads)
         )
 
 
 @dataclass
-class _Partitions(Parts[Chunk]):
+class _DaskChunks(Parts[Chunk]):
     frame: Any
     chunks: Callable[[int, Any], Iterable[Chunk]]  # of a partition, given its number and its rows
 
@@ -62,7 +62,7 @@ class _Partitions(Parts[Chunk]):
 
 
 def partitions(frame: Any) -> list[Any]:
-    """The partitions of a frame as delayed values. Simplified, it reads only its own columns.
+    """The partitions of a frame as delayed values. Simplify it first, to skip unused columns.
 
     Full optimisation would also join Parquet partitions, by a factor that depends on the columns.
     """

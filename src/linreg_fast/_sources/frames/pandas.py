@@ -19,11 +19,12 @@ NUMBERS = {"integer", "floating", "mixed-integer-float", "decimal"}
 TIMES, DURATIONS = {"date", "datetime", "datetime64"}, {"timedelta", "timedelta64"}
 
 
-def layout(series: Any) -> tuple[bool, list[int]]:
+def memory_layout(series: Any, role: Role) -> tuple[bool, list[int]]:
     """Whether the values can be read in place, and where each piece of them ends."""
     kind = series.dtype
     plain = isinstance(kind, np.dtype) and kind.kind != "O"
-    return plain or isinstance(kind, pd.CategoricalDtype | pd.DatetimeTZDtype), []
+    coded = isinstance(kind, pd.CategoricalDtype) and role != "number"
+    return plain or coded or isinstance(kind, pd.DatetimeTZDtype), []
 
 
 def to_column(series: Any, role: Role, label: str) -> Column:
@@ -43,7 +44,7 @@ def to_column(series: Any, role: Role, label: str) -> Column:
         )
     if kind.kind in "biuf":
         return masked(array.to_numpy(kind.numpy_dtype, na_value=kind.type(0)), array.isna())
-    return _from_objects(series, role, label)
+    return _from_object_series(series, role, label)
 
 
 def _levels(levels: Any, label: str, chosen: Array | None) -> Column:
@@ -53,12 +54,12 @@ def _levels(levels: Any, label: str, chosen: Array | None) -> Column:
     return levels.to_numpy()
 
 
-def _from_objects(series: Any, role: Role, label: str) -> Column:
+def _from_object_series(series: Any, role: Role, label: str) -> Column:
     contents = pd.api.types.infer_dtype(series, skipna=True)
     if contents in TIMES:
         try:
             times = pd.DatetimeIndex(pd.to_datetime(series, utc=True))
-        except pd.errors.OutOfBoundsDatetime:  # of nanoseconds, which end in 2262
+        except pd.errors.OutOfBoundsDatetime:  # times in nanoseconds end in 2262
             times = pd.DatetimeIndex(series, dtype="datetime64[us, UTC]")
         return with_zone(times.tz_convert(None).to_numpy(), zone_of_objects(series.to_numpy()))
     if contents in DURATIONS:

@@ -52,8 +52,8 @@ def _library(value: Any) -> str | None:
     return next((name for kind, name in SERIES.items() if is_a(value, *kind)), None)
 
 
-def _reader(series: Any) -> tuple[Any, Any]:
-    """That module, and the series as it takes it. Importing the module imports its library."""
+def _module_for(series: Any) -> tuple[Any, Any]:
+    """The module that reads a series, and the series in the form that this module expects."""
     if _library(series) == "pandas" and not is_a(series, "pandas", "Series"):
         series = sys.modules["pandas"].Series(series, copy=False)
     if _library(series) == "pandas" and getattr(series.dtype, "storage", "").startswith("pyarrow"):
@@ -72,26 +72,21 @@ def frame_names(frame: Any) -> list[str]:
     return list(map(str, frame.columns))
 
 
-def index_names(frame: Any) -> list[str]:
-    """The levels of a pandas frame's index that can be named like further columns."""
-    return list(indexes.index_names(frame)) if is_a(frame, "pandas", "DataFrame") else []
-
-
 def saved_index(frame: Any) -> list[str]:
     """The names that stand for an index, in a pandas frame or in Arrow's copy of one."""
     if is_a(frame, "pyarrow", "Table", "RecordBatch"):
         return indexes.index_columns(frame.schema)
-    return index_names(frame)
+    return indexes.index_names(frame)
 
 
 def frame_series(frame: Any, position: int) -> Any:
-    """A column. The positions after the last are those of :func:`index_names`."""
+    """A column. The positions after the last are those of ``indexes.index_names``."""
     if isinstance(frame, Mapping):
         return frame[next(itertools.islice(frame, position, None))]
     if is_a(frame, "pandas", "DataFrame"):
         if (beyond := position - frame.shape[1]) < 0:
             return frame.iloc[:, position]
-        return indexes.index_level(frame, list(indexes.index_names(frame).values())[beyond])
+        return indexes.index_level(frame, indexes.index_names(frame)[beyond])
     if is_a(frame, "polars", "DataFrame"):
         return frame.to_series(position)
     if isinstance(frame, np.ndarray):
@@ -116,13 +111,10 @@ def sliceable(
             values = as_key(values, label)
         check_finite_times(values, label, place.name)
         return Sliceable.of(values)
-    reader, values = _reader(values)
+    module, values = _module_for(values)
     if _library(values) == "polars" and role != "number":
-        values = reader.without_long_enum(values)
-    in_place, borders = reader.layout(values)
-    categories = _library(values) == "pandas" and values.dtype.name == "category"
-    text = _library(values) == "arrow" and values.type == "large_string" and not values.null_count
-    in_place = (in_place and not (categories and role == "number")) or (text and role == "label")
+        values = module.without_long_enum(values)
+    in_place, borders = module.memory_layout(values, role)
     if in_place and len(borders) <= 1:
         return Sliceable.of(converted(values, role, label, place))
     rows = getattr(values, "iloc", values)
@@ -136,8 +128,8 @@ def sliceable(
 def converted(series: Any, role: Role, label: str, place: Place) -> Column:
     """A whole series, as a chunk holds it."""
     of_origin = f"{label} of {place.origin}" if place.origin else label
-    reader, series = _reader(series)
-    column = reader.to_column(series, role, of_origin)
+    module, series = _module_for(series)
+    column = module.to_column(series, role, of_origin)
     check_finite_times(column, label, place.name)
     if role != "number":
         return column
