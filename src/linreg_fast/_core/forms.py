@@ -16,7 +16,7 @@ from linreg_fast._core.errors import warn
 from linreg_fast._core.remembering import remembered
 from linreg_fast._core.time.periods import is_period
 from linreg_fast._core.time.zones import as_instant
-from linreg_fast._core.types import Floats, T
+from linreg_fast._core.types import Floats
 from linreg_fast._native.labels.texts import Texts, texts_of
 
 # A decimal of this many digits can always be told from its float32. With more, 1048576.2 would be
@@ -28,11 +28,6 @@ FEW_LABELS = 32
 
 # The powers of ten that float64 holds exactly.
 _POWERS = np.array([float(10**k) for k in range(23)])
-
-
-def composed(label: T) -> T | str:
-    """Text with each accent joined to its letter. The two forms look alike, and are unequal."""
-    return unicodedata.normalize("NFC", label) if isinstance(label, str) else label
 
 
 def float_forms(values: Floats) -> tuple[Floats, Floats]:
@@ -52,7 +47,7 @@ def float_forms(values: Floats) -> tuple[Floats, Floats]:
 def usual_form(label: Any) -> Any:
     """What all the forms of a label have in common. Most labels have no other, and are returned."""
     if isinstance(label, str):
-        return unicodedata.normalize("NFC", label)
+        return unicodedata.normalize("NFC", label)  # joins each accent to its letter
     if isinstance(label, float | np.float32):
         if (number := float(label)).is_integer() or float(np.float32(number)) != number:
             return label

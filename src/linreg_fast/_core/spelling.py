@@ -2,6 +2,7 @@
 
 import functools
 import re
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from contextlib import suppress
@@ -10,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from linreg_fast._core.errors import DataError, listing
-from linreg_fast._core.forms import composed, usual_form
+from linreg_fast._core.forms import usual_form
 from linreg_fast._core.time.zones import as_instant
 
 # ISO 8601 without an offset, from the year alone down to fractions of a second.
@@ -20,23 +21,18 @@ _DECIMAL = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 
 
 def tidy(text: str) -> str:
-    """Composed, and without the padding that some readers of CSV keep and others drop."""
-    return composed(text).strip()
-
-
-def match_labels(labels: Iterable[Any], known: Sequence[Any], name: str) -> list[int]:
-    """The position of each label among the ``known`` ones of the column ``name``, or -1.
-
-    An equal one goes first, and then one with the same usual form. Otherwise text matches text that
-    differs in its padding or its spelling of a time, and matches the number or boolean that it
-    spells. But "020" is not "20": neither has lost anything on the way. A label with two matches is
-    an error.
-    """
-    return list(map(label_finder(known, name), labels))
+    """With accents joined to their letters, and without the padding that some CSV readers keep."""
+    return unicodedata.normalize("NFC", text).strip()
 
 
 def label_finder(known: Sequence[Any], name: str) -> Callable[[Any], int]:
-    """:func:`match_labels` for one label at a time."""
+    """A function that gives a label's position among the ``known`` ones of column ``name``, or -1.
+
+    An equal one goes first, and then one with the same usual form. Otherwise text matches text that
+    differs in its padding or its spelling of a time, and matches the number or boolean that it
+    spells. But "020" is not "20": both are still text, so no reader has dropped a zero. A label
+    with two matches is an error.
+    """
     exact = {label: k for k, label in enumerate(known)}
 
     @functools.cache

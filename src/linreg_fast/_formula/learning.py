@@ -8,7 +8,7 @@ import dataclasses
 import functools
 import itertools
 import math
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,7 +19,7 @@ from linreg_fast._core.chunks import Read
 from linreg_fast._core.errors import DataError
 from linreg_fast._core.types import Array, Floats
 from linreg_fast._formula.formula import Factor, Formula, Tree
-from linreg_fast._formula.operations import as_real, monic
+from linreg_fast._formula.operations import as_real, monic, subtrees
 from linreg_fast._formula.parsing.syntax import STATEFUL, is_stateful
 from linreg_fast._formula.reading import Reader, computed
 from linreg_fast._formula.slices import Slice
@@ -53,10 +53,10 @@ def learn(formula: Formula, reader: Reader, read: Read) -> Formula:
     return formula
 
 
-def _innermost(tree: Tree) -> Iterator[Tree]:
-    if tree[0] not in ("column", "constant"):
-        inner = [found for operand in tree[1:] for found in _innermost(operand)]
-        yield from inner or ([tree] if tree[0] in STATEFUL else [])
+def _innermost(tree: Tree) -> list[Tree]:
+    """The transforms that have no other inside them, and so can be learned first."""
+    transforms = (node for node in subtrees(tree) if node[0] in STATEFUL)
+    return [node for node in transforms if not is_stateful(node[1])]
 
 
 def _with(settled: dict[Tree, Tree], factor: Factor) -> Factor:
@@ -128,55 +128,47 @@ def _sums(x: Array, weights: Floats) -> Sums:
         raise DataError("a weight is infinite, or poly() overflows; rescale its column") from None
 
 
-def _constant(value: Any) -> Tree:
-    return "constant", value
-
-
 def _scale(name: str, x: Tree, center: bool, rescale: bool, ddof: float) -> Learner:
     sums = yield Question(_sums, Sums.merge)
     mean, rest = map(float, sums.means[:, 0])
     squares = float((sums.squares if center else sums.raw_squares)[0])
     if center and 2**53 <= abs(mean) < 2**63:  # as integers first, which is exact
-        x = "subtract", ("subtract", x, _constant(int(mean))), _constant(rest)
+        x = "subtract", ("subtract", x, ("constant", int(mean))), ("constant", rest)
     elif center:
-        x = "subtract", x, _constant(mean)
+        x = "subtract", x, ("constant", mean)
     if not rescale:
         return x
     if not (0 < squares < math.inf and sums.weight > ddof):
         raise DataError(f"{name} needs values that vary, and whose squares fit in float64")
-    return "divide", x, _constant(math.sqrt(squares / (sums.weight - ddof)))
+    return "divide", x, ("constant", math.sqrt(squares / (sums.weight - ddof)))
 
 
 def _poly(name: str, x: Tree, degree: int) -> Learner:
+    """Each pass gives the constants of one more orthogonal polynomial."""
     means: tuple[float, ...] = ()
     squares: tuple[float, ...] = ()
+    enough = degree + 1  # distinct values
+
+    def summarise(values: Array, counts: Floats) -> tuple[Sums, Array]:
+        """The sums of x weighted by the square of the last polynomial, and some distinct values."""
+        values = values.astype(np.float64)
+        distinct = np.unique(values[:1024])
+        with np.errstate(all="ignore"):
+            last = next(itertools.islice(monic(values, means, squares), len(means), None))
+            sums = _sums(values, counts * last**2)
+        return sums, (distinct if len(distinct) >= enough else np.unique(values))[:enough]
+
+    def merge(first: tuple[Sums, Array], second: tuple[Sums, Array]) -> tuple[Sums, Array]:
+        return first[0].merge(second[0]), np.union1d(first[1], second[1])[:enough]
+
     for _ in range(degree + 1):
-        summarise = functools.partial(_poly_step, means, squares, degree + 1)
-        sums, distinct = yield Question(summarise, functools.partial(_poly_merge, degree + 1))
-        if len(distinct) <= degree:
+        sums, distinct = yield Question(summarise, merge)
+        if len(distinct) < enough:
             raise DataError(f"{name} needs more than {degree} distinct value(s)")
         if not 1e-290 < sums.weight < 1e290:
             raise DataError(f"{name} is beyond the range of float64; rescale its column")
         means, squares = (*means, float(sums.mean[0])), (*squares, sums.weight)
-    return "polynomials", x, _constant(means[:-1]), _constant(squares)
-
-
-def _poly_step(
-    means: tuple[float, ...], squares: tuple[float, ...], enough: int, x: Array, counts: Floats
-) -> tuple[Sums, Array]:
-    """The sums of x weighted by the square of the last polynomial, and some distinct values."""
-    x = x.astype(np.float64)
-    distinct = np.unique(x[:1024])
-    with np.errstate(all="ignore"):
-        last = next(itertools.islice(monic(x, means, squares), len(means), None))
-        sums = _sums(x, counts * last**2)
-    return sums, (distinct if len(distinct) >= enough else np.unique(x))[:enough]
-
-
-def _poly_merge(
-    enough: int, first: tuple[Sums, Array], second: tuple[Sums, Array]
-) -> tuple[Sums, Array]:
-    return first[0].merge(second[0]), np.union1d(first[1], second[1])[:enough]
+    return "polynomials", x, ("constant", means[:-1]), ("constant", squares)
 
 
 def _bs(
@@ -200,7 +192,7 @@ def _bs(
     knots = lower, *inner, upper
     if lower >= upper or list(knots) != sorted(knots):
         raise DataError(f"{name} needs values that vary, and knots from {lower} to {upper}")
-    return "splines", x, _constant(knots), _constant(degree), _constant(whole)
+    return "splines", x, ("constant", knots), ("constant", degree), ("constant", whole)
 
 
 def _ranked(ranks: Floats) -> Generator[Question, Any, Floats]:

@@ -13,7 +13,7 @@ import numpy as np
 from linreg_fast._core.errors import DataError, listing
 from linreg_fast._core.forms import lookalikes, usual_form, warn_of_lookalikes
 from linreg_fast._core.labels import Coded, Codes, Key, LabelIndex, as_coded, unknown_labels
-from linreg_fast._core.spelling import label_finder, match_labels
+from linreg_fast._core.spelling import label_finder
 from linreg_fast._core.time.periods import as_periods, is_period, period_type
 from linreg_fast._core.time.zones import as_instant
 from linreg_fast._core.types import Array
@@ -50,7 +50,10 @@ class Levels:
         distinct = list(values)
         examples = {_KINDS[type(value)]: value for value in distinct}
         if len(examples) > 1 and examples.keys() != {"integer", "float"}:
-            raise _mixed(factor, list(examples.values()))
+            raise DataError(
+                f"the levels of {factor} are of different types, such as "
+                f"{listing(list(examples.values()))}; give the column one type in all rows"
+            )
         kind = min(examples, default="")
         if kind == "boolean" and not declared:
             return BOOLEAN
@@ -101,7 +104,7 @@ class Levels:
         by_position = positions and type(wanted) is int and self.kind == "text"
         if by_position and -len(self.values) <= int(wanted) < len(self.values):
             return self.values[int(wanted)]
-        (position,) = match_labels([wanted], self.values, "Treatment()")
+        position = label_finder(self.values, "Treatment()")(wanted)
         return wanted if position < 0 else self.values[position]
 
     def warn_of_lookalikes(self, factor: str) -> None:
@@ -185,20 +188,6 @@ def as_levels(coded: Coded, column: Key, find: Callable[[Level], int] | None) ->
         return levels
     printed = map(str, as_periods(levels, kind))
     return [text if find(text) >= 0 else own for text, own in zip(printed, levels, strict=True)]
-
-
-def own_order(categories: Iterable[Any]) -> tuple[Level, ...]:
-    """The categories of a column's type as levels; none if sorting gives the same order."""
-    order = list(map(as_level, categories))
-    mixed = len({isinstance(level, str) for level in order}) > 1
-    return tuple(order) if mixed or order != sorted(order) else ()
-
-
-def _mixed(factor: str, examples: list[Level]) -> DataError:
-    return DataError(
-        f"the levels of {factor} are of different types, such as {listing(examples)}; "
-        "give the column one type in all rows"
-    )
 
 
 def codes_as_spelled(groups: LabelIndex, keys: Sequence[Key], name: str) -> Codes:

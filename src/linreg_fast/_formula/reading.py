@@ -164,7 +164,7 @@ class Reader:
         return {f.name: self._read(rows, f, screen, room.get(f.name)) for f in self.factors}
 
     def _read(
-        self, rows: Slice, factor: Factor, screen: Screen, out: Floats | None = None
+        self, rows: Slice, factor: Factor, screen: Screen, out: Floats | None
     ) -> list[Array] | Category:
         name, column = factor.name, factor.column
         levels = self.known.get(name, factor.levels)

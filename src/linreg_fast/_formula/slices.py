@@ -12,7 +12,7 @@ from linreg_fast._core.labels import MAX_ORDERED, Coded, as_coded, coded_text, m
 from linreg_fast._core.spelling import tidy
 from linreg_fast._core.types import Array
 from linreg_fast._core.values import as_numbers, decoded, typed
-from linreg_fast._formula.levels import Level, as_level, own_order
+from linreg_fast._formula.levels import Level, as_level
 
 Flags = NDArray[np.bool_]
 
@@ -98,9 +98,11 @@ class Slice:
     def order(self, name: str) -> tuple[Level, ...]:
         """The categories that the column's type lists, if their order is not the sorted one."""
         column = self.column(name)
-        if isinstance(column, Coded) and column.ordered and len(column.levels) <= MAX_ORDERED:
-            return own_order(column.levels)
-        return ()
+        if not (isinstance(column, Coded) and column.ordered and len(column.levels) <= MAX_ORDERED):
+            return ()
+        order = list(map(as_level, column.levels))
+        mixed = len({isinstance(level, str) for level in order}) > 1
+        return tuple(order) if mixed or order != sorted(order) else ()
 
     def shown(self, name: str, row: int) -> str:
         return repr(self.anything(name)[row : row + 1].tolist()[0])

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from linreg_fast._core.errors import DataError
 from linreg_fast._core.spelling import spellings
 from linreg_fast._formula.formula import Factor, Formula
-from linreg_fast._formula.operations import SEVERAL_COLUMNS, uses
+from linreg_fast._formula.operations import SEVERAL_COLUMNS, inputs
 from linreg_fast._formula.parsing.grammar import Node, Operation, Sum, read_parts
 from linreg_fast._formula.parsing.terms import INTERCEPT, POWER, Algebra
 from linreg_fast._formula.parsing.tokens import WORD, FormulaError, cut_at, split
@@ -72,7 +72,7 @@ def _formula(text: str, available: Sequence[str] | None, reserved: Sequence[str]
         )
         raise FormulaError(f"it must have the form 'y ~ a + b'{remedy}")
     targets = tuple(dict.fromkeys(_targets(parts[0])))
-    taken = [*reserved, *(name for target in targets for name, _ in uses(target.tree))]
+    taken = [*reserved, *(name for target in targets for name in inputs(target))]
     algebra = Algebra(functools.partial(_dot, available, taken))
     terms = algebra.model(parts[1])
     names = dict.fromkeys(name for term in terms.values() for name in term)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from linreg_fast._core.errors import DataError, listing
 from linreg_fast._formula.formula import Term
 from linreg_fast._formula.layout import Layout, Product
-from linreg_fast._formula.operations import inputs, uses
+from linreg_fast._formula.operations import inputs
 from linreg_fast._formula.parsing import parse
 from linreg_fast._formula.parsing.tokens import cut_at, split
 
@@ -54,7 +54,9 @@ class Instrumented:
         """
         target, features = cut_at(self.model, "~")
         words = [word.strip("`") for word in split(features or "")]
-        terms = _columns(f"{target} ~ {self.endogenous} + {self.instruments}")
+        formula = parse(f"{target} ~ {self.endogenous} + {self.instruments}", None)
+        read = {factor.name: inputs(factor) for factor in formula.factors}
+        terms = [{column for name in term for column in read[name]} for term in formula.terms]
         alone = set[str]().union(*(term for term in terms if len(term) == 1))
         doubtful = set[str]().union(*filter(alone.isdisjoint, terms)).difference(words)
         if doubtful and "." in words:
@@ -67,7 +69,7 @@ class Instrumented:
     def roles(self, layout: Layout) -> tuple[list[int], list[int], list[int]]:
         """Where the features, the instruments and the endogenous columns are in ``joined``."""
         formula, left = layout.formula, f"{cut_at(self.model, '~')[0]} ~ "
-        columns = [name for f in formula.factors + formula.targets for name, _ in uses(f.tree)]
+        columns = [name for f in formula.factors + formula.targets for name in inputs(f)]
         columns += [word.strip("`") for word in split(self.model)]
 
         def terms_of(text: str) -> set[frozenset[str]]:
@@ -87,13 +89,6 @@ class Instrumented:
         own = {position[key]: _owner(key, terms) in endogenous for key in wanted}
         others = [j for j in position.values() if j not in own]
         return [j for j in own if not own[j]], others, [j for j in own if own[j]]
-
-
-def _columns(text: str) -> list[set[str]]:
-    """The columns that each term reads."""
-    formula = parse(text, None)
-    read = {factor.name: inputs(factor) for factor in formula.factors}
-    return [{column for name in term for column in read[name]} for term in formula.terms]
 
 
 def _stage(

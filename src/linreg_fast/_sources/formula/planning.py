@@ -15,7 +15,7 @@ from linreg_fast._formula.layout import Layout
 from linreg_fast._formula.learning import learn, unsettled
 from linreg_fast._formula.levels import BOOLEAN, NO_LEVELS, Level, Levels
 from linreg_fast._formula.lookahead import check_no_lookahead
-from linreg_fast._formula.operations import COMPARISONS, LOGIC, uses
+from linreg_fast._formula.operations import COMPARISONS, LOGIC, inputs
 from linreg_fast._formula.parsing import parse
 from linreg_fast._formula.reading import Category, Reader
 from linreg_fast._formula.slices import Slice
@@ -149,9 +149,7 @@ def _plan(schema: Schema, request: Request, data: Data, written: Formula) -> For
     layout = _layout(formula, found, final=True)
     if formula.learned and request.in_windows:
         check_no_lookahead(written, layout.categories)
-    layout.check_complete()
-    for name, levels in layout.categories.items():
-        levels.warn_of_lookalikes(name)
+    _layout(formula, found).check_complete()  # only an open layout warns of lookalike levels
     targets = tuple(target.name for target in formula.targets)
     check_width(len(layout.names), len(targets))
     check_unique(layout.names + targets)
@@ -191,7 +189,7 @@ def _reader(formula: Formula, schema: Schema, request: Request) -> Reader:
         if factor.column == factor.name and factor.name not in in_products:
             plain.add(factor.name)
         else:
-            worked_on.update(name for name, _ in uses(factor.tree))
+            worked_on.update(inputs(factor))
     return Reader(
         formula.factors,
         targets,
