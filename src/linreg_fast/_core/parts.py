@@ -89,7 +89,7 @@ class _Converted(Parts[Q]):
         return self.parts.reduce(reducing(self.convert, function, merge), merge)
 
     def map(self, function: Callable[[Q], PerRow], outputs: Outputs) -> tuple[Any, ...]:
-        return self.parts.map(joining(self.convert, function), outputs)
+        return self.parts.map(concatenating(self.convert, function), outputs)
 
 
 def reducing(
@@ -105,14 +105,14 @@ def reducing(
     return task
 
 
-def joining(
+def concatenating(
     read: Callable[..., Iterable[P]], function: Callable[[P], PerRow]
 ) -> Callable[..., PerRow]:
     """The same for values per row."""
-    return lambda *given: joined(map(function, read(*given)))
+    return lambda *given: concatenated(map(function, read(*given)))
 
 
-def joined(results: Iterable[PerRow], n_rows: int | None = None) -> tuple[Floats, ...]:
+def concatenated(results: Iterable[PerRow], n_rows: int | None = None) -> tuple[Floats, ...]:
     """Each output's arrays, end to end. Knowing their total length saves holding them twice."""
     if n_rows is None:
         parts = zip(*results, strict=True)

@@ -23,7 +23,7 @@ def sortable_times(key: Key) -> tuple[Key, str | None]:
     """
     if isinstance(key, Coded) and key.ranked and len(key.levels) <= MAX_ORDERED:
         with suppress(DataError):
-            if ((values := _values(key.levels))[:-1] < values[1:]).all():
+            if ((values := _sortable_labels(key.levels))[:-1] < values[1:]).all():
                 return Coded(key.codes, values), None
         names = list(map(str, key.levels))
         name = f"the categories {listing(names, 4)} ({zlib.crc32(ascii(names).encode()):08x})"
@@ -31,18 +31,18 @@ def sortable_times(key: Key) -> tuple[Key, str | None]:
     if not isinstance(key, Coded) and key.dtype.kind in "biufmM":
         return key, None
     coded = as_coded(key)
-    return Coded(coded.codes, _values(coded.levels)) if len(coded.levels) else key, None
+    return Coded(coded.codes, _sortable_labels(coded.levels)) if len(coded.levels) else key, None
 
 
-def _values(labels: Array) -> Array:
+def _sortable_labels(labels: Array) -> Array:
     if (values := typed(labels)).dtype.kind in "biufmM":
         return values
     if all(isinstance(label, datetime.timedelta | np.timedelta64) for label in labels):
         return np.array([np.timedelta64(getattr(label, "asm8", label)) for label in labels])
-    return typed(np.fromiter(map(_time, labels.tolist()), object, len(labels)))
+    return typed(np.fromiter(map(_label_as_time, labels.tolist()), object, len(labels)))
 
 
-def _time(label: Any) -> Any:
+def _label_as_time(label: Any) -> Any:
     """NumPy would read the text 20200101 as a year, so text must start like 2020-01."""
     if isinstance(label, datetime.date | np.datetime64):
         return label

@@ -124,7 +124,7 @@ def _with_dates(factor: Factor, rewrite: Rewrite) -> Factor:
 def _in_utc(factor: str, zones: Zones, column: str, text: str) -> str:
     own = sorted(zone for name, zone in zones if name == column)
     periods = [kind for kind in own if kind.startswith(PERIOD)]
-    if periods and (start := _period_start(factor, text, periods)):
+    if periods and (start := _start_of_printed_period(factor, text, periods)):
         return start
     own = sorted({"UTC" if zone in periods else zone for zone in own})
     if own == ["UTC"] or QUARTER.fullmatch(text):
@@ -143,7 +143,7 @@ def _in_utc(factor: str, zones: Zones, column: str, text: str) -> str:
     return str(as_level(time - np.timedelta64(offset))) if offset else text
 
 
-def _period_start(factor: str, text: str, kinds: list[str]) -> str | None:
+def _start_of_printed_period(factor: str, text: str, kinds: list[str]) -> str | None:
     """The start of the period that prints as this text, if there is one."""
     starts = set()
     for kind in kinds:

@@ -59,7 +59,7 @@ class Layout:
     @remembered
     def columns(self) -> Mapping[Product, str]:
         """The name of each column, in order."""
-        return _columns(self)
+        return _named_columns(self)
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -68,7 +68,7 @@ class Layout:
     @property
     def unstored(self) -> dict[str, Level | None]:
         """The reference level of each category for which an open layout has no column of it."""
-        reduced = _without_reference(self)
+        reduced = _always_reduced(self)
         return {f.name: self.reference(f) for f in self.formula.factors if f.name in reduced}
 
     def reference(self, factor: Factor) -> Level | None:
@@ -110,7 +110,7 @@ class Layout:
             own[f.name].union(theirs[f.name], f.name) if f.name in own else None
             for f in self.formula.factors
         )
-        if _without_reference(self) != _without_reference(other):
+        if _always_reduced(self) != _always_reduced(other):
             raise DataError(
                 f"cannot combine {self.formula.text!r} with {other.formula.text!r}; "
                 "write their terms in the same order"
@@ -144,7 +144,7 @@ class Layout:
 
 
 @functools.lru_cache(maxsize=32)
-def _columns(layout: Layout) -> dict[Product, str]:
+def _named_columns(layout: Layout) -> dict[Product, str]:
     formula, categories = layout.formula, layout.categories
     factors = {factor.name: factor for factor in formula.factors}
     counts = (sum(name in categories for name in term) for term in formula.terms)
@@ -153,7 +153,9 @@ def _columns(layout: Layout) -> dict[Product, str]:
     for name, levels in layout.bare_categories.items():
         levels.check_not_numbers(name, complete=False)
         if len(levels.values) > MAX_LEVELS_WITHOUT_C:
-            raise DataError(f"{_crowded(name, levels)}, or write {as_category(name)} to have them")
+            raise DataError(
+                f"{_id_advice(name, levels)}, or write {as_category(name)} to have them"
+            )
 
     def parts(name: str, reduced: bool) -> list[tuple[tuple[str, Level], str]]:
         factor = factors[name]
@@ -172,7 +174,7 @@ def _columns(layout: Layout) -> dict[Product, str]:
         ]
 
     choices, width = [], 0
-    for block in _blocks(layout):
+    for block in _codings(layout):
         choices.append([parts(*factor) for factor in block])
         width += math.prod(map(len, choices[-1]))
         if width > MAX_FEATURES:
@@ -185,7 +187,7 @@ def _columns(layout: Layout) -> dict[Product, str]:
     return columns
 
 
-def _blocks(layout: Layout) -> Iterable[Coding]:
+def _codings(layout: Layout) -> Iterable[Coding]:
     formula, categories = layout.formula, _to_code(layout)
     if not layout.final:
         return _margins(layout)
@@ -224,10 +226,10 @@ def _coded(formula: Formula, categories: Mapping[str, Levels], intercept: bool) 
     for term in _ordered(formula, categories):
         new = [sub for sub in _subterms(term, categories) if frozenset(sub) not in spanned]
         spanned.update(map(frozenset, new))
-        yield from _joined([tuple((name, name in categories) for name in sub) for sub in new])
+        yield from _recombined([tuple((name, name in categories) for name in sub) for sub in new])
 
 
-def _joined(blocks: list[Coding]) -> list[Coding]:
+def _recombined(blocks: list[Coding]) -> list[Coding]:
     """A block, and the same times a category less its reference, make the whole category's."""
     while True:
         for small, large in itertools.combinations(blocks, 2):
@@ -241,7 +243,7 @@ def _joined(blocks: list[Coding]) -> list[Coding]:
 
 
 def _margins(layout: Layout) -> Iterator[Coding]:
-    categories, reduced = layout.categories, _without_reference(layout)
+    categories, reduced = layout.categories, _always_reduced(layout)
     seen: set[frozenset[str]] = {frozenset()}
     for term in _ordered(layout.formula, categories):
         for sub in _subterms(term, categories):
@@ -250,7 +252,7 @@ def _margins(layout: Layout) -> Iterator[Coding]:
                 yield tuple((name, name in reduced) for name in sub)
 
 
-def _without_reference(layout: Layout) -> set[str]:
+def _always_reduced(layout: Layout) -> set[str]:
     """The categories whose reference is known already, and has a column in no model."""
     categories = _to_code(layout)
     declared = {name for name, levels in categories.items() if levels.declared}
@@ -266,11 +268,11 @@ def _too_wide(width: int, categories: Mapping[str, Levels]) -> DataError:
     message = f"the formula needs at least {width:,} columns, and the limit is {MAX_FEATURES:,}"
     if categories:
         name = max(categories, key=lambda name: len(categories[name].values))
-        message += f": {_crowded(name, categories[name])}"
+        message += f": {_id_advice(name, categories[name])}"
     return DataError(message)
 
 
-def _crowded(name: str, levels: Levels) -> str:
+def _id_advice(name: str, levels: Levels) -> str:
     return (
         f"{name} has at least {len(levels.values):,} levels, such as {listing(levels.values[:3])}; "
         "leave out an ID column, or pass it as absorb= for fixed effects without columns"

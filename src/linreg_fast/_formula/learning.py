@@ -48,8 +48,8 @@ def learn(formula: Formula, reader: Reader, read: Read) -> Formula:
     """The formula with constants in the place of all that depends on other rows."""
     while factors := unsettled(formula):
         names = {tree: factor.name for factor in factors for tree in _innermost(factor.tree)}
-        settled = _run(names, reader.for_only(factors), read)
-        formula = formula.with_each(functools.partial(_with, settled))
+        settled = _run_learners(names, reader.for_only(factors), read)
+        formula = formula.with_each(functools.partial(_with_settled, settled))
     return formula
 
 
@@ -59,7 +59,7 @@ def _innermost(tree: Tree) -> list[Tree]:
     return [node for node in transforms if not is_stateful(node[1])]
 
 
-def _with(settled: dict[Tree, Tree], factor: Factor) -> Factor:
+def _with_settled(settled: dict[Tree, Tree], factor: Factor) -> Factor:
     def replaced(tree: Tree) -> Tree:
         if tree[0] in ("column", "constant"):
             return tree
@@ -71,8 +71,12 @@ def _with(settled: dict[Tree, Tree], factor: Factor) -> Factor:
     return dataclasses.replace(factor, tree=tree, learned=True)
 
 
-def _run(names: dict[Tree, str], reader: Reader, read: Read) -> dict[Tree, Tree]:
-    kinds: dict[str, Callable[..., Learner]] = {"scale": _scale, "poly": _poly, "bs": _bs}
+def _run_learners(names: dict[Tree, str], reader: Reader, read: Read) -> dict[Tree, Tree]:
+    kinds: dict[str, Callable[..., Learner]] = {
+        "scale": _fit_scale,
+        "poly": _fit_poly,
+        "bs": _fit_bs,
+    }
     learners = {
         tree: kinds[tree[0]](name, tree[1], *(constant for _, constant in tree[2:]))
         for tree, name in names.items()
@@ -120,7 +124,7 @@ def _ask(
     return answers
 
 
-def _sums(x: Array, weights: Floats) -> Sums:
+def _weighted_sums(x: Array, weights: Floats) -> Sums:
     table = Table([x, weights], 1, weighted=True)
     try:
         return _kernels.gram(table, True)
@@ -128,8 +132,8 @@ def _sums(x: Array, weights: Floats) -> Sums:
         raise DataError("a weight is infinite, or poly() overflows; rescale its column") from None
 
 
-def _scale(name: str, x: Tree, center: bool, rescale: bool, ddof: float) -> Learner:
-    sums = yield Question(_sums, Sums.merge)
+def _fit_scale(name: str, x: Tree, center: bool, rescale: bool, ddof: float) -> Learner:
+    sums = yield Question(_weighted_sums, Sums.merge)
     mean, rest = map(float, sums.means[:, 0])
     squares = float((sums.squares if center else sums.raw_squares)[0])
     if center and 2**53 <= abs(mean) < 2**63:  # as integers first, which is exact
@@ -143,7 +147,7 @@ def _scale(name: str, x: Tree, center: bool, rescale: bool, ddof: float) -> Lear
     return "divide", x, ("constant", math.sqrt(squares / (sums.weight - ddof)))
 
 
-def _poly(name: str, x: Tree, degree: int) -> Learner:
+def _fit_poly(name: str, x: Tree, degree: int) -> Learner:
     """Each pass gives the constants of one more orthogonal polynomial."""
     means: tuple[float, ...] = ()
     squares: tuple[float, ...] = ()
@@ -155,7 +159,7 @@ def _poly(name: str, x: Tree, degree: int) -> Learner:
         distinct = np.unique(values[:1024])
         with np.errstate(all="ignore"):
             last = next(itertools.islice(monic(values, means, squares), len(means), None))
-            sums = _sums(values, counts * last**2)
+            sums = _weighted_sums(values, counts * last**2)
         return sums, (distinct if len(distinct) >= enough else np.unique(values))[:enough]
 
     def merge(first: tuple[Sums, Array], second: tuple[Sums, Array]) -> tuple[Sums, Array]:
@@ -171,7 +175,7 @@ def _poly(name: str, x: Tree, degree: int) -> Learner:
     return "polynomials", x, ("constant", means[:-1]), ("constant", squares)
 
 
-def _bs(
+def _fit_bs(
     name: str,
     x: Tree,
     n_quantiles: int,
@@ -181,12 +185,12 @@ def _bs(
     lower: float | None,
     upper: float | None,
 ) -> Learner:
-    sums = yield Question(_sums, Sums.merge)
+    sums = yield Question(_weighted_sums, Sums.merge)
     lower = float(sums.minimum[0]) if lower is None else lower
     upper = float(sums.maximum[0]) if upper is None else upper
     if n_quantiles:
         places = (sums.weight - 1) * np.linspace(0, 1, n_quantiles + 2)[1:-1]
-        found = yield from _ranked(np.concatenate([np.floor(places), np.ceil(places)]))
+        found = yield from _order_statistics(np.concatenate([np.floor(places), np.ceil(places)]))
         below, above = found.reshape(2, -1)
         inner = tuple((below + (above - below) * (places % 1)).tolist())
     knots = lower, *inner, upper
@@ -195,7 +199,7 @@ def _bs(
     return "splines", x, ("constant", knots), ("constant", degree), ("constant", whole)
 
 
-def _ranked(ranks: Floats) -> Generator[Question, Any, Floats]:
+def _order_statistics(ranks: Floats) -> Generator[Question, Any, Floats]:
     """The values at these places in sorted order, exactly, without holding the values."""
     found, ranks = np.zeros(len(ranks), np.uint64), ranks.copy()
     for shift in range(63 // DIGIT_BITS * DIGIT_BITS, -1, -DIGIT_BITS):

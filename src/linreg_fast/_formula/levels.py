@@ -23,7 +23,7 @@ from linreg_fast._native.labels.numbering import looked_up
 Level = bool | int | float | str
 
 # A number as people write it: signed, grouped, with a decimal comma, a currency or a percent.
-_NUMBER = re.compile(r"\s*[-+−(]?[$€£¥]?\s*[.,]?\d[\d.,' \xa0]*([eE][-+]?\d+)?\s*[%$€£)]?\s*")
+_NUMERAL = re.compile(r"\s*[-+−(]?[$€£¥]?\s*[.,]?\d[\d.,' \xa0]*([eE][-+]?\d+)?\s*[%$€£)]?\s*")
 
 # So many levels that spell numbers are a damaged numeric column, whatever the others are.
 MANY_NUMBERS = 100
@@ -48,7 +48,7 @@ class Levels:
         order: tuple[Level, ...] = (),
     ) -> "Levels":
         distinct = list(values)
-        examples = {_KINDS[type(value)]: value for value in distinct}
+        examples = {_KIND_OF_TYPE[type(value)]: value for value in distinct}
         if len(examples) > 1 and examples.keys() != {"integer", "float"}:
             raise DataError(
                 f"the levels of {factor} are of different types, such as "
@@ -140,7 +140,7 @@ class Levels:
         if self.kind != "text" or self.declared:
             return
         texts = list(map(str, self.values))
-        numeric = [text for text in texts if _NUMBER.fullmatch(text)]
+        numeric = [text for text in texts if _NUMERAL.fullmatch(text)]
         if len(numeric) > MANY_NUMBERS or (complete and 2 * len(numeric) > len(texts)):
             odd = [text for text in texts if not spells_a_number(text)]
             because = f", beside {listing(odd, 3)}" if odd and odd != numeric else ""
@@ -158,7 +158,7 @@ def as_category(name: str) -> str:
 
 NO_LEVELS = Levels((), "")
 BOOLEAN = Levels((False, True), "boolean", declared=True)
-_KINDS = {bool: "boolean", int: "integer", float: "float", str: "text"}
+_KIND_OF_TYPE = {bool: "boolean", int: "integer", float: "float", str: "text"}
 
 
 def as_level(label: Any) -> Level:

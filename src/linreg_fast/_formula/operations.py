@@ -110,8 +110,8 @@ class Evaluation:
 
     def _where(self, condition: Tree, first: Tree, second: Tree) -> Array:
         choices = [self._value(first), self._value(second)]
-        if MISSING in (first, second) and any(map(_is_text, choices)):
-            choices = [next(filter(_is_text, choices))] * 2  # text has no NaN; any value will do
+        if MISSING in (first, second) and any(map(_holds_text, choices)):
+            choices = [next(filter(_holds_text, choices))] * 2  # text has no NaN; any value will do
         self._check_alike(*choices)
         if any(choice.dtype.kind in "mM" for choice in choices):
             choices = list(map(as_real, choices))
@@ -119,7 +119,7 @@ class Evaluation:
 
     def _time_or_number(self, tree: Tree) -> Array:
         value = self.values.numbers(tree[1]) if tree[0] == "column" else self._value(tree)
-        if _is_text(value):
+        if _holds_text(value):
             raise DataError(f"{self.factor} does arithmetic on text")
         return value
 
@@ -133,9 +133,9 @@ class Evaluation:
         return value.astype(bool, copy=False)
 
     def _comparable(self, left: Array, right: Array) -> tuple[Array, Array]:
-        if _is_text(left) and right.dtype.kind == "M":
+        if _holds_text(left) and right.dtype.kind == "M":
             return self._comparable(right, left)[::-1]
-        if left.dtype.kind == "M" and _is_text(right):
+        if left.dtype.kind == "M" and _holds_text(right):
             try:
                 right = right.astype("M8") if right.ndim else np.asarray(as_instant(str(right)))
             except ValueError as error:
@@ -144,7 +144,7 @@ class Evaluation:
         for side in left, right:
             if side.dtype.kind == "f" and not (present := side == side).all():
                 self.undefined = self.undefined | ~present
-        if _is_text(left):
+        if _holds_text(left):
             return _tidy_constant(left), _tidy_constant(right)
         if left.dtype.kind == right.dtype.kind == "M":
             unit = np.result_type(left, right)
@@ -164,11 +164,11 @@ class Evaluation:
                 )
 
     def _check_alike(self, left: Array, right: Array) -> None:
-        if _is_text(left) != _is_text(right):
+        if _holds_text(left) != _holds_text(right):
             raise DataError(f"{self.factor} mixes text with numbers; check the columns' types")
 
 
-def _is_text(values: Array) -> bool:
+def _holds_text(values: Array) -> bool:
     return values.dtype.kind in "OUST"
 
 

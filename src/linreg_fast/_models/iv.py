@@ -97,7 +97,7 @@ def _with_all_columns(request: Request, endog: Any, instruments: Any) -> tuple[R
         from linreg_fast._formula.parsing.instruments import Instrumented  # slow to import
 
         parts = Instrumented.of(X)
-        request = dataclasses.replace(request, X=parts.joined, reserved=parts.reserved)
+        request = dataclasses.replace(request, X=parts.whole_formula, reserved=parts.reserved)
         return request, lambda schema: parts.roles(schema.layout)
 
     if request.data is None:

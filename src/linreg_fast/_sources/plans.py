@@ -8,7 +8,7 @@ from typing import Any
 
 from linreg_fast._core.chunks import Chunk, Wanted
 from linreg_fast._core.errors import DataError
-from linreg_fast._core.parts import Outputs, P, Parts, PerRow, joined
+from linreg_fast._core.parts import Outputs, P, Parts, PerRow, concatenated
 from linreg_fast._core.threads import Checkpoint, ordered_reduce
 from linreg_fast._core.types import T
 from linreg_fast._core.values import all_missing
@@ -73,7 +73,7 @@ class Plan(Parts[P]):
         if self.order_error:
             raise DataError(self.order_error)
         with closing(self.__iter__()) as parts:
-            return joined(map(function, parts), self.n_rows)
+            return concatenated(map(function, parts), self.n_rows)
 
 
 def _counted(

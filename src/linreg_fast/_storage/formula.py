@@ -36,25 +36,25 @@ def _check_factor(factor: Factor, _: Sizes) -> None:
     check(len(factor.label or "") <= 2 * len(factor.name), "a label in its formula is too long")
 
 
-def _tree(record: Any, depth: int) -> Tree:
+def _read_tree(record: Any, depth: int) -> Tree:
     check(depth <= MAX_DEPTH, "its formula is nested too deeply")  # to be saved again
     operation, *operands = of_type(record, list)
     if operation == "column" and len(operands) == 1:
         return operation, of_type(operands[0], str)
     if operation == "constant" and len(operands) == 1:
-        return operation, _scalar(operands[0])
+        return operation, _read_scalar(operands[0])
     if (operation, *operands) == MISSING:
         return MISSING
     allowed = ROW_WISE if depth else {**ROW_WISE, **BASES}
     check(allowed.get(operation) == len(operands), f"its formula uses {operation!r}")
     if operation != "isin" and operation not in BASES:
-        return operation, *[_tree(operand, depth + 1) for operand in operands]
-    values = [_constant(operand) for operand in operands[1:]]
-    check(_sound(operation, *values), f"the constants of its {operation} are impossible")
-    return operation, _tree(operands[0], depth + 1), *(("constant", value) for value in values)
+        return operation, *[_read_tree(operand, depth + 1) for operand in operands]
+    values = [_read_constant(operand) for operand in operands[1:]]
+    check(_are_valid(operation, *values), f"the constants of its {operation} are impossible")
+    return operation, _read_tree(operands[0], depth + 1), *(("constant", value) for value in values)
 
 
-def _sound(operation: str, first: Any, *rest: Any) -> bool:
+def _are_valid(operation: str, first: Any, *rest: Any) -> bool:
     if operation == "isin":
         return type(first) is tuple
     if operation == "powers":
@@ -67,18 +67,18 @@ def _sound(operation: str, first: Any, *rest: Any) -> bool:
     return ordered and 0 <= degree <= MAX_DEGREE
 
 
-def _constant(record: Any) -> Any:
+def _read_constant(record: Any) -> Any:
     kind, value = record
     check(kind == "constant", f"its formula has {kind!r} in the place of a constant")
-    return tuple(map(_scalar, value)) if type(value) is list else _scalar(value)
+    return tuple(map(_read_scalar, value)) if type(value) is list else _read_scalar(value)
 
 
-def _scalar(value: Any) -> Any:
+def _read_scalar(value: Any) -> Any:
     of_type(value, bool, int, float, str)
     sound = abs(value) < 2**63 if type(value) is int else type(value) is str or math.isfinite(value)
     check(sound, "a constant in its formula is out of range")
     return value
 
 
-READERS[Tree] = lambda tree, _: _tree(tree, 0)
+READERS[Tree] = lambda tree, _: _read_tree(tree, 0)
 CHECKS.update({Layout: _check_layout, Levels: _check_levels, Factor: _check_factor})

@@ -22,7 +22,7 @@ from linreg_fast._sums.moments import Moments
 # by less than this share of their spread, or by this many units of their roundoff.
 NUMBER_TOLERANCE, ROUNDINGS = 1e-4, 64
 
-KINDS = _kernels.NUMBERS, _kernels.LEVELS, _kernels.LEVELS_AND_NUMBERS
+PROBED = _kernels.NUMBERS, _kernels.LEVELS, _kernels.LEVELS_AND_NUMBERS
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,7 +104,7 @@ class Aliasing:
 
     @functools.cached_property
     def probes(self) -> Linear:
-        """A model with a target for each of ``KINDS``, which is beyond ±1 in a row that breaks the
+        """A model with a target for each of ``PROBED``, which is beyond ±1 in a row that breaks the
         combination of an aliased column of that kind.
 
         Each target mixes all of those combinations with unrelated factors, so checking a row costs
@@ -115,12 +115,14 @@ class Aliasing:
         rule = Probing.of(kinds, self.moments.roundoff)
         tolerance = rule.share * (abs(factors) @ spread) + abs(factors) @ (rule.roundoff * size)
         mixture = rule.mixture / (tolerance + rule.least)
-        coef = np.stack([arithmetic.combined(self.null, mixture * (kinds == k)) for k in KINDS], 1)
-        none = np.zeros((2, len(KINDS)))
+        coef = np.stack([arithmetic.combined(self.null, mixture * (kinds == k)) for k in PROBED], 1)
+        none = np.zeros((2, len(PROBED)))
         if self.means is None:
             return Linear(coef, none)
         features = self.means[:, :, : self.moments.n_features]
-        constants = arithmetic.intercepts(np.pad(features, [(0, 0), (0, 0), (0, len(KINDS))]), coef)
+        constants = arithmetic.intercepts(
+            np.pad(features, [(0, 0), (0, 0), (0, len(PROBED))]), coef
+        )
         if len(constants) == 1:
             return Linear(coef, np.ascontiguousarray(constants[0].T))
         return Linear(coef, none, constants)

@@ -22,7 +22,7 @@ SHOWN = 200
 def parse(text: str, available: Sequence[str] | None, reserved: Sequence[str] = ()) -> Formula:
     """``.`` stands for the ``available`` columns that are neither targets nor ``reserved``."""
     try:
-        return _formula(text, None if available is None else tuple(available), tuple(reserved))
+        return _read_formula(text, None if available is None else tuple(available), tuple(reserved))
     except FormulaError as error:
         reason = str(error)
     except RecursionError:  # within the limits, if the caller's own stack is deep
@@ -64,7 +64,7 @@ def _without_c(words: list[str]) -> list[str]:
 
 
 @functools.lru_cache(maxsize=16)
-def _formula(text: str, available: Sequence[str] | None, reserved: Sequence[str]) -> Formula:
+def _read_formula(text: str, available: Sequence[str] | None, reserved: Sequence[str]) -> Formula:
     parts, separators = read_parts(text)
     if separators != ["~"]:
         remedy = (
@@ -73,7 +73,7 @@ def _formula(text: str, available: Sequence[str] | None, reserved: Sequence[str]
         raise FormulaError(f"it must have the form 'y ~ a + b'{remedy}")
     targets = tuple(dict.fromkeys(_targets(parts[0])))
     taken = [*reserved, *(name for target in targets for name in inputs(target))]
-    algebra = Algebra(functools.partial(_dot, available, taken))
+    algebra = Algebra(functools.partial(_dot_columns, available, taken))
     terms = algebra.model(parts[1])
     names = dict.fromkeys(name for term in terms.values() for name in term)
     if algebra.dot_is_empty and not names:
@@ -106,7 +106,7 @@ def _targets(node: Node) -> Iterator[Factor]:
             )
 
 
-def _dot(available: Sequence[str] | None, taken: list[str]) -> tuple[list[str], set[str]]:
+def _dot_columns(available: Sequence[str] | None, taken: list[str]) -> tuple[list[str], set[str]]:
     """The columns that ``.`` stands for, and those that it passes over."""
     if available is None:
         raise FormulaError("the columns of a stream are not known in advance, so name them")

@@ -45,10 +45,10 @@ def read_parts(text: str) -> tuple[list[Sum], list[str]]:
     """The sums between ``~`` and ``|``, and the separators themselves."""
     tokens = deque(split(text))
     check_brackets(tokens)
-    parts, separators = [_sum(tokens)], []
+    parts, separators = [_read_sum(tokens)], []
     while tokens:
         separators.append(_expect(tokens, *_SEPARATORS))
-        parts.append(_sum(tokens))
+        parts.append(_read_sum(tokens))
     return parts, separators
 
 
@@ -68,7 +68,7 @@ def _expect(tokens: deque[str], *allowed: str) -> str:
     )
 
 
-def _sum(tokens: deque[str]) -> Sum:
+def _read_sum(tokens: deque[str]) -> Sum:
     parts: list[tuple[bool, Node]] = []
     if _next(tokens) in ("", *_SEPARATORS):
         return Sum(parts)
@@ -76,35 +76,35 @@ def _sum(tokens: deque[str]) -> Sum:
         subtracted = False
         while _next(tokens) in ("+", "-"):
             subtracted ^= tokens.popleft() == "-"
-        parts.append((subtracted, _product(tokens, 0)))
+        parts.append((subtracted, _read_product(tokens, 0)))
     return Sum(parts)
 
 
-def _product(tokens: deque[str], level: int) -> Node:
+def _read_product(tokens: deque[str], level: int) -> Node:
     if level == len(_PRODUCTS):
-        return _operand(tokens)
-    node, depth = _product(tokens, level + 1), 0
+        return _read_operand(tokens)
+    node, depth = _read_product(tokens, level + 1), 0
     while _next(tokens) in _PRODUCTS[level]:
         if (depth := depth + 1) > MAX_DEPTH:
             raise too_deep()
-        node = Operation(tokens.popleft(), node, _product(tokens, level + 1))
+        node = Operation(tokens.popleft(), node, _read_product(tokens, level + 1))
     return node
 
 
-def _operand(tokens: deque[str]) -> Node:
+def _read_operand(tokens: deque[str]) -> Node:
     token = _next(tokens)
     if token in ("+", "-") and len(tokens) > 1 and NUMBER.fullmatch(tokens[1]):
         return tokens.popleft() + tokens.popleft()
     if token == "(":
         tokens.popleft()
-        inner = _sum(tokens)
+        inner = _read_sum(tokens)
         _expect(tokens, ")")
         return inner
     if token == "{":
         return _expression(_bracketed(tokens)[1:-1])
     if not _is_atom(token):
         raise FormulaError("an operator lacks a proper operand")
-    node = _atom(tokens)
+    node = _read_atom(tokens)
     if _is_atom(_next(tokens)):
         name = node.name if isinstance(node, Factor) else node
         raise FormulaError(f"Missing operator between `{name}` and `{tokens[0]}`")
@@ -115,7 +115,7 @@ def _is_atom(token: str) -> bool:
     return any(pattern.fullmatch(token) for pattern in (WORD, NUMBER, QUOTED))
 
 
-def _atom(tokens: deque[str]) -> Node:
+def _read_atom(tokens: deque[str]) -> Node:
     """A number, the dot, a column, or a call with the methods that follow it."""
     token = tokens.popleft()
     if token == "." or NUMBER.fullmatch(token):

@@ -41,7 +41,7 @@ class Instrumented:
         return cls(model.strip(), effects, endogenous.strip(), instruments.strip())
 
     @property
-    def joined(self) -> str:
+    def whole_formula(self) -> str:
         """One formula that has all the columns."""
         return f"{self.model} + ({self.endogenous}) + ({self.instruments}){self.effects}"
 
@@ -67,7 +67,7 @@ class Instrumented:
         return sorted(alone)
 
     def roles(self, layout: Layout) -> tuple[list[int], list[int], list[int]]:
-        """Where the features, the instruments and the endogenous columns are in ``joined``."""
+        """The positions in ``layout`` of the features, instruments and endogenous columns."""
         formula, left = layout.formula, f"{cut_at(self.model, '~')[0]} ~ "
         columns = [name for f in formula.factors + formula.targets for name in inputs(f)]
         columns += [word.strip("`") for word in split(self.model)]
@@ -94,7 +94,7 @@ class Instrumented:
 def _stage(
     layout: Layout, without: set[frozenset[str]]
 ) -> tuple[tuple[Term, ...], Mapping[Product, str]]:
-    """The terms and the columns of one stage, which must all be in the joined formula."""
+    """The terms and the columns of one stage, which must all be in the whole formula."""
     terms = tuple(term for term in layout.formula.terms if frozenset(term) not in without)
     own = dataclasses.replace(layout, formula=dataclasses.replace(layout.formula, terms=terms))
     if lacking := [name for key, name in own.columns.items() if key not in layout.columns]:

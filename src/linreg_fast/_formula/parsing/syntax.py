@@ -54,7 +54,7 @@ class _RefusedError(Exception):
 def read_factors(name: str, code: str) -> list[Factor]:
     """The factor that ``code`` describes, or the two of ``i(g, x)``. Nothing in the code is run."""
     try:
-        node = _parsed(code)
+        node = _python_expression(code)
         if isinstance(node, ast.Call) and _called(node) == "C":
             return [_call(_category, node, name)]
         if isinstance(node, ast.Call) and _called(node) == "i":
@@ -67,7 +67,7 @@ def read_factors(name: str, code: str) -> list[Factor]:
     return [Factor(name, tree, suffixes(tree))]
 
 
-def _parsed(code: str) -> ast.expr:
+def _python_expression(code: str) -> ast.expr:
     try:
         node = ast.parse(code.strip(), mode="eval").body
     except (MemoryError, RecursionError):  # how Python's parser reports its own limits

@@ -18,7 +18,7 @@ Terms = dict[frozenset[str], Term]
 INTERCEPT: frozenset[str] = frozenset()
 
 POWER = "a power of a column belongs in I(), as in I(x ** 2)"
-_NUMBER = "arithmetic with a number belongs in I(), as in I(2 * x)"
+_ARITHMETIC = "arithmetic with a number belongs in I(), as in I(2 * x)"
 
 
 class _ArithmeticError(FormulaError):
@@ -37,7 +37,7 @@ class Algebra:
     def model(self, node: Sum) -> Terms:
         """The terms right of ``~``, which start with an intercept."""
         terms = self._sum(node, outermost=True)
-        _check_count(terms)
+        _check_term_count(terms)
         return terms
 
     def _terms(self, node: Node) -> Terms:
@@ -51,16 +51,16 @@ class Algebra:
             case Operation("**" | "^", base, exponent):
                 return self._power(base, exponent)
             case Operation("%in%", inner, outer):
-                return _product("/", self._terms(outer), self._terms(inner))
+                return _apply_product("/", self._terms(outer), self._terms(inner))
             case Operation(operator, left, right):
-                return _product(operator, self._terms(left), self._terms(right))
+                return _apply_product(operator, self._terms(left), self._terms(right))
             case ".":
                 names, self._passed_over = self._dot()
                 self.dot_is_empty = not names
                 return self._sum(Sum([(False, Factor(name, ("column", name))) for name in names]))
             case "1":
                 return {INTERCEPT: ()}
-        raise _ArithmeticError(_NUMBER)
+        raise _ArithmeticError(_ARITHMETIC)
 
     def _sum(self, node: Sum, *, outermost: bool = False) -> Terms:
         terms: Terms = {INTERCEPT: ()} if outermost else {}
@@ -103,13 +103,13 @@ class Algebra:
         return _distinct([*terms.values(), *sorted(power.values(), key=len)])
 
 
-def _product(operator: str, left: Terms, right: Terms) -> Terms:
+def _apply_product(operator: str, left: Terms, right: Terms) -> Terms:
     if not left or not right:
         raise FormulaError("an operator lacks a proper operand")
     # (1 + x) * g holds g + x:g, as it would in arithmetic, but 1 / x would be x.
     if operator == "/" and (INTERCEPT in left or INTERCEPT in right):
-        raise _ArithmeticError(_NUMBER)
-    outer = [_joined(*left.values())] if operator == "/" else left.values()
+        raise _ArithmeticError(_ARITHMETIC)
+    outer = [_interaction(*left.values())] if operator == "/" else left.values()
     crossed = _crossed(outer, right.values())
     if all(key in left or key in right for key in crossed):
         raise _ArithmeticError(
@@ -120,10 +120,10 @@ def _product(operator: str, left: Terms, right: Terms) -> Terms:
 
 
 def _crossed(left: Iterable[Term], right: Iterable[Term]) -> Terms:
-    return _distinct(itertools.starmap(_joined, itertools.product(left, right)))
+    return _distinct(itertools.starmap(_interaction, itertools.product(left, right)))
 
 
-def _joined(*terms: Term) -> Term:
+def _interaction(*terms: Term) -> Term:
     return tuple(dict.fromkeys(itertools.chain(*terms)))
 
 
@@ -132,11 +132,11 @@ def _distinct(terms: Iterable[Term]) -> Terms:
     found: Terms = {}
     for term in terms:
         found.setdefault(frozenset(term), term)
-        _check_count(found)
+        _check_term_count(found)
     return found
 
 
-def _check_count(terms: Terms) -> None:
+def _check_term_count(terms: Terms) -> None:
     if len(terms) - (INTERCEPT in terms) > MAX_FEATURES:
         raise FormulaError(
             f"it has over {MAX_FEATURES:,} terms, and the limit is {MAX_FEATURES:,} columns; "

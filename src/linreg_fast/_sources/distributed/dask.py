@@ -13,7 +13,7 @@ import numpy as np
 
 from linreg_fast._core.chunks import Chunk, Wanted
 from linreg_fast._core.libraries import check_version
-from linreg_fast._core.parts import Outputs, Parts, PerRow, joining, reducing
+from linreg_fast._core.parts import Outputs, Parts, PerRow, concatenating, reducing
 from linreg_fast._core.spelling import positions
 from linreg_fast._core.types import Floats, T
 from linreg_fast._sources.distributed import not_sequential, partition_start, task_threads
@@ -58,7 +58,7 @@ class _Partitions(Parts[Chunk]):
         return reduce_blocks(work, [partitions(self.frame.simplify())], merge)
 
     def map(self, function: Callable[[Chunk], PerRow], outputs: Outputs) -> tuple[Any, ...]:
-        return map_frames(joining(self.chunks, function), [self.frame], outputs)
+        return map_frames(concatenating(self.chunks, function), [self.frame], outputs)
 
 
 def partitions(frame: Any) -> list[Any]:

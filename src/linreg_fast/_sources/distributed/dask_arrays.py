@@ -19,7 +19,7 @@ from dask.task_spec import Task
 
 from linreg_fast._core.chunks import Place
 from linreg_fast._core.errors import DataError
-from linreg_fast._core.parts import Outputs, PerRow, joining, reducing
+from linreg_fast._core.parts import Outputs, PerRow, concatenating, reducing
 from linreg_fast._core.types import T
 from linreg_fast._core.values import as_key, as_numbers
 from linreg_fast._sources.arguments import PREFIXES
@@ -112,12 +112,12 @@ class DaskArrays(Source):
         roles, values = self.reader.roles, self.values
         shuffled = _shared_shuffles(roles, _planned(values))
         if all(map(_is_frame, values)) and len({value.npartitions for value in values}) == 1:
-            return map_frames(joining(self.reader.batches, function), values, outputs)
+            return map_frames(concatenating(self.reader.batches, function), values, outputs)
         if shuffled:
             raise DataError(UNMATCHED)
         blocks, starts = _aligned(roles, values)
         reader = dataclasses.replace(self.reader, starts=starts)
-        results = apply_blocks(joining(reader.batches, function), blocks)
+        results = apply_blocks(concatenating(reader.batches, function), blocks)
         lengths = np.diff(starts).tolist() if starts else [np.nan] * len(results)
         width = (len(outputs.targets),) if outputs.targets else ()
         return tuple(

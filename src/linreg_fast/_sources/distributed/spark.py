@@ -19,7 +19,7 @@ from pyspark.sql import functions
 from linreg_fast._core.chunks import START, Chunk, Place, Wanted
 from linreg_fast._core.errors import DataError
 from linreg_fast._core.libraries import check_version, require
-from linreg_fast._core.parts import Outputs, Parts, PerRow, joined
+from linreg_fast._core.parts import Outputs, Parts, PerRow, concatenated
 from linreg_fast._core.spelling import positions
 from linreg_fast._core.types import T
 from linreg_fast._sources.distributed import not_sequential, partition_start, task_threads
@@ -168,5 +168,5 @@ def _map_partition(
     reader: _Reader, function: Callable[[Chunk], PerRow], batches: Iterator[Any]
 ) -> Iterator[Sequence[Any]]:
     for chunks in reader.read(batches):
-        columns = np.column_stack(joined(map(function, chunks))).T
+        columns = np.column_stack(concatenated(map(function, chunks))).T
         yield [pa.array(values, mask=np.isnan(values)) for values in columns]

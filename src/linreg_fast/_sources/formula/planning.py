@@ -30,7 +30,7 @@ from linreg_fast._sums.schema import Schema, check_unique, check_width
 Found = Mapping[str, Levels | None]
 
 # Those, unless no row counts; and the rows of each level of the categories that have no C().
-_Seen = tuple[Found | None, Counter[tuple[str, Level]]]
+_Tally = tuple[Found | None, Counter[tuple[str, Level]]]
 
 
 def formula_design(request: Request, data: Data) -> Design:
@@ -63,7 +63,7 @@ def _new_design(request: Request, data: Data) -> Design:
     before = known.layout if known else None
     if known and request.y is not None and set(names_in(request.y, "y")) != set(known.targets):
         raise DataError(f"expected the targets {listing(known.targets)}, but got {request.y!r}")
-    formula = _formula(request, data, before)
+    formula = _choose_formula(request, data, before)
     targets = tuple(target.name for target in formula.targets)
     blank = known and dataclasses.replace(known, features=(), targets=(), layout=None)
     schema = dataclasses.replace(
@@ -75,11 +75,11 @@ def _new_design(request: Request, data: Data) -> Design:
     check_unique([*targets, *(":".join(term) for term in formula.terms)])
     if known and before and before.final:
         schema = dataclasses.replace(schema, features=known.features, layout=before)
-        reader = _frozen(_reader(formula, schema, request), before, known.features)
+        reader = _finalised(_make_reader(formula, schema, request), before, known.features)
         data.check_present(reader.wanted)
         return FormulaDesign(reader, before, schema)
 
-    reader = _reader(formula, schema, request)
+    reader = _make_reader(formula, schema, request)
     data.check_present(reader.wanted)
     if formula.learned:
         raise DataError(
@@ -135,34 +135,36 @@ def _check_before_reading(formula: Formula, request: Request, data: Data) -> Non
 
 def _plan(schema: Schema, request: Request, data: Data, written: Formula) -> FormulaDesign:
     """The design of new sums, after the passes for their constants and levels."""
-    formula = learn(written, _reader(written, schema, request), data.read)
-    reader = _reader(formula, schema, request)
+    formula = learn(written, _make_reader(written, schema, request), data.read)
+    reader = _make_reader(formula, schema, request)
     if not request.fixed_columns:
         # A column that has been a category stays one, even where its next rows are plain numbers.
         before = request.known.layout if request.known else None
         hints = {n: v for n, v in before.categories.items() if v.values} if before else {}
         hints |= {factor.name: factor.levels for factor in formula.factors if factor.levels}
-        layout = _layout(formula, {})
+        layout = _layout_with(formula, {})
         return FormulaDesign(dataclasses.replace(reader, known=hints), layout, schema)
 
     found = _find_levels(formula, reader, data) if data.rereadable else _stated_levels(formula)
-    layout = _layout(formula, found, final=True)
+    layout = _layout_with(formula, found, final=True)
     if formula.learned and request.in_windows:
         check_no_lookahead(written, layout.categories)
-    _layout(formula, found).check_complete()  # only an open layout warns of lookalike levels
+    _layout_with(formula, found).check_complete()  # only an open layout warns of lookalike levels
     targets = tuple(target.name for target in formula.targets)
     check_width(len(layout.names), len(targets))
     check_unique(layout.names + targets)
     schema = dataclasses.replace(schema, features=layout.names, layout=layout)
-    reader = dataclasses.replace(_frozen(reader, layout, layout.names), unread=not data.rereadable)
+    reader = dataclasses.replace(
+        _finalised(reader, layout, layout.names), unread=not data.rereadable
+    )
     return FormulaDesign(reader, layout, schema)
 
 
-def _layout(formula: Formula, found: Found, *, final: bool = False) -> Layout:
+def _layout_with(formula: Formula, found: Found, *, final: bool = False) -> Layout:
     return Layout(formula, tuple(found.get(factor.name) for factor in formula.factors), final)
 
 
-def _formula(request: Request, data: Data, before: Layout | None) -> Formula:
+def _choose_formula(request: Request, data: Data, before: Layout | None) -> Formula:
     if before and request.X in (None, before.formula.text):
         return before.formula
     labels = [name for names in request.key_columns().values() for name in names]
@@ -179,7 +181,7 @@ def _formula(request: Request, data: Data, before: Layout | None) -> Formula:
     return before.formula
 
 
-def _reader(formula: Formula, schema: Schema, request: Request) -> Reader:
+def _make_reader(formula: Formula, schema: Schema, request: Request) -> Reader:
     by_name = {target.name: target for target in formula.targets}
     targets = tuple(by_name[name] for name in schema.targets)
     in_products = {name for term in formula.terms if len(term) > 1 for name in term}
@@ -203,7 +205,7 @@ def _reader(formula: Formula, schema: Schema, request: Request) -> Reader:
     )
 
 
-def _frozen(reader: Reader, layout: Layout, features: tuple[str, ...]) -> Reader:
+def _finalised(reader: Reader, layout: Layout, features: tuple[str, ...]) -> Reader:
     """A fit on some of the columns reads only their factors."""
     factors: Iterable[Factor] = layout.formula.factors
     known = {factor.name: levels for factor, levels in zip(factors, layout.levels, strict=True)}
@@ -232,30 +234,30 @@ def _stated_levels(formula: Formula) -> Found:
 def _find_levels(formula: Formula, reader: Reader, data: Data) -> Found:
     """The first rows tell which factors are categories. Only those need a pass, if any do."""
 
-    def of_rows(reader: Reader, rows: Slice) -> _Seen:
+    def of_rows(reader: Reader, rows: Slice) -> _Tally:
         screen = reader.screen(rows)
         if not screen.counted.any():
             return None, Counter()
         values = reader.values(rows, screen)
         found = {n: v.levels if isinstance(v, Category) else None for n, v in values.items()}
-        bare = _layout(formula, checked(found)).bare_categories
+        bare = _layout_with(formula, within_width(found)).bare_categories
         counts = Counter[tuple[str, Level]]()
         for name, own in values.items():
             if name in bare and isinstance(own, Category) and own.levels.kind == "text":
                 counts.update({(name, k): n for k, n in reader.counts(rows, screen, own).items()})
         return found, counts
 
-    def checked(found: Found) -> Found:
-        check_width(len(_layout(formula, found, final=True).columns), 0)
+    def within_width(found: Found) -> Found:
+        check_width(len(_layout_with(formula, found, final=True).columns), 0)
         return found
 
-    def merge(earlier: _Seen, later: _Seen) -> _Seen:
+    def merge(earlier: _Tally, later: _Tally) -> _Tally:
         (first, counts), (second, more) = earlier, later
         counts.update(more)
         if first is None or second is None or first == second:
             return second if first is None else first, counts
-        both = _layout(formula, first).union(_layout(formula, second))
-        return checked({**first, **both.categories}), counts
+        both = _layout_with(formula, first).union(_layout_with(formula, second))
+        return within_width({**first, **both.categories}), counts
 
     try:
         rows = next(iter(data.read(reader.wanted).through(reader.slices)))
@@ -273,7 +275,7 @@ def _find_levels(formula: Formula, reader: Reader, data: Data) -> Found:
         .through(narrow.slices)
         .reduce(functools.partial(of_rows, narrow), merge)
     )
-    for name, levels in _layout(formula, found or {}).bare_categories.items():
+    for name, levels in _layout_with(formula, found or {}).bare_categories.items():
         own = [counts[name, level] for level in levels.values]
         levels.check_not_numbers(name, complete=True)
         levels.check_repeated(name, round(sum(own)), own)
