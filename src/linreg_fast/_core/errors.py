@@ -31,7 +31,7 @@ _QUIET = ContextVar("quiet", default=False)
 
 @contextmanager
 def quietly() -> Iterator[None]:
-    """For work that repeats a step of a fit, and would repeat its warnings."""
+    """Silence our warnings, for work that repeats a step of a fit and would repeat them."""
     token = _QUIET.set(True)
     try:
         yield
@@ -69,7 +69,7 @@ def enumerated(items: Sequence[Any], most: int = 5, spell: Callable[[Any], str] 
 
 
 def listing(names: Sequence[object], most: int = 8) -> str:
-    """The same, in quotes."""
+    """The first few names, each as its ``repr``, and a count of the rest."""
     return enumerated(names, most, repr)
 
 

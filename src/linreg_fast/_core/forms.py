@@ -33,7 +33,7 @@ _POWERS = np.array([float(10**k) for k in range(23)])
 def float_forms(values: Floats) -> tuple[Floats, Floats]:
     """Each number as a short decimal such as 0.1, and as the float32 of that.
 
-    One that is neither has no other form, and is given twice.
+    A number that is neither of these is returned unchanged in both arrays.
     """
     with np.errstate(all="ignore"):
         places = FLOAT32_DIGITS - 1 - np.floor(np.log10(abs(values)))
@@ -45,7 +45,7 @@ def float_forms(values: Floats) -> tuple[Floats, Floats]:
 
 
 def usual_form(label: Any) -> Any:
-    """What all the forms of a label have in common. Most labels have no other, and are returned."""
+    """The one form that stands for all the forms of a label. For most, it is the label itself."""
     if isinstance(label, str):
         return unicodedata.normalize("NFC", label)  # joins each accent to its letter
     if isinstance(label, float | np.float32):
@@ -64,7 +64,7 @@ def _short_decimal(number: float) -> float:
 
 
 def _in_microseconds(time: np.datetime64) -> np.datetime64:
-    """If they hold it. Equal times of two units need not hash alike."""
+    """The time in microseconds, if that is exact: equal times in two units may hash differently."""
     if time.dtype != "M8[us]":
         with suppress(OverflowError):
             if (usual := time.astype("M8[us]")).astype(time.dtype) == time:

@@ -108,7 +108,7 @@ def reducing(
 def concatenating(
     read: Callable[..., Iterable[P]], function: Callable[[P], PerRow]
 ) -> Callable[..., PerRow]:
-    """The same for values per row."""
+    """The task that gives the values per row for whatever ``read`` makes of its arguments."""
     return lambda *given: concatenated(map(function, read(*given)))
 
 

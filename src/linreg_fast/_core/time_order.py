@@ -19,7 +19,8 @@ def sortable_times(key: Key) -> tuple[Key, str | None]:
     """The column as numbers or NumPy's times.
 
     An ordered categorical that would not sort in its own order becomes the positions of its
-    categories. Those mean the same only where the categories do, so a name for them comes too.
+    categories. Those are comparable only between chunks with the same categories, so a text that
+    identifies the categories is returned too.
     """
     if isinstance(key, Coded) and key.ranked and len(key.levels) <= MAX_ORDERED:
         with suppress(DataError):

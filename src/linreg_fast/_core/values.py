@@ -62,7 +62,7 @@ def masked(values: Array, missing: Array) -> Array:
 
 
 def all_missing(n_rows: int) -> Array:
-    """Integers, so that these rows do not make the column count as rounded floats."""
+    """A column with no values. It is of integers, since floats would count as rounded data."""
     return np.ma.MaskedArray(np.zeros(n_rows, np.int64), np.ones(n_rows, bool))
 
 

@@ -27,18 +27,18 @@ from linreg_fast._formula.formula import Factor, Formula, Tree
 from linreg_fast._formula.levels import as_level
 from linreg_fast._formula.operations import COMPARISONS
 
-# The name of a column, and a zone or a type of periods that it has in some rows. Values with
-# neither count as UTC.
+# Pairs of a column's name and a time zone, or type of periods, that was seen in that column.
+# Values with neither count as UTC.
 Zones = frozenset[tuple[str, str]]
 
 QUARTER = re.compile(r"\d{4}Q[1-4]")
 
-# Given a column's name and a date that stands against it, the text to put in the date's place.
+# Given a column's name and a date that is compared with it, the text to put in the date's place.
 Rewrite = Callable[[str, str], str]
 
 
 def awaiting_zones(formula: Formula) -> Formula:
-    """A formula that was just read, with a mark on each factor that has such dates."""
+    """A newly parsed formula, with a mark on each factor that has a date without an offset."""
     return formula.with_each(lambda f: dataclasses.replace(f, awaits_zone=True) if _dated(f) else f)
 
 
@@ -50,13 +50,13 @@ def dated_columns(formula: Formula) -> list[str]:
 
 def find_zones(names: Iterable[str], wanted: Wanted, read: Read) -> Zones:
     """One pass over these columns, since files and chunks may each have a zone of their own."""
-    # Listed levels would have a CSV file's times read as text.
+    # A set of levels as the role would make a CSV reader take the times for text.
     roles: Wanted = {n: "label" if isinstance(wanted[n], frozenset) else wanted[n] for n in names}
     return read(roles).reduce(functools.partial(zones_in, list(roles)), operator.or_)
 
 
 def pinned(formula: Formula, zones: Zones) -> Formula:
-    """The formula with its dates in UTC. A factor waits on while a column has had no values."""
+    """The formula with its dates in UTC. A factor stays marked until its columns show a zone."""
 
     def of_factor(factor: Factor) -> Factor:
         if not factor.awaits_zone or not _dated(factor) <= {name for name, _ in zones}:
@@ -82,7 +82,7 @@ def _zones_of(column: Any) -> set[str]:
 
 
 def _dated(factor: Factor) -> set[str]:
-    """The columns that a date without an offset stands against."""
+    """The columns that the factor compares with a date that has no offset."""
     names = set()
 
     def note(name: str, text: str) -> str:

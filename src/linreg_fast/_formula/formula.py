@@ -29,7 +29,7 @@ class Factor:
     reference: Level | None = None
     learned: bool = False  # constants in the tree came from the rows, as in center(x)
     awaits_zone: bool = False  # it has dates without an offset, and no row has shown their zone
-    # Only the g and the x of i(g, x) have one: what the names of the model's columns call them.
+    # For the g and the x of i(g, x) only: how each is written in the names of the model's columns.
     label: str | None = None
 
     @property
@@ -39,7 +39,7 @@ class Factor:
 
     @property
     def drops_reference(self) -> bool:
-        """Whether its reference has a column in no model, as in ``i(g, ref=1)``."""
+        """Whether its reference level is left out whatever the other terms: ``i(g, ref=1)``."""
         return self.label is not None and self.reference is not None
 
 
@@ -58,7 +58,7 @@ class Formula:
 
     @property
     def written_terms(self) -> dict[str, Term]:
-        """Each term under its spelling. The g of ``i(g, x)`` is named for the whole call."""
+        """Each term by the text that the user wrote, in which ``i(g, x)`` is one name, not two."""
         implied = {f.name for f in self.factors if f.label is not None and not f.category}
         return {":".join(name for name in t if name not in implied): t for t in self.terms}
 

@@ -29,11 +29,11 @@ MAX_LEVELS_WITHOUT_C = 2000
 # An interaction of k categories has 2**k margins.
 MAX_CATEGORIES_IN_TERM, MAX_MARGINS = 8, 4 * MAX_FEATURES
 
-# A column is a product over factors, sorted by name: of a category's indicator for one level,
-# and of a number's column at one position.
+# One column, as the factors that are multiplied to make it, sorted by name. A category comes with
+# a level, and a numeric factor with the position of one of its columns.
 Product = tuple[tuple[str, Level], ...]
 
-# The factors of some columns, each with whether its reference level is left out.
+# A block of columns, as its factors. Each has a flag: *reduced*, or without its reference level.
 Coding = tuple[tuple[str, bool], ...]
 
 
@@ -67,17 +67,17 @@ class Layout:
 
     @property
     def unstored(self) -> dict[str, Level | None]:
-        """The reference level of each category for which an open layout has no column of it."""
+        """By category, the reference levels that even an open layout has no column for."""
         reduced = _always_reduced(self)
         return {f.name: self.reference(f) for f in self.formula.factors if f.name in reduced}
 
     def reference(self, factor: Factor) -> Level | None:
-        """In ``i()`` it is never a position: ``ref=-1`` is the period before an event."""
+        """A factor's reference level. In ``i()``, ``ref=-1`` is the level -1 and no position."""
         levels = self.categories[factor.name]
         return levels.reference(factor.reference, positions=factor.label is None)
 
     def takes_columns(self, *, named: bool) -> bool:
-        """Whether columns that no formula made can be these, without a risk of being mistaken."""
+        """Whether ready-made columns can safely stand in for those that the formula makes."""
         formula = self.formula
         plain = all(f.column == f.name for f in formula.factors + formula.targets)
         plain = plain and not any(self.levels) and all(len(term) == 1 for term in formula.terms)
@@ -159,7 +159,7 @@ def _named_columns(layout: Layout) -> dict[Product, str]:
 
     def parts(name: str, reduced: bool) -> list[tuple[tuple[str, Level], str]]:
         factor = factors[name]
-        # An open layout has a column for the x of i(g, x), whose label another term may have.
+        # An open layout also has the x of i(g, x) alone, where its label could clash with a term x.
         label = factor.label if layout.final else None
         if name not in categories:
             return [((name, k), (label or name) + end) for k, end in enumerate(factor.suffixes)]
@@ -230,7 +230,7 @@ def _coded(formula: Formula, categories: Mapping[str, Levels], intercept: bool) 
 
 
 def _recombined(blocks: list[Coding]) -> list[Coding]:
-    """A block, and the same times a category less its reference, make the whole category's."""
+    """Replace each pair of blocks, A and A times a reduced category, by A times all its levels."""
     while True:
         for small, large in itertools.combinations(blocks, 2):
             if len(large) == len(small) + 1 and set(small) < set(large):
@@ -253,7 +253,7 @@ def _margins(layout: Layout) -> Iterator[Coding]:
 
 
 def _always_reduced(layout: Layout) -> set[str]:
-    """The categories whose reference is known already, and has a column in no model."""
+    """The categories with declared levels whose reference is left out, intercept or not."""
     categories = _to_code(layout)
     declared = {name for name, levels in categories.items() if levels.declared}
     if not declared or layout.every_level:

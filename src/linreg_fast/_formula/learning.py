@@ -33,6 +33,8 @@ DIGIT_BITS = 13
 
 @dataclass(frozen=True)
 class Question:
+    """What a transform needs from one pass over the rows."""
+
     summarise: Callable[[Array, Floats], Any]  # of the values, and how often each counts
     merge: Callable[[Any, Any], Any]
 

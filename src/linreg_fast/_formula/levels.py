@@ -25,13 +25,13 @@ Level = bool | int | float | str
 # A number as people write it: signed, grouped, with a decimal comma, a currency or a percent.
 _NUMERAL = re.compile(r"\s*[-+−(]?[$€£¥]?\s*[.,]?\d[\d.,' \xa0]*([eE][-+]?\d+)?\s*[%$€£)]?\s*")
 
-# So many levels that spell numbers are a damaged numeric column, whatever the others are.
+# If more levels than this look like numbers, the column is numeric and was misread as text.
 MANY_NUMBERS = 100
 
 
 @dataclass(frozen=True)
 class Levels:
-    """In the order of the formula or of the column's type, else sorted; never in the rows'."""
+    """A category's levels, ordered as the formula or the column's type lists them, or sorted."""
 
     values: tuple[Level, ...]
     kind: str  # "text", "integer", "float" or "boolean"; empty if there are no values
@@ -64,7 +64,7 @@ class Levels:
         return cls(tuple(distinct if declared else sorted(distinct)), kind, declared)
 
     def union(self, other: "Levels", factor: str) -> "Levels":
-        """Two orders that differ cancel, as in ``pandas.concat``, whichever is merged first."""
+        """The levels of both. If their orders differ they are sorted, as in ``pandas.concat``."""
         if self == other:
             return self
         orders = {levels.order for levels in (self, other) if levels.values}
@@ -73,9 +73,9 @@ class Levels:
         return replace(both, kind="float") if "float" in (self.kind, other.kind) else both
 
     def respelled(self, labels: Iterable[Level]) -> list[Level]:
-        """New labels in their usual form, unless these levels have them in another.
+        """Each label in the form that these levels have it in, or else in its usual form.
 
-        Only the levels that an earlier version saved can.
+        Only levels that an earlier version saved can be in any other form than the usual one.
         """
         own = set(self.values)
         others = {form: level for level in self.values if (form := usual_form(level)) not in own}
@@ -117,7 +117,7 @@ class Levels:
             warn_of_lookalikes(lookalikes(list(self.values)), factor, advice)
 
     def may_be_alone(self, n_rows: int) -> bool:
-        """Whether these are text, and enough of it for most rows to have a level each."""
+        """Whether these levels are text, and so many that most rows could each have their own."""
         return self.kind == "text" and not self.declared and 2 * len(self.values) > max(n_rows, 2)
 
     def check_repeated(self, factor: str, n_rows: int, counts: Iterable[float] | None) -> None:
@@ -152,7 +152,7 @@ class Levels:
 
 
 def as_category(name: str) -> str:
-    """What to write in a formula for that."""
+    """How to write this column as a category in a formula."""
     return f"C({name})" if name.isidentifier() else f"C(`{name}`)"
 
 
@@ -208,5 +208,5 @@ def codes_as_spelled(groups: LabelIndex, keys: Sequence[Key], name: str) -> Code
     return codes
 
 
-# A service that is sent new labels must not go through all of a fit's for each.
+# Kept for each index, so that predicting an unknown label does not go through all the known ones.
 _FINDERS = weakref.WeakKeyDictionary[LabelIndex, list[tuple[Array, Callable[[Any], int]]]]()

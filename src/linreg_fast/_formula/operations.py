@@ -56,7 +56,7 @@ class Evaluation:
         self.undefined: Any = False
 
     def columns(self, tree: Tree, out: Floats | None = None) -> list[Array]:
-        """If they are one column of arithmetic in float64, it is written to ``out``."""
+        """The tree's columns. If it gives one, by float64 arithmetic, that goes into ``out``."""
         with np.errstate(all="ignore"):
             if tree[0] not in BASES:
                 return [self._value(tree, out)]
@@ -173,7 +173,7 @@ def _holds_text(values: Array) -> bool:
 
 
 def _tidy_constant(text: Array) -> Array:
-    """The text of a column is tidy already."""
+    """Tidy a constant. The text of a column was tidied when it was read."""
     return text if text.ndim else np.asarray(tidy(str(text)))
 
 

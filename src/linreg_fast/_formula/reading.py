@@ -32,7 +32,7 @@ LONGER_WITH_LABELS = 4
 
 @dataclass(frozen=True)
 class Screen:
-    """A row is missing if a column that it needs is. What is computed from it has no say."""
+    """Which rows count. A missing value drops a row; an undefined one, as log(-1), does not."""
 
     absent: Flags  # it lacks a feature or a label
     dropped: Flags  # it lacks those, a weight or a target
@@ -62,9 +62,9 @@ class Reader:
     plain: frozenset[str]  # columns that, if they are numbers, go to the kernels as they stand
     known: Mapping[str, Levels | None] = field(default_factory=dict)  # None for a number
     frozen: bool = False  # a level that is not known is an error
-    unread: bool = False  # what is known was assumed, since the rows could not be read ahead
+    unread: bool = False  # ``known`` is an assumption, since the rows could not be read ahead
     per_target: bool = False  # a row counts if it has any of the targets
-    takes_unseen: bool = False  # a level that is not known is then in no column
+    takes_unseen: bool = False  # an unknown level is no error, and has 0 in all the dummies
 
     @property
     @remembered
@@ -108,7 +108,7 @@ class Reader:
         most = min(max(SLICE_VALUES // max(width, 1), FEWEST_ROWS), MOST_ROWS)
         most *= LONGER_WITH_LABELS if self.keys else 1
         if chunk.n_rows > most and self.targets:
-            # Each slice has sums of its own, so it may take twice their memory.
+            # Each slice has sums of its own. If many levels make those large, it may be longer too.
             first = Slice(chunk, 0, FEWEST_ROWS).chunk.columns
             n_levels = sum(
                 len(as_coded(first[factor.column]).levels)
@@ -158,7 +158,7 @@ class Reader:
         return flags
 
     def values(self, rows: Slice, screen: Screen) -> Values:
-        """Each factor's columns or levels, in screened rows. Those with neither become absent."""
+        """Each factor's columns or levels. A dropped row that has no value is marked absent."""
         made = [f.name for f in self.factors if not (f.column or f.tree[0] in BASES)]
         room = dict(zip(made, empty_columns(len(made), len(rows)), strict=True)) if made else {}
         return {f.name: self._read(rows, f, screen, room.get(f.name)) for f in self.factors}
@@ -241,7 +241,7 @@ class Reader:
 def computed(
     rows: Slice, factor: Factor, screen: Screen, missing: Flags, out: Floats | None = None
 ) -> list[Array]:
-    """The factor's columns, all finite. Dropped rows in which they were not join ``missing``."""
+    """The factor's columns, all finite. A dropped row with no finite value joins ``missing``."""
     evaluation, shape = Evaluation(rows, factor.name), (len(rows),)
     made = evaluation.columns(factor.tree, out)
     columns = [own if own.shape == shape else np.broadcast_to(own, shape) for own in made]

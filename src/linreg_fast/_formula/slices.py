@@ -22,7 +22,7 @@ FIRST_ACCENT = 0x300
 
 
 class Slice:
-    """What stands in the place of a missing value does not matter."""
+    """Some rows of a chunk. Where a value is missing, the arrays may hold anything."""
 
     def __init__(self, chunk: Chunk, start: int, stop: int) -> None:
         if stop - start != chunk.n_rows:
@@ -82,7 +82,7 @@ class Slice:
         return np.ma.filled(column, zero)
 
     def anything(self, name: str) -> Array:
-        """Numbers, or tidy text. A missing text is another row's, so that it can be compared."""
+        """Numbers, or tidy text. A gap in text is filled with any label, so comparisons work."""
         column = self.column(name)
         if not isinstance(column, Coded) and column.dtype.kind not in "OUST":
             return self.numbers(name)

@@ -31,7 +31,7 @@ def write(payload: Payload, path: str | os.PathLike[str]) -> None:
     target = Path(os.path.realpath(path))
     temporary = target.with_name(f".{secrets.token_hex(8)}.tmp")
     try:
-        # Renaming would put a file in its place. The system itself refuses that for a folder.
+        # Renaming would replace a pipe or device with a file. For a folder, it fails by itself.
         if os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path)):
             raise OSError(errno.EINVAL, "cannot save to a pipe, socket or device; name a file")
         with temporary.open("xb") as file:
@@ -68,7 +68,7 @@ def _refuse(value: object) -> NoReturn:
 
 
 def read(file: BinaryIO) -> Payload:
-    """Arbitrary bytes raise errors of many kinds, but cannot ask for more memory than theirs."""
+    """A damaged file raises errors of many kinds, but takes no more memory than its size."""
     with zipfile.ZipFile(file) as archive:
         members = {info.filename.removesuffix(".npy"): info for info in archive.infolist()}
         for name, info in members.items():

@@ -32,7 +32,7 @@ def _check_levels(levels: Levels, _: Sizes) -> None:
 
 def _check_factor(factor: Factor, _: Sizes) -> None:
     check(factor.suffixes == suffixes(factor.tree), "its formula miscounts its columns")
-    # Only the length of the name is held against that of the file, and a label is repeated too.
+    # Column names repeat the label, and the guard against huge names measures only ``name``.
     check(len(factor.label or "") <= 2 * len(factor.name), "a label in its formula is too long")
 
 

@@ -1,4 +1,4 @@
-"""From a value to a payload, and back with distrust.
+"""From a value to a payload, and back, checking all that is read.
 
 A dataclass is saved under the keys that ``fields.py`` lists, and read by the types of its fields.
 One that has a default may be absent. An array's type gives its shape, as in
@@ -51,7 +51,7 @@ def _read(tree: Any, hint: Any, sizes: Sizes) -> Any:
     if hint in READERS:
         return READERS[hint](tree, sizes)
     origin, args = typing.get_origin(hint), typing.get_args(hint)
-    if type(tree) is int and str not in args:  # only a level may be longer
+    if type(tree) is int and str not in args:  # only a category's level may exceed 64 bits
         check(abs(tree) < 2**63, "a number is out of range")
     if origin is Annotated:
         return shaped(tree, sizes, *args[1:])

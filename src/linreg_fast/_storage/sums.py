@@ -21,7 +21,7 @@ from linreg_fast._storage.payloads import (
 from linreg_fast._sums.moments import Moments
 from linreg_fast._sums.schema import Schema, check_unique, check_width
 
-# Characters that the names of a term's columns may take, where a fit spells out only some of them.
+# A fit on some of a formula's columns saves only their names. The rest may take so many characters.
 MAX_UNSPELLED = 1 << 24
 
 

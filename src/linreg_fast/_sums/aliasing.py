@@ -1,4 +1,4 @@
-"""What aliased columns are combinations of, and so which new rows a fit can speak for.
+"""What aliased columns are combinations of, and so which new rows a fit can predict.
 
 In the fitted rows, each aliased column is a combination of kept ones. The fit is the same whichever
 of those is left out, and so is its prediction for any row that keeps the combination. For a row
@@ -27,10 +27,11 @@ PROBED = _kernels.NUMBERS, _kernels.LEVELS, _kernels.LEVELS_AND_NUMBERS
 
 @dataclass(frozen=True, eq=False)
 class Probing:
-    """By how much a new row may miss the combination of an aliased column, and its part in a probe.
+    """The tolerances for checking that a new row keeps the combination of each aliased column.
 
-    The tolerance is the column's ``share`` of the spread of the combination's terms, plus each
-    term's ``roundoff`` of its size, plus ``least``. The probe has ``mixture`` over that.
+    A column's tolerance is ``share`` times the spread of the combination's terms, plus each term's
+    ``roundoff`` times its size, plus ``least``. A *probe* is a weighted sum of the amounts by which
+    a row misses the combinations; each weight is ``mixture`` divided by the tolerance.
     """
 
     share: Floats

@@ -1,4 +1,4 @@
-"""Small updates of sums that have many levels, in a time that goes by their own rows.
+"""Small updates of sums that have many levels, at a cost that depends on the update's size alone.
 
 Sums never change, so a merge copies all their levels. Updates therefore wait, and share one copy
 when they have grown as large as the sums, or when the sums are needed. They are merged one by one
@@ -18,7 +18,7 @@ from linreg_fast._sums.effect_sums import EffectSums
 from linreg_fast._sums.guards import MAX_BYTES
 from linreg_fast._sums.label_types import kinds_of
 
-# What an update counts for beside its levels and cells. Less would let more of them wait, in more
+# The fixed cost of a waiting update, counted in levels. Less would let more of them wait, in more
 # memory; sums with fewer levels than this are copied about as fast as an update is summed.
 OVERHEAD = 1000
 

@@ -56,7 +56,7 @@ def remainders_of(layout: Layout, derived: Mapping[str, Level | None]) -> list[R
 def fill_in(
     sums: Sums, roundoff: Floats, layout: Layout, levels: Mapping[str, Level | None]
 ) -> None:
-    """Derive all there is to know of the columns of these levels, which were never summed."""
+    """Derive the sums, range and roundoff of these levels' columns, which were never summed."""
     columns = remainders_of(layout, levels)
     if not (columns and sums.n_obs):
         return
@@ -66,7 +66,7 @@ def fill_in(
         least, most = (1.0, 1.0) if margin is None else (sums.minimum[margin], sums.maximum[margin])
         sums.minimum[j], sums.maximum[j] = min(least, 0), max(most, 0)
         roundoff[j] = 0 if margin is None else roundoff[margin]
-        # Of a level that has none of the rows, or all, the difference leaves only rounding.
+        # If a level has no rows, or all of them, its derived variance is only rounding error.
         if squares[j] <= 1e-28 * sums.weight * max(least**2, most**2):
             sums.make_constant(j, most if abs(mean[j]) > abs(most) / 2 else 0)
 

@@ -125,7 +125,7 @@ class Schema:
     def shared_types(self, other: "Schema") -> tuple[tuple[str, str], ...]:
         """The types of these columns and ``other``'s together, unless they differ.
 
-        Times count in seconds, so a whole number of microseconds would pass for a far later one.
+        Times are summed as seconds, so the same column as integer microseconds would not add up.
         """
         if self.types == other.types:
             return self.types

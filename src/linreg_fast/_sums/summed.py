@@ -29,7 +29,7 @@ class Summed:
 
     @property
     def _outline(self) -> AnySums | None:
-        """Good for the names and the counts only, but at no cost."""
+        """The sums without merging any waiting updates, so only for names and counts."""
         return held.outline if isinstance(held := self._held, Backlog) else held
 
     @property
@@ -53,7 +53,7 @@ class Summed:
 
 
 def statistics_in(X: Any, others: Mapping[str, Any]) -> list[Summed]:
-    """The statistics that X is or lists, if any. No other argument may then speak of rows."""
+    """The statistics that X is or lists, if any. The ``others`` must then all be None."""
     parts = X if isinstance(X, list | tuple) else [X]
     if not (parts and isinstance(parts[0], Summed)):
         return []

@@ -1,4 +1,4 @@
-"""NumPy's times across units. Its own casts and comparisons overflow: some without a word."""
+"""NumPy's times across units. Its own casts and comparisons overflow, some of them silently."""
 
 from collections.abc import Sequence
 from typing import Any

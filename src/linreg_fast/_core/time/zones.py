@@ -50,7 +50,7 @@ def zone_name(tz: datetime.tzinfo) -> str:
 
 
 def zone_of_objects(times: Iterable[Any]) -> str | None:
-    """The zone that Python's datetimes have in common. Other values have no say."""
+    """The zone that Python's datetimes have in common. Values without a zone are ignored."""
     zones = {id(tz): tz for time in times if (tz := getattr(time, "tzinfo", None))}
     return common_zone(map(zone_name, zones.values()))  # by id, as dateutil's have no hash
 

@@ -73,7 +73,7 @@ class Instrumented:
         columns += [word.strip("`") for word in split(self.model)]
 
         def terms_of(text: str) -> set[frozenset[str]]:
-            """Those that it names itself: here a dot stands only for a column with no name."""
+            """The terms that the text names. A dot expands to one stand-in column, called " "."""
             return set(map(frozenset, parse(text, [*columns, " "], columns).terms))
 
         stated, endogenous = terms_of(self.model), terms_of(left + self.endogenous)

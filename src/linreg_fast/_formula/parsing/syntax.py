@@ -73,7 +73,7 @@ def _python_expression(code: str) -> ast.expr:
     except (MemoryError, RecursionError):  # how Python's parser reports its own limits
         raise too_deep() from None
     level: list[ast.AST] = [node]
-    for _ in range(MAX_DEPTH + 2):  # the innermost operation has names, and those their contexts
+    for _ in range(MAX_DEPTH + 2):  # two more, for a name and for its ast.Load context
         if not (level := [child for own in level for child in ast.iter_child_nodes(own)]):
             return node
     raise too_deep()

@@ -128,7 +128,7 @@ def _interaction(*terms: Term) -> Term:
 
 
 def _distinct(terms: Iterable[Term]) -> Terms:
-    """They are counted as they come, since a short formula can stand for billions."""
+    """Each term once. The limit is checked as they come, since a formula can mean billions."""
     found: Terms = {}
     for term in terms:
         found.setdefault(frozenset(term), term)

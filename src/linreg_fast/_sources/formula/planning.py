@@ -29,7 +29,7 @@ from linreg_fast._sums.schema import Schema, check_unique, check_width
 # The levels of each factor that has been read; None for a number.
 Found = Mapping[str, Levels | None]
 
-# Those, unless no row counts; and the rows of each level of the categories that have no C().
+# The levels in some rows (None if no row counts), and the rows per level of text that has no C().
 _Tally = tuple[Found | None, Counter[tuple[str, Level]]]
 
 
@@ -52,7 +52,7 @@ def _designs_of(known: Schema) -> dict[Hashable, Design]:
 
 
 def _options(request: Request) -> Hashable:
-    """All else in a request that has a say in the design for a fit."""
+    """The parts of a request that the design for a fit depends on, as a key for the cache."""
     keys = tuple((role, *names) for role, names in request.key_columns().items())
     flags = request.needs_y, request.fixed_columns, request.takes_unseen
     return keys, flags, request.weights, request.weights_type, request.missing
@@ -206,7 +206,7 @@ def _make_reader(formula: Formula, schema: Schema, request: Request) -> Reader:
 
 
 def _finalised(reader: Reader, layout: Layout, features: tuple[str, ...]) -> Reader:
-    """A fit on some of the columns reads only their factors."""
+    """A reader that knows the final levels, and reads only the factors that ``features`` need."""
     factors: Iterable[Factor] = layout.formula.factors
     known = {factor.name: levels for factor, levels in zip(factors, layout.levels, strict=True)}
     if len(features) < len(layout.columns):
