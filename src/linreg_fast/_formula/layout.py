@@ -153,9 +153,7 @@ def _named_columns(layout: Layout) -> dict[Product, str]:
     for name, levels in layout.bare_categories.items():
         levels.check_not_numbers(name, complete=False)
         if len(levels.values) > MAX_LEVELS_WITHOUT_C:
-            raise DataError(
-                f"{_id_advice(name, levels)}, or write {as_category(name)} to have them"
-            )
+            raise DataError(f"{_id_hint(name, levels)}, or write {as_category(name)} to have them")
 
     def parts(name: str, reduced: bool) -> list[tuple[tuple[str, Level], str]]:
         factor = factors[name]
@@ -268,11 +266,11 @@ def _too_wide(width: int, categories: Mapping[str, Levels]) -> DataError:
     message = f"the formula needs at least {width:,} columns, and the limit is {MAX_FEATURES:,}"
     if categories:
         name = max(categories, key=lambda name: len(categories[name].values))
-        message += f": {_id_advice(name, categories[name])}"
+        message += f": {_id_hint(name, categories[name])}"
     return DataError(message)
 
 
-def _id_advice(name: str, levels: Levels) -> str:
+def _id_hint(name: str, levels: Levels) -> str:
     return (
         f"{name} has at least {len(levels.values):,} levels, such as {listing(levels.values[:3])}; "
         "leave out an ID column, or pass it as absorb= for fixed effects without columns"

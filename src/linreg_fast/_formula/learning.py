@@ -74,11 +74,7 @@ def _with_settled(settled: dict[Tree, Tree], factor: Factor) -> Factor:
 
 
 def _run_learners(names: dict[Tree, str], reader: Reader, read: Read) -> dict[Tree, Tree]:
-    kinds: dict[str, Callable[..., Learner]] = {
-        "scale": _fit_scale,
-        "poly": _fit_poly,
-        "bs": _fit_bs,
-    }
+    kinds: dict[str, Any] = {"scale": _fit_scale, "poly": _fit_poly, "bs": _fit_bs}
     learners = {
         tree: kinds[tree[0]](name, tree[1], *(constant for _, constant in tree[2:]))
         for tree, name in names.items()

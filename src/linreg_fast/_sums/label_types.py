@@ -11,7 +11,7 @@ from linreg_fast._core.labels import LabelIndex
 from linreg_fast._core.time.periods import period_type
 from linreg_fast._core.types import Array
 
-_KIND_TYPES: list[tuple[str, Any]] = [
+_TYPES: list[tuple[str, Any]] = [
     ("text", str),
     ("times", (datetime.date, np.datetime64)),
     ("durations", (datetime.timedelta, np.timedelta64)),
@@ -51,6 +51,4 @@ def kinds_of(labels: Array) -> set[str]:
     types = (
         set(map(type, labels)) if labels.dtype == object else {type(label) for label in labels[:1]}
     )
-    return {
-        next((kind for kind, of in _KIND_TYPES if issubclass(own, of)), "objects") for own in types
-    }
+    return {next((kind for kind, of in _TYPES if issubclass(own, of)), "objects") for own in types}

@@ -75,7 +75,7 @@ def _new_design(request: Request, data: Data) -> Design:
     check_unique([*targets, *(":".join(term) for term in formula.terms)])
     if known and before and before.final:
         schema = dataclasses.replace(schema, features=known.features, layout=before)
-        reader = _finalised(_make_reader(formula, schema, request), before, known.features)
+        reader = _final_reader(_make_reader(formula, schema, request), before, known.features)
         data.check_present(reader.wanted)
         return FormulaDesign(reader, before, schema)
 
@@ -154,10 +154,8 @@ def _plan(schema: Schema, request: Request, data: Data, written: Formula) -> For
     check_width(len(layout.names), len(targets))
     check_unique(layout.names + targets)
     schema = dataclasses.replace(schema, features=layout.names, layout=layout)
-    reader = dataclasses.replace(
-        _finalised(reader, layout, layout.names), unread=not data.rereadable
-    )
-    return FormulaDesign(reader, layout, schema)
+    reader = dataclasses.replace(reader, unread=not data.rereadable)
+    return FormulaDesign(_final_reader(reader, layout, layout.names), layout, schema)
 
 
 def _layout_with(formula: Formula, found: Found, *, final: bool = False) -> Layout:
@@ -205,7 +203,7 @@ def _make_reader(formula: Formula, schema: Schema, request: Request) -> Reader:
     )
 
 
-def _finalised(reader: Reader, layout: Layout, features: tuple[str, ...]) -> Reader:
+def _final_reader(reader: Reader, layout: Layout, features: tuple[str, ...]) -> Reader:
     """A reader that knows the final levels, and reads only the factors that ``features`` need."""
     factors: Iterable[Factor] = layout.formula.factors
     known = {factor.name: levels for factor, levels in zip(factors, layout.levels, strict=True)}
