@@ -16,7 +16,7 @@ from linreg_fast._core.errors import warn
 from linreg_fast._core.remembering import remembered
 from linreg_fast._core.time.periods import is_period
 from linreg_fast._core.time.zones import as_instant
-from linreg_fast._core.types import Floats, T
+from linreg_fast._core.types import Floats
 from linreg_fast._native.labels.texts import Texts, texts_of
 
 # A decimal of this many digits can always be told from its float32. With more, 1048576.2 would be
@@ -30,15 +30,10 @@ FEW_LABELS = 32
 _POWERS = np.array([float(10**k) for k in range(23)])
 
 
-def composed(label: T) -> T | str:
-    """Text with each accent joined to its letter. The two forms look alike, and are unequal."""
-    return unicodedata.normalize("NFC", label) if isinstance(label, str) else label
-
-
 def float_forms(values: Floats) -> tuple[Floats, Floats]:
     """Each number as a short decimal such as 0.1, and as the float32 of that.
 
-    One that is neither has no other form, and is given twice.
+    A number that is neither of these is returned unchanged in both arrays.
     """
     with np.errstate(all="ignore"):
         places = FLOAT32_DIGITS - 1 - np.floor(np.log10(abs(values)))
@@ -50,9 +45,9 @@ def float_forms(values: Floats) -> tuple[Floats, Floats]:
 
 
 def usual_form(label: Any) -> Any:
-    """What all the forms of a label have in common. Most labels have no other, and are returned."""
+    """The one form that stands for all the forms of a label. For most, it is the label itself."""
     if isinstance(label, str):
-        return unicodedata.normalize("NFC", label)
+        return unicodedata.normalize("NFC", label)  # joins each accent to its letter
     if isinstance(label, float | np.float32):
         if (number := float(label)).is_integer() or float(np.float32(number)) != number:
             return label
@@ -69,7 +64,7 @@ def _short_decimal(number: float) -> float:
 
 
 def _in_microseconds(time: np.datetime64) -> np.datetime64:
-    """If they hold it. Equal times of two units need not hash alike."""
+    """The time in microseconds, if that is exact: equal times in two units may hash differently."""
     if time.dtype != "M8[us]":
         with suppress(OverflowError):
             if (usual := time.astype("M8[us]")).astype(time.dtype) == time:

@@ -8,7 +8,7 @@ import dataclasses
 import functools
 import itertools
 import math
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,7 +19,7 @@ from linreg_fast._core.chunks import Read
 from linreg_fast._core.errors import DataError
 from linreg_fast._core.types import Array, Floats
 from linreg_fast._formula.formula import Factor, Formula, Tree
-from linreg_fast._formula.operations import as_real, monic
+from linreg_fast._formula.operations import as_real, monic, subtrees
 from linreg_fast._formula.parsing.syntax import STATEFUL, is_stateful
 from linreg_fast._formula.reading import Reader, computed
 from linreg_fast._formula.slices import Slice
@@ -33,6 +33,8 @@ DIGIT_BITS = 13
 
 @dataclass(frozen=True)
 class Question:
+    """What a transform needs from one pass over the rows."""
+
     summarise: Callable[[Array, Floats], Any]  # of the values, and how often each counts
     merge: Callable[[Any, Any], Any]
 
@@ -48,18 +50,18 @@ def learn(formula: Formula, reader: Reader, read: Read) -> Formula:
     """The formula with constants in the place of all that depends on other rows."""
     while factors := unsettled(formula):
         names = {tree: factor.name for factor in factors for tree in _innermost(factor.tree)}
-        settled = _run(names, reader.for_only(factors), read)
-        formula = formula.with_each(functools.partial(_with, settled))
+        settled = _run_learners(names, reader.for_only(factors), read)
+        formula = formula.with_each(functools.partial(_with_settled, settled))
     return formula
 
 
-def _innermost(tree: Tree) -> Iterator[Tree]:
-    if tree[0] not in ("column", "constant"):
-        inner = [found for operand in tree[1:] for found in _innermost(operand)]
-        yield from inner or ([tree] if tree[0] in STATEFUL else [])
+def _innermost(tree: Tree) -> list[Tree]:
+    """The transforms that have no other inside them, and so can be learned first."""
+    transforms = (node for node in subtrees(tree) if node[0] in STATEFUL)
+    return [node for node in transforms if not is_stateful(node[1])]
 
 
-def _with(settled: dict[Tree, Tree], factor: Factor) -> Factor:
+def _with_settled(settled: dict[Tree, Tree], factor: Factor) -> Factor:
     def replaced(tree: Tree) -> Tree:
         if tree[0] in ("column", "constant"):
             return tree
@@ -71,8 +73,8 @@ def _with(settled: dict[Tree, Tree], factor: Factor) -> Factor:
     return dataclasses.replace(factor, tree=tree, learned=True)
 
 
-def _run(names: dict[Tree, str], reader: Reader, read: Read) -> dict[Tree, Tree]:
-    kinds: dict[str, Callable[..., Learner]] = {"scale": _scale, "poly": _poly, "bs": _bs}
+def _run_learners(names: dict[Tree, str], reader: Reader, read: Read) -> dict[Tree, Tree]:
+    kinds: dict[str, Any] = {"scale": _fit_scale, "poly": _fit_poly, "bs": _fit_bs}
     learners = {
         tree: kinds[tree[0]](name, tree[1], *(constant for _, constant in tree[2:]))
         for tree, name in names.items()
@@ -120,7 +122,7 @@ def _ask(
     return answers
 
 
-def _sums(x: Array, weights: Floats) -> Sums:
+def _weighted_sums(x: Array, weights: Floats) -> Sums:
     table = Table([x, weights], 1, weighted=True)
     try:
         return _kernels.gram(table, True)
@@ -128,58 +130,50 @@ def _sums(x: Array, weights: Floats) -> Sums:
         raise DataError("a weight is infinite, or poly() overflows; rescale its column") from None
 
 
-def _constant(value: Any) -> Tree:
-    return "constant", value
-
-
-def _scale(name: str, x: Tree, center: bool, rescale: bool, ddof: float) -> Learner:
-    sums = yield Question(_sums, Sums.merge)
+def _fit_scale(name: str, x: Tree, center: bool, rescale: bool, ddof: float) -> Learner:
+    sums = yield Question(_weighted_sums, Sums.merge)
     mean, rest = map(float, sums.means[:, 0])
     squares = float((sums.squares if center else sums.raw_squares)[0])
     if center and 2**53 <= abs(mean) < 2**63:  # as integers first, which is exact
-        x = "subtract", ("subtract", x, _constant(int(mean))), _constant(rest)
+        x = "subtract", ("subtract", x, ("constant", int(mean))), ("constant", rest)
     elif center:
-        x = "subtract", x, _constant(mean)
+        x = "subtract", x, ("constant", mean)
     if not rescale:
         return x
     if not (0 < squares < math.inf and sums.weight > ddof):
         raise DataError(f"{name} needs values that vary, and whose squares fit in float64")
-    return "divide", x, _constant(math.sqrt(squares / (sums.weight - ddof)))
+    return "divide", x, ("constant", math.sqrt(squares / (sums.weight - ddof)))
 
 
-def _poly(name: str, x: Tree, degree: int) -> Learner:
+def _fit_poly(name: str, x: Tree, degree: int) -> Learner:
+    """Each pass gives the constants of one more orthogonal polynomial."""
     means: tuple[float, ...] = ()
     squares: tuple[float, ...] = ()
+    enough = degree + 1  # distinct values
+
+    def summarise(values: Array, counts: Floats) -> tuple[Sums, Array]:
+        """The sums of x weighted by the square of the last polynomial, and some distinct values."""
+        values = values.astype(np.float64)
+        distinct = np.unique(values[:1024])
+        with np.errstate(all="ignore"):
+            last = next(itertools.islice(monic(values, means, squares), len(means), None))
+            sums = _weighted_sums(values, counts * last**2)
+        return sums, (distinct if len(distinct) >= enough else np.unique(values))[:enough]
+
+    def merge(first: tuple[Sums, Array], second: tuple[Sums, Array]) -> tuple[Sums, Array]:
+        return first[0].merge(second[0]), np.union1d(first[1], second[1])[:enough]
+
     for _ in range(degree + 1):
-        summarise = functools.partial(_poly_step, means, squares, degree + 1)
-        sums, distinct = yield Question(summarise, functools.partial(_poly_merge, degree + 1))
-        if len(distinct) <= degree:
+        sums, distinct = yield Question(summarise, merge)
+        if len(distinct) < enough:
             raise DataError(f"{name} needs more than {degree} distinct value(s)")
         if not 1e-290 < sums.weight < 1e290:
             raise DataError(f"{name} is beyond the range of float64; rescale its column")
         means, squares = (*means, float(sums.mean[0])), (*squares, sums.weight)
-    return "polynomials", x, _constant(means[:-1]), _constant(squares)
+    return "polynomials", x, ("constant", means[:-1]), ("constant", squares)
 
 
-def _poly_step(
-    means: tuple[float, ...], squares: tuple[float, ...], enough: int, x: Array, counts: Floats
-) -> tuple[Sums, Array]:
-    """The sums of x weighted by the square of the last polynomial, and some distinct values."""
-    x = x.astype(np.float64)
-    distinct = np.unique(x[:1024])
-    with np.errstate(all="ignore"):
-        last = next(itertools.islice(monic(x, means, squares), len(means), None))
-        sums = _sums(x, counts * last**2)
-    return sums, (distinct if len(distinct) >= enough else np.unique(x))[:enough]
-
-
-def _poly_merge(
-    enough: int, first: tuple[Sums, Array], second: tuple[Sums, Array]
-) -> tuple[Sums, Array]:
-    return first[0].merge(second[0]), np.union1d(first[1], second[1])[:enough]
-
-
-def _bs(
+def _fit_bs(
     name: str,
     x: Tree,
     n_quantiles: int,
@@ -189,21 +183,21 @@ def _bs(
     lower: float | None,
     upper: float | None,
 ) -> Learner:
-    sums = yield Question(_sums, Sums.merge)
+    sums = yield Question(_weighted_sums, Sums.merge)
     lower = float(sums.minimum[0]) if lower is None else lower
     upper = float(sums.maximum[0]) if upper is None else upper
     if n_quantiles:
         places = (sums.weight - 1) * np.linspace(0, 1, n_quantiles + 2)[1:-1]
-        found = yield from _ranked(np.concatenate([np.floor(places), np.ceil(places)]))
+        found = yield from _order_statistics(np.concatenate([np.floor(places), np.ceil(places)]))
         below, above = found.reshape(2, -1)
         inner = tuple((below + (above - below) * (places % 1)).tolist())
     knots = lower, *inner, upper
     if lower >= upper or list(knots) != sorted(knots):
         raise DataError(f"{name} needs values that vary, and knots from {lower} to {upper}")
-    return "splines", x, _constant(knots), _constant(degree), _constant(whole)
+    return "splines", x, ("constant", knots), ("constant", degree), ("constant", whole)
 
 
-def _ranked(ranks: Floats) -> Generator[Question, Any, Floats]:
+def _order_statistics(ranks: Floats) -> Generator[Question, Any, Floats]:
     """The values at these places in sorted order, exactly, without holding the values."""
     found, ranks = np.zeros(len(ranks), np.uint64), ranks.copy()
     for shift in range(63 // DIGIT_BITS * DIGIT_BITS, -1, -DIGIT_BITS):

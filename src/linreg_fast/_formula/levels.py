@@ -13,7 +13,7 @@ import numpy as np
 from linreg_fast._core.errors import DataError, listing
 from linreg_fast._core.forms import lookalikes, usual_form, warn_of_lookalikes
 from linreg_fast._core.labels import Coded, Codes, Key, LabelIndex, as_coded, unknown_labels
-from linreg_fast._core.spelling import label_finder, match_labels
+from linreg_fast._core.spelling import label_finder
 from linreg_fast._core.time.periods import as_periods, is_period, period_type
 from linreg_fast._core.time.zones import as_instant
 from linreg_fast._core.types import Array
@@ -23,15 +23,15 @@ from linreg_fast._native.labels.numbering import looked_up
 Level = bool | int | float | str
 
 # A number as people write it: signed, grouped, with a decimal comma, a currency or a percent.
-_NUMBER = re.compile(r"\s*[-+−(]?[$€£¥]?\s*[.,]?\d[\d.,' \xa0]*([eE][-+]?\d+)?\s*[%$€£)]?\s*")
+_NUMERAL = re.compile(r"\s*[-+−(]?[$€£¥]?\s*[.,]?\d[\d.,' \xa0]*([eE][-+]?\d+)?\s*[%$€£)]?\s*")
 
-# So many levels that spell numbers are a damaged numeric column, whatever the others are.
+# If more levels than this look like numbers, the column is numeric and was misread as text.
 MANY_NUMBERS = 100
 
 
 @dataclass(frozen=True)
 class Levels:
-    """In the order of the formula or of the column's type, else sorted; never in the rows'."""
+    """A category's levels, ordered as the formula or the column's type lists them, or sorted."""
 
     values: tuple[Level, ...]
     kind: str  # "text", "integer", "float" or "boolean"; empty if there are no values
@@ -48,9 +48,12 @@ class Levels:
         order: tuple[Level, ...] = (),
     ) -> "Levels":
         distinct = list(values)
-        examples = {_KINDS[type(value)]: value for value in distinct}
+        examples = {_KIND_OF_TYPE[type(value)]: value for value in distinct}
         if len(examples) > 1 and examples.keys() != {"integer", "float"}:
-            raise _mixed(factor, list(examples.values()))
+            raise DataError(
+                f"the levels of {factor} are of different types, such as "
+                f"{listing(list(examples.values()))}; give the column one type in all rows"
+            )
         kind = min(examples, default="")
         if kind == "boolean" and not declared:
             return BOOLEAN
@@ -61,7 +64,7 @@ class Levels:
         return cls(tuple(distinct if declared else sorted(distinct)), kind, declared)
 
     def union(self, other: "Levels", factor: str) -> "Levels":
-        """Two orders that differ cancel, as in ``pandas.concat``, whichever is merged first."""
+        """The levels of both. If their orders differ they are sorted, as in ``pandas.concat``."""
         if self == other:
             return self
         orders = {levels.order for levels in (self, other) if levels.values}
@@ -70,9 +73,9 @@ class Levels:
         return replace(both, kind="float") if "float" in (self.kind, other.kind) else both
 
     def respelled(self, labels: Iterable[Level]) -> list[Level]:
-        """New labels in their usual form, unless these levels have them in another.
+        """Each label in the form that these levels have it in, or else in its usual form.
 
-        Only the levels that an earlier version saved can.
+        Only levels that an earlier version saved can be in any other form than the usual one.
         """
         own = set(self.values)
         others = {form: level for level in self.values if (form := usual_form(level)) not in own}
@@ -101,7 +104,7 @@ class Levels:
         by_position = positions and type(wanted) is int and self.kind == "text"
         if by_position and -len(self.values) <= int(wanted) < len(self.values):
             return self.values[int(wanted)]
-        (position,) = match_labels([wanted], self.values, "Treatment()")
+        position = label_finder(self.values, "Treatment()")(wanted)
         return wanted if position < 0 else self.values[position]
 
     def warn_of_lookalikes(self, factor: str) -> None:
@@ -114,7 +117,7 @@ class Levels:
             warn_of_lookalikes(lookalikes(list(self.values)), factor, advice)
 
     def may_be_alone(self, n_rows: int) -> bool:
-        """Whether these are text, and enough of it for most rows to have a level each."""
+        """Whether these levels are text, and so many that most rows could each have their own."""
         return self.kind == "text" and not self.declared and 2 * len(self.values) > max(n_rows, 2)
 
     def check_repeated(self, factor: str, n_rows: int, counts: Iterable[float] | None) -> None:
@@ -137,7 +140,7 @@ class Levels:
         if self.kind != "text" or self.declared:
             return
         texts = list(map(str, self.values))
-        numeric = [text for text in texts if _NUMBER.fullmatch(text)]
+        numeric = [text for text in texts if _NUMERAL.fullmatch(text)]
         if len(numeric) > MANY_NUMBERS or (complete and 2 * len(numeric) > len(texts)):
             odd = [text for text in texts if not spells_a_number(text)]
             because = f", beside {listing(odd, 3)}" if odd and odd != numeric else ""
@@ -149,13 +152,13 @@ class Levels:
 
 
 def as_category(name: str) -> str:
-    """What to write in a formula for that."""
+    """How to write this column as a category in a formula."""
     return f"C({name})" if name.isidentifier() else f"C(`{name}`)"
 
 
 NO_LEVELS = Levels((), "")
 BOOLEAN = Levels((False, True), "boolean", declared=True)
-_KINDS = {bool: "boolean", int: "integer", float: "float", str: "text"}
+_KIND_OF_TYPE = {bool: "boolean", int: "integer", float: "float", str: "text"}
 
 
 def as_level(label: Any) -> Level:
@@ -187,20 +190,6 @@ def as_levels(coded: Coded, column: Key, find: Callable[[Level], int] | None) ->
     return [text if find(text) >= 0 else own for text, own in zip(printed, levels, strict=True)]
 
 
-def own_order(categories: Iterable[Any]) -> tuple[Level, ...]:
-    """The categories of a column's type as levels; none if sorting gives the same order."""
-    order = list(map(as_level, categories))
-    mixed = len({isinstance(level, str) for level in order}) > 1
-    return tuple(order) if mixed or order != sorted(order) else ()
-
-
-def _mixed(factor: str, examples: list[Level]) -> DataError:
-    return DataError(
-        f"the levels of {factor} are of different types, such as {listing(examples)}; "
-        "give the column one type in all rows"
-    )
-
-
 def codes_as_spelled(groups: LabelIndex, keys: Sequence[Key], name: str) -> Codes:
     """Each row's group, or -1. Labels match as the levels of a category do, so "3" finds 3."""
     codes = groups.encode(keys, add=False)
@@ -219,5 +208,5 @@ def codes_as_spelled(groups: LabelIndex, keys: Sequence[Key], name: str) -> Code
     return codes
 
 
-# A service that is sent new labels must not go through all of a fit's for each.
+# Kept for each index, so that predicting an unknown label does not go through all the known ones.
 _FINDERS = weakref.WeakKeyDictionary[LabelIndex, list[tuple[Array, Callable[[Any], int]]]]()

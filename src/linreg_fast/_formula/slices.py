@@ -12,7 +12,7 @@ from linreg_fast._core.labels import MAX_ORDERED, Coded, as_coded, coded_text, m
 from linreg_fast._core.spelling import tidy
 from linreg_fast._core.types import Array
 from linreg_fast._core.values import as_numbers, decoded, typed
-from linreg_fast._formula.levels import Level, as_level, own_order
+from linreg_fast._formula.levels import Level, as_level
 
 Flags = NDArray[np.bool_]
 
@@ -22,7 +22,7 @@ FIRST_ACCENT = 0x300
 
 
 class Slice:
-    """What stands in the place of a missing value does not matter."""
+    """Some rows of a chunk. Where a value is missing, the arrays may hold anything."""
 
     def __init__(self, chunk: Chunk, start: int, stop: int) -> None:
         if stop - start != chunk.n_rows:
@@ -82,7 +82,7 @@ class Slice:
         return np.ma.filled(column, zero)
 
     def anything(self, name: str) -> Array:
-        """Numbers, or tidy text. A missing text is another row's, so that it can be compared."""
+        """Numbers, or tidy text. A gap in text is filled with any label, so comparisons work."""
         column = self.column(name)
         if not isinstance(column, Coded) and column.dtype.kind not in "OUST":
             return self.numbers(name)
@@ -98,9 +98,11 @@ class Slice:
     def order(self, name: str) -> tuple[Level, ...]:
         """The categories that the column's type lists, if their order is not the sorted one."""
         column = self.column(name)
-        if isinstance(column, Coded) and column.ordered and len(column.levels) <= MAX_ORDERED:
-            return own_order(column.levels)
-        return ()
+        if not (isinstance(column, Coded) and column.ordered and len(column.levels) <= MAX_ORDERED):
+            return ()
+        order = list(map(as_level, column.levels))
+        mixed = len({isinstance(level, str) for level in order}) > 1
+        return tuple(order) if mixed or order != sorted(order) else ()
 
     def shown(self, name: str, row: int) -> str:
         return repr(self.anything(name)[row : row + 1].tolist()[0])

@@ -1,4 +1,4 @@
-"""What aliased columns are combinations of, and so which new rows a fit can speak for.
+"""What aliased columns are combinations of, and so which new rows a fit can predict.
 
 In the fitted rows, each aliased column is a combination of kept ones. The fit is the same whichever
 of those is left out, and so is its prediction for any row that keeps the combination. For a row
@@ -22,15 +22,16 @@ from linreg_fast._sums.moments import Moments
 # by less than this share of their spread, or by this many units of their roundoff.
 NUMBER_TOLERANCE, ROUNDINGS = 1e-4, 64
 
-KINDS = _kernels.NUMBERS, _kernels.LEVELS, _kernels.LEVELS_AND_NUMBERS
+PROBED = _kernels.NUMBERS, _kernels.LEVELS, _kernels.LEVELS_AND_NUMBERS
 
 
 @dataclass(frozen=True, eq=False)
 class Probing:
-    """By how much a new row may miss the combination of an aliased column, and its part in a probe.
+    """The tolerances for checking that a new row keeps the combination of each aliased column.
 
-    The tolerance is the column's ``share`` of the spread of the combination's terms, plus each
-    term's ``roundoff`` of its size, plus ``least``. The probe has ``mixture`` over that.
+    A column's tolerance is ``share`` times the spread of the combination's terms, plus each term's
+    ``roundoff`` times its size, plus ``least``. A *probe* is a weighted sum of the amounts by which
+    a row misses the combinations; each weight is ``mixture`` divided by the tolerance.
     """
 
     share: Floats
@@ -104,7 +105,7 @@ class Aliasing:
 
     @functools.cached_property
     def probes(self) -> Linear:
-        """A model with a target for each of ``KINDS``, which is beyond ±1 in a row that breaks the
+        """A model with a target for each of ``PROBED``, which is beyond ±1 in a row that breaks the
         combination of an aliased column of that kind.
 
         Each target mixes all of those combinations with unrelated factors, so checking a row costs
@@ -115,12 +116,14 @@ class Aliasing:
         rule = Probing.of(kinds, self.moments.roundoff)
         tolerance = rule.share * (abs(factors) @ spread) + abs(factors) @ (rule.roundoff * size)
         mixture = rule.mixture / (tolerance + rule.least)
-        coef = np.stack([arithmetic.combined(self.null, mixture * (kinds == k)) for k in KINDS], 1)
-        none = np.zeros((2, len(KINDS)))
+        coef = np.stack([arithmetic.combined(self.null, mixture * (kinds == k)) for k in PROBED], 1)
+        none = np.zeros((2, len(PROBED)))
         if self.means is None:
             return Linear(coef, none)
         features = self.means[:, :, : self.moments.n_features]
-        constants = arithmetic.intercepts(np.pad(features, [(0, 0), (0, 0), (0, len(KINDS))]), coef)
+        constants = arithmetic.intercepts(
+            np.pad(features, [(0, 0), (0, 0), (0, len(PROBED))]), coef
+        )
         if len(constants) == 1:
             return Linear(coef, np.ascontiguousarray(constants[0].T))
         return Linear(coef, none, constants)

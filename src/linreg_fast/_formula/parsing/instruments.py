@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from linreg_fast._core.errors import DataError, listing
 from linreg_fast._formula.formula import Term
 from linreg_fast._formula.layout import Layout, Product
-from linreg_fast._formula.operations import inputs, uses
+from linreg_fast._formula.operations import inputs
 from linreg_fast._formula.parsing import parse
 from linreg_fast._formula.parsing.tokens import cut_at, split
 
@@ -41,7 +41,7 @@ class Instrumented:
         return cls(model.strip(), effects, endogenous.strip(), instruments.strip())
 
     @property
-    def joined(self) -> str:
+    def whole_formula(self) -> str:
         """One formula that has all the columns."""
         return f"{self.model} + ({self.endogenous}) + ({self.instruments}){self.effects}"
 
@@ -54,7 +54,9 @@ class Instrumented:
         """
         target, features = cut_at(self.model, "~")
         words = [word.strip("`") for word in split(features or "")]
-        terms = _columns(f"{target} ~ {self.endogenous} + {self.instruments}")
+        formula = parse(f"{target} ~ {self.endogenous} + {self.instruments}", None)
+        read = {factor.name: inputs(factor) for factor in formula.factors}
+        terms = [{column for name in term for column in read[name]} for term in formula.terms]
         alone = set[str]().union(*(term for term in terms if len(term) == 1))
         doubtful = set[str]().union(*filter(alone.isdisjoint, terms)).difference(words)
         if doubtful and "." in words:
@@ -65,13 +67,13 @@ class Instrumented:
         return sorted(alone)
 
     def roles(self, layout: Layout) -> tuple[list[int], list[int], list[int]]:
-        """Where the features, the instruments and the endogenous columns are in ``joined``."""
+        """The positions in ``layout`` of the features, instruments and endogenous columns."""
         formula, left = layout.formula, f"{cut_at(self.model, '~')[0]} ~ "
-        columns = [name for f in formula.factors + formula.targets for name, _ in uses(f.tree)]
+        columns = [name for f in formula.factors + formula.targets for name in inputs(f)]
         columns += [word.strip("`") for word in split(self.model)]
 
         def terms_of(text: str) -> set[frozenset[str]]:
-            """Those that it names itself: here a dot stands only for a column with no name."""
+            """The terms that the text names. A dot expands to one stand-in column, called " "."""
             return set(map(frozenset, parse(text, [*columns, " "], columns).terms))
 
         stated, endogenous = terms_of(self.model), terms_of(left + self.endogenous)
@@ -89,17 +91,10 @@ class Instrumented:
         return [j for j in own if not own[j]], others, [j for j in own if own[j]]
 
 
-def _columns(text: str) -> list[set[str]]:
-    """The columns that each term reads."""
-    formula = parse(text, None)
-    read = {factor.name: inputs(factor) for factor in formula.factors}
-    return [{column for name in term for column in read[name]} for term in formula.terms]
-
-
 def _stage(
     layout: Layout, without: set[frozenset[str]]
 ) -> tuple[tuple[Term, ...], Mapping[Product, str]]:
-    """The terms and the columns of one stage, which must all be in the joined formula."""
+    """The terms and the columns of one stage, which must all be in the whole formula."""
     terms = tuple(term for term in layout.formula.terms if frozenset(term) not in without)
     own = dataclasses.replace(layout, formula=dataclasses.replace(layout.formula, terms=terms))
     if lacking := [name for key, name in own.columns.items() if key not in layout.columns]:
