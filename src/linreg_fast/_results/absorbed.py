@@ -9,7 +9,7 @@ import numpy as np
 
 from linreg_fast._core.forms import AnyForm
 from linreg_fast._core.labels import label_list
-from linreg_fast._core.types import Array, Floats, PerTarget
+from linreg_fast._core.types import Array, PerTarget
 from linreg_fast._passes.effects import Absorbed
 from linreg_fast._passes.predicting.predictor import Predictor
 from linreg_fast._passes.predicting.scope import Scope
@@ -97,10 +97,6 @@ class WithEffects(Fit):
         return Effects(found) if len(self._orders) > 1 else next(iter(found.values()))
 
     @property
-    def _overall_tss(self) -> Floats:
-        return self._absorbed.overall.squares[self._moments.n_features :]
-
-    @property
     def rsquared(self) -> PerTarget:
         """The overall R², to which the effects contribute."""
         return self._schema.per_target(1 - ratio(self._solution.ssr, self._overall_tss))
@@ -145,11 +141,6 @@ class AbsorbedFit(WithEffects, OLSFit, format="absorbed fit"):
     def df_resid(self) -> int:
         """``nobs``, less ``rank`` and the parameters that the effects are worth."""
         return max(self.nobs - self.rank - self._absorbed.rank(), 0)
-
-    @property
-    def centered_tss(self) -> PerTarget:
-        """The weighted sum of squares of y about its overall mean."""
-        return self._schema.per_target(self._overall_tss)
 
     @property
     def rsquared_adj(self) -> PerTarget:

@@ -21,10 +21,9 @@ class EffectsReport(Report):
 
     def about(self) -> dict[str, str]:
         facts, effects = super().about(), self.fit._absorbed.effects
-        for name, effect in zip(labels([e.name for e in effects]), effects, strict=True):
-            if len(effects) > 1:
-                facts[f"Levels of {name}"] = f"{effect.kept.sum():,}"
         if len(effects) > 1:
+            for name, effect in zip(labels([e.name for e in effects]), effects, strict=True):
+                facts[f"Levels of {name}"] = f"{effect.kept.sum():,}"
             facts["Connected sets"] = f"{max(self.n_sets):,}"
         return facts
 

@@ -65,6 +65,11 @@ class Fit(Saved):
     def _tss(self) -> Floats:
         return self._solution.total_squares(self._moments)
 
+    @property
+    def _overall_tss(self) -> Floats:
+        """About y's overall mean, whatever intercept or effects the model has."""
+        return self._raw_moments.squares[self._moments.n_features :]
+
     @functools.cached_property
     def _predictor(self) -> Predictor:
         return Predictor(self._schema, self._solution.model, Scope(self._moments, self._aliasing))

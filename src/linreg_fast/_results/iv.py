@@ -62,11 +62,8 @@ class IVFit(OLSFit, format="instrumented fit"):
     _first_stage_f: Annotated[Floats, "endogenous"]
     _of_columns: Whitening  # the covariance has that of the first stage's fitted values
     _report = IVReport
+    _title = "Two-stage least-squares fit"
     _needs_wald = True
-
-    @property
-    def _title(self) -> str:
-        return "Two-stage least-squares fit"
 
     @property
     def _column_whitening(self) -> Whitening:

@@ -127,8 +127,8 @@ class OLSFit(Fit, format="least squares"):
 
     @property
     def centered_tss(self) -> PerTarget:
-        """The weighted sum of squares of y about its mean."""
-        return self._schema.per_target(self._moments.squares[self._moments.n_features :])
+        """The weighted sum of squares of y about its overall mean."""
+        return self._schema.per_target(self._overall_tss)
 
     @property
     def rsquared_adj(self) -> PerTarget:
@@ -309,8 +309,10 @@ class OLSFit(Fit, format="least squares"):
         """
         if type(smaller) is not type(self) or not self._has_effects_of(smaller):
             raise ValueError("compare() needs two models of one kind, with the same effects")
-        theirs, own = (fit._as_model for fit in (smaller, self))
-        combinations = nested_in(own, theirs)
+        combinations = nested_in(
+            Model(self._raw_moments, self._solution, self._whitening.kept),
+            Model(smaller._raw_moments, smaller._solution, smaller._whitening.kept),
+        )
         df_num = smaller.df_resid - self.df_resid
         if df_num < 1:
             raise ValueError("compare() takes the smaller model; call it on the larger one")
@@ -331,10 +333,6 @@ class OLSFit(Fit, format="least squares"):
 
     def _has_effects_of(self, other: Any) -> bool:
         return True
-
-    @property
-    def _as_model(self) -> Model:
-        return Model(self._raw_moments, self._solution, self._whitening.kept)
 
     def _f_test(self, statistic: Floats, df: Degrees, df_num: int) -> FTest:
         pvalue, shaped = f_pvalue(statistic, df_num, df), self._schema.per_target

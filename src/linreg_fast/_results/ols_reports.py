@@ -74,12 +74,10 @@ class LeastSquaresReport(Report):
 
     def target_notes(self, t: int) -> Iterator[str]:
         fit, moments = self.fit, self.fit._moments
+        rounding = ROUNDED_SQUARES * moments.sums.raw_squares[moments.n_features + t]
         if np.isnan(self.value("rsquared", t)) or fit.df_resid < 1:
             yield from super().target_notes(t)
-        elif (
-            self.value("ssr", t)
-            <= ROUNDED_SQUARES * moments.sums.raw_squares[moments.n_features + t]
-        ):
+        elif self.value("ssr", t) <= rounding:
             yield "The fit is exact to within rounding, so its errors and tests mean nothing."
         else:
             yield from _error_notes(fit, t) if fit.cov_type != "nonrobust" else ()

@@ -178,12 +178,9 @@ def _grid(rows: Sequence[Sequence[str]], sides: str, gaps: list[int]) -> list[st
         widths = list(map(_width, cells))
         widest = max(widths)
         pads = (" " * (widest - width) for width in widths)
-        columns.append(
-            [
-                " " * gap + (cell + pad if side == "<" else pad + cell)
-                for cell, pad in zip(cells, pads, strict=True)
-            ]
-        )
+        pairs = zip(cells, pads, strict=True)
+        padded = (cell + pad if side == "<" else pad + cell for cell, pad in pairs)
+        columns.append([" " * gap + cell for cell in padded])
     return ["".join(cells).rstrip() for cells in zip(*columns, strict=True)]
 
 
