@@ -2,6 +2,8 @@
 
 import dataclasses
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -19,8 +21,8 @@ ROWS_PER_COLUMN = 20
 def made_up_rows(models: Sequence[Moments]) -> list[Floats]:
     """Each formula's features in the same rows, with NaN or infinity where one is undefined."""
     rng, n = np.random.default_rng(0), ROWS_PER_COLUMN * max(m.n_features + 10 for m in models)
-    found = sorted((pair for m in models for pair in _candidates(m)), key=lambda pair: -pair[0])
-    data = {name: draw(rng, n) for _, name, draw in found}  # the lowest rank overwrites others
+    ways = sorted((way for m in models for way in _candidates(m, rng)), key=lambda way: -way[0])
+    data = {name: draw(size=n) for _, name, draw in ways}  # the lowest rank overwrites others
     rows = []
     for moments in models:
         schema = dataclasses.replace(moments.schema, types=())
@@ -32,33 +34,25 @@ def made_up_rows(models: Sequence[Moments]) -> list[Floats]:
     return rows
 
 
-def _candidates(moments: Moments) -> Iterator[tuple[int, str, Callable[..., Array]]]:
+def _candidates(moments: Moments, rng: Any) -> Iterator[tuple[int, str, Callable[..., Array]]]:
     """Ways to draw each of the table's columns, with a rank: the lowest is likeliest to suit."""
     schema, sums = moments.schema, moments.sums
     assert schema.layout is not None
     for factor, levels in zip(schema.layout.formula.factors, schema.layout.levels, strict=True):
         for name, _ in uses(factor.tree):
-            yield 3, name, lambda rng, n: rng.lognormal(size=n)
+            yield 3, name, rng.lognormal
         operand = factor.tree[1] if factor.tree[0] in BASES else factor.tree
         if operand[0] != "column":
             continue
         if levels:
-            yield 0, operand[1], _among(np.array(levels.values))
+            yield 0, operand[1], partial(rng.choice, np.array(levels.values))
         elif factor.name in schema.features:
             j = schema.features.index(factor.name)
-            yield 1, operand[1], _between(sums.minimum[j], sums.maximum[j])
+            yield 1, operand[1], partial(rng.uniform, sums.minimum[j], sums.maximum[j])
         elif factor.tree[0] == "splines":
             knots = factor.tree[2][1]
-            yield 1, operand[1], _between(knots[0], knots[-1])
+            yield 1, operand[1], partial(rng.uniform, knots[0], knots[-1])
         elif factor.tree[0] == "polynomials":
             (_, means), (_, squares) = factor.tree[2:]
             spread = np.sqrt(squares[1] / squares[0])
-            yield 2, operand[1], _between(means[0] - spread, means[0] + spread)
-
-
-def _among(values: Array) -> Callable[..., Array]:
-    return lambda rng, n: rng.choice(values, n)
-
-
-def _between(low: float, high: float) -> Callable[..., Array]:
-    return lambda rng, n: rng.uniform(low, high, n)
+            yield 2, operand[1], partial(rng.uniform, means[0] - spread, means[0] + spread)

@@ -90,12 +90,9 @@ class Predictor:
                 )
             return [result if several else result[:, 0] for result in results]
 
-        def warn() -> None:
-            scope.warn(counts)
-
-        results = source.map(
-            of_batch, Outputs(names, self.schema.targets if several else None, warn)
-        )
+        warn = functools.partial(scope.warn, counts)
+        outputs = Outputs(names, self.schema.targets if several else None, warn)
+        results = source.map(of_batch, outputs)
         if isinstance(results[0], np.ndarray):
             warn()
         return results

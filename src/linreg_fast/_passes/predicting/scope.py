@@ -110,6 +110,7 @@ class Scope:
         return np.concatenate([beyond, [np.count_nonzero(untold), len(out)]]), untold | unseen
 
     def _gaps(self, batch: Batch, start: int, n_rows: int, over: Factors = frozenset()) -> Floats:
+        """For each row and kind of aliased column, a value beyond ±1 if the row breaks it."""
         assert self.aliasing is not None
         table = batch.table.with_targets(None)
         return self._averaged(self.aliasing.probes, table, batch, start, n_rows, over)
@@ -131,9 +132,8 @@ class Scope:
                 told = waiting.copy()
                 if self.aliasing:
                     gaps = self._gaps(batch, start, len(out), over)
-                    told &= (abs(gaps[:, [_kernels.LEVELS, _kernels.LEVELS_AND_NUMBERS]]) <= 1).all(
-                        axis=1
-                    )
+                    of_levels = gaps[:, [_kernels.LEVELS, _kernels.LEVELS_AND_NUMBERS]]
+                    told &= (abs(of_levels) <= 1).all(axis=1)
                 out[told] = self._averaged(model, batch.table, batch, start, len(out), over)[told]
                 if not (waiting := waiting & ~told).any():
                     break
@@ -176,11 +176,8 @@ class Scope:
             warn("; ".join(findings), ExtrapolationWarning)
 
     def _range(self, moments: Moments, j: int) -> str:
-        name, least, most = (
-            moments.schema.features[j],
-            moments.sums.minimum[j],
-            moments.sums.maximum[j],
-        )
+        name = moments.schema.features[j]
+        least, most = moments.sums.minimum[j], moments.sums.maximum[j]
         if j in self._splines:
             factor = self._splines[j][0]
             name, (least, *_, most) = factor.name, factor.tree[2][1]
@@ -198,13 +195,11 @@ def _widened(least: Any, most: Any) -> tuple[Any, Any]:
 def _evaluate(
     model: Linear, table: Table, batch: Batch, start: int, out: Floats, bounds: Floats | None = None
 ) -> Array:
-    if model.effects is not None and batch.absorbed is not None:
-        levels = batch.absorbed[:, start : start + len(out)]
-        table, start = (
-            table.rows(start, start + len(out)).with_levels(levels, len(model.effects)),
-            0,
-        )
-    return _kernels.predict(table, start, model, out, bounds)
+    if model.effects is None or batch.absorbed is None:
+        return _kernels.predict(table, start, model, out, bounds)
+    stop = start + len(out)
+    rows = table.rows(start, stop).with_levels(batch.absorbed[:, start:stop], len(model.effects))
+    return _kernels.predict(rows, 0, model, out, bounds)
 
 
 def _unseen(aliasing: Aliasing, batch: Batch, row: int) -> DataError:
