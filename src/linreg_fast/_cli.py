@@ -20,6 +20,7 @@ from linreg_fast._core.errors import DataError, listing
 from linreg_fast._core.libraries import require
 from linreg_fast._formula.parsing import parse, split_effects
 from linreg_fast._formula.parsing.tokens import cut_at
+from linreg_fast._results.reports import MAX_TARGETS
 from linreg_fast._sources.files.paths import is_formula, refuse_repeats
 from linreg_fast._sources.request import CSV_OPTIONS
 from linreg_fast._standard_errors import CLUSTERED, KINDS
@@ -28,8 +29,6 @@ PROGRAM = "linreg-fast"
 
 # What a shell reports for a command that SIGINT or SIGPIPE ended.
 INTERRUPTED, PIPE_CLOSED = 130, 141
-
-MAX_PLOTTED_TARGETS = 10  # as many as a summary shows
 
 # Options by the library's keyword: those of any pass over rows, and those that only a fit has.
 ROW_OPTIONS = "weights", "weights_type", "missing", "absorb", *CSV_OPTIONS
@@ -206,7 +205,7 @@ def _draw(figure: Any, result: lf.OLSFit, inputs: Inputs, options: dict[str, Any
     from linreg_fast import plot
 
     by_row = not inputs.statistics
-    n_columns, n_rows = 2 if by_row else 1, min(len(result.targets), MAX_PLOTTED_TARGETS)
+    n_columns, n_rows = 2 if by_row else 1, min(len(result.targets), MAX_TARGETS)
     figure.set_size_inches(6.4 * n_columns, 4.8 * n_rows)
     for target, axes in enumerate(figure.subplots(n_rows, n_columns, squeeze=False)):
         if by_row:

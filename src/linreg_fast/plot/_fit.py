@@ -23,7 +23,7 @@ from linreg_fast.plot._canvas import (
     level_of,
     literal,
 )
-from linreg_fast.plot._curves import Curve, choose
+from linreg_fast.plot._curves import choose
 from linreg_fast.plot._reading import Centred, Rows
 from linreg_fast.plot._scales import Scale
 
@@ -103,7 +103,9 @@ def fit(
     mean = (means[0], model.mean_y) if curve.straight else None  # a curve does not pass through it
     x, line = _draw_line(ax, cloud, plane, height, "fit", mean)
     if isinstance(fit, OLSFit) and not np.isnan(critical):
-        width = _half_widths(fit, curve, curve.values(x) - means, alpha)[:, t]
+        whiten = fit._whitening.from_centred
+        loadings = whiten[0] + (curve.values(x) - means) @ whiten[1:][curve.moving]
+        width = fit._covariance.half_widths(loadings, alpha)[:, t]
         label = f"{level_of(alpha)} confidence band" + ", given the mean" * model.has_effects
         band = plane.drawn(x, line - width, line + width)
         ax.fill_between(*band, color=MODEL, alpha=0.25, lw=0, label=label)
@@ -142,12 +144,3 @@ def _draw_line(
         )
     plane.draw_limits(ax)
     return x, line
-
-
-def _half_widths(fit: OLSFit, curve: Curve, offsets: Floats, alpha: float) -> Floats:
-    """Of the confidence band, as the curve's features move away from the means."""
-    whitening = fit._whitening
-    z = whitening.centre + offsets @ whitening.matrix[:, curve.moving].T
-    return fit._covariance.half_widths(
-        np.column_stack([np.full(len(z), whitening.constant), z]), alpha
-    )

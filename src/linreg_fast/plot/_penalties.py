@@ -119,11 +119,10 @@ def _path(fit: PenalisedFit, t: int, alphas: Any) -> tuple[Floats, Floats]:
     """One target's alphas and slopes."""
     if alphas is None and fit.alphas is not None:
         return fit._of_target(fit.alphas, t), fit._of_target(fit.coef_path, t)
-    moments = fit._moments.of_target(t)
     grid = fit._grid(t, 100 if alphas is None else alphas)
     if alphas is None:
         # The chosen alpha is a point of the grid, so the lines pass through the fit's own slopes.
         chosen = fit._alpha[t]
         ends = max(grid[0], chosen), min(grid[-1], chosen or np.inf)
         grid = np.unique(np.append(np.geomspace(*ends, 100), chosen))[::-1]
-    return grid, penalised.path(moments, fit._penalty, grid)
+    return grid, penalised.path(fit._moments.of_target(t), fit._penalty, grid)
