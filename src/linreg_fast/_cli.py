@@ -46,8 +46,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="replace")  # a summary has characters that ASCII lacks
     try:
         with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_, **__: _report("warning", message)
-            args = _parse(sys.argv[1:] if argv is None else list(argv))
+            warnings.showwarning = lambda message, *_, **__: _complain("warning", message)
+            args = _parse_arguments(sys.argv[1:] if argv is None else list(argv))
             args.run(args)
             sys.stdout.flush()
     except KeyboardInterrupt:
@@ -56,7 +56,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         if _is_closed_pipe(error):
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # for the flush at exit
             return PIPE_CLOSED
-        _report("error", _explained(error))
+        _complain("error", _explained(error))
         return 1
     return 0
 
@@ -232,17 +232,17 @@ def _explained(error: Exception) -> str:
     return KEYWORD.sub(lambda m: f"{_flag(m[1])} {m[2] or m[3] or ''}".strip(), message)
 
 
-def _report(kind: str, message: object) -> None:
+def _complain(kind: str, message: object) -> None:
     print(f"{PROGRAM}: {kind}: {' '.join(str(message).splitlines())}", file=sys.stderr)
 
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
-        _report("error", f"{message} (see {self.prog} --help)")
+        _complain("error", f"{message} (see {self.prog} --help)")
         self.exit(2)
 
 
-def _parse(argv: list[str]) -> argparse.Namespace:
+def _parse_arguments(argv: list[str]) -> argparse.Namespace:
     parser = _Parser(prog=PROGRAM, description="Fast, accurate linear regression on files.")
     parser.add_argument("--version", action="version", version=f"{PROGRAM} {lf.__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)

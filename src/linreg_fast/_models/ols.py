@@ -4,7 +4,7 @@ import dataclasses
 from typing import Any, Unpack
 
 from linreg_fast._models.second_pass import checked_for_second_pass, second_pass
-from linreg_fast._models.summing import first_pass, least_squares_of, wrapped
+from linreg_fast._models.summing import as_ols_fit, first_pass, least_squares_of
 from linreg_fast._results.ols import OLSFit
 from linreg_fast._sources.recognise import open_source
 from linreg_fast._sources.request import Options, Request
@@ -98,6 +98,6 @@ def ols(
         source = checked_for_second_pass(source)
     fitted = least_squares_of(first_pass(source, request), fit_intercept, request.n_threads)
     if not reads_twice:
-        return wrapped(fitted)
+        return as_ols_fit(fitted)
     again = open_source(dataclasses.replace(request, known=fitted.moments.schema))
-    return wrapped(fitted, *second_pass(again, fitted, errors, diagnostics, request.threads))
+    return as_ols_fit(fitted, *second_pass(again, fitted, errors, diagnostics, request.threads))

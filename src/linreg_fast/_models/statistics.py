@@ -10,7 +10,7 @@ from linreg_fast._core.errors import DataError, listing
 from linreg_fast._core.types import Floats, PerTarget
 from linreg_fast._formula.layout import Layout
 from linreg_fast._models.penalised import Shrinkage, fit_penalised
-from linreg_fast._models.summing import first_pass, least_squares_of, wrapped
+from linreg_fast._models.summing import as_ols_fit, first_pass, least_squares_of
 from linreg_fast._results import loading  # noqa: F401  (it adds its checks to those of load)
 from linreg_fast._results.ols import OLSFit
 from linreg_fast._results.penalised import PenalisedFit
@@ -105,7 +105,7 @@ class SufficientStats(Summed, Saved, format="statistics"):
 
         The name of a formula's term, such as ``"C(school)"``, stands for all its columns.
         """
-        return wrapped(least_squares_of(self._subset(features, fit_intercept), fit_intercept))
+        return as_ols_fit(least_squares_of(self._subset(features, fit_intercept), fit_intercept))
 
     def ridge(self, alpha: Any = 1.0, **options: Unpack[_Subset]) -> PenalisedFit:
         """Fit :func:`ridge` on all features, or on those in ``features=``."""
@@ -140,8 +140,8 @@ class SufficientStats(Summed, Saved, format="statistics"):
         self, features: Sequence[str | int] | None, fit_intercept: bool, every_level: bool = False
     ) -> AnySums:
         if not isinstance(sums := self._stored, EffectSums):
-            return _chosen(sums, features, fit_intercept, every_level)
-        return sums.compact().with_columns(_chosen(sums.within, features, True, every_level))
+            return _with_features(sums, features, fit_intercept, every_level)
+        return sums.compact().with_columns(_with_features(sums.within, features, True, every_level))
 
     @property
     def _moments(self) -> Moments | None:
@@ -260,7 +260,7 @@ class SufficientStats(Summed, Saved, format="statistics"):
         ) + f", absorbing {listing(self.absorbed)}" * bool(self.absorbed)
 
 
-def _chosen(
+def _with_features(
     stored: Moments, features: Sequence[str | int] | None, fit_intercept: bool, every_level: bool
 ) -> Moments:
     if features is None:

@@ -40,7 +40,7 @@ def least_squares_of(sums: AnySums, fit_intercept: bool, n_threads: int | None =
     return least_squares(sums, fit_intercept)
 
 
-def wrapped(
+def as_ols_fit(
     fitted: Fitted, covariance: Covariance | None = None, diagnostics: Diagnostics | None = None
 ) -> OLSFit:
     results = fitted.moments, fitted.solution, covariance or fitted.classical, diagnostics

@@ -112,7 +112,7 @@ class Observations:
     precision: Floats | float  # the analytic weights
 
 
-def gather(
+def cloud_of(
     source: Source,
     model: Linear,
     absorbed: Absorbed | None,

@@ -31,21 +31,21 @@ def to_dict(fit: Any) -> dict[str, Any]:
     values = {name: getattr(fit, name) for name in ATTRIBUTES if name in offered}
     if "effects" in offered:  # they stand in for it; a 0 would be used to predict
         values["intercept"] = np.full_like(values["intercept"], np.nan)
-    return {name: _plain(value() if callable(value) else value) for name, value in values.items()}
+    return {name: _as_json(value() if callable(value) else value) for name, value in values.items()}
 
 
-def _plain(value: Any) -> Any:
+def _as_json(value: Any) -> Any:
     if value is None or isinstance(value, str):
         return value
     if dataclasses.is_dataclass(value):
-        return {name: _plain(field) for name, field in vars(value).items()}
+        return {name: _as_json(field) for name, field in vars(value).items()}
     if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
+        return [_as_json(item) for item in value]
     array = np.asarray(value)
     return np.where(np.isfinite(array), array.astype(object), np.array(None)).tolist()
 
 
-def _coefficients(fit: Any, alpha: float) -> dict[str, Array]:
+def _table_columns(fit: Any, alpha: float) -> dict[str, Array]:
     """The table's columns, with the rows of one target after another."""
     columns = {"params": fit.params}
     if hasattr(fit, "conf_int"):
@@ -64,14 +64,14 @@ def to_frame(fit: Any, alpha: float) -> Any:
         index = pandas.MultiIndex.from_product([fit.targets, fit.names], names=["target", "name"])
     else:
         index = pandas.Index(fit.names, name="name")
-    return pandas.DataFrame(_coefficients(fit, alpha), index)
+    return pandas.DataFrame(_table_columns(fit, alpha), index)
 
 
 def to_polars(fit: Any, alpha: float) -> Any:
     names, targets = np.array(fit.names, str), np.array(fit.targets, str)
     labels = {"target": targets.repeat(len(names))} if fit._schema.several_targets else {}
     labels["name"] = np.tile(names, len(targets))
-    return polars_frame([*labels.items(), *_coefficients(fit, alpha).items()])
+    return polars_frame([*labels.items(), *_table_columns(fit, alpha).items()])
 
 
 def polars_frame(columns: Sequence[tuple[str, Array]]) -> Any:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 NO_ROWS = "a fit holds none of its rows, so call"
-ATTRIBUTES = {
+HINTS = {
     "resid": f"{NO_ROWS} fit.residuals(X, y) or fit.residuals(data=table)",
     "fittedvalues": f"{NO_ROWS} fit.predict(X) or fit.predict(table)",
     "coef_": "write fit.coef",
@@ -18,7 +18,7 @@ ATTRIBUTES = {
 
 
 def no_attribute(owner: object, name: str) -> AttributeError:
-    hint = f"; {ATTRIBUTES[name]}" if name in ATTRIBUTES else ""
+    hint = f"; {HINTS[name]}" if name in HINTS else ""
     return AttributeError(f"{type(owner).__name__!r} object has no attribute {name!r}{hint}")
 
 

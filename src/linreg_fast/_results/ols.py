@@ -162,13 +162,13 @@ class OLSFit(Fit, format="least squares"):
     def _bse(self) -> Floats:
         return np.where((self._kept & ~self._is_unknown)[:, None], self._errors[0], np.nan)
 
-    def _shaped(self, df: Degrees) -> Degrees:
+    def _df_per_target(self, df: Degrees) -> Degrees:
         return df if isinstance(df, int) else self._schema.per_target(np.array(df))
 
     @property
     def df_resid_inference(self) -> Degrees:
         """The degrees of freedom of t. If few clusters carry any of ``params``, one for each."""
-        return self._shaped(self._errors[1])
+        return self._df_per_target(self._errors[1])
 
     @property
     def bse(self) -> Floats:
@@ -266,7 +266,7 @@ class OLSFit(Fit, format="least squares"):
         errors, df = self._covariance.errors(self._whitening.loadings(matrix))
         with np.errstate(divide="ignore", invalid="ignore"):
             tvalue = (effect - values[:, None]) / errors
-        return TTest(shaped(effect), shaped(errors), shaped(tvalue), self._shaped(df))
+        return TTest(shaped(effect), shaped(errors), shaped(tvalue), self._df_per_target(df))
 
     def wald_test(self, hypothesis: Any) -> FTest:
         """Test linear restrictions on ``params``, with the fit's own kind of errors.
@@ -336,7 +336,7 @@ class OLSFit(Fit, format="least squares"):
 
     def _f_test(self, statistic: Floats, df: Degrees, df_num: int) -> FTest:
         pvalue, shaped = f_pvalue(statistic, df_num, df), self._schema.per_target
-        return FTest(shaped(statistic), shaped(pvalue), df_num, self._shaped(df))
+        return FTest(shaped(statistic), shaped(pvalue), df_num, self._df_per_target(df))
 
     def predict_interval(
         self,

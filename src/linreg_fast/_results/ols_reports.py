@@ -65,7 +65,7 @@ class LeastSquaresReport(Report):
         facts["Residual std err"] = number(self.value("scale", t) ** 0.5)
         if fit.df_model:
             name = "Wald F" if fit._needs_wald else "F"
-            facts[name] = _test(self.value("fvalue", t), self.value("f_pvalue", t))
+            facts[name] = _with_pvalue(self.value("fvalue", t), self.value("f_pvalue", t))
         # Only differences between likelihoods mean anything, so their decimals are kept.
         likelihoods = ("Log-likelihood", "llf"), ("AIC", "aic"), ("BIC", "bic")
         for label, name in likelihoods if self.has_likelihood else ():
@@ -121,7 +121,7 @@ def _kind_of_errors(fit: Any) -> str:
     return "classical" if fit.cov_type == "nonrobust" else f"robust ({fit.cov_type})"
 
 
-def _test(statistic: float, p: float) -> str:
+def _with_pvalue(statistic: float, p: float) -> str:
     if np.isnan(p):
         return number(statistic)
     return f"{number(statistic)} (p {pvalue(p)})"
@@ -135,8 +135,8 @@ def _diagnostics(fit: Any, t: int) -> dict[str, str]:
         "Durbin-Watson": number(found("durbin_watson"), 4),
         "Skew": number(found("skew"), 4),
         "Kurtosis": number(found("kurtosis"), 4),
-        "Jarque-Bera": _test(found("jarque_bera"), found("jarque_bera_pvalue")),
-        "Breusch-Pagan": _test(found("breusch_pagan"), found("breusch_pagan_pvalue")),
+        "Jarque-Bera": _with_pvalue(found("jarque_bera"), found("jarque_bera_pvalue")),
+        "Breusch-Pagan": _with_pvalue(found("breusch_pagan"), found("breusch_pagan_pvalue")),
     }
 
 

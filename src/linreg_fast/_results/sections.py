@@ -35,7 +35,7 @@ class Heading:
     words: str
 
     def text(self) -> str:
-        return f"{self.words}\n{'=' * min(_width(self.words), WIDTH)}"
+        return f"{self.words}\n{'=' * min(_text_width(self.words), WIDTH)}"
 
     def html(self) -> str:
         return f'<div style="font-weight:bold;margin:1em 0 .4em">{html.escape(self.words)}</div>'
@@ -49,7 +49,7 @@ class Equation:
         first, *terms = re.split(r" (?=[+-] [\d…])", self.words)
         lines = [first]
         for term in terms:
-            if _width(lines[-1]) + _width(term) < WIDTH:
+            if _text_width(lines[-1]) + _text_width(term) < WIDTH:
                 lines[-1] += f" {term}"
             else:
                 lines.append(f"    {term}")
@@ -68,22 +68,23 @@ class Figures:
     columns: dict[str, list[str]]
 
     def _rows(self) -> list[tuple[str, ...]]:
-        figures = ([title, *_aligned(cells)] for title, cells in self.columns.items())
+        figures = ([title, *_on_units_digit(cells)] for title, cells in self.columns.items())
         return list(zip(["", *self.names], *figures, strict=True))
 
     def text(self) -> str:
-        header, *lines = _grid(self._rows(), "<" + ">" * len(self.columns), [2] * len(self.columns))
-        rule = "-" * _width(header)
+        n_columns = len(self.columns)
+        header, *lines = _lined_up(self._rows(), "<" + ">" * n_columns, [2] * n_columns)
+        rule = "-" * _text_width(header)
         return "\n".join([header, rule, *lines, rule])
 
     def html(self) -> str:
         styles = [WORDS] + [FIGURES] * len(self.columns)
         header, *rows = self._rows()
-        body = "".join(_row(row, styles) for row in rows)
+        body = "".join(_html_row(row, styles) for row in rows)
         return (
             '<div style="max-height:40em;overflow:auto;margin:.6em 0">'
             f'<table style="{TABLE}"><thead style="border-bottom:{RULE}">'
-            f"{_row(header, styles, 'th')}</thead>"
+            f"{_html_row(header, styles, 'th')}</thead>"
             f'<tbody style="border-bottom:{RULE}">{body}</tbody></table></div>'
         )
 
@@ -100,12 +101,12 @@ class Facts:
         return [left + right for left, right in zip(pairs[:half], pairs[half:], strict=False)]
 
     def text(self) -> str:
-        return "\n".join(_grid(self._rows(), "<<<<", [2, 5, 2]))
+        return "\n".join(_lined_up(self._rows(), "<<<<", [2, 5, 2]))
 
     def html(self) -> str:
         label, value = f"{CELL};text-align:left;opacity:.75", f"{FIGURES};text-align:left"
         styles = [label, value, f"{label};padding-left:2.5em", value]
-        body = "".join(_row(row, styles) for row in self._rows())
+        body = "".join(_html_row(row, styles) for row in self._rows())
         return f'<table style="{TABLE};margin:1em 0"><tbody>{body}</tbody></table>'
 
 
@@ -156,7 +157,7 @@ def laid_out(sections: Sequence[Section]) -> Summary:
     return Summary("\n\n".join(section.text() for section in sections), page)
 
 
-def _width(text: str) -> int:
+def _text_width(text: str) -> int:
     """The columns that ``text`` takes in a terminal."""
     if text.isascii():
         return len(text)
@@ -164,18 +165,18 @@ def _width(text: str) -> int:
     return len(text) + wide - sum(unicodedata.category(c) in ("Mn", "Me") for c in text)
 
 
-def _aligned(cells: list[str]) -> list[str]:
+def _on_units_digit(cells: list[str]) -> list[str]:
     """Pad on the right, so that figures set flush right line up at their units digit."""
     tails = [len(cell.lstrip("<-0123456789Nainf")) for cell in cells]
     longest = max(tails, default=0)
     return [cell + " " * (longest - tail) for cell, tail in zip(cells, tails, strict=True)]
 
 
-def _grid(rows: Sequence[Sequence[str]], sides: str, gaps: list[int]) -> list[str]:
+def _lined_up(rows: Sequence[Sequence[str]], sides: str, gaps: list[int]) -> list[str]:
     """Lines in which each column is flush left ("<") or right (">")."""
     columns = []
     for cells, side, gap in zip(zip(*rows, strict=True), sides, [0, *gaps], strict=True):
-        widths = list(map(_width, cells))
+        widths = list(map(_text_width, cells))
         widest = max(widths)
         pads = (" " * (widest - width) for width in widths)
         pairs = zip(cells, pads, strict=True)
@@ -184,7 +185,7 @@ def _grid(rows: Sequence[Sequence[str]], sides: str, gaps: list[int]) -> list[st
     return ["".join(cells).rstrip() for cells in zip(*columns, strict=True)]
 
 
-def _row(cells: Sequence[str], styles: Sequence[str], tag: str = "td") -> str:
+def _html_row(cells: Sequence[str], styles: Sequence[str], tag: str = "td") -> str:
     pairs = zip(cells, styles, strict=True)
     inner = "".join(f'<{tag} style="{style}">{html.escape(cell)}</{tag}>' for cell, style in pairs)
     return f'<tr style="background:none">{inner}</tr>'

@@ -59,7 +59,7 @@ class TableColumn:
     def __maketables_stat__(self, key: str) -> Any:
         fit = self.fit
         if key == "se_type" and hasattr(fit, "cov_type"):
-            return _errors(fit._covariance)
+            return _se_type(fit._covariance)
         if key == "n_clusters":
             return min(getattr(fit, "n_clusters", ()), default=None)
         if key == "fstat_1st" and hasattr(fit, "first_stage_f"):
@@ -68,7 +68,7 @@ class TableColumn:
         return value[self.target] if np.ndim(value) else value
 
 
-def _errors(covariance: Any) -> str:
+def _se_type(covariance: Any) -> str:
     """In the words that it uses for pyfixest's."""
     if covariance.clustered_by:
         return "by: " + "+".join(covariance.clustered_by)

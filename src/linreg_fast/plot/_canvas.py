@@ -95,7 +95,7 @@ class Plane:
 
     @classmethod
     def of(cls, x: Scale, y: Scale, xlim: Limits, ylim: Limits) -> "Plane":
-        return cls(x, y, _checked("xlim", xlim, x), _checked("ylim", ylim, y))
+        return cls(x, y, _checked_limits("xlim", xlim, x), _checked_limits("ylim", ylim, y))
 
     @property
     def zoomed(self) -> bool:
@@ -126,7 +126,7 @@ class Plane:
         self.y.mark(ax.yaxis)
 
 
-def _checked(name: str, limits: Limits, scale: Scale) -> Limits:
+def _checked_limits(name: str, limits: Limits, scale: Scale) -> Limits:
     if limits is None:
         return None
     try:

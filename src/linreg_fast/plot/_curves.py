@@ -52,14 +52,14 @@ def _features_by_column(schema: Schema) -> dict[str, list[int]]:
     """The features that a formula makes with each column of the table."""
     found: dict[str, list[int]] = {}
     if schema.layout:
-        columns = {factor.name: _columns(factor) for factor in schema.layout.formula.factors}
+        columns = {factor.name: _columns_used(factor) for factor in schema.layout.formula.factors}
         for j, product in enumerate(schema.products):
             for column in set().union(*(columns[name] for name, _ in product)):
                 found.setdefault(column, []).append(j)
     return found
 
 
-def _columns(factor: Factor) -> set[str]:
+def _columns_used(factor: Factor) -> set[str]:
     return {name for name, _ in uses(factor.tree)}
 
 
@@ -79,7 +79,7 @@ def _along_column(schema: Schema, means: Floats, column: str, moving: list[int])
     known, categories = {(): 1.0, **dict(zip(products, means, strict=True))}, layout.categories
     in_use = {name for j in moving for name, _ in products[j]}
     factors = {f.name: f for f in layout.formula.factors if f.name in in_use}
-    factors = {name: factor for name, factor in factors.items() if column in _columns(factor)}
+    factors = {name: factor for name, factor in factors.items() if column in _columns_used(factor)}
 
     def held(product: Product, feature: str, *, defined: bool = True) -> float:
         mean = _mean(product, known, layout) if defined else np.nan
@@ -94,7 +94,7 @@ def _along_column(schema: Schema, means: Floats, column: str, moving: list[int])
     others = {
         other: held(((other, 0),), name, defined=other not in categories)
         for name, factor in factors.items()
-        for other in _columns(factor) - {column}
+        for other in _columns_used(factor) - {column}
     }
     rests = [
         held(tuple(part for part in products[j] if part[0] not in factors), schema.features[j])

@@ -49,7 +49,7 @@ def event_study(
     matplotlib Axes
     """
     t = checked_target(fit, target)
-    layout, factor = _chosen(fit, term)
+    layout, factor = _event_term(fit, term)
     levels, columns = layout.categories[factor.name], set(layout.names_of(factor.name))
     level_by_name = {
         name: dict(product)[factor.name]
@@ -88,7 +88,7 @@ def event_study(
     return ax
 
 
-def _chosen(fit: Fit, term: str | None) -> tuple[Layout, Factor]:
+def _event_term(fit: Fit, term: str | None) -> tuple[Layout, Factor]:
     layout = fit._schema.layout
     factors = layout.formula.factors if layout else ()
     fitted = set(fit.names)

@@ -24,7 +24,7 @@ from linreg_fast.plot._canvas import (
     literal,
 )
 from linreg_fast.plot._curves import choose
-from linreg_fast.plot._reading import Centred, Rows
+from linreg_fast.plot._reading import Centred, GivenRows
 from linreg_fast.plot._scales import Scale
 
 MAX_STEMS = 200  # more would merge into a smear
@@ -71,7 +71,7 @@ def fit(
     -------
     matplotlib Axes
     """
-    t, rows = checked_target(fit, target), Rows(X, y, absorb, options)
+    t, rows = checked_target(fit, target), GivenRows(X, y, absorb, options)
     (name,), model = literal([fit.targets[t]]), Centred.of(fit, t)
     curve = choose(fit._schema, model.means, feature)
     of_y = Scale.of(fit._schema, fit.targets[t])

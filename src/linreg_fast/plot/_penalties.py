@@ -44,7 +44,7 @@ def path(
         )
     t, features = fit._schema.target_index(target), fit._schema.features
     deviations = fit._raw_moments.deviations
-    grid, slopes = _path(fit, t, alphas)
+    grid, slopes = _alphas_and_slopes(fit, t, alphas)
     # Those that matter most at the chosen alpha get a colour and a name; then the first to enter.
     sizes = abs(slopes).sum(axis=0) * deviations, abs(fit._of_target(fit.coef, t)) * deviations
     named = np.sort(np.lexsort(sizes)[::-1][:MAX_COLOURS])
@@ -115,7 +115,7 @@ def _mark_alpha(ax: Any, fit: PenalisedFit, t: int, grid: Floats) -> None:
     ax.set(xlabel="alpha")
 
 
-def _path(fit: PenalisedFit, t: int, alphas: Any) -> tuple[Floats, Floats]:
+def _alphas_and_slopes(fit: PenalisedFit, t: int, alphas: Any) -> tuple[Floats, Floats]:
     """One target's alphas and slopes."""
     if alphas is None and fit.alphas is not None:
         return fit._of_target(fit.alphas, t), fit._of_target(fit.coef_path, t)

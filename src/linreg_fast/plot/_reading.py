@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from linreg_fast._core.types import Floats
-from linreg_fast._passes.density import Cloud, Observations, gather
+from linreg_fast._passes.density import Cloud, Observations, cloud_of
 from linreg_fast._results.fit import Fit
 from linreg_fast._sources.request import Options, Request
 from linreg_fast._sums.schema import Schema
@@ -39,7 +39,7 @@ class Centred:
 
 
 @dataclass(frozen=True, eq=False)
-class Rows:
+class GivenRows:
     """The arguments that say which rows to draw."""
 
     X: Any
@@ -62,4 +62,4 @@ class Rows:
         added = len(schema.features) - len(fit._schema.features)
         coef = np.pad(predictor.model.coef, [(0, 0), (0, 0), (0, added)])
         model = dataclasses.replace(predictor.model, coef=coef)
-        return gather(predictor.open(request, self.absorb), model, predictor.absorbed, t, place)
+        return cloud_of(predictor.open(request, self.absorb), model, predictor.absorbed, t, place)

@@ -21,7 +21,7 @@ from linreg_fast.plot._canvas import (
     legend_above,
     literal,
 )
-from linreg_fast.plot._reading import Centred, Rows
+from linreg_fast.plot._reading import Centred, GivenRows
 from linreg_fast.plot._scales import Scale
 from linreg_fast.plot._trend import local_means
 
@@ -46,7 +46,7 @@ def residuals(
     Residuals are scaled by the roots of analytic weights. The arguments are those of :func:`fit`.
     """
     t = checked_target(fit, target)
-    model, rows = Centred.of(fit, t), Rows(X, y, absorb, options)
+    model, rows = Centred.of(fit, t), GivenRows(X, y, absorb, options)
     of_y = Scale.of(fit._schema, fit.targets[t])
     plane = Plane.of(of_y, of_y.of_differences, xlim, ylim)
     cloud = rows.read(fit, t, lambda some: plane.clipped(model.fitted(some), _scaled(some)))
@@ -80,7 +80,7 @@ def qq(
     Residuals are scaled by the roots of analytic weights. The arguments are those of :func:`fit`.
     """
     t = checked_target(fit, target)
-    points = as_points(Rows(X, y, absorb, options).read(fit, t, lambda some: (_scaled(some),)))
+    points = as_points(GivenRows(X, y, absorb, options).read(fit, t, lambda some: (_scaled(some),)))
     order = np.argsort(points.places[0])
     values, reached = points.places[0, order], np.cumsum(points.counts[order])
     n = reached[-1]

@@ -61,7 +61,7 @@ def rolling(
             f"plot.rolling takes the result of rolling_ols, not a {type(result).__name__}"
         )
     every, t = result.names, result._schema.target_index(target)
-    shown = _slopes(every) if names is None else positions(every, names)
+    shown = _default_lines(every) if names is None else positions(every, names)
     rows, times = _rows_of(result, group), result._times
     if times is not None:
         rows = rows[~np.ma.getmaskarray(times)[rows]]
@@ -82,7 +82,7 @@ def rolling(
         (line,) = ax.plot(x[pick.ravel()], values, label=name, lw=1, marker=marker)
         ax.fill_between(x[starts], lower, upper, color=line.get_color(), alpha=0.25, lw=0)
     ax.axhline(0, color=GUIDE, lw=0.6, zorder=1)
-    _frame(ax, bands)
+    _limit_view(ax, bands)
     scale.mark(ax.xaxis)
     if x.dtype.kind in "iu":
         ax.locator_params(axis="x", integer=True)
@@ -92,7 +92,7 @@ def rolling(
     return ax
 
 
-def _slopes(names: list[str]) -> list[int]:
+def _default_lines(names: list[str]) -> list[int]:
     slopes = list(range(names[0] == "Intercept", len(names))) or [0]
     if len(slopes) > MAX_COLOURS:
         raise ValueError(f"too many lines for one plot; pick among {listing(names)} with names=")
@@ -151,7 +151,7 @@ def _band(
     return few.params[:, j].ravel(), np.fmin.reduce(lower), np.fmax.reduce(upper)
 
 
-def _frame(ax: Any, series: list[tuple[Floats, Floats, Floats]]) -> None:
+def _limit_view(ax: Any, series: list[tuple[Floats, Floats, Floats]]) -> None:
     """Show all of each line, but not the widest twentieth of its band.
 
     The first windows have few spare rows, and their bands would flatten everything else.

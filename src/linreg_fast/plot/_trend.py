@@ -14,14 +14,14 @@ N_PLACES = 100
 # range on either side. More is steadier, and less follows sharper bends.
 ROWS_PER_ROOT, LEAST_REACH = 9, 1 / 40
 
-MIN_ROWS = 30  # fewer are easier to judge without a line
+MIN_TREND_ROWS = 30  # fewer are easier to judge without a line
 
 
 def local_means(points: Points) -> tuple[Floats, Floats]:
     """Places from the least x to the greatest, and the mean y at each; none for too few rows."""
     x, index = np.unique(points.places[0], return_inverse=True)
     counts = np.bincount(index, points.counts).astype(float)
-    if counts.sum() < MIN_ROWS or len(x) < 3:
+    if counts.sum() < MIN_TREND_ROWS or len(x) < 3:
         return x[:0], x[:0]
     y = np.bincount(index, points.counts * points.places[1]) / counts
     shares = (x - x[0]) / (x[-1] - x[0])

@@ -72,7 +72,7 @@ class Averaging:
         return factors
 
     def _has_shares(self, factors: Factors) -> bool:
-        parts = (_split(product, factors)[0] for product in self._means)
+        parts = (_with_and_without(product, factors)[0] for product in self._means)
         return all(part in self._shares for part in parts if part)
 
     def split(self, model: Linear, factors: Factors) -> tuple[Linear, dict[Product, Floats]]:
@@ -81,14 +81,14 @@ class Averaging:
         """
         coef, rests = model.coef.copy(), dict[Product, Floats]()
         for j, product in enumerate(self._means):
-            averaged, rest = _split(product, factors)
+            averaged, rest = _with_and_without(product, factors)
             if averaged:
                 rests[rest] = rests.get(rest, 0) + coef[0, :, j] * self._shares[averaged]
                 coef[:, :, j] = 0
         return Linear(coef, model.intercept, model.effects), rests
 
 
-def products_of(rests: dict[Product, Floats], values: Values, rows: slice) -> Floats | float:
+def stand_in_values(rests: dict[Product, Floats], values: Values, rows: slice) -> Floats | float:
     """The sum of these products in some rows, each times its coefficients."""
     total: Any = 0.0
     for product, coef in rests.items():
@@ -102,7 +102,7 @@ def products_of(rests: dict[Product, Floats], values: Values, rows: slice) -> Fl
     return total
 
 
-def _split(product: Product, factors: Factors) -> tuple[Product, Product]:
+def _with_and_without(product: Product, factors: Factors) -> tuple[Product, Product]:
     return (
         tuple(part for part in product if part[0] in factors),
         tuple(part for part in product if part[0] not in factors),

@@ -21,7 +21,7 @@ ROWS_PER_COLUMN = 20
 def made_up_rows(models: Sequence[Moments]) -> list[Floats]:
     """Each formula's features in the same rows, with NaN or infinity where one is undefined."""
     rng, n = np.random.default_rng(0), ROWS_PER_COLUMN * max(m.n_features + 10 for m in models)
-    ways = sorted((way for m in models for way in _candidates(m, rng)), key=lambda way: -way[0])
+    ways = sorted((way for m in models for way in _ways_to_draw(m, rng)), key=lambda way: -way[0])
     data = {name: draw(size=n) for _, name, draw in ways}  # the lowest rank overwrites others
     rows = []
     for moments in models:
@@ -34,7 +34,7 @@ def made_up_rows(models: Sequence[Moments]) -> list[Floats]:
     return rows
 
 
-def _candidates(moments: Moments, rng: Any) -> Iterator[tuple[int, str, Callable[..., Array]]]:
+def _ways_to_draw(moments: Moments, rng: Any) -> Iterator[tuple[int, str, Callable[..., Array]]]:
     """Ways to draw each of the table's columns, with a rank: the lowest is likeliest to suit."""
     schema, sums = moments.schema, moments.sums
     assert schema.layout is not None

@@ -15,7 +15,7 @@ from linreg_fast._formula.formula import Factor
 from linreg_fast._formula.operations import splines
 from linreg_fast._formula.reading import Category
 from linreg_fast._native.table import Table
-from linreg_fast._passes.predicting.averaging import Averaging, Factors, products_of
+from linreg_fast._passes.predicting.averaging import Averaging, Factors, stand_in_values
 from linreg_fast._sums.aliasing import Aliasing
 from linreg_fast._sums.batch import Batch
 from linreg_fast._sums.model import Linear
@@ -47,14 +47,14 @@ class Scope:
         if (moments := self.trained_on) is None or not self.warns:
             return None
         least, most = moments.sums.minimum, moments.sums.maximum
-        bounds = np.array(_widened(least, most))[:, : moments.n_features].copy()
+        bounds = np.array(_with_margin(least, most))[:, : moments.n_features].copy()
         # The zeros of an empty cell are no range: whether a row can be in it is asked below.
         empty = (moments.schema.column_kinds != _kernels.NUMBERS) & (bounds[0] == bounds[1])
         bounds[:, empty] = [[-np.inf], [np.inf]]
         # A spline's columns are steep at its ends, so they go by the range of its operand.
         for j, (factor, k) in self._splines.items():
             knots, *options = (constant for _, constant in factor.tree[2:])
-            far = splines(np.array(_widened(knots[0], knots[-1])), knots, *options)[k]
+            far = splines(np.array(_with_margin(knots[0], knots[-1])), knots, *options)[k]
             bounds[:, j] = min(bounds[0, j], *far), max(bounds[1, j], *far)
         return bounds
 
@@ -90,13 +90,13 @@ class Scope:
 
         Returns counts for :meth:`warn`, and which of the rows can have no interval.
         """
-        beyond = _evaluate(model, batch.table, batch, start, out, self.bounds)
+        beyond = _predict_into(model, batch.table, batch, start, out, self.bounds)
         broken, unseen = None, np.zeros(len(out), bool)
         if self.aliasing:
             broken = (abs(self._gaps(batch, start, len(out))) > 1) & ~np.isnan(out[:, :1])
             unseen = broken[:, _kernels.LEVELS].copy()
             for row in np.flatnonzero(unseen)[: self.unseen == "raise"]:
-                raise _unseen(self.aliasing, batch, start + int(row))
+                raise _unseen_error(self.aliasing, batch, start + int(row))
         if batch.factors:
             rows, factors = slice(start, start + len(out)), batch.factors.items()
             new = {name: own.codes[rows] < 0 for name, own in factors if isinstance(own, Category)}
@@ -148,9 +148,9 @@ class Scope:
     ) -> Floats:
         out = np.empty((n_rows, model.n_targets))
         model, rests = self._averaging.split(model, over) if over else (model, {})
-        _evaluate(model, table, batch, start, out)
+        _predict_into(model, table, batch, start, out)
         if rests and batch.factors:
-            values = products_of(rests, batch.factors, slice(start, start + n_rows))
+            values = stand_in_values(rests, batch.factors, slice(start, start + n_rows))
             out += -values if table.n_targets else values  # the kernel then gave residuals
         return out
 
@@ -161,7 +161,7 @@ class Scope:
         names, findings = moments.schema.features, []
         if n_beyond > EXTRAPOLATED_ROWS * n_rows:
             columns = sorted(np.flatnonzero(by_column), key=lambda j: -by_column[j])
-            ranges = list(dict.fromkeys(self._range(moments, int(j)) for j in columns))
+            ranges = list(dict.fromkeys(self._training_range(moments, int(j)) for j in columns))
             findings.append(
                 f"{n_beyond:,} of {n_rows:,} row(s) lie far outside the training range of "
                 f"{enumerated(ranges)}"
@@ -175,7 +175,7 @@ class Scope:
         if findings:
             warn("; ".join(findings), ExtrapolationWarning)
 
-    def _range(self, moments: Moments, j: int) -> str:
+    def _training_range(self, moments: Moments, j: int) -> str:
         name = moments.schema.features[j]
         least, most = moments.sums.minimum[j], moments.sums.maximum[j]
         if j in self._splines:
@@ -187,12 +187,12 @@ class Scope:
 UNLIMITED = Scope(None)
 
 
-def _widened(least: Any, most: Any) -> tuple[Any, Any]:
+def _with_margin(least: Any, most: Any) -> tuple[Any, Any]:
     margin = EXTRAPOLATION_MARGIN * (most - least)
     return least - margin, most + margin
 
 
-def _evaluate(
+def _predict_into(
     model: Linear, table: Table, batch: Batch, start: int, out: Floats, bounds: Floats | None = None
 ) -> Array:
     if model.effects is None or batch.absorbed is None:
@@ -202,7 +202,7 @@ def _evaluate(
     return _kernels.predict(rows, 0, model, out, bounds)
 
 
-def _unseen(aliasing: Aliasing, batch: Batch, row: int) -> DataError:
+def _unseen_error(aliasing: Aliasing, batch: Batch, row: int) -> DataError:
     """Name the row's level of each category that has a part in an aliased column."""
     schema, (values,) = aliasing.moments.schema, _kernels.read(batch.table.rows(row, row + 1))
     assert schema.layout is not None

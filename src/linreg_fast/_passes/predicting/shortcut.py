@@ -18,7 +18,7 @@ from linreg_fast._sources.arrays import ALONE_VALUES, is_plain
 from linreg_fast._sums.schema import Schema
 
 # The columns of a term: its categories, its numbers, and its feature for each cell of their levels.
-Terms = dict[tuple[tuple[str, ...], tuple[str, ...]], dict[tuple[Any, ...], int]]
+RecordTerms = dict[tuple[tuple[str, ...], tuple[str, ...]], dict[tuple[Any, ...], int]]
 
 
 class Shortcut:
@@ -29,7 +29,7 @@ class Shortcut:
         timed = any(kind in ("times", "durations") for _, kind in schema.types)
         simple = not (timed or predictor.absorbed or predictor.scope.aliasing)
         self.row_shape = (self.n_features,) if simple and not schema.layout else None
-        self.terms, self.levels = _terms(schema) if simple and schema.named else ({}, {})
+        self.terms, self.levels = _record_terms(schema) if simple and schema.named else ({}, {})
 
     def predictions(self, X: Any) -> Floats | None:
         if type(X) is dict:
@@ -60,7 +60,7 @@ class Shortcut:
         return row if self.terms else None
 
 
-def _terms(schema: Schema) -> tuple[Terms, dict[str, set[tuple[type, Any]]]]:
+def _record_terms(schema: Schema) -> tuple[RecordTerms, dict[str, set[tuple[type, Any]]]]:
     """By the names of the record's fields, and each category's levels; empty if any is made."""
     if not (layout := schema.layout):
         return {((), (name,)): {(): j} for j, name in enumerate(schema.features)}, {}
@@ -68,7 +68,7 @@ def _terms(schema: Schema) -> tuple[Terms, dict[str, set[tuple[type, Any]]]]:
     if not all(fields.values()) or len(set(fields.values())) < len(fields):
         return {}, {}
     categories = layout.categories
-    terms: Terms = {}
+    terms: RecordTerms = {}
     for feature, product in enumerate(schema.products):
         cell = {fields[name]: level for name, level in product if name in categories}
         numbers = tuple(fields[name] for name, _ in product if name not in categories)
