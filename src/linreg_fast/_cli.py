@@ -249,7 +249,7 @@ def _parse_arguments(argv: list[str]) -> argparse.Namespace:
     _add_fit(_command(commands, fit, "PATH... [FORMULA] [options]"))
     _add_accumulate(_command(commands, accumulate, "PATH... [FORMULA] -o FILE [options]"))
     _add_bench(_command(commands, bench, "[options]"))
-    if argv and argv[0] in commands.choices:  # only without subcommands may options come anywhere
+    if argv and argv[0] in commands.choices:  # argparse cannot intermix through subcommands
         return commands.choices[argv[0]].parse_intermixed_args(argv[1:])
     return parser.parse_args(argv)
 

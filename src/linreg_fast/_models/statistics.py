@@ -145,7 +145,7 @@ class SufficientStats(Summed, Saved, format="statistics"):
 
     @property
     def _moments(self) -> Moments | None:
-        """Those that have the names and the counts."""
+        """Moments that are cheap to get, but good only for the names and the counts."""
         return sums.within if isinstance(sums := self._outline, EffectSums) else sums
 
     @property
@@ -267,7 +267,8 @@ def _with_features(
         return stored
     moments = stored.settled()
     if layout := stored.schema.layout:
-        # The model may keep reference levels, unless `features` picks among the others.
+        # A model without an intercept, or with a penalty, has columns for reference levels too.
+        # Choose among that model's columns if it has all of `features`.
         whole = layout.settled(fit_intercept, every_level)
         chosen = [features] if isinstance(features, str) else features
         if all(f in whole.names or whole.names_of(str(f)) for f in chosen):

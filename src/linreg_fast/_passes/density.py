@@ -24,6 +24,9 @@ MAX_POINTS = 5000
 # A grid has 2**18 cells, or 2 MB. In the plane that is 512 a side: about one per pixel.
 GRID_BITS = 18
 
+# Each task holds a grid of its own until it is merged, so short tasks would cost much memory.
+MIN_TASK_ROWS = 1 << 19
+
 
 @dataclass(frozen=True, eq=False)
 class Points:
@@ -104,7 +107,7 @@ def _bounded(cloud: Cloud) -> Cloud:
 
 @dataclass(frozen=True, eq=False)
 class Observations:
-    """Some rows that count in a fit, and one target."""
+    """Rows that have no missing value and a positive weight, with one target's y and residual."""
 
     x: Floats  # (n_rows, n_features)
     y: Floats
@@ -119,7 +122,7 @@ def cloud_of(
     target: int,
     place: Callable[[Observations], Sequence[Floats]],
 ) -> Cloud:
-    """The points whose coordinates ``place`` gives, in one pass. It runs on the workers.
+    """A point for each row, in one pass. ``place`` gives the coordinates, and runs on the workers.
 
     The levels of singletons are left out, since their effects make their residuals zero.
     """
@@ -147,7 +150,7 @@ def cloud_of(
                 raise DataError("the model's values on these rows are too large to draw")
             return Points(places, np.array((weight if table.frequency else ones)[used]))
 
-        return batch.reduce_pieces(of_rows, merged, least_rows=1 << 19)  # for its grid
+        return batch.reduce_pieces(of_rows, merged, least_rows=MIN_TASK_ROWS)
 
     cloud = _bounded(source.reduce(of_batch, merged))
     if isinstance(cloud, Points) and not len(cloud.counts):

@@ -87,7 +87,7 @@ class WithEffects(Fit):
         return [order[observed[order]] for order, observed in pairs]
 
     def _by_label(self, values: Iterable[Array]) -> Effects:
-        """From an array for each effect, with a row for each of its levels."""
+        """Turn an array for each effect, with a row per level, into dicts like ``effects``."""
         found = {}
         for effect, order, own in zip(self._absorbed.effects, self._orders, values, strict=True):
             labels, rows = label_list([c[order] for c in effect.levels.columns]), own[order]
@@ -152,7 +152,7 @@ class AbsorbedFit(WithEffects, OLSFit, format="absorbed fit"):
         return Aliasing.of(self._absorbed.overall, self._whitening, self._absorbed.values)
 
     def _has_effects_of(self, other: Any) -> bool:
-        """They are known by what they leave of y."""
+        """Judged by the number of levels, and by y's sum of squares within them."""
         alike = self.n_levels == other.n_levels and len(self._tss) == len(other._tss)
         return alike and np.allclose(self._tss, other._tss, rtol=1e-9, atol=0)
 

@@ -15,7 +15,7 @@ class EffectsReport(Report):
 
     @functools.cached_property
     def n_sets(self) -> list[int]:
-        """Of each effect."""
+        """The number of connected sets of each effect."""
         absorbed = self.fit._absorbed
         return [int(sets_of(absorbed, k).max()) + 1 for k in range(len(absorbed.effects))]
 

@@ -29,7 +29,7 @@ ATTRIBUTES = (
 def to_dict(fit: Any) -> dict[str, Any]:
     offered = set(dir(fit))
     values = {name: getattr(fit, name) for name in ATTRIBUTES if name in offered}
-    if "effects" in offered:  # they stand in for it; a 0 would be used to predict
+    if "effects" in offered:  # effects replace the intercept, and a 0 would pass for a real one
         values["intercept"] = np.full_like(values["intercept"], np.nan)
     return {name: _as_json(value() if callable(value) else value) for name, value in values.items()}
 

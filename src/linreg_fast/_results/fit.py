@@ -46,7 +46,7 @@ class Fit(Saved):
 
     @property
     def _raw_moments(self) -> Moments:
-        """Of the columns as they were given, before any effects were absorbed."""
+        """The moments of the columns as given, before any effects were absorbed."""
         return self._moments
 
     @property

@@ -60,7 +60,7 @@ class IVFit(OLSFit, format="instrumented fit"):
 
     _instruments: tuple[str, ...]
     _first_stage_f: Annotated[Floats, "endogenous"]
-    _of_columns: Whitening  # the covariance has that of the first stage's fitted values
+    _of_columns: Whitening  # of the real columns; the covariance's is of the first stage's fits
     _report = IVReport
     _title = "Two-stage least-squares fit"
     _needs_wald = True

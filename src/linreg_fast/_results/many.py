@@ -289,7 +289,7 @@ class RollingFits(ManyFits, format="rolling fits"):
         return tuple(self._of_rows(as_given(column)) for column in self._groups.columns)
 
     def _of_rows(self, labels: Array) -> Array:
-        """Each row's one of the groups' labels."""
+        """From a label for each group to a label for each row."""
         assert self._codes is not None
         missing = self._codes < 0
         column = (labels if len(labels) else np.zeros(1, labels.dtype))[self._codes]

@@ -48,7 +48,7 @@ class OLSFit(Fit, format="least squares"):
     _latest_version = 2
 
     def _contents(self) -> Payload:
-        """Version 1 would open a fit with corrected errors, and show the textbook's."""
+        """Corrected errors need version 2: an older reader would silently drop the correction."""
         corrects = self._covariance.ways or self._covariance.owned is not None
         return {**super()._contents(), "version": 2 if corrects else 1}
 
@@ -71,7 +71,7 @@ class OLSFit(Fit, format="least squares"):
 
     @property
     def _column_whitening(self) -> Whitening:
-        """Of the columns themselves, where the slopes came from others."""
+        """The whitening of the model's own columns, which differs only with instruments."""
         return self._whitening
 
     @property
@@ -199,7 +199,7 @@ class OLSFit(Fit, format="least squares"):
 
     @property
     def _needs_wald(self) -> bool:
-        """Whether sums of squares are no basis for a test."""
+        """Whether an F test must be Wald's, because one from sums of squares would be invalid."""
         return self._covariance.middle is not None
 
     @functools.cached_property
@@ -210,7 +210,7 @@ class OLSFit(Fit, format="least squares"):
         if not self._needs_wald:
             with np.errstate(divide="ignore", invalid="ignore"):
                 return self._solution.explained / self.df_model / self._scale, covariance.df
-        # The hypothesis is that the coefficients of z are zero, but for those of a constant.
+        # Test that the whitened columns' coefficients are all zero, except along the constant.
         kept = whitening.kept
         loadings = np.eye(len(kept) + 1)[1:][kept]
         gaps = whitening.of_slopes(self._solution.model.coef[0].T)
@@ -323,7 +323,8 @@ class OLSFit(Fit, format="least squares"):
             return self.wald_test(others)
         gain = smaller._solution.ssr - self._solution.ssr
         if smaller._solution.centred == self._solution.centred:
-            # Of the two ways to the same difference, take the one with the smaller terms.
+            # The explained squares differ by the same amount. Subtract the smaller pair, since
+            # that loses fewer digits.
             explained = self._solution.explained
             gain = np.where(
                 explained < self._solution.ssr, explained - smaller._solution.explained, gain

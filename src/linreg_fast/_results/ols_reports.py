@@ -22,7 +22,7 @@ HIGH_VIF, HIGH_COOKS_DISTANCE, LOW_PVALUE = 10, 0.5, 0.01
 
 
 class LeastSquaresReport(Report):
-    constant = "constant"  # what a column must not be, if it is to have a slope
+    constant = "constant"  # how the note on aliased columns words that cause
     has_likelihood = has_diagnostics = True
 
     def about(self) -> dict[str, str]:
@@ -141,6 +141,7 @@ def _diagnostics(fit: Any, t: int) -> dict[str, str]:
 
 
 def _corrected(fit: Any, t: int) -> Array:
+    """Which standard errors were corrected for few clusters. Those have fewer df."""
     corrected = np.broadcast_to(fit._errors[1], fit._bse.shape)[:, t] < fit._covariance.df
     return corrected & ~np.isnan(fit._bse[:, t])
 

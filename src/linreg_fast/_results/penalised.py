@@ -23,7 +23,7 @@ class PenalisedFit(Fit, format="penalised fit"):
     _penalty: Penalty
     _alpha: Annotated[Floats, "k"]
     _paths: Paths | None = None
-    _range_searched: bool = False  # no alpha under those tried would do better
+    _range_searched: bool = False  # the search chose its own range, so no smaller alpha is better
     _fold_shares: Annotated[Floats, "folds"] | None = None  # None up to version 0.2: all equal
     _report = PenalisedReport
 

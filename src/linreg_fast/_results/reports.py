@@ -1,6 +1,6 @@
 """What the summary of any fit says, and of a penalised one. ``sections.py`` decides how it looks.
 
-Each fit names its report, so a report cannot name the fit's class in turn.
+The fits import their reports, so here a fit is typed as ``Any`` to avoid a circular import.
 """
 
 from abc import ABC, abstractmethod

@@ -23,7 +23,7 @@ WORDS = f"{CELL};text-align:left;overflow-wrap:anywhere;min-width:6em"
 FIGURES = f"{CELL};text-align:right;white-space:pre;font-family:monospace,monospace"
 TABLE = "border-collapse:collapse;border:0;margin:0;font-size:inherit;color:inherit"
 
-# The markup above. A notebook would run any other that a file from someone else holds.
+# The only tags that a loaded summary may hold, since a notebook would run a script in its HTML.
 OWN_TAG = re.compile(
     r"</?(?:div|table|thead|tbody|tr|th|td|ul|li)"
     r'(?: (?:style|class)="(?:rgba\([\d,.]*\)|[\w :;,.-])*")?>'

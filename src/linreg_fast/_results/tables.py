@@ -1,7 +1,7 @@
 """A fit as the columns of a table of ``maketables``.
 
-That library takes whatever has ``params``, ``bse`` and ``pvalues`` for a result of statsmodels,
-before it looks for its own protocol. But it first asks for ``to_list()``, so these stand in.
+That library mistakes anything with ``params``, ``bse`` and ``pvalues`` for a result of statsmodels.
+But it calls ``to_list()`` first, so a fit hands it these objects, which follow its own protocol.
 """
 
 from dataclasses import dataclass
@@ -69,7 +69,7 @@ class TableColumn:
 
 
 def _se_type(covariance: Any) -> str:
-    """In the words that it uses for pyfixest's."""
+    """The kind of standard errors, in the words that maketables uses for pyfixest's."""
     if covariance.clustered_by:
         return "by: " + "+".join(covariance.clustered_by)
     lags = "" if covariance.lags is None else f" ({covariance.lags})"

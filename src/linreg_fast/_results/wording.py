@@ -56,7 +56,7 @@ def printable(name: str) -> str:
 def for_tex(text: str) -> str:
     """One line of LaTeX that prints as ``text``."""
     escaped = printable(text).translate(str.maketrans(TEX))
-    # The end of the row before would take a [ or a * for its option, and -- would be a dash.
+    # A leading [ or * would be read as an option of the previous row's \\, and -- as a dash.
     return re.sub(r"^(?= *[\[*])|(?<=-)(?=-)", "{}", escaped)
 
 

@@ -167,7 +167,7 @@ def _draw_density(ax: Any, grid: Grid, plane: Plane) -> None:
         "norm": matplotlib.colors.LogNorm(1, max(tiles.max(), 10)),
         "rasterized": True,
     }
-    # Along a constant, cells are as narrow as its rounding, and would give the axis that range.
+    # If a coordinate is constant, its cells are tiny, and a mesh would shrink the axis to them.
     if (grid.least < grid.most).all():
         edges = [(first[k] + np.arange(n + 1)) * size[k] for k, n in enumerate(tiles.shape)]
         dense = np.ma.masked_where(sparse | (tiles == 0), tiles).T

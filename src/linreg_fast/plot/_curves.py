@@ -25,7 +25,7 @@ class Curve:
     name: str
     moving: list[int]  # the features that move
     values: Callable[[Floats], Floats]  # theirs at each x: (n_points, n_moving)
-    schema: Schema  # to read rows with: the fit's, and after its features x, unless it is one
+    schema: Schema  # to read rows with: the fit's, with x as a last feature if it is not one yet
     position: int  # of x among the features of that schema
     straight: bool = False
 
@@ -64,11 +64,11 @@ def _columns_used(factor: Factor) -> set[str]:
 
 
 def _is_numeric(schema: Schema, column: str) -> bool:
-    """Whether the model has a value between those that the column had."""
+    """Whether the model is defined between the column's values, so that a line can be drawn."""
     assert schema.layout is not None
     pairs = zip(schema.layout.formula.factors, schema.layout.levels, strict=True)
     is_category = any(levels and factor.column == column for factor, levels in pairs)
-    # The types leave out text, and a fit of version 0.1 has none.
+    # `schema.types` lists the columns that are not text, but is empty in a fit of version 0.1.
     computed = any((column, True) in uses(f.tree) for f in schema.layout.formula.factors)
     return not is_category and (computed or column in dict(schema.types))
 
@@ -123,7 +123,7 @@ def _along_column(schema: Schema, means: Floats, column: str, moving: list[int])
 
 
 def _mean(product: Product, known: dict[Product, float], layout: Layout) -> float:
-    """NaN unless it is known, or is what the other levels of a category leave of their margin."""
+    """A product's mean, or NaN. A reference level's is the total less the other levels'."""
     if product in known:
         return known[product]
     for k, (name, level) in enumerate(product):
@@ -135,7 +135,7 @@ def _mean(product: Product, known: dict[Product, float], layout: Layout) -> floa
 
 
 def _as_in_table(schema: Schema, column: str, values: Floats) -> Array:
-    """A formula may compare a time with a date, which its seconds would not allow."""
+    """Turn seconds back into times, since a formula may compare the column with a date."""
     is_time = dict(schema.types).get(column) == "times"
     return np.rint(values * 1e6).astype("M8[us]") if is_time else values
 

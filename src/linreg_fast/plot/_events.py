@@ -104,7 +104,7 @@ def _event_term(fit: Fit, term: str | None) -> tuple[Layout, Factor]:
 
 
 def _check_reference_holds(fit: Fit, columns: set[str], factor: Factor) -> None:
-    """An aliased period that depends on the others is what they are really measured against."""
+    """Refuse a period that is aliased with others: it would silently become their reference."""
     names, aliasing = fit._schema.features, fit._aliasing
     for k, j in enumerate(aliasing.columns if aliasing else ()):
         if aliasing and names[j] in columns and columns & {names[i] for i in aliasing.causes(k)}:
@@ -115,7 +115,7 @@ def _check_reference_holds(fit: Fit, columns: set[str], factor: Factor) -> None:
 
 
 def _places(levels: Levels) -> tuple[Array, bool]:
-    """Where the levels go along x, and whether by position, since they are no numbers or times."""
+    """Each level's x, and whether that is only its position, as for text and booleans."""
     dated = all(isinstance(v, str) and LOCAL_TIME.fullmatch(v) for v in levels.values)
     if levels.kind != "boolean":
         with contextlib.suppress(ValueError):

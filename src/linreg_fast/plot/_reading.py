@@ -34,7 +34,7 @@ class Centred:
     def fitted(self, rows: Observations) -> Floats:
         if self.has_effects:
             return rows.y - rows.residual
-        # The difference would add y's rounding errors to values that are equal.
+        # With y - residual, rows that have equal fitted values would differ by y's rounding.
         return self.level + np.einsum("ij,j", rows.x - self.means, self.slopes)
 
 

@@ -21,7 +21,7 @@ class Scale:
 
     @classmethod
     def of(cls, schema: Schema, name: str) -> "Scale":
-        """That of a column, or of a formula's factor that is nothing but one."""
+        """The scale of a column, or of a formula's factor. A computed factor is plain numbers."""
         formula = schema.layout.formula if schema.layout else None
         factors = formula.factors + formula.targets if formula else ()
         column = next((factor.column for factor in factors if factor.name == name), name)

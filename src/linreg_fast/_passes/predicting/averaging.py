@@ -1,9 +1,8 @@
 """Predictions for levels that a fit has not seen, as the mean over those that it has.
 
-A level is averaged out by putting the training rows' shares in the place of its category's
-indicators. That is a mixture of predictions, and so does not depend on the reference level. Where
-the shares or those predictions are not known, all columns that the category is tied to by
-interactions take their training means.
+For such a row, the category's dummies are replaced by each level's share of the training rows. The
+result is a weighted mean of predictions, so it does not depend on the reference level. If a share
+or one of those predictions is unknown, the factors that interact with it are averaged too.
 """
 
 import functools
@@ -54,6 +53,7 @@ class Averaging:
 
     @functools.cached_property
     def _aliased_categories(self) -> list[Factors]:
+        """For each aliased dummy, the factors of the columns in its relation; the fewest first."""
         if not self.aliasing:
             return []
         schema = self.moments.schema
@@ -76,8 +76,10 @@ class Averaging:
         return all(part in self._shares for part in parts if part)
 
     def split(self, model: Linear, factors: Factors) -> tuple[Linear, dict[Product, Floats]]:
-        """The model without the columns that have these factors, and what stands in for those:
-        the coefficients of the products of their other factors.
+        """The model without the columns that have these factors, and stand-ins for those columns.
+
+        Averaged over g, the column g:x becomes x times g's share. So a stand-in is a product of
+        the remaining factors, here x, with its coefficients.
         """
         coef, rests = model.coef.copy(), dict[Product, Floats]()
         for j, product in enumerate(self._means):
@@ -89,7 +91,7 @@ class Averaging:
 
 
 def stand_in_values(rests: dict[Product, Floats], values: Values, rows: slice) -> Floats | float:
-    """The sum of these products in some rows, each times its coefficients."""
+    """What the stand-ins of :meth:`Averaging.split` add to the predictions of some rows."""
     total: Any = 0.0
     for product, coef in rests.items():
         column: Any = 1.0

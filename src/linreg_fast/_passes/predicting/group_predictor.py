@@ -22,7 +22,7 @@ from linreg_fast._sums.small_fits import SmallFit
 
 @dataclass(frozen=True, eq=False)
 class GroupPredictor:
-    """It travels to workers, so it holds the groups' models and not their far larger sums."""
+    """Holds the groups' models and not their far larger sums, since it is sent to workers."""
 
     schema: Schema
     groups: LabelIndex

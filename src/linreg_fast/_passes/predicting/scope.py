@@ -1,4 +1,4 @@
-"""Which new rows the fitted ones can speak for."""
+"""Which new rows a fit can predict, and what the others get: a warning, NaN or an error."""
 
 import dataclasses
 import functools
@@ -30,9 +30,9 @@ EXTRAPOLATED_ROWS, EXTRAPOLATION_MARGIN = 0.05, 0.5
 class Scope:
     """A new row may lie far outside the training range, or break what made a column aliased:
 
-    - If that is a column of levels, the fit has no rows of the row's levels. It is unseen,
-      like a new level: an error by default.
-    - If it is a slope by level, the prediction would depend on the levels' order. It is NaN.
+    - If the column is a dummy, the fit had no rows with this combination of levels. The row is
+      unseen, like one of a new level: an error by default.
+    - If it is a dummy times a number, the prediction would depend on the levels' order. It is NaN.
     - If it is a number, the prediction leaves that column out, and has no interval.
     """
 
@@ -48,10 +48,10 @@ class Scope:
             return None
         least, most = moments.sums.minimum, moments.sums.maximum
         bounds = np.array(_with_margin(least, most))[:, : moments.n_features].copy()
-        # The zeros of an empty cell are no range: whether a row can be in it is asked below.
+        # A level without rows has a column of zeros. `apply` checks that by aliasing, not by range.
         empty = (moments.schema.column_kinds != _kernels.NUMBERS) & (bounds[0] == bounds[1])
         bounds[:, empty] = [[-np.inf], [np.inf]]
-        # A spline's columns are steep at its ends, so they go by the range of its operand.
+        # A spline's columns grow fast beyond its knots, so the margin is put on its input instead.
         for j, (factor, k) in self._splines.items():
             knots, *options = (constant for _, constant in factor.tree[2:])
             far = splines(np.array(_with_margin(knots[0], knots[-1])), knots, *options)[k]
@@ -60,7 +60,7 @@ class Scope:
 
     @functools.cached_property
     def _splines(self) -> dict[int, tuple[Factor, int]]:
-        """The features that are a spline's column, or that within some levels."""
+        """By feature, the spline and which of its columns it is, alone or times dummies."""
         schema = self.trained_on.schema if self.trained_on else None
         if not (schema and schema.layout):
             return {}
@@ -110,7 +110,7 @@ class Scope:
         return np.concatenate([beyond, [np.count_nonzero(untold), len(out)]]), untold | unseen
 
     def _gaps(self, batch: Batch, start: int, n_rows: int, over: Factors = frozenset()) -> Floats:
-        """For each row and kind of aliased column, a value beyond ±1 if the row breaks it."""
+        """For each row and kind of aliased column: beyond ±1 if the row breaks its relation."""
         assert self.aliasing is not None
         table = batch.table.with_targets(None)
         return self._averaged(self.aliasing.probes, table, batch, start, n_rows, over)
@@ -124,7 +124,7 @@ class Scope:
         new: dict[str, Array],
         rows: Array,
     ) -> None:
-        """Fill these rows, with the fewest factors averaged that leave a value the fit can tell."""
+        """Predict rows of unseen levels, averaging over as few factors as the aliasing allows."""
         flags = np.array(list(new.values())).T
         for pattern in np.unique(flags[rows], axis=0):
             waiting = rows & (flags == pattern).all(axis=1)

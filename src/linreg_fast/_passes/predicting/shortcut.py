@@ -17,7 +17,7 @@ from linreg_fast._passes.predicting.predictor import Predictor
 from linreg_fast._sources.arrays import ALONE_VALUES, is_plain
 from linreg_fast._sums.schema import Schema
 
-# The columns of a term: its categories, its numbers, and its feature for each cell of their levels.
+# By a term's fields, (categories, numbers): the position of its feature for each tuple of levels.
 RecordTerms = dict[tuple[tuple[str, ...], tuple[str, ...]], dict[tuple[Any, ...], int]]
 
 
@@ -61,7 +61,7 @@ class Shortcut:
 
 
 def _record_terms(schema: Schema) -> tuple[RecordTerms, dict[str, set[tuple[type, Any]]]]:
-    """By the names of the record's fields, and each category's levels; empty if any is made."""
+    """The terms and the levels, by a record's field names. Empty if any factor is computed."""
     if not (layout := schema.layout):
         return {((), (name,)): {(): j} for j, name in enumerate(schema.features)}, {}
     fields = {factor.name: factor.column or "" for factor in layout.formula.factors}
