@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
 
@@ -62,7 +62,7 @@ class IVFit(OLSFit, format="instrumented fit"):
     _first_stage_f: Annotated[Floats, "endogenous"]
     _of_columns: Whitening  # of the real columns; the covariance's is of the first stage's fits
     _report = IVReport
-    _title = "Two-stage least-squares fit"
+    _title: ClassVar[Any] = "Two-stage least-squares fit"
     _needs_wald = True
 
     @property
