@@ -20,6 +20,7 @@ from linreg_fast._core.errors import DataError, listing
 from linreg_fast._core.libraries import require
 from linreg_fast._formula.parsing import parse, split_effects
 from linreg_fast._formula.parsing.tokens import cut_at
+from linreg_fast._results.reports import MAX_TARGETS
 from linreg_fast._sources.files.paths import is_formula, refuse_repeats
 from linreg_fast._sources.request import CSV_OPTIONS
 from linreg_fast._standard_errors import CLUSTERED, KINDS
@@ -28,8 +29,6 @@ PROGRAM = "linreg-fast"
 
 # What a shell reports for a command that SIGINT or SIGPIPE ended.
 INTERRUPTED, PIPE_CLOSED = 130, 141
-
-MAX_PLOTTED_TARGETS = 10  # as many as a summary shows
 
 # Options by the library's keyword: those of any pass over rows, and those that only a fit has.
 ROW_OPTIONS = "weights", "weights_type", "missing", "absorb", *CSV_OPTIONS
@@ -47,8 +46,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="replace")  # a summary has characters that ASCII lacks
     try:
         with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_, **__: _report("warning", message)
-            args = _parse(sys.argv[1:] if argv is None else list(argv))
+            warnings.showwarning = lambda message, *_, **__: _complain("warning", message)
+            args = _parse_arguments(sys.argv[1:] if argv is None else list(argv))
             args.run(args)
             sys.stdout.flush()
     except KeyboardInterrupt:
@@ -57,7 +56,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         if _is_closed_pipe(error):
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # for the flush at exit
             return PIPE_CLOSED
-        _report("error", _explained(error))
+        _complain("error", _explained(error))
         return 1
     return 0
 
@@ -206,7 +205,7 @@ def _draw(figure: Any, result: lf.OLSFit, inputs: Inputs, options: dict[str, Any
     from linreg_fast import plot
 
     by_row = not inputs.statistics
-    n_columns, n_rows = 2 if by_row else 1, min(len(result.targets), MAX_PLOTTED_TARGETS)
+    n_columns, n_rows = 2 if by_row else 1, min(len(result.targets), MAX_TARGETS)
     figure.set_size_inches(6.4 * n_columns, 4.8 * n_rows)
     for target, axes in enumerate(figure.subplots(n_rows, n_columns, squeeze=False)):
         if by_row:
@@ -233,24 +232,24 @@ def _explained(error: Exception) -> str:
     return KEYWORD.sub(lambda m: f"{_flag(m[1])} {m[2] or m[3] or ''}".strip(), message)
 
 
-def _report(kind: str, message: object) -> None:
+def _complain(kind: str, message: object) -> None:
     print(f"{PROGRAM}: {kind}: {' '.join(str(message).splitlines())}", file=sys.stderr)
 
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
-        _report("error", f"{message} (see {self.prog} --help)")
+        _complain("error", f"{message} (see {self.prog} --help)")
         self.exit(2)
 
 
-def _parse(argv: list[str]) -> argparse.Namespace:
+def _parse_arguments(argv: list[str]) -> argparse.Namespace:
     parser = _Parser(prog=PROGRAM, description="Fast, accurate linear regression on files.")
     parser.add_argument("--version", action="version", version=f"{PROGRAM} {lf.__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     _add_fit(_command(commands, fit, "PATH... [FORMULA] [options]"))
     _add_accumulate(_command(commands, accumulate, "PATH... [FORMULA] -o FILE [options]"))
     _add_bench(_command(commands, bench, "[options]"))
-    if argv and argv[0] in commands.choices:  # only without subcommands may options come anywhere
+    if argv and argv[0] in commands.choices:  # argparse cannot intermix through subcommands
         return commands.choices[argv[0]].parse_intermixed_args(argv[1:])
     return parser.parse_args(argv)
 

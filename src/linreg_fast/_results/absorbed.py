@@ -9,7 +9,7 @@ import numpy as np
 
 from linreg_fast._core.forms import AnyForm
 from linreg_fast._core.labels import label_list
-from linreg_fast._core.types import Array, Floats, PerTarget
+from linreg_fast._core.types import Array, PerTarget
 from linreg_fast._passes.effects import Absorbed
 from linreg_fast._passes.predicting.predictor import Predictor
 from linreg_fast._passes.predicting.scope import Scope
@@ -87,7 +87,7 @@ class WithEffects(Fit):
         return [order[observed[order]] for order, observed in pairs]
 
     def _by_label(self, values: Iterable[Array]) -> Effects:
-        """From an array for each effect, with a row for each of its levels."""
+        """Turn an array for each effect, with a row per level, into dicts like ``effects``."""
         found = {}
         for effect, order, own in zip(self._absorbed.effects, self._orders, values, strict=True):
             labels, rows = label_list([c[order] for c in effect.levels.columns]), own[order]
@@ -95,10 +95,6 @@ class WithEffects(Fit):
             pairs = zip(labels, rows if rows.ndim > 1 else rows.tolist(), strict=True)
             found[effect.name] = Effects(pairs)
         return Effects(found) if len(self._orders) > 1 else next(iter(found.values()))
-
-    @property
-    def _overall_tss(self) -> Floats:
-        return self._absorbed.overall.squares[self._moments.n_features :]
 
     @property
     def rsquared(self) -> PerTarget:
@@ -147,11 +143,6 @@ class AbsorbedFit(WithEffects, OLSFit, format="absorbed fit"):
         return max(self.nobs - self.rank - self._absorbed.rank(), 0)
 
     @property
-    def centered_tss(self) -> PerTarget:
-        """The weighted sum of squares of y about its overall mean."""
-        return self._schema.per_target(self._overall_tss)
-
-    @property
     def rsquared_adj(self) -> PerTarget:
         """The overall R², adjusted for the slopes and the effects."""
         return self._schema.per_target(1 - ratio(self._scale * (self.nobs - 1), self._overall_tss))
@@ -161,7 +152,7 @@ class AbsorbedFit(WithEffects, OLSFit, format="absorbed fit"):
         return Aliasing.of(self._absorbed.overall, self._whitening, self._absorbed.values)
 
     def _has_effects_of(self, other: Any) -> bool:
-        """They are known by what they leave of y."""
+        """Judged by the number of levels, and by y's sum of squares within them."""
         alike = self.n_levels == other.n_levels and len(self._tss) == len(other._tss)
         return alike and np.allclose(self._tss, other._tss, rtol=1e-9, atol=0)
 

@@ -15,16 +15,15 @@ class EffectsReport(Report):
 
     @functools.cached_property
     def n_sets(self) -> list[int]:
-        """Of each effect."""
+        """The number of connected sets of each effect."""
         absorbed = self.fit._absorbed
         return [int(sets_of(absorbed, k).max()) + 1 for k in range(len(absorbed.effects))]
 
     def about(self) -> dict[str, str]:
         facts, effects = super().about(), self.fit._absorbed.effects
-        for name, effect in zip(labels([e.name for e in effects]), effects, strict=True):
-            if len(effects) > 1:
-                facts[f"Levels of {name}"] = f"{effect.kept.sum():,}"
         if len(effects) > 1:
+            for name, effect in zip(labels([e.name for e in effects]), effects, strict=True):
+                facts[f"Levels of {name}"] = f"{effect.kept.sum():,}"
             facts["Connected sets"] = f"{max(self.n_sets):,}"
         return facts
 

@@ -46,7 +46,7 @@ class Fit(Saved):
 
     @property
     def _raw_moments(self) -> Moments:
-        """Of the columns as they were given, before any effects were absorbed."""
+        """The moments of the columns as given, before any effects were absorbed."""
         return self._moments
 
     @property
@@ -64,6 +64,11 @@ class Fit(Saved):
     @property
     def _tss(self) -> Floats:
         return self._solution.total_squares(self._moments)
+
+    @property
+    def _overall_tss(self) -> Floats:
+        """About y's overall mean, whatever intercept or effects the model has."""
+        return self._raw_moments.squares[self._moments.n_features :]
 
     @functools.cached_property
     def _predictor(self) -> Predictor:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
 
@@ -60,13 +60,10 @@ class IVFit(OLSFit, format="instrumented fit"):
 
     _instruments: tuple[str, ...]
     _first_stage_f: Annotated[Floats, "endogenous"]
-    _of_columns: Whitening  # the covariance has that of the first stage's fitted values
+    _of_columns: Whitening  # of the real columns; the covariance's is of the first stage's fits
     _report = IVReport
+    _title: ClassVar[Any] = "Two-stage least-squares fit"
     _needs_wald = True
-
-    @property
-    def _title(self) -> str:
-        return "Two-stage least-squares fit"
 
     @property
     def _column_whitening(self) -> Whitening:

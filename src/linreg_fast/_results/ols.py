@@ -48,7 +48,7 @@ class OLSFit(Fit, format="least squares"):
     _latest_version = 2
 
     def _contents(self) -> Payload:
-        """Version 1 would open a fit with corrected errors, and show the textbook's."""
+        """Corrected errors need version 2: an older reader would silently drop the correction."""
         corrects = self._covariance.ways or self._covariance.owned is not None
         return {**super()._contents(), "version": 2 if corrects else 1}
 
@@ -71,7 +71,7 @@ class OLSFit(Fit, format="least squares"):
 
     @property
     def _column_whitening(self) -> Whitening:
-        """Of the columns themselves, where the slopes came from others."""
+        """The whitening of the model's own columns, which differs only with instruments."""
         return self._whitening
 
     @property
@@ -127,8 +127,8 @@ class OLSFit(Fit, format="least squares"):
 
     @property
     def centered_tss(self) -> PerTarget:
-        """The weighted sum of squares of y about its mean."""
-        return self._schema.per_target(self._moments.squares[self._moments.n_features :])
+        """The weighted sum of squares of y about its overall mean."""
+        return self._schema.per_target(self._overall_tss)
 
     @property
     def rsquared_adj(self) -> PerTarget:
@@ -162,13 +162,13 @@ class OLSFit(Fit, format="least squares"):
     def _bse(self) -> Floats:
         return np.where((self._kept & ~self._is_unknown)[:, None], self._errors[0], np.nan)
 
-    def _shaped(self, df: Degrees) -> Degrees:
+    def _df_per_target(self, df: Degrees) -> Degrees:
         return df if isinstance(df, int) else self._schema.per_target(np.array(df))
 
     @property
     def df_resid_inference(self) -> Degrees:
         """The degrees of freedom of t. If few clusters carry any of ``params``, one for each."""
-        return self._shaped(self._errors[1])
+        return self._df_per_target(self._errors[1])
 
     @property
     def bse(self) -> Floats:
@@ -199,7 +199,7 @@ class OLSFit(Fit, format="least squares"):
 
     @property
     def _needs_wald(self) -> bool:
-        """Whether sums of squares are no basis for a test."""
+        """Whether an F test must be Wald's, because one from sums of squares would be invalid."""
         return self._covariance.middle is not None
 
     @functools.cached_property
@@ -210,7 +210,7 @@ class OLSFit(Fit, format="least squares"):
         if not self._needs_wald:
             with np.errstate(divide="ignore", invalid="ignore"):
                 return self._solution.explained / self.df_model / self._scale, covariance.df
-        # The hypothesis is that the coefficients of z are zero, but for those of a constant.
+        # Test that the whitened columns' coefficients are all zero, except along the constant.
         kept = whitening.kept
         loadings = np.eye(len(kept) + 1)[1:][kept]
         gaps = whitening.of_slopes(self._solution.model.coef[0].T)
@@ -266,7 +266,7 @@ class OLSFit(Fit, format="least squares"):
         errors, df = self._covariance.errors(self._whitening.loadings(matrix))
         with np.errstate(divide="ignore", invalid="ignore"):
             tvalue = (effect - values[:, None]) / errors
-        return TTest(shaped(effect), shaped(errors), shaped(tvalue), self._shaped(df))
+        return TTest(shaped(effect), shaped(errors), shaped(tvalue), self._df_per_target(df))
 
     def wald_test(self, hypothesis: Any) -> FTest:
         """Test linear restrictions on ``params``, with the fit's own kind of errors.
@@ -309,8 +309,10 @@ class OLSFit(Fit, format="least squares"):
         """
         if type(smaller) is not type(self) or not self._has_effects_of(smaller):
             raise ValueError("compare() needs two models of one kind, with the same effects")
-        theirs, own = (fit._as_model for fit in (smaller, self))
-        combinations = nested_in(own, theirs)
+        combinations = nested_in(
+            Model(self._raw_moments, self._solution, self._whitening.kept),
+            Model(smaller._raw_moments, smaller._solution, smaller._whitening.kept),
+        )
         df_num = smaller.df_resid - self.df_resid
         if df_num < 1:
             raise ValueError("compare() takes the smaller model; call it on the larger one")
@@ -321,7 +323,8 @@ class OLSFit(Fit, format="least squares"):
             return self.wald_test(others)
         gain = smaller._solution.ssr - self._solution.ssr
         if smaller._solution.centred == self._solution.centred:
-            # Of the two ways to the same difference, take the one with the smaller terms.
+            # The explained squares differ by the same amount. Subtract the smaller pair, since
+            # that loses fewer digits.
             explained = self._solution.explained
             gain = np.where(
                 explained < self._solution.ssr, explained - smaller._solution.explained, gain
@@ -332,13 +335,9 @@ class OLSFit(Fit, format="least squares"):
     def _has_effects_of(self, other: Any) -> bool:
         return True
 
-    @property
-    def _as_model(self) -> Model:
-        return Model(self._raw_moments, self._solution, self._whitening.kept)
-
     def _f_test(self, statistic: Floats, df: Degrees, df_num: int) -> FTest:
         pvalue, shaped = f_pvalue(statistic, df_num, df), self._schema.per_target
-        return FTest(shaped(statistic), shaped(pvalue), df_num, self._shaped(df))
+        return FTest(shaped(statistic), shaped(pvalue), df_num, self._df_per_target(df))
 
     def predict_interval(
         self,

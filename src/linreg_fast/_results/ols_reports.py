@@ -22,7 +22,7 @@ HIGH_VIF, HIGH_COOKS_DISTANCE, LOW_PVALUE = 10, 0.5, 0.01
 
 
 class LeastSquaresReport(Report):
-    constant = "constant"  # what a column must not be, if it is to have a slope
+    constant = "constant"  # how the note on aliased columns words that cause
     has_likelihood = has_diagnostics = True
 
     def about(self) -> dict[str, str]:
@@ -65,7 +65,7 @@ class LeastSquaresReport(Report):
         facts["Residual std err"] = number(self.value("scale", t) ** 0.5)
         if fit.df_model:
             name = "Wald F" if fit._needs_wald else "F"
-            facts[name] = _test(self.value("fvalue", t), self.value("f_pvalue", t))
+            facts[name] = _with_pvalue(self.value("fvalue", t), self.value("f_pvalue", t))
         # Only differences between likelihoods mean anything, so their decimals are kept.
         likelihoods = ("Log-likelihood", "llf"), ("AIC", "aic"), ("BIC", "bic")
         for label, name in likelihoods if self.has_likelihood else ():
@@ -74,12 +74,10 @@ class LeastSquaresReport(Report):
 
     def target_notes(self, t: int) -> Iterator[str]:
         fit, moments = self.fit, self.fit._moments
+        rounding = ROUNDED_SQUARES * moments.sums.raw_squares[moments.n_features + t]
         if np.isnan(self.value("rsquared", t)) or fit.df_resid < 1:
             yield from super().target_notes(t)
-        elif (
-            self.value("ssr", t)
-            <= ROUNDED_SQUARES * moments.sums.raw_squares[moments.n_features + t]
-        ):
+        elif self.value("ssr", t) <= rounding:
             yield "The fit is exact to within rounding, so its errors and tests mean nothing."
         else:
             yield from _error_notes(fit, t) if fit.cov_type != "nonrobust" else ()
@@ -123,7 +121,7 @@ def _kind_of_errors(fit: Any) -> str:
     return "classical" if fit.cov_type == "nonrobust" else f"robust ({fit.cov_type})"
 
 
-def _test(statistic: float, p: float) -> str:
+def _with_pvalue(statistic: float, p: float) -> str:
     if np.isnan(p):
         return number(statistic)
     return f"{number(statistic)} (p {pvalue(p)})"
@@ -137,12 +135,13 @@ def _diagnostics(fit: Any, t: int) -> dict[str, str]:
         "Durbin-Watson": number(found("durbin_watson"), 4),
         "Skew": number(found("skew"), 4),
         "Kurtosis": number(found("kurtosis"), 4),
-        "Jarque-Bera": _test(found("jarque_bera"), found("jarque_bera_pvalue")),
-        "Breusch-Pagan": _test(found("breusch_pagan"), found("breusch_pagan_pvalue")),
+        "Jarque-Bera": _with_pvalue(found("jarque_bera"), found("jarque_bera_pvalue")),
+        "Breusch-Pagan": _with_pvalue(found("breusch_pagan"), found("breusch_pagan_pvalue")),
     }
 
 
 def _corrected(fit: Any, t: int) -> Array:
+    """Which standard errors were corrected for few clusters. Those have fewer df."""
     corrected = np.broadcast_to(fit._errors[1], fit._bse.shape)[:, t] < fit._covariance.df
     return corrected & ~np.isnan(fit._bse[:, t])
 

@@ -1,7 +1,7 @@
 """A fit as the columns of a table of ``maketables``.
 
-That library takes whatever has ``params``, ``bse`` and ``pvalues`` for a result of statsmodels,
-before it looks for its own protocol. But it first asks for ``to_list()``, so these stand in.
+That library mistakes anything with ``params``, ``bse`` and ``pvalues`` for a result of statsmodels.
+But it calls ``to_list()`` first, so a fit hands it these objects, which follow its own protocol.
 """
 
 from dataclasses import dataclass
@@ -59,7 +59,7 @@ class TableColumn:
     def __maketables_stat__(self, key: str) -> Any:
         fit = self.fit
         if key == "se_type" and hasattr(fit, "cov_type"):
-            return _errors(fit._covariance)
+            return _se_type(fit._covariance)
         if key == "n_clusters":
             return min(getattr(fit, "n_clusters", ()), default=None)
         if key == "fstat_1st" and hasattr(fit, "first_stage_f"):
@@ -68,8 +68,8 @@ class TableColumn:
         return value[self.target] if np.ndim(value) else value
 
 
-def _errors(covariance: Any) -> str:
-    """In the words that it uses for pyfixest's."""
+def _se_type(covariance: Any) -> str:
+    """The kind of standard errors, in the words that maketables uses for pyfixest's."""
     if covariance.clustered_by:
         return "by: " + "+".join(covariance.clustered_by)
     lags = "" if covariance.lags is None else f" ({covariance.lags})"

@@ -1,4 +1,4 @@
-"""Which new rows the fitted ones can speak for."""
+"""Which new rows a fit can predict, and what the others get: a warning, NaN or an error."""
 
 import dataclasses
 import functools
@@ -15,7 +15,7 @@ from linreg_fast._formula.formula import Factor
 from linreg_fast._formula.operations import splines
 from linreg_fast._formula.reading import Category
 from linreg_fast._native.table import Table
-from linreg_fast._passes.predicting.averaging import Averaging, Factors, products_of
+from linreg_fast._passes.predicting.averaging import Averaging, Factors, stand_in_values
 from linreg_fast._sums.aliasing import Aliasing
 from linreg_fast._sums.batch import Batch
 from linreg_fast._sums.model import Linear
@@ -30,9 +30,9 @@ EXTRAPOLATED_ROWS, EXTRAPOLATION_MARGIN = 0.05, 0.5
 class Scope:
     """A new row may lie far outside the training range, or break what made a column aliased:
 
-    - If that is a column of levels, the fit has no rows of the row's levels. It is unseen,
-      like a new level: an error by default.
-    - If it is a slope by level, the prediction would depend on the levels' order. It is NaN.
+    - If the column is a dummy, the fit had no rows with this combination of levels. The row is
+      unseen, like one of a new level: an error by default.
+    - If it is a dummy times a number, the prediction would depend on the levels' order. It is NaN.
     - If it is a number, the prediction leaves that column out, and has no interval.
     """
 
@@ -47,20 +47,20 @@ class Scope:
         if (moments := self.trained_on) is None or not self.warns:
             return None
         least, most = moments.sums.minimum, moments.sums.maximum
-        bounds = np.array(_widened(least, most))[:, : moments.n_features].copy()
-        # The zeros of an empty cell are no range: whether a row can be in it is asked below.
+        bounds = np.array(_with_margin(least, most))[:, : moments.n_features].copy()
+        # A level without rows has a column of zeros. `apply` checks that by aliasing, not by range.
         empty = (moments.schema.column_kinds != _kernels.NUMBERS) & (bounds[0] == bounds[1])
         bounds[:, empty] = [[-np.inf], [np.inf]]
-        # A spline's columns are steep at its ends, so they go by the range of its operand.
+        # A spline's columns grow fast beyond its knots, so the margin is put on its input instead.
         for j, (factor, k) in self._splines.items():
             knots, *options = (constant for _, constant in factor.tree[2:])
-            far = splines(np.array(_widened(knots[0], knots[-1])), knots, *options)[k]
+            far = splines(np.array(_with_margin(knots[0], knots[-1])), knots, *options)[k]
             bounds[:, j] = min(bounds[0, j], *far), max(bounds[1, j], *far)
         return bounds
 
     @functools.cached_property
     def _splines(self) -> dict[int, tuple[Factor, int]]:
-        """The features that are a spline's column, or that within some levels."""
+        """By feature, the spline and which of its columns it is, alone or times dummies."""
         schema = self.trained_on.schema if self.trained_on else None
         if not (schema and schema.layout):
             return {}
@@ -90,13 +90,13 @@ class Scope:
 
         Returns counts for :meth:`warn`, and which of the rows can have no interval.
         """
-        beyond = _evaluate(model, batch.table, batch, start, out, self.bounds)
+        beyond = _predict_into(model, batch.table, batch, start, out, self.bounds)
         broken, unseen = None, np.zeros(len(out), bool)
         if self.aliasing:
             broken = (abs(self._gaps(batch, start, len(out))) > 1) & ~np.isnan(out[:, :1])
             unseen = broken[:, _kernels.LEVELS].copy()
             for row in np.flatnonzero(unseen)[: self.unseen == "raise"]:
-                raise _unseen(self.aliasing, batch, start + int(row))
+                raise _unseen_error(self.aliasing, batch, start + int(row))
         if batch.factors:
             rows, factors = slice(start, start + len(out)), batch.factors.items()
             new = {name: own.codes[rows] < 0 for name, own in factors if isinstance(own, Category)}
@@ -110,6 +110,7 @@ class Scope:
         return np.concatenate([beyond, [np.count_nonzero(untold), len(out)]]), untold | unseen
 
     def _gaps(self, batch: Batch, start: int, n_rows: int, over: Factors = frozenset()) -> Floats:
+        """For each row and kind of aliased column: beyond ±1 if the row breaks its relation."""
         assert self.aliasing is not None
         table = batch.table.with_targets(None)
         return self._averaged(self.aliasing.probes, table, batch, start, n_rows, over)
@@ -123,7 +124,7 @@ class Scope:
         new: dict[str, Array],
         rows: Array,
     ) -> None:
-        """Fill these rows, with the fewest factors averaged that leave a value the fit can tell."""
+        """Predict rows of unseen levels, averaging over as few factors as the aliasing allows."""
         flags = np.array(list(new.values())).T
         for pattern in np.unique(flags[rows], axis=0):
             waiting = rows & (flags == pattern).all(axis=1)
@@ -131,9 +132,8 @@ class Scope:
                 told = waiting.copy()
                 if self.aliasing:
                     gaps = self._gaps(batch, start, len(out), over)
-                    told &= (abs(gaps[:, [_kernels.LEVELS, _kernels.LEVELS_AND_NUMBERS]]) <= 1).all(
-                        axis=1
-                    )
+                    of_levels = gaps[:, [_kernels.LEVELS, _kernels.LEVELS_AND_NUMBERS]]
+                    told &= (abs(of_levels) <= 1).all(axis=1)
                 out[told] = self._averaged(model, batch.table, batch, start, len(out), over)[told]
                 if not (waiting := waiting & ~told).any():
                     break
@@ -148,9 +148,9 @@ class Scope:
     ) -> Floats:
         out = np.empty((n_rows, model.n_targets))
         model, rests = self._averaging.split(model, over) if over else (model, {})
-        _evaluate(model, table, batch, start, out)
+        _predict_into(model, table, batch, start, out)
         if rests and batch.factors:
-            values = products_of(rests, batch.factors, slice(start, start + n_rows))
+            values = stand_in_values(rests, batch.factors, slice(start, start + n_rows))
             out += -values if table.n_targets else values  # the kernel then gave residuals
         return out
 
@@ -161,7 +161,7 @@ class Scope:
         names, findings = moments.schema.features, []
         if n_beyond > EXTRAPOLATED_ROWS * n_rows:
             columns = sorted(np.flatnonzero(by_column), key=lambda j: -by_column[j])
-            ranges = list(dict.fromkeys(self._range(moments, int(j)) for j in columns))
+            ranges = list(dict.fromkeys(self._training_range(moments, int(j)) for j in columns))
             findings.append(
                 f"{n_beyond:,} of {n_rows:,} row(s) lie far outside the training range of "
                 f"{enumerated(ranges)}"
@@ -175,12 +175,9 @@ class Scope:
         if findings:
             warn("; ".join(findings), ExtrapolationWarning)
 
-    def _range(self, moments: Moments, j: int) -> str:
-        name, least, most = (
-            moments.schema.features[j],
-            moments.sums.minimum[j],
-            moments.sums.maximum[j],
-        )
+    def _training_range(self, moments: Moments, j: int) -> str:
+        name = moments.schema.features[j]
+        least, most = moments.sums.minimum[j], moments.sums.maximum[j]
         if j in self._splines:
             factor = self._splines[j][0]
             name, (least, *_, most) = factor.name, factor.tree[2][1]
@@ -190,24 +187,22 @@ class Scope:
 UNLIMITED = Scope(None)
 
 
-def _widened(least: Any, most: Any) -> tuple[Any, Any]:
+def _with_margin(least: Any, most: Any) -> tuple[Any, Any]:
     margin = EXTRAPOLATION_MARGIN * (most - least)
     return least - margin, most + margin
 
 
-def _evaluate(
+def _predict_into(
     model: Linear, table: Table, batch: Batch, start: int, out: Floats, bounds: Floats | None = None
 ) -> Array:
-    if model.effects is not None and batch.absorbed is not None:
-        levels = batch.absorbed[:, start : start + len(out)]
-        table, start = (
-            table.rows(start, start + len(out)).with_levels(levels, len(model.effects)),
-            0,
-        )
-    return _kernels.predict(table, start, model, out, bounds)
+    if model.effects is None or batch.absorbed is None:
+        return _kernels.predict(table, start, model, out, bounds)
+    stop = start + len(out)
+    rows = table.rows(start, stop).with_levels(batch.absorbed[:, start:stop], len(model.effects))
+    return _kernels.predict(rows, 0, model, out, bounds)
 
 
-def _unseen(aliasing: Aliasing, batch: Batch, row: int) -> DataError:
+def _unseen_error(aliasing: Aliasing, batch: Batch, row: int) -> DataError:
     """Name the row's level of each category that has a part in an aliased column."""
     schema, (values,) = aliasing.moments.schema, _kernels.read(batch.table.rows(row, row + 1))
     assert schema.layout is not None
