@@ -4,6 +4,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from linreg_fast._passes.windows.order import Order
+from linreg_fast._passes.windows.rows import CopiedRows
 from linreg_fast._sums.small_fits import Estimates, SmallFit
 
 _Floats = NDArray[np.float64]
@@ -12,25 +14,22 @@ _Positions = NDArray[np.int64]
 NEW_GROUP: int
 TIED: int
 
-def record_size(n_features: int) -> int: ...
+def window_record_size(n_features: int) -> int: ...
 def starts_by_count(flags: NDArray[np.uint8], length: int, expanding: bool) -> _Positions: ...
 def starts_by_time(flags: NDArray[np.uint8], times: NDArray[Any], span: float) -> _Positions: ...
+def leads(flags: NDArray[np.uint8], rows: _Positions, n_history: int) -> _Positions: ...
 
-class Series:
+class OrderedRows:
     def __init__(
         self,
         fit: SmallFit,
-        hi: _Floats,
-        lo: _Floats | None,
-        weighted: bool,
-        frequency: bool,
-        timed: bool,
+        rows: CopiedRows,
+        order: Order,
+        weights_type: str | None,
         n_history: int,
-        order: _Positions | None,
-        codes: NDArray[np.int32] | None,
-        flags: NDArray[np.uint8],
-        first: _Positions | None,
-        decay: _Floats | None,
+        first: _Positions | None = None,
+        codes: NDArray[np.int32] | None = None,
+        decay: _Floats | None = None,
     ) -> None: ...
     def slide(
         self,

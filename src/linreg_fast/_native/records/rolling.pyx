@@ -4,7 +4,7 @@ from libc.math cimport fabs
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 
 from linreg_fast._native.api cimport (
-    LF_NEW_GROUP, LF_TIED, LF_WARMING, lf_estimates, lf_kernel, lf_poll, lf_record_of,
+    LF_HELD, LF_NEW_GROUP, LF_TIED, LF_WARMING, lf_estimates, lf_kernel, lf_poll, lf_record_of,
     lf_series, lf_small_fit,
 )
 from linreg_fast._native.arrays cimport address
@@ -20,7 +20,7 @@ ctypedef fused instant:
     double
 
 
-def record_size(int n_features):
+def window_record_size(int n_features):
     """The doubles in the record of one window."""
     return lf_record_of(n_features).minimum
 
@@ -65,6 +65,27 @@ def starts_by_time(const uint8_t[::1] flags, const instant[::1] times, instant s
     return result
 
 
+def leads(uint8_t[::1] flags, const int64_t[::1] rows, int64_t n_history):
+    """For each position, the one whose window forecasts it: the last at an earlier time.
+
+    Where the group has none, its first position. The windows from which tied rows beyond the
+    history are forecast get the flag LF_HELD.
+    """
+    if rows.shape[0] != flags.shape[0]:
+        raise ValueError("the shapes differ")
+    result = np.empty(flags.shape[0], np.int64)
+    cdef int64_t[::1] lead = result
+    cdef Py_ssize_t i
+    for i in range(lead.shape[0]):
+        if not flags[i] & LF_TIED:
+            lead[i] = i if flags[i] & LF_NEW_GROUP else i - 1
+            continue
+        lead[i] = lead[i - 1] if i else 0
+        if rows[i] >= n_history and lead[i] < i and not flags[lead[i] + 1] & LF_TIED:
+            flags[lead[i]] |= LF_HELD
+    return result
+
+
 cdef int poll(void *context) noexcept with gil:
     """Call the checkpoint in the list ``context``. If it raises, append the error and return 1."""
     try:
@@ -75,7 +96,7 @@ cdef int poll(void *context) noexcept with gil:
     return 0
 
 
-cdef class Series:
+cdef class OrderedRows:
     """Rows in memory, and how their windows are drawn; ``lf_series`` describes the arguments."""
 
     cdef lf_series c
@@ -84,24 +105,25 @@ cdef class Series:
     cdef list spare
 
     def __init__(
-        self, fit, const double[:, ::1] hi not None, const double[:, ::1] lo, bint weighted,
-        bint frequency, bint timed, int64_t n_history, const int64_t[::1] order,
-        const int32_t[::1] codes, const uint8_t[::1] flags not None, const int64_t[::1] first,
-        const double[::1] decay,
+        self, fit, rows, order, weights_type, int64_t n_history, const int64_t[::1] first=None,
+        const int32_t[::1] codes=None, const double[::1] decay=None,
     ):
-        self.owners = [hi, lo, order, codes, flags, first, decay]
+        cdef const double[:, ::1] hi = rows.hi, lo = rows.lo
+        cdef const int64_t[::1] source_rows = order.rows
+        cdef const uint8_t[::1] flags = order.flags
+        self.owners = [hi, lo, source_rows, codes, flags, first, decay]
         if any([array is not None and len(array) != hi.shape[0] for array in self.owners]):
             raise ValueError("the shapes differ")
         self.owners.append(fit)
         self.spare = []
         self.fit = small_fit(fit)
         self.c.hi, self.c.n_positions, self.c.n_columns = &hi[0, 0], hi.shape[0], <int>hi.shape[1]
-        self.c.weighted, self.c.frequency, self.c.n_history = weighted, frequency, n_history
-        self.c.flags, self.c.timed = &flags[0], timed
+        self.c.weighted, self.c.frequency = weights_type is not None, weights_type == "frequency"
+        self.c.flags, self.c.timed, self.c.n_history = &flags[0], order.times is not None, n_history
         if lo is not None:
             self.c.lo = &lo[0, 0]
-        if order is not None:
-            self.c.order = &order[0]
+        if source_rows is not None:
+            self.c.order = &source_rows[0]
         if codes is not None:
             self.c.codes = &codes[0]
         if first is not None:

@@ -15,12 +15,12 @@ import numpy as np
 from linreg_fast import _kernels
 from linreg_fast._core.errors import DataError
 from linreg_fast._core.labels import Codes, LabelIndex, missing_labels
-from linreg_fast._core.threads import Checkpoint, ordered_reduce
+from linreg_fast._core.threads import Checkpoint, nothing, ordered_reduce
 from linreg_fast._core.time.zones import with_zone, zone_of
 from linreg_fast._core.types import Array, Floats
 from linreg_fast._native.records import rolling
-from linreg_fast._native.records.order import Order
 from linreg_fast._passes.windows.length import Length, as_times
+from linreg_fast._passes.windows.order import Order
 from linreg_fast._passes.windows.rows import CopiedRows
 from linreg_fast._sums.batch import THREAD_MEMORY, Batch, Source
 from linreg_fast._sums.by_label import grown
@@ -49,11 +49,11 @@ def fit_windows(
         if roller is None:
             fit = SmallFit.of(batch.schema, batch.table.roundoff, fit_intercept, min_nobs)
             if min_nobs is None and window and window.n_rows:
-                # Dropped rows keep their places, so two usable days could pass for a year.
+                # Rows with missing values count towards a window's length. Without this minimum,
+                # a window of a year could be fitted on two days.
                 fit = dataclasses.replace(fit, min_nobs=max(fit.min_nobs, (window.n_rows + 1) // 2))
-            roller = _Roller(
-                batch, dataclasses.replace(fit, fading=bool(halflife)), window, halflife
-            )
+            fit = dataclasses.replace(fit, fading=bool(halflife))
+            roller = _Roller(batch, fit, window, halflife)
         roller.add(batch)
     assert roller is not None
     return roller.finish()
@@ -68,7 +68,7 @@ class _Roller:
         self.window, self.halflife = window, halflife
         self.groups = LabelIndex(len(first.keys["by"])) if "by" in first.keys else None
         self.time_dtype: np.dtype[Any] | None = None
-        self.record_size = rolling.record_size(table.n_features)
+        self.record_size = rolling.window_record_size(table.n_features)
         self.peaks = np.zeros(table.n_features + table.n_targets + table.weighted)
         self.pending: list[CopiedRows] = []
         self.n_pending = self.n_done = 0
@@ -98,7 +98,7 @@ class _Roller:
         if not n_rows:
             return
         codes, times = self.place(batch)
-        self.check_memory(n_rows, codes, times)
+        self.refuse_if_too_large(n_rows, codes, times)
         if self.n_pending + n_rows < self.piece_rows:
             self.read(batch, slice(0, n_rows), codes, times, 0)
             return
@@ -139,7 +139,7 @@ class _Roller:
             codes = codes if missing is None else np.where(missing, np.int32(-1), codes)
         return codes, times
 
-    def check_memory(self, n_rows: int, codes: Codes, times: Array | None) -> None:
+    def refuse_if_too_large(self, n_rows: int, codes: Codes, times: Array | None) -> None:
         """Refuse what this batch would come to, before any of its windows is solved."""
         if not self.window:
             check_memory(len(self.groups or ()), math.prod(self.states.shape[1:]), "groups")
@@ -160,9 +160,8 @@ class _Roller:
         hi = with_room[room:]
         lo = np.empty_like(hi) if table.wide else None
         with batch.naming_bad_values():
-            self.peaks = np.maximum(
-                self.peaks, _kernels.read_into(table, 0, hi, lo, True, batch.n_threads)
-            )
+            peaks = _kernels.read_into(table, 0, hi, lo, True, batch.n_threads)
+        self.peaks = np.maximum(self.peaks, peaks)
         if table.frequency:
             self.count += np.nansum(hi[:, -1])
             check_count(self.count)
@@ -172,18 +171,13 @@ class _Roller:
 
     def flush(self, out: Estimates) -> None:
         """Fit the windows of the pending rows."""
-        rows = CopiedRows.joined(self.history + self.pending)
+        rows = CopiedRows.concatenated(self.history + self.pending)
         n_history, order = len(rows) - self.n_pending, Order(rows.codes, rows.times)
         steps = None if order.times is None else self.time_steps(order, n_history)
-        weights = self.schema.weights_type
-        series = functools.partial(
-            rolling.Series,
-            *(self.fit, rows.hi, rows.lo, bool(weights), weights == "frequency"),
-            *(steps is not None, n_history, order.rows),
-        )
+        common = self.fit, rows, order, self.schema.weights_type, n_history
         if self.window:
             first, leads = self.starts(order), order.leads(n_history)
-            self.slide(series(None, order.flags, first, None), first, leads, out)
+            self.slide(rolling.OrderedRows(*common, first=first), first, leads, out)
             self.history = [rows.take(order.still_needed(first, leads))]
         else:
             decay = None
@@ -191,7 +185,8 @@ class _Roller:
                 span = self.halflife.in_time(self.time_dtype)
                 age = np.ones(len(rows)) if steps is None or span is None else steps
                 decay = np.exp2(-age / (span or self.halflife.size))
-            self.expand(series(order.stretches(), order.flags, None, decay), order, out)
+            ordered = rolling.OrderedRows(*common, codes=order.group_numbers(), decay=decay)
+            self.expand(ordered, order, out)
         self.n_done += self.n_pending
         self.pending, self.n_pending = [], 0
 
@@ -229,7 +224,7 @@ class _Roller:
         return np.where(follows, gaps.view(np.uint64) if gaps.dtype == np.int64 else gaps, 0.0)
 
     def slide(
-        self, series: rolling.Series, first: Array, leads: Array | None, out: Estimates
+        self, rows: rolling.OrderedRows, first: Array, leads: Array | None, out: Estimates
     ) -> None:
         n, longest = len(first), rolling.longest(first)
         check_memory(longest, self.record_size, "rows in one window")
@@ -240,10 +235,10 @@ class _Roller:
             lead = max(start - 1, 0) if leads is None else leads[start]
             span = lead, start, min(start + step, n)
             for t in range(len(self.schema.targets)):
-                tasks.append((t, functools.partial(series.slide, t, *span, longest, out)))
+                tasks.append((t, functools.partial(rows.slide, t, *span, longest, out)))
         self.run(tasks, max(THREAD_MEMORY // (16 * longest * self.record_size), 1))
 
-    def expand(self, series: rolling.Series, order: Order, out: Estimates) -> None:
+    def expand(self, rows: rolling.OrderedRows, order: Order, out: Estimates) -> None:
         """First only sum, to learn where each task starts from; then solve on all threads."""
         n, step = len(order.codes), max(4 * TASK_VALUES // self.record_size, 1)
         present, tasks = order.codes[order.last], []
@@ -253,7 +248,7 @@ class _Roller:
             before = np.vstack([self.states[present, t], np.zeros(self.states.shape[2])])
             after, running = before.copy(), np.zeros(self.states.shape[2])
             for start in range(0, n, step):
-                task = functools.partial(series.expand, t, start, min(start + step, n))
+                task = functools.partial(rows.expand, t, start, min(start + step, n))
                 tasks.append((t, functools.partial(task, running.copy(), before, out)))
                 task(running, after, None, lambda: None)
             self.states[present, t] = after[:-1]
@@ -266,4 +261,4 @@ class _Roller:
             target, task = tasks[k]
             check_solved(self.schema, target, task(checkpoint), "window")
 
-        ordered_reduce(work, len(tasks), lambda *_: None, min(self.n_threads, most), native=True)
+        ordered_reduce(work, len(tasks), nothing, min(self.n_threads, most), native=True)

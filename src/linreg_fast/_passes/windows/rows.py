@@ -33,7 +33,7 @@ class CopiedRows:
         return CopiedRows(np.pad(self.hi, last, constant_values=1), lo, self.codes, self.times)
 
     @staticmethod
-    def joined(parts: Sequence["CopiedRows"]) -> "CopiedRows":
+    def concatenated(parts: Sequence["CopiedRows"]) -> "CopiedRows":
         if len(parts) == 1:
             return parts[0]
         lo = None
