@@ -15,6 +15,7 @@ import linreg_fast as lf
 import linreg_fast.sklearn as drop_in
 from catalogue import STUDY, STUDY_FEATURES, X, a, conditioned, e, gaussian, i, y
 from linreg_fast._native.solving import algebra, factors
+from linreg_fast._solvers import held_out
 from linreg_fast._solvers import lasso as lasso_solver
 from tuning import tune
 
@@ -252,9 +253,9 @@ def test_a_ridge_path_keeps_its_digits_on_nearly_equal_columns(fit_intercept):
 @pytest.fixture
 def exact_work(monkeypatch):
     """The size of the sums in each call of the double-double algebra, by the function's name."""
-    sizes = {"eliminate": [], "refine": [], "gradient": [], "held_out_errors": []}
+    sizes = {"eliminate": [], "refine": [], "gradient": [], "squared_errors": []}
     for name, calls in sizes.items():
-        module = factors if name == "eliminate" else algebra
+        module = {"eliminate": factors, "squared_errors": held_out}.get(name, algebra)
         original = getattr(module, name)
 
         def counted(sums, *args, calls=calls, original=original):

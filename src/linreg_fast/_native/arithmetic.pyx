@@ -8,6 +8,11 @@ from linreg_fast._native.vectors cimport as_vector, axpy, dot, get, put, skip, v
 import numpy as np
 
 
+def double_double(values):
+    """The float64 ``values``, with low parts of zero."""
+    return np.array([values, np.zeros_like(values)], order="C")
+
+
 def add(first, second):
     """The sum of two double-double arrays of one shape."""
     result, second = np.array(first, order="C"), np.ascontiguousarray(second)

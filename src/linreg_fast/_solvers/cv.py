@@ -10,9 +10,10 @@ import numpy as np
 
 from linreg_fast._core.errors import DataError
 from linreg_fast._core.types import Floats
-from linreg_fast._native.solving import algebra
-from linreg_fast._solvers import penalised
+from linreg_fast._native import arithmetic
+from linreg_fast._solvers import held_out, penalised
 from linreg_fast._solvers.penalised import Penalty
+from linreg_fast._sums.model import Linear
 from linreg_fast._sums.moments import Moments
 
 # Below the usual grid, the search tries these shares of its last alpha at a time.
@@ -71,7 +72,9 @@ def search(folds: Sequence[Moments], whole: Moments, penalty: Penalty, alphas: A
     weights = np.array([fold.sums.weight for fold in folds])
 
     def tried(grid: Floats) -> Search:
-        errors = held_out_errors(leave_each_out(folds), penalty, grid)
+        errors = np.column_stack(
+            [held_out_errors(train, test, penalty, grid) for train, test in leave_each_out(folds)]
+        )
         return Search(grid, penalised.path(whole, penalty, grid), errors, weights / weights.sum())
 
     usual = tried(penalised.grid(whole, penalty, alphas))
@@ -101,26 +104,23 @@ def _better_below(
         if error <= negligible or error <= unpenalised() + negligible:
             break
         last = tried(last.alphas[-1] * FURTHER)
-        for alpha, held_out in zip(last.alphas, last.pooled, strict=True):
-            if held_out < (1 - share) * least - rounding:
-                least, best = held_out, alpha
+        for alpha, pooled_error in zip(last.alphas, last.pooled, strict=True):
+            if pooled_error < (1 - share) * least - rounding:
+                least, best = pooled_error, alpha
     return best
 
 
-def leave_each_out(folds: Sequence[Moments]) -> Iterator[tuple[Moments, Moments]]:
-    """Each fold's training and test moments. Training sums are added up, never subtracted."""
+def leave_each_out(folds: Sequence[Moments], *others: Moments) -> Iterator[tuple[Moments, Moments]]:
+    """Each fold's training and test moments. Training sums are added up, never subtracted.
 
-    def within(
-        folds: Sequence[Moments], outside: list[Moments]
-    ) -> Iterator[tuple[Moments, Moments]]:
-        if len(folds) == 1:
-            yield outside[0], folds[0]
-            return
-        front, back = folds[: len(folds) // 2], folds[len(folds) // 2 :]
-        yield from within(front, [total([*outside, *back])])
-        yield from within(back, [total([*outside, *front])])
-
-    return within(folds, [])
+    ``others`` are in every training set.
+    """
+    if len(folds) == 1:
+        yield total(others), folds[0]
+        return
+    front, back = folds[: len(folds) // 2], folds[len(folds) // 2 :]
+    yield from leave_each_out(front, total([*others, *back]))
+    yield from leave_each_out(back, total([*others, *front]))
 
 
 def total(parts: Iterable[Moments]) -> Moments:
@@ -129,27 +129,24 @@ def total(parts: Iterable[Moments]) -> Moments:
     return functools.reduce(Moments.merge, others[1:], first.merged(others[0])) if others else first
 
 
-def held_out_errors(
-    splits: Iterable[tuple[Moments, Moments]], penalty: Penalty, alphas: Floats
-) -> Floats:
-    """The mean squared error, (n_alphas, n_splits), of one target on each split's test rows."""
-    errors = [
-        _errors(train, test, penalty, penalised.path(train, penalty, alphas))
-        for train, test in splits
-    ]
-    return np.column_stack(errors)
+def held_out_errors(train: Moments, test: Moments, penalty: Penalty, alphas: Floats) -> Floats:
+    """For each alpha, the mean squared error on ``test`` of the one target's fit on ``train``."""
+    return _mean_squared_errors(train, test, penalty, penalised.path(train, penalty, alphas))
 
 
-def _errors(train: Moments, test: Moments, penalty: Penalty, slopes: Floats) -> Floats:
-    """The mean squared error of each row of slopes, with the intercept that it has on ``train``."""
-    used = np.flatnonzero(slopes.any(axis=0)).tolist()
-    if 0 < len(used) < train.n_features / 2:  # the cost grows with the square of the width
-        train, test, slopes = train.select(used), test.select(used), slopes[:, used]
-    return algebra.held_out_errors(train.sums, test.sums, penalty.fit_intercept, slopes)
+def _mean_squared_errors(train: Moments, test: Moments, penalty: Penalty, slopes: Floats) -> Floats:
+    """On ``test``, of each row of slopes with the intercept that it has on ``train``."""
+    used = np.flatnonzero(slopes.any(axis=0))  # the cost grows with the square of the width
+    columns = [*used, *[train.n_features] * len(slopes)]  # with a copy of y for each row
+    coef, intercept = arithmetic.double_double(slopes[:, used]), np.zeros((2, len(slopes)))
+    if penalty.fit_intercept:
+        intercept = arithmetic.intercepts(train.sums.means[:, None, columns], coef)[0].T
+    sums = test.sums.select(columns, len(used))
+    return held_out.squared_errors(sums, Linear(coef, intercept)) / sums.weight
 
 
 def _own_error(moments: Moments, penalty: Penalty, slopes: Floats) -> float:
-    return float(_errors(moments, moments, penalty, slopes[None])[0])
+    return float(_mean_squared_errors(moments, moments, penalty, slopes[None])[0])
 
 
 def _unpenalised_error(moments: Moments, penalty: Penalty) -> float:

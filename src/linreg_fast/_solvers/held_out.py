@@ -28,15 +28,14 @@ def rsquared(moments: Moments, schema: Schema, model: Linear, aliasing: Aliasing
     p = moments.n_features
     if aliasing:
         probes = aliasing.probes
-        gaps = _squared_errors(
-            moments.sums.select([*range(p), *[-1] * probes.n_targets], p), probes
-        )
+        gaps = squared_errors(moments.sums.select([*range(p), *[-1] * probes.n_targets], p), probes)
         if (gaps[[_kernels.LEVELS, _kernels.LEVELS_AND_NUMBERS]] > moments.sums.weight).any():
             raise DataError("these statistics have combinations of levels that the fit cannot tell")
-    return 1 - ratio(_squared_errors(moments.sums, model), moments.squares[p:])
+    return 1 - ratio(squared_errors(moments.sums, model), moments.squares[p:])
 
 
-def _squared_errors(sums: Sums, model: Linear) -> Floats:
+def squared_errors(sums: Sums, model: Linear) -> Floats:
+    """Each target's sum of squared residuals, under a model that was fitted on other rows."""
     best_intercept, squares = algebra.evaluate(sums, True, model.coef)
     return squares[0] + sums.weight * arithmetic.add(best_intercept, -model.intercept)[0] ** 2
 

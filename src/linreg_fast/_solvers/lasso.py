@@ -81,7 +81,7 @@ class Lasso:
         moments = self.moments.with_ridge(ridge) if ridge.any() else self.moments
         norms = self._norms(ridge)
         slack = TOLERANCE * norms * self.y_norm
-        coef = np.array([start, np.zeros_like(start)])
+        coef = arithmetic.double_double(start)
         for rounds in range(1, 100 + 10 * len(start)):
             coef = self._settle(moments, lasso, coef, slack)
             pull = algebra.gradient(moments.sums, self.fit_intercept, coef)[0]

@@ -173,7 +173,7 @@ def _gradients(problem: Lasso, slopes: Floats, weakest: int) -> Floats:
     less X'X times the exact difference of the slopes.
     """
     sums, intercept = problem.moments.sums, problem.fit_intercept
-    coef = np.array([slopes, np.zeros(slopes.shape)])
+    coef = arithmetic.double_double(slopes)
     base = coef[:, weakest].copy()
     gaps = arithmetic.add(coef, (-base[:, None]).repeat(len(slopes), axis=1))
     return algebra.gradient(sums, intercept, base)[0] - algebra.times(sums, intercept, gaps)

@@ -14,6 +14,7 @@ from scipy.linalg import blas, lapack
 
 from linreg_fast._core.types import Array, Floats
 from linreg_fast._native import arithmetic
+from linreg_fast._native.arithmetic import double_double
 from linreg_fast._native.solving import algebra, factors
 from linreg_fast._native.sums import Sums
 from linreg_fast._solvers import cholesky
@@ -54,7 +55,7 @@ def factor(sums: Sums, fit_intercept: bool, limits: Floats) -> Factored | None:
     left_out = np.flatnonzero(~kept)
     null, aliased = _null(matrix, left_out, sums, fit_intercept, gram, limits)
     # A column of float32 can be aliased at a gain that float64 resolves well.
-    rounded = factors.are_aliased(sums, fit_intercept, _exactly(matrix[hard]), limits)
+    rounded = factors.are_aliased(sums, fit_intercept, double_double(matrix[hard]), limits)
     # The first column that float64 wrongly kept or left out. The rows from there on are made anew.
     first = int(min([p, *left_out[~aliased], *hard[rounded]]))
     if p - first > MOST_APPENDED * p:
@@ -89,7 +90,7 @@ def ridge_slopes(sums: Sums, fit_intercept: bool, ridge: Floats) -> Floats | Non
         slopes = np.zeros((2, p))
         for _ in range(MAX_STEPS):
             step = kept * lapack.dpotrs(lower.T, pull)[0]
-            coef[:, target] = slopes = arithmetic.add(slopes, _exactly(step))
+            coef[:, target] = slopes = arithmetic.add(slopes, double_double(step))
             if np.sum(abs(step) * norms) <= SMALL_STEP * np.sum(abs(slopes[0]) * norms):
                 break
             pull = algebra.gradient(sums, fit_intercept, slopes, target)[0] - ridge * slopes[0]
@@ -108,7 +109,9 @@ def sandwich(matrix: Floats, squares: Floats, sums: Sums) -> Floats:
     result = blas.dtrmm(1, matrix.T, half, trans_a=1, overwrite_b=1)
     hard = np.flatnonzero(_gains(matrix, squares) > EASY_GAIN)
     if len(hard):
-        result[hard] = _whitened(matrix, algebra.times(sums, True, _exactly(matrix[hard])))
+        result[hard] = _times_transpose(
+            matrix, algebra.times(sums, True, double_double(matrix[hard]))
+        )
         result[:, hard] = result[hard].T
     return result
 
@@ -129,12 +132,12 @@ def _correct(matrix: Floats, hard: Array, sums: Sums, fit_intercept: bool) -> bo
     later_and_easy = (place > 0) & (place != 0).all(axis=0)
     for _ in range(MAX_STEPS):
         rows = matrix[hard]
-        errors = _whitened(matrix, algebra.times(sums, fit_intercept, _exactly(rows)))
+        errors = _times_transpose(matrix, algebra.times(sums, fit_intercept, double_double(rows)))
         errors -= place == 0
         size = np.sqrt(np.sum(errors**2))
         if not size < 0.1:
             return False
-        matrix[hard] -= _combined(matrix, errors * (1 - place) / 2)
+        matrix[hard] -= _times_matrix(matrix, errors * (1 - place) / 2)
         blas.dgemm(-1, rows.T, (errors * later_and_easy).T, 1, matrix.T, trans_b=1, overwrite_c=1)
         if size <= SMALL_CORRECTION:
             return True
@@ -149,16 +152,16 @@ def _null(
     if not len(columns):
         return np.zeros((2, 0, p)), np.zeros(0, bool)
     earlier = np.arange(p) < columns[:, None]
-    rough = -_combined(matrix, _whitened(matrix, gram[:p, columns].T) * earlier)
+    rough = -_times_matrix(matrix, _times_transpose(matrix, gram[:p, columns].T) * earlier)
     rough[np.arange(len(columns)), columns] = 1
     # Among dummies the factors are whole numbers, most of them zero, which are quick to verify.
-    null = _exactly(np.rint(rough))
+    null = double_double(np.rint(rough))
     aliased = factors.are_aliased(sums, fit_intercept, null, limits * [[1], [0], [0]])
     others = np.flatnonzero(~aliased)
-    rest = _exactly(rough[others])
+    rest = double_double(rough[others])
     for _ in range(2 if len(others) else 0):
-        left = _whitened(matrix, algebra.times(sums, fit_intercept, rest)) * earlier[others]
-        rest = arithmetic.add(rest, _exactly(-_combined(matrix, left)))
+        left = _times_transpose(matrix, algebra.times(sums, fit_intercept, rest)) * earlier[others]
+        rest = arithmetic.add(rest, double_double(-_times_matrix(matrix, left)))
     null[:, others], aliased[others] = rest, factors.are_aliased(sums, fit_intercept, rest, limits)
     return null, aliased
 
@@ -168,13 +171,13 @@ def _residual(matrix: Floats, column: int, sums: Sums, fit_intercept: bool) -> t
 
     The norm is NaN if the regression did not converge, as it cannot where nothing is left.
     """
-    vector = _exactly(np.eye(1, len(matrix), column))
+    vector = double_double(np.eye(1, len(matrix), column))
     for _ in range(MAX_STEPS):
         products = algebra.times(sums, fit_intercept, vector)
-        left, squares = _whitened(matrix, products), np.sum(vector[0] * products)
+        left, squares = _times_transpose(matrix, products), np.sum(vector[0] * products)
         if np.sum(left**2) <= SMALL_STEP**2 * squares:
             return vector, float(np.sqrt(squares))
-        vector = arithmetic.add(vector, _exactly(-_combined(matrix, left)))
+        vector = arithmetic.add(vector, double_double(-_times_matrix(matrix, left)))
     return vector, np.nan
 
 
@@ -187,16 +190,11 @@ def _at_mean(vector: Floats, sums: Sums) -> float:
 # These stay with SciPy's BLAS. NumPy has another, whose threads would compete with those.
 
 
-def _whitened(matrix: Floats, rows: Floats) -> Floats:
+def _times_transpose(matrix: Floats, rows: Floats) -> Floats:
     """``rows @ matrix.T`` for a lower-triangular matrix."""
     return blas.dtrmm(1, matrix.T, rows.T, trans_a=1).T
 
 
-def _combined(matrix: Floats, rows: Floats) -> Floats:
+def _times_matrix(matrix: Floats, rows: Floats) -> Floats:
     """``rows @ matrix`` for a lower-triangular matrix."""
     return blas.dtrmm(1, matrix.T, rows.T).T
-
-
-def _exactly(values: Floats) -> Floats:
-    """In double-double."""
-    return np.array([values, np.zeros_like(values)])

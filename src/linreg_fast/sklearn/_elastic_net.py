@@ -77,12 +77,12 @@ class _AlongPaths(Regressor):
         grids = np.array([self._grid(total, penalty) for penalty in penalties])
         by_split = [
             [
-                cv.held_out_errors([(split.train, split.test)], penalty, grid)
+                cv.held_out_errors(split.train, split.test, penalty, grid)
                 for penalty, grid in zip(penalties, grids, strict=True)
             ]
             for split in splits
         ]
-        errors = np.concatenate(by_split, axis=-1)  # (n_ratios, n_alphas, n_splits)
+        errors = np.stack(by_split, axis=-1)  # (n_ratios, n_alphas, n_splits)
         best = np.unravel_index(np.argmin(errors.mean(axis=-1)), grids.shape)
 
         one_grid = len(ratios) == 1 or not isinstance(self._alphas_asked(), numbers.Integral)

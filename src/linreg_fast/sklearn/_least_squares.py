@@ -64,10 +64,10 @@ class Ridge(Incremental, linear_model.Ridge):
         self.solver_ = automatic if self.solver == "auto" else self.solver
 
 
-def ridge_model(moments: Moments, fit_intercept: bool, alphas: Floats) -> Linear:
-    """The fit with one alpha per target. A vanishing alpha leaves the solution of minimum norm."""
-    coef = np.zeros((2, len(alphas), moments.n_features))
-    for alpha, targets, own in penalised.by_alpha(moments, alphas):
+def ridge_model(moments: Moments, fit_intercept: bool, alphas: Floats | float) -> Linear:
+    """With one alpha, or one per target. A vanishing alpha leaves the solution of minimum norm."""
+    coef = np.zeros((2, len(moments.schema.targets), moments.n_features))
+    for alpha, targets, own in penalised.by_alpha(moments, np.resize(alphas, coef.shape[1])):
         ridge = np.full(moments.n_features, alpha)
         many = moments.n_features >= wide.MIN_COLUMNS
         slopes = wide.ridge_slopes(own.sums, fit_intercept, ridge) if many else None

@@ -5,7 +5,6 @@ import dataclasses
 import numpy as np
 
 from linreg_fast._core.types import Floats
-from linreg_fast._native import arithmetic
 from linreg_fast._passes.projection import project
 from linreg_fast._solvers import ols
 from linreg_fast._sums.batch import Batch
@@ -14,14 +13,13 @@ from linreg_fast._sums.moments import Moments
 from linreg_fast.sklearn._least_squares import ridge_model, with_intercepts
 from linreg_fast.sklearn._minimum_norm import minimum_norm
 from linreg_fast.sklearn._rows import Samples
-from linreg_fast.sklearn._splits import each_left_out
 
 # One less the leverage is a row's freedom, which float64 gives to within about 1e-14. Below the
 # first of these, as on wide data or for the only row of a category, that leaves too few digits.
 # Below the second, double-double has too few as well.
 LEAST_FREEDOM, LEAST_EXACT_FREEDOM = 1e-3, 1e-18
 
-Partial = tuple[Floats, list[int]]  # squared errors by target, and the rows of too little freedom
+Errors = tuple[Floats, list[int]]  # squared errors by target, and the rows of too little freedom
 
 
 def leave_one_out(
@@ -36,12 +34,10 @@ def leave_one_out(
     model = with_intercepts(moments, fit.coef, fit_intercept)
     kept = np.empty((len(rows) if per_row else 0, n_targets))
 
-    def of_batch(batch: Batch) -> Partial:
-        def of_piece(start: int, stop: int) -> Partial:
-            piece, first = (
-                project(batch, start, stop, model, fit.whitening),
-                batch.place.row + start,
-            )
+    def of_batch(batch: Batch) -> Errors:
+        def of_piece(start: int, stop: int) -> Errors:
+            piece = project(batch, start, stop, model, fit.whitening)
+            first = batch.place.row + start
             freedom = 1 - piece.weight * piece.leverage
             alone = np.flatnonzero(freedom < LEAST_FREEDOM)
             freedom[alone] = np.inf
@@ -50,9 +46,9 @@ def leave_one_out(
                 kept[first : first + stop - start] = errors.T
             return np.einsum("ti,ti,i->t", errors, errors, piece.weight), (first + alone).tolist()
 
-        return batch.reduce_pieces(of_piece, _merged)
+        return batch.reduce_pieces(of_piece, _add_errors)
 
-    squares, alone = rows.source().reduce(of_batch, _merged)
+    squares, alone = rows.source().reduce(of_batch, _add_errors)
     if alone:
         errors = _errors_of_lone_rows(rows, alone, fit_intercept, alpha)
         weights = np.ones(len(alone)) if rows.weights is None else rows.weights[alone]
@@ -66,16 +62,14 @@ def leave_one_out(
     return squares, kept
 
 
-def mean_residuals(moments: Moments, model: Linear) -> Floats:
-    """The mean of y less the model's values on the rows behind ``moments``, by target."""
-    own = ols.assess(moments, model.coef, True, True).model.intercept
-    return arithmetic.add(own, -model.intercept)[0]
-
-
 def _errors_of_lone_rows(
     rows: Samples, alone: list[int], fit_intercept: bool, alpha: float
 ) -> Floats:
-    """A row's freedom is what the fit leaves unexplained of a target that marks that row."""
+    """The same errors for rows with too little freedom, which is found here in double-double.
+
+    A row's freedom is the residual sum of squares of a target that is 1 in that row and 0 in all
+    others, over the row's weight. If even that is too small, the model is fitted without the row.
+    """
     n_targets, lone = rows.targets.shape[1], rows.taken(alone)
     marks = np.eye(len(alone), dtype=lone.targets.dtype)
     marked = dataclasses.replace(lone, y=np.hstack([lone.targets, marks])).moments()
@@ -91,11 +85,10 @@ def _errors_of_lone_rows(
 
     errors = lone.residuals(model) / np.maximum(freedom, LEAST_EXACT_FREEDOM)[:, None]
     for k in np.flatnonzero(freedom <= LEAST_EXACT_FREEDOM):
-        split = next(each_left_out(rows, [slice(alone[k], alone[k] + 1)]))
-        refit = ridge_model(split.train, fit_intercept, np.full(n_targets, alpha))
-        errors[k] = mean_residuals(split.test, refit)
+        train = others.merged(lone.moments(np.delete(np.arange(len(alone)), k)))
+        errors[k] = lone.residuals(ridge_model(train, fit_intercept, alpha))[k]
     return errors
 
 
-def _merged(first: Partial, second: Partial) -> Partial:
+def _add_errors(first: Errors, second: Errors) -> Errors:
     return first[0] + second[0], first[1] + second[1]

@@ -64,7 +64,7 @@ def shortest(moments: Moments, fit_intercept: bool, null: Floats) -> Floats:
     null = null_space(moments, fit_intercept, kept)
     q, r = linalg.qr(null.T, mode="economic")
     along = linalg.solve_triangular(r, q.T @ coef[0].T).T @ null
-    return arithmetic.add(coef, np.array([-along, np.zeros_like(along)]))
+    return arithmetic.add(coef, arithmetic.double_double(-along))
 
 
 def null_space(moments: Moments, fit_intercept: bool, kept: Array) -> Floats:

@@ -13,12 +13,11 @@ from sklearn.utils import _safe_indexing, indexable  # documented, despite the u
 from linreg_fast._core.errors import DataError, warn
 from linreg_fast._core.libraries import is_older
 from linreg_fast._core.types import Floats
-from linreg_fast._solvers import ols, penalised
-from linreg_fast._sums.model import Linear
+from linreg_fast._solvers import held_out, penalised
 from linreg_fast._sums.moments import Moments
 from linreg_fast.sklearn._base import Regressor, Seen
 from linreg_fast.sklearn._least_squares import Ridge, ridge_model
-from linreg_fast.sklearn._leave_one_out import leave_one_out, mean_residuals
+from linreg_fast.sklearn._leave_one_out import leave_one_out
 from linreg_fast.sklearn._rows import Samples, computing_dask
 from linreg_fast.sklearn._splits import Split, routed, split_moments
 
@@ -53,8 +52,7 @@ class RidgeCV(Regressor, linear_model.RidgeCV):
                 self._leave_one_out(rows, seen.moments, alphas, metadata)
             else:
                 seen = Seen.of(rows, self._search(rows, alphas, routes, metadata))
-            chosen = np.resize(self.alpha_, rows.targets.shape[1])
-            self._set_model(ridge_model(seen.moments, self.fit_intercept, chosen), seen)
+            self._set_model(ridge_model(seen.moments, self.fit_intercept, self.alpha_), seen)
             return self
 
     def _leave_one_out(
@@ -105,7 +103,7 @@ class RidgeCV(Regressor, linear_model.RidgeCV):
         total, splits = split_moments(rows, self.cv, routes)
         summed = self.scoring in FROM_MOMENTS and metadata.get("sample_weight") is rows.weights
         scores = [
-            self._scores_of_moments(split, alphas)
+            [self._score_of_moments(split, alpha) for alpha in alphas]
             # R² of a single row is undefined, and the scorer has its own way to say so.
             if summed and split.test.n_obs > 1
             else self._scores_of_rows(rows, split, alphas, metadata)
@@ -114,12 +112,17 @@ class RidgeCV(Regressor, linear_model.RidgeCV):
         self._choose(alphas, np.mean(scores, axis=0))
         return total
 
-    def _scores_of_moments(self, split: Split, alphas: Floats) -> list[float]:
-        n_targets = len(split.test.schema.targets)
-        models = (
-            ridge_model(split.train, self.fit_intercept, np.full(n_targets, a)) for a in alphas
-        )
-        return [_score(split.test, model, self.scoring) for model in models]
+    def _score_of_moments(self, split: Split, alpha: float) -> float:
+        test, weight = split.test, split.test.sums.weight
+        model = ridge_model(split.train, self.fit_intercept, alpha)
+        mse = held_out.squared_errors(test.sums, model) / weight
+        if self.scoring == "neg_mean_squared_error":
+            return -mse.mean()
+        if self.scoring == "neg_root_mean_squared_error":
+            return -np.sqrt(mse).mean()
+        variance = test.squares[test.n_features :] / weight
+        # For a constant target, scikit-learn's R² is 1 if it is met and 0 if not.
+        return 1 - np.divide(mse, variance, out=np.sign(mse), where=variance > 0).mean()
 
     def _scores_of_rows(
         self, rows: Samples, split: Split, alphas: Floats, metadata: Mapping[str, Any]
@@ -173,16 +176,3 @@ def _takes_weights(scorer: Any) -> bool:
     return "sample_weight" in parameters or any(
         p.kind is p.VAR_KEYWORD for p in parameters.values()
     )
-
-
-def _score(test: Moments, model: Linear, scoring: str | None) -> float:
-    weight = test.sums.weight
-    about_mean = ols.assess(test, model.coef, True, True).ssr
-    mse = about_mean / weight + mean_residuals(test, model) ** 2
-    if scoring == "neg_mean_squared_error":
-        return -mse.mean()
-    if scoring == "neg_root_mean_squared_error":
-        return -np.sqrt(mse).mean()
-    variance = test.squares[test.n_features :] / weight
-    # For a constant target, scikit-learn's R² is 1 if it is met and 0 if not.
-    return 1 - np.divide(mse, variance, out=np.sign(mse), where=variance > 0).mean()

@@ -61,7 +61,7 @@ def split_moments(rows: Samples, cv: Any, routes: Any) -> tuple[Moments, Iterato
     return total, itertools.starmap(_checked, enumerate(itertools.chain([first], splits)))
 
 
-def each_left_out(rows: Samples, tests: Sequence[Selection]) -> Iterator[Split]:
+def _each_left_out(rows: Samples, tests: Sequence[Selection]) -> Iterator[Split]:
     """The splits that test on each of these disjoint sets of rows, and train on all others."""
     most = _folds_per_round(rows)
     for start in range(0, len(tests), most):
@@ -80,7 +80,7 @@ def _consecutive(rows: Samples, n_splits: int) -> Iterator[Split]:
     """``KFold``'s splits as views: the first folds are a row longer than the rest."""
     size, n_longer = divmod(len(rows), n_splits)
     edges = [fold * size + min(fold, n_longer) for fold in range(n_splits + 1)]
-    return each_left_out(rows, [slice(*pair) for pair in itertools.pairwise(edges)])
+    return _each_left_out(rows, [slice(*pair) for pair in itertools.pairwise(edges)])
 
 
 def _listed(rows: Samples, pairs: Iterable[tuple[Any, Any]]) -> Iterator[Split]:
@@ -90,14 +90,14 @@ def _listed(rows: Samples, pairs: Iterable[tuple[Any, Any]]) -> Iterator[Split]:
         train, test = (_positions(part, len(rows)) for part in pair)
         is_whole = _cover_once(train, test, len(rows))
         if not is_whole or tested[test].any():
-            yield from each_left_out(rows, waiting)
+            yield from _each_left_out(rows, waiting)
             waiting, tested[:] = [], False
         if is_whole:
             waiting.append(_compact(test))
             tested[test] = True
         else:
             yield Split(rows.moments(_compact(train)), rows.moments(_compact(test)), test, False)
-    yield from each_left_out(rows, waiting)
+    yield from _each_left_out(rows, waiting)
 
 
 def _positions(part: Any, n_rows: int) -> Array:

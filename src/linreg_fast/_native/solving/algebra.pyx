@@ -12,8 +12,6 @@ from linreg_fast._native.vectors cimport as_vector, axpy, dot, get, put, row_of,
 
 import numpy as np
 
-from linreg_fast._native.arithmetic import add
-
 
 cdef void centred_gradient(const lf_sums *s, int column, vector coef, vector out) noexcept nogil:
     """out = X'y - X'X coef on centred columns, where y is the given column, or 0 if that is -1."""
@@ -107,25 +105,13 @@ def refine(Sums sums not None, bint fit_intercept, whiten, int n_steps=3):
     return result
 
 
-cdef lf_dd centred_explained(
-    const lf_sums *s, int column, vector coef, vector scratch
-) noexcept nogil:
-    """2 coef'X'y - coef'X'X coef on centred columns: how much the slopes lower y's squares."""
-    cdef int i
-    centred_gradient(s, column, coef, scratch)
-    cdef lf_dd explained = dot(s.n_features, coef, scratch)
-    for i in range(s.n_features):
-        explained = dd_fma(get(coef, i), get(row_of(s, i), column), explained)
-    return explained
-
-
 def evaluate(Sums sums not None, bint fit_intercept, coef_array):
     """What the slopes ``coef_array``, (2, n_targets, n_features), achieve on the sums' rows.
 
     Returns the intercepts, (2, n_targets), and a (3, n_targets) array: the residual sum of
     squares, the centred total sum of squares less that, and the uncentred total less that.
     """
-    cdef int p = sums.c.n_features, n_targets = sums.c.n_columns - p, target, column
+    cdef int p = sums.c.n_features, n_targets = sums.c.n_columns - p, target, column, i
     if coef_array.shape != (2, n_targets, p):
         raise ValueError("the slopes do not match the sums")
     intercept_array, squares_array = np.zeros((2, n_targets)), np.empty((3, n_targets))
@@ -137,7 +123,11 @@ def evaluate(Sums sums not None, bint fit_intercept, coef_array):
     cdef lf_dd explained, gap, y_mean
     for target in range(n_targets):
         coef, column = skip(coefs, <Py_ssize_t>target * p), p + target
-        explained = centred_explained(&sums.c, column, coef, scratch)
+        # On centred columns, the slopes lower y's squares by 2 coef'X'y - coef'X'X coef.
+        centred_gradient(&sums.c, column, coef, scratch)
+        explained = dot(p, coef, scratch)
+        for i in range(p):
+            explained = dd_fma(get(coef, i), get(row_of(&sums.c, i), column), explained)
         y_mean = get(mean, column)
         gap = dd_sub(y_mean, dot(p, mean, coef))
         if fit_intercept:
@@ -150,30 +140,3 @@ def evaluate(Sums sums not None, bint fit_intercept, coef_array):
         squares[2 * n_targets + target] = explained.hi
         PyErr_CheckSignals()
     return intercept_array, squares_array
-
-
-def held_out_errors(Sums train not None, Sums test not None, bint fit_intercept, slopes):
-    """The mean squared error on ``test`` of each row of ``slopes``, for the first target.
-
-    The intercepts are those that the slopes have on ``train``.
-    """
-    cdef int p = test.c.n_features
-    cdef Py_ssize_t count = len(slopes), i
-    if slopes.shape[1] != p or (train.c.n_features, train.c.n_columns) != (p, test.c.n_columns):
-        raise ValueError("the slopes do not match the sums")
-    coef_array = np.zeros((2, count, p))
-    coef_array[0] = slopes
-    gap_array = add(test.means, -train.means) if fit_intercept else test.means
-    result, scratch_array = np.empty(count), np.empty((2, p))
-    cdef double *errors = doubles(result, count)
-    cdef vector coefs = as_vector(coef_array, count * p), coef
-    cdef vector gap = as_vector(gap_array, test.c.n_columns), scratch = as_vector(scratch_array, p)
-    cdef lf_dd spread
-    cdef double bias
-    for i in range(count):
-        coef = skip(coefs, i * p)
-        spread = dd_sub(get(row_of(&test.c, p), p), centred_explained(&test.c, p, coef, scratch))
-        bias = dd_sub(get(gap, p), dot(p, gap, coef)).hi
-        errors[i] = max(spread.hi, 0) / test.c.weight.hi + bias * bias
-        PyErr_CheckSignals()
-    return result
