@@ -90,10 +90,8 @@ class Dependence:
         self._undo(sums, own, p)
         result = sums.select(list(own), p)
         result.missing = None if sums.missing is None else np.delete(sums.missing, residuals)
-        least = self._least_share(result, roundoff, sizes, left)
-        return (
-            result if self._were_exact(result, sizes) and norm <= MAX_ERROR_GAIN * least else None
-        )
+        stable = norm <= MAX_ERROR_GAIN * self._least_share(result, roundoff, sizes, left)
+        return result if stable and self._were_exact(result, sizes) else None
 
     def _undo(self, sums: Sums, own: Array, p: int) -> None:
         """Make each dependent column its residual less the other terms."""

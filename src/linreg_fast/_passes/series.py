@@ -87,10 +87,8 @@ class Dated:
             part = self.scores.pop()
             scores[stop - len(part) : stop], stop = part, stop - len(part)
         ends = np.cumsum(np.minimum(steps, lags + 1))
-        total, length = (
-            Series.of(scores[:0].transpose(1, 2, 0), lags),
-            PIECE_VALUES // scores[0].size + lags + 1,
-        )
+        total = Series.of(scores[:0].transpose(1, 2, 0), lags)
+        length = PIECE_VALUES // scores[0].size + lags + 1
         for start in range(0, ends[-1], length):
             some = slice(*np.searchsorted(ends, [start, start + length], "right"))
             spaced = np.zeros((length, *scores.shape[1:]))

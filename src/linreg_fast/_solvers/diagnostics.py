@@ -47,31 +47,26 @@ def diagnose(
     Without a ``rank``, no row is named as influential.
     """
     numbers = np.full((7, len(sums)), np.nan)
+    rows: list[Any] = [[] for _ in sums]
+    cooks: list[Any] = [[] for _ in sums]
     for t in np.flatnonzero(defined):
-        numbers[:, t] = _numbers(sums[t])
-    count = [N_INFLUENTIAL * (ok and rank is not None) for ok in defined]
-    rows = [s.rows[:n].tolist() for s, n in zip(sums, count, strict=True)]
-    cooks = [
-        (s.influence[:n] / max(rank or 1, 1)).tolist() for s, n in zip(sums, count, strict=True)
-    ]
-    several = schema.several_targets
-    return Diagnostics(
-        *map(schema.per_target, numbers),
-        *((rows, cooks) if several else (rows[0], cooks[0])),
-    )
+        numbers[:, t] = _test_statistics(sums[t])
+        if rank is not None:
+            rows[t] = sums[t].rows[:N_INFLUENTIAL].tolist()
+            cooks[t] = (sums[t].influence[:N_INFLUENTIAL] / max(rank, 1)).tolist()
+    influential = (rows, cooks) if schema.several_targets else (rows[0], cooks[0])
+    return Diagnostics(*map(schema.per_target, numbers), *influential)
 
 
-def _numbers(sums: ResidualSums) -> list[Any]:
+def _test_statistics(sums: ResidualSums) -> list[Any]:
     n = sums.count
     m2, m3, m4 = sums.central / n
     skew, kurtosis = ratio(m3, m2**1.5), ratio(m4, m2**2)
     jarque_bera = n / 6 * (skew**2 + (kurtosis - 3) ** 2 / 4)
     durbin_watson = ratio(sums.steps, n * (m2 + sums.mean**2))
     pagan, df = _breusch_pagan(sums)
-    normal, constant = (
-        scipy.special.chdtrc(2, jarque_bera),
-        scipy.special.chdtrc(df or np.nan, pagan),
-    )
+    normal = scipy.special.chdtrc(2, jarque_bera)
+    constant = scipy.special.chdtrc(df or np.nan, pagan)
     return [durbin_watson, jarque_bera, normal, skew, kurtosis, pagan, constant]
 
 

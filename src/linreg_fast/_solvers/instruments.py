@@ -67,6 +67,7 @@ class TwoStages:
 
     whole: Columns
     instruments: range
+    own: list[int]  # the positions of the model's features, which are all but the instruments
     plain: Fitted  # least squares without instruments
     first: Fitted
     second: Fitted
@@ -96,13 +97,8 @@ class TwoStages:
         )
         solution = ols.assess(model.moments, coef, whole.fit_intercept, plain.solution.centred)
         classical = Covariance.classical(whitening, solution.ssr, plain.classical.df)
-        return cls(
-            whole,
-            instruments,
-            plain,
-            first,
-            dataclasses.replace(plain, solution=solution, classical=classical),
-        )
+        second = dataclasses.replace(plain, solution=solution, classical=classical)
+        return cls(whole, instruments, own, plain, first, second)
 
     def warn_of_aliasing(self) -> None:
         self.plain.warn_of_aliasing()
@@ -156,37 +152,26 @@ class TwoStages:
     def _used(self) -> list[int]:
         return [j for j in self.instruments if self.first.classical.whitening.kept[j]]
 
-    @property
-    def _own(self) -> list[int]:
-        p = self.whole.moments.n_features
-        return [*range(self.instruments.start), *range(self.instruments.stop, p)]
-
     def on_rows(self) -> tuple[Fitted, Fitted]:
         """The first and the second stage as models of all the columns, for the second pass.
 
         In the rows, the endogenous columns are features. So the first stage is written as a model
         of targets that are all zero, less its own contrast: that has its residuals.
         """
-        whole, own, start, stop = (
-            self.whole,
-            self._own,
-            self.instruments.start,
-            self.instruments.stop,
-        )
-        identity = np.eye(whole.moments.n_features)
+        start, stop = self.instruments.start, self.instruments.stop
+        identity = np.eye(self.whole.moments.n_features)
         first = _widened(self.conditional, self._stage, list(range(stop)), identity[:stop])
         first.solution.model.coef[0] -= self._contrasts @ identity[stop:]
         if first.absorbed:
             first.absorbed.means[:, :, len(identity) :] = 0
         fitted_values = self.first.solution.model.coef[0] @ identity[:stop]
-        return first, _widened(
-            self.second, whole, own, np.vstack([identity[:start], fitted_values])
-        )
+        regressors = np.vstack([identity[:start], fitted_values])
+        return first, _widened(self.second, self.whole, self.own, regressors)
 
     def covariances(self, first: Covariance, second: Covariance) -> tuple[Covariance, Covariance]:
         """Of each stage's own parameters, given those of ``on_rows()``."""
         of_first = _narrowed(self.first, first, list(range(self.instruments.stop)))
-        return of_first, _narrowed(self.second, second, self._own)
+        return of_first, _narrowed(self.second, second, self.own)
 
     def steps_of_first(self, others: Columns) -> Floats:
         """From the first stage of ``on_rows()`` to that of other rows, as ``Fitted.steps_to``."""
@@ -196,7 +181,7 @@ class TwoStages:
 
     def steps_of_second(self, others: Columns) -> Floats:
         steps = self.second.steps_to(TwoStages.of(others, self.instruments).second)
-        return steps @ np.eye(self.whole.moments.n_features + 1)[[0, *np.add(self._own, 1)]]
+        return steps @ np.eye(self.whole.moments.n_features + 1)[[0, *np.add(self.own, 1)]]
 
     def first_stage_f(self, covariance: Covariance) -> Floats:
         """For each endogenous column, the test that no instrument has a slope for its contrast."""
@@ -220,11 +205,10 @@ def _check_enough(plain: Fitted, first: Fitted, instruments: range) -> None:
     idle = _idle(first, instruments)
     needed = plain.classical.whitening.kept[instruments.start :].sum()
     if len(instruments) - len(idle) < max(needed, 1):
+        others = f"; the others are {_as_aliased(idle)}" if idle else ""
         raise DataError(
             f"too few instruments: {needed:,} endogenous column(s) need as many that are not among "
-            f"the features, and there are {len(instruments) - len(idle):,}"
-            + f"; the others are {_as_aliased(idle)}"
-            * bool(idle)
+            f"the features, and there are {len(instruments) - len(idle):,}{others}"
         )
 
 
@@ -245,11 +229,9 @@ def _widened(fitted: Fitted, columns: Columns, positions: list[int], made_of: Fl
     """``made_of`` has the columns that were fitted, as combinations of ``columns``."""
     model, own, p = fitted.solution.model, fitted.classical.whitening, columns.moments.n_features
     coef, matrix, of_mean = np.zeros((2, model.n_targets, p)), np.zeros((p, p)), np.zeros(p)
-    coef[:, :, positions], matrix[positions], of_mean[positions] = (
-        model.coef,
-        own.matrix @ made_of,
-        own.of_mean,
-    )
+    coef[:, :, positions] = model.coef
+    matrix[positions] = own.matrix @ made_of
+    of_mean[positions] = own.of_mean
     whitening = Whitening(
         matrix, columns.moments.sums.means, of_mean, own.constant, own.level_weights
     )

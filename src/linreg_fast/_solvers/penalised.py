@@ -10,6 +10,7 @@ import numpy as np
 from linreg_fast._core.types import Array, Floats
 from linreg_fast._native import arithmetic
 from linreg_fast._native.solving import algebra
+from linreg_fast._native.sums import Sums
 from linreg_fast._solvers import ols, wide
 from linreg_fast._solvers.lasso import Lasso
 from linreg_fast._sums.moments import Moments
@@ -114,9 +115,9 @@ def path(moments: Moments, penalty: Penalty, alphas: Floats) -> Floats:
     """The slopes, (n_alphas, n_features), of the one target. Falling alphas are quickest."""
     moments.check_solvable()
     ridge, lasso = penalty.per_feature(moments)
-    problem = Lasso(moments, penalty.fit_intercept, penalty.positive)
     if penalty.is_smooth:
-        return _ridge_path(problem, ridge, alphas)
+        return _ridge_path(moments, penalty.fit_intercept, ridge, alphas)
+    problem = Lasso(moments, penalty.fit_intercept, penalty.positive)
     return problem.path(np.outer(alphas, ridge), np.outer(alphas, lasso))
 
 
@@ -143,36 +144,36 @@ def grid(moments: Moments, penalty: Penalty, alphas: Any = 100, span: float = 1e
     return np.geomspace(1e3 * sizes.max(), 1e-6 * sizes.min(), int(alphas))
 
 
-def _ridge_path(problem: Lasso, ridge: Floats, alphas: Floats) -> Floats:
+def _ridge_path(moments: Moments, intercept: bool, ridge: Floats, alphas: Floats) -> Floats:
     """One eigendecomposition serves every alpha that leaves the system well conditioned."""
-    moments, intercept = problem.moments, problem.fit_intercept
+    products = moments.sums.gram(intercept)
     slopes, easy = np.zeros((len(alphas), len(ridge))), np.zeros(len(alphas), bool)
     # Only a constant column goes unpenalised, and beside an intercept its slope is zero.
     if len(alphas) >= MIN_SHARING and ridge.any() and (intercept or ridge.all()):
         unit = np.divide(1, np.sqrt(ridge), out=np.zeros_like(ridge), where=ridge > 0)
-        scaled = problem.products[:-1, :-1] * unit * unit[:, None]
+        scaled = products[:-1, :-1] * unit * unit[:, None]
         values, vectors = np.linalg.eigh(scaled.T)  # which reads the lower triangle alone
         vectors *= unit[:, None]
         easy = values[0] + alphas > (values[-1] + alphas) / MAX_CONDITION
     if easy.any():
         shared = alphas[easy, None]
         shifted = values + shared
-        slopes[easy] = rough = (problem.products[:-1, -1] @ vectors / shifted) @ vectors.T
+        slopes[easy] = rough = (products[:-1, -1] @ vectors / shifted) @ vectors.T
         if values[-1] > HARMLESS_CONDITION * values[0]:
-            pull = _gradients(problem, rough, int(shared.argmin())) - shared * ridge * rough
+            pull = _gradients(moments.sums, intercept, rough, int(shared.argmin()))
+            pull -= shared * ridge * rough
             slopes[easy] += (pull @ vectors / shifted) @ vectors.T
     for k in np.flatnonzero(~easy):
         slopes[k] = _ridge(moments, intercept, alphas[k] * ridge, refined=True)[0, 0]
     return slopes
 
 
-def _gradients(problem: Lasso, slopes: Floats, weakest: int) -> Floats:
+def _gradients(sums: Sums, intercept: bool, slopes: Floats, weakest: int) -> Floats:
     """X'(y - X b) for each row b of ``slopes``, to float64's precision.
 
     X'y and X'X b would cancel. So each is the smallest gradient, that of the ``weakest`` penalty,
     less X'X times the exact difference of the slopes.
     """
-    sums, intercept = problem.moments.sums, problem.fit_intercept
     coef = arithmetic.double_double(slopes)
     base = coef[:, weakest].copy()
     gaps = arithmetic.add(coef, (-base[:, None]).repeat(len(slopes), axis=1))
