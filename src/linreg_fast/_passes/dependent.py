@@ -62,7 +62,7 @@ class Dependence:
             return None
         terms = np.zeros((len(columns), len(squares)))
         terms[:, free] = -slopes[0, dependent]
-        slight = _shares(terms, squares, sizes[dependent]) < LEAST_SHARE
+        slight = _term_shares(terms, squares, sizes[dependent]) < LEAST_SHARE
         terms[slight & (columns < p)[:, None]] = 0
         terms[np.arange(len(columns)), columns] = 1
         constant = -np.einsum("kj,j", terms, sample.mean)
@@ -121,7 +121,7 @@ class Dependence:
         aliased = factors.are_aliased(sums, True, np.array([terms, 0 * terms]), limits)
         if (np.count_nonzero(terms[aliased], axis=0) > 1).any():
             return 0
-        shares = _shares(terms, sums.squares[:p], sizes)[aliased]
+        shares = _term_shares(terms, sums.squares[:p], sizes)[aliased]
         return np.min([*shares[shares > 0], *np.sqrt(left / sizes)[~aliased]], initial=1)
 
 
@@ -134,7 +134,7 @@ def _gain_and_norm(sums: Sums, left_out: list[int]) -> tuple[float, float]:
     return error_gain(sums.select(list(kept), len(features))), max(trace - len(features), 0) + 2
 
 
-def _shares(terms: Floats, squares: Floats, sizes: Floats) -> Floats:
+def _term_shares(terms: Floats, squares: Floats, sizes: Floats) -> Floats:
     return abs(terms) * np.sqrt(squares / sizes[:, None])
 
 

@@ -160,18 +160,18 @@ class TwoStages:
         """
         start, stop = self.instruments.start, self.instruments.stop
         identity = np.eye(self.whole.moments.n_features)
-        first = _widened(self.conditional, self._stage, list(range(stop)), identity[:stop])
+        first = _in_all_columns(self.conditional, self._stage, list(range(stop)), identity[:stop])
         first.solution.model.coef[0] -= self._contrasts @ identity[stop:]
         if first.absorbed:
             first.absorbed.means[:, :, len(identity) :] = 0
         fitted_values = self.first.solution.model.coef[0] @ identity[:stop]
         regressors = np.vstack([identity[:start], fitted_values])
-        return first, _widened(self.second, self.whole, self.own, regressors)
+        return first, _in_all_columns(self.second, self.whole, self.own, regressors)
 
     def covariances(self, first: Covariance, second: Covariance) -> tuple[Covariance, Covariance]:
         """Of each stage's own parameters, given those of ``on_rows()``."""
-        of_first = _narrowed(self.first, first, list(range(self.instruments.stop)))
-        return of_first, _narrowed(self.second, second, self.own)
+        of_first = _in_own_columns(self.first, first, list(range(self.instruments.stop)))
+        return of_first, _in_own_columns(self.second, second, self.own)
 
     def steps_of_first(self, others: Columns) -> Floats:
         """From the first stage of ``on_rows()`` to that of other rows, as ``Fitted.steps_to``."""
@@ -225,7 +225,9 @@ def _check_identified(plain: Fitted, whitening: Whitening) -> None:
         )
 
 
-def _widened(fitted: Fitted, columns: Columns, positions: list[int], made_of: Floats) -> Fitted:
+def _in_all_columns(
+    fitted: Fitted, columns: Columns, positions: list[int], made_of: Floats
+) -> Fitted:
     """``made_of`` has the columns that were fitted, as combinations of ``columns``."""
     model, own, p = fitted.solution.model, fitted.classical.whitening, columns.moments.n_features
     coef, matrix, of_mean = np.zeros((2, model.n_targets, p)), np.zeros((p, p)), np.zeros(p)
@@ -243,7 +245,7 @@ def _widened(fitted: Fitted, columns: Columns, positions: list[int], made_of: Fl
     )
 
 
-def _narrowed(fitted: Fitted, covariance: Covariance, positions: list[int]) -> Covariance:
+def _in_own_columns(fitted: Fitted, covariance: Covariance, positions: list[int]) -> Covariance:
     """The covariance of a widened fit, for the columns that were fitted."""
     own = [0, *np.add(positions, 1)]
 

@@ -31,7 +31,7 @@ FAINT = 1e-9
 
 
 @dataclass(frozen=True, eq=False)
-class Lasso:
+class LassoProblem:
     """Minimise ssr / 2 + ridge . coef² / 2 + lasso . |coef| for the one target of ``moments``."""
 
     moments: Moments

@@ -12,7 +12,7 @@ from linreg_fast._native import arithmetic
 from linreg_fast._native.solving import algebra
 from linreg_fast._native.sums import Sums
 from linreg_fast._solvers import ols, wide
-from linreg_fast._solvers.lasso import Lasso
+from linreg_fast._solvers.lasso import LassoProblem
 from linreg_fast._sums.moments import Moments
 
 # An eigendecomposition costs as much as several solves, so fewer alphas do not share one.
@@ -94,7 +94,7 @@ def solve(moments: Moments, penalty: Penalty, alphas: Floats) -> tuple[ols.Solut
             coef[:, targets] = _ridge(own, intercept, alpha * ridge, refined=p >= wide.MIN_COLUMNS)
     else:
         for t, alpha in enumerate(alphas):
-            problem = Lasso(moments.of_target(t), intercept, penalty.positive)
+            problem = LassoProblem(moments.of_target(t), intercept, penalty.positive)
             factors = alpha * ridge, alpha * lasso
             coef[:, t], rounds[t] = problem.optimum(*factors, problem.start(*factors))
     centred = intercept or ols.solve(moments, False)[0].centred
@@ -117,7 +117,7 @@ def path(moments: Moments, penalty: Penalty, alphas: Floats) -> Floats:
     ridge, lasso = penalty.per_feature(moments)
     if penalty.is_smooth:
         return _ridge_path(moments, penalty.fit_intercept, ridge, alphas)
-    problem = Lasso(moments, penalty.fit_intercept, penalty.positive)
+    problem = LassoProblem(moments, penalty.fit_intercept, penalty.positive)
     return problem.path(np.outer(alphas, ridge), np.outer(alphas, lasso))
 
 

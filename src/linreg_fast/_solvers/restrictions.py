@@ -33,7 +33,7 @@ def parse(
         raise TypeError('write the hypothesis as text, such as "a = 1, b = 2"')
     parts = [hypothesis] if isinstance(hypothesis, str) else hypothesis
     if all(isinstance(part, str) for part in parts):
-        known = {_normal(term): term for term in set(terms).difference(names)}
+        known = {_term_key(term): term for term in set(terms).difference(names)}
         parts, reader = [_spelled_out(text, known, columns_of) for text in parts], _Reader(names)
         rows = np.array([row for text in parts for row in reader.equations(text)], ndmin=2)
         matrix, values = rows[:, :-1], -rows[:, -1:].ravel()
@@ -71,7 +71,7 @@ def _spelled_out(
 ) -> str:
     """Terms are matched between commas, in any order of their factors and with any spacing."""
     pieces = re.findall(r"(?:[^,(\[]|\((?:[^()]|\([^()]*\))*\)|\[[^\[\]]*\]|[(\[])+", text)
-    found = [known.get(_normal(re.sub(r"==?\s*0\s*$", "", piece))) for piece in pieces]
+    found = [known.get(_term_key(re.sub(r"==?\s*0\s*$", "", piece))) for piece in pieces]
     if not any(found):
         return text
     for term in (term for term in found if term and not columns_of(term)):
@@ -80,7 +80,7 @@ def _spelled_out(
     return ",".join(", ".join(columns_of(term)) if term else piece for term, piece in pairs)
 
 
-def _normal(term: str) -> tuple[str, ...]:
+def _term_key(term: str) -> tuple[str, ...]:
     return tuple(sorted("".join(term.replace('"', "'").split()).split(":")))
 
 
@@ -142,7 +142,7 @@ class _Reader:
                 self._refuse_rest()
         elif word := UNKNOWN.match(self.text, self.at):
             of_call = ", and a function of one is not linear" * word[0].endswith(")")
-            self._refuse(f"there is no parameter {_short(word[0])!r}{of_call}")
+            self._refuse(f"there is no parameter {_shortened(word[0])!r}{of_call}")
         elif self.text.startswith("**", self.at - 1):
             self._refuse(NOT_LINEAR)
         else:
@@ -175,14 +175,14 @@ class _Reader:
 
     def _refuse_rest(self) -> NoReturn:
         rest = self.text[self.at :].strip()
-        self._refuse(f"{_short(rest)!r} is out of place" if rest else "it ends too soon")
+        self._refuse(f"{_shortened(rest)!r} is out of place" if rest else "it ends too soon")
 
     def _refuse(self, cause: str) -> NoReturn:
         raise ValueError(
-            f"cannot read the restriction {_short(self.text)!r}: {cause}; write it like "
+            f"cannot read the restriction {_shortened(self.text)!r}: {cause}; write it like "
             f'"a = 2*b, c = 1" with the names {listing(self.names)}'
         )
 
 
-def _short(text: str) -> str:
+def _shortened(text: str) -> str:
     return text if len(text) <= 100 else f"{text[:100]}…"

@@ -61,7 +61,7 @@ class Samples:
         """Also record X's width and names on the estimator, or check them against its own."""
         X_checked, blocks = _features(estimator, X)
         validate_data(estimator, X, y, reset=reset, skip_check_array=True)
-        y = _numbers(estimator, y, "y", ensure_2d=False)
+        y = _as_numbers(estimator, y, "y", ensure_2d=False)
         check_consistent_length(X_checked, y)
         return cls(X_checked, blocks, y, _weights(estimator, weights, len(y)))
 
@@ -227,7 +227,7 @@ def _features(estimator: Any, X: Any) -> tuple[Any, list[Any]]:
     columns = _plain_columns(X)
     if columns:
         return X, columns
-    X = _numbers(estimator, X, "X", accept_sparse=["csr", "csc", "coo"])
+    X = _as_numbers(estimator, X, "X", accept_sparse=["csr", "csc", "coo"])
     return X, [X]
 
 
@@ -246,7 +246,7 @@ def _is_real(dtype: Any) -> bool:
     return isinstance(dtype, np.dtype) and dtype.kind in "fiub"
 
 
-def _numbers(estimator: Any, values: Any, name: str, **rules: Any) -> Any:
+def _as_numbers(estimator: Any, values: Any, name: str, **rules: Any) -> Any:
     """``values`` as they are if the kernels can read them, or else as floats."""
     check_unmasked(values, name)
     dtype = getattr(values, "dtype", None)
@@ -268,7 +268,7 @@ def _weights(estimator: Any, weights: Any, n_rows: int) -> Array | None:
         return None
     if isinstance(weights, numbers.Real):
         return np.broadcast_to(float(weights), n_rows)
-    weights = _numbers(estimator, weights, "sample_weight", ensure_2d=False)
+    weights = _as_numbers(estimator, weights, "sample_weight", ensure_2d=False)
     if weights.shape != (n_rows,):
         raise DataError(
             f"sample_weight must be a scalar or have shape ({n_rows},), not {weights.shape}"

@@ -52,13 +52,13 @@ def split_moments(rows: Samples, cv: Any, routes: Any) -> tuple[Moments, Iterato
         splits = _consecutive(rows, splitter.n_splits)
     else:
         metadata = {} if routes is None else routes["splitter"]["split"]
-        splits = _listed(rows, splitter.split(rows.X, rows.y, **metadata))
+        splits = _from_indices(rows, splitter.split(rows.X, rows.y, **metadata))
     first = next(splits, None)
     if first is None:
         raise ValueError("cv gave no splits; a generator of splits can be used only once")
     total = first.train.merged(first.test) if first.is_whole else rows.moments()
     total.check_solvable()
-    return total, itertools.starmap(_checked, enumerate(itertools.chain([first], splits)))
+    return total, itertools.starmap(_refuse_empty, enumerate(itertools.chain([first], splits)))
 
 
 def _each_left_out(rows: Samples, tests: Sequence[Selection]) -> Iterator[Split]:
@@ -83,11 +83,11 @@ def _consecutive(rows: Samples, n_splits: int) -> Iterator[Split]:
     return _each_left_out(rows, [slice(*pair) for pair in itertools.pairwise(edges)])
 
 
-def _listed(rows: Samples, pairs: Iterable[tuple[Any, Any]]) -> Iterator[Split]:
+def _from_indices(rows: Samples, pairs: Iterable[tuple[Any, Any]]) -> Iterator[Split]:
     waiting: list[Selection] = []
     tested = np.zeros(len(rows), bool)
     for pair in pairs:
-        train, test = (_positions(part, len(rows)) for part in pair)
+        train, test = (_row_numbers(part, len(rows)) for part in pair)
         is_whole = _cover_once(train, test, len(rows))
         if not is_whole or tested[test].any():
             yield from _each_left_out(rows, waiting)
@@ -100,7 +100,7 @@ def _listed(rows: Samples, pairs: Iterable[tuple[Any, Any]]) -> Iterator[Split]:
     yield from _each_left_out(rows, waiting)
 
 
-def _positions(part: Any, n_rows: int) -> Array:
+def _row_numbers(part: Any, n_rows: int) -> Array:
     """Row numbers from anything that can index an array: a list, a mask, negative numbers."""
     plain = isinstance(part, np.ndarray) and part.dtype.kind in "iu" and part.size
     if plain and 0 <= part.min() <= part.max() < n_rows:
@@ -130,7 +130,7 @@ def _folds_per_round(rows: Samples) -> int:
     return max(ROUND_BYTES // (16 * (p + 4) * (p + n_targets) + 2048), 5)
 
 
-def _checked(number: int, split: Split) -> Split:
+def _refuse_empty(number: int, split: Split) -> Split:
     for role, moments in ("training", split.train), ("test", split.test):
         if not moments.n_obs:
             raise DataError(f"split {number} has no {role} rows whose weight is above zero")
