@@ -22,10 +22,12 @@ DEPENDENT_GAIN = MAX_ERROR_GAIN / 10
 # A residual costs as much as several columns do, so it needs this many to pay for itself.
 FEATURES_PER_RESIDUAL = 8
 
-# Rows may be this many times as far from zero as the sample's. More would cost digits.
+# Residuals stay exact for rows up to this many times as far from zero as the sample's. More room
+# needs a larger bias, which costs digits.
 ROOM = 256
 
-# A residual is good to 1e-31 of its bias, and ssr needs it to 1e-20 of the spread of its terms.
+# A residual's error is 1e-31 of its bias, and ssr needs that under 1e-20 of the spread of its
+# terms. So the bias may be at most this many times that spread.
 MAX_BIAS = 1e11
 
 # A feature's term under this share of them all is left in the residual. It is mostly chance.
@@ -108,11 +110,11 @@ class Dependence:
         return bool(((least <= self.bias) & (self.bias <= most)).all())
 
     def _least_share(self, sums: Sums, roundoff: Floats, sizes: Floats, left: Floats) -> float:
-        """How small a part of a feature may be all that sets it apart from the others of some fit.
+        """The smallest share of a dependent feature that can set it apart from others in a fit.
 
-        Errors in the residuals' terms grow by its inverse when they are turned into slopes. That
-        part is the feature's residual. But an aliased feature is only ever fitted without one of
-        its terms, and then it is that term; or with another that shares them, and then anything.
+        Errors in the slopes grow by its inverse. Usually it is the feature's residual. An aliased
+        feature can be fitted only if one of its terms is left out, so there it is the smallest
+        term. If two aliased features share a term, there is no bound, and the result is 0.
         """
         p = sums.n_features
         features = self.columns < p

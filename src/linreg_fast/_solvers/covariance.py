@@ -86,8 +86,8 @@ class Covariance:
     clipped: bool = False  # two-way clustering gave negative eigenvalues, which were set to zero
     lags: int | None = None
     ways: tuple[Way, ...] = ()  # of clustering, if errors that few clusters carry are corrected
-    # Rows on (constant, z) for the directions that one cluster has to itself. A combination has no
-    # error if these make it longer.
+    # Directions in (constant, z) that a single cluster determines. They are scaled so that a
+    # combination v has no standard error if |owned @ v| > |v|.
     owned: Annotated[Floats, "owned p+1"] | None = None
 
     @classmethod
@@ -117,7 +117,7 @@ class Covariance:
         assert self.middle is not None
         found, degrees = few_clusters.variances(self.middle, loadings), None
         owned, n_heavy = self.is_owned(loadings), sum(len(way.shares) for way in self.ways)
-        # Clusters that count as alike are sound for one way and one combination at a time.
+        # With clusters that are all alike, only joint tests and two ways can need a correction.
         uneven = n_heavy or any(way.spared is not None for way in self.ways)
         if uneven or len(self.ways) > (loadings.shape[1] == 1):
             degrees = np.full(found.shape[:2], np.inf)
@@ -143,7 +143,7 @@ class Covariance:
         errors = classical * np.sqrt(np.where(inflation > self.floor, abs(inflation), np.nan))
         if degrees is None:
             return errors, self.df
-        # A corrected error is told by its degrees, which are under the textbook's.
+        # Callers recognise a corrected error by degrees of freedom under the textbook's.
         return errors, np.where(np.isinf(degrees), self.df, np.minimum(degrees, self.df - 1e-9))
 
     def half_widths(self, loadings: Floats, alpha: float) -> Floats:

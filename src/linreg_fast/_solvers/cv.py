@@ -19,8 +19,8 @@ from linreg_fast._sums.moments import Moments
 # Below the usual grid, the search tries these shares of its last alpha at a time.
 FURTHER = np.geomspace(1, 1e-3, 7)[1:]
 
-# This far under the first alpha, and further by the ratio of the columns' squares, even
-# double-double cannot feel the penalty.
+# The search ends at the first alpha times this, times the ratio of the smallest column's squares to
+# the largest's. A weaker penalty changes nothing, even in double-double.
 DEEPEST = 1e-32
 
 # A gain in the mean squared error is negligible if it adds up to less than one row's error. With
@@ -124,7 +124,7 @@ def leave_each_out(folds: Sequence[Moments], *others: Moments) -> Iterator[tuple
 
 
 def total(parts: Iterable[Moments]) -> Moments:
-    """With one copy for all the merges: on wide data, fresh memory costs the most."""
+    """The moments of all parts. Only the first is copied, since on wide data copies are slow."""
     first, *others = parts
     return functools.reduce(Moments.merge, others[1:], first.merged(others[0])) if others else first
 

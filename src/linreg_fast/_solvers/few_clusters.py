@@ -26,8 +26,8 @@ from linreg_fast._core.types import Array, Floats
 # With no share above this, the textbook is sound for every single combination.
 HEAVY = 1 / 16
 
-# A cluster with this share of a direction has it to itself. Beyond it, even the corrected interval
-# would not cover that cluster's own shock.
+# If one cluster has this share of a combination, there is no standard error: the fit absorbs that
+# cluster's shock, so even the corrected interval would be too narrow.
 OWNED = 0.95
 
 # The textbook's 95% interval is kept if it would cover this often.
@@ -36,12 +36,12 @@ SOUND = 0.92
 # A variance that is this many times the one without clusters shows shocks to whole clusters.
 SHOCKED = 3
 
-# Two ways less their intersection can come out far under either way, even under zero. So two-way
-# errors are corrected if they are under this share of one way's.
+# The two-way variance is the sum of both one-way variances less that of their intersection, and can
+# come out far too small or negative. It is corrected if it is under this share of a one-way one.
 LEAST_OF_ONE_WAY = 0.25
 
-# With shocks, the intersection takes away too much, by about one cluster's part of each way. So
-# they are corrected too if a way has no more clusters than this.
+# With shocks to clusters, that subtraction takes too much: about one cluster's part of each way's
+# variance. So it is also corrected if a way with shocks has no more clusters than this.
 FEW_CROSSED = 16
 
 # Values in the scratch arrays, for all combinations that are judged at a time.
@@ -59,13 +59,11 @@ class Way:
     factor: float  # the textbook's small-sample factor
     left: float  # the share of the errors' variance that absorbed effects leave in the residuals
     weighted: bool  # weights that are not inverse variances act like shocks
-    # The heavy eigenvectors, (r, p + 1), of one cluster after another; their shares; and what the
-    # effects leave in each.
-    directions: Array
-    shares: Array
-    lefts: Array
-    starts: Array  # where each heavy cluster's begin
-    weights: Array  # each one's share of the weight
+    directions: Array  # (r, p + 1): the eigenvectors of H with a large share, cluster by cluster
+    shares: Array  # their eigenvalues
+    lefts: Array  # as `left`, for each direction
+    starts: Array  # the first direction of each *heavy* cluster, which is one that has any
+    weights: Array  # each heavy cluster's share of the total weight
     jackknife: Array | None = None  # its middle; None if that is the textbook's
     # Where levels have few clusters: the part of each score's variance that the effects leave, as a
     # matrix and over `left`.
@@ -139,7 +137,8 @@ class Way:
 
     def _falls_short(self, mean: Floats, degrees: Floats, q: int, df: int) -> Array:
         """Whether the textbook's test rejects too often, if its variance has these moments."""
-        # Who names errors over periods gets them, unless few periods make them worse than usual.
+        # Errors over periods were asked for by name. They are corrected only if they cover clearly
+        # less often than they would with periods that are all alike.
         least = SOUND if self.periods is None else _coverage(1, df, q, df) - (0.95 - SOUND)
         return ~(_coverage(self.factor * mean, degrees, q, df) >= least)
 
@@ -225,7 +224,7 @@ class Way:
         return root @ (mean + _t(mean)) @ root / 2, kept * q * (q + 1) / variance
 
     def _totalling(self, along: Floats, chosen: Array) -> Any:
-        """What sums weights times ``along`` times the directions, for each chosen cluster."""
+        """A function of weights: Σ weight × ``along`` × direction over each chosen cluster."""
         (n, q, r), count = along.shape, chosen.shape[1]
         places = np.full((n, len(self.starts)), -1)
         np.put_along_axis(places, chosen, np.arange(count), axis=1)

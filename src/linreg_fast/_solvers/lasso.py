@@ -25,8 +25,8 @@ EASING, MAX_STAGES = 0.25, 15
 # A coefficient that moves the fitted values by less than this share of y may be float64's rounding.
 NEGLIGIBLE = 1e-11
 
-# A penalty under this share of a column's products no longer steadies float64, which could then
-# overlook what y gains from the difference of two nearly equal columns.
+# If two columns have penalties under this share of their products, a path uses double-double. In
+# float64 it could miss that the difference of two nearly equal columns explains part of y.
 FAINT = 1e-9
 
 

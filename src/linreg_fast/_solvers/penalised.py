@@ -18,8 +18,8 @@ from linreg_fast._sums.moments import Moments
 # An eigendecomposition costs as much as several solves, so fewer alphas do not share one.
 MIN_SHARING = 8
 
-# Up to the first condition number it loses only the last bits. Up to the second, one step of
-# refinement gives back the digits that it loses.
+# Slopes from an eigendecomposition need no refinement up to the first condition number, and one
+# step of it up to the second. Beyond that, each alpha is solved by itself.
 HARMLESS_CONDITION, MAX_CONDITION = 4, 1e9
 
 

@@ -32,7 +32,8 @@ MOST_CORRECTED, MOST_APPENDED = 1 / 4, 1 / 16
 # Rounded to float64, a row with this gain still gives refinement six digits a step.
 MAX_APPENDED_GAIN = 1e20
 
-# A correction of M leaves the square of its size. A step of refinement leaves under a thousandth.
+# When to stop iterating. After a correction of M the error is the square of that correction, and
+# after a step of refinement it is under a thousandth of that step.
 SMALL_CORRECTION, SMALL_STEP, MAX_STEPS = 1e-6, 1e-11, 6
 
 # The slopes, and a whitening's `matrix`, `of_mean` and `null`.

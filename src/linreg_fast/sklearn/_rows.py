@@ -34,12 +34,12 @@ from linreg_fast._sums.schema import Schema, check_width, numbered
 Selection = slice | Array
 Arguments = ParamSpec("Arguments")
 
-# With fewer rows than features, p x p algebra is the long way round. Up to this many features
-# it is quick all the same, and buys the optimum and `partial_fit`.
+# With fewer rows than features, scikit-learn's solvers are quicker than p x p algebra. Up to this
+# many features ours is used all the same: it is quick enough, exact, and allows `partial_fit`.
 ALWAYS_NARROW = 256
 
-# A search solves for each fold and alpha, at p³ each, whereas an iterative solver takes time by the
-# stored value. It is tens of times quicker at this much p³ for each value...
+# Our search costs p³ for each fold and alpha, and an iterative solver in proportion to the stored
+# values of a sparse X. That is tens of times quicker once p³ is this many times their count...
 CUBE_PER_STORED_VALUE = 5000
 # ...which is worth its lost digits only beyond this many features, where a search takes seconds.
 ALWAYS_SEARCHED = 1000
