@@ -44,7 +44,7 @@ def rows(request):
 
 
 def complete(rows, weighted):
-    """The design with dummies for c, y, the weights and the labels' numbers, of the rows that count."""
+    """Of the rows that count: the design, y, the weights and the labels' numbers."""
     w = rows["w"] if weighted else np.ones(N_ROWS)
     kept = ~np.isnan(rows["a"]) & ~rows["g"].mask & (w > 0)
     X = np.column_stack(

@@ -226,7 +226,7 @@ def test_the_team_carries_on_alone_if_the_system_refuses_its_threads():
     script = """
         import ctypes, threading, numpy as np, linreg_fast as lf
         rng = np.random.default_rng(0)
-        rows = dict(zip("yx", rng.normal(size=(2, 600_000)))) | {"g": rng.integers(99, size=600_000)}
+        rows = dict(zip("yx", rng.normal(size=(2, 600_000))), g=rng.integers(99, size=600_000))
         def fits():
             options = {"data": rows, "n_threads": 4}
             return np.r_[

@@ -22,10 +22,12 @@ DEPENDENT_GAIN = MAX_ERROR_GAIN / 10
 # A residual costs as much as several columns do, so it needs this many to pay for itself.
 FEATURES_PER_RESIDUAL = 8
 
-# Rows may be this many times as far from zero as the sample's. More would cost digits.
+# Residuals stay exact for rows up to this many times as far from zero as the sample's. More room
+# needs a larger bias, which costs digits.
 ROOM = 256
 
-# A residual is good to 1e-31 of its bias, and ssr needs it to 1e-20 of the spread of its terms.
+# A residual's error is 1e-31 of its bias, and ssr needs that under 1e-20 of the spread of its
+# terms. So the bias may be at most this many times that spread.
 MAX_BIAS = 1e11
 
 # A feature's term under this share of them all is left in the residual. It is mostly chance.
@@ -62,7 +64,7 @@ class Dependence:
             return None
         terms = np.zeros((len(columns), len(squares)))
         terms[:, free] = -slopes[0, dependent]
-        slight = _shares(terms, squares, sizes[dependent]) < LEAST_SHARE
+        slight = _term_shares(terms, squares, sizes[dependent]) < LEAST_SHARE
         terms[slight & (columns < p)[:, None]] = 0
         terms[np.arange(len(columns)), columns] = 1
         constant = -np.einsum("kj,j", terms, sample.mean)
@@ -90,10 +92,8 @@ class Dependence:
         self._undo(sums, own, p)
         result = sums.select(list(own), p)
         result.missing = None if sums.missing is None else np.delete(sums.missing, residuals)
-        least = self._least_share(result, roundoff, sizes, left)
-        return (
-            result if self._were_exact(result, sizes) and norm <= MAX_ERROR_GAIN * least else None
-        )
+        stable = norm <= MAX_ERROR_GAIN * self._least_share(result, roundoff, sizes, left)
+        return result if stable and self._were_exact(result, sizes) else None
 
     def _undo(self, sums: Sums, own: Array, p: int) -> None:
         """Make each dependent column its residual less the other terms."""
@@ -110,11 +110,11 @@ class Dependence:
         return bool(((least <= self.bias) & (self.bias <= most)).all())
 
     def _least_share(self, sums: Sums, roundoff: Floats, sizes: Floats, left: Floats) -> float:
-        """How small a part of a feature may be all that sets it apart from the others of some fit.
+        """The smallest share of a dependent feature that can set it apart from others in a fit.
 
-        Errors in the residuals' terms grow by its inverse when they are turned into slopes. That
-        part is the feature's residual. But an aliased feature is only ever fitted without one of
-        its terms, and then it is that term; or with another that shares them, and then anything.
+        Errors in the slopes grow by its inverse. Usually it is the feature's residual. An aliased
+        feature can be fitted only if one of its terms is left out, so there it is the smallest
+        term. If two aliased features share a term, there is no bound, and the result is 0.
         """
         p = sums.n_features
         features = self.columns < p
@@ -123,7 +123,7 @@ class Dependence:
         aliased = factors.are_aliased(sums, True, np.array([terms, 0 * terms]), limits)
         if (np.count_nonzero(terms[aliased], axis=0) > 1).any():
             return 0
-        shares = _shares(terms, sums.squares[:p], sizes)[aliased]
+        shares = _term_shares(terms, sums.squares[:p], sizes)[aliased]
         return np.min([*shares[shares > 0], *np.sqrt(left / sizes)[~aliased]], initial=1)
 
 
@@ -136,7 +136,7 @@ def _gain_and_norm(sums: Sums, left_out: list[int]) -> tuple[float, float]:
     return error_gain(sums.select(list(kept), len(features))), max(trace - len(features), 0) + 2
 
 
-def _shares(terms: Floats, squares: Floats, sizes: Floats) -> Floats:
+def _term_shares(terms: Floats, squares: Floats, sizes: Floats) -> Floats:
     return abs(terms) * np.sqrt(squares / sizes[:, None])
 
 

@@ -50,7 +50,10 @@ def batch_sums(batch: Batch, *, exact: bool, unshifted: Array | None = None) -> 
 
 
 def exact_sums(batch: Batch, rough: Sums | None = None) -> Sums:
-    """A trend drifts from any shift, and rounds against it, though over all rows it needs none."""
+    """``rough`` sums show which columns have a mean near zero, and so are best left unshifted.
+
+    Block by block the kernel would shift a trend again and again, and each shift costs low parts.
+    """
     if rough is not None:
         unshifted = _near_zero(rough, MAX_SQUARED_MEAN / 2)
         sums = batch_sums(batch, exact=True, unshifted=unshifted)

@@ -34,7 +34,9 @@ def effect_sums(
     pieces = source.through(Batch.labelled_pieces)
     sums = pieces.reduce(functools.partial(piece_sums, names, named, as_written), EffectSums.merge)
     warn_of_lost_targets(sums.within.sums.n_lost)
-    return dataclasses.replace(sums, cells=(Cells.joined(sums.cells),)) if sums.cells else sums
+    return (
+        dataclasses.replace(sums, cells=(Cells.concatenated(sums.cells),)) if sums.cells else sums
+    )
 
 
 def piece_sums(

@@ -25,13 +25,13 @@ EASING, MAX_STAGES = 0.25, 15
 # A coefficient that moves the fitted values by less than this share of y may be float64's rounding.
 NEGLIGIBLE = 1e-11
 
-# A penalty under this share of a column's products no longer steadies float64, which could then
-# overlook what y gains from the difference of two nearly equal columns.
+# If two columns have penalties under this share of their products, a path uses double-double. In
+# float64 it could miss that the difference of two nearly equal columns explains part of y.
 FAINT = 1e-9
 
 
 @dataclass(frozen=True, eq=False)
-class Lasso:
+class LassoProblem:
     """Minimise ssr / 2 + ridge . coef² / 2 + lasso . |coef| for the one target of ``moments``."""
 
     moments: Moments
@@ -81,7 +81,7 @@ class Lasso:
         moments = self.moments.with_ridge(ridge) if ridge.any() else self.moments
         norms = self._norms(ridge)
         slack = TOLERANCE * norms * self.y_norm
-        coef = np.array([start, np.zeros_like(start)])
+        coef = arithmetic.double_double(start)
         for rounds in range(1, 100 + 10 * len(start)):
             coef = self._settle(moments, lasso, coef, slack)
             pull = algebra.gradient(moments.sums, self.fit_intercept, coef)[0]

@@ -41,7 +41,7 @@ class Cells:
         return cls(codes, np.array([weights, 0 * weights]), weights if table.frequency else None)
 
     @classmethod
-    def joined(cls, parts: Sequence["Cells"]) -> "Cells":
+    def concatenated(cls, parts: Sequence["Cells"]) -> "Cells":
         if len(parts) == 1:
             return parts[0]
         weights = counts = None

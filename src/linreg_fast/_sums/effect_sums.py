@@ -128,7 +128,7 @@ class EffectSums:
         cells = (*self.cells, *(part.renumbered(codes) for part in other.cells))
         n_distinct = self.n_distinct
         if sum(map(len, cells)) > 2 * n_distinct + FEW_CELLS:
-            cells = (Cells.joined(cells).distinct(),) if mostly_repeat(cells) else cells
+            cells = (Cells.concatenated(cells).distinct(),) if mostly_repeat(cells) else cells
             n_distinct = sum(map(len, cells))
         return EffectSums(within, effects, self.named, cells, n_distinct)
 
@@ -156,7 +156,7 @@ class EffectSums:
 
     def compact(self) -> "EffectSums":
         """With each cell once, and nothing that can be derived."""
-        cells = (Cells.joined(self.cells).distinct(),) if self.cells else ()
+        cells = (Cells.concatenated(self.cells).distinct(),) if self.cells else ()
         effects = tuple(
             dataclasses.replace(own, known_means=None, known_spread=None) for own in self.effects
         )

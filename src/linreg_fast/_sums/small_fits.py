@@ -54,7 +54,7 @@ class Estimates:
         return cls(params, bse, np.empty(shape), np.empty(shape, np.int64), **more)
 
     @classmethod
-    def joined(cls, parts: Sequence["Estimates"]) -> "Estimates":
+    def concatenated(cls, parts: Sequence["Estimates"]) -> "Estimates":
         if len(parts) == 1:
             return parts[0]
         columns = zip(*(part.arrays for part in parts), strict=True)

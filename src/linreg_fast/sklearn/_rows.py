@@ -34,12 +34,12 @@ from linreg_fast._sums.schema import Schema, check_width, numbered
 Selection = slice | Array
 Arguments = ParamSpec("Arguments")
 
-# With fewer rows than features, p x p algebra is the long way round. Up to this many features
-# it is quick all the same, and buys the optimum and `partial_fit`.
+# With fewer rows than features, scikit-learn's solvers are quicker than p x p algebra. Up to this
+# many features ours is used all the same: it is quick enough, exact, and allows `partial_fit`.
 ALWAYS_NARROW = 256
 
-# A search solves for each fold and alpha, at p³ each, whereas an iterative solver takes time by the
-# stored value. It is tens of times quicker at this much p³ for each value...
+# Our search costs p³ for each fold and alpha, and an iterative solver in proportion to the stored
+# values of a sparse X. That is tens of times quicker once p³ is this many times their count...
 CUBE_PER_STORED_VALUE = 5000
 # ...which is worth its lost digits only beyond this many features, where a search takes seconds.
 ALWAYS_SEARCHED = 1000
@@ -61,7 +61,7 @@ class Samples:
         """Also record X's width and names on the estimator, or check them against its own."""
         X_checked, blocks = _features(estimator, X)
         validate_data(estimator, X, y, reset=reset, skip_check_array=True)
-        y = _numbers(estimator, y, "y", ensure_2d=False)
+        y = _as_numbers(estimator, y, "y", ensure_2d=False)
         check_consistent_length(X_checked, y)
         return cls(X_checked, blocks, y, _weights(estimator, weights, len(y)))
 
@@ -227,7 +227,7 @@ def _features(estimator: Any, X: Any) -> tuple[Any, list[Any]]:
     columns = _plain_columns(X)
     if columns:
         return X, columns
-    X = _numbers(estimator, X, "X", accept_sparse=["csr", "csc", "coo"])
+    X = _as_numbers(estimator, X, "X", accept_sparse=["csr", "csc", "coo"])
     return X, [X]
 
 
@@ -246,7 +246,7 @@ def _is_real(dtype: Any) -> bool:
     return isinstance(dtype, np.dtype) and dtype.kind in "fiub"
 
 
-def _numbers(estimator: Any, values: Any, name: str, **rules: Any) -> Any:
+def _as_numbers(estimator: Any, values: Any, name: str, **rules: Any) -> Any:
     """``values`` as they are if the kernels can read them, or else as floats."""
     check_unmasked(values, name)
     dtype = getattr(values, "dtype", None)
@@ -268,7 +268,7 @@ def _weights(estimator: Any, weights: Any, n_rows: int) -> Array | None:
         return None
     if isinstance(weights, numbers.Real):
         return np.broadcast_to(float(weights), n_rows)
-    weights = _numbers(estimator, weights, "sample_weight", ensure_2d=False)
+    weights = _as_numbers(estimator, weights, "sample_weight", ensure_2d=False)
     if weights.shape != (n_rows,):
         raise DataError(
             f"sample_weight must be a scalar or have shape ({n_rows},), not {weights.shape}"

@@ -58,7 +58,7 @@ def absorb(sums: EffectSums, n_threads: int) -> tuple[Moments, Absorbed]:
     """The moments of the columns less their best fit by the effects, and those effects."""
     if not sums.within.n_obs:
         sums.within.check_solvable()
-    cells = Cells.joined(sums.cells) if sums.cells else None
+    cells = Cells.concatenated(sums.cells) if sums.cells else None
     singletons, q = Singletons.of(sums, cells), len(sums.schema.columns)
     pairs = zip(sums.effects, singletons.kept, strict=True)
     effects = tuple(Effect(e.name, e.labels, e.weights[0].copy(), kept) for e, kept in pairs)
@@ -118,7 +118,10 @@ def _links(cells: Cells, used: list[Array]) -> list[Link]:
 
 
 def _in_tolerances(probe: Floats, cells: Cells, effects: Sequence[Effect]) -> Floats:
-    """A cell of tiny weight hardly steers the probe, but must pass it all the same."""
+    """Scale the probe so that every fitted row is well within ±1.
+
+    The solver works by weight, so in a cell of tiny weight the probe may cancel only roughly.
+    """
     starts = starts_of(effects)[:-1, None]
     missed = 0 if cells.weights is None else abs(probe[cells.codes + starts].sum(axis=0)).max()
     return probe / max(PROBE_TOLERANCE, 100 * missed)

@@ -69,7 +69,7 @@ def without_reference(fitted: Fitted) -> tuple[int, ...]:
 
 
 @dataclass
-class _Term:
+class _Dependent:
     features: list[int]  # which differ only in their levels
     # If they add up to something absorbed without the reference: its category, and the next level.
     cut_off: tuple[Factor, Level] | None = None
@@ -91,18 +91,18 @@ def _references_last(layout: Layout, aliasing: Aliasing) -> Array:
     return order
 
 
-def _dependent_terms(layout: Layout, aliasing: Aliasing) -> list[_Term]:
+def _dependent_terms(layout: Layout, aliasing: Aliasing) -> list[_Dependent]:
     """Those in which an aliased column is a combination of others."""
     products, categories = aliasing.moments.schema.products, layout.categories
     keys = [tuple(part[0] if part[0] in categories else part for part in p) for p in products]
     features, aliased = defaultdict(list), set(aliasing.columns.tolist())
-    found: dict[object, _Term] = {}
+    found: dict[object, _Dependent] = {}
     for j, key in enumerate(keys):
         features[key].append(j)
     for k, j in enumerate(aliasing.columns.tolist()):
         own = features[keys[j]]
         if others := sorted(set(aliasing.causes(k)).intersection(own)):
-            term = found.setdefault(keys[j], _Term(own))
+            term = found.setdefault(keys[j], _Dependent(own))
             if set(own) - aliased == set(others) and np.allclose(aliasing.null[0, k, others], 1):
                 term.cut_off = _cut_off(layout, [products[i] for i in sorted([*others, j])])
     return list(found.values())

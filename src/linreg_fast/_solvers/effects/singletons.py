@@ -13,7 +13,8 @@ from linreg_fast._sums.cells import Cells
 from linreg_fast._sums.effect_sums import EffectSums
 from linreg_fast._sums.moments import ROUNDED_SQUARES, Moments
 
-# Squares of which the singletons have this many times the others' leave those under nine digits.
+# The singletons are subtracted from the sums of all rows. If their squares are this many times the
+# other rows', fewer than nine digits of those are left.
 MOST_OUTWEIGHED = 1e22
 
 

@@ -22,7 +22,7 @@ from linreg_fast._formula.reading import (
 from linreg_fast._formula.slices import Flags, Slice
 from linreg_fast._native.entries import Entries
 from linreg_fast._sources.designs import make_batch, with_types, with_zones
-from linreg_fast._sources.formula.products import Term, features_of, terms_of
+from linreg_fast._sources.formula.products import TermColumns, features_of, terms_of
 from linreg_fast._sources.plans import MAX_SIDE_BY_SIDE_WIDTH, Plan
 from linreg_fast._sums.batch import Batch
 from linreg_fast._sums.schema import Schema, check_width
@@ -87,7 +87,7 @@ class FormulaDesign:
 
     @property
     @remembered
-    def _final_terms(self) -> list[Term]:
+    def _final_terms(self) -> list[TermColumns]:
         return terms_of(self.layout, tuple(self.schema.products))
 
     def _is_plain(self, chunk: Chunk) -> bool:
@@ -109,7 +109,7 @@ class FormulaDesign:
             and len(self.layout.columns) <= MAX_SIDE_BY_SIDE_WIDTH
         )
 
-    def _columns(self, values: Values) -> tuple[Schema, list[Term]]:
+    def _columns(self, values: Values) -> tuple[Schema, list[TermColumns]]:
         layout = self.layout
         if layout.final:
             return self.schema, self._final_terms

@@ -23,7 +23,7 @@ ZERO = bytes(16)
 
 
 @dataclass(frozen=True, eq=False)
-class Term:
+class TermColumns:
     """The columns that have the same categories and numbers. With no categories there is one."""
 
     categories: tuple[str, ...]
@@ -35,7 +35,7 @@ class Term:
 
 
 @functools.lru_cache(maxsize=32)
-def terms_of(layout: Layout, products: tuple[Product, ...]) -> list[Term]:
+def terms_of(layout: Layout, products: tuple[Product, ...]) -> list[TermColumns]:
     """``products`` are some of the layout's columns, in any order."""
     codes = {
         name: {level: code for code, level in enumerate(levels.values)}
@@ -57,12 +57,12 @@ def terms_of(layout: Layout, products: tuple[Product, ...]) -> list[Term]:
         runs = np.split(features, np.flatnonzero(np.diff(features) != 1) + 1) if categories else []
         ranges = [(int(run[0]), len(run)) for run in runs]
         size = 4 * bool(categories) + 8 * (len(numbers) > 1)
-        terms.append(Term(categories, numbers, features, by_cell, ranges, size))
+        terms.append(TermColumns(categories, numbers, features, by_cell, ranges, size))
     return terms
 
 
 def features_of(
-    terms: list[Term], values: Values, span: slice
+    terms: list[TermColumns], values: Values, span: slice
 ) -> tuple[list[Array], entries.Entries | None]:
     """The features in some rows: arrays, with zeros for the categories, and what fills those."""
     n_rows, n_features = span.stop - span.start, sum([len(term.features) for term in terms])
