@@ -16,8 +16,9 @@ import time
 from pathlib import Path
 
 import linreg_fast as lf
-from cores import labelled_works, on_threads
+from cores import labelled_works
 from linreg_fast._bench import table
+from linreg_fast._core import cpus
 from linreg_fast._native import team
 
 CORES, ROUNDS = 16, 7
@@ -37,7 +38,7 @@ def build_copy(folder):
 
 def best_time(call, n_threads):
     saved, times = ctypes.c_double.in_dll(ctypes.CDLL(team.__file__), "lf_seconds_saved"), []
-    on_threads(n_threads)
+    cpus.allowed_cpus, cpus.cpu_quota = lambda: n_threads, lambda: None
     for _ in range(ROUNDS):
         start, saved.value = time.perf_counter(), 0
         call()

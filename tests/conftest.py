@@ -56,6 +56,7 @@ def by_code(monkeypatch):
     """Even a few levels or sparse columns go by code, in several tasks."""
     monkeypatch.setattr("linreg_fast._passes.by_code.pays", lambda table, exact: table.can_narrow)
     monkeypatch.setattr("linreg_fast._solvers.ols.MIN_COLUMNS_BY_CODE", 0)
+    monkeypatch.setattr("linreg_fast._passes.by_code.MIN_BESIDE_EFFECTS", 0)
     tune(monkeypatch, **SMALL_TASKS, ROWS_PER_CELL=0)
 
 

@@ -5,7 +5,9 @@ import pytest
 from numpy.testing import assert_allclose
 
 import linreg_fast as lf
+from linreg_fast import _kernels
 from linreg_fast._native.labels.sorting import sorted_rows
+from linreg_fast._passes import scores
 from peaks import peak_bytes
 from tuning import SMALL_TASKS, tune
 
@@ -206,3 +208,36 @@ def test_many_targets_and_clusters_take_only_their_sums(monkeypatch):
     clusters = rng.integers(0, n_clusters, len(y))
     peak = peak_bytes(lambda: lf.ols(X, y, cluster=clusters, n_threads=4))
     assert peak < n_clusters * 10 * 64 + 32 * len(y)
+
+
+@either
+@pytest.mark.parametrize("effects", ["unit", "unit + t"])
+@pytest.mark.parametrize("cluster", ["unit", "firm", ["firm", "t"]], ids=str)
+@pytest.mark.parametrize("offset", [0, 1e9])
+@pytest.mark.usefixtures("kernel")
+def test_clusters_beside_effects_are_the_same_by_code(effects, cluster, weighted, offset, request):
+    """With singletons, gaps, two targets, and a level that two units carry."""
+    rng, unit = np.random.default_rng(0), np.minimum(ROW // 9, 2000) + np.maximum(ROW - 19_990, 0)
+    rows = dict(zip("yzx", rng.normal(size=(3, N_ROWS)), strict=True))
+    rows |= {"unit": unit, "t": ROW % 9, "firm": rng.integers(0, 900, N_ROWS) // (1 + ROW % 2)}
+    rows |= {"c": np.where((ROW < 18) & (ROW % 2 > 0), 5, rng.integers(0, 5, N_ROWS))}
+    rows |= {"x": np.where(ROW % 101, rows["x"] + offset, np.nan), "w": rng.integers(0, 9, N_ROWS)}
+    options = {"cluster": cluster, "missing": "drop", "weights": "w" if weighted else None}
+    formula = f"y + z ~ x + C(c) | {effects}"
+    expected = lf.ols(formula, data=rows, **options)
+    request.getfixturevalue("by_code")
+    fit = on_any_threads(lambda n: lf.ols(formula, data=rows, n_threads=n, **options), "bse")
+    assert_allclose([fit.bse, fit.pvalues], [expected.bse, expected.pvalues], 1e-8)
+
+
+@pytest.mark.parametrize("options", [{}, {"cluster": "g"}], ids=str)
+def test_dummies_beside_an_effect_reach_no_kernel_as_columns(options, monkeypatch):
+    rng, widths, gram, scorer = np.random.default_rng(0), [], _kernels.gram, scores.Scorer
+    rows = {"y": rng.normal(size=400_000), "x": rng.normal(size=400_000)}
+    rows |= {"c": rng.integers(0, 60, 400_000), "g": rng.integers(0, 9000, 400_000)}
+    monkeypatch.setattr(_kernels, "gram", lambda t, *a: widths.append(t.n_features) or gram(t, *a))
+    monkeypatch.setattr(
+        scores, "Scorer", lambda t, *a: widths.append(t.n_features) or scorer(t, *a)
+    )
+    lf.ols("y ~ x + C(c) | g", data=rows, **options)
+    assert set(widths) == {1}

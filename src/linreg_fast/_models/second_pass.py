@@ -9,14 +9,17 @@ import numpy as np
 from linreg_fast._core.errors import DataError, quietly
 from linreg_fast._core.labels import LabelIndex
 from linreg_fast._core.parts import reducing
+from linreg_fast._kernels import NUMBERS
 from linreg_fast._native.labels.totals import row_weights
 from linreg_fast._native.scoring import cluster_width
+from linreg_fast._passes import by_code
 from linreg_fast._passes.diagnostics import ResidualSums, batch_residual_sums, merged_by_target
-from linreg_fast._passes.scores import ClusterScores, Scores
+from linreg_fast._passes.scores import ClusterScores, CodedLevels, Scores
 from linreg_fast._solvers.covariance import Covariance
 from linreg_fast._solvers.diagnostics import Diagnostics, diagnose
 from linreg_fast._solvers.instruments import TwoStages
 from linreg_fast._solvers.ols import Fitted, Solution
+from linreg_fast._standard_errors.clustered import Clustered
 from linreg_fast._standard_errors.kind import Classical, Rows
 from linreg_fast._sums import guards
 from linreg_fast._sums.batch import Batch, Source
@@ -66,6 +69,14 @@ def second_pass(
     source: Source, fitted: Fitted, errors: Classical, diagnostics: bool, n_threads: int
 ) -> tuple[Covariance, Diagnostics | None]:
     moments, solution, classical = fitted.moments, fitted.solution, fitted.classical
+    if (
+        fitted.absorbed
+        and isinstance(errors, Clustered)
+        and moments.n_features >= by_code.MIN_BESIDE_EFFECTS
+    ):
+        own = fitted.absorbed, solution.model, classical.whitening, moments.squares
+        if (moments.schema.column_kinds != NUMBERS).any():
+            fitted = dataclasses.replace(fitted, levels=CodedLevels.of(*own))
     rows = Rows(source.through(Batch.labelled_pieces), _demeaning(fitted), n_threads)
     scores, residuals = rows.reduce(_summing(source, fitted, errors, diagnostics), _merged)
     covariance = _covariance(fitted, errors, scores, rows)

@@ -51,6 +51,7 @@ cdef extern from "api.h" nogil:
         const lf_column *absent
         const lf_column *levels
         int n_effects
+        bint lacks_levels
         const double *offsets
         ptrdiff_t offsets_pitch, offsets_low
         int64_t n_rows
@@ -135,6 +136,7 @@ cdef extern from "api.h" nogil:
         const double *bounds
         const double *steps
         ptrdiff_t steps_stride
+        const double *levels
 
     ctypedef struct lf_rows:
         double *values
@@ -163,7 +165,6 @@ cdef extern from "api.h" nogil:
     int lf_padded(int count)
     lf_record lf_record_of(int n_features)
     int lf_group_size(const lf_record *, int n_levels)
-    size_t lf_record_scratch(const lf_record *)
     int lf_record_index(const lf_record *, int i, int j)
 
     ctypedef struct lf_cells:

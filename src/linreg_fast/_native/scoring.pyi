@@ -33,6 +33,7 @@ class Scorer:
         n_clusters: int,
         products: bool,
         steps: _Floats | None,
+        levels: _Floats | None,
         unit_size: float,
         inverse: _Floats | None,
         bounds: _Floats | None,

@@ -148,8 +148,8 @@ cdef class Scorer(LabelledPass):
         return self.result
 
     def by_cluster(
-        self, codes, Py_ssize_t n_clusters, bint products, steps, double unit_size, inverse, bounds,
-        int n_threads,
+        self, codes, Py_ssize_t n_clusters, bint products, steps, levels, double unit_size, inverse,
+        bounds, int n_threads,
     ):
         """The result, and the clusters' sums. ``steps`` may have one row for all clusters."""
         cdef Py_ssize_t n = all_features(self.table) + 1
@@ -158,6 +158,8 @@ cdef class Scorer(LabelledPass):
         self.wanted.products, self.wanted.unit_size = products, unit_size
         self.wanted.inverse = NULL if inverse is None else doubles(inverse, n * n)
         self.wanted.bounds = NULL if bounds is None else doubles(bounds, n - 1)
+        if levels is not None:
+            self.wanted.levels = doubles(levels, 2 * self.table.n_levels * lf_padded(n))
         if steps is not None:
             self.wanted.steps_stride = n * (len(steps) > 1)
             self.wanted.steps = doubles(steps, n * (n_clusters if len(steps) > 1 else 1))

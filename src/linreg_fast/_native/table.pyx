@@ -378,6 +378,7 @@ cdef class Table:
         cdef Table view = self.spliced(q, q, array).spliced(0, p, None)
         view.c.n_features, view.c.n_targets = 0, view.n_columns - self.c.weighted
         view.c.levels, view.c.n_effects, view.c.offsets, view.c.drop = NULL, 0, NULL, True
+        view.c.lacks_levels = False
         memset(&view.c.entries, 0, sizeof(view.c.entries))
         view.entries = view.features = None
         return view
@@ -476,7 +477,7 @@ cdef class Table:
         """A view that knows each row's level of each effect, (n_effects, n_rows); or -1 for none.
 
         The levels' ``offsets``, (2, n_levels, columns padded to 8), are subtracted from the rows in
-        double-double. Rows that lack a level are then dropped, as are those with a missing value.
+        double-double. Rows with no levels at all are then dropped, as are those with a gap.
         """
         if levels.dtype != np.int32 or levels.max(initial=-1) >= n_levels:
             raise ValueError("the levels do not match the table")
@@ -490,5 +491,12 @@ cdef class Table:
             view.c.offsets_pitch = offsets.shape[2]
             view.c.offsets_low = max(n_levels, 1) * view.c.offsets_pitch
             view.c.offsets, view.c.drop = doubles(offsets, 2 * view.c.offsets_low), True
+            view.c.lacks_levels = levels[0].min(initial=0) < 0
             view.owners.append(offsets)
+        return view
+
+    def without_offsets(self):
+        """A view of the rows as they were, which drops the same ones."""
+        cdef Table view = self.view()
+        view.c.offsets = NULL
         return view

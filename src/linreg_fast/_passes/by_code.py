@@ -21,6 +21,9 @@ EXACT_COST, PACKING_COST, TOTAL_COST = 3, 10, 6
 # ...and for two entries: if their cell is a count, and if it is a sum in double-double.
 COUNT_COST, CELL_COST = 20, 100
 
+# Beside absorbed effects, going by code takes further steps, which fewer features do not pay for.
+MIN_BESIDE_EFFECTS = 16
+
 # Rows that get sums of their own should be this many for each of the sums.
 ROWS_PER_CELL = 2
 

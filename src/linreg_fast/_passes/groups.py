@@ -50,10 +50,10 @@ class Records(ByLabel):
         own.check(len(groups))
         rows = table.narrow(~by_code) if by_code.any() else table
         with batch.naming_bad_values():
-            own.room, own.peak = own.grouping().records(rows, codes, len(groups), batch.n_threads)
+            own.room, own.peak = own.adding().records(rows, codes, len(groups), batch.n_threads)
         return own
 
-    def grouping(self) -> grouping.Grouping:
+    def adding(self) -> grouping.Grouping:
         return grouping.Grouping(*_counts(self.by_code), len(self.schema.targets))
 
     def check(self, n_labels: int) -> None:
@@ -61,11 +61,10 @@ class Records(ByLabel):
         check_memory(n_labels, len(self.schema.targets) * size, "groups")
 
     def merge(self, other: Self) -> Self:
-        self.schema, codes = self.schema.merged(other.schema), self.renumber(other)
-        self.grouping().merge_into(self.room, codes, other.array)
+        self.schema = self.schema.merged(other.schema)
         self.roundoff = np.maximum(self.roundoff, other.roundoff)
         self.peak = np.maximum(self.peak, other.peak)
-        return self
+        return super().merge(other)
 
     def finished(self, n_threads: int) -> GroupSums:
         narrow = records = self.array

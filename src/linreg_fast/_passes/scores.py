@@ -4,16 +4,18 @@ A row's score is its weight times its residual times (1, x): its pull on the coe
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
 
 from linreg_fast._core.labels import Codes, LabelIndex
 from linreg_fast._core.types import Array, Floats
+from linreg_fast._native import arithmetic
 from linreg_fast._native.scoring import Scorer, cluster_width
 from linreg_fast._native.sums import Sums
 from linreg_fast._passes import by_code
+from linreg_fast._passes.effects import Absorbed
 from linreg_fast._sums.batch import PIECE_VALUES, Batch
 from linreg_fast._sums.by_label import ByLabel
 from linreg_fast._sums.guards import check_memory
@@ -21,6 +23,9 @@ from linreg_fast._sums.model import Linear, Whitening
 
 # A product of this size takes less time than BLAS needs to wake its threads, so it does not.
 SMALL_PRODUCT = 1 << 17
+
+# Effects are taken out of scores in float64 if their squares are at most this many times the rest.
+MAX_BETWEEN = 1e4
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,12 +89,13 @@ class ClusterScores(ByLabel):
         return rows[:, :, : self.n_features + 1]
 
     def merge(self, other: Self) -> Self:
-        codes = self.renumber(other)
-        if len(self.labels) > min(self.n_with_products, other.n_with_products):
-            self.room, self.n_with_products = self.room[:, : self._plain], 0
-        step, width = PIECE_VALUES // self._plain + 1, self.room.shape[1]
-        for start in range(0, len(codes), step):
-            self.room[codes[start : start + step]] += other.array[start : start + step, :width]
+        if self.n_with_products and other.n_with_products:
+            super().merge(other)
+            return self if len(self.labels) <= self.n_with_products else self._without_products()
+        return ByLabel.merge(self._without_products(), other._without_products())
+
+    def _without_products(self) -> Self:
+        self.room, self.n_with_products = np.ascontiguousarray(self.room[:, : self._plain]), 0
         return self
 
     @property
@@ -140,6 +146,30 @@ class Scores:
         return self
 
 
+@dataclass(frozen=True, eq=False)
+class CodedLevels:
+    """What the absorbed levels take from each row, for dummies that are to keep their zeros."""
+
+    model: Linear  # with an intercept for each level
+    rows: Floats  # `levels` of `lf_scores`
+
+    @classmethod
+    def of(
+        cls, absorbed: Absorbed, model: Linear, whitening: Whitening, squares: Floats
+    ) -> "CodedLevels | None":
+        """None unless float64 keeps digits enough. ``squares`` are those within the levels."""
+        p, weights = len(whitening.matrix), np.concatenate([e.weights for e in absorbed.effects])
+        means = absorbed.means[0, :, :p]
+        between = np.einsum("g,gj,gj->j", weights, means, means)
+        if (between > MAX_BETWEEN * squares[:p])[whitening.kept].any():
+            return None
+        rows = np.zeros((len(means), 2, p // 8 * 8 + 8))
+        rows[:, 0, 1 : p + 1] = means
+        rows[:, 1, 1 : p + 1] = means @ (whitening.matrix.T @ whitening.matrix)
+        effects = arithmetic.intercepts(absorbed.means, model.coef)
+        return cls(Linear(model.coef, model.intercept, effects), rows)
+
+
 def batch_scores(
     batch: Batch,
     model: Linear,
@@ -153,6 +183,7 @@ def batch_scores(
     leverage_power: int | None = None,
     clusterings: Sequence[Clustering] = (),
     alone: Array | None = None,
+    levels: CodedLevels | None = None,
 ) -> Scores:
     """``scale``, each target's error variance or 1, keeps the sums of any data near 1.
     ``far`` marks the features that must be centred before they are summed.
@@ -164,32 +195,31 @@ def batch_scores(
     """
     k, p, n_threads = len(scale), batch.table.n_features, batch.n_threads
     by_row, uncentred = leverage_power is not None or alone is not None, None
-    rows, centring, clusters = batch, whitening, []
-    if by_code.pays(batch.table, exact=False):
-        rows, centring = by_code.narrowed(batch, far), whitening.centring_only(far)
+    plain, coded, clusters = (batch, model, whitening), None, []
+    if levels and batch.table.entries:
+        rows, model = replace(batch, table=batch.table.without_offsets()), levels.model
+    else:
+        rows = batch
+    if by_code.pays(rows.table, exact=False):
+        coded = by_code.narrowed(rows, far), model, whitening.centring_only(far)
         uncentred = np.where(far, 0, whitening.mean[0, :p])
     for own in clusterings:
-        n_clusters, products = len(own.clusters), own.has_products
-        check_memory(n_clusters, cluster_width(p, k, False), ClusterScores.what)
-        read, about, less = (batch, whitening, None) if products else (rows, centring, uncentred)
+        check_memory(len(own.clusters), cluster_width(p, k, False), ClusterScores.what)
+        narrow = None if own.has_products or (levels and own.steps is not None) else coded
+        (read, linear, about), less = narrow or plain, uncentred if narrow else None
+        kinds = own.has_products, own.steps_less(less), levels.rows if levels and narrow else None
         with read.naming_bad_values():
-            found, sums = Scorer(read.table, model, about, scale).by_cluster(
-                own.codes,
-                n_clusters,
-                products,
-                own.steps_less(less),
-                unit_size,
-                inverse,
-                bounds,
-                n_threads,
+            found, sums = Scorer(read.table, linear, about, scale).by_cluster(
+                own.codes, len(own.clusters), *kinds, unit_size, inverse, bounds, n_threads
             )
-        clusters.append(ClusterScores(own.clusters, sums, p, k, own.n_with_products * products))
-        if less is not None:
+        n_with_products = own.n_with_products * own.has_products
+        clusters.append(ClusterScores(own.clusters, sums, p, k, n_with_products))
+        if less is not None and less.any():
             _centre(clusters[-1].sums, less)
     if by_row or not clusterings:
-        read, about = (batch, whitening) if by_row else (rows, centring)
+        read, linear, about = plain if by_row else coded or plain
         with read.naming_bad_values():
-            scorer = Scorer(read.table, model, about, scale)
+            scorer = Scorer(read.table, linear, about, scale)
             found = scorer.by_row(by_row, leverage_power or 0, alone, n_threads)
     outer = found[2 + k :].reshape(k, p + 1, p + 1) if by_row else None
     return Scores(found[2 : 2 + k], outer, clusters, found[0], found[1])

@@ -53,7 +53,7 @@ def piece_sums(
 
     numbering = (functools.partial(number, k) for k in range(len(terms)))
     labels, effects = side_by_side(n_threads if batch.n_rows > SHARED_ROWS else 1, *numbering), []
-    coded = by_code.pays(batch.table, exact=True)
+    coded = q > by_code.MIN_BESIDE_EFFECTS and by_code.pays(batch.table, exact=True)
     rows = by_code.narrowed(batch, by_code.crowded(batch.table)) if coded else batch
     with rows.naming_bad_values():
         for name, levels, own in zip(names, labels, codes, strict=True):

@@ -15,7 +15,7 @@ from linreg_fast._native.sums import Sums
 from linreg_fast._passes import by_code
 from linreg_fast._passes.effects import Absorbed
 from linreg_fast._passes.projection import Leverages
-from linreg_fast._passes.scores import Scores, batch_scores
+from linreg_fast._passes.scores import CodedLevels, Scores, batch_scores
 from linreg_fast._passes.scores_by_code import scores_by_code
 from linreg_fast._solvers import wide
 from linreg_fast._solvers.covariance import Covariance
@@ -55,6 +55,7 @@ class Fitted:
     solution: Solution
     classical: Covariance
     absorbed: Absorbed | None = None
+    levels: CodedLevels | None = None  # for clusters, where many dummies stand beside effects
 
     def warn_of_aliasing(self) -> "Fitted":
         absorbed, whitening = self.absorbed, self.classical.whitening
@@ -76,7 +77,7 @@ class Fitted:
         model, whitening = self.solution.model, self.classical.whitening
         if "clusterings" in wanted:  # their sizes are of the features, without the effects
             whitening = dataclasses.replace(whitening, level_weights=None)
-            wanted["unit_size"] = 1 / self.moments.sums.weight
+            wanted |= {"unit_size": 1 / self.moments.sums.weight, "levels": self.levels}
         fitted = model, whitening, self.unit, by_code.far_from_zero(self.moments.sums)
         if alone is None or not rows_go_by_code(batch):
             return batch_scores(batch, *fitted, alone=alone, **wanted)

@@ -12,7 +12,7 @@ from linreg_fast._core.errors import DataError
 from linreg_fast._core.labels import Codes, LabelIndex
 from linreg_fast._core.threads import Checkpoint, ordered_reduce
 from linreg_fast._core.types import Array
-from linreg_fast._native.labels.labelled import SORTED_VALUES
+from linreg_fast._native.labels.labelled import SORTED_VALUES, LabelledPass
 from linreg_fast._native.labels.sorting import sorted_rows
 from linreg_fast._sums.batch import Batch
 from linreg_fast._sums.guards import check_memory
@@ -34,8 +34,12 @@ class ByLabel:
     def merge(self, other: Self) -> Self:
         """Add the sums of later rows to these."""
         codes = self.renumber(other)
-        self.room[codes] += other.array
+        self.adding().merge_into(self.room, codes, other.array)
         return self
+
+    def adding(self) -> LabelledPass:
+        """The pass that knows how these sums add up."""
+        return LabelledPass()
 
     def renumber(self, other: Self) -> Codes:
         """Make room for the labels of ``other``, if memory allows, and give their numbers here."""

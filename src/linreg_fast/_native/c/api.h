@@ -78,6 +78,7 @@ typedef struct {
                               * outside the table, such as a label, is missing */
     const lf_column *levels; /* NULL, or an int32 per row for each effect; negative for none */
     int n_effects;
+    int lacks_levels; /* some rows have none, of any effect, and are to be dropped */
     const double *offsets; /* NULL, or for each level what is subtracted from the columns */
     ptrdiff_t offsets_pitch, offsets_low; /* from one level to the next, and to the low parts */
     int64_t n_rows;
@@ -194,6 +195,9 @@ typedef struct {
      * the residuals. That multiplies them by the cluster's own X'X. */
     const double *steps;
     ptrdiff_t steps_stride;
+    /* NULL, unless a narrow table's rows still hold their effects. Each level then has two padded
+     * rows: what it takes from (1, x), and `inverse` times that. */
+    const double *levels;
 } lf_scores;
 
 /* Rows whose outer products are summed in registers. More would no longer stay in cache. */

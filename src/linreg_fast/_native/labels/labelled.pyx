@@ -16,7 +16,8 @@ Many labels in any order then go one of two ways, by the size of their sums:
 from libc.string cimport memset
 
 from linreg_fast._native.api cimport LF_BLOCK_ROWS, LF_OK
-from linreg_fast._native.arrays cimport address, aligned
+from linreg_fast._native.arrays cimport address, aligned, doubles
+from linreg_fast._native.labels.hashing cimport prefetch
 from linreg_fast._native.table cimport copy_rows, lay_out
 from linreg_fast._native.team cimport task_size, zeros
 
@@ -85,6 +86,20 @@ cdef class LabelledPass(Job):
             self.add_part(table, codes, n_labels, 1)
             raise
         return sums
+
+    def merge_into(self, into, const int32_t[::1] codes, other):
+        """Add the sums of label k in ``other`` to those of label ``codes[k]``."""
+        self.width = other[:1].size
+        cdef double *own = doubles(into, len(into) * self.width) if len(codes) else NULL
+        cdef const double *more = doubles(other, len(codes) * self.width)
+        cdef double[::1] work = np.zeros(8 * self.width + 1)
+        cdef Py_ssize_t n = len(codes), k
+        if n and np.asarray(codes).view(np.uint32).max() >= len(into):
+            raise ValueError("the labels do not match the sums")
+        with nogil:
+            for k in range(n):
+                prefetch(own + codes[min(k + 8, n - 1)] * self.width)
+                self.add_label(own + codes[k] * self.width, more + k * self.width, &work[0])
 
     cdef int add_part(self, Table table, codes, Py_ssize_t n_labels, int n_threads) except -1:
         cdef int64_t n_rows = len(codes), task_rows = task_size(n_rows, table.width + 1)

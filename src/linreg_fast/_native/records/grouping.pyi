@@ -1,6 +1,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from linreg_fast._native.labels.labelled import LabelledPass
 from linreg_fast._native.sums import Sums
 from linreg_fast._native.table import Table
 from linreg_fast._sums.small_fits import Estimates, SmallFit
@@ -10,12 +11,11 @@ _Floats = NDArray[np.float64]
 def record_size(n_columns: int, n_by_code: int = 0) -> int: ...
 def total_count(records: _Floats) -> float: ...
 
-class Grouping:
+class Grouping(LabelledPass):
     def __init__(self, n_columns: int, n_by_code: int, n_targets: int) -> None: ...
     def records(
         self, table: Table, codes: NDArray[np.int32], n_groups: int, n_threads: int
     ) -> tuple[_Floats, _Floats]: ...
-    def merge_into(self, into: _Floats, codes: NDArray[np.int32], other: _Floats) -> None: ...
 
 def spread(by_code: NDArray[np.bool_], narrow: _Floats, wide: _Floats) -> None: ...
 def solve(

@@ -6,10 +6,9 @@ from libc.string cimport memcpy
 from linreg_fast._kernels cimport all_features
 from linreg_fast._native.api cimport (
     LF_LOG_WEIGHT, LF_N_DROPPED, LF_N_OBS, dd_add, dd_div, dd_fma, dd_neg, dd_of, lf_dd,
-    lf_group_size, lf_kernel, lf_labels, lf_record, lf_record_index, lf_record_of,
-    lf_record_scratch, lf_table,
+    lf_group_size, lf_kernel, lf_labels, lf_record, lf_record_index, lf_record_of, lf_table,
 )
-from linreg_fast._native.arrays cimport address, doubles
+from linreg_fast._native.arrays cimport address
 from linreg_fast._native.dispatch cimport active
 from linreg_fast._native.labels.labelled cimport LabelledPass
 from linreg_fast._native.sums cimport Sums
@@ -58,20 +57,6 @@ cdef class Grouping(LabelledPass):
         self.cost = 4 * table.c.n_targets * record_size(self.n_columns)
         records = self.add_up(codes, n_groups, n_threads)
         return records.reshape(n_groups, table.c.n_targets, self.size), np.maximum(self.result, 0)
-
-    def merge_into(self, double[:, :, ::1] into, const int32_t[::1] codes, other):
-        """Merge group g of ``other`` into group ``codes[g]``."""
-        cdef lf_record layout = lf_record_of(self.n_columns)
-        cdef const double *more = doubles(other, len(codes) * self.width)
-        if into.shape[1] * into.shape[2] != self.width or not (
-            0 <= np.min(codes, initial=0) and np.max(codes, initial=-1) < into.shape[0]
-        ):
-            raise ValueError("the records do not match")
-        cdef double[::1] scratch = np.zeros(lf_record_scratch(&layout))
-        cdef Py_ssize_t g
-        with nogil:
-            for g in range(codes.shape[0]):
-                self.add_label(&into[codes[g], 0, 0], more + g * self.width, &scratch[0])
 
     cdef int64_t add_rows(
         self, void *work, const lf_table *table, int64_t start, int64_t stop,

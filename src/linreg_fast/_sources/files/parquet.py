@@ -29,6 +29,7 @@ BUFFER_BYTES = 1 << 14
 
 # Parallel readers hold two chunks each, so their chunks are this many times shorter than usual.
 # Shorter ones would be slower, and save little memory, since pyarrow also holds whole pages.
+# With labels they are not shortened: each chunk then costs a merge for each of its labels.
 SHORTER = 3
 
 
@@ -138,7 +139,8 @@ class ParquetFiles(Files):
                 kinds.check(name, arrow.kind_of_type(arrow.type_of(schema.field(own[name]))), path)
             largest = footer.row_group(sizes.index(max(sizes)))
             width = len(wanted) + sum(_cell_width(largest, f.name) for f in kept.values())
-            step = chunk_rows(width * SHORTER if narrow(wanted, len(wanted)) else width)
+            short = narrow(wanted, len(wanted)) and "label" not in wanted.values()
+            step = chunk_rows(width * SHORTER if short else width)
             spans = list(_group_spans(sizes, step))
             for groups, rows in spans:
                 shared = footer if len(spans) > 1 else None

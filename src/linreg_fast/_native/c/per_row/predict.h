@@ -97,7 +97,8 @@ FUNCTION void evaluate(block *b, const lf_model *model, int target, double *out)
     for (int e = 0; model->effects && e < b->table->n_effects; e++)
         for (int r = 0; r < b->rows; r++) {
             const ptrdiff_t level = level_of(b->table, e, b->start + r);
-            lf_dd own = level < 0 ? dd_of(NAN) : model->effects[level * model->n_targets + target];
+            lf_dd own = dd_of(b->table->lacks_levels ? 0 : NAN); /* a dropped row stays finite */
+            own = level < 0 ? own : model->effects[level * model->n_targets + target];
             own = (lf_dd){sign * own.hi, sign * own.lo};
             own = e ? dd_add(own, (lf_dd){out[r], low[r]}) : own;
             out[r] = own.hi;

@@ -106,22 +106,62 @@ INLINE void add_row_scores(scorer *s, const lf_whitening *whitening, const lf_sc
     }
 }
 
-/* Add `factor` times (1, x) of each row of a narrow table to the sums at its place. The features
- * that have no column are not centred, which the caller makes up for. */
-INLINE void add_scores_by_code(const block *b, const double *factor, const destinations *to,
-                               ptrdiff_t place)
+/* The two rows of `levels` for a row's level of one effect. */
+INLINE const double *level_rows(const block *b, const double *levels, int effect, int64_t r)
+{
+    const int32_t level = level_of(b->table, effect, MIN(b->start + r, b->table->n_rows - 1));
+    return levels + 2 * lf_padded(all_features(b->table) + 1) * (ptrdiff_t)MAX(level, 0);
+}
+
+/* Add `factor` times (1, x), less its levels' parts, of each row of a narrow table to the sums at
+ * its place. The features that have no column are not centred, which the caller makes up for. */
+INLINE void add_scores_by_code(const block *b, const double *factor, const double *levels,
+                               const destinations *to, ptrdiff_t place)
 {
     const entry_list *list = &b->entries;
+    const ptrdiff_t pitch = lf_padded(all_features(b->table) + 1);
     for (int r = 0; r < b->rows; r++) {
         if (!(b->weight[r] > 0))
             continue;
-        double *total = to->of_row[r] + place + 1;
-        total[-1] += factor[r];
+        double *total = to->of_row[r] + place;
+        for (int e = 0; levels && e < b->table->n_effects; e++) {
+            const double *m = level_rows(b, levels, e, r), *later = level_rows(b, levels, e, r + 2);
+            for (ptrdiff_t j = 0; j < pitch; j += LANES) {
+                __builtin_prefetch(later + j, 0, 3);
+                __builtin_prefetch(to->of_row[r + 2] + place + j, 1, 3);
+                v_store(total + j, v_fma(v_set(-factor[r]), v_load(m + j), v_load(total + j)));
+            }
+        }
+        *total++ += factor[r];
         for (int j = 0; j < b->table->n_features; j++)
             total[feature_of(b->table, j)] += factor[r] * COLUMN(b->panel, j)[r];
         for (int e = list->start[r]; e < list->start[r + 1]; e++)
             total[list->feature[e]] += factor[r] * entry_value(b, e).hi;
     }
+}
+
+/* What turns the leverage of a narrow table's row u into that of u - m, less its levels' parts. */
+INLINE double leverage_of_levels(const block *b, const double *levels, int r)
+{
+    const ptrdiff_t pitch = lf_padded(all_features(b->table) + 1);
+    vec square = v_set(0);
+    double cross = 0;
+    for (int e = 0; e < b->table->n_effects; e++) {
+        const double *inverted = level_rows(b, levels, e, r) + pitch;
+        for (int other = 0; other <= e; other++) {
+            const double *m = level_rows(b, levels, other, r);
+            const double *later = level_rows(b, levels, other, r + 2);
+            for (ptrdiff_t j = 0; j < pitch; j += LANES) {
+                __builtin_prefetch(later + j, 0, 3);
+                __builtin_prefetch(later + pitch + j, 0, 3);
+                const vec counted = v_mul(v_set(other < e ? 2 : 1), v_load(m + j));
+                square = v_fma(counted, v_load(inverted + j), square);
+            }
+        }
+        for (int k = 1; k < count_nonzeros(b, r); k++)
+            cross += nonzero_of(b, r, k).value * inverted[nonzero_of(b, r, k).place];
+    }
+    return v_total(square) - 2 * cross + 1e-14 * fabs(cross);
 }
 
 /* Each row's fitted value under the `steps` of its cluster, times its weight. */
@@ -164,7 +204,7 @@ INLINE void add_cluster_scores(scorer *s, const lf_scores *wanted, const destina
         if (wanted->steps)
             weigh_steps(s, wanted, codes);
         if (is_narrow(b->table)) {
-            add_scores_by_code(b, s->factor, to, target * pitch);
+            add_scores_by_code(b, s->factor, wanted->levels, to, target * pitch);
             for (int r = 0; sized && r < b->rows; r++)
                 to->of_row[r][target * pitch + all_features(b->table) + 1] += s->sizes[r];
             continue;
@@ -191,6 +231,8 @@ INLINE void measure_rows(scorer *s, const lf_scores *wanted, int whitened)
     for (int r = 0; wanted->inverse && narrow && r < b->rows; r++) {
         const double leverage = look_up_leverage(b, r, wanted->inverse, &size);
         s->norms[r] = leverage + 1e-15 * size; /* so that rounding cannot make it too small */
+        if (wanted->levels)
+            s->norms[r] += leverage_of_levels(b, wanted->levels, r);
     }
     for (int r = 0; r < b->padded; r += LANES) {
         const vec weight = v_load(b->weight + r);

@@ -121,7 +121,7 @@ INLINE void subtract_offset(block *b, int effect, int j, int r, vdd offset, cons
 }
 
 /* Subtract the offsets of each row's level of one effect, and then the shift, from a block packed
- * with no shift. A row of no level is missing. */
+ * with no shift. */
 FUNCTION void subtract_offsets(block *b, int effect, int64_t start, const lf_dd *shift)
 {
     const lf_table *table = b->table;
@@ -129,17 +129,10 @@ FUNCTION void subtract_offsets(block *b, int effect, int64_t start, const lf_dd 
     const ptrdiff_t size = 8 * table->offsets_pitch, low = 8 * table->offsets_low;
     const ptrdiff_t known = MIN(table->n_rows - start, padded + OFFSETS_LOOKAHEAD);
     const char *of_row[BLOCK_ROWS + OFFSETS_LOOKAHEAD], *offsets = (const char *)table->offsets;
-    int32_t least = 0;
-    for (ptrdiff_t r = 0; r < known; r++) {
-        const int32_t level = level_of(table, effect, start + r);
-        of_row[r] = offsets + MAX(level, 0) * size;
-        least = MIN(level, least);
-    }
+    for (ptrdiff_t r = 0; r < known; r++)
+        of_row[r] = offsets + MAX(level_of(table, effect, start + r), 0) * size;
     for (ptrdiff_t r = known; r < padded + OFFSETS_LOOKAHEAD; r++)
         of_row[r] = offsets;
-    for (ptrdiff_t r = 0; least < 0 && r < rows; r++)
-        if (level_of(table, effect, start + r) < 0)
-            b->panel[r] = NAN;
     for (int j = 0; j < n; j += 4) {
         const int far = j % LINE_ROWS == 0 && low > CACHED_BYTES;
         fetch share = prefetch_share(&b->ahead, 40);
@@ -177,6 +170,9 @@ FUNCTION void pack(block *b, int64_t start, const lf_dd *shift)
         list_entries(b, early_shift);
     for (int effect = 0; b->table->offsets && effect < b->table->n_effects; effect++)
         subtract_offsets(b, effect, start, effect + 1 == b->table->n_effects ? shift : NULL);
+    if (b->table->lacks_levels)
+        for (int r = 0; r < b->rows; r++)
+            b->panel[r] = level_of(b->table, 0, start + r) < 0 ? NAN : b->panel[r];
     if (b->table->residuals.count)
         fill_residuals(b, shift);
     if (b->table->absent)
