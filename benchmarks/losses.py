@@ -8,12 +8,14 @@ PREFIXES = {
     "flights": "Flights as an array, ",
     "categories": "Flights, ",
     "panels": "Absorbing ",
+    "labels": "With labels: ",
     "sources": "Fitting ",
 }
 
 
 def line(work, ours, peers):
-    ahead = [f"{multiple(ours / t)} × {name}" for name, t in peers.items() if t < ours]
+    others = {name: t for name, t in peers.items() if not name.startswith("our ")}
+    ahead = [f"{multiple(ours / t)} × {name}" for name, t in others.items() if t < ours]
     return [f"- {work}: {', '.join(ahead)}."] if ahead else []
 
 

@@ -157,7 +157,7 @@ def threads(results, chart):
     yield (
         "The serial share is of a fit on one thread: Python, the sample, the checks, the solve and "
         "the longest chain of merges. The speed-ups are projections from it, which hold only while "
-        "memory keeps up. [Threads](threads.md) has measurements on 16 cores."
+        "memory keeps up. [Threads](threads.md) has figures for 16 cores."
     )
     shares = {
         label: results.facts["threads", label]["serial"] for label in results.times["threads"]
@@ -198,6 +198,22 @@ def panels(results, _):
     )
     headings = "× within-py", "× pyfixest", "larger: × the time", "its MB"
     yield table(["effects", "ms", "MB", *headings], rows)
+
+
+def labels(results, _):
+    rows = [
+        [label, ms(times[OURS]), name, ms(theirs), f"{theirs / times[OURS]:.2f}"]
+        for label, times in results.times["labels"].items()
+        for name, theirs in times.items()
+        if name != OURS
+    ]
+    yield "## Fits with labels"
+    yield (
+        "The whole call from a pandas frame of about 1e6 rows, standard errors included. The "
+        "panels are those above. Where no peer comes near, the call is set against a simpler one of "
+        "our own. The model of the cells has a coefficient for each."
+    )
+    yield table(["work", "ms", "against", "its ms", "ratio"], rows)
 
 
 def scaling(results, _):
@@ -242,6 +258,7 @@ SECTIONS = [
     ("threads", threads),
     ("models", models),
     ("panels", panels),
+    ("labels", labels),
     ("scaling", scaling),
     ("sources", sources),
     ("import", importing),

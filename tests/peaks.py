@@ -4,7 +4,7 @@ import tracemalloc
 
 
 def peak_bytes(call):
-    """The kernels allocate nothing themselves, so tracemalloc sees all that a fit takes."""
+    """The kernels get their memory from Python, so tracemalloc sees all that a fit takes."""
     tracemalloc.start()
     try:
         call()

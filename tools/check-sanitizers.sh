@@ -8,11 +8,11 @@ export CC=gcc LDFLAGS=-fsanitize=address,undefined,float-cast-overflow
 LINREG_FAST_CFLAGS="$LDFLAGS -fno-sanitize-recover=all -O1 -g1" build_copy
 
 [ $# -gt 0 ] || set -- \
-    tests/passes/test_{kernels,by_code,dependent,many_targets,team}.py tests/sources/test_sparse.py \
-    tests/many tests/effects tests/core/test_labels.py tests/solvers/test_instruments.py \
-    tests/solvers/test_inference.py tests/solvers/test_wide.py tests/test_fit.py \
-    tests/promises/test_accuracy.py tests/results/test_serving.py tests/core/test_texts.py \
-    tests/solvers/test_few_clusters.py
+    tests/passes/test_{kernels,by_code,dependent,many_targets,team,labelled}.py \
+    tests/sources/test_sparse.py tests/many tests/effects tests/core/test_labels.py \
+    tests/solvers/test_instruments.py tests/solvers/test_inference.py tests/solvers/test_wide.py \
+    tests/test_fit.py tests/promises/test_accuracy.py tests/results/test_serving.py \
+    tests/core/test_texts.py tests/solvers/test_few_clusters.py
 # Python is not instrumented, so the runtime is preloaded, with the C++ library whose exceptions
 # it intercepts. Python frees little at exit, which would count as leaks. A report goes straight
 # to the stderr descriptor, so pytest must not capture that.

@@ -4,8 +4,8 @@
 """
 
 from cpython.exc cimport PyErr_CheckSignals
+from cpython.mem cimport PyMem_RawFree, PyMem_RawMalloc
 from libc.math cimport INFINITY
-from libc.stdlib cimport free, malloc
 from libc.string cimport memset
 
 from linreg_fast._native.api cimport LF_BLOCK_ROWS, LF_OK, LF_PRODUCTS_PER_POLL, dd_of
@@ -89,8 +89,8 @@ cdef class Job:
         with nogil:
             lf_run_team(team)
             for k in range(team.n_tasks):
-                free(self.work[k])
-                free(self.results[k] if k else NULL)
+                PyMem_RawFree(self.work[k])
+                PyMem_RawFree(self.results[k] if k else NULL)
                 self.work[k] = self.results[k] = NULL
         if self.errors:
             raise self.errors.pop()
@@ -104,7 +104,7 @@ cdef class Job:
         cdef Py_ssize_t size = self.n_sums + self.n_maxima, j
         cdef double *result
         if size and task:
-            self.results[task] = malloc(8 * size + 64)
+            self.results[task] = PyMem_RawMalloc(8 * size + 64)
             if not self.results[task]:
                 return NO_MEMORY
             result = <double *>memset(aligned(self.results[task]), 0, 8 * size)
@@ -140,7 +140,7 @@ cdef class Job:
 cdef int run_task(void *job, lf_member *member, int task) noexcept nogil:
     cdef void **work = &(<Job>job).work[member.number]
     if not work[0]:
-        work[0] = malloc((<Job>job).work_bytes + 64)
+        work[0] = PyMem_RawMalloc((<Job>job).work_bytes + 64)
     cdef int64_t *fault = &(<Job>job).faults[task]
     fault[0] = (<Job>job).run_task(member, task, aligned(work[0])) if work[0] else NO_MEMORY
     return fault[0] == LF_OK
@@ -148,7 +148,7 @@ cdef int run_task(void *job, lf_member *member, int task) noexcept nogil:
 
 cdef void merge_results(void *job, lf_member *member, int into, int other) noexcept nogil:
     (<Job>job).merge(into, other, aligned((<Job>job).work[member.number]))
-    free((<Job>job).results[other])
+    PyMem_RawFree((<Job>job).results[other])
     (<Job>job).results[other] = NULL
 
 
