@@ -95,3 +95,26 @@ def test_a_trend_among_the_leads_and_lags_is_still_aliased_last(panel):
     panel["since"] = panel["t"] - 1 - panel["id"] % 3
     fit = lf.ols("y ~ i(since, ref=-1) | id + t", data=panel)
     assert np.isnan(fit.bse).tolist() == [False] * 5 + [True]
+
+
+@pytest.mark.parametrize("effects", ["u", "u + t", "t + u"])
+@pytest.mark.parametrize("term", ["C(c)", "C(c % 40) + only", "C(c % 40) + I(only + 5.1)"])
+@pytest.mark.parametrize("weights", [None, "w"])
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("route", ["as columns", "by code"])
+def test_a_column_that_only_singletons_vary_is_aliased(
+    effects, term, weights, seed, route, request
+):
+    if route == "by code":
+        request.getfixturevalue("by_code")
+    rng, row = np.random.default_rng(seed), np.arange(4001)
+    rows = {"y": rng.normal(size=4001), "w": rng.random(4001) + 0.5, "u": row // 4, "t": row % 3}
+    rows |= {"c": np.append(rng.integers(0, 40, 4000), 40), "only": (row == 4000) * 0.7}
+    options = {"weights": weights, "cluster": "u"}
+    with pytest.warns(lf.AliasedWarning):
+        fit = lf.ols(f"y ~ {term} | {effects}", data=rows, **options)
+    without = {name: column[:-1] for name, column in rows.items()}
+    expected = lf.ols(f"y ~ C(c) | {effects}", data=without, **options)
+    assert (fit.aliased, fit.params[-1]) == ([fit.names[-1]], 0)
+    assert fit.df_resid == expected.df_resid
+    assert_allclose([fit.params[:-1], fit.bse[:-1]], [expected.params, expected.bse], 1e-9)

@@ -10,7 +10,7 @@ from linreg_fast._native.labels import links
 from linreg_fast._native.labels.totals import padded, spread
 from linreg_fast._native.sums import Sums
 from linreg_fast._sums.cells import Cells
-from linreg_fast._sums.effect_sums import EffectSums
+from linreg_fast._sums.effect_sums import NO_SPREAD, EffectSums
 from linreg_fast._sums.moments import ROUNDED_SQUARES, Moments
 
 # The singletons are subtracted from the sums of all rows. If their squares are this many times the
@@ -47,8 +47,11 @@ class Singletons:
         means, weights = first.means(n_threads), first.weights
         if not (cells and len(self.cells)):
             # Such a row is its level's mean, and has no part in the products within levels.
-            moments = sums.with_spread(spread(means, weights * self.kept[0], p, q, n_threads))
+            between = spread(means, weights * self.kept[0], p, q, n_threads)
+            varies, moments = _varies(between), sums.with_spread(between)
             _uncount(moments, weights[0, first.count == 1])
+            peak = np.maximum(-moments.sums.minimum, moments.sums.maximum)
+            _find_constants(moments, varies, first.weights[0].sum() * (NO_SPREAD * peak) ** 2)
             return moments, moments
         own = cells.take(self.cells)
         rows = np.hstack([means, padded(self._rows(sums, own), means.shape[2])])
@@ -58,7 +61,9 @@ class Singletons:
         _uncount(moments, own.all_weights[0])
         whole, apart = sums.overall(n_threads), np.ones(len(self.kept[0]), bool)
         apart[own.codes[0]] = False
-        _check_not_outweighed(moments, whole, spread(means, weights * apart, 0, q, n_threads))
+        between = spread(means, weights * apart, 0, q, n_threads)
+        _check_not_outweighed(moments, whole, between)
+        _find_constants(moments, _varies(between), ROUNDED_SQUARES * whole.squares)
         return moments, whole
 
     def _rows(self, sums: EffectSums, own: Cells) -> Floats:
@@ -78,11 +83,22 @@ def _uncount(moments: Moments, weights: Floats) -> None:
     sums.zero_products(sums.squares < 0)
 
 
+def _varies(sums: Sums) -> Array:
+    return sums.squares > ROUNDED_SQUARES * sums.raw_squares
+
+
+def _find_constants(others: Moments, varies: Array, rounding: Floats) -> None:
+    """A column that only singletons made vary still has their range, and their ``rounding``."""
+    sums = others.sums
+    flat = ~varies & (sums.squares < rounding)
+    sums.zero_products(flat)
+    sums.minimum[flat] = sums.maximum[flat] = sums.mean[flat]
+
+
 def _check_not_outweighed(others: Moments, whole: Moments, between: Sums) -> None:
     """``between`` is the spread of the levels that have no singleton, which none can hide."""
-    varies = between.squares > ROUNDED_SQUARES * between.raw_squares
-    lost = varies & (whole.squares > MOST_OUTWEIGHED * np.maximum(others.squares, between.squares))
-    for j in np.flatnonzero(lost):
+    lost = whole.squares > MOST_OUTWEIGHED * np.maximum(others.squares, between.squares)
+    for j in np.flatnonzero(lost & _varies(between)):
         low, high = whole.sums.minimum[j], whole.sums.maximum[j]
         raise DataError(
             f"column {whole.schema.columns[j]!r} ({low:.3g} to {high:.3g}) is so large in a row "
