@@ -51,6 +51,10 @@ def _levels(levels: Any, label: str, chosen: Array | None) -> Column:
     levels = levels if chosen is None else levels[chosen]
     if levels.inferred_type in ("datetime", "datetime64"):
         return to_column(levels.to_series(), "label", label)
+    if levels.inferred_type == "string" and getattr(levels.dtype, "storage", "") == "pyarrow":
+        from linreg_fast._sources.frames import arrow  # so that the texts stay bytes
+
+        return arrow.to_column(levels.array.__arrow_array__(), "label", label)
     return levels.to_numpy()
 
 
