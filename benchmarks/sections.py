@@ -210,8 +210,8 @@ def labels(results, _):
     yield "## Fits with labels"
     yield (
         "The whole call from a pandas frame of about 1e6 rows, standard errors included. The "
-        "panels are those above. Where no peer comes near, the call is set against a simpler one of "
-        "our own. The model of the cells has a coefficient for each."
+        "panels are those above. Where no peer comes near, the call is set against a simpler one "
+        "of our own. The model of the cells has a coefficient for each."
     )
     yield table(["work", "ms", "against", "its ms", "ratio"], rows)
 

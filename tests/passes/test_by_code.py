@@ -11,6 +11,7 @@ import exact
 import linreg_fast as lf
 from linreg_fast import _kernels
 from linreg_fast._native import scoring
+from linreg_fast._sources.formula import design, products
 from peaks import peak_bytes
 
 FORMULAS = [
@@ -324,3 +325,42 @@ def test_diagnostics_of_an_effect_alone_are_those_of_its_dummies():
     absorbed, plain = (lf.ols(f, data=table(), diagnostics=True) for f in ("y ~ 1 | g", "y ~ g"))
     assert absorbed.diagnostics.kurtosis == pytest.approx(plain.diagnostics.kurtosis)
     assert np.isnan(absorbed.diagnostics.breusch_pagan_pvalue)
+
+
+@pytest.mark.parametrize(
+    "terms", ["a * b * c", "a * b + c + x", "0 + b:a + c", "C(often) * a + b"], ids=str
+)
+@pytest.mark.parametrize("weights", [None, "w", "skewed"])
+@pytest.mark.parametrize("cov_type", ["HC1", "HC3"])
+@pytest.mark.usefixtures("kernel", "by_code")
+def test_terms_that_share_their_cells_give_the_same(terms, weights, cov_type, monkeypatch):
+    """With gaps, offsets, a crowded level, two targets, and a cell of one row."""
+    rng, n_rows = np.random.default_rng(0), 9000
+    rows = {name: rng.integers(0, k, n_rows) for name, k in [("a", 3), ("b", 4), ("c", 2)]}
+    rows["c"][(rows["a"] == 2) & (rows["b"] == 3)] = 0
+    rows["a"][1], rows["b"][1], rows["c"][1] = 2, 3, 1
+    y, z, x = rng.normal([1e9, 0, 1e6], size=(n_rows, 3)).T
+    rows = {name: np.array(list("pqrs"), object)[codes] for name, codes in rows.items()}
+    rows["b"][::97], y[::89], z[::89] = None, np.nan, np.nan
+    rows |= {"y": y, "z": z, "x": x, "often": rng.random(n_rows) < 0.9, "w": rng.random(n_rows)}
+    rows["skewed"] = np.where(rows["a"] == "q", 1e7, 1)
+    options = {"weights": weights, "cov_type": cov_type, "missing": "drop", "diagnostics": True}
+    found = []
+    for most in (0, 1024):
+        monkeypatch.setattr(products, "FEW_CELLS", most)
+        monkeypatch.setattr(design, "terms_of", products.terms_of.__wrapped__)
+        fit = lf.ols(f"y + z ~ {terms}", data=rows, **options)
+        cooks = fit.diagnostics.breusch_pagan
+        found.append([fit.params, fit.bse, fit.ssr, fit.predict(rows, missing="drop"), cooks])
+    for apart, shared in zip(*found, strict=True):
+        assert_allclose(shared, apart, 1e-8)
+
+
+def test_few_cells_are_summed_with_one_entry_for_each_row(monkeypatch):
+    rng, widths, project = np.random.default_rng(0), [], scoring.project
+    rows = {name: rng.integers(0, 4, 50_000) for name in "abc"}
+    monkeypatch.setattr(
+        scoring, "project", lambda *a: widths.append(a[3].coef.shape[2]) or project(*a)
+    )
+    lf.ols("y ~ C(a) * C(b) * C(c)", data={**rows, "y": rng.normal(size=50_000)}, cov_type="HC1")
+    assert set(widths) == {1 + 5**3}

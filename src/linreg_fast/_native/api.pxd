@@ -30,12 +30,15 @@ cdef extern from "api.h" nogil:
     ctypedef struct lf_entries:
         const lf_column *columns
         int n_terms
+        const int32_t *of_cell
+        bint by_cell
         lf_column features
         lf_column values
         int most
         bint valued
         bint valued_by_code
         bint any_spread
+        const uint8_t *spreads
         int n_features
         const int32_t *column_of
         const int32_t *feature_of
@@ -217,7 +220,7 @@ cdef extern from "api.h" nogil:
 
     ctypedef struct lf_entry_sums:
         const double *shift
-        ptrdiff_t pitch, cells, low
+        ptrdiff_t pitch, cells, low, by_cell
 
     ctypedef struct lf_poll:
         int (*should_stop)(void *) noexcept nogil

@@ -36,7 +36,11 @@ def sums_with_entries(Table table not None, Sums of_columns not None, int n_thre
         raise ValueError("the sums do not match the table")
     shift, job.table, job.of_columns = of_columns.mean, table, of_columns
     job.c.shift, job.c.pitch = doubles(shift, len(shift)), lf_padded(len(shift) + 1)
-    job.c.cells, job.c.low = p * job.c.pitch, p * job.c.pitch + lf_padded(p * p + p + 1)
+    job.c.cells = p * job.c.pitch
+    job.c.low = job.c.by_cell = job.c.cells + lf_padded(p * p + p + 1)
+    if table.entries.of_cell is not None:
+        job.table, most = table.by_cell(), 2
+        job.c.low += job.table.c.entries.n_features * job.c.pitch
     job.exact, job.n_sums, job.n_maxima = True, 2 * job.c.low, 2 * p
     job.cost = most * (CELL_PRODUCTS * most // 2 + 4 * job.c.pitch)
     job.work_bytes = job.kernel.rows_bytes(&table.c)
@@ -47,6 +51,8 @@ def sums_with_entries(Table table not None, Sums of_columns not None, int n_thre
     if sums.c.counts.n_obs:
         positions = np.concatenate([table.features, np.arange(p, q, dtype=np.int32)])
         job.found = doubles(job.result, len(job.result))
+        if job.table is not table:
+            job.spread_cells(table.entries.of_cell, p)
         job.centre_cells(sums)
         job.place_columns(sums, positions)
         sums.columns[:, positions] = of_columns.columns
@@ -59,7 +65,7 @@ cdef class EntrySums(Job):
     cdef lf_entry_sums c
     cdef Table table
     cdef Sums of_columns
-    cdef const double *found
+    cdef double *found
 
     cdef int64_t step(self, void *work, int64_t start, int64_t stop, double *result) noexcept nogil:
         return self.kernel.add_entries(work, &self.table.c, start, stop, &self.c, result)
@@ -67,6 +73,24 @@ cdef class EntrySums(Job):
     cdef lf_dd total(self, Py_ssize_t feature, Py_ssize_t k) noexcept nogil:
         cdef const double *totals = self.found + feature * self.c.pitch
         return lf_dd(totals[k], totals[self.c.low + k])
+
+    cdef void spread_cells(self, const int32_t[:, ::1] of_cell, Py_ssize_t p) noexcept:
+        """Add each cell's totals to those of its features, and its weight to their products."""
+        cdef const int32_t *column_of = self.table.c.entries.column_of
+        cdef Py_ssize_t pitch = self.c.pitch, low = self.c.low, cell, t, other, i, j
+        cdef const double *own = self.found + self.c.by_cell + self.table.c.n_features * pitch
+        for cell in range(of_cell.shape[0]):
+            for t in range(of_cell.shape[1] if own[0] else 0):
+                for other in range(t, of_cell.shape[1]):
+                    i, j = of_cell[cell, t], of_cell[cell, other]
+                    if column_of[i] == column_of[j] == -1:
+                        to = self.found + (
+                            i * pitch if i == j else self.c.cells + min(i, j) * p + max(i, j)
+                        )
+                        self.kernel.dd_axpy(
+                            pitch if i == j else 1, dd_of(1), own, own + low, to, to + low
+                        )
+            own += pitch
 
     cdef void centre_cells(self, Sums sums) noexcept:
         """Give the entries' features their means, ranges and centred products with each other."""

@@ -22,7 +22,9 @@ cdef class Entries:
 
     cdef readonly list by_row, stored
     cdef readonly int most  # in one row
+    cdef readonly object of_cell
     # For each feature:
+    cdef readonly object term_of  # or -1
     cdef readonly object fills  # whether its values are entries
     cdef readonly object valued  # whether any of them is not 1
     cdef readonly object share  # the share of the rows that have one
@@ -32,6 +34,7 @@ cdef class Entries:
     def __init__(self, fills):
         self.by_row, self.stored, self.fills, self.need_columns = [], [], fills, ~fills
         self.valued, self.share = np.zeros(len(fills), bool), np.zeros(len(fills))
+        self.term_of = np.full(len(fills), -1)
 
     @property
     def per_row(self):
@@ -39,29 +42,37 @@ cdef class Entries:
         return int(self.share.sum() + np.count_nonzero(~self.fills)) + 1
 
 
-def of_terms(terms, Py_ssize_t n_features):
+def of_terms(terms, Py_ssize_t n_features, cells=None):
     """From a formula's terms. Each is its features, each row's one of them, and the rows' values.
 
-    A row's feature is negative if it has none, and the values are None if all are 1.
+    A row's feature is -1 if it has none, and the values are None if all are 1.
     A value may be NaN only in a row that the table marks as absent.
+    Given the rows' ``cells``, from -1 on, the terms have no values, and a feature for each cell.
     """
     fills = np.zeros(n_features, bool)
     fills[np.concatenate([features for features, _, _ in terms])] = True
     cdef Entries entries = Entries(fills)
-    for features, of_rows, values in terms:
-        if of_rows.dtype != np.int32:
-            raise ValueError("the rows' features must be int32")
-        if of_rows.max(initial=-1) >= n_features:
-            raise ValueError("an entry lies beyond the last column")
-        sample = of_rows[:: SAMPLE_STEP if len(of_rows) > 256 * SAMPLE_STEP else 1]
-        entries.share += _counts(sample, n_features) / max(len(sample), 1)
-        ones = np.broadcast_to(True, len(of_rows))
-        entries.by_row += [of_rows, ones if values is None else values]
+    n_rows = len(terms[0][1] if cells is None else cells)
+    sample = slice(None, None, SAMPLE_STEP if n_rows > 256 * SAMPLE_STEP else 1)
+    ones, entries.most = np.broadcast_to(True, n_rows), len(terms)
+    for t, (features, codes, values) in enumerate(terms):
+        entries.by_row += [_checked(codes, n_features), ones if values is None else values]
+        sampled = codes[sample] if cells is None else codes[cells[sample] + 1]
+        entries.share += _counts(sampled, n_features) / max(len(sampled), 1)
+        entries.term_of[features] = t
         if values is not None:
             entries.valued[features] = True
             entries.need_columns[features] = values.dtype.kind == "f" and np.isinf(values).any()
-    entries.most = len(terms)
+    if cells is not None:
+        entries.of_cell = np.column_stack(entries.by_row[::2])
+        entries.by_row = [_checked(cells, len(entries.of_cell) - 1), ones]
     return entries
+
+
+def _checked(codes, Py_ssize_t count):
+    if codes.dtype != np.int32 or codes.min(initial=0) < -1 or codes.max(initial=-1) >= count:
+        raise ValueError("an entry lies outside the columns")
+    return codes
 
 
 def of_sparse_rows(starts, features, values, Py_ssize_t n_features):

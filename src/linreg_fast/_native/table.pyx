@@ -7,7 +7,7 @@ in them. Every pass can read such a table. Those that suit many features read it
 """
 
 from cpython.buffer cimport PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
-from libc.stdint cimport int32_t, int64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t
 from libc.string cimport memcpy, memset
 
 from linreg_fast._native cimport api
@@ -279,10 +279,13 @@ cdef class Table:
 
     cdef void choose_columns(self, features) except *:
         """Note that the columns are those of these features, and what follows for the entries."""
-        column_of = np.full(self.c.entries.n_features, -1, np.int32)
-        column_of[features] = np.arange(len(features))
-        self.owners.append(column_of)
-        self.c.entries.column_of = <const int32_t *>layout_of(column_of).data
+        with_none = np.full(self.c.entries.n_features + 1, -1, np.int32)
+        column_of, spreads = with_none[1:], np.zeros(self.c.entries.most + 1, bool)
+        with_none[0], column_of[features] = -2, np.arange(len(features))
+        spreads[self.entries.term_of[features]] = True
+        self.owners += [with_none, spreads]
+        self.c.entries.column_of = <const int32_t *>address(with_none) + 1
+        self.c.entries.spreads = <const uint8_t *>address(spreads)
         self.c.entries.any_spread = self.entries.fills[features].any()
         self.c.entries.valued_by_code = self.entries.valued[column_of < 0].any()
 
@@ -441,6 +444,8 @@ cdef class Table:
             view.c.entries.features, view.c.entries.values = stored[0], stored[1]
         else:
             view.c.entries.n_terms = len(entries.by_row) // 2
+        if entries.of_cell is not None:
+            view.c.entries.of_cell = <const int32_t *>address(entries.of_cell)
         view.c.entries.most, view.c.entries.valued = entries.most, entries.valued.any()
         view.c.entries.n_features = self.c.n_features
         view.choose_columns(np.arange(self.c.n_features))
@@ -471,6 +476,17 @@ cdef class Table:
         find_runs(columns, view.n_columns)
         view.c.columns, view.c.entries.feature_of = columns, &features[0]
         view.choose_columns(view.features)
+        return view
+
+    def by_cell(self):
+        """A view of a narrow table. Its features are the columns, and a dummy for each cell."""
+        if self.features is None or self.entries.of_cell is None:
+            raise ValueError("the table has no cells")
+        cdef Table view = self.view()
+        view.features = np.arange(self.c.n_features, dtype=np.int32)
+        view.c.entries.feature_of = <const int32_t *>address(view.features)
+        view.c.entries.by_cell = True
+        view.c.entries.n_features = self.c.n_features + len(self.entries.of_cell)
         return view
 
     def with_levels(self, levels, Py_ssize_t n_levels, offsets=None):

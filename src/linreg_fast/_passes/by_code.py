@@ -37,7 +37,7 @@ def pays(table: Table, exact: bool) -> bool:
         return False
     columns = table.entries.need_columns | crowded(table)
     p, d = table.n_features, np.count_nonzero(columns) + table.n_targets
-    k = table.entries.share[~columns].sum()
+    k = table.entries.share[~columns].sum() if table.entries.of_cell is None else 1
     cell = CELL_COST if table.weighted or table.entries.valued[~columns].any() else COUNT_COST
     by_code = EXACT_COST * d * d / 2 + TOTAL_COST * k * (d + 8) + cell * k * k / 2
     return bool(by_code < (EXACT_COST if exact else 1) * p * p / 2 + PACKING_COST * p)

@@ -1,14 +1,19 @@
 """The rows as a fitted model sees them: residuals, and features made orthonormal."""
 
-from dataclasses import dataclass
+import functools
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 from scipy.linalg import lapack
 
+from linreg_fast._core.threads import QUIET_COLUMNS, quiet_product
 from linreg_fast._core.types import Array, Floats
-from linreg_fast._native import scoring
+from linreg_fast._native import arithmetic, scoring
+from linreg_fast._native.table import Table
 from linreg_fast._sums.batch import PIECE_VALUES, Batch
 from linreg_fast._sums.model import Linear, Whitening
+from linreg_fast._sums.moments import symmetric
 
 # A leverage is taken as looked up if its terms are at most this many times its gap to 1.
 MAX_CANCELLATION = 1e4
@@ -55,22 +60,51 @@ class Leverages:
     whitening: Whitening
     far: Array  # the features that are centred, and so need columns
     inverse: Floats
+    by_cell: dict[bytes, Any] = field(default_factory=dict)  # what `_of_cells` gave
 
     @classmethod
     def of(cls, whitening: Whitening, far: Array) -> "Leverages":
         to_z = whitening.from_partly_centred(far)
+        if len(to_z) <= QUIET_COLUMNS:
+            return cls(whitening, far, np.triu(quiet_product(to_z.T, to_z)))
         return cls(whitening, far, lapack.dlauum(to_z, lower=1, overwrite_c=1)[0].T)
 
     def project(self, batch: Batch, start: int, stop: int, model: Linear) -> Projection:
         """The projection of a table that goes by code. It has no z."""
         table, centring = batch.table, self.whitening.centring_only(self.far)
-        found = scoring.project(table.narrow(self.far), start, stop, model, centring, self.inverse)
+        narrow, own, size = table.narrow(self.far), (model, centring, self.inverse), 0.0
+        if table.entries and (of_cell := table.entries.of_cell) is not None:
+            key = b"".join([part.tobytes() for part in (of_cell, narrow.features, model.coef)])
+            if key not in self.by_cell:
+                self.by_cell[key] = _of_cells(narrow, of_cell, *own)
+            narrow, (own, size) = narrow.by_cell(), self.by_cell[key]
+        found = scoring.project(narrow, start, stop, *own)
         values, leverage, weight = found[-2 - model.n_targets : -2], found[-2], found[-1]
         rows = Projection(found[:0], values, leverage, weight, table.frequency)
         slack = 1 - rows.precision * leverage
-        doubtful = np.flatnonzero(rows.precision * found[0] > MAX_CANCELLATION * slack)
+        doubtful = np.flatnonzero(rows.precision * (found[0] + size) > MAX_CANCELLATION * slack)
         step = PIECE_VALUES // len(self.far) + 64
-        for own in (doubtful[first : first + step] for first in range(0, len(doubtful), step)):
-            some = table.take(start + own)
-            leverage[own] = scoring.project(some, 0, len(own), model, self.whitening)[-2]
+        for some in (doubtful[first : first + step] for first in range(0, len(doubtful), step)):
+            taken = table.take(start + some)
+            leverage[some] = scoring.project(taken, 0, len(some), model, self.whitening)[-2]
         return rows
+
+
+def _of_cells(
+    narrow: Table, of_cell: Array, model: Linear, centring: Whitening, inverse: Floats
+) -> tuple[tuple[Linear, Whitening, Floats], float]:
+    """The same for ``narrow.by_cell()``, and a bound on the terms that a cell's leverage sums."""
+    columns, p, n_cells = narrow.features, len(inverse) - 1, len(of_cell)
+    head, n = np.append(0, columns + 1), len(columns) + n_cells
+    places = np.where((of_cell < 0) | np.isin(of_cell, columns), p, of_cell) + 1  # p + 1 is zero
+    whole, joined = np.pad(symmetric(inverse), (0, 1)), np.zeros((n + 1, n + 1))
+    joined[: len(head)] = np.hstack([whole[head][:, head], whole[head][:, places].sum(axis=2)])
+    within = whole[places[:, :, None], places[:, None]].sum(axis=(1, 2))
+    np.fill_diagonal(joined[len(head) :, len(head) :], within)
+    coef = np.pad(model.coef, [(0, 0), (0, 0), (1, 1)])
+    summed = functools.reduce(arithmetic.add, (coef[:, :, own] for own in places.T))
+    coef = np.concatenate([coef[:, :, columns + 1], summed], axis=2)
+    mean = np.pad(centring.mean[:, columns], [(0, 0), (0, n_cells)])
+    coordinates = Whitening(np.zeros((n, n)), np.ascontiguousarray(mean), np.zeros(n), 0)
+    size = whole.diagonal()[places].sum(axis=1).max() * (len(head) + places.shape[1])
+    return (replace(model, coef=np.ascontiguousarray(coef)), coordinates, joined), float(size)

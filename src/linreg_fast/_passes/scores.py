@@ -10,6 +10,7 @@ from typing import Any, Self
 import numpy as np
 
 from linreg_fast._core.labels import Codes, LabelIndex
+from linreg_fast._core.threads import SMALL_PRODUCT, quiet_product
 from linreg_fast._core.types import Array, Floats
 from linreg_fast._native import arithmetic
 from linreg_fast._native.scoring import Scorer, cluster_width
@@ -20,9 +21,6 @@ from linreg_fast._sums.batch import PIECE_VALUES, Batch
 from linreg_fast._sums.by_label import ByLabel
 from linreg_fast._sums.guards import check_memory
 from linreg_fast._sums.model import Linear, Whitening
-
-# A product of this size takes less time than BLAS needs to wake its threads, so it does not.
-SMALL_PRODUCT = 1 << 17
 
 # Effects are taken out of scores in float64 if their squares are at most this many times the rest.
 MAX_BETWEEN = 1e4
@@ -163,9 +161,10 @@ class CodedLevels:
         between = np.einsum("g,gj,gj->j", weights, means, means)
         if (between > MAX_BETWEEN * squares[:p])[whitening.kept].any():
             return None
-        rows = np.zeros((len(means), 2, p // 8 * 8 + 8))
+        rows, matrix = np.zeros((len(means), 2, p // 8 * 8 + 8)), whitening.matrix
         rows[:, 0, 1 : p + 1] = means
-        rows[:, 1, 1 : p + 1] = means @ (whitening.matrix.T @ whitening.matrix)
+        rows[:, 1, 1 : p + 1] = quiet_product(means, quiet_product(matrix.T, matrix))
+        rows[:, 1, 0] = np.einsum("gj,gj->g", rows[:, 0], rows[:, 1])
         effects = arithmetic.intercepts(absorbed.means, model.coef)
         return cls(Linear(model.coef, model.intercept, effects), rows)
 

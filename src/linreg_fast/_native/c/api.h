@@ -52,13 +52,18 @@ typedef struct {
      * the table has no entries. */
     const lf_column *columns;
     int n_terms; /* 0 for a sparse matrix */
+    /* Terms of dummies may share one column instead: the row's cell, from -1 on. This then has each
+     * cell's feature of each of the `most` terms. With `by_cell`, the cell is the only entry. */
+    const int32_t *of_cell;
+    int by_cell;
     lf_column features, values;
     int most;                  /* entries in one row */
     int valued;                /* not all values are 1 */
     int valued_by_code;        /* nor are those of the entries that have no column */
     int any_spread;            /* some entries have a column */
+    const uint8_t *spreads;    /* for each term, whether some of its entries have one */
     int n_features;            /* with a column or without */
-    const int32_t *column_of;  /* for each feature; -1 if it has none */
+    const int32_t *column_of;  /* for each feature; -1 if it has none. For no feature, it is -2. */
     const int32_t *feature_of; /* for each column of a narrow table; NULL in any other */
 } lf_entries;
 
@@ -196,7 +201,7 @@ typedef struct {
     const double *steps;
     ptrdiff_t steps_stride;
     /* NULL, unless a narrow table's rows still hold their effects. Each level then has two padded
-     * rows: what it takes from (1, x), and `inverse` times that. */
+     * rows: what it takes from (1, x), and `inverse` times that, led by their product. */
     const double *levels;
 } lf_scores;
 
@@ -279,6 +284,7 @@ typedef struct {
 typedef struct {
     const double *shift; /* of each column */
     ptrdiff_t pitch, cells, low;
+    ptrdiff_t by_cell; /* where a table that goes by cell has its totals, which are all it sums */
 } lf_entry_sums;
 
 /* Asked now and then whether to give up. */

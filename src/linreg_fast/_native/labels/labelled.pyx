@@ -115,9 +115,10 @@ cdef class LabelledPass(Job):
         spare, longest = zeros((n_spares, self.width), n_threads), max(np.diff(borders).max(), 1)
         self.spare, self.borders = <double *>address(spare), borders
         self.run((len(borders) - 1) * longest, longest, n_threads)
-        cdef Joining job = Joining()
-        job.of, job.work_bytes = self, self.kernel_bytes
+        cdef Joining job
         if n_spares:
+            job = Joining()
+            job.of, job.work_bytes = self, self.kernel_bytes
             values = n_spares * (self.width + self.spare_rows) // n_labels
             job.run(n_labels, task_size(n_labels, values, 1, 1), n_threads)
         return 0

@@ -201,10 +201,13 @@ def present(const any_code[:] codes, Py_ssize_t count):
     """Which of the numbers below ``count`` are among the codes."""
     result = np.zeros(count + 1, bool)
     cdef uint8_t[::1] found = result.view(np.uint8)
-    cdef Py_ssize_t r
-    with nogil:
-        for r in range(codes.shape[0]):
-            found[min(<size_t>codes[r], <size_t>count)] = True
+    cdef Py_ssize_t start = 0, stop, r
+    while start < codes.shape[0] and not result[:count].all():
+        stop = min(8 * start + 64 * count + 1024, codes.shape[0])
+        with nogil:
+            for r in range(start, stop):
+                found[min(<size_t>codes[r], <size_t>count)] = True
+        start = stop
     return result[:count]
 
 

@@ -21,6 +21,9 @@ from linreg_fast._native.labels import numbering
 # The bytes behind every column of zeros: enough for one value of any dtype.
 ZERO = bytes(16)
 
+# Terms of dummies share one code for each row if their levels have at most so many combinations.
+FEW_CELLS = 1024
+
 
 @dataclass(frozen=True, eq=False)
 class TermColumns:
@@ -29,7 +32,8 @@ class TermColumns:
     categories: tuple[str, ...]
     numbers: Product
     features: Array  # the columns' positions
-    by_cell: Array  # the position for each combination of levels; -1 if it has no column
+    by_cell: Array  # the position for each of `_cells`, from -1 on; -1 if it has no column
+    shared: bool  # all terms with categories have the same ones
     runs: list[tuple[int, int]]  # the start and length of each range of adjacent columns
     bytes_per_row: int  # of the codes and the product that are made for it
 
@@ -41,23 +45,28 @@ def terms_of(layout: Layout, products: tuple[Product, ...]) -> list[TermColumns]
         name: {level: code for code, level in enumerate(levels.values)}
         for name, levels in layout.categories.items()
     }
-    found: dict[tuple[tuple[str, ...], Product], dict[int, int]] = {}
+    found: dict[tuple[tuple[str, ...], Product], dict[tuple[int, ...], int]] = {}
     for feature, product in enumerate(products):
-        cell = 0
-        for name, level in product:
-            if name in codes:
-                cell = cell * len(codes[name]) + codes[name][level]
+        cell = tuple([codes[name][level] + 1 for name, level in product if name in codes])
         categories = tuple(name for name, _ in product if name in codes)
         numbers = tuple(part for part in product if part[0] not in codes)
         found.setdefault((categories, numbers), {})[cell] = feature
+    sizes = {name: len(codes[name]) + 1 for categories, _ in found for name in categories}
+    times = [numbers for categories, numbers in found if categories]
+    shared = len(times) > 1 and not any(times) and math.prod(sizes.values()) <= FEW_CELLS
+    grids = dict(zip(sizes, np.indices(list(sizes.values())), strict=True)) if shared else {}
     terms = []
     for (categories, numbers), cells in found.items():
-        by_cell = np.full(math.prod(len(codes[name]) for name in categories), -1, np.int32)
-        by_cell[list(cells)] = features = np.array(list(cells.values()))
+        by_cell = np.full([sizes[name] for name in categories], -1, np.int32)
+        features = np.array(list(cells.values()))
+        by_cell[tuple(zip(*cells, strict=True))] = features if categories else -1
+        if shared and categories:
+            by_cell, categories = by_cell[tuple(map(grids.get, categories))], tuple(sizes)
         runs = np.split(features, np.flatnonzero(np.diff(features) != 1) + 1) if categories else []
         ranges = [(int(run[0]), len(run)) for run in runs]
-        size = 4 * bool(categories) + 8 * (len(numbers) > 1)
-        terms.append(TermColumns(categories, numbers, features, by_cell, ranges, size))
+        size = 4 * bool(categories and not shared) + 8 * (len(numbers) > 1)
+        own = features, by_cell.ravel(), shared, ranges, size
+        terms.append(TermColumns(categories, numbers, *own))
     return terms
 
 
@@ -70,7 +79,7 @@ def features_of(
     if products := {term.numbers: None for term in terms if len(term.numbers) > 1}:
         for product, out in zip(products, empty_columns(len(products), n_rows), strict=True):
             numbers[product] = _multiply([_number(values, part)[span] for part in product], out)
-    arrays, coded = {}, []
+    arrays, coded, cells = {}, [], None
     for term in terms:
         # One number keeps its dtype, and so stays exact. A product of several is float64.
         alone = len(term.numbers) == 1
@@ -82,19 +91,23 @@ def features_of(
         dtype = bool if times is None else times.dtype
         for first, length in term.runs:
             arrays[first] = np.ndarray((n_rows, length), dtype, ZERO, 0, (0, 0))
-        cells = _cells([values[name] for name in term.categories], span)
-        coded.append((term.features, numbering.looked_up(cells, term.by_cell), times))
-    filling = entries.of_terms(coded, n_features) if coded else None
+        if not term.shared:
+            own = numbering.looked_up(_cells(values, term.categories, span), term.by_cell[1:])
+        elif cells is None:
+            cells = _cells(values, term.categories, span)
+        coded.append((term.features, term.by_cell if term.shared else own, times))
+    filling = entries.of_terms(coded, n_features, cells) if coded else None
     return [arrays[first] for first in sorted(arrays)], filling
 
 
-def _cells(factors: list[list[Array] | Category], span: slice) -> Array:
-    """Each row's combination of levels; negative if it lacks one."""
-    first, *others = [factor for factor in factors if isinstance(factor, Category)]
+def _cells(values: Values, names: tuple[str, ...], span: slice) -> Array:
+    """Each row's combination of levels. Having none of a category is one more, before its first."""
+    first, *others = [own for name in names if isinstance(own := values[name], Category)]
     cells = first.codes[span]
     for other in others:
-        codes = other.codes[span]
-        cells = np.where(codes < 0, -1, cells.astype(np.int32) * len(other.levels.values) + codes)
+        cells = np.add(cells, 1, dtype=np.int32)
+        cells *= len(other.levels.values) + 1
+        cells += other.codes[span]
     return cells
 
 

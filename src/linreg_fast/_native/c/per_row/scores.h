@@ -144,24 +144,21 @@ INLINE void add_scores_by_code(const block *b, const double *factor, const doubl
 INLINE double leverage_of_levels(const block *b, const double *levels, int r)
 {
     const ptrdiff_t pitch = lf_padded(all_features(b->table) + 1);
-    vec square = v_set(0);
-    double cross = 0;
+    vec between = v_set(0);
+    double squares = 0, cross = 0;
     for (int e = 0; e < b->table->n_effects; e++) {
         const double *inverted = level_rows(b, levels, e, r) + pitch;
-        for (int other = 0; other <= e; other++) {
+        __builtin_prefetch(level_rows(b, levels, e, r + 8) + pitch, 0, 3);
+        squares += inverted[0];
+        for (int other = 0; other < e; other++) {
             const double *m = level_rows(b, levels, other, r);
-            const double *later = level_rows(b, levels, other, r + 2);
-            for (ptrdiff_t j = 0; j < pitch; j += LANES) {
-                __builtin_prefetch(later + j, 0, 3);
-                __builtin_prefetch(later + pitch + j, 0, 3);
-                const vec counted = v_mul(v_set(other < e ? 2 : 1), v_load(m + j));
-                square = v_fma(counted, v_load(inverted + j), square);
-            }
+            for (ptrdiff_t j = 0; j < pitch; j += LANES)
+                between = v_fma(v_load(m + j), v_load(inverted + j), between);
         }
         for (int k = 1; k < count_nonzeros(b, r); k++)
             cross += nonzero_of(b, r, k).value * inverted[nonzero_of(b, r, k).place];
     }
-    return v_total(square) - 2 * cross + 1e-14 * fabs(cross);
+    return squares + 2 * (v_total(between) - cross) + 1e-14 * fabs(cross);
 }
 
 /* Each row's fitted value under the `steps` of its cluster, times its weight. */

@@ -97,7 +97,9 @@ FUNCTION int64_t add_entries(void *work, const lf_table *table, int64_t start, i
         memcpy(COLUMN(b.panel, -1), b.weight, (size_t)b.padded * sizeof(double));
         for (int j = 0; j < b.n_columns; j++)
             shift_and_weigh(&b, j, of->shift[j]);
-        if (table->entries.valued_by_code) {
+        if (table->entries.by_cell) {
+            add_to_totals(&b, 0, of, result + of->by_cell);
+        } else if (table->entries.valued_by_code) {
             add_to_totals(&b, 1, of, result);
             add_to_cells(&b, 1, 1, of, result);
         } else {

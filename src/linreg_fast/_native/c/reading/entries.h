@@ -54,55 +54,63 @@ INLINE int take_entry(block *b, int r, int32_t feature, int valued, lf_dd parts,
     return count + 1;
 }
 
-INLINE void list_terms(block *b, int valued, const lf_dd *shift)
+/* The feature that term t gives a row; -1 for none. */
+INLINE int32_t term_feature(const lf_entries *of, int t, int64_t row)
 {
-    const lf_column *columns = b->table->entries.columns;
-    const int n_terms = b->table->entries.n_terms, rows = b->rows;
+    const lf_column *c = of->columns + (of->of_cell ? 0 : 2 * t);
+    const int32_t code = READ(int32_t, c->data + row * c->stride);
+    return of->of_cell ? of->of_cell[(code + 1) * of->most + t] : code;
+}
+
+INLINE int has_only_dummies(const lf_entries *of) { return of->n_terms && !of->valued; }
+
+INLINE void list_terms(block *b, const lf_dd *shift)
+{
+    const lf_entries of = b->table->entries;
     const entry_list list = b->entries;
-    for (int t = 0; valued && t < n_terms; t++) {
-        memset(COLUMN(list.terms_low, t), 0, (size_t)rows * sizeof(double));
-        convert(columns + 2 * t + 1, b->start, rows, dd_of(0), COLUMN(list.terms, t),
+    for (int t = 0; t < of.n_terms; t++) {
+        memset(COLUMN(list.terms_low, t), 0, (size_t)b->rows * sizeof(double));
+        convert(of.columns + 2 * t + 1, b->start, b->rows, dd_of(0), COLUMN(list.terms, t),
                 COLUMN(list.terms_low, t));
     }
-    for (int r = 0, count = 0; r < rows; r++) {
-        for (int t = 0; t < n_terms; t++) {
-            const lf_column *c = columns + 2 * t;
-            const int32_t feature = READ(int32_t, c->data + (b->start + r) * c->stride);
-            lf_dd parts = dd_of(1);
-            if (valued)
-                parts = (lf_dd){COLUMN(list.terms, t)[r], COLUMN(list.terms_low, t)[r]};
+    for (int r = 0, count = 0; r < b->rows; r++) {
+        for (int t = 0; t < of.n_terms; t++) {
+            const int32_t feature = term_feature(&of, t, b->start + r);
+            const lf_dd parts = {COLUMN(list.terms, t)[r], COLUMN(list.terms_low, t)[r]};
             if (feature >= 0)
-                count = take_entry(b, r, feature, valued, parts, shift, count);
+                count = take_entry(b, r, feature, 1, parts, shift, count);
         }
         list.start[r + 1] = count;
     }
 }
 
-/* The usual case, in which every entry is a 1 and has no column. Each row first gets a place for
- * each term, and the gaps, if there are any, are closed afterwards. */
+/* Levels come in no order, so this and the next have no branch that depends on them. */
+INLINE void spread_dummies(block *b, const lf_dd *shift)
+{
+    const lf_entries of = b->table->entries;
+    double *const panel = b->panel;
+    const ptrdiff_t unused = (double *)b->entries.value - panel; /* dummies have no values */
+    for (int t = 0; t < of.most; t++)
+        for (int64_t r = 0, first = b->start, rows = of.spreads[t] ? b->rows : 0; r < rows; r++) {
+            const ptrdiff_t j = of.column_of[term_feature(&of, t, first + r)], none = -(j < 0);
+            const double one = shift ? 1 - shift[j & ~none].hi - shift[j & ~none].lo : 1;
+            panel[((j * PITCH & ~none) | (unused & none)) + r] = one;
+        }
+}
+
 INLINE void list_dummies(block *b)
 {
-    const lf_column *columns = b->table->entries.columns;
-    const int n_terms = b->table->entries.n_terms, rows = b->rows;
+    const lf_entries of = b->table->entries;
     int32_t *restrict features = b->entries.feature;
     int *restrict start = b->entries.start;
-    int32_t signs = 0;
-    for (int t = 0; t < n_terms; t++) {
-        const ptrdiff_t stride = columns[2 * t].stride;
-        const char *p = columns[2 * t].data + b->start * stride;
-        for (ptrdiff_t r = 0; r < rows; r++) {
-            const int32_t feature = READ(int32_t, p + r * stride);
-            features[r * n_terms + t] = feature;
-            signs |= feature;
-        }
-    }
-    for (int r = 0; r < rows; r++)
-        start[r + 1] = (r + 1) * n_terms;
-    for (int r = 0, count = 0; signs < 0 && r < rows; r++) {
-        for (int e = r * n_terms; e < (r + 1) * n_terms; e++) {
-            const int32_t feature = features[e];
-            features[count] = feature;
-            count += feature >= 0;
+    const int64_t first = b->start;
+    for (int r = 0, count = 0, rows = b->rows; r < rows; r++) {
+        if (of.by_cell)
+            features[count++] = b->table->n_features + 1 +
+                                READ(int32_t, of.columns->data + (first + r) * of.columns->stride);
+        for (int t = 0; !of.by_cell && t < of.most; t++) {
+            const int32_t feature = features[count] = term_feature(&of, t, first + r);
+            count += of.column_of[feature] == -1;
         }
         start[r + 1] = count;
     }
@@ -123,19 +131,18 @@ INLINE void list_sparse_rows(block *b, int float64, const lf_dd *shift)
     }
 }
 
-/* For a block whose columns have been packed, with this shift or with none. */
-FUNCTION void list_entries(block *b, const lf_dd *shift)
+/* For a block whose columns have been packed, with this shift or with none. Entries with values are
+ * listed as well. */
+FUNCTION void spread_entries(block *b, const lf_dd *shift)
 {
     const lf_entries *of = &b->table->entries;
     b->entries.start[0] = 0;
-    for (int r = 0; r < b->rows; r++)
-        b->entries.first_missing[r] = b->n_columns;
-    if (of->n_terms && of->valued)
-        list_terms(b, 1, shift);
-    else if (of->n_terms && of->any_spread)
-        list_terms(b, 0, shift);
+    for (int r = 0, rows = b->rows, none = b->n_columns; r < rows; r++)
+        b->entries.first_missing[r] = none;
+    if (has_only_dummies(of))
+        spread_dummies(b, shift);
     else if (of->n_terms)
-        list_dummies(b);
+        list_terms(b, shift);
     else if (of->values.type == LF_FLOAT64)
         list_sparse_rows(b, 1, shift);
     else

@@ -167,7 +167,7 @@ FUNCTION void pack(block *b, int64_t start, const lf_dd *shift)
     pack_columns(b, columns, b->n_columns, start, early_shift, b->panel,
                  early_shift ? NULL : b->low);
     if (b->table->entries.any_spread)
-        list_entries(b, early_shift);
+        spread_entries(b, early_shift);
     for (int effect = 0; b->table->offsets && effect < b->table->n_effects; effect++)
         subtract_offsets(b, effect, start, effect + 1 == b->table->n_effects ? shift : NULL);
     if (b->table->lacks_levels)
@@ -185,9 +185,11 @@ FUNCTION void pack(block *b, int64_t start, const lf_dd *shift)
 }
 
 /* Pack the block with no shift, for a pass that also takes the entries which have no column. */
-INLINE void pack_and_list(block *b)
+FUNCTION void pack_and_list(block *b)
 {
     pack(b, b->start, NULL);
     if (b->table->entries.columns && !b->table->entries.any_spread)
-        list_entries(b, NULL);
+        spread_entries(b, NULL);
+    if (has_only_dummies(&b->table->entries))
+        list_dummies(b);
 }

@@ -30,17 +30,15 @@ INLINE void levels_open(levels *l, const lf_table *table, const lf_record *r)
 /* Fill `of_row`, a little beyond the last row. Only one term has features that add to it. */
 INLINE void find_levels(levels *l, const block *b, const lf_record *r)
 {
-    const lf_entries *entries = &b->table->entries;
+    const lf_entries entries = b->table->entries;
     int *restrict of_row = l->of_row;
     const int *restrict of_feature = l->of_feature;
     const int rows = b->rows, first = r->size;
     for (int k = 0; k < rows + LINE_ROWS; k++)
         of_row[k] = first;
-    for (int t = 0; t < entries->n_terms; t++) {
-        const lf_column c = entries->columns[2 * t];
+    for (int t = 0; t < entries.most; t++)
         for (int k = 0; k < rows; k++)
-            of_row[k] += of_feature[MAX(READ(int32_t, c.data + (b->start + k) * c.stride), -1)];
-    }
+            of_row[k] += of_feature[term_feature(&entries, t, b->start + k)];
 }
 
 /* Add the row that shift_row() has written to a slot. */
