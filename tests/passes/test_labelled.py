@@ -241,3 +241,25 @@ def test_dummies_beside_an_effect_reach_no_kernel_as_columns(options, monkeypatc
     )
     lf.ols("y ~ x + C(c) | g", data=rows, **options)
     assert set(widths) == {1}
+
+
+@pytest.mark.parametrize("effects", ["unit + t", "t + unit + firm"])
+@pytest.mark.parametrize("weights", [None, "by_period", "by_stretch"])
+@pytest.mark.parametrize("offset", [0, 2**30])
+@pytest.mark.usefixtures("kernel")
+def test_units_with_the_same_cells_fit_as_they_do_in_any_order(effects, weights, offset):
+    """Stretches of like units are swept as one. A gap, a move or a weight ends each."""
+    rng, unit, t = np.random.default_rng(0), ROW // 8, ROW % 8
+    x, y = rng.integers(-999, 999, (2, N_ROWS)) / 64 + (unit % 7 + t * t) + offset
+    rows = {"y": y + x, "x": x, "unit": unit, "t": t, "firm": (unit // 30 + (t > unit // 500)) % 40}
+    rows |= {"by_period": 1 + t / 3, "by_stretch": 1 + t * (unit // 11 % 3) / 7}
+    order = np.flatnonzero(ROW % 811)
+
+    def fit_of(order, n_threads=1):
+        data = {name: column[order] for name, column in rows.items()}
+        options = {"weights": weights, "cov_type": "HC1", "n_threads": n_threads}
+        return lf.ols(f"y ~ x | {effects}", data=data, **options)
+
+    fit, other = on_any_threads(lambda n: fit_of(order, n), "bse"), fit_of(rng.permutation(order))
+    assert_allclose([fit.params, fit.bse], [other.params, other.bse], 1e-11)
+    assert_allclose(fit.predict(rows) - rows["y"], other.predict(rows) - rows["y"], atol=1e-6)

@@ -4,7 +4,7 @@ from libc.stdint cimport int32_t, int64_t, uint8_t
 
 
 cdef extern from "api.h" nogil:
-    const int LF_BLOCK_ROWS, LF_OUTER_ROWS
+    const int LF_BLOCK_ROWS, LF_CACHED_BYTES, LF_OUTER_ROWS
     const int64_t LF_PRODUCTS_PER_POLL
 
     ctypedef struct lf_dd:

@@ -205,6 +205,9 @@ typedef struct {
     const double *levels;
 } lf_scores;
 
+/* Rows that are looked up in an array of this size stay in cache, and need no fetching. */
+#define LF_CACHED_BYTES (384 << 10)
+
 /* Rows whose outer products are summed in registers. More would no longer stay in cache. */
 #define LF_OUTER_ROWS 32
 

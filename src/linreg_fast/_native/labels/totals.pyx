@@ -8,8 +8,8 @@ from libc.stdint cimport int32_t, int64_t
 
 from linreg_fast._kernels cimport all_features
 from linreg_fast._native.api cimport (
-    LF_OK, LF_OUTER_ROWS, dd_add, dd_div, dd_mul, dd_of, lf_dd, lf_kernel, lf_labels,
-    lf_padded, lf_rows, lf_table,
+    LF_CACHED_BYTES, LF_OK, LF_OUTER_ROWS, dd_add, dd_div, dd_mul, dd_of, lf_dd, lf_kernel,
+    lf_labels, lf_padded, lf_rows, lf_table,
 )
 from linreg_fast._native.arrays cimport aligned_empty, doubles
 from linreg_fast._native.dispatch cimport active
@@ -53,7 +53,8 @@ def level_totals(Table table not None, codes, Py_ssize_t n_levels, int n_threads
     cdef Totalling job = Totalling()
     cdef int pitch = pitch_for(all_features(table) + table.c.n_targets)
     job.table, job.width, job.cost = table, 2 * pitch, 32 * (table.width + 2)
-    job.large, job.spare_rows = table.features is not None, 8 * (pitch // (table.width + 8) + 1)
+    job.large = table.features is not None and 16 * n_levels * pitch > LF_CACHED_BYTES
+    job.spare_rows = 8 * (pitch // (table.width + 8) + 1)
     job.work_bytes = job.kernel.rows_bytes(&table.c)
     job.n_maxima = 2 * (table.c.n_features + table.c.n_targets)
     totals = job.add_up(codes, n_levels, n_threads)

@@ -70,17 +70,37 @@ FUNCTION void fetch_cells(const sweep *s, int64_t first, int64_t end, const doub
             }
 }
 
-/* Add `own` plus the cell's `values` to its level of each other effect, for cells first:end.
+/* How many anchor levels from this one on have the same cells, as all do in a balanced panel. */
+INLINE int64_t count_alike(const sweep *s, int64_t level, int64_t stop)
+{
+    const lf_cells *c = s->all;
+    const int64_t first = c->starts[level], size = c->starts[level + 1] - first;
+    for (int64_t count = 1, at = first + size;; count++, at += size) {
+        int alike = level + count < stop && size && c->starts[level + count + 1] - at == size &&
+                    values_at(s, s->n_others - 1, first) == values_at(s, s->n_others - 1, at);
+        for (int k = 0; alike && k < s->n_others + 2 * c->weighted; k++) {
+            const lf_column *own = c->columns + k;
+            alike = !memcmp(own->data + first * own->size, own->data + at * own->size,
+                            (size_t)(size * own->size));
+        }
+        if (!alike)
+            return count;
+    }
+}
+
+/* Add `own` plus the cell's `values`, `count` times, to its level of each other effect.
  * A worker's cells mostly have one firm. So the sum for the last effect waits in a register until
  * another level comes, rather than for the store of the cell before. */
 INLINE void add_cells(const sweep *s, int64_t first, int64_t end, vdd own, const double *values,
-                      double *out)
+                      int64_t count, double *out)
 {
     const int last = s->n_others - 1;
     double *held = out + values_at(s, last, first);
     vdd sum = load_row(s, held);
     for (int64_t i = first; i < end; i++) {
-        const vdd fitted = weighted(s, i, values ? plus(s, own, cell_value(s, i, values)) : own);
+        vdd fitted = weighted(s, i, values ? plus(s, own, cell_value(s, i, values)) : own);
+        if (count > 1)
+            fitted = vdd_mul(vdd_of(v_set((double)count)), vdd_normal(fitted.hi, fitted.lo));
         for (int e = 0; e < last; e++) {
             double *row = out + values_at(s, e, i);
             store_row(s, row, plus(s, load_row(s, row), fitted));
@@ -104,29 +124,38 @@ INLINE void sweep_levels(const lf_cells *c, int exact, int n_others, ptrdiff_t p
                      c->firsts[1] * pitch, c->weighted ? (const void *)weights[0].data : NULL,
                      c->weighted ? (const void *)weights[1].data : NULL};
     const sweep fetching = s;
-    for (int64_t level = start; level < stop; level++) {
+    for (int64_t level = start, count; level < stop; level += count) {
+        count = count_alike(&s, level, stop);
         const int64_t first = c->starts[level], end = c->starts[level + 1];
         const double *weight = c->anchor_weights.values + level * c->anchor_weights.pitch;
-        for (int k = !values; k < 2 && 8 * s.low > CACHED_BYTES; k++)
+        for (int k = !values; k < 2 && 8 * s.low > LF_CACHED_BYTES; k++)
             fetch_cells(&fetching, first, end, k ? out : values);
         for (ptrdiff_t j = 0; j < pitch && first < end; j += LANES) {
-            const ptrdiff_t at = level * pitch + j;
             vdd sum = vdd_of(v_set(0)), own = sum;
             for (int64_t i = first; values && i < end; i++)
                 sum = plus(&s, sum, weighted(&s, i, cell_value(&s, i, values + j)));
-            if (exact)
-                own = vdd_load(means.values + at, means.values + at + means.low);
             if (!exact) {
                 own.hi = v_mul(sum.hi, v_set(-1 / weight[0]));
             } else if (values) {
                 const vdd total = {v_set(weight[0]), v_set(weight[c->anchor_weights.low])};
-                own = vdd_sub(own, vdd_mul(vdd_reciprocal(total), vdd_normal(sum.hi, sum.lo)));
-                vdd_store(anchor.values + at, anchor.values + at + anchor.low, own);
+                sum = vdd_mul(vdd_reciprocal(total), vdd_normal(sum.hi, sum.lo));
             }
-            if (values)
-                add_cells(&s, first, end, own, values + j, out + j);
+            for (ptrdiff_t k = 0, at = level * pitch + j; exact && k < count; k++, at += pitch) {
+                vdd best = vdd_load(means.values + at, means.values + at + means.low);
+                if (values) {
+                    best = vdd_sub(best, sum);
+                    vdd_store(anchor.values + at, anchor.values + at + anchor.low, best);
+                }
+                own = k ? vdd_add(own, best) : best;
+            }
+            if (exact && count > 1)
+                own = vdd_mul(vdd_reciprocal(vdd_of(v_set((double)count))), own);
+            if (count > 1)
+                add_cells(&s, first, end, own, values ? values + j : NULL, count, out + j);
+            else if (values)
+                add_cells(&s, first, end, own, values + j, 1, out + j);
             else
-                add_cells(&s, first, end, own, NULL, out + j);
+                add_cells(&s, first, end, own, NULL, 1, out + j);
         }
     }
 }

@@ -126,10 +126,14 @@ INLINE void add_scores_by_code(const block *b, const double *factor, const doubl
         double *total = to->of_row[r] + place;
         for (int e = 0; levels && e < b->table->n_effects; e++) {
             const double *m = level_rows(b, levels, e, r), *later = level_rows(b, levels, e, r + 2);
+            const vec minus = v_set(-factor[r]);
+            const double *next = to->of_row[r + 2] + place;
             for (ptrdiff_t j = 0; j < pitch; j += LANES) {
-                __builtin_prefetch(later + j, 0, 3);
-                __builtin_prefetch(to->of_row[r + 2] + place + j, 1, 3);
-                v_store(total + j, v_fma(v_set(-factor[r]), v_load(m + j), v_load(total + j)));
+                if (next != total) {
+                    __builtin_prefetch(later + j, 0, 3);
+                    __builtin_prefetch(next + j, 1, 3);
+                }
+                v_store(total + j, v_fma(minus, v_load(m + j), v_load(total + j)));
             }
         }
         *total++ += factor[r];

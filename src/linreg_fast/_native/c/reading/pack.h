@@ -134,7 +134,7 @@ FUNCTION void subtract_offsets(block *b, int effect, int64_t start, const lf_dd 
     for (ptrdiff_t r = known; r < padded + OFFSETS_LOOKAHEAD; r++)
         of_row[r] = offsets;
     for (int j = 0; j < n; j += 4) {
-        const int far = j % LINE_ROWS == 0 && low > CACHED_BYTES;
+        const int far = j % LINE_ROWS == 0 && low > LF_CACHED_BYTES;
         fetch share = prefetch_share(&b->ahead, 40);
         FOR_ROWS(r, padded, share) {
             const char *at[2][LANES];

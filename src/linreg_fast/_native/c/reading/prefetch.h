@@ -13,9 +13,6 @@
 #define LINE_ROWS 8 /* rows of a panel column in one cache line */
 #define LINE_BYTES 64
 
-/* Rows that are looked up in an array of this size stay in cache, and need no fetching. */
-#define CACHED_BYTES (384 << 10)
-
 typedef struct {
     uintptr_t address; /* when the block starts at row 0 */
     ptrdiff_t stride;
