@@ -17,7 +17,7 @@ COLOURS = {
 # The races beside the plain fit in the README's chart.
 BARS = {
     "327,346 flights with categories, 134 columns": ("categories", "OLS, 134 columns"),
-    "A panel of 1,000,000 × 5 with three effects": ("panels", "worker + year + random firm"),
+    "A panel of 1,000,000 × 5 with three effects": ("labels", "worker + year + random firm"),
 }
 PLAIN = ticker.FuncFormatter(lambda value, _: f"{value:,.10g}")
 

@@ -81,6 +81,7 @@ cdef class LabelledPass(Job):
                 if sorts and (found := sorted_rows(own, n_labels, n_threads, True))[0] is not None:
                     rows, own = rows.take(found[0], n_threads, True), found[1]
                 self.add_part(rows, own, n_labels, n_threads)
+                self.table = self.codes = rows = found = None  # before the next part is copied
         except BadBlock:  # that was of a copy, so read the rows in place to find the first
             self.result = None
             self.add_part(table, codes, n_labels, 1)
