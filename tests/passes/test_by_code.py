@@ -347,7 +347,7 @@ def test_terms_that_share_their_cells_give_the_same(terms, weights, cov_type, mo
     options = {"weights": weights, "cov_type": cov_type, "missing": "drop", "diagnostics": True}
     found = []
     for most in (0, 1024):
-        monkeypatch.setattr(products, "FEW_CELLS", most)
+        monkeypatch.setattr(products, "MAX_SHARED_CELLS", most)
         monkeypatch.setattr(design, "terms_of", products.terms_of.__wrapped__)
         fit = lf.ols(f"y + z ~ {terms}", data=rows, **options)
         cooks = fit.diagnostics.breusch_pagan

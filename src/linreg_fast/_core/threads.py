@@ -38,7 +38,9 @@ def nothing(*_: None) -> None:
 def quiet_product(rows: Floats, matrix: Floats) -> Floats:
     """``rows @ matrix`` before a pass, whose cores the threads of BLAS would go on spinning on."""
     n, m = matrix.shape
-    step = SMALL_PRODUCT // max(n * m, 1) if max(n, m) <= QUIET_COLUMNS else len(rows) + 1
+    if max(n, m) > QUIET_COLUMNS:
+        return rows @ matrix
+    step = SMALL_PRODUCT // max(n * m, 1)
     whole = len(rows) // step * step
     most = rows[:whole].reshape(whole // step, step, n) @ matrix
     return np.vstack([most.reshape(whole, m), rows[whole:] @ matrix])

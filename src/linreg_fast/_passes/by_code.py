@@ -7,7 +7,7 @@ import numpy as np
 
 from linreg_fast._core.types import Array
 from linreg_fast._kernels import MAX_SQUARED_MEAN
-from linreg_fast._native.by_code import sums_with_entries
+from linreg_fast._native.by_code import ROWS_PER_CELL, sums_with_entries
 from linreg_fast._native.sums import Sums
 from linreg_fast._native.table import Table
 from linreg_fast._sums.batch import Batch
@@ -23,9 +23,6 @@ COUNT_COST, CELL_COST = 20, 100
 
 # Beside absorbed effects, going by code takes further steps, which fewer features do not pay for.
 MIN_BESIDE_EFFECTS = 16
-
-# Rows that get sums of their own should be this many for each of the sums.
-ROWS_PER_CELL = 2
 
 Marks = Array  # a flag for each feature
 Missing = tuple[tuple[str, int], ...]

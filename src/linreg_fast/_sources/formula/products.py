@@ -22,7 +22,7 @@ from linreg_fast._native.labels import numbering
 ZERO = bytes(16)
 
 # Terms of dummies share one code for each row if their levels have at most so many combinations.
-FEW_CELLS = 1024
+MAX_SHARED_CELLS = 1024
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +53,7 @@ def terms_of(layout: Layout, products: tuple[Product, ...]) -> list[TermColumns]
         found.setdefault((categories, numbers), {})[cell] = feature
     sizes = {name: len(codes[name]) + 1 for categories, _ in found for name in categories}
     times = [numbers for categories, numbers in found if categories]
-    shared = len(times) > 1 and not any(times) and math.prod(sizes.values()) <= FEW_CELLS
+    shared = len(times) > 1 and not any(times) and math.prod(sizes.values()) <= MAX_SHARED_CELLS
     grids = dict(zip(sizes, np.indices(list(sizes.values())), strict=True)) if shared else {}
     terms = []
     for (categories, numbers), cells in found.items():
