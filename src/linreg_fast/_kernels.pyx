@@ -8,9 +8,9 @@ This module owns the memory, and runs the passes on the team of threads.
 from libc.stdint cimport int64_t, uint8_t
 
 from linreg_fast._native cimport api
-from linreg_fast._native.api cimport LF_OK, lf_dd, lf_model, lf_range, lf_sums
+from linreg_fast._native.api cimport LF_OK, lf_dd, lf_model, lf_range, lf_share, lf_sums
 from linreg_fast._native.arrays cimport address, doubles
-from linreg_fast._native.sums cimport Sums, new_sums_for
+from linreg_fast._native.sums cimport Sums, new_sums_like
 from linreg_fast._native.table cimport Table
 from linreg_fast._native.team cimport NO_MEMORY, Job, lf_member, task_size
 
@@ -28,33 +28,42 @@ BLOCK_ROWS = api.LF_BLOCK_ROWS
 # `Sums.missing` has a count for each column, and then these: the weights, each cause in `absent`.
 cdef int OTHER_CAUSES = 1 + 255
 
+# A thread that shares the products packs every column, so it needs this many of its own to pay.
+SHARE_COLUMNS = 96
+
 
 cdef class Gram(Job):
-    """Its results are ``lf_sums``."""
+    """Its results are ``lf_sums``. With shares, each task has all the rows as its items."""
 
     cdef Table table
     cdef const uint8_t *unshifted
-    cdef int n_causes
+    cdef int n_causes, n_shares
+    cdef lf_sums first
 
     cdef int64_t run_task(self, lf_member *member, int task, void *work) noexcept nogil:
         if task:
-            self.results[task] = new_sums_for(&self.table.c, self.n_causes)
+            self.results[task] = new_sums_like(&self.first, self.n_causes)
         if not self.results[task]:
             return NO_MEMORY
         cdef lf_sums *sums = <lf_sums *>self.results[task]
+        sums.share = lf_share(task, self.n_shares)
         self.kernel.gram_begin(work, &self.table.c, self.exact, self.unshifted, sums)
         cdef int64_t fault = Job.run_task(self, member, task, work)
         if fault == LF_OK:
             self.kernel.gram_end(work)
+        sums.share = lf_share(0, 0)
         return fault
 
     cdef int64_t step(self, void *work, int64_t start, int64_t stop, double *result) noexcept nogil:
-        return self.kernel.gram_add(work, &self.table.c, start, stop)
+        cdef int64_t row = start % self.table.c.n_rows
+        return self.kernel.gram_add(work, &self.table.c, row, row + stop - start)
 
     cdef void merge(self, int into, int other, void *work) noexcept nogil:
         cdef lf_sums *own = <lf_sums *>self.results[into]
         cdef const lf_sums *more = <lf_sums *>self.results[other]
         cdef int k
+        if self.n_shares:
+            return
         self.kernel.merge(own, more, <double *>work)
         for k in range(self.n_causes):
             own.missing[k] += more.missing[k]
@@ -64,6 +73,9 @@ def gram(
     Table table not None, bint exact, int64_t task_rows=0, int n_threads=1, unshifted=None
 ):
     """Reduce the rows to sums, in tasks of so many rows; by default in one.
+
+    Where those would be few for its width, the threads share the products instead. Each product is
+    then summed as in one task, so the number of threads still has no say.
 
     The exact kernel sums the columns that are marked in ``unshifted`` about zero.
     """
@@ -78,7 +90,13 @@ def gram(
         job.n_causes = sums.c.n_columns + OTHER_CAUSES
         sums.missing = np.zeros(job.n_causes, np.int64)
         sums.c.missing = <int64_t *>address(sums.missing)
-    job.run(table.c.n_rows, task_rows, n_threads)
+    cdef int64_t n_rows = table.c.n_rows, most_shares = table.c.n_features // SHARE_COLUMNS
+    if task_rows * most_shares > n_rows > 0 and most_shares > 1:
+        job.n_shares, task_rows = min(n_threads, most_shares), n_rows
+        job.cost //= job.n_shares
+    job.first = sums.c
+    job.first.share.count = job.n_shares
+    job.run(n_rows * max(job.n_shares, 1), task_rows, n_threads)
     return sums
 
 

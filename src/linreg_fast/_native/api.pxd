@@ -72,6 +72,9 @@ cdef extern from "api.h" nogil:
         int64_t n_lost
         double log_weight
 
+    ctypedef struct lf_share:
+        int number, count
+
     ctypedef struct lf_sums:
         int n_features
         int n_columns
@@ -86,18 +89,21 @@ cdef extern from "api.h" nogil:
         double *hi
         double *lo
         int64_t *missing
+        lf_share share
 
     enum:
-        LF_GAP
-        LF_ELIMINATED_ROWS
+        LF_SLOPES
+        LF_SLOPES_SCRATCH
 
-    ctypedef struct lf_elimination:
-        double *rows
-        int n_features
-        Py_ssize_t pitch, target_pitch
-
-    double *lf_row_of(const lf_elimination *, int)
-    double *lf_diagonal_of(const lf_elimination *, int)
+    ctypedef struct lf_slopes:
+        bint fit_intercept
+        int count, first_column, n_steps
+        const double *means
+        const double *whiten
+        double *coef
+        double *gradient
+        double *intercept
+        double *squares
 
     ctypedef struct lf_model:
         int n_targets
@@ -284,7 +290,7 @@ cdef extern from "api.h" nogil:
             double *, const lf_estimates *,
         ) nogil
         void merge(lf_sums *, const lf_sums *, double *) nogil
-        double eliminate(const lf_elimination *, int, int) nogil
+        void try_slopes(double *, const lf_sums *, const lf_slopes *, int) nogil
         void dd_axpy(int, lf_dd, const double *, const double *, double *, double *) nogil
         lf_dd dd_dot(int, const double *, const double *, const double *, const double *) nogil
         int64_t add_entries(

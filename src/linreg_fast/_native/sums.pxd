@@ -1,7 +1,7 @@
-from linreg_fast._native.api cimport lf_dd, lf_sums, lf_table
+from linreg_fast._native.api cimport lf_dd, lf_sums
 
 
-cdef lf_sums *new_sums_for(const lf_table *table, Py_ssize_t n_missing) noexcept nogil
+cdef lf_sums *new_sums_like(const lf_sums *first, Py_ssize_t n_missing) noexcept nogil
 
 
 cdef class Sums:

@@ -5,7 +5,7 @@ from libc.stdint cimport int64_t
 from libc.stdlib cimport calloc
 from libc.string cimport memcpy
 
-from linreg_fast._native.api cimport dd_add, dd_fma, dd_mul, dd_of, lf_counts
+from linreg_fast._native.api cimport dd_add, dd_fma, dd_mul, dd_of, lf_counts, lf_share
 from linreg_fast._native.arrays cimport doubles
 from linreg_fast._native.dispatch cimport active
 
@@ -28,19 +28,26 @@ cdef lf_sums empty_sums(int p, Py_ssize_t q, double *columns, double *products) 
         origin=columns + ORIGIN * q, offset_hi=columns + OFFSET_HI * q,
         offset_lo=columns + OFFSET_LO * q, minimum=columns + MINIMUM * q,
         maximum=columns + MAXIMUM * q, rounded=columns + ROUNDED * q,
-        hi=products, lo=products + (p + 1) * q, missing=NULL,
+        hi=products, lo=products + (p + 1) * q, missing=NULL, share=lf_share(0, 0),
     )
 
 
-cdef lf_sums *new_sums_for(const lf_table *table, Py_ssize_t n_missing) noexcept nogil:
-    """Empty sums for code without the GIL, in one piece of memory for ``free``; or NULL."""
-    cdef Py_ssize_t p = table.n_features, q = p + table.n_targets, size = (N_ROWS + 2 * (p + 1)) * q
+cdef lf_sums *new_sums_like(const lf_sums *first, Py_ssize_t n_missing) noexcept nogil:
+    """Empty sums for code without the GIL, in one piece of memory for ``free``; or NULL.
+
+    If ``first`` is a share, they are another, and have only their counts and means to themselves.
+    """
+    cdef Py_ssize_t p = first.n_features, q = first.n_columns, size = N_ROWS * q
+    size += 0 if first.share.count else 2 * (p + 1) * q
     cdef lf_sums *sums = <lf_sums *>calloc(1, sizeof(lf_sums) + 8 * (size + n_missing))
     if not sums:
         return NULL
     cdef double *values = <double *>(sums + 1)
     sums[0] = empty_sums(p, q, values, values + N_ROWS * q)
     sums.missing = <int64_t *>(values + size) if n_missing else NULL
+    if first.share.count:
+        sums.hi, sums.lo, sums.rounded = first.hi, first.lo, first.rounded
+        sums.minimum, sums.maximum = first.minimum, first.maximum
     return sums
 
 
@@ -327,6 +334,14 @@ cdef class Sums:
         """Set to zero every product in which one of these columns has a part."""
         columns = np.arange(self.c.n_columns)[columns]
         self.products[:, :, columns] = self.products[:, columns[columns < self.c.n_features]] = 0
+
+    def put_targets(self, int first, Sums part not None):
+        """Take some targets, from this one on, from sums of the same rows and features."""
+        cdef int p = self.c.n_features, stop = first + part.c.n_columns
+        cdef int own = p if first else 0  # the first part brings the features too
+        self.c.counts, self.c.weight = part.c.counts, part.c.weight
+        self.columns[:, first + own : stop] = part.columns[:, own:]
+        self.products[:, :, first + own : stop] = part.products[:, :, own:]
 
     def zero_means(self):
         self.columns[:MINIMUM] = 0

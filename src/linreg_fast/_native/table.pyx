@@ -395,6 +395,23 @@ cdef class Table:
         view.c.n_targets += view.n_columns - self.n_columns
         return view
 
+    def some_targets(self, int start, int stop):
+        """A view with only these targets."""
+        cdef int p = self.c.n_features, k = self.c.n_targets
+        if self.c.offsets or not 0 <= start <= stop <= k:
+            raise ValueError("the targets do not match the table")
+        cdef Table view = self.spliced(p + stop, p + k, None).spliced(p, p + start, None)
+        view.c.n_targets = stop - start
+        return view
+
+    def all_as_targets(self):
+        """A view of a plain table in which the features are targets too."""
+        cdef Table view = self.view()
+        if not self.is_plain:
+            raise ValueError("the table is not plain")
+        view.c.n_features, view.c.n_targets = 0, self.c.n_features + self.c.n_targets
+        return view
+
     def with_weights(self, weights):
         """A view with these analytic weights in the place of any others."""
         cdef int q = self.c.n_features + self.c.n_targets

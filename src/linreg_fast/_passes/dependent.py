@@ -12,12 +12,15 @@ import numpy as np
 from linreg_fast._core.frozen import frozen
 from linreg_fast._core.types import Array, Floats
 from linreg_fast._native.solving import algebra, factors
-from linreg_fast._native.solving.gain import MAX_ERROR_GAIN, error_gain
+from linreg_fast._native.solving.gain import MAX_ERROR_GAIN, Gains, error_gain
 from linreg_fast._native.sums import Sums
 from linreg_fast._native.table import Table
 
 # A column is dependent if it alone would use up this much of the gain that is allowed.
 DEPENDENT_GAIN = MAX_ERROR_GAIN / 10
+
+# A column of this gain may be aliased. Those after it then have large gains by chance.
+ALIASED_GAIN = 1e10
 
 # A residual costs as much as several columns do, so it needs this many to pay for itself.
 FEATURES_PER_RESIDUAL = 8
@@ -32,6 +35,16 @@ MAX_BIAS = 1e11
 
 # A feature's term under this share of them all is left in the residual. It is mostly chance.
 LEAST_SHARE = 1e-4
+
+
+def may_be_few(table: Table, check: Gains) -> bool:
+    """Whether residuals might serve, as far as the failed check of a sample tells."""
+    n_dependent = 1
+    if check.factor is not None:
+        gains = np.einsum("ij,ij->i", check.factor, check.factor)
+        telling = np.maximum.accumulate(gains) < ALIASED_GAIN
+        n_dependent = max(np.count_nonzero(gains[telling] > DEPENDENT_GAIN), 1)
+    return table.is_plain and n_dependent * FEATURES_PER_RESIDUAL <= table.n_features
 
 
 @frozen
@@ -68,7 +81,7 @@ class Dependence:
         terms[slight & (columns < p)[:, None]] = 0
         terms[np.arange(len(columns)), columns] = 1
         constant = -np.einsum("kj,j", terms, sample.mean)
-        return cls(columns, terms, constant, 3 * ROOM * _largest_sum(terms, constant, sample))
+        return cls(columns, terms, constant, 3 * ROOM * largest_sum(terms, constant, sample))
 
     def added_to(self, table: Table) -> Table:
         """The table with the residuals as its last features."""
@@ -105,7 +118,7 @@ class Dependence:
 
     def _were_exact(self, sums: Sums, sizes: Floats) -> bool:
         """Whether each bias was large enough for all the rows, and small enough for the digits."""
-        least = 3 * _largest_sum(self.terms, self.constant, sums)
+        least = 3 * largest_sum(self.terms, self.constant, sums)
         most = MAX_BIAS * np.sqrt(sizes / sums.weight)
         return bool(((least <= self.bias) & (self.bias <= most)).all())
 
@@ -140,5 +153,5 @@ def _term_shares(terms: Floats, squares: Floats, sizes: Floats) -> Floats:
     return abs(terms) * np.sqrt(squares / sizes[:, None])
 
 
-def _largest_sum(terms: Floats, constant: Floats, sums: Sums) -> Floats:
+def largest_sum(terms: Floats, constant: Floats, sums: Sums) -> Floats:
     return np.einsum("kj,j", abs(terms), np.maximum(-sums.minimum, sums.maximum)) + abs(constant)

@@ -1,17 +1,20 @@
 """The main pass: rows to moments, by the fast kernel wherever that is accurate enough."""
 
+import contextlib
 import math
 
 import numpy as np
 
 from linreg_fast import _kernels
 from linreg_fast._core.errors import DataError
+from linreg_fast._core.threads import nothing, ordered_reduce
 from linreg_fast._core.types import Array
 from linreg_fast._kernels import MAX_SQUARED_MEAN
-from linreg_fast._native.solving.gain import MAX_ERROR_GAIN, error_gain
+from linreg_fast._native.solving.gain import MAX_ERROR_GAIN, gains
 from linreg_fast._native.sums import Sums
-from linreg_fast._passes import by_code
-from linreg_fast._passes.dependent import FEATURES_PER_RESIDUAL, Dependence
+from linreg_fast._native.team import BadBlock
+from linreg_fast._passes import by_code, probes
+from linreg_fast._passes.dependent import Dependence, may_be_few
 from linreg_fast._sums import indicators
 from linreg_fast._sums.batch import Batch, Source
 from linreg_fast._sums.guards import warn_of_lost_targets
@@ -25,7 +28,12 @@ SAMPLE_ROWS, SAMPLE_ROWS_PER_COLUMN = 512, 2
 MIN_SAMPLES, MIN_SAMPLED_VALUES = 16, 1 << 18
 
 # Fewer rows than either go straight to the exact kernel: the check would cost what it can save.
-MIN_FAST_ROWS, MIN_FAST_ROWS_PER_COLUMN = 4096, 3
+# A row of more products than the third counts as several.
+MIN_FAST_ROWS, MIN_FAST_ROWS_PER_COLUMN, PRODUCTS_PER_ROW = 4096, 1.5, 1 << 14
+
+# Many targets are summed so many at a time. Their sums then stay in cache, and even a few rows
+# have work for every thread.
+TARGETS_AT_A_TIME = 512
 
 
 def accumulate(source: Source) -> Moments:
@@ -45,8 +53,28 @@ def batch_moments(batch: Batch, *, exact: bool = False) -> Moments:
 
 
 def batch_sums(batch: Batch, *, exact: bool, unshifted: Array | None = None) -> Sums:
+    if batch.table.n_targets >= 4 * TARGETS_AT_A_TIME and batch.table.is_plain:
+        with contextlib.suppress(BadBlock):
+            return _by_targets(batch, exact, unshifted)
     with batch.naming_bad_values():
         return _kernels.gram(batch.table, exact, *batch.team(), unshifted)
+
+
+def _by_targets(batch: Batch, exact: bool, unshifted: Array | None) -> Sums:
+    """Gives up at any missing value, since only whole rows show which is the first."""
+    table, p, k = batch.table, batch.table.n_features, batch.table.n_targets
+    sums = Sums(p, k)
+
+    def of_part(index: int, _: object) -> None:
+        start, stop = index * TARGETS_AT_A_TIME, min((index + 1) * TARGETS_AT_A_TIME, k)
+        own = None if unshifted is None else unshifted[np.r_[:p, p + start : p + stop]]
+        part = _kernels.gram(table.some_targets(start, stop), exact, unshifted=own)
+        if part.n_dropped:
+            raise BadBlock(0)
+        sums.put_targets(start, part)
+
+    ordered_reduce(of_part, -(-k // TARGETS_AT_A_TIME), nothing, batch.n_threads, native=True)
+    return sums
 
 
 def exact_sums(batch: Batch, rough: Sums | None = None) -> Sums:
@@ -73,17 +101,25 @@ def _fast_sums(batch: Batch) -> tuple[Sums | None, bool]:
     If not, they may be those of a sample, or None.
     """
     table, layout = batch.table, batch.schema.layout
-    if table.n_rows < max(MIN_FAST_ROWS, MIN_FAST_ROWS_PER_COLUMN * table.n_features):
+    n, p = table.n_rows, table.n_features
+    if n * max(p * (p + table.n_targets) // PRODUCTS_PER_ROW, 1) < MIN_FAST_ROWS:
         return None, False
-    if by_code.pays(table, exact=False):
+    if n < MIN_FAST_ROWS_PER_COLUMN * p or by_code.pays(table, exact=False):
         return None, False
     try:
         for rows in *_sample(batch), batch:
             sums = batch_sums(rows, exact=False)
             derived = indicators.remainders(layout, sums) if layout and layout.has_spares else []
-            if error_gain(_without(derived, sums)) > MAX_ERROR_GAIN:
-                rebuilt = None if rows is batch else _by_residuals(batch, rows)
+            check = gains(_without(derived, sums))
+            if check.total <= MAX_ERROR_GAIN:
+                continue
+            gain = None if derived else probes.gain_if_hopeful(batch, check)
+            if not gain:
+                few = rows is not batch and may_be_few(table, check)
+                rebuilt = _by_residuals(batch, rows) if few else None
                 return rebuilt or sums, rebuilt is not None
+            if rows is batch and not probes.pass_at(gain, batch, sums, check.scale):
+                return sums, False
     except DataError:
         return None, False  # the fast kernel skips some checks, so an earlier row may be bad too
     if derived:
@@ -93,9 +129,7 @@ def _fast_sums(batch: Batch) -> tuple[Sums | None, bool]:
 
 def _by_residuals(batch: Batch, sample: Batch) -> Sums | None:
     """The sums that will do, if only a few columns depend on the others."""
-    table, roundoff = batch.table, batch.table.roundoff
-    if not table.is_plain or table.n_features < FEATURES_PER_RESIDUAL:
-        return None
+    roundoff = batch.table.roundoff
 
     def rebuilt(rows: Batch, found: Dependence) -> Sums | None:
         with rows.naming_bad_values():

@@ -3,7 +3,7 @@
 Let M be the inverse of the float64 factor of X'X, and a column's *gain* be how much its row of M
 magnifies rounding; see ``cholesky.py``. Among many dummies few gains are large. A rare reference
 level gives one, and a nested level an infinite one. So BLAS does all the cubic work, and only those
-few rows meet the double-double sums, at p² each. So do the last few columns, where a formula has
+rows meet the double-double sums, at p² each. So do the last few columns, where a formula has
 its numbers, if they are too ill-conditioned for float64.
 
 Each function gives None where it cannot vouch for its answer. Elimination then takes over.
@@ -25,9 +25,13 @@ MIN_COLUMNS = 200
 # The rows that are left as LAPACK gives them may have this much gain for each column.
 EASY_GAIN = 16
 
-# The shares of the factor's rows that may be corrected, or made anew from the double-double sums.
-# Beyond either, eliminating the whole matrix in double-double is as quick.
-MOST_CORRECTED, MOST_APPENDED = 1 / 4, 1 / 16
+# Correcting more than this share of the rows takes long, so their error is first measured with so
+# many vectors. If the norm of all the errors is this small, they stay.
+MANY_HARD, N_PROBES, HARMLESS_ERROR = 1 / 8, 8, 1e-10
+
+# The share of the factor's rows that may be made anew from the double-double sums. Beyond it,
+# eliminating the whole matrix in double-double is as quick.
+MOST_APPENDED = 1 / 16
 
 # Rounded to float64, a row with this gain still gives refinement six digits a step.
 MAX_APPENDED_GAIN = 1e20
@@ -51,14 +55,15 @@ def factor(sums: Sums, fit_intercept: bool, limits: Floats) -> Factored | None:
     gains = _gains(matrix, squares)
     order = np.argsort(gains, kind="stable")
     hard = np.sort(order[~(np.cumsum(gains[order]) <= EASY_GAIN * p)])
-    if len(hard) > MOST_CORRECTED * p or not _correct(matrix, hard, sums, fit_intercept):
+    harmless = len(hard) > MANY_HARD * p and _error(matrix, sums, fit_intercept) <= HARMLESS_ERROR
+    if not (harmless or _correct(matrix, hard, sums, fit_intercept)):
         return None
     left_out = np.flatnonzero(~kept)
     null, aliased = _null(matrix, left_out, sums, fit_intercept, gram, limits)
     # A column of float32 can be aliased at a gain that float64 resolves well.
-    rounded = factors.are_aliased(sums, fit_intercept, double_double(matrix[hard]), limits)
+    rounded = factors.within_limits(matrix, limits)
     # The first column that float64 wrongly kept or left out. The rows from there on are made anew.
-    first = int(min([p, *left_out[~aliased], *hard[rounded]]))
+    first = int(min([p, *left_out[~aliased], *np.flatnonzero(rounded)]))
     if p - first > MOST_APPENDED * p:
         return None
 
@@ -119,6 +124,14 @@ def sandwich(matrix: Floats, squares: Floats, sums: Sums) -> Floats:
 
 def _gains(rows: Floats, squares: Floats) -> Floats:
     return np.einsum("ij,ij,j->i", rows, rows, squares)
+
+
+def _error(matrix: Floats, sums: Sums, fit_intercept: bool) -> float:
+    """About the norm of all the entries by which M X'X M' differs from the identity."""
+    probes = np.random.default_rng(0).standard_normal((N_PROBES, len(matrix)))
+    probes *= matrix.diagonal() != 0
+    products = algebra.times(sums, fit_intercept, double_double(_times_matrix(matrix, probes)))
+    return float(np.sqrt(np.sum((_times_transpose(matrix, products) - probes) ** 2) / N_PROBES))
 
 
 def _correct(matrix: Floats, hard: Array, sums: Sums, fit_intercept: bool) -> bool:

@@ -102,6 +102,12 @@ typedef struct {
     double log_weight; /* sum of log w */
 } lf_counts;
 
+/* Threads may share the products of a wide table instead of its rows. Each then has the strips of
+ * columns whose number is its own, modulo their count. Zeros stand for all the columns. */
+typedef struct {
+    int number, count;
+} lf_share;
+
 /* Centred sums of n_columns = n_features + n_targets columns.
  *
  * A mean is origin + offset: three float64, so that the difference of two means
@@ -120,33 +126,27 @@ typedef struct {
     /* The dropped rows by the first value that each lacks: a count for each column, one for the
      * weights, and one for each of the 255 causes of `absent`. May be NULL. */
     int64_t *missing;
+    lf_share share;
 } lf_sums;
 
-/* A symmetric matrix under elimination, in rows that start on cache lines.
- *
- * Feature i's row starts with the coefficients of its residual on the earlier features, at first
- * zeros. Matrix entry (i, j), for j >= i, is at place j + LF_GAP. The gap of one cache line lets
- * either part be updated in whole lines without touching the other. A target's row is shorter:
- * its coefficients, and its diagonal entry last. */
-#define LF_GAP 8
-#define LF_ELIMINATED_ROWS 32 /* per call; more reuse each pivot row, but need more cache */
-
+/* Vectors of slopes to try on some sums. Double-double arrays have their low parts after all the
+ * high ones. An output that is not wanted is NULL. */
 typedef struct {
-    double *rows;
-    int n_features;
-    ptrdiff_t pitch, target_pitch;
-} lf_elimination;
+    int fit_intercept;
+    int count;
+    int first_column;     /* of the first vector's y, which the others' follow; -1 if y is zero */
+    const double *means;  /* of all the columns */
+    double *coef;         /* `count` rows of n_features */
+    int n_steps;          /* of refinement from zero, which then fills `coef`, */
+    const double *whiten; /* by this lower triangle, whose square is about the inverse of X'X */
+    double *gradient;     /* X'(y - X coef), laid out as `coef` is */
+    double *intercept;
+    double *squares; /* ssr, the centred total less that, the uncentred total less that */
+} lf_slopes;
 
-static inline double *lf_row_of(const lf_elimination *e, int i)
-{
-    int p = e->n_features;
-    return e->rows + (i < p ? i * e->pitch : p * e->pitch + (i - p) * e->target_pitch);
-}
-
-static inline double *lf_diagonal_of(const lf_elimination *e, int i)
-{
-    return lf_row_of(e, i) + (i < e->n_features ? i + LF_GAP : e->target_pitch - 1);
-}
+/* The most vectors that one call takes, and its scratch values for each feature. */
+#define LF_SLOPES 8
+#define LF_SLOPES_SCRATCH (5 * LF_SLOPES)
 
 /* y = intercept + x . coef for each target. `coef` is n_targets rows of n_features. */
 typedef struct {
@@ -348,9 +348,9 @@ typedef struct {
     void (*expand)(void *work, const lf_small_fit *, const lf_series *, int target, int64_t start,
                    int64_t stop, double *running, double *carried, const lf_estimates *);
 
-    /* Algebra on sums. `scratch` holds 4 n_columns values. */
+    /* Algebra on sums. A merge's `scratch` holds 4 n_columns values. */
     void (*merge)(lf_sums *into, const lf_sums *other, double *scratch);
-    double (*eliminate)(const lf_elimination *, int start, int stop);
+    void (*try_slopes)(double *scratch, const lf_sums *, const lf_slopes *, int first);
     void (*dd_axpy)(int n, lf_dd a, const double *x_hi, const double *x_lo, double *y_hi,
                     double *y_lo);
     lf_dd (*dd_dot)(int n, const double *x_hi, const double *x_lo, const double *y_hi,

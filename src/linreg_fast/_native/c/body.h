@@ -29,7 +29,8 @@
 #include "products/gram_exact.h"
 #include "per_row/labels.h"
 #include "products/by_code.h"
-#include "products/eliminate.h"
+#include "products/slopes.h"
+#include "per_row/combine.h"
 #include "per_row/predict.h"
 #include "per_row/project.h"
 #include "per_row/leverage.h"
@@ -88,7 +89,7 @@ const lf_kernel KERNEL = {
     .slide = slide,
     .expand = expand,
     .merge = merge,
-    .eliminate = eliminate,
+    .try_slopes = try_slopes,
     .dd_axpy = dd_axpy,
     .dd_dot = dd_dot,
     .add_entries = add_entries,

@@ -1,10 +1,11 @@
 """Factor X'X, and decide which of its columns are aliased.
 
-A well-conditioned matrix is factored in float64, and any other eliminated in double-double.
+A well-conditioned matrix is factored by LAPACK, and any other eliminated in double-double.
 """
 
 from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport INFINITY, fabs, hypot, sqrt
+from scipy.linalg.cython_lapack cimport dpotrf, dtrtri
 
 from linreg_fast._native.api cimport (
     LF_CANCELLED, LF_ROUNDINGS, LF_SPREAD_OF_ROUNDING, LF_UNRESOLVED, dd_add, dd_div, dd_fma,
@@ -19,56 +20,71 @@ import numpy as np
 UNRESOLVED = LF_UNRESOLVED
 
 
+cdef int invert(int n, double *matrix) noexcept nogil:
+    """Turn a lower triangle into the inverse of its Cholesky factor. Returns 0 if it has none."""
+    cdef int info = 0
+    if n:  # to LAPACK, the triangle is the upper one
+        dpotrf(b"U", &n, matrix, &n, &info)
+    if n and not info:
+        dtrtri(b"U", b"N", &n, matrix, &n, &info)
+    return not info
+
+
+def scaled_inverse(gram, scales):
+    """The inverse of the Cholesky factor of ``Sums.gram``'s X'X, with each column times its scale.
+
+    A column of scale 0 gets a row of zeros. None if there is no factor.
+    """
+    cdef Py_ssize_t n = len(scales), q = gram.shape[1], i, j, top
+    cdef const double *scale = doubles(scales, n)
+    cdef const double *upper = doubles(gram, (n + 1) * q)
+    result = np.zeros((n, n))
+    cdef double *matrix = doubles(result, n * n)
+    cdef bint found
+    for top in range(0, n, 64):  # a few rows at a time, since this transposes
+        for j in range(min(top + 64, n)):
+            for i in range(max(top, j), min(top + 64, n)):
+                matrix[i * n + j] = upper[j * q + i] * scale[i] * scale[j]
+    for i in range(n):
+        matrix[i * n + i] += scale[i] == 0
+    if n < 64:  # a small one is quicker than releasing and retaking the GIL
+        found = invert(n, matrix)
+    else:
+        with nogil:
+            found = invert(n, matrix)
+    for i in range(n):
+        matrix[i * n + i] -= scale[i] == 0
+    return result if found else None
+
+
 def inverse_factor(Sums sums not None, bint fit_intercept):
     """The inverse of the Cholesky factor of X'X, in float64. A column of zeros gets zeros.
 
     Also returns its product with the means; the trace of the inverse of the matrix scaled to a
     diagonal of ones, which is infinite if there is no factor; and whether any column is zeros.
-
-    At this size LAPACK would spend longer on waking its threads.
     """
-    cdef Py_ssize_t n = sums.c.n_features, q = sums.c.n_columns, i, j, k
-    cdef const double *upper = sums.c.hi
-    if not fit_intercept:
-        about_zero = sums.gram(False)
-        upper = doubles(about_zero, (n + 1) * q)
-    matrix_array, centre_array = np.zeros((n, n)), np.empty(n)
-    cdef double *matrix = doubles(matrix_array, n * n)
-    cdef double *scale = doubles(centre_array, n)
-    cdef double trace = 0, step, centre
-    cdef double *row
-    cdef const double *earlier
+    cdef Py_ssize_t n = sums.c.n_features, q = sums.c.n_columns, i, j
+    gram, scale_array, means = sums.gram(fit_intercept), np.empty(n), sums.means
+    cdef const double *upper = doubles(gram, (n + 1) * q)
+    cdef const double *mean = doubles(means, 2 * q)
+    cdef double *scale = doubles(scale_array, n)
+    cdef double trace = 0, centre
     cdef bint any_zeros = False
     for i in range(n):
         scale[i] = 1 / sqrt(upper[i * q + i]) if upper[i * q + i] > 0 else 0
         any_zeros |= scale[i] == 0
-    # Row i gets that of the inverse up to the diagonal, and beyond it the factor's column i.
-    for i in range(n):
-        row = matrix + i * n
-        row[i] = 1
-        for k in range(i + 1, n):
-            row[k] = upper[i * q + k] * scale[i] * scale[k]
-        for j in range(i):
-            earlier, step = matrix + j * n, matrix[j * n + i]
-            for k in range(j + 1):
-                row[k] -= step * earlier[k]
-            for k in range(i, n):
-                row[k] -= step * earlier[k]
-        if not row[i] > 0:
-            return matrix_array, centre_array, INFINITY, any_zeros
-        step, row[i] = 1 / sqrt(row[i]), 1
-        for k in range(n):
-            row[k] *= step
+    if (result := scaled_inverse(gram, scale_array)) is None:
+        return None, None, INFINITY, any_zeros
+    cdef double *matrix = doubles(result, n * n)
+    cdef double *row
     for i in reversed(range(n)):  # so that each centre can take the place of its scale
         row, centre = matrix + i * n, 0
         for j in range(i + 1):
             trace += row[j] * row[j]
             row[j] *= scale[j]
-            centre += row[j] * sums.mean_of(j).hi
-        for j in range(i + 1, n):
-            row[j] = 0
+            centre += row[j] * mean[j]
         scale[i] = centre
-    return matrix_array, centre_array, trace, any_zeros
+    return result, scale_array, trace, any_zeros
 
 
 def alias_limits(Sums sums not None, roundoffs):
@@ -110,6 +126,14 @@ cdef bint is_aliased(int n, const double *v, double squares, const double *limit
         for j in range(n):
             norms[k] += (v[j] * limits[k * p + j]) * (v[j] * limits[k * p + j])
     return squares <= max(norms[0], min(norms[1], norms[2]))
+
+
+def within_limits(matrix, limit_array):
+    """Whether each row of a whitening, whose residual has the norm 1, shows an aliased column."""
+    cdef Py_ssize_t p = len(matrix), i
+    cdef const double *rows = doubles(matrix, p * p)
+    cdef const double *limits = doubles(limit_array, 3 * p)
+    return np.array([is_aliased(i + 1, rows + i * p, 1, limits, p) for i in range(p)], bool)
 
 
 def are_aliased(Sums sums not None, bint fit_intercept, vectors, limit_array):

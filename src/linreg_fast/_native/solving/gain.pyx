@@ -1,23 +1,32 @@
-"""The check that decides whether the fast kernel's sums will do.
+"""The check that decides whether the fast kernel's sums will do, whatever their rows."""
 
-``c/products/eliminate.h`` does the elimination.
-"""
-
-from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport INFINITY, fabs, isfinite, sqrt
+from scipy.linalg.cython_blas cimport dtrmm
 
-from linreg_fast._native.api cimport (
-    LF_ELIMINATED_ROWS, LF_GAP, lf_diagonal_of, lf_elimination, lf_row_of,
-)
 from linreg_fast._native.arrays cimport doubles
-from linreg_fast._native.dispatch cimport active
 from linreg_fast._native.sums cimport Sums
 
 import numpy as np
 
-# The fast kernel's sums are good to a few units of 1e-16. Magnified by this much,
+from linreg_fast._native.solving.factors import scaled_inverse
+
+# At their worst, the fast kernel's sums are good to a few units of 1e-15. Magnified by this much,
 # they still leave the nine digits that are promised.
 MAX_ERROR_GAIN = 1e5
+
+
+cdef class Gains:
+    """``total`` is ``error_gain``, and ``of_targets`` the worst target's part of its trace.
+
+    ``factor`` is the features' inverse factor, with each column times its ``scale``. It is None
+    if the gain is infinite.
+    """
+
+    cdef readonly double total, of_targets
+    cdef readonly object factor, scale
+
+    def __init__(self, total=INFINITY, of_targets=INFINITY, factor=None, scale=None):
+        self.total, self.of_targets, self.factor, self.scale = total, of_targets, factor, scale
 
 
 def error_gain(Sums sums not None):
@@ -28,71 +37,67 @@ def error_gain(Sums sums not None):
     and stay out. It is infinite if the sums are singular or not finite.
 
     The trace takes the entries' errors to be independent. Where many columns repeat the same few
-    values they agree, and add up. So the result is at least the worst column's ``aligned_gain``.
+    values they agree, and add up. So the result is at least the worst column's gain if the errors
+    all point one way. An entry's error is in proportion to its scaled product about the shifts,
+    which for columns j and k is at most ``overlap[j] * overlap[k]``.
     """
-    cdef int n_features = sums.c.n_features, n_columns = sums.c.n_columns
-    cdef int p = 0, q = 0, i, j, start, stop
-    scratch = np.zeros(3 * n_columns)
-    cdef double *scale = doubles(scratch, 3 * n_columns)
-    cdef double *overlap = scale + n_columns
-    cdef int *kept = <int *>(overlap + n_columns)
-    cdef double size
+    return gains(sums).total
+
+
+def gains(Sums sums not None):
+    cdef int p = sums.c.n_features, q = sums.c.n_columns, k = q - p
+    cdef Py_ssize_t i, j
+    scratch = np.zeros(5 * q + <Py_ssize_t>p * k)
+    cdef double *scale = doubles(scratch, len(scratch))
+    cdef double *overlap = scale + q
+    cdef double *left = overlap + q  # of each column's squares, after the regression on features
+    cdef double *length = left + q  # squared, of the coefficients of that residual
+    cdef double *aligned = length + q  # their sizes times their overlaps
+    cdef double *slopes = aligned + q  # (p, k)
     cdef const double *row
-    for j in range(n_columns):
-        size = sums.c.hi[<Py_ssize_t>min(j, n_features) * n_columns + j]
-        if not isfinite(size):
-            return INFINITY
-        size = max(size, sums.c.rounded[j])
-        if size > 0:
-            kept[q], scale[q] = j, 1 / sqrt(size)
-            q += 1
-            p += j < n_features
-    cdef lf_elimination e
-    e.n_features = p
-    e.pitch = (q + 2 * LF_GAP - 1) // LF_GAP * LF_GAP
-    e.target_pitch = (p + 2 * LF_GAP - 1) // LF_GAP * LF_GAP
-    memory = np.zeros(p * e.pitch + (q - p) * e.target_pitch + LF_GAP)
-    e.rows = <double *>((<size_t>doubles(memory, len(memory)) + 63) // 64 * 64)
-    cdef double *entries
-    # Four standard errors of the correlation of two independent columns.
+    cdef double size, one = 1
+    for j in range(q):
+        left[j] = sums.c.hi[min(j, p) * q + j]
+        if not isfinite(left[j]):
+            return Gains()
+        size = max(left[j], sums.c.rounded[j])
+        scale[j] = 1 / sqrt(size) if size > 0 else 0
+        left[j] = left[j] * scale[j] * scale[j] if size > 0 else 1
+    if (factor := scaled_inverse(sums.gram(), scratch[:p])) is None:
+        return Gains()
+    # Four standard errors of the correlation of two independent columns. Errors from that part of
+    # a product have random signs, and do not add up.
     cdef double chance = 4 / sqrt(sums.c.counts.n_obs)
     for i in range(q):
-        row = sums.c.hi + <Py_ssize_t>min(kept[i], n_features) * n_columns
-        entries = lf_diagonal_of(&e, i)
-        for j in range(i, q if i < p else i + 1):
-            entries[j - i] = row[kept[j]] * scale[i] * scale[j]
-        size = overlap[i]
+        row = sums.c.hi + i * q
         for j in range(i + 1, q if i < p else 0):
-            size = max(size, fabs(entries[j - i]))
-            overlap[j] = max(overlap[j], fabs(entries[j - i]))
-        overlap[i] = sqrt(max(size - chance, 0) + fabs(1 - entries[0]))
-    cdef double trace = 0, worst = 0, aligned = 0, term
-    start = 0
-    while start < q and isfinite(trace):
-        stop = min(start + LF_ELIMINATED_ROWS, p if start < p else q)
-        with nogil:
-            term = active().eliminate(&e, start, stop)
-        if start < p:
-            trace += term
-        else:
-            worst = max(worst, term)
-        for i in range(start, stop):
-            aligned = max(aligned, aligned_gain(&e, i, overlap))
-        start = stop
-        PyErr_CheckSignals()
-    return max(trace + worst, aligned)
+            size = fabs(row[j] * scale[i] * scale[j])
+            overlap[i], overlap[j] = max(overlap[i], size), max(overlap[j], size)
+        for j in range(k if i < p else 0):
+            slopes[i * k + j] = row[p + j] * scale[i] * scale[p + j]
+        aligned[i] = overlap[i] = sqrt(max(overlap[i] - chance, 0) + fabs(1 - left[i]))
+        length[i] = scale[i] > 0
 
-
-cdef double aligned_gain(const lf_elimination *e, int i, const double *overlap) noexcept:
-    """The gain of an eliminated column's residual if the errors all point one way.
-
-    An entry's error is in proportion to its scaled product about the shifts, which for columns j
-    and k is at most ``overlap[j] * overlap[k]``. The overlaps leave out the correlation that
-    chance alone gives, because errors from that part have random signs and do not add up.
-    """
-    cdef const double *coefficients = lf_row_of(e, i)
-    cdef double total = overlap[i]
-    cdef int j
-    for j in range(min(i, e.n_features)):
-        total += fabs(coefficients[j]) * overlap[j]
-    return total * total / lf_diagonal_of(e, i)[0]
+    cdef double *matrix = doubles(factor, <Py_ssize_t>p * p)
+    if p and k:
+        dtrmm(b"R", b"U", b"N", b"N", &k, &p, &one, matrix, &p, slopes, &k)
+        for i in range(p):
+            for j in range(k):
+                left[p + j] -= slopes[i * k + j] * slopes[i * k + j]
+        dtrmm(b"R", b"U", b"T", b"N", &k, &p, &one, matrix, &p, slopes, &k)
+    cdef double trace = 0, worst = 0, most_aligned = 0
+    for i in range(p):
+        row, size = matrix + i * p, 0
+        for j in range(i + 1):
+            trace += row[j] * row[j]
+            size += fabs(row[j]) * overlap[j]
+        most_aligned = max(most_aligned, size * size)
+        for j in range(k):
+            length[p + j] += slopes[i * k + j] * slopes[i * k + j]
+            aligned[p + j] += fabs(slopes[i * k + j]) * overlap[i]
+    for j in range(p, q):
+        if not (left[j] > 0 and isfinite(trace)):
+            return Gains()
+        worst = max(worst, length[j] / left[j])
+        most_aligned = max(most_aligned, aligned[j] * aligned[j] / left[j])
+    return Gains(max(trace + worst, most_aligned), worst, factor, scratch[:q])

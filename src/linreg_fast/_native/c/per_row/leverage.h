@@ -59,8 +59,7 @@ FUNCTION int64_t project(void *work, const lf_table *table, int64_t start, int64
         pack_and_list(&b);
         if (!screen(&b))
             return start;
-        for (int target = 0; target < model->n_targets; target++)
-            evaluate(&b, model, target, out + (n_features + target) * pitch);
+        evaluate_all(&b, model, out + n_features * pitch, pitch);
         double *norms = out + (n_features + model->n_targets) * pitch;
         memcpy(norms + pitch, b.weight, (size_t)b.padded * sizeof(double));
         centre(&b, whitening);

@@ -129,6 +129,92 @@ FUNCTION void evaluate(block *b, const lf_model *model, int target, double *out)
         v_store(out + r, v_add(v_load(out + r), v_load(low + r)));
 }
 
+/* From this many targets on, a float64 product pays for finding the columns' ranges. */
+#define SHARED_TARGETS 3
+
+/* A target's float64 values are kept if half of them are at least this share of the largest norm
+ * that a row's terms can have. That leaves a typical value 13 digits. */
+#define LEAST_SHARE_OF_TERMS 0x1p-8
+
+/* Find what to subtract from each feature of a screened block, and how far the rows then reach.
+ * Returns 0 if each target is to be evaluated by itself. */
+FUNCTION int share_features(block *b, const lf_model *model)
+{
+    const int p = b->table->n_features;
+    int shared = model->n_targets >= SHARED_TARGETS && !model->effects && !is_narrow(b->table);
+    b->any_centre = 0;
+    for (int j = 0; shared && j < p; j++) {
+        double *x = COLUMN(b->panel, j), lanes[2][LANES], least = INFINITY, most = -INFINITY;
+        vec lower = v_set(least), upper = v_set(most);
+        for (int r = 0; r < b->padded; r += LANES) {
+            const vec value = v_where_positive(v_load(b->weight + r), v_load(x + r), v_set(NAN));
+            lower = v_min(value, lower);
+            upper = v_max(value, upper);
+        }
+        for (int r = b->padded; r < ROUND_UP(b->padded, TILE_ROWS); r++)
+            x[r] = 0;
+        v_store(lanes[0], lower);
+        v_store(lanes[1], upper);
+        v_widen(lanes[0], lanes[1], dd_of(0), &least, &most);
+        b->centre[j] = least > 0 || most < 0 ? least / 2 + most / 2 : 0;
+        b->reach[j] = MAX(most - b->centre[j], b->centre[j] - least);
+        b->any_centre |= b->centre[j] != 0;
+        shared = !has_two_parts(b, j);
+    }
+    return shared;
+}
+
+/* Turn a target's combination of the centred features into what evaluate() gives. Returns 0 if that
+ * cancels too much. */
+INLINE int finish_target(block *b, const lf_model *model, int target, double *out)
+{
+    const int p = b->table->n_features, residuals = b->table->n_targets > 0;
+    const double *coef = model->coef_hi + (ptrdiff_t)target * p, *y = COLUMN(b->panel, p + target);
+    const double *coef_lo = model->coef_lo + (ptrdiff_t)target * p;
+    lf_dd at_centre = {model->intercept_hi[target], model->intercept_lo[target]};
+    if (b->any_centre)
+        at_centre = dd_add(at_centre, dd_dot(p, coef, coef_lo, b->centre, NULL));
+    vec squares = v_set(0);
+    for (int j = 0; j + LANES <= p; j += LANES) {
+        const vec term = v_mul(v_load(coef + j), v_load(b->reach + j));
+        squares = v_fma(term, term, squares);
+    }
+    double size = v_total(squares);
+    for (int j = p / LANES * LANES; j < p; j++)
+        size += (coef[j] * b->reach[j]) * (coef[j] * b->reach[j]);
+    const vec hi = v_set(at_centre.hi), lo = v_set(at_centre.lo);
+    const vec least = v_set(LEAST_SHARE_OF_TERMS * sqrt(size));
+    int margin = 0;
+    for (int r = 0; r < b->padded; r += LANES) {
+        const vec rest = v_add(v_load(out + r), lo);
+        const vec value = residuals ? v_sub(v_sub(v_load(y + r), hi), rest) : v_add(rest, hi);
+        const unsigned counted = v_greater(v_load(b->weight + r), v_set(0));
+        margin += 2 * count_bits(counted & v_greater(v_abs(value), least)) - count_bits(counted);
+        v_store(out + r, value);
+    }
+    return margin >= 0 && !(residuals && has_two_parts(b, p + target));
+}
+
+/* The same as evaluate(), for up to TILE_OUTPUTS targets from `first` on. */
+FUNCTION void evaluate_some(block *b, const lf_model *model, int shared, int first, double *out,
+                            ptrdiff_t pitch)
+{
+    static const double zeros[TILE_OUTPUTS];
+    const int p = b->table->n_features, count = MIN(model->n_targets - first, TILE_OUTPUTS);
+    if (shared)
+        combine(b, (combination){model->coef_hi + (ptrdiff_t)first * p, zeros, p, p,
+                                 b->any_centre ? b->centre : NULL}, count, out, pitch);
+    for (int i = 0; i < count; i++)
+        if (!(shared && finish_target(b, model, first + i, out + i * pitch)))
+            evaluate(b, model, first + i, out + i * pitch);
+}
+
+INLINE void evaluate_all(block *b, const lf_model *model, double *out, ptrdiff_t pitch)
+{
+    for (int t = 0, shared = share_features(b, model); t < model->n_targets; t += TILE_OUTPUTS)
+        evaluate_some(b, model, shared, t, out + t * pitch, pitch);
+}
+
 FUNCTION void count_beyond(const block *b, const lf_range *range)
 {
     unsigned char any[BLOCK_ROWS / LANES] = {0};
@@ -207,15 +293,20 @@ FUNCTION int64_t predict(void *work, const lf_table *table, int64_t start, int64
             return start;
         if (!ordinary && range)
             count_beyond(&b, range);
-        for (int target = 0; target < n_targets; target++) {
-            double values[BLOCK_ROWS];
-            evaluate(&b, model, target, values);
-            for (int r = 0; !ordinary && r < b.rows; r++)
-                values[r] = b.weight[r] > 0 ? values[r] : b.flags[r];
+        for (int r = 0; ordinary && n_targets >= SHARED_TARGETS && r < b.padded; r++)
+            b.weight[r] = r < b.rows;
+        for (int t = 0, shared = share_features(&b, model); t < n_targets; t += TILE_OUTPUTS) {
+            double values[TILE_OUTPUTS][BLOCK_ROWS];
+            const int count = MIN(n_targets - t, TILE_OUTPUTS);
+            evaluate_some(&b, model, shared, t, values[0], BLOCK_ROWS);
+            for (int i = 0; !ordinary && i < count; i++)
+                for (int r = 0; r < b.rows; r++)
+                    values[i][r] = b.weight[r] > 0 ? values[i][r] : b.flags[r];
             if (n_targets == 1)
                 memcpy(out, values, (size_t)b.rows * sizeof(double));
             for (int r = 0; n_targets > 1 && r < b.rows; r++)
-                out[(ptrdiff_t)r * n_targets + target] = values[r];
+                for (int i = 0; i < count; i++)
+                    out[(ptrdiff_t)r * n_targets + t + i] = values[i][r];
         }
     }
     return LF_OK;

@@ -21,7 +21,7 @@ INLINE size_t scorer_carve(scorer *s, uintptr_t work, const lf_table *table, int
     arena memory = {work};
     block_carve(&s->block, table, &memory);
     int n = table->n_features + 1;
-    s->triangle = (triangle){FAST_HELD, n, n, take(&memory, (size_t)n, sizeof(size_t))};
+    s->triangle = (triangle){FAST_HELD, n, n, take(&memory, (size_t)n, sizeof(size_t)), {0, 0}};
     s->size = by_row ? triangle_measure(&s->triangle, NULL) : 0;
     s->products = take_doubles(&memory, s->size * (size_t)table->n_targets);
     s->residuals = take_doubles(&memory, (size_t)table->n_targets * PITCH);
@@ -331,9 +331,9 @@ FUNCTION int64_t add_scores(void *work, const lf_table *table, int64_t start, in
         if (!screen(b))
             return first;
         result[0] += b->counts.n_obs;
+        evaluate_all(b, model, s.residuals, PITCH);
         for (int target = 0; target < table->n_targets; target++) {
-            double *e = COLUMN(s.residuals, target);
-            evaluate(b, model, target, e);
+            const double *e = COLUMN(s.residuals, target);
             vec squares = v_set(0);
             for (int r = 0; r < b->padded; r += LANES) {
                 vec residual = v_load(e + r);

@@ -39,7 +39,8 @@ INLINE size_t gram_carve(gram *g, uintptr_t work, const lf_table *table, int exa
     int held = use_slab ? SLAB_HELD : FAST_HELD;
     g->block.height = use_slab ? SLAB_ROWS : exact ? BLOCK_ROWS : cached_height(g->block.n_columns);
     slab_carve(&g->slab, use_slab ? n + 1 : 0, &memory);
-    g->triangle = (triangle){exact ? EXACT_HELD : held, n + 1, table->n_features + 1, NULL};
+    g->triangle = (triangle){exact ? EXACT_HELD : held, n + 1, table->n_features + 1, NULL,
+                             g->out ? g->out->share : (lf_share){0, 0}};
     g->triangle.start = take(&memory, (size_t)n + 1, sizeof(size_t));
     g->size = triangle_measure(&g->triangle, NULL);
     g->shift = take(&memory, (size_t)n, sizeof(lf_dd));
@@ -60,7 +61,7 @@ INLINE size_t gram_carve(gram *g, uintptr_t work, const lf_table *table, int exa
 
 FUNCTION size_t gram_bytes(const lf_table *table, int exact)
 {
-    gram g;
+    gram g = {.out = NULL};
     return gram_carve(&g, 0, table, exact) + LINE_BYTES;
 }
 
@@ -178,6 +179,8 @@ INLINE void add_tiles(gram *g, int held)
 {
     lf_sums *out = g->out;
     for (int i = 0; i < out->n_columns; i++) {
+        if (!has_column(out->share, i + 1))
+            continue;
         size_t from = tile_index(&g->triangle, held, i + 1, i + 1);
         const double *restrict from_hi = g->hi + from, *restrict from_lo = g->lo + from;
         double *restrict hi = out->hi + product_index(out, i, i);
@@ -217,8 +220,9 @@ FUNCTION void merge_into_result(gram *g)
         lf_dd shift = dd_sum(g->shift[j].hi, g->shift[j].lo);
         origin[j] = shift.hi;
         dd_add_to(mean_hi + j, mean_lo + j, dd_of(shift.lo));
-        v_widen(g->least + j * LANES, g->most + j * LANES, g->exact ? dd_of(0) : shift,
-                out->minimum + j, out->maximum + j);
+        if (has_column(out->share, j + 1))
+            v_widen(g->least + j * LANES, g->most + j * LANES, g->exact ? dd_of(0) : shift,
+                    out->minimum + j, out->maximum + j);
     }
     merge_means(out, weight, origin, mean_hi, mean_lo, mean_lo + n);
 }

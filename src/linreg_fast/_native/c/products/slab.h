@@ -14,6 +14,9 @@
 #define SLAB_VECTORS 3 /* slivers in a strip; a tile needs LANES registers for each */
 #define SLAB_HELD (SLAB_VECTORS * LANES)
 
+/* Columns streamed past each strip in one go: half of a small second-level cache. */
+#define SLAB_CACHED 240
+
 #define SLIVER_PITCH (SLAB_ROWS * LANES + LINE_ROWS)
 #define SLIVER(values, j) ((values) + (ptrdiff_t)(j) / LANES * SLIVER_PITCH)
 
@@ -211,16 +214,17 @@ INLINE void slab_tile(int n_vectors, int count, const double *a, const double *b
 FUNCTION void slab_products(const triangle *t, const double *values, int rows, double *out,
                             prefetcher *ahead)
 {
-    for (int i = 0; i < t->n_columns; i += SLAB_HELD)
-        for (int j = i, end = strip_end(t, i); j < end; j += LANES) {
-            double *to = out + tile_index(t, SLAB_HELD, i, j);
-            int n_vectors = MIN((j - i) / LANES + 1, SLAB_VECTORS);
-            int count = ROUND_UP(MIN(end - j, LANES), 2);
-            UNROLL for (int v = SLAB_VECTORS; v > 0; v--)
-                UNROLL for (int n = LANES; n > 0; n -= 2)
-                    if (v == n_vectors && n == count)
-                        slab_tile(v, n, SLIVER(values, i), SLIVER(values, j), rows, to, ahead);
-        }
+    for (int left = 0; left < t->n_columns; left += SLAB_CACHED)
+        for (int i = 0, right = left + SLAB_CACHED; i < MIN(right, t->n_columns); i += SLAB_HELD)
+            for (int j = MAX(i, left), end = MIN(strip_end(t, i), right); j < end; j += LANES) {
+                double *to = out + tile_index(t, SLAB_HELD, i, j);
+                int n_vectors = MIN((j - i) / LANES + 1, SLAB_VECTORS);
+                int count = ROUND_UP(MIN(end - j, LANES), 2);
+                UNROLL for (int v = SLAB_VECTORS; v > 0; v--)
+                    UNROLL for (int n = LANES; n > 0; n -= 2)
+                        if (v == n_vectors && n == count)
+                            slab_tile(v, n, SLIVER(values, i), SLIVER(values, j), rows, to, ahead);
+            }
 }
 
 /* Add a block's products to `out`. With a `shift`, the block has rows on either side and is not

@@ -11,18 +11,21 @@ FUNCTION void dd_axpy(int n, lf_dd a, const double *restrict x_hi, const double 
     }
 }
 
+/* `y_lo` may be NULL. */
 FUNCTION lf_dd dd_dot(int n, const double *x_hi, const double *x_lo, const double *y_hi,
                       const double *y_lo)
 {
     double hi[LANES] = {0}, lo[LANES] = {0};
     int j = 0;
-    for (; j + LANES <= n; j += LANES)
-        vdd_add_to(hi, lo, vdd_mul(vdd_load(x_hi + j, x_lo + j), vdd_load(y_hi + j, y_lo + j)));
+    for (; j + LANES <= n; j += LANES) {
+        const vdd y = y_lo ? vdd_load(y_hi + j, y_lo + j) : vdd_of(v_load(y_hi + j));
+        vdd_add_to(hi, lo, vdd_mul(vdd_load(x_hi + j, x_lo + j), y));
+    }
     lf_dd total = dd_of(0);
     for (int lane = 0; j && lane < LANES; lane++)
         total = dd_add(total, (lf_dd){hi[lane], lo[lane]});
     for (; j < n; j++)
-        total = dd_fma((lf_dd){x_hi[j], x_lo[j]}, (lf_dd){y_hi[j], y_lo[j]}, total);
+        total = dd_fma((lf_dd){x_hi[j], x_lo[j]}, (lf_dd){y_hi[j], y_lo ? y_lo[j] : 0}, total);
     return total;
 }
 
@@ -39,13 +42,24 @@ INLINE ptrdiff_t product_index(const lf_sums *s, int i, int j)
     return (ptrdiff_t)MIN(i, s->n_features) * s->n_columns + j;
 }
 
+/* The columns in a strip that threads share out: a multiple of every kernel's own. */
+#define SHARED_COLUMNS 24
+
+/* Whether the share has this column, counted from the constant on. */
+INLINE int has_column(lf_share share, int column)
+{
+    return !share.count || column / SHARED_COLUMNS % share.count == share.number;
+}
+
 /* Add factor * v v' to the products. */
 FUNCTION void add_outer(lf_sums *s, lf_dd factor, const double *v_hi, const double *v_lo)
 {
     for (int i = 0; i < s->n_columns; i++) {
         ptrdiff_t at = product_index(s, i, i);
-        dd_axpy(i < s->n_features ? s->n_columns - i : 1, dd_mul(factor, (lf_dd){v_hi[i], v_lo[i]}),
-                v_hi + i, v_lo + i, s->hi + at, s->lo + at);
+        if (has_column(s->share, i + 1))
+            dd_axpy(i < s->n_features ? s->n_columns - i : 1,
+                    dd_mul(factor, (lf_dd){v_hi[i], v_lo[i]}), v_hi + i, v_lo + i, s->hi + at,
+                    s->lo + at);
     }
 }
 

@@ -20,11 +20,15 @@ typedef struct {
     int n_columns; /* the constant, features and targets */
     int n_crossed; /* those that multiply every later column: the constant and features */
     size_t *start; /* where each strip's results begin, then where they end */
+    lf_share share;
 } triangle;
 
-/* Where the strip that starts at column `first` ends. Targets need only their own squares. */
+/* Where the strip that starts at column `first` ends. Targets need only their own squares.
+ * Every share needs the first strip, which has the columns' totals. */
 INLINE int strip_end(const triangle *t, int first)
 {
+    if (first && !has_column(t->share, first))
+        return first;
     return first < t->n_crossed ? t->n_columns : MIN(first + t->held, t->n_columns);
 }
 
@@ -52,9 +56,9 @@ INLINE size_t tile_index(const triangle *t, int held, int i, int j)
     for (int left = 0; left < (t)->n_columns; left += CACHED_COLUMNS) {                  \
         int right = MIN(left + CACHED_COLUMNS, (t)->n_columns);                          \
         for (int i = 0; i < right; i += (held)) {                                        \
-            if (i >= left)                                                               \
-                diagonal(i, MIN(held, right - i));                                       \
             int end = MIN(strip_end(t, i), right);                                       \
+            if (i >= left && end > i)                                                    \
+                diagonal(i, MIN(held, right - i));                                       \
             for (int j = MAX(left, i + (held)); j < end; j += (streamed))                \
                 rectangle(i, j, MIN(streamed, end - j));                                 \
         }                                                                                \

@@ -29,6 +29,8 @@ typedef struct {
     double *weight;   /* after screening; 0 for the rows that are left out */
     double *flags;    /* the same, but NaN for the rows with a missing value */
     lf_counts counts; /* after screening */
+    double *centre, *reach; /* see share_features() */
+    int any_centre;
     entry_list entries;
     prefetcher ahead;
 } block;
@@ -79,6 +81,8 @@ INLINE void block_carve(block *b, const lf_table *table, arena *memory)
     b->flags = take_doubles(memory, PITCH);
     b->panel = take_panel(memory, b->n_columns);
     b->low = take_panel(memory, b->n_columns);
+    b->centre = take_doubles(memory, (size_t)table->n_features);
+    b->reach = take_doubles(memory, (size_t)table->n_features);
     entries_carve(&b->entries, &table->entries, memory);
     b->ahead = (prefetcher){.dummy = (uintptr_t)b->weight};
     b->ahead.spans = take(memory, max_spans(b->n_columns + 1), sizeof(span));
