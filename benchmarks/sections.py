@@ -200,20 +200,33 @@ def panels(results, _):
     yield table(["effects", "ms", "MB", *headings], rows)
 
 
-def labels(results, _):
+def _against_others(races):
     rows = [
         [label, ms(times[OURS]), name, ms(theirs), f"{theirs / times[OURS]:.2f}"]
-        for label, times in results.times["labels"].items()
+        for label, times in races.items()
         for name, theirs in times.items()
         if name != OURS
     ]
+    return table(["work", "ms", "against", "its ms", "ratio"], rows)
+
+
+def wide(results, _):
+    yield "## Wide tables and many targets"
+    yield (
+        "The columns are correlated: their singular values fall as a power, by κ in all. A ratio "
+        "is the other's time over ours."
+    )
+    yield _against_others(results.times["wide"])
+
+
+def labels(results, _):
     yield "## Fits with labels"
     yield (
         "The whole call from a pandas frame of about 1e6 rows, standard errors included. The "
         "panels are those above. Where no peer comes near, the call is set against a simpler one "
         "of our own. The model of the cells has a coefficient for each."
     )
-    yield table(["work", "ms", "against", "its ms", "ratio"], rows)
+    yield _against_others(results.times["labels"])
 
 
 def scaling(results, _):
@@ -259,6 +272,7 @@ SECTIONS = [
     ("models", models),
     ("panels", panels),
     ("labels", labels),
+    ("wide", wide),
     ("scaling", scaling),
     ("sources", sources),
     ("import", importing),

@@ -76,3 +76,10 @@ def conditioned(rng, n_rows, n_features, condition):
     rotation = np.linalg.qr(rng.standard_normal((n_features, n_features)))[0]
     sizes = np.geomspace(1, 1 / condition, n_features)
     return rng.standard_normal((n_rows, n_features)) * sizes @ rotation
+
+
+def power_law(rng, n_rows, n_features, condition):
+    """Columns whose singular values fall as a power, as those of real wide tables do."""
+    rotation = np.linalg.qr(rng.standard_normal((n_features, n_features)))[0]
+    sizes = np.arange(1.0, n_features + 1) ** -(np.log(condition) / np.log(n_features))
+    return rng.standard_normal((n_rows, n_features)) * sizes @ rotation

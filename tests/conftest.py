@@ -29,19 +29,24 @@ def kernel(request):
 
 @pytest.fixture
 def passes(monkeypatch):
-    """For each batch, whose sums were kept: "fast", "residuals" (also fast) or "exact"."""
-    from linreg_fast._passes import gram
+    """Whose sums each batch kept: "exact", "fast", "residuals" or "probes" (also fast)."""
+    from linreg_fast._passes import gram, probes
 
-    kept, tried, fast_sums, by_residuals = [], [], gram._fast_sums, gram._by_residuals
+    kept, tried, fast_sums = [], [], gram._fast_sums
+
+    def noting(module, name, route):
+        original = getattr(module, name)
+        monkeypatch.setattr(module, name, lambda *args: tried.append(route) or original(*args))
 
     def spy(batch):
         tried.clear()
         sums, accurate = fast_sums(batch)
-        kept.append("exact" if not accurate else "residuals" if tried else "fast")
+        kept.append("exact" if not accurate else tried[-1] if tried else "fast")
         return sums, accurate
 
     monkeypatch.setattr(gram, "_fast_sums", spy)
-    monkeypatch.setattr(gram, "_by_residuals", lambda *a: tried.append(a) or by_residuals(*a))
+    noting(gram, "_by_residuals", "residuals")
+    noting(probes, "pass_at", "probes")
     return kept
 
 

@@ -198,3 +198,22 @@ def test_the_error_gain_is_that_of_the_worst_target(n_features, common):
         aligned.append(np.max(abs(whiten) @ own) ** 2)
     assert error_gain(sums) == pytest.approx(max(traces + aligned), rel=1e-6)
     assert n_features < 70 or (max(aligned) > max(traces)) == common
+
+
+@both_kernels
+@pytest.mark.parametrize("kind", ["plain", "weights and gaps", "drifting"])
+@pytest.mark.parametrize(("n_features", "n_targets"), [(192, 1), (313, 30)])
+def test_threads_that_share_the_products_give_the_bits_of_one(precise, kind, n_features, n_targets):
+    rng = np.random.default_rng(10)
+    values, weights = rng.standard_normal((700, n_features + n_targets)), []
+    if kind == "weights and gaps":
+        values[::50, 100], weights = np.nan, [rng.integers(0, 3, 700) * 0.7]
+    elif kind == "drifting":
+        values[:, 150] += 1e3 * np.arange(700) ** 2
+    table = Table([values, *weights], n_targets, weighted=bool(weights), drop=bool(weights))
+    alone = _kernels.gram(table, precise)
+    for n_threads in 2, 3, 16:
+        shared = _kernels.gram(table, precise, 768, n_threads)
+        assert shared.counts == alone.counts
+        for field in "products", "columns", "missing":
+            np.testing.assert_array_equal(getattr(shared, field), getattr(alone, field))

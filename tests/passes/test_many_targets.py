@@ -1,4 +1,4 @@
-"""Many targets that lie side by side are read in place."""
+"""Many targets are read in place or in parts, and are solved and predicted together."""
 
 import numpy as np
 import pytest
@@ -8,6 +8,7 @@ import linreg_fast as lf
 from catalogue import LAYOUTS, repeat
 from linreg_fast import _kernels
 from linreg_fast._native.table import Table
+from linreg_fast._passes import gram
 
 pytestmark = pytest.mark.usefixtures("kernel")
 
@@ -57,3 +58,54 @@ def test_a_missing_target_is_named(row):
     Y[row, 49] = np.nan
     with pytest.raises(lf.DataError, match=f"'y49', row {row};"):
         lf.ols(rng.standard_normal((5000, 2)), Y)
+
+
+@pytest.mark.parametrize("n_rows", [60, 5000], ids=["exact", "fast"])
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("fit_intercept", [False, True])
+def test_targets_in_parts_equal_their_fits_alone(monkeypatch, n_rows, weighted, fit_intercept):
+    monkeypatch.setattr(gram, "TARGETS_AT_A_TIME", 8)
+    rng = np.random.default_rng(3)
+    X, Y = rng.standard_normal((n_rows, 5)) + 2, rng.standard_normal((n_rows, 43)) + np.arange(43)
+    options = {"weights": rng.random(n_rows) if weighted else None, "fit_intercept": fit_intercept}
+    fit = lf.ols(X, Y, **options)
+    np.testing.assert_array_equal(fit.params, lf.ols(X, Y, n_threads=1, **options).params)
+    for t in 0, 7, 8, 41, 42:
+        alone = lf.ols(X, Y[:, t], **options)
+        for name in "params", "bse", "rsquared", "llf":
+            np.testing.assert_allclose(getattr(fit, name)[..., t], getattr(alone, name), 1e-9)
+
+
+def test_the_first_bad_value_is_named_whatever_part_it_is_in(monkeypatch):
+    monkeypatch.setattr(gram, "TARGETS_AT_A_TIME", 8)
+    X, Y = np.split(np.random.default_rng(4).standard_normal((900, 42)), [2], axis=1)
+    Y[800, 1] = Y[3, 39] = np.nan
+    with pytest.raises(lf.DataError, match="'y39', row 3;"):
+        lf.ols(X, Y)
+
+
+@pytest.mark.parametrize("kind", ["plain", "offset", "collinear", "outlier", "int64", "close"])
+@pytest.mark.parametrize(("n_rows", "n_features", "n_targets"), [(300, 3, 3), (531, 21, 13)])
+def test_values_for_many_targets_keep_13_digits(kind, n_rows, n_features, n_targets):
+    """One target alone is evaluated in double-double."""
+    rng = np.random.default_rng(5)
+    X = rng.standard_normal((n_rows, n_features))
+    noise = rng.standard_normal((n_rows, n_targets)) * (1e-9 if kind == "close" else 1)
+    Y = X @ rng.standard_normal((n_features, n_targets)) + noise
+    if kind == "offset":
+        X, Y = X + 10.0 ** rng.integers(0, 10, n_features), Y + np.arange(n_targets) * 1e7
+    elif kind == "collinear":
+        X[:, 1] = X[:, 0] + 1e-7 * X[:, 1]
+    elif kind == "outlier":
+        X = X + 50
+        X[5, 0] = 1e12
+    elif kind == "int64":
+        X = (X * 1000).astype(np.int64) + 2**62
+    X = np.ma.masked_array(X, np.arange(X.size) == 7 * n_features)
+    fit = lf.ols(X, Y, missing="drop", cov_type="HC1")
+    predictions, residuals = fit.predict(X), fit.residuals(X, Y)
+    for t in range(n_targets):
+        alone = lf.ols(X, Y[:, t], missing="drop", cov_type="HC1")
+        for found, own in (predictions, alone.predict(X)), (residuals, alone.residuals(X, Y[:, t])):
+            np.testing.assert_allclose(found[:, t], own, 1e-13, 3e-13 * np.nanmedian(abs(own)))
+        np.testing.assert_allclose(fit.bse[:, t], alone.bse, rtol=1e-10)

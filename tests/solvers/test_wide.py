@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose
 
 import exact
 import linreg_fast as lf
+from catalogue import power_law
 from linreg_fast._native.solving import factors
 from linreg_fast._solvers import cholesky, wide
 
@@ -142,3 +143,33 @@ def test_ridge_on_every_level_needs_no_elimination(towns, formula):
     with route("elimination"):
         slow = lf.ridge(formula, data=towns, alpha=0.01)
     assert_allclose(fit.params, slow.params, rtol=1e-11, atol=1e-12)
+
+
+@pytest.mark.parametrize("condition", [1e3, 1e6])
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_columns_that_are_all_correlated_need_no_elimination(condition, fit_intercept):
+    rng = np.random.default_rng(0)
+    X = power_law(rng, 290, 210, condition)
+    Y = X @ rng.standard_normal((210, 9)) + rng.standard_normal((290, 9))
+    with route("wide"):
+        fit = lf.ols(X, Y, fit_intercept=fit_intercept)
+    with route("elimination"):
+        slow = lf.ols(X, Y, fit_intercept=fit_intercept)
+    assert_allclose(fit.params, slow.params, rtol=1e-12)
+    assert_allclose(fit.bse, slow.bse, rtol=1e-10)
+
+
+@pytest.mark.parametrize("cov_type", [None, "HC1"])
+def test_tests_of_a_term_and_of_a_nested_model_with_many_levels(towns, cov_type):
+    towns = towns[towns.groupby("town")["x"].transform("size") > 5]
+    curved, straight, plain = (
+        lf.ols(formula, data=towns, cov_type=cov_type)
+        for formula in ("y ~ poly(x, 2) + C(town)", "y ~ x + C(town)", "y ~ x")
+    )
+    squared = lf.ols("y ~ x + I(x**2) + C(town)", data=towns, cov_type=cov_type)
+    assert curved.compare(straight).statistic == pytest.approx(squared.tvalues[-1] ** 2, rel=1e-8)
+    levels = np.char.startswith(straight.names, "C(town)")
+    gaps, covariance = straight.params[levels], straight.cov_params()[levels][:, levels]
+    expected = gaps @ np.linalg.solve(covariance, gaps) / levels.sum()
+    assert straight.wald_test("C(town)").statistic == pytest.approx(expected, rel=1e-8)
+    assert straight.compare(plain).statistic == pytest.approx(expected, rel=1e-8)

@@ -43,7 +43,7 @@ def may_be_few(table: Table, check: Gains) -> bool:
     if check.factor is not None:
         gains = np.einsum("ij,ij->i", check.factor, check.factor)
         telling = np.maximum.accumulate(gains) < ALIASED_GAIN
-        n_dependent = max(np.count_nonzero(gains[telling] > DEPENDENT_GAIN), 1)
+        n_dependent = int(np.sum(gains[telling] > DEPENDENT_GAIN)) or 1
     return table.is_plain and n_dependent * FEATURES_PER_RESIDUAL <= table.n_features
 
 

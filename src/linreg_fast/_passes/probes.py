@@ -33,6 +33,10 @@ LEAST_ERROR = 3e-13
 # With the constant, these fill one tile of the exact kernel.
 N_PROBES = 3
 
+# Where values repeat, E may have only a few directions, and all probes may chance to be short along
+# them. Their errors are then parallel, and count up to this many times more.
+MARGIN = 8
+
 # Of the power method. After so many, it is within a quarter of the norm at any width.
 N_STEPS = 8
 
@@ -81,7 +85,10 @@ def measured_error(batch: Batch, sums: Sums, scale: Floats) -> float:
     along, squares = errors[:-1], abs(errors[-1] * scale)
     # The product of two probes' errors has the mean square Σ λ⁴, over the eigenvalues λ of E.
     # That bounds the largest far more closely than one probe's Σ λ² would.
-    pairs = np.einsum("aj,bj", along[:, :p], along[:, :p])[np.triu_indices(N_PROBES, 1)]
-    of_features = max(np.mean(pairs**2) ** (1 / 4), squares[:p].max())
+    products = np.einsum("aj,bj", along[:, :p], along[:, :p])
+    first, second = np.triu_indices(N_PROBES, 1)
+    pairs, lengths = products[first, second] ** 2, products.diagonal()
+    parallel = np.mean(pairs / (lengths[first] * lengths[second] + 1e-100))
+    of_features = max(np.mean(pairs) ** (1 / 4) * (1 + MARGIN * parallel), squares[:p].max())
     of_targets = np.sqrt(np.mean(along[:, p:] ** 2, axis=0)) + squares[p:]
     return float(of_features + of_targets.max(initial=0))

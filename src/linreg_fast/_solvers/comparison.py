@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from linreg_fast._core.errors import listing
+from linreg_fast._core.errors import DataError, listing
 from linreg_fast._core.types import Array, Floats
-from linreg_fast._passes.predicting.made_up import made_up_rows
-from linreg_fast._solvers.ols import Solution
+from linreg_fast._passes.predicting.made_up import regression_on
+from linreg_fast._solvers.ols import Solution, solve
 from linreg_fast._sums.moments import Moments
 
 
@@ -35,10 +35,12 @@ def nested_in(larger: Model, smaller: Model) -> Floats:
 
     combinations = np.zeros((few.n_features + 1, many.n_features + 1))  # the constant comes first
     combinations[0, 0], lacking = 1, []
+    positions = {name: [j] for j, name in enumerate(many.schema.features)}
     for j in np.flatnonzero(smaller.kept):
-        twins = np.flatnonzero(_same(own[:-k], theirs[j]))
+        twins = np.arange(many.n_features)
         if many.schema.named and few.schema.named:  # two dummies may well have the same sums
-            twins = twins[np.array(many.schema.features, object)[twins] == few.schema.features[j]]
+            twins = np.array(positions.get(few.schema.features[j], []), int)
+        twins = twins[_same(own[twins], theirs[j])]
         untaken = twins[~combinations[:, twins + 1].any(axis=0)]
         combinations[j + 1, np.append(untaken, twins)[:1] + 1] = 1
         lacking += [int(j)] * (not len(twins))
@@ -62,17 +64,14 @@ def nested_in(larger: Model, smaller: Model) -> Floats:
 
 def _guessed(many: Moments, few: Moments, columns: list[int]) -> Floats:
     """Those columns of ``few`` as combinations of (1, ``many``), in rows that are made up."""
-    spanning, wanted = made_up_rows([many, few])
-    usable = np.isfinite(spanning).all(axis=1) & np.isfinite(wanted).all(axis=1)
-    spanning, wanted = spanning[usable], wanted[usable][:, columns]
-    if not len(spanning):
+    try:
+        made_up = regression_on(many, few, columns)
+        model = solve(made_up, True)[0].model
+    except DataError:  # as where an expression makes a level that the fit lacks
         return np.zeros((len(columns), many.n_features + 1))
-    mean, size = spanning.mean(axis=0), spanning.std(axis=0)
-    size[size == 0] = 1
-    slopes = np.linalg.lstsq((spanning - mean) / size, wanted - wanted.mean(axis=0), rcond=None)[0]
-    slopes[abs(slopes) < 1e-11 * abs(slopes).max(axis=0, initial=0)] = 0
-    slopes /= size[:, None]
-    return np.vstack([wanted.mean(axis=0) - mean @ slopes, slopes]).T
+    sizes = abs(model.coef[0]) * made_up.deviations
+    slopes = np.where(sizes < 1e-11 * sizes.max(axis=1, keepdims=True, initial=0), 0, model.coef[0])
+    return np.column_stack([model.intercept[0], slopes])
 
 
 def _same(a: Floats, b: Floats, share: float = 1e-9) -> Any:

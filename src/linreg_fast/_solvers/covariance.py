@@ -6,6 +6,7 @@ from typing import Annotated, Any
 import numpy as np
 import scipy  # loads scipy.special on first use
 from scipy import linalg
+from scipy.linalg import lapack
 
 from linreg_fast._core.frozen import frozen
 from linreg_fast._core.types import Array, Floats, PerTarget
@@ -168,17 +169,15 @@ class Covariance:
         the degrees of freedom of its denominator.
         """
         q, size = len(loadings), abs(loadings).max(axis=1, keepdims=True)
-        basis, triangle = np.linalg.qr((loadings / size).T)
+        triangle = _triangle((loadings / size).T)
         whitened = linalg.solve_triangular(triangle, gaps / size, trans="T", check_finite=False)
         df: Degrees = self.df
         if self.middle is None:
             squares = np.sum(whitened**2, axis=0)
         else:
-            (found,), degrees = self._variances(basis.T[None])
-            values, vectors = np.linalg.eigh(found)
-            # With fewer clusters than restrictions the covariance is singular: there is no test.
-            values[values <= np.maximum(1e-12 * values[:, -1], self.floor)[:, None]] = np.nan
-            squares = np.sum(np.einsum("tij,it->tj", vectors, whitened) ** 2 / values, axis=1)
+            basis = linalg.solve_triangular(triangle, loadings / size, "T", check_finite=False)
+            (found,), degrees = self._variances(basis[None])
+            squares = np.array([*map(_whitened_squares, found, whitened.T, self.floor)])
             if degrees is not None:  # Hotelling's T² as an F
                 own = np.minimum(degrees[0], self.df)
                 df = np.where(np.isinf(degrees[0]), own, own - q + 1)
@@ -191,6 +190,19 @@ class Covariance:
         if self.middle is None:
             return np.sqrt(leverage)[:, None] * np.sqrt(self.scale), self.df
         return self.errors(np.vstack([np.full(len(leverage), self.whitening.constant), z]).T)
+
+
+def _triangle(matrix: Floats) -> Floats:
+    """R of the QR decomposition. This variant of LAPACK's is several times as quick."""
+    return np.triu(lapack.dgeqrt(min(*matrix.shape, 96), matrix)[0][: matrix.shape[1]])
+
+
+def _whitened_squares(variance: Floats, gaps: Floats, floor: float) -> float:
+    """NaN if the variance is singular, as with fewer clusters than restrictions."""
+    least = max(1e-12 * variance.diagonal().max(), floor)
+    if lapack.dpotrf(variance - least * np.eye(len(gaps)))[1]:
+        return np.nan
+    return float(gaps @ lapack.dposv(variance, gaps)[1])
 
 
 def critical_values(alpha: float, df: Any) -> Any:

@@ -51,14 +51,20 @@ def parse(
 
 
 def check_independent(matrix: Floats) -> None:
-    scaled = matrix / np.where(matrix.any(axis=0), abs(matrix).max(axis=0), 1)
-    if np.linalg.matrix_rank(scaled) < len(matrix):
+    # One that has a parameter to itself, as each of a term's has, cannot follow from the others.
+    named = matrix != 0
+    rest = matrix[~named[:, named.sum(axis=0) == 1].any(axis=1)]
+    rest = rest[:, rest.any(axis=0)]
+    if len(rest) and np.linalg.matrix_rank(rest / abs(rest).max(axis=0)) < len(rest):
         raise ValueError("a restriction follows from the others")
 
 
 def leaving_only(combinations: Floats, kept: Array) -> Floats:
     """The restrictions on the ``kept`` parameters that leave only multiples of these rows."""
-    identity, used = np.eye(len(kept)), combinations.any(axis=0)
+    identity, single = np.eye(len(kept)), np.count_nonzero(combinations, axis=1) == 1
+    free = combinations[single].any(axis=0)
+    combinations, kept = np.where(free, 0, combinations[~single]), kept & ~free
+    used = combinations.any(axis=0)
     if not used.any():
         return identity[kept]
     size = abs(combinations[:, used]).max(axis=0)  # so that no column's unit has a say

@@ -1,37 +1,49 @@
 """Rows that are made up, to learn how the columns of formulas relate to each other."""
 
 import dataclasses
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from linreg_fast import _kernels
-from linreg_fast._core.errors import DataError
-from linreg_fast._core.types import Array, Floats
+from linreg_fast._core.types import Array
 from linreg_fast._formula.operations import BASES, uses
+from linreg_fast._native.arithmetic import double_double
+from linreg_fast._passes.gram import batch_moments
+from linreg_fast._passes.predicting.predictor import Predictor
 from linreg_fast._sources.recognise import open_source
 from linreg_fast._sources.request import Request
+from linreg_fast._sums.batch import Batch, Source
+from linreg_fast._sums.model import Linear
 from linreg_fast._sums.moments import Moments
+from linreg_fast._sums.schema import Schema, numbered
 
 ROWS_PER_COLUMN = 20
 
 
-def made_up_rows(models: Sequence[Moments]) -> list[Floats]:
-    """Each formula's features in the same rows, with NaN or infinity where one is undefined."""
+def regression_on(many: Moments, few: Moments, columns: list[int]) -> Moments:
+    """The moments of one formula's features, with these features of another as their targets."""
+    models = many, few
     rng, n = np.random.default_rng(0), ROWS_PER_COLUMN * max(m.n_features + 10 for m in models)
     ways = sorted((way for m in models for way in _ways_to_draw(m, rng)), key=lambda way: -way[0])
     data = {name: draw(size=n) for _, name, draw in ways}  # the lowest rank overwrites others
-    rows = []
-    for moments in models:
+
+    def rows_of(moments: Moments) -> Source:
         schema = dataclasses.replace(moments.schema, types=())
-        request = Request(data=data, known=schema, needs_y=False, missing="drop")
-        try:
-            rows.append(np.vstack([_kernels.read(batch.table) for batch in open_source(request)]))
-        except DataError:  # as where an expression makes a level that the fit lacks
-            rows.append(np.full((n, moments.n_features), np.nan))
-    return rows
+        return open_source(Request(data=data, known=schema, needs_y=False, missing="drop"))
+
+    picks = double_double(np.equal.outer(columns, np.arange(few.n_features)).astype(float))
+    names = numbered("y", len(columns))
+    picking = Predictor(Schema((), names, several_targets=True), Linear(picks, 0 * picks[..., 0]))
+    targets = picking.predictions(rows_of(few))
+
+    def of_batch(batch: Batch) -> Moments:
+        table = batch.table.with_targets(targets[batch.place.row :][: batch.n_rows])
+        schema = Schema(many.schema.features, names)
+        return batch_moments(dataclasses.replace(batch, table=table, schema=schema))
+
+    return rows_of(many).reduce(of_batch, Moments.merge)
 
 
 def _ways_to_draw(moments: Moments, rng: Any) -> Iterator[tuple[int, str, Callable[..., Array]]]:

@@ -7,7 +7,7 @@
 #define TILE_VECTORS (LANES == 8 ? 4 : 2)
 #define TILE_ROWS (TILE_VECTORS * LANES)
 
-/* Output i is start[i], plus the sum of factors[i pitch + j] (column j - shift[j]) for j < width. */
+/* Output i is start[i] plus the sum over j < width of factors[i pitch + j] (x_j - shift[j]). */
 typedef struct {
     const double *factors, *start;
     ptrdiff_t pitch;

@@ -27,7 +27,9 @@ INLINE vdd vdd_set(double hi, double lo) { return (vdd){v_set(hi), v_set(lo)}; }
 INLINE vdd with_y(const lf_sums *s, const lf_slopes *of, int first, int i)
 {
     const ptrdiff_t at = (ptrdiff_t)i * s->n_columns + of->first_column;
-    return of->first_column < 0 ? vdd_set(0, 0) : gather(s->hi + at, s->lo + at, 1, first, of->count);
+    if (of->first_column < 0)
+        return vdd_set(0, 0);
+    return gather(s->hi + at, s->lo + at, 1, first, of->count);
 }
 
 /* out = X'y - X'X coef, on centred columns. The slopes from `n_used` on are zero. */
