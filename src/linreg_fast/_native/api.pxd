@@ -290,7 +290,7 @@ cdef extern from "api.h" nogil:
             double *, const lf_estimates *,
         ) nogil
         void merge(lf_sums *, const lf_sums *, double *) nogil
-        void try_slopes(double *, const lf_sums *, const lf_slopes *, int) nogil
+        void try_slopes(double *, const lf_sums *, const lf_slopes *, int, int) nogil
         void dd_axpy(int, lf_dd, const double *, const double *, double *, double *) nogil
         lf_dd dd_dot(int, const double *, const double *, const double *, const double *) nogil
         int64_t add_entries(

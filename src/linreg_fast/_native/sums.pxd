@@ -9,6 +9,7 @@ cdef class Sums:
     cdef readonly object columns
     cdef readonly object products
     cdef public object missing
+    cdef tuple kept_factor  # see `inverse_factor`
 
     cdef Py_ssize_t at(self, Py_ssize_t i, Py_ssize_t j) noexcept nogil
     cdef lf_dd product(self, Py_ssize_t i, Py_ssize_t j) noexcept nogil

@@ -282,7 +282,7 @@ cdef class Sums:
             raise ValueError("the sums have different columns")
         if self.missing is not None and other.missing is not None:
             self.missing += other.missing
-        memory = empty(4 * self.c.n_columns)
+        memory, self.kept_factor = empty(4 * self.c.n_columns), None
         cdef double *scratch = doubles(memory, 4 * self.c.n_columns)
         if self.c.n_columns < 128:  # a small merge is quicker than releasing and retaking the GIL
             active().merge(&self.c, &other.c, scratch)

@@ -41,7 +41,7 @@ def may_be_few(table: Table, check: Gains) -> bool:
     """Whether residuals might serve, as far as the failed check of a sample tells."""
     n_dependent = 1
     if check.factor is not None:
-        gains = np.einsum("ij,ij->i", check.factor, check.factor)
+        gains = np.sum(check.scaled_factor**2, axis=1)
         telling = np.maximum.accumulate(gains) < ALIASED_GAIN
         n_dependent = int(np.sum(gains[telling] > DEPENDENT_GAIN)) or 1
     return table.is_plain and n_dependent * FEATURES_PER_RESIDUAL <= table.n_features

@@ -46,7 +46,7 @@ def gain_if_hopeful(batch: Batch, check: Gains) -> float | None:
     table = batch.table
     if check.factor is None or table.n_features < MIN_FEATURES or not table.is_plain:
         return None
-    gain = norm_of_inverse(check.factor) + check.of_targets
+    gain = norm_of_inverse(check.scaled_factor) + check.of_targets
     return gain if gain * LEAST_ERROR <= MAX_ERROR * math.sqrt(table.n_rows) else None
 
 

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 
 import numpy as np
 
+from linreg_fast._core.cpus import thread_count
 from linreg_fast._core.frozen import frozen
 from linreg_fast._core.types import Array, Floats
 from linreg_fast._native import arithmetic
@@ -27,6 +28,9 @@ from linreg_fast._sums.moments import Moments, symmetric
 # A float64 inverse loses as many digits as its trace has, and the standard errors need nine.
 # Under this trace, no column of a narrow matrix can be aliased either.
 MAX_TRACE_PER_COLUMN = 100
+
+# With fewer sums the solve would start no thread, so we save the time of counting the CPUs.
+THREADED_SUMS = 1 << 15
 
 # Under this many columns, whitening every row is as quick as summing scores by code.
 MIN_COLUMNS_BY_CODE = 48
@@ -135,37 +139,40 @@ def rows_go_by_code(batch: Batch) -> bool:
     return batch.table.n_features >= MIN_COLUMNS_BY_CODE and by_code.pays(batch.table, exact=False)
 
 
-def least_squares(moments: Moments, fit_intercept: bool) -> Fitted:
+def least_squares(moments: Moments, fit_intercept: bool, n_threads: int | None = 1) -> Fitted:
     """Solve for the model's own columns, and warn of any that are aliased."""
-    return fitted(*moments.for_fit(fit_intercept)).warn_of_aliasing()
+    n_threads = thread_count(n_threads) if moments.sums.products.size >= THREADED_SUMS else 1
+    return fitted(*moments.for_fit(fit_intercept), n_threads).warn_of_aliasing()
 
 
-def fitted(moments: Moments, fit_intercept: bool) -> Fitted:
-    solution, whitening = solve(moments, fit_intercept)
+def fitted(moments: Moments, fit_intercept: bool, n_threads: int = 1) -> Fitted:
+    solution, whitening = solve(moments, fit_intercept, n_threads)
     n_aliased = 0 if whitening.null is None else whitening.null.shape[1]
     df = moments.n_obs - moments.n_features - fit_intercept + n_aliased
     return Fitted(moments, solution, Covariance.classical(whitening, solution.ssr, df))
 
 
-def solve(moments: Moments, fit_intercept: bool) -> tuple[Solution, Whitening]:
+def solve(moments: Moments, fit_intercept: bool, n_threads: int = 1) -> tuple[Solution, Whitening]:
     moments.check_solvable()
-    coef, whitening, constant_left = factor(moments, fit_intercept)
+    coef, whitening, constant_left = factor(moments, fit_intercept, None, n_threads)
     centred = fit_intercept
     if not fit_intercept and constant_left < 1e-4:
         # The columns span a constant if adding one does not raise their rank.
         centred = bool(factor(moments, True)[1].kept.sum() < whitening.kept.sum())
-    return assess(moments, coef, fit_intercept, centred), whitening
+    return assess(moments, coef, fit_intercept, centred, n_threads), whitening
 
 
-def assess(moments: Moments, coef: Floats, fit_intercept: bool, centred: bool) -> Solution:
+def assess(
+    moments: Moments, coef: Floats, fit_intercept: bool, centred: bool, n_threads: int = 1
+) -> Solution:
     """The solution that has the given double-double slopes."""
-    intercept, squares = algebra.evaluate(moments.sums, fit_intercept, coef)
+    intercept, squares = algebra.evaluate(moments.sums, fit_intercept, coef, n_threads)
     explained = squares[1 if centred else 2]
     return Solution(Linear(coef, intercept), fit_intercept, centred, squares[0], explained)
 
 
 def factor(
-    moments: Moments, fit_intercept: bool, raw: Moments | None = None
+    moments: Moments, fit_intercept: bool, raw: Moments | None = None, n_threads: int = 1
 ) -> tuple[Floats, Whitening, float]:
     """The slopes, the whitening, and the share of a constant that the columns do not explain.
 
@@ -177,9 +184,9 @@ def factor(
     if raw or only_rounding or not moments.n_features:
         found = None
     elif moments.n_features >= wide.MIN_COLUMNS:
-        found = wide.factor(sums, fit_intercept, limits)
+        found = wide.factor(sums, fit_intercept, limits, n_threads)
     else:
-        found = _in_float64(sums, fit_intercept)
+        found = _in_float64(sums, fit_intercept, n_threads)
     if found:
         coef, matrix, of_mean, null = found
         left = 0.0 if fit_intercept else 1 - sums.weight * float(of_mean @ of_mean)
@@ -189,13 +196,15 @@ def factor(
     return coef, Whitening(matrix, mean, of_mean, constant, null=null), left
 
 
-def _in_float64(sums: Sums, fit_intercept: bool) -> wide.Factored | None:
+def _in_float64(sums: Sums, fit_intercept: bool, n_threads: int) -> wide.Factored | None:
     """None if X'X is ill-conditioned."""
-    matrix, of_mean, trace, any_constant = factors.inverse_factor(sums, fit_intercept)
+    if (matrix := factors.inverse_factor(sums, fit_intercept)) is None:
+        return None
+    of_mean, trace, any_constant = factors.describe(sums, fit_intercept, matrix)
     if not trace <= MAX_TRACE_PER_COLUMN * sums.n_features:
         return None
     null = _null_of_constants(matrix) if any_constant else None
-    return algebra.refine(sums, fit_intercept, matrix), matrix, of_mean, null
+    return algebra.refine(sums, fit_intercept, matrix, n_threads), matrix, of_mean, null
 
 
 def _null_of_constants(matrix: Floats) -> Floats:

@@ -27,7 +27,7 @@ EASY_GAIN = 16
 
 # Correcting more than this share of the rows takes long, so their error is first measured with so
 # many vectors. If the norm of all the errors is this small, they stay.
-MANY_HARD, N_PROBES, HARMLESS_ERROR = 1 / 8, 8, 1e-10
+MANY_HARD, N_PROBES, HARMLESS_ERROR = 1 / 8, 8, 4e-10
 
 # The share of the factor's rows that may be made anew from the double-double sums. Beyond it,
 # eliminating the whole matrix in double-double is as quick.
@@ -44,21 +44,22 @@ SMALL_CORRECTION, SMALL_STEP, MAX_STEPS = 1e-6, 1e-11, 6
 Factored = tuple[Floats, Floats, Floats, Floats | None]
 
 
-def factor(sums: Sums, fit_intercept: bool, limits: Floats) -> Factored | None:
+def factor(sums: Sums, fit_intercept: bool, limits: Floats, n_threads: int) -> Factored | None:
     """Least squares, given ``factors.alias_limits``."""
     gram, p = sums.gram(fit_intercept), sums.n_features
     squares = gram.diagonal()[:p].copy()
-    lower, kept = cholesky.factor(gram, squares)
-    matrix = lapack.dtrtri(lower.T, overwrite_c=1)[0].T
-    matrix[~kept] = 0
-
-    gains = _gains(matrix, squares)
+    matrix = factors.inverse_factor(sums, fit_intercept)
+    if matrix is None or not (gains := _gains(matrix, squares)).max() <= cholesky.MAX_GAIN:
+        lower, kept = cholesky.factor(gram, squares)
+        matrix = lapack.dtrtri(lower.T, overwrite_c=1)[0].T
+        matrix[~kept] = 0
+        gains = _gains(matrix, squares)
+    left_out = np.flatnonzero(matrix.diagonal() == 0)
     order = np.argsort(gains, kind="stable")
     hard = np.sort(order[~(np.cumsum(gains[order]) <= EASY_GAIN * p)])
     harmless = len(hard) > MANY_HARD * p and _error(matrix, sums, fit_intercept) <= HARMLESS_ERROR
-    if not (harmless or _correct(matrix, hard, sums, fit_intercept)):
+    if not (harmless or _correct(matrix, hard, sums, fit_intercept, n_threads)):
         return None
-    left_out = np.flatnonzero(~kept)
     null, aliased = _null(matrix, left_out, sums, fit_intercept, gram, limits)
     # A column of float32 can be aliased at a gain that float64 resolves well.
     rounded = factors.within_limits(matrix, limits)
@@ -77,8 +78,7 @@ def factor(sums: Sums, fit_intercept: bool, limits: Floats) -> Factored | None:
         if not _gains(vector[0], squares)[0] <= MAX_APPENDED_GAIN * norm**2:
             return None
         matrix[j], of_mean[j] = vector[0, 0] / norm, _at_mean(vector, sums) / norm
-    steps = () if first == p else (MAX_STEPS,)
-    coef = algebra.refine(sums, fit_intercept, matrix, *steps)
+    coef = algebra.refine(sums, fit_intercept, matrix, n_threads)
     return coef, matrix, of_mean, np.concatenate(nulls, axis=1)
 
 
@@ -134,7 +134,7 @@ def _error(matrix: Floats, sums: Sums, fit_intercept: bool) -> float:
     return float(np.sqrt(np.sum((_times_transpose(matrix, products) - probes) ** 2) / N_PROBES))
 
 
-def _correct(matrix: Floats, hard: Array, sums: Sums, fit_intercept: bool) -> bool:
+def _correct(matrix: Floats, hard: Array, sums: Sums, fit_intercept: bool, n_threads: int) -> bool:
     """Make the ``hard`` rows of M orthonormal to all, by Newton's method. False if it fails.
 
     If M X'X M' is I + E, then M loses the lower half of E times M. Outside the hard rows and
@@ -146,8 +146,8 @@ def _correct(matrix: Floats, hard: Array, sums: Sums, fit_intercept: bool) -> bo
     later_and_easy = (place > 0) & (place != 0).all(axis=0)
     for _ in range(MAX_STEPS):
         rows = matrix[hard]
-        errors = _times_transpose(matrix, algebra.times(sums, fit_intercept, double_double(rows)))
-        errors -= place == 0
+        products = algebra.times(sums, fit_intercept, double_double(rows), n_threads)
+        errors = _times_transpose(matrix, products) - (place == 0)
         size = np.sqrt(np.sum(errors**2))
         if not size < 0.1:
             return False

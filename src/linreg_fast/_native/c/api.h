@@ -137,14 +137,14 @@ typedef struct {
     int first_column;     /* of the first vector's y, which the others' follow; -1 if y is zero */
     const double *means;  /* of all the columns */
     double *coef;         /* `count` rows of n_features */
-    int n_steps;          /* of refinement from zero, which then fills `coef`, */
+    int n_steps;          /* at most, of refinement from zero, which then fills `coef`, */
     const double *whiten; /* by this lower triangle, whose square is about the inverse of X'X */
     double *gradient;     /* X'(y - X coef), laid out as `coef` is */
     double *intercept;
     double *squares; /* ssr, the centred total less that, the uncentred total less that */
 } lf_slopes;
 
-/* The most vectors that one call takes, and its scratch values for each feature. */
+/* A call starts at a multiple of so many vectors, and has this much scratch for each feature. */
 #define LF_SLOPES 8
 #define LF_SLOPES_SCRATCH (5 * LF_SLOPES)
 
@@ -350,7 +350,7 @@ typedef struct {
 
     /* Algebra on sums. A merge's `scratch` holds 4 n_columns values. */
     void (*merge)(lf_sums *into, const lf_sums *other, double *scratch);
-    void (*try_slopes)(double *scratch, const lf_sums *, const lf_slopes *, int first);
+    void (*try_slopes)(double *scratch, const lf_sums *, const lf_slopes *, int start, int stop);
     void (*dd_axpy)(int n, lf_dd a, const double *x_hi, const double *x_lo, double *y_hi,
                     double *y_lo);
     lf_dd (*dd_dot)(int n, const double *x_hi, const double *x_lo, const double *y_hi,

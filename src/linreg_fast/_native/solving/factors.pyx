@@ -30,61 +30,59 @@ cdef int invert(int n, double *matrix) noexcept nogil:
     return not info
 
 
-def scaled_inverse(gram, scales):
-    """The inverse of the Cholesky factor of ``Sums.gram``'s X'X, with each column times its scale.
+def inverse_factor(Sums sums not None, bint fit_intercept=True, bint keep=False):
+    """The inverse of the Cholesky factor of X'X, or None. A column of zeros gets zeros.
 
-    A column of scale 0 gets a row of zeros. None if there is no factor.
+    With ``keep``, the sums hold on to it for the next call. So the check of a batch spares the
+    solve its work, unless the sums have changed meanwhile.
     """
-    cdef Py_ssize_t n = len(scales), q = gram.shape[1], i, j, top
-    cdef const double *scale = doubles(scales, n)
+    kept, sums.kept_factor = sums.kept_factor, None
+    if kept and fit_intercept and kept[0] == sums.squares.tobytes():
+        return kept[1]
+    cdef Py_ssize_t n = sums.c.n_features, q = sums.c.n_columns, i, j, top
+    gram, result = sums.gram(fit_intercept), np.zeros((n, n))
     cdef const double *upper = doubles(gram, (n + 1) * q)
-    result = np.zeros((n, n))
     cdef double *matrix = doubles(result, n * n)
     cdef bint found
     for top in range(0, n, 64):  # a few rows at a time, since this transposes
         for j in range(min(top + 64, n)):
             for i in range(max(top, j), min(top + 64, n)):
-                matrix[i * n + j] = upper[j * q + i] * scale[i] * scale[j]
+                matrix[i * n + j] = upper[j * q + i]
     for i in range(n):
-        matrix[i * n + i] += scale[i] == 0
+        matrix[i * n + i] += upper[i * q + i] == 0
     if n < 64:  # a small one is quicker than releasing and retaking the GIL
         found = invert(n, matrix)
     else:
         with nogil:
             found = invert(n, matrix)
+    if not found:
+        return None
     for i in range(n):
-        matrix[i * n + i] -= scale[i] == 0
-    return result if found else None
+        matrix[i * n + i] -= upper[i * q + i] == 0
+    sums.kept_factor = (sums.squares.tobytes(), result) if keep else None
+    return result
 
 
-def inverse_factor(Sums sums not None, bint fit_intercept):
-    """The inverse of the Cholesky factor of X'X, in float64. A column of zeros gets zeros.
-
-    Also returns its product with the means; the trace of the inverse of the matrix scaled to a
-    diagonal of ones, which is infinite if there is no factor; and whether any column is zeros.
+def describe(Sums sums not None, bint fit_intercept, factor):
+    """Of an inverse factor: its product with the means; the trace of the inverse of X'X, once that
+    is scaled to a diagonal of ones; and whether any column is zeros.
     """
-    cdef Py_ssize_t n = sums.c.n_features, q = sums.c.n_columns, i, j
-    gram, scale_array, means = sums.gram(fit_intercept), np.empty(n), sums.means
-    cdef const double *upper = doubles(gram, (n + 1) * q)
-    cdef const double *mean = doubles(means, 2 * q)
-    cdef double *scale = doubles(scale_array, n)
+    cdef Py_ssize_t n = sums.c.n_features, i, j
+    result, means, squares = np.empty(n), sums.means, sums.squares
+    squares = squares if fit_intercept else sums.raw_squares
+    cdef const double *row = doubles(factor, n * n)
+    cdef const double *mean = doubles(means, 2 * sums.c.n_columns)
+    cdef const double *size = doubles(squares, sums.c.n_columns)
+    cdef double *of_mean = doubles(result, n)
     cdef double trace = 0, centre
     cdef bint any_zeros = False
     for i in range(n):
-        scale[i] = 1 / sqrt(upper[i * q + i]) if upper[i * q + i] > 0 else 0
-        any_zeros |= scale[i] == 0
-    if (result := scaled_inverse(gram, scale_array)) is None:
-        return None, None, INFINITY, any_zeros
-    cdef double *matrix = doubles(result, n * n)
-    cdef double *row
-    for i in reversed(range(n)):  # so that each centre can take the place of its scale
-        row, centre = matrix + i * n, 0
+        centre, any_zeros = 0, any_zeros or row[i] == 0
         for j in range(i + 1):
-            trace += row[j] * row[j]
-            row[j] *= scale[j]
+            trace += row[j] * size[j] * row[j]
             centre += row[j] * mean[j]
-        scale[i] = centre
-    return result, scale_array, trace, any_zeros
+        of_mean[i], row = centre, row + n
+    return result, trace, any_zeros
 
 
 def alias_limits(Sums sums not None, roundoffs):

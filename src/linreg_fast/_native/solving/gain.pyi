@@ -10,6 +10,7 @@ class Gains:
     of_targets: float
     factor: NDArray[np.float64] | None
     scale: NDArray[np.float64]
+    scaled_factor: NDArray[np.float64]
 
 def error_gain(sums: Sums) -> float: ...
 def gains(sums: Sums) -> Gains: ...

@@ -8,7 +8,7 @@ from linreg_fast._native.sums cimport Sums
 
 import numpy as np
 
-from linreg_fast._native.solving.factors import scaled_inverse
+from linreg_fast._native.solving.factors import inverse_factor
 
 # At their worst, the fast kernel's sums are good to a few units of 1e-15. Magnified by this much,
 # they still leave the nine digits that are promised.
@@ -18,8 +18,8 @@ MAX_ERROR_GAIN = 1e5
 cdef class Gains:
     """``total`` is ``error_gain``, and ``of_targets`` the worst target's part of its trace.
 
-    ``factor`` is the features' inverse factor, with each column times its ``scale``. It is None
-    if the gain is infinite.
+    ``scale`` has what each column is multiplied by. ``factor`` is the features' inverse factor,
+    without those scales, and None if the gain is infinite.
     """
 
     cdef readonly double total, of_targets
@@ -27,6 +27,11 @@ cdef class Gains:
 
     def __init__(self, total=INFINITY, of_targets=INFINITY, factor=None, scale=None):
         self.total, self.of_targets, self.factor, self.scale = total, of_targets, factor, scale
+
+    @property
+    def scaled_factor(self):
+        scale = self.scale[: len(self.factor)]
+        return self.factor / np.where(scale > 0, scale, 1)
 
 
 def error_gain(Sums sums not None):
@@ -47,9 +52,10 @@ def error_gain(Sums sums not None):
 def gains(Sums sums not None):
     cdef int p = sums.c.n_features, q = sums.c.n_columns, k = q - p
     cdef Py_ssize_t i, j
-    scratch = np.zeros(5 * q + <Py_ssize_t>p * k)
+    scratch = np.zeros(6 * q + <Py_ssize_t>p * k)
     cdef double *scale = doubles(scratch, len(scratch))
-    cdef double *overlap = scale + q
+    cdef double *norm = scale + q
+    cdef double *overlap = norm + q
     cdef double *left = overlap + q  # of each column's squares, after the regression on features
     cdef double *length = left + q  # squared, of the coefficients of that residual
     cdef double *aligned = length + q  # their sizes times their overlaps
@@ -61,9 +67,11 @@ def gains(Sums sums not None):
         if not isfinite(left[j]):
             return Gains()
         size = max(left[j], sums.c.rounded[j])
-        scale[j] = 1 / sqrt(size) if size > 0 else 0
+        if size > 0 and not left[j] > 0:
+            return Gains()
+        norm[j], scale[j] = sqrt(size), 1 / sqrt(size) if size > 0 else 0
         left[j] = left[j] * scale[j] * scale[j] if size > 0 else 1
-    if (factor := scaled_inverse(sums.gram(), scratch[:p])) is None:
+    if (factor := inverse_factor(sums, keep=True)) is None:
         return Gains()
     # Four standard errors of the correlation of two independent columns. Errors from that part of
     # a product have random signs, and do not add up.
@@ -74,7 +82,7 @@ def gains(Sums sums not None):
             size = fabs(row[j] * scale[i] * scale[j])
             overlap[i], overlap[j] = max(overlap[i], size), max(overlap[j], size)
         for j in range(k if i < p else 0):
-            slopes[i * k + j] = row[p + j] * scale[i] * scale[p + j]
+            slopes[i * k + j] = row[p + j] * scale[p + j]
         aligned[i] = overlap[i] = sqrt(max(overlap[i] - chance, 0) + fabs(1 - left[i]))
         length[i] = scale[i] > 0
 
@@ -85,16 +93,18 @@ def gains(Sums sums not None):
             for j in range(k):
                 left[p + j] -= slopes[i * k + j] * slopes[i * k + j]
         dtrmm(b"R", b"U", b"T", b"N", &k, &p, &one, matrix, &p, slopes, &k)
-    cdef double trace = 0, worst = 0, most_aligned = 0
+    cdef double trace = 0, worst = 0, most_aligned = 0, entry
     for i in range(p):
         row, size = matrix + i * p, 0
         for j in range(i + 1):
-            trace += row[j] * row[j]
-            size += fabs(row[j]) * overlap[j]
+            entry = row[j] * norm[j]
+            trace += entry * entry
+            size += fabs(entry) * overlap[j]
         most_aligned = max(most_aligned, size * size)
         for j in range(k):
-            length[p + j] += slopes[i * k + j] * slopes[i * k + j]
-            aligned[p + j] += fabs(slopes[i * k + j]) * overlap[i]
+            entry = slopes[i * k + j] * norm[i]
+            length[p + j] += entry * entry
+            aligned[p + j] += fabs(entry) * overlap[i]
     for j in range(p, q):
         if not (left[j] > 0 and isfinite(trace)):
             return Gains()

@@ -2,6 +2,9 @@
  *
  * Each lane has a vector of slopes of its own. So one sweep of X'X serves as many targets. */
 
+/* The squared share of the fitted values that refinement may leave: 28 digits. */
+#define LEFT_UNREFINED 1e-56
+
 /* Entry j of the vectors from `first` on. The lanes past the last vector repeat it. */
 INLINE vdd gather(const double *hi, const double *lo, ptrdiff_t pitch, int first, int count)
 {
@@ -60,9 +63,10 @@ INLINE vdd mean_of(const lf_sums *s, const lf_slopes *of, int j)
     return vdd_set(of->means[j], of->means[s->n_columns + j]);
 }
 
-/* coef += M'M gradient, in float64. */
-INLINE void step_slopes(int p, const double *matrix, const vdd *gradient, vec *change, vdd *coef)
+/* coef += M'M gradient, in float64. Returns the squares that this adds to the fitted values. */
+INLINE vec step_slopes(int p, const double *matrix, const vdd *gradient, vec *change, vdd *coef)
 {
+    vec squares = v_set(0);
     for (int i = 0; i < p; i++, matrix += p) {
         vec even = v_set(0), odd = v_set(0);
         change[i] = v_set(0);
@@ -70,11 +74,14 @@ INLINE void step_slopes(int p, const double *matrix, const vdd *gradient, vec *c
             even = v_fma(v_set(matrix[j]), gradient[j].hi, even);
             odd = j < i ? v_fma(v_set(matrix[j + 1]), gradient[j + 1].hi, odd) : odd;
         }
+        const vec along = v_add(even, odd);
+        squares = v_fma(along, along, squares);
         for (int j = 0; j <= i; j++)
-            change[j] = v_fma(v_set(matrix[j]), v_add(even, odd), change[j]);
+            change[j] = v_fma(v_set(matrix[j]), along, change[j]);
     }
     for (int i = 0; i < p; i++)
         coef[i] = vdd_add(coef[i], vdd_of(change[i]));
+    return squares;
 }
 
 INLINE void try_lanes(vdd *coef, const lf_sums *s, const lf_slopes *of, int first)
@@ -85,12 +92,13 @@ INLINE void try_lanes(vdd *coef, const lf_sums *s, const lf_slopes *of, int firs
     const vdd y_mean =
         y < 0 ? zero : gather(of->means + y, of->means + s->n_columns + y, 1, first, count);
     vdd *gradient = coef + p, gap = zero, explained = zero;
+    vec whole = v_set(0), rate = v_set(1);
     int n_used = 0;
     for (int j = 0; j < p; j++) {
         coef[j] = of->n_steps ? zero : gather(of->coef + j, of->coef + low + j, p, first, count);
         n_used = v_greater(v_set(0x1p-1074), v_abs(coef[j].hi)) == ALL_LANES ? n_used : j + 1;
     }
-    for (int step = 0; step < MAX(of->n_steps, 1); step++, n_used = p) {
+    for (int step = 0; step == 0 || step < of->n_steps; step++, n_used = p) {
         centred_gradient(s, of, first, n_used, coef, gradient);
         gap = y_mean;
         for (int j = 0; j < n_used && (of->squares || !of->fit_intercept); j++)
@@ -100,8 +108,14 @@ INLINE void try_lanes(vdd *coef, const lf_sums *s, const lf_slopes *of, int firs
             explained = vdd_fma(coef[j], vdd_add(gradient[j], with_y(s, of, first, j)), explained);
         for (int j = 0; j < p && !of->fit_intercept; j++)
             gradient[j] = vdd_fma(vdd_mul(weight, gap), mean_of(s, of, j), gradient[j]);
-        if (of->n_steps)
-            step_slopes(p, of->whiten, gradient, (vec *)(gradient + p), coef);
+        if (!of->n_steps)
+            break;
+        /* Each step is as much smaller than the last as the second is than the first. */
+        const vec squares = step_slopes(p, of->whiten, gradient, (vec *)(gradient + p), coef);
+        whole = step ? whole : squares;
+        rate = step == 1 ? v_div(squares, whole) : rate;
+        if (!v_greater(v_mul(v_div(squares, whole), rate), v_set(LEFT_UNREFINED)))
+            break;
     }
     double *out = of->n_steps ? of->coef : of->gradient;
     for (int j = 0; out && j < p; j++) {
@@ -123,9 +137,10 @@ INLINE void try_lanes(vdd *coef, const lf_sums *s, const lf_slopes *of, int firs
     scatter(of->squares + 2 * count, 1, first, count, explained.hi);
 }
 
-/* Take up to LF_SLOPES vectors, from `first` on. `scratch` starts on a cache line. */
-FUNCTION void try_slopes(double *scratch, const lf_sums *s, const lf_slopes *of, int first)
+/* `scratch` starts on a cache line. */
+FUNCTION void try_slopes(double *scratch, const lf_sums *s, const lf_slopes *of, int start,
+                         int stop)
 {
-    for (const int stop = MIN(first + LF_SLOPES, of->count); first < stop; first += LANES)
-        try_lanes((vdd *)scratch, s, of, first);
+    for (; start < stop; start += LANES)
+        try_lanes((vdd *)scratch, s, of, start);
 }
