@@ -181,12 +181,12 @@ def factor(
     """
     sums, mean = moments.sums, moments.sums.means
     limits, only_rounding = factors.alias_limits((raw or moments).sums, moments.roundoff)
-    if raw or only_rounding or not moments.n_features:
-        found = None
-    elif moments.n_features >= wide.MIN_COLUMNS:
+    if moments.n_features >= wide.MIN_COLUMNS:
         found = wide.factor(sums, fit_intercept, limits, n_threads)
     else:
         found = _in_float64(sums, fit_intercept, n_threads)
+        if found and (raw or only_rounding) and factors.within_limits(found[1], limits).any():
+            found = None
     if found:
         coef, matrix, of_mean, null = found
         left = 0.0 if fit_intercept else 1 - sums.weight * float(of_mean @ of_mean)
