@@ -3,13 +3,6 @@ from libc.stdint cimport int64_t
 from linreg_fast._native.api cimport lf_column, lf_table
 
 
-cdef size_t lay_out(const lf_table *table, int64_t n, lf_table *copy, char *room) noexcept nogil
-cdef void copy_rows(
-    const lf_table *table, const lf_table *copy, const int64_t *rows, int64_t start, int64_t stop,
-    bint scatter,
-) noexcept nogil
-
-
 cdef class Table:
     cdef lf_table c
     cdef readonly int n_columns

@@ -92,17 +92,14 @@ def ridge_slopes(sums: Sums, fit_intercept: bool, ridge: Floats) -> Floats | Non
     if squares[~kept].any():
         return None
     coef, norms = np.zeros((2, gram.shape[1] - p, p)), np.sqrt(squares)
-    for target, pull in enumerate(gram[:p, p:].T):
-        slopes = np.zeros((2, p))
-        for _ in range(MAX_STEPS):
-            step = kept * lapack.dpotrs(lower.T, pull)[0]
-            coef[:, target] = slopes = arithmetic.add(slopes, double_double(step))
-            if np.sum(abs(step) * norms) <= SMALL_STEP * np.sum(abs(slopes[0]) * norms):
-                break
-            pull = algebra.gradient(sums, fit_intercept, slopes, target)[0] - ridge * slopes[0]
-        else:
-            return None
-    return coef
+    pull = gram[:p, p:].T
+    for _ in range(MAX_STEPS):
+        step = kept * lapack.dpotrs(lower.T, pull.T)[0].T
+        coef = arithmetic.add(coef, double_double(step))
+        if (np.einsum("tj,j", abs(step) - SMALL_STEP * abs(coef[0]), norms) <= 0).all():
+            return coef
+        pull = algebra.gradient(sums, fit_intercept, coef)[0] - ridge * coef[0]
+    return None
 
 
 def sandwich(matrix: Floats, squares: Floats, sums: Sums) -> Floats:

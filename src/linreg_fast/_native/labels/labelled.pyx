@@ -17,8 +17,8 @@ from libc.string cimport memset
 
 from linreg_fast._native.api cimport LF_BLOCK_ROWS, LF_OK
 from linreg_fast._native.arrays cimport address, aligned, doubles
+from linreg_fast._native.copying cimport copy_rows, lay_out
 from linreg_fast._native.labels.hashing cimport prefetch
-from linreg_fast._native.table cimport copy_rows, lay_out
 from linreg_fast._native.team cimport task_size, zeros
 
 import numpy as np

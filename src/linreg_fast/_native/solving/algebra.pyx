@@ -60,8 +60,12 @@ cdef int try_slopes(Sums sums, lf_slopes slopes, int n_threads) except -1:
 
 
 def gradient(Sums sums not None, bint fit_intercept, coef, int target=0):
-    """X'(y - X coef) for one target, or for -1 with y = 0; ``coef`` and the result are (2, p)."""
-    cdef lf_slopes slopes = slopes_for(sums, fit_intercept, coef, 1, target)
+    """X'(y - X coef) for this target, or for -1 with y = 0.
+
+    ``coef`` and the result are (2, n_features), or have a middle axis for the targets from it on.
+    """
+    count = coef.shape[1] if coef.ndim == 3 else 1
+    cdef lf_slopes slopes = slopes_for(sums, fit_intercept, coef, count, target)
     result = empty(coef.shape)
     slopes.gradient = doubles(result, coef.size)
     try_slopes(sums, slopes, 1)

@@ -4,7 +4,7 @@ A well-conditioned matrix is factored by LAPACK, and any other eliminated in dou
 """
 
 from cpython.exc cimport PyErr_CheckSignals
-from libc.math cimport INFINITY, fabs, hypot, sqrt
+from libc.math cimport fabs, hypot, sqrt
 from scipy.linalg.cython_lapack cimport dpotrf, dtrtri
 
 from linreg_fast._native.api cimport (
