@@ -98,13 +98,12 @@ def test_several_targets_add_a_last_axis():
 
 
 @pytest.mark.usefixtures("kernel")
-def test_dropping_a_row_for_all_targets_warns_if_good_values_are_lost():
+def test_counts_are_per_target_only_if_a_row_lacks_some_but_not_all():
     features, targets = X.copy(), np.c_[y, y + e]
     features[1, 0] = targets[1, 0] = targets[2] = np.nan
     assert lf.ols(features, targets, missing="drop").n_dropped == 2
     targets[[3, 4], [0, 1]] = np.nan
-    with pytest.warns(lf.DroppedTargetsWarning, match="^2 row"):
-        assert lf.ols(features, targets, missing="drop").nobs == 56
+    assert lf.ols(features, targets, missing="drop").nobs.tolist() == [57, 57]
 
 
 def test_standardized_coefficients_are_those_of_standardized_columns():

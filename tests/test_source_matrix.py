@@ -27,6 +27,7 @@ FIRMS = np.unique(IN_MEMORY["firm"]).tolist()
 KEYS = ["firm", "shop", "a"]
 FORMULA = "y ~ a + b:C(shop) + shop"
 FITTED = lf.ols(FORMULA, data=IN_MEMORY)
+GAPS = lf.ols("y + gappy ~ a + shop", data=IN_MEMORY, missing="drop")
 GROUPS = lf.ols_by("y ~ a + b + C(fold)", data=IN_MEMORY, by="shop")
 EARLY = lf.ols("y ~ a * shop | firm", data=ROWS[:-20].query("firm > 1"))
 
@@ -54,6 +55,9 @@ MODELS = {
     "plain": model(lf.ols, FEATURES, "y"),
     "weighted": model(lf.ols, FEATURES, "y", weights="w"),
     "dropped rows": model(lf.ols, ["a", "gappy"], "y", missing="drop"),
+    "gaps": model(lf.ols, "y + gappy ~ a + shop", missing="drop"),
+    "gaps, effects": model(lf.ols, ["a", "b"], ["y", "gappy"], absorb="firm", missing="drop"),
+    "gaps, score": lambda data: [GAPS.score(data=data)],
     "HC1": model(lf.ols, FEATURES, "y", cov_type="HC1"),
     "clustered": model(lf.ols, FEATURES, "y", cluster=["firm", "region"], missing="drop"),
     "HAC": model(lf.ols, ["a", "gappy"], "y", cov_type="HAC", maxlags=30, missing="drop"),

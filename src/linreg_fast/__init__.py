@@ -23,6 +23,7 @@ from linreg_fast._results.many import GroupFits, RollingFits
 from linreg_fast._results.ols import OLSFit
 from linreg_fast._results.penalised import PenalisedFit
 from linreg_fast._results.sections import Summary
+from linreg_fast._results.targets.fits import TargetFits
 from linreg_fast._solvers.covariance import FTest, TTest
 from linreg_fast._solvers.diagnostics import Diagnostics
 from linreg_fast._storage.saved import _restore, load  # noqa: F401
@@ -46,6 +47,7 @@ __all__ = [
     "SufficientStats",
     "Summary",
     "TTest",
+    "TargetFits",
     "__version__",
     "accumulate",
     "elastic_net",

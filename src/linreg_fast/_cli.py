@@ -160,7 +160,7 @@ def _check_formula(stats: lf.SufficientStats, text: str, absorb: list[str] | Non
         raise DataError(f"its absorbed effects are {own}, but the command's are {theirs}")
     if text == stats.formula or not stats.targets:
         return
-    given, schema = parse(text, None), stats._filled.schema
+    given, schema = parse(text, None), stats._stored.schema
     if schema.layout:
         schema.layout.formula.check_same_model(given)
         return

@@ -108,8 +108,8 @@ def test_a_chunk_of_missing_values_has_no_type(frame, cut):
 
 def test_rows_that_lose_a_target_are_counted_across_new_levels(frame, cut):
     frame.loc[[3, 350], "z"] = np.nan
-    with pytest.warns(lf.DroppedTargetsWarning, match="2 row"):
-        lf.ols("y + np.log(z) ~ g", data=cut(frame, 340), missing="drop")
+    fit = lf.ols("y + np.log(z) ~ g", data=cut(frame, 340), missing="drop")
+    assert fit.n_dropped.tolist() == [0, 2]
 
 
 def test_the_reference_may_be_late_but_must_come(frame, cut):

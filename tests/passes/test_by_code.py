@@ -201,12 +201,12 @@ def test_robust_errors_with_gaps_and_two_targets(kind, weights_type, monkeypatch
     frame = with_gaps(table().assign(w=np.arange(600) % 3 + 1.0, year=np.arange(600) % 47))
     options = {"cluster": ["firm", "year"]} if kind == "two-way" else errors_of(kind)
     options |= {"weights": "w", "weights_type": weights_type}
-    kept = complete(frame, "y z g h x")
-    with pytest.warns(lf.DroppedTargetsWarning):
-        fit = lf.ols("y + z ~ g * x + h", data=frame, missing="drop", **options)
-    columns = dict(zip(fit.names[1:], dummies(kept, fit.names[1:]), strict=True))
-    dense = lf.ols(list(columns), ["y", "z"], data=kept.assign(**columns), **options)
-    assert_allclose(fit.cov_params(), dense.cov_params(), rtol=1e-8, atol=1e-14)
+    fit = lf.ols("y + z ~ g * x + h", data=frame, missing="drop", **options)
+    for t, target in enumerate("yz"):
+        kept = complete(frame, f"{target} g h x")
+        columns = dict(zip(fit.names[1:], dummies(kept, fit.names[1:]), strict=True))
+        dense = lf.ols(list(columns), target, data=kept.assign(**columns), **options)
+        assert_allclose(fit.cov_params()[..., t], dense.cov_params(), rtol=1e-8, atol=1e-14)
 
 
 @pytest.mark.usefixtures("by_code")

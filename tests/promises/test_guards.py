@@ -77,7 +77,6 @@ ENTRIES = {
     **{name: estimator(name) for name in estimators.__all__},
 }
 SKLEARN = set(estimators.__all__)
-EACH_TARGET_ALONE = {"groups", "windows", "fading", "windows by group"}
 
 TARGET, LAST = y + e, i == 59
 COUNTS = {"weights_type": "frequency"}
@@ -127,21 +126,10 @@ def test_a_feature_is_never_taken_for_the_intercept(entry):
 
 
 @pytest.mark.parametrize("entry", [name for name in ENTRIES if name not in SKLEARN])
-def test_no_target_loses_rows_unannounced(entry):
+def test_no_target_loses_rows_to_another(entry):
     targets = np.c_[TARGET, np.where(LAST, np.nan, y)]
-    if entry in EACH_TARGET_ALONE:
-        first, second = ENTRIES[entry](a, targets, missing="drop").nobs[-1]
-        assert first == second + 1
-    else:
-        with pytest.warns(lf.DroppedTargetsWarning, match="1 row"):
-            ENTRIES[entry](a, targets, missing="drop")
-
-
-def test_a_score_announces_lost_rows_too():
-    fit = lf.ols(a, np.c_[TARGET, y], missing="drop")
-    fit.score(np.where(LAST, np.nan, a), np.c_[TARGET, y])
-    with pytest.warns(lf.DroppedTargetsWarning, match="1 row"):
-        fit.score(a, np.c_[TARGET, np.where(LAST, np.nan, y)])
+    first, second = np.reshape(ENTRIES[entry](a, targets, missing="drop").nobs, (-1, 2))[-1]
+    assert first == second + 1
 
 
 @pytest.mark.parametrize("entry", LABELLED)

@@ -136,8 +136,8 @@ def test_no_altered_byte_changes_the_statistics(stats, saved):
 
 
 def test_a_newer_file_is_refused_by_name(saved):
-    rewrite(saved, {"version": 3})
-    with pytest.raises(lf.DataError, match=r"day\.npz' has format version 3.*upgrade"):
+    rewrite(saved, {"version": 4})
+    with pytest.raises(lf.DataError, match=r"day\.npz' has format version 4.*upgrade"):
         lf.SufficientStats.load(saved)
 
 

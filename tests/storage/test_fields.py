@@ -12,6 +12,7 @@ from linreg_fast._storage.fields import FIELDS, stored
 from linreg_fast._storage.saved import CLASSES
 from linreg_fast._sums.effect_sums import EffectSums, LevelTotals
 from linreg_fast._sums.moments import Moments
+from linreg_fast._sums.schema import Schema
 from linreg_fast.sklearn._base import PRIVATE
 from storage.released import FIRST
 
@@ -28,6 +29,7 @@ SAVED = list(dict.fromkeys(dataclasses_in([*CLASSES.values(), *PRIVATE.values(),
 
 # The fields that are left out of the list on purpose. These have writers of their own.
 UNLISTED = {
+    Schema: ["among"],  # which a result of several fits knows anyway
     Moments: ["schema", "sums", "roundoff", "missing"],
     LevelTotals: ["labels", "room", "name", "n_columns", "known_means", "known_spread"],
 }

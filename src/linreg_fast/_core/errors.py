@@ -14,40 +14,63 @@ class DataError(ValueError):
     """The data cannot be fitted as given. The message names the cause."""
 
 
+class TooFewRows(DataError):
+    """Among targets with different gaps, one that this befalls is NaN, and the others go on."""
+
+
 class AliasedWarning(UserWarning):
     """Columns depend on earlier ones, and were left out of the fit."""
 
 
 class DroppedTargetsWarning(UserWarning):
-    """Rows were dropped for all targets because some targets were missing."""
+    """Never given, since each target keeps its own rows. Filters may still name it."""
 
 
 class ExtrapolationWarning(UserWarning):
     """Many of the rows to predict lie far outside the range that the model was fitted on."""
 
 
-_QUIET = ContextVar("quiet", default=False)
+_WITHHELD = ContextVar[list[Any] | None]("withheld", default=None)
 
 
 @contextmanager
-def quietly() -> Iterator[None]:
-    """Silence our warnings, for work that repeats a step of a fit and would repeat them."""
-    token = _QUIET.set(True)
+def quietly() -> Iterator[list[tuple[str, type[Warning]]]]:
+    """List our warnings instead of giving them, for work that would repeat them."""
+    withheld: list[tuple[str, type[Warning]]] = []
+    token = _WITHHELD.set(withheld)
     try:
-        yield
+        yield withheld
     finally:
-        _QUIET.reset(token)
+        _WITHHELD.reset(token)
 
 
 def warn(message: str, category: type[Warning]) -> None:
     """Warn at the nearest caller outside this package."""
-    if _QUIET.get():
+    if (withheld := _WITHHELD.get()) is not None:
+        withheld.append((message, category))
         return
     level = 2
     frame: FrameType | None = sys._getframe(1)
     while frame and frame.f_globals.get("__name__", "").startswith("linreg_fast"):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, category, stacklevel=level)
+
+
+def warn_once(warned: Sequence[tuple[Sequence[str], str, type[Warning]]]) -> None:
+    """Give the first warning of each category, and name all the targets that had one."""
+    for category in dict.fromkeys(category for _, _, category in warned):
+        own = [(targets, message) for targets, message, kind in warned if kind is category]
+        first, *others = dict.fromkeys(name for targets, _ in own for name in targets)
+        also = f" (and likewise for {listing(others)})" * bool(others)
+        warn(f"for the target {first!r}: {own[0][1]}{also}", category)
+
+
+@contextmanager
+def naming_targets(targets: Sequence[str]) -> Iterator[None]:
+    try:
+        yield
+    except DataError as error:
+        raise type(error)(f"for the target {targets[0]!r}: {error}") from None
 
 
 def check_choice(name: str, value: object, choices: Sequence[object]) -> None:

@@ -234,7 +234,7 @@ def as_numbers(values: Any, name: str, most_dimensions: int = 2) -> Array:
     except ValueError as error:
         raise DataError(f"{name} is not a rectangular array: {error}") from None
     if not 1 <= array.ndim <= most_dimensions:
-        allowed = "1-D or 2-D" if most_dimensions == 2 else "1-D"
+        allowed = "1-D or 2-D" if most_dimensions > 1 else "1-D"
         found = f"has shape {array.shape}" if array.ndim else f"is a {type(values).__name__}"
         raise DataError(f"{name} must be a {allowed} array, but {found}")
     if array.dtype == object:

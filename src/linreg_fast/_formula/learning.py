@@ -21,7 +21,7 @@ from linreg_fast._core.types import Array, Floats
 from linreg_fast._formula.formula import Factor, Formula, Tree
 from linreg_fast._formula.operations import as_real, monic, subtrees
 from linreg_fast._formula.parsing.syntax import STATEFUL, is_stateful
-from linreg_fast._formula.reading import Reader, computed
+from linreg_fast._formula.reading import Reader, Screen, computed
 from linreg_fast._formula.slices import Slice
 from linreg_fast._native.sums import Sums
 from linreg_fast._native.table import Table
@@ -96,29 +96,27 @@ def _run_learners(names: dict[Tree, str], reader: Reader, read: Read) -> dict[Tr
 def _ask(
     questions: Sequence[Question], operands: Sequence[Factor], reader: Reader, read: Read
 ) -> list[Any]:
-    def of_rows(rows: Slice) -> list[Any]:
-        screen = reader.screen(rows)
-        counted = screen.counted
-        if not counted.any():
-            return []
+    def answer(rows: Slice, screen: Screen, question: Question, x: Factor) -> Any:
+        """A target's transform is of the rows that have that target."""
+        own = [target for target in reader.targets if target.name == x.name]
+        lacking = screen.absent | reader.lacking(rows, own)
+        if not (counted := screen.counted & ~lacking).any():
+            return None
         counts = np.ones(np.count_nonzero(counted))
         if reader.weights and reader.frequency:
             counts = rows.numbers(reader.weights)[counted].astype(np.float64)
-        return [
-            question.summarise(
-                as_real(computed(rows, x, screen, screen.absent)[0])[counted], counts
-            )
-            for question, x in zip(questions, operands, strict=True)
-        ]
+        return question.summarise(as_real(computed(rows, x, screen, lacking)[0])[counted], counts)
+
+    def of_rows(rows: Slice) -> list[Any]:
+        return list(map(functools.partial(answer, rows, reader.screen(rows)), questions, operands))
 
     def merge(first: list[Any], second: list[Any]) -> list[Any]:
-        if not (first and second):
-            return first or second
-        return [q.merge(a, b) for q, a, b in zip(questions, first, second, strict=True)]
+        pairs = zip(questions, first, second, strict=True)
+        return [b if a is None else a if b is None else q.merge(a, b) for q, a, b in pairs]
 
     answers = read(reader.wanted).through(reader.slices).reduce(of_rows, merge)
-    if not answers:
-        raise DataError(f"no rows to fit, so {operands[0].name} has none to take constants from")
+    for x in (x for x, own in zip(operands, answers, strict=True) if own is None):
+        raise DataError(f"no rows to fit, so {x.name} has none to take constants from")
     return answers
 
 

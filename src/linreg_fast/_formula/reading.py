@@ -16,7 +16,7 @@ from linreg_fast._core.remembering import remembered
 from linreg_fast._core.spelling import label_finder
 from linreg_fast._core.types import Array, Floats
 from linreg_fast._formula.formula import Factor
-from linreg_fast._formula.layout import MAX_FEATURES
+from linreg_fast._formula.layout import MAX_FEATURES, Layout
 from linreg_fast._formula.levels import NO_LEVELS, Level, Levels, as_levels
 from linreg_fast._formula.operations import BASES, Evaluation, inputs, uses
 from linreg_fast._formula.slices import Flags, Slice
@@ -35,7 +35,7 @@ class Screen:
     """Which rows count. A missing value drops a row; an undefined one, as log(-1), does not."""
 
     absent: Flags  # it lacks a feature or a label
-    dropped: Flags  # it lacks those, a weight or a target
+    dropped: Flags  # it lacks those, a weight or every target
     counted: Flags  # it is not dropped, and has weight
 
 
@@ -63,7 +63,6 @@ class Reader:
     known: Mapping[str, Levels | None] = field(default_factory=dict)  # None for a number
     frozen: bool = False  # a level that is not known is an error
     unread: bool = False  # ``known`` is an assumption, since the rows could not be read ahead
-    per_target: bool = False  # a row counts if it has any of the targets
     takes_unseen: bool = False  # an unknown level is no error, and has 0 in all the dummies
 
     @property
@@ -96,6 +95,16 @@ class Reader:
             return self
         return dataclasses.replace(self, factors=tuple(factors), targets=(), keys={})
 
+    def for_final(self, layout: Layout, features: tuple[str, ...]) -> "Reader":
+        """The reader that knows the final levels, and reads only the factors of ``features``."""
+        factors = layout.formula.factors
+        known = {factor.name: levels for factor, levels in zip(factors, layout.levels, strict=True)}
+        if len(features) < len(layout.columns):
+            chosen = set(features)
+            used = {f for key, name in layout.columns.items() if name in chosen for f, _ in key}
+            factors = tuple(factor for factor in factors if factor.name in used)
+        return dataclasses.replace(self, factors=factors, known=known, frozen=True)
+
     def slices(self, chunk: Chunk) -> Iterator[Slice]:
         return (Slice(chunk, start, stop) for start, stop in self.spans(chunk))
 
@@ -125,9 +134,7 @@ class Reader:
                 if missing is not None:
                     absent |= missing
         targets = [self.lacking(rows, [target]) for target in self.targets] or [absent]
-        dropped = absent | functools.reduce(
-            operator.and_ if self.per_target else operator.or_, targets
-        )
+        dropped = absent | functools.reduce(operator.and_, targets)
         if not self.weights:
             return Screen(absent, dropped, ~dropped)
         weights = np.ma.filled(rows.for_kernels(self.weights).astype(np.float64), np.nan)

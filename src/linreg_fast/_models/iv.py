@@ -1,12 +1,14 @@
 """Instrumental variables."""
 
 import dataclasses
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any, Unpack
 
 import numpy as np
 
 from linreg_fast._core.errors import DataError
+from linreg_fast._models.gaps import fit_each
 from linreg_fast._models.second_pass import checked_for_second_pass, second_pass_of_stages
 from linreg_fast._models.summing import first_pass
 from linreg_fast._results.iv import AbsorbedIVFit, IVFit
@@ -19,8 +21,13 @@ from linreg_fast._sources.frames.series import frame_names, frame_series, is_fra
 from linreg_fast._sources.recognise import open_source
 from linreg_fast._sources.request import Options, Request, names_in
 from linreg_fast._standard_errors import CLASSICAL, choose_errors
+from linreg_fast._standard_errors.kind import Classical
 from linreg_fast._sums.moments import Moments
 from linreg_fast._sums.schema import Schema, check_unique
+from linreg_fast._sums.summed import AnySums
+
+# Where the features, the instruments and the endogenous columns are among a schema's.
+Roles = Callable[[Schema], Sequence[Sequence[int]]]
 
 
 def iv(
@@ -65,7 +72,13 @@ def iv(
     source = open_source(request)
     if errors is not CLASSICAL:
         source = checked_for_second_pass(source)
-    sums = first_pass(source, request)
+    fit = functools.partial(_two_stages, request, roles, errors, fit_intercept)
+    return fit_each(fit, first_pass(source, request))
+
+
+def _two_stages(
+    request: Request, roles: Roles, errors: Classical, fit_intercept: bool, _: Any, sums: AnySums
+) -> IVFit:
     if isinstance(sums, Moments):
         columns = Columns(*sums.for_fit(fit_intercept))
     else:
@@ -79,13 +92,10 @@ def iv(
     first, second = stages.conditional.classical, stages.second.classical
     if errors is not CLASSICAL:
         known = None if request.data is None else whole.moments.schema
-        again = open_source(dataclasses.replace(request, known=known))
+        only = sums.schema.targets if sums.schema.among else ()
+        again = open_source(dataclasses.replace(request, known=known, only=only))
         first, second = second_pass_of_stages(again, stages, errors, request.threads)
     return _wrapped(stages, first, second)
-
-
-# Where the features, the instruments and the endogenous columns are among a schema's.
-Roles = Callable[[Schema], Sequence[Sequence[int]]]
 
 
 def _with_all_columns(request: Request, endog: Any, instruments: Any) -> tuple[Request, Roles]:

@@ -1,14 +1,18 @@
 """Least squares."""
 
 import dataclasses
-from typing import Any, Unpack
+from typing import Any, Unpack, cast
 
+from linreg_fast._models.gaps import fit_each
 from linreg_fast._models.second_pass import checked_for_second_pass, second_pass
+from linreg_fast._models.stacked import fit_records, records_or_sums
 from linreg_fast._models.summing import as_ols_fit, first_pass, least_squares_of
 from linreg_fast._results.ols import OLSFit
 from linreg_fast._sources.recognise import open_source
 from linreg_fast._sources.request import Options, Request
 from linreg_fast._standard_errors import CLASSICAL, choose_errors
+from linreg_fast._sums.summed import AnySums
+from linreg_fast._sums.target_records import TargetRecords
 
 
 def ols(
@@ -32,8 +36,8 @@ def ols(
     X : array of shape (n_rows, n_features) or (n_rows,), column names, or a formula
         The features: an array of any real dtype and layout, a sparse matrix, a frame or a Dask
         array. Without ``y`` and ``data``, a stream of ``(X, y)`` pairs.
-    y : array of shape (n_rows,) or (n_rows, n_targets), or column names
-        The target. With several, results gain a last axis.
+    y : array of shape (n_rows,) or (n_rows, ...), or column names
+        The target. With several, results gain their axes, last.
     fit_intercept : bool
     absorb : labels of shape (n_rows,), a column name, or several of either, optional
         Gives each level a fixed effect in place of the intercept, with no dummy columns.
@@ -65,6 +69,7 @@ def ols(
         weights are counts, and give what the repeated rows would give.
     missing : {"raise", "drop"}, default "raise"
         What to do with a row that holds NaN, None or a masked value. Infinity is always an error.
+        A row that lacks one target is dropped for that one alone.
     n_threads : int, optional
         By default, what CPU affinity, container quotas and ``OMP_NUM_THREADS`` allow.
         The result does not depend on it.
@@ -77,6 +82,7 @@ def ols(
     Returns
     -------
     OLSFit
+        Or a :class:`TargetFits` of such, if the targets' gaps differ or y has over two axes.
 
     Raises
     ------
@@ -96,8 +102,16 @@ def ols(
     source = open_source(request)
     if reads_twice:
         source = checked_for_second_pass(source)
-    fitted = least_squares_of(first_pass(source, request), fit_intercept, request.n_threads)
-    if not reads_twice:
-        return as_ols_fit(fitted)
-    again = open_source(dataclasses.replace(request, known=fitted.moments.schema))
-    return as_ols_fit(fitted, *second_pass(again, fitted, errors, diagnostics, request.threads))
+
+    def fit(_: Any, sums: AnySums) -> OLSFit:
+        fitted = least_squares_of(sums, fit_intercept, request.n_threads)
+        if not reads_twice:
+            return as_ols_fit(fitted)
+        again = open_source(dataclasses.replace(request, known=fitted.moments.schema))
+        return as_ols_fit(fitted, *second_pass(again, fitted, errors, diagnostics, request.threads))
+
+    if reads_twice or "absorb" in request.keys or request.has_formula:
+        sums = first_pass(source, request)
+    elif isinstance(sums := records_or_sums(source), TargetRecords):
+        return cast(OLSFit, fit_records(sums, fit_intercept, request.threads))
+    return fit_each(fit, sums)

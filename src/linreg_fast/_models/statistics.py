@@ -1,20 +1,24 @@
 """Sufficient statistics that the user can update, merge, save and solve."""
 
+import functools
 import os
-from collections.abc import Sequence
-from typing import Any, Unpack
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar, Unpack, cast
 
 import numpy as np
 
 from linreg_fast._core.errors import DataError, listing
 from linreg_fast._core.types import Floats, PerTarget
 from linreg_fast._formula.layout import Layout
+from linreg_fast._models.gaps import fit_each
 from linreg_fast._models.penalised import Shrinkage, fit_penalised
 from linreg_fast._models.summing import as_ols_fit, first_pass, least_squares_of
 from linreg_fast._results import loading  # noqa: F401  (it adds its checks to those of load)
 from linreg_fast._results.ols import OLSFit
 from linreg_fast._results.penalised import PenalisedFit
-from linreg_fast._solvers.penalised import Penalty
+from linreg_fast._results.targets.stacking import stacked
+from linreg_fast._results.wording import count_range
+from linreg_fast._solvers.penalised import Penalty, per_target
 from linreg_fast._sources.recognise import open_source, with_data_in_place
 from linreg_fast._sources.request import Options, Request
 from linreg_fast._storage import payloads
@@ -22,11 +26,32 @@ from linreg_fast._storage.archive import Payload
 from linreg_fast._storage.saved import Saved, load
 from linreg_fast._sums.effect_sums import EffectSums
 from linreg_fast._sums.moments import Moments, symmetric
-from linreg_fast._sums.summed import AnySums, Summed, added, check_both_or_neither
+from linreg_fast._sums.patterns import ByPattern, each_part, parts_of
+from linreg_fast._sums.schema import Schema
+from linreg_fast._sums.summed import AllSums, AnySums, Summed, added, check_both_or_neither, overall
+
+Method = TypeVar("Method", bound=Callable[..., Any])
 
 
 class _Subset(Shrinkage, total=False):
     features: Sequence[str | int] | None
+
+
+def _by_target(method: Method) -> Method:
+    """If the targets' gaps differ or y has several axes, the result gains the targets' axes."""
+
+    @functools.wraps(method)
+    def stacking(stats: "SufficientStats", *arguments: Any, **options: Any) -> Any:
+        name, schema = method.__name__, stats._schema
+        if not (schema and (schema.shape or isinstance(stats._outline, ByPattern))):
+            return method(stats, *arguments, **options)
+        pieces = []
+        for part in map(stats._of, parts_of(stats._stored)):
+            value, names = method(part, *arguments, **options), {"p": part.features}
+            pieces.append((schema.target_positions(part.targets), value, names))
+        return schema.with_axes(stacked(name, pieces, {"p": stats.features}, len(schema.targets)))
+
+    return cast(Method, stacking)
 
 
 class SufficientStats(Summed, Saved, format="statistics"):
@@ -37,16 +62,20 @@ class SufficientStats(Summed, Saved, format="statistics"):
     With absorbed effects, the size grows with their levels and occupied cells.
     """
 
-    _latest_version = 2  # which adds effects; statistics without any are still saved as version 1
+    # Version 2 adds effects, and 3 targets with gaps. Statistics take the lowest that will do.
+    _latest_version = 3
 
     @classmethod
-    def _of(cls, sums: AnySums | None) -> "SufficientStats":
+    def _of(cls, sums: AllSums | None) -> "SufficientStats":
         stats = cls()
         stats._held = sums
         return stats
 
     def _contents(self) -> Payload:
-        if isinstance(sums := self._sums, EffectSums):
+        if isinstance(sums := self._sums, ByPattern):
+            parts = [{"version": 1, **self._of(part)._contents()} for part in sums.parts]
+            return {"version": 3, "targets": list(sums.targets), "parts": parts}
+        if isinstance(sums, EffectSums):
             return {"version": 2, **payloads.write(sums.compact())}
         return payloads.write(sums) or {"schema": None}
 
@@ -54,10 +83,18 @@ class SufficientStats(Summed, Saved, format="statistics"):
     def _from_contents(cls, payload: Payload) -> "SufficientStats":
         if payload["version"] == 1 and payload["schema"] is None:
             return cls()
-        sums = payloads.read(payload, Moments if payload["version"] == 1 else EffectSums, {})
-        layout = (stats := cls._of(sums))._layout
-        payloads.check(not (layout and (layout.final or layout.every_level)), "it holds a fit")
-        return stats
+        if payload["version"] == 3:
+            targets = payloads.read(payload["targets"], tuple[str, ...], {})
+            sums = ByPattern(targets, parts := tuple(map(_read_sums, payload["parts"])))
+            each = np.array_equal(np.sort(np.concatenate(sums.positions)), range(len(targets)))
+            payloads.check(each and len(set(map(type, parts))) == 1, "its targets are impossible")
+        else:
+            sums = _read_sums(payload)
+        shape = sums.schema.shape
+        payloads.check(
+            not shape or np.prod(shape) == len(sums.schema.targets), "its y is impossible"
+        )
+        return cls._of(sums)
 
     def update(
         self, X: Any = None, y: Any = None, *, absorb: Any = None, **options: Unpack[Options]
@@ -68,13 +105,14 @@ class SufficientStats(Summed, Saved, format="statistics"):
         ``weights_type`` and ``missing`` default to those of the rows so far.
         """
         sums = self._outline
-        effects = (sums.names, sums.named) if isinstance(sums, EffectSums) else ()
+        first = parts_of(sums)[0]
+        effects = (first.names, first.named) if isinstance(first, EffectSums) else ()
         request = Request.of(X, y, options, known=sums.schema if sums else None)
         request = with_data_in_place(request.with_effects(absorb, *effects))
         if sums:
-            check_both_or_neither(isinstance(sums, EffectSums), "absorb" in request.keys)
+            check_both_or_neither(isinstance(first, EffectSums), "absorb" in request.keys)
         more = first_pass(open_source(request), request, sums)
-        self._add(more.compact() if isinstance(more, EffectSums) else more)
+        self._add(each_part(more, EffectSums.compact) if "absorb" in request.keys else more)
         return self
 
     def __add__(self, other: "SufficientStats") -> "SufficientStats":
@@ -105,7 +143,12 @@ class SufficientStats(Summed, Saved, format="statistics"):
 
         The name of a formula's term, such as ``"C(school)"``, stands for all its columns.
         """
-        return as_ols_fit(least_squares_of(self._subset(features, fit_intercept), fit_intercept))
+
+        def fit(_: Any, sums: AnySums) -> OLSFit:
+            chosen = _subset(sums, features, fit_intercept)
+            return as_ols_fit(least_squares_of(chosen, fit_intercept))
+
+        return fit_each(fit, self._stored)
 
     def ridge(self, alpha: Any = 1.0, **options: Unpack[_Subset]) -> PenalisedFit:
         """Fit :func:`ridge` on all features, or on those in ``features=``."""
@@ -133,29 +176,37 @@ class SufficientStats(Summed, Saved, format="statistics"):
                 "cross-validation needs the rows, or a list of statistics that are its folds; "
                 "pass either to lf.ridge, lf.lasso or lf.elastic_net"
             )
-        penalty = Penalty.of(l1_ratio, flags)
-        return fit_penalised(self._subset(features, penalty.fit_intercept, True), penalty, alpha)
+        stored: Any = self._stored
+        penalty, alphas = Penalty.of(l1_ratio, flags), per_target(alpha, stored)
 
-    def _subset(
-        self, features: Sequence[str | int] | None, fit_intercept: bool, every_level: bool = False
-    ) -> AnySums:
-        if not isinstance(sums := self._stored, EffectSums):
-            return _with_features(sums, features, fit_intercept, every_level)
-        return sums.compact().with_columns(_with_features(sums.within, features, True, every_level))
+        def fit(targets: Any, sums: AnySums) -> PenalisedFit:
+            chosen = _subset(sums, features, penalty.fit_intercept, True)
+            return fit_penalised(chosen, penalty, alphas[targets])
+
+        return fit_each(fit, stored)
 
     @property
-    def _moments(self) -> Moments | None:
-        """Moments that are cheap to get, but good only for the names and the counts."""
+    def _moments(self) -> Any:
+        """Moments that are cheap to get, but good only for the counts. The gaps must not differ."""
         return sums.within if isinstance(sums := self._outline, EffectSums) else sums
+
+    @property
+    def _schema(self) -> Schema | None:
+        return sums.schema if (sums := self._outline) else None
 
     @property
     def _filled(self) -> Moments:
         """The model's own columns, without a formula's spare ones for levels yet to come."""
-        return self._overall.settled()
+        if isinstance(sums := self._stored, ByPattern):
+            raise DataError(
+                f"the targets {listing(sums.targets)} have different gaps, so they and the "
+                "features have no common rows to relate them by; accumulate one of them alone"
+            )
+        return overall(sums).settled()
 
     @property
     def _layout(self) -> Layout | None:
-        return self._moments.schema.layout if self._moments else None
+        return self._schema.layout if self._schema else None
 
     @property
     def formula(self) -> str | None:
@@ -165,58 +216,69 @@ class SufficientStats(Summed, Saved, format="statistics"):
     @property
     def absorbed(self) -> list[str]:
         """The names of the absorbed effects."""
-        return list(sums.names) if isinstance(sums := self._outline, EffectSums) else []
+        return (
+            list(sums.names) if isinstance(sums := parts_of(self._outline)[0], EffectSums) else []
+        )
 
     @property
     def features(self) -> list[str]:
         """The names of the features."""
         if self._layout:
             return list(self._layout.settled().names)
-        return list(self._moments.schema.features) if self._moments else []
+        return list(self._schema.features) if self._schema else []
 
     @property
     def targets(self) -> list[str]:
         """The names of the targets."""
-        return list(self._moments.schema.targets) if self._moments else []
+        return list(self._schema.targets) if self._schema else []
 
     @property
+    @_by_target
     def nobs(self) -> int:
         """The number of rows with positive weight; with frequency weights, their sum."""
         return self._moments.n_obs if self._moments else 0
 
     @property
+    @_by_target
     def n_dropped(self) -> int:
         """The number of rows left out for a missing value."""
         return self._moments.sums.n_dropped if self._moments else 0
 
     @property
+    @_by_target
     def mean_x(self) -> Floats:
         moments = self._filled
         return _means(moments)[: moments.n_features]
 
     @property
+    @_by_target
     def mean_y(self) -> PerTarget:
         moments = self._filled
         return moments.schema.per_target(_means(moments)[moments.n_features :])
 
     @property
+    @_by_target
     def sum_x(self) -> Floats:
         """Σx for each feature."""
         moments = self._filled
         return moments.sums.totals[: moments.n_features]
 
     @property
+    @_by_target
     def sum_y(self) -> PerTarget:
         """Σy."""
         moments = self._filled
         return moments.schema.per_target(moments.sums.totals[moments.n_features :])
 
     @property
+    @_by_target
     def sum_x2(self) -> Floats:
         """Σx² for each feature."""
-        return self.xtx.diagonal().copy()
+        moments = self._filled
+        return moments.sums.gram(centred=False).diagonal()[: moments.n_features].copy()
 
     @property
+    @_by_target
     def sum_xy(self) -> Floats:
         """Σxy for each feature."""
         moments = self._filled
@@ -224,6 +286,7 @@ class SufficientStats(Summed, Saved, format="statistics"):
         return moments.schema.per_target(moments.sums.gram(centred=False)[:p, p:])
 
     @property
+    @_by_target
     def xtx(self) -> Floats:
         """XᵀX, about zero and without a column for the intercept."""
         moments = self._filled
@@ -252,12 +315,27 @@ class SufficientStats(Summed, Saved, format="statistics"):
         return matrix
 
     def __repr__(self) -> str:
-        if self._moments is None:
+        if self._schema is None:
             return "SufficientStats (empty)"
         return (
-            f"SufficientStats of {self.nobs:,} rows: "
+            f"SufficientStats of {count_range(self.nobs)} rows: "
             f"{listing(self.targets)} on {listing(self.features) or 'no features'}"
         ) + f", absorbing {listing(self.absorbed)}" * bool(self.absorbed)
+
+
+def _read_sums(payload: Payload) -> Any:
+    sums = payloads.read(payload, {1: Moments, 2: EffectSums}[payload["version"]], {})
+    layout = sums.schema.layout
+    payloads.check(not (layout and (layout.final or layout.every_level)), "it holds a fit")
+    return sums
+
+
+def _subset(
+    sums: AnySums, features: Sequence[str | int] | None, intercept: bool, every_level: bool = False
+) -> AnySums:
+    if not isinstance(sums, EffectSums):
+        return _with_features(sums, features, intercept, every_level)
+    return sums.compact().with_columns(_with_features(sums.within, features, True, every_level))
 
 
 def _with_features(

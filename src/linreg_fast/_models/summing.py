@@ -1,9 +1,12 @@
 """The steps that differ by whether a model has absorbed effects: sum, solve and wrap."""
 
-from typing import Any
+import dataclasses
+import functools
+from collections.abc import Callable
+from typing import Any, cast
 
 from linreg_fast._core.cpus import thread_count
-from linreg_fast._passes import gram
+from linreg_fast._models.gaps import sums_by_pattern
 from linreg_fast._passes.within import effect_sums
 from linreg_fast._results.absorbed import AbsorbedFit
 from linreg_fast._results.ols import OLSFit
@@ -13,25 +16,37 @@ from linreg_fast._solvers.effects.absorbed import least_squares_within
 from linreg_fast._solvers.effects.references import without_reference
 from linreg_fast._solvers.ols import Fitted, least_squares
 from linreg_fast._sources.request import Request
-from linreg_fast._sums.batch import Source
+from linreg_fast._sums.batch import Batch, Source
+from linreg_fast._sums.cells import Cells
 from linreg_fast._sums.effect_sums import EffectSums
+from linreg_fast._sums.patterns import each_part, parts_of
 from linreg_fast._sums.schema import numbered
-from linreg_fast._sums.summed import AnySums
+from linreg_fast._sums.summed import AllSums, AnySums
 
 
-def first_pass(source: Source, request: Request, earlier: AnySums | None = None) -> AnySums:
+def first_pass(source: Source, request: Request, earlier: AllSums | None = None) -> AllSums:
     """``earlier`` are the sums that these will be added to."""
-    effects = request.terms("absorb")
-    if not effects:
-        return gram.accumulate(source)
+    if not (effects := request.terms("absorb")):
+        return cast(AllSums, sums_by_pattern(source, request))
+    summing = _summing_effects(request, effects, parts_of(earlier)[0])
+    return cast(AllSums, each_part(sums_by_pattern(source, request, summing), _with_cells_joined))
+
+
+def _summing_effects(request: Request, effects: list[Any], earlier: Any) -> Callable[[Batch], Any]:
     known = earlier.effects if isinstance(earlier, EffectSums) else ()
     as_written = [k for k, effect in enumerate(known) if effect.labels.as_written]
     if request.data is not None:
-        return effect_sums(source, effects, True, as_written)
+        return functools.partial(effect_sums, effects, True, as_written)
     names: list[Any] = [getattr(effect, "name", None) for effect in effects]
     if not all(isinstance(name, str) for name in names) or len(set(names)) < len(names):
         names = list(numbered("effect", len(names)))
-    return effect_sums(source, names, False, as_written)
+    return functools.partial(effect_sums, names, False, as_written)
+
+
+def _with_cells_joined(sums: EffectSums) -> EffectSums:
+    return (
+        dataclasses.replace(sums, cells=(Cells.concatenated(sums.cells),)) if sums.cells else sums
+    )
 
 
 def least_squares_of(sums: AnySums, fit_intercept: bool, n_threads: int | None = None) -> Fitted:

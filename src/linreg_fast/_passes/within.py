@@ -13,10 +13,10 @@ from linreg_fast._core.threads import side_by_side
 from linreg_fast._native.by_code import sums_with_entries
 from linreg_fast._native.labels import totals
 from linreg_fast._passes import by_code, gram
-from linreg_fast._sums.batch import Batch, Source
+from linreg_fast._sums.batch import Batch
 from linreg_fast._sums.cells import Cells
 from linreg_fast._sums.effect_sums import EffectSums, LevelTotals
-from linreg_fast._sums.guards import check_memory, warn_of_lost_targets
+from linreg_fast._sums.guards import check_memory
 from linreg_fast._sums.moments import Moments
 
 # The products of dummies within levels are a difference. It keeps digits enough if it is this share
@@ -25,18 +25,14 @@ LEAST_WITHIN = 1e-6
 
 
 def effect_sums(
-    source: Source, names: Sequence[str], named: bool, as_written: Container[int] = ()
+    names: Sequence[str], named: bool, as_written: Container[int], batch: Batch
 ) -> EffectSums:
-    """Sums by the batches' "absorb" labels, which have these names.
+    """Sums by the batch's "absorb" labels, which have these names.
 
     The effects at the positions ``as_written`` keep the forms of a label apart.
     """
-    pieces = source.through(Batch.labelled_pieces)
-    sums = pieces.reduce(functools.partial(piece_sums, names, named, as_written), EffectSums.merge)
-    warn_of_lost_targets(sums.within.sums.n_lost)
-    return (
-        dataclasses.replace(sums, cells=(Cells.concatenated(sums.cells),)) if sums.cells else sums
-    )
+    of_piece = functools.partial(piece_sums, names, named, as_written)
+    return functools.reduce(EffectSums.merge, map(of_piece, batch.labelled_pieces()))
 
 
 def piece_sums(

@@ -156,8 +156,7 @@ class AbsorbedFit(WithEffects, OLSFit, format="absorbed fit"):
         alike = self.n_levels == other.n_levels and len(self._tss) == len(other._tss)
         return alike and np.allclose(self._tss, other._tss, rtol=1e-9, atol=0)
 
-    def predict_interval(self, *arguments: Any, **options: Any) -> NoReturn:
-        """Not available: the effects have no standard errors."""
+    def _half_width(self, kind: str, alpha: float) -> NoReturn:
         raise TypeError(
             "absorbed effects have no standard errors, so there are no intervals; "
             "with few levels, put C(...) in a formula instead"

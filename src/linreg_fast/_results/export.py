@@ -54,8 +54,9 @@ def _table_columns(fit: Any, alpha: float) -> dict[str, Array]:
         columns.update(lower=limits[:, 0], upper=limits[:, 1])
     else:
         columns["coef_standardized"] = np.full_like(fit.params, np.nan)
-        columns["coef_standardized"][int(fit._solution.fit_intercept) :] = fit.coef_standardized
-    return {name: np.asarray(values).T.ravel() for name, values in columns.items()}
+        columns["coef_standardized"][len(fit.params) - len(fit.coef) :] = fit.coef_standardized
+    shape = len(fit.names), len(fit.targets)
+    return {name: np.asarray(values).reshape(shape).T.ravel() for name, values in columns.items()}
 
 
 def to_frame(fit: Any, alpha: float) -> Any:

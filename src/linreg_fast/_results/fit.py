@@ -2,13 +2,15 @@
 
 import dataclasses
 import functools
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, Unpack
 
 import numpy as np
 
+from linreg_fast._core.errors import TooFewRows
 from linreg_fast._core.types import Floats, PerTarget, Unseen
-from linreg_fast._passes.predicting.predictor import Predictor
+from linreg_fast._passes.predicting.predictor import Predictor, Predictors
 from linreg_fast._passes.predicting.scope import Scope
 from linreg_fast._passes.predicting.shortcut import Shortcut
 from linreg_fast._results import export
@@ -24,8 +26,9 @@ from linreg_fast._storage.saved import Saved
 from linreg_fast._sums.aliasing import Aliasing
 from linreg_fast._sums.model import ratio
 from linreg_fast._sums.moments import Moments
+from linreg_fast._sums.patterns import ByPattern, aligned
 from linreg_fast._sums.schema import Schema
-from linreg_fast._sums.summed import statistics_in
+from linreg_fast._sums.summed import AllSums, overall, statistics_in
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -75,7 +78,7 @@ class Fit(Saved):
         return Predictor(self._schema, self._solution.model, Scope(self._moments, self._aliasing))
 
     @functools.cached_property
-    def _shortcut(self) -> Shortcut:
+    def _shortcut(self) -> Shortcut | None:
         return Shortcut(self._predictor)
 
     @property
@@ -186,7 +189,7 @@ class Fit(Saved):
             if a row breaks the relation for which a column was aliased.
         """
         if not reading and absorb is None and keep is None and unseen == "raise":
-            predictions = self._shortcut.predictions(X)
+            predictions = shortcut.predictions(X) if (shortcut := self._shortcut) else None
             if predictions is not None:
                 return predictions
         request = Request.of(X, None, reading, weighted=False, known=self._schema, needs_y=False)
@@ -228,14 +231,12 @@ class Fit(Saved):
         if parts := statistics_in(X, {**others, **options}):
             if predictor.absorbed:
                 raise TypeError("a fit with absorbed effects is scored on rows, not on statistics")
-            moments = cv.total(part._overall for part in parts)
-            return known.per_target(
-                held_out.rsquared(moments, known, predictor.model, self._aliasing)
-            )
+            scores = _scores_on_sums(predictor, [part._stored for part in parts])
+            return known.with_axes(known.per_target(scores))
         request = Request.of(
             X, y, options, known=known, weights_type="analytic", extra_columns=True
         )
-        return known.per_target(predictor.score(predictor.open(request, absorb)))
+        return known.with_axes(known.per_target(predictor.score(predictor.open(request, absorb))))
 
     def summary(self, alpha: float = 0.05, *, target: str | int | None = None) -> Summary:
         """A report that prints as text, and shows as HTML in a notebook.
@@ -282,3 +283,19 @@ class Fit(Saved):
         if len(rsquared) > 5:
             lines.append(f"  and {len(rsquared) - 5:,} more targets")
         return "\n".join(lines)
+
+
+def _scores_on_sums(predictor: Predictor, sums: list[AllSums]) -> Floats:
+    def rsquared(own: Predictor, *parts: Any) -> Floats:
+        moments = cv.total(map(overall, parts))
+        return held_out.rsquared(moments, own.schema, own.model, own.scope.aliasing)
+
+    schema = predictor.schema
+    if not (isinstance(predictor, Predictors) or any(isinstance(own, ByPattern) for own in sums)):
+        return rsquared(predictor, *sums)
+    scores = np.full(len(schema.targets), np.nan)
+    models = ByPattern(schema.targets, getattr(predictor, "parts", (predictor,)))
+    for positions, parts in aligned(models, *sums):
+        with suppress(TooFewRows):
+            scores[positions] = rsquared(*parts)
+    return scores

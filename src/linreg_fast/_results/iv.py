@@ -8,6 +8,7 @@ import numpy as np
 
 from linreg_fast._core.errors import enumerated
 from linreg_fast._core.types import Floats, PerTarget
+from linreg_fast._passes.predicting.predictor import HalfWidth
 from linreg_fast._results.absorbed import AbsorbedFit
 from linreg_fast._results.absorbed_reports import AbsorbedReport
 from linreg_fast._results.ols import OLSFit
@@ -94,16 +95,13 @@ class IVFit(OLSFit, format="instrumented fit"):
         """NaN, as are ``aic`` and ``bic``: two stages maximise no likelihood."""
         return self._schema.per_target(np.full(len(self.targets), np.nan))
 
-    def predict_interval(
-        self, X: Any = None, kind: Any = "prediction", *arguments: Any, **options: Any
-    ) -> Any:
-        """As for least squares, but only with ``kind="confidence"``."""
+    def _half_width(self, kind: str, alpha: float) -> HalfWidth:
         if kind == "prediction":
             raise ValueError(
                 "a new y's error is correlated with the endogenous columns, so the fit gives no "
                 'interval for it; kind="confidence" gives that of the fitted line'
             )
-        return super().predict_interval(X, kind, *arguments, **options)
+        return super()._half_width(kind, alpha)
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)

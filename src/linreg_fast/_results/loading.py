@@ -19,12 +19,13 @@ from linreg_fast._results.iv import IVFit
 from linreg_fast._results.many import GroupFits, ManyFits, RollingFits
 from linreg_fast._results.ols import OLSFit
 from linreg_fast._results.penalised import PenalisedFit
+from linreg_fast._results.targets.fits import TargetFits
 from linreg_fast._results.wording import AUTHORS
 from linreg_fast._solvers.covariance import Covariance, FTest, TTest
 from linreg_fast._solvers.diagnostics import Diagnostics
 from linreg_fast._storage.payloads import CHECKS, Sizes, check, of_type, shaped
 from linreg_fast._sums.model import Whitening
-from linreg_fast._sums.schema import Schema
+from linreg_fast._sums.schema import Schema, check_unique
 
 
 def _finite(*arrays: Any) -> bool:
@@ -90,6 +91,21 @@ def _check_least_squares(fit: OLSFit, _: Sizes) -> None:
         check(np.shape(fit.diagnostics.skew) == shape, "its diagnostics are of other targets")
 
 
+def _check_targets(fits: TargetFits, sizes: Sizes) -> None:
+    schema, parts = fits._schema, fits._parts
+    check(bool(parts) != (fits._stacked is not None), "it has no fits")
+    check(all(isinstance(own, Fit) and type(own) is type(parts[0]) for own in parts), "it is mixed")
+    if not parts:
+        whole = sizes["n"] == 1 and sizes["record"] == grouping.record_size(sizes["p"])
+        check(whole, "its sums are not those of its targets")
+    check(not schema.shape or np.prod(schema.shape) == len(schema.targets), "its y is impossible")
+    check(fits._counts.min() >= 0, "its counts are impossible")
+    check_unique([name for own in parts for name in own.targets])
+    for own in parts:
+        schema.target_positions(own.targets)
+        check(own._schema.several_targets, "its targets are impossible")
+
+
 def _check_instrumented(fit: IVFit, _: Sizes) -> None:
     check(0 < len(fit._first_stage_f) <= len(fit.coef), "its endogenous columns are impossible")
 
@@ -130,7 +146,7 @@ def _check_diagnostics(found: Diagnostics, _: Sizes) -> None:
     *tests, rows, distances = vars(found).values()
     (shape,) = set(map(np.shape, tests))
     pairs = list(zip(rows, distances, strict=True)) if shape else [(rows, distances)]
-    check(not shape or (len(pairs),) == shape, "its diagnostics are of other targets")
+    check(not shape or len(pairs) == np.prod(shape), "its diagnostics are of other targets")
     for own, theirs in pairs:
         for row, distance in zip(of_type(own, list), of_type(theirs, list), strict=True):
             of_type(distance, float)
@@ -140,7 +156,7 @@ def _check_diagnostics(found: Diagnostics, _: Sizes) -> None:
 def _check_t_test(test: TTest, _: Sizes) -> None:
     sizes: Sizes = {}
     for array in test.effect, test.sd, test.tvalue:
-        shaped(array, sizes, "n" if test.effect.ndim == 1 else "n k")
+        shaped(array, sizes, " ".join(f"axis{j}" for j in range(max(test.effect.ndim, 1))))
     _check_degrees(test.df_denom, test.effect)
 
 
@@ -190,6 +206,7 @@ CHECKS.update(
         Whitening: _check_whitening,
         Covariance: _check_covariance,
         OLSFit: _check_least_squares,
+        TargetFits: _check_targets,
         IVFit: _check_instrumented,
         PenalisedFit: _check_penalised,
         Absorbed: _check_absorbed,

@@ -11,6 +11,7 @@ from scipy import linalg
 from linreg_fast._core.errors import check_choice, listing
 from linreg_fast._core.types import Array, Floats, PerTarget, Unseen
 from linreg_fast._native import arithmetic
+from linreg_fast._passes.predicting.predictor import HalfWidth
 from linreg_fast._passes.projection import project
 from linreg_fast._results.fit import Fit
 from linreg_fast._results.hints import ByPosition
@@ -358,7 +359,18 @@ class OLSFit(Fit, format="least squares"):
         With ``keep`` the result is one stream, with the columns "lower" and "upper".
         """
         check_choice("kind", kind, ("prediction", "confidence"))
-        covariance, model, schema = self._covariance, self._solution.model, self._schema
+        half_width, schema = self._half_width(kind, alpha), self._schema
+        request = Request.of(X, None, reading, weighted=False, known=schema, needs_y=False)
+        request = dataclasses.replace(
+            request, weights=weights, weights_type="analytic", takes_unseen=unseen != "raise"
+        )
+        own = weights is None and kind == "prediction" and schema.weights_type == "analytic"
+        source = open_source(request, schema.weights if own else None, keep)
+        limits = self._predictor.taking(unseen).intervals(source, half_width)
+        return limits if keep is None else limits[0]
+
+    def _half_width(self, kind: str, alpha: float) -> HalfWidth:
+        covariance, model = self._covariance, self._solution.model
         critical, noise = critical_values(alpha, covariance.df), np.sqrt(self._scale)[:, None]
         usual_weight = self._moments.sums.weight / self._moments.sums.n_obs
 
@@ -371,11 +383,4 @@ class OLSFit(Fit, format="least squares"):
                 width = np.hypot(width, critical * noise * np.sqrt(ratio(1, weight)))
             return np.where(rows.weight == 0, np.nan, width)
 
-        request = Request.of(X, None, reading, weighted=False, known=schema, needs_y=False)
-        request = dataclasses.replace(
-            request, weights=weights, weights_type="analytic", takes_unseen=unseen != "raise"
-        )
-        own = weights is None and kind == "prediction" and schema.weights_type == "analytic"
-        source = open_source(request, schema.weights if own else None, keep)
-        limits = self._predictor.taking(unseen).intervals(source, half_width)
-        return limits if keep is None else limits[0]
+        return half_width

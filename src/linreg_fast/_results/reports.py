@@ -28,6 +28,13 @@ MAX_TERMS = 12  # in the equation
 MAX_ZEROS = 20  # of a sparse fit's coefficients, beyond which the table leaves them out
 
 
+def only_the_first(n_targets: int) -> str:
+    return (
+        f"These are the first {MAX_TARGETS} of {n_targets:,} targets; "
+        "summary(target=...) shows any one, and to_frame() has them all."
+    )
+
+
 @dataclass(frozen=True)
 class Report(ABC):
     """What is said of every fit. Methods that take ``t`` speak of that one target."""
@@ -48,10 +55,7 @@ class Report(ABC):
             notes += [f"{names[t]}: " * (n_targets > 1) + note for note in self.target_notes(t)]
         notes += [*self.row_notes(), *self.model_notes()]
         if target is None and n_targets > MAX_TARGETS:
-            notes.append(
-                f"These are the first {MAX_TARGETS} of {n_targets:,} targets; "
-                "summary(target=...) shows any one, and to_frame() has them all."
-            )
+            notes.append(only_the_first(n_targets))
         return laid_out([*sections, Notes(notes)] if notes else sections)
 
     def value(self, name: str, t: int) -> Any:

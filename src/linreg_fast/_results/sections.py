@@ -157,6 +157,11 @@ def laid_out(sections: Sequence[Section]) -> Summary:
     return Summary("\n\n".join(section.text() for section in sections), page)
 
 
+def in_sequence(summaries: Sequence[Summary]) -> Summary:
+    texts, pages = zip(*((own._text, own._html) for own in summaries), strict=True)
+    return Summary("\n\n".join(texts), "\n".join(pages))
+
+
 def _text_width(text: str) -> int:
     """The columns that ``text`` takes in a terminal."""
     if text.isascii():

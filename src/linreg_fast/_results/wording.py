@@ -4,6 +4,9 @@ import math
 import re
 from collections import Counter
 from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
 
 from linreg_fast._core.types import Floats
 
@@ -40,6 +43,11 @@ def resolving(value: float, step: float) -> int:
 def pvalue(value: float) -> str:
     """A p-value. A tiny one says more about the assumed distribution than about the data."""
     return "<1e-16" if value < 1e-16 else number(value, 3)
+
+
+def count_range(counts: Any) -> str:
+    """A count, or the least and the greatest of several."""
+    return " to ".join(f"{count:,}" for count in sorted({np.min(counts), np.max(counts)}))
 
 
 def counted(count: int, noun: str) -> str:

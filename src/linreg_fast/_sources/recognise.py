@@ -31,6 +31,10 @@ def open_source(request: Request, weights_if_any: str | None = None, keep: Any =
     ``keep``, the source gives its values per row as a stream.
     """
     request = with_data_in_place(request)
+    known = request.known
+    if known and known.among and not known.layout:  # y has the other targets too
+        whole = dataclasses.replace(known, targets=known.among, among=())
+        request = dataclasses.replace(request, known=whole, only=known.targets)
     if request.data is None:
         request.refuse_csv_options()
         if keep is not None:
@@ -41,7 +45,8 @@ def open_source(request: Request, weights_if_any: str | None = None, keep: Any =
         source = _from_arguments(request)
     else:
         source = _from_table(request, open_data(request), weights_if_any, keep)
-    known = request.known
+    if request.only:
+        source = source.through(functools.partial(_of_targets, request.only))
     return source.through(functools.partial(_of_known_types, known)) if known else source
 
 
@@ -128,6 +133,10 @@ def _keeping(data: Data, wanted: Wanted, keep: Any) -> Parts[Chunk]:
     from linreg_fast._sources.keeping import Keeping
 
     return Keeping(**vars(data.read(wanted, names)), names=names, can_pause=data.can_pause)
+
+
+def _of_targets(names: tuple[str, ...], batch: Batch) -> list[Batch]:
+    return [batch.of_targets(batch.schema.target_positions(names))]
 
 
 def _of_known_types(known: Schema, batch: Batch) -> list[Batch]:

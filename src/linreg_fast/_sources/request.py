@@ -66,6 +66,8 @@ class Request:
     takes_unseen: bool = False  # a level that `known` lacks is no error
     available: Sequence[str] = ()  # the data's columns, if a term may be one or combine several
     reserved: Sequence[str] = ()  # columns that a formula's dot passes over, besides the usual ones
+    only: tuple[str, ...] = ()  # the targets to read, if not all
+    settled_targets: tuple[Any, ...] = ()  # those of a formula, if their constants are known
 
     @classmethod
     def of(

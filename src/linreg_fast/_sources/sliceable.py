@@ -2,8 +2,12 @@
 
 import bisect
 import functools
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
 
 from linreg_fast._core.chunks import Chunk, Column, Place, Wanted
 from linreg_fast._sources.plans import CHUNK_VALUES, Chunks, Plan, chunk_rows, narrow
@@ -33,6 +37,22 @@ class Sliceable:
     @property
     def width(self) -> int:
         return self.shape[1] if len(self.shape) == 2 else 1
+
+    def as_matrices(self) -> list["Sliceable"]:
+        """Blocks of at most two axes, which have its values in C's order. None is a copy."""
+        if len(self.shape) <= 2:
+            return [self]
+        whole: Any = self.whole
+        width, read = math.prod(self.shape[1:]), self.read
+
+        def flat(start: int, stop: int) -> Column:
+            return np.reshape(read(start, stop), (stop - start, width))  # type: ignore[arg-type]
+
+        if whole is None:
+            return [replace(self, shape=(len(self), width), read=flat)]
+        if not whole.size or whole[0].flags.c_contiguous:
+            return [Sliceable.of(whole.reshape(len(self), width))]
+        return [own for part in whole.swapaxes(0, 1) for own in Sliceable.of(part).as_matrices()]
 
 
 def read_slices(

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from linreg_fast._core.errors import DataError
+from linreg_fast._core.errors import DataError, TooFewRows
 from linreg_fast._core.labels import LabelIndex, label_list, shown_label
 from linreg_fast._core.types import Array, Floats
 from linreg_fast._kernels import MIN_SLACK
@@ -36,12 +36,12 @@ class Autocorrelated(Classical):
 
     def _lags(self, length: int, default: float, unit: str) -> int:
         if self.lags is not None and self.lags >= length:
-            raise DataError(f"maxlags must be less than the {length:,} {unit}, not {self.lags:,}")
+            raise TooFewRows(f"maxlags must be less than the {length:,} {unit}, not {self.lags:,}")
         return min(int(default), length - 1) if self.lags is None else int(self.lags)
 
     def _lags_of_periods(self, count: int) -> int:
         if count < 2:
-            raise DataError("errors over time need at least two periods")
+            raise TooFewRows("errors over time need at least two periods")
         return self._lags(count, count**0.25, "periods")
 
 

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from linreg_fast._core.errors import DataError
+from linreg_fast._core.errors import TooFewRows
 from linreg_fast._core.labels import Key, LabelIndex, as_labels
 from linreg_fast._core.types import Array, Floats
 from linreg_fast._native.labels.numbering import IntIndex
@@ -169,7 +169,7 @@ def crossing(fitted: Fitted, scores: Scores, way: int) -> list[Nesting]:
 
 def at_least_two(counts: list[int]) -> int:
     if min(counts) < 2:
-        raise DataError("clustered errors need at least two clusters")
+        raise TooFewRows("clustered errors need at least two clusters")
     return min(counts)
 
 

@@ -14,7 +14,7 @@ FIELDS = {
     "Levels": "values kind declared order",
     "Layout": "formula levels final every_level",
     "Schema": """features targets named several_targets weights weights_type missing intercept
-        layout types zones""",
+        layout types zones shape""",
     "EffectSums": "within effects named cells n_distinct",
     "Cells": "codes weights counts",
     # Single fits
@@ -34,6 +34,8 @@ FIELDS = {
     "Effect": "name levels weights kept",
     "Link": "effects sets",
     "Seen": "moments n_rows dtype flat is_sparse",
+    "TargetFits": "_schema _counts _parts _records _stacked",
+    "TargetRecords": "schema roundoff records",
     # Groups and windows
     "ManyFits": "_schema _fit _estimates",
     "SmallFit": "roundoff fit_intercept min_nobs kinds fading",

@@ -86,5 +86,9 @@ def check(condition: object, otherwise: str) -> None:
         raise ValueError(otherwise)
 
 
-READERS[PerTarget] = lambda tree, sizes: tree if type(tree) is float else shaped(tree, sizes, "k")
+def _read_per_target(tree: Any, sizes: Sizes) -> PerTarget:
+    return tree if type(tree) is float else shaped(tree.ravel(), sizes, "k").reshape(tree.shape)
+
+
+READERS[PerTarget] = _read_per_target
 READERS[list[Any]] = lambda tree, _: of_type(tree, list)

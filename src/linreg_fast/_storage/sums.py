@@ -28,6 +28,7 @@ MAX_UNSPELLED = 1 << 24
 def _check_schema(schema: Schema, sizes: Sizes) -> None:
     p, k, layout = len(schema.features), len(schema.targets), schema.layout
     check(k == 1 or (k > 1 and schema.several_targets), "its options are impossible")
+    check(min(schema.shape, default=1) > 0 and len(schema.shape) != 1, "its y is impossible")
     check_width(p, k)
     check_unique(schema.features + (() if layout and layout.has_spares else schema.targets))
     check(not layout or _has_columns_of(layout, schema), "its columns are not those of its formula")
@@ -44,8 +45,9 @@ def _has_columns_of(layout: Layout, schema: Schema) -> bool:
             return False
     own, theirs = set(schema.columns), {*layout.names, *(target.name for target in formula.targets)}
     return (
-        (own <= theirs if layout.final else own == theirs)  # a fit may be of some columns only
+        own <= theirs  # there may be only some of the targets, and in a fit of the features
         and (set(schema.features) <= set(layout.names))
+        and (layout.final or len(schema.features) == len(layout.names))
         and (schema.features == layout.names or not layout.has_spares)
         and (schema.named and schema.intercept == formula.intercept)
     )

@@ -2,8 +2,9 @@
 
 import dataclasses
 from collections import Counter
-from collections.abc import Callable, Generator, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from dataclasses import field
+from typing import Any
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from linreg_fast._core.threads import Checkpoint, ordered_reduce
 from linreg_fast._core.types import Array, T
 from linreg_fast._formula.reading import Values
 from linreg_fast._kernels import BLOCK_ROWS
+from linreg_fast._native import gaps
 from linreg_fast._native.table import Table
 from linreg_fast._native.team import BadBlock, task_size
 from linreg_fast._sums.schema import Schema
@@ -47,6 +49,8 @@ class Batch:
     absorbed: Codes | None = None  # (n_effects, n_rows): each row's levels, numbered as one list
     causes: tuple[str, ...] = ()  # what rows that were dropped by :meth:`without` lack
     factors: Values | None = None  # a formula's, if some of its levels may be new to the fit
+    # Makes these rows anew for some of the targets, where a formula's columns depend on the rows.
+    remade: Callable[[Schema], Iterable["Batch"]] | None = None
 
     @property
     def n_rows(self) -> int:
@@ -59,8 +63,22 @@ class Batch:
             keys={role: tuple(key[start:stop] for key in keys) for role, keys in self.keys.items()},
             place=self.place.after(start),
             factors=None,
+            remade=None,
             absorbed=None if self.absorbed is None else self.absorbed[:, start:stop],
         )
+
+    def of_targets(self, positions: Any) -> "Batch":
+        """The same columns with only these targets, so that the others' gaps drop no row."""
+        table, schema = gaps.of_targets(self.table, positions), self.schema.of_targets(positions)
+        return dataclasses.replace(self, table=table, schema=schema, remade=None)
+
+    def batches_for(self, schema: Schema) -> Iterable["Batch"]:
+        """These rows as a model of only the schema's targets would have read them."""
+        if self.remade:
+            return self.remade(schema)
+        if not self.schema.targets:
+            return [self]
+        return [self.of_targets(self.schema.target_positions(schema.targets))]
 
     def terms(self, argument: str) -> list[tuple[Key, ...]]:
         """The columns of each effect in "absorb", or of each way in "cluster"."""

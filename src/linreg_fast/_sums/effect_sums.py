@@ -14,7 +14,7 @@ import numpy as np
 
 from linreg_fast._core.errors import DataError, listing
 from linreg_fast._core.labels import Codes
-from linreg_fast._core.types import Floats
+from linreg_fast._core.types import Array, Floats
 from linreg_fast._native import arithmetic
 from linreg_fast._native.labels import totals
 from linreg_fast._native.sums import Sums
@@ -105,6 +105,22 @@ class EffectSums:
     @property
     def names(self) -> tuple[str, ...]:
         return tuple(effect.name for effect in self.effects)
+
+    @property
+    def counts(self) -> Sums:
+        return self.within.sums
+
+    @property
+    def n_values(self) -> int:
+        return self.within.n_values + sum(effect.room.size for effect in self.effects)
+
+    def of_targets(self, positions: Array) -> "EffectSums":
+        p, effects = self.within.n_features, []
+        for effect in self.effects:
+            own = effect.select([*range(p), *(p + positions)], p)
+            effects.append(dataclasses.replace(own, labels=copy.deepcopy(own.labels)))
+        within = self.within.of_targets(positions)
+        return dataclasses.replace(self, within=within, effects=tuple(effects))
 
     def merged(self, other: "EffectSums") -> "EffectSums":
         """The sums of these rows and ``other``'s together."""

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from linreg_fast._core.errors import DataError, DroppedTargetsWarning, warn
+from linreg_fast._core.errors import DataError, TooFewRows
 from linreg_fast._core.types import Floats
 from linreg_fast._kernels import LARGEST_SQUARES, SMALLEST_SQUARES
 from linreg_fast._sums.schema import Schema
@@ -29,8 +29,12 @@ def check_count(n_obs: float) -> None:
 
 def no_rows(schema: Schema, n_dropped: int = 0) -> DataError:
     if n_dropped:
-        return DataError(f"no rows to fit: all {n_dropped:,} had a missing value or no weight")
-    return DataError("no rows to fit" + ": the weights are all zero" * bool(schema.weights_type))
+        return TooFewRows(f"no rows to fit: all {n_dropped:,} had a missing value or no weight")
+    return TooFewRows("no rows to fit" + ": the weights are all zero" * bool(schema.weights_type))
+
+
+def too_few_for_all() -> DataError:
+    return DataError("every target has fewer rows than the model has parameters")
 
 
 def out_of_range(schema: Schema, column: int, too: str, values: str) -> DataError:
@@ -54,12 +58,3 @@ def check_peaks(schema: Schema, peaks: Floats) -> None:
     for j in np.flatnonzero(outside)[:1]:
         too = "large" if squares[j] > 1 else "small"
         raise out_of_range(schema, int(j), too, f"up to {sizes[j]:.3g}")
-
-
-def warn_of_lost_targets(n_lost: int) -> None:
-    if n_lost:
-        warn(
-            f"{n_lost:,} row(s) lacked only some targets, and were dropped for all; "
-            "fit the targets one by one to keep them",
-            DroppedTargetsWarning,
-        )

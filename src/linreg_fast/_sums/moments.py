@@ -37,6 +37,15 @@ class Moments:
         return int(self.sums.n_obs)
 
     @property
+    def counts(self) -> Sums:
+        """What has ``n_obs``, ``n_dropped`` and ``n_lost``."""
+        return self.sums
+
+    @property
+    def n_values(self) -> int:
+        return self.sums.products.size
+
+    @property
     def mean(self) -> Floats:
         return self.sums.mean
 
@@ -178,6 +187,10 @@ class Moments:
     def of_target(self, target: int) -> "Moments":
         one = len(self.schema.targets) == 1
         return self if one else self.select(range(self.n_features), [target])
+
+    def of_targets(self, positions: Array) -> "Moments":
+        p = self.n_features
+        return self._gathered(self.schema.of_targets(positions), [*range(p), *(p + positions)])
 
     def with_ridge(self, ridge: Floats) -> "Moments":
         """The moments with ``ridge`` added to the features' squares."""

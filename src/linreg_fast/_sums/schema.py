@@ -6,11 +6,13 @@ import numbers
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from linreg_fast import _kernels
 from linreg_fast._core.errors import DataError, listing
+from linreg_fast._core.remembering import remembered
 from linreg_fast._core.types import Array, Floats, Missing, PerTarget, WeightsType
 from linreg_fast._formula.layout import MAX_FEATURES, Layout, Product
 
@@ -32,6 +34,9 @@ class Schema:
     types: tuple[tuple[str, str], ...] = dataclasses.field(default=(), compare=False)
     # The zone of each column of times that has one. Only plots use it.
     zones: tuple[tuple[str, str], ...] = dataclasses.field(default=(), compare=False)
+    shape: tuple[int, ...] = ()  # of a row of y, if that has several axes
+    # All the targets in y, if these are only some of them. It is not saved.
+    among: tuple[str, ...] = dataclasses.field(default=(), compare=False)
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -54,6 +59,17 @@ class Schema:
             if any(levels):
                 kinds[j] = _kernels.LEVELS if all(levels) else _kernels.LEVELS_AND_NUMBERS
         return kinds
+
+    def of_targets(self, positions: Any) -> "Schema":
+        targets, types = tuple([self.targets[t] for t in positions]), self.types
+        if not self.layout:
+            kinds = _kinds(self)
+            types = tuple((n, kinds[n]) for n in (*self.features, *targets, "time=") if n in kinds)
+        among = self.among or self.targets
+        return dataclasses.replace(self, targets=targets, types=types, among=among)
+
+    def target_positions(self, names: Sequence[str]) -> list[int]:
+        return list(map(_target_places(self).__getitem__, names))
 
     def target_index(self, target: str | int | None) -> int:
         """The position of a target given by name or position. None will do if there is one."""
@@ -88,6 +104,12 @@ class Schema:
             return np.array(values)
         return float(values[0]) if values.ndim == 1 else values[..., 0].copy()
 
+    def with_axes(self, values: Any) -> Any:
+        """Give the last axis of an array the shape of a row of y. Anything else stays as it is."""
+        if self.shape and hasattr(type(values), "reshape"):
+            return values.reshape(*values.shape[:-1], *self.shape)
+        return values
+
     def positions(self, features: Sequence[str | int] | str) -> list[int]:
         """Where the given features are, by name, by position or by a formula's term."""
         chosen = [features] if isinstance(features, str) else list(features)
@@ -113,14 +135,14 @@ class Schema:
                     f"the formula {own_layout.formula.text!r} makes its own columns, so its rows "
                     "must come as a table with named columns; pass it alone, as data="
                 )
-        pairs = ("feature", self.features, other.features), ("target", self.targets, other.targets)
-        for role, own, theirs in pairs:
-            if role == "target" and not theirs:
-                continue
-            if self.named and other.named and set(own) != set(theirs):
-                raise DataError(f"expected the {role}s {listing(own)}, but got {listing(theirs)}")
-            if len(own) != len(theirs):
-                raise DataError(f"expected {len(own)} {role} column(s), but got {len(theirs)}")
+        _check_names("feature", self.features, other.features, self.named and other.named)
+        if other.targets:
+            self.check_targets(other)
+
+    def check_targets(self, other: "Schema") -> None:
+        _check_names("target", self.targets, other.targets, self.named and other.named)
+        if self.shape and other.shape and self.shape != other.shape:
+            raise DataError(f"expected rows of y of shape {self.shape}, but got {other.shape}")
 
     def shared_types(self, other: "Schema") -> tuple[tuple[str, str], ...]:
         """The types of these columns and ``other``'s together, unless they differ.
@@ -158,6 +180,23 @@ class Schema:
             intercept=self.intercept and other.intercept,
             layout=self.layout or other.layout,
         )
+
+
+@remembered
+def _kinds(schema: Schema) -> dict[str, str]:
+    return dict(schema.types)
+
+
+@remembered
+def _target_places(schema: Schema) -> dict[str, int]:
+    return {name: t for t, name in enumerate(schema.targets)}
+
+
+def _check_names(role: str, own: Sequence[str], theirs: Sequence[str], named: bool) -> None:
+    if named and set(own) != set(theirs):
+        raise DataError(f"expected the {role}s {listing(own)}, but got {listing(theirs)}")
+    if len(own) != len(theirs):
+        raise DataError(f"expected {len(own)} {role} column(s), but got {len(theirs)}")
 
 
 @functools.lru_cache(maxsize=16)

@@ -8,8 +8,10 @@ from linreg_fast._core.errors import DataError
 from linreg_fast._sums.backlog import Backlog
 from linreg_fast._sums.effect_sums import EffectSums
 from linreg_fast._sums.moments import Moments
+from linreg_fast._sums.patterns import ByPattern, combined
 
 AnySums = Moments | EffectSums
+AllSums = AnySums | ByPattern  # the latter if the targets' gaps differ
 
 
 class Summed:
@@ -17,10 +19,10 @@ class Summed:
 
     def __init__(self) -> None:
         # An update swaps this reference as its last step, so one that fails changes nothing.
-        self._held: AnySums | Backlog | None = None
+        self._held: AllSums | Backlog | None = None
         self._swapping = threading.Lock()
 
-    def _add(self, more: AnySums) -> None:
+    def _add(self, more: AllSums) -> None:
         with self._swapping:
             held, backlog = self._held, None
             if isinstance(more, EffectSums) and isinstance(held, EffectSums | Backlog):
@@ -28,28 +30,27 @@ class Summed:
             self._held = backlog or added(held.total() if isinstance(held, Backlog) else held, more)
 
     @property
-    def _outline(self) -> AnySums | None:
+    def _outline(self) -> AllSums | None:
         """The sums without merging any waiting updates, so only for names and counts."""
         return held.outline if isinstance(held := self._held, Backlog) else held
 
     @property
-    def _sums(self) -> AnySums | None:
+    def _sums(self) -> AllSums | None:
         with self._swapping:
             if isinstance(self._held, Backlog):
                 self._held = self._held.total()
             return self._held
 
     @property
-    def _stored(self) -> AnySums:
+    def _stored(self) -> AllSums:
         if (sums := self._sums) is None:
             raise DataError("these statistics have no rows; add some with update()")
         return sums
 
-    @property
-    def _overall(self) -> Moments:
-        """The moments of the rows as they were, whatever effects they have."""
-        sums = self._stored
-        return sums.overall() if isinstance(sums, EffectSums) else sums
+
+def overall(sums: AnySums) -> Moments:
+    """The moments of the rows as they were, whatever effects they have."""
+    return sums.overall() if isinstance(sums, EffectSums) else sums
 
 
 def statistics_in(X: Any, others: Mapping[str, Any]) -> list[Summed]:
@@ -66,8 +67,10 @@ def statistics_in(X: Any, others: Mapping[str, Any]) -> list[Summed]:
 
 def added(first: Any, second: Any) -> Any:
     """The sums of two sets of rows together; either may be None."""
-    if not (first and second):
-        return first or second
+    return combined(first, second, _added) if first and second else first or second
+
+
+def _added(first: Any, second: Any) -> Any:
     check_both_or_neither(isinstance(first, EffectSums), isinstance(second, EffectSums))
     return first.merged(second)
 

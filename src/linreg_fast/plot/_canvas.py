@@ -11,6 +11,7 @@ from linreg_fast._core.libraries import require
 from linreg_fast._core.types import Floats
 from linreg_fast._passes.density import Cloud, Grid, Points
 from linreg_fast._results.fit import Fit
+from linreg_fast._results.targets.fits import TargetFits
 from linreg_fast._results.wording import for_tex, labels
 from linreg_fast.plot._scales import Scale
 
@@ -33,10 +34,13 @@ def axes(ax: Any, height: float | None = None) -> Any:
     return pyplot.subplots(figsize=(width, height or usual), layout="constrained")[1]
 
 
-def checked_target(fit: Fit, target: str | int | None) -> int:
+def checked_target(fit: Fit, target: str | int | None) -> tuple[Fit, int]:
+    """The ordinary fit that has this target, and its position there."""
+    if isinstance(fit, TargetFits):
+        return fit._holding(target)
     if not isinstance(fit, Fit):
         raise TypeError(f"the first argument must be a fit, not a {type(fit).__name__}")
-    return fit._schema.target_index(target)
+    return fit, fit._schema.target_index(target)
 
 
 def level_of(alpha: float) -> str:

@@ -40,7 +40,8 @@ def coefficients(
     -------
     matplotlib Axes
     """
-    t, first, every = checked_target(fit, target), int(fit._solution.fit_intercept), fit.names
+    fit, t = checked_target(fit, target)
+    first, every = int(fit._solution.fit_intercept), fit.names
     params, deviations = fit._params[:, t], fit._raw_moments.deviations
     if names is None:
         largest = np.argsort(-abs(params[first:] * deviations), kind="stable")[:MAX_COEFFICIENTS]

@@ -48,7 +48,7 @@ def event_study(
     -------
     matplotlib Axes
     """
-    t = checked_target(fit, target)
+    fit, t = checked_target(fit, target)
     layout, factor = _event_term(fit, term)
     levels, columns = layout.categories[factor.name], set(layout.names_of(factor.name))
     level_by_name = {

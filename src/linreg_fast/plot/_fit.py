@@ -71,7 +71,7 @@ def fit(
     -------
     matplotlib Axes
     """
-    t, rows = checked_target(fit, target), GivenRows(X, y, absorb, options)
+    (fit, t), rows = checked_target(fit, target), GivenRows(X, y, absorb, options)
     (name,), model = literal([fit.targets[t]]), Centred.of(fit, t)
     curve = choose(fit._schema, model.means, feature)
     of_y = Scale.of(fit._schema, fit.targets[t])

@@ -58,8 +58,10 @@ class GivenRows:
         if self.X is None and self.options.get("data") is None:
             raise TypeError("a fit holds no rows, so pass those to draw: X and y, or data=")
         predictor, schema = fit._predictor, schema or fit._schema
+        if len(schema.targets) > 1:  # so that no row is left out for lacking another
+            predictor, schema = predictor.of_targets([t]), schema.of_targets([t])
         request = Request.of(self.X, self.y, self.options, known=schema)
         added = len(schema.features) - len(fit._schema.features)
         coef = np.pad(predictor.model.coef, [(0, 0), (0, 0), (0, added)])
         model = dataclasses.replace(predictor.model, coef=coef)
-        return cloud_of(predictor.open(request, self.absorb), model, predictor.absorbed, t, place)
+        return cloud_of(predictor.open(request, self.absorb), model, predictor.absorbed, 0, place)

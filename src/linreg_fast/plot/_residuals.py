@@ -45,7 +45,7 @@ def residuals(
 
     Residuals are scaled by the roots of analytic weights. The arguments are those of :func:`fit`.
     """
-    t = checked_target(fit, target)
+    fit, t = checked_target(fit, target)
     model, rows = Centred.of(fit, t), GivenRows(X, y, absorb, options)
     of_y = Scale.of(fit._schema, fit.targets[t])
     plane = Plane.of(of_y, of_y.of_differences, xlim, ylim)
@@ -79,7 +79,7 @@ def qq(
 
     Residuals are scaled by the roots of analytic weights. The arguments are those of :func:`fit`.
     """
-    t = checked_target(fit, target)
+    fit, t = checked_target(fit, target)
     points = as_points(GivenRows(X, y, absorb, options).read(fit, t, lambda some: (_scaled(some),)))
     order = np.argsort(points.places[0])
     values, reached = points.places[0, order], np.cumsum(points.counts[order])

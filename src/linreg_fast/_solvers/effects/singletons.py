@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from linreg_fast._core.errors import DataError
+from linreg_fast._core.errors import DataError, TooFewRows
 from linreg_fast._core.types import Array, Floats
 from linreg_fast._native.labels import links
 from linreg_fast._native.labels.totals import padded, spread
@@ -33,7 +33,7 @@ class Singletons:
             dropped = links.singleton_cells(cells.codes, cells.counts, left := list(counts))
         if not left[0].any():
             when = ", once the others are dropped" * bool(cells)
-            raise DataError(f"no rows to fit: every absorbed level has a single observation{when}")
+            raise TooFewRows(f"no rows to fit: every absorbed level has a single observation{when}")
         return cls([count > 0 for count in left], *dropped)
 
     def others(

@@ -170,11 +170,12 @@ def in_memory(given: Mapping[str, Any]) -> dict[str, Any]:
 def _cuttable(value: Any, role: str) -> Any:
     """``value`` in a form that can be cut by rows alone."""
     if is_dask_array(value):
-        if value.ndim not in (1, 2):
+        if not value.ndim or (value.ndim > 2 and role != "y"):
             raise DataError(f"{role} must be a 1-D or 2-D array, but has shape {value.shape}")
-        if value.ndim == 2 and math.isnan(value.shape[1]):
+        if any(map(math.isnan, value.shape[1:])):
             value = value.copy().compute_chunk_sizes()
-        return value.rechunk({1: -1}, method="tasks") if value.ndim == 2 else value
+        whole_rows = dict.fromkeys(range(1, value.ndim), -1)
+        return value.rechunk(whole_rows, method="tasks") if whole_rows else value
     if is_dask(value):
         return value
     if is_sparse(value):

@@ -77,7 +77,25 @@ class FormulaDesign:
             arrays += [target[span] for target in targets]
             some = rows if stop - start == len(rows) else Slice(rows.chunk, start, stop)
             batch = self._batch(some, arrays, schema, entries, screen.absent[span])
+            if schema.several_targets and self._depends_on_rows(schema):
+                batch = replace(batch, remade=functools.partial(self._remade, some))
             yield _with_factors(batch, values, span) if reader.takes_unseen else batch
+
+    def _depends_on_rows(self, schema: Schema) -> bool:
+        assert schema.layout is not None
+        return bool(schema.layout.categories or self.layout.formula.learned)
+
+    def _remade(self, rows: Slice, model: Schema) -> Iterator[Batch]:
+        """The rows with only the targets of ``model``, and in its columns if those are final."""
+        layout = model.layout if model.layout and model.layout.final else self.layout
+        by_name = {target.name: target for target in layout.formula.targets}
+        names = model.targets if self.schema.targets else ()
+        reader = replace(self.reader, targets=tuple(by_name[name] for name in names))
+        schema = replace(self.schema, targets=names)
+        if layout.final:
+            reader = reader.for_final(layout, model.features)
+            schema = replace(schema, features=model.features, layout=layout)
+        return FormulaDesign(reader, layout, schema)._batches(rows)
 
     @property
     @remembered

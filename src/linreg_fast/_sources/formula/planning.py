@@ -10,7 +10,7 @@ from linreg_fast._core.chunks import Chunk, Wanted
 from linreg_fast._core.errors import DataError, listing
 from linreg_fast._core.remembering import remembered
 from linreg_fast._formula import dates
-from linreg_fast._formula.formula import FIXED_CONSTANTS, Factor, Formula
+from linreg_fast._formula.formula import FIXED_CONSTANTS, Formula
 from linreg_fast._formula.layout import Layout
 from linreg_fast._formula.learning import learn, unsettled
 from linreg_fast._formula.levels import BOOLEAN, NO_LEVELS, Level, Levels
@@ -65,17 +65,18 @@ def _new_design(request: Request, data: Data) -> Design:
         raise DataError(f"expected the targets {listing(known.targets)}, but got {request.y!r}")
     formula = _choose_formula(request, data, before)
     targets = tuple(target.name for target in formula.targets)
+    read = known.targets if known and before else request.only or targets
     blank = known and dataclasses.replace(known, features=(), targets=(), layout=None)
     schema = dataclasses.replace(
         dataclasses.replace(request, known=blank).schema((), (), named=True),
-        targets=(known.targets if known and before else targets) if request.needs_y else (),
+        targets=read if request.needs_y else (),
         several_targets=len(targets) > 1,
         intercept=formula.intercept,
     )
     check_unique([*targets, *(":".join(term) for term in formula.terms)])
     if known and before and before.final:
         schema = dataclasses.replace(schema, features=known.features, layout=before)
-        reader = _final_reader(_make_reader(formula, schema, request), before, known.features)
+        reader = _make_reader(formula, schema, request).for_final(before, known.features)
         data.check_present(reader.wanted)
         return FormulaDesign(reader, before, schema)
 
@@ -135,6 +136,7 @@ def _check_before_reading(formula: Formula, request: Request, data: Data) -> Non
 
 def _plan(schema: Schema, request: Request, data: Data, written: Formula) -> FormulaDesign:
     """The design of new sums, after the passes for their constants and levels."""
+    written = dataclasses.replace(written, targets=request.settled_targets or written.targets)
     formula = learn(written, _make_reader(written, schema, request), data.read)
     reader = _make_reader(formula, schema, request)
     if not request.fixed_columns:
@@ -155,7 +157,7 @@ def _plan(schema: Schema, request: Request, data: Data, written: Formula) -> For
     check_unique(layout.names + targets)
     schema = dataclasses.replace(schema, features=layout.names, layout=layout)
     reader = dataclasses.replace(reader, unread=not data.rereadable)
-    return FormulaDesign(_final_reader(reader, layout, layout.names), layout, schema)
+    return FormulaDesign(reader.for_final(layout, layout.names), layout, schema)
 
 
 def _layout_with(formula: Formula, found: Found, *, final: bool = False) -> Layout:
@@ -198,20 +200,8 @@ def _make_reader(formula: Formula, schema: Schema, request: Request) -> Reader:
         schema.missing == "drop",
         request.key_columns(),
         frozenset(plain - worked_on),
-        per_target=request.fixed_columns,
         takes_unseen=request.takes_unseen,
     )
-
-
-def _final_reader(reader: Reader, layout: Layout, features: tuple[str, ...]) -> Reader:
-    """A reader that knows the final levels, and reads only the factors that ``features`` need."""
-    factors: Iterable[Factor] = layout.formula.factors
-    known = {factor.name: levels for factor, levels in zip(factors, layout.levels, strict=True)}
-    if len(features) < len(layout.columns):
-        chosen = set(features)
-        used = {f for key, name in layout.columns.items() if name in chosen for f, _ in key}
-        factors = [factor for factor in factors if factor.name in used]
-    return dataclasses.replace(reader, factors=tuple(factors), known=known, frozen=True)
 
 
 def _stated_levels(formula: Formula) -> Found:

@@ -1,0 +1,13 @@
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from linreg_fast._native.table import Table
+
+def of_targets(table: Table, positions: Sequence[int]) -> Table: ...
+def targets_alone(table: Table) -> Table: ...
+def records_of(table: Table, n_threads: int) -> NDArray[np.float64]: ...
+def merge_records(
+    n_features: int, records: NDArray[np.float64], more: NDArray[np.float64]
+) -> None: ...

@@ -1,0 +1,103 @@
+"""Targets whose gaps differ: views of some of them, and a record of sums for each."""
+
+from cpython.exc cimport PyErr_CheckSignals
+from libc.stdint cimport int64_t
+from libc.string cimport memcpy
+
+from linreg_fast._native.api cimport LF_OK, lf_column, lf_record, lf_record_of, lf_table
+from linreg_fast._native.arrays cimport address
+from linreg_fast._native.dispatch cimport active
+from linreg_fast._native.table cimport Table
+from linreg_fast._native.team cimport Job, task_size, zeros
+
+import numpy as np
+
+# A block of so many targets stays in cache. More rows at a time would delay the answer to Ctrl-C.
+cdef enum:
+    SLICE_TARGETS = 32
+    ROWS_AT_A_TIME = 8192
+
+
+def of_targets(Table table not None, positions):
+    """A view with only the targets at these positions, which drops no row for the others."""
+    cdef int p = table.c.n_features, k = len(positions), place, t
+    if table.c.offsets or table.c.residuals.count:
+        raise ValueError("the targets do not match the table")
+    cdef Table view = table.view()
+    view.n_columns, view.c.n_targets = p + k + table.c.weighted, k
+    cdef lf_column *columns = view.allocate(view.n_columns)
+    memcpy(columns, table.c.columns, p * sizeof(lf_column))
+    for place, t in enumerate(positions):
+        if not 0 <= t < table.c.n_targets:
+            raise IndexError("no such target")
+        columns[p + place] = table.c.columns[p + t]
+    if table.c.weighted:
+        columns[p + k] = table.c.columns[table.n_columns - 1]
+    view.c.columns = columns
+    return view.spliced(0, 0, None)  # which finds the columns that now lie side by side
+
+
+def targets_alone(Table table not None):
+    """A view without the features, the weights, and whatever else a row can lack."""
+    cdef Table view = table.outcomes_with(None)
+    view.n_columns, view.c.weighted, view.c.absent = table.c.n_targets, False, NULL
+    return view
+
+
+cdef class Summing(Job):
+    """Its items are targets, each with a record that the rows ``first:last`` are added to."""
+
+    cdef Table table
+    cdef lf_record layout
+    cdef int64_t first, last
+    cdef double *records
+
+    cdef int64_t step(self, void *work, int64_t start, int64_t stop, double *result) noexcept nogil:
+        cdef lf_table some = self.table.c
+        cdef lf_column *columns = <lf_column *>work
+        cdef int p = some.n_features, j
+        cdef int64_t fault = LF_OK
+        while start < stop and fault == LF_OK:
+            some.columns, some.n_targets = columns, <int>min(stop - start, SLICE_TARGETS)
+            for j in range(p + some.n_targets):
+                columns[j] = self.table.c.columns[j + start * (j >= p)]
+                columns[j].run = min(columns[j].run, (p + some.n_targets if j >= p else p) - j)
+            if some.weighted:
+                columns[p + some.n_targets] = self.table.c.columns[self.table.n_columns - 1]
+            fault = self.kernel.add_with_gaps(
+                columns + p + SLICE_TARGETS + 1, &some, self.first, self.last, &self.layout,
+                self.records + start * self.layout.size,
+            )
+            start += some.n_targets
+        return fault
+
+
+def records_of(Table table not None, int n_threads):
+    """(n_targets, record size): each target's sums over its own rows, as those of a group."""
+    if not table.is_plain:
+        raise ValueError("the table has no records")
+    cdef Summing job = Summing.__new__(Summing)
+    cdef lf_table some = table.c
+    cdef int k = table.c.n_targets
+    job.table, job.layout, some.n_targets = table, lf_record_of(some.n_features), SLICE_TARGETS
+    job.work_bytes = (some.n_features + SLICE_TARGETS + 1) * sizeof(lf_column)
+    job.work_bytes += job.kernel.gaps_bytes(&some, &job.layout)
+    records = zeros((k, job.layout.size), n_threads)
+    job.records = <double *>address(records)
+    while job.last < some.n_rows:
+        job.first, job.last = job.last, min(job.last + ROWS_AT_A_TIME, some.n_rows)
+        job.cost = (job.last - job.first) * job.layout.size
+        job.run(k, task_size(k, job.last - job.first, SLICE_TARGETS, SLICE_TARGETS), n_threads)
+        PyErr_CheckSignals()
+    return records
+
+
+def merge_records(int n_features, double[:, ::1] records, const double[:, ::1] more):
+    """Add to each target's record that of later rows."""
+    cdef lf_record layout = lf_record_of(n_features)
+    if not (len(records) == len(more) and records.shape[1] == more.shape[1] == layout.size):
+        raise ValueError("the records do not match")
+    cdef double[::1] scratch = np.empty(8 * layout.pitch + layout.size)
+    cdef Py_ssize_t t
+    for t in range(records.shape[0]):
+        active().merge_groups(n_features, 0, &records[t, 0], &more[t, 0], &scratch[0])

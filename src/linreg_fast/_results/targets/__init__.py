@@ -1,0 +1,1 @@
+"""The result of targets that have different gaps, or several axes."""

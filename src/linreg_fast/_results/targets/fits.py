@@ -1,0 +1,223 @@
+"""The fits of targets that have different gaps, or several axes, as one result."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+import numpy as np
+
+from linreg_fast._core.errors import DataError, listing, quietly
+from linreg_fast._core.types import Array, Floats
+from linreg_fast._passes.predicting.predictor import HalfWidth, Predictors
+from linreg_fast._results.fit import Fit
+from linreg_fast._results.hints import ByPosition, no_attribute
+from linreg_fast._results.many import ManyFits
+from linreg_fast._results.ols import OLSFit
+from linreg_fast._results.reports import MAX_TARGETS, only_the_first
+from linreg_fast._results.sections import Heading, Notes, Summary, in_sequence, laid_out
+from linreg_fast._results.tables import TableColumn
+from linreg_fast._results.targets.stacking import Names, stacked
+from linreg_fast._results.wording import count_range, labels
+from linreg_fast._solvers.ols import least_squares
+from linreg_fast._storage.archive import Payload
+from linreg_fast._storage.payloads import READERS
+from linreg_fast._storage.saved import Saved, _restore
+from linreg_fast._sums.schema import Schema
+from linreg_fast._sums.target_records import TargetRecords
+
+AnyFit = Annotated[Any, "a fit, with its own format"]
+READERS[AnyFit] = lambda tree, _: _restore(tree)
+
+SAME_FOR_ALL = "cov_type", "endog", "instruments", "l1_ratio"
+OF_RECORDS = "params", "bse", "tvalues", "pvalues", "conf_int", "rsquared"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class TargetFits(Saved, format="target fits"):
+    """The fit of targets that have different gaps, or of a y with more than two axes.
+
+    It has the attributes and methods of the ordinary fit, and each target's numbers are those of
+    its fit alone. Whatever depends on the rows, such as ``nobs``, has the targets' axes too.
+    A target with too few rows is NaN.
+    """
+
+    _schema: Schema
+    _counts: Annotated[Array, "2 k", np.int64]  # nobs and n_dropped
+    _parts: tuple[AnyFit, ...] = ()  # an ordinary fit for each pattern of gaps
+    # Or else a record for each target, from which those are made, and the records' estimates.
+    _records: TargetRecords | None = None
+    _stacked: ManyFits | None = None
+
+    _shortcut = None
+    predict, residuals, score = Fit.predict, Fit.residuals, Fit.score
+    to_dict, to_frame, to_polars = Fit.to_dict, Fit.to_frame, Fit.to_polars
+
+    @classmethod
+    def _of_one(cls, fit: Fit) -> "TargetFits":
+        counts = np.tile(np.array([[fit.nobs], [fit.n_dropped]], np.int64), len(fit.targets))
+        return cls(fit._schema, counts, (fit,))
+
+    def _contents(self) -> Payload:
+        parts = [part.__reduce__()[1][0] for part in self._parts]
+        return {**Saved._contents(dataclasses.replace(self, _parts=())), "parts": parts}
+
+    def _of_records(self, targets: Iterable[int]) -> list[Fit]:
+        assert self._stacked is not None
+        assert self._records is not None
+        model, fits = self._stacked._fit, list[Fit]()
+        for t in targets:
+            if self._counts[0, t] >= model.min_nobs:
+                with quietly():
+                    own = least_squares(self._records.moments(t), model.fit_intercept)
+                fits.append(OLSFit(own.moments, own.solution, own.classical))
+        return fits
+
+    @functools.cached_property
+    def _fits(self) -> list[Any]:
+        return list(self._parts) or self._of_records(range(len(self._schema.targets)))
+
+    @functools.cached_property
+    def _aliased_fits(self) -> list[Any]:
+        """Records give NaN for an aliased column, where an ordinary fit gives 0."""
+        assert self._stacked is not None
+        return self._of_records(np.flatnonzero(np.isnan(self._stacked.params[0]).any(axis=0)))
+
+    @functools.cached_property
+    def _first(self) -> Any:
+        return (self._parts or self._of_records([int(self._counts[0].argmax())]))[0]
+
+    def _fit_of(self, t: int) -> Fit | None:
+        name = self._schema.targets[t]
+        fits = self._parts or self._of_records([t])
+        return next((fit for fit in fits if name in fit._schema.targets), None)
+
+    def _holding(self, target: str | int | None) -> tuple[Any, int]:
+        """The ordinary fit that has this target, and its position there. It takes all of y."""
+        name = self.targets[t := self._schema.target_index(target)]
+        if (fit := self._fit_of(t)) is None:
+            raise DataError(f"the target {name!r} has too few rows to be fitted")
+        schema = dataclasses.replace(fit._schema, among=self._schema.targets)
+        moments = dataclasses.replace(fit._moments, schema=schema)
+        return dataclasses.replace(fit, _moments=moments), fit.targets.index(name)
+
+    @functools.cached_property
+    def _names(self) -> Names:
+        features = dict.fromkeys(self._schema.features)
+        features.update((name, None) for fit in self._parts for name in fit._schema.features)
+        first = ["Intercept"] * self._first._solution.fit_intercept
+        return {"m": [*first, *features], "p": list(features)}
+
+    def _stack(self, name: str, value: Callable[[Any], Any], fits: list[Any]) -> Any:
+        schema, pieces = self._schema, []
+        for fit in fits:
+            names = {"m": fit.names, "p": list(fit._schema.features)}
+            pieces.append((schema.target_positions(fit.targets), value(fit), names))
+        return stacked(name, pieces, self._names, len(schema.targets))
+
+    def _result(self, name: str, value: Callable[[Any], Any]) -> Any:
+        if self._stacked is None or name not in OF_RECORDS:
+            result = self._stack(name, value, self._fits)
+        else:
+            result = value(self._stacked)[0].copy()
+            if fits := self._aliased_fits:
+                own = self._schema.target_positions([fit.targets[0] for fit in fits])
+                result[..., own] = self._stack(name, value, fits)[..., own]
+        result = self._with_axes(result)
+        return result.view(ByPosition) if name in OF_RECORDS[:4] else result
+
+    def _with_axes(self, result: Any) -> Any:
+        if isinstance(result, dict):
+            return type(result)({key: self._with_axes(own) for key, own in result.items()})
+        if dataclasses.is_dataclass(result) and not isinstance(result, type):
+            return type(result)(**self._with_axes(vars(result)))
+        return self._schema.with_axes(result)
+
+    @property
+    def targets(self) -> list[str]:
+        """The name of each target, in C's order if they have several axes."""
+        return list(self._schema.targets)
+
+    @property
+    def names(self) -> list[str]:
+        """The name of each of ``params``. That of a level is NaN for a target that lacks it."""
+        return list(self._names["m"])
+
+    @property
+    def nobs(self) -> Any:
+        """Each target's number of observations."""
+        return self._schema.with_axes(self._counts[0].copy())
+
+    @property
+    def n_dropped(self) -> Any:
+        """Each target's number of rows left out for a missing value."""
+        return self._schema.with_axes(self._counts[1].copy())
+
+    @property
+    def coef(self) -> Floats:
+        """The slopes."""
+        return np.asarray(self._attribute("params"))[int(self._first._solution.fit_intercept) :]
+
+    def _attribute(self, name: str) -> Any:
+        if name in SAME_FOR_ALL:
+            return getattr(self._first, name)
+        if name == "intercept" and self._first._solution.fit_intercept:
+            return self._attribute("params")[0]
+        if not callable(method := getattr(type(self._first), name)):
+            return self._result(name, lambda fit: getattr(fit, name))
+        if name == "predict_interval":
+            return functools.partial(method, self)
+        return getattr(self, f"_{name}", None) or (
+            lambda *given, **more: self._result(name, lambda f: getattr(f, name)(*given, **more))
+        )
+
+    def __dir__(self) -> list[str]:
+        return sorted({*super().__dir__(), *(n for n in dir(self._first) if n[0] != "_")})
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or not hasattr(type(self._first), name):
+            raise no_attribute(self, name)
+        return self._attribute(name)
+
+    def _compare(self, smaller: Any) -> Any:
+        theirs = {fit._schema.targets: fit for fit in getattr(smaller, "_fits", ())}
+        if any(fit._schema.targets not in theirs for fit in self._fits):
+            raise ValueError("compare() needs two fits of the same targets, with the same gaps")
+        return self._result("compare", lambda fit: fit.compare(theirs[fit._schema.targets]))
+
+    def _path(self, alphas: Any = 100) -> tuple[Floats, Floats]:
+        path = functools.cache(lambda fit: fit.path(alphas))
+        grids = self._result("alphas", lambda fit: path(fit)[0])
+        return grids, self._result("coef_path", lambda fit: path(fit)[1])
+
+    @functools.cached_property
+    def _predictor(self) -> Predictors:
+        parts = tuple(fit._predictor for fit in self._fits)
+        return Predictors(self._schema, parts[0].model, absorbed=parts[0].absorbed, parts=parts)
+
+    def _half_width(self, kind: str, alpha: float) -> list[HalfWidth]:
+        return [fit._half_width(kind, alpha) for fit in self._fits]
+
+    def summary(self, alpha: float = 0.05, *, target: str | int | None = None) -> Summary:
+        """The report of each of the first ten targets, or of the one that is asked for."""
+        names, reports = self.targets, []
+        chosen = range(len(names)) if target is None else [self._schema.target_index(target)]
+        for t in chosen[:MAX_TARGETS]:
+            if fit := self._fit_of(t):
+                reports.append(fit.summary(alpha, target=names[t]))
+            else:
+                note = f"Its rows are too few to be fitted: {self._counts[0, t]:,}."
+                reports.append(laid_out([Heading(f"Target {labels(names)[t]}"), Notes([note])]))
+        if len(chosen) > MAX_TARGETS:
+            reports.append(laid_out([Notes([only_the_first(len(names))])]))
+        return in_sequence(reports)
+
+    def to_list(self) -> list[TableColumn]:
+        """A column for each target that has a fit. ``maketables.ETable([fit])`` calls this."""
+        columns = {own.fit.targets[own.target]: own for fit in self._fits for own in fit.to_list()}
+        return [columns[name] for name in self.targets if name in columns]
+
+    def __repr__(self) -> str:
+        rows, names = count_range(self._counts[0]), listing(self.names)
+        return f"Fits of {names} for {len(self.targets):,} targets, each on {rows} rows"
