@@ -14,7 +14,6 @@ from linreg_fast._core.types import Array
 from linreg_fast._passes.folds import selected_moments
 from linreg_fast._passes.gram import batch_moments
 from linreg_fast._results.fit import Fit
-from linreg_fast._results.ols import OLSFit
 from linreg_fast._results.targets.fits import TargetFits
 from linreg_fast._sources.recognise import open_source
 from linreg_fast._sources.request import Request
@@ -50,7 +49,7 @@ def sums_by_pattern(
 
     def with_own_constants(part: Any) -> Any:
         """Those of poly(), bs() and their like depend on the rows."""
-        with _unless_too_few([part], []):
+        with _unless_too_few([part], [], penalised=False):
             own = dataclasses.replace(
                 request, only=part.schema.targets, settled_targets=layout.formula.targets
             )
@@ -61,14 +60,16 @@ def sums_by_pattern(
 
 
 @contextmanager
-def _unless_too_few(parts: list[Any], refusals: list[DataError]) -> Iterator[None]:
+def _unless_too_few(
+    parts: list[Any], refusals: list[DataError], *, penalised: bool
+) -> Iterator[None]:
     """An error names the parts' target. One that comes of too few rows is only listed."""
     try:
         with naming_targets(parts[0].schema.targets):
             yield
     except DataError as error:
         enough = sum(part.counts.n_obs for part in parts) > len(parts[0].schema.features)
-        if enough and not isinstance(error, TooFewRows):
+        if (enough or penalised) and not isinstance(error, TooFewRows):
             raise
         refusals.append(error)
 
@@ -117,10 +118,11 @@ def _shared(
         yield from _shared(view, widths[some], gaps[some], done.of_targets(own), lacking)
 
 
-def fit_each(fit: Callable[..., F], *sums: Any) -> F:
+def fit_each(fit: Callable[..., F], *sums: Any, penalised: bool = False) -> F:
     """``fit(targets, *sums)``, for each pattern if the targets' gaps differ.
 
     ``targets`` indexes a value per target. The sums are of disjoint rows, such as folds.
+    Unless the fit is ``penalised``, a target needs a row for each parameter.
     """
     if not any(isinstance(own, ByPattern) for own in sums):
         whole = fit(slice(None), *sums)
@@ -131,10 +133,10 @@ def fit_each(fit: Callable[..., F], *sums: Any) -> F:
     for positions, parts in aligned(*sums):
         counts[0, positions] = sum(part.counts.n_obs for part in parts)
         counts[1, positions] = sum(part.counts.n_dropped for part in parts)
-        with quietly() as warnings, _unless_too_few(parts, refusals):
+        with quietly() as warnings, _unless_too_few(parts, refusals, penalised=penalised):
             own = fit(positions, *parts)
             counts[0, positions] = own.nobs
-            if not isinstance(own, OLSFit) or own.nobs >= len(own.names):
+            if penalised or own.nobs >= len(own.names):
                 fits.append(own)
                 warned += [(own.targets, *warning) for warning in warnings]
     if not fits:

@@ -8,11 +8,11 @@ from linreg_fast._models.second_pass import checked_for_second_pass, second_pass
 from linreg_fast._models.stacked import fit_records, records_or_sums
 from linreg_fast._models.summing import as_ols_fit, first_pass, least_squares_of
 from linreg_fast._results.ols import OLSFit
+from linreg_fast._results.targets.records import TargetRecords
 from linreg_fast._sources.recognise import open_source
 from linreg_fast._sources.request import Options, Request
 from linreg_fast._standard_errors import CLASSICAL, choose_errors
 from linreg_fast._sums.summed import AnySums
-from linreg_fast._sums.target_records import TargetRecords
 
 
 def ols(

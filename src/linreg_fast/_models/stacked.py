@@ -17,11 +17,11 @@ from linreg_fast._passes.gram import batch_moments
 from linreg_fast._passes.groups import GroupSums, solve_groups
 from linreg_fast._results.many import ManyFits
 from linreg_fast._results.targets.fits import TargetFits
+from linreg_fast._results.targets.records import TargetRecords
 from linreg_fast._sums.batch import Batch, Source
 from linreg_fast._sums.guards import check_count, too_few_for_all
 from linreg_fast._sums.patterns import ByPattern, merge, patterns_of
 from linreg_fast._sums.small_fits import Estimates, SmallFit
-from linreg_fast._sums.target_records import TargetRecords
 
 # With more features, summing them again for each target takes longer than a fit for each pattern.
 MAX_FEATURES = 8

@@ -183,7 +183,7 @@ class SufficientStats(Summed, Saved, format="statistics"):
             chosen = _subset(sums, features, penalty.fit_intercept, True)
             return fit_penalised(chosen, penalty, alphas[targets])
 
-        return fit_each(fit, stored)
+        return fit_each(fit, stored, penalised=True)
 
     @property
     def _moments(self) -> Any:

@@ -18,6 +18,7 @@ from linreg_fast._results.ols import OLSFit
 from linreg_fast._results.reports import MAX_TARGETS, only_the_first
 from linreg_fast._results.sections import Heading, Notes, Summary, in_sequence, laid_out
 from linreg_fast._results.tables import TableColumn
+from linreg_fast._results.targets.records import TargetRecords
 from linreg_fast._results.targets.stacking import Names, stacked
 from linreg_fast._results.wording import count_range, labels
 from linreg_fast._solvers.ols import least_squares
@@ -25,7 +26,6 @@ from linreg_fast._storage.archive import Payload
 from linreg_fast._storage.payloads import READERS
 from linreg_fast._storage.saved import Saved, _restore
 from linreg_fast._sums.schema import Schema
-from linreg_fast._sums.target_records import TargetRecords
 
 AnyFit = Annotated[Any, "a fit, with its own format"]
 READERS[AnyFit] = lambda tree, _: _restore(tree)
