@@ -8,6 +8,7 @@ from typing import Any, TypedDict, Unpack
 import numpy as np
 
 from linreg_fast._core.cpus import thread_count
+from linreg_fast._models.gaps import fit_each, sums_by_pattern
 from linreg_fast._models.summing import first_pass
 from linreg_fast._passes.folds import fold_moments
 from linreg_fast._results.absorbed import PenalisedAbsorbedFit
@@ -19,6 +20,7 @@ from linreg_fast._sources.recognise import open_source
 from linreg_fast._sources.request import Options, Request
 from linreg_fast._sums.effect_sums import EffectSums
 from linreg_fast._sums.moments import Moments
+from linreg_fast._sums.patterns import parts_of
 from linreg_fast._sums.summed import AnySums, added, statistics_in
 
 
@@ -113,22 +115,33 @@ def _penalised(
     if parts := statistics_in(X, {"y": y, "absorb": effects, **search, **options}):
         sums = [part._stored for part in parts]
         if not searching:
-            return fit_penalised(functools.reduce(added, sums), penalty, alpha)
-        folds = [part for part in sums if isinstance(part, Moments)]
-        _refuse_effects(len(folds) < len(sums))
-        return _cross_validated(folds, penalty, alphas)
+            return fit_all(functools.reduce(added, sums), penalty, alpha)
+        _refuse_effects(any(isinstance(parts_of(own)[0], EffectSums) for own in sums))
+        return fit_each(
+            lambda _, *folds: _cross_validated(list(folds), penalty, alphas), *sums, penalised=True
+        )
 
     request = Request.of(X, y, options, keys={"folds": search.get("folds")}).with_effects(effects)
     if not searching:
         total = first_pass(open_source(request), request)
-        return fit_penalised(total, penalty, alpha, request.n_threads)
+        return fit_all(total, penalty, alpha, request.n_threads)
     _refuse_effects("absorb" in request.keys)
     if not isinstance(n_folds := search.get("cv", 5), numbers.Integral) or n_folds < 2:
         raise ValueError(
             f"cv must be a whole number from 2 up, not {n_folds!r}; folds= takes labels"
         )
-    folds = fold_moments(open_source(request), int(n_folds), int(search.get("seed", 0)))
-    return _cross_validated(folds, penalty, alphas)
+    summing = functools.partial(fold_moments, int(n_folds), int(search.get("seed", 0)))
+    folds = sums_by_pattern(open_source(request), request, summing)
+    return fit_each(
+        lambda _, own: _cross_validated(own.in_order(), penalty, alphas), folds, penalised=True
+    )
+
+
+def fit_all(sums: Any, penalty: Penalty, alpha: Any, n_threads: int | None = None) -> PenalisedFit:
+    alphas = penalised.per_target(alpha, sums)
+    return fit_each(
+        lambda t, own: fit_penalised(own, penalty, alphas[t], n_threads), sums, penalised=True
+    )
 
 
 def _refuse_effects(any_given: bool) -> None:

@@ -1,5 +1,6 @@
 """The moments of each cross-validation fold, in one pass."""
 
+import copy
 import dataclasses
 import functools
 from dataclasses import dataclass
@@ -12,12 +13,13 @@ from linreg_fast._core.labels import LabelIndex
 from linreg_fast._core.types import Array
 from linreg_fast._native.labels import numbering
 from linreg_fast._native.labels.labelled import SORTED_VALUES
+from linreg_fast._native.sums import Sums
 from linreg_fast._passes import by_code
 from linreg_fast._passes.gram import batch_moments
-from linreg_fast._sums.batch import Batch, Source
+from linreg_fast._sums.batch import Batch
 from linreg_fast._sums.by_label import ByLabel, for_each_label
-from linreg_fast._sums.guards import warn_of_lost_targets
 from linreg_fast._sums.moments import Moments
+from linreg_fast._sums.schema import Schema
 
 # Each fold has sums of its own, and a path of fits.
 MAX_FOLDS, MAX_FOLD_BYTES = 1000, 4 << 30
@@ -37,6 +39,28 @@ class Folds(ByLabel):
                 f"there are at least {n_labels:,} folds, and the limit here is {most:,}"
             )
 
+    @property
+    def schema(self) -> Schema:
+        return self.unlabelled.schema
+
+    @property
+    def counts(self) -> Sums:
+        each = (own.sums.select([], 0) for own in (self.unlabelled, *self.array))
+        return functools.reduce(Sums.merge, each)
+
+    @property
+    def n_values(self) -> int:
+        return len(self.labels) * self.unlabelled.n_values
+
+    def of_targets(self, positions: Array) -> "Folds":
+        each = np.fromiter((own.of_targets(positions) for own in self.array), object)
+        return Folds(copy.deepcopy(self.labels), each, self.unlabelled.of_targets(positions))
+
+    def in_order(self) -> list[Moments]:
+        """By sorted label, after the moments of the rows that have none."""
+        self.labels.warn_of_lookalikes("folds")
+        return [self.unlabelled, *self.array[self.labels.sorted_order()]]
+
     def merge(self, other: Self) -> Self:
         self.unlabelled = self.unlabelled.merge(other.unlabelled)
         for code, moments in zip(self.renumber(other), other.array, strict=True):
@@ -45,11 +69,8 @@ class Folds(ByLabel):
         return self
 
 
-def fold_moments(source: Source, n_folds: int, seed: int) -> list[Moments]:
-    """Moments by the batches' sorted "folds" labels, or else by a seeded hash of the row number.
-
-    Those of the rows that have no label come first.
-    """
+def fold_moments(n_folds: int, seed: int, rows: Batch) -> Folds:
+    """Moments by the "folds" labels, or else by a seeded hash of the row number."""
 
     def of_piece(batch: Batch) -> Folds:
         folds = Folds(LabelIndex(1), np.zeros(0, object), batch_moments(batch.rows(0, 0)))
@@ -68,11 +89,7 @@ def fold_moments(source: Source, n_folds: int, seed: int) -> list[Moments]:
         folds.unlabelled = found.get(-1, folds.unlabelled)
         return folds
 
-    found = source.through(Batch.labelled_pieces).reduce(of_piece, Folds.merge)
-    found.labels.warn_of_lookalikes("folds")
-    folds = [found.unlabelled, *found.array[found.labels.sorted_order()]]
-    warn_of_lost_targets(sum(fold.sums.n_lost for fold in folds))
-    return folds
+    return functools.reduce(Folds.merge, map(of_piece, rows.labelled_pieces()))
 
 
 def selected_moments(batch: Batch, rows: Array) -> Moments:

@@ -17,7 +17,6 @@ from linreg_fast._passes import by_code, probes
 from linreg_fast._passes.dependent import Dependence, may_be_few
 from linreg_fast._sums import indicators
 from linreg_fast._sums.batch import Batch, Source
-from linreg_fast._sums.guards import warn_of_lost_targets
 from linreg_fast._sums.moments import Moments
 
 # A sample of rows from all over the batch foretells whether its fast sums would be kept.
@@ -37,9 +36,7 @@ TARGETS_AT_A_TIME = 512
 
 
 def accumulate(source: Source) -> Moments:
-    moments = source.reduce(batch_moments, Moments.merge)
-    warn_of_lost_targets(moments.sums.n_lost)
-    return moments
+    return source.reduce(batch_moments, Moments.merge)
 
 
 def batch_moments(batch: Batch, *, exact: bool = False) -> Moments:

@@ -42,7 +42,7 @@ class FTest(_Test, format="F test"):
 
     statistic: PerTarget
     pvalue: PerTarget
-    df_num: int
+    df_num: Degrees
     df_denom: Degrees
 
 

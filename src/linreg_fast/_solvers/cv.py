@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from linreg_fast._core.errors import DataError
+from linreg_fast._core.errors import TooFewRows
 from linreg_fast._core.types import Floats
 from linreg_fast._native import arithmetic
 from linreg_fast._solvers import held_out, penalised
@@ -60,7 +60,7 @@ def cross_validate(
     whole.check_solvable()
     filled = [fold.in_columns_of(whole.schema) for fold in folds if fold.n_obs]
     if len(filled) < 2:
-        raise DataError("cross-validation needs rows in at least two folds")
+        raise TooFewRows("cross-validation needs rows in at least two folds")
     return [
         search([fold.of_target(t) for fold in filled], whole.of_target(t), penalty, alphas)
         for t in range(len(whole.schema.targets))

@@ -38,6 +38,7 @@ class _Side:
     names: tuple[str, ...] | None
     flat: bool
     named: bool = True  # False if some of the names are made up
+    shape: tuple[int, ...] = ()  # of a row, if that has several axes
 
     @property
     def width(self) -> int:
@@ -61,6 +62,8 @@ def arguments_as_table(request: Request, place: Place) -> tuple[PlainDesign, dic
     y = None
     if request.needs_y:
         y = _side(request.y, "y", by_name.targets if by_name else None, extras, place)
+        if y.shape and request.fixed_columns:
+            raise DataError("y must be a 1-D or 2-D array for groups and windows; reshape it")
     hint = "; X must have one row per observation" if n_rows < X.width else ""
     check_width(X.width, y.width if y else 1, hint)
     features = X.names or _unnamed("x", X.width, by_name.features if by_name else ())
@@ -90,7 +93,9 @@ def arguments_as_table(request: Request, place: Place) -> tuple[PlainDesign, dic
             f"expected {n_rows} feature columns, but a 1-D X is one feature; "
             f"for a single row, pass {row}"
         )
-    schema = request.schema(features, targets, named=named, several_targets=several)
+    schema = request.schema(
+        features, targets, named=named, several_targets=several, shape=y.shape if y else ()
+    )
     columns = {f"{role} {j}": b for role in sides for j, b in enumerate(sides[role])}
     names = {role: [f"{role} {j}" for j in range(len(keys[role]))] for role in keys}
     design = PlainDesign(schema, list(columns), names)
@@ -131,7 +136,9 @@ def _side(
     if argument == "X" and is_sparse(value):
         return _Side([sliceable_features(value, argument)], None, value.ndim == 1)
     if not (is_frame(value) or is_mapping(value)):
-        block = sliceable(value, "number", argument, 2, place)
+        block = sliceable(value, "number", argument, 64 if argument == "y" else 2, place)
+        if len(block.shape) > 2:
+            return _Side(block.as_matrices(), None, False, shape=block.shape[1:])
         name = getattr(value, "name", None) if is_series(value) else None
         return _Side(
             [block], (name,) if name and isinstance(name, str) else None, len(block.shape) == 1

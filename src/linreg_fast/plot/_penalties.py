@@ -6,6 +6,7 @@ import numpy as np
 
 from linreg_fast._core.types import Floats
 from linreg_fast._results.penalised import PenalisedFit
+from linreg_fast._results.targets.fits import TargetFits
 from linreg_fast._solvers import penalised
 from linreg_fast.plot._canvas import (
     DATA,
@@ -38,6 +39,8 @@ def path(
     -------
     matplotlib Axes
     """
+    if isinstance(fit, TargetFits):
+        fit, target = fit._holding(target)
     if not isinstance(fit, PenalisedFit):
         raise TypeError(
             f"plot.path takes a ridge, lasso or elastic-net fit, not a {type(fit).__name__}"
@@ -79,6 +82,8 @@ def cross_validation(fit: PenalisedFit, ax: Any = None, *, target: str | int | N
     -------
     matplotlib Axes
     """
+    if isinstance(fit, TargetFits):
+        fit, target = fit._holding(target)
     if not isinstance(fit, PenalisedFit) or fit.alphas is None:
         raise TypeError(
             'plot.cross_validation takes a ridge, lasso or elastic-net fit with alpha="cv"'
