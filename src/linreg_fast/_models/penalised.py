@@ -127,7 +127,9 @@ def _penalised(
         raise ValueError(
             f"cv must be a whole number from 2 up, not {n_folds!r}; folds= takes labels"
         )
-    folds = fold_moments(open_source(request), int(n_folds), int(search.get("seed", 0)))
+    if not isinstance(seed := search.get("seed", 0), numbers.Integral):
+        raise ValueError(f"seed must be a whole number, not {seed!r}")
+    folds = fold_moments(open_source(request), int(n_folds), int(seed))
     return _cross_validated(folds, penalty, alphas)
 
 
@@ -159,7 +161,7 @@ def _cross_validated(folds: list[Moments], penalty: Penalty, alphas: Any) -> Pen
     moments, penalty = _settled(cv.total(folds), penalty)
     searches = cv.cross_validate(folds, moments, penalty, alphas)
     fit = fit_penalised(moments, penalty, [search.best for search in searches])
-    grids, slopes, errors, shares = (np.stack(part, -1) for part in zip(*searches, strict=True))
+    grids, slopes, errors, shares, _ = (np.stack(part, -1) for part in zip(*searches, strict=True))
     return dataclasses.replace(
         fit,
         _paths=(grids, slopes, errors),

@@ -78,7 +78,7 @@ class PenalisedFit(Fit, format="penalised fit"):
         return per_target(np.stack(grids, axis=-1)), per_target(np.stack(slopes, axis=-1))
 
     def _grid(self, target: int, alphas: Any) -> Floats:
-        grid = penalised.grid(self._moments.of_target(target), self._penalty, alphas)
+        grid = penalised.grids(self._moments.of_target(target), self._penalty, alphas)[0]
         if self._paths and self._range_searched and isinstance(alphas, numbers.Integral):
             return np.geomspace(grid[0], self._paths[0][-1, target], len(grid))
         return grid

@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from linreg_fast._core.errors import DataError
-from linreg_fast._core.types import Floats
+from linreg_fast._core.types import Array, Floats
 from linreg_fast._native import arithmetic
 from linreg_fast._solvers import held_out, penalised
 from linreg_fast._solvers.penalised import Penalty
 from linreg_fast._sums.model import Linear
-from linreg_fast._sums.moments import Moments
+from linreg_fast._sums.moments import Moments, symmetric
 
 # Below the usual grid, the search tries these shares of its last alpha at a time.
 FURTHER = np.geomspace(1, 1e-3, 7)[1:]
@@ -30,6 +30,9 @@ MIN_ROWS = 100
 # A sum of squares under this share of y's own is the rounding of the slopes.
 ROUNDING = 1e-24
 
+# A squared error is summed in float64 if its terms are at most this many times as large.
+MAX_CANCELLATION = 1e5
+
 
 class Search(NamedTuple):
     """What cross-validation found for one target."""
@@ -38,6 +41,7 @@ class Search(NamedTuple):
     slopes: Floats  # (n_alphas, n_features), on all rows
     errors: Floats  # (n_alphas, n_folds)
     shares: Floats  # each fold's share of the rows' total weight
+    last_error: float  # of the last slopes, on the rows that they were fitted on
 
     @property
     def pooled(self) -> Floats:
@@ -53,61 +57,82 @@ def pooled(errors: Floats, shares: Floats) -> Floats:
     return (errors * shares).sum(axis=1)  # BLAS might round equal rows differently
 
 
+# What some targets achieve, each with its own row of alphas.
+Trial = Callable[[Array, Floats], list[Search]]
+
+
 def cross_validate(
     folds: Iterable[Moments], whole: Moments, penalty: Penalty, alphas: Any
 ) -> list[Search]:
     """The search of each target. ``whole`` is the folds' total, in the model's own columns."""
     whole.check_solvable()
     filled = [fold.in_columns_of(whole.schema) for fold in folds if fold.n_obs]
-    if len(filled) < 2:
-        raise DataError("cross-validation needs rows in at least two folds")
-    return [
-        search([fold.of_target(t) for fold in filled], whole.of_target(t), penalty, alphas)
-        for t in range(len(whole.schema.targets))
-    ]
+    shares = fold_shares([fold.sums.weight for fold in filled])
 
+    def tried(targets: Array, grids: Floats) -> list[Search]:
+        own, *parts = (_of_targets(moments, targets) for moments in (whole, *filled))
+        errors = [held_out_errors(*split, penalty, grids) for split in leave_each_out(parts)]
+        slopes = penalised.paths(own, penalty, grids)
+        last = _errors(own, own, penalty, slopes[:, -1:], lambda: slopes[:, -1:])
+        found = zip(grids, slopes, np.stack(errors, axis=-1), last[:, 0], strict=True)
+        return [Search(*paths, shares, error) for *paths, error in found]
 
-def search(folds: Sequence[Moments], whole: Moments, penalty: Penalty, alphas: Any) -> Search:
-    """Try the given alphas, or that many over a range that is wide enough to hold the best."""
-    weights = np.array([fold.sums.weight for fold in folds])
+    @functools.cache  # it is costly if wide, and often not needed
+    def unpenalised() -> Floats:
+        least_squares = dataclasses.replace(penalty, l1_ratio=None)
+        solution = penalised.solve(whole, least_squares, penalised.per_target(0, whole))[0]
+        return solution.ssr / whole.sums.weight
 
-    def tried(grid: Floats) -> Search:
-        errors = np.column_stack(
-            [held_out_errors(train, test, penalty, grid) for train, test in leave_each_out(folds)]
-        )
-        return Search(grid, penalised.path(whole, penalty, grid), errors, weights / weights.sum())
-
-    usual = tried(penalised.grid(whole, penalty, alphas))
+    usual = tried(np.arange(len(whole.schema.targets)), penalised.grids(whole, penalty, alphas))
     if not isinstance(alphas, numbers.Integral):
         return usual
-    better = _better_below(usual, tried, whole, penalty)
-    return tried(np.geomspace(usual.alphas[0], better / 10, int(alphas))) if better else usual
+    return widened(usual, tried, whole, penalty, lambda target: unpenalised()[target])
 
 
-def _better_below(
-    last: Search, tried: Callable[[Floats], Search], whole: Moments, penalty: Penalty
-) -> float | None:
-    """The best alpha under those of ``last``, if it beats them by more than a negligible gain.
+def fold_shares(weights: Sequence[float]) -> Floats:
+    if len(weights) < 2:
+        raise DataError("cross-validation needs rows in at least two folds")
+    return np.divide(weights, np.sum(weights))
+
+
+def widened(
+    usual: list[Search],
+    tried: Trial,
+    whole: Moments,
+    penalty: Penalty,
+    unpenalised: Callable[[int], float],
+) -> list[Search]:
+    """Search again, over a wider range, where a smaller alpha gains more than a negligible amount.
 
     The held-out error can stay level for decades of alpha and then fall again, when a column in
-    small units comes in. So only nearness to the unpenalised fit shows that nothing is left.
+    small units comes in. So only nearness to the ``unpenalised`` error shows that nothing is left.
     """
-    squares = whole.squares[whole.squares > 0]
-    deepest = DEEPEST * last.alphas[0] * (squares.min() / squares.max() if len(squares) else 1)
-    share = 1 / max(whole.n_obs, MIN_ROWS)
-    rounding = ROUNDING * _own_error(whole, penalty, np.zeros(whole.n_features))
-    unpenalised = functools.cache(lambda: _unpenalised_error(whole, penalty))  # costly if wide
-    least, best = last.pooled.min(), None
-    while last.alphas[-1] > deepest:
-        error = _own_error(whole, penalty, last.slopes[-1])
-        negligible = share * least + rounding
-        if error <= negligible or error <= unpenalised() + negligible:
-            break
-        last = tried(last.alphas[-1] * FURTHER)
-        for alpha, pooled_error in zip(last.alphas, last.pooled, strict=True):
-            if pooled_error < (1 - share) * least - rounding:
-                least, best = pooled_error, alpha
-    return best
+    p, share = whole.n_features, 1 / max(whole.n_obs, MIN_ROWS)
+    squares = whole.squares
+    spreads = [np.append(squares[:p], own) for own in squares[p:]]
+    depths = [DEEPEST * (own[own > 0].min() / own.max() if own.any() else 1) for own in spreads]
+    of_zero = (squares if penalty.fit_intercept else whole.sums.raw_squares)[p:]
+    rounding = ROUNDING * of_zero / whole.sums.weight
+    least, better = [search.pooled.min() for search in usual], {}
+
+    def goes_on(t: int, last: Search) -> bool:
+        beyond = last.last_error - share * least[t] - rounding[t]
+        deeper = last.alphas[-1] > depths[t] * usual[t].alphas[0]
+        return deeper and beyond > 0 and beyond > unpenalised(t)
+
+    def of_each(grids: dict[int, Floats]) -> dict[int, Search]:
+        found = tried(np.array(list(grids)), np.array(list(grids.values()))) if grids else []
+        return dict(zip(grids, found, strict=True))
+
+    last = dict(enumerate(usual))
+    while last := of_each({t: s.alphas[-1] * FURTHER for t, s in last.items() if goes_on(t, s)}):
+        for t, search in last.items():
+            for alpha, error in zip(search.alphas, search.pooled, strict=True):
+                if error < (1 - share) * least[t] - rounding[t]:
+                    least[t], better[t] = error, alpha
+    count, ends = len(usual[0].alphas), sorted(better.items())
+    again = of_each({t: np.geomspace(usual[t].alphas[0], best / 10, count) for t, best in ends})
+    return [again.get(t, search) for t, search in enumerate(usual)]
 
 
 def leave_each_out(folds: Sequence[Moments], *others: Moments) -> Iterator[tuple[Moments, Moments]]:
@@ -129,27 +154,46 @@ def total(parts: Iterable[Moments]) -> Moments:
     return functools.reduce(Moments.merge, others[1:], first.merged(others[0])) if others else first
 
 
-def held_out_errors(train: Moments, test: Moments, penalty: Penalty, alphas: Floats) -> Floats:
-    """For each alpha, the mean squared error on ``test`` of the one target's fit on ``train``."""
-    return _mean_squared_errors(train, test, penalty, penalised.path(train, penalty, alphas))
+def held_out_errors(train: Moments, test: Moments, penalty: Penalty, grids: Floats) -> Floats:
+    """The mean squared errors on ``test`` of fits on ``train``, (n_targets, n_alphas)."""
+    slopes = penalised.paths(train, penalty, grids)
+
+    def refined() -> Floats:
+        return penalised.paths(train, penalty, grids, refined=True) if penalty.is_smooth else slopes
+
+    return _errors(train, test, penalty, slopes, refined)
 
 
-def _mean_squared_errors(train: Moments, test: Moments, penalty: Penalty, slopes: Floats) -> Floats:
-    """On ``test``, of each row of slopes with the intercept that it has on ``train``."""
-    used = np.flatnonzero(slopes.any(axis=0))  # the cost grows with the square of the width
-    columns = [*used, *[train.n_features] * len(slopes)]  # with a copy of y for each row
-    coef, intercept = arithmetic.double_double(slopes[:, used]), np.zeros((2, len(slopes)))
-    if penalty.fit_intercept:
-        intercept = arithmetic.intercepts(train.sums.means[:, None, columns], coef)[0].T
-    sums = test.sums.select(columns, len(used))
-    return held_out.squared_errors(sums, Linear(coef, intercept)) / sums.weight
+def _errors(
+    train: Moments, test: Moments, penalty: Penalty, slopes: Floats, refined: Callable[[], Floats]
+) -> Floats:
+    """On ``test``, of each target's rows of slopes, with the intercepts that they have on ``train``.
+
+    A nearly perfect fit needs double-double, and slopes with all their digits.
+    """
+    used = np.flatnonzero(slopes.any(axis=(0, 1)))  # the cost grows with the square of the width
+    p, gram, weight = test.n_features, test.sums.gram(), test.sums.weight
+    products, with_y = symmetric(gram[np.ix_(used, used)]), gram[used, p:].T
+    shift = arithmetic.add(test.sums.means, -train.sums.means * penalty.fit_intercept)[0]
+    sizes = test.squares + weight * shift**2
+    squares, terms = np.empty((2, *slopes.shape[:2]))
+    for pairs in penalised.pieces(np.ones(squares.shape, bool), p):
+        own, y = slopes[pairs].take(used, axis=1), p + pairs[0]
+        change = np.einsum("ij,ij->i", own, own @ products - 2 * with_y[pairs[0]])
+        squares[pairs] = gram[p, y] + change + weight * (shift[y] - own @ shift[used]) ** 2
+        terms[pairs] = sizes[y] + own**2 @ sizes[used]
+    doubtful = ~(terms <= MAX_CANCELLATION * squares)
+    slopes = refined() if doubtful.any() else slopes
+    for pairs in penalised.pieces(doubtful, p):
+        columns, coef = [*used, *p + pairs[0]], arithmetic.double_double(slopes[pairs][:, used])
+        intercept = np.zeros((2, len(pairs[0])))
+        if penalty.fit_intercept:
+            intercept = arithmetic.intercepts(train.sums.means[:, None, columns], coef)[0].T
+        sums = test.sums.select(columns, len(used))
+        squares[pairs] = held_out.squared_errors(sums, Linear(coef, intercept))
+    return squares / weight
 
 
-def _own_error(moments: Moments, penalty: Penalty, slopes: Floats) -> float:
-    return float(_mean_squared_errors(moments, moments, penalty, slopes[None])[0])
-
-
-def _unpenalised_error(moments: Moments, penalty: Penalty) -> float:
-    least_squares = dataclasses.replace(penalty, l1_ratio=None)
-    solution = penalised.solve(moments, least_squares, np.zeros(1))[0]
-    return float(solution.ssr[0] / moments.sums.weight)
+def _of_targets(moments: Moments, targets: Array) -> Moments:
+    every = len(targets) == len(moments.schema.targets)
+    return moments if every else moments.select(range(moments.n_features), targets.tolist())

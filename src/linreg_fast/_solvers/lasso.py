@@ -19,9 +19,6 @@ from linreg_fast._sums.moments import Moments
 # How far the gradient may be from the penalty's, against the norms of y and the column.
 TOLERANCE = 1e-15
 
-# A weak penalty is reached in stages, each with this share of the last one's strength.
-EASING, MAX_STAGES = 0.25, 15
-
 # A coefficient that moves the fitted values by less than this share of y may be float64's rounding.
 NEGLIGIBLE = 1e-11
 
@@ -50,77 +47,66 @@ class LassoProblem:
     def y_norm(self) -> float:
         return float(np.sqrt(self.products[-1, -1]))
 
-    def start(self, ridge: Floats, lasso: Floats) -> Floats:
-        """Where to look for the optimum from.
-
-        On wide or correlated data, descent from zero under a weak penalty takes in nearly every
-        column, and each costs a Newton step to drop. Easing the penalty keeps them few.
-        """
-        coef, pull = np.zeros(len(lasso)), abs(self.products[:-1, -1])
-        penalised = lasso > 1e-100 * pull  # or else the ratio could overflow
-        top = np.max(pull[penalised] / lasso[penalised], initial=0)
-        strengths = top * EASING ** np.arange(1, MAX_STAGES)
-        for strength in *strengths[strengths > 1], 1:
-            self.descent.approach(strength * ridge, strength * lasso, coef)
-        coef[abs(coef) * self._norms(ridge) < NEGLIGIBLE * self.y_norm] = 0
-        return coef
-
-    def path(self, ridges: Floats, lassos: Floats) -> Floats:
+    def path(self, ridges: Floats, lassos: Floats, start: Floats | None = None) -> Floats:
         """The optimum for each row of penalties, to about float64's precision in the fit."""
         norms, slopes = self._norms(ridges), np.empty(lassos.shape)
         faint = (lassos < FAINT * norms * self.y_norm) & (ridges < FAINT * norms**2)
-        steady, coef = faint.sum(axis=1) < 2, self.start(ridges[0], lassos[0])
+        steady = faint.sum(axis=1) < 2
+        coef = np.zeros(lassos.shape[1]) if start is None else start.copy()
         for k, (ridge, lasso) in enumerate(zip(ridges, lassos, strict=True)):
             if not (self.descent.approach(ridge, lasso, coef) and steady[k]):
                 coef = self.optimum(ridge, lasso, coef)[0][0]
             slopes[k] = coef
         return slopes
 
-    def optimum(self, ridge: Floats, lasso: Floats, start: Floats) -> tuple[Floats, int]:
+    def optimum(
+        self, ridge: Floats, lasso: Floats, start: Floats | None = None
+    ) -> tuple[Floats, int]:
         """The optimum in double-double, (2, n_features), and the number of rounds it took."""
         moments = self.moments.with_ridge(ridge) if ridge.any() else self.moments
         norms = self._norms(ridge)
         slack = TOLERANCE * norms * self.y_norm
-        coef = arithmetic.double_double(start)
-        for rounds in range(1, 100 + 10 * len(start)):
-            coef = self._settle(moments, lasso, coef, slack)
+        coef = arithmetic.double_double(np.zeros(len(lasso)) if start is None else start)
+        self.descent.approach(ridge, lasso, coef[0])
+        coef[0, abs(coef[0]) * norms < NEGLIGIBLE * self.y_norm] = 0
+        signs, n_active = np.sign(coef[0]), len(lasso)
+        for rounds in range(1, 100 + 50 * len(lasso)):
+            self._settle(moments, lasso, coef, signs, slack)
             pull = algebra.gradient(moments.sums, self.fit_intercept, coef)[0]
             excess = (pull if self.positive else abs(pull)) - lasso
-            excess = np.where(coef[0] == 0, excess, abs(pull - np.sign(coef[0]) * lasso))
+            excess = np.where(signs == 0, excess, abs(pull - signs * lasso))
             if (excess <= 4 * slack).all():
                 return coef, rounds
-            moved = coef[0].copy()
-            self.descent.descend(ridge, lasso, moved, pull, TOLERANCE * self.y_norm)
-            coef = np.array([moved, np.where(moved == coef[0], coef[1], 0)])
-            # A column that only ties with its penalty stays at exactly zero.
-            coef[:, abs(moved) * norms**2 <= slack] = 0
+            # As in `Descent`, columns are let in by twice as many as the last round gained.
+            wanted, n_active = max(2 * (np.count_nonzero(signs) - n_active), 1), np.sum(signs != 0)
+            outside = np.flatnonzero((signs == 0) & (excess > 4 * slack))
+            new = outside[np.argsort(-excess[outside] / norms[outside], kind="stable")[:wanted]]
+            signs[new] = np.sign(pull[new])
         raise ArithmeticError("the lasso did not reach its optimum; please report this")
 
     def _norms(self, ridge: Floats) -> Floats:
         return np.sqrt(self.products.diagonal()[:-1] + ridge)
 
-    def _settle(self, moments: Moments, lasso: Floats, coef: Floats, slack: Floats) -> Floats:
-        """Minimise over the non-zero coefficients, keeping their signs; some may become zero."""
+    def _settle(
+        self, moments: Moments, lasso: Floats, coef: Floats, signs: Floats, slack: Floats
+    ) -> None:
+        """Minimise in place over the coefficients that have signs. Some may lose them."""
         full_steps = 0
-        while full_steps < 4 and len(active := np.flatnonzero(coef[0])):
-            signs = np.sign(coef[0, active])
+        while full_steps < 4 and len(active := np.flatnonzero(signs)):
             gradient = algebra.gradient(moments.sums, self.fit_intercept, coef)[:, active]
-            pull = gradient[0] - signs * lasso[active] + gradient[1]
+            pull = gradient[0] - signs[active] * lasso[active] + gradient[1]
             if full_steps and (abs(pull) <= 1e-9 * slack[active]).all():
                 break
             step = self._newton(moments.select(active.tolist()), pull, slack[active])
             bounded = self.positive | (lasso[active] > 0)
-            crossing = bounded & (signs * (coef[0, active] + step[0]) <= 0)
-            if crossing.any():
-                lengths = -coef[0, active][crossing] / step[0, crossing]
-                coef[:, active] = arithmetic.add(coef[:, active], step * lengths.min())
-                coef[:, active[crossing][np.argmin(lengths)]] = 0
-                coef[:, active[bounded & (signs * coef[0, active] < 0)]] = 0
-                full_steps = 0
-            else:
-                coef[:, active] = arithmetic.add(coef[:, active], step)
-                full_steps += 1
-        return coef
+            crossing = bounded & (signs[active] * (coef[0, active] + step[0]) < 0)
+            lengths = -coef[0, active][crossing] / step[0, crossing]
+            coef[:, active] = arithmetic.add(coef[:, active], step * lengths.min(initial=1))
+            gone = bounded & (signs[active] * coef[0, active] < 0)
+            gone[crossing] |= lengths == lengths.min(initial=1)
+            coef[:, active[gone]] = signs[active[gone]] = 0
+            full_steps = 0 if gone.any() else full_steps + 1
+        signs[coef[0] == 0] = 0
 
     def _newton(self, moments: Moments, pull: Floats, slack: Floats) -> Floats:
         """Solve X'X step = pull, by making ``pull`` the products with a target of mean zero."""

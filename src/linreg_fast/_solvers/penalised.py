@@ -1,26 +1,25 @@
 """Ridge, lasso and elastic net from moments, with scikit-learn's scaling of the penalties."""
 
 import numbers
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Annotated, Any
 
 import numpy as np
+from scipy.linalg import lapack
 
 from linreg_fast._core.types import Array, Floats
-from linreg_fast._native import arithmetic
-from linreg_fast._native.solving import algebra
-from linreg_fast._native.sums import Sums
 from linreg_fast._solvers import ols, wide
 from linreg_fast._solvers.lasso import LassoProblem
+from linreg_fast._solvers.ridge import MAX_CONDITION, MILD_CONDITION, Spectrum, within
+from linreg_fast._sums.batch import PIECE_VALUES
 from linreg_fast._sums.moments import Moments
 
-# An eigendecomposition costs as much as several solves, so fewer alphas do not share one.
+# An eigendecomposition costs as much as several solves, so fewer alphas and targets do not share one.
 MIN_SHARING = 8
 
-# Slopes from an eigendecomposition need no refinement up to the first condition number, and one
-# step of it up to the second. Beyond that, each alpha is solved by itself.
-HARMLESS_CONDITION, MAX_CONDITION = 4, 1e9
+# Least squares with or without an intercept, in double-double.
+Factored = Callable[[Moments, bool], Floats]
 
 
 @dataclass(frozen=True)
@@ -90,97 +89,136 @@ def solve(moments: Moments, penalty: Penalty, alphas: Floats) -> tuple[ols.Solut
     ridge, lasso = penalty.per_feature(moments)
     coef, rounds = np.zeros((2, len(alphas), p)), [1] * len(alphas)
     if penalty.is_smooth:
-        for alpha, targets, own in by_alpha(moments, alphas):
-            coef[:, targets] = _ridge(own, intercept, alpha * ridge, refined=p >= wide.MIN_COLUMNS)
-    else:
-        for t, alpha in enumerate(alphas):
-            problem = LassoProblem(moments.of_target(t), intercept, penalty.positive)
-            factors = alpha * ridge, alpha * lasso
-            coef[:, t], rounds[t] = problem.optimum(*factors, problem.start(*factors))
-    centred = intercept or ols.solve(moments, False)[0].centred
-    return ols.assess(moments, coef, intercept, centred), rounds
+        coef = ridge_slopes(moments, penalty, alphas)
+    for t, alpha in enumerate(() if penalty.is_smooth else alphas):
+        problem = LassoProblem(moments.of_target(t), intercept, penalty.positive)
+        coef[:, t], rounds[t] = problem.optimum(alpha * ridge, alpha * lasso)
+    return ols.assess(moments, coef, intercept, intercept or _spans_constant(moments)), rounds
 
 
-def by_alpha(moments: Moments, alphas: Floats) -> Iterator[tuple[float, Array, Moments]]:
-    """Each distinct alpha, the targets that have it, and the moments of those targets alone."""
-    order = np.argsort(alphas, kind="stable")
-    distinct, starts = np.unique(alphas[order], return_index=True)
-    features = range(moments.n_features)
-    for alpha, targets in zip(distinct, np.split(order, starts[1:]), strict=True):
-        own = moments if len(distinct) == 1 else moments.select(features, targets.tolist())
-        yield alpha, targets, own
+def ridge_slopes(
+    moments: Moments, penalty: Penalty, alphas: Floats, factored: Factored | None = None
+) -> Floats:
+    """In double-double, for one alpha per target. ``factored`` solves what no quicker way can."""
+    p, intercept, ridge = moments.n_features, penalty.fit_intercept, penalty.per_feature(moments)[0]
+    coef, easy = np.zeros((2, len(alphas), p)), np.zeros(len(alphas), bool)
+    if len(set(alphas.tolist())) >= MIN_SHARING and (shared := spectrum(moments, penalty)):
+        easy = within(MAX_CONDITION, shared.values, alphas)
+        coef[:, easy] = shared.refined(alphas[easy], np.flatnonzero(easy))
+    for alpha, targets, own in _by_alpha(moments, alphas, np.flatnonzero(~easy)):
+        coef[:, targets] = _ridge(own, intercept, alpha * ridge, p >= wide.MIN_COLUMNS, factored)
+    return coef
+
+
+def spectrum(moments: Moments, penalty: Penalty) -> Spectrum | None:
+    """None unless all is penalised, but for constant columns, which an intercept leaves at zero."""
+    ridge = penalty.per_feature(moments)[0]
+    usable = ridge.any() and (penalty.fit_intercept or ridge.all())
+    return Spectrum(moments.sums, penalty.fit_intercept, ridge) if usable else None
 
 
 def path(moments: Moments, penalty: Penalty, alphas: Floats) -> Floats:
     """The slopes, (n_alphas, n_features), of the one target. Falling alphas are quickest."""
+    return paths(moments, penalty, alphas[None], refined=True)[0]
+
+
+def paths(moments: Moments, penalty: Penalty, grids: Floats, *, refined: bool = False) -> Floats:
+    """The slopes, (n_targets, n_alphas, n_features), for a row of alphas for each target.
+
+    Ridge's have about eleven digits, unless they are ``refined``.
+    """
     moments.check_solvable()
     ridge, lasso = penalty.per_feature(moments)
-    if penalty.is_smooth:
-        return _ridge_path(moments, penalty.fit_intercept, ridge, alphas)
-    problem = LassoProblem(moments, penalty.fit_intercept, penalty.positive)
-    return problem.path(np.outer(alphas, ridge), np.outer(alphas, lasso))
+    slopes, left = np.zeros((*grids.shape, len(ridge))), np.ones(grids.shape, bool)
+    if not penalty.is_smooth:
+        for t, alphas in enumerate(grids):
+            problem = LassoProblem(moments.of_target(t), penalty.fit_intercept, penalty.positive)
+            slopes[t] = problem.path(np.outer(alphas, ridge), np.outer(alphas, lasso))
+        return slopes
+    if grids.size >= MIN_SHARING and (shared := spectrum(moments, penalty)):
+        left = ~within(MAX_CONDITION, shared.values, grids)
+        mild = within(MILD_CONDITION, shared.values, grids) & (not refined)
+        for pairs in pieces(mild, len(ridge)):
+            slopes[pairs] = shared.slopes(grids[pairs], pairs[0])
+        for pairs in pieces(~mild & ~left, len(ridge)):
+            slopes[pairs] = shared.refined(grids[pairs], pairs[0])[0]
+    for k in np.flatnonzero(left.any(axis=0)):
+        for alpha, targets, own in _by_alpha(moments, grids[:, k], np.flatnonzero(left[:, k])):
+            slopes[targets, k] = _ridge(own, penalty.fit_intercept, alpha * ridge, True)[0]
+    return slopes
 
 
-def grid(moments: Moments, penalty: Penalty, alphas: Any = 100, span: float = 1e-3) -> Floats:
-    """The given alphas in falling order, or that many spread evenly on a logarithmic scale.
+def pieces(marked: Array, width: int) -> Iterator[tuple[Array, ...]]:
+    """The marked pairs of a target and an alpha, so few at a time that their slopes stay small."""
+    targets, places = np.nonzero(marked)
+    step = PIECE_VALUES // (width + 1) + 128
+    for start in range(0, len(targets), step):
+        yield targets[start : start + step], places[start : start + step]
+
+
+def grids(moments: Moments, penalty: Penalty, alphas: Any = 100, span: float = 1e-3) -> Floats:
+    """For each target, the given alphas in falling order, or that many on a logarithmic scale."""
+    p, gram = moments.n_features, moments.sums.gram(penalty.fit_intercept)
+    return grids_for(gram[:p, p:].T, moments, penalty, alphas, span)
+
+
+def grids_for(
+    pulls: Floats, moments: Moments, penalty: Penalty, alphas: Any, span: float = 1e-3
+) -> Floats:
+    """The same from X'y, (n_targets, n_features), and the columns' own squares.
 
     With an L1 part they fall by ``span`` from the least that zeroes every slope. Without, they
     run from where the slopes have all but vanished to where even the smallest column is free.
     """
     if not isinstance(alphas, numbers.Integral):
-        return np.sort(as_alphas(alphas, "alphas"))[::-1].copy()
+        return np.tile(np.sort(as_alphas(alphas, "alphas"))[::-1], (len(pulls), 1))
     if alphas < 1:
         raise ValueError(f"alphas must be a positive count or an array, not {alphas!r}")
     moments.check_solvable()
-    products = moments.sums.gram(penalty.fit_intercept)
     ridge, lasso = penalty.per_feature(moments)
     if penalty.l1_ratio:
-        pull = products[:-1, -1] if penalty.positive else abs(products[:-1, -1])
-        top = np.max(pull[lasso > 0] / lasso[lasso > 0], initial=0) or 1e-15
-        return np.geomspace(top, top * span, int(alphas))
-    squares = products.diagonal()[:-1]
+        pulls = pulls if penalty.positive else abs(pulls)
+        tops = np.max(pulls[:, lasso > 0] / lasso[lasso > 0], axis=1, initial=0)
+        tops[tops == 0] = 1e-15
+        return np.geomspace(tops, tops * span, int(alphas), axis=1)
+    squares = (moments.squares if penalty.fit_intercept else moments.sums.raw_squares)[: len(ridge)]
     used = (ridge > 0) & (squares > 0)
     sizes = squares[used] / ridge[used] if used.any() else np.ones(1)
-    return np.geomspace(1e3 * sizes.max(), 1e-6 * sizes.min(), int(alphas))
+    return np.tile(np.geomspace(1e3 * sizes.max(), 1e-6 * sizes.min(), alphas), (len(pulls), 1))
 
 
-def _ridge_path(moments: Moments, intercept: bool, ridge: Floats, alphas: Floats) -> Floats:
-    """One eigendecomposition serves every alpha that leaves the system well conditioned."""
-    products = moments.sums.gram(intercept)
-    slopes, easy = np.zeros((len(alphas), len(ridge))), np.zeros(len(alphas), bool)
-    # Only a constant column goes unpenalised, and beside an intercept its slope is zero.
-    if len(alphas) >= MIN_SHARING and ridge.any() and (intercept or ridge.all()):
-        unit = np.divide(1, np.sqrt(ridge), out=np.zeros_like(ridge), where=ridge > 0)
-        scaled = products[:-1, :-1] * unit * unit[:, None]
-        values, vectors = np.linalg.eigh(scaled.T)  # which reads the lower triangle alone
-        vectors *= unit[:, None]
-        easy = values[0] + alphas > (values[-1] + alphas) / MAX_CONDITION
-    if easy.any():
-        shared = alphas[easy, None]
-        shifted = values + shared
-        slopes[easy] = rough = (products[:-1, -1] @ vectors / shifted) @ vectors.T
-        if values[-1] > HARMLESS_CONDITION * values[0]:
-            pull = _gradients(moments.sums, intercept, rough, int(shared.argmin()))
-            pull -= shared * ridge * rough
-            slopes[easy] += (pull @ vectors / shifted) @ vectors.T
-    for k in np.flatnonzero(~easy):
-        slopes[k] = _ridge(moments, intercept, alphas[k] * ridge, refined=True)[0, 0]
-    return slopes
+def _by_alpha(
+    moments: Moments, alphas: Floats, targets: Array
+) -> Iterator[tuple[float, Array, Moments]]:
+    """Each distinct alpha of these targets, those that have it, and their moments alone."""
+    order = targets[np.argsort(alphas[targets], kind="stable")]
+    distinct, starts = np.unique(alphas[order], return_index=True)
+    features = range(moments.n_features)
+    for alpha, own in zip(distinct, np.split(order, starts[1:]), strict=False):
+        whole = len(own) == len(alphas)
+        yield alpha, own, moments if whole else moments.select(features, own.tolist())
 
 
-def _gradients(sums: Sums, intercept: bool, slopes: Floats, weakest: int) -> Floats:
-    """X'(y - X b) for each row b of ``slopes``, to float64's precision.
+def _ridge(
+    moments: Moments, intercept: bool, ridge: Floats, quick: bool, factored: Factored | None = None
+) -> Floats:
+    """With ``quick``, a float64 factor is tried first: it saves time, but keeps fewer digits."""
+    slopes = wide.ridge_slopes(moments.sums, intercept, ridge) if quick else None
+    if slopes is not None:
+        return slopes
+    moments = moments.with_ridge(ridge)
+    return factored(moments, intercept) if factored else ols.factor(moments, intercept)[0]
 
-    X'y and X'X b would cancel. So each is the smallest gradient, that of the ``weakest`` penalty,
-    less X'X times the exact difference of the slopes.
-    """
-    coef = arithmetic.double_double(slopes)
-    base = coef[:, weakest].copy()
-    gaps = arithmetic.add(coef, (-base[:, None]).repeat(len(slopes), axis=1))
-    return algebra.gradient(sums, intercept, base)[0] - algebra.times(sums, intercept, gaps)
 
-
-def _ridge(moments: Moments, fit_intercept: bool, ridge: Floats, *, refined: bool) -> Floats:
-    """With ``refined``, a float64 factor is tried first: it saves time, but keeps fewer digits."""
-    slopes = wide.ridge_slopes(moments.sums, fit_intercept, ridge) if refined else None
-    return ols.factor(moments.with_ridge(ridge), fit_intercept)[0] if slopes is None else slopes
+def _spans_constant(moments: Moments) -> bool:
+    """With more features than rows, a few of the columns span all that the others do."""
+    p = moments.n_features
+    if p > max(moments.n_obs, wide.MIN_COLUMNS):
+        norms = np.sqrt(moments.sums.raw_squares[:p])
+        unit = np.divide(1, norms, out=np.zeros(p), where=norms > 0)
+        scaled = moments.sums.gram(False)[:p, :p] * unit * unit[:, None]
+        _, order, rank, _ = lapack.dpstrf(scaled.T, lower=1, overwrite_a=1)
+        basis = moments.select((order[: min(rank, moments.n_obs)] - 1).tolist(), [0])
+        if ols.solve(basis, False)[0].centred:
+            return True
+    return ols.solve(moments, False)[0].centred

@@ -77,7 +77,7 @@ class _AlongPaths(Regressor):
         grids = np.array([self._grid(total, penalty) for penalty in penalties])
         by_split = [
             [
-                cv.held_out_errors(split.train, split.test, penalty, grid)
+                cv.held_out_errors(split.train, split.test, penalty, grid[None])[0]
                 for penalty, grid in zip(penalties, grids, strict=True)
             ]
             for split in splits
@@ -102,12 +102,12 @@ class _AlongPaths(Regressor):
     def _grid(self, moments: Moments, penalty: Penalty) -> Floats:
         alphas = self._alphas_asked()
         if not isinstance(alphas, numbers.Integral):
-            return penalised.grid(moments, penalty, alphas)
+            return penalised.grids(moments, penalty, alphas)[0]
         if not penalty.l1_ratio:
             raise ValueError("with l1_ratio=0 no alpha zeroes the slopes: pass an array as alphas")
         if is_older("sklearn", "1.9"):  # whose grid starts as if slopes could be negative
             penalty = Penalty(penalty.l1_ratio, penalty.fit_intercept)
-        grid = penalised.grid(moments, penalty, alphas, self.eps)
+        grid = penalised.grids(moments, penalty, alphas, self.eps)[0]
         return np.full_like(grid, NO_ALPHA) if grid[0] == NO_ALPHA else grid
 
 

@@ -4,7 +4,7 @@ import numpy as np
 from sklearn import linear_model
 
 from linreg_fast._core.types import Floats
-from linreg_fast._solvers import ols, penalised, wide
+from linreg_fast._solvers import ols, penalised
 from linreg_fast._solvers.penalised import Penalty
 from linreg_fast._sums.model import Linear
 from linreg_fast._sums.moments import Moments
@@ -66,14 +66,8 @@ class Ridge(Incremental, linear_model.Ridge):
 
 def ridge_model(moments: Moments, fit_intercept: bool, alphas: Floats | float) -> Linear:
     """With one alpha, or one per target. A vanishing alpha leaves the solution of minimum norm."""
-    coef = np.zeros((2, len(moments.schema.targets), moments.n_features))
-    for alpha, targets, own in penalised.by_alpha(moments, np.resize(alphas, coef.shape[1])):
-        ridge = np.full(moments.n_features, alpha)
-        many = moments.n_features >= wide.MIN_COLUMNS
-        slopes = wide.ridge_slopes(own.sums, fit_intercept, ridge) if many else None
-        if slopes is None:
-            slopes = minimum_norm(own.with_ridge(ridge), fit_intercept).coef
-        coef[:, targets] = slopes
+    each, penalty = np.resize(alphas, len(moments.schema.targets)), Penalty(None, fit_intercept)
+    coef = penalised.ridge_slopes(moments, penalty, each, lambda *given: minimum_norm(*given).coef)
     return with_intercepts(moments, coef, fit_intercept)
 
 

@@ -1,13 +1,18 @@
 """Ridge's leave-one-out errors: each residual over one less its row's leverage."""
 
 import dataclasses
+import functools
+from collections.abc import Iterator
 
 import numpy as np
 
-from linreg_fast._core.types import Floats
+from linreg_fast import _kernels
+from linreg_fast._core.types import Array, Floats
 from linreg_fast._passes.projection import project
 from linreg_fast._solvers import ols
-from linreg_fast._sums.batch import Batch
+from linreg_fast._solvers.cv import MAX_CANCELLATION
+from linreg_fast._solvers.ridge import Spectrum, within
+from linreg_fast._sums.batch import PIECE_VALUES, Batch
 from linreg_fast._sums.model import Linear
 from linreg_fast._sums.moments import Moments
 from linreg_fast.sklearn._least_squares import ridge_model, with_intercepts
@@ -19,47 +24,119 @@ from linreg_fast.sklearn._rows import Samples
 # Below the second, double-double has too few as well.
 LEAST_FREEDOM, LEAST_EXACT_FREEDOM = 1e-3, 1e-18
 
-Errors = tuple[Floats, list[int]]  # squared errors by target, and the rows of too little freedom
+# Up to this condition number, an eigendecomposition gives the leverages about as well.
+MAX_SHARED_CONDITION = 1e6
+
+# Values in the errors of all rows that are held at a time, if they are asked for.
+KEPT_VALUES = 1 << 23
 
 
 def leave_one_out(
-    rows: Samples, moments: Moments, fit_intercept: bool, alpha: float, *, per_row: bool
-) -> tuple[Floats, Floats]:
-    """Each target's weighted sum of squared errors, and the errors, (n_rows, n_targets).
+    rows: Samples, moments: Moments, fit_intercept: bool, alphas: Floats, *, per_row: bool
+) -> Iterator[tuple[Floats, Floats]]:
+    """By alpha, each target's weighted sum of squared errors, and the errors, (n_rows, n_targets).
 
     The second has no rows, and so takes no memory, unless ``per_row``.
     """
-    n_targets = rows.targets.shape[1]
-    fit = minimum_norm(moments.with_ridge(np.full(rows.n_features, alpha)), fit_intercept)
-    model = with_intercepts(moments, fit.coef, fit_intercept)
-    kept = np.empty((len(rows) if per_row else 0, n_targets))
+    spectrum = Spectrum(moments.sums, fit_intercept, np.ones(rows.n_features))
+    step = KEPT_VALUES // rows.targets.size + 1 if per_row else len(alphas)
+    for some in (alphas[start : start + step] for start in range(0, len(alphas), step)):
+        easy = _suit_float64(spectrum, some)
+        together = iter(_together(rows, spectrum, some[easy], per_row) if easy.any() else ())
+        for alpha, shared in zip(some, easy, strict=True):
+            found = (
+                next(together) if shared else _by_itself(rows, moments, spectrum, alpha, per_row)
+            )
+            if found.alone:
+                errors = _errors_of_lone_rows(rows, found.alone, fit_intercept, alpha)
+                weights = (
+                    np.ones(len(errors)) if rows.weights is None else rows.weights[found.alone]
+                )
+                found.squares += weights @ errors**2
+                if per_row:
+                    found.by_row[found.alone] = errors
+            yield found.squares, found.by_row
 
-    def of_batch(batch: Batch) -> Errors:
-        def of_piece(start: int, stop: int) -> Errors:
-            piece = project(batch, start, stop, model, fit.whitening)
-            first = batch.place.row + start
-            freedom = 1 - piece.weight * piece.leverage
-            alone = np.flatnonzero(freedom < LEAST_FREEDOM)
-            freedom[alone] = np.inf
-            errors = piece.values / freedom
-            if per_row:
-                kept[first : first + stop - start] = errors.T
-            return np.einsum("ti,ti,i->t", errors, errors, piece.weight), (first + alone).tolist()
 
-        return batch.reduce_pieces(of_piece, _add_errors)
+@dataclasses.dataclass
+class _Errors:
+    """Those of one alpha, without the rows of too little freedom, which it lists."""
 
-    squares, alone = rows.source().reduce(of_batch, _add_errors)
-    if alone:
-        errors = _errors_of_lone_rows(rows, alone, fit_intercept, alpha)
-        weights = np.ones(len(alone)) if rows.weights is None else rows.weights[alone]
-        squares += weights @ errors**2
-        if per_row:
-            kept[alone] = errors
+    squares: Floats
+    by_row: Floats
+    alone: list[int]
+
+    @classmethod
+    def empty(cls, rows: Samples, per_row: bool) -> "_Errors":
+        n_targets = rows.targets.shape[1]
+        return cls(np.zeros(n_targets), np.empty((len(rows) * per_row, n_targets)), [])
+
+    def of_piece(
+        self, first: int, residuals: Floats, leverage: Floats, weight: Floats
+    ) -> "_Errors":
+        """The errors of the rows from ``first`` on. They share ``by_row`` with these."""
+        freedom = 1 - weight * leverage
+        alone = np.flatnonzero(freedom < LEAST_FREEDOM)
+        freedom[alone] = np.inf
+        if len(self.by_row):
+            self.by_row[first : first + len(weight)] = residuals / freedom[:, None]
+        squares = np.einsum("i,it,it->t", weight / freedom**2, residuals, residuals)
+        return _Errors(squares, self.by_row, (first + alone).tolist())
+
+    def merge(self, other: "_Errors") -> "_Errors":
+        return _Errors(self.squares + other.squares, self.by_row, self.alone + other.alone)
+
+
+def _suit_float64(spectrum: Spectrum, alphas: Floats) -> Array:
+    """Which alphas leave the system well conditioned, and no target fitted almost perfectly."""
+    sums, easy = spectrum.sums, within(MAX_SHARED_CONDITION, spectrum.values, alphas)
+    shifted = spectrum.values + alphas[easy, None]
+    total = (sums.squares if spectrum.fit_intercept else sums.raw_squares)[sums.n_features :]
+    ssr = total - ((shifted + alphas[easy, None]) / shifted**2) @ (spectrum.along**2).T
+    easy[easy] = (total <= MAX_CANCELLATION * ssr).all(axis=1)
+    return easy & (max(-sums.minimum.min(), sums.maximum.max()) < 2**53)  # or integers would round
+
+
+def _together(rows: Samples, spectrum: Spectrum, alphas: Floats, per_row: bool) -> list[_Errors]:
+    """In one pass. Along the eigenvectors, an alpha only weighs each of a row's coordinates."""
+    p, sums, found = rows.n_features, spectrum.sums, [_Errors.empty(rows, per_row) for _ in alphas]
+    inverses, along = 1 / (spectrum.values + alphas[:, None]), spectrum.along.T.copy()
+    (high, low), q = sums.means * spectrum.fit_intercept, len(sums.mean)
+    for batch in rows.source():
+        for piece in batch.cut(PIECE_VALUES // (4 * (q + len(alphas))) + 512):
+            values = _kernels.read(piece.table)
+            weight = values[:, q] if piece.table.weighted else np.ones(piece.n_rows)
+            centred = values[:, :q] - high - low
+            z = centred[:, :p] @ spectrum.vectors
+            leverages = inverses @ (z * z).T + spectrum.fit_intercept / sums.weight
+            for k, (own, inverse) in enumerate(zip(found, inverses, strict=True)):
+                residuals = z @ (inverse[:, None] * along)
+                residuals = np.subtract(centred[:, p:], residuals, out=residuals)
+                found[k] = own.merge(own.of_piece(piece.place.row, residuals, leverages[k], weight))
+    return found
+
+
+def _by_itself(
+    rows: Samples, moments: Moments, spectrum: Spectrum, alpha: float, per_row: bool
+) -> _Errors:
+    """In a pass of its own, with residuals in double-double."""
+    fit = minimum_norm(moments.with_ridge(alpha * spectrum.ridge), spectrum.fit_intercept)
+    model = with_intercepts(moments, fit.coef, spectrum.fit_intercept)
+    empty = _Errors.empty(rows, per_row)
+
+    def of_piece(batch: Batch, start: int, stop: int) -> _Errors:
+        piece = project(batch, start, stop, model, fit.whitening)
+        return empty.of_piece(batch.place.row + start, piece.values.T, piece.leverage, piece.weight)
+
+    def of_batch(batch: Batch) -> _Errors:
+        return batch.reduce_pieces(functools.partial(of_piece, batch), _Errors.merge)
+
+    found = rows.source().reduce(of_batch, _Errors.merge)
     if per_row and rows.weights is not None and moments.n_obs < len(rows):
         # The pass skips rows of weight zero. Leaving one out changes nothing.
         weightless = rows.weights == 0
-        kept[weightless] = (rows.targets - rows.predictions(model))[weightless]
-    return squares, kept
+        found.by_row[weightless] = (rows.targets - rows.predictions(model))[weightless]
+    return found
 
 
 def _errors_of_lone_rows(
@@ -88,7 +165,3 @@ def _errors_of_lone_rows(
         train = others.merged(lone.moments(np.delete(np.arange(len(alone)), k)))
         errors[k] = lone.residuals(ridge_model(train, fit_intercept, alpha))[k]
     return errors
-
-
-def _add_errors(first: Errors, second: Errors) -> Errors:
-    return first[0] + second[0], first[1] + second[1]

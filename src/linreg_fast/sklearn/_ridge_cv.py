@@ -13,7 +13,8 @@ from sklearn.utils import _safe_indexing, indexable  # documented, despite the u
 from linreg_fast._core.errors import DataError, warn
 from linreg_fast._core.libraries import is_older
 from linreg_fast._core.types import Floats
-from linreg_fast._solvers import held_out, penalised
+from linreg_fast._solvers import cv, penalised
+from linreg_fast._solvers.penalised import Penalty
 from linreg_fast._sums.moments import Moments
 from linreg_fast.sklearn._base import Regressor, Seen
 from linreg_fast.sklearn._least_squares import Ridge, ridge_model
@@ -66,11 +67,9 @@ class RidgeCV(Regressor, linear_model.RidgeCV):
         y, scored = rows.targets, self.scoring is not None
         separately = self.alpha_per_target and y.shape[1] > 1
         stored = np.empty((*y.shape, len(alphas)), rows.dtype) if self.store_cv_results else None
-        scores = []
-        for k, alpha in enumerate(alphas):
-            squares, errors = leave_one_out(
-                rows, moments, self.fit_intercept, alpha, per_row=scored or stored is not None
-            )
+        scores, per_row = [], scored or stored is not None
+        each = leave_one_out(rows, moments, self.fit_intercept, alphas, per_row=per_row)
+        for k, (squares, errors) in enumerate(each):
             if scored:
                 values = y - errors
                 scores.append(self._score_predictions(rows, values, separately, metadata))
@@ -103,7 +102,7 @@ class RidgeCV(Regressor, linear_model.RidgeCV):
         total, splits = split_moments(rows, self.cv, routes)
         summed = self.scoring in FROM_MOMENTS and metadata.get("sample_weight") is rows.weights
         scores = [
-            [self._score_of_moments(split, alpha) for alpha in alphas]
+            self._scores_of_moments(split, alphas)
             # R² of a single row is undefined, and the scorer has its own way to say so.
             if summed and split.test.n_obs > 1
             else self._scores_of_rows(rows, split, alphas, metadata)
@@ -112,17 +111,16 @@ class RidgeCV(Regressor, linear_model.RidgeCV):
         self._choose(alphas, np.mean(scores, axis=0))
         return total
 
-    def _score_of_moments(self, split: Split, alpha: float) -> float:
-        test, weight = split.test, split.test.sums.weight
-        model = ridge_model(split.train, self.fit_intercept, alpha)
-        mse = held_out.squared_errors(test.sums, model) / weight
+    def _scores_of_moments(self, split: Split, alphas: Floats) -> Floats:
+        test, penalty = split.test, Penalty(None, self.fit_intercept)
+        variance = test.squares[test.n_features :, None] / test.sums.weight
+        mse = cv.held_out_errors(split.train, test, penalty, np.tile(alphas, variance.shape))
         if self.scoring == "neg_mean_squared_error":
-            return -mse.mean()
+            return -mse.mean(axis=0)
         if self.scoring == "neg_root_mean_squared_error":
-            return -np.sqrt(mse).mean()
-        variance = test.squares[test.n_features :] / weight
+            return -np.sqrt(mse).mean(axis=0)
         # For a constant target, scikit-learn's R² is 1 if it is met and 0 if not.
-        return 1 - np.divide(mse, variance, out=np.sign(mse), where=variance > 0).mean()
+        return 1 - np.divide(mse, variance, out=np.sign(mse), where=variance > 0).mean(axis=0)
 
     def _scores_of_rows(
         self, rows: Samples, split: Split, alphas: Floats, metadata: Mapping[str, Any]
