@@ -170,7 +170,11 @@ def ones(*shape):
 
 @pytest.mark.parametrize("entry", [name for name in ENTRIES if name not in SKLEARN])
 def test_too_many_features_are_refused_at_once(entry):
-    call = refused("8,19[35] features", ENTRIES[entry], ones(1000, 8193), ones(1000))
+    # Beyond the limit, a penalty takes rows in memory; but not a ridge that must be positive.
+    options = {"positive": True} if entry in ("ridge", "folds") else {}
+    rows = ones(1000, 8193), ones(1000)
+    given = [iter([rows])] if entry in ("lasso", "cross-validated") else rows
+    call = refused("8,19[35] features", ENTRIES[entry], *given, **options)
     assert peak_bytes(call) < 1 << 20
 
 

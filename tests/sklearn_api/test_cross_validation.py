@@ -11,6 +11,7 @@ from sklearn.exceptions import DataConversionWarning, UndefinedMetricWarning
 from sklearn.metrics import make_scorer, mean_absolute_error
 
 import exact
+import linreg_fast as lf
 import linreg_fast.sklearn as ours
 from linreg_fast.sklearn import _splits
 from linreg_fast.sklearn._rows import Samples
@@ -128,16 +129,18 @@ def test_more_folds_than_fit_in_memory(agree, data, rows_read, monkeypatch, cv):
 )
 def test_leave_one_out(agree, data, columns, params, weighted, scoring):
     X, Y, w = data
-    params = {"alphas": ALPHAS, "scoring": scoring, "store_cv_results": True, **params}
+    params = {"alphas": np.logspace(-2, 3, 11), "scoring": scoring, **params}
+    params["store_cv_results"] = True
     agree("RidgeCV", params, X, Y[:, columns], sample_weight=w if weighted else None)
 
 
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
-def test_leave_one_out_over_many_pieces(agree, form):
+@pytest.mark.parametrize("n_alphas", [2, 10])
+def test_leave_one_out_over_many_pieces(agree, form, n_alphas):
     rng = np.random.default_rng(0)
     X = rng.standard_normal((200_000, 6))
     y = X[:, 0] + rng.standard_normal(len(X))
-    agree("RidgeCV", {"alphas": [1.0, 1e4], "store_cv_results": True}, form(X), y)
+    agree("RidgeCV", {"alphas": np.logspace(0, 4, n_alphas), "store_cv_results": True}, form(X), y)
 
 
 def test_leave_one_out_with_more_features_than_rows(agree, data):
@@ -233,3 +236,48 @@ def test_weights_are_routed_to_a_scorer_that_asks(agree, data, cv, asked):
         scorer = make_scorer(mean_absolute_error, greater_is_better=False)
         scorer.set_score_request(sample_weight=asked)
         agree("RidgeCV", {"scoring": scorer, "cv": cv}, X, Y[:, 0], sample_weight=w)
+
+
+@pytest.fixture(scope="module")
+def wide():
+    rng = np.random.default_rng(0)
+    X = rng.normal(1, size=(103, 260))
+    return X, X[:, :3] @ rng.normal(size=(3, 2)) + rng.normal(size=(103, 2)), 1 + row % 3
+
+
+@pytest.mark.parametrize("splitter", SPLITTERS)
+@pytest.mark.parametrize(
+    ("name", "params"),
+    [
+        ("ElasticNetCV", {**count(4), "eps": 0.1, "l1_ratio": [0.5, 1]}),
+        ("RidgeCV", {"alphas": ALPHAS}),
+        ("RidgeCV", {"alphas": ALPHAS, "scoring": "neg_median_absolute_error"}),
+    ],
+)
+def test_splitters_on_more_features_than_rows(agree, wide, name, params, splitter):
+    X, Y, w = wide
+    agree(name, {**params, "cv": SPLITTERS[splitter]}, X, Y[:, 1], sample_weight=w)
+
+
+@pytest.mark.parametrize("form", [np.asarray, pd.DataFrame])
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize("scoring", [None, "r2"])
+def test_leave_one_out_in_the_dual(agree, wide, form, fit_intercept, scoring):
+    params = {"alphas": ALPHAS, "scoring": scoring, "fit_intercept": fit_intercept}
+    params |= {"store_cv_results": True, "alpha_per_target": True}
+    agree("RidgeCV", params, form(wide[0]), wide[1], sample_weight=wide[2])
+
+
+@pytest.mark.parametrize(
+    ("n_rows", "n_features", "noise"), [(12, 260, 1), (60, 24, 1), (60, 24, 1e-9)]
+)
+def test_leave_one_out_of_all_alphas_at_once_is_refitting(n_rows, n_features, noise):
+    """With offsets, a row of weight zero, and the only row of a category."""
+    rng, k = np.random.default_rng(0), row[:n_rows]
+    X, w = rng.normal(size=(n_rows, n_features)), np.where(k == 4, 0, 1 + k % 3)
+    X[:, 0], X[:, 1] = 5 * (k == 3), X[:, 1] + 1e9
+    y, alphas = X[:, 1:4].sum(axis=1) + noise * rng.normal(size=n_rows), [1e-9, 1e-3, 10]
+    found = ours.RidgeCV(alphas, store_cv_results=True).fit(X, y, w).cv_results_
+    for left, j in np.ndindex(n_rows, 3):
+        error = lf.ridge(X, y, alpha=alphas[j], weights=w * (k != left)).residuals(X, y)[left]
+        assert found[left, j] ** 0.5 == pytest.approx(w[left] ** 0.5 * abs(error), 1e-8, 1e-12)

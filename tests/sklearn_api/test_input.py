@@ -105,15 +105,26 @@ WIDE = {
 
 @pytest.mark.parametrize("kind", WIDE)
 @pytest.mark.parametrize("name", ours.__all__)
-def test_wide_input_goes_to_scikit_learn(name, kind):
+def test_wide_input_gets_the_optimum_and_only_least_squares_is_handed_over(name, kind, monkeypatch):
     X = WIDE[kind]()
     y, w = 50 * np.sin(np.arange(X.shape[0])), 1 + np.arange(X.shape[0]) % 3
     params = {"alphas": [1.0, 0.3], "cv": 2} if name.endswith("CV") else {}
+    tight = {"tol": 1e-12, "max_iter": 10**5} if name[0] in "EL" and name[1] != "i" else {}
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        own, theirs = (getattr(m, name)(**params).fit(X, y, w) for m in (ours, linear_model))
+        given = X.toarray() if sparse.issparse(X) and name[0] == "R" else X
+        theirs = getattr(linear_model, name)(**params, **tight).fit(given, y, w)
+    if name != "LinearRegression":
+        monkeypatch.setattr(getattr(linear_model, name), "fit", None)
+    own = getattr(ours, name)(**params).fit(X, y, w)
     assert own.coef_.any()
-    np.testing.assert_array_equal(own.predict(X), theirs.predict(X))
+    np.testing.assert_allclose(own.predict(X), theirs.predict(X), atol=1e-7)
+
+
+def test_what_no_route_of_ours_can_do_is_handed_over():
+    X, y = WIDE["text features"](), np.arange(40.0)
+    own, theirs = (m.Ridge(positive=True).fit(X, y) for m in (ours, linear_model))
+    np.testing.assert_array_equal(own.coef_, theirs.coef_)
 
 
 def test_only_a_search_hands_over_a_long_sparse_matrix():
@@ -124,7 +135,7 @@ def test_only_a_search_hands_over_a_long_sparse_matrix():
     np.testing.assert_allclose(twice.coef_, ours.Ridge().fit(X, y).coef_, atol=1e-13)
 
 
-def test_partial_fit_says_why_it_cannot_follow_scikit_learns_solver():
+def test_partial_fit_says_why_it_cannot_follow_a_wide_fit():
     X, y = scattered(200, 2000), np.arange(200) % 3
     ridge = ours.Ridge().fit(X[:, :9], y).fit(X, y)
     with pytest.raises(ValueError, match="keeps no sums"):

@@ -102,3 +102,35 @@ def test_a_fold_is_the_same_in_chunks_of_other_types(dtypes):
     fit = lf.ridge("x", "y", data=iter(chunks), alpha="cv", alphas=[1, 9], folds="day")
     expected = lf.ridge(X[:, 0], y + e, alpha="cv", alphas=[1, 9], folds=i % 3)
     assert_allclose(fit.mse_path, expected.mse_path)
+
+
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize("kind", ["plain", "nearly perfect", "offsets", "units", "collinear"])
+def test_ridge_errors_of_many_targets_are_those_of_separate_fits(kind, fit_intercept):
+    rng, folds = np.random.default_rng(0), np.arange(90) % 3
+    features = rng.normal(size=(90, 8)) + (kind == "collinear") * 1e3 * rng.normal(size=(90, 1))
+    noise = 1e-6 if kind == "nearly perfect" else np.geomspace(0.1, 10, 10)
+    targets = features @ rng.normal(size=(8, 10)) + noise * rng.normal(size=(90, 10))
+    features = features * np.logspace(0, 4 * (kind == "units"), 8)
+    features += (1e8 if fit_intercept else 1e5) * (kind == "offsets")
+    options = {"fit_intercept": fit_intercept}
+    fit = lf.ridge(
+        features, targets, alpha="cv", folds=folds, alphas=np.logspace(-9, 3, 9), **options
+    )
+    for k, fold in np.ndindex(9, 3):
+        train = folds != fold
+        alone = lf.ridge(features[train], targets[train], alpha=fit.alphas[k, 0], **options)
+        errors = np.mean(alone.residuals(features[~train], targets[~train]) ** 2, axis=0)
+        assert_allclose(fit.mse_path[k, fold], errors, rtol=1e-9)
+    each = lf.ridge(features, targets, alpha=np.logspace(-9, 3, 10), **options)
+    for t, alpha in enumerate(each.alpha):
+        alone = lf.ridge(features, targets[:, t], alpha=alpha, **options)
+        assert_allclose([*each.params[:, t], each.ssr[t]], [*alone.params, alone.ssr], rtol=1e-10)
+
+
+def test_a_search_of_many_targets_decomposes_each_fold_once(monkeypatch):
+    calls, eigh = [], np.linalg.eigh
+    monkeypatch.setattr(np.linalg, "eigh", lambda matrix: calls.append(1) or eigh(matrix))
+    targets = y[:, None] + np.geomspace(1, 50, 40) * np.random.default_rng(0).normal(size=(60, 40))
+    assert len(set(lf.ridge(X, targets, alpha="cv").alpha)) > 8
+    assert len(calls) == 5 + 2

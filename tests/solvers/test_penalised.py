@@ -17,6 +17,7 @@ from catalogue import STUDY, STUDY_FEATURES, X, a, conditioned, e, gaussian, i, 
 from linreg_fast._native.solving import algebra, factors
 from linreg_fast._solvers import held_out
 from linreg_fast._solvers import lasso as lasso_solver
+from nist import REFERENCE_DATA
 from tuning import tune
 
 TIGHT = {"tol": 1e-14, "max_iter": 100_000}
@@ -188,6 +189,7 @@ def test_several_targets_each_get_their_own_alpha():
         ({"alpha": [1, 2]}, "one number, or one for each"),
         ({"l1_ratio": 2}, "l1_ratio must be"),
         ({"cv": 5}, 'cv= applies only with alpha="cv"'),
+        ({"alpha": "cv", "seed": 1.7}, "seed must be a whole number"),
         ({"alpha": "cv", "cv": 1}, "cv must be a whole number"),
         ({"alpha": "cv", "folds": i * 0}, "at least two folds"),
         ({"alpha": "cv", "cv": 10**6}, "limit here is 1,000"),
@@ -349,6 +351,53 @@ def test_with_every_level_a_path_is_the_fits_and_is_not_factored_exactly(model, 
     for alpha, slopes in zip(fit.alphas[::4], fit.coef_path[::4], strict=True):
         gap = features @ (slopes - model(features, target, alpha=alpha).coef)
         assert np.ptp(gap) < 1e-9
+
+
+def spectra(kind):
+    if kind == "peaches":
+        if not (path := REFERENCE_DATA / "real" / "peach_spectra_brix.csv").exists():
+            pytest.skip("the reference data is not here")
+        table = np.loadtxt(path, delimiter=",", skiprows=1)
+        return table[:, 1:], table[:, 0]
+    rng = np.random.default_rng(0)
+    return rng.normal(size=(30, 300)).cumsum(axis=1).cumsum(axis=1), rng.normal(size=30)
+
+
+@pytest.mark.parametrize("summed", [False, True])
+@pytest.mark.parametrize(("kind", "alpha"), [("walks", 0.01), ("peaches", 0.01), ("peaches", 1e-5)])
+def test_a_lasso_of_spectra_needs_few_exact_steps(exact_work, kind, alpha, summed):
+    features, target = spectra(kind)
+    fit = lf.lasso(
+        *([lf.accumulate(features, target)] if summed else [features, target]), alpha=alpha
+    )
+    assert len(exact_work["eliminate"] + exact_work["refine"]) <= 8
+    assert np.count_nonzero(fit.coef) < len(target)
+    assert_optimal(fit, features, target)
+
+
+@pytest.mark.parametrize("model", [lf.ridge, lf.lasso, lf.elastic_net])
+def test_wide_sums_without_an_intercept_are_never_eliminated_whole(model, exact_work):
+    rng = np.random.default_rng(0)
+    features, target = rng.normal(size=(20, 800)), rng.normal(size=20)
+    fit = model(lf.accumulate(features, target), alpha=0.1, fit_intercept=False)
+    assert max(exact_work["eliminate"], default=0) < 50**2
+    assert fit.rsquared == pytest.approx(1 - fit.ssr / (20 * target.var()))
+
+
+@pytest.mark.parametrize("n_levels", [2, 4, 6])
+@pytest.mark.parametrize("seed", range(10))
+def test_of_several_optima_the_lasso_gives_a_sparsest(n_levels, seed):
+    rng = np.random.default_rng(seed)
+    g, x = rng.integers(0, n_levels, 200), rng.normal(size=200)
+    table = {"y": 109 * g + x + rng.normal(size=200), "x": x, "g": g}
+    fit = lf.lasso("y ~ x + C(g)", data=table, alpha=10 ** rng.uniform(-4, -1))
+    assert (len(fit.coef), np.count_nonzero(fit.coef)) == (n_levels + 1, n_levels)
+    assert np.count_nonzero(fit.path()[1], axis=1).max() <= n_levels
+
+
+def test_statistics_refuse_an_elastic_net_without_a_ratio():
+    with pytest.raises(ValueError, match="l1_ratio must be a number"):
+        lf.accumulate(X, y).elastic_net(l1_ratio=None)
 
 
 @pytest.mark.posix("a timer of CPU time")

@@ -11,6 +11,7 @@ from linreg_fast._storage import payloads
 from linreg_fast._storage.fields import FIELDS, stored
 from linreg_fast._storage.saved import CLASSES
 from linreg_fast._sums.effect_sums import EffectSums, LevelTotals
+from linreg_fast._sums.margins import Margins
 from linreg_fast._sums.moments import Moments
 from linreg_fast.sklearn._base import PRIVATE
 from storage.released import FIRST
@@ -29,6 +30,7 @@ SAVED = list(dict.fromkeys(dataclasses_in([*CLASSES.values(), *PRIVATE.values(),
 # The fields that are left out of the list on purpose. These have writers of their own.
 UNLISTED = {
     Moments: ["schema", "sums", "roundoff", "missing"],
+    Margins: ["schema", "sums", "roundoff", "missing"],
     LevelTotals: ["labels", "room", "name", "n_columns", "known_means", "known_spread"],
 }
 

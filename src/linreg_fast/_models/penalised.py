@@ -9,11 +9,12 @@ import numpy as np
 
 from linreg_fast._core.cpus import thread_count
 from linreg_fast._models.summing import first_pass
-from linreg_fast._passes.folds import fold_moments
+from linreg_fast._passes.folds import fold_codes, fold_moments
 from linreg_fast._results.absorbed import PenalisedAbsorbedFit
-from linreg_fast._results.penalised import PenalisedFit
-from linreg_fast._solvers import cv, penalised
+from linreg_fast._results.penalised import PenalisedFit, WideFit
+from linreg_fast._solvers import cv, many_features, penalised
 from linreg_fast._solvers.effects.absorbed import absorb_for_penalty
+from linreg_fast._solvers.many_features import OutOfReachError, Route
 from linreg_fast._solvers.penalised import Penalty
 from linreg_fast._sources.recognise import open_source
 from linreg_fast._sources.request import Options, Request
@@ -49,7 +50,8 @@ def elastic_net(
     """Minimise ``ssr / (2 n) + alpha * (l1_ratio * |b|₁ + (1 - l1_ratio) * |b|² / 2)``.
 
     n is the total weight. The intercept is never penalised. The result is the optimum, with
-    exact zeros, and takes one pass over the rows even with cross-validation.
+    exact zeros, and takes one pass over the rows even with cross-validation. Rows in memory that
+    have very many features are instead read a few times, and then have no limit on their width.
 
     Parameters
     ----------
@@ -75,9 +77,14 @@ def elastic_net(
     The data arguments are those of :func:`ols`. ``X`` may also be a list of
     :class:`SufficientStats`, each of which is then a fold.
     """
-    if l1_ratio is None:
-        raise ValueError("l1_ratio must be a number from 0 to 1, not None")
-    return _penalised(X, y, alpha, l1_ratio, dict(options))
+    return _penalised(X, y, alpha, checked_ratio(l1_ratio), dict(options))
+
+
+def checked_ratio(l1_ratio: Any) -> float:
+    """To ``Penalty``, None would mean ridge."""
+    if not isinstance(l1_ratio, numbers.Real):
+        raise ValueError(f"l1_ratio must be a number from 0 to 1, not {l1_ratio!r}")
+    return float(l1_ratio)
 
 
 def lasso(
@@ -119,18 +126,26 @@ def _penalised(
         return _cross_validated(folds, penalty, alphas)
 
     request = Request.of(X, y, options, keys={"folds": search.get("folds")}).with_effects(effects)
-    if not searching:
-        total = first_pass(open_source(request), request)
-        return fit_penalised(total, penalty, alpha, request.n_threads)
-    _refuse_effects("absorb" in request.keys)
+    _refuse_effects(searching and "absorb" in request.keys)
     if not isinstance(n_folds := search.get("cv", 5), numbers.Integral) or n_folds < 2:
         raise ValueError(
             f"cv must be a whole number from 2 up, not {n_folds!r}; folds= takes labels"
         )
     if not isinstance(seed := search.get("seed", 0), numbers.Integral):
         raise ValueError(f"seed must be a whole number, not {seed!r}")
-    folds = fold_moments(open_source(request), int(n_folds), int(seed))
-    return _cross_validated(folds, penalty, alphas)
+    folding = int(n_folds), int(seed)
+
+    def wide(route: Route) -> PenalisedFit:
+        return _searched_wide(route, alphas, *folding) if searching else _fit_wide(route, alpha)
+
+    if "absorb" not in request.keys and (
+        fit := many_features.without_sums(request, penalty, wide, wants_sums=searching)
+    ):
+        return fit
+    if searching:
+        return _cross_validated(fold_moments(open_source(request), *folding), penalty, alphas)
+    total = first_pass(open_source(request), request)
+    return fit_penalised(total, penalty, alpha, request.n_threads)
 
 
 def _refuse_effects(any_given: bool) -> None:
@@ -161,11 +176,34 @@ def _cross_validated(folds: list[Moments], penalty: Penalty, alphas: Any) -> Pen
     moments, penalty = _settled(cv.total(folds), penalty)
     searches = cv.cross_validate(folds, moments, penalty, alphas)
     fit = fit_penalised(moments, penalty, [search.best for search in searches])
+    return _with_paths(fit, searches, isinstance(alphas, numbers.Integral))
+
+
+def _fit_wide(route: Route, alpha: Any) -> PenalisedFit:
+    margins, penalty = route.matrix.margins, route.penalty
+    alphas = penalised.per_target(alpha, margins)
+    margins.schema.has_intercept(penalty.fit_intercept)
+    solution, kept, _ = route.fit(alphas, keep_paths=True)
+    sets, nodes = ((), kept) if penalty.is_smooth else (kept, ())
+    return WideFit(margins, solution, penalty, alphas, _sets=sets, _nodes=nodes)
+
+
+def _searched_wide(route: Route, alphas: Any, n_folds: int, seed: int) -> PenalisedFit:
+    if route.matrix.batch.causes:
+        raise OutOfReachError("rows without a fold need the sums; leave them out")
+    labels, codes = fold_codes(route.matrix.batch, n_folds, seed)
+    labels.warn_of_lookalikes("folds")
+    folds = np.argsort(labels.sorted_order())[codes]
+    searches, range_searched = many_features.cross_validate(route, folds, alphas)
+    return _with_paths(_fit_wide(route, [s.best for s in searches]), searches, range_searched)
+
+
+def _with_paths(fit: PenalisedFit, searches: list[cv.Search], range_searched: bool) -> PenalisedFit:
     grids, slopes, errors, shares, _ = (np.stack(part, -1) for part in zip(*searches, strict=True))
     return dataclasses.replace(
         fit,
         _paths=(grids, slopes, errors),
-        _range_searched=isinstance(alphas, numbers.Integral),
+        _range_searched=range_searched,
         _fold_shares=shares[:, 0],
     )
 

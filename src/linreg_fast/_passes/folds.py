@@ -32,10 +32,7 @@ class Folds(ByLabel):
     def check(self, n_labels: int) -> None:
         schema = self.unlabelled.schema
         fold_bytes = 16 * (len(schema.features) + 1) * len(schema.columns)
-        if n_labels > (most := min(MAX_FOLDS, max(MAX_FOLD_BYTES // fold_bytes, 2))):
-            raise DataError(
-                f"there are at least {n_labels:,} folds, and the limit here is {most:,}"
-            )
+        _check_count(n_labels, min(MAX_FOLDS, max(MAX_FOLD_BYTES // fold_bytes, 2)))
 
     def merge(self, other: Self) -> Self:
         self.unlabelled = self.unlabelled.merge(other.unlabelled)
@@ -53,13 +50,7 @@ def fold_moments(source: Source, n_folds: int, seed: int) -> list[Moments]:
 
     def of_piece(batch: Batch) -> Folds:
         folds = Folds(LabelIndex(1), np.zeros(0, object), batch_moments(batch.rows(0, 0)))
-        if "folds" in batch.keys:
-            folds.labels, codes = LabelIndex.of(batch.keys["folds"], batch.n_threads)
-        else:
-            folds.check(n_folds)
-            folds.labels.encode([np.arange(n_folds)])
-            start_of = (seed + (batch.place.partition << 32)) % 2**64
-            codes = numbering.hash_rows(start_of, batch.place.row, batch.n_rows, n_folds)
+        folds.labels, codes = fold_codes(batch, n_folds, seed)
         folds.check(len(folds.labels))
         plain, least = dataclasses.replace(batch, keys={}), by_code.least_rows(batch.table)
         found = for_each_label(plain, codes, batch_moments, least)
@@ -73,6 +64,24 @@ def fold_moments(source: Source, n_folds: int, seed: int) -> list[Moments]:
     folds = [found.unlabelled, *found.array[found.labels.sorted_order()]]
     warn_of_lost_targets(sum(fold.sums.n_lost for fold in folds))
     return folds
+
+
+def fold_codes(batch: Batch, n_folds: int, seed: int) -> tuple[LabelIndex, Array]:
+    """The folds' labels, and each row's position among them; -1 if it has none."""
+    if "folds" in batch.keys:
+        labels, codes = LabelIndex.of(batch.keys["folds"], batch.n_threads)
+        _check_count(len(labels), MAX_FOLDS)
+        return labels, codes
+    _check_count(n_folds, MAX_FOLDS)
+    labels = LabelIndex(1)
+    labels.encode([np.arange(n_folds)])
+    start_of = (seed + (batch.place.partition << 32)) % 2**64
+    return labels, numbering.hash_rows(start_of, batch.place.row, batch.n_rows, n_folds)
+
+
+def _check_count(n_folds: int, most: int) -> None:
+    if n_folds > most:
+        raise DataError(f"there are at least {n_folds:,} folds, and the limit here is {most:,}")
 
 
 def selected_moments(batch: Batch, rows: Array) -> Moments:

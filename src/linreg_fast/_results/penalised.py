@@ -10,7 +10,12 @@ from linreg_fast._core.types import Floats, PerTarget
 from linreg_fast._results.fit import Fit
 from linreg_fast._results.reports import PenalisedReport
 from linreg_fast._solvers import cv, penalised
+from linreg_fast._solvers.many_features.dual import Nodes
+from linreg_fast._solvers.many_features.working_set import WorkingSet
 from linreg_fast._solvers.penalised import Penalty
+from linreg_fast._storage import payloads
+from linreg_fast._sums.margins import Margins
+from linreg_fast._sums.moments import Moments
 
 # The alphas that cross-validation tried, their slopes, and their held-out errors.
 Paths = tuple[Annotated[Floats, "a k"], Annotated[Floats, "a p k"], Annotated[Floats, "a folds k"]]
@@ -68,14 +73,18 @@ class PenalisedFit(Fit, format="penalised fit"):
     def path(self, alphas: Any = 100) -> tuple[Floats, Floats]:
         """``(alphas, coef_path)`` for a count or an array of alphas. No row is read again.
 
-        After cross-validation over a count of alphas, a count covers the same range.
+        After cross-validation over a count of alphas, a count covers the same range. A fit of very
+        many features, which never summed all their products, has its path down to its own alpha.
         """
         grids, slopes = [], []
         for t in range(len(self._alpha)):
             grids.append(self._grid(t, alphas))
-            slopes.append(penalised.path(self._moments.of_target(t), self._penalty, grids[t]))
+            slopes.append(self._path(t, grids[t]))
         per_target = self._schema.per_target
         return per_target(np.stack(grids, axis=-1)), per_target(np.stack(slopes, axis=-1))
+
+    def _path(self, target: int, alphas: Floats) -> Floats:
+        return penalised.path(self._moments.of_target(target), self._penalty, alphas)
 
     def _grid(self, target: int, alphas: Any) -> Floats:
         grid = penalised.grids(self._moments.of_target(target), self._penalty, alphas)[0]
@@ -88,3 +97,54 @@ class PenalisedFit(Fit, format="penalised fit"):
         alphas = ", ".join(f"{alpha:.6g}" for alpha in self._alpha[:5])
         alphas += ", …" * (len(self._alpha) > 5)
         return f"{self._penalty.name.capitalize()} fit (alpha {alphas})"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class WideFit(PenalisedFit, format="wide penalised fit"):
+    """One that never formed all p² sums. For each target it keeps what gives the path above."""
+
+    _moments: Margins
+    _sets: tuple[WorkingSet, ...] = ()
+    _nodes: tuple[Nodes, ...] = ()
+
+    def _path(self, target: int, alphas: Floats) -> Floats:
+        kept, own = self._sets or self._nodes, self._alpha[target]
+        if not kept or alphas.min() < own:
+            reach = f"has its path only down to its own alpha, {own:.6g}" if kept else "has no path"
+            raise ValueError(
+                f"this fit never summed the products of all its features, and {reach}; fit again "
+                'with the least alpha that you need, or with alpha="cv" and alphas= for coef_path, '
+                "or take the path of a fit from lf.accumulate(X, y)"
+            )
+        return kept[target].path(self._penalty, alphas, self._moments.n_features)
+
+    def _grid(self, target: int, alphas: Any) -> Floats:
+        pulls, own = np.zeros((1, self._moments.n_features)), self._alpha[target]
+        if self._sets:
+            kept = self._sets[target]
+            pulls[0, kept.columns] = kept.moments.sums.gram(self._penalty.fit_intercept)[:-1, -1]
+        grid = penalised.grids_for(pulls, self._moments, self._penalty, alphas)[0]
+        if not isinstance(alphas, numbers.Integral):
+            return grid
+        return np.maximum(np.geomspace(grid[0], own or grid[-1], len(grid)), own)
+
+
+def _read_working_set(tree: Any, sizes: payloads.Sizes) -> WorkingSet:
+    """Its sums have their own number of features, and one target."""
+    own = {"k": 1}
+    moments = payloads.read(tree["moments"], Moments, own)
+    columns = payloads.shaped(tree["columns"], own, "p", np.int64)
+    payloads.check(0 <= columns.min() <= columns.max() < sizes["p"], "a column is impossible")
+    moments.check_solvable()
+    return WorkingSet(columns, moments)
+
+
+def _check_wide(fit: WideFit, _: payloads.Sizes) -> None:
+    kept, other = (fit._nodes, fit._sets) if fit._penalty.is_smooth else (fit._sets, fit._nodes)
+    payloads.check(len(kept) in (0, len(fit._alpha)) and not other, "its paths are impossible")
+    for nodes in fit._nodes:
+        sound = np.isfinite(nodes.alphas).all() and np.isfinite(nodes.slopes).all()
+        payloads.check(sound and nodes.alphas.min() > 0, "its paths are impossible")
+
+
+payloads.READERS[WorkingSet], payloads.CHECKS[WideFit] = _read_working_set, _check_wide

@@ -74,8 +74,7 @@ def cross_validate(
         errors = [held_out_errors(*split, penalty, grids) for split in leave_each_out(parts)]
         slopes = penalised.paths(own, penalty, grids)
         last = _errors(own, own, penalty, slopes[:, -1:], lambda: slopes[:, -1:])
-        found = zip(grids, slopes, np.stack(errors, axis=-1), last[:, 0], strict=True)
-        return [Search(*paths, shares, error) for *paths, error in found]
+        return searches(grids, slopes, errors, shares, last[:, 0])
 
     @functools.cache  # it is costly if wide, and often not needed
     def unpenalised() -> Floats:
@@ -86,7 +85,22 @@ def cross_validate(
     usual = tried(np.arange(len(whole.schema.targets)), penalised.grids(whole, penalty, alphas))
     if not isinstance(alphas, numbers.Integral):
         return usual
-    return widened(usual, tried, whole, penalty, lambda target: unpenalised()[target])
+    features, targets = np.split(whole.squares, [whole.n_features])
+    depths = [DEEPEST * spread(np.append(features, own)) for own in targets]
+    deepest = np.multiply(depths, [search.alphas[0] for search in usual])
+    return widened(usual, tried, whole, penalty, deepest, lambda target: unpenalised()[target])
+
+
+def spread(squares: Floats) -> float:
+    """The least of those that are not zero, over the greatest."""
+    return squares[squares > 0].min() / squares.max() if squares.any() else 1
+
+
+def searches(
+    grids: Floats, slopes: Floats, by_fold: list[Floats], shares: Floats, last_errors: Floats
+) -> list[Search]:
+    errors = np.stack(by_fold, axis=-1)
+    return list(map(Search, grids, slopes, errors, [shares] * len(grids), last_errors))
 
 
 def fold_shares(weights: Sequence[float]) -> Floats:
@@ -100,25 +114,24 @@ def widened(
     tried: Trial,
     whole: Moments,
     penalty: Penalty,
-    unpenalised: Callable[[int], float],
+    deepest: Floats,
+    unpenalised: Callable[[int], float] = lambda _: 0,
 ) -> list[Search]:
     """Search again, over a wider range, where a smaller alpha gains more than a negligible amount.
 
     The held-out error can stay level for decades of alpha and then fall again, when a column in
     small units comes in. So only nearness to the ``unpenalised`` error shows that nothing is left.
     """
-    p, share = whole.n_features, 1 / max(whole.n_obs, MIN_ROWS)
-    squares = whole.squares
-    spreads = [np.append(squares[:p], own) for own in squares[p:]]
-    depths = [DEEPEST * (own[own > 0].min() / own.max() if own.any() else 1) for own in spreads]
-    of_zero = (squares if penalty.fit_intercept else whole.sums.raw_squares)[p:]
+    share = 1 / max(whole.n_obs, MIN_ROWS)
+    of_zero = (whole.squares if penalty.fit_intercept else whole.sums.raw_squares)[
+        whole.n_features :
+    ]
     rounding = ROUNDING * of_zero / whole.sums.weight
     least, better = [search.pooled.min() for search in usual], {}
 
     def goes_on(t: int, last: Search) -> bool:
         beyond = last.last_error - share * least[t] - rounding[t]
-        deeper = last.alphas[-1] > depths[t] * usual[t].alphas[0]
-        return deeper and beyond > 0 and beyond > unpenalised(t)
+        return last.alphas[-1] > deepest[t] and beyond > 0 and beyond > unpenalised(t)
 
     def of_each(grids: dict[int, Floats]) -> dict[int, Search]:
         found = tried(np.array(list(grids)), np.array(list(grids.values()))) if grids else []
@@ -167,7 +180,7 @@ def held_out_errors(train: Moments, test: Moments, penalty: Penalty, grids: Floa
 def _errors(
     train: Moments, test: Moments, penalty: Penalty, slopes: Floats, refined: Callable[[], Floats]
 ) -> Floats:
-    """On ``test``, of each target's rows of slopes, with the intercepts that they have on ``train``.
+    """On ``test``, of each target's rows of slopes, with their intercepts on ``train``.
 
     A nearly perfect fit needs double-double, and slopes with all their digits.
     """

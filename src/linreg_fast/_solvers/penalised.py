@@ -15,7 +15,7 @@ from linreg_fast._solvers.ridge import MAX_CONDITION, MILD_CONDITION, Spectrum, 
 from linreg_fast._sums.batch import PIECE_VALUES
 from linreg_fast._sums.moments import Moments
 
-# An eigendecomposition costs as much as several solves, so fewer alphas and targets do not share one.
+# An eigendecomposition costs as much as several solves, so fewer fits do not share one.
 MIN_SHARING = 8
 
 # Least squares with or without an intercept, in double-double.

@@ -44,7 +44,9 @@ class _Side:
         return sum(block.width for block in self.blocks)
 
 
-def arguments_as_table(request: Request, place: Place) -> tuple[PlainDesign, dict[str, Sliceable]]:
+def arguments_as_table(
+    request: Request, place: Place, *, any_width: bool = False
+) -> tuple[PlainDesign, dict[str, Sliceable]]:
     """The arguments as a table, checked against each other and against the known columns."""
     known = request.known
     by_name = known if known and known.named else None
@@ -62,7 +64,8 @@ def arguments_as_table(request: Request, place: Place) -> tuple[PlainDesign, dic
     if request.needs_y:
         y = _side(request.y, "y", by_name.targets if by_name else None, extras, place)
     hint = "; X must have one row per observation" if n_rows < X.width else ""
-    check_width(X.width, y.width if y else 1, hint)
+    if not (any_width or (known and len(known.features) == X.width)):
+        check_width(X.width, y.width if y else 1, hint)
     features = X.names or _unnamed("x", X.width, by_name.features if by_name else ())
     targets: tuple[str, ...] = ()
     if y:

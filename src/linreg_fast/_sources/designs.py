@@ -61,7 +61,7 @@ class PlainDesign:
         return make_batch(arrays, self.keys, self.schema, chunk, entries).with_keys_screened()
 
 
-def named_design(request: Request, data: Data) -> PlainDesign:
+def named_design(request: Request, data: Data, *, any_width: bool = False) -> PlainDesign:
     """The design of X and y that name columns of the data."""
     X, y, known = request.X, request.y, request.known
     if known and known.named:
@@ -72,7 +72,8 @@ def named_design(request: Request, data: Data) -> PlainDesign:
     if request.needs_y and not targets:
         raise DataError("y names no columns")
     check_unique(features + targets)
-    check_width(len(features), len(targets))
+    if not (any_width or (known and len(known.features) == len(features))):
+        check_width(len(features), len(targets))
     schema = request.schema(features, targets, named=True, several_targets=not isinstance(y, str))
     if known and known.named:
         schema = dataclasses.replace(

@@ -6,7 +6,6 @@ import numpy as np
 
 from linreg_fast._core.types import Floats
 from linreg_fast._results.penalised import PenalisedFit
-from linreg_fast._solvers import penalised
 from linreg_fast.plot._canvas import (
     DATA,
     GUIDE,
@@ -125,4 +124,4 @@ def _alphas_and_slopes(fit: PenalisedFit, t: int, alphas: Any) -> tuple[Floats, 
         chosen = fit._alpha[t]
         ends = max(grid[0], chosen), min(grid[-1], chosen or np.inf)
         grid = np.unique(np.append(np.geomspace(*ends, 100), chosen))[::-1]
-    return grid, penalised.path(fit._moments.of_target(t), fit._penalty, grid)
+    return grid, fit._path(t, grid)

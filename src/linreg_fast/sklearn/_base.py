@@ -93,7 +93,11 @@ class Regressor(BaseEstimator, metaclass=ABCMeta):
         try:
             for name in self._optional:
                 self.__dict__.pop(name, None)
+            if isinstance(splits := before.get("cv"), Iterator):
+                self.cv = list(splits)  # if one route gives up half way, the next needs them too
             yield
+            if splits is not None:
+                self.cv = splits
         except BaseException:
             self.__dict__ = before
             raise
@@ -131,7 +135,9 @@ class Incremental(Regressor):
         """Fit on these rows alone, in one pass. X is neither copied nor changed."""
         with self._fitting():
             rows = Samples.to_fit(self, X, y, sample_weight)
-            if rows.is_wide:
+            if self._fit_wide(rows):
+                return self
+            if self._hands_over(rows):
                 return super().fit(X, y, sample_weight=sample_weight)
             return self._adopt(Seen.of(rows, rows.moments()))
 
@@ -144,14 +150,20 @@ class Incremental(Regressor):
         before: Seen | None = getattr(self, "_seen", None)
         if before is None and hasattr(self, "coef_"):
             raise ValueError(
-                "partial_fit cannot continue this fit: its input was wide, so it went to "
-                "scikit-learn's solver, which keeps no sums. Pass the first rows to "
-                "partial_fit too, on a clone of this estimator."
+                "partial_fit cannot continue this fit: its input was wide, so it keeps no sums. "
+                "Pass the first rows to partial_fit too, on a clone of this estimator."
             )
         with self._fitting():
             rows = Samples.to_fit(self, X, y, sample_weight, reset=before is None)
             seen = Seen.of(rows, rows.moments())
             return self._adopt(before.merged(seen) if before else seen)
+
+    def _fit_wide(self, rows: Samples) -> bool:
+        """Fit without the sums, if that pays. Says whether it did."""
+        return False
+
+    def _hands_over(self, rows: Samples) -> bool:
+        return not rows.sums_fit
 
     def _adopt(self, seen: Seen) -> Self:
         seen.moments.check_solvable()

@@ -1,16 +1,20 @@
 """``LinearRegression`` and ``Ridge``."""
 
+from typing import Self
+
 import numpy as np
 from sklearn import linear_model
 
 from linreg_fast._core.types import Floats
 from linreg_fast._solvers import ols, penalised
+from linreg_fast._solvers.many_features import ALWAYS_NARROW, Dual
 from linreg_fast._solvers.penalised import Penalty
 from linreg_fast._sums.model import Linear
 from linreg_fast._sums.moments import Moments
 from linreg_fast.sklearn._base import Incremental, Seen
 from linreg_fast.sklearn._minimum_norm import minimum_norm
 from linreg_fast.sklearn._rank import without_rounding
+from linreg_fast.sklearn._rows import Samples
 
 
 class LinearRegression(Incremental, linear_model.LinearRegression):
@@ -21,6 +25,9 @@ class LinearRegression(Incremental, linear_model.LinearRegression):
     ones by what may be rounding, unless that explains y far beyond chance. ``tol``, ``copy_X``
     and ``n_jobs`` apply only to wide input, which goes to scikit-learn's solver.
     """
+
+    def _hands_over(self, rows: Samples) -> bool:
+        return rows.n_features > max(len(rows), ALWAYS_NARROW) or not rows.sums_fit
 
     def _solve(self, seen: Seen) -> None:
         moments = seen.moments
@@ -41,25 +48,38 @@ class Ridge(Incremental, linear_model.Ridge):
     """Ridge regression in one pass over the rows, with an exact ``partial_fit``.
 
     Parameters and attributes are those of :class:`sklearn.linear_model.Ridge`. The result is
-    the optimum whatever ``solver``, ``tol`` and ``max_iter`` say. They apply to wide input,
-    which goes to scikit-learn's solver.
+    the optimum whatever ``solver``, ``tol`` and ``max_iter`` say. They apply only to the rare
+    input that goes to scikit-learn's solver.
     """
 
+    def _fit_wide(self, rows: Samples) -> bool:
+        penalty = Penalty(None, self.fit_intercept, positive=self.positive)
+        return rows.without_sums(penalty, lambda dual: self._adopt_dual(rows, dual))
+
+    def _adopt_dual(self, rows: Samples, dual: Dual) -> Self:
+        seen = Seen.of(rows, dual.matrix.margins)
+        self._set(dual.fit(self._alphas(seen)).solution.model, seen)
+        return self
+
     def _solve(self, seen: Seen) -> None:
+        if self.positive:
+            penalty = Penalty(None, self.fit_intercept, positive=True)
+            solution, rounds = penalised.solve(seen.moments, penalty, self._alphas(seen))
+            self._set(solution.model, seen, rounds)
+        else:
+            self._set(ridge_model(seen.moments, self.fit_intercept, self._alphas(seen)), seen)
+
+    def _alphas(self, seen: Seen) -> Floats:
         if self.solver != "auto" and self.positive != (self.solver == "lbfgs"):
             raise ValueError(
                 f"solver={self.solver!r} does not go with positive={self.positive}: "
                 "'lbfgs' is for positive=True, the others are not, and 'auto' is for both"
             )
-        moments, alphas = seen.moments, penalised.per_target(np.ravel(self.alpha), seen.moments)
-        if self.positive:
-            penalty = Penalty(None, self.fit_intercept, positive=True)
-            solution, rounds = penalised.solve(moments, penalty, alphas)
-            model = solution.model
-        else:
-            model, rounds = ridge_model(moments, self.fit_intercept, alphas), [1] * len(alphas)
+        return penalised.per_target(np.ravel(self.alpha), seen.moments)
+
+    def _set(self, model: Linear, seen: Seen, rounds: list[int] | None = None) -> None:
         self._set_model(model, seen)
-        self.n_iter_ = np.array(rounds, np.int32)
+        self.n_iter_ = np.array(rounds or [1] * model.n_targets, np.int32)
         automatic = "lbfgs" if self.positive else "sparse_cg" if seen.is_sparse else "cholesky"
         self.solver_ = automatic if self.solver == "auto" else self.solver
 

@@ -7,11 +7,12 @@ from collections.abc import Iterator
 import numpy as np
 
 from linreg_fast import _kernels
+from linreg_fast._core.errors import DataError
 from linreg_fast._core.types import Array, Floats
 from linreg_fast._passes.projection import project
 from linreg_fast._solvers import ols
 from linreg_fast._solvers.cv import MAX_CANCELLATION
-from linreg_fast._solvers.ridge import Spectrum, within
+from linreg_fast._solvers.ridge import MAX_CONDITION, MILD_CONDITION, Spectrum, within
 from linreg_fast._sums.batch import PIECE_VALUES, Batch
 from linreg_fast._sums.model import Linear
 from linreg_fast._sums.moments import Moments
@@ -24,8 +25,11 @@ from linreg_fast.sklearn._rows import Samples
 # Below the second, double-double has too few as well.
 LEAST_FREEDOM, LEAST_EXACT_FREEDOM = 1e-3, 1e-18
 
-# Up to this condition number, an eigendecomposition gives the leverages about as well.
-MAX_SHARED_CONDITION = 1e6
+# A leverage from an eigendecomposition may be off by this share of the row's freedom.
+LEVERAGE_TOLERANCE = 1e-10
+
+# With fewer alphas times columns, a pass of the kernels for each alpha is quicker.
+MIN_SHARED = 64
 
 # Values in the errors of all rows that are held at a time, if they are asked for.
 KEPT_VALUES = 1 << 23
@@ -38,15 +42,17 @@ def leave_one_out(
 
     The second has no rows, and so takes no memory, unless ``per_row``.
     """
+    moments.check_solvable()
+    if moments.n_obs < 2:
+        raise DataError("leave-one-out needs at least two rows, but there is 1 sample")
     spectrum = Spectrum(moments.sums, fit_intercept, np.ones(rows.n_features))
     step = KEPT_VALUES // rows.targets.size + 1 if per_row else len(alphas)
     for some in (alphas[start : start + step] for start in range(0, len(alphas), step)):
-        easy = _suit_float64(spectrum, some)
+        easy = _suit_float64(spectrum, some) & (len(some) * len(moments.mean) >= MIN_SHARED)
         together = iter(_together(rows, spectrum, some[easy], per_row) if easy.any() else ())
         for alpha, shared in zip(some, easy, strict=True):
-            found = (
-                next(together) if shared else _by_itself(rows, moments, spectrum, alpha, per_row)
-            )
+            found = shared and next(together)
+            found = found or _by_itself(rows, moments, spectrum, alpha, per_row)
             if found.alone:
                 errors = _errors_of_lone_rows(rows, found.alone, fit_intercept, alpha)
                 weights = (
@@ -89,7 +95,7 @@ class _Errors:
 
 def _suit_float64(spectrum: Spectrum, alphas: Floats) -> Array:
     """Which alphas leave the system well conditioned, and no target fitted almost perfectly."""
-    sums, easy = spectrum.sums, within(MAX_SHARED_CONDITION, spectrum.values, alphas)
+    sums, easy = spectrum.sums, within(MAX_CONDITION, spectrum.values, alphas)
     shifted = spectrum.values + alphas[easy, None]
     total = (sums.squares if spectrum.fit_intercept else sums.raw_squares)[sums.n_features :]
     ssr = total - ((shifted + alphas[easy, None]) / shifted**2) @ (spectrum.along**2).T
@@ -97,23 +103,37 @@ def _suit_float64(spectrum: Spectrum, alphas: Floats) -> Array:
     return easy & (max(-sums.minimum.min(), sums.maximum.max()) < 2**53)  # or integers would round
 
 
-def _together(rows: Samples, spectrum: Spectrum, alphas: Floats, per_row: bool) -> list[_Errors]:
-    """In one pass. Along the eigenvectors, an alpha only weighs each of a row's coordinates."""
+def _together(
+    rows: Samples, spectrum: Spectrum, alphas: Floats, per_row: bool
+) -> list[_Errors | None]:
+    """In one pass. Along the eigenvectors, an alpha only weighs each of a row's coordinates.
+
+    None is for an alpha under which the eigenvectors' rounding could spoil some row's leverage.
+    """
     p, sums, found = rows.n_features, spectrum.sums, [_Errors.empty(rows, per_row) for _ in alphas]
     inverses, along = 1 / (spectrum.values + alphas[:, None]), spectrum.along.T.copy()
+    targets, sound = np.arange(along.shape[1]), np.ones(len(alphas), bool)
+    refined = {
+        k: (spectrum.refined(np.full(len(targets), alphas[k]), targets)[0] @ spectrum.vectors).T
+        for k in np.flatnonzero(~within(MILD_CONDITION, spectrum.values, alphas))
+    }
     (high, low), q = sums.means * spectrum.fit_intercept, len(sums.mean)
     for batch in rows.source():
-        for piece in batch.cut(PIECE_VALUES // (4 * (q + len(alphas))) + 512):
+        for piece in batch.cut(PIECE_VALUES // (4 * (q + 2 * len(alphas))) + 512):
             values = _kernels.read(piece.table)
             weight = values[:, q] if piece.table.weighted else np.ones(piece.n_rows)
-            centred = values[:, :q] - high - low
-            z = centred[:, :p] @ spectrum.vectors
-            leverages = inverses @ (z * z).T + spectrum.fit_intercept / sums.weight
-            for k, (own, inverse) in enumerate(zip(found, inverses, strict=True)):
-                residuals = z @ (inverse[:, None] * along)
-                residuals = np.subtract(centred[:, p:], residuals, out=residuals)
-                found[k] = own.merge(own.of_piece(piece.place.row, residuals, leverages[k], weight))
-    return found
+            values[weight == 0] = np.nan_to_num(values[weight == 0])  # which the sums skipped
+            z, y = (values[:, own] - high[own] - low[own] for own in (slice(p), slice(p, q)))
+            z = z @ spectrum.vectors
+            leverages, gains = np.split(np.vstack([inverses, inverses**2]) @ (z * z).T, 2)
+            leverages += spectrum.fit_intercept / sums.weight
+            freedom, doubt = 1 - weight * leverages, 1e-16 * spectrum.values[-1] * weight * gains
+            sound &= (doubt <= LEVERAGE_TOLERANCE * np.maximum(freedom, LEAST_FREEDOM)).all(axis=1)
+            for k in np.flatnonzero(sound):
+                fitted = z @ (refined[k] if k in refined else inverses[k, :, None] * along)
+                own = piece.place.row, np.subtract(y, fitted, out=fitted), leverages[k], weight
+                found[k] = found[k].merge(found[k].of_piece(*own))
+    return [own if kept else None for own, kept in zip(found, sound, strict=True)]
 
 
 def _by_itself(

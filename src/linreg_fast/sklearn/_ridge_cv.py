@@ -1,7 +1,7 @@
 """``RidgeCV``."""
 
 import inspect
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -10,17 +10,18 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.metrics import get_scorer
 from sklearn.utils import _safe_indexing, indexable  # documented, despite the underscore
 
-from linreg_fast._core.errors import DataError, warn
+from linreg_fast._core.errors import warn
 from linreg_fast._core.libraries import is_older
 from linreg_fast._core.types import Floats
 from linreg_fast._solvers import cv, penalised
+from linreg_fast._solvers.many_features import Dual
 from linreg_fast._solvers.penalised import Penalty
 from linreg_fast._sums.moments import Moments
 from linreg_fast.sklearn._base import Regressor, Seen
 from linreg_fast.sklearn._least_squares import Ridge, ridge_model
 from linreg_fast.sklearn._leave_one_out import leave_one_out
 from linreg_fast.sklearn._rows import Samples, computing_dask
-from linreg_fast.sklearn._splits import Split, routed, split_moments
+from linreg_fast.sklearn._splits import Split, routed, split_counts, split_moments
 
 # The scores that the sums of the test rows are enough for.
 FROM_MOMENTS = (None, "r2", "neg_mean_squared_error", "neg_root_mean_squared_error")
@@ -30,9 +31,9 @@ class RidgeCV(Regressor, linear_model.RidgeCV):
     """Ridge regression with alpha chosen by cross-validation; by default, leave-one-out.
 
     Parameters and attributes are those of :class:`sklearn.linear_model.RidgeCV`. Leave-one-out
-    takes one pass over the rows and one more per alpha. It needs memory per row only with
-    ``scoring`` or ``store_cv_results``. ``gcv_mode`` applies to wide input alone, which goes to
-    scikit-learn's solver.
+    takes two passes over the rows. It needs memory per row only with ``scoring`` or
+    ``store_cv_results``. ``gcv_mode`` applies only to the rare input that goes to scikit-learn's
+    solver.
     """
 
     @computing_dask
@@ -43,32 +44,62 @@ class RidgeCV(Regressor, linear_model.RidgeCV):
         """
         with self._fitting():
             rows = Samples.to_fit(self, X, y, sample_weight)
-            if rows.is_wide_to_search:
-                return super().fit(X, y, sample_weight=sample_weight, **params)
             alphas = penalised.as_alphas(self.alphas, "alphas")
+            if self.cv is None and not alphas.all():
+                raise ValueError(f"leave-one-out needs alphas above zero, not {self.alphas!r}")
+            for name in "store_cv_results", "alpha_per_target":
+                if self.cv is not None and getattr(self, name):
+                    raise ValueError(f"cv!=None and {name}=True are incompatible")
             routes = routed(self, rows.weights, params)
             metadata = self._scorer_metadata(rows, routes)
+            # Without a penalty, only `Ridge` itself shares a slope among aliased columns.
+            summed = (
+                all(alphas)
+                and self.scoring in FROM_MOMENTS
+                and metadata.get("sample_weight") is rows.weights
+            )
+
+            def wide(dual: Dual) -> None:
+                if self.cv is None:
+                    each = ((dual.matrix.weights @ e**2, e) for e in dual.leave_one_out(alphas))
+                    self._leave_one_out(rows, alphas, each, metadata)
+                else:
+                    splits = split_counts(rows, self.cv, routes)
+                    scores = [
+                        self._scores_of_dual(rows, dual, s, alphas, metadata, summed)
+                        for s in splits
+                    ]
+                    self._choose(alphas, np.mean(scores, axis=0))
+                seen = Seen.of(rows, dual.matrix.margins)
+                found = dual.fit(penalised.per_target(self.alpha_, seen.moments))
+                self._set_model(found.solution.model, seen)
+
+            costly = rows.is_costly_to_search
+            if not costly and rows.without_sums(Penalty(None, self.fit_intercept), wide):
+                return self
+            if costly or not rows.sums_fit:
+                return super().fit(X, y, sample_weight=sample_weight, **params)
             if self.cv is None:
-                seen = Seen.of(rows, rows.moments())
-                self._leave_one_out(rows, seen.moments, alphas, metadata)
+                total, per_row = rows.moments(), self.scoring is not None or self.store_cv_results
+                each = leave_one_out(rows, total, self.fit_intercept, alphas, per_row=per_row)
+                self._leave_one_out(rows, alphas, each, metadata)
             else:
-                seen = Seen.of(rows, self._search(rows, alphas, routes, metadata))
-            self._set_model(ridge_model(seen.moments, self.fit_intercept, self.alpha_), seen)
+                total, splits = split_moments(rows, self.cv, routes)
+                scores = [self._scores_of_sums(rows, s, alphas, metadata, summed) for s in splits]
+                self._choose(alphas, np.mean(scores, axis=0))
+            self._set_model(
+                ridge_model(total, self.fit_intercept, self.alpha_), Seen.of(rows, total)
+            )
             return self
 
     def _leave_one_out(
-        self, rows: Samples, moments: Moments, alphas: Floats, metadata: Mapping[str, Any]
+        self, rows: Samples, alphas: Floats, each: Iterable[Any], metadata: Mapping[str, Any]
     ) -> None:
-        if not alphas.all():
-            raise ValueError(f"leave-one-out needs alphas above zero, not {self.alphas!r}")
-        moments.check_solvable()
-        if moments.n_obs < 2:
-            raise DataError("leave-one-out needs at least two rows, but there is 1 sample")
+        """``each`` has, by alpha, the targets' weighted squared errors and the rows' errors."""
         y, scored = rows.targets, self.scoring is not None
         separately = self.alpha_per_target and y.shape[1] > 1
         stored = np.empty((*y.shape, len(alphas)), rows.dtype) if self.store_cv_results else None
-        scores, per_row = [], scored or stored is not None
-        each = leave_one_out(rows, moments, self.fit_intercept, alphas, per_row=per_row)
+        scores = []
         for k, (squares, errors) in enumerate(each):
             if scored:
                 values = y - errors
@@ -92,29 +123,43 @@ class RidgeCV(Regressor, linear_model.RidgeCV):
         shaped = predictions[:, 0] if rows.flat else predictions
         return scorer(_AlreadyPredicted(), shaped, rows.y, **metadata)
 
-    def _search(
-        self, rows: Samples, alphas: Floats, routes: Any, metadata: Mapping[str, Any]
-    ) -> Moments:
-        """Choose alpha by its mean score over the splits, and return the moments of all rows."""
-        for name in "store_cv_results", "alpha_per_target":
-            if getattr(self, name):
-                raise ValueError(f"cv!=None and {name}=True are incompatible")
-        total, splits = split_moments(rows, self.cv, routes)
-        summed = self.scoring in FROM_MOMENTS and metadata.get("sample_weight") is rows.weights
-        scores = [
-            self._scores_of_moments(split, alphas)
-            # R² of a single row is undefined, and the scorer has its own way to say so.
-            if summed and split.test.n_obs > 1
-            else self._scores_of_rows(rows, split, alphas, metadata)
-            for split in splits
-        ]
-        self._choose(alphas, np.mean(scores, axis=0))
-        return total
+    def _scores_of_sums(
+        self, rows: Samples, split: Split, alphas: Floats, metadata: Mapping[str, Any], summed: bool
+    ) -> Any:
+        # R² of a single row is undefined, and the scorer has its own way to say so.
+        if not (summed and split.test.n_obs > 1):
+            seen = Seen.of(rows, split.train)
+            return self._scores_of_rows(
+                rows, split.test_rows, alphas, metadata, lambda r: r._adopt(seen)
+            )
+        grids = np.tile(alphas, (rows.targets.shape[1], 1))
+        penalty = Penalty(None, self.fit_intercept)
+        return self._scores(split.test, cv.held_out_errors(split.train, split.test, penalty, grids))
 
-    def _scores_of_moments(self, split: Split, alphas: Floats) -> Floats:
-        test, penalty = split.test, Penalty(None, self.fit_intercept)
+    def _scores_of_dual(
+        self,
+        rows: Samples,
+        whole: Dual,
+        split: Any,
+        alphas: Floats,
+        metadata: Mapping[str, Any],
+        summed: bool,
+    ) -> Any:
+        (train, test), n_targets = split, rows.targets.shape[1]
+        dual = Dual(whole.matrix.weighted(train), whole.penalty, whole)
+        if summed and (tested := whole.matrix.weighted(test).margins).n_obs > 1:
+            grids = np.tile(alphas, (n_targets, 1))
+            return self._scores(
+                tested, dual.errors(whole.matrix.weights * test, np.arange(n_targets), grids)
+            )
+        positions = np.arange(len(rows)).repeat(test)
+        return self._scores_of_rows(
+            rows, positions, alphas, metadata, lambda r: r._adopt_dual(rows, dual)
+        )
+
+    def _scores(self, test: Moments, mse: Floats) -> Floats:
+        """By alpha, from each target's mean squared errors."""
         variance = test.squares[test.n_features :, None] / test.sums.weight
-        mse = cv.held_out_errors(split.train, test, penalty, np.tile(alphas, variance.shape))
         if self.scoring == "neg_mean_squared_error":
             return -mse.mean(axis=0)
         if self.scoring == "neg_root_mean_squared_error":
@@ -123,11 +168,16 @@ class RidgeCV(Regressor, linear_model.RidgeCV):
         return 1 - np.divide(mse, variance, out=np.sign(mse), where=variance > 0).mean(axis=0)
 
     def _scores_of_rows(
-        self, rows: Samples, split: Split, alphas: Floats, metadata: Mapping[str, Any]
+        self,
+        rows: Samples,
+        test_rows: Any,
+        alphas: Floats,
+        metadata: Mapping[str, Any],
+        fit: Callable[[Ridge], Ridge],
     ) -> list[float]:
         def tested(values: Any) -> Any:
             per_row = np.shape(values)[:1] == (len(rows),)
-            return _safe_indexing(indexable(values)[0], split.test_rows) if per_row else values
+            return _safe_indexing(indexable(values)[0], test_rows) if per_row else values
 
         scorer = get_scorer(self.scoring or "r2")
         X, y = tested(rows.X), tested(rows.y)
@@ -137,7 +187,7 @@ class RidgeCV(Regressor, linear_model.RidgeCV):
         for alpha in alphas:
             ridge = Ridge(alpha, fit_intercept=self.fit_intercept)
             ridge.__dict__.update(inputs)
-            scores.append(scorer(ridge._adopt(Seen.of(rows, split.train)), X, y, **own))
+            scores.append(scorer(fit(ridge), X, y, **own))
         return scores
 
     def _choose(self, alphas: Floats, scores: Floats) -> None:

@@ -4,7 +4,7 @@ import functools
 import inspect
 import numbers
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any, ParamSpec
 
@@ -21,6 +21,8 @@ from linreg_fast._core.types import Array, Floats, T
 from linreg_fast._passes.folds import selected_moments
 from linreg_fast._passes.gram import accumulate
 from linreg_fast._passes.predicting.predictor import Predictor
+from linreg_fast._solvers import many_features
+from linreg_fast._solvers.penalised import Penalty
 from linreg_fast._sources.arrays import from_batch
 from linreg_fast._sources.designs import make_batch
 from linreg_fast._sources.distributed import is_dask
@@ -34,14 +36,10 @@ from linreg_fast._sums.schema import Schema, check_width, numbered
 Selection = slice | Array
 Arguments = ParamSpec("Arguments")
 
-# With fewer rows than features, scikit-learn's solvers are quicker than p x p algebra. Up to this
-# many features ours is used all the same: it is quick enough, exact, and allows `partial_fit`.
-ALWAYS_NARROW = 256
-
-# Our search costs p³ for each fold and alpha, and an iterative solver in proportion to the stored
-# values of a sparse X. That is tens of times quicker once p³ is this many times their count...
+# Our search costs the cube of a sparse X's shorter side, and an iterative solver in proportion to
+# the stored values. That is tens of times quicker once the cube is this many times their count...
 CUBE_PER_STORED_VALUE = 5000
-# ...which is worth its lost digits only beyond this many features, where a search takes seconds.
+# ...which is worth its lost digits only beyond this length, where a search takes seconds.
 ALWAYS_SEARCHED = 1000
 
 
@@ -103,22 +101,30 @@ class Samples:
         return np.dtype(np.float32 if self.given_dtype == np.float32 else np.float64)
 
     @property
-    def is_wide(self) -> bool:
-        """Whether the sums would not fit in memory, or would cost far more than other solvers."""
-        n, p = self.X.shape
-        try:
-            check_width(p, self.targets.shape[1])
-        except DataError:
-            return True
-        return bool(p > max(n, ALWAYS_NARROW))
+    def sums_fit(self) -> bool:
+        return many_features.sums_fit(self.n_features, self.targets.shape[1])
 
     @property
-    def is_wide_to_search(self) -> bool:
-        """The same for a search over alphas, which has no ``partial_fit`` to lose."""
-        p = self.n_features
-        if self.is_sparse and p > ALWAYS_SEARCHED and p**3 > CUBE_PER_STORED_VALUE * self.X.nnz:
-            return True
-        return self.is_wide
+    def is_costly_to_search(self) -> bool:
+        side = min(self.X.shape)
+        large = self.is_sparse and side > ALWAYS_SEARCHED
+        return bool(large and side**3 > CUBE_PER_STORED_VALUE * self.X.nnz)
+
+    def without_sums(self, penalty: Penalty, work: Callable[[Any], object]) -> bool:
+        """Do the work on a route with no p² sums, if one pays and can. Says whether it did."""
+        if self.n_features <= many_features.ALWAYS_NARROW:
+            return False
+        X = (
+            self.X
+            if len(self.blocks) == 1
+            else dict(zip(self.schema.features, self.blocks, strict=True))
+        )
+        request = Request(X, self.targets, weights=self.weights, progress=False)
+        with suppress(many_features.OutOfReachError), self.naming_bad_values():
+            return bool(
+                many_features.without_sums(request, penalty, lambda r: [work(r)], wants_sums=True)
+            )
+        return False
 
     @property
     def schema(self) -> Schema:

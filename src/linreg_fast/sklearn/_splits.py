@@ -23,6 +23,8 @@ from linreg_fast.sklearn._rows import Samples, Selection
 # What the sums of one round's folds may take. More folds than that cost further passes.
 ROUND_BYTES = 256 << 20
 
+NO_SPLITS = "cv gave no splits; a generator of splits can be used only once"
+
 
 @dataclass(frozen=True, eq=False)
 class Split:
@@ -55,10 +57,23 @@ def split_moments(rows: Samples, cv: Any, routes: Any) -> tuple[Moments, Iterato
         splits = _from_indices(rows, splitter.split(rows.X, rows.y, **metadata))
     first = next(splits, None)
     if first is None:
-        raise ValueError("cv gave no splits; a generator of splits can be used only once")
+        raise ValueError(NO_SPLITS)
     total = first.train.merged(first.test) if first.is_whole else rows.moments()
     total.check_solvable()
-    return total, itertools.starmap(_refuse_empty, enumerate(itertools.chain([first], splits)))
+    return total, itertools.starmap(_checked, enumerate(itertools.chain([first], splits)))
+
+
+def split_counts(rows: Samples, cv: Any, routes: Any) -> Iterator[tuple[Array, Array]]:
+    """For each split, how often each row is among its training rows, and among its test rows."""
+    metadata, number = {} if routes is None else routes["splitter"]["split"], -1
+    for number, pair in enumerate(check_cv(cv).split(rows.X, rows.y, **metadata)):
+        train, test = (np.bincount(_row_numbers(p, len(rows)), minlength=len(rows)) for p in pair)
+        _refuse_empty(
+            number, *(c if rows.weights is None else c * rows.weights for c in (train, test))
+        )
+        yield train, test
+    if number < 0:
+        raise ValueError(NO_SPLITS)
 
 
 def _each_left_out(rows: Samples, tests: Sequence[Selection]) -> Iterator[Split]:
@@ -130,8 +145,12 @@ def _folds_per_round(rows: Samples) -> int:
     return max(ROUND_BYTES // (16 * (p + 4) * (p + n_targets) + 2048), 5)
 
 
-def _refuse_empty(number: int, split: Split) -> Split:
-    for role, moments in ("training", split.train), ("test", split.test):
-        if not moments.n_obs:
-            raise DataError(f"split {number} has no {role} rows whose weight is above zero")
+def _checked(number: int, split: Split) -> Split:
+    _refuse_empty(number, split.train.n_obs, split.test.n_obs)
     return split
+
+
+def _refuse_empty(number: int, train: Any, test: Any) -> None:
+    for role, weights in ("training", train), ("test", test):
+        if not np.any(weights):
+            raise DataError(f"split {number} has no {role} rows whose weight is above zero")
