@@ -11,7 +11,7 @@ from linreg_fast._core.errors import DataError, listing
 from linreg_fast._core.types import Floats, PerTarget
 from linreg_fast._formula.layout import Layout
 from linreg_fast._models.gaps import fit_each
-from linreg_fast._models.penalised import Shrinkage, fit_penalised
+from linreg_fast._models.penalised import Shrinkage, checked_ratio, fit_penalised
 from linreg_fast._models.summing import as_ols_fit, first_pass, least_squares_of
 from linreg_fast._results import loading  # noqa: F401  (it adds its checks to those of load)
 from linreg_fast._results.ols import OLSFit
@@ -162,7 +162,7 @@ class SufficientStats(Summed, Saved, format="statistics"):
         self, alpha: Any = 1.0, l1_ratio: float = 0.5, **options: Unpack[_Subset]
     ) -> PenalisedFit:
         """Fit :func:`elastic_net` on all features, or on those in ``features=``."""
-        return self._penalised(alpha, float(l1_ratio), **options)
+        return self._penalised(alpha, checked_ratio(l1_ratio), **options)
 
     def _penalised(
         self,

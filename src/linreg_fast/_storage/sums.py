@@ -18,6 +18,7 @@ from linreg_fast._storage.payloads import (
     shaped,
     write,
 )
+from linreg_fast._sums.margins import Margins
 from linreg_fast._sums.moments import Moments
 from linreg_fast._sums.schema import Schema, check_unique, check_width
 
@@ -29,7 +30,8 @@ def _check_schema(schema: Schema, sizes: Sizes) -> None:
     p, k, layout = len(schema.features), len(schema.targets), schema.layout
     check(k == 1 or (k > 1 and schema.several_targets), "its options are impossible")
     check(min(schema.shape, default=1) > 0 and len(schema.shape) != 1, "its y is impossible")
-    check_width(p, k)
+    if "no products" not in sizes:
+        check_width(p, k)
     check_unique(schema.features + (() if layout and layout.has_spares else schema.targets))
     check(not layout or _has_columns_of(layout, schema), "its columns are not those of its formula")
     lengths = {"p": p, "k": k, "q": p + k, "p+1": p + 1}
@@ -53,9 +55,10 @@ def _has_columns_of(layout: Layout, schema: Schema) -> bool:
     )
 
 
-def _read_moments(tree: Any, sizes: Sizes) -> Moments:
+def _read_moments(tree: Any, sizes: Sizes, kind: type[Moments] = Moments) -> Moments:
     schema = read({**tree["schema"], "types": tree.get("types", [])}, Schema, sizes)
-    shapes = {"totals": "5", "columns": "5 q", "products": "2 p+1 q", "roundoff": "p"}
+    of_products = "2 1 q" if kind is Margins else "2 p+1 q"
+    shapes = {"totals": "5", "columns": "5 q", "products": of_products, "roundoff": "p"}
     totals, columns, products, roundoff = (shaped(tree[n], sizes, s) for n, s in shapes.items())
     n_obs, n_dropped, _, weight, low_weight = totals
     finite = totals, columns if n_obs else columns[:3], products
@@ -65,9 +68,14 @@ def _read_moments(tree: Any, sizes: Sizes) -> Moments:
     check(counts and weights, "its counts are impossible")
     check(((roundoff >= 0) & (roundoff < 1)).all(), "its roundoffs are impossible")
     missing = read(tree.get("missing", []), tuple[tuple[str, int], ...], sizes)
-    moments = Moments(schema, sums_of(totals.tolist(), columns, products), roundoff, missing)
+    moments = kind(schema, sums_of(totals.tolist(), columns, products), roundoff, missing)
     check((moments.squares >= -1e-300).all(), "a sum of squares is negative")
     return moments.checked()
+
+
+def _read_margins(tree: Any, sizes: Sizes) -> Moments:
+    sizes["no products"] = 1
+    return _read_moments(tree, sizes, Margins)
 
 
 def _write_moments(moments: Moments) -> Payload:
@@ -84,3 +92,4 @@ def _write_moments(moments: Moments) -> Payload:
 
 
 WRITERS[Moments], READERS[Moments], CHECKS[Schema] = _write_moments, _read_moments, _check_schema
+READERS[Margins] = _read_margins
