@@ -291,7 +291,7 @@ def test_steady_stretches_give_the_exact_fits_too(monkeypatch, kind, window, n_g
     rng, n = np.random.default_rng(window), 700
     features, target, intercept = problem(kind, rng, n)
     target[450] = np.nan
-    size = rolling.window_record_size(features.shape[1])
+    size = rolling.window_record_size(features.shape[1], 1)
     monkeypatch.setattr("linreg_fast._passes.windows.roller.TASK_VALUES", size * (8 * window + 5))
     by = np.arange(n) % n_groups
     options = {"window": window, "by": by, "fit_intercept": intercept, "missing": "drop"}

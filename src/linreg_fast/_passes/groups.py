@@ -1,36 +1,76 @@
 """The sums of each group, in one pass over rows in any order."""
 
+import contextlib
+import math
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Self
 
 import numpy as np
 
-from linreg_fast._core.labels import LabelIndex
+from linreg_fast._core.labels import Codes, LabelIndex
 from linreg_fast._core.threads import Checkpoint, nothing, ordered_reduce
 from linreg_fast._core.types import Array, Floats
 from linreg_fast._kernels import LEVELS
 from linreg_fast._native.records import grouping
-from linreg_fast._native.team import task_size
+from linreg_fast._native.table import Table
+from linreg_fast._native.team import BadBlock, task_size
 from linreg_fast._sums.batch import Batch, Source
 from linreg_fast._sums.by_label import ByLabel
 from linreg_fast._sums.guards import check_count, check_memory, check_peaks, no_rows
 from linreg_fast._sums.schema import Schema
-from linreg_fast._sums.small_fits import Estimates, SmallFit, check_solved
+from linreg_fast._sums.small_fits import Estimates, SmallFit, bundle_size, check_solved
 
 # Dummies are summed by code if that makes a record this many times smaller. For less, spreading
 # them at the end, and holding both forms meanwhile, is not worth it.
 LEAST_SAVING = 2
 
+# Targets are summed about this many at a time, so that a block of them stays in cache.
+SLICE_TARGETS = 256
+
+# The threads take whole slices if the rows update at most so many values in one. The rows are then
+# too few to share out, and a slice is soon done after Ctrl-C.
+SHORT_SLICE = 1 << 27
+
 
 @dataclass(eq=False)
 class GroupSums:
+    """A group has a record for each bundle of targets; for each target if their gaps differ."""
+
     schema: Schema
     roundoff: Annotated[Floats, "p"]
     groups: LabelIndex
     records: Annotated[Floats, "room k record"]
     peak: Annotated[Floats, "peaks"]  # each column's largest size
+
+    @property
+    def n_shared(self) -> int:
+        """The targets in a bundle. The last target is repeated to fill the last bundle."""
+        return math.ceil(len(self.schema.targets) / self.records.shape[1])
+
+    def record(self, code: int, target: int) -> Floats:
+        """That of one group, for one target alone."""
+        bundle, t = divmod(target, self.n_shared)
+        own, p = self.records[code, bundle], len(self.roundoff)
+        return grouping.of_targets(own, p, range(self.n_shared), range(t, t + 1))
+
+    def by_target(self) -> Self:
+        records = _by_target(self.records, len(self.roundoff), len(self.schema.targets))
+        return replace(self, records=records)
+
+
+def _by_target(records: Floats, n_columns: int, n_targets: int) -> Floats:
+    """The same sums, with a record for each target."""
+    if records.shape[1] == n_targets:
+        return records
+    bundle = range(math.ceil(n_targets / records.shape[1]))
+    size = grouping.of_targets(records[:0], n_columns, bundle, bundle[:1]).shape[2]
+    result = np.empty((len(records), n_targets, size))
+    for t in bundle:
+        own = result[:, t :: len(bundle)]
+        own[:] = grouping.of_targets(records, n_columns, bundle, bundle[t : t + 1])[:, : own.shape[1]]
+    return result
 
 
 @dataclass(eq=False)
@@ -41,40 +81,70 @@ class Records(ByLabel):
     roundoff: Floats
     by_code: Array
     peak: Floats  # of the columns
+    n_shared: int
 
     @classmethod
     def of(cls, batch: Batch) -> Self:
         table, by_code = batch.table, _worth_totals(batch.schema)
         groups, codes = LabelIndex.of(batch.keys["by"], batch.n_threads)
-        own = cls(groups, np.empty(0), batch.schema, table.roundoff, by_code, np.empty(0))
-        own.check(len(groups))
         rows = table.narrow(~by_code) if by_code.any() else table
+        peak, n_shared = np.empty(rows.n_columns), bundle_size(len(by_code), table.n_targets)
+        own = cls(groups, np.empty(0), batch.schema, table.roundoff, by_code, peak, n_shared)
+        own.check(len(groups))
+        if n_shared > 1:
+            with contextlib.suppress(BadBlock):  # their gaps differ, or the next try will name it
+                return own.filled(rows, codes, batch.n_threads)
         with batch.naming_bad_values():
-            own.room, own.peak = own.adding().records(rows, codes, len(groups), batch.n_threads)
-        return own
+            return replace(own, n_shared=1).filled(rows, codes, batch.n_threads)
+
+    def filled(self, rows: Table, codes: Codes, n_threads: int) -> Self:
+        p, k, n, n_groups = rows.n_features, rows.n_targets, self.n_shared, len(self.labels)
+        if k <= SLICE_TARGETS:
+            self.room, self.peak = self.adding().records(rows, codes, n_groups, n_threads)
+            return self
+        size, step = grouping.record_size(p, n, _counts(self.by_code)[1]), SLICE_TARGETS // n
+        self.room = np.empty((n_groups, math.ceil(k / n), size))
+        teams = n_threads if rows.n_rows * step * size <= SHORT_SLICE else 1
+
+        def of_slice(index: int, _: Checkpoint) -> None:
+            start, stop = index * step * n, min((index + 1) * step * n, k)
+            adding = grouping.Grouping(*_counts(self.by_code), n, stop - start)
+            found = adding.records(rows.some_targets(start, stop), codes, n_groups, n_threads // teams)
+            columns = np.r_[:p, p + start : p + stop, p + k : rows.n_columns]
+            self.room[:, index * step : (index + 1) * step], self.peak[columns] = found
+
+        ordered_reduce(of_slice, math.ceil(k / (step * n)), nothing, teams, native=teams > 1)
+        return self
 
     def adding(self) -> grouping.Grouping:
-        return grouping.Grouping(*_counts(self.by_code), len(self.schema.targets))
+        return grouping.Grouping(*_counts(self.by_code), self.n_shared, len(self.schema.targets))
 
     def check(self, n_labels: int) -> None:
+        """Allow for a record for each target, since later rows or saving may need that."""
         size = grouping.record_size(len(self.by_code))
         check_memory(n_labels, len(self.schema.targets) * size, "groups")
 
     def merge(self, other: Self) -> Self:
+        if self.n_shared != other.n_shared:
+            for own in self, other:
+                own.room = _by_target(own.room, _counts(own.by_code)[0], len(own.schema.targets))
+                own.n_shared = 1
         self.schema = self.schema.merged(other.schema)
         self.roundoff = np.maximum(self.roundoff, other.roundoff)
         self.peak = np.maximum(self.peak, other.peak)
         return super().merge(other)
 
     def finished(self, n_threads: int) -> GroupSums:
-        narrow = records = self.array
+        records = self.array
         if self.by_code.any():
-            records = np.zeros((*narrow.shape[:2], grouping.record_size(len(self.by_code))))
+            narrow = records.reshape(-1, records.shape[2])
+            wide = np.zeros((len(narrow), grouping.record_size(len(self.by_code), self.n_shared)))
+            records = wide.reshape(*records.shape[:2], -1)
 
             def spread(start: int, stop: int) -> None:
-                grouping.spread(self.by_code, narrow[start:stop], records[start:stop])
+                grouping.spread(self.by_code, self.n_shared, narrow[start:stop], wide[start:stop])
 
-            over_groups(records, spread, n_threads)
+            over_records(records, spread, n_threads)
         dummies = np.flatnonzero(self.by_code)
         peak = np.insert(self.peak, dummies - np.arange(len(dummies)), 1)
         return GroupSums(self.schema, self.roundoff, self.labels, records, peak)
@@ -114,23 +184,22 @@ def group_sums(source: Source, n_threads: int) -> GroupSums:
 
 def solve_groups(sums: GroupSums, fit: SmallFit, order: Array, n_threads: int) -> Estimates:
     """The fit of each group, in the given order."""
-    n_targets = sums.records.shape[1]
-    estimates = Estimates.empty(fit, n_targets, len(order))
+    estimates = Estimates.empty(fit, sums.records.shape[1] * sums.n_shared, len(order))
 
     def solve(start: int, stop: int) -> None:
-        for t in range(n_targets):
-            too_small = grouping.solve(fit, sums.records, t, order, start, stop, estimates)
-            check_solved(sums.schema, t, too_small, "group")
+        too_small = grouping.solve(fit, sums.records, sums.n_shared, order, start, stop, estimates)
+        check_solved(sums.schema, 0, too_small, "group")
 
-    over_groups(sums.records, solve, n_threads)
-    return estimates
+    over_records(sums.records[: len(order)], solve, n_threads)
+    return estimates[: len(sums.schema.targets)]
 
 
-def over_groups(records: Floats, work: Callable[[int, int], None], n_threads: int) -> None:
-    """Call ``work(start, stop)`` for ranges that cover the groups."""
-    step = task_size(len(records), records[0].size, 8, 8)
+def over_records(records: Floats, work: Callable[[int, int], None], n_threads: int) -> None:
+    """Call ``work(start, stop)`` for ranges that cover the records of all groups and bundles."""
+    count = records.shape[0] * records.shape[1]
+    step = task_size(count, records.shape[2], 8, 8)
 
     def task(index: int, _: Checkpoint) -> None:
-        work(index * step, min((index + 1) * step, len(records)))
+        work(index * step, min((index + 1) * step, count))
 
-    ordered_reduce(task, -(-len(records) // step), nothing, n_threads, native=True)
+    ordered_reduce(task, -(-count // step), nothing, n_threads, native=True)

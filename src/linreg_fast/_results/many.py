@@ -147,6 +147,9 @@ class GroupFits(ManyFits, format="group fits"):
     _order: Annotated[Array, "n", np.int64]
     _by: tuple[str, ...] | None  # the columns that hold the labels
 
+    def _contents(self) -> Payload:
+        return ManyFits._contents(dataclasses.replace(self, _sums=self._sums.by_target()))
+
     @property
     def _columns(self) -> list[Array]:
         return [column[self._order] for column in self._sums.groups.columns]
@@ -166,7 +169,7 @@ class GroupFits(ManyFits, format="group fits"):
         if code < 0:
             raise KeyError(key)
         schema = dataclasses.replace(self._schema, targets=(targets[t],), several_targets=False)
-        record = grouping.as_sums(len(sums.roundoff), sums.records[code, t])
+        record = grouping.as_sums(len(sums.roundoff), sums.record(code, t))
         fitted = least_squares(Moments(schema, record, sums.roundoff), self._fit.fit_intercept)
         aliasing = Aliasing.of(fitted.moments, fitted.classical.whitening)
         unknown = aliasing.unanchored() if aliasing else ()

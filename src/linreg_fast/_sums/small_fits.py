@@ -1,5 +1,6 @@
 """What the passes for groups and for windows share."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from typing import Annotated, Any
@@ -65,13 +66,24 @@ class Estimates:
     def arrays(self) -> list[Any]:
         return [getattr(self, field.name) for field in fields(self)]
 
-    def rows(self, start: int, stop: int) -> "Estimates":
-        views: list[Any] = [None if a is None else a[:, start:stop] for a in self.arrays]
+    def __getitem__(self, index: Any) -> "Estimates":
+        views: list[Any] = [None if a is None else a[index] for a in self.arrays]
         return Estimates(*views)
 
 
-def check_solved(schema: Schema, target: int, too_small: int, fit: str) -> None:
-    """``too_small`` is the column that the kernel reports, with the target after the features."""
+def bundle_size(n_features: int, n_targets: int) -> int:
+    """How many of so many targets share a record, if they have the same rows.
+
+    More spread the work on X thinner. But a row also updates the unused products of two targets,
+    so there are about as many as features, and as many more as fill the last vector.
+    """
+    most = min(n_features + 5, 64)
+    most += -(1 + n_features + most) % 8
+    return math.ceil(n_targets / math.ceil(n_targets / most))
+
+
+def check_solved(schema: Schema, first_target: int, too_small: int, fit: str) -> None:
+    """``too_small`` is the column that the kernel reports, with its targets after the features."""
     if too_small >= 0:
-        column = too_small + target * (too_small == len(schema.features))
+        column = too_small + first_target * (too_small >= len(schema.features))
         raise out_of_range(schema, column, "small", f"in some {fit}")

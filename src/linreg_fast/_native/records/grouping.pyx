@@ -22,9 +22,9 @@ cdef int levels_for(Py_ssize_t n_by_code) noexcept:
     return <int>n_by_code + (n_by_code > 0)
 
 
-def record_size(int n_columns, int n_by_code=0):
-    """The doubles of one group and target, for so many features with a column and without."""
-    cdef lf_record layout = lf_record_of(n_columns)
+def record_size(int n_columns, int n_targets=1, int n_by_code=0):
+    """The doubles of one group and bundle, for so many features with a column and without."""
+    cdef lf_record layout = lf_record_of(n_columns, n_targets)
     return lf_group_size(&layout, levels_for(n_by_code))
 
 
@@ -34,43 +34,67 @@ def total_count(records):
 
 
 cdef class Grouping(LabelledPass):
-    """The records of groups, for so many features with a column and without, and targets.
+    """The records of groups, for so many features with a column and without, and bundles.
 
     Only the dummies of one term may lack columns.
     """
 
-    cdef int n_columns, n_levels, size
+    cdef lf_record layout
+    cdef int n_shared, n_bundles, n_levels, size
 
-    def __init__(self, int n_columns, int n_by_code, int n_targets):
-        self.n_columns, self.n_levels = n_columns, levels_for(n_by_code)
-        self.size = record_size(n_columns, n_by_code)
-        self.width, self.large, self.spare_rows = self.size * n_targets, True, 256
+    def __init__(self, int n_columns, int n_by_code, int n_shared, int n_targets):
+        self.layout, self.n_levels = lf_record_of(n_columns, n_shared), levels_for(n_by_code)
+        self.n_shared, self.n_bundles = n_shared, (n_targets - 1) // n_shared + 1
+        self.size = lf_group_size(&self.layout, self.n_levels)
+        self.width, self.large, self.spare_rows = <Py_ssize_t>self.size * self.n_bundles, True, 256
 
     def records(self, Table table not None, codes, Py_ssize_t n_groups, int n_threads):
-        """(n_groups, n_targets, record_size), and each column's largest absolute value."""
-        if (table.c.n_features, table.c.n_targets * self.size) != (self.n_columns, self.width) or (
-            levels_for(all_features(table) - self.n_columns) != self.n_levels
+        """(n_groups, n_bundles, record_size), and each column's largest absolute value."""
+        if not (
+            table.c.n_features == self.layout.n_features
+            and table.c.n_targets <= self.n_bundles * self.n_shared
+            and levels_for(all_features(table) - table.c.n_features) == self.n_levels
         ):
             raise ValueError("the records do not match the table")
         self.table, self.n_maxima = table, table.n_columns
-        self.work_bytes = self.kernel.groups_bytes(&table.c)
-        self.cost = 4 * table.c.n_targets * record_size(self.n_columns)
+        self.work_bytes = self.kernel.groups_bytes(&table.c, self.n_shared)
+        self.cost = <int64_t>4 * self.n_bundles * self.layout.size
         records = self.add_up(codes, n_groups, n_threads)
-        return records.reshape(n_groups, table.c.n_targets, self.size), np.maximum(self.result, 0)
+        return records.reshape(n_groups, self.n_bundles, self.size), np.maximum(self.result, 0)
 
     cdef int64_t add_rows(
         self, void *work, const lf_table *table, int64_t start, int64_t stop,
         const lf_labels *labels, double *result,
     ) noexcept nogil:
-        return self.kernel.add_to_groups(work, table, start, stop, labels, result)
+        return self.kernel.add_to_groups(work, table, self.n_shared, start, stop, labels, result)
 
     cdef void add_label(self, double *into, const double *other, void *work) noexcept nogil:
-        cdef Py_ssize_t t
-        for t in range(self.width // self.size):
+        cdef Py_ssize_t k
+        for k in range(self.n_bundles):
             self.kernel.merge_groups(
-                self.n_columns, self.n_levels, into + t * self.size, other + t * self.size,
+                &self.layout, self.n_levels, into + k * self.size, other + k * self.size,
                 <double *>work,
             )
+
+
+def of_targets(records, int n_features, bundle, part):
+    """From the records of groups or windows for a range of targets, those for a part of it."""
+    cdef lf_record r = lf_record_of(n_features, len(bundle))
+    cdef lf_record to = lf_record_of(n_features, len(part))
+    cdef int n_lines = (records.shape[records.ndim - 1] - r.minimum) // r.pitch, i, j, at, source
+    cdef list column = [*range(n_features + 1), *[n_features + 1 + bundle.index(t) for t in part]]
+    places = np.full(to.minimum + n_lines * to.pitch, to.shift_hi - 1, np.intp)  # which holds a 0
+    places[: to.shift_hi] = range(to.shift_hi)
+    cdef Py_ssize_t[::1] place = places
+    for j in range(to.n_columns):
+        for i in range(2):
+            place[to.shift_hi + i * to.pitch + j] = r.shift_hi + i * r.pitch + column[j]
+        for i in range(n_lines):  # the ranges, and the levels' totals
+            place[to.minimum + i * to.pitch + j] = r.minimum + i * r.pitch + column[j]
+        for i in range(j + 1):
+            at, source = lf_record_index(&to, i, j), lf_record_index(&r, column[i], column[j])
+            place[to.hi + at], place[to.lo + at] = r.hi + source, r.lo + source
+    return records.take(places, axis=-1)
 
 
 cdef inline lf_dd product(const lf_record *r, const double *record, int i, int j) noexcept nogil:
@@ -136,98 +160,99 @@ cdef void spread_levels(
     wide[w.minimum + of_level[heaviest]] = weight.hi == 0
 
 
-def spread(by_code, const double[:, :, ::1] narrow, double[:, :, ::1] wide):
+def spread(by_code, int n_targets, const double[:, ::1] narrow, double[:, ::1] wide):
     """Turn records with totals for the features marked in ``by_code`` into records of all columns.
 
     ``wide`` must hold zeros. ``c/records/levels.h`` describes the totals.
     """
     cdef int n_by_code = np.count_nonzero(by_code)
-    cdef lf_record n = lf_record_of(len(by_code) - n_by_code), w = lf_record_of(len(by_code))
+    cdef lf_record n = lf_record_of(len(by_code) - n_by_code, n_targets)
+    cdef lf_record w = lf_record_of(len(by_code), n_targets)
     if not (
         narrow.shape[0] == wide.shape[0]
-        and narrow.shape[1] == wide.shape[1]
-        and narrow.shape[2] == lf_group_size(&n, levels_for(n_by_code))
-        and wide.shape[2] == w.size
+        and narrow.shape[1] == lf_group_size(&n, levels_for(n_by_code))
+        and wide.shape[1] == w.size
     ):
         raise ValueError("the records do not match")
     # Where each column of the narrow (1, x, y) is in the wide one, and then each dummy.
-    cdef int32_t[::1] place = np.argsort(np.pad(by_code, 1), kind="stable").astype(np.int32)
-    cdef Py_ssize_t g, t
+    marks = np.pad(by_code, (1, n_targets))
+    cdef int32_t[::1] place = np.argsort(marks, kind="stable").astype(np.int32)
+    cdef Py_ssize_t k
     with nogil:
-        for g in range(wide.shape[0]):
-            for t in range(wide.shape[1]):
-                spread_columns(&n, &narrow[g, t, 0], &place[0], &w, &wide[g, t, 0])
-                spread_levels(&n, &narrow[g, t, 0], &place[0], &w, &wide[g, t, 0])
+        for k in range(wide.shape[0]):
+            spread_columns(&n, &narrow[k, 0], &place[0], &w, &wide[k, 0])
+            spread_levels(&n, &narrow[k, 0], &place[0], &w, &wide[k, 0])
 
 
-cdef lf_small_fit small_fit(fit) except *:
+cdef lf_small_fit small_fit(fit, int n_targets) except *:
     cdef const double[::1] roundoff = fit.roundoff
     cdef const uint8_t[::1] kinds = fit.kinds
     if kinds.shape[0] != roundoff.shape[0]:
         raise ValueError("the shapes differ")
     return lf_small_fit(
-        <int>kinds.shape[0], fit.fit_intercept, fit.fading, fit.min_nobs, &roundoff[0], &kinds[0]
+        <int>kinds.shape[0], fit.fit_intercept, n_targets, fit.fading, fit.min_nobs, &roundoff[0],
+        &kinds[0],
     )
 
 
-cdef double *target_data(array, int target, Py_ssize_t count) except? NULL:
+cdef double *target_data(array, targets, Py_ssize_t count) except? NULL:
     if array is None:
         return NULL
-    values = array[target]
-    if values.size != count or not values.flags.c_contiguous or values.itemsize != 8:
+    values = array[targets.start : targets.stop]
+    if len(values) != len(targets) or values[0].size != count or values.itemsize != 8:
         raise ValueError("the output does not match the problem")
-    cdef double[::1] flat = values.reshape(-1).view(np.float64)
+    cdef double[::1] flat = values[0].reshape(-1).view(np.float64)
     return &flat[0]
 
 
 cdef lf_estimates estimates_of(
-    estimates, int target, Py_ssize_t n_rows, int n_params, int *too_small
+    estimates, targets, Py_ssize_t n_rows, int n_params, int *too_small
 ) except *:
+    """For a range of targets. The arrays may be the same rows of longer ones."""
     too_small[0] = -1
     return lf_estimates(
-        target_data(estimates.params, target, n_rows * n_params),
-        target_data(estimates.bse, target, n_rows * n_params),
-        target_data(estimates.rsquared, target, n_rows),
-        <int64_t *>target_data(estimates.nobs, target, n_rows),
-        target_data(estimates.forecast, target, n_rows),
-        target_data(estimates.df_resid, target, n_rows),
+        estimates.nobs.strides[0] // 8,
+        target_data(estimates.params, targets, n_rows * n_params),
+        target_data(estimates.bse, targets, n_rows * n_params),
+        target_data(estimates.rsquared, targets, n_rows),
+        <int64_t *>target_data(estimates.nobs, targets, n_rows),
+        target_data(estimates.forecast, targets, n_rows),
+        target_data(estimates.df_resid, targets, n_rows),
         too_small,
     )
 
 
 def solve(
-    fit, const double[:, :, ::1] records, int target, const int64_t[::1] order, int64_t start,
+    fit, const double[:, :, ::1] records, int n_shared, const int64_t[::1] order, int64_t start,
     int64_t stop, estimates,
 ):
-    """Fit group ``order[k]`` into row k of ``estimates``, for k in ``start:stop``.
+    """Fit group ``order[k]`` into row k of ``estimates``, for ``start:stop`` of all the records.
 
     Returns a column whose squares underflow in one of them, or -1.
     """
-    cdef int too_small
+    cdef int too_small, n_bundles = records.shape[1]
     cdef const lf_kernel *k = active()
-    cdef lf_small_fit problem = small_fit(fit)
+    cdef lf_small_fit problem = small_fit(fit, n_shared)
     cdef lf_estimates out = estimates_of(
-        estimates, target, order.shape[0], problem.n_features + problem.fit_intercept, &too_small
+        estimates, range(n_bundles * n_shared), len(order), fit.n_params, &too_small
     )
     if not (
-        0 <= start <= stop <= order.shape[0]
-        and records.shape[2] == record_size(problem.n_features)
-        and np.max(order[start:stop], initial=-1) < records.shape[0]
+        0 <= start <= stop <= out.n_rows * n_bundles
+        and out.n_rows == len(order)
+        and records.shape[2] == record_size(problem.n_features, n_shared)
+        and np.max(order) < records.shape[0]
     ):
         raise ValueError("the records do not match the problem")
     work = np.empty(k.solve_groups_bytes(&problem), np.uint8)
     cdef void *state = address(work)
     with nogil:
-        k.solve_groups(
-            state, &problem, &records[0, target, 0], records.shape[1] * records.shape[2],
-            &order[0], start, stop, &out,
-        )
+        k.solve_groups(state, &problem, &records[0, 0, 0], n_bundles, &order[0], start, stop, &out)
     return too_small
 
 
 def as_sums(int n_features, const double[::1] record):
-    """One record as the centred sums that a full fit takes."""
-    cdef lf_record r = lf_record_of(n_features)
+    """One target's record as the centred sums that a full fit takes."""
+    cdef lf_record r = lf_record_of(n_features, 1)
     if record.shape[0] != r.size:
         raise ValueError("the record does not match the features")
     cdef Sums sums = Sums(n_features, 1)

@@ -14,7 +14,7 @@ _Positions = NDArray[np.int64]
 NEW_GROUP: int
 TIED: int
 
-def window_record_size(n_features: int) -> int: ...
+def window_record_size(n_features: int, n_targets: int) -> int: ...
 def starts_by_count(flags: NDArray[np.uint8], length: int, expanding: bool) -> _Positions: ...
 def starts_by_time(flags: NDArray[np.uint8], times: NDArray[Any], span: float) -> _Positions: ...
 def leads(flags: NDArray[np.uint8], rows: _Positions, n_history: int) -> _Positions: ...
@@ -33,7 +33,7 @@ class OrderedRows:
     ) -> None: ...
     def slide(
         self,
-        target: int,
+        targets: range,
         lead: int,
         start: int,
         stop: int,
@@ -43,11 +43,12 @@ class OrderedRows:
     ) -> int: ...
     def expand(
         self,
-        target: int,
+        targets: range,
         start: int,
         stop: int,
         running: _Floats,
         carried: _Floats,
+        carries: bool,
         estimates: Estimates | None,
         checkpoint: Callable[[], None],
     ) -> int: ...

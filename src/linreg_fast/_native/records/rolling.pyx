@@ -20,9 +20,9 @@ ctypedef fused instant:
     double
 
 
-def window_record_size(int n_features):
+def window_record_size(int n_features, int n_targets):
     """The doubles in the record of one window."""
-    return lf_record_of(n_features).minimum
+    return lf_record_of(n_features, n_targets).minimum
 
 
 def starts_by_count(uint8_t[::1] flags, int64_t length, bint expanding):
@@ -100,8 +100,7 @@ cdef class OrderedRows:
     """Rows in memory, and how their windows are drawn; ``lf_series`` describes the arguments."""
 
     cdef lf_series c
-    cdef lf_small_fit fit
-    cdef object owners
+    cdef object fit, owners
     cdef list spare
 
     def __init__(
@@ -114,9 +113,7 @@ cdef class OrderedRows:
         self.owners = [hi, lo, source_rows, codes, flags, first, decay]
         if any([array is not None and len(array) != hi.shape[0] for array in self.owners]):
             raise ValueError("the shapes differ")
-        self.owners.append(fit)
-        self.spare = []
-        self.fit = small_fit(fit)
+        self.fit, self.spare = fit, []
         self.c.hi, self.c.n_positions, self.c.n_columns = &hi[0, 0], hi.shape[0], <int>hi.shape[1]
         self.c.weighted, self.c.frequency = weights_type is not None, weights_type == "frequency"
         self.c.flags, self.c.timed, self.c.n_history = &flags[0], order.times is not None, n_history
@@ -131,64 +128,67 @@ cdef class OrderedRows:
         if decay is not None:
             self.c.decay = &decay[0]
 
-    cdef lf_estimates outputs(self, estimates, int target, int *too_small) except *:
+    cdef lf_estimates outputs(self, estimates, targets, int *too_small) except *:
         n_rows = self.c.n_positions - self.c.n_history
-        n_params = self.fit.n_features + self.fit.fit_intercept
-        return estimates_of(estimates, target, n_rows, n_params, too_small)
+        return estimates_of(estimates, targets, n_rows, self.fit.n_params, too_small)
 
-    cdef object workspace(self, int target, int64_t start, int64_t stop, Py_ssize_t size):
+    cdef object workspace(self, targets, int64_t start, int64_t stop, Py_ssize_t size):
+        n_targets = self.c.n_columns - self.c.weighted - len(self.fit.roundoff)
         if not (
             0 <= start < stop <= self.c.n_positions
-            and 0 <= target < self.c.n_columns - self.c.weighted - self.fit.n_features
+            and 0 <= targets.start < targets.stop <= n_targets
         ):
             raise IndexError("positions out of range")
         work = self.spare.pop() if self.spare else None
         return work if work is not None and len(work) >= size else np.empty(size * 9 // 8, np.uint8)
 
     def slide(
-        self, int target, int64_t lead, int64_t start, int64_t stop, int64_t longest, estimates,
+        self, targets, int64_t lead, int64_t start, int64_t stop, int64_t longest, estimates,
         checkpoint,
     ):
-        """Fit the sliding windows of positions ``start:stop``.
+        """Fit the sliding windows of positions ``start:stop``, for a range of targets.
 
-        The row at ``start`` is forecast from the window of position ``lead``.
-        Returns a column whose squares underflow in one of them, or -1.
+        Those must have the same gaps. The row at ``start`` is forecast from the window of position
+        ``lead``. Returns a column whose squares underflow in one of them, or -1.
         """
         cdef const lf_kernel *k = active()
-        cdef int too_small
-        cdef lf_estimates out = self.outputs(estimates, target, &too_small)
+        cdef int too_small, target = targets.start
+        cdef lf_small_fit fit = small_fit(self.fit, len(targets))
+        cdef lf_estimates out = self.outputs(estimates, targets, &too_small)
         if not 0 <= lead <= start < self.c.n_positions:
             raise IndexError("positions out of range")
         cdef int64_t n_rows = stop - self.c.first[lead]
-        work = self.workspace(target, start, stop, k.roll_bytes(&self.fit, n_rows, longest))
+        work = self.workspace(targets, start, stop, k.roll_bytes(&fit, n_rows, longest))
         cdef void *state = address(work)
         cdef list context = [checkpoint]
         cdef lf_poll stopper = lf_poll(poll, <void *>context)
         with nogil:
-            k.slide(state, &self.fit, &self.c, target, lead, start, stop, longest, &out, stopper)
+            k.slide(state, &fit, &self.c, target, lead, start, stop, longest, &out, stopper)
         if len(context) > 1:
             raise context[1]
         self.spare.append(work)
         return too_small
 
     def expand(
-        self, int target, int64_t start, int64_t stop, double[::1] running,
-        double[:, ::1] carried, estimates, checkpoint,
+        self, targets, int64_t start, int64_t stop, double[:, ::1] running,
+        double[:, :, ::1] carried, bint carries, estimates, checkpoint,
     ):
         """Like ``slide``, for expanding windows. Without ``estimates``, only update the sums."""
-        cdef int too_small = -1
+        cdef int too_small = -1, target = targets.start
         cdef const lf_kernel *k = active()
+        cdef lf_small_fit fit = small_fit(self.fit, len(targets))
         cdef lf_estimates out
         cdef lf_estimates *wanted = NULL
         checkpoint()
         if estimates is not None:
-            out = self.outputs(estimates, target, &too_small)
+            out = self.outputs(estimates, targets, &too_small)
             wanted = &out
-        work = self.workspace(target, start, stop, k.roll_bytes(&self.fit, stop - start, 0))
+        work = self.workspace(targets, start, stop, k.roll_bytes(&fit, stop - start, 0))
         cdef void *state = address(work)
         with nogil:
             k.expand(
-                state, &self.fit, &self.c, target, start, stop, &running[0], &carried[0, 0], wanted
+                state, &fit, &self.c, target, start, stop, &running[0, 0], &carried[0, 0, 0],
+                carries, wanted,
             )
         self.spare.append(work)
         return too_small

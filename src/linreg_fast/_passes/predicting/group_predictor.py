@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from linreg_fast import _kernels
 from linreg_fast._core.errors import DataError
 from linreg_fast._core.labels import Codes, LabelIndex, shown_label, unknown_labels
 from linreg_fast._core.parts import Outputs, PerRow
@@ -13,7 +12,7 @@ from linreg_fast._core.types import Floats
 from linreg_fast._formula.levels import codes_as_spelled
 from linreg_fast._formula.reading import Category
 from linreg_fast._native.records import group_models
-from linreg_fast._passes.groups import GroupSums, over_groups
+from linreg_fast._passes.groups import GroupSums, over_records
 from linreg_fast._sums.aliasing import Probing
 from linreg_fast._sums.batch import Batch, Source
 from linreg_fast._sums.schema import Schema
@@ -26,21 +25,21 @@ class GroupPredictor:
 
     schema: Schema
     groups: LabelIndex
-    models: Floats  # by target and group; see group_models.pyx
+    models: Floats  # see group_models.pyx
 
     @classmethod
     def of(cls, sums: GroupSums, fit: SmallFit, n_threads: int) -> "GroupPredictor":
         """Solve again: under a large offset, ``params`` in float64 would cancel to few digits."""
-        n_groups, n_targets, _ = sums.records.shape
-        models = np.empty((n_targets, n_groups, 2, 2, len(fit.roundoff) + 1))
+        n_groups, n_bundles, _ = sums.records.shape
+        shape = len(fit.roundoff) + 1, 2, n_bundles, sums.n_shared + 1
+        models = np.zeros((n_groups + group_models.SPARE, *shape))
         fit = replace(fit, kinds=sums.schema.column_kinds)  # version 0.1 did not keep them
         probing = Probing.of(sums.schema.column_kinds, fit.roundoff)
 
         def solve(start: int, stop: int) -> None:
-            for t in range(n_targets):
-                group_models.solve(fit, probing, sums.records, t, start, stop, models[t])
+            group_models.solve(fit, probing, sums.records, start, stop, models)
 
-        over_groups(sums.records, solve, n_threads)
+        over_records(sums.records, solve, n_threads)
         return cls(sums.schema, sums.groups, models)
 
     def per_row(self, source: Source, name: str, *, allow_unseen: bool) -> Any:
@@ -69,13 +68,9 @@ class GroupPredictor:
         return codes
 
     def _values(self, batch: Batch, codes: Codes) -> Floats:
-        table, values = batch.table, np.empty((batch.n_rows, len(self.models)))
-        width = table.n_features + table.n_targets
-
-        def fill(start: int, stop: int) -> None:
-            hi, lo = np.empty((2, stop - start, width))
-            _kernels.read_into(table, start, hi, lo, checked=True)
-            group_models.evaluate(self.models, codes[start:stop], hi, lo, values[start:stop])
-
-        batch.reduce_pieces(fill, lambda *_: None, 2 * width)
+        table, values = batch.table, np.empty((batch.n_rows, len(self.schema.targets)))
+        if table.entries is not None and table.can_narrow:
+            table = table.narrow(table.entries.valued)
+        with batch.naming_bad_values():
+            group_models.evaluate(self.models, table, codes, values, batch.n_threads)
         return values

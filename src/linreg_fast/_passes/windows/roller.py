@@ -6,7 +6,7 @@ sliding windows keep the rows that they still need, and expanding ones only thei
 
 import dataclasses
 import functools
-import math
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -18,7 +18,7 @@ from linreg_fast._core.labels import Codes, LabelIndex, missing_labels
 from linreg_fast._core.threads import Checkpoint, nothing, ordered_reduce
 from linreg_fast._core.time.zones import with_zone, zone_of
 from linreg_fast._core.types import Array, Floats
-from linreg_fast._native.records import rolling
+from linreg_fast._native.records import grouping, rolling
 from linreg_fast._passes.windows.length import Length, as_times
 from linreg_fast._passes.windows.order import Order
 from linreg_fast._passes.windows.rows import CopiedRows
@@ -26,12 +26,17 @@ from linreg_fast._sums.batch import THREAD_MEMORY, Batch, Source
 from linreg_fast._sums.by_label import grown
 from linreg_fast._sums.guards import MAX_BYTES, check_count, check_memory, check_peaks, no_rows
 from linreg_fast._sums.schema import Schema
-from linreg_fast._sums.small_fits import Estimates, SmallFit, check_solved
+from linreg_fast._sums.small_fits import Estimates, SmallFit, bundle_size, check_solved
 
 # Values in a piece, and in the sums of a task's rows. Both grow with a long window, so that
 # reading its rows again stays a fixed share of the work.
 PIECE_VALUES, TASK_VALUES = 1 << 21, 1 << 19
 
+# Targets share no records if those of one window's rows would then have more values than this.
+WINDOW_VALUES = 1 << 25
+
+# A task for a bundle of targets. It gives a column whose squares underflow, or -1.
+Task = tuple[range, Callable[[Checkpoint], int]]
 
 # The pass's result. The groups, and each row's group and time, are None if there were none.
 Windows = tuple[Schema, SmallFit, Estimates, LabelIndex | None, Codes | None, Array | None]
@@ -68,15 +73,19 @@ class _Roller:
         self.window, self.halflife = window, halflife
         self.groups = LabelIndex(len(first.keys["by"])) if "by" in first.keys else None
         self.time_dtype: np.dtype[Any] | None = None
-        self.record_size = rolling.window_record_size(table.n_features)
+        self.record_size = functools.partial(rolling.window_record_size, table.n_features)
         self.peaks = np.zeros(table.n_features + table.n_targets + table.weighted)
         self.pending: list[CopiedRows] = []
         self.n_pending = self.n_done = 0
         self.count = 0.0  # the sum of frequency weights
         # Sliding windows keep rows, and expanding ones each group's state and its last time.
         self.history: list[CopiedRows] = []
-        state_size = (1 + fit.fading + ("time" in first.keys)) * self.record_size
-        self.states = np.zeros((0, table.n_targets, state_size))
+        self.n_records, self.drop = 1 + fit.fading + ("time" in first.keys), table.drop
+        k, n = table.n_targets, bundle_size(table.n_features, table.n_targets)
+        self.states = {
+            bundle: np.zeros((0, self.n_records, self.record_size(len(bundle))))
+            for bundle in (range(k)[start : start + n] for start in range(0, k, n))
+        }
         self.last_times: Array | None = None
         self.seen = np.zeros(0, bool)
         self.outputs: list[Estimates] = []
@@ -108,7 +117,7 @@ class _Roller:
             room = sum(map(len, self.history + self.pending))
             self.read(batch, slice(start, stop), codes, times, room)
             count, start = self.n_pending, stop
-            self.flush(out.rows(done, done + count))
+            self.flush(out[:, done : done + count])
             done += count
 
     def finish(self) -> Windows:
@@ -141,13 +150,14 @@ class _Roller:
 
     def refuse_if_too_large(self, n_rows: int, codes: Codes, times: Array | None) -> None:
         """Refuse what this batch would come to, before any of its windows is solved."""
+        size, n_targets = self.record_size(1), len(self.schema.targets)
         if not self.window:
-            check_memory(len(self.groups or ()), math.prod(self.states.shape[1:]), "groups")
+            check_memory(len(self.groups or ()), n_targets * self.n_records * size, "groups")
         elif self.window.in_time(self.time_dtype) is None:
-            check_memory(self.window.size, self.record_size, "rows in one window")
-        elif 8 * n_rows * self.record_size > MAX_BYTES:
+            check_memory(self.window.size, size, "rows in one window")
+        elif 8 * n_rows * size > MAX_BYTES:
             first = self.starts(Order(codes, times))
-            check_memory(rolling.longest(first), self.record_size, "rows in one window")
+            check_memory(rolling.longest(first), size, "rows in one window")
 
     def allocate(self, n_rows: int) -> Estimates:
         self.outputs.append(Estimates.empty(self.fit, len(self.schema.targets), n_rows, "forecast"))
@@ -159,9 +169,12 @@ class _Roller:
         with_room = np.empty((room + table.n_rows, len(self.peaks)))
         hi = with_room[room:]
         lo = np.empty_like(hi) if table.wide else None
-        with batch.naming_bad_values():
-            peaks = _kernels.read_into(table, 0, hi, lo, True, batch.n_threads)
-        self.peaks = np.maximum(self.peaks, peaks)
+
+        def fill(start: int, stop: int) -> Floats:
+            low = None if lo is None else lo[start:stop]
+            return _kernels.read_into(table, start, hi[start:stop], low, checked=True)
+
+        self.peaks = np.maximum(self.peaks, batch.reduce_pieces(fill, np.maximum))
         if table.frequency:
             self.count += np.nansum(hi[:, -1])
             check_count(self.count)
@@ -175,9 +188,10 @@ class _Roller:
         n_history, order = len(rows) - self.n_pending, Order(rows.codes, rows.times)
         steps = None if order.times is None else self.time_steps(order, n_history)
         common = self.fit, rows, order, self.schema.weights_type, n_history
+        changes = self.gap_changes(rows)
         if self.window:
             first, leads = self.starts(order), order.leads(n_history)
-            self.slide(rolling.OrderedRows(*common, first=first), first, leads, out)
+            self.slide(rolling.OrderedRows(*common, first=first), changes, first, leads, out)
             self.history = [rows.take(order.still_needed(first, leads))]
         else:
             decay = None
@@ -186,9 +200,15 @@ class _Roller:
                 age = np.ones(len(rows)) if steps is None or span is None else steps
                 decay = np.exp2(-age / (span or self.halflife.size))
             ordered = rolling.OrderedRows(*common, codes=order.group_numbers(), decay=decay)
-            self.expand(ordered, order, out)
+            self.expand(ordered, changes, order, out)
         self.n_done += self.n_pending
         self.pending, self.n_pending = [], 0
+
+    def gap_changes(self, rows: CopiedRows) -> Array:
+        """For each target, whether it lacks other rows than the one before it."""
+        p, k = len(self.schema.features), len(self.schema.targets)
+        gaps = np.isnan(rows.hi[: len(rows) * (self.drop and k > 1), p : p + k])
+        return np.append(False, (gaps[:, 1:] != gaps[:, :-1]).any(axis=0))
 
     def starts(self, order: Order) -> Array:
         """The position at which the sliding window of each position starts."""
@@ -224,41 +244,71 @@ class _Roller:
         return np.where(follows, gaps.view(np.uint64) if gaps.dtype == np.int64 else gaps, 0.0)
 
     def slide(
-        self, rows: rolling.OrderedRows, first: Array, leads: Array | None, out: Estimates
+        self,
+        rows: rolling.OrderedRows,
+        changes: Array,
+        first: Array,
+        leads: Array | None,
+        out: Estimates,
     ) -> None:
         n, longest = len(first), rolling.longest(first)
-        check_memory(longest, self.record_size, "rows in one window")
+        check_memory(longest, self.record_size(1), "rows in one window")
         reach = longest if leads is None else rolling.longest(first[leads])
-        step = max(TASK_VALUES // self.record_size, 4 * reach)
-        tasks = []
+        changes |= longest * self.record_size(max(map(len, self.states))) > WINDOW_VALUES
+        bundles = [part for bundle in self.states for part in _cut(bundle, changes)]
+        size = self.record_size(max(map(len, bundles)))
+        step = max(TASK_VALUES // size, 4 * reach)
+        tasks: list[Task] = []
         for start in range(0, n, step):
             lead = max(start - 1, 0) if leads is None else leads[start]
-            span = lead, start, min(start + step, n)
-            for t in range(len(self.schema.targets)):
-                tasks.append((t, functools.partial(rows.slide, t, *span, longest, out)))
-        self.run(tasks, max(THREAD_MEMORY // (16 * longest * self.record_size), 1))
+            span = lead, start, min(start + step, n), longest, out
+            tasks += [(own, functools.partial(rows.slide, own, *span)) for own in bundles]
+        self.run(tasks, max(THREAD_MEMORY // (16 * longest * size), 1))
 
-    def expand(self, rows: rolling.OrderedRows, order: Order, out: Estimates) -> None:
-        """First only sum, to learn where each task starts from; then solve on all threads."""
-        n, step = len(order.codes), max(4 * TASK_VALUES // self.record_size, 1)
-        present, tasks = order.codes[order.last], []
-        self.states = grown(self.states, len(self.groups or ()) or 1)
-        for t in range(len(self.schema.targets)):
+    def expand(
+        self, rows: rolling.OrderedRows, changes: Array, order: Order, out: Estimates
+    ) -> None:
+        """Bundles too few for the threads are only summed at first, to learn where tasks start."""
+        n, p, present = len(order.codes), len(self.schema.features), order.codes[order.last]
+        self.states = {
+            part: state if part == bundle else grouping.of_targets(state, p, bundle, part)
+            for bundle, state in self.states.items()
+            for part in _cut(bundle, changes)
+        }
+        bundles = list(self.states)
+
+        def of_bundle(k: int, checkpoint: Checkpoint) -> list[Task]:
+            own, tasks = bundles[k], []
+            states = self.states[own] = grown(self.states[own], len(self.groups or ()) or 1)
+            running, step = np.zeros(states.shape[1:]), max(4 * TASK_VALUES // states.shape[2], 1)
             # The last of these stays empty, for the rows of no group.
-            before = np.vstack([self.states[present, t], np.zeros(self.states.shape[2])])
-            after, running = before.copy(), np.zeros(self.states.shape[2])
+            carried = np.concatenate([states[present], [running]])
+            later = n > step and len(bundles) <= 2 * (self.n_threads - 1)
+            before = carried.copy() if later else None
             for start in range(0, n, step):
-                task = functools.partial(rows.expand, t, start, min(start + step, n))
-                tasks.append((t, functools.partial(task, running.copy(), before, out)))
-                task(running, after, None, lambda: None)
-            self.states[present, t] = after[:-1]
-        self.run(tasks, self.n_threads)
+                task = functools.partial(rows.expand, own, start, min(start + step, n))
+                if before is not None:
+                    tasks.append((own, functools.partial(task, running.copy(), before, False, out)))
+                too_small = task(running, carried, True, None if later else out, checkpoint)
+                check_solved(self.schema, own.start, too_small, "window")
+            states[present] = carried[:-1]
+            return tasks
 
-    def run(self, tasks: Sequence[tuple[int, Callable[[Checkpoint], int]]], most: int) -> None:
-        """Run each target's tasks on up to ``most`` threads."""
+        tasks = ordered_reduce(of_bundle, len(bundles), list.__add__, self.n_threads, native=True)
+        if tasks:
+            self.run(tasks, self.n_threads)
+
+    def run(self, tasks: Sequence[Task], most: int) -> None:
+        """Run the tasks on up to ``most`` threads."""
 
         def work(k: int, checkpoint: Checkpoint) -> None:
-            target, task = tasks[k]
-            check_solved(self.schema, target, task(checkpoint), "window")
+            bundle, task = tasks[k]
+            check_solved(self.schema, bundle.start, task(checkpoint), "window")
 
         ordered_reduce(work, len(tasks), nothing, min(self.n_threads, most), native=True)
+
+
+def _cut(bundle: range, changes: Array) -> list[range]:
+    """The bundle in parts. A new one starts at each target that is marked."""
+    starts = [t for t in bundle if t == bundle.start or changes[t]]
+    return [range(*ends) for ends in itertools.pairwise([*starts, bundle.stop])]

@@ -40,24 +40,25 @@ INLINE void mark_known(solver *s, vec enough, vec weight)
     }
 }
 
-/* The first column whose squares have underflowed in a lane that is `used`, or -1. */
-INLINE int first_too_small(const solver *s, vec used, vec weight)
+/* Report the first column whose squares have underflowed in a lane that is `used`. */
+INLINE void find_too_small(const solver *s, vec used, vec weight, const int64_t row[LANES],
+                           const lf_estimates *out)
 {
-    const int q = s->fit->n_features + 1;
+    const int p = s->fit->n_features;
     const vec zero = v_set(0), smallest = v_set(LF_SMALLEST_SQUARES);
-    for (int j = 0; j < q; j++) {
-        unsigned small = v_greater(smallest, s->centred[j * q + j].hi) & v_greater(used, zero);
-        if (!small)
+    for (int j = 0; j < p + s->fit->n_targets && *out->too_small < 0; j++) {
+        unsigned small = v_greater(smallest, squares_in(s, s->centred, j).hi);
+        if (!(small &= v_greater(used, zero)))
             continue;
         vec mean = s->mean[j].hi, size = v_mul(v_mul(weight, mean), mean);
         unsigned varies = v_greater(v_abs(lanes_product(s, s->entries, 0, j + 1).hi), zero);
-        if (small & (varies | (v_greater(v_abs(mean), zero) & v_greater(smallest, size))))
-            return j;
+        if (small &= varies | (v_greater(v_abs(mean), zero) & v_greater(smallest, size)))
+            *out->too_small = j + (j >= p) * (int)(MAX(row[__builtin_ctz(small)], 0) / out->n_rows);
     }
-    return -1;
 }
 
-/* Positive in the lanes that have enough observations for a fit. */
+/* Positive in the lanes that have enough observations for a fit. A window that is not to be fitted
+ * has minus its count. */
 INLINE vec has_enough(const solver *s, vec weight)
 {
     return v_min(v_sub(s->entries[LF_N_OBS], v_set(s->fit->min_nobs - 0.5)), weight);
@@ -73,55 +74,67 @@ INLINE void scatter_lanes(vec x, double *out, const int64_t row[LANES], int stri
             out[row[lane] * stride] = lanes[lane];
 }
 
-/* Solve the records in `entries`, and write the results to the given rows. Returns a vector that is
- * positive in the lanes with enough observations. */
+typedef int64_t counts_vec __attribute__((vector_size(8 * LANES)));
+
+/* Solve the records in `entries`, and write the results of their first targets to the given rows.
+ * Returns a vector that is positive in the lanes with enough observations. */
 FUNCTION vec solve_entries(solver *s, const int64_t row[LANES], const lf_estimates *out)
 {
     const int p = s->fit->n_features, q = p + 1, intercept = s->fit->fit_intercept;
-    const int size = s->layout.minimum, fading = s->fit->fading;
+    const int n_params = p + intercept, fading = s->fit->fading;
     const vec zero = v_set(0), nan = v_set(NAN);
     vdd weight = lanes_product(s, s->entries, 0, 0);
     centre_lanes(s, weight);
-    vdd total = s->centred[p * q + p];
     eliminate_with_intercept(s, weight);
-    if (!intercept) {
-        /* The columns span a constant if adding one does not raise their rank. */
-        vec with_constant = s->rank;
-        eliminate_without_intercept(s, weight);
-        vdd about_zero = vdd_fma(vdd_mul(weight, s->mean[p]), s->mean[p], total);
-        total = vdd_where_positive(v_sub(with_constant, s->rank), about_zero, total);
-    }
-    vdd gap = s->resid_mean[p], ssr = s->upper[p * q + p];
+    const vec rank_with_constant = s->rank;
     if (!intercept)
-        ssr = vdd_fma(vdd_mul(s->constant, gap), gap, ssr);
-    ssr = vdd_where_positive(ssr.hi, ssr, vdd_of(zero));
+        eliminate_without_intercept(s, weight);
 
     vec n_obs = s->entries[LF_N_OBS], enough = has_enough(s, weight.hi);
-    vec df = v_sub(n_obs, s->rank), divisor = v_where_positive(df, df, nan), varies = total.hi;
+    vec df = v_sub(n_obs, s->rank), divisor = v_where_positive(df, df, nan);
     if (fading) {
-        const vec *second = s->entries + size;
+        const vec *second = s->entries + s->layout.minimum;
         divisor = v_where_positive(df, fade_variances(s, second, weight), nan);
         /* Convert to a number of equally weighted rows, by Kish's (sum d)^2 / sum d^2. */
         df = v_mul(divisor, v_div(s->entries[LF_DISCOUNTED], second[LF_DISCOUNTED]));
         df = v_max(df, v_set(1));
-        /* A target whose variation has decayed out of float64's range gives NaN, not an error. */
-        varies = v_sub(varies, v_set(LF_SMALLEST_SQUARES));
-        divisor = v_where_positive(varies, divisor, nan);
-    } else if (*out->too_small < 0) {
-        *out->too_small = first_too_small(s, enough, weight.hi);
+    } else {
+        find_too_small(s, enough, weight.hi, row, out);
     }
-    vec sigma = v_sqrt(v_div(ssr.hi, divisor)), rsquared = v_div(vdd_sub(total, ssr).hi, total.hi);
-    scatter_lanes(v_where_positive(v_min(enough, varies), rsquared, nan), out->rsquared, row, 1);
-    if (out->df_resid)
-        scatter_lanes(df, out->df_resid, row, 1);
     mark_known(s, enough, weight.hi);
-    for (int j = !intercept; j < q; j++) {
-        const vdd *minus_slopes = s->lower + p * q;
-        vec value = j ? v_sub(v_sub(zero, minus_slopes[j - 1].hi), minus_slopes[j - 1].lo) : gap.hi;
-        vec error = v_mul(v_sqrt(s->variance[j]), sigma);
-        int at = j - !intercept, n_params = p + intercept;
-        scatter_lanes(v_where_positive(s->known[j], value, nan), out->params + at, row, n_params);
-        scatter_lanes(v_where_positive(s->known[j], error, nan), out->bse + at, row, n_params);
+    for (int j = !intercept; j < q; j++)
+        s->variance[j] = v_where_positive(s->known[j], v_sqrt(s->variance[j]), nan);
+    const vec count = (vec)__builtin_convertvector(v_abs(n_obs), counts_vec);
+
+    for (ptrdiff_t t = p, at = 0; t < p + s->fit->n_targets; t++, at += out->n_rows) {
+        const vdd *minus_slopes = s->lower + t * q, gap = s->resid_mean[t];
+        vdd total = s->centred[t * q + p], ssr = s->lower[t * q + p];
+        if (!intercept) {
+            /* The columns span a constant if adding one does not raise their rank. */
+            vdd about_zero = vdd_fma(vdd_mul(weight, s->mean[t]), s->mean[t], total);
+            total = vdd_where_positive(v_sub(rank_with_constant, s->rank), about_zero, total);
+            ssr = vdd_fma(vdd_mul(s->constant, gap), gap, ssr);
+        }
+        ssr = vdd_where_positive(ssr.hi, ssr, vdd_of(zero));
+        vec varies = total.hi, sigma = v_sqrt(v_div(ssr.hi, divisor));
+        if (fading) { /* variation that has decayed out of float64's range gives NaN, not an error */
+            varies = v_sub(varies, v_set(LF_SMALLEST_SQUARES));
+            sigma = v_where_positive(varies, sigma, nan);
+        }
+        vec rsquared = v_div(vdd_sub(total, ssr).hi, total.hi);
+        rsquared = v_where_positive(v_min(enough, varies), rsquared, nan);
+        scatter_lanes(rsquared, out->rsquared + at, row, 1);
+        scatter_lanes(count, (double *)out->n_obs + at, row, 1);
+        if (out->df_resid)
+            scatter_lanes(df, out->df_resid + at, row, 1);
+        for (ptrdiff_t j = !intercept, place = at * n_params; j < q; j++, place++) {
+            vec value = gap.hi;
+            if (j)
+                value = v_sub(v_sub(zero, minus_slopes[j - 1].hi), minus_slopes[j - 1].lo);
+            value = v_where_positive(s->known[j], value, nan);
+            scatter_lanes(value, out->params + place, row, n_params);
+            scatter_lanes(v_mul(s->variance[j], sigma), out->bse + place, row, n_params);
+        }
     }
     return enough;
 }
@@ -136,7 +149,7 @@ INLINE vec solve_lanes(solver *s, const double *records, ptrdiff_t stride, const
 }
 
 /* What is left of column j of the rows in `entries`, after its regression on the earlier ones.
- * The target counts as 0, so for it this is minus the prediction. */
+ * A target counts as 0, so for it this is minus the prediction. */
 INLINE vec residual_of_rows(const solver *s, int j)
 {
     const int p = s->fit->n_features, q = p + 1, pitch = s->layout.pitch;
@@ -148,28 +161,23 @@ INLINE vec residual_of_rows(const solver *s, int j)
     return sum.hi;
 }
 
-/* The predictions of the lanes' fits for the rows that are now in `entries`. They are NaN for a
- * row of a level, or a combination of levels, that the fit has no rows of. */
-INLINE vec predict_entries(const solver *s, vec weight)
+/* Write the predictions of the lanes' fits for the rows that are now in `entries`. They are NaN
+ * where `valid` is not positive, and for a level or a combination of levels that a fit lacks. */
+INLINE void forecast_entries(const solver *s, vec weight, vec valid, const int64_t row[LANES],
+                             const lf_estimates *out)
 {
     const int p = s->fit->n_features;
-    vec prediction = v_sub(v_set(0), residual_of_rows(s, p));
+    const vec zero = v_set(0);
     for (int j = 0; j < p; j++) {
         if (!lacks_levels(s, j))
             continue;
         vec typical = v_sqrt(v_div(column_size(s, j, weight), weight));
         vec tolerance = v_mul(v_max(v_abs(s->entries[j + 1]), typical), v_set(LF_LEVEL_TOLERANCE));
         vec excess = v_sub(v_abs(residual_of_rows(s, j)), tolerance);
-        excess = v_where_positive(s->kept[j], v_set(0), excess);
-        prediction = v_where_positive(excess, v_set(NAN), prediction);
+        valid = v_where_positive(v_where_positive(s->kept[j], zero, excess), zero, valid);
     }
-    return prediction;
-}
-
-/* The same for LANES rows that lie one after the other. */
-INLINE vec predict_lanes(solver *s, const double *rows)
-{
-    const vec weight = lanes_product(s, s->entries, 0, 0).hi;
-    transpose(rows, 2 * s->layout.pitch, 2 * s->layout.pitch, s->entries);
-    return predict_entries(s, weight);
+    for (int t = 0; t < s->fit->n_targets; t++) {
+        vec forecast = v_where_positive(valid, v_sub(zero, residual_of_rows(s, p + t)), v_set(NAN));
+        scatter_lanes(forecast, out->forecast + t * out->n_rows, row, 1);
+    }
 }

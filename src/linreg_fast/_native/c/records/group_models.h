@@ -1,14 +1,57 @@
-/* What each group's fit needs in order to predict new rows.
+/* The fits of groups: their estimates, and their predictions of new rows.
  *
- * A group has two linear functions, each as the high parts of its slopes and its constant, and
- * then the low parts. The first is the prediction. The second is a probe, as in aliasing.py: it is
- * beyond +-1 in a row that breaks the relation for which one of the group's columns was aliased. */
+ * To predict, a bundle has a linear function for each target. Its last function is a probe, as in
+ * aliasing.py: that is beyond +-1 in a row that breaks the relation for which one of the group's
+ * columns was aliased. A group's model has a line for each feature, and last for the constant. A
+ * line has the high parts of the coefficients of all its bundles' functions, then the low parts. */
+
+typedef struct {
+    solver solver;
+    double *queue; /* a record for each lane */
+    vdd *function;
+} group_solver;
+
+INLINE size_t group_solver_carve(group_solver *g, uintptr_t work, const lf_small_fit *fit)
+{
+    arena memory = {work};
+    solver_carve(&g->solver, fit, &memory);
+    g->queue = take_doubles(&memory, (size_t)g->solver.layout.minimum * LANES);
+    g->function = take(&memory, (size_t)fit->n_features + 1, sizeof(vdd));
+    return memory.next - work;
+}
+
+FUNCTION size_t solve_groups_bytes(const lf_small_fit *fit)
+{
+    group_solver g;
+    return group_solver_carve(&g, 0, fit) + LINE_BYTES;
+}
+
+/* Solve the records [start, stop) of all, counted bundle by bundle. Group order[k] goes to row k. */
+FUNCTION void solve_groups(void *work, const lf_small_fit *fit, const double *records,
+                           int n_bundles, const int64_t *order, int64_t start, int64_t stop,
+                           const lf_estimates *out)
+{
+    group_solver g;
+    group_solver_carve(&g, (uintptr_t)work, fit);
+    const lf_record *r = &g.solver.layout;
+    for (; start < stop; start += LANES) {
+        int64_t row[LANES];
+        for (int lane = 0; lane < LANES; lane++) {
+            const int64_t item = MIN(start + lane, stop - 1);
+            const int64_t bundle = item / out->n_rows, k = item % out->n_rows;
+            const double *record = records + (order[k] * n_bundles + bundle) * r->size;
+            copy_doubles(g.queue + lane * r->minimum, record, r->minimum);
+            row[lane] = bundle * fit->n_targets * out->n_rows + k;
+        }
+        solve_lanes(&g.solver, g.queue, r->minimum, row, out);
+    }
+}
 
 /* function += factor times column j's residual on the earlier columns, less the column itself. */
 INLINE void add_residual(const solver *s, int j, vec factor, vdd *function)
 {
     const int p = s->fit->n_features;
-    for (int k = 0; k < j; k++)
+    for (int k = 0; k < MIN(j, p); k++)
         function[k] = vdd_fma(vdd_of(factor), s->lower[j * (p + 1) + k], function[k]);
     if (s->fit->fit_intercept)
         function[p] = vdd_fma(vdd_of(factor), vdd_neg(s->resid_mean[j]), function[p]);
@@ -28,41 +71,111 @@ INLINE vec tolerance_of(const solver *s, const lf_probing *probing, int j, vec w
     return tolerance;
 }
 
-/* Write the functions of the groups in [start, stop), 4 (n_features + 1) values each. They are
- * NaN for a group with too few rows. `work` has solve_groups_bytes() bytes. */
+INLINE void add_probe(const solver *s, const lf_probing *probing, vec weight, vdd *probe)
+{
+    for (int j = 0; j < s->fit->n_features; j++) {
+        if (v_greater(s->kept[j], v_set(0)) == ALL_LANES)
+            continue;
+        vec factor = v_div(v_set(probing->mixture[j]), tolerance_of(s, probing, j, weight));
+        probe[j].hi = v_where_positive(s->kept[j], v_set(0), factor);
+        add_residual(s, j, probe[j].hi, probe);
+    }
+}
+
+/* Write the functions of the records [start, stop) to their groups' models. They are NaN for a
+ * record with too few rows. `work` has solve_groups_bytes() bytes. */
 FUNCTION void model_groups(void *work, const lf_small_fit *fit, const double *records,
-                           ptrdiff_t stride, int64_t start, int64_t stop,
-                           const lf_probing *probing, double *out)
+                           int n_bundles, int64_t start, int64_t stop, const lf_probing *probing,
+                           double *models)
 {
     group_solver g;
     group_solver_carve(&g, (uintptr_t)work, fit);
     solver *s = &g.solver;
-    const int p = fit->n_features, q = p + 1, size = s->layout.minimum;
-    vdd *prediction = g.functions, *probe = prediction + q;
+    const int p = fit->n_features, n = fit->n_targets, size = s->layout.minimum;
+    const ptrdiff_t low = (ptrdiff_t)n_bundles * (n + 1);
     for (; start < stop; start += LANES) {
-        int64_t row[LANES];
+        int64_t place[LANES];
         for (int lane = 0; lane < LANES; lane++) {
-            row[lane] = MIN(start + lane, stop - 1);
-            copy_doubles(g.queue + lane * size, records + row[lane] * stride, size);
+            const int64_t k = MIN(start + lane, stop - 1);
+            copy_doubles(g.queue + lane * size, records + k * s->layout.size, size);
+            place[lane] = k / n_bundles * (p + 1) * 2 * low + k % n_bundles * (n + 1);
         }
         transpose(g.queue, size, size, s->entries);
         const vdd weight = lanes_product(s, s->entries, 0, 0);
         centre_lanes(s, weight);
         (fit->fit_intercept ? eliminate_with_intercept : eliminate_without_intercept)(s, weight);
-        memset(g.functions, 0, 2 * (size_t)q * sizeof(vdd));
-        add_residual(s, p, v_set(-1), prediction);
-        for (int j = 0; j < p; j++) {
-            if (v_greater(s->kept[j], v_set(0)) == ALL_LANES)
-                continue;
-            vec factor = v_div(v_set(probing->mixture[j]), tolerance_of(s, probing, j, weight.hi));
-            probe[j].hi = v_where_positive(s->kept[j], v_set(0), factor);
-            add_residual(s, j, probe[j].hi, probe);
-        }
         const vec enough = has_enough(s, weight.hi);
-        for (int k = 0; k < 2 * q; k++) {
-            vdd value = vdd_where_positive(enough, g.functions[k], vdd_of(v_set(NAN)));
-            scatter_lanes(value.hi, out + k + k / q * q, row, 4 * q);
-            scatter_lanes(value.lo, out + k + k / q * q + q, row, 4 * q);
+        for (int t = 0; t <= n; t++) {
+            memset(g.function, 0, (size_t)(p + 1) * sizeof(vdd));
+            if (t < n)
+                add_residual(s, p + t, v_set(-1), g.function);
+            else
+                add_probe(s, probing, weight.hi, g.function);
+            for (int k = 0; k <= p; k++) {
+                vdd value = vdd_where_positive(enough, g.function[k], vdd_of(v_set(NAN)));
+                scatter_lanes(value.hi, models + 2 * k * low + t, place, 1);
+                scatter_lanes(value.lo, models + 2 * k * low + low + t, place, 1);
+            }
         }
     }
+}
+
+/* LANES adjacent functions of a model, at row r of the block. Only dummies may lack a column. */
+INLINE vdd functions_at(const block *b, int r, const double *model, ptrdiff_t low)
+{
+    const double *line = model + 2 * low * all_features(b->table);
+    vdd sum = vdd_load(line, line + low);
+    for (int j = 0; j < b->table->n_features; j++) {
+        line = model + 2 * low * feature_of(b->table, j);
+        const vec x = v_set(COLUMN(b->panel, j)[r]), coefficient = v_load_once(line);
+        const vec product = v_mul(coefficient, x);
+        vec rest = v_fma(v_load(line + low), x, v_product_error(coefficient, x, product));
+        if (has_two_parts(b, j))
+            rest = v_fma(coefficient, v_set(COLUMN(b->low, j)[r]), rest);
+        sum = vdd_add_lazily(sum, (vdd){product, rest});
+    }
+    if (is_narrow(b->table))
+        for (int e = b->entries.start[r]; e < b->entries.start[r + 1]; e++) {
+            line = model + 2 * low * b->entries.feature[e];
+            sum = vdd_add_lazily(sum, vdd_load(line, line + low));
+        }
+    return vdd_add(sum, vdd_of(v_set(0)));
+}
+
+/* Write each row's predictions by its group's model, or its residuals if the table has targets.
+ * They are NaN for a row of no group, and for one that a probe refuses. `work` has rows_bytes()
+ * bytes, and `values` room for a line of a model. That and the models have a vector to spare. */
+FUNCTION int64_t predict_by_group(void *work, const lf_table *table, int64_t start, int64_t stop,
+                                  const lf_group_models *of, double *values, double *peak)
+{
+    block b = open_block(work, table);
+    const int p = table->n_features, n = of->n_shared, n_targets = of->n_targets;
+    const ptrdiff_t low = (ptrdiff_t)of->n_bundles * (n + 1);
+    double *const lows = values + ROUND_UP(low, LANES);
+    for (; start < stop; start += b.rows) {
+        block_seek(&b, start, stop);
+        pack_and_list(&b);
+        if (!inspect(&b, peak))
+            return start;
+        normalise_parts(&b);
+        for (int r = 0; r < b.rows; r++) {
+            const ptrdiff_t code = of->codes[start + r], size = 2 * low * (all_features(table) + 1);
+            for (ptrdiff_t k = 0; code >= 0 && k < low; k += LANES)
+                vdd_store(values + k, lows + k,
+                          functions_at(&b, r, of->models + code * size + k, low));
+            double *out = of->out + (start + r) * n_targets;
+            for (int first = 0, k = 0; first < n_targets; first += n, k++) {
+                const int valid = code >= 0 && fabs(values[first + k + n]) <= 1;
+                for (int t = first; t < MIN(first + n, n_targets); t++) {
+                    double value = values[t + k];
+                    if (table->n_targets) {
+                        double fine = has_two_parts(&b, p + t) ? COLUMN(b.low, p + t)[r] : 0;
+                        value = (COLUMN(b.panel, p + t)[r] - value) + (fine - lows[t + k]);
+                    }
+                    out[t] = valid ? value : NAN;
+                }
+            }
+        }
+    }
+    return LF_OK;
 }

@@ -1,4 +1,4 @@
-/* Sums by group: adding rows to the groups' records, merging those, and solving them. */
+/* Sums by group: adding rows to the groups' records, and merging those. */
 
 /* How many rows ahead a group's record is fetched: enough to hide a cache miss, but few, since a
  * record is many cache lines. */
@@ -27,12 +27,12 @@ typedef struct {
     int n_waiting;
 } grouper;
 
-INLINE size_t grouper_carve(grouper *g, uintptr_t work, const lf_table *table)
+INLINE size_t grouper_carve(grouper *g, uintptr_t work, const lf_table *table, int n_shared)
 {
     arena memory = {work};
     block_carve(&g->block, table, &memory);
-    g->layout = lf_record_of(table->n_features);
-    run_carve(&g->run, table, &memory);
+    g->layout = lf_record_of(table->n_features, n_shared);
+    run_carve(&g->run, table, &g->layout, &memory);
     g->rows = g->run.right; /* with `right_low` after it; a block goes by rows or by runs */
     g->shift = take_doubles(&memory, 2 * (size_t)g->layout.pitch);
     levels_carve(&g->levels, table, &memory);
@@ -42,18 +42,18 @@ INLINE size_t grouper_carve(grouper *g, uintptr_t work, const lf_table *table)
     return memory.next - work;
 }
 
-FUNCTION size_t groups_bytes(const lf_table *table)
+FUNCTION size_t groups_bytes(const lf_table *table, int n_shared)
 {
     grouper g;
-    return grouper_carve(&g, 0, table) + LINE_BYTES;
+    return grouper_carve(&g, 0, table, n_shared) + LINE_BYTES;
 }
 
-INLINE void grouper_open(grouper *g, void *work, const lf_table *table)
+INLINE void grouper_open(grouper *g, void *work, const lf_table *table, int n_shared)
 {
-    grouper_carve(g, (uintptr_t)work, table);
+    grouper_carve(g, (uintptr_t)work, table, n_shared);
     block_attach(&g->block, table);
     memset(g->slots, 0, SLOTS * (size_t)slot_size(&g->layout) * sizeof(double));
-    for (int r = 0; r < PITCH; r++) { /* for record_column() */
+    for (int r = 0; r < PITCH; r++) { /* for choose_columns() */
         COLUMN(g->block.panel, -1)[r] = 1;
         COLUMN(g->block.low, -1)[r] = 0;
     }
@@ -80,16 +80,27 @@ INLINE void normalise_parts(block *b)
         }
 }
 
-/* Write the block's rows for this target. Only y differs from those for the one before. */
-INLINE void transpose_rows(grouper *g, int target)
+/* Whether all targets lack the same rows of the block. */
+INLINE int have_same_gaps(const block *b)
+{
+    const double *first = COLUMN(b->panel, b->table->n_features);
+    unsigned differ = 0;
+    for (int t = 1; t < b->table->n_targets; t++)
+        for (int r = 0; r < b->padded; r += LANES)
+            differ |= v_present(v_load(COLUMN(first, t) + r)) ^ v_present(v_load(first + r));
+    return !differ;
+}
+
+/* Write the block's rows, from the vector that has the given column on. */
+INLINE void transpose_rows(grouper *g, int first)
 {
     const block *b = &g->block;
-    const ptrdiff_t pitch = g->layout.pitch, n = g->layout.n_columns;
-    for (int k = target ? (n - 1) / LANES * LANES : 0; k < pitch; k += LANES)
+    const ptrdiff_t pitch = g->layout.pitch;
+    for (int k = first / LANES * LANES; k < pitch; k += LANES)
         for (int low = 0; low < 2; low++) {
             const double *columns[LANES];
             UNROLL for (int i = 0; i < LANES; i++)
-                columns[i] = record_column(b, target, k + i, low);
+                columns[i] = g->run.columns[low][k + i];
             for (ptrdiff_t r = 0; r < b->rows; r += 4) {
                 const char *at[LANES];
                 vec rows[4];
@@ -169,24 +180,23 @@ FUNCTION void recentre(grouper *g, double *record)
 }
 
 /* Add the block's rows [first, stop). */
-FUNCTION void add_run(grouper *g, int first, int stop, int target, double *record)
+FUNCTION void add_run(grouper *g, int first, int stop, double *record)
 {
     run *u = &g->run;
     add_waiting(g);
     u->first = first;
     u->rows = stop - first;
     u->padded = ROUND_UP(u->rows, LINE_ROWS);
-    const int heaviest = weigh_run(u, &g->block, target, record);
+    const int heaviest = weigh_run(u, &g->block, record);
     if (u->weight[heaviest] == 0)
         return;
     if (outweighs_shift(u->weight[heaviest], record)) {
         for (int low = 0; low < 2; low++)
             for (int c = 0; c < g->layout.pitch; c++)
-                g->shift[low * g->layout.pitch + c] =
-                    record_column(&g->block, target, c, low)[first + heaviest];
+                g->shift[low * g->layout.pitch + c] = u->columns[low][c][first + heaviest];
         take_shift(g, record, g->shift, u->weight[heaviest]);
     }
-    add_run_products(u, &g->block, target, &g->layout, record);
+    add_run_products(u, &g->block, &g->layout, record);
     if (g->levels.count)
         add_run_to_levels(u, &g->block, &g->levels, &g->layout, record);
 }
@@ -211,7 +221,7 @@ INLINE void add_to_group(grouper *g, const lf_record *layout, double *record, in
         add_waiting(g);
 }
 
-/* Add the block's rows for one target, whose record is at `place` in each group's sums. */
+/* Add the block's rows for one bundle, whose record is at `place` in each group's sums. */
 INLINE void add_single_rows(grouper *g, const destinations *to, ptrdiff_t place)
 {
     const block *b = &g->block;
@@ -234,14 +244,15 @@ INLINE void add_single_rows(grouper *g, const destinations *to, ptrdiff_t place)
     }
 }
 
-/* Add rows to their groups' records, one for each target. A missing target drops the row for that
- * target only. `peak` is widened to each column's largest absolute value. */
-FUNCTION int64_t add_to_groups(void *work, const lf_table *table, int64_t start, int64_t stop,
-                               const lf_labels *groups, double *peak)
+/* Add rows to their groups' records, one for each bundle of `n_shared` targets. A missing target
+ * drops the row for that target only, so a gap that not all have is a bad value unless each is
+ * alone. `peak` is widened to each column's largest absolute value. */
+FUNCTION int64_t add_to_groups(void *work, const lf_table *table, int n_shared, int64_t start,
+                               int64_t stop, const lf_labels *groups, double *peak)
 {
     grouper g;
     destinations to;
-    grouper_open(&g, work, table);
+    grouper_open(&g, work, table, n_shared);
     block *b = &g.block;
     const ptrdiff_t size = lf_group_size(&g.layout, g.levels.count);
     for (int64_t done = 0; start + done < stop; done += b->rows) {
@@ -249,26 +260,27 @@ FUNCTION int64_t add_to_groups(void *work, const lf_table *table, int64_t start,
         find_labels(&to, groups, done, stop - start);
         const int by_runs = count_runs(groups->codes + done, b->rows) * RUN_ROWS <= b->rows;
         pack(b, b->start, NULL);
-        if (!inspect(b, peak))
+        if (!inspect(b, peak) || (n_shared > 1 && table->drop && !have_same_gaps(b)))
             return b->start;
         normalise_parts(b);
         if (g.levels.count)
             find_levels(&g.levels, b, &g.layout);
-        for (int target = 0; target < table->n_targets; target++) {
+        for (ptrdiff_t t = 0, place = 0; t < table->n_targets; t += n_shared, place += size) {
+            choose_columns(&g.run, b, &g.layout, (int)t);
             for (int first = 0, r = 1; by_runs && r <= b->rows; r++)
                 if (r == b->rows || to.of_row[r] != to.of_row[first]) {
-                    add_run(&g, first, r, target, to.of_row[first] + target * size);
+                    add_run(&g, first, r, to.of_row[first] + place);
                     first = r;
                 }
             if (!by_runs) {
-                transpose_rows(&g, target);
-                add_single_rows(&g, &to, target * size);
+                transpose_rows(&g, t ? table->n_features + 1 : 0); /* X is there already */
+                add_single_rows(&g, &to, place);
             }
             if (done / BLOCK_ROWS % BLOCKS_PER_LOOK == 0) {
                 add_waiting(&g);
                 for (int r = 0; r < b->rows; r++)
                     if (r == 0 || to.of_row[r] != to.of_row[r - 1])
-                        recentre(&g, to.of_row[r] + target * size);
+                        recentre(&g, to.of_row[r] + place);
             }
         }
     }
@@ -277,10 +289,10 @@ FUNCTION int64_t add_to_groups(void *work, const lf_table *table, int64_t start,
 }
 
 /* Merge a group's record into another. */
-FUNCTION void merge_groups(int n_features, int n_levels, double *into, const double *other,
+FUNCTION void merge_groups(const lf_record *layout, int n_levels, double *into, const double *other,
                            double *scratch)
 {
-    const lf_record r = lf_record_of(n_features);
+    const lf_record r = *layout;
     double n_dropped = into[LF_N_DROPPED] + other[LF_N_DROPPED];
     double log_weight = into[LF_LOG_WEIGHT] + other[LF_LOG_WEIGHT];
     if (into[LF_N_OBS] == 0) {
@@ -295,45 +307,4 @@ FUNCTION void merge_groups(int n_features, int n_levels, double *into, const dou
     }
     into[LF_N_DROPPED] = n_dropped;
     into[LF_LOG_WEIGHT] = log_weight;
-}
-
-typedef struct {
-    solver solver;
-    double *queue;  /* a record for each lane */
-    vdd *functions; /* for group_models.h */
-} group_solver;
-
-INLINE size_t group_solver_carve(group_solver *g, uintptr_t work, const lf_small_fit *fit)
-{
-    arena memory = {work};
-    solver_carve(&g->solver, fit, &memory);
-    g->queue = take_doubles(&memory, (size_t)g->solver.layout.minimum * LANES);
-    g->functions = take(&memory, 2 * ((size_t)fit->n_features + 1), sizeof(vdd));
-    return memory.next - work;
-}
-
-FUNCTION size_t solve_groups_bytes(const lf_small_fit *fit)
-{
-    group_solver g;
-    return group_solver_carve(&g, 0, fit) + LINE_BYTES;
-}
-
-/* Solve the records at records + order[k] * stride into row k, for k in [start, stop). */
-FUNCTION void solve_groups(void *work, const lf_small_fit *fit, const double *records,
-                           ptrdiff_t stride, const int64_t *order, int64_t start, int64_t stop,
-                           const lf_estimates *out)
-{
-    group_solver g;
-    group_solver_carve(&g, (uintptr_t)work, fit);
-    const int size = g.solver.layout.minimum;
-    for (; start < stop; start += LANES) {
-        int64_t row[LANES];
-        for (int lane = 0; lane < LANES; lane++) {
-            int64_t k = MIN(start + lane, stop - 1);
-            copy_doubles(g.queue + lane * size, records + order[k] * stride, size);
-            out->n_obs[k] = (int64_t)g.queue[lane * size + LF_N_OBS];
-            row[lane] = k;
-        }
-        solve_lanes(&g.solver, g.queue, size, row, out);
-    }
 }

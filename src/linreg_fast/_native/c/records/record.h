@@ -1,9 +1,11 @@
-/* The layout of a record: the sums of one group or window, for one target.
+/* The layout of a record: the sums of one group or window, for a bundle of targets.
  *
+ * The targets of a bundle have the same rows, so X is summed and solved once for all of them.
  * A row is (1, x, y). One of the rows serves as the shift, and is subtracted from the x and y of
  * all. Their products are kept in double-double, by diagonals: entry [d][i] is the product of
  * columns i and (i + d) mod n_columns. Half of the diagonals hold every pair, and a row updates
- * each with whole vectors. The layout is the same for every kernel. */
+ * each with whole vectors. Those of two targets mean nothing. The layout is the same for every
+ * kernel. */
 #pragma once
 
 enum {
@@ -20,14 +22,15 @@ static inline int lf_padded(int count) { return (count + 7) / 8 * 8; }
 
 /* From `shift_hi` on, these are offsets in doubles. A window's record ends before `minimum`. */
 typedef struct {
-    int n_columns, n_diagonals, pitch;
+    int n_features, n_columns, n_diagonals, pitch;
     int shift_hi, shift_lo, hi, lo, minimum, maximum, size;
 } lf_record;
 
-static inline lf_record lf_record_of(int n_features)
+static inline lf_record lf_record_of(int n_features, int n_targets)
 {
     lf_record r;
-    r.n_columns = n_features + 2;
+    r.n_features = n_features;
+    r.n_columns = 1 + n_features + n_targets;
     r.n_diagonals = r.n_columns / 2 + 1;
     r.pitch = lf_padded(r.n_columns);
     r.shift_hi = LF_HEADER;

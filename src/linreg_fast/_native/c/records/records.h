@@ -12,6 +12,10 @@
  * from a slot spans two stores, and would stall if those were still in flight. */
 #define SLOTS 16
 
+/* Each column i <= j whose product with column j is needed. */
+#define FOR_FACTORS(i, j, r) \
+    for (int i = 0; i <= (j); i = i < (r)->n_features || i == (j) ? i + 1 : (j))
+
 INLINE lf_dd record_product(const lf_record *r, const double *record, int i, int j)
 {
     int at = lf_record_index(r, i, j);
@@ -40,7 +44,7 @@ FUNCTION void move_shift(const lf_record *r, double *record, const double *row, 
     }
     record[LF_SHIFT_WEIGHT] = weight;
     for (int j = 1; j < r->n_columns && total.hi != 0; j++)
-        for (int i = 0; i <= j; i++) {
+        FOR_FACTORS(i, j, r) {
             lf_dd sum = i == 0 ? after[j]
                                : dd_fma(gap[i], after[j],
                                         dd_fma(before[i], gap[j], record_product(r, record, i, j)));

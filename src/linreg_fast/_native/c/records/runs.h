@@ -8,16 +8,18 @@ typedef struct {
     double *weight;          /* from its first row on; 0 for the rows that are left out */
     double *right, *right_low, *left, *left_low, *bound; /* see `factors` in tiles.h */
     int *needs;
+    const double **columns[2]; /* the high and low parts of the block's (1, x, y); then zeros */
     triangle triangle;
     size_t size; /* of the tiles' results: */
     double *hi, *lo;
 } run;
 
-INLINE void run_carve(run *u, const lf_table *table, arena *memory)
+INLINE void run_carve(run *u, const lf_table *table, const lf_record *layout, arena *memory)
 {
-    const lf_record layout = lf_record_of(table->n_features);
-    const int n = layout.n_columns;
-    const size_t panel = (size_t)layout.pitch * PITCH;
+    const int n = layout->n_columns;
+    const size_t panel = (size_t)layout->pitch * PITCH;
+    for (int low = 0; low < 2; low++)
+        u->columns[low] = take(memory, (size_t)layout->pitch, sizeof(double *));
     u->right = take_doubles(memory, panel);
     u->right_low = take_doubles(memory, panel);
     u->left = table->weighted ? take_doubles(memory, panel) : u->right;
@@ -25,7 +27,8 @@ INLINE void run_carve(run *u, const lf_table *table, arena *memory)
     u->weight = take_doubles(memory, BLOCK_ROWS);
     u->bound = take_doubles(memory, (size_t)n);
     u->needs = take(memory, (size_t)n, sizeof(int));
-    u->triangle = (triangle){EXACT_HELD, n, n, take(memory, (size_t)n, sizeof(size_t))};
+    u->triangle = (triangle){EXACT_HELD, n, layout->n_features + 1,
+                             take(memory, (size_t)n, sizeof(size_t))};
     u->size = triangle_measure(&u->triangle, NULL);
     u->hi = take_doubles(memory, u->size);
     u->lo = take_doubles(memory, u->size);
@@ -39,25 +42,27 @@ INLINE void run_open(run *u)
         u->needs[c] = BOTH_LOW;
 }
 
-/* The high or low parts of column c of (1, x, y) in a block of groups.h. Past those, zeros. */
-INLINE const double *record_column(const block *b, int target, int c, int low)
+/* Take the bundle that starts at this target. The table's last target fills up a short one. */
+INLINE void choose_columns(run *u, const block *b, const lf_record *layout, int target)
 {
-    const int p = b->table->n_features, j = c <= p ? c - 1 : p + target;
-    if (c > p + 1 || (low && (c == 0 || !has_two_parts(b, j))))
-        return COLUMN(b->low, -1);
-    return COLUMN(low ? b->low : b->panel, j);
+    for (int c = 0; c < layout->pitch; c++) {
+        const int j = c <= layout->n_features ? c - 1 : MIN(c + target, b->n_columns) - 1;
+        const int used = c < layout->n_columns, two_parts = used && c > 0 && has_two_parts(b, j);
+        u->columns[0][c] = used ? COLUMN(b->panel, j) : COLUMN(b->low, -1);
+        u->columns[1][c] = COLUMN(b->low, two_parts ? j : -1);
+    }
 }
 
 /* Set the run's weights, and add its counts to the record. Returns the place in the run of its
  * heaviest row, which has weight 0 if none counts. */
-INLINE int weigh_run(run *u, const block *b, int target, double *record)
+INLINE int weigh_run(run *u, const block *b, double *record)
 {
     const lf_table *table = b->table;
     double *weight = u->weight;
     for (int r = 0; r < u->padded; r += LANES) {
         vec w = table->weighted ? v_load(b->weight + u->first + r) : v_set(1);
-        for (int c = 1; table->drop && c < u->triangle.n_columns; c++) /* NaN times 0 is NaN */
-            w = v_fma(v_load(record_column(b, target, c, 0) + u->first + r), v_set(0), w);
+        for (int c = 1; table->drop && c <= u->triangle.n_crossed; c++) /* NaN times 0 is NaN */
+            w = v_fma(v_load(u->columns[0][c] + u->first + r), v_set(0), w);
         v_store(weight + r, w);
     }
     for (int r = u->rows; r < u->padded; r++)
@@ -89,10 +94,10 @@ INLINE int weigh_run(run *u, const block *b, int target, double *record)
 }
 
 /* Make the factors of column c, and widen the record's range to it. */
-INLINE void shift_run(run *u, block *b, int target, int c, const lf_record *layout, double *record)
+INLINE void shift_run(run *u, block *b, int c, const lf_record *layout, double *record)
 {
-    const double *x = record_column(b, target, c, 0) + u->first, *weights = u->weight;
-    const double *low = record_column(b, target, c, 1) + u->first;
+    const double *x = u->columns[0][c] + u->first, *weights = u->weight;
+    const double *low = u->columns[1][c] + u->first;
     double *right = COLUMN(u->right, c), *right_low = COLUMN(u->right_low, c);
     double *left = COLUMN(u->left, c), *left_low = COLUMN(u->left_low, c);
     const vdd shift = {v_set(record[layout->shift_hi + c]), v_set(record[layout->shift_lo + c])};
@@ -121,17 +126,16 @@ INLINE void shift_run(run *u, block *b, int target, int c, const lf_record *layo
 }
 
 /* Add the products of a run that has been weighed, to a record that has its shift. */
-FUNCTION void add_run_products(run *u, block *b, int target, const lf_record *layout,
-                               double *record)
+FUNCTION void add_run_products(run *u, block *b, const lf_record *layout, double *record)
 {
     for (int c = 0; c < layout->n_columns; c++)
-        shift_run(u, b, target, c, layout, record);
+        shift_run(u, b, c, layout, record);
     memset(u->hi, 0, u->size * sizeof(double));
     memset(u->lo, 0, u->size * sizeof(double));
     const factors f = {u->left, u->left_low, u->right, u->right_low, u->bound, u->needs, u->padded};
     exact_products(&u->triangle, &f, u->hi, u->lo, &b->ahead);
     for (int j = 0; j < layout->n_columns; j++)
-        for (int i = 0; i <= j; i++) {
+        FOR_FACTORS(i, j, layout) {
             const size_t from = tile_index(&u->triangle, EXACT_HELD, i, j);
             double *to = record + lf_record_index(layout, i, j);
             dd_add_to(to + layout->hi, to + layout->lo, (lf_dd){u->hi[from], u->lo[from]});

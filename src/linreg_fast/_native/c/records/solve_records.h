@@ -10,11 +10,13 @@
 typedef struct {
     const lf_small_fit *fit;
     lf_record layout;
-    vec *entries;        /* the records, transposed */
-    vdd *centred, *mean; /* of the features and y; the upper triangle, in rows of n_features + 1 */
-    vdd *upper;          /* what remains of `centred` after the earlier pivots */
-    vdd *lower;          /* row j: the coefficients of column j's residual on the earlier ones */
-    vdd *resid_mean;     /* the mean of that residual */
+    vec *entries; /* the records, transposed */
+    /* The features and then the targets each have a mean, and rows of n_features + 1 in the next
+     * two. A row has the column's products with the earlier features, and then its own squares. */
+    vdd *mean, *centred;
+    vdd *lower; /* the same, once eliminated: the coefficients of its residual, and its squares */
+    vdd *resid_mean; /* the mean of that residual */
+    vdd *pivot;      /* what remains of each column's product with the one being eliminated */
     vec *limits; /* three for each feature: those of `alias_limits` in factors.pyx, squared */
     vec *kept;   /* positive for a feature that is not aliased */
     vec rank;
@@ -29,15 +31,16 @@ typedef struct {
 
 INLINE void solver_carve(solver *s, const lf_small_fit *fit, arena *memory)
 {
-    size_t q = (size_t)fit->n_features + 1, fading = fit->fading != 0;
+    size_t q = (size_t)fit->n_features + 1, n = q - 1 + (size_t)fit->n_targets;
+    size_t fading = fit->fading != 0;
     s->fit = fit;
-    s->layout = lf_record_of(fit->n_features);
+    s->layout = lf_record_of(fit->n_features, fit->n_targets);
     s->entries = take(memory, (1 + fading) * (size_t)s->layout.minimum, sizeof(vec));
-    s->centred = take(memory, q * q, sizeof(vdd));
-    s->upper = take(memory, q * q, sizeof(vdd));
-    s->lower = take(memory, q * q, sizeof(vdd));
-    s->mean = take(memory, q, sizeof(vdd));
-    s->resid_mean = take(memory, q, sizeof(vdd));
+    s->centred = take(memory, n * q, sizeof(vdd));
+    s->lower = take(memory, n * q, sizeof(vdd));
+    s->mean = take(memory, n, sizeof(vdd));
+    s->resid_mean = take(memory, n, sizeof(vdd));
+    s->pivot = take(memory, q, sizeof(vdd));
     s->limits = take(memory, 3 * q, sizeof(vec));
     s->kept = take(memory, q, sizeof(vec));
     s->over_squares = take(memory, q, sizeof(vec));
@@ -66,6 +69,12 @@ INLINE vdd lanes_shift(const solver *s, int j)
     return (vdd){s->entries[s->layout.shift_hi + j], s->entries[s->layout.shift_lo + j]};
 }
 
+/* The squares of a feature or target j in `centred` or `lower`. */
+INLINE vdd squares_in(const solver *s, const vdd *rows, int j)
+{
+    return rows[j * (s->fit->n_features + 1) + MIN(j, s->fit->n_features)];
+}
+
 INLINE vec v_squared(double x) { return v_set(x * x); }
 
 INLINE void centre_lanes(solver *s, vdd weight)
@@ -73,12 +82,14 @@ INLINE void centre_lanes(solver *s, vdd weight)
     int p = s->fit->n_features, q = p + 1;
     const vec *record = s->entries;
     vdd share = vdd_neg(vdd_reciprocal(weight));
-    for (int j = 0; j < q; j++) {
+    for (int j = 0, n = p + s->fit->n_targets; j < n; j++) {
         vdd minus_offset = vdd_mul(share, lanes_product(s, record, 0, j + 1));
         s->mean[j] = vdd_sub(lanes_shift(s, j + 1), minus_offset);
-        for (int i = 0; i <= j; i++)
-            s->centred[i * q + j] = vdd_fma(lanes_product(s, record, 0, i + 1), minus_offset,
+        for (int k = 0; k <= MIN(j, p); k++) {
+            const int i = k < p ? k : j;
+            s->centred[j * q + k] = vdd_fma(lanes_product(s, record, 0, i + 1), minus_offset,
                                             lanes_product(s, record, i + 1, j + 1));
+        }
     }
     for (int j = 0; j < p; j++) { /* the limits of rules.h, squared to save the roots */
         vec spread = s->centred[j * q + j].hi, mean = s->mean[j].hi;
@@ -107,19 +118,19 @@ INLINE vec is_kept(const solver *s, int j, const vdd *v, vec d)
 
 INLINE void eliminate_lanes(solver *s, int intercept, vdd weight)
 {
-    const int p = s->fit->n_features, q = p + 1;
+    const int p = s->fit->n_features, q = p + 1, n = p + s->fit->n_targets;
     const vdd zero = vdd_of(v_set(0));
-    vdd *m = s->resid_mean, t = weight;
-    for (int i = 0; i < q; i++) {
+    vdd *m = s->resid_mean, *pivot = s->pivot, t = weight;
+    for (int i = 0; i < n; i++) {
         m[i] = s->mean[i];
-        for (int k = i; k < q; k++)
-            s->upper[i * q + k] = s->centred[i * q + k];
+        for (int k = 0; k <= MIN(i, p); k++)
+            s->lower[i * q + k] = s->centred[i * q + k];
     }
     s->rank = v_set(intercept);
     s->variance[0] = s->over_squares[0] = v_div(v_set(intercept), weight.hi);
     for (int j = 0; j < p; j++) {
-        const vdd *source = s->upper + j * q, *v = s->lower + j * q;
-        vdd c = source[j], d = c, tm = zero;
+        const vdd *v = s->lower + j * q;
+        vdd c = v[j], d = c, tm = zero;
         vec varies = c.hi;
         if (!intercept) {
             varies = v_sub(v_abs(c.hi), v_mul(v_set(LF_CANCELLED), s->centred[j * q + j].hi));
@@ -134,19 +145,20 @@ INLINE void eliminate_lanes(solver *s, int intercept, vdd weight)
             t = vdd_where_positive(kept, vdd_mul(t, vdd_mul(c, over_d)), t);
         }
         vdd minus_over_c = vdd_neg(over_c);
-        for (int i = j + 1; i < q; i++) {
-            vdd step = vdd_mul(source[i], minus_over_c), full = step;
+        for (int i = j + 1; i < n; i++) {
+            const int last = MIN(i, p);
+            vdd *row = s->lower + i * q, product = pivot[last] = row[j];
+            vdd step = vdd_mul(product, minus_over_c), full = step;
             if (!intercept) {
-                vdd shared = vdd_where_positive(varies, source[i], zero);
+                vdd shared = vdd_where_positive(varies, product, zero);
                 full = vdd_mul(vdd_fma(tm, m[i], shared), vdd_neg(over_d));
             }
-            vdd *coefficients = s->lower + i * q, *row = s->upper + i * q;
             for (int k = 0; k < j; k++)
-                coefficients[k] = vdd_fma(full, v[k], coefficients[k]);
-            coefficients[j] = full;
+                row[k] = vdd_fma(full, v[k], row[k]);
+            row[j] = full;
+            for (int k = j + 1; k <= last; k++)
+                row[k] = vdd_fma(step, pivot[k], row[k]);
             m[i] = vdd_fma(step, m[j], m[i]);
-            for (int k = i; k < q; k++)
-                row[k] = vdd_fma(step, source[k], row[k]);
         }
         for (int k = 0; k < j; k++)
             s->variance[k + 1] = v_fma(v_mul(v[k].hi, over_d.hi), v[k].hi, s->variance[k + 1]);

@@ -9,18 +9,20 @@
 #define MAX_STEADY_BYTES (1 << 20)
 
 typedef struct {
+    int n_features;
     int n_values;   /* in a row: x and y */
-    int n_sums;     /* of the values, and of each two */
+    int n_sums;     /* of the values, and of the products that are needed */
     int64_t length; /* the most rows that a window may have; 0 if they would not fit */
     vec *rows;      /* those of the back, which will be the next front */
     vec *shift;
     vdd *shifted, *back, *front;
 } steady;
 
-INLINE void steady_carve(steady *t, int n_features, int64_t longest, arena *memory)
+INLINE void steady_carve(steady *t, const lf_small_fit *fit, int64_t longest, arena *memory)
 {
-    const size_t n = (size_t)(t->n_values = n_features + 1);
-    const size_t n_sums = (size_t)(t->n_sums = t->n_values * (t->n_values + 3) / 2);
+    const int p = t->n_features = fit->n_features;
+    const size_t n = (size_t)(t->n_values = p + fit->n_targets);
+    const size_t n_sums = (size_t)(t->n_sums = p * (p + 3) / 2 + fit->n_targets * (p + 2));
     t->length = (size_t)longest <= MAX_STEADY_BYTES / sizeof(vdd) / n_sums ? longest : 0;
     t->rows = take(memory, (size_t)t->length * n, sizeof(vec));
     t->shift = take(memory, n, sizeof(vec));
@@ -53,8 +55,8 @@ FUNCTION int64_t steady_length(const steady *t, const lf_series *s, int target, 
         uneven |= s->flags[position] | (position + 1 - length - s->first[position]);
     for (int64_t position = start - length; !uneven && position < stop; position++) {
         const double *row = s->hi + input_row_of(s, position) * s->n_columns;
-        uneven |= isnan(row[t->n_values - 1 + target]);
-        for (int j = 0; j < t->n_values - 1; j++)
+        uneven |= isnan(row[t->n_features + target]);
+        for (int j = 0; j < t->n_features; j++)
             uneven |= isnan(row[j]);
     }
     return uneven ? 0 : length;
@@ -71,7 +73,7 @@ INLINE void gather_row(const steady *t, const lf_series *s, int target, const in
     for (int j = 0; j < t->n_values; j++) {
         vec values = v_set(0);
         UNROLL for (int lane = 0; lane < LANES; lane++)
-            values[lane] = at[lane][j + 1 < t->n_values ? j : j + target];
+            values[lane] = at[lane][j < t->n_features ? j : j + target];
         row[j] = values;
     }
 }
@@ -83,8 +85,9 @@ INLINE void add_steady_row(const steady *t, vdd *to, const vdd *from, const vec 
         vec minus_shift = v_sub(v_set(0), t->shift[j]), gap = v_add(row[j], minus_shift);
         const vdd value = t->shifted[j] = (vdd){gap, v_sum_error(row[j], minus_shift, gap)};
         *to++ = vdd_add(*from++, value);
-        for (int i = 0; i <= j; i++)
+        for (int i = 0; i < MIN(j, t->n_features); i++)
             *to++ = vdd_fma(t->shifted[i], value, *from++);
+        *to++ = vdd_fma(value, value, *from++);
     }
 }
 
@@ -97,10 +100,11 @@ INLINE void enter_windows(solver *s, const steady *t, const vdd *front, int64_t 
     for (int j = 1, k = 0; j <= t->n_values; j++) {
         s->entries[r->shift_hi + j] = t->shift[j - 1];
         s->entries[r->shift_lo + j] = v_set(0);
-        for (int i = 0; i <= j; i++, k++) {
+        FOR_FACTORS(i, j, r) {
             const vdd sum = vdd_add(front[k], t->back[k]);
             s->entries[r->hi + lf_record_index(r, i, j)] = sum.hi;
             s->entries[r->lo + lf_record_index(r, i, j)] = sum.lo;
+            k++;
         }
     }
 }
@@ -131,16 +135,12 @@ FUNCTION void slide_steadily(solver *solver, const steady *t, const lf_series *s
         enter_windows(solver, t, t->front + k * size, length);
         add_steady_row(t, t->back, t->back, next);
         vec enough = solve_entries(solver, row, out);
-        for (int j = 1; j < n; j++) {
+        for (int j = 1; j <= t->n_features; j++) {
             solver->entries[j] = next[j - 1];
             solver->entries[solver->layout.pitch + j] = v_set(0);
         }
-        UNROLL for (int lane = 0; lane < LANES; lane++) {
-            if (row[lane] >= 0)
-                out->n_obs[row[lane]] = length;
+        UNROLL for (int lane = 0; lane < LANES; lane++)
             row[lane] = step < part ? output_row_of(s, first[lane] + step) : -1;
-        }
-        vec forecast = predict_entries(solver, v_set((double)length));
-        scatter_lanes(v_where_positive(enough, forecast, v_set(NAN)), out->forecast, row, 1);
+        forecast_entries(solver, v_set((double)length), enough, row, out);
     }
 }

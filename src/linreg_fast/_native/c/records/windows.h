@@ -43,7 +43,7 @@ INLINE size_t roller_carve(roller *w, uintptr_t work, const lf_small_fit *fit, i
 {
     arena memory = {work};
     solver_carve(&w->solver, fit, &memory);
-    steady_carve(&w->steady, fit->n_features, longest, &memory);
+    steady_carve(&w->steady, fit, longest, &memory);
     const lf_record *r = &w->solver.layout;
     size_t size = (size_t)r->minimum, row_size = 2 * (size_t)r->pitch;
     w->queued_size = (1 + fit->fading) * r->minimum;
@@ -71,7 +71,7 @@ INLINE double *row_at(const roller *w, int64_t position)
     return w->rows + (position - w->base) * 2 * w->solver.layout.pitch;
 }
 
-/* Set up a carved roller for the positions [first, stop) of one target. */
+/* Set up a carved roller for the positions [first, stop) of the bundle that starts at `target`. */
 INLINE void roller_open(roller *w, const lf_series *s, int target, int64_t first, int64_t stop)
 {
     memset(w->back, 0, (size_t)((char *)w->rows - (char *)w->back));
@@ -79,21 +79,18 @@ INLINE void roller_open(roller *w, const lf_series *s, int target, int64_t first
     w->base = first;
     w->stop = stop;
     w->n_queued = 0;
-    const int p = w->solver.fit->n_features, pitch = w->solver.layout.pitch;
+    const int p = w->solver.fit->n_features, n = p + w->solver.fit->n_targets;
+    const int pitch = w->solver.layout.pitch;
     for (int64_t position = first; position < stop; position++) {
         ptrdiff_t at = input_row_of(s, position) * s->n_columns;
         double *row = row_at(w, position), check = 0;
         for (int k = 0; k < 2 * pitch; k += LANES)
             v_store(row + k, v_set(0));
         row[0] = 1;
-        for (int j = 0; j < p; j++)
-            check += row[j + 1] = s->hi[at + j];
-        check += row[p + 1] = s->hi[at + p + target];
-        if (s->lo) {
-            for (int j = 0; j < p; j++)
-                row[pitch + j + 1] = s->lo[at + j];
-            row[pitch + p + 1] = s->lo[at + p + target];
-        }
+        for (int j = 0; j < n; j++)
+            check += row[j + 1] = s->hi[at + j + (j >= p) * target];
+        for (int j = 0; s->lo && j < n; j++)
+            row[pitch + j + 1] = s->lo[at + j + (j >= p) * target];
         double weight = s->weighted ? s->hi[at + s->n_columns - 1] : 1;
         w->weights[position - first] = isnan(check + weight) ? 0 : weight;
     }
@@ -130,9 +127,11 @@ FUNCTION void solve_queue(roller *w)
 {
     for (int lane = w->n_queued; lane < LANES; lane++)
         w->row[lane] = w->next_row[lane] = -1;
-    vec enough = solve_lanes(&w->solver, w->queue, w->queued_size, w->row, w->out);
-    vec forecast = v_where_positive(enough, predict_lanes(&w->solver, w->next_rows), v_set(NAN));
-    scatter_lanes(forecast, w->out->forecast, w->next_row, 1);
+    solver *s = &w->solver;
+    const vec enough = solve_lanes(s, w->queue, w->queued_size, w->row, w->out);
+    const vec weight = lanes_product(s, s->entries, 0, 0).hi;
+    transpose(w->next_rows, 2 * s->layout.pitch, 2 * s->layout.pitch, s->entries);
+    forecast_entries(s, weight, enough, w->next_row, w->out);
     w->n_queued = 0;
 }
 
@@ -206,9 +205,7 @@ FUNCTION void slide(void *work, const lf_small_fit *fit, const lf_series *s, int
         const int flags = s->flags[position], hold = position >= lead && flags & LF_HELD;
         if (flags & LF_NEW_GROUP)
             w.held[LF_N_OBS] = 0;
-        if (row >= 0 && flags & LF_NEW_GROUP)
-            out->forecast[row] = NAN;
-        if (row >= 0 && flags & LF_TIED)
+        if (row >= 0 && flags & (LF_NEW_GROUP | LF_TIED))
             forecast_from(&w, w.held, position);
         if (row < 0 && next < 0 && !hold) {
             split = 0;
@@ -242,10 +239,8 @@ FUNCTION void slide(void *work, const lf_small_fit *fit, const lf_series *s, int
             merge_same_shift(&layout, window, front, w.back);
         else
             merge_records(&layout, window, front, w.back, w.scratch);
-        if (row >= 0)
-            out->n_obs[row] = (int64_t)window[LF_N_OBS];
         if (flags & LF_WARMING)
-            window[LF_N_OBS] = 0;
+            window[LF_N_OBS] *= -1;
         if (hold)
             copy_doubles(w.held, window, size);
         submit(&w, row, next);
@@ -278,9 +273,9 @@ INLINE void fade(const lf_record *r, double *records, double factor)
  *
  * A group's state is its record; a second one if weights fade; and the held one if rows have
  * times. `running` has the state before `start`, and a new group takes over its own from
- * `carried`. Without `out`, nothing is solved, but both are brought up to date. */
+ * `carried`. If `carries`, both are brought up to date. Without `out`, nothing is solved. */
 FUNCTION void expand(void *work, const lf_small_fit *fit, const lf_series *s, int target,
-                     int64_t start, int64_t stop, double *running, double *carried,
+                     int64_t start, int64_t stop, double *running, double *carried, int carries,
                      const lf_estimates *out)
 {
     roller w = {.out = out};
@@ -309,15 +304,14 @@ FUNCTION void expand(void *work, const lf_small_fit *fit, const lf_series *s, in
                 w.back[at + LF_DISCOUNTED] += s->frequency ? weight : 1;
         }
         if (out) {
-            out->n_obs[output_row_of(s, position)] = (int64_t)w.back[LF_N_OBS];
             copy_doubles(queue_slot(&w), w.back, w.queued_size);
             submit(&w, output_row_of(s, position), forecast_of(s, position, stop));
-        } else if (position + 1 == s->n_positions || s->flags[position + 1] & LF_NEW_GROUP) {
-            copy_doubles(saved, w.back, state_size);
         }
+        if (carries && (position + 1 == s->n_positions || s->flags[position + 1] & LF_NEW_GROUP))
+            copy_doubles(saved, w.back, state_size);
     }
     if (out)
         solve_queue(&w);
-    else
+    if (carries)
         copy_doubles(running, w.back, state_size);
 }
