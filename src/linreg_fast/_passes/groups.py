@@ -1,6 +1,7 @@
 """The sums of each group, in one pass over rows in any order."""
 
 import contextlib
+import functools
 import math
 from collections import defaultdict
 from collections.abc import Callable
@@ -9,6 +10,7 @@ from typing import Annotated, Self
 
 import numpy as np
 
+from linreg_fast import _kernels
 from linreg_fast._core.labels import Codes, LabelIndex
 from linreg_fast._core.threads import Checkpoint, nothing, ordered_reduce
 from linreg_fast._core.types import Array, Floats
@@ -20,7 +22,7 @@ from linreg_fast._sums.batch import Batch, Source
 from linreg_fast._sums.by_label import ByLabel
 from linreg_fast._sums.guards import check_count, check_memory, check_peaks, no_rows
 from linreg_fast._sums.schema import Schema
-from linreg_fast._sums.small_fits import Estimates, SmallFit, bundle_size, check_solved
+from linreg_fast._sums.small_fits import Estimates, SmallFit, bundle_size, check_solved, gap_changes
 
 # Dummies are summed by code if that makes a record this many times smaller. For less, spreading
 # them at the end, and holding both forms meanwhile, is not worth it.
@@ -68,8 +70,8 @@ def _by_target(records: Floats, n_columns: int, n_targets: int) -> Floats:
     size = grouping.of_targets(records[:0], n_columns, bundle, bundle[:1]).shape[2]
     result = np.empty((len(records), n_targets, size))
     for t in bundle:
-        own = result[:, t :: len(bundle)]
-        own[:] = grouping.of_targets(records, n_columns, bundle, bundle[t : t + 1])[:, : own.shape[1]]
+        own = grouping.of_targets(records, n_columns, bundle, bundle[t : t + 1])
+        result[:, t :: len(bundle)] = own[:, : len(range(t, n_targets, len(bundle)))]
     return result
 
 
@@ -88,33 +90,17 @@ class Records(ByLabel):
         table, by_code = batch.table, _worth_totals(batch.schema)
         groups, codes = LabelIndex.of(batch.keys["by"], batch.n_threads)
         rows = table.narrow(~by_code) if by_code.any() else table
-        peak, n_shared = np.empty(rows.n_columns), bundle_size(len(by_code), table.n_targets)
-        own = cls(groups, np.empty(0), batch.schema, table.roundoff, by_code, peak, n_shared)
+        own = cls(groups, np.empty(0), batch.schema, table.roundoff, by_code, np.empty(0), 1)
         own.check(len(groups))
-        if n_shared > 1:
+        summed = functools.partial(sum_records, rows, codes, len(groups), batch.n_threads)
+        n_shared = bundle_size(len(by_code), table.n_targets)
+        if n_shared > 1 and not (table.drop and _shows_own_gaps(rows, n_shared)):
             with contextlib.suppress(BadBlock):  # their gaps differ, or the next try will name it
-                return own.filled(rows, codes, batch.n_threads)
+                own.room, own.peak = summed(n_shared, _counts(by_code)[1])
+                return replace(own, n_shared=n_shared)
         with batch.naming_bad_values():
-            return replace(own, n_shared=1).filled(rows, codes, batch.n_threads)
-
-    def filled(self, rows: Table, codes: Codes, n_threads: int) -> Self:
-        p, k, n, n_groups = rows.n_features, rows.n_targets, self.n_shared, len(self.labels)
-        if k <= SLICE_TARGETS:
-            self.room, self.peak = self.adding().records(rows, codes, n_groups, n_threads)
-            return self
-        size, step = grouping.record_size(p, n, _counts(self.by_code)[1]), SLICE_TARGETS // n
-        self.room = np.empty((n_groups, math.ceil(k / n), size))
-        teams = n_threads if rows.n_rows * step * size <= SHORT_SLICE else 1
-
-        def of_slice(index: int, _: Checkpoint) -> None:
-            start, stop = index * step * n, min((index + 1) * step * n, k)
-            adding = grouping.Grouping(*_counts(self.by_code), n, stop - start)
-            found = adding.records(rows.some_targets(start, stop), codes, n_groups, n_threads // teams)
-            columns = np.r_[:p, p + start : p + stop, p + k : rows.n_columns]
-            self.room[:, index * step : (index + 1) * step], self.peak[columns] = found
-
-        ordered_reduce(of_slice, math.ceil(k / (step * n)), nothing, teams, native=teams > 1)
-        return self
+            own.room, own.peak = summed(1, _counts(by_code)[1])
+        return own
 
     def adding(self) -> grouping.Grouping:
         return grouping.Grouping(*_counts(self.by_code), self.n_shared, len(self.schema.targets))
@@ -148,6 +134,35 @@ class Records(ByLabel):
         dummies = np.flatnonzero(self.by_code)
         peak = np.insert(self.peak, dummies - np.arange(len(dummies)), 1)
         return GroupSums(self.schema, self.roundoff, self.labels, records, peak)
+
+
+def sum_records(
+    rows: Table, codes: Codes, n_groups: int, n_threads: int, n_shared: int, n_by_code: int
+) -> tuple[Floats, Floats]:
+    """As ``Grouping.records``, for any number of targets."""
+    p, k, step = rows.n_features, rows.n_targets, SLICE_TARGETS // n_shared
+    adding = functools.partial(grouping.Grouping, p, n_by_code, n_shared)
+    if k <= SLICE_TARGETS:
+        return adding(k).records(rows, codes, n_groups, n_threads)
+    size = grouping.record_size(p, n_shared, n_by_code)
+    records, peak = np.empty((n_groups, math.ceil(k / n_shared), size)), np.empty(rows.n_columns)
+    teams = n_threads if rows.n_rows * step * size <= SHORT_SLICE else 1
+
+    def of_slice(index: int, _: Checkpoint) -> None:
+        start, stop = index * step * n_shared, min((index + 1) * step * n_shared, k)
+        own = rows.some_targets(start, stop)
+        columns = np.r_[:p, p + start : p + stop, p + k : len(peak)]
+        found = adding(stop - start).records(own, codes, n_groups, n_threads // teams)
+        records[:, index * step : (index + 1) * step], peak[columns] = found
+
+    ordered_reduce(of_slice, math.ceil(records.shape[1] / step), nothing, teams, native=teams > 1)
+    return records, peak
+
+
+def _shows_own_gaps(table: Table, n_targets: int) -> bool:
+    """Whether the first targets' gaps differ in the first rows, which saves trying a whole pass."""
+    first = _kernels.read(table.some_targets(0, n_targets).rows(0, min(table.n_rows, 256)))
+    return bool(gap_changes(first[:, table.n_features :][:, :n_targets]).any())
 
 
 def _counts(by_code: Array) -> tuple[int, int]:

@@ -26,7 +26,7 @@ from linreg_fast._sums.batch import THREAD_MEMORY, Batch, Source
 from linreg_fast._sums.by_label import grown
 from linreg_fast._sums.guards import MAX_BYTES, check_count, check_memory, check_peaks, no_rows
 from linreg_fast._sums.schema import Schema
-from linreg_fast._sums.small_fits import Estimates, SmallFit, bundle_size, check_solved
+from linreg_fast._sums.small_fits import Estimates, SmallFit, bundle_size, check_solved, gap_changes
 
 # Values in a piece, and in the sums of a task's rows. Both grow with a long window, so that
 # reading its rows again stays a fixed share of the work.
@@ -77,10 +77,12 @@ class _Roller:
         self.peaks = np.zeros(table.n_features + table.n_targets + table.weighted)
         self.pending: list[CopiedRows] = []
         self.n_pending = self.n_done = 0
+        self.drop = False
         self.count = 0.0  # the sum of frequency weights
-        # Sliding windows keep rows, and expanding ones each group's state and its last time.
+        # Sliding windows keep rows, and expanding ones each group's last time, and its state for
+        # each bundle of targets. A bundle is cut in two once its targets' gaps have differed.
         self.history: list[CopiedRows] = []
-        self.n_records, self.drop = 1 + fit.fading + ("time" in first.keys), table.drop
+        self.n_records = 1 + fit.fading + ("time" in first.keys)
         k, n = table.n_targets, bundle_size(table.n_features, table.n_targets)
         self.states = {
             bundle: np.zeros((0, self.n_records, self.record_size(len(bundle))))
@@ -104,6 +106,7 @@ class _Roller:
                 rows[:] = [earlier.with_unit_weights() for earlier in rows]
         roundoff = np.maximum(self.fit.roundoff, batch.table.roundoff)
         self.fit = dataclasses.replace(self.fit, roundoff=roundoff)
+        self.drop |= batch.table.drop
         if not n_rows:
             return
         codes, times = self.place(batch)
@@ -188,7 +191,8 @@ class _Roller:
         n_history, order = len(rows) - self.n_pending, Order(rows.codes, rows.times)
         steps = None if order.times is None else self.time_steps(order, n_history)
         common = self.fit, rows, order, self.schema.weights_type, n_history
-        changes = self.gap_changes(rows)
+        p, k = len(self.schema.features), len(self.schema.targets)
+        changes = gap_changes(rows.hi[:, p : p + k]) if self.drop and k > 1 else np.zeros(k, bool)
         if self.window:
             first, leads = self.starts(order), order.leads(n_history)
             self.slide(rolling.OrderedRows(*common, first=first), changes, first, leads, out)
@@ -203,12 +207,6 @@ class _Roller:
             self.expand(ordered, changes, order, out)
         self.n_done += self.n_pending
         self.pending, self.n_pending = [], 0
-
-    def gap_changes(self, rows: CopiedRows) -> Array:
-        """For each target, whether it lacks other rows than the one before it."""
-        p, k = len(self.schema.features), len(self.schema.targets)
-        gaps = np.isnan(rows.hi[: len(rows) * (self.drop and k > 1), p : p + k])
-        return np.append(False, (gaps[:, 1:] != gaps[:, :-1]).any(axis=0))
 
     def starts(self, order: Order) -> Array:
         """The position at which the sliding window of each position starts."""
@@ -259,9 +257,11 @@ class _Roller:
         size = self.record_size(max(map(len, bundles)))
         step = max(TASK_VALUES // size, 4 * reach)
         tasks: list[Task] = []
-        for start in range(0, n, step):
+        # The windows that are still filling would keep the whole first task from the steady route.
+        starts = sorted({*range(0, n, step), reach * (9 * reach <= min(n, step))})
+        for start, stop in itertools.pairwise([*starts, n]):
             lead = max(start - 1, 0) if leads is None else leads[start]
-            span = lead, start, min(start + step, n), longest, out
+            span = lead, start, stop, longest, out
             tasks += [(own, functools.partial(rows.slide, own, *span)) for own in bundles]
         self.run(tasks, max(THREAD_MEMORY // (16 * longest * size), 1))
 

@@ -47,7 +47,7 @@ INLINE void find_too_small(const solver *s, vec used, vec weight, const int64_t 
     const int p = s->fit->n_features;
     const vec zero = v_set(0), smallest = v_set(LF_SMALLEST_SQUARES);
     for (int j = 0; j < p + s->fit->n_targets && *out->too_small < 0; j++) {
-        unsigned small = v_greater(smallest, squares_in(s, s->centred, j).hi);
+        unsigned small = v_greater(smallest, s->centred[j * (p + 1) + MIN(j, p)].hi);
         if (!(small &= v_greater(used, zero)))
             continue;
         vec mean = s->mean[j].hi, size = v_mul(v_mul(weight, mean), mean);
@@ -64,17 +64,15 @@ INLINE vec has_enough(const solver *s, vec weight)
     return v_min(v_sub(s->entries[LF_N_OBS], v_set(s->fit->min_nobs - 0.5)), weight);
 }
 
-/* out[row[lane] * stride] = x[lane], for the lanes that have a row. */
-INLINE void scatter_lanes(vec x, double *out, const int64_t row[LANES], int stride)
+/* out[row[lane]] = x[lane], for the lanes that have a row. */
+INLINE void scatter_lanes(vec x, double *out, const int64_t row[LANES])
 {
     double lanes[LANES];
     v_store(lanes, x);
     UNROLL for (int lane = 0; lane < LANES; lane++)
         if (row[lane] >= 0)
-            out[row[lane] * stride] = lanes[lane];
+            out[row[lane]] = lanes[lane];
 }
-
-typedef int64_t counts_vec __attribute__((vector_size(8 * LANES)));
 
 /* Solve the records in `entries`, and write the results of their first targets to the given rows.
  * Returns a vector that is positive in the lanes with enough observations. */
@@ -102,9 +100,8 @@ FUNCTION vec solve_entries(solver *s, const int64_t row[LANES], const lf_estimat
         find_too_small(s, enough, weight.hi, row, out);
     }
     mark_known(s, enough, weight.hi);
-    for (int j = !intercept; j < q; j++)
+    for (int j = !intercept; j < q; j++) /* from here on, they are the roots */
         s->variance[j] = v_where_positive(s->known[j], v_sqrt(s->variance[j]), nan);
-    const vec count = (vec)__builtin_convertvector(v_abs(n_obs), counts_vec);
 
     for (ptrdiff_t t = p, at = 0; t < p + s->fit->n_targets; t++, at += out->n_rows) {
         const vdd *minus_slopes = s->lower + t * q, gap = s->resid_mean[t];
@@ -117,23 +114,33 @@ FUNCTION vec solve_entries(solver *s, const int64_t row[LANES], const lf_estimat
         }
         ssr = vdd_where_positive(ssr.hi, ssr, vdd_of(zero));
         vec varies = total.hi, sigma = v_sqrt(v_div(ssr.hi, divisor));
-        if (fading) { /* variation that has decayed out of float64's range gives NaN, not an error */
+        if (fading) { /* variation that has decayed out of range gives NaN, not an error */
             varies = v_sub(varies, v_set(LF_SMALLEST_SQUARES));
             sigma = v_where_positive(varies, sigma, nan);
         }
         vec rsquared = v_div(vdd_sub(total, ssr).hi, total.hi);
         rsquared = v_where_positive(v_min(enough, varies), rsquared, nan);
-        scatter_lanes(rsquared, out->rsquared + at, row, 1);
-        scatter_lanes(count, (double *)out->n_obs + at, row, 1);
-        if (out->df_resid)
-            scatter_lanes(df, out->df_resid + at, row, 1);
-        for (ptrdiff_t j = !intercept, place = at * n_params; j < q; j++, place++) {
+        vec *const params = s->params, *const errors = s->errors;
+        for (int j = !intercept, k = 0; j < q; j++, k++) {
             vec value = gap.hi;
             if (j)
                 value = v_sub(v_sub(zero, minus_slopes[j - 1].hi), minus_slopes[j - 1].lo);
-            value = v_where_positive(s->known[j], value, nan);
-            scatter_lanes(value, out->params + place, row, n_params);
-            scatter_lanes(v_mul(s->variance[j], sigma), out->bse + place, row, n_params);
+            params[k] = v_where_positive(s->known[j], value, nan);
+            errors[k] = v_mul(s->variance[j], sigma);
+        }
+        const lf_estimates to = *out;
+        UNROLL for (int lane = 0; lane < LANES; lane++) {
+            if (row[lane] < 0)
+                continue;
+            const ptrdiff_t place = at + row[lane];
+            to.rsquared[place] = rsquared[lane];
+            to.n_obs[place] = (int64_t)fabs(n_obs[lane]);
+            if (to.df_resid)
+                to.df_resid[place] = df[lane];
+            for (ptrdiff_t k = 0; k < n_params; k++) {
+                to.params[place * n_params + k] = params[k][lane];
+                to.bse[place * n_params + k] = errors[k][lane];
+            }
         }
     }
     return enough;
@@ -178,6 +185,6 @@ INLINE void forecast_entries(const solver *s, vec weight, vec valid, const int64
     }
     for (int t = 0; t < s->fit->n_targets; t++) {
         vec forecast = v_where_positive(valid, v_sub(zero, residual_of_rows(s, p + t)), v_set(NAN));
-        scatter_lanes(forecast, out->forecast + t * out->n_rows, row, 1);
+        scatter_lanes(forecast, out->forecast + t * out->n_rows, row);
     }
 }

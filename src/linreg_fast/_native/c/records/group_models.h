@@ -26,7 +26,7 @@ FUNCTION size_t solve_groups_bytes(const lf_small_fit *fit)
     return group_solver_carve(&g, 0, fit) + LINE_BYTES;
 }
 
-/* Solve the records [start, stop) of all, counted bundle by bundle. Group order[k] goes to row k. */
+/* Solve the records [start, stop) of all, counted by bundle. Group order[k] goes to row k. */
 FUNCTION void solve_groups(void *work, const lf_small_fit *fit, const double *records,
                            int n_bundles, const int64_t *order, int64_t start, int64_t stop,
                            const lf_estimates *out)
@@ -113,15 +113,15 @@ FUNCTION void model_groups(void *work, const lf_small_fit *fit, const double *re
                 add_probe(s, probing, weight.hi, g.function);
             for (int k = 0; k <= p; k++) {
                 vdd value = vdd_where_positive(enough, g.function[k], vdd_of(v_set(NAN)));
-                scatter_lanes(value.hi, models + 2 * k * low + t, place, 1);
-                scatter_lanes(value.lo, models + 2 * k * low + low + t, place, 1);
+                scatter_lanes(value.hi, models + 2 * k * low + t, place);
+                scatter_lanes(value.lo, models + 2 * k * low + low + t, place);
             }
         }
     }
 }
 
 /* LANES adjacent functions of a model, at row r of the block. Only dummies may lack a column. */
-INLINE vdd functions_at(const block *b, int r, const double *model, ptrdiff_t low)
+INLINE vdd functions_at(const block *b, int wide, int r, const double *model, ptrdiff_t low)
 {
     const double *line = model + 2 * low * all_features(b->table);
     vdd sum = vdd_load(line, line + low);
@@ -130,7 +130,7 @@ INLINE vdd functions_at(const block *b, int r, const double *model, ptrdiff_t lo
         const vec x = v_set(COLUMN(b->panel, j)[r]), coefficient = v_load_once(line);
         const vec product = v_mul(coefficient, x);
         vec rest = v_fma(v_load(line + low), x, v_product_error(coefficient, x, product));
-        if (has_two_parts(b, j))
+        if (wide && has_two_parts(b, j))
             rest = v_fma(coefficient, v_set(COLUMN(b->low, j)[r]), rest);
         sum = vdd_add_lazily(sum, (vdd){product, rest});
     }
@@ -142,40 +142,55 @@ INLINE vdd functions_at(const block *b, int r, const double *model, ptrdiff_t lo
     return vdd_add(sum, vdd_of(v_set(0)));
 }
 
+/* `wide` is 0 if no column has two parts. */
+INLINE void predict_block(const block *b, int wide, const lf_group_models *of, double *values)
+{
+    const int p = b->table->n_features, n = of->n_shared, n_targets = of->n_targets;
+    const int residuals = b->table->n_targets > 0;
+    const ptrdiff_t low = (ptrdiff_t)of->n_bundles * (n + 1);
+    const ptrdiff_t size = 2 * low * (all_features(b->table) + 1);
+    double *const lows = values + ROUND_UP(low, LANES);
+    for (int r = 0; r < b->rows; r++) {
+        const ptrdiff_t code = of->codes[b->start + r];
+        for (ptrdiff_t k = 0; code >= 0 && k < low; k += LANES)
+            vdd_store(values + k, lows + k,
+                      functions_at(b, wide, r, of->models + code * size + k, low));
+        double *restrict out = of->out + (b->start + r) * n_targets;
+        const double *y = COLUMN(b->panel, p) + r, *y_low = COLUMN(b->low, p) + r;
+        for (int first = 0, k = 0; first < n_targets; first += n, k++) {
+            const int valid = code >= 0 && fabs(values[first + k + n]) <= 1;
+            for (int t = first; t < MIN(first + n, n_targets); t++) {
+                double value = values[t + k];
+                if (residuals) {
+                    const double fine = wide && has_two_parts(b, p + t) ? *COLUMN(y_low, t) : 0;
+                    value = (*COLUMN(y, t) - value) + (fine - lows[t + k]);
+                }
+                out[t] = valid ? value : NAN;
+            }
+        }
+    }
+}
+
 /* Write each row's predictions by its group's model, or its residuals if the table has targets.
  * They are NaN for a row of no group, and for one that a probe refuses. `work` has rows_bytes()
- * bytes, and `values` room for a line of a model. That and the models have a vector to spare. */
+ * bytes, and `values` room for a line of a model and two more vectors. */
 FUNCTION int64_t predict_by_group(void *work, const lf_table *table, int64_t start, int64_t stop,
                                   const lf_group_models *of, double *values, double *peak)
 {
     block b = open_block(work, table);
-    const int p = table->n_features, n = of->n_shared, n_targets = of->n_targets;
-    const ptrdiff_t low = (ptrdiff_t)of->n_bundles * (n + 1);
-    double *const lows = values + ROUND_UP(low, LANES);
+    int wide = 0;
+    for (int j = 0; j < b.n_columns; j++)
+        wide |= has_two_parts(&b, j);
     for (; start < stop; start += b.rows) {
         block_seek(&b, start, stop);
         pack_and_list(&b);
         if (!inspect(&b, peak))
             return start;
         normalise_parts(&b);
-        for (int r = 0; r < b.rows; r++) {
-            const ptrdiff_t code = of->codes[start + r], size = 2 * low * (all_features(table) + 1);
-            for (ptrdiff_t k = 0; code >= 0 && k < low; k += LANES)
-                vdd_store(values + k, lows + k,
-                          functions_at(&b, r, of->models + code * size + k, low));
-            double *out = of->out + (start + r) * n_targets;
-            for (int first = 0, k = 0; first < n_targets; first += n, k++) {
-                const int valid = code >= 0 && fabs(values[first + k + n]) <= 1;
-                for (int t = first; t < MIN(first + n, n_targets); t++) {
-                    double value = values[t + k];
-                    if (table->n_targets) {
-                        double fine = has_two_parts(&b, p + t) ? COLUMN(b.low, p + t)[r] : 0;
-                        value = (COLUMN(b.panel, p + t)[r] - value) + (fine - lows[t + k]);
-                    }
-                    out[t] = valid ? value : NAN;
-                }
-            }
-        }
+        if (wide)
+            predict_block(&b, 1, of, values);
+        else
+            predict_block(&b, 0, of, values);
     }
     return LF_OK;
 }

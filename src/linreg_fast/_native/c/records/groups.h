@@ -61,11 +61,16 @@ INLINE void grouper_open(grouper *g, void *work, const lf_table *table, int n_sh
     run_open(&g->run);
 }
 
-INLINE int count_runs(const int32_t *codes, int rows)
+/* Write where each run starts, and where the last ends. Returns their number. */
+INLINE int find_runs(const int32_t *codes, int rows, int *starts)
 {
     int count = 1;
-    for (int r = 1; r < rows; r++)
+    starts[0] = 0;
+    for (int r = 1; r < rows; r++) {
+        starts[count] = r;
         count += codes[r] != codes[r - 1];
+    }
+    starts[count] = rows;
     return count;
 }
 
@@ -187,14 +192,17 @@ FUNCTION void add_run(grouper *g, int first, int stop, double *record)
     u->first = first;
     u->rows = stop - first;
     u->padded = ROUND_UP(u->rows, LINE_ROWS);
-    const int heaviest = weigh_run(u, &g->block, record);
-    if (u->weight[heaviest] == 0)
+    const double most = weigh_run(u, &g->block, record);
+    if (most == 0)
         return;
-    if (outweighs_shift(u->weight[heaviest], record)) {
+    if (outweighs_shift(most, record)) {
+        int heaviest = 0;
+        while (u->weight[heaviest] != most)
+            heaviest++;
         for (int low = 0; low < 2; low++)
             for (int c = 0; c < g->layout.pitch; c++)
                 g->shift[low * g->layout.pitch + c] = u->columns[low][c][first + heaviest];
-        take_shift(g, record, g->shift, u->weight[heaviest]);
+        take_shift(g, record, g->shift, most);
     }
     add_run_products(u, &g->block, &g->layout, record);
     if (g->levels.count)
@@ -258,7 +266,9 @@ FUNCTION int64_t add_to_groups(void *work, const lf_table *table, int n_shared, 
     for (int64_t done = 0; start + done < stop; done += b->rows) {
         block_seek(b, start + done, stop);
         find_labels(&to, groups, done, stop - start);
-        const int by_runs = count_runs(groups->codes + done, b->rows) * RUN_ROWS <= b->rows;
+        int starts[BLOCK_ROWS + 1];
+        const int n_runs = find_runs(groups->codes + done, b->rows, starts);
+        const int by_runs = n_runs * RUN_ROWS <= b->rows;
         pack(b, b->start, NULL);
         if (!inspect(b, peak) || (n_shared > 1 && table->drop && !have_same_gaps(b)))
             return b->start;
@@ -267,20 +277,16 @@ FUNCTION int64_t add_to_groups(void *work, const lf_table *table, int n_shared, 
             find_levels(&g.levels, b, &g.layout);
         for (ptrdiff_t t = 0, place = 0; t < table->n_targets; t += n_shared, place += size) {
             choose_columns(&g.run, b, &g.layout, (int)t);
-            for (int first = 0, r = 1; by_runs && r <= b->rows; r++)
-                if (r == b->rows || to.of_row[r] != to.of_row[first]) {
-                    add_run(&g, first, r, to.of_row[first] + place);
-                    first = r;
-                }
+            for (int k = 0; by_runs && k < n_runs; k++)
+                add_run(&g, starts[k], starts[k + 1], to.of_row[starts[k]] + place);
             if (!by_runs) {
                 transpose_rows(&g, t ? table->n_features + 1 : 0); /* X is there already */
                 add_single_rows(&g, &to, place);
             }
             if (done / BLOCK_ROWS % BLOCKS_PER_LOOK == 0) {
                 add_waiting(&g);
-                for (int r = 0; r < b->rows; r++)
-                    if (r == 0 || to.of_row[r] != to.of_row[r - 1])
-                        recentre(&g, to.of_row[r] + place);
+                for (int k = 0; k < n_runs; k++)
+                    recentre(&g, to.of_row[starts[k]] + place);
             }
         }
     }

@@ -53,44 +53,44 @@ INLINE void choose_columns(run *u, const block *b, const lf_record *layout, int 
     }
 }
 
-/* Set the run's weights, and add its counts to the record. Returns the place in the run of its
- * heaviest row, which has weight 0 if none counts. */
-INLINE int weigh_run(run *u, const block *b, double *record)
+/* Set the run's weights, and add its counts to the record. Returns the largest weight. */
+INLINE double weigh_run(run *u, const block *b, double *record)
 {
     const lf_table *table = b->table;
+    const int padded = u->padded;
     double *weight = u->weight;
-    for (int r = 0; r < u->padded; r += LANES) {
-        vec w = table->weighted ? v_load(b->weight + u->first + r) : v_set(1);
-        for (int c = 1; table->drop && c <= u->triangle.n_crossed; c++) /* NaN times 0 is NaN */
-            w = v_fma(v_load(u->columns[0][c] + u->first + r), v_set(0), w);
-        v_store(weight + r, w);
+    const vec zero = v_set(0);
+    for (int r = 0; r < padded; r += LANES)
+        v_store(weight + r, table->weighted ? v_load(b->weight + u->first + r) : v_set(1));
+    for (int c = 1; table->drop && c <= u->triangle.n_crossed; c++) {
+        const double *x = u->columns[0][c] + u->first;
+        for (int r = 0; r < padded; r += LANES) /* NaN times 0 is NaN */
+            v_store(weight + r, v_fma(v_load(x + r), zero, v_load(weight + r)));
     }
-    for (int r = u->rows; r < u->padded; r++)
+    for (int r = u->rows; r < padded; r++)
         weight[r] = 0;
     if (!table->weighted && !table->drop) {
         record[LF_N_OBS] += u->rows;
-        return 0;
+        return 1;
     }
-    int heaviest = 0, n_dropped = 0;
-    double n_obs = 0, log_weight = 0, most = 0;
-    for (int r = 0; r < u->rows; r++) {
-        if (!(weight[r] > 0)) {
-            n_dropped += isnan(weight[r]) != 0;
-            weight[r] = 0;
-            continue;
-        }
-        n_obs += table->frequency ? weight[r] : 1;
-        if (table->weighted && !table->frequency)
-            log_weight += log(weight[r]);
-        if (weight[r] > most) {
-            most = weight[r];
-            heaviest = r;
-        }
+    int n_kept = 0, n_dropped = padded;
+    vec total = zero;
+    for (int r = 0; r < padded; r += LANES) {
+        vec w = v_load(weight + r);
+        n_kept += count_bits(v_greater(w, zero));
+        n_dropped -= count_bits(v_present(w));
+        v_store(weight + r, w = v_max(w, zero));
+        total = v_add(total, w);
     }
-    record[LF_N_OBS] += n_obs;
+    double most = !table->weighted && n_kept, log_weight = 0;
+    for (int r = 0; table->weighted && r < u->rows; r++) {
+        most = MAX(weight[r], most);
+        log_weight += weight[r] > 0 && !table->frequency ? log(weight[r]) : 0;
+    }
+    record[LF_N_OBS] += table->frequency ? v_total(total) : n_kept;
     record[LF_N_DROPPED] += n_dropped;
     record[LF_LOG_WEIGHT] += log_weight;
-    return heaviest;
+    return most;
 }
 
 /* Make the factors of column c, and widen the record's range to it. */

@@ -23,7 +23,7 @@ typedef struct {
     vdd constant; /* the residual sum of squares of a constant, without an intercept */
     /* For the intercept and then each feature: */
     vec *over_squares; /* one over the squares of its residual; 0 if it is left out */
-    vec *variance, *known;
+    vec *variance, *known, *params, *errors;
     /* For fading.h: */
     vdd *basis, *partial;
     vec *middle, *loadings;
@@ -46,6 +46,8 @@ INLINE void solver_carve(solver *s, const lf_small_fit *fit, arena *memory)
     s->over_squares = take(memory, q, sizeof(vec));
     s->variance = take(memory, q, sizeof(vec));
     s->known = take(memory, q, sizeof(vec));
+    s->params = take(memory, q, sizeof(vec));
+    s->errors = take(memory, q, sizeof(vec));
     s->basis = take(memory, fading * q * q, sizeof(vdd));
     s->partial = take(memory, fading * q, sizeof(vdd));
     s->middle = take(memory, fading * q * q, sizeof(vec));
@@ -67,12 +69,6 @@ INLINE vdd lanes_product(const solver *s, const vec *record, int i, int j)
 INLINE vdd lanes_shift(const solver *s, int j)
 {
     return (vdd){s->entries[s->layout.shift_hi + j], s->entries[s->layout.shift_lo + j]};
-}
-
-/* The squares of a feature or target j in `centred` or `lower`. */
-INLINE vdd squares_in(const solver *s, const vdd *rows, int j)
-{
-    return rows[j * (s->fit->n_features + 1) + MIN(j, s->fit->n_features)];
 }
 
 INLINE vec v_squared(double x) { return v_set(x * x); }

@@ -78,6 +78,31 @@ INLINE void gather_row(const steady *t, const lf_series *s, int target, const in
     }
 }
 
+/* Lanes and targets are more streams through memory than the CPU can follow. So at each step, fetch
+ * what one lane will read and write in its next LANES steps. */
+INLINE void fetch_for_lane(const solver *solver, const lf_series *s, int target, int64_t position,
+                           const lf_estimates *out)
+{
+    const lf_small_fit *fit = solver->fit;
+    const int n_params = fit->n_features + fit->fit_intercept;
+    if (position + LANES > s->n_positions)
+        return;
+    for (int k = 0; k < LANES; k++) {
+        const double *row = s->hi + input_row_of(s, position + k) * s->n_columns;
+        __builtin_prefetch(row);
+        __builtin_prefetch(row + fit->n_features + target);
+        __builtin_prefetch(row + fit->n_features + target + fit->n_targets - 1);
+    }
+    for (int t = 0; t < fit->n_targets; t++) {
+        const int64_t at = t * out->n_rows + output_row_of(s, position);
+        prefetch_doubles(out->params + at * n_params, LANES * n_params);
+        prefetch_doubles(out->bse + at * n_params, LANES * n_params);
+        __builtin_prefetch(out->rsquared + at, 1);
+        __builtin_prefetch(out->n_obs + at, 1);
+        __builtin_prefetch(out->forecast + at, 1);
+    }
+}
+
 /* to = from + the sums of one row. */
 INLINE void add_steady_row(const steady *t, vdd *to, const vdd *from, const vec *row)
 {
@@ -130,6 +155,7 @@ FUNCTION void slide_steadily(solver *solver, const steady *t, const lf_series *s
             for (int64_t i = length - 1; i >= 0; i--)
                 add_steady_row(t, t->front + i * size, t->front + (i + 1) * size, t->rows + i * n);
         }
+        fetch_for_lane(solver, s, target, first[step % LANES] + step + LANES, out);
         vec *next = t->rows + k * n;
         gather_row(t, s, target, first, step, next);
         enter_windows(solver, t, t->front + k * size, length);
