@@ -206,7 +206,7 @@ def solve_groups(sums: GroupSums, fit: SmallFit, order: Array, n_threads: int) -
         check_solved(sums.schema, 0, too_small, "group")
 
     over_records(sums.records[: len(order)], solve, n_threads)
-    return estimates[: len(sums.schema.targets)]
+    return estimates[: len(sums.schema.targets)] if sums.n_shared > 1 else estimates
 
 
 def over_records(records: Floats, work: Callable[[int, int], None], n_threads: int) -> None:

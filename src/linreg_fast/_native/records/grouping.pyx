@@ -198,10 +198,10 @@ cdef lf_small_fit small_fit(fit, int n_targets) except *:
 cdef double *target_data(array, targets, Py_ssize_t count) except? NULL:
     if array is None:
         return NULL
-    values = array[targets.start : targets.stop]
-    if len(values) != len(targets) or values[0].size != count or values.itemsize != 8:
+    values = array[targets.start]
+    if targets.stop > len(array) or values.nbytes != 8 * count or not values.flags.c_contiguous:
         raise ValueError("the output does not match the problem")
-    cdef double[::1] flat = values[0].reshape(-1).view(np.float64)
+    cdef double[::1] flat = values.reshape(-1).view(np.float64)
     return &flat[0]
 
 

@@ -173,7 +173,7 @@ class _Roller:
         hi = with_room[room:]
         lo = np.empty_like(hi) if table.wide else None
 
-        def fill(start: int, stop: int) -> Floats:
+        def fill(start: int, stop: int) -> Any:
             low = None if lo is None else lo[start:stop]
             return _kernels.read_into(table, start, hi[start:stop], low, checked=True)
 
@@ -278,7 +278,7 @@ class _Roller:
         bundles = list(self.states)
 
         def of_bundle(k: int, checkpoint: Checkpoint) -> list[Task]:
-            own, tasks = bundles[k], []
+            own, tasks = bundles[k], list[Task]()
             states = self.states[own] = grown(self.states[own], len(self.groups or ()) or 1)
             running, step = np.zeros(states.shape[1:]), max(4 * TASK_VALUES // states.shape[2], 1)
             # The last of these stays empty, for the rows of no group.

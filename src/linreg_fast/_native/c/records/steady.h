@@ -78,21 +78,25 @@ INLINE void gather_row(const steady *t, const lf_series *s, int target, const in
     }
 }
 
-/* Lanes and targets are more streams through memory than the CPU can follow. So at each step, fetch
- * what one lane will read and write in its next LANES steps. */
+INLINE void fetch_row(const lf_small_fit *fit, const lf_series *s, int target, int64_t position)
+{
+    const double *row = s->hi + input_row_of(s, position) * s->n_columns;
+    __builtin_prefetch(row);
+    __builtin_prefetch(row + fit->n_features + target);
+    __builtin_prefetch(row + fit->n_features + target + fit->n_targets - 1);
+}
+
+/* The lanes of several targets are more streams through memory than the CPU can follow. So at each
+ * step, fetch what one lane will read and write in its next LANES steps. */
 INLINE void fetch_for_lane(const solver *solver, const lf_series *s, int target, int64_t position,
                            const lf_estimates *out)
 {
     const lf_small_fit *fit = solver->fit;
     const int n_params = fit->n_features + fit->fit_intercept;
-    if (position + LANES > s->n_positions)
+    if (s->n_columns == fit->n_features + 1 || position + LANES > s->n_positions)
         return;
-    for (int k = 0; k < LANES; k++) {
-        const double *row = s->hi + input_row_of(s, position + k) * s->n_columns;
-        __builtin_prefetch(row);
-        __builtin_prefetch(row + fit->n_features + target);
-        __builtin_prefetch(row + fit->n_features + target + fit->n_targets - 1);
-    }
+    for (int k = 0; k < LANES; k++)
+        fetch_row(fit, s, target, position + k);
     for (int t = 0; t < fit->n_targets; t++) {
         const int64_t at = t * out->n_rows + output_row_of(s, position);
         prefetch_doubles(out->params + at * n_params, LANES * n_params);

@@ -14,6 +14,9 @@
 /* A total weight that has decayed under this is reset to 0, before the sums lose their digits. */
 #define SMALLEST_FADED_WEIGHT 1e-200
 
+/* The rows of a wide table lie too far apart for the CPU to fetch them by itself. */
+#define ROWS_AHEAD 24
+
 typedef struct {
     solver solver;
     steady steady;
@@ -91,6 +94,8 @@ INLINE void roller_open(roller *w, const lf_series *s, int target, int64_t first
             check += row[j + 1] = s->hi[at + j + (j >= p) * target];
         for (int j = 0; s->lo && j < n; j++)
             row[pitch + j + 1] = s->lo[at + j + (j >= p) * target];
+        if (position + ROWS_AHEAD < stop)
+            fetch_row(w->solver.fit, s, target, position + ROWS_AHEAD);
         double weight = s->weighted ? s->hi[at + s->n_columns - 1] : 1;
         w->weights[position - first] = isnan(check + weight) ? 0 : weight;
     }
