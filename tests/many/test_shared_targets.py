@@ -5,6 +5,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
 
 import linreg_fast as lf
@@ -168,3 +169,21 @@ def test_errors_name_the_target_at_fault(count, rolling):
     Y[321, -2] = np.inf
     with pytest.raises(lf.DataError, match=f"infinite.*'{name}'.*321"):
         fit(x, Y, missing="drop", **how)
+
+
+def test_a_window_too_long_to_share_gives_the_same_fits(monkeypatch):
+    rng = np.random.default_rng(0)
+    x = rng.standard_normal(200)
+    monkeypatch.setattr("linreg_fast._passes.windows.roller.WINDOW_VALUES", 1)
+    Y = targets(x, 4, "none", rng)
+    assert_each_as_alone(lambda y: lf.rolling_ols(x, y, window=20), Y, FIELDS)
+
+
+@pytest.mark.usefixtures("kernel")
+def test_sparse_rows_are_predicted_as_dense_ones():
+    rng = np.random.default_rng(0)
+    X = (rng.random((400, 6)) < 0.3) * np.c_[np.ones((400, 3)), rng.standard_normal((400, 3))]
+    Y, by = targets(X.sum(axis=1), 3, "none", rng), rng.integers(0, 2, 400)
+    fits = lf.ols_by(X, Y, by=by)
+    expected = np.einsum("ij,ijt->it", np.c_[np.ones(400), X], fits.params[by])
+    assert_allclose(fits.predict(scipy.sparse.csr_array(X), by=by), expected, rtol=1e-9)

@@ -33,7 +33,7 @@ from linreg_fast._sums.small_fits import Estimates, SmallFit, bundle_size, check
 PIECE_VALUES, TASK_VALUES = 1 << 21, 1 << 19
 
 # Targets share no records if those of one window's rows would then have more values than this.
-WINDOW_VALUES = 1 << 25
+WINDOW_VALUES = 1 << 23
 
 # A task for a bundle of targets. It gives a column whose squares underflow, or -1.
 Task = tuple[range, Callable[[Checkpoint], int]]

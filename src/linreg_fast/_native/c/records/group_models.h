@@ -120,7 +120,8 @@ FUNCTION void model_groups(void *work, const lf_small_fit *fit, const double *re
     }
 }
 
-/* LANES adjacent functions of a model, at row r of the block. Only dummies may lack a column. */
+/* LANES adjacent functions of a model, at row r of the block. Only dummies may lack a column. The
+ * low part may be large if the terms cancel. */
 INLINE vdd functions_at(const block *b, int wide, int r, const double *model, ptrdiff_t low)
 {
     const double *line = model + 2 * low * all_features(b->table);
@@ -128,29 +129,41 @@ INLINE vdd functions_at(const block *b, int wide, int r, const double *model, pt
     for (int j = 0; j < b->table->n_features; j++) {
         line = model + 2 * low * feature_of(b->table, j);
         const vec x = v_set(COLUMN(b->panel, j)[r]), coefficient = v_load_once(line);
-        const vec product = v_mul(coefficient, x);
-        vec rest = v_fma(v_load(line + low), x, v_product_error(coefficient, x, product));
+        const vec product = v_mul(coefficient, x), old = sum.hi;
+        sum.hi = v_add(old, product);
+#if HAS_FMA /* v_sum_error(), in which one FMA also finds the product's error */
+        const vec taken = v_sub(sum.hi, old);
+        vec rest = v_add(v_sub(old, v_sub(sum.hi, taken)), v_fms(coefficient, x, taken));
+#else
+        vec rest = v_product_error(coefficient, x, product);
+        rest = v_add(v_sum_error(old, product, sum.hi), rest);
+#endif
         if (wide && has_two_parts(b, j))
             rest = v_fma(coefficient, v_set(COLUMN(b->low, j)[r]), rest);
-        sum = vdd_add_lazily(sum, (vdd){product, rest});
+        sum.lo = v_add(sum.lo, v_fma(v_load(line + low), x, rest));
     }
     if (is_narrow(b->table))
         for (int e = b->entries.start[r]; e < b->entries.start[r + 1]; e++) {
             line = model + 2 * low * b->entries.feature[e];
             sum = vdd_add_lazily(sum, vdd_load(line, line + low));
         }
-    return vdd_add(sum, vdd_of(v_set(0)));
+    return sum;
 }
 
 /* `wide` is 0 if no column has two parts. */
-INLINE void predict_block(const block *b, int wide, const lf_group_models *of, double *values)
+INLINE void predict_block(block *b, int wide, const lf_group_models *of, double *values)
 {
     const int p = b->table->n_features, n = of->n_shared, n_targets = of->n_targets;
     const int residuals = b->table->n_targets > 0;
     const ptrdiff_t low = (ptrdiff_t)of->n_bundles * (n + 1);
     const ptrdiff_t size = 2 * low * (all_features(b->table) + 1);
     double *const lows = values + ROUND_UP(low, LANES);
+    fetch share = {0};
     for (int r = 0; r < b->rows; r++) {
+        if (r % LINE_ROWS == 0) /* so that these rows fetch one span */
+            share = prefetch_share(&b->ahead, b->n_columns);
+        for (int line = r % LINE_ROWS; line < BLOCK_ROWS / LINE_ROWS; line += LINE_ROWS)
+            prefetch(share, line * LINE_ROWS);
         const ptrdiff_t code = of->codes[b->start + r];
         for (ptrdiff_t k = 0; code >= 0 && k < low; k += LANES)
             vdd_store(values + k, lows + k,
@@ -158,12 +171,12 @@ INLINE void predict_block(const block *b, int wide, const lf_group_models *of, d
         double *restrict out = of->out + (b->start + r) * n_targets;
         const double *y = COLUMN(b->panel, p) + r, *y_low = COLUMN(b->low, p) + r;
         for (int first = 0, k = 0; first < n_targets; first += n, k++) {
-            const int valid = code >= 0 && fabs(values[first + k + n]) <= 1;
+            const int valid = code >= 0 && fabs(values[first + k + n] + lows[first + k + n]) <= 1;
             for (int t = first; t < MIN(first + n, n_targets); t++) {
-                double value = values[t + k];
+                double value = values[t + k] + lows[t + k];
                 if (residuals) {
                     const double fine = wide && has_two_parts(b, p + t) ? *COLUMN(y_low, t) : 0;
-                    value = (*COLUMN(y, t) - value) + (fine - lows[t + k]);
+                    value = (*COLUMN(y, t) - values[t + k]) + (fine - lows[t + k]);
                 }
                 out[t] = valid ? value : NAN;
             }
