@@ -320,6 +320,26 @@ def test_a_bad_value_among_the_gaps_is_named(n_targets, value, message):
         lf.ols(X, Y, missing="drop")
 
 
+@pytest.mark.parametrize(
+    ("function", "width", "options"),
+    [
+        (lf.ridge, 9000, {"alpha": 2.0}),
+        (lf.lasso, 300, {"alpha": 3.0}),
+        (lf.ridge, 300, {"alpha": "cv", "alphas": 4}),
+    ],
+)
+def test_wide_penalised_fits_keep_each_targets_rows(function, width, options):
+    X, Y = gappy(40, width, 3, 0.1)
+    Y[:, 0] = np.nan
+    fit = pickle.loads(pickle.dumps(function(X, Y, missing="drop", **options)))
+    assert np.isnan(fit.params[:, 0]).all()
+    for t in 1, 2:
+        alone = function(X, Y[:, t], missing="drop", **options)
+        close(fit.params[:, t], alone.params)
+        close(fit.residuals(X, Y)[:, t], alone.residuals(X, Y[:, t]))
+        assert (fit.nobs[t], fit.n_dropped[t]) == (alone.nobs, alone.n_dropped)
+
+
 def quiet(function, *arguments, **options):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", lf.AliasedWarning)

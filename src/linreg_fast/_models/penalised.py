@@ -138,8 +138,14 @@ def _penalised(
         raise ValueError(f"seed must be a whole number, not {seed!r}")
     folding = int(n_folds), int(seed)
 
-    def wide(route: Route) -> PenalisedFit:
-        return _searched_wide(route, alphas, *folding) if searching else _fit_wide(route, alpha)
+    def wide(whole: Any) -> PenalisedFit:
+        def fit(targets: Any, matrix: Any) -> PenalisedFit:
+            route = many_features.route_for(matrix, penalty)
+            if searching:
+                return _searched_wide(route, alphas, *folding)
+            return _fit_wide(route, penalised.per_target(alpha, whole)[targets])
+
+        return fit_each(fit, whole, penalised=True)
 
     if "absorb" not in request.keys and (
         fit := many_features.without_sums(request, penalty, wide, wants_sums=searching)

@@ -161,7 +161,7 @@ cdef extern from "api.h" nogil:
     double lf_negligible_share(double roundoff)
 
     ctypedef struct lf_record:
-        int n_columns
+        int n_features, n_columns
         int pitch
         int shift_hi
         int shift_lo
@@ -172,7 +172,7 @@ cdef extern from "api.h" nogil:
         int size
 
     int lf_padded(int count)
-    lf_record lf_record_of(int n_features)
+    lf_record lf_record_of(int n_features, int n_targets)
     int lf_group_size(const lf_record *, int n_levels)
     int lf_record_index(const lf_record *, int i, int j)
 
@@ -189,12 +189,14 @@ cdef extern from "api.h" nogil:
     ctypedef struct lf_small_fit:
         int n_features
         bint fit_intercept
+        int n_targets
         bint fading
         double min_nobs
         const double *roundoff
         const uint8_t *kinds
 
     ctypedef struct lf_estimates:
+        int64_t n_rows
         double *params
         double *bse
         double *rsquared
@@ -208,6 +210,12 @@ cdef extern from "api.h" nogil:
         const double *roundoff
         const double *mixture
         double least
+
+    ctypedef struct lf_group_models:
+        const double *models
+        int n_targets, n_bundles, n_shared
+        const int32_t *codes
+        double *out
 
     ctypedef struct lf_series:
         const double *hi
@@ -270,19 +278,22 @@ cdef extern from "api.h" nogil:
         void sweep_cells(
             const lf_cells *, int64_t, int64_t, lf_rows, const double *, lf_rows, double *
         ) nogil
-        size_t groups_bytes(const lf_table *) nogil
+        size_t groups_bytes(const lf_table *, int) nogil
         int64_t add_to_groups(
-            void *, const lf_table *, int64_t, int64_t, const lf_labels *, double *
+            void *, const lf_table *, int, int64_t, int64_t, const lf_labels *, double *
         ) nogil
-        void merge_groups(int, int, double *, const double *, double *) nogil
+        void merge_groups(const lf_record *, int, double *, const double *, double *) nogil
         size_t solve_groups_bytes(const lf_small_fit *) nogil
         void solve_groups(
-            void *, const lf_small_fit *, const double *, ptrdiff_t, const int64_t *, int64_t,
+            void *, const lf_small_fit *, const double *, int, const int64_t *, int64_t,
             int64_t, const lf_estimates *,
         ) nogil
         void model_groups(
-            void *, const lf_small_fit *, const double *, ptrdiff_t, int64_t, int64_t,
+            void *, const lf_small_fit *, const double *, int, int64_t, int64_t,
             const lf_probing *, double *,
+        ) nogil
+        int64_t predict_by_group(
+            void *, const lf_table *, int64_t, int64_t, const lf_group_models *, double *, double *
         ) nogil
         size_t roll_bytes(const lf_small_fit *, int64_t, int64_t) nogil
         void slide(
@@ -291,7 +302,7 @@ cdef extern from "api.h" nogil:
         ) nogil
         void expand(
             void *, const lf_small_fit *, const lf_series *, int, int64_t, int64_t, double *,
-            double *, const lf_estimates *,
+            double *, bint, const lf_estimates *,
         ) nogil
         void merge(lf_sums *, const lf_sums *, double *) nogil
         void try_slopes(double *, const lf_sums *, const lf_slopes *, int, int) nogil

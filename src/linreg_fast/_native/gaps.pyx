@@ -79,7 +79,7 @@ def records_of(Table table not None, int n_threads):
     cdef Summing job = Summing.__new__(Summing)
     cdef lf_table some = table.c
     cdef int k = table.c.n_targets
-    job.table, job.layout, some.n_targets = table, lf_record_of(some.n_features), SLICE_TARGETS
+    job.table, job.layout, some.n_targets = table, lf_record_of(some.n_features, 1), SLICE_TARGETS
     job.work_bytes = (some.n_features + SLICE_TARGETS + 1) * sizeof(lf_column)
     job.work_bytes += job.kernel.gaps_bytes(&some, &job.layout)
     records = zeros((k, job.layout.size), n_threads)
@@ -94,10 +94,10 @@ def records_of(Table table not None, int n_threads):
 
 def merge_records(int n_features, double[:, ::1] records, const double[:, ::1] more):
     """Add to each target's record that of later rows."""
-    cdef lf_record layout = lf_record_of(n_features)
+    cdef lf_record layout = lf_record_of(n_features, 1)
     if not (len(records) == len(more) and records.shape[1] == more.shape[1] == layout.size):
         raise ValueError("the records do not match")
     cdef double[::1] scratch = np.empty(8 * layout.pitch + layout.size)
     cdef Py_ssize_t t
     for t in range(records.shape[0]):
-        active().merge_groups(n_features, 0, &records[t, 0], &more[t, 0], &scratch[0])
+        active().merge_groups(&layout, 0, &records[t, 0], &more[t, 0], &scratch[0])

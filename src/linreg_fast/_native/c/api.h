@@ -235,14 +235,16 @@ typedef struct {
 /* The settings that the fits of all groups or windows share. */
 typedef struct {
     int n_features, fit_intercept;
+    int n_targets; /* in a record */
     int fading; /* weights decay, so each record is followed by a second; see fading.h */
     double min_nobs;
     const double *roundoff; /* the unit roundoff of each feature's dtype */
     const uint8_t *kinds;   /* of each feature: LF_NUMBERS, LF_LEVELS or LF_LEVELS_AND_NUMBERS */
 } lf_small_fit;
 
-/* The results of those fits for one target, a row for each fit. */
+/* The results of those fits: a row for each, for one target after the other. */
 typedef struct {
+    int64_t n_rows;
     double *params, *bse, *rsquared;
     int64_t *n_obs;
     double *forecast, *df_resid; /* may be NULL */
@@ -254,6 +256,14 @@ typedef struct {
     const double *share, *roundoff, *mixture; /* for each feature */
     double least;
 } lf_probing;
+
+/* Rows to be predicted by their groups' models, which records/group_models.h describes. */
+typedef struct {
+    const double *models;
+    int n_targets, n_bundles, n_shared;
+    const int32_t *codes; /* each row's group; negative for none */
+    double *out;          /* n_targets values for each row */
+} lf_group_models;
 
 /* The flags of a position in an lf_series. */
 enum {
@@ -334,19 +344,19 @@ typedef struct {
                         const double *values, lf_rows anchor, double *out);
 
     /* Groups and windows: records/groups.h and records/windows.h. */
-    size_t (*groups_bytes)(const lf_table *);
-    int64_t (*add_to_groups)(void *work, const lf_table *, int64_t start, int64_t stop,
-                             const lf_labels *, double *peak);
-    void (*merge_groups)(int n_features, int n_levels, double *into, const double *other,
+    size_t (*groups_bytes)(const lf_table *, int n_shared);
+    int64_t (*add_to_groups)(void *work, const lf_table *, int n_shared, int64_t start,
+                             int64_t stop, const lf_labels *, double *peak);
+    void (*merge_groups)(const lf_record *, int n_levels, double *into, const double *other,
                          double *scratch);
     size_t (*solve_groups_bytes)(const lf_small_fit *);
-    void (*solve_groups)(void *work, const lf_small_fit *, const double *records, ptrdiff_t stride,
+    void (*solve_groups)(void *work, const lf_small_fit *, const double *records, int n_bundles,
                          const int64_t *order, int64_t start, int64_t stop, const lf_estimates *);
     size_t (*roll_bytes)(const lf_small_fit *, int64_t n_rows, int64_t longest);
     void (*slide)(void *work, const lf_small_fit *, const lf_series *, int target, int64_t lead,
                   int64_t start, int64_t stop, int64_t longest, const lf_estimates *, lf_poll);
     void (*expand)(void *work, const lf_small_fit *, const lf_series *, int target, int64_t start,
-                   int64_t stop, double *running, double *carried, const lf_estimates *);
+                   int64_t stop, double *running, double *carried, int carries, const lf_estimates *);
 
     /* Targets with gaps of their own: records/gaps.h. */
     size_t (*gaps_bytes)(const lf_table *, const lf_record *);
@@ -368,8 +378,10 @@ typedef struct {
                            const lf_whitening *, int64_t *starts, int64_t *places, double *values);
 
     /* Predictions by group: records/group_models.h. */
-    void (*model_groups)(void *work, const lf_small_fit *, const double *records, ptrdiff_t stride,
+    void (*model_groups)(void *work, const lf_small_fit *, const double *records, int n_bundles,
                          int64_t start, int64_t stop, const lf_probing *, double *out);
+    int64_t (*predict_by_group)(void *work, const lf_table *, int64_t start, int64_t stop,
+                                const lf_group_models *, double *values, double *peak);
 } lf_kernel;
 
 /* The kernels this CPU can run, fastest first; NULL past the last. */

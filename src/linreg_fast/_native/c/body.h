@@ -5,7 +5,7 @@
  *   entry   a value in a row of dummies or of a sparse matrix, with the feature that it is of
  *   tile    vector accumulators, held in registers, for the products of a few columns
  *   slab    a block of a wide table, laid out so that vectors run across the columns
- *   record  the sums of one group or window, for one target
+ *   record  the sums of one group or window, for a bundle of targets that have the same rows
  *   shift   a value near a column's mean, subtracted so that centring cancels few digits
  *
  * Each block is packed; screened for missing values and weights; and then multiplied, tile by
@@ -98,4 +98,5 @@ const lf_kernel KERNEL = {
     .add_entries = add_entries,
     .sparse_rows = sparse_rows,
     .model_groups = model_groups,
+    .predict_by_group = predict_by_group,
 };

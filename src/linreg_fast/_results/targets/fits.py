@@ -23,7 +23,7 @@ from linreg_fast._results.targets.stacking import Names, stacked
 from linreg_fast._results.wording import count_range, labels
 from linreg_fast._solvers.ols import least_squares
 from linreg_fast._storage.archive import Payload
-from linreg_fast._storage.payloads import READERS
+from linreg_fast._storage.payloads import READERS, read
 from linreg_fast._storage.saved import Saved, _restore
 from linreg_fast._sums.schema import Schema
 
@@ -62,6 +62,10 @@ class TargetFits(Saved, format="target fits"):
     def _contents(self) -> Payload:
         parts = [part.__reduce__()[1][0] for part in self._parts]
         return {**Saved._contents(dataclasses.replace(self, _parts=())), "parts": parts}
+
+    @classmethod
+    def _from_contents(cls, payload: Payload) -> Any:
+        return read(payload, cls, {"no products": 1})  # each part has the limits of its own kind
 
     def _of_records(self, targets: Iterable[int]) -> list[Fit]:
         assert self._stacked is not None

@@ -66,7 +66,7 @@ def pays(n: int, p: int, n_targets: int, penalty: Penalty, wants_sums: bool) -> 
 
 
 def without_sums(
-    request: Request, penalty: Penalty, work: Callable[[Route], T], *, wants_sums: bool
+    request: Request, penalty: Penalty, work: Callable[[Any], T], *, wants_sums: bool
 ) -> T | None:
     """The result of ``work``, or None if the fit is better made from all the sums."""
     if not (whole := _in_memory(request)):
@@ -76,7 +76,7 @@ def without_sums(
     if not pays(whole[1].n_rows, p, n_targets, penalty, wants_sums):
         return None
     try:
-        return work(route_for(Matrix.of(*whole), penalty))
+        return work(Matrix.of(*whole))
     except OutOfReachError as error:
         if sums_fit(p, n_targets):
             return None

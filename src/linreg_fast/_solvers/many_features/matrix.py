@@ -27,6 +27,7 @@ from linreg_fast._sums.batch import Batch
 from linreg_fast._sums.margins import Margins
 from linreg_fast._sums.model import Linear
 from linreg_fast._sums.moments import Moments
+from linreg_fast._sums.patterns import ByPattern, patterns_of
 from linreg_fast._sums.schema import Schema, numbered
 
 # A tile may have to be converted, so it is small. With fewer columns, BLAS would be slow on it.
@@ -58,7 +59,8 @@ class Matrix:
     dropped: Moments | None = None  # it only counts those rows, if there are any
 
     @classmethod
-    def of(cls, design: PlainDesign, chunk: Chunk) -> "Matrix":
+    def of(cls, design: PlainDesign, chunk: Chunk) -> Any:
+        """A matrix, or a ``ByPattern`` of them if the targets' gaps differ."""
         batch, given = design.batch(chunk), [chunk.columns[name] for name in design.numbers]
         table, p = batch.table, batch.table.n_features
         arrays = [a.matrix if isinstance(a, CsrSlice) else as_numbers(a, "X") for a in given]
@@ -68,6 +70,26 @@ class Matrix:
             _floats(outcomes.pop()[:, None])[:, 0] if table.weighted else np.ones(table.n_rows)
         )
         matrix = cls(batch, arrays[:n_blocks], outcomes, weights)
+        groups = patterns_of(table)[0] if table.drop and table.n_targets > 1 else []
+        if len(groups) < 2:
+            return matrix._without_gaps()
+        parts = (
+            cls(batch.of_targets(own), matrix.blocks, [outcomes[t] for t in own], weights)
+            for own in groups
+        )
+        return ByPattern(batch.schema.targets, tuple(part._without_gaps() for part in parts))
+
+    @property
+    def schema(self) -> Schema:
+        return self.batch.schema
+
+    @property
+    def counts(self) -> Sums:
+        return (self.dropped or self._screened()).sums
+
+    def _without_gaps(self) -> "Matrix":
+        matrix, batch, weights, table = self, self.batch, self.weights, self.batch.table
+        p = table.n_features
         if not (table.drop or table.weighted or table.entries):
             return matrix  # `margins` then finds any bad value
         counted = matrix._screened()

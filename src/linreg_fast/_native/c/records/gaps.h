@@ -174,7 +174,7 @@ FUNCTION int64_t add_with_gaps(void *work, const lf_table *table, int64_t start,
                 else
                     sum_column(&g, j, c, shift, 0, layout);
             }
-            merge_groups(p, 0, records + (ptrdiff_t)t * layout->size, g.record, g.scratch);
+            merge_groups(layout, 0, records + (ptrdiff_t)t * layout->size, g.record, g.scratch);
         }
     }
     return LF_OK;
