@@ -94,9 +94,6 @@ def lasso_race(n_rows, n_features, alpha):
         functools.partial(correlated, n_rows, n_features),
         {
             "linreg_fast": ours(lf.lasso, alpha=alpha),
-            "linreg_fast / by columns": lambda X, y: ours(lf.lasso, alpha=alpha)(
-                np.asfortranarray(X), y
-            ),
             "adelie": adelie(alpha),
         },
         tolerance=1e-6,
@@ -112,7 +109,6 @@ RACES = [
         functools.partial(correlated, 500, 4000),
         {
             "linreg_fast": ours(lf.ridge, alpha=1.0),
-            "linreg_fast / no path": estimator("linreg_fast.sklearn", "Ridge"),
             "scikit-learn": estimator("sklearn.linear_model", "Ridge"),
         },
     ),

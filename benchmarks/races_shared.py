@@ -70,7 +70,7 @@ def numbagg_betas(market, assets):
 RACES = [
     Race(
         "wide",
-        "residuals of 20 targets by day, 3,000 × 10 and 30 industries",
+        "Residuals of 20 targets by day, 3,000 × 10 and 30 industries",
         cross_sections,
         {
             "linreg_fast": our_residuals,
@@ -83,7 +83,7 @@ RACES = [
     ),
     Race(
         "wide",
-        "rolling betas of 500 assets on one factor",
+        "Rolling betas of 500 assets on one factor",
         returns,
         {"linreg_fast": our_betas, "numbagg, slopes only": numbagg_betas},
     ),

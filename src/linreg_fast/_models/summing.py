@@ -52,7 +52,7 @@ def _with_cells_joined(sums: EffectSums) -> EffectSums:
 def least_squares_of(sums: AnySums, fit_intercept: bool, n_threads: int | None = None) -> Fitted:
     if isinstance(sums, EffectSums):
         return least_squares_within(sums, thread_count(n_threads))
-    return least_squares(sums, fit_intercept)
+    return least_squares(sums, fit_intercept, n_threads)
 
 
 def as_ols_fit(

@@ -18,32 +18,6 @@ cdef enum:
     ROWS_AT_A_TIME = 8192
 
 
-def of_targets(Table table not None, positions):
-    """A view with only the targets at these positions, which drops no row for the others."""
-    cdef int p = table.c.n_features, k = len(positions), place, t
-    if table.c.offsets or table.c.residuals.count:
-        raise ValueError("the targets do not match the table")
-    cdef Table view = table.view()
-    view.n_columns, view.c.n_targets = p + k + table.c.weighted, k
-    cdef lf_column *columns = view.allocate(view.n_columns)
-    memcpy(columns, table.c.columns, p * sizeof(lf_column))
-    for place, t in enumerate(positions):
-        if not 0 <= t < table.c.n_targets:
-            raise IndexError("no such target")
-        columns[p + place] = table.c.columns[p + t]
-    if table.c.weighted:
-        columns[p + k] = table.c.columns[table.n_columns - 1]
-    view.c.columns = columns
-    return view.spliced(0, 0, None)  # which finds the columns that now lie side by side
-
-
-def targets_alone(Table table not None):
-    """A view without the features, the weights, and whatever else a row can lack."""
-    cdef Table view = table.outcomes_with(None)
-    view.n_columns, view.c.weighted, view.c.absent = table.c.n_targets, False, NULL
-    return view
-
-
 cdef class Summing(Job):
     """Its items are targets, each with a record that the rows ``first:last`` are added to."""
 

@@ -1,9 +1,9 @@
 """The sums that rows are reduced to, and all that depends on how they are laid out in memory."""
 
+from cpython.mem cimport PyMem_RawMalloc
 from libc.math cimport INFINITY, isnan
 from libc.stdint cimport int64_t
-from libc.stdlib cimport calloc
-from libc.string cimport memcpy
+from libc.string cimport memcpy, memset
 
 from linreg_fast._native.api cimport dd_add, dd_fma, dd_mul, dd_of, lf_counts, lf_share
 from linreg_fast._native.arrays cimport doubles
@@ -33,16 +33,17 @@ cdef lf_sums empty_sums(int p, Py_ssize_t q, double *columns, double *products) 
 
 
 cdef lf_sums *new_sums_like(const lf_sums *first, Py_ssize_t n_missing) noexcept nogil:
-    """Empty sums for code without the GIL, in one piece of memory for ``free``; or NULL.
+    """Empty sums for code without the GIL, in one piece of memory; or NULL.
 
     If ``first`` is a share, they are another, and have only their counts and means to themselves.
     """
     cdef Py_ssize_t p = first.n_features, q = first.n_columns, size = N_ROWS * q
     size += 0 if first.share.count else 2 * (p + 1) * q
-    cdef lf_sums *sums = <lf_sums *>calloc(1, sizeof(lf_sums) + 8 * (size + n_missing))
+    cdef lf_sums *sums = <lf_sums *>PyMem_RawMalloc(sizeof(lf_sums) + 8 * (size + n_missing))
     if not sums:
         return NULL
-    cdef double *values = <double *>(sums + 1)
+    # Not calloc, since fresh pages that are read first stop all threads twice.
+    cdef double *values = <double *>memset(sums + 1, 0, 8 * (size + n_missing))
     sums[0] = empty_sums(p, q, values, values + N_ROWS * q)
     sums.missing = <int64_t *>(values + size) if n_missing else NULL
     if first.share.count:

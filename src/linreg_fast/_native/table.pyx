@@ -283,13 +283,29 @@ cdef class Table:
         view.c.n_targets += view.n_columns - self.n_columns
         return view
 
-    def some_targets(self, int start, int stop):
-        """A view with only these targets."""
-        cdef int p = self.c.n_features, k = self.c.n_targets
-        if self.c.offsets or not 0 <= start <= stop <= k:
+    def some_targets(self, positions):
+        """A view with only the targets at these positions, which drops no row for the others."""
+        cdef int p = self.c.n_features, k = len(positions), place, t
+        if self.c.offsets or self.c.residuals.count:
             raise ValueError("the targets do not match the table")
-        cdef Table view = self.spliced(p + stop, p + k, None).spliced(p, p + start, None)
-        view.c.n_targets = stop - start
+        cdef Table view = self.view()
+        view.n_columns, view.c.n_targets = p + k + self.c.weighted, k
+        cdef lf_column *columns = view.allocate(view.n_columns)
+        memcpy(columns, self.c.columns, p * sizeof(lf_column))
+        for place, t in enumerate(positions):
+            if not 0 <= t < self.c.n_targets:
+                raise IndexError("no such target")
+            columns[p + place] = self.c.columns[p + t]
+        if self.c.weighted:
+            columns[p + k] = self.c.columns[self.n_columns - 1]
+        find_runs(columns, view.n_columns)
+        view.c.columns = columns
+        return view
+
+    def targets_alone(self):
+        """A view without the features, the weights, and whatever else a row can lack."""
+        cdef Table view = self.outcomes_with(None)
+        view.n_columns, view.c.weighted, view.c.absent = self.c.n_targets, False, NULL
         return view
 
     def all_as_targets(self):

@@ -65,7 +65,7 @@ def _by_targets(batch: Batch, exact: bool, unshifted: Array | None) -> Sums:
     def of_part(index: int, _: object) -> None:
         start, stop = index * TARGETS_AT_A_TIME, min((index + 1) * TARGETS_AT_A_TIME, k)
         own = None if unshifted is None else unshifted[np.r_[:p, p + start : p + stop]]
-        part = _kernels.gram(table.some_targets(start, stop), exact, unshifted=own)
+        part = _kernels.gram(table.some_targets(range(start, stop)), exact, unshifted=own)
         if part.n_dropped:
             raise BadBlock(0)
         sums.put_targets(start, part)
@@ -107,7 +107,7 @@ def _fast_sums(batch: Batch) -> tuple[Sums | None, bool]:
         for rows in *_sample(batch), batch:
             sums = batch_sums(rows, exact=False)
             derived = indicators.remainders(layout, sums) if layout and layout.has_spares else []
-            check = gains(_without(derived, sums))
+            check = gains(_without(derived, sums), batch.n_threads)
             if check.total <= MAX_ERROR_GAIN:
                 continue
             gain = None if derived else probes.gain_if_hopeful(batch, check)

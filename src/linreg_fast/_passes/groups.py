@@ -150,7 +150,7 @@ def sum_records(
 
     def of_slice(index: int, _: Checkpoint) -> None:
         start, stop = index * step * n_shared, min((index + 1) * step * n_shared, k)
-        own = rows.some_targets(start, stop)
+        own = rows.some_targets(range(start, stop))
         columns = np.r_[:p, p + start : p + stop, p + k : len(peak)]
         found = adding(stop - start).records(own, codes, n_groups, n_threads // teams)
         records[:, index * step : (index + 1) * step], peak[columns] = found
@@ -161,7 +161,7 @@ def sum_records(
 
 def _shows_own_gaps(table: Table, n_targets: int) -> bool:
     """Whether the first targets' gaps differ in the first rows, which saves trying a whole pass."""
-    first = _kernels.read(table.some_targets(0, n_targets).rows(0, min(table.n_rows, 256)))
+    first = _kernels.read(table.some_targets(range(n_targets)).rows(0, min(table.n_rows, 256)))
     return bool(gap_changes(first[:, table.n_features :][:, :n_targets]).any())
 
 

@@ -10,7 +10,6 @@ rows or with a penalty, since each of those has a smaller inverse.
 import math
 
 import numpy as np
-from scipy.linalg import blas
 
 from linreg_fast import _kernels
 from linreg_fast._core.types import Floats
@@ -56,10 +55,10 @@ def pass_at(gain: float, batch: Batch, sums: Sums, scale: Floats) -> bool:
 
 
 def norm_of_inverse(factor: Floats) -> float:
-    """The largest eigenvalue of ``factor.T @ factor``, for a lower triangle."""
+    """The largest eigenvalue of ``factor.T @ factor``, without waking the threads of BLAS."""
     vector, norm = np.random.default_rng(0).standard_normal(len(factor)), 1.0
     for _ in range(N_STEPS):
-        vector = blas.dtrmv(factor.T, blas.dtrmv(factor.T, vector / norm, trans=1))
+        vector = np.einsum("ij,i", factor, np.einsum("ij,j", factor, vector / norm))
         norm = math.sqrt(np.sum(vector**2)) or 1
     return norm
 

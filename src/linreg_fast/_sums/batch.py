@@ -18,7 +18,6 @@ from linreg_fast._core.threads import Checkpoint, ordered_reduce
 from linreg_fast._core.types import Array, T
 from linreg_fast._formula.reading import Values
 from linreg_fast._kernels import BLOCK_ROWS
-from linreg_fast._native import gaps
 from linreg_fast._native.table import Table
 from linreg_fast._native.team import BadBlock, task_size
 from linreg_fast._sums.schema import Schema
@@ -69,7 +68,7 @@ class Batch:
 
     def of_targets(self, positions: Any) -> "Batch":
         """The same columns with only these targets, so that the others' gaps drop no row."""
-        table, schema = gaps.of_targets(self.table, positions), self.schema.of_targets(positions)
+        table, schema = self.table.some_targets(positions), self.schema.of_targets(positions)
         return dataclasses.replace(self, table=table, schema=schema, remade=None)
 
     def batches_for(self, schema: Schema) -> Iterable["Batch"]:

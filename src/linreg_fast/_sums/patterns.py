@@ -11,7 +11,6 @@ import numpy as np
 from linreg_fast import _kernels
 from linreg_fast._core.types import Array
 from linreg_fast._formula.layout import Layout
-from linreg_fast._native.gaps import targets_alone
 from linreg_fast._native.table import Table
 from linreg_fast._sums.batch import PIECE_VALUES
 from linreg_fast._sums.schema import Schema
@@ -64,7 +63,7 @@ def whole_schema(targets: tuple[str, ...], schemas: Sequence[Schema]) -> Schema:
 
 def patterns_of(table: Table) -> tuple[list[Array], Array]:
     """The positions of the targets that have each pattern, and its gaps, with a bit per row."""
-    targets, n_rows, k = targets_alone(table), table.n_rows, table.n_targets
+    targets, n_rows, k = table.targets_alone(), table.n_rows, table.n_targets
     step = 8 * (PIECE_VALUES // (8 * k) + 1)
     gaps = np.zeros((k, n_rows // 8 + 1), np.uint8)
     for start in range(0, n_rows, step):

@@ -18,9 +18,6 @@ cdef object empty = np.empty
 # Fewer products take less time than a job and the release of the GIL.
 cdef int SMALL_PRODUCTS = 1 << 15
 
-# A step of refinement gains six digits or more, and the kernel stops once one is negligible.
-cdef int MAX_STEPS = 6
-
 
 cdef lf_slopes slopes_for(Sums sums, bint fit_intercept, coef, int count, int target) except *:
     """For so many vectors in ``coef``, of the targets from this one on, or of none for -1."""
@@ -81,15 +78,16 @@ def times(Sums sums not None, bint fit_intercept, vectors, int n_threads=1):
     return -result[0]
 
 
-def refine(Sums sums not None, bint fit_intercept, whiten, int n_threads=1):
+def refine(Sums sums not None, bint fit_intercept, whiten, int n_threads=1, int n_steps=6):
     """Solve the normal equations by iterative refinement; returns (2, n_targets, n_features).
 
     ``whiten`` is lower triangular, and ``whiten.T @ whiten`` the inverse of X'X to some digits.
+    Each step gains that many, and the steps end early once all digits are there.
     """
     cdef int p = sums.c.n_features, n_targets = sums.c.n_columns - p
     coef = empty((2, n_targets, p))
     cdef lf_slopes slopes = slopes_for(sums, fit_intercept, coef, n_targets, 0)
-    slopes.whiten, slopes.n_steps = doubles(whiten, <Py_ssize_t>p * p), MAX_STEPS
+    slopes.whiten, slopes.n_steps = doubles(whiten, <Py_ssize_t>p * p), max(n_steps, 1)
     try_slopes(sums, slopes, n_threads)
     return coef
 

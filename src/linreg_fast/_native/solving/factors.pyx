@@ -5,7 +5,7 @@ A well-conditioned matrix is factored by LAPACK, and any other eliminated in dou
 
 from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport fabs, hypot, sqrt
-from scipy.linalg.cython_lapack cimport dpotrf, dtrtri
+from scipy.linalg.cython_lapack cimport dpotf2, dpotrf, dtrti2, dtrtri
 
 from linreg_fast._native.api cimport (
     LF_CANCELLED, LF_ROUNDINGS, LF_SPREAD_OF_ROUNDING, LF_UNRESOLVED, dd_add, dd_div, dd_fma,
@@ -19,14 +19,22 @@ import numpy as np
 
 UNRESOLVED = LF_UNRESOLVED
 
+# LAPACK's blocked routines wake the threads of BLAS, which then spin on the cores of the next pass.
+# Up to this width, that costs more than they save.
+cdef int QUIET_WIDTH = 800
+
 
 cdef int invert(int n, double *matrix) noexcept nogil:
     """Turn a lower triangle into the inverse of its Cholesky factor. Returns 0 if it has none."""
     cdef int info = 0
-    if n:  # to LAPACK, the triangle is the upper one
+    if 0 < n <= QUIET_WIDTH:  # to LAPACK, the triangle is the upper one
+        dpotf2(b"U", &n, matrix, &n, &info)
+        if not info:
+            dtrti2(b"U", b"N", &n, matrix, &n, &info)
+    elif n:
         dpotrf(b"U", &n, matrix, &n, &info)
-    if n and not info:
-        dtrtri(b"U", b"N", &n, matrix, &n, &info)
+        if not info:
+            dtrtri(b"U", b"N", &n, matrix, &n, &info)
     return not info
 
 

@@ -1,13 +1,13 @@
 """The check that decides whether the fast kernel's sums will do, whatever their rows."""
 
 from libc.math cimport INFINITY, fabs, isfinite, sqrt
-from scipy.linalg.cython_blas cimport dtrmm
 
 from linreg_fast._native.arrays cimport doubles
 from linreg_fast._native.sums cimport Sums
 
 import numpy as np
 
+from linreg_fast._native.solving.algebra import refine
 from linreg_fast._native.solving.factors import inverse_factor
 
 # At their worst, the fast kernel's sums are good to a few units of 1e-15. Magnified by this much,
@@ -49,65 +49,53 @@ def error_gain(Sums sums not None):
     return gains(sums).total
 
 
-def gains(Sums sums not None):
-    cdef int p = sums.c.n_features, q = sums.c.n_columns, k = q - p
-    cdef Py_ssize_t i, j
-    scratch = np.zeros(6 * q + <Py_ssize_t>p * k)
-    cdef double *scale = doubles(scratch, len(scratch))
+def gains(Sums sums not None, int n_threads=1):
+    cdef Py_ssize_t p = sums.c.n_features, q = sums.c.n_columns, i, j
+    scratch = np.zeros(4 * q)
+    cdef double *scale = doubles(scratch, 4 * q)
     cdef double *norm = scale + q
     cdef double *overlap = norm + q
-    cdef double *left = overlap + q  # of each column's squares, after the regression on features
-    cdef double *length = left + q  # squared, of the coefficients of that residual
-    cdef double *aligned = length + q  # their sizes times their overlaps
-    cdef double *slopes = aligned + q  # (p, k)
+    cdef double *centred = overlap + q  # the share of the rounded squares that centring leaves
     cdef const double *row
-    cdef double size, one = 1
+    cdef double size, squares
     for j in range(q):
-        left[j] = sums.c.hi[min(j, p) * q + j]
-        if not isfinite(left[j]):
-            return Gains()
-        size = max(left[j], sums.c.rounded[j])
-        if size > 0 and not left[j] > 0:
+        squares = sums.c.hi[min(j, p) * q + j]
+        size = max(squares, sums.c.rounded[j])
+        if not isfinite(squares) or size > 0 >= squares:
             return Gains()
         norm[j], scale[j] = sqrt(size), 1 / sqrt(size) if size > 0 else 0
-        left[j] = left[j] * scale[j] * scale[j] if size > 0 else 1
+        centred[j] = squares / size if size > 0 else 1
     if (factor := inverse_factor(sums, keep=True)) is None:
         return Gains()
     # Four standard errors of the correlation of two independent columns. Errors from that part of
     # a product have random signs, and do not add up.
     cdef double chance = 4 / sqrt(sums.c.counts.n_obs)
     for i in range(q):
-        row = sums.c.hi + i * q
+        row, size = sums.c.hi + min(i, p) * q, overlap[i]
         for j in range(i + 1, q if i < p else 0):
-            size = fabs(row[j] * scale[i] * scale[j])
-            overlap[i], overlap[j] = max(overlap[i], size), max(overlap[j], size)
-        for j in range(k if i < p else 0):
-            slopes[i * k + j] = row[p + j] * scale[p + j]
-        aligned[i] = overlap[i] = sqrt(max(overlap[i] - chance, 0) + fabs(1 - left[i]))
-        length[i] = scale[i] > 0
+            size = max(size, fabs(row[j] * scale[i] * scale[j]))
+            overlap[j] = max(overlap[j], fabs(row[j] * scale[i] * scale[j]))
+        overlap[i] = sqrt(max(size - chance, 0) + fabs(1 - centred[i]))
 
-    cdef double *matrix = doubles(factor, <Py_ssize_t>p * p)
-    if p and k:
-        dtrmm(b"R", b"U", b"N", b"N", &k, &p, &one, matrix, &p, slopes, &k)
-        for i in range(p):
-            for j in range(k):
-                left[p + j] -= slopes[i * k + j] * slopes[i * k + j]
-        dtrmm(b"R", b"U", b"T", b"N", &k, &p, &one, matrix, &p, slopes, &k)
-    cdef double trace = 0, worst = 0, most_aligned = 0, entry
+    cdef double trace = 0, worst = 0, most_aligned = 0, aligned, left, term
+    row = doubles(factor, p * p)
     for i in range(p):
-        row, size = matrix + i * p, 0
+        aligned = 0
         for j in range(i + 1):
-            entry = row[j] * norm[j]
-            trace += entry * entry
-            size += fabs(entry) * overlap[j]
-        most_aligned = max(most_aligned, size * size)
-        for j in range(k):
-            entry = slopes[i * k + j] * norm[i]
-            length[p + j] += entry * entry
-            aligned[p + j] += fabs(entry) * overlap[i]
-    for j in range(p, q):
-        if not (left[j] > 0 and isfinite(trace)):
+            term = row[i * p + j] * norm[j]
+            trace, aligned = trace + term * term, aligned + fabs(term) * overlap[j]
+        most_aligned = max(most_aligned, aligned * aligned)
+    coef = refine(sums, True, factor, n_threads, 1)
+    row = doubles(coef, 2 * (q - p) * p)
+    for i in range(p, q):  # a target's row of the factor is its slopes, over the root of `left`
+        squares, aligned, left = scale[i] > 0, overlap[i], centred[i]
+        for j in range(p):
+            term = row[(i - p) * p + j] * scale[i]
+            left -= term * (sums.c.hi[j * q + i] * scale[i])
+            term *= norm[j]
+            squares, aligned = squares + term * term, aligned + fabs(term) * overlap[j]
+        if not (left > 0 and isfinite(trace + squares)):
             return Gains()
-        worst = max(worst, length[j] / left[j])
-        most_aligned = max(most_aligned, aligned[j] * aligned[j] / left[j])
+        worst = max(worst, squares / left)
+        most_aligned = max(most_aligned, aligned * aligned / left)
     return Gains(max(trace + worst, most_aligned), worst, factor, scratch[:q])

@@ -82,12 +82,19 @@ INLINE void vdd_add_to(double *hi, double *lo, vdd x)
  * FMA gives the part of the product that *hi did not take. */
 INLINE void exact_step(vec a, vec b, vec *hi, vec *lo)
 {
-#if HAS_FMA
-    vec sum = v_fma(a, b, *hi);
-    *lo = v_add(*lo, v_fms(a, b, v_sub(sum, *hi)));
+#if X86_ASSEMBLY && LANES == 8 /* with AVX2, the register for `rest` would be one too many */
+    vec rest; /* left alone, GCC copies every accumulator twice, and spills some */
+    __asm__("vmovapd %0, %2; vfmadd231pd %4, %3, %0; vsubpd %0, %2, %2;"
+            "vfmadd231pd %4, %3, %2; vaddpd %2, %1, %1"
+            : "+&v"(*hi), "+v"(*lo), "=&v"(rest)
+            : "v"(a), "v"(b));
+#elif HAS_FMA
+    vec sum = v_accumulate(*hi, a, b);
+    *lo = v_add(*lo, v_accumulate(v_sub(*hi, sum), a, b));
+    *hi = sum;
 #else
     vec product = v_mul(a, b), sum = v_add(*hi, product);
     *lo = v_add(*lo, v_add(v_sub(product, v_sub(sum, *hi)), v_product_error(a, b, product)));
-#endif
     *hi = sum;
+#endif
 }

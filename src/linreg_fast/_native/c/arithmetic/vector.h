@@ -2,6 +2,12 @@
 
 #define ALL_LANES ((1u << LANES) - 1)
 
+#if defined(__x86_64__) && !defined(LF_SIMDE) && LANES >= 4
+#define X86_ASSEMBLY 1
+#else
+#define X86_ASSEMBLY 0
+#endif
+
 /* Load into a register. Left alone, GCC loads again for every use, and loads become the limit. */
 INLINE vec v_load_once(const double *p)
 {
@@ -32,7 +38,7 @@ INLINE void v_load_rows(const char *p, ptrdiff_t stride, int float32, vec column
 /* sum + a b, in place. Left alone, GCC moves a full tile's accumulators about and spills one. */
 INLINE vec v_accumulate(vec sum, vec a, vec b)
 {
-#if defined(__x86_64__) && !defined(LF_SIMDE) && LANES >= 4
+#if X86_ASSEMBLY
     __asm__("vfmadd231pd %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
     return sum;
 #else

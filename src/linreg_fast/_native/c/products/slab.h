@@ -17,6 +17,10 @@
 /* Columns streamed past each strip in one go: half of a small second-level cache. */
 #define SLAB_CACHED 240
 
+/* A tile prefetches a line of each span for so many rows. Small tiles are many, so each needs to
+ * fetch less. */
+#define FETCH_ROWS (LANES == 8 ? 2 : 8)
+
 #define SLIVER_PITCH (SLAB_ROWS * LANES + LINE_ROWS)
 #define SLIVER(values, j) ((values) + (ptrdiff_t)(j) / LANES * SLIVER_PITCH)
 
@@ -189,12 +193,12 @@ INLINE void slab_tile(int n_vectors, int count, const double *a, const double *b
             sum[j][i] = v_set(0);
             __builtin_prefetch(out + j * SLAB_HELD + i * LANES, 1, 3);
         }
-    /* Two rows prefetch a line of each span, so a span lasts for a quarter of a block. */
-    for (; rows > 0; rows -= SLAB_ROWS / 4) {
+    for (const int span = SLAB_ROWS / LINE_ROWS * FETCH_ROWS; rows > 0; rows -= span) {
         fetch share = prefetch_share(ahead, count * n_vectors);
-        for (ptrdiff_t line = 0, end = MIN(4 * rows, SLAB_ROWS); line < end; line += LINE_ROWS) {
+        const ptrdiff_t end = MIN(rows, span) / FETCH_ROWS * LINE_ROWS;
+        for (ptrdiff_t line = 0; line < end; line += LINE_ROWS) {
             prefetch(share, line);
-            UNROLL for (int r = 0; r < 2; r++, a += LANES, b += LANES) {
+            UNROLL for (int r = 0; r < FETCH_ROWS; r++, a += LANES, b += LANES) {
                 if (r * LANES % LINE_ROWS == 0)
                     __builtin_prefetch(b + 8 * LINE_ROWS, 0, 3);
                 vec held[SLAB_VECTORS];
