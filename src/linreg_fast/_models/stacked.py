@@ -12,9 +12,8 @@ from linreg_fast._core.errors import DataError, quietly, warn_once
 from linreg_fast._core.labels import LabelIndex
 from linreg_fast._kernels import LARGEST_SQUARES
 from linreg_fast._models.gaps import batch_by_pattern
-from linreg_fast._native import gaps
 from linreg_fast._passes.gram import batch_moments
-from linreg_fast._passes.groups import GroupSums, solve_groups
+from linreg_fast._passes.groups import GroupSums, solve_groups, sum_records
 from linreg_fast._results.many import ManyFits
 from linreg_fast._results.targets.fits import TargetFits
 from linreg_fast._results.targets.records import TargetRecords
@@ -38,9 +37,10 @@ def records_or_sums(source: Source) -> Any:
 def _of_batch(batch: Batch) -> Any:
     if not _suits_records(batch):
         return batch_by_pattern(batch_moments, batch)
+    one_group = np.zeros(batch.n_rows, np.int32)
     try:
         with batch.naming_bad_values():
-            records = gaps.records_of(batch.table, batch.n_threads)
+            (records,), _ = sum_records(batch.table, one_group, 1, batch.n_threads, 1, 0)
     except DataError:
         batch_moments(batch)  # raises for the first bad row of all targets
         raise

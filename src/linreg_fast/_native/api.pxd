@@ -92,6 +92,7 @@ cdef extern from "api.h" nogil:
         lf_share share
 
     enum:
+        LF_QUIET_WIDTH
         LF_SLOPES
         LF_SLOPES_SCRATCH
 
@@ -265,10 +266,6 @@ cdef extern from "api.h" nogil:
         ) nogil
         int64_t add_to_levels(
             void *, const lf_table *, int64_t, int64_t, const lf_labels *, double *
-        ) nogil
-        size_t gaps_bytes(const lf_table *, const lf_record *) nogil
-        int64_t add_with_gaps(
-            void *, const lf_table *, int64_t, int64_t, const lf_record *, double *
         ) nogil
         int64_t row_weights(void *, const lf_table *, int64_t, int64_t, double *) nogil
         void level_means(const double *, int, int64_t, double *, double *) nogil

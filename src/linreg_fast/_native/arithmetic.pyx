@@ -1,6 +1,7 @@
 """Arithmetic on arrays that keeps more digits, or more range, than NumPy's would."""
 
 from libc.math cimport fabs
+from scipy.linalg.cython_blas cimport dgemm
 
 from linreg_fast._native.api cimport dd_add, dd_of, dd_sub, lf_dd
 from linreg_fast._native.vectors cimport as_vector, axpy, dot, get, put, skip, vector
@@ -76,3 +77,32 @@ def row_lengths(const double[:, :] rows):
             for i in range(first, min(first + step, n)):
                 squares[i] += (rows[i, j] / size[i]) * (rows[i, j] / size[i])
     return size_array * np.sqrt(squares_array)
+
+
+def product(left, right):
+    """``left @ right`` by the BLAS that LAPACK uses, with no copy of a slice of a matrix.
+
+    NumPy has another BLAS. Where calls of the two take turns, the threads that one leaves spinning
+    can hold the other up tenfold.
+    """
+    if not (isinstance(right, np.ndarray) and right.size and left.size):
+        return left @ right
+    cdef bint by_columns = right.strides[0] == 8 and right.strides[1] >= 8 * len(right)
+    by_rows = right.strides[1] == 8 and right.strides[0] >= 8 * right.shape[1]
+    if not (right.flags.aligned and (by_columns or by_rows)):
+        right, by_columns = right.copy(), False
+    cdef const double[:, :] b = right
+    cdef const double[:, ::1] a = np.ascontiguousarray(left)
+    if a.shape[1] != b.shape[0]:
+        raise ValueError("the shapes differ")
+    result = np.empty((a.shape[0], b.shape[1]))
+    cdef double[:, ::1] out = result
+    cdef int m = a.shape[0], k = a.shape[1], n = b.shape[1], pitch = b.strides[by_columns] // 8
+    cdef char turned = b"T" if by_columns else b"N"
+    cdef double one = 1, zero = 0
+    with nogil:
+        dgemm(
+            &turned, b"N", &n, &m, &k, &one, <double *>&b[0, 0], &pitch, <double *>&a[0, 0], &k,
+            &zero, &out[0, 0], &n,
+        )
+    return result

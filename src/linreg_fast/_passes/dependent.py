@@ -25,6 +25,9 @@ ALIASED_GAIN = 1e10
 # A residual costs as much as several columns do, so it needs this many to pay for itself.
 FEATURES_PER_RESIDUAL = 8
 
+# Finding them takes several eliminations, which fewer rows than this would not repay.
+ROWS_PER_FEATURE = 100
+
 # Residuals stay exact for rows up to this many times as far from zero as the sample's. More room
 # needs a larger bias, which costs digits.
 ROOM = 256
@@ -39,12 +42,14 @@ LEAST_SHARE = 1e-4
 
 def may_be_few(table: Table, check: Gains) -> bool:
     """Whether residuals might serve, as far as the failed check of a sample tells."""
+    if not table.is_plain or table.n_rows < ROWS_PER_FEATURE * table.n_features:
+        return False
     n_dependent = 1
     if check.factor is not None:
         gains = np.sum(check.scaled_factor**2, axis=1)
         telling = np.maximum.accumulate(gains) < ALIASED_GAIN
         n_dependent = int(np.sum(gains[telling] > DEPENDENT_GAIN)) or 1
-    return table.is_plain and n_dependent * FEATURES_PER_RESIDUAL <= table.n_features
+    return n_dependent * FEATURES_PER_RESIDUAL <= table.n_features
 
 
 @frozen

@@ -180,7 +180,7 @@ class OLSFit(Fit, format="least squares"):
     def tvalues(self) -> Floats:
         """``params / bse``."""
         with np.errstate(divide="ignore", invalid="ignore"):
-            return (self.params / self.bse).view(ByPosition)
+            return self._schema.per_target(self._params / self._bse).view(ByPosition)
 
     @property
     def pvalues(self) -> Floats:

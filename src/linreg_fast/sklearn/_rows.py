@@ -114,16 +114,16 @@ class Samples:
         """Do the work on a route with no p² sums, if one pays and can. Says whether it did."""
         if self.n_features <= many_features.ALWAYS_NARROW:
             return False
-        X = (
-            self.X
-            if len(self.blocks) == 1
-            else dict(zip(self.schema.features, self.blocks, strict=True))
-        )
+        names, whole = self.schema.features, len(self.blocks) == 1
+        X = self.X if whole else dict(zip(names, self.blocks, strict=True))
         request = Request(X, self.targets, weights=self.weights, progress=False)
+
+        def of_matrix(matrix: Any) -> bool:
+            work(many_features.route_for(matrix, penalty))
+            return True
+
         with suppress(many_features.OutOfReachError), self.naming_bad_values():
-            return bool(
-                many_features.without_sums(request, penalty, lambda r: [work(r)], wants_sums=True)
-            )
+            return bool(many_features.without_sums(request, penalty, of_matrix, wants_sums=True))
         return False
 
     @property

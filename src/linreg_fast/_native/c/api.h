@@ -358,11 +358,6 @@ typedef struct {
     void (*expand)(void *work, const lf_small_fit *, const lf_series *, int target, int64_t start,
                    int64_t stop, double *running, double *carried, int carries, const lf_estimates *);
 
-    /* Targets with gaps of their own: records/gaps.h. */
-    size_t (*gaps_bytes)(const lf_table *, const lf_record *);
-    int64_t (*add_with_gaps)(void *work, const lf_table *, int64_t start, int64_t stop,
-                             const lf_record *, double *records);
-
     /* Algebra on sums. A merge's `scratch` holds 4 n_columns values. */
     void (*merge)(lf_sums *into, const lf_sums *other, double *scratch);
     void (*try_slopes)(double *scratch, const lf_sums *, const lf_slopes *, int start, int stop);

@@ -44,7 +44,6 @@
 #include "records/levels.h"
 #include "records/runs.h"
 #include "records/groups.h"
-#include "records/gaps.h"
 #include "records/group_models.h"
 #include "records/steady.h"
 #include "records/windows.h"
@@ -78,8 +77,6 @@ const lf_kernel KERNEL = {
     .add_scores = add_scores,
     .groups_bytes = groups_bytes,
     .add_to_groups = add_to_groups,
-    .gaps_bytes = gaps_bytes,
-    .add_with_gaps = add_with_gaps,
     .add_to_levels = add_to_levels,
     .row_weights = row_weights,
     .level_means = level_means,

@@ -39,3 +39,7 @@ static inline double lf_negligible_share(double roundoff)
 
 /* The kind of a feature: numeric, an indicator of levels, or an indicator times a number. */
 enum { LF_NUMBERS, LF_LEVELS, LF_LEVELS_AND_NUMBERS };
+
+/* LAPACK's blocked routines wake the threads of BLAS, which then spin on the cores of the next pass
+ * for a tenth of a second. Up to this many columns, that costs more than they save. */
+#define LF_QUIET_WIDTH 800

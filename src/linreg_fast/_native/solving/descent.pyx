@@ -12,8 +12,10 @@ and where several points are optimal, the one found has no coefficient to spare.
 from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport INFINITY, copysign, fabs, hypot, sqrt
 from libc.string cimport memmove
-from scipy.linalg.cython_blas cimport daxpy, drot, dsyrk, dtrsm, dtrsv
-from scipy.linalg.cython_lapack cimport dpotrf
+from scipy.linalg.cython_blas cimport daxpy, drot, dsyr, dsyrk, dtrsm, dtrsv
+from scipy.linalg.cython_lapack cimport dpotf2, dpotrf
+
+from linreg_fast._native.api cimport LF_QUIET_WIDTH
 
 import numpy as np
 
@@ -197,10 +199,16 @@ cdef class Descent:
         # To LAPACK, whose matrices are transposed, this is a lower factor.
         cdef double *beside = &self.upper[0, n]
         cdef double *corner = &self.upper[n, n]
-        dtrsm("R", "L", "T", "N", &count, &n, &ONE, &self.upper[0, 0], &pitch, beside, &pitch)
-        dsyrk("L", "N", &count, &n, &MINUS_ONE, beside, &pitch, &ONE, corner, &pitch)
+        if n + count <= LF_QUIET_WIDTH:
+            for k in range(count):
+                dtrsv("L", "N", "N", &n, &self.upper[0, 0], &pitch, beside + k, &pitch)
+            for i in range(n):
+                dsyr("L", &count, &MINUS_ONE, beside + i * pitch, &STEP, corner, &pitch)
+        else:
+            dtrsm("R", "L", "T", "N", &count, &n, &ONE, &self.upper[0, 0], &pitch, beside, &pitch)
+            dsyrk("L", "N", &count, &n, &MINUS_ONE, beside, &pitch, &ONE, corner, &pitch)
         corner[0] = max(fabs(corner[0]), LEAST_PIVOT * self.norm(self.active[n]) ** 2)
-        dpotrf("L", &count, corner, &pitch, &failed)
+        (dpotf2 if count <= LF_QUIET_WIDTH else dpotrf)("L", &count, corner, &pitch, &failed)
         if failed:  # what LAPACK left of the earlier columns is not defined
             return self.extend(max(failed // 2, 1))
         for k in range(n, n + count):

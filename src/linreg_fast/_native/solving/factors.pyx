@@ -8,8 +8,8 @@ from libc.math cimport fabs, hypot, sqrt
 from scipy.linalg.cython_lapack cimport dpotf2, dpotrf, dtrti2, dtrtri
 
 from linreg_fast._native.api cimport (
-    LF_CANCELLED, LF_ROUNDINGS, LF_SPREAD_OF_ROUNDING, LF_UNRESOLVED, dd_add, dd_div, dd_fma,
-    dd_mul, dd_neg, dd_of, lf_dd, lf_negligible_share,
+    LF_CANCELLED, LF_QUIET_WIDTH, LF_ROUNDINGS, LF_SPREAD_OF_ROUNDING, LF_UNRESOLVED, dd_add,
+    dd_div, dd_fma, dd_mul, dd_neg, dd_of, lf_dd, lf_negligible_share,
 )
 from linreg_fast._native.arrays cimport doubles
 from linreg_fast._native.sums cimport Sums
@@ -19,15 +19,11 @@ import numpy as np
 
 UNRESOLVED = LF_UNRESOLVED
 
-# LAPACK's blocked routines wake the threads of BLAS, which then spin on the cores of the next pass.
-# Up to this width, that costs more than they save.
-cdef int QUIET_WIDTH = 800
-
 
 cdef int invert(int n, double *matrix) noexcept nogil:
     """Turn a lower triangle into the inverse of its Cholesky factor. Returns 0 if it has none."""
     cdef int info = 0
-    if 0 < n <= QUIET_WIDTH:  # to LAPACK, the triangle is the upper one
+    if 0 < n <= LF_QUIET_WIDTH:  # to LAPACK, the triangle is the upper one
         dpotf2(b"U", &n, matrix, &n, &info)
         if not info:
             dtrti2(b"U", b"N", &n, matrix, &n, &info)

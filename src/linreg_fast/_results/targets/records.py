@@ -6,7 +6,6 @@ from typing import Annotated
 import numpy as np
 
 from linreg_fast._core.types import Floats
-from linreg_fast._native import gaps
 from linreg_fast._native.records import grouping
 from linreg_fast._sums.moments import Moments
 from linreg_fast._sums.schema import Schema
@@ -22,7 +21,9 @@ class TargetRecords:
 
     def merge(self, other: "TargetRecords") -> "TargetRecords":
         schema = self.schema.merged(other.schema)
-        gaps.merge_records(len(self.roundoff), self.records, other.records)
+        targets = np.arange(len(self.records), dtype=np.int32)
+        adding = grouping.Grouping(len(self.roundoff), 0, 1, 1)
+        adding.merge_into(self.records, targets, other.records)
         return TargetRecords(schema, np.maximum(self.roundoff, other.roundoff), self.records)
 
     def moments(self, target: int) -> Moments:

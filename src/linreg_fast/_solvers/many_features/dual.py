@@ -10,7 +10,7 @@ from typing import Annotated
 
 import numpy as np
 from scipy import linalg
-from scipy.linalg import lapack
+from scipy.linalg import blas, lapack
 
 from linreg_fast._core.types import Array, Floats
 from linreg_fast._native import arithmetic
@@ -24,6 +24,7 @@ from linreg_fast._solvers.many_features.matrix import (
 from linreg_fast._solvers.ols import Solution
 from linreg_fast._solvers.penalised import Penalty
 from linreg_fast._solvers.ridge import MAX_CONDITION
+from linreg_fast._sums.moments import symmetric
 
 EPSILON = 2.0**-53
 
@@ -95,18 +96,18 @@ class Dual:
 
     def _system(self) -> tuple[Floats, float]:
         """And a bound on its eigenvalues, and on any term whose rounding is in it."""
-        weight, with_mean = self.matrix.margins.sums.weight, self.products @ self.shares
+        weight, with_mean = (
+            self.matrix.margins.sums.weight,
+            np.einsum("ij,j", self.products, self.shares),
+        )
         of_mean, system = self.shares @ with_mean, self.products[self.rows][:, self.rows]
         system -= with_mean[self.rows]
         system -= with_mean[self.rows, None] - of_mean
         system *= self.roots * self.scale
         system *= self.roots[:, None]
-        top = (
-            linalg.norm(system.ravel("K"), check_finite=False) + weight * of_mean * self.scale or 1
-        )
-        if (
-            self.penalty.fit_intercept
-        ):  # centring leaves an eigenvalue of zero, which y has no part in
+        top = blas.dnrm2(system.ravel("K")) + weight * of_mean * self.scale or 1
+        # Centring leaves an eigenvalue of zero, which y has no part in.
+        if self.penalty.fit_intercept:
             system += np.outer(self.roots * (2 * top / weight), self.roots)
         return system, float(top)
 
@@ -116,9 +117,13 @@ class Dual:
             if self.penalty.standardize:
                 roots = np.sqrt(self.unit[columns])
                 tile = tile * roots if isinstance(tile, np.ndarray) else tile.multiply(roots)
-            square = tile @ tile.T
-            products += square if isinstance(square, np.ndarray) else square.toarray()
-        return products
+            if not isinstance(tile, np.ndarray):
+                products += (tile @ tile.T).toarray()
+            elif tile.flags.f_contiguous:
+                blas.dsyrk(1, tile, 1, products.T, lower=1, overwrite_c=1)
+            else:
+                blas.dsyrk(1, tile.T, 1, products.T, trans=1, lower=1, overwrite_c=1)
+        return symmetric(products)
 
     @property
     def pulls(self) -> Floats:
@@ -208,8 +213,8 @@ class Dual:
 
     def _fitted(self, duals: Floats) -> Floats:
         """For all rows, less the mean."""
-        fitted = self._of_rows(duals) @ self.products * self.scale
-        return fitted - fitted @ self.shares[:, None]
+        fitted = arithmetic.product(self._of_rows(duals), self.products) * self.scale
+        return fitted - np.einsum("ki,i", fitted, self.shares)[:, None]
 
     def _of_rows(self, duals: Floats) -> Floats:
         """Each row's factor in the slopes. They add up to zero, so any shift of X will do."""

@@ -133,14 +133,14 @@ class Matrix:
         """(X - shift) b for each row b of ``slopes``."""
         result = np.zeros((len(slopes), self.shape[0]))
         for rows, columns, tile in self.tiles(shift):
-            result[:, rows] += slopes[:, columns] @ tile.T
+            result[:, rows] += arithmetic.product(slopes[:, columns], tile.T)
         return result
 
     def pulls(self, values: Floats, shift: Floats | None = None) -> Floats:
         """(X - shift)' v for each row v of ``values``."""
         result = np.zeros((len(values), self.shape[1]))
         for rows, columns, tile in self.tiles(shift):
-            result[:, columns] += values[:, rows] @ tile
+            result[:, columns] += arithmetic.product(values[:, rows], tile)
         return result
 
     def tiles(self, shift: Floats | None = None) -> Iterator[tuple[slice, Positions, Any]]:

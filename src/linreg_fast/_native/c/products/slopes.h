@@ -8,6 +8,11 @@
 /* Entry j of the vectors from `first` on. The lanes past the last vector repeat it. */
 INLINE vdd gather(const double *hi, const double *lo, ptrdiff_t pitch, int first, int count)
 {
+    if (pitch == 1 && first + 3 * LANES <= count) {
+        __builtin_prefetch(hi + first + 2 * LANES, 0, 3);
+        __builtin_prefetch(lo + first + 2 * LANES, 0, 3);
+        return vdd_load(hi + first, lo + first);
+    }
     double high[LANES], low[LANES];
     UNROLL for (int lane = 0; lane < LANES; lane++) {
         high[lane] = hi[MIN(first + lane, count - 1) * pitch];
