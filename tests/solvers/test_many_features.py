@@ -244,8 +244,6 @@ def test_what_only_the_sums_could_do_is_refused_beyond_their_limit():
         lf.ridge(X[np.arange(21) % 20], np.append(y, 0), alpha=1e-12)
     with pytest.raises(lf.DataError, match="too faint"):
         lf.lasso(X, y, alpha=0)
-    with pytest.raises(lf.DataError, match="fit each alone"):
-        lf.ridge(X, np.c_[y, [np.nan, *y[1:]]], missing="drop")
 
 
 @pytest.mark.parametrize("model", MODELS)

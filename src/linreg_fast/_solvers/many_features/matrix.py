@@ -95,9 +95,6 @@ class Matrix:
         counted = matrix._screened()
         if not counted.sums.n_dropped:
             return matrix
-        lacking = np.isnan(_floats(*(y[:, None] for y in outcomes)))
-        if (lacking != lacking[:, :1]).any():
-            raise OutOfReachError("targets that lack different rows need the sums; fit each alone")
         zero = Linear(np.zeros((2, table.n_targets, p)), np.zeros((2, table.n_targets)))
         gaps = np.isnan(_residuals(batch, zero)).any(axis=1) | np.isnan(weights)
         return dataclasses.replace(matrix, weights=np.where(gaps, 0, weights), dropped=counted)
