@@ -24,9 +24,11 @@ lint: .venv/built .venv/group-lint
 	$(BIN)/mypy
 
 # OPENBLAS_CORETYPE and OPENBLAS_L2_SIZE would slow the peers. ONLY="..." is passed to pytest -k,
-# and such a partial report goes to build/.
+# and such a partial report goes to build/. adelie asks for NumPy 1, but works with 2. Where it
+# does not install, its races are skipped.
 bench: .venv/built .venv/group-bench
 	mkdir -p build
+	-$(BIN)/pip install -q --no-compile --no-deps adelie
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/pytest benchmarks -q -k "$(ONLY)" \
 		-W default --benchmark-quiet --benchmark-json build/benchmarks.json
 	$(BIN)/python benchmarks/report.py build/benchmarks.json $(if $(ONLY),build,docs)/benchmarks.md

@@ -15,7 +15,7 @@ from results import Results
 from sections import SECTIONS
 
 LIBRARIES = "linreg_fast numpy scipy scikit-learn scikit-learn-intelex statsmodels polars polars-ds"
-LIBRARIES += " pyfixest within-py fereg duckdb glum pandas pyarrow"
+LIBRARIES += " pyfixest within-py fereg duckdb glum adelie himalaya numbagg pandas pyarrow"
 
 METHOD = f"""\
 `make bench` writes this page, and each table is from one run; `make bench ONLY=peers` runs a part
