@@ -130,6 +130,27 @@ def test_a_search_is_that_of_all_the_sums(model, kind):
     assert_allclose(fit.coef_path.sum(axis=1), expected.coef_path.sum(axis=1), atol=1e-5)
 
 
+@pytest.mark.parametrize("model", MODELS[:2])
+@pytest.mark.parametrize(
+    ("n", "p", "counts", "centred"),
+    [(40, 300, 1, True), (40, 300, 10, False), (1100, 1000, 1, False)],
+)
+def test_r_squared_without_an_intercept_is_the_same_by_either_route(model, n, p, counts, centred):
+    X, y = wide(n, p)
+    X[0] = 0  # so the columns span no constant
+    options = {"fit_intercept": False, "weights": np.full(n, counts), "weights_type": "frequency"}
+    for fit in model(X, y, alpha=2, **options), from_sums(model, X, y, options, alpha=2):
+        total = np.sum((y - centred * y.mean()) ** 2)
+        assert fit.rsquared == pytest.approx(1 - np.sum((y - X @ fit.coef) ** 2) / total)
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_ridge_in_units_so_far_apart_that_the_dual_would_overflow_or_vanish(sign):
+    (X, y), of_x, of_y = wide(), 2.0 ** (370 * sign), 2.0 ** (-330 * sign)
+    fit = lf.ridge(X * of_x, y * of_y, alpha=of_x**2)
+    assert_allclose(fit.coef * of_x / of_y, lf.ridge(X, y).coef, atol=1e-12)
+
+
 def assert_optimal(fit, X, y):
     """Over all columns, with the residuals in double-double."""
     n, ratio, zero = len(y), fit.l1_ratio, fit.coef == 0

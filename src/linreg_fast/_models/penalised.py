@@ -140,6 +140,9 @@ def _penalised(
 
     def wide(whole: Any) -> PenalisedFit:
         def fit(targets: Any, matrix: Any) -> PenalisedFit:
+            told = penalty.fit_intercept or penalised.is_wide(matrix.margins)
+            if not told and many_features.sums_fit(matrix.shape[1], len(whole.schema.targets)):
+                raise OutOfReachError("R² depends on whether the columns span a constant")
             route = many_features.route_for(matrix, penalty)
             if searching:
                 return _searched_wide(route, alphas, *folding)

@@ -123,10 +123,7 @@ def widened(
     small units comes in. So only nearness to the ``unpenalised`` error shows that nothing is left.
     """
     share = 1 / max(whole.n_obs, MIN_ROWS)
-    of_zero = (whole.squares if penalty.fit_intercept else whole.sums.raw_squares)[
-        whole.n_features :
-    ]
-    rounding = ROUNDING * of_zero / whole.sums.weight
+    rounding = ROUNDING * penalty.squares(whole)[whole.n_features :] / whole.sums.weight
     least, better = [search.pooled.min() for search in usual], {}
 
     def goes_on(t: int, last: Search) -> bool:

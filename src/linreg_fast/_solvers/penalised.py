@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from typing import Annotated, Any
 
 import numpy as np
-from scipy.linalg import lapack
 
 from linreg_fast._core.types import Array, Floats
 from linreg_fast._solvers import ols, wide
@@ -14,6 +13,9 @@ from linreg_fast._solvers.lasso import LassoProblem
 from linreg_fast._solvers.ridge import MAX_CONDITION, MILD_CONDITION, Spectrum, within
 from linreg_fast._sums.batch import PIECE_VALUES
 from linreg_fast._sums.moments import Moments
+
+# Up to this many features all the sums are quick enough, and they give the whole path.
+ALWAYS_NARROW = 256
 
 # An eigendecomposition costs as much as several solves, so fewer fits do not share one.
 MIN_SHARING = 8
@@ -54,6 +56,10 @@ class Penalty:
     def is_smooth(self) -> bool:
         return not self.l1_ratio and not self.positive
 
+    def squares(self, moments: Moments) -> Floats:
+        """Each column's, about its mean if there is an intercept."""
+        return moments.squares if self.fit_intercept else moments.sums.raw_squares
+
     def per_feature(self, moments: Moments) -> tuple[Floats, Floats]:
         """The factors of b² / 2 and of |b| that join ssr / 2 when alpha is 1."""
         p, weight = moments.n_features, moments.sums.weight
@@ -93,7 +99,13 @@ def solve(moments: Moments, penalty: Penalty, alphas: Floats) -> tuple[ols.Solut
     for t, alpha in enumerate(() if penalty.is_smooth else alphas):
         problem = LassoProblem(moments.of_target(t), intercept, penalty.positive)
         coef[:, t], rounds[t] = problem.optimum(alpha * ridge, alpha * lasso)
-    return ols.assess(moments, coef, intercept, intercept or _spans_constant(moments)), rounds
+    centred = intercept or is_wide(moments) or ols.solve(moments, False)[0].centred
+    return ols.assess(moments, coef, intercept, centred), rounds
+
+
+def is_wide(moments: Moments) -> bool:
+    """Such features count as spanning a constant, since a fit without their sums cannot tell."""
+    return moments.n_features > max(moments.n_obs, ALWAYS_NARROW)
 
 
 def ridge_slopes(
@@ -181,7 +193,7 @@ def grids_for(
         tops = np.max(pulls[:, lasso > 0] / lasso[lasso > 0], axis=1, initial=0)
         tops[tops == 0] = 1e-15
         return np.geomspace(tops, tops * span, int(alphas), axis=1)
-    squares = (moments.squares if penalty.fit_intercept else moments.sums.raw_squares)[: len(ridge)]
+    squares = penalty.squares(moments)[: len(ridge)]
     used = (ridge > 0) & (squares > 0)
     sizes = squares[used] / ridge[used] if used.any() else np.ones(1)
     return np.tile(np.geomspace(1e3 * sizes.max(), 1e-6 * sizes.min(), alphas), (len(pulls), 1))
@@ -208,17 +220,3 @@ def _ridge(
         return slopes
     moments = moments.with_ridge(ridge)
     return factored(moments, intercept) if factored else ols.factor(moments, intercept)[0]
-
-
-def _spans_constant(moments: Moments) -> bool:
-    """With more features than rows, a few of the columns span all that the others do."""
-    p = moments.n_features
-    if p > max(moments.n_obs, wide.MIN_COLUMNS):
-        norms = np.sqrt(moments.sums.raw_squares[:p])
-        unit = np.divide(1, norms, out=np.zeros(p), where=norms > 0)
-        scaled = moments.sums.gram(False)[:p, :p] * unit * unit[:, None]
-        _, order, rank, _ = lapack.dpstrf(scaled.T, lower=1, overwrite_a=1)
-        basis = moments.select((order[: min(rank, moments.n_obs)] - 1).tolist(), [0])
-        if ols.solve(basis, False)[0].centred:
-            return True
-    return ols.solve(moments, False)[0].centred

@@ -1,5 +1,6 @@
 """``ElasticNet`` and ``Lasso``, and their cross-validated forms."""
 
+import functools
 import numbers
 from collections.abc import Iterable
 from typing import Any, Self
@@ -81,41 +82,30 @@ class _AlongPaths(Regressor):
             raise ValueError("l1_ratio is empty")
         penalties = [Penalty(ratio, self.fit_intercept, positive=self.positive) for ratio in ratios]
 
+        def best(pulls: Floats, moments: Moments, splits: Iterable[Any], tried: Any) -> Penalty:
+            grids = np.array([self._grid(pulls, moments, penalty) for penalty in penalties])
+            each = list(zip(penalties, grids[:, None], strict=True))
+            errors = [np.vstack([tried(*split, *own) for own in each]) for split in splits]
+            return penalties[self._choose(rows, ratios, grids, np.stack(errors, axis=-1))]
+
         def wide(whole: Route) -> None:
-            matrix = whole.matrix
-            grids = self._grids(whole.pulls, matrix.margins, penalties)
-            errors = (
-                [
-                    many_features.held_out_errors(whole, penalty, *split, grid[None])[0]
-                    for penalty, grid in zip(penalties, grids, strict=True)
-                ]
-                for split in split_counts(rows, self.cv, routes)
-            )
-            best = penalties[self._choose(rows, ratios, grids, errors)]
-            _set_wide(self, rows, many_features.route_for(matrix, best, whole), self.alpha_)
+            tried, matrix = functools.partial(many_features.held_out_errors, whole), whole.matrix
+            penalty = best(whole.pulls, matrix.margins, split_counts(rows, self.cv, routes), tried)
+            _set_wide(self, rows, many_features.route_for(matrix, penalty, whole), self.alpha_)
 
         if ratios.all() and rows.without_sums(penalties[0], wide):
             return True
         if not rows.sums_fit:
             return False
         total, splits = split_moments(rows, self.cv, routes)
-        grids = self._grids(total.sums.gram(self.fit_intercept)[:-1, -1:].T, total, penalties)
-        errors = (
-            [
-                cv.held_out_errors(split.train, split.test, penalty, grid[None])[0]
-                for penalty, grid in zip(penalties, grids, strict=True)
-            ]
-            for split in splits
-        )
-        best = penalties[self._choose(rows, ratios, grids, errors)]
-        _set_optimum(self, Seen.of(rows, total), best, self.alpha_)
+        pulls = total.sums.gram(self.fit_intercept)[:-1, -1:].T
+        penalty = best(pulls, total, ((s.train, s.test) for s in splits), cv.held_out_errors)
+        _set_optimum(self, Seen.of(rows, total), penalty, self.alpha_)
         return True
 
-    def _choose(self, rows: Samples, ratios: Floats, grids: Floats, by_split: Iterable[Any]) -> int:
-        """Set what the search found, and give the position of the best ratio."""
-        errors = np.stack(list(by_split), axis=-1)  # (n_ratios, n_alphas, n_splits)
+    def _choose(self, rows: Samples, ratios: Floats, grids: Floats, errors: Floats) -> int:
+        """Set what ``errors``, (n_ratios, n_alphas, n_splits), show. Gives the best ratio's row."""
         best = np.unravel_index(np.argmin(errors.mean(axis=-1)), grids.shape)
-
         one_grid = len(ratios) == 1 or not isinstance(self._alphas_asked(), numbers.Integral)
         self.alphas_ = grids[0] if one_grid else grids
         self.alpha_ = grids[best]
@@ -129,9 +119,6 @@ class _AlongPaths(Regressor):
         if not (self.alphas is None or isinstance(self.alphas, str)):
             return self.alphas
         return DEFAULT_COUNT if isinstance(self.n_alphas, str) else self.n_alphas
-
-    def _grids(self, pulls: Floats, moments: Moments, penalties: list[Penalty]) -> Floats:
-        return np.array([self._grid(pulls, moments, penalty) for penalty in penalties])
 
     def _grid(self, pulls: Floats, moments: Moments, penalty: Penalty) -> Floats:
         alphas = self._alphas_asked()

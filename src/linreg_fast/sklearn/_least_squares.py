@@ -7,8 +7,8 @@ from sklearn import linear_model
 
 from linreg_fast._core.types import Floats
 from linreg_fast._solvers import ols, penalised
-from linreg_fast._solvers.many_features import ALWAYS_NARROW, Dual
-from linreg_fast._solvers.penalised import Penalty
+from linreg_fast._solvers.many_features import Dual
+from linreg_fast._solvers.penalised import ALWAYS_NARROW, Penalty
 from linreg_fast._sums.model import Linear
 from linreg_fast._sums.moments import Moments
 from linreg_fast.sklearn._base import Incremental, Seen

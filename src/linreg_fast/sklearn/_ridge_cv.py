@@ -1,8 +1,9 @@
 """``RidgeCV``."""
 
+import functools
 import inspect
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from sklearn import linear_model
@@ -12,7 +13,7 @@ from sklearn.utils import _safe_indexing, indexable  # documented, despite the u
 
 from linreg_fast._core.errors import warn
 from linreg_fast._core.libraries import is_older
-from linreg_fast._core.types import Floats
+from linreg_fast._core.types import Array, Floats
 from linreg_fast._solvers import cv, penalised
 from linreg_fast._solvers.many_features import Dual
 from linreg_fast._solvers.penalised import Penalty
@@ -20,11 +21,18 @@ from linreg_fast._sums.moments import Moments
 from linreg_fast.sklearn._base import Regressor, Seen
 from linreg_fast.sklearn._least_squares import Ridge, ridge_model
 from linreg_fast.sklearn._leave_one_out import leave_one_out
-from linreg_fast.sklearn._rows import Samples, computing_dask
+from linreg_fast.sklearn._rows import Samples, Selection, computing_dask
 from linreg_fast.sklearn._splits import Split, routed, split_counts, split_moments
 
 # The scores that the sums of the test rows are enough for.
 FROM_MOMENTS = (None, "r2", "neg_mean_squared_error", "neg_root_mean_squared_error")
+
+
+class _Fold(NamedTuple):
+    test: Moments
+    test_rows: Selection
+    errors: Callable[[Floats], Floats]  # each target's mean squares, at its row of alphas
+    fit: Callable[[Ridge], Ridge]  # on the training rows
 
 
 class RidgeCV(Regressor, linear_model.RidgeCV):
@@ -52,30 +60,21 @@ class RidgeCV(Regressor, linear_model.RidgeCV):
                     raise ValueError(f"cv!=None and {name}=True are incompatible")
             routes = routed(self, rows.weights, params)
             metadata = self._scorer_metadata(rows, routes)
-            # Without a penalty, only `Ridge` itself shares a slope among aliased columns.
-            summed = (
-                all(alphas)
-                and self.scoring in FROM_MOMENTS
-                and metadata.get("sample_weight") is rows.weights
-            )
+            penalty = Penalty(None, self.fit_intercept)
 
             def wide(dual: Dual) -> None:
                 if self.cv is None:
                     each = ((dual.matrix.weights @ e**2, e) for e in dual.leave_one_out(alphas))
                     self._leave_one_out(rows, alphas, each, metadata)
                 else:
-                    splits = split_counts(rows, self.cv, routes)
-                    scores = [
-                        self._scores_of_dual(rows, dual, s, alphas, metadata, summed)
-                        for s in splits
-                    ]
-                    self._choose(alphas, np.mean(scores, axis=0))
+                    folds = (_of_dual(rows, dual, *s) for s in split_counts(rows, self.cv, routes))
+                    self._search(rows, alphas, folds, metadata)
                 seen = Seen.of(rows, dual.matrix.margins)
                 found = dual.fit(penalised.per_target(self.alpha_, seen.moments))
                 self._set_model(found.solution.model, seen)
 
             costly = rows.is_costly_to_search
-            if not costly and rows.without_sums(Penalty(None, self.fit_intercept), wide):
+            if not costly and rows.without_sums(penalty, wide):
                 return self
             if costly or not rows.sums_fit:
                 return super().fit(X, y, sample_weight=sample_weight, **params)
@@ -85,11 +84,9 @@ class RidgeCV(Regressor, linear_model.RidgeCV):
                 self._leave_one_out(rows, alphas, each, metadata)
             else:
                 total, splits = split_moments(rows, self.cv, routes)
-                scores = [self._scores_of_sums(rows, s, alphas, metadata, summed) for s in splits]
-                self._choose(alphas, np.mean(scores, axis=0))
-            self._set_model(
-                ridge_model(total, self.fit_intercept, self.alpha_), Seen.of(rows, total)
-            )
+                self._search(rows, alphas, (_of_sums(rows, penalty, s) for s in splits), metadata)
+            model = ridge_model(total, self.fit_intercept, self.alpha_)
+            self._set_model(model, Seen.of(rows, total))
             return self
 
     def _leave_one_out(
@@ -123,39 +120,21 @@ class RidgeCV(Regressor, linear_model.RidgeCV):
         shaped = predictions[:, 0] if rows.flat else predictions
         return scorer(_AlreadyPredicted(), shaped, rows.y, **metadata)
 
-    def _scores_of_sums(
-        self, rows: Samples, split: Split, alphas: Floats, metadata: Mapping[str, Any], summed: bool
-    ) -> Any:
-        # R² of a single row is undefined, and the scorer has its own way to say so.
-        if not (summed and split.test.n_obs > 1):
-            seen = Seen.of(rows, split.train)
-            return self._scores_of_rows(
-                rows, split.test_rows, alphas, metadata, lambda r: r._adopt(seen)
-            )
+    def _search(
+        self, rows: Samples, alphas: Floats, folds: Iterable[_Fold], metadata: Mapping[str, Any]
+    ) -> None:
+        # Without a penalty, only `Ridge` itself shares a slope among aliased columns.
+        summed = all(alphas) and self.scoring in FROM_MOMENTS
+        summed = summed and metadata.get("sample_weight") is rows.weights
         grids = np.tile(alphas, (rows.targets.shape[1], 1))
-        penalty = Penalty(None, self.fit_intercept)
-        return self._scores(split.test, cv.held_out_errors(split.train, split.test, penalty, grids))
-
-    def _scores_of_dual(
-        self,
-        rows: Samples,
-        whole: Dual,
-        split: Any,
-        alphas: Floats,
-        metadata: Mapping[str, Any],
-        summed: bool,
-    ) -> Any:
-        (train, test), n_targets = split, rows.targets.shape[1]
-        dual = Dual(whole.matrix.weighted(train), whole.penalty, whole)
-        if summed and (tested := whole.matrix.weighted(test).margins).n_obs > 1:
-            grids = np.tile(alphas, (n_targets, 1))
-            return self._scores(
-                tested, dual.errors(whole.matrix.weights * test, np.arange(n_targets), grids)
-            )
-        positions = np.arange(len(rows)).repeat(test)
-        return self._scores_of_rows(
-            rows, positions, alphas, metadata, lambda r: r._adopt_dual(rows, dual)
-        )
+        # R² of a single row is undefined, and the scorer has its own way to say so.
+        scores = [
+            self._scores(fold.test, fold.errors(grids))
+            if summed and fold.test.n_obs > 1
+            else self._scores_of_rows(rows, fold, alphas, metadata)
+            for fold in folds
+        ]
+        self._choose(alphas, np.mean(scores, axis=0))
 
     def _scores(self, test: Moments, mse: Floats) -> Floats:
         """By alpha, from each target's mean squared errors."""
@@ -168,16 +147,11 @@ class RidgeCV(Regressor, linear_model.RidgeCV):
         return 1 - np.divide(mse, variance, out=np.sign(mse), where=variance > 0).mean(axis=0)
 
     def _scores_of_rows(
-        self,
-        rows: Samples,
-        test_rows: Any,
-        alphas: Floats,
-        metadata: Mapping[str, Any],
-        fit: Callable[[Ridge], Ridge],
+        self, rows: Samples, fold: _Fold, alphas: Floats, metadata: Mapping[str, Any]
     ) -> list[float]:
         def tested(values: Any) -> Any:
             per_row = np.shape(values)[:1] == (len(rows),)
-            return _safe_indexing(indexable(values)[0], test_rows) if per_row else values
+            return _safe_indexing(indexable(values)[0], fold.test_rows) if per_row else values
 
         scorer = get_scorer(self.scoring or "r2")
         X, y = tested(rows.X), tested(rows.y)
@@ -187,7 +161,7 @@ class RidgeCV(Regressor, linear_model.RidgeCV):
         for alpha in alphas:
             ridge = Ridge(alpha, fit_intercept=self.fit_intercept)
             ridge.__dict__.update(inputs)
-            scores.append(scorer(fit(ridge), X, y, **own))
+            scores.append(scorer(fold.fit(ridge), X, y, **own))
         return scores
 
     def _choose(self, alphas: Floats, scores: Floats) -> None:
@@ -209,6 +183,19 @@ class RidgeCV(Regressor, linear_model.RidgeCV):
             )
             return {}
         return {"sample_weight": rows.weights}
+
+
+def _of_sums(rows: Samples, penalty: Penalty, split: Split) -> _Fold:
+    errors = functools.partial(cv.held_out_errors, split.train, split.test, penalty)
+    seen = Seen.of(rows, split.train)
+    return _Fold(split.test, split.test_rows, errors, lambda ridge: ridge._adopt(seen))
+
+
+def _of_dual(rows: Samples, whole: Dual, train: Array, test: Array) -> _Fold:
+    dual = Dual(whole.matrix.weighted(train), whole.penalty, whole)
+    tested, positions = whole.matrix.weighted(test), np.arange(len(rows)).repeat(test)
+    errors = functools.partial(dual.errors, tested.weights, np.arange(len(dual.y)))
+    return _Fold(tested.margins, positions, errors, lambda ridge: ridge._adopt_dual(rows, dual))
 
 
 class _AlreadyPredicted(RegressorMixin, BaseEstimator):

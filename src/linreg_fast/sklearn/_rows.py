@@ -22,7 +22,7 @@ from linreg_fast._passes.folds import selected_moments
 from linreg_fast._passes.gram import accumulate
 from linreg_fast._passes.predicting.predictor import Predictor
 from linreg_fast._solvers import many_features
-from linreg_fast._solvers.penalised import Penalty
+from linreg_fast._solvers.penalised import ALWAYS_NARROW, Penalty
 from linreg_fast._sources.arrays import from_batch
 from linreg_fast._sources.designs import make_batch
 from linreg_fast._sources.distributed import is_dask
@@ -112,7 +112,7 @@ class Samples:
 
     def without_sums(self, penalty: Penalty, work: Callable[[Any], object]) -> bool:
         """Do the work on a route with no p² sums, if one pays and can. Says whether it did."""
-        if self.n_features <= many_features.ALWAYS_NARROW:
+        if self.n_features <= ALWAYS_NARROW:
             return False
         names, whole = self.schema.features, len(self.blocks) == 1
         X = self.X if whole else dict(zip(names, self.blocks, strict=True))

@@ -14,7 +14,7 @@ from linreg_fast._solvers import cv, penalised
 from linreg_fast._solvers.many_features.dual import Dual
 from linreg_fast._solvers.many_features.matrix import TILE_ROWS, Matrix, OutOfReachError
 from linreg_fast._solvers.many_features.working_set import WorkingSets
-from linreg_fast._solvers.penalised import Penalty
+from linreg_fast._solvers.penalised import ALWAYS_NARROW, Penalty
 from linreg_fast._sources.arguments import arguments_as_table, width_of
 from linreg_fast._sources.designs import PlainDesign, named_design
 from linreg_fast._sources.distributed import is_dask
@@ -28,9 +28,6 @@ from linreg_fast._sums.schema import check_width
 __all__ = ["Dual", "OutOfReachError"]
 
 Route = Dual | WorkingSets
-
-# Up to this many features all the sums are quick enough, and they give the whole path.
-ALWAYS_NARROW = 256
 
 # With more rows than features, one lasso is quicker by a working set from this many features on,
 # and this many more for each further target.
@@ -53,16 +50,15 @@ def sums_fit(n_features: int, n_targets: int) -> bool:
 
 
 def pays(n: int, p: int, n_targets: int, penalty: Penalty, wants_sums: bool) -> bool:
-    """The one rule. Long data ``wants_sums`` to add rows to, or to search over most columns."""
+    """Whether to skip the sums. A search, or a fit that may get more rows, ``wants_sums``."""
     if p <= ALWAYS_NARROW or not n or (penalty.positive and not penalty.l1_ratio):
         return False
     if penalty.is_smooth:
         return n < p and n <= TILE_ROWS
     if n < p or not sums_fit(p, n_targets):
         return True
-    # Without an intercept, R² depends on whether the columns span a constant, which the sums tell.
     few_targets = p >= MIN_SCREENED + SCREENED_PER_TARGET * (n_targets - 1)
-    return few_targets and n * p <= BATCH_VALUES and penalty.fit_intercept and not wants_sums
+    return few_targets and n * p <= BATCH_VALUES and not wants_sums
 
 
 def without_sums(
@@ -91,7 +87,7 @@ def route_for(matrix: Matrix, penalty: Penalty, whole: Route | None = None) -> R
 
 
 def held_out_errors(
-    whole: Route, penalty: Penalty, train: Array, test: Array, grids: Floats, targets: Any = None
+    whole: Route, train: Array, test: Array, penalty: Penalty, grids: Floats, targets: Any = None
 ) -> Floats:
     """(n_targets, n_alphas), given how often each row is among the training and the test rows."""
     route = route_for(whole.matrix.weighted(train), penalty, whole)
@@ -108,13 +104,13 @@ def cross_validate(whole: Route, folds: Array, alphas: Any) -> tuple[list[cv.Sea
     def tried(targets: Array, grids: Floats) -> list[cv.Search]:
         slopes = np.zeros((*grids.shape, margins.n_features))
         own = whole.errors(matrix.weights, targets, grids, slopes)
-        errors = [held_out_errors(whole, penalty, ~test, test, grids, targets) for test in tests]
+        errors = [held_out_errors(whole, ~test, test, penalty, grids, targets) for test in tests]
         return cv.searches(grids, slopes, errors, shares, own[:, -1])
 
     grids = penalised.grids_for(whole.pulls, margins, penalty, alphas)
     every, counted = np.arange(len(grids)), isinstance(alphas, numbers.Integral)
     if isinstance(whole, Dual):
-        # A further round and the last search go down by another 1e-4.
+        # `cv.widened` may try alphas down to 1e-4 of its deepest.
         least = whole.least_alpha
         deepest = np.full(len(grids), max(1e4 * least, cv.DEEPEST * grids.min()))
         if counted and least > grids.min() and not sums_fit(margins.n_features, len(grids)):

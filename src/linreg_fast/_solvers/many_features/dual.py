@@ -34,6 +34,9 @@ TOLERANCE = 1e-10
 # Up to this condition number, each step of refinement gains three digits or more.
 MAX_REFINED_CONDITION, MAX_STEPS = 1e12, 6
 
+# a is about y / K. Further from 1 than this, its digits may not fit in float64.
+MAX_DUAL_DECADES = 260
+
 # A column is centred if its mean is this many deviations from zero. Others need no copy.
 FAR = 0.25
 
@@ -74,7 +77,7 @@ class Dual:
         """A fold can share the products of the ``whole``, unless it has its own deviations."""
         self.matrix, self.penalty, margins, p = matrix, penalty, matrix.margins, matrix.shape[1]
         intercept, ridge = penalty.fit_intercept, penalty.per_feature(margins)[0]
-        self.squares = (margins.squares if intercept else margins.sums.raw_squares)[:p]
+        self.squares = penalty.squares(margins)[:p]
         if not ridge[self.squares > 0].all():
             raise OutOfReachError("a constant column has no deviation to be standardised by")
         self.unit: Floats = np.divide(1, ridge, out=np.zeros(p), where=self.squares > 0)
@@ -93,13 +96,14 @@ class Dual:
         else:
             self.products = self._row_products()
         self.system, self.top = self._system()
+        sizes = np.sqrt(penalty.squares(margins)[p:])
+        if (abs(np.log10(sizes[sizes > 0]) - np.log10(self.top)) > MAX_DUAL_DECADES).any():
+            raise OutOfReachError("the units of X and y are too far apart; rescale either")
 
     def _system(self) -> tuple[Floats, float]:
-        """And a bound on its eigenvalues, and on any term whose rounding is in it."""
-        weight, with_mean = (
-            self.matrix.margins.sums.weight,
-            np.einsum("ij,j", self.products, self.shares),
-        )
+        """K, centred and weighted, and a bound on its eigenvalues and on what centring took."""
+        weight = self.matrix.margins.sums.weight
+        with_mean = np.einsum("ij,j", self.products, self.shares)
         of_mean, system = self.shares @ with_mean, self.products[self.rows][:, self.rows]
         system -= with_mean[self.rows]
         system -= with_mean[self.rows, None] - of_mean
@@ -137,9 +141,8 @@ class Dual:
 
     def fit(self, alphas: Floats, *, keep_paths: bool = False) -> Fitted:
         margins, column = self.matrix.margins, alphas[:, None]
-        solve, least = (
-            self._tridiagonal if keep_paths or np.ptp(alphas) else self._factored(alphas[0])
-        )
+        several = keep_paths or np.ptp(alphas)
+        solve, least = self._tridiagonal if several else self._factored(alphas[0])
         condition = self._condition(least, alphas, MAX_REFINED_CONDITION)
         y = self.y[:, self.rows] * self.roots
         duals = step = solve(y, alphas)
@@ -237,7 +240,7 @@ class Dual:
 
     @functools.cached_property
     def _tridiagonal(self) -> tuple[Solver, float]:
-        """The same for any alphas. It is the first quarter of an eigendecomposition's work."""
+        """The same for any alphas, by a tridiagonal form: a quarter of the work of ``eigh``."""
         n = len(self.rows)
         packed, diagonal, beside, factors, _ = lapack.dsytrd(self.system.T, lower=1, lwork=64 * n)
         reflectors = np.asfortranarray(packed[1:, :-1])

@@ -1,6 +1,5 @@
 """Rows in memory, seen as a matrix that is multiplied a tile at a time."""
 
-import contextlib
 import dataclasses
 import functools
 from collections.abc import Iterator
@@ -17,7 +16,6 @@ from linreg_fast._core.values import as_numbers
 from linreg_fast._native import arithmetic
 from linreg_fast._native.sums import Sums
 from linreg_fast._native.table import Table
-from linreg_fast._native.team import BadBlock
 from linreg_fast._passes import by_code
 from linreg_fast._passes.gram import batch_moments, batch_sums
 from linreg_fast._solvers.ols import Solution
@@ -41,7 +39,7 @@ class OutOfReachError(DataError):
 
 
 class Fitted(NamedTuple):
-    """So many columns are taken to span a constant, so R² is about the mean."""
+    """What either route gives."""
 
     solution: Solution
     kept: tuple[Any, ...]  # for each target, what gives its path; or none
@@ -55,8 +53,7 @@ class Matrix:
     batch: Batch  # all of it, as the kernels see it
     blocks: list[Any]  # X: one array, one CSR matrix, or its columns
     targets: list[Array]
-    weights: Floats  # zero too for a row that is dropped
-    dropped: Moments | None = None  # it only counts those rows, if there are any
+    given_weights: Floats
 
     @classmethod
     def of(cls, design: PlainDesign, chunk: Chunk) -> Any:
@@ -66,18 +63,17 @@ class Matrix:
         arrays = [a.matrix if isinstance(a, CsrSlice) else as_numbers(a, "X") for a in given]
         n_blocks = 1 if arrays[0].ndim == 2 else p
         outcomes = [y for a in arrays[n_blocks:] for y in a.reshape(len(a), -1).T]
-        weights = (
-            _floats(outcomes.pop()[:, None])[:, 0] if table.weighted else np.ones(table.n_rows)
-        )
-        matrix = cls(batch, arrays[:n_blocks], outcomes, weights)
+        weights = np.ones(table.n_rows)
+        if table.weighted:
+            weights = _floats(outcomes.pop()[:, None])[:, 0]
         groups = patterns_of(table)[0] if table.drop and table.n_targets > 1 else []
         if len(groups) < 2:
-            return matrix._without_gaps()
+            return cls(batch, arrays[:n_blocks], outcomes, weights)
         parts = (
-            cls(batch.of_targets(own), matrix.blocks, [outcomes[t] for t in own], weights)
+            cls(batch.of_targets(own), arrays[:n_blocks], [outcomes[t] for t in own], weights)
             for own in groups
         )
-        return ByPattern(batch.schema.targets, tuple(part._without_gaps() for part in parts))
+        return ByPattern(batch.schema.targets, tuple(parts))
 
     @property
     def schema(self) -> Schema:
@@ -85,39 +81,32 @@ class Matrix:
 
     @property
     def counts(self) -> Sums:
-        return (self.dropped or self._screened()).sums
+        return self._screened.sums
 
-    def _without_gaps(self) -> "Matrix":
-        matrix, batch, weights, table = self, self.batch, self.weights, self.batch.table
-        p = table.n_features
-        if not (table.drop or table.weighted or table.entries):
-            return matrix  # `margins` then finds any bad value
-        counted = matrix._screened()
-        if not counted.sums.n_dropped:
-            return matrix
-        zero = Linear(np.zeros((2, table.n_targets, p)), np.zeros((2, table.n_targets)))
-        gaps = np.isnan(_residuals(batch, zero)).any(axis=1) | np.isnan(weights)
-        return dataclasses.replace(matrix, weights=np.where(gaps, 0, weights), dropped=counted)
+    @functools.cached_property
+    def weights(self) -> Floats:
+        """Zero too for a row that is dropped."""
+        if not self.counts.n_dropped:
+            return self.given_weights
+        k, p = len(self.targets), self.shape[1]
+        gaps = np.isnan(_residuals(self.batch, Linear(np.zeros((2, k, p)), np.zeros((2, k)))))
+        return np.where(gaps.any(axis=1) | np.isnan(self.given_weights), 0, self.given_weights)
 
     def weighted(self, factors: Array) -> "Matrix":
-        return dataclasses.replace(self, weights=self.weights * factors)
+        weights = self.weights * factors
+        batch = dataclasses.replace(self.batch, table=self.batch.table.with_weights(weights))
+        return Matrix(batch, self.blocks, self.targets, weights)
 
     @functools.cached_property
     def margins(self) -> Margins:
-        table, schema = self.batch.table, self.batch.schema
-        (n, p), targets = self.shape, self._column_sums(self.targets)
-        sums = targets.select([*[-1] * p, *range(table.n_targets)], 0)
-        for columns in () if table.entries else _cut(p, TILE_COLUMNS):
-            part = self._column_sums(self._part(slice(0, n), columns))
-            sums.columns[:, columns], sums.products[:, :, columns] = part.columns, part.products
+        table, sums, p = self.batch.table, self._screened.sums, self.shape[1]
         if table.entries and sums.n_obs:
+            sums = sums.select([*[-1] * p, *range(sums.n_features, len(sums.mean))], 0)
             with np.errstate(over="ignore", invalid="ignore"):  # which `checked` reports
                 self._add_stored(sums)
-        counted = self.dropped or Moments(schema, sums, table.roundoff)
-        sums.recount(sums.n_obs, counted.sums.n_dropped, sums.log_weight)
-        margins = Margins(schema, sums, table.roundoff, counted.missing)
+        margins = Margins(self.schema, sums, table.roundoff, self._screened.missing)
         margins.checked().check_solvable()
-        rounds = any(block.dtype.kind in "mM" or block.itemsize > 8 for block in self._stored)
+        rounds = any(block.dtype.kind in "mM" or block.dtype.itemsize > 8 for block in self.blocks)
         if rounds or (table.wide and max(-sums.minimum[:p].min(), sums.maximum[:p].max()) >= 2**53):
             raise OutOfReachError("times, and numbers with more digits than float64, need the sums")
         return margins
@@ -186,10 +175,6 @@ class Matrix:
     def _has_gaps(self) -> bool:
         return self.batch.table.drop and not self.weights.all()
 
-    @property
-    def _stored(self) -> list[Array]:
-        return [block.data if is_sparse(block) else block for block in self.blocks]
-
     def _row_pieces(self, n_rows: int, columns: Array) -> Iterator[slice]:
         entries = self.batch.table.entries
         width = int(entries.share[columns].sum()) if entries else len(columns)
@@ -223,28 +208,14 @@ class Matrix:
         chunk = Chunk(given, len(weights), self.batch.n_threads)
         return PlainDesign(schema, list(given), {}).batch(chunk)
 
-    def _column_sums(self, arrays: list[Array]) -> Sums:
-        table, weighted = self.batch.table, bool((self.weights != 1).any())
-        n_columns = sum(array[:1].size for array in arrays)
-        options = {"weighted": weighted, "frequency": table.frequency, "drop": table.drop}
-        own = Table([*arrays, *[self.weights] * weighted], n_columns, **options)
-        with contextlib.suppress(BadBlock):
-            sums = _kernels.gram(own, weighted, *dataclasses.replace(self.batch, table=own).team())
-            if np.isfinite(sums.squares).all():
-                return sums
-        self._screened()  # the fast kernel does not say which value is bad, if any is
-        return _kernels.gram(own, True)
-
+    @functools.cached_property
     def _screened(self) -> Moments:
-        """Raise for the first bad value, and count the rows that are dropped."""
+        """Each dense column's own sums, and the count of dropped rows. Raises for a bad value."""
         batch, table = self.batch, self.batch.table
         if table.entries:
             batch = by_code.narrowed(batch, np.zeros(table.n_features, bool))
         else:
-            arrays = [*self.blocks, *self.targets, *[self.weights] * table.weighted]
-            options = {"weighted": table.weighted, "frequency": table.frequency, "drop": table.drop}
-            own = Table(arrays, table.n_columns - table.weighted, **options)
-            batch = dataclasses.replace(batch, table=own)
+            batch = dataclasses.replace(batch, table=table.all_as_targets())
         sums = batch_sums(batch, exact=True)
         return Moments(batch.schema, sums, np.empty(0), batch.missing_by_column(sums.missing))
 

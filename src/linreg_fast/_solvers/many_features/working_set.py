@@ -79,12 +79,11 @@ class Lasso:
         self.matrix, self.penalty, self.target = matrix, penalty, target
         margins, (n, p) = matrix.margins, matrix.shape
         self.ridge, self.lasso = penalty.per_feature(margins)
-        raw = margins.sums.raw_squares[:p]
-        self.norms = np.sqrt(margins.squares[:p] if penalty.fit_intercept else raw)
+        self.norms = np.sqrt(penalty.squares(margins)[:p])
         if not self.lasso[self.norms > 0].all():
             raise OutOfReachError("a constant column has no deviation to be standardised by")
         y_norm = np.sqrt(margins.squares[p + target])
-        self.doubt = DOUBT * np.sqrt(raw)
+        self.doubt = DOUBT * np.sqrt(margins.sums.raw_squares[:p])
         self.unit = np.divide(1, self.lasso, out=np.zeros(p), where=self.norms > 0)
         loosest = self.norms * self.unit
         self.least = FAINTEST * y_norm * loosest[loosest > 0].min() if loosest.any() else 0
@@ -97,21 +96,16 @@ class Lasso:
         """The optima at falling alphas, in float64. The last one may be ``exact``."""
         if wanted[-1] <= self.least:
             raise OutOfReachError("this penalty is too faint to tell the columns by; raise alpha")
-        steps = [
-            _steps(*pair, LONGEST_STEP)[1:] for pair in itertools.pairwise([self.top, *wanted])
-        ]
-        alphas, shown = (
-            np.concatenate(steps),
-            np.concatenate([np.arange(len(own))[::-1] == 0 for own in steps]),
-        )
+        pairs = itertools.pairwise([self.top, *wanted])
+        steps = [_steps(*pair, LONGEST_STEP)[1:] for pair in pairs]
+        alphas = np.concatenate(steps)
+        shown = np.concatenate([np.arange(len(own)) == len(own) - 1 for own in steps])
         length = longest = min(STRETCH, 8 * TILE_VALUES // max(self.matrix.shape) + 1)
-        coef, spare = np.zeros(len(self.unit)), MIN_STANDING_BY
+        penalty, coef, spare = self.penalty, np.zeros(len(self.unit)), MIN_STANDING_BY
         within = self._set(coef != 0, self.first_pull * self.unit, spare)
         for rounds in itertools.count(1):
             some, columns = alphas[:length], within.columns
-            problem = LassoProblem(
-                within.moments, self.penalty.fit_intercept, self.penalty.positive
-            )
+            problem = LassoProblem(within.moments, penalty.fit_intercept, penalty.positive)
             factors = np.outer(some, self.ridge[columns]), np.outer(some, self.lasso[columns])
             slopes = arithmetic.double_double(problem.path(*factors, coef[columns]))
             if exact and len(some) == len(alphas):
@@ -142,10 +136,8 @@ class Lasso:
         """
         for step in KEPT_STEPS:
             alphas = _steps(self.top, alpha, step) if alpha else np.zeros(2)
-            needed, n_active = (
-                np.arange(len(self.unit)) == np.argmax(self.first_pull * self.unit),
-                0,
-            )
+            needed, n_active = np.zeros(len(self.unit), bool), 0
+            needed[np.argmax(self.first_pull * self.unit)] = True
             optima = zip(alphas, self.along(alphas, exact=True), strict=True)
             for (high, above), (low, below) in itertools.pairwise(optima):
                 apart = self.matrix.weights @ (above.residuals - below.residuals) ** 2
