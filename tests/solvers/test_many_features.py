@@ -12,6 +12,7 @@ from scipy import sparse
 
 import exact
 import linreg_fast as lf
+from linreg_fast._solvers.many_features.matrix import Matrix
 from peaks import peak_bytes
 
 pytestmark = pytest.mark.filterwarnings("ignore::linreg_fast.ExtrapolationWarning")
@@ -167,6 +168,17 @@ def assert_optimal(fit, X, y):
 def test_the_conditions_of_an_optimum_hold_over_all_columns(model, form, n, p, alpha):
     X, y = wide(n, p)
     assert_optimal(model(form(X), y, alpha=alpha), X, y)
+
+
+@pytest.mark.parametrize("offset", [0, 1e4])
+def test_copies_of_active_columns_cost_few_rounds(offset, monkeypatch):
+    rng, sizes, moments = np.random.default_rng(0), [], Matrix.moments
+    monkeypatch.setattr(Matrix, "moments", lambda *own: sizes.append(len(own[1])) or moments(*own))
+    X = rng.integers(0, 3, (20, 60)).repeat(25, axis=1) + offset
+    y = rng.normal(size=20)
+    fit = lf.lasso(X, y, alpha=1e-3)
+    assert_optimal(fit, X - offset, y - offset * fit.coef.sum())
+    assert len(sizes) < 40
 
 
 def test_long_data_whose_slopes_are_mostly_active_takes_all_the_sums():

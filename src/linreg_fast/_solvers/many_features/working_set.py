@@ -38,6 +38,10 @@ STRETCH = 12
 # covers the rounding of X'r, which with a large offset is far more than the sums'.
 DOUBT = 1e-14
 
+# A column may stay out if it exceeds its penalty by only this share. Each copy of an active column
+# ties with its penalty, and genes or words can have thousands of copies.
+TIE = 1e-12
+
 # If every column's penalty is under this share of its norm times y's, all of them are in doubt.
 FAINTEST = 1e-12
 
@@ -120,7 +124,9 @@ class Lasso:
             length = min(length + good, longest) if good else (length + 1) // 2
             coef[:], active = 0, np.zeros(len(coef), bool)
             coef[columns], active[columns] = slopes[0, first], slopes[0, first:].any(axis=0)
-            spare = max(MIN_STANDING_BY, active.sum() // 2, 0 if good else spare + spare // 4)
+            if good:  # columns that are still in doubt would only come back
+                spare = np.sum(~active & (pulls[good - 1] * self.unit > some[good - 1] * (1 + TIE)))
+            spare = max(MIN_STANDING_BY, active.sum() // 2, spare + spare // 4)
             urge = (pulls[first:] / some[first:, None]).max(axis=0) * self.unit
             within = self._set(active, urge, spare)
 
@@ -136,7 +142,7 @@ class Lasso:
         """
         for step in KEPT_STEPS:
             alphas = _steps(self.top, alpha, step) if alpha else np.zeros(2)
-            needed, n_active = np.zeros(len(self.unit), bool), 0
+            needed, n_reaching = np.zeros(len(self.unit), bool), 0
             needed[np.argmax(self.first_pull * self.unit)] = True
             optima = zip(alphas, self.along(alphas, exact=True), strict=True)
             for (high, above), (low, below) in itertools.pairwise(optima):
@@ -145,8 +151,8 @@ class Lasso:
                 room = np.minimum(high * self.lasso - above.pull, low * self.lasso - below.pull)
                 needed |= (room <= self.norms * np.sqrt(abs(gap)) / 2) & (self.norms > 0)
                 needed[below.within.columns[below.coef[0] != 0]] = True
-                n_active = max(n_active, int(np.count_nonzero(below.coef[0])))
-            if needed.sum() <= 4 * n_active + 512:
+                n_reaching = max(n_reaching, np.sum(below.pull * self.unit >= low * (1 - TIE)))
+            if needed.sum() <= 4 * n_reaching + 512:
                 break
         return below, self._of(np.flatnonzero(needed)) if needed.sum() <= MAX_FEATURES else None
 
@@ -182,7 +188,7 @@ class Lasso:
         outside[within.columns] = 0
         for pull, norm in zip(pulls, np.sqrt((weighted * residuals).sum(axis=1)), strict=True):
             pull += norm * self.doubt
-        while good < len(alphas) and (pulls[good] * outside).max() <= alphas[good]:
+        while good < len(alphas) and (pulls[good] * outside).max() <= alphas[good] * (1 + TIE):
             good += 1
         return residuals, pulls, good
 
