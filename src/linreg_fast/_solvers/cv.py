@@ -11,9 +11,8 @@ import numpy as np
 from linreg_fast._core.errors import TooFewRows
 from linreg_fast._core.types import Array, Floats
 from linreg_fast._native import arithmetic
-from linreg_fast._solvers import held_out, penalised
+from linreg_fast._solvers import held_out, ols, penalised
 from linreg_fast._solvers.penalised import Penalty
-from linreg_fast._sums.model import Linear
 from linreg_fast._sums.moments import Moments, symmetric
 
 # Below the usual grid, the search tries these shares of its last alpha at a time.
@@ -196,11 +195,8 @@ def _errors(
     slopes = refined() if doubtful.any() else slopes
     for pairs in penalised.pieces(doubtful, p):
         columns, coef = [*used, *p + pairs[0]], arithmetic.double_double(slopes[pairs][:, used])
-        intercept = np.zeros((2, len(pairs[0])))
-        if penalty.fit_intercept:
-            intercept = arithmetic.intercepts(train.sums.means[:, None, columns], coef)[0].T
-        sums = test.sums.select(columns, len(used))
-        squares[pairs] = held_out.squared_errors(sums, Linear(coef, intercept))
+        model = ols.with_intercepts(train.sums.means[:, columns], coef, penalty.fit_intercept)
+        squares[pairs] = held_out.squared_errors(test.sums.select(columns, len(used)), model)
     return squares / weight
 
 

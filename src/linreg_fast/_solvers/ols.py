@@ -171,6 +171,11 @@ def assess(
     return Solution(Linear(coef, intercept), fit_intercept, centred, squares[0], explained)
 
 
+def with_intercepts(means: Floats, coef: Floats, fit_intercept: bool) -> Linear:
+    """``means`` are those of the features, and then one for each row of slopes."""
+    return Linear(coef, arithmetic.intercepts(means[:, None], coef)[0].T.copy() * fit_intercept)
+
+
 def factor(
     moments: Moments, fit_intercept: bool, raw: Moments | None = None, n_threads: int = 1
 ) -> tuple[Floats, Whitening, float]:

@@ -149,11 +149,11 @@ class LassoCV(_AlongPaths, linear_model.LassoCV):
 
 
 def _set_optimum(estimator: Regressor, seen: Seen, penalty: Penalty, alpha: float) -> None:
-    n_targets = len(seen.moments.schema.targets)
-    solution, rounds = penalised.solve(seen.moments, penalty, np.full(n_targets, float(alpha)))
-    each = [(seen.moments.of_target(t), solution.model.coef[:, t]) for t in range(n_targets)]
+    moments = seen.moments
+    solution, rounds = penalised.solve(moments, penalty, penalised.per_target(alpha, moments))
     gaps = [
-        _dual_gap(*own, ssr, penalty, alpha) for own, ssr in zip(each, solution.ssr, strict=True)
+        _dual_gap(moments.of_target(t), solution.model.coef[:, t], ssr, penalty, alpha)
+        for t, ssr in enumerate(solution.ssr)
     ]
     _set(estimator, seen, solution.model, rounds, gaps)
 

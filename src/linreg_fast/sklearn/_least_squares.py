@@ -37,7 +37,7 @@ class LinearRegression(Incremental, linear_model.LinearRegression):
         else:
             solution = minimum_norm(moments, self.fit_intercept)
             coef, rank = without_rounding(moments, self.fit_intercept, solution)
-            model = with_intercepts(moments, coef, self.fit_intercept)
+            model = ols.with_intercepts(moments.sums.means, coef, self.fit_intercept)
             if not seen.is_sparse:
                 self.rank_ = rank
                 self.singular_ = solution.singular_values()[: seen.n_rows].astype(seen.dtype)
@@ -88,8 +88,4 @@ def ridge_model(moments: Moments, fit_intercept: bool, alphas: Floats | float) -
     """With one alpha, or one per target. A vanishing alpha leaves the solution of minimum norm."""
     each, penalty = np.resize(alphas, len(moments.schema.targets)), Penalty(None, fit_intercept)
     coef = penalised.ridge_slopes(moments, penalty, each, lambda *given: minimum_norm(*given).coef)
-    return with_intercepts(moments, coef, fit_intercept)
-
-
-def with_intercepts(moments: Moments, coef: Floats, fit_intercept: bool) -> Linear:
-    return ols.assess(moments, coef, fit_intercept, fit_intercept).model
+    return ols.with_intercepts(moments.sums.means, coef, fit_intercept)

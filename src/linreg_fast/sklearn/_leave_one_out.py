@@ -16,7 +16,7 @@ from linreg_fast._solvers.ridge import MAX_CONDITION, MILD_CONDITION, Spectrum, 
 from linreg_fast._sums.batch import PIECE_VALUES, Batch
 from linreg_fast._sums.model import Linear
 from linreg_fast._sums.moments import Moments
-from linreg_fast.sklearn._least_squares import ridge_model, with_intercepts
+from linreg_fast.sklearn._least_squares import ridge_model
 from linreg_fast.sklearn._minimum_norm import minimum_norm
 from linreg_fast.sklearn._rows import Samples
 
@@ -55,10 +55,8 @@ def leave_one_out(
             found = found or _by_itself(rows, moments, spectrum, alpha, per_row)
             if found.alone:
                 errors = _errors_of_lone_rows(rows, found.alone, fit_intercept, alpha)
-                weights = (
-                    np.ones(len(errors)) if rows.weights is None else rows.weights[found.alone]
-                )
-                found.squares += weights @ errors**2
+                weights = np.ones(len(rows)) if rows.weights is None else rows.weights
+                found.squares += weights[found.alone] @ errors**2
                 if per_row:
                     found.by_row[found.alone] = errors
             yield found.squares, found.by_row
@@ -141,7 +139,7 @@ def _by_itself(
 ) -> _Errors:
     """In a pass of its own, with residuals in double-double."""
     fit = minimum_norm(moments.with_ridge(alpha * spectrum.ridge), spectrum.fit_intercept)
-    model = with_intercepts(moments, fit.coef, spectrum.fit_intercept)
+    model = ols.with_intercepts(moments.sums.means, fit.coef, spectrum.fit_intercept)
     empty = _Errors.empty(rows, per_row)
 
     def of_piece(batch: Batch, start: int, stop: int) -> _Errors:

@@ -128,7 +128,7 @@ class RidgeCV(Regressor, linear_model.RidgeCV):
         summed = summed and metadata.get("sample_weight") is rows.weights
         grids = np.tile(alphas, (rows.targets.shape[1], 1))
         # R² of a single row is undefined, and the scorer has its own way to say so.
-        scores = [
+        scores: list[Any] = [
             self._scores(fold.test, fold.errors(grids))
             if summed and fold.test.n_obs > 1
             else self._scores_of_rows(rows, fold, alphas, metadata)

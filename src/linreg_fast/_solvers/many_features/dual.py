@@ -15,13 +15,8 @@ from scipy.linalg import blas, lapack
 from linreg_fast._core.types import Array, Floats
 from linreg_fast._native import arithmetic
 from linreg_fast._solvers import penalised
-from linreg_fast._solvers.many_features.matrix import (
-    Fitted,
-    Matrix,
-    OutOfReachError,
-    with_intercepts,
-)
-from linreg_fast._solvers.ols import Solution
+from linreg_fast._solvers.many_features.matrix import Fitted, Matrix, OutOfReachError
+from linreg_fast._solvers.ols import Solution, with_intercepts
 from linreg_fast._solvers.penalised import Penalty
 from linreg_fast._solvers.ridge import MAX_CONDITION
 from linreg_fast._sums.moments import symmetric

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -100,7 +101,7 @@ class Matrix:
     @functools.cached_property
     def margins(self) -> Margins:
         table, sums, p = self.batch.table, self._screened.sums, self.shape[1]
-        if table.entries and sums.n_obs:
+        if table.entries and sums.n_obs:  # of sparse rows, only the targets have been summed
             sums = sums.select([*[-1] * p, *range(sums.n_features, len(sums.mean))], 0)
             with np.errstate(over="ignore", invalid="ignore"):  # which `checked` reports
                 self._add_stored(sums)
@@ -143,7 +144,7 @@ class Matrix:
                     tile.data[~np.isfinite(tile.data)] = 0
                 yield slice(0, n), own, tile
             groups += (filled[some] for some in _cut(len(filled), width))
-        for rows, columns in ((r, c) for r in _cut(n, TILE_ROWS) for c in groups):
+        for rows, columns in itertools.product(_cut(n, TILE_ROWS), groups):
             tile = _floats(*self._part(rows, columns))
             if shift is not None and shift[columns].any():
                 tile = tile - shift[columns]
@@ -157,7 +158,7 @@ class Matrix:
         return functools.reduce(Moments.merge, map(batch_moments, batches))
 
     def residuals(self, columns: Array, model: Linear, target: int) -> Floats:
-        """A row for each of the model's fits of one target. None of their digits is lost."""
+        """A row for each of the model's fits of one target. Offsets cost them no digits."""
         found, y = [], self.targets[target]
         for rows in self._row_pieces(len(y), columns):
             batch = self._gathered(rows, columns, [y] * model.n_targets, False)
@@ -234,11 +235,6 @@ class Matrix:
             squares = total(weights * (gaps - offset[tile.col]) ** 2) + of_zeros * origin**2
             sums.columns[:2, columns], sums.products[0, 0, columns] = (origin, offset), squares
             sums.minimum[columns], sums.maximum[columns] = least, most
-
-
-def with_intercepts(means: Floats, coef: Floats, fit_intercept: bool) -> Linear:
-    """``means`` are those of the features, and then one for each row of slopes."""
-    return Linear(coef, arithmetic.intercepts(means[:, None], coef)[0].T.copy() * fit_intercept)
 
 
 def _cut(length: int, step: int) -> Iterator[slice]:

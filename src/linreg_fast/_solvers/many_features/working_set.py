@@ -16,19 +16,13 @@ from linreg_fast._formula.layout import MAX_FEATURES
 from linreg_fast._native import arithmetic
 from linreg_fast._solvers import ols, penalised
 from linreg_fast._solvers.lasso import LassoProblem
-from linreg_fast._solvers.many_features.matrix import (
-    TILE_VALUES,
-    Fitted,
-    Matrix,
-    OutOfReachError,
-    with_intercepts,
-)
+from linreg_fast._solvers.many_features.matrix import TILE_VALUES, Fitted, Matrix, OutOfReachError
 from linreg_fast._solvers.penalised import Penalty
 from linreg_fast._sums.model import Linear
 from linreg_fast._sums.moments import Moments
 
-# The least number of columns that stand by, beside the active ones. More save rounds, but their
-# sums take time by their square.
+# A set has at least this many columns beside the active ones. More would save rounds, but the time
+# for their sums grows with the square of their number.
 MIN_STANDING_BY = 128
 
 # The most alphas that share a set and a product with X.
@@ -79,7 +73,8 @@ class Optimum(NamedTuple):
 class Lasso:
     """The fits of one target."""
 
-    def __init__(self, matrix: Matrix, penalty: Penalty, target: int, first_pull: Floats) -> None:
+    def __init__(self, route: "WorkingSets", target: int) -> None:
+        matrix, penalty, first_pull = route.matrix, route.penalty, route.pulls[target]
         self.matrix, self.penalty, self.target = matrix, penalty, target
         margins, (n, p) = matrix.margins, matrix.shape
         self.ridge, self.lasso = penalty.per_feature(margins)
@@ -130,11 +125,8 @@ class Lasso:
             urge = (pulls[first:] / some[first:, None]).max(axis=0) * self.unit
             within = self._set(active, urge, spare)
 
-    def solved(self, alpha: float) -> tuple[Optimum, None]:
-        return next(self.along(np.array([alpha]), exact=True)), None
-
     def solved_with_path(self, alpha: float) -> tuple[Optimum, WorkingSet | None]:
-        """Also a set that gives the path from ``alpha`` up, unless that would be too large.
+        """The optimum, and a set that gives the path from ``alpha`` up, unless that is too large.
 
         Take two alphas whose optima are known, and go from one to the other in a straight line. The
         duality gap on the way bounds how far the true residuals can be from that line. A column
@@ -179,7 +171,7 @@ class Lasso:
         """The residuals and the pulls, and how many of the first alphas no other column upsets."""
         used = np.flatnonzero(slopes[0].any(axis=0)) if slopes.any() else np.arange(1)
         means = within.moments.sums.means[:, [*used, *[-1] * len(alphas)]]
-        model = with_intercepts(means, slopes.take(used, axis=2), self.penalty.fit_intercept)
+        model = ols.with_intercepts(means, slopes.take(used, axis=2), self.penalty.fit_intercept)
         residuals = self.matrix.residuals(within.columns[used], model, self.target)
         weighted = residuals * self.matrix.weights
         pulls = self.matrix.pulls(weighted)
@@ -199,20 +191,18 @@ class WorkingSets:
     def __init__(self, matrix: Matrix, penalty: Penalty) -> None:
         self.matrix, self.penalty = matrix, penalty
         self.pulls = matrix.pulls(matrix.about_means(penalty.fit_intercept) * matrix.weights)
-        p, margins = matrix.shape[1], matrix.margins
-        if penalty.fit_intercept:
-            self.pulls[:, margins.squares[:p] == 0] = 0
-
-    def of_target(self, target: int) -> Lasso:
-        return Lasso(self.matrix, self.penalty, target, self.pulls[target])
+        self.pulls[:, penalty.squares(matrix.margins)[: matrix.shape[1]] == 0] = 0
 
     def fit(self, alphas: Floats, *, keep_paths: bool = False) -> Fitted:
         k, p = len(alphas), self.matrix.shape[1]
         model, squares = Linear(np.zeros((2, k, p)), np.zeros((2, k))), np.zeros((2, k))
         optima, sets, intercept = [], [], self.penalty.fit_intercept
         for t, alpha in enumerate(alphas):
-            own = self.of_target(t)
-            found, kept = own.solved_with_path(alpha) if keep_paths else own.solved(alpha)
+            own, kept = Lasso(self, t), None
+            if keep_paths:
+                found, kept = own.solved_with_path(alpha)
+            else:
+                (found,) = own.along(np.array([alpha]), exact=True)
             solution = ols.assess(found.within.moments, found.coef[:, None].copy(), intercept, True)
             model.coef[:, t, found.within.columns] = found.coef
             model.intercept[:, t] = solution.model.intercept[:, 0]
@@ -228,7 +218,7 @@ class WorkingSets:
         """Mean squared errors under the weights ``test``. ``slopes``, all zero, is filled in."""
         errors = np.empty(grids.shape)
         for i, (target, alphas) in enumerate(zip(targets, grids, strict=True)):
-            for k, found in enumerate(self.of_target(target).along(alphas)):
+            for k, found in enumerate(Lasso(self, target).along(alphas)):
                 errors[i, k] = np.average(found.residuals**2, weights=test)
                 if slopes is not None:
                     slopes[i, k, found.within.columns] = found.coef[0]
