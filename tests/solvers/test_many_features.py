@@ -12,6 +12,7 @@ from scipy import sparse
 
 import exact
 import linreg_fast as lf
+from linreg_fast._solvers.many_features.matrix import Matrix
 from peaks import peak_bytes
 
 pytestmark = pytest.mark.filterwarnings("ignore::linreg_fast.ExtrapolationWarning")
@@ -130,6 +131,27 @@ def test_a_search_is_that_of_all_the_sums(model, kind):
     assert_allclose(fit.coef_path.sum(axis=1), expected.coef_path.sum(axis=1), atol=1e-5)
 
 
+@pytest.mark.parametrize("model", MODELS[:2])
+@pytest.mark.parametrize(
+    ("n", "p", "counts", "centred"),
+    [(40, 300, 1, True), (40, 300, 10, False), (1100, 1000, 1, False)],
+)
+def test_r_squared_without_an_intercept_is_the_same_by_either_route(model, n, p, counts, centred):
+    X, y = wide(n, p)
+    X[0] = 0  # so the columns span no constant
+    options = {"fit_intercept": False, "weights": np.full(n, counts), "weights_type": "frequency"}
+    for fit in model(X, y, alpha=2, **options), from_sums(model, X, y, options, alpha=2):
+        total = np.sum((y - centred * y.mean()) ** 2)
+        assert fit.rsquared == pytest.approx(1 - np.sum((y - X @ fit.coef) ** 2) / total)
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_ridge_in_units_so_far_apart_that_the_dual_would_overflow_or_vanish(sign):
+    (X, y), of_x, of_y = wide(), 2.0 ** (370 * sign), 2.0 ** (-330 * sign)
+    fit = lf.ridge(X * of_x, y * of_y, alpha=of_x**2)
+    assert_allclose(fit.coef * of_x / of_y, lf.ridge(X, y).coef, atol=1e-12)
+
+
 def assert_optimal(fit, X, y):
     """Over all columns, with the residuals in double-double."""
     n, ratio, zero = len(y), fit.l1_ratio, fit.coef == 0
@@ -146,6 +168,17 @@ def assert_optimal(fit, X, y):
 def test_the_conditions_of_an_optimum_hold_over_all_columns(model, form, n, p, alpha):
     X, y = wide(n, p)
     assert_optimal(model(form(X), y, alpha=alpha), X, y)
+
+
+@pytest.mark.parametrize("offset", [0, 1e4])
+def test_copies_of_active_columns_cost_few_rounds(offset, monkeypatch):
+    rng, sizes, moments = np.random.default_rng(0), [], Matrix.moments
+    monkeypatch.setattr(Matrix, "moments", lambda *own: sizes.append(len(own[1])) or moments(*own))
+    X = rng.integers(0, 3, (20, 60)).repeat(25, axis=1) + offset
+    y = rng.normal(size=20)
+    fit = lf.lasso(X, y, alpha=1e-3)
+    assert_optimal(fit, X - offset, y - offset * fit.coef.sum())
+    assert len(sizes) < 40
 
 
 def test_long_data_whose_slopes_are_mostly_active_takes_all_the_sums():

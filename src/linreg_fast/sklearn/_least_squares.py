@@ -7,8 +7,8 @@ from sklearn import linear_model
 
 from linreg_fast._core.types import Floats
 from linreg_fast._solvers import ols, penalised
-from linreg_fast._solvers.many_features import ALWAYS_NARROW, Dual
-from linreg_fast._solvers.penalised import Penalty
+from linreg_fast._solvers.many_features import Dual
+from linreg_fast._solvers.penalised import ALWAYS_NARROW, Penalty
 from linreg_fast._sums.model import Linear
 from linreg_fast._sums.moments import Moments
 from linreg_fast.sklearn._base import Incremental, Seen
@@ -37,7 +37,7 @@ class LinearRegression(Incremental, linear_model.LinearRegression):
         else:
             solution = minimum_norm(moments, self.fit_intercept)
             coef, rank = without_rounding(moments, self.fit_intercept, solution)
-            model = with_intercepts(moments, coef, self.fit_intercept)
+            model = ols.with_intercepts(moments.sums.means, coef, self.fit_intercept)
             if not seen.is_sparse:
                 self.rank_ = rank
                 self.singular_ = solution.singular_values()[: seen.n_rows].astype(seen.dtype)
@@ -88,8 +88,4 @@ def ridge_model(moments: Moments, fit_intercept: bool, alphas: Floats | float) -
     """With one alpha, or one per target. A vanishing alpha leaves the solution of minimum norm."""
     each, penalty = np.resize(alphas, len(moments.schema.targets)), Penalty(None, fit_intercept)
     coef = penalised.ridge_slopes(moments, penalty, each, lambda *given: minimum_norm(*given).coef)
-    return with_intercepts(moments, coef, fit_intercept)
-
-
-def with_intercepts(moments: Moments, coef: Floats, fit_intercept: bool) -> Linear:
-    return ols.assess(moments, coef, fit_intercept, fit_intercept).model
+    return ols.with_intercepts(moments.sums.means, coef, fit_intercept)

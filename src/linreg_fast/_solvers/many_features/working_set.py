@@ -16,19 +16,13 @@ from linreg_fast._formula.layout import MAX_FEATURES
 from linreg_fast._native import arithmetic
 from linreg_fast._solvers import ols, penalised
 from linreg_fast._solvers.lasso import LassoProblem
-from linreg_fast._solvers.many_features.matrix import (
-    TILE_VALUES,
-    Fitted,
-    Matrix,
-    OutOfReachError,
-    with_intercepts,
-)
+from linreg_fast._solvers.many_features.matrix import TILE_VALUES, Fitted, Matrix, OutOfReachError
 from linreg_fast._solvers.penalised import Penalty
 from linreg_fast._sums.model import Linear
 from linreg_fast._sums.moments import Moments
 
-# The least number of columns that stand by, beside the active ones. More save rounds, but their
-# sums take time by their square.
+# A set has at least this many columns beside the active ones. More would save rounds, but the time
+# for their sums grows with the square of their number.
 MIN_STANDING_BY = 128
 
 # The most alphas that share a set and a product with X.
@@ -37,6 +31,10 @@ STRETCH = 12
 # A column is taken in if it is this near to its penalty, against its norm and the residuals'. That
 # covers the rounding of X'r, which with a large offset is far more than the sums'.
 DOUBT = 1e-14
+
+# A column may stay out if it exceeds its penalty by only this share. Each copy of an active column
+# ties with its penalty, and genes or words can have thousands of copies.
+TIE = 1e-12
 
 # If every column's penalty is under this share of its norm times y's, all of them are in doubt.
 FAINTEST = 1e-12
@@ -75,16 +73,16 @@ class Optimum(NamedTuple):
 class Lasso:
     """The fits of one target."""
 
-    def __init__(self, matrix: Matrix, penalty: Penalty, target: int, first_pull: Floats) -> None:
+    def __init__(self, route: "WorkingSets", target: int) -> None:
+        matrix, penalty, first_pull = route.matrix, route.penalty, route.pulls[target]
         self.matrix, self.penalty, self.target = matrix, penalty, target
         margins, (n, p) = matrix.margins, matrix.shape
         self.ridge, self.lasso = penalty.per_feature(margins)
-        raw = margins.sums.raw_squares[:p]
-        self.norms = np.sqrt(margins.squares[:p] if penalty.fit_intercept else raw)
+        self.norms = np.sqrt(penalty.squares(margins)[:p])
         if not self.lasso[self.norms > 0].all():
             raise OutOfReachError("a constant column has no deviation to be standardised by")
         y_norm = np.sqrt(margins.squares[p + target])
-        self.doubt = DOUBT * np.sqrt(raw)
+        self.doubt = DOUBT * np.sqrt(margins.sums.raw_squares[:p])
         self.unit = np.divide(1, self.lasso, out=np.zeros(p), where=self.norms > 0)
         loosest = self.norms * self.unit
         self.least = FAINTEST * y_norm * loosest[loosest > 0].min() if loosest.any() else 0
@@ -97,21 +95,16 @@ class Lasso:
         """The optima at falling alphas, in float64. The last one may be ``exact``."""
         if wanted[-1] <= self.least:
             raise OutOfReachError("this penalty is too faint to tell the columns by; raise alpha")
-        steps = [
-            _steps(*pair, LONGEST_STEP)[1:] for pair in itertools.pairwise([self.top, *wanted])
-        ]
-        alphas, shown = (
-            np.concatenate(steps),
-            np.concatenate([np.arange(len(own))[::-1] == 0 for own in steps]),
-        )
+        pairs = itertools.pairwise([self.top, *wanted])
+        steps = [_steps(*pair, LONGEST_STEP)[1:] for pair in pairs]
+        alphas = np.concatenate(steps)
+        shown = np.concatenate([np.arange(len(own)) == len(own) - 1 for own in steps])
         length = longest = min(STRETCH, 8 * TILE_VALUES // max(self.matrix.shape) + 1)
-        coef, spare = np.zeros(len(self.unit)), MIN_STANDING_BY
+        penalty, coef, spare = self.penalty, np.zeros(len(self.unit)), MIN_STANDING_BY
         within = self._set(coef != 0, self.first_pull * self.unit, spare)
         for rounds in itertools.count(1):
             some, columns = alphas[:length], within.columns
-            problem = LassoProblem(
-                within.moments, self.penalty.fit_intercept, self.penalty.positive
-            )
+            problem = LassoProblem(within.moments, penalty.fit_intercept, penalty.positive)
             factors = np.outer(some, self.ridge[columns]), np.outer(some, self.lasso[columns])
             slopes = arithmetic.double_double(problem.path(*factors, coef[columns]))
             if exact and len(some) == len(alphas):
@@ -126,15 +119,14 @@ class Lasso:
             length = min(length + good, longest) if good else (length + 1) // 2
             coef[:], active = 0, np.zeros(len(coef), bool)
             coef[columns], active[columns] = slopes[0, first], slopes[0, first:].any(axis=0)
-            spare = max(MIN_STANDING_BY, active.sum() // 2, 0 if good else spare + spare // 4)
+            if good:  # columns that are still in doubt would only come back
+                spare = np.sum(~active & (pulls[good - 1] * self.unit > some[good - 1] * (1 + TIE)))
+            spare = max(MIN_STANDING_BY, active.sum() // 2, spare + spare // 4)
             urge = (pulls[first:] / some[first:, None]).max(axis=0) * self.unit
             within = self._set(active, urge, spare)
 
-    def solved(self, alpha: float) -> tuple[Optimum, None]:
-        return next(self.along(np.array([alpha]), exact=True)), None
-
     def solved_with_path(self, alpha: float) -> tuple[Optimum, WorkingSet | None]:
-        """Also a set that gives the path from ``alpha`` up, unless that would be too large.
+        """The optimum, and a set that gives the path from ``alpha`` up, unless that is too large.
 
         Take two alphas whose optima are known, and go from one to the other in a straight line. The
         duality gap on the way bounds how far the true residuals can be from that line. A column
@@ -142,10 +134,8 @@ class Lasso:
         """
         for step in KEPT_STEPS:
             alphas = _steps(self.top, alpha, step) if alpha else np.zeros(2)
-            needed, n_active = (
-                np.arange(len(self.unit)) == np.argmax(self.first_pull * self.unit),
-                0,
-            )
+            needed, n_reaching = np.zeros(len(self.unit), bool), 0
+            needed[np.argmax(self.first_pull * self.unit)] = True
             optima = zip(alphas, self.along(alphas, exact=True), strict=True)
             for (high, above), (low, below) in itertools.pairwise(optima):
                 apart = self.matrix.weights @ (above.residuals - below.residuals) ** 2
@@ -153,8 +143,8 @@ class Lasso:
                 room = np.minimum(high * self.lasso - above.pull, low * self.lasso - below.pull)
                 needed |= (room <= self.norms * np.sqrt(abs(gap)) / 2) & (self.norms > 0)
                 needed[below.within.columns[below.coef[0] != 0]] = True
-                n_active = max(n_active, int(np.count_nonzero(below.coef[0])))
-            if needed.sum() <= 4 * n_active + 512:
+                n_reaching = max(n_reaching, np.sum(below.pull * self.unit >= low * (1 - TIE)))
+            if needed.sum() <= 4 * n_reaching + 512:
                 break
         return below, self._of(np.flatnonzero(needed)) if needed.sum() <= MAX_FEATURES else None
 
@@ -181,7 +171,7 @@ class Lasso:
         """The residuals and the pulls, and how many of the first alphas no other column upsets."""
         used = np.flatnonzero(slopes[0].any(axis=0)) if slopes.any() else np.arange(1)
         means = within.moments.sums.means[:, [*used, *[-1] * len(alphas)]]
-        model = with_intercepts(means, slopes.take(used, axis=2), self.penalty.fit_intercept)
+        model = ols.with_intercepts(means, slopes.take(used, axis=2), self.penalty.fit_intercept)
         residuals = self.matrix.residuals(within.columns[used], model, self.target)
         weighted = residuals * self.matrix.weights
         pulls = self.matrix.pulls(weighted)
@@ -190,7 +180,7 @@ class Lasso:
         outside[within.columns] = 0
         for pull, norm in zip(pulls, np.sqrt((weighted * residuals).sum(axis=1)), strict=True):
             pull += norm * self.doubt
-        while good < len(alphas) and (pulls[good] * outside).max() <= alphas[good]:
+        while good < len(alphas) and (pulls[good] * outside).max() <= alphas[good] * (1 + TIE):
             good += 1
         return residuals, pulls, good
 
@@ -201,20 +191,18 @@ class WorkingSets:
     def __init__(self, matrix: Matrix, penalty: Penalty) -> None:
         self.matrix, self.penalty = matrix, penalty
         self.pulls = matrix.pulls(matrix.about_means(penalty.fit_intercept) * matrix.weights)
-        p, margins = matrix.shape[1], matrix.margins
-        if penalty.fit_intercept:
-            self.pulls[:, margins.squares[:p] == 0] = 0
-
-    def of_target(self, target: int) -> Lasso:
-        return Lasso(self.matrix, self.penalty, target, self.pulls[target])
+        self.pulls[:, penalty.squares(matrix.margins)[: matrix.shape[1]] == 0] = 0
 
     def fit(self, alphas: Floats, *, keep_paths: bool = False) -> Fitted:
         k, p = len(alphas), self.matrix.shape[1]
         model, squares = Linear(np.zeros((2, k, p)), np.zeros((2, k))), np.zeros((2, k))
         optima, sets, intercept = [], [], self.penalty.fit_intercept
         for t, alpha in enumerate(alphas):
-            own = self.of_target(t)
-            found, kept = own.solved_with_path(alpha) if keep_paths else own.solved(alpha)
+            own, kept = Lasso(self, t), None
+            if keep_paths:
+                found, kept = own.solved_with_path(alpha)
+            else:
+                (found,) = own.along(np.array([alpha]), exact=True)
             solution = ols.assess(found.within.moments, found.coef[:, None].copy(), intercept, True)
             model.coef[:, t, found.within.columns] = found.coef
             model.intercept[:, t] = solution.model.intercept[:, 0]
@@ -230,7 +218,7 @@ class WorkingSets:
         """Mean squared errors under the weights ``test``. ``slopes``, all zero, is filled in."""
         errors = np.empty(grids.shape)
         for i, (target, alphas) in enumerate(zip(targets, grids, strict=True)):
-            for k, found in enumerate(self.of_target(target).along(alphas)):
+            for k, found in enumerate(Lasso(self, target).along(alphas)):
                 errors[i, k] = np.average(found.residuals**2, weights=test)
                 if slopes is not None:
                     slopes[i, k, found.within.columns] = found.coef[0]
