@@ -309,6 +309,62 @@ def test_many_targets_keep_their_digits_beside_offsets_and_unequal_weights(n_row
         exact.assert_accurate(SimpleNamespace(**{n: getattr(fit, n)[..., t] for n in names}), truth)
 
 
+@pytest.mark.parametrize("terms", [None, "a + b + a:b", "0 + a + np.log(b**2)"])
+def test_many_patterns_take_no_fit_each(terms):
+    X, Y = gappy(200, 12, 70)
+    names, features = [f"y{t}" for t in range(70)], list("abcdefghijkl")
+    data = pd.DataFrame(np.c_[X, Y], columns=features + names)
+
+    def fit_of(y):
+        given = (f"{' + '.join(y)} ~ {terms}",) if terms else (features, y)
+        return lf.ols(*given, data=data, missing="drop")
+
+    fit = pickle.loads(pickle.dumps(fit_of(names)))
+    found = [fit.predict(data), fit.residuals(data=data), fit.score(data=data), fit.df_resid]
+    assert len(fit._predictor.parts) < 35
+    assert (fit._parts, "_fits" in vars(fit)) == ((), False)
+    for t in 0, 40, 69:
+        one = fit_of([names[t]])
+        theirs = one.predict(data), one.residuals(data=data), one.score(data=data), one.df_resid
+        for own, expected in zip(found, theirs, strict=True):
+            close(own[..., t], np.squeeze(expected))
+        close(fit.predict_interval(data)[0][:, t], one.predict_interval(data)[0].ravel())
+
+
+def test_a_short_target_among_many_warns_of_its_own_range():
+    x, (_, Y) = np.arange(100.0), gappy(100, 1, 70)
+    Y[20:, 5] = np.nan
+    with pytest.warns(lf.ExtrapolationWarning, match=r"target 'y5'.* to 1\d\)$"):
+        lf.ols(x, Y, missing="drop").predict(x)
+
+
+def test_gaps_only_in_rows_that_lack_a_feature_leave_the_fit_ordinary():
+    X, Y = gappy(200, 2, 70)
+    X[:100], Y[100:] = np.nan, np.nan_to_num(Y[100:])
+    assert type(lf.ols(X, Y, missing="drop")) is lf.OLSFit
+
+
+def test_residuals_and_scores_beside_gaps_keep_the_digits_of_integers():
+    rng = np.random.default_rng(4)
+    x, gaps = np.arange(900) % 2, rng.random((900, 3)) < 0.1
+    small = np.ma.MaskedArray(rng.integers(0, 9, (900, 3)) + 5 * x[:, None], gaps)
+    large, weights = small + (2**60 + 2**31 - 5), rng.random(900)
+    fit, plain = (lf.ols(x, y, missing="drop") for y in (large, small))
+    residuals = (small - plain.predict(x)).filled(np.nan)
+    close(fit.residuals(x, large), residuals)
+    squares = np.ma.average((small - np.ma.average(small, 0, weights)) ** 2, 0, weights)
+    errors = np.ma.average(np.ma.masked_invalid(residuals) ** 2, 0, weights)
+    close(fit.score(x, large, weights=weights), 1 - errors / squares)
+
+
+@pytest.mark.parametrize("n_targets", [5, 70])
+def test_a_target_whose_squares_underflow_is_named(n_targets):
+    X, Y = gappy(80, 2, n_targets)
+    Y[:, 3] *= 1e-200
+    with pytest.raises(lf.DataError, match=r"'y3'.*too small"):
+        lf.ols(X, Y, missing="drop")
+
+
 @pytest.mark.parametrize("n_targets", [5, 70])
 @pytest.mark.parametrize(
     ("value", "message"), [(np.inf, "infinite value.*'y3', row 40"), (1e200, "'y3'.*too large")]

@@ -115,8 +115,8 @@ def _ask(
         return [b if a is None else a if b is None else q.merge(a, b) for q, a, b in pairs]
 
     answers = read(reader.wanted).through(reader.slices).reduce(of_rows, merge)
-    for x in (x for x, own in zip(operands, answers, strict=True) if own is None):
-        raise DataError(f"no rows to fit, so {x.name} has none to take constants from")
+    if empty := [x.name for x, own in zip(operands, answers, strict=True) if own is None]:
+        raise DataError(f"no rows to fit, so {empty[0]} has none to take constants from")
     return answers
 
 

@@ -49,6 +49,15 @@ class Category:
 Values = Mapping[str, list[Array] | Category]
 
 
+def in_rows(values: Values, span: slice) -> Values:
+    return {
+        name: Category(own.codes[span], own.levels)
+        if isinstance(own, Category)
+        else [column[span] for column in own]
+        for name, own in values.items()
+    }
+
+
 @dataclass(frozen=True)
 class Reader:
     """Evaluates factors. It holds no rows, and never changes."""

@@ -11,8 +11,11 @@ import numpy as np
 from linreg_fast._core.errors import DataError, TooFewRows, naming_targets, quietly, warn_once
 from linreg_fast._core.parts import reducing
 from linreg_fast._core.types import Array
+from linreg_fast._models.stacked import merge_with_records, records_pay
+from linreg_fast._native.records.grouping import record_size
 from linreg_fast._passes.folds import selected_moments
 from linreg_fast._passes.gram import batch_moments
+from linreg_fast._passes.groups import TargetRecords
 from linreg_fast._results.fit import Fit
 from linreg_fast._results.targets.fits import TargetFits
 from linreg_fast._sources.recognise import open_source
@@ -36,13 +39,18 @@ SHARED_ROWS = 1 << 20
 
 
 def sums_by_pattern(
-    source: Source, request: Request, summing: Callable[[Batch], Any] = batch_moments
+    source: Source,
+    request: Request,
+    summing: Callable[[Batch], Any] = batch_moments,
+    *,
+    or_records: bool = False,
 ) -> Any:
     """What ``summing`` makes of the rows, or a ``ByPattern`` of that if the targets' gaps differ.
 
     Its results need ``schema``, ``counts``, ``n_values``, ``merge`` and ``of_targets``.
+    With ``or_records``, many patterns may give ``TargetRecords`` instead.
     """
-    sums = source.reduce(functools.partial(batch_by_pattern, summing), merge)
+    sums = source.reduce(functools.partial(_of_batch, summing, or_records), merge_with_records)
     layout = sums.schema.layout if isinstance(sums, ByPattern) else None
     if not (layout and layout.formula.learned):
         return sums
@@ -74,8 +82,12 @@ def _unless_too_few(
         refusals.append(error)
 
 
-def batch_by_pattern(summing: Callable[[Batch], Any], batch: Batch) -> Any:
-    """The ordinary pass comes first, since it tells for free whether a row lacks only some."""
+def _of_batch(summing: Callable[[Batch], Any], or_records: bool, batch: Batch) -> Any:
+    if or_records and records_pay(batch):
+        check_memory(batch.table.n_targets, record_size(batch.table.n_features), "targets")
+        with batch.naming_bad_values():
+            return TargetRecords.of(batch.schema, batch.table, batch.n_threads)
+    # The ordinary pass tells for free whether a row lacks only some of the targets.
     if not (sums := summing(batch)).counts.n_lost:
         return sums
     by_rows = summing is batch_moments and not batch.remade
@@ -124,9 +136,8 @@ def fit_each(fit: Callable[..., F], *sums: Any, penalised: bool = False) -> F:
     ``targets`` indexes a value per target. The sums are of disjoint rows, such as folds.
     Unless the fit is ``penalised``, a target needs a row for each parameter.
     """
-    if not any(isinstance(own, ByPattern) for own in sums):
-        whole = fit(slice(None), *sums)
-        return cast(F, TargetFits._of_one(whole)) if whole._schema.shape else whole
+    if not any(isinstance(own, ByPattern) or own.schema.shape for own in sums):
+        return fit(slice(None), *sums)
     targets = sums[0].schema.targets
     counts, fits, warned = np.zeros((2, len(targets)), np.int64), [], []
     refusals: list[DataError] = []

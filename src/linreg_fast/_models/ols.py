@@ -3,12 +3,12 @@
 import dataclasses
 from typing import Any, Unpack, cast
 
-from linreg_fast._models.gaps import fit_each
+from linreg_fast._models.gaps import fit_each, sums_by_pattern
 from linreg_fast._models.second_pass import checked_for_second_pass, second_pass
-from linreg_fast._models.stacked import fit_records, records_or_sums
+from linreg_fast._models.stacked import fit_records
 from linreg_fast._models.summing import as_ols_fit, first_pass, least_squares_of
+from linreg_fast._passes.groups import TargetRecords
 from linreg_fast._results.ols import OLSFit
-from linreg_fast._results.targets.records import TargetRecords
 from linreg_fast._sources.recognise import open_source
 from linreg_fast._sources.request import Options, Request
 from linreg_fast._standard_errors import CLASSICAL, choose_errors
@@ -110,8 +110,8 @@ def ols(
         again = open_source(dataclasses.replace(request, known=fitted.moments.schema))
         return as_ols_fit(fitted, *second_pass(again, fitted, errors, diagnostics, request.threads))
 
-    if reads_twice or "absorb" in request.keys or request.has_formula:
-        sums = first_pass(source, request)
-    elif isinstance(sums := records_or_sums(source), TargetRecords):
+    if reads_twice or "absorb" in request.keys:
+        return fit_each(fit, first_pass(source, request))
+    if isinstance(sums := sums_by_pattern(source, request, or_records=True), TargetRecords):
         return cast(OLSFit, fit_records(sums, fit_intercept, request.threads))
     return fit_each(fit, sums)

@@ -1,4 +1,4 @@
-"""Many targets with gaps of their own and few features, with no Python work for each target.
+"""Many targets with gaps of their own with no Python work for each target.
 
 Each has a record, as a group does, and the records are solved side by side.
 """
@@ -8,57 +8,39 @@ from typing import Any
 
 import numpy as np
 
-from linreg_fast._core.errors import DataError, quietly, warn_once
-from linreg_fast._core.labels import LabelIndex
-from linreg_fast._kernels import LARGEST_SQUARES
-from linreg_fast._models.gaps import batch_by_pattern
+from linreg_fast._core.errors import quietly, warn_once
+from linreg_fast._native.records.grouping import record_size
 from linreg_fast._passes.gram import batch_moments
-from linreg_fast._passes.groups import GroupSums, solve_groups, sum_records
+from linreg_fast._passes.groups import TargetRecords
 from linreg_fast._results.many import ManyFits
 from linreg_fast._results.targets.fits import TargetFits
-from linreg_fast._results.targets.records import TargetRecords
-from linreg_fast._sums.batch import Batch, Source
-from linreg_fast._sums.guards import check_count, too_few_for_all
+from linreg_fast._sums.batch import Batch
+from linreg_fast._sums.guards import too_few_for_all
 from linreg_fast._sums.patterns import ByPattern, merge, patterns_of
-from linreg_fast._sums.small_fits import Estimates, SmallFit
+from linreg_fast._sums.small_fits import SmallFit
 
-# With more features, summing them again for each target takes longer than a fit for each pattern.
-MAX_FEATURES = 8
+# The patterns are counted among so many targets, in the first rows. Fewer cost little either way.
+SAMPLED_TARGETS, SAMPLED_ROWS = 64, 512
 
-# So many targets are looked at, in the first rows. With few patterns among them, the sums of each
-# pattern are cheaper. Fewer targets cost little either way.
-SAMPLED_TARGETS, SAMPLED_ROWS, FEW_PATTERNS = 64, 512, 8
-
-
-def records_or_sums(source: Source) -> Any:
-    return source.reduce(_of_batch, _merge)
+# What an ordinary fit of one pattern costs, once and for each value of X. The unit is the time in
+# which a row updates one double of a record.
+PER_PATTERN, PER_VALUE = 3_000_000, 25
 
 
-def _of_batch(batch: Batch) -> Any:
-    if not _suits_records(batch):
-        return batch_by_pattern(batch_moments, batch)
-    one_group = np.zeros(batch.n_rows, np.int32)
-    try:
-        with batch.naming_bad_values():
-            (records,), _ = sum_records(batch.table, one_group, 1, batch.n_threads, 1, 0)
-    except DataError:
-        batch_moments(batch)  # raises for the first bad row of all targets
-        raise
-    return TargetRecords(batch.schema, batch.table.roundoff, records)
-
-
-def _suits_records(batch: Batch) -> bool:
-    table = batch.table
-    if table.n_targets < SAMPLED_TARGETS or table.n_features > MAX_FEATURES:
+def records_pay(batch: Batch) -> bool:
+    table, n, p, k = batch.table, batch.n_rows, batch.table.n_features, batch.table.n_targets
+    if k < SAMPLED_TARGETS or batch.remade or not (table.drop and table.is_plain):
         return False
-    if not (table.drop and table.is_plain) or batch.schema.layout:
-        return False
-    sample = batch.rows(0, min(batch.n_rows, SAMPLED_ROWS))
-    sample = sample.of_targets(np.linspace(0, table.n_targets - 1, SAMPLED_TARGETS, dtype=int))
-    return len(patterns_of(sample.table)[0]) > min(FEW_PATTERNS, sample.n_rows // 8 + 1)
+    sample = batch.rows(0, min(n, SAMPLED_ROWS))
+    sample = sample.of_targets(np.linspace(0, k - 1, SAMPLED_TARGETS, dtype=int))
+    sizes = list(map(len, patterns_of(sample.table)[0]))
+    # A target outside the sample is as likely to have a pattern of its own as one inside.
+    n_patterns = len(sizes) + sizes.count(1) * (k / SAMPLED_TARGETS - 1)
+    cheaper = k * (n + p) * record_size(p) < n_patterns * (PER_PATTERN + PER_VALUE * n * (p + 2))
+    return len(sizes) > 1 and cheaper and batch_moments(sample).counts.n_lost > 0
 
 
-def _merge(first: Any, second: Any) -> Any:
+def merge_with_records(first: Any, second: Any) -> Any:
     if isinstance(first, TargetRecords) and isinstance(second, TargetRecords):
         return first.merge(second)
     return merge(_as_sums(first), _as_sums(second))
@@ -70,22 +52,16 @@ def _as_sums(found: Any) -> Any:
     return ByPattern(found.schema.targets, tuple(map(found.moments, range(len(found.records)))))
 
 
-def fit_records(found: TargetRecords, fit_intercept: bool, n_threads: int) -> Any:
-    schema, records = found.schema, found.records
-    sizes = np.einsum("ij,ij->i", records, records)
-    for t in np.flatnonzero(~(sizes < LARGEST_SQUARES)).tolist():
-        found.moments(t)  # raises if its squares are too large
-    check_count(records[:, 0].max())
+def fit_records(found: TargetRecords, fit_intercept: bool, n_threads: int) -> TargetFits:
+    schema = found.schema
+    if schema.layout:
+        schema = dataclasses.replace(schema, layout=schema.layout.settled(fit_intercept))
     fit = SmallFit.of(schema, found.roundoff, fit_intercept, None)
-    counts = records[:, :2].T.astype(np.int64, order="C")  # which a record starts with
-    if counts[0].max() < fit.min_nobs:
+    estimates = found.solved(fit, n_threads)
+    if estimates.nobs.max() < fit.min_nobs:
         raise too_few_for_all()
-    # The solver gives each group a lane, so the targets go in as the groups of one y.
-    of_y = dataclasses.replace(schema, targets=("y",))
-    groups = GroupSums(of_y, found.roundoff, LabelIndex(1), records[:, None], np.empty(0))
-    solved = solve_groups(groups, fit, np.arange(len(records)), n_threads)
-    arrays: list[Any] = [None if own is None else own.swapaxes(0, 1) for own in solved.arrays]
-    fits = TargetFits(schema, counts, (), found, ManyFits(schema, fit, Estimates(*arrays)))
+    counts = found.records[:, :2].T.astype(np.int64, order="C")  # with which a record starts
+    fits = TargetFits(schema, counts, (), found, ManyFits(schema, fit, estimates))
     aliased = [own for own in fits._aliased_fits if own._aliasing]
     with quietly() as warnings:
         for own in aliased[:1]:

@@ -41,14 +41,14 @@ def _by_target(method: Method) -> Method:
     """If the targets' gaps differ or y has several axes, the result gains the targets' axes."""
 
     @functools.wraps(method)
-    def stacking(stats: "SufficientStats", *arguments: Any, **options: Any) -> Any:
+    def stacking(stats: "SufficientStats") -> Any:
         name, schema = method.__name__, stats._schema
         if not (schema and (schema.shape or isinstance(stats._outline, ByPattern))):
-            return method(stats, *arguments, **options)
+            return method(stats)
         pieces = []
         for part in map(stats._of, parts_of(stats._stored)):
-            value, names = method(part, *arguments, **options), {"p": part.features}
-            pieces.append((schema.target_positions(part.targets), value, names))
+            positions = schema.target_positions(part.targets)
+            pieces.append((positions, method(part), {"p": part.features}))
         return schema.with_axes(stacked(name, pieces, {"p": stats.features}, len(schema.targets)))
 
     return cast(Method, stacking)
@@ -86,7 +86,8 @@ class SufficientStats(Summed, Saved, format="statistics"):
         if payload["version"] == 3:
             targets = payloads.read(payload["targets"], tuple[str, ...], {})
             sums = ByPattern(targets, parts := tuple(map(_read_sums, payload["parts"])))
-            each = np.array_equal(np.sort(np.concatenate(sums.positions)), range(len(targets)))
+            named = sorted(name for part in parts for name in part.schema.targets)
+            each = named == sorted(targets) == sorted(set(targets))
             payloads.check(each and len(set(map(type, parts))) == 1, "its targets are impossible")
         else:
             sums = _read_sums(payload)
@@ -216,9 +217,8 @@ class SufficientStats(Summed, Saved, format="statistics"):
     @property
     def absorbed(self) -> list[str]:
         """The names of the absorbed effects."""
-        return (
-            list(sums.names) if isinstance(sums := parts_of(self._outline)[0], EffectSums) else []
-        )
+        sums = parts_of(self._outline)[0]
+        return list(sums.names) if isinstance(sums, EffectSums) else []
 
     @property
     def features(self) -> list[str]:

@@ -44,9 +44,7 @@ def _summing_effects(request: Request, effects: list[Any], earlier: Any) -> Call
 
 
 def _with_cells_joined(sums: EffectSums) -> EffectSums:
-    return (
-        dataclasses.replace(sums, cells=(Cells.concatenated(sums.cells),)) if sums.cells else sums
-    )
+    return dataclasses.replace(sums, cells=sums.cells and (Cells.concatenated(sums.cells),))
 
 
 def least_squares_of(sums: AnySums, fit_intercept: bool, n_threads: int | None = None) -> Fitted:

@@ -261,15 +261,12 @@ cdef class Table:
         return copy
 
     def outcomes_with(self, array):
-        """A table without features whose targets are this one's and the columns of ``array``.
-
-        It drops the rows in which one of them is missing.
-        """
+        """A table of only the weights, and as targets this one's and the columns of ``array``."""
         cdef int p = self.c.n_features, q = p + self.c.n_targets
         cdef Table view = self.spliced(q, q, array).spliced(0, p, None)
         view.c.n_features, view.c.n_targets = 0, view.n_columns - self.c.weighted
         view.c.levels, view.c.n_effects, view.c.offsets, view.c.drop = NULL, 0, NULL, True
-        view.c.lacks_levels = False
+        view.c.lacks_levels, view.c.absent = False, NULL
         memset(&view.c.entries, 0, sizeof(view.c.entries))
         view.entries = view.features = None
         return view
@@ -305,7 +302,7 @@ cdef class Table:
     def targets_alone(self):
         """A view without the features, the weights, and whatever else a row can lack."""
         cdef Table view = self.outcomes_with(None)
-        view.n_columns, view.c.weighted, view.c.absent = self.c.n_targets, False, NULL
+        view.n_columns, view.c.weighted = self.c.n_targets, False
         return view
 
     def all_as_targets(self):

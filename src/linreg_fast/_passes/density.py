@@ -119,7 +119,6 @@ def cloud_of(
     source: Source,
     model: Linear,
     absorbed: Absorbed | None,
-    target: int,
     place: Callable[[Observations], Sequence[Floats]],
 ) -> Cloud:
     """A point for each row, in one pass. ``place`` gives the coordinates, and runs on the workers.
@@ -132,9 +131,9 @@ def cloud_of(
         table, p = batch.table, batch.table.n_features
 
         def of_rows(start: int, stop: int) -> Cloud:
-            residuals = np.empty((stop - start, model.n_targets))
+            residuals = np.empty((stop - start, 1))
             UNLIMITED.apply(model, batch, start, residuals)
-            values, residual = _kernels.read(table.rows(start, stop)), residuals[:, target]
+            values, residual = _kernels.read(table.rows(start, stop)), residuals[:, 0]
             ones = np.ones(stop - start)
             weight = values[:, -1] if table.weighted else ones
             counted = ~np.isnan(residual) & (weight > 0)
@@ -142,9 +141,7 @@ def cloud_of(
                 counted &= kept[batch.absorbed[:, start:stop]].all(axis=0)
             used = slice(None) if counted.all() else counted
             precision = 1.0 if table.frequency else weight[used]
-            rows = Observations(
-                values[used, :p], values[used, p + target], residual[used], precision
-            )
+            rows = Observations(values[used, :p], values[used, p], residual[used], precision)
             places = np.array(place(rows))
             if not (abs(places) < 1e300).all():
                 raise DataError("the model's values on these rows are too large to draw")

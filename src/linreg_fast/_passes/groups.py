@@ -6,23 +6,24 @@ import math
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
 
-from linreg_fast import _kernels
+from linreg_fast._core.errors import DataError
 from linreg_fast._core.labels import Codes, LabelIndex
 from linreg_fast._core.threads import Checkpoint, nothing, ordered_reduce
 from linreg_fast._core.types import Array, Floats
-from linreg_fast._kernels import LEVELS
+from linreg_fast._kernels import LARGEST_SQUARES, LEVELS
 from linreg_fast._native.records import grouping
 from linreg_fast._native.table import Table
 from linreg_fast._native.team import BadBlock, task_size
 from linreg_fast._sums.batch import Batch, Source
 from linreg_fast._sums.by_label import ByLabel
 from linreg_fast._sums.guards import check_count, check_memory, check_peaks, no_rows
+from linreg_fast._sums.moments import Moments
 from linreg_fast._sums.schema import Schema
-from linreg_fast._sums.small_fits import Estimates, SmallFit, bundle_size, check_solved, gap_changes
+from linreg_fast._sums.small_fits import Estimates, SmallFit, bundle_size, check_solved
 
 # Dummies are summed by code if that makes a record this many times smaller. For less, spreading
 # them at the end, and holding both forms meanwhile, is not worth it.
@@ -94,7 +95,7 @@ class Records(ByLabel):
         own.check(len(groups))
         summed = functools.partial(sum_records, rows, codes, len(groups), batch.n_threads)
         n_shared = bundle_size(len(by_code), table.n_targets)
-        if n_shared > 1 and not (table.drop and _shows_own_gaps(rows, n_shared)):
+        if n_shared > 1:
             with contextlib.suppress(BadBlock):  # their gaps differ, or the next try will name it
                 own.room, own.peak = summed(n_shared, _counts(by_code)[1])
                 return replace(own, n_shared=n_shared)
@@ -136,6 +137,52 @@ class Records(ByLabel):
         return GroupSums(self.schema, self.roundoff, self.labels, records, peak)
 
 
+@dataclass(frozen=True, eq=False)
+class TargetRecords:
+    """A record for each target, of its own rows. Many need no Python object for each."""
+
+    schema: Schema
+    roundoff: Annotated[Floats, "p"]
+    records: Annotated[Floats, "k record"]
+
+    @classmethod
+    def of(cls, schema: Schema, table: Table, n_threads: int) -> Self:
+        (records,), _ = sum_records(table, np.zeros(table.n_rows, np.int32), 1, n_threads, 1, 0)
+        return cls(schema, table.roundoff, records)
+
+    @property
+    def as_groups(self) -> GroupSums:
+        """The solvers give each group a lane, so the targets go in as the groups of one y."""
+        schema = replace(self.schema, targets=("y",))
+        return GroupSums(schema, self.roundoff, LabelIndex(1), self.records[:, None], np.empty(0))
+
+    def merge(self, other: Self) -> Self:
+        schema = self.schema.merged(other.schema)
+        targets = np.arange(len(self.records), dtype=np.int32)
+        adding = grouping.Grouping(len(self.roundoff), 0, 1, 1)
+        adding.merge_into(self.records, targets, other.records)
+        return replace(self, schema=schema, roundoff=np.maximum(self.roundoff, other.roundoff))
+
+    def moments(self, target: int) -> Moments:
+        sums = grouping.as_sums(len(self.roundoff), self.records[target])
+        return Moments(self.schema.of_targets([target]), sums, self.roundoff).checked()
+
+    def solved(self, fit: SmallFit, n_threads: int) -> Estimates:
+        """One row of estimates. For a column that is out of range, the moments give the error."""
+        sizes = np.einsum("ij,ij->i", self.records, self.records)
+        for t in np.flatnonzero(~(sizes < LARGEST_SQUARES)).tolist():
+            self.moments(t)
+        self.moments(int(self.records[:, 0].argmax())).check_solvable()
+        try:
+            found = solve_groups(self.as_groups, fit, np.arange(len(sizes)), n_threads)
+        except DataError:
+            for t in np.flatnonzero(self.records[:, 0]).tolist():
+                self.moments(t).check_solvable()
+            raise
+        arrays: list[Any] = [None if own is None else own.swapaxes(0, 1) for own in found.arrays]
+        return Estimates(*arrays)
+
+
 def sum_records(
     rows: Table, codes: Codes, n_groups: int, n_threads: int, n_shared: int, n_by_code: int
 ) -> tuple[Floats, Floats]:
@@ -157,12 +204,6 @@ def sum_records(
 
     ordered_reduce(of_slice, math.ceil(records.shape[1] / step), nothing, teams, native=teams > 1)
     return records, peak
-
-
-def _shows_own_gaps(table: Table, n_targets: int) -> bool:
-    """Whether the first targets' gaps differ in the first rows, which saves trying a whole pass."""
-    first = _kernels.read(table.some_targets(range(n_targets)).rows(0, min(table.n_rows, 256)))
-    return bool(gap_changes(first[:, table.n_features :][:, :n_targets]).any())
 
 
 def _counts(by_code: Array) -> tuple[int, int]:

@@ -16,7 +16,7 @@ from linreg_fast._core.labels import Codes, Key, missing_labels
 from linreg_fast._core.parts import Parts
 from linreg_fast._core.threads import Checkpoint, ordered_reduce
 from linreg_fast._core.types import Array, T
-from linreg_fast._formula.reading import Values
+from linreg_fast._formula.reading import Values, in_rows
 from linreg_fast._kernels import BLOCK_ROWS
 from linreg_fast._native.table import Table
 from linreg_fast._native.team import BadBlock, task_size
@@ -61,7 +61,7 @@ class Batch:
             table=self.table.rows(start, stop),
             keys={role: tuple(key[start:stop] for key in keys) for role, keys in self.keys.items()},
             place=self.place.after(start),
-            factors=None,
+            factors=self.factors and in_rows(self.factors, slice(start, stop)),
             remade=None,
             absorbed=None if self.absorbed is None else self.absorbed[:, start:stop],
         )

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -22,12 +23,6 @@ class ByPattern:
 
     targets: tuple[str, ...]
     parts: tuple[Any, ...]
-
-    @functools.cached_property
-    def positions(self) -> list[Array]:
-        """Where each part's targets are among all."""
-        place = {name: t for t, name in enumerate(self.targets)}
-        return [np.array([place[name] for name in part.schema.targets]) for part in self.parts]
 
     @functools.cached_property
     def schema(self) -> Schema:
@@ -70,15 +65,10 @@ def patterns_of(table: Table) -> tuple[list[Array], Array]:
         values = _kernels.read(targets.rows(start, min(start + step, n_rows)))
         bits = np.packbits(np.isnan(values.T), axis=1)
         gaps[:, start // 8 :][:, : bits.shape[1]] = bits
-    groups = _equal_rows(gaps)
-    return groups, gaps[[group[0] for group in groups]]
-
-
-def _equal_rows(rows: Array) -> list[Array]:
-    found: dict[bytes, list[int]] = {}
-    for t, row in enumerate(rows):
-        found.setdefault(row.tobytes(), []).append(t)
-    return list(map(np.array, found.values()))
+    groups = defaultdict(list)
+    for t, own in enumerate(gaps):
+        groups[own.tobytes()].append(t)
+    return list(map(np.array, groups.values())), gaps[[group[0] for group in groups.values()]]
 
 
 def aligned(*everything: Any) -> Iterator[tuple[Array, list[Any]]]:
@@ -86,32 +76,24 @@ def aligned(*everything: Any) -> Iterator[tuple[Array, list[Any]]]:
 
     Yields the positions of a pattern's targets in the first, and the part that each has of them.
     """
-    first = everything[0].schema
-    # For each target of each: the number of its part, and its position there.
-    places = np.full((len(everything), 2, len(first.targets)), -1)
-    for own, place in zip(everything, places, strict=True):
-        order = _matching(first, own.schema)
-        whole = [np.arange(len(order))]
-        for number, positions in enumerate(getattr(own, "positions", whole)):
-            place[0, positions], place[1, positions] = number, np.arange(len(positions))
-        place[:] = place[:, order]
-    for group in _equal_rows(places[:, 0].T):
-        pairs = zip(everything, places, strict=True)
-        if places[:, 0, group[0]].min() >= 0:
-            yield group, [_some(parts_of(own)[at[0, group[0]]], at[1, group]) for own, at in pairs]
+    first, places, groups = everything[0].schema, [], defaultdict(list)
+    for own in everything:
+        first.check_targets(own.schema)
+        place = {n: (part, t) for part in parts_of(own) for t, n in enumerate(part.schema.targets)}
+        names = (first if first.named and own.schema.named else own.schema).targets
+        places.append(list(map(place.get, names)))
+    for t, found in enumerate(zip(*places, strict=True)):
+        if all(found):  # a target with too few rows has no model
+            groups[tuple(id(part) for part, _ in found)].append(t)
+    for group in groups.values():
+        yield np.array(group), [_some([own[t] for t in group]) for own in places]
 
 
-def _some(part: Any, positions: Array) -> Any:
-    is_all = positions.tolist() == list(range(len(part.schema.targets)))
-    return part if is_all else part.of_targets(positions)
-
-
-def _matching(first: Schema, other: Schema) -> list[int]:
-    """The position in ``other`` of each target of ``first``."""
-    first.check_targets(other)
-    if not (first.named and other.named):
-        return list(range(len(first.targets)))
-    return other.target_positions(first.targets)
+def _some(places: list[Any]) -> Any:
+    """The targets at these places, each a pair of the same part and a position in it."""
+    part, positions = places[0][0], [t for _, t in places]
+    is_all = positions == list(range(len(part.schema.targets)))
+    return part if is_all else part.of_targets(np.array(positions))
 
 
 def combined(first: Any, second: Any, add: Callable[[Any, Any], Any]) -> Any:

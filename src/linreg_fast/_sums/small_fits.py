@@ -82,12 +82,6 @@ def bundle_size(n_features: int, n_targets: int) -> int:
     return math.ceil(n_targets / math.ceil(n_targets / most))
 
 
-def gap_changes(targets: Floats) -> Array:
-    """For each column, whether it lacks other rows than the one before it."""
-    gaps = np.isnan(targets)
-    return np.append(False, (gaps[:, 1:] != gaps[:, :-1]).any(axis=0))
-
-
 def check_solved(schema: Schema, first_target: int, too_small: int, fit: str) -> None:
     """``too_small`` is the column that the kernel reports, with its targets after the features."""
     if too_small >= 0:

@@ -64,4 +64,4 @@ class GivenRows:
         added = len(schema.features) - len(fit._schema.features)
         coef = np.pad(predictor.model.coef, [(0, 0), (0, 0), (0, added)])
         model = dataclasses.replace(predictor.model, coef=coef)
-        return cloud_of(predictor.open(request, self.absorb), model, predictor.absorbed, 0, place)
+        return cloud_of(predictor.open(request, self.absorb), model, predictor.absorbed, place)

@@ -5,8 +5,8 @@ from libc.string cimport memcpy
 
 from linreg_fast._kernels cimport all_features
 from linreg_fast._native.api cimport (
-    LF_LOG_WEIGHT, LF_N_DROPPED, LF_N_OBS, dd_add, dd_div, dd_fma, dd_neg, dd_of, lf_dd,
-    lf_group_size, lf_kernel, lf_labels, lf_record, lf_record_index, lf_record_of, lf_table,
+    LF_LOG_WEIGHT, LF_N_DROPPED, LF_N_OBS, LF_SHIFT_WEIGHT, dd_add, dd_div, dd_fma, dd_neg, dd_of,
+    lf_dd, lf_group_size, lf_kernel, lf_labels, lf_record, lf_record_index, lf_record_of, lf_table,
 )
 from linreg_fast._native.arrays cimport address
 from linreg_fast._native.dispatch cimport active
@@ -26,6 +26,12 @@ def record_size(int n_columns, int n_targets=1, int n_by_code=0):
     """The doubles of one group and bundle, for so many features with a column and without."""
     cdef lf_record layout = lf_record_of(n_columns, n_targets)
     return lf_group_size(&layout, levels_for(n_by_code))
+
+
+def ranges(records, int n_features):
+    """(n_records, 2, n_features): the least and greatest values in records of one target."""
+    cdef lf_record r = lf_record_of(n_features, 1)
+    return records[:, r.minimum :].reshape(-1, 2, r.pitch)[:, :, 1 : n_features + 1]
 
 
 def total_count(records):
@@ -275,3 +281,18 @@ def as_sums(int n_features, const double[::1] record):
         sums.c.offset_hi[j], sums.c.offset_lo[j] = offset.hi, offset.lo
         sums.c.minimum[j], sums.c.maximum[j] = record[r.minimum + j + 1], record[r.maximum + j + 1]
     return sums
+
+
+def as_records(Sums sums not None):
+    """A record for each target of sums that have no features. Its shift is the mean."""
+    cdef lf_record r = lf_record_of(0, 1)
+    cdef double[:, ::1] records = np.zeros((sums.c.n_columns, r.size))
+    cdef lf_dd mean
+    for t in range(sums.c.n_columns):
+        mean = dd_add(dd_of(sums.c.origin[t]), lf_dd(sums.c.offset_hi[t], sums.c.offset_lo[t]))
+        records[t, LF_N_OBS], records[t, LF_SHIFT_WEIGHT] = sums.c.counts.n_obs, sums.c.weight.hi
+        records[t, r.shift_hi + 1], records[t, r.shift_lo + 1] = mean.hi, mean.lo
+        records[t, r.minimum + 1], records[t, r.maximum + 1] = sums.c.minimum[t], sums.c.maximum[t]
+        put(&r, &records[t, 0], 0, 0, sums.c.weight)
+        put(&r, &records[t, 0], 1, 1, lf_dd(sums.c.hi[t], sums.c.lo[t]))
+    return np.asarray(records)

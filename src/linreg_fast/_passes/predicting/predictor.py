@@ -3,26 +3,26 @@
 import dataclasses
 import functools
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 from typing import Any, Self
 
 import numpy as np
 
 from linreg_fast import _kernels
-from linreg_fast._core.errors import TooFewRows, check_choice, naming_targets, quietly, warn_once
+from linreg_fast._core.errors import check_choice, naming_targets, quietly, warn_once
 from linreg_fast._core.frozen import frozen
 from linreg_fast._core.parts import Outputs, PerRow, concatenated, reducing
+from linreg_fast._core.threads import nothing
 from linreg_fast._core.types import Array, Floats, Unseen
-from linreg_fast._native.sums import Sums
+from linreg_fast._native.records import grouping
 from linreg_fast._passes.effects import Absorbed
+from linreg_fast._passes.groups import TargetRecords
 from linreg_fast._passes.predicting.scope import UNLIMITED, Scope
 from linreg_fast._sources.recognise import open_source
 from linreg_fast._sources.request import Request
 from linreg_fast._sums.batch import Batch, Source
 from linreg_fast._sums.model import Linear, ratio
-from linreg_fast._sums.moments import Moments
-from linreg_fast._sums.patterns import ByPattern, merge, parts_of, patterns_of
 from linreg_fast._sums.schema import Schema
+from linreg_fast._sums.small_fits import SmallFit
 
 # Half an interval, (n_targets, n_rows), around the predictions of some rows of a batch.
 HalfWidth = Callable[[Batch, int, int], Floats]
@@ -113,60 +113,50 @@ class Predictor:
                     batch.reduce_pieces(fill, np.add, model.n_targets, by_code=not half_width)
                 )
             if batch.table.n_targets > 1 and np.isnan(results[0][:, 0]).any():
-                for positions, own, rows in self._by_pattern(batch):
-                    results[0][:, positions] = own.filling(names)[0](rows)[0]
+                batch.reduce_pieces(lambda a, b: self._mend(batch, a, results[0][a:b]), nothing)
             return results
 
         return of_batch, functools.partial(scope.warn, counts)
 
-    def _by_pattern(self, batch: Batch) -> list[tuple[Array, "Predictor", Batch]]:
-        """Nothing if all targets have the same gaps. Else the kernels would drop rows for all."""
-        groups = patterns_of(batch.table)[0] if batch.table.n_targets > 1 else []
-        pairs = ((own, self.of_targets(own), batch.of_targets(own)) for own in groups)
-        return list(pairs) if len(groups) > 1 else []
+    def _mend(self, batch: Batch, start: int, residuals: Floats) -> None:
+        """The kernel gives no residuals in a row that lacks any target, so fill the gaps with 0."""
+        rows = batch.rows(start, start + len(residuals))
+        high, low = np.empty((2, *residuals.shape))
+        _kernels.read_into(rows.table.targets_alone(), 0, high, low)
+        gaps = np.isnan(high)
+        np.putmask(high, gaps & ~gaps.all(axis=1, keepdims=True), 0)
+        rows = dataclasses.replace(rows, table=rows.table.with_targets(high))
+        self.scope.silent().apply(self.model, rows, 0, residuals)
+        residuals += low
+        np.putmask(residuals, gaps, np.nan)
 
     def score(self, source: Source) -> Floats:
         """R² about the mean of the source's own targets."""
-        if not isinstance(found := source.reduce(self.outcomes, merge), ByPattern):
-            return np.asarray(found.rsquared())
-        values = np.full(len(self.schema.targets), np.nan)
-        for part in found.parts:
-            with suppress(TooFewRows):
-                values[self.schema.target_positions(part.schema.targets)] = part.rsquared()
-        return values
+        records = source.reduce(self.outcomes, TargetRecords.merge)
+        means = records.solved(SmallFit.of(records.schema, records.roundoff, True, None), 1)
+        # A mean's variance is its column's centred squares, over the weight and over n - 1.
+        (of_y, of_residuals), (_, bias) = means.bse.reshape(2, -1), means.params.reshape(2, -1)
+        bias = ratio(bias, np.sqrt(np.maximum(means.nobs[: len(bias), 0] - 1, 0)))
+        return 1 - ratio(np.hypot(of_residuals, bias), of_y) ** 2
 
-    def outcomes(self, batch: Batch) -> Any:
-        model, scope, k = self.model, self.scope.silent(), self.model.n_targets
-
-        def of_rows(start: int, stop: int) -> Sums:
-            residuals, table = np.empty((stop - start, k)), batch.table.rows(start, stop)
-            scope.apply(model, batch, start, residuals)
-            return _kernels.gram(table.outcomes_with(residuals), True)
-
-        sums = batch.reduce_pieces(of_rows, Sums.merge, by_code=k == 1)
-        if sums.n_dropped and (patterns := self._by_pattern(batch)):
-            parts = tuple(own.outcomes(rows) for _, own, rows in patterns)
-            return ByPattern(self.schema.targets, parts)
+    def outcomes(self, batch: Batch) -> TargetRecords:
+        """The sums of the targets, and then of their residuals."""
+        scope, k = self.scope.silent(), self.model.n_targets
         columns = Schema((), 2 * self.schema.targets, weights_type=batch.schema.weights_type)
-        return _Outcomes(self.schema, Moments(columns, sums, np.empty(0)).checked())
 
+        def of_rows(start: int, stop: int) -> TargetRecords:
+            residuals = np.empty((stop - start, k))
+            scope.apply(self.model, batch, start, residuals)
+            table = batch.table.rows(start, stop).outcomes_with(residuals)
+            if not np.isnan(residuals[:, 0]).any():  # the quicker kernel will do
+                records = grouping.as_records(_kernels.gram(table, True))
+                return TargetRecords(columns, np.empty(0), records)
+            if k > 1:
+                self._mend(batch, start, residuals)
+            lacking = np.asarray(np.isnan(residuals).all(axis=1), np.uint8)
+            return TargetRecords.of(columns, table.without(lacking), 1)
 
-@frozen
-class _Outcomes:
-    schema: Schema
-    moments: Moments  # of the targets, and then of their residuals
-
-    def merge(self, other: "_Outcomes") -> "_Outcomes":
-        return _Outcomes(self.schema, self.moments.merge(other.moments))
-
-    def of_targets(self, positions: Array) -> "_Outcomes":
-        both = [*positions, *(positions + len(self.schema.targets))]
-        return _Outcomes(self.schema.of_targets(positions), self.moments.select([], both))
-
-    def rsquared(self) -> Floats:
-        moments, k = self.moments, len(self.schema.targets)
-        moments.check_solvable()
-        return 1 - ratio(moments.sums.raw_squares[k:], moments.squares[:k])
+        return batch.reduce_pieces(of_rows, TargetRecords.merge, by_code=k == 1)
 
 
 @frozen
@@ -210,9 +200,12 @@ class Predictors(Predictor):
 
         return of_batch, warn
 
-    def outcomes(self, batch: Batch) -> ByPattern:
-        found: list[Any] = []
+    def outcomes(self, batch: Batch) -> TargetRecords:
+        records = np.zeros((2, len(self.schema.targets), size := grouping.record_size(0)))
         for part in self.parts:
             with naming_targets(part.schema.targets):
-                found += parts_of(reducing(self._batches, part.outcomes, merge)(part, batch))
-        return ByPattern(tuple(t for part in self.parts for t in part.schema.targets), tuple(found))
+                own = reducing(self._batches, part.outcomes, TargetRecords.merge)(part, batch)
+            positions = self.schema.target_positions(part.schema.targets)
+            records[:, positions] = own.records.reshape(2, -1, size)
+        columns = dataclasses.replace(own.schema, targets=2 * self.schema.targets)
+        return TargetRecords(columns, np.empty(0), records.reshape(-1, size))

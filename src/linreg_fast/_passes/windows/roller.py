@@ -26,7 +26,7 @@ from linreg_fast._sums.batch import THREAD_MEMORY, Batch, Source
 from linreg_fast._sums.by_label import grown
 from linreg_fast._sums.guards import MAX_BYTES, check_count, check_memory, check_peaks, no_rows
 from linreg_fast._sums.schema import Schema
-from linreg_fast._sums.small_fits import Estimates, SmallFit, bundle_size, check_solved, gap_changes
+from linreg_fast._sums.small_fits import Estimates, SmallFit, bundle_size, check_solved
 
 # Values in a piece, and in the sums of a task's rows. Both grow with a long window, so that
 # reading its rows again stays a fixed share of the work.
@@ -192,7 +192,9 @@ class _Roller:
         steps = None if order.times is None else self.time_steps(order, n_history)
         common = self.fit, rows, order, self.schema.weights_type, n_history
         p, k = len(self.schema.features), len(self.schema.targets)
-        changes = gap_changes(rows.hi[:, p : p + k]) if self.drop and k > 1 else np.zeros(k, bool)
+        changes = np.zeros(k, bool)  # whether a target lacks other rows than the one before it
+        if self.drop and k > 1:
+            changes[1:] = np.diff(np.isnan(rows.hi[:, p : p + k])).any(axis=0)
         if self.window:
             first, leads = self.starts(order), order.leads(n_history)
             self.slide(rolling.OrderedRows(*common, first=first), changes, first, leads, out)

@@ -10,7 +10,10 @@ import numpy as np
 
 from linreg_fast._core.errors import DataError, listing, quietly
 from linreg_fast._core.types import Array, Floats
-from linreg_fast._passes.predicting.predictor import HalfWidth, Predictors
+from linreg_fast._native.records import grouping
+from linreg_fast._passes.groups import TargetRecords
+from linreg_fast._passes.predicting.group_predictor import GroupPredictor
+from linreg_fast._passes.predicting.predictor import HalfWidth, Predictor, Predictors
 from linreg_fast._results.fit import Fit
 from linreg_fast._results.hints import ByPosition, no_attribute
 from linreg_fast._results.many import ManyFits
@@ -18,13 +21,13 @@ from linreg_fast._results.ols import OLSFit
 from linreg_fast._results.reports import MAX_TARGETS, only_the_first
 from linreg_fast._results.sections import Heading, Notes, Summary, in_sequence, laid_out
 from linreg_fast._results.tables import TableColumn
-from linreg_fast._results.targets.records import TargetRecords
 from linreg_fast._results.targets.stacking import Names, stacked
 from linreg_fast._results.wording import count_range, labels
 from linreg_fast._solvers.ols import least_squares
 from linreg_fast._storage.archive import Payload
 from linreg_fast._storage.payloads import READERS, read
 from linreg_fast._storage.saved import Saved, _restore
+from linreg_fast._sums.model import Linear
 from linreg_fast._sums.schema import Schema
 
 AnyFit = Annotated[Any, "a fit, with its own format"]
@@ -53,11 +56,6 @@ class TargetFits(Saved, format="target fits"):
     _shortcut = None
     predict, residuals, score = Fit.predict, Fit.residuals, Fit.score
     to_dict, to_frame, to_polars = Fit.to_dict, Fit.to_frame, Fit.to_polars
-
-    @classmethod
-    def _of_one(cls, fit: Fit) -> "TargetFits":
-        counts = np.tile(np.array([[fit.nobs], [fit.n_dropped]], np.int64), len(fit.targets))
-        return cls(fit._schema, counts, (fit,))
 
     def _contents(self) -> Payload:
         parts = [part.__reduce__()[1][0] for part in self._parts]
@@ -168,10 +166,14 @@ class TargetFits(Saved, format="target fits"):
             return getattr(self._first, name)
         if name == "intercept" and self._first._solution.fit_intercept:
             return self._attribute("params")[0]
+        if name in ("rank", "df_resid") and self._stacked is not None:
+            rank = np.isfinite(self._stacked.params[0]).sum(axis=0)
+            df_resid = np.where(rank > 0, self._counts[0] - rank, 0)
+            return self._schema.with_axes(rank if name == "rank" else df_resid)
         if not callable(method := getattr(type(self._first), name)):
             return self._result(name, lambda fit: getattr(fit, name))
         if name == "predict_interval":
-            return functools.partial(method, self)
+            return functools.partial(method, dataclasses.replace(self, _parts=tuple(self._fits)))
         return getattr(self, f"_{name}", None) or (
             lambda *given, **more: self._result(name, lambda f: getattr(f, name)(*given, **more))
         )
@@ -197,8 +199,26 @@ class TargetFits(Saved, format="target fits"):
 
     @functools.cached_property
     def _predictor(self) -> Predictors:
-        parts = tuple(fit._predictor for fit in self._fits)
+        parts = tuple(fit._predictor for fit in self._parts) or self._predictors_of_records()
         return Predictors(self._schema, parts[0].model, absorbed=parts[0].absorbed, parts=parts)
+
+    def _predictors_of_records(self) -> tuple[Predictor, ...]:
+        """Targets share one, unless they have aliased columns or are unlike in their ranges."""
+        assert self._stacked is not None
+        assert self._records is not None
+        whole = np.isfinite(self._stacked.params[0]).all(axis=0)
+        ranges = grouping.ranges(self._records.records, len(self._schema.features))
+        least, most = ranges[first := int(np.argmax(whole * self._counts[0]))]
+        alike = whole & (abs(ranges - ranges[first]) <= (most - least) / 4).all(axis=(1, 2))
+        others = tuple(fit._predictor for fit in self._of_records(np.flatnonzero(~alike)))
+        if not alike.any():
+            return others
+        shared = [first, *(t for t in np.flatnonzero(alike).tolist() if t != first)]
+        models = GroupPredictor.of(self._records.as_groups, self._stacked._fit, 1).models
+        lines = models[shared, :, :, 0, 0].transpose(2, 0, 1)
+        model = Linear(lines[..., :-1].copy(), lines[..., -1].copy())
+        scope = self._of_records([first])[0]._predictor.scope
+        return Predictor(self._schema.of_targets(shared), model, scope), *others
 
     def _half_width(self, kind: str, alpha: float) -> list[HalfWidth]:
         return [fit._half_width(kind, alpha) for fit in self._fits]

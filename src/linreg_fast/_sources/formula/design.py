@@ -17,6 +17,7 @@ from linreg_fast._formula.reading import (
     Reader,
     Values,
     even_spans,
+    in_rows,
     is_number,
 )
 from linreg_fast._formula.slices import Flags, Slice
@@ -69,6 +70,7 @@ class FormulaDesign:
         values = reader.values(rows, screen)
         targets = [reader.target(rows, target, screen) for target in reader.targets]
         schema, terms = self._columns(values)
+        has_levels = schema.layout and schema.layout.categories
         row_bytes = sum([term.bytes_per_row for term in terms])
         most = max(BATCH_BYTES, 32 * len(schema.features) ** 2) // max(row_bytes, 1)
         for start, stop in even_spans(len(rows), most):
@@ -77,13 +79,9 @@ class FormulaDesign:
             arrays += [target[span] for target in targets]
             some = rows if stop - start == len(rows) else Slice(rows.chunk, start, stop)
             batch = self._batch(some, arrays, schema, entries, screen.absent[span])
-            if schema.several_targets and self._depends_on_rows(schema):
+            if schema.several_targets and (has_levels or self.layout.formula.learned):
                 batch = replace(batch, remade=functools.partial(self._remade, some))
-            yield _with_factors(batch, values, span) if reader.takes_unseen else batch
-
-    def _depends_on_rows(self, schema: Schema) -> bool:
-        assert schema.layout is not None
-        return bool(schema.layout.categories or self.layout.formula.learned)
+            yield replace(batch, factors=in_rows(values, span)) if reader.takes_unseen else batch
 
     def _remade(self, rows: Slice, model: Schema) -> Iterator[Batch]:
         """The rows with only the targets of ``model``, and in its columns if those are final."""
@@ -169,13 +167,3 @@ class FormulaDesign:
 def _last_typed(schema: Schema) -> dict[tuple[tuple[str, str | None], ...], Schema]:
     """The schema with the kinds of columns that it last met, which the next rows mostly have."""
     return {}
-
-
-def _with_factors(batch: Batch, values: Values, span: slice) -> Batch:
-    factors = {
-        name: Category(own.codes[span], own.levels)
-        if isinstance(own, Category)
-        else [column[span] for column in own]
-        for name, own in values.items()
-    }
-    return replace(batch, factors=factors)
