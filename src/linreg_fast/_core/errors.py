@@ -15,7 +15,7 @@ class DataError(ValueError):
 
 
 class TooFewRows(DataError):
-    """Among targets with different gaps, one that this befalls is NaN, and the others go on."""
+    """Among targets with different gaps, this makes one target NaN and does not stop the rest."""
 
 
 class AliasedWarning(UserWarning):
@@ -70,7 +70,8 @@ def naming_targets(targets: Sequence[str]) -> Iterator[None]:
     try:
         yield
     except DataError as error:
-        raise type(error)(f"for the target {targets[0]!r}: {error}") from None
+        plural = "s" * (len(targets) > 1)
+        raise type(error)(f"for the target{plural} {listing(targets)}: {error}") from None
 
 
 def check_choice(name: str, value: object, choices: Sequence[object]) -> None:

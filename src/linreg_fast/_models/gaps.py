@@ -71,7 +71,7 @@ def sums_by_pattern(
 def _unless_too_few(
     parts: list[Any], refusals: list[DataError], *, penalised: bool
 ) -> Iterator[None]:
-    """An error names the parts' target. One that comes of too few rows is only listed."""
+    """Name the parts' targets in an error. If it comes of too few rows, list it and go on."""
     try:
         with naming_targets(parts[0].schema.targets):
             yield
@@ -108,12 +108,13 @@ def _of_batch(summing: Callable[[Batch], Any], or_records: bool, batch: Batch) -
 
 
 def _shared(
-    batch: Batch, widths: Array, gaps: Array, done: Moments | None = None, left: Any = 255
+    batch: Batch, widths: Array, gaps: Array, done: Moments | None = None, left: Array | int = 255
 ) -> Iterator[Moments]:
     """The moments of each pattern, whose targets are the next ``widths`` of the batch's.
 
     The rows that all of them have are summed once, and then each half goes on in the same way.
-    So a few gaps cost little, and nothing is subtracted. ``done`` has all rows but those ``left``.
+    So a few gaps cost little, and nothing is subtracted. ``done`` has the sums so far, and ``left``
+    a bit for each row that is not in them.
     """
     lacking = np.bitwise_or.reduce(gaps) if len(gaps) > 1 else np.zeros_like(gaps[0])
     rows = np.flatnonzero(np.unpackbits(left & ~lacking, count=batch.n_rows))

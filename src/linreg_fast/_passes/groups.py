@@ -58,12 +58,8 @@ class GroupSums:
         own, p = self.records[code, bundle], len(self.roundoff)
         return grouping.of_targets(own, p, range(self.n_shared), range(t, t + 1))
 
-    def by_target(self) -> Self:
-        records = _by_target(self.records, len(self.roundoff), len(self.schema.targets))
-        return replace(self, records=records)
 
-
-def _by_target(records: Floats, n_columns: int, n_targets: int) -> Floats:
+def by_target(records: Floats, n_columns: int, n_targets: int) -> Floats:
     """The same sums, with a record for each target."""
     if records.shape[1] == n_targets:
         return records
@@ -114,7 +110,7 @@ class Records(ByLabel):
     def merge(self, other: Self) -> Self:
         if self.n_shared != other.n_shared:
             for own in self, other:
-                own.room = _by_target(own.room, _counts(own.by_code)[0], len(own.schema.targets))
+                own.room = by_target(own.room, _counts(own.by_code)[0], len(own.schema.targets))
                 own.n_shared = 1
         self.schema = self.schema.merged(other.schema)
         self.roundoff = np.maximum(self.roundoff, other.roundoff)

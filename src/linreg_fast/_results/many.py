@@ -13,7 +13,7 @@ from linreg_fast._core.libraries import require
 from linreg_fast._core.time.zones import as_given, for_pandas
 from linreg_fast._core.types import Array, Floats
 from linreg_fast._native.records import grouping
-from linreg_fast._passes.groups import GroupSums
+from linreg_fast._passes.groups import GroupSums, by_target
 from linreg_fast._passes.predicting.group_predictor import GroupPredictor
 from linreg_fast._results.export import polars_frame
 from linreg_fast._results.ols import OLSFit
@@ -148,7 +148,9 @@ class GroupFits(ManyFits, format="group fits"):
     _by: tuple[str, ...] | None  # the columns that hold the labels
 
     def _contents(self) -> Payload:
-        return ManyFits._contents(dataclasses.replace(self, _sums=self._sums.by_target()))
+        records = by_target(self._sums.records, len(self._sums.roundoff), len(self.targets))
+        sums = dataclasses.replace(self._sums, records=records)
+        return ManyFits._contents(dataclasses.replace(self, _sums=sums))
 
     @property
     def _columns(self) -> list[Array]:

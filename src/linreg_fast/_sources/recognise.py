@@ -45,8 +45,8 @@ def open_source(request: Request, weights_if_any: str | None = None, keep: Any =
         source = _from_arguments(request)
     else:
         source = _from_table(request, open_data(request), weights_if_any, keep)
-    if request.only:
-        source = source.through(functools.partial(_of_targets, request.only))
+    if only := request.only:
+        source = source.through(lambda rows: [rows.of_targets(rows.schema.target_positions(only))])
     return source.through(functools.partial(_of_known_types, known)) if known else source
 
 
@@ -133,10 +133,6 @@ def _keeping(data: Data, wanted: Wanted, keep: Any) -> Parts[Chunk]:
     from linreg_fast._sources.keeping import Keeping
 
     return Keeping(**vars(data.read(wanted, names)), names=names, can_pause=data.can_pause)
-
-
-def _of_targets(names: tuple[str, ...], batch: Batch) -> list[Batch]:
-    return [batch.of_targets(batch.schema.target_positions(names))]
 
 
 def _of_known_types(known: Schema, batch: Batch) -> list[Batch]:

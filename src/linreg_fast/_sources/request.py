@@ -12,6 +12,7 @@ from linreg_fast._core.errors import DataError, check_choice, check_positive, li
 from linreg_fast._core.frozen import frozen
 from linreg_fast._core.libraries import is_spark
 from linreg_fast._core.types import Missing, WeightsType
+from linreg_fast._formula.formula import Factor
 from linreg_fast._sources.frames.series import frame_series, is_frame, is_series
 from linreg_fast._sums.schema import Schema
 
@@ -67,7 +68,7 @@ class Request:
     available: Sequence[str] = ()  # the data's columns, if a term may be one or combine several
     reserved: Sequence[str] = ()  # columns that a formula's dot passes over, besides the usual ones
     only: tuple[str, ...] = ()  # the targets to read, if not all
-    settled_targets: tuple[Any, ...] = ()  # those of a formula, if their constants are known
+    settled_targets: tuple[Factor, ...] = ()  # those of a formula, if their constants are known
 
     @classmethod
     def of(

@@ -4,7 +4,6 @@ import dataclasses
 from collections import Counter
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from dataclasses import field
-from typing import Any
 
 import numpy as np
 
@@ -66,7 +65,7 @@ class Batch:
             absorbed=None if self.absorbed is None else self.absorbed[:, start:stop],
         )
 
-    def of_targets(self, positions: Any) -> "Batch":
+    def of_targets(self, positions: list[int] | Array) -> "Batch":
         """The same columns with only these targets, so that the others' gaps drop no row."""
         table, schema = self.table.some_targets(positions), self.schema.of_targets(positions)
         return dataclasses.replace(self, table=table, schema=schema, remade=None)

@@ -38,7 +38,6 @@ class Moments:
 
     @property
     def counts(self) -> Sums:
-        """What has ``n_obs``, ``n_dropped`` and ``n_lost``."""
         return self.sums
 
     @property

@@ -26,7 +26,7 @@ class ByPattern:
 
     @functools.cached_property
     def schema(self) -> Schema:
-        # Without rows that count, even the columns' types say nothing.
+        # A part without rows may have guessed its columns' types.
         told = [own for own in self.parts if not hasattr(own, "counts") or own.counts.n_obs]
         return whole_schema(self.targets, [part.schema for part in told or self.parts])
 

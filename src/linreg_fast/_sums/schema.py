@@ -60,7 +60,7 @@ class Schema:
                 kinds[j] = _kernels.LEVELS if all(levels) else _kernels.LEVELS_AND_NUMBERS
         return kinds
 
-    def of_targets(self, positions: Any) -> "Schema":
+    def of_targets(self, positions: Sequence[int] | Array) -> "Schema":
         targets, types = tuple([self.targets[t] for t in positions]), self.types
         if not self.layout:
             kinds = _kinds(self)

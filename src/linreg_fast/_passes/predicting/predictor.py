@@ -44,10 +44,8 @@ class Predictor:
         check_choice("unseen", unseen, ("raise", "nan", "mean"))
         return dataclasses.replace(self, scope=dataclasses.replace(self.scope, unseen=unseen))
 
-    def of_targets(self, positions: Any) -> "Predictor":
-        coef, intercept = (
-            own.take(positions, 1) for own in (self.model.coef, self.model.intercept)
-        )
+    def of_targets(self, positions: list[int] | Array) -> "Predictor":
+        coef, intercept = (a.take(positions, 1) for a in (self.model.coef, self.model.intercept))
         effects = None if self.model.effects is None else self.model.effects.take(positions, 1)
         schema, model = self.schema.of_targets(positions), Linear(coef, intercept, effects)
         return Predictor(schema, model, self.scope, self.absorbed)
@@ -87,7 +85,7 @@ class Predictor:
         )
         if isinstance(results[0], np.ndarray):
             warn()
-        return tuple(map(self.schema.with_axes, results)) if self.schema.shape else results
+        return tuple(map(self.schema.with_axes, results))
 
     def filling(self, names: tuple[str, ...], half_width: HalfWidth | None = None) -> Filling:
         """The kernel gives predictions, or residuals if the source has targets."""
@@ -119,7 +117,7 @@ class Predictor:
         return of_batch, functools.partial(scope.warn, counts)
 
     def _mend(self, batch: Batch, start: int, residuals: Floats) -> None:
-        """The kernel gives no residuals in a row that lacks any target, so fill the gaps with 0."""
+        """The kernel skips a row that lacks any target, so run it again with 0 in the gaps."""
         rows = batch.rows(start, start + len(residuals))
         high, low = np.empty((2, *residuals.shape))
         _kernels.read_into(rows.table.targets_alone(), 0, high, low)
