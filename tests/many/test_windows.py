@@ -317,3 +317,19 @@ def test_a_long_series_is_the_same_with_weights_of_one(n_features):
     for name in "params", "bse", "rsquared", "nobs", "forecast":
         ours, theirs = getattr(fits, name)[usual], getattr(others, name)[usual]
         assert_allclose(ours, theirs, rtol=1e-12, atol=1e-20)
+
+
+@pytest.mark.parametrize("missing", ["raise", "drop"])
+def test_a_row_of_no_weight_has_no_forecast_if_its_features_have_no_value(missing):
+    rng = np.random.default_rng(0)
+    data = {"y": rng.random(30), "x": rng.random(30), "g": list("ab" * 15), "w": np.ones(30)}
+    data["w"][[20, 22, 24]], data["g"][20], data["x"][22] = 0, "new", -1
+    options = {"data": data, "weights": "w", "window": 12, "missing": missing}
+    fits = lf.rolling_ols("y ~ np.log(x) + g", **options)
+    assert np.isnan(fits.forecast[20:25]).tolist() == [True, False, True, False, False]
+    assert fits.nobs[-1] == 9
+    for name in "wy" * (missing == "raise"):
+        data[name][5] = np.nan
+        with pytest.raises(lf.DataError, match=r"missing value.*row 5"):
+            lf.rolling_ols("y ~ np.log(x) + g", **options)
+        data[name][5] = 1

@@ -72,6 +72,7 @@ class Reader:
     known: Mapping[str, Levels | None] = field(default_factory=dict)  # None for a number
     frozen: bool = False  # a level that is not known is an error
     unread: bool = False  # ``known`` is an assumption, since the rows could not be read ahead
+    forecasts: bool = False  # rows of no weight get values too, so mark those that have none
     takes_unseen: bool = False  # an unknown level is no error, and has 0 in all the dummies
 
     @property
@@ -147,7 +148,9 @@ class Reader:
         if not self.weights:
             return Screen(absent, dropped, ~dropped)
         weights = np.ma.filled(rows.for_kernels(self.weights).astype(np.float64), np.nan)
-        dropped |= np.isnan(weights)
+        if self.forecasts and not self.drops_missing and (lacking := np.isnan(weights)).any():
+            raise missing_value("the weights", rows.where(int(np.argmax(lacking))))
+        dropped |= np.isnan(weights) | (self.forecasts & (weights == 0))
         return Screen(absent, dropped, ~dropped & (weights > 0))
 
     def lacking(self, rows: Slice, factors: Iterable[Factor]) -> Flags:
@@ -163,9 +166,9 @@ class Reader:
 
         for factor in factors:
             for name in inputs(factor):
-                # The kernels refuse a missing value in a plain number themselves.
-                plain = not drop and name in self.plain and not self.known.get(name)
-                if plain and is_number(rows.column(name)):
+                # The kernels refuse a missing value in a plain number, unless they drop rows.
+                plain = name in self.plain and not self.known.get(name)
+                if plain and not (drop or self.forecasts) and is_number(rows.column(name)):
                     continue
                 if (missing := rows.missing(name)) is not None:
                     add(missing, f"column {name!r}")

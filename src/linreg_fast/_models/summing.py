@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable
 from typing import Any, cast
 
 from linreg_fast._core.cpus import thread_count
@@ -16,7 +15,7 @@ from linreg_fast._solvers.effects.absorbed import least_squares_within
 from linreg_fast._solvers.effects.references import without_reference
 from linreg_fast._solvers.ols import Fitted, least_squares
 from linreg_fast._sources.request import Request
-from linreg_fast._sums.batch import Batch, Source
+from linreg_fast._sums.batch import Source
 from linreg_fast._sums.cells import Cells
 from linreg_fast._sums.effect_sums import EffectSums
 from linreg_fast._sums.patterns import each_part, parts_of
@@ -28,19 +27,16 @@ def first_pass(source: Source, request: Request, earlier: AllSums | None = None)
     """``earlier`` are the sums that these will be added to."""
     if not (effects := request.terms("absorb")):
         return cast(AllSums, sums_by_pattern(source, request))
-    summing = _summing_effects(request, effects, parts_of(earlier)[0])
-    return cast(AllSums, each_part(sums_by_pattern(source, request, summing), _with_cells_joined))
-
-
-def _summing_effects(request: Request, effects: list[Any], earlier: Any) -> Callable[[Batch], Any]:
+    earlier = parts_of(earlier)[0]
     known = earlier.effects if isinstance(earlier, EffectSums) else ()
     as_written = [k for k, effect in enumerate(known) if effect.labels.as_written]
-    if request.data is not None:
-        return functools.partial(effect_sums, effects, True, as_written)
-    names: list[Any] = [getattr(effect, "name", None) for effect in effects]
-    if not all(isinstance(name, str) for name in names) or len(set(names)) < len(names):
-        names = list(numbered("effect", len(names)))
-    return functools.partial(effect_sums, names, False, as_written)
+    names: list[Any] = effects
+    if request.data is None:
+        names = [getattr(effect, "name", None) for effect in effects]
+        if not all(isinstance(name, str) for name in names) or len(set(names)) < len(names):
+            names = list(numbered("effect", len(names)))
+    summing = functools.partial(effect_sums, names, request.data is not None, as_written)
+    return cast(AllSums, each_part(sums_by_pattern(source, request, summing), _with_cells_joined))
 
 
 def _with_cells_joined(sums: EffectSums) -> EffectSums:

@@ -232,7 +232,7 @@ class TargetFits(Saved, format="target fits"):
                 reports.append(fit.summary(alpha, target=names[t]))
             else:
                 note = f"Its rows are too few to be fitted: {self._counts[0, t]:,}."
-                reports.append(laid_out([Heading(f"Target {labels(names)[t]}"), Notes([note])]))
+                reports.append(laid_out([Heading(f"No fit of {labels(names)[t]}"), Notes([note])]))
         if len(chosen) > MAX_TARGETS:
             reports.append(laid_out([Notes([only_the_first(len(names))])]))
         return in_sequence(reports)

@@ -70,8 +70,6 @@ def stacked(name: str, pieces: Sequence[Piece], names: Names, n_targets: int) ->
 
 
 def _places(names: Sequence[str], own: Sequence[str]) -> Sequence[int]:
-    if names == own:
-        return range(len(own))
     place = {name: j for j, name in enumerate(names)}
     return [place[name] for name in own]
 

@@ -144,7 +144,7 @@ class FormulaDesign:
         entries: Entries | None = None,
         absent: Flags | None = None,
     ) -> Batch:
-        chunk = rows.chunk
+        chunk, keys = rows.chunk, self.reader.keys
         arrays = [*arrays, rows.for_kernels(schema.weights)] if schema.weights else arrays
         read = self._inputs
         kinds = tuple([(name, kind_of(rows.column(name))) for name in read])
@@ -154,9 +154,12 @@ class FormulaDesign:
             typed = last[kinds] = with_types(schema, kinds)
         if times := [(name, rows.column(name)) for name, kind in kinds if kind == "times"]:
             typed = with_zones(typed, times)
-        batch = make_batch(arrays, self.reader.keys, typed, chunk, entries)
-        if absent is None or schema.missing != "drop" or not absent.any():
+        batch = make_batch(arrays, keys, typed, chunk, entries)
+        if absent is None or not (batch.table.drop or self.reader.forecasts) or not absent.any():
             return batch.with_keys_screened()
+        if not batch.table.drop:  # unless labels are missing, the flags are for rows of no weight
+            batch.with_keys_screened()
+            batch = make_batch(arrays, keys, replace(typed, missing="drop"), chunk, entries)
         # The flags cover the rows that lack a label too.
         missing = {name: missing_labels(chunk.columns[name]) for name in [*read, *self.wanted]}
         lacking = {name: flags & absent for name, flags in missing.items() if flags is not None}

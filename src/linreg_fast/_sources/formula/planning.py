@@ -156,7 +156,8 @@ def _plan(schema: Schema, request: Request, data: Data, written: Formula) -> For
     check_width(len(layout.names), len(targets))
     check_unique(layout.names + targets)
     schema = dataclasses.replace(schema, features=layout.names, layout=layout)
-    reader = dataclasses.replace(reader, unread=not data.rereadable)
+    forecasts = request.in_windows and bool(schema.weights)
+    reader = dataclasses.replace(reader, unread=not data.rereadable, forecasts=forecasts)
     return FormulaDesign(reader.for_final(layout, layout.names), layout, schema)
 
 
