@@ -11,8 +11,11 @@ import numpy as np
 from linreg_fast._core.errors import DataError, TooFewRows, naming_targets, quietly, warn_once
 from linreg_fast._core.parts import reducing
 from linreg_fast._core.types import Array
+from linreg_fast._models.stacked import merge_with_records, records_pay
+from linreg_fast._native.records.grouping import record_size
 from linreg_fast._passes.folds import selected_moments
 from linreg_fast._passes.gram import batch_moments
+from linreg_fast._passes.groups import TargetRecords
 from linreg_fast._results.fit import Fit
 from linreg_fast._results.targets.fits import TargetFits
 from linreg_fast._sources.recognise import open_source
@@ -36,13 +39,18 @@ SHARED_ROWS = 1 << 20
 
 
 def sums_by_pattern(
-    source: Source, request: Request, summing: Callable[[Batch], Any] = batch_moments
+    source: Source,
+    request: Request,
+    summing: Callable[[Batch], Any] = batch_moments,
+    *,
+    or_records: bool = False,
 ) -> Any:
     """What ``summing`` makes of the rows, or a ``ByPattern`` of that if the targets' gaps differ.
 
     Its results need ``schema``, ``counts``, ``n_values``, ``merge`` and ``of_targets``.
+    With ``or_records``, many patterns may give ``TargetRecords`` instead.
     """
-    sums = source.reduce(functools.partial(batch_by_pattern, summing), merge)
+    sums = source.reduce(functools.partial(_of_batch, summing, or_records), merge_with_records)
     layout = sums.schema.layout if isinstance(sums, ByPattern) else None
     if not (layout and layout.formula.learned):
         return sums
@@ -63,7 +71,7 @@ def sums_by_pattern(
 def _unless_too_few(
     parts: list[Any], refusals: list[DataError], *, penalised: bool
 ) -> Iterator[None]:
-    """An error names the parts' target. One that comes of too few rows is only listed."""
+    """Name the parts' targets in an error. If it comes of too few rows, list it and go on."""
     try:
         with naming_targets(parts[0].schema.targets):
             yield
@@ -74,8 +82,12 @@ def _unless_too_few(
         refusals.append(error)
 
 
-def batch_by_pattern(summing: Callable[[Batch], Any], batch: Batch) -> Any:
-    """The ordinary pass comes first, since it tells for free whether a row lacks only some."""
+def _of_batch(summing: Callable[[Batch], Any], or_records: bool, batch: Batch) -> Any:
+    if or_records and records_pay(batch):
+        check_memory(batch.table.n_targets, record_size(batch.table.n_features), "targets")
+        with batch.naming_bad_values():
+            return TargetRecords.of(batch.schema, batch.table, batch.n_threads)
+    # The ordinary pass tells for free whether a row lacks only some of the targets.
     if not (sums := summing(batch)).counts.n_lost:
         return sums
     by_rows = summing is batch_moments and not batch.remade
@@ -96,12 +108,13 @@ def batch_by_pattern(summing: Callable[[Batch], Any], batch: Batch) -> Any:
 
 
 def _shared(
-    batch: Batch, widths: Array, gaps: Array, done: Moments | None = None, left: Any = 255
+    batch: Batch, widths: Array, gaps: Array, done: Moments | None = None, left: Array | int = 255
 ) -> Iterator[Moments]:
     """The moments of each pattern, whose targets are the next ``widths`` of the batch's.
 
     The rows that all of them have are summed once, and then each half goes on in the same way.
-    So a few gaps cost little, and nothing is subtracted. ``done`` has all rows but those ``left``.
+    So a few gaps cost little, and nothing is subtracted. ``done`` has the sums so far, and ``left``
+    a bit for each row that is not in them.
     """
     lacking = np.bitwise_or.reduce(gaps) if len(gaps) > 1 else np.zeros_like(gaps[0])
     rows = np.flatnonzero(np.unpackbits(left & ~lacking, count=batch.n_rows))
@@ -124,9 +137,8 @@ def fit_each(fit: Callable[..., F], *sums: Any, penalised: bool = False) -> F:
     ``targets`` indexes a value per target. The sums are of disjoint rows, such as folds.
     Unless the fit is ``penalised``, a target needs a row for each parameter.
     """
-    if not any(isinstance(own, ByPattern) for own in sums):
-        whole = fit(slice(None), *sums)
-        return cast(F, TargetFits._of_one(whole)) if whole._schema.shape else whole
+    if not any(isinstance(own, ByPattern) or own.schema.shape for own in sums):
+        return fit(slice(None), *sums)
     targets = sums[0].schema.targets
     counts, fits, warned = np.zeros((2, len(targets)), np.int64), [], []
     refusals: list[DataError] = []

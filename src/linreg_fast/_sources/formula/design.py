@@ -17,6 +17,7 @@ from linreg_fast._formula.reading import (
     Reader,
     Values,
     even_spans,
+    in_rows,
     is_number,
 )
 from linreg_fast._formula.slices import Flags, Slice
@@ -69,6 +70,7 @@ class FormulaDesign:
         values = reader.values(rows, screen)
         targets = [reader.target(rows, target, screen) for target in reader.targets]
         schema, terms = self._columns(values)
+        has_levels = schema.layout and schema.layout.categories
         row_bytes = sum([term.bytes_per_row for term in terms])
         most = max(BATCH_BYTES, 32 * len(schema.features) ** 2) // max(row_bytes, 1)
         for start, stop in even_spans(len(rows), most):
@@ -77,13 +79,9 @@ class FormulaDesign:
             arrays += [target[span] for target in targets]
             some = rows if stop - start == len(rows) else Slice(rows.chunk, start, stop)
             batch = self._batch(some, arrays, schema, entries, screen.absent[span])
-            if schema.several_targets and self._depends_on_rows(schema):
+            if schema.several_targets and (has_levels or self.layout.formula.learned):
                 batch = replace(batch, remade=functools.partial(self._remade, some))
-            yield _with_factors(batch, values, span) if reader.takes_unseen else batch
-
-    def _depends_on_rows(self, schema: Schema) -> bool:
-        assert schema.layout is not None
-        return bool(schema.layout.categories or self.layout.formula.learned)
+            yield replace(batch, factors=in_rows(values, span)) if reader.takes_unseen else batch
 
     def _remade(self, rows: Slice, model: Schema) -> Iterator[Batch]:
         """The rows with only the targets of ``model``, and in its columns if those are final."""
@@ -146,7 +144,7 @@ class FormulaDesign:
         entries: Entries | None = None,
         absent: Flags | None = None,
     ) -> Batch:
-        chunk = rows.chunk
+        chunk, keys = rows.chunk, self.reader.keys
         arrays = [*arrays, rows.for_kernels(schema.weights)] if schema.weights else arrays
         read = self._inputs
         kinds = tuple([(name, kind_of(rows.column(name))) for name in read])
@@ -156,9 +154,12 @@ class FormulaDesign:
             typed = last[kinds] = with_types(schema, kinds)
         if times := [(name, rows.column(name)) for name, kind in kinds if kind == "times"]:
             typed = with_zones(typed, times)
-        batch = make_batch(arrays, self.reader.keys, typed, chunk, entries)
-        if absent is None or schema.missing != "drop" or not absent.any():
+        batch = make_batch(arrays, keys, typed, chunk, entries)
+        if absent is None or not (batch.table.drop or self.reader.forecasts) or not absent.any():
             return batch.with_keys_screened()
+        if not batch.table.drop:  # unless labels are missing, the flags are for rows of no weight
+            batch.with_keys_screened()
+            batch = make_batch(arrays, keys, replace(typed, missing="drop"), chunk, entries)
         # The flags cover the rows that lack a label too.
         missing = {name: missing_labels(chunk.columns[name]) for name in [*read, *self.wanted]}
         lacking = {name: flags & absent for name, flags in missing.items() if flags is not None}
@@ -169,13 +170,3 @@ class FormulaDesign:
 def _last_typed(schema: Schema) -> dict[tuple[tuple[str, str | None], ...], Schema]:
     """The schema with the kinds of columns that it last met, which the next rows mostly have."""
     return {}
-
-
-def _with_factors(batch: Batch, values: Values, span: slice) -> Batch:
-    factors = {
-        name: Category(own.codes[span], own.levels)
-        if isinstance(own, Category)
-        else [column[span] for column in own]
-        for name, own in values.items()
-    }
-    return replace(batch, factors=factors)
