@@ -520,3 +520,10 @@ def test_plots_show_each_targets_own_rows():
     fit, alone = fitted("lasso, cv"), fitted("lasso, cv", ["z"])
     for function in plot.coefficients, plot.path, plot.cross_validation:
         close(drawn(function, fit, target="z"), drawn(function, alone))
+
+
+def test_a_gap_in_a_row_of_weight_zero_counts_only_for_its_own_target():
+    X, Y = np.split(np.random.default_rng(0).standard_normal((30, 4)), 2, axis=1)
+    Y[3, 1] = np.nan
+    fit = lf.ols(X, Y, weights=np.arange(30) != 3, missing="drop")
+    assert (fit.nobs.tolist(), fit.n_dropped.tolist()) == ([29, 29], [0, 1])

@@ -118,7 +118,8 @@ def test_rare_and_nested_levels_need_no_elimination(towns, formula, options):
         slow = lf.ols(formula, data=towns, **options)
     assert fit.aliased == slow.aliased
     assert_allclose(fit.params, slow.params, rtol=1e-11, atol=1e-13)
-    assert_allclose(fit.bse, slow.bse, rtol=1e-9)
+    # Robust errors lose log10 κ digits on either route: up to 2e-9 each with the quartic.
+    assert_allclose(fit.bse, slow.bse, rtol=4e-9 if options and "**4" in formula else 1e-9)
     assert_allclose(fit.predict(towns), slow.predict(towns), atol=1e-12)
 
 

@@ -79,7 +79,8 @@ class RidgeCV(Regressor, linear_model.RidgeCV):
             if costly or not rows.sums_fit:
                 return super().fit(X, y, sample_weight=sample_weight, **params)
             if self.cv is None:
-                total, per_row = rows.moments(), self.scoring is not None or self.store_cv_results
+                total = rows.moments()
+                per_row = self.scoring is not None or bool(self.store_cv_results)
                 each = leave_one_out(rows, total, self.fit_intercept, alphas, per_row=per_row)
                 self._leave_one_out(rows, alphas, each, metadata)
             else:

@@ -40,7 +40,7 @@ INLINE int leave_out(block *b, int r, vec flag)
         return 0;
     v_store(b->weight + r, v_where_positive(flag, weight, zero));
     b->counts.n_dropped += count_bits(missing);
-    b->counts.n_lost += count_bits(missing & some_target & v_greater(features, zero));
+    b->counts.n_lost += count_bits(missing & some_target & v_present(features));
     return 1;
 }
 
