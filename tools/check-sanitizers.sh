@@ -8,7 +8,8 @@ export CC=gcc LDFLAGS=-fsanitize=address,undefined,float-cast-overflow
 LINREG_FAST_CFLAGS="$LDFLAGS -fno-sanitize-recover=all -O1 -g1" build_copy
 
 [ $# -gt 0 ] || set -- \
-    tests/passes/test_{kernels,by_code,dependent,many_targets,team,labelled}.py \
+    tests/passes/test_{kernels,by_code,dependent,probes,many_targets,team,labelled}.py \
+    tests/solvers/test_{penalised,many_features}.py tests/test_gaps.py \
     tests/sources/test_sparse.py tests/many tests/effects tests/core/test_labels.py \
     tests/solvers/test_instruments.py tests/solvers/test_inference.py tests/solvers/test_wide.py \
     tests/test_fit.py tests/promises/test_accuracy.py tests/results/test_serving.py \

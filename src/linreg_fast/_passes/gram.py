@@ -107,7 +107,7 @@ def _fast_sums(batch: Batch) -> tuple[Sums | None, bool]:
         for rows in *_sample(batch), batch:
             sums = batch_sums(rows, exact=False)
             derived = indicators.remainders(layout, sums) if layout and layout.has_spares else []
-            check = gains(_without(derived, sums), batch.n_threads)
+            check = gains(_without(derived, sums), batch.n_threads, rows is not batch)
             if check.total <= MAX_ERROR_GAIN:
                 continue
             gain = None if derived else probes.gain_if_hopeful(batch, check)

@@ -143,6 +143,7 @@ def _correct(matrix: Floats, hard: Array, sums: Sums, fit_intercept: bool, n_thr
     if not len(hard):
         return True
     place = np.sign(np.arange(len(matrix)) - hard[:, None])
+    many = len(hard) > MANY_HARD * len(matrix)
     later_and_easy = (place > 0) & (place != 0).all(axis=0)
     for _ in range(MAX_STEPS):
         rows = matrix[hard]
@@ -153,7 +154,7 @@ def _correct(matrix: Floats, hard: Array, sums: Sums, fit_intercept: bool, n_thr
             return False
         matrix[hard] -= _times_matrix(matrix, errors * (1 - place) / 2)
         blas.dgemm(-1, rows.T, (errors * later_and_easy).T, 1, matrix.T, trans_b=1, overwrite_c=1)
-        if size <= SMALL_CORRECTION:
+        if size <= SMALL_CORRECTION or (many and size**2 <= HARMLESS_ERROR):
             return True
     return False
 

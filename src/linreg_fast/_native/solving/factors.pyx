@@ -19,11 +19,15 @@ import numpy as np
 
 UNRESOLVED = LF_UNRESOLVED
 
+# Beyond this width, and under this many rows for each column, the factor takes longer than a pass.
+# So it is worth waking the threads of BLAS for.
+cdef int SHORT_WIDTH = 256, SHORT_ROWS = 12
 
-cdef int invert(int n, double *matrix) noexcept nogil:
+
+cdef int invert(int n, double *matrix, bint quiet) noexcept nogil:
     """Turn a lower triangle into the inverse of its Cholesky factor. Returns 0 if it has none."""
     cdef int info = 0
-    if 0 < n <= LF_QUIET_WIDTH:  # to LAPACK, the triangle is the upper one
+    if n and quiet:  # to LAPACK, the triangle is the upper one
         dpotf2(b"U", &n, matrix, &n, &info)
         if not info:
             dtrti2(b"U", b"N", &n, matrix, &n, &info)
@@ -34,11 +38,11 @@ cdef int invert(int n, double *matrix) noexcept nogil:
     return not info
 
 
-def inverse_factor(Sums sums not None, bint fit_intercept=True, bint keep=False):
+def inverse_factor(Sums sums not None, bint fit_intercept=True, bint keep=False, bint sample=False):
     """The inverse of the Cholesky factor of X'X, or None. A column of zeros gets zeros.
 
     With ``keep``, the sums hold on to it for the next call. So the check of a batch spares the
-    solve its work, unless the sums have changed meanwhile.
+    solve its work, unless the sums have changed meanwhile. A ``sample`` stands for many more rows.
     """
     kept, sums.kept_factor = sums.kept_factor, None
     if kept and fit_intercept and kept[0] == sums.squares.tobytes():
@@ -47,7 +51,8 @@ def inverse_factor(Sums sums not None, bint fit_intercept=True, bint keep=False)
     gram, result = sums.gram(fit_intercept), np.zeros((n, n))
     cdef const double *upper = doubles(gram, (n + 1) * q)
     cdef double *matrix = doubles(result, n * n)
-    cdef bint found
+    cdef bint is_short = not sample and n > SHORT_WIDTH and sums.c.counts.n_obs < SHORT_ROWS * n
+    cdef bint found, quiet = n <= LF_QUIET_WIDTH and not is_short
     for top in range(0, n, 64):  # a few rows at a time, since this transposes
         for j in range(min(top + 64, n)):
             for i in range(max(top, j), min(top + 64, n)):
@@ -55,10 +60,10 @@ def inverse_factor(Sums sums not None, bint fit_intercept=True, bint keep=False)
     for i in range(n):
         matrix[i * n + i] += upper[i * q + i] == 0
     if n < 64:  # a small one is quicker than releasing and retaking the GIL
-        found = invert(n, matrix)
+        found = invert(n, matrix, quiet)
     else:
         with nogil:
-            found = invert(n, matrix)
+            found = invert(n, matrix, quiet)
     if not found:
         return None
     for i in range(n):

@@ -49,7 +49,7 @@ def error_gain(Sums sums not None):
     return gains(sums).total
 
 
-def gains(Sums sums not None, int n_threads=1):
+def gains(Sums sums not None, int n_threads=1, bint sample=False):
     cdef Py_ssize_t p = sums.c.n_features, q = sums.c.n_columns, i, j
     scratch = np.zeros(4 * q)
     cdef double *scale = doubles(scratch, 4 * q)
@@ -65,7 +65,7 @@ def gains(Sums sums not None, int n_threads=1):
             return Gains()
         norm[j], scale[j] = sqrt(size), 1 / sqrt(size) if size > 0 else 0
         centred[j] = squares / size if size > 0 else 1
-    if (factor := inverse_factor(sums, keep=True)) is None:
+    if (factor := inverse_factor(sums, True, True, sample)) is None:
         return Gains()
     # Four standard errors of the correlation of two independent columns. Errors from that part of
     # a product have random signs, and do not add up.
