@@ -28,8 +28,8 @@ LEAST_FREEDOM, LEAST_EXACT_FREEDOM = 1e-3, 1e-18
 # A leverage from an eigendecomposition may be off by this share of the row's freedom.
 LEVERAGE_TOLERANCE = 1e-10
 
-# With fewer alphas times columns, a pass of the kernels for each alpha is quicker.
-MIN_SHARED = 64
+# With fewer alphas times columns, or times targets, a pass of the kernels for each is quicker.
+MIN_SHARED, MIN_FITS = 64, 7
 
 # Values in the errors of all rows that are held at a time, if they are asked for.
 KEPT_VALUES = 1 << 23
@@ -46,9 +46,11 @@ def leave_one_out(
     if moments.n_obs < 2:
         raise DataError("leave-one-out needs at least two rows, but there is 1 sample")
     spectrum = Spectrum(moments.sums, fit_intercept, np.ones(rows.n_features))
+    n_targets = rows.targets.shape[1]
     step = KEPT_VALUES // rows.targets.size + 1 if per_row else len(alphas)
     for some in (alphas[start : start + step] for start in range(0, len(alphas), step)):
-        easy = _suit_float64(spectrum, some) & (len(some) * len(moments.mean) >= MIN_SHARED)
+        many = len(some) * len(moments.mean) >= MIN_SHARED and len(some) * n_targets >= MIN_FITS
+        easy = _suit_float64(spectrum, some) & many
         together = iter(_together(rows, spectrum, some[easy], per_row) if easy.any() else ())
         for alpha, shared in zip(some, easy, strict=True):
             found = shared and next(together)
