@@ -24,17 +24,17 @@ UNRESOLVED = LF_UNRESOLVED
 cdef int SHORT_WIDTH = 256, SHORT_ROWS = 12
 
 
-cdef int invert(int n, double *matrix, bint quiet) noexcept nogil:
+cdef int invert(int n, double *matrix, int pitch, bint quiet) noexcept nogil:
     """Turn a lower triangle into the inverse of its Cholesky factor. Returns 0 if it has none."""
     cdef int info = 0
     if n and quiet:  # to LAPACK, the triangle is the upper one
-        dpotf2(b"U", &n, matrix, &n, &info)
+        dpotf2(b"U", &n, matrix, &pitch, &info)
         if not info:
-            dtrti2(b"U", b"N", &n, matrix, &n, &info)
+            dtrti2(b"U", b"N", &n, matrix, &pitch, &info)
     elif n:
-        dpotrf(b"U", &n, matrix, &n, &info)
+        dpotrf(b"U", &n, matrix, &pitch, &info)
         if not info:
-            dtrtri(b"U", b"N", &n, matrix, &n, &info)
+            dtrtri(b"U", b"N", &n, matrix, &pitch, &info)
     return not info
 
 
@@ -48,26 +48,28 @@ def inverse_factor(Sums sums not None, bint fit_intercept=True, bint keep=False,
     if kept and fit_intercept and kept[0] == sums.squares.tobytes():
         return kept[1]
     cdef Py_ssize_t n = sums.c.n_features, q = sums.c.n_columns, i, j, top
-    gram, result = sums.gram(fit_intercept), np.zeros((n, n))
+    cdef Py_ssize_t pitch = n + 8 * (n % 128 == 0)  # or else a column would crowd a few cache sets
+    gram, result = sums.gram(fit_intercept), np.zeros((n, pitch))
     cdef const double *upper = doubles(gram, (n + 1) * q)
-    cdef double *matrix = doubles(result, n * n)
+    cdef double *matrix = doubles(result, n * pitch)
     cdef bint is_short = not sample and n > SHORT_WIDTH and sums.c.counts.n_obs < SHORT_ROWS * n
     cdef bint found, quiet = n <= LF_QUIET_WIDTH and not is_short
     for top in range(0, n, 64):  # a few rows at a time, since this transposes
         for j in range(min(top + 64, n)):
             for i in range(max(top, j), min(top + 64, n)):
-                matrix[i * n + j] = upper[j * q + i]
+                matrix[i * pitch + j] = upper[j * q + i]
     for i in range(n):
-        matrix[i * n + i] += upper[i * q + i] == 0
+        matrix[i * pitch + i] += upper[i * q + i] == 0
     if n < 64:  # a small one is quicker than releasing and retaking the GIL
-        found = invert(n, matrix, quiet)
+        found = invert(n, matrix, pitch, quiet)
     else:
         with nogil:
-            found = invert(n, matrix, quiet)
+            found = invert(n, matrix, pitch, quiet)
     if not found:
         return None
     for i in range(n):
-        matrix[i * n + i] -= upper[i * q + i] == 0
+        matrix[i * pitch + i] -= upper[i * q + i] == 0
+    result = result if pitch == n else result[:, :n].copy()
     sums.kept_factor = (sums.squares.tobytes(), result) if keep else None
     return result
 
