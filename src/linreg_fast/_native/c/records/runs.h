@@ -28,7 +28,7 @@ INLINE void run_carve(run *u, const lf_table *table, const lf_record *layout, ar
     u->bound = take_doubles(memory, (size_t)n);
     u->needs = take(memory, (size_t)n, sizeof(int));
     u->triangle = (triangle){EXACT_HELD, n, layout->n_features + 1,
-                             take(memory, (size_t)n, sizeof(size_t))};
+                             take(memory, (size_t)n, sizeof(size_t)), {0, 0}};
     u->size = triangle_measure(&u->triangle, NULL);
     u->hi = take_doubles(memory, u->size);
     u->lo = take_doubles(memory, u->size);
