@@ -109,3 +109,5 @@ def test_values_for_many_targets_keep_13_digits(kind, n_rows, n_features, n_targ
         for found, own in (predictions, alone.predict(X)), (residuals, alone.residuals(X, Y[:, t])):
             np.testing.assert_allclose(found[:, t], own, 1e-13, 3e-13 * np.nanmedian(abs(own)))
         np.testing.assert_allclose(fit.bse[:, t], alone.bse, rtol=1e-10)
+        if kind in ("plain", "offset"):
+            np.testing.assert_allclose(residuals[:, t], alone.residuals(X, Y[:, t]), rtol=5e-16)

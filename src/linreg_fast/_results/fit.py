@@ -206,10 +206,7 @@ class Fit(Saved):
         unseen: Unseen = "raise",
         **reading: Unpack[Reading],
     ) -> Any:
-        """``y - predict(X)`` for each row, unweighted.
-
-        With one or two targets the subtraction loses no digits. With more, a typical value has 13.
-        """
+        """``y - predict(X)`` for each row, unweighted, with no digits lost to the subtraction."""
         known = dataclasses.replace(self._schema, weights=None)
         request = Request.of(X, y, reading, weighted=False, known=known)
         predictor = self._predictor.taking(unseen)
