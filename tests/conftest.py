@@ -46,7 +46,7 @@ def passes(monkeypatch):
 
     monkeypatch.setattr(gram, "_fast_sums", spy)
     noting(gram, "_by_residuals", "residuals")
-    noting(probes, "pass_at", "probes")
+    noting(probes, "measured_error", "probes")
     return kept
 
 

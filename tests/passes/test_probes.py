@@ -126,3 +126,10 @@ def test_against_exact_arithmetic_where_a_narrow_table_is_probed(
         exact.assert_accurate(lf.ols(X[rows], y[rows]), truth)
     assert "exact" in passes
     assert "probes" in passes or values != "noise"
+
+
+def test_the_products_of_float32_values_do_not_all_round_one_way():
+    X, y = rows_of("float32", 30, n=40_000)
+    fast, truth = (_kernels.gram(Table([X, y], 1), exactly) for exactly in (False, True))
+    errors = (fast.products - truth.products).sum(axis=0).diagonal()[:128] / truth.squares[:128]
+    assert abs(errors).max() < 2e-15

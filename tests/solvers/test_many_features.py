@@ -293,3 +293,12 @@ def test_the_rows_are_neither_copied_nor_kept_and_threads_change_no_bit(model):
     assert peak_bytes(lambda: fits.append(model(X, y, alpha=0.3, n_threads=1))) < 0.8 * X.nbytes
     assert len(pickle.dumps(fits[0])) < X.nbytes / 3
     assert_array_equal(model(X, y, alpha=0.3, n_threads=3).params, fits[0].params)
+
+
+def test_a_search_goes_as_low_as_that_of_the_sums_with_slopes_for_most_rows():
+    X = np.random.default_rng(13).standard_normal((40, 300))
+    y, folds = X[:, :6] @ 3.0 ** -np.arange(6), np.arange(40) % 4
+    parts = [lf.accumulate(X[folds == k], y[folds == k]) for k in range(4)]
+    fit, truth = lf.lasso(X, y, alpha="cv", folds=folds), lf.lasso(parts, alpha="cv")
+    np.testing.assert_allclose(fit.alphas, truth.alphas, rtol=1e-9)
+    assert fit.alpha == pytest.approx(truth.alpha)

@@ -65,8 +65,8 @@ class Parts(ABC, Generic[P]):
 class Single(Parts[P]):
     """Rows that are one part, in memory."""
 
-    def __init__(self, part: P) -> None:
-        self.part = part
+    def __init__(self, part: P, n_rows: int) -> None:
+        self.part, self.n_rows = part, n_rows
 
     def __iter__(self) -> Iterator[P]:
         yield self.part

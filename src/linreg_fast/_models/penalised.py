@@ -155,8 +155,9 @@ def _penalised(
     ):
         return fit
     if not searching:
-        total = first_pass(open_source(request), request)
-        return fit_all(total, penalty, alpha, request.n_threads)
+        source, allowance = penalised.allowed(open_source(request), penalty, alpha)
+        total = first_pass(source, request)
+        return fit_all(total, penalty, alpha, request.n_threads, allowance.least_alpha)
     summing = functools.partial(fold_moments, *folding)
     folds = sums_by_pattern(open_source(request), request, summing)
     return fit_each(
@@ -164,11 +165,16 @@ def _penalised(
     )
 
 
-def fit_all(sums: Any, penalty: Penalty, alpha: Any, n_threads: int | None = None) -> PenalisedFit:
+def fit_all(
+    sums: Any, penalty: Penalty, alpha: Any, n_threads: int | None = None, least_alpha: float = 0.0
+) -> PenalisedFit:
     alphas = penalised.per_target(alpha, sums)
-    return fit_each(
-        lambda t, own: fit_penalised(own, penalty, alphas[t], n_threads), sums, penalised=True
-    )
+
+    def fit(targets: Any, own: AnySums) -> PenalisedFit:
+        found = fit_penalised(own, penalty, alphas[targets], n_threads)
+        return dataclasses.replace(found, _least_alpha=least_alpha) if least_alpha else found
+
+    return fit_each(fit, sums, penalised=True)
 
 
 def _refuse_effects(any_given: bool) -> None:

@@ -103,22 +103,29 @@ def _fast_sums(batch: Batch) -> tuple[Sums | None, bool]:
         return None, False
     if n < MIN_FAST_ROWS_PER_COLUMN * p or by_code.pays(table, exact=False):
         return None, False
+    allowance, relies = batch.allowance, False
     try:
         for rows in *_sample(batch), batch:
             sums = batch_sums(rows, exact=False)
             derived = indicators.remainders(layout, sums) if layout and layout.has_spares else []
-            check = gains(_without(derived, sums), batch.n_threads, rows is not batch)
-            if check.total <= MAX_ERROR_GAIN:
-                continue
-            gain = None if derived else probes.gain_if_hopeful(batch, check)
-            if not gain:
-                few = rows is not batch and may_be_few(table, check)
-                rebuilt = _by_residuals(batch, rows) if few else None
-                return rebuilt or sums, rebuilt is not None
-            if rows is batch and not probes.pass_at(gain, batch, sums, check.scale):
-                return sums, False
+            if not relies:
+                check = gains(_without(derived, sums), batch.n_threads, rows is not batch)
+                if check.total <= MAX_ERROR_GAIN:
+                    continue
+                if not derived and probes.will_do(check, rows, batch, sums):
+                    continue
+            if allowance and sums.n_obs and not (layout and layout.categories):
+                ridge, relies = allowance.share(sums, rows.n_rows), True
+                check = gains(sums, batch.n_threads, rows is not batch, ridge)
+                if check.total <= MAX_ERROR_GAIN or probes.will_do(check, rows, batch, sums):
+                    continue
+            few = rows is not batch and may_be_few(table, check)
+            rebuilt = _by_residuals(batch, rows) if few else None
+            return rebuilt or sums, rebuilt is not None
     except DataError:
         return None, False  # the fast kernel skips some checks, so an earlier row may be bad too
+    if allowance and relies:
+        allowance.relied = True
     if derived:
         indicators.derive(sums, derived)
     return sums, True

@@ -40,18 +40,19 @@ MARGIN = 8
 N_STEPS = 8
 
 
-def gain_if_hopeful(batch: Batch, check: Gains) -> float | None:
-    """The gain that applies to a measured error, unless that is hardly worth measuring."""
+def will_do(check: Gains, rows: Batch, batch: Batch, sums: Sums) -> bool:
+    """Whether the error of these sums of the batch is small enough for the gain of their check.
+
+    If the ``rows`` are only a sample: whether the batch's error will be worth measuring.
+    """
     table = batch.table
     if check.factor is None or table.n_features < MIN_FEATURES or not table.is_plain:
-        return None
+        return False
     gain = norm_of_inverse(check.scaled_factor) + check.of_targets
-    return gain if gain * LEAST_ERROR <= MAX_ERROR * math.sqrt(table.n_rows) else None
-
-
-def pass_at(gain: float, batch: Batch, sums: Sums, scale: Floats) -> bool:
+    if not gain * LEAST_ERROR <= MAX_ERROR * math.sqrt(table.n_rows):
+        return False
     with np.errstate(all="ignore"):
-        return gain * measured_error(batch, sums, scale) <= MAX_ERROR
+        return rows is not batch or gain * measured_error(batch, sums, check.scale) <= MAX_ERROR
 
 
 def norm_of_inverse(factor: Floats) -> float:

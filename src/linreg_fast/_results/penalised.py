@@ -30,6 +30,7 @@ class PenalisedFit(Fit, format="penalised fit"):
     _paths: Paths | None = None
     _range_searched: bool = False  # the search chose its own range, so no smaller alpha is better
     _fold_shares: Annotated[Floats, "folds"] | None = None  # None up to version 0.2: all equal
+    _least_alpha: float = 0.0  # below it, the sums are not accurate enough
     _report = PenalisedReport
 
     @property
@@ -73,24 +74,39 @@ class PenalisedFit(Fit, format="penalised fit"):
     def path(self, alphas: Any = 100) -> tuple[Floats, Floats]:
         """``(alphas, coef_path)`` for a count or an array of alphas. No row is read again.
 
-        After cross-validation over a count of alphas, a count covers the same range. A fit of very
-        many features, which never summed all their products, has its path down to its own alpha.
+        After cross-validation over a count of alphas, a count covers the same range. A fit of over
+        256 features may have its path only down to its own alpha.
         """
-        grids, slopes = [], []
-        for t in range(len(self._alpha)):
-            grids.append(self._grid(t, alphas))
-            slopes.append(self._path(t, grids[t]))
+        grids, slopes = zip(
+            *(self._path_of(t, alphas) for t in range(len(self._alpha))), strict=True
+        )
         per_target = self._schema.per_target
         return per_target(np.stack(grids, axis=-1)), per_target(np.stack(slopes, axis=-1))
+
+    def _path_of(self, target: int, alphas: Any) -> tuple[Floats, Floats]:
+        grid, least = self._grid(target, alphas), self._path_end(target)
+        if grid.min() < least:
+            raise _no_path(f"only down to its own alpha, {least:.6g}")
+        return grid, self._path(target, grid)
 
     def _path(self, target: int, alphas: Floats) -> Floats:
         return penalised.path(self._moments.of_target(target), self._penalty, alphas)
 
+    def _path_end(self, target: int) -> float:
+        return self._least_alpha
+
     def _grid(self, target: int, alphas: Any) -> Floats:
-        grid = penalised.grids(self._moments.of_target(target), self._penalty, alphas)[0]
-        if self._paths and self._range_searched and isinstance(alphas, numbers.Integral):
-            return np.geomspace(grid[0], self._paths[0][-1, target], len(grid))
-        return grid
+        grid = penalised.grids_for(self._pulls(target), self._moments, self._penalty, alphas)[0]
+        if not isinstance(alphas, numbers.Integral):
+            return grid
+        end = self._path_end(target)
+        if self._paths and self._range_searched:
+            end = end or self._paths[0][-1, target]
+        return np.maximum(np.geomspace(grid[0], end, len(grid)), end) if end else grid
+
+    def _pulls(self, target: int) -> Floats:
+        """X'y, as a row."""
+        return self._moments.of_target(target).sums.gram(self._penalty.fit_intercept)[None, :-1, -1]
 
     @property
     def _title(self) -> str:
@@ -108,25 +124,27 @@ class WideFit(PenalisedFit, format="wide penalised fit"):
     _nodes: tuple[Nodes, ...] = ()
 
     def _path(self, target: int, alphas: Floats) -> Floats:
-        kept, own = self._sets or self._nodes, self._alpha[target]
-        if not kept or alphas.min() < own:
-            reach = f"has its path only down to its own alpha, {own:.6g}" if kept else "has no path"
-            raise ValueError(
-                f"this fit never summed the products of all its features, and {reach}; fit again "
-                'with the least alpha that you need, or with alpha="cv" and alphas= for coef_path, '
-                "or take the path of a fit from lf.accumulate(X, y)"
-            )
+        if not (kept := self._sets or self._nodes):
+            raise _no_path("at no other alpha")
         return kept[target].path(self._penalty, alphas, self._moments.n_features)
 
-    def _grid(self, target: int, alphas: Any) -> Floats:
-        pulls, own = np.zeros((1, self._moments.n_features)), self._alpha[target]
+    def _path_end(self, target: int) -> float:
+        return float(self._alpha[target])
+
+    def _pulls(self, target: int) -> Floats:
+        pulls = np.zeros((1, self._moments.n_features))
         if self._sets:
             kept = self._sets[target]
             pulls[0, kept.columns] = kept.moments.sums.gram(self._penalty.fit_intercept)[:-1, -1]
-        grid = penalised.grids_for(pulls, self._moments, self._penalty, alphas)[0]
-        if not isinstance(alphas, numbers.Integral):
-            return grid
-        return np.maximum(np.geomspace(grid[0], own or grid[-1], len(grid)), own)
+        return pulls
+
+
+def _no_path(reach: str) -> ValueError:
+    return ValueError(
+        f"this fit of many features has its path {reach}; fit again with the least alpha that you "
+        'need, or with alpha="cv" and alphas= for coef_path, or take the path of a fit from '
+        "lf.accumulate(X, y)"
+    )
 
 
 def _read_working_set(tree: Any, sizes: payloads.Sizes) -> WorkingSet:

@@ -2,7 +2,7 @@
 
 import numbers
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Annotated, Any
 
 import numpy as np
@@ -11,7 +11,7 @@ from linreg_fast._core.types import Array, Floats
 from linreg_fast._solvers import ols, wide
 from linreg_fast._solvers.lasso import LassoProblem
 from linreg_fast._solvers.ridge import MAX_CONDITION, MILD_CONDITION, Spectrum, within
-from linreg_fast._sums.batch import PIECE_VALUES
+from linreg_fast._sums.batch import PIECE_VALUES, Allowance, Batch, Source
 from linreg_fast._sums.moments import Moments
 
 # Up to this many features all the sums are quick enough, and they give the whole path.
@@ -68,6 +68,21 @@ class Penalty:
         if self.l1_ratio is None:
             return unit**2, np.zeros(p)
         return weight * (1 - self.l1_ratio) * unit**2, weight * self.l1_ratio * unit
+
+
+def allowed(source: Source, penalty: Penalty, alpha: Any) -> tuple[Source, Allowance]:
+    """The source whose wide batches may count on a ridge's penalty, and the record of that."""
+    allowance = Allowance(float(np.min(alpha)), source.n_rows or 0, penalty.standardize)
+
+    def with_allowance(batch: Batch) -> list[Batch]:
+        # Under weights, a batch's rows do not tell its share of the variances.
+        unshared = penalty.standardize and batch.table.weighted
+        narrow = batch.table.n_features <= ALWAYS_NARROW
+        return [batch if narrow or unshared or batch.keys else replace(batch, allowance=allowance)]
+
+    # Only a source of this machine knows its rows, so the record does not have to travel.
+    applies = penalty.l1_ratio is None and penalty.fit_intercept and source.n_rows
+    return source.through(with_allowance) if applies else source, allowance
 
 
 def as_alphas(values: Any, name: str) -> Floats:

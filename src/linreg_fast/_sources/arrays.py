@@ -56,7 +56,7 @@ def _schema(n_features: int, missing: Missing) -> Schema:
 
 def from_batch(whole: Batch, progress: bool | None = False) -> Source:
     if whole.n_batches <= 1 and not progress:
-        return Single(whole)
+        return Single(whole, whole.n_rows)
     return Plan([lambda _: whole.split()], whole.n_threads, progress, whole.n_rows)
 
 

@@ -27,7 +27,7 @@ FIELDS = {
     "Way": """n_clusters factor left weighted directions shares lefts starts weights jackknife
         spared textbook periods lags""",
     "IVFit": "_instruments _first_stage_f _of_columns",
-    "PenalisedFit": "_penalty _alpha _paths _range_searched _fold_shares",
+    "PenalisedFit": "_penalty _alpha _paths _range_searched _fold_shares _least_alpha",
     "WideFit": "_sets _nodes",
     "WorkingSet": "columns moments",
     "Nodes": "alphas slopes",
@@ -36,7 +36,7 @@ FIELDS = {
     "Absorbed": "effects named means overall n_singletons n_sets links probe",
     "Effect": "name levels weights kept",
     "Link": "effects sets",
-    "Seen": "moments n_rows dtype flat is_sparse",
+    "Seen": "moments n_rows dtype flat is_sparse least_alpha",
     "TargetFits": "_schema _counts _parts _records _stacked",
     "TargetRecords": "schema roundoff records",
     # Groups and windows

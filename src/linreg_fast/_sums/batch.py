@@ -14,9 +14,10 @@ from linreg_fast._core.frozen import frozen
 from linreg_fast._core.labels import Codes, Key, missing_labels
 from linreg_fast._core.parts import Parts
 from linreg_fast._core.threads import Checkpoint, ordered_reduce
-from linreg_fast._core.types import Array, T
+from linreg_fast._core.types import Array, Floats, T
 from linreg_fast._formula.reading import Values, in_rows
 from linreg_fast._kernels import BLOCK_ROWS
+from linreg_fast._native.sums import Sums
 from linreg_fast._native.table import Table
 from linreg_fast._native.team import BadBlock, task_size
 from linreg_fast._sums.schema import Schema
@@ -35,6 +36,27 @@ LABELLED_ROWS = 1 << 23
 THREAD_MEMORY = 4 << 30
 
 
+@dataclasses.dataclass
+class Allowance:
+    """A ridge penalty makes a fit better conditioned, so the accuracy check of each batch may count
+    on its rows' share. Once one has ``relied`` on that, the sums suit no weaker penalty.
+    """
+
+    alpha: float
+    n_rows: int
+    standardize: bool
+    relied: bool = False
+
+    def share(self, sums: Sums, n_rows: int) -> Floats:
+        p = sums.n_features
+        variances = sums.squares[:p] / sums.weight if self.standardize else np.ones(p)
+        return variances * (self.alpha * n_rows / self.n_rows)
+
+    @property
+    def least_alpha(self) -> float:
+        return self.alpha if self.relied else 0.0
+
+
 @frozen
 class Batch:
     """Consecutive rows that can be read again at little cost."""
@@ -49,6 +71,7 @@ class Batch:
     factors: Values | None = None  # a formula's, if some of its levels may be new to the fit
     # Makes these rows anew for some of the targets, where a formula's columns depend on the rows.
     remade: Callable[[Schema], Iterable["Batch"]] | None = None
+    allowance: Allowance | None = None
 
     @property
     def n_rows(self) -> int:

@@ -123,10 +123,9 @@ def _alphas_and_slopes(fit: PenalisedFit, t: int, alphas: Any) -> tuple[Floats, 
     """One target's alphas and slopes."""
     if alphas is None and fit.alphas is not None:
         return fit._of_target(fit.alphas, t), fit._of_target(fit.coef_path, t)
-    grid = fit._grid(t, 100 if alphas is None else alphas)
     if alphas is None:
         # The chosen alpha is a point of the grid, so the lines pass through the fit's own slopes.
-        chosen = fit._alpha[t]
+        grid, chosen = fit._grid(t, 100), fit._alpha[t]
         ends = max(grid[0], chosen), min(grid[-1], chosen or np.inf)
-        grid = np.unique(np.append(np.geomspace(*ends, 100), chosen))[::-1]
-    return grid, fit._path(t, grid)
+        alphas = np.unique(np.append(np.geomspace(*ends, 100), chosen))
+    return fit._path_of(t, alphas)

@@ -27,6 +27,7 @@ class Seen:
     dtype: np.dtype[Any]
     flat: bool  # y was 1-D
     is_sparse: bool
+    least_alpha: float = 0.0  # below it, the sums are not accurate enough
 
     @classmethod
     def of(cls, rows: Samples, moments: Moments) -> "Seen":
@@ -39,6 +40,7 @@ class Seen:
             np.promote_types(self.dtype, other.dtype),
             self.flat,
             self.is_sparse and other.is_sparse,
+            max(self.least_alpha, other.least_alpha),
         )
 
 
@@ -139,7 +141,7 @@ class Incremental(Regressor):
                 return self
             if self._hands_over(rows):
                 return super().fit(X, y, sample_weight=sample_weight)
-            return self._adopt(Seen.of(rows, rows.moments()))
+            return self._adopt(self._seen_in_fit(rows))
 
     @computing_dask
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -161,6 +163,9 @@ class Incremental(Regressor):
     def _fit_wide(self, rows: Samples) -> bool:
         """Fit without the sums, if that pays. Says whether it did."""
         return False
+
+    def _seen_in_fit(self, rows: Samples) -> Seen:
+        return Seen.of(rows, rows.moments())
 
     def _hands_over(self, rows: Samples) -> bool:
         return not rows.sums_fit

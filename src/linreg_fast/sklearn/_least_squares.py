@@ -1,11 +1,13 @@
 """``LinearRegression`` and ``Ridge``."""
 
+import dataclasses
 from typing import Self
 
 import numpy as np
 from sklearn import linear_model
 
 from linreg_fast._core.types import Floats
+from linreg_fast._passes.gram import accumulate
 from linreg_fast._solvers import ols, penalised
 from linreg_fast._solvers.many_features import Dual
 from linreg_fast._solvers.penalised import ALWAYS_NARROW, Penalty
@@ -61,7 +63,20 @@ class Ridge(Incremental, linear_model.Ridge):
         self._set(dual.fit(self._alphas(seen)).solution.model, seen)
         return self
 
+    def _seen_in_fit(self, rows: Samples) -> Seen:
+        penalty = Penalty(None, self.fit_intercept)
+        source, allowance = penalised.allowed(rows.source(), penalty, self.alpha)
+        with rows.naming_bad_values():
+            seen = Seen.of(rows, accumulate(source))
+        return dataclasses.replace(seen, least_alpha=allowance.least_alpha)
+
     def _solve(self, seen: Seen) -> None:
+        if seen.least_alpha and not (self.fit_intercept and np.min(self.alpha) >= seen.least_alpha):
+            raise ValueError(
+                f"partial_fit can continue this fit only with an intercept and an alpha of "
+                f"{seen.least_alpha:.6g} or more. Pass the first rows to partial_fit too, on a "
+                "clone of this estimator."
+            )
         if self.positive:
             penalty = Penalty(None, self.fit_intercept, positive=True)
             solution, rounds = penalised.solve(seen.moments, penalty, self._alphas(seen))

@@ -49,7 +49,10 @@ def error_gain(Sums sums not None):
     return gains(sums).total
 
 
-def gains(Sums sums not None, int n_threads=1, bint sample=False):
+def gains(Sums sums not None, int n_threads=1, bint sample=False, const double[:] ridge=None):
+    """Of any fit, or of those that add at least ``ridge`` to the features' squares."""
+    if ridge is not None:
+        sums = sums.with_ridge(ridge)
     cdef Py_ssize_t p = sums.c.n_features, q = sums.c.n_columns, i, j
     scratch = np.zeros(4 * q)
     cdef double *scale = doubles(scratch, 4 * q)
@@ -92,6 +95,8 @@ def gains(Sums sums not None, int n_threads=1, bint sample=False):
         for j in range(p):
             term = row[(i - p) * p + j] * scale[i]
             left -= term * (sums.c.hi[j * q + i] * scale[i])
+            if ridge is not None:  # so that `left` is ssr alone, whose digits are promised too
+                left -= ridge[j] * term * term
             term *= norm[j]
             squares, aligned = squares + term * term, aligned + fabs(term) * overlap[j]
         if not (left > 0 and isfinite(trace + squares)):

@@ -37,9 +37,6 @@ MIN_SCREENED, SCREENED_PER_TARGET = 1000, 200
 # norm to the largest's. Below that, X'r in float64 could not tell which columns pull.
 DEEPEST = 1e-6
 
-# It also ends with so many slopes for each row, since the folds' fits then pass through their rows.
-SATURATED = 0.75
-
 
 def sums_fit(n_features: int, n_targets: int) -> bool:
     try:
@@ -120,9 +117,6 @@ def cross_validate(whole: Route, folds: Array, alphas: Any) -> tuple[list[cv.Sea
     usual = tried(every, grids)
     if not counted:
         return usual, False
-    if not penalty.is_smooth:
-        n_active = np.count_nonzero([search.slopes[-1] for search in usual], axis=1)
-        deepest[n_active > SATURATED * np.count_nonzero(matrix.weights)] = np.inf
     return cv.widened(usual, tried, margins, penalty, deepest), True
 
 

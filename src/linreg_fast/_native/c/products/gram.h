@@ -103,8 +103,9 @@ INLINE int nearest_row(const double *gaps, int rows, double mean, int origin)
 }
 
 /* The shift for column j of a screened, unshifted block: the value nearest its mean. Taking it
- * from the data leaves a constant column exactly zero, and whole numbers whole. The exact pass
- * takes 0 where the mean is small beside the spread. */
+ * from the data leaves a constant column exactly zero, and whole numbers whole. Where the mean is
+ * small beside the spread, it is 0. A tiny shift would give all float32 values the same last bits,
+ * and their products would then all round one way. */
 INLINE lf_dd choose_shift(const gram *g, int j, int heaviest, double weight)
 {
     const block *b = &g->block;
@@ -112,19 +113,25 @@ INLINE lf_dd choose_shift(const gram *g, int j, int heaviest, double weight)
     int two_parts = has_two_parts(b, j);
     lf_dd first = {x[heaviest], two_parts ? low[heaviest] : 0};
     double gaps[BLOCK_ROWS];
-    vec sum = v_set(0), squares = v_set(0);
+    vec sum = v_set(0), squares = v_set(0), least = v_set(0), most = v_set(0);
     for (int r = 0; r < b->padded; r += LANES) {
         vec w = v_load(b->weight + r), gap = v_sub(v_load(x + r), v_set(first.hi));
         if (two_parts)
             gap = v_add(gap, v_sub(v_load(low + r), v_set(first.lo)));
         sum = v_fma(w, gap, sum);
         squares = v_fma(v_mul(w, gap), gap, squares);
+        least = v_min(v_where_positive(w, gap, least), least);
+        most = v_max(v_where_positive(w, gap, most), most);
         v_store(gaps + r, v_where_positive(w, gap, v_set(INFINITY)));
     }
     double mean_gap = v_total(sum) / weight, mean = first.hi + first.lo + mean_gap;
     double variance = v_total(squares) / weight - mean_gap * mean_gap;
     /* Half the allowed share, so that the next block does not undo the choice. */
     if (g->exact && variance > 0 && mean * mean * 2 * (1 - MAX_MEAN_SHARE) <= variance)
+        return dd_of(0);
+    /* The fast pass loses a share of its digits to any mean, and needs a shift within the range. */
+    vec zero = v_set(-first.hi);
+    if (16 * mean * mean < variance && v_greater(zero, least) && v_greater(most, zero))
         return dd_of(0);
     int nearest = nearest_row(gaps, b->padded, mean_gap, heaviest);
     return (lf_dd){x[nearest], two_parts ? low[nearest] : 0};
