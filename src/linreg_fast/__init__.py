@@ -14,10 +14,12 @@ from linreg_fast._core.errors import (
 from linreg_fast._models.iv import iv
 from linreg_fast._models.many import ols_by, rolling_ols
 from linreg_fast._models.ols import ols
+from linreg_fast._models.ols_many import ols_many
 from linreg_fast._models.penalised import elastic_net, lasso, ridge
 from linreg_fast._models.statistics import SufficientStats, accumulate
 from linreg_fast._results.absorbed import AbsorbedFit, PenalisedAbsorbedFit
 from linreg_fast._results.fit import Fit
+from linreg_fast._results.fit_list import FitList
 from linreg_fast._results.iv import AbsorbedIVFit, IVFit
 from linreg_fast._results.many import GroupFits, RollingFits
 from linreg_fast._results.ols import OLSFit
@@ -38,6 +40,7 @@ __all__ = [
     "ExtrapolationWarning",
     "FTest",
     "Fit",
+    "FitList",
     "GroupFits",
     "IVFit",
     "OLSFit",
@@ -56,6 +59,7 @@ __all__ = [
     "load",
     "ols",
     "ols_by",
+    "ols_many",
     "ridge",
     "rolling_ols",
     "show_config",

@@ -34,17 +34,22 @@ MAX_BYTES = 1 << 30
 WIDE_CLUSTER = 128
 
 RowSums = tuple[Scores, list[ResidualSums]]
+Findings = tuple[Covariance, Diagnostics | None]
 
 
 def checked_for_second_pass(source: Source) -> Source:
-    """The source for the first pass, which refuses at once what the second could not do."""
+    return source.through(first_pass_guard(source))
+
+
+def first_pass_guard(source: Source) -> Callable[[Batch], list[Batch]]:
+    """For the batches of the first pass. It refuses at once what the second could not do."""
     if not source.rereadable:
         raise DataError(
             "robust errors, clusters and diagnostics read the rows a second time, but this "
             "source can be read only once; pass a list, a file or a frame instead"
         )
     # Only a source of this machine knows its rows, so no other travels with the function.
-    return source.through(functools.partial(_affordable, source if source.n_rows else None))
+    return functools.partial(_affordable, source if source.n_rows else None)
 
 
 def _affordable(whole: Source | None, batch: Batch) -> list[Batch]:
@@ -67,7 +72,15 @@ def _affordable(whole: Source | None, batch: Batch) -> list[Batch]:
 
 def second_pass(
     source: Source, fitted: Fitted, errors: Classical, diagnostics: bool, n_threads: int
-) -> tuple[Covariance, Diagnostics | None]:
+) -> Findings:
+    task, finish = second_pass_steps(source, fitted, errors, diagnostics, n_threads)
+    return finish(source.reduce(task, _merged))
+
+
+def second_pass_steps(
+    source: Source, fitted: Fitted, errors: Classical, diagnostics: bool, n_threads: int
+) -> tuple[Callable[[Batch], RowSums], Callable[[RowSums], Findings]]:
+    """What to sum from each batch of the source, and what to make of the total."""
     moments, solution, classical = fitted.moments, fitted.solution, fitted.classical
     if (
         fitted.absorbed
@@ -78,7 +91,16 @@ def second_pass(
         if (moments.schema.column_kinds != NUMBERS).any():
             fitted = dataclasses.replace(fitted, levels=CodedLevels.of(*own))
     rows = Rows(source.through(Batch.labelled_pieces), _demeaning(fitted), n_threads)
-    scores, residuals = rows.reduce(_summing(source, fitted, errors, diagnostics), _merged)
+    of_piece = reducing(rows.prepare, _summing(source, fitted, errors, diagnostics), _merged)
+    finish = functools.partial(_findings, fitted, errors, diagnostics, rows)
+    return reducing(Batch.labelled_pieces, of_piece, _merged), finish
+
+
+def _findings(
+    fitted: Fitted, errors: Classical, diagnostics: bool, rows: Rows, sums: RowSums
+) -> Findings:
+    moments, solution, classical = fitted.moments, fitted.solution, fitted.classical
+    scores, residuals = sums
     covariance = _covariance(fitted, errors, scores, rows)
     if not diagnostics:
         return covariance, None

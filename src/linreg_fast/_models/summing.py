@@ -2,10 +2,12 @@
 
 import dataclasses
 import functools
+from collections.abc import Callable
 from typing import Any, cast
 
 from linreg_fast._core.cpus import thread_count
 from linreg_fast._models.gaps import sums_by_pattern
+from linreg_fast._passes.gram import batch_moments
 from linreg_fast._passes.within import effect_sums
 from linreg_fast._results.absorbed import AbsorbedFit
 from linreg_fast._results.ols import OLSFit
@@ -15,7 +17,7 @@ from linreg_fast._solvers.effects.absorbed import least_squares_within
 from linreg_fast._solvers.effects.references import without_reference
 from linreg_fast._solvers.ols import Fitted, least_squares
 from linreg_fast._sources.request import Request
-from linreg_fast._sums.batch import Source
+from linreg_fast._sums.batch import Batch, Source
 from linreg_fast._sums.cells import Cells
 from linreg_fast._sums.effect_sums import EffectSums
 from linreg_fast._sums.patterns import each_part, parts_of
@@ -25,8 +27,13 @@ from linreg_fast._sums.summed import AllSums, AnySums
 
 def first_pass(source: Source, request: Request, earlier: AllSums | None = None) -> AllSums:
     """``earlier`` are the sums that these will be added to."""
+    sums = sums_by_pattern(source, request, summing_for(request, earlier))
+    return cast(AllSums, each_part(sums, _with_cells_joined) if "absorb" in request.keys else sums)
+
+
+def summing_for(request: Request, earlier: AllSums | None = None) -> Callable[[Batch], Any]:
     if not (effects := request.terms("absorb")):
-        return cast(AllSums, sums_by_pattern(source, request))
+        return batch_moments
     earlier = parts_of(earlier)[0]
     known = earlier.effects if isinstance(earlier, EffectSums) else ()
     as_written = [k for k, effect in enumerate(known) if effect.labels.as_written]
@@ -35,8 +42,7 @@ def first_pass(source: Source, request: Request, earlier: AllSums | None = None)
         names = [getattr(effect, "name", None) for effect in effects]
         if not all(isinstance(name, str) for name in names) or len(set(names)) < len(names):
             names = list(numbered("effect", len(names)))
-    summing = functools.partial(effect_sums, names, request.data is not None, as_written)
-    return cast(AllSums, each_part(sums_by_pattern(source, request, summing), _with_cells_joined))
+    return functools.partial(effect_sums, names, request.data is not None, as_written)
 
 
 def _with_cells_joined(sums: EffectSums) -> EffectSums:

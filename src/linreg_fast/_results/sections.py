@@ -66,9 +66,11 @@ class Figures:
 
     names: Sequence[str]
     columns: dict[str, list[str]]
+    flush_right: bool = False  # instead, for columns that have words too
 
     def _rows(self) -> list[tuple[str, ...]]:
-        figures = ([title, *_on_units_digit(cells)] for title, cells in self.columns.items())
+        aligned = list if self.flush_right else _on_units_digit
+        figures = ([title, *aligned(cells)] for title, cells in self.columns.items())
         return list(zip(["", *self.names], *figures, strict=True))
 
     def text(self) -> str:

@@ -47,10 +47,13 @@ class TableColumn:
         return frame.rename(columns=COLUMNS)
 
     @property
-    def __maketables_fixef_string__(self) -> str | None:
+    def effects(self) -> list[str]:
         absorbed = getattr(self.fit, "_absorbed", None)
-        effects = absorbed.effects if absorbed else ()
-        return "+".join(effect.name.replace("+", WIDE_PLUS) for effect in effects) or None
+        return [effect.name for effect in absorbed.effects] if absorbed else []
+
+    @property
+    def __maketables_fixef_string__(self) -> str | None:
+        return "+".join(name.replace("+", WIDE_PLUS) for name in self.effects) or None
 
     @property
     def __maketables_default_stat_keys__(self) -> list[str]:

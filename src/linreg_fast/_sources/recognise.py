@@ -102,13 +102,7 @@ def _from_table(request: Request, data: Data, weights_if_any: str | None, keep: 
         data.peek()
         if weights_if_any in (data.names_for({weights_if_any: "number"}) or ()):
             weights = weights_if_any
-    if weights is not None:
-        request = dataclasses.replace(request, weights=names_in([weights], "weights")[0])
-        if not request.weights:  # later steps would take that for no column, and shift the others
-            raise ValueError("the column of weights has an empty name; rename it")
-    if request.has_compound_terms:
-        data.peek()
-        request = dataclasses.replace(request, available=data.names or ())
+    request = with_columns_known(dataclasses.replace(request, weights=weights), data)
     design: Design
     if (known and known.layout and request.X is None) or (
         request.has_formula and request.y is None
@@ -120,6 +114,18 @@ def _from_table(request: Request, data: Data, weights_if_any: str | None, keep: 
         design = named_design(request, data)
     chunks = data.read(design.wanted) if keep is None else _keeping(data, design.wanted, keep)
     return chunks.through(design.batches)
+
+
+def with_columns_known(request: Request, data: Data) -> Request:
+    """With the names of the weights and the labels checked against what the data has."""
+    if request.weights is not None:
+        request = dataclasses.replace(request, weights=names_in([request.weights], "weights")[0])
+        if not request.weights:  # later steps would take that for no column, and shift the others
+            raise ValueError("the column of weights has an empty name; rename it")
+    if request.has_compound_terms:
+        data.peek()
+        request = dataclasses.replace(request, available=data.names or ())
+    return request
 
 
 def _keeping(data: Data, wanted: Wanted, keep: Any) -> Parts[Chunk]:

@@ -12,7 +12,7 @@ from linreg_fast._core.errors import DataError, check_choice, check_positive, li
 from linreg_fast._core.frozen import frozen
 from linreg_fast._core.libraries import is_spark
 from linreg_fast._core.types import Missing, WeightsType
-from linreg_fast._formula.formula import Factor
+from linreg_fast._formula.formula import Factor, Formula
 from linreg_fast._sources.frames.series import frame_series, is_frame, is_series
 from linreg_fast._sums.schema import Schema
 
@@ -68,6 +68,7 @@ class Request:
     available: Sequence[str] = ()  # the data's columns, if a term may be one or combine several
     reserved: Sequence[str] = ()  # columns that a formula's dot passes over, besides the usual ones
     only: tuple[str, ...] = ()  # the targets to read, if not all
+    formula: Formula | None = None  # X, if it has been read already
     settled_targets: tuple[Factor, ...] = ()  # those of a formula, if their constants are known
 
     @classmethod
@@ -138,6 +139,12 @@ class Request:
             else:
                 found[role] = list(names_in(value, role)) if by_name else _label_columns(value)
         return found
+
+    @property
+    def common_columns(self) -> list[str]:
+        """The names of the labels and the weights, which are no part of a formula."""
+        labels = [name for names in self.key_columns().values() for name in names]
+        return labels if self.weights is None else [*labels, self.weights]
 
     @property
     def has_compound_terms(self) -> bool:

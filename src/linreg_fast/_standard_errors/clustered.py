@@ -5,6 +5,7 @@ labels is one row, and sums for every pair would outweigh the data. Such rows go
 outer products instead, which takes one more read of the labels to find them.
 """
 
+import copy
 import dataclasses
 import functools
 from collections.abc import Callable, Sequence
@@ -102,7 +103,10 @@ class OneWay(Clustered):
 
         def of_batch(batch: Batch) -> Scores:
             if effect is None or batch.absorbed is None:
-                return summing(batch, LabelIndex.of(batch.keys["cluster"], batch.n_threads))
+                numbering = functools.partial(LabelIndex.of, batch.keys["cluster"], batch.n_threads)
+                labels, codes = batch.once("clusters", numbering)
+                # Merging adds to the labels, so each model needs its own.
+                return summing(batch, (copy.deepcopy(labels) if batch.memo else labels, codes))
             return summing(batch, as_labels(batch.absorbed[effect]), known=effect)
 
         return of_batch

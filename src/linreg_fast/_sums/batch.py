@@ -2,8 +2,9 @@
 
 import dataclasses
 from collections import Counter
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
+from collections.abc import Callable, Generator, Hashable, Iterable, Iterator, Mapping
 from dataclasses import field
+from typing import Any, cast
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from linreg_fast._core.frozen import frozen
 from linreg_fast._core.labels import Codes, Key, missing_labels
 from linreg_fast._core.parts import Parts
 from linreg_fast._core.threads import Checkpoint, ordered_reduce
-from linreg_fast._core.types import Array, Floats, T
+from linreg_fast._core.types import Array, Floats, T, T
 from linreg_fast._formula.reading import Values, in_rows
 from linreg_fast._kernels import BLOCK_ROWS
 from linreg_fast._native.sums import Sums
@@ -72,6 +73,7 @@ class Batch:
     # Makes these rows anew for some of the targets, where a formula's columns depend on the rows.
     remade: Callable[[Schema], Iterable["Batch"]] | None = None
     allowance: Allowance | None = None
+    memo: dict[Any, Any] | None = None  # shared with other models' batches of the same chunk
 
     @property
     def n_rows(self) -> int:
@@ -87,6 +89,15 @@ class Batch:
             remade=None,
             absorbed=None if self.absorbed is None else self.absorbed[:, start:stop],
         )
+
+    def once(self, what: Hashable, work: Callable[[], T]) -> T:
+        """The result of ``work`` on these rows, which another model may already have found."""
+        if self.memo is None:
+            return work()
+        if (key := (what, self.place.row, self.n_rows)) in self.memo:
+            return cast(T, self.memo[key])
+        has_room = sum(n_rows for *_, n_rows in list(self.memo)) < 2 * LABELLED_ROWS
+        return cast(T, self.memo.setdefault(key, work())) if has_room else work()
 
     def of_targets(self, positions: list[int] | Array) -> "Batch":
         """The same columns with only these targets, so that the others' gaps drop no row."""

@@ -40,14 +40,20 @@ def split(text: str) -> list[str]:
     return _TOKEN.findall(text)
 
 
+def pieces(text: str, signs: str) -> list[str]:
+    """The text, cut before each of these signs that is outside brackets and quotes."""
+    depth, starts = 0, [0]
+    for token in _TOKEN.finditer(text):
+        if token[0] in signs and not depth:
+            starts.append(token.start())
+        depth += (token[0] in "([{") - (token[0] in ")]}")
+    return [text[start:stop] for start, stop in itertools.pairwise([*starts, len(text)])]
+
+
 def cut_at(text: str, sign: str) -> tuple[str, str | None]:
     """The text before the first such sign outside brackets and quotes, and any after it."""
-    depth = 0
-    for token in _TOKEN.finditer(text):
-        depth += (token[0] in "([{") - (token[0] in ")]}")
-        if token[0] == sign and not depth:
-            return text[: token.start()], text[token.end() :]
-    return text, None
+    first, *others = pieces(text, sign)
+    return first, text[len(first) + 1 :] if others else None
 
 
 def is_method(token: str) -> bool:

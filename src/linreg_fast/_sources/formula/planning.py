@@ -63,7 +63,7 @@ def _new_design(request: Request, data: Data) -> Design:
     before = known.layout if known else None
     if known and request.y is not None and set(names_in(request.y, "y")) != set(known.targets):
         raise DataError(f"expected the targets {listing(known.targets)}, but got {request.y!r}")
-    formula = _choose_formula(request, data, before)
+    formula = choose_formula(request, data, before)
     targets = tuple(target.name for target in formula.targets)
     read = known.targets if known and before else request.only or targets
     blank = known and dataclasses.replace(known, features=(), targets=(), layout=None)
@@ -165,12 +165,12 @@ def _layout_with(formula: Formula, found: Found, *, final: bool = False) -> Layo
     return Layout(formula, tuple(found.get(factor.name) for factor in formula.factors), final)
 
 
-def _choose_formula(request: Request, data: Data, before: Layout | None) -> Formula:
+def choose_formula(request: Request, data: Data, before: Layout | None) -> Formula:
     if before and request.X in (None, before.formula.text):
         return before.formula
-    labels = [name for names in request.key_columns().values() for name in names]
-    weights = [] if request.weights is None else [request.weights]
-    reserved = [*labels, *weights, *data.saved_index, *request.reserved]
+    if request.formula and not before:
+        return request.formula
+    reserved = [*request.common_columns, *data.saved_index, *request.reserved]
     formula = parse(request.X, data.names, reserved)
     if request.intercept is not None:
         formula = dataclasses.replace(formula, intercept=request.intercept)
