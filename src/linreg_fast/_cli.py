@@ -31,7 +31,7 @@ PROGRAM = "linreg-fast"
 INTERRUPTED, PIPE_CLOSED = 130, 141
 
 # Options by the library's keyword: those of any pass over rows, and those that only a fit has.
-ROW_OPTIONS = "weights", "weights_type", "missing", "absorb", *CSV_OPTIONS
+ROW_OPTIONS = "where", "weights", "weights_type", "missing", "absorb", *CSV_OPTIONS
 FIT_OPTIONS = "cov_type", "cluster", "maxlags", "time", "panel", "diagnostics"
 
 # A keyword as an error message spells it: missing="drop", na_values=['?'] or weights=.
@@ -300,6 +300,7 @@ def _add_inputs(parser: argparse.ArgumentParser) -> None:
         "statistics files know their formula",
     )
     add = parser.add_argument_group("reading rows").add_argument
+    add("--where", metavar="CONDITION", help="only the rows that pass, as in '(x > 0) & (x < 9)'")
     add("--weights", metavar="COLUMN", help="the column of weights")
     add("--weights-type", choices=["analytic", "frequency"], help="default: analytic")
     add(

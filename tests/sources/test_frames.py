@@ -311,7 +311,7 @@ def test_text_is_refused_with_the_first_value_that_is_no_number(frame):
     with pytest.raises(lf.DataError, match=r"'x' must hold real numbers, but row 32 is '\?'"):
         lf.ols("x", "y", data=table)
     with pytest.raises(lf.DataError, match="one number or label per row"):
-        lf.ols("x", "y", data=frame(x=X.tolist(), y=y))
+        lf.ols("y", "x", data=frame(x=X.tolist(), y=y))
 
 
 def test_numbers_mixed_with_text_are_not_categories():

@@ -8,14 +8,14 @@ from linreg_fast._core.labels import Coded
 from linreg_fast._core.parts import Parts
 from linreg_fast._core.types import Array
 
-# Numbers, booleans and times are 1-D arrays, masked where null. Text and categories are `Coded`
-# or arrays of str.
+# Numbers, booleans and times are 1-D arrays, and vectors 2-D, masked where null. Text and
+# categories are `Coded` or arrays of str.
 Column = Array | Coded
 
-# The columns to read, and what each is for. Only a formula leaves that to the data ("any").
-# A set stands for text that is known to have those labels, for the formats that cannot tell "7"
-# from 7, or "NA" from a missing value.
-Role = Literal["number", "label", "any"] | frozenset[str]
+# The columns to read, and what each is for. Only a formula ("any") and where= ("filter") leave that
+# to the data. A set stands for text that is known to have those labels, for the formats that cannot
+# tell "7" from 7, or "NA" from a missing value. An integer stands for vectors of that length.
+Role = Literal["number", "label", "any", "filter"] | frozenset[str] | int
 Wanted = Mapping[str, Role]
 
 
@@ -26,13 +26,15 @@ class Place(NamedTuple):
     partition: int = 0
     origin: str = ""  # the file or partition, for error messages
     origin_row: int = 0  # the table's row at which the origin starts
+    numbers: Array | None = None  # of the rows in their origin, if where= left others out
 
     def after(self, n_rows: int) -> "Place":
-        return Place(self.row + n_rows, *self[1:])
+        numbers = None if self.numbers is None else self.numbers[n_rows:]
+        return Place(self.row + n_rows, *self[1:-1], numbers)
 
     def name(self, row: int) -> str:
         """One of these rows, as an error names it."""
-        number = self.row - self.origin_row + row
+        number = self.row - self.origin_row + row if self.numbers is None else self.numbers[row]
         return f"row {number} of {self.origin}" if self.origin else f"row {number}"
 
 

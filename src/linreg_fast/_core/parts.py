@@ -59,7 +59,7 @@ class Parts(ABC, Generic[P]):
 
     def through(self, convert: Callable[[P], Iterable[Q]]) -> "Parts[Q]":
         """The same rows, with each part converted to one or more others where it is read."""
-        return _Converted(self, convert)
+        return Converted(self, convert)
 
 
 class Single(Parts[P]):
@@ -78,7 +78,7 @@ class Single(Parts[P]):
         return tuple(function(self.part))
 
 
-class _Converted(Parts[Q]):
+class Converted(Parts[Q]):
     def __init__(self, parts: Parts[P], convert: Callable[[P], Iterable[Q]]) -> None:
         self.parts, self.convert = parts, convert
         self.rereadable, self.n_rows = parts.rereadable, parts.n_rows

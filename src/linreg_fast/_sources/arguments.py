@@ -49,6 +49,8 @@ def arguments_as_table(
     request: Request, place: Place, *, any_width: bool = False
 ) -> tuple[PlainDesign, dict[str, Sliceable]]:
     """The arguments as a table, checked against each other and against the known columns."""
+    if request.where is not None:
+        raise TypeError("where= filters a table; pass that as data=, and name its columns")
     known = request.known
     by_name = known if known and known.named else None
     extras = request.extra_columns

@@ -32,7 +32,7 @@ def are_plain_arrays(request: Request) -> bool:
     X, y, known = request.X, request.y, request.known
     if not (is_plain(X) and is_plain(y) and X.ndim == 2 and y.shape == X.shape[:1]):
         return False
-    if request.weights is not None or request.beside or request.keys:
+    if request.weights is not None or request.beside or request.keys or request.where is not None:
         return False
     if X.shape[1] > MAX_FEATURES or y[0] != y[0]:  # a y that is all missing has no type
         return False

@@ -16,6 +16,7 @@ from linreg_fast._core.time.zones import zone_of
 from linreg_fast._core.time_order import sortable_times
 from linreg_fast._core.types import Array
 from linreg_fast._core.values import as_numbers, kind_of
+from linreg_fast._formula.vectors import spread
 from linreg_fast._native.entries import Entries
 from linreg_fast._native.table import Table
 from linreg_fast._sources.frames.sparse import CsrSlice
@@ -38,13 +39,14 @@ class Design(Protocol):
 @frozen
 class PlainDesign:
     schema: Schema
-    numbers: Sequence[str]  # the features, then the targets, then the weights
+    numbers: Sequence[str]  # the features (or their one vector), then the targets, then the weights
     keys: Mapping[str, Sequence[str]]  # the columns of labels, by argument
 
     @property
     def wanted(self) -> Wanted:
         labels: Wanted = {name: "label" for names in self.keys.values() for name in names}
-        return {**labels, **dict.fromkeys(self.numbers, "number")}
+        widths = dict(self.schema.vectors)
+        return {**labels, **{name: widths.get(name, "number") for name in self.numbers}}
 
     def batches(self, chunk: Chunk) -> Iterator[Batch]:
         batch = self.batch(chunk)
@@ -68,19 +70,32 @@ def named_design(request: Request, data: Data, *, any_width: bool = False) -> Pl
         X = known.features if X is None else X
         y = (known.targets if known.several_targets else known.targets[0]) if y is None else y
     features = names_in(X, "X")
+    widths = data.widths if known and X is known.features else data.find_vectors(features)
+    features = spread(features, widths)
     targets = names_in(y, "y") if request.needs_y else ()
     if request.needs_y and not targets:
         raise DataError("y names no columns")
     check_unique(features + targets)
     if not (any_width or (known and len(known.features) == len(features))):
         check_width(len(features), len(targets))
-    schema = request.schema(features, targets, named=True, several_targets=not isinstance(y, str))
+    schema = request.schema(
+        features,
+        targets,
+        named=True,
+        several_targets=not isinstance(y, str),
+        vectors=(*widths.items(),),
+    )
     if known and known.named:
         schema = dataclasses.replace(
             schema, features=known.features, targets=known.targets if targets else ()
         )
     weights = [schema.weights] if schema.weights else []
-    design = PlainDesign(schema, [*schema.columns, *weights], request.key_columns())
+    whole = [
+        n for n in widths if schema.features == spread([n], widths) and n in (data.names or ())
+    ]
+    numbers = [*(whole or schema.features), *schema.targets, *weights]
+    design = PlainDesign(schema, numbers, request.key_columns())
+    check_unique([*widths, *{*targets, *weights}.union(*design.keys.values())])
     data.check_present(design.wanted)
     return design
 

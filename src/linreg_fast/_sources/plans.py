@@ -32,6 +32,10 @@ def chunk_rows(width: int) -> int:
     return max(CHUNK_VALUES // max(width, 4) // BLOCK_ROWS * BLOCK_ROWS, MIN_CHUNK_ROWS)
 
 
+def row_width(wanted: Wanted) -> int:
+    return sum([role if isinstance(role, int) else 1 for role in wanted.values()])
+
+
 def narrow(wanted: Wanted, width: int) -> bool:
     """Whether a chunk is sure to be little work. A formula may make many columns of one."""
     return width <= MAX_SIDE_BY_SIDE_WIDTH and "any" not in wanted.values()
@@ -89,7 +93,8 @@ def _with_progress(
 
 
 def empty_chunk(wanted: Wanted, n_threads: int, kept: Any = None) -> Chunks:
-    yield Chunk({name: all_missing(0) for name in wanted}, 0, n_threads, kept=kept)
+    shapes = {name: (0, role) if isinstance(role, int) else 0 for name, role in wanted.items()}
+    yield Chunk({n: all_missing(0).reshape(s) for n, s in shapes.items()}, 0, n_threads, kept=kept)
 
 
 class Kinds:

@@ -132,7 +132,8 @@ def _keeping(data: Data, wanted: Wanted, keep: Any) -> Parts[Chunk]:
     require("pyarrow", "files")
     from linreg_fast._sources.keeping import Keeping
 
-    return Keeping(**vars(data.read(wanted, names)), names=names, can_pause=data.can_pause)
+    chunks: Any = data.read(wanted, names)
+    return Keeping([lambda _: iter(chunks)], 1, names=names, can_pause=data.can_pause)
 
 
 def _of_known_types(known: Schema, batch: Batch) -> list[Batch]:

@@ -32,12 +32,13 @@ def with_records_as_columns(request: Request) -> Request:
     effects = request.keys.get("absorb") if known else None
     terms = [term for term in effects if isinstance(term, str)] if isinstance(effects, list) else []
     labels = [name for term in terms for name in columns_of_term(term)]
+    vectors = [name for name, _ in known.vectors] if known else []
     if request.data is not None:
-        table = _columns_of_records(request.data, needed, labels)
+        table = _columns_of_records(request.data, needed, labels, vectors)
         return request if table is None else dataclasses.replace(request, data=table)
     if is_series(X) and needed and all(name in getattr(X, "keys", tuple)() for name in needed):
         X = dict(X)  # a row of a pandas frame
-    given: Any = _columns_of_records(X, needed, labels)
+    given: Any = _columns_of_records(X, needed, labels, vectors)
     if isinstance(X, numbers.Real) or getattr(X, "shape", None) == ():
         given = {needed[0]: [X]} if len(needed) == 1 else [X]
     return request if given is None else dataclasses.replace(request, X=given)
@@ -55,12 +56,18 @@ def _feature_inputs(known: Schema) -> list[str]:
     return list({name: None for factor in factors for name in inputs(factor)})
 
 
-def _columns_of_records(value: Any, needed: list[str], labels: list[str]) -> dict[Any, Any] | None:
+def _columns_of_records(
+    value: Any, needed: list[str], labels: list[str], vectors: list[str]
+) -> dict[Any, Any] | None:
     """None unless these are records. A field that one of them lacks is missing there."""
     records = value if isinstance(value, list | tuple) else [value]
     if not (records and is_mapping(records[0])):
         return None
     first: Any = next(filter(len, records), {})
+    if vectors := [n for n in vectors if n in first]:  # one row's vector starts with a number
+        starts = {n: next(iter(first[n]), ()) for n in vectors if not _is_single(first[n])}
+        first = {**first, **starts}
+        needed = [*vectors, *(name for name in needed if name.rpartition("[")[0] not in vectors)]
     fields = [first[name] for name in needed if name in first] or first.values()
     if not (PLAIN.issuperset(map(type, fields)) or all(map(_is_single, fields))):
         return None

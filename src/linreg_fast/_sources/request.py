@@ -26,6 +26,7 @@ class Reading(TypedDict, total=False):
     """The keywords of everything that reads rows."""
 
     data: Any
+    where: str | None
     missing: Missing | None
     n_threads: int | None
     progress: bool | None
@@ -50,6 +51,7 @@ class Request:
     X: Any = None
     y: Any = None
     data: Any = None
+    where: str | None = None
     weights: Any = None
     weights_type: WeightsType | None = None
     missing: Missing | None = None
@@ -61,6 +63,7 @@ class Request:
     intercept: bool | None = None  # overrules a formula, whose categories are coded to suit it
     fixed_columns: bool = False  # every batch must have the model's final columns, and only those
     in_windows: bool = False  # a row may not be made from later ones
+    by_row_number: bool = False  # a row's number decides something, such as its fold
     extra_columns: bool = False  # a frame given as X may have columns that `known` lacks
     keys: Mapping[str, Any] = field(default_factory=dict)  # the labels that were given, by argument
     beside: Mapping[str, Any] = field(default_factory=dict)  # features after X, by argument name

@@ -3,7 +3,7 @@
 import functools
 import itertools
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import closing
 from typing import Any
 
@@ -16,8 +16,9 @@ from linreg_fast._core.values import kind_of
 from linreg_fast._sources.distributed import is_dask_frame, is_distributed
 from linreg_fast._sources.frames import indexes
 from linreg_fast._sources.frames.series import is_series, saved_index
-from linreg_fast._sources.frames.table import is_in_memory, read_table, table_names
-from linreg_fast._sources.plans import Chunks, Kinds, Plan, empty_chunk
+from linreg_fast._sources.frames.table import is_in_memory, read_table, table_names, widths_in
+from linreg_fast._sources.frames.vectors import stated_width
+from linreg_fast._sources.plans import Chunks, Kinds, Plan, chunk_rows, empty_chunk
 from linreg_fast._sources.queries import Tables, query_kind
 from linreg_fast._sources.request import Request
 from linreg_fast._sources.tables import LocalData
@@ -49,7 +50,7 @@ class Stream(LocalData):
     @property
     def names(self) -> list[str] | None:
         if self._query:
-            return self._query.names(self.given)
+            return self._query.schema(self.given)[0]
         return next(map(table_names, filter(is_in_memory, self._head)), None)
 
     @property
@@ -64,7 +65,13 @@ class Stream(LocalData):
             self._head = list(itertools.islice(tables, 1))
             self.given, self.rereadable = itertools.chain(self._head, tables), False
 
-    def read(self, wanted: Wanted, keep: Sequence[str] = ()) -> Plan[Chunk]:
+    def vector_widths(self, names: Collection[str]) -> dict[str, int]:
+        if self._query:
+            kinds = dict(zip(*self._query.schema(self.given), strict=True))
+            return {name: stated_width(kinds[name]) for name in names if name in kinds}
+        return next((widths_in(table, names) for table in filter(is_in_memory, self._head)), {})
+
+    def read_all(self, wanted: Wanted, keep: Sequence[str]) -> Plan[Chunk]:
         run, request = functools.partial(self._chunks, wanted, keep), self.request
         return Plan([run], request.threads, request.progress, rereadable=self.rereadable)
 
@@ -72,7 +79,8 @@ class Stream(LocalData):
         tables = self.given
         if self._query and (names := self.names) is not None:
             chosen = positions(wanted or names[:1], names)  # one column counts the rows
-            return self._query.tables(tables, chosen, n_threads)
+            step = chunk_rows(sum(self.widths.get(name, 1) for name in chosen))
+            return self._query.tables(tables, chosen, step, n_threads)
         if hasattr(tables, "__arrow_c_stream__"):
             tables = require("pyarrow", "files").RecordBatchReader.from_stream(tables)
         return (table for table in tables)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from linreg_fast._formula.layout import Layout
+from linreg_fast._formula.layout import MAX_FEATURES, Layout
 from linreg_fast._native.sums import sums_of
 from linreg_fast._storage.archive import Payload
 from linreg_fast._storage.payloads import (
@@ -27,6 +27,8 @@ MAX_UNSPELLED = 1 << 24
 
 
 def _check_schema(schema: Schema, sizes: Sizes) -> None:
+    n_elements = sum(abs(width) for _, width in schema.vectors)
+    check(n_elements <= max(len(schema.features), MAX_FEATURES), "its vectors are too long")
     p, k, layout = len(schema.features), len(schema.targets), schema.layout
     check(k == 1 or (k > 1 and schema.several_targets), "its options are impossible")
     check(min(schema.shape, default=1) > 0 and len(schema.shape) != 1, "its y is impossible")

@@ -35,6 +35,7 @@ class Schema:
     # The zone of each column of times that has one. Only plots use it.
     zones: tuple[tuple[str, str], ...] = dataclasses.field(default=(), compare=False)
     shape: tuple[int, ...] = ()  # of a row of y, if that has several axes
+    vectors: tuple[tuple[str, int], ...] = ()  # the columns of vectors, each with their length
     # All the targets in y, if these are only some of them. It is not saved.
     among: tuple[str, ...] = dataclasses.field(default=(), compare=False)
 
@@ -175,6 +176,7 @@ class Schema:
             first,
             types=first.shared_types(second),
             zones=first.zones or second.zones,
+            vectors=first.vectors or second.vectors,
             weights=self.weights or other.weights,
             weights_type=kinds.pop() if kinds else None,
             intercept=self.intercept and other.intercept,

@@ -4,7 +4,7 @@ import copy
 import functools
 import operator
 import uuid
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -18,7 +18,7 @@ from linreg_fast._core.spelling import positions
 from linreg_fast._core.types import Floats, T
 from linreg_fast._sources.distributed import not_sequential, partition_start, task_threads
 from linreg_fast._sources.frames.indexes import index_names
-from linreg_fast._sources.frames.table import read_table, table_names
+from linreg_fast._sources.frames.table import read_table, table_names, widths_in
 from linreg_fast._sources.tables import Data
 
 check_version("dask")
@@ -36,7 +36,14 @@ class DaskFrame(Data):
     def saved_index(self) -> list[str]:
         return index_names(self.given._meta)
 
-    def read(self, wanted: Wanted) -> Parts[Chunk]:
+    def vector_widths(self, names: Collection[str]) -> dict[str, int]:
+        """Only rows can tell what objects are."""
+        meta = self.given._meta
+        objects = [name for name, kind in meta.dtypes.items() if name in names and kind == "O"]
+        first = self.given[objects].partitions[0].compute() if objects else {}
+        return widths_in(meta, names) | widths_in(first, objects)
+
+    def read_all(self, wanted: Wanted, keep: Sequence[str]) -> Parts[Chunk]:
         columns, chosen = self.given.columns, positions(wanted, self.names).values()
         used = self.given[[columns[j] for j in chosen if j < len(columns)]]  # and the index
         n_threads = task_threads(self.request)

@@ -8,7 +8,7 @@ import functools
 import itertools
 import pickle
 import uuid
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -23,7 +23,11 @@ from linreg_fast._core.parts import Outputs, Parts, PerRow, concatenated
 from linreg_fast._core.spelling import positions
 from linreg_fast._core.types import T
 from linreg_fast._sources.distributed import not_sequential, partition_start, task_threads
-from linreg_fast._sources.distributed.spark_columns import computed_columns, readable_columns
+from linreg_fast._sources.distributed.spark_columns import (
+    computed_columns,
+    holds_vectors,
+    readable_columns,
+)
 from linreg_fast._sources.frames.table import read_table
 from linreg_fast._sources.tables import Data
 
@@ -47,7 +51,16 @@ class SparkFrame(Data):
     def names(self) -> list[str]:
         return list(self.given.columns)
 
-    def read(self, wanted: Wanted) -> Parts[Chunk]:
+    def vector_widths(self, names: Collection[str]) -> dict[str, int]:
+        """No type of Spark has a length, so that takes a small job."""
+        widths = {}
+        for j, field in enumerate(self.given.schema.fields):
+            if field.name in names and holds_vectors(field.dataType):
+                own = self.given.select(readable_columns(self.given, [j])[0].alias("v")).dropna()
+                widths[field.name] = len((own.first() or [()])[0])
+        return widths
+
+    def read_all(self, wanted: Wanted, keep: Sequence[str]) -> Parts[Chunk]:
         columns = readable_columns(self.given, positions(wanted, self.names).values())
         counted = columns or [functions.lit(0)]  # without a column there would be no rows
         read = functools.partial(_read_partition, wanted, task_threads(self.request))

@@ -43,11 +43,20 @@ def readable_columns(frame: Any, chosen: Iterable[int]) -> list[Any]:
         else:  # Spark ignores case in a name, so only a pattern can tell "Y" from "y"
             letters = "".join(f"\\x{{{ord(letter):x}}}" for letter in field.name)
             columns.append(functions.call_function("coalesce", frame.colRegex(f"`(?-i){letters}`")))
+        if field.dataType.simpleString() == "vector":
+            from pyspark.ml.functions import vector_to_array  # slow to import; fails on a null
+
+            columns[-1] = functions.when(columns[-1].isNotNull(), vector_to_array(columns[-1]))
     return columns
 
 
+def holds_vectors(kind: Any) -> bool:
+    numbers = isinstance(getattr(kind, "elementType", None), types.NumericType)
+    return numbers or kind.simpleString() == "vector"
+
+
 def _check_type(name: str, kind: Any) -> None:
-    if not isinstance(kind, READABLE):
+    if not (isinstance(kind, READABLE) or holds_vectors(kind)):
         raise DataError(
             f"column {name!r} has the Spark type {kind.simpleString()}, which cannot be read as "
             "one number or label per row; cast it to a number or a string"

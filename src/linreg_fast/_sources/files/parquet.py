@@ -5,11 +5,12 @@ schema and read far ahead.
 """
 
 import functools
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 from pyarrow import parquet
 
@@ -21,7 +22,16 @@ from linreg_fast._sources.files.partitions import Files, repeated
 from linreg_fast._sources.frames import arrow, indexes
 from linreg_fast._sources.frames.kept import as_type, common_type
 from linreg_fast._sources.frames.series import converted
-from linreg_fast._sources.plans import Chunks, Kinds, Plan, chunk_rows, empty_chunk, narrow
+from linreg_fast._sources.frames.vectors import LISTS, stated_width, width_of
+from linreg_fast._sources.plans import (
+    Chunks,
+    Kinds,
+    Plan,
+    chunk_rows,
+    empty_chunk,
+    narrow,
+    row_width,
+)
 
 # Each column's read buffer. Without one, pyarrow holds a whole row group; with one as large as a
 # page, it copies every page twice.
@@ -54,9 +64,20 @@ class ParquetFiles(Files):
         with _opened(self.paths[0]) as file:
             return file.schema_arrow
 
-    @property
-    def names(self) -> list[str]:
-        return self.with_folder_keys(self._schema.names, self.paths[0])
+    def own_names(self, wanted: Wanted) -> list[str]:
+        return self._schema.names
+
+    def vector_widths(self, names: Collection[str]) -> dict[str, int]:
+        return {field.name: self._width(field) for field in self._schema if field.name in names}
+
+    def _width(self, field: Any) -> int:
+        """Plain lists have the length of the first that any file has."""
+        for path in self.paths if type(field.type).__name__ in LISTS else ():
+            with _opened(path) as file:
+                for batch in file.iter_batches(256, columns=[field.name], use_threads=False):
+                    if width := sum(map(width_of, batch.columns)):
+                        return width
+        return stated_width(field.type)
 
     @property
     def saved_index(self) -> list[str]:
@@ -70,7 +91,7 @@ class ParquetFiles(Files):
             for column in columns
         )
 
-    def read(self, wanted: Wanted, keep: Sequence[str] = ()) -> Plan[Chunk]:
+    def read_all(self, wanted: Wanted, keep: Sequence[str]) -> Plan[Chunk]:
         runs, partitions = list(self._runs(wanted, keep)), self.partitions(wanted)
         in_folders = self.kept_partitions(keep)
         fields = {name: self._field(name, runs, in_folders) for name in keep}
@@ -101,7 +122,7 @@ class ParquetFiles(Files):
             self.request.threads,
             self.request.progress,
             sum(len(run.rows) for run in runs),
-            narrow(wanted, len(wanted)),
+            narrow(wanted, row_width(wanted)),
             order_error=self.order_error,
         )
 
@@ -125,7 +146,7 @@ class ParquetFiles(Files):
     def _runs(self, wanted: Wanted, keep: Sequence[str]) -> Iterator[_RowGroups]:
         """Read every footer, so that a cut or unsuitable file is found before any work is done."""
         kinds, origin_row = Kinds(), 0
-        for number, path in enumerate(self.paths):
+        for number, path in self.chosen.items():
             with _opened(path) as file:
                 schema, footer = file.schema_arrow, file.metadata
                 sizes = [footer.row_group(k).num_rows for k in range(footer.num_row_groups)]
@@ -138,14 +159,38 @@ class ParquetFiles(Files):
             for name in filter(wanted.__contains__, own):
                 kinds.check(name, arrow.kind_of_type(arrow.type_of(schema.field(own[name]))), path)
             largest = footer.row_group(sizes.index(max(sizes)))
-            width = len(wanted) + sum(_cell_width(largest, f.name) for f in kept.values())
-            short = narrow(wanted, len(wanted)) and "label" not in wanted.values()
+            width = row_width(wanted) + sum(_cell_width(largest, f.name) for f in kept.values())
+            short = narrow(wanted, row_width(wanted)) and "label" not in wanted.values()
             step = chunk_rows(width * SHORTER if short else width)
-            spans = list(_group_spans(sizes, step))
+            spans = list(_group_spans(sizes, _may_pass(self.where, schema, footer), step))
             for groups, rows in spans:
                 shared = footer if len(spans) > 1 else None
                 yield _RowGroups(path, number, shared, own, groups, rows, origin_row, step, kept)
             origin_row += sum(sizes)
+
+
+def _may_pass(where: Any, schema: Any, footer: Any) -> Any:
+    """For each row group, False if its statistics show that all its rows fail ``where``."""
+    bounds = {}
+    for j, leaf in enumerate(footer.schema if where else ()):
+        if leaf.name == leaf.path and leaf.name in where.wanted:
+            groups = map(footer.row_group, range(footer.num_row_groups))
+            kind = arrow.type_of(schema.field(leaf.name))
+            if getattr(kind, "ordered", False) or pa.types.is_time(kind):
+                continue  # statistics ignore the order of categories, and lose such nanoseconds
+            with suppress(pa.ArrowException, ValueError, OverflowError):  # then all are read
+                ends = [end for own in groups for end in _bounds(own.column(j).statistics)]
+                bounds[leaf.name] = arrow.to_column(pa.array(ends, kind), "filter", leaf.name)
+    return np.broadcast_to(not bounds or where.possible(bounds), footer.num_row_groups)
+
+
+def _bounds(statistics: Any) -> tuple[Any, Any]:
+    """A row group's least and greatest value, or None for each if they tell nothing."""
+    if not (statistics and statistics.has_min_max):
+        return None, None
+    low, high = statistics.min, statistics.max
+    # Parquet sorts text by its bytes, and a formula compares it without its padding.
+    return (None, None) if isinstance(low, str | bytes) and low != high else (low, high)
 
 
 def _cell_width(group: Any, name: str) -> int:
@@ -155,13 +200,14 @@ def _cell_width(group: Any, name: str) -> int:
     return max(sum(leaf.total_uncompressed_size for leaf in own) // (8 * group.num_rows), 1)
 
 
-def _group_spans(sizes: list[int], least: int) -> Iterator[tuple[range, range]]:
-    """Ranges of row groups, and of their rows, that hold ``least`` rows each, except the last."""
+def _group_spans(sizes: list[int], chosen: Any, least: int) -> Iterator[tuple[range, range]]:
+    """Ranges of chosen row groups, and of their rows, that hold ``least`` rows each if they can."""
     first, start, stop = 0, 0, 0
     for k, size in enumerate(sizes, 1):
         stop += size
-        if stop - start >= least or (k == len(sizes) and stop > start):
-            yield range(first, k), range(start, stop)
+        if stop - start >= least or k == len(sizes) or chosen[k] != chosen[first]:
+            if chosen[first] and stop > start:
+                yield range(first, k), range(start, stop)
             first, start = k, stop
 
 

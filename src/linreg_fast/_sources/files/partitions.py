@@ -1,5 +1,6 @@
 """Files as one table, with the columns that their folders' names hold."""
 
+from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -31,6 +32,28 @@ class Files(LocalData):
     def __init__(self, request: Request, paths: Sequence[str], order_error: str) -> None:
         super().__init__(request)
         self.paths, self.order_error = paths, order_error
+        self.chosen = dict(enumerate(paths))  # those whose folders do not rule them out
+        if self.where:
+            keys = set(self.where.wanted).intersection(*map(folder_keys, paths))
+            keys.difference_update(self.own_names(self.where.wanted) if keys else ())
+            columns = self.partitions(dict.fromkeys(keys, "filter"))
+            may, sure = (
+                np.broadcast_to(self.where.passing(columns, absent), len(paths))
+                for absent in (True, False)
+            )
+            self.chosen = {k: path for k, path in self.chosen.items() if may[k]}
+            self.where = None if (may == sure).all() else self.where
+
+    @abstractmethod
+    def own_names(self, wanted: Wanted) -> list[str]:
+        """The columns in the first file."""
+
+    @property
+    def names(self) -> list[str]:
+        return self.names_for({})
+
+    def names_for(self, wanted: Wanted) -> list[str]:
+        return self.with_folder_keys(self.own_names(wanted), self.paths[0])
 
     def saved_as_text(self, name: str) -> bool:
         """Whether the files record that a partition column was text."""

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import math
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass
@@ -19,6 +20,7 @@ from linreg_fast._formula.operations import COMPARISONS, LOGIC, inputs
 from linreg_fast._formula.parsing import parse
 from linreg_fast._formula.reading import Category, Reader
 from linreg_fast._formula.slices import Slice
+from linreg_fast._formula.vectors import with_elements
 from linreg_fast._sources.designs import Design
 from linreg_fast._sources.formula.design import FormulaDesign
 from linreg_fast._sources.request import Request, names_in
@@ -72,6 +74,7 @@ def _new_design(request: Request, data: Data) -> Design:
         targets=read if request.needs_y else (),
         several_targets=len(targets) > 1,
         intercept=formula.intercept,
+        vectors=tuple(data.widths.items()),
     )
     check_unique([*targets, *(":".join(term) for term in formula.terms)])
     if known and before and before.final:
@@ -172,6 +175,10 @@ def _choose_formula(request: Request, data: Data, before: Layout | None) -> Form
     weights = [] if request.weights is None else [request.weights]
     reserved = [*labels, *weights, *data.saved_index, *request.reserved]
     formula = parse(request.X, data.names, reserved)
+    if widths := data.find_vectors([f.name for f in formula.factors if f.column == f.name]):
+        sizes = ([widths.get(name, 1) for name in term] for term in formula.terms)
+        check_width(sum(map(math.prod, sizes)), len(formula.targets))
+        formula = with_elements(formula, widths)
     if request.intercept is not None:
         formula = dataclasses.replace(formula, intercept=request.intercept)
     if not before:

@@ -21,6 +21,7 @@ from linreg_fast._core.values import (
     text_column,
 )
 from linreg_fast._sources.frames.extensions import PERIODS, from_storage
+from linreg_fast._sources.frames.vectors import not_single
 
 
 class _Periods(pa.ExtensionType):  # type: ignore[misc]
@@ -61,7 +62,11 @@ def table_column(table: Any, key: int | str) -> Any:
 def memory_layout(array: Any, role: Role) -> tuple[bool, list[int]]:
     """Whether the values can be read in place, and where each piece of them ends."""
     text = array.type == pa.large_string() and role == "label"
-    in_place = not array.null_count and (text or _same_bits(array.type) is not None)
+    own = [array]
+    if isinstance(role, int) and hasattr(array.type, "value_field"):
+        own = [piece.values for piece in getattr(array, "chunks", own)]
+    plain = all(not piece.null_count and _same_bits(piece.type) is not None for piece in own)
+    in_place = not array.null_count and (text or plain)
     return in_place, list(itertools.accumulate(map(len, getattr(array, "chunks", ()))))
 
 
@@ -92,7 +97,7 @@ def to_column(array: Any, role: Role, label: str) -> Column:
         metadata = kind.__arrow_ext_serialize__() if isinstance(kind, pa.ExtensionType) else None
         return from_storage(to_column(array.storage, role, label), kind.extension_name, metadata)
     if types.is_nested(kind):
-        raise DataError(f"{label} has the type {kind}, which is not one number or label per row")
+        raise not_single(label, kind)
     if kind in (pa.string(), pa.large_string(), pa.string_view()):
         return _from_text(array)
     coded = array.dictionary_encode()
@@ -171,11 +176,11 @@ def _one_array(chunked: Any) -> Any:
     if len(first) <= MAX_ORDERED and all(piece.dictionary.equals(first) for piece in pieces):
         indices = pa.concat_arrays([piece.indices for piece in pieces])
         return pa.DictionaryArray.from_arrays(indices, first, ordered=kind.ordered)
-    values = [_take(piece.dictionary, piece.indices) for piece in pieces]
+    values = [take(piece.dictionary, piece.indices) for piece in pieces]
     return pa.concat_arrays(values).dictionary_encode()
 
 
-def _take(array: Any, positions: Any) -> Any:
+def take(array: Any, positions: Any) -> Any:
     viewed = types.is_string_view(array.type)  # for which Arrow has no `take`
     return (array.cast(pa.large_string()) if viewed else array).take(positions)
 
@@ -184,7 +189,7 @@ def _from_dictionary(array: Any, role: Role, label: str) -> Column:
     levels = array.dictionary
 
     def read(chosen: Array | None) -> Column:
-        return to_column(levels if chosen is None else _take(levels, chosen), role, label)
+        return to_column(levels if chosen is None else take(levels, chosen), role, label)
 
     ordered = array.type.ordered
     return categories(_codes(array), len(levels), read, ordered=ordered, ranked=ordered)

@@ -15,6 +15,7 @@ from linreg_fast._core.chunks import START, Chunk, Place
 from linreg_fast._core.errors import DataError
 from linreg_fast._core.libraries import is_a
 from linreg_fast._core.time.zones import MIXED, zone_of
+from linreg_fast._sources.frames.arrow import take
 from linreg_fast._sources.frames.series import frame_series, is_frame, is_series
 from linreg_fast._sources.frames.stored import is_stored, sliceable_stored
 from linreg_fast._sources.sliceable import Sliceable
@@ -101,6 +102,10 @@ def _as_compared(time: Any) -> Any:
     """In UTC, since in the hour when clocks go back, Python finds times of two zones unequal."""
     aware = isinstance(time, datetime.datetime) and time.tzinfo
     return time.astimezone(datetime.UTC) if aware else time
+
+
+def in_rows(column: Any, rows: Any) -> Any:
+    return pa.table([take(column[0], rows).cast(column[0].type)], schema=column.schema)
 
 
 def with_own_memory(chunk: Chunk) -> Chunk:

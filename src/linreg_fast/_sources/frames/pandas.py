@@ -13,6 +13,7 @@ from linreg_fast._core.time.periods import period_starts
 from linreg_fast._core.time.zones import with_zone, zone_name, zone_of_objects
 from linreg_fast._core.types import Array
 from linreg_fast._core.values import as_numbers, categories, masked, typed
+from linreg_fast._sources.frames.vectors import not_single
 
 # What pandas calls the contents of a column of Python objects.
 NUMBERS = {"integer", "floating", "mixed-integer-float", "decimal"}
@@ -80,9 +81,9 @@ def _from_object_series(series: Any, role: Role, label: str) -> Column:
     try:
         codes, found = pd.factorize(series)
     except TypeError as error:
-        raise DataError(f"{label} must hold one number or label per row: {error}") from None
+        raise not_single(label, f"object ({error})") from None
     levels = found.to_numpy(object)
-    if role == "any" and contents.startswith("mixed"):
+    if role in ("any", "filter") and contents.startswith("mixed"):
         words = [level for level in levels if isinstance(level, str)]
         if 0 < len(words) < len(levels):
             raise DataError(

@@ -7,19 +7,21 @@ import numpy as np
 import polars as pl
 
 from linreg_fast._core.chunks import Column, Role
-from linreg_fast._core.errors import DataError
 from linreg_fast._core.labels import MAX_ORDERED, as_coded
 from linreg_fast._core.time.zones import with_zone
 from linreg_fast._core.types import Array
 from linreg_fast._core.values import all_missing, categories, decimals, masked, text_column
 from linreg_fast._sources.frames.extensions import from_storage
+from linreg_fast._sources.frames.vectors import not_single
 
 
 def memory_layout(series: Any, role: Role) -> tuple[bool, list[int]]:
     """Whether the values can be read in place, and where each piece of them ends."""
-    kind = series.dtype
+    kind, ends = series.dtype, list(itertools.accumulate(series.chunk_lengths()))
+    if isinstance(role, int) and kind == pl.Array and not series.null_count():
+        return all(memory_layout(own.explode(), "number")[0] for own in series.get_chunks()), ends
     plain = (kind.is_numeric() and not _is_long(kind)) or kind in (pl.Datetime, pl.Duration)
-    return plain and not series.null_count(), list(itertools.accumulate(series.chunk_lengths()))
+    return plain and not series.null_count(), ends
 
 
 def without_long_enum(series: Any) -> Any:
@@ -53,7 +55,7 @@ def to_column(series: Any, role: Role, label: str) -> Column:
     if kind == pl.Null:
         return all_missing(len(series))
     if kind.is_nested() or kind == pl.Object:
-        raise DataError(f"{label} has the type {kind}, which is not one number or label per row")
+        raise not_single(label, kind)
     if kind == pl.String:
         ends = np.pad(series.str.len_bytes().fill_null(0).to_numpy(), (1, 0)).cumsum(dtype=np.int64)
         present = series.is_not_null().to_numpy() if series.null_count() else None

@@ -12,7 +12,7 @@ from linreg_fast._core.chunks import START, Column, Place, Role
 from linreg_fast._core.labels import Coded
 from linreg_fast._core.libraries import is_a
 from linreg_fast._core.values import as_key, as_numbers, check_finite_times, decoded
-from linreg_fast._sources.frames import indexes
+from linreg_fast._sources.frames import indexes, vectors
 from linreg_fast._sources.frames.sparse import is_sparse, sliceable_sparse
 from linreg_fast._sources.frames.stored import is_stored, sliceable_stored
 from linreg_fast._sources.sliceable import Sliceable
@@ -102,6 +102,8 @@ def sliceable(
         return sliceable_stored(
             values, lambda rows, at: sliceable(rows, role, label, most_dimensions, at), place
         )
+    if isinstance(role, int):
+        return _sliceable_vectors(values, role, label, place)
     if not is_series(values):
         if role == "number" and is_sparse(values):
             return sliceable_sparse(values, label, most_dimensions)
@@ -125,12 +127,30 @@ def sliceable(
     return Sliceable((len(values),), read, in_place, borders)
 
 
+def _sliceable_vectors(values: Any, width: int, label: str, place: Place) -> Sliceable:
+    if getattr(values, "shape", ())[1:] == (width,):
+        return sliceable(values, "number", label, 2, place)
+    module, values = _module_for(values) if is_series(values) else (None, values)
+    layout = module.memory_layout(values, width) if module else ()
+    rows = getattr(values, "iloc", values)
+
+    def read(start: int, stop: int) -> Column:
+        return converted(rows[start:stop], width, label, place.after(start))
+
+    return Sliceable((len(values), width), read, *layout)
+
+
 def converted(series: Any, role: Role, label: str, place: Place) -> Column:
     """A whole series, as a chunk holds it."""
+    if isinstance(role, int):
+        present, flat = vectors.flattened(series, role, label, place)
+        numbers: Any = sliceable(flat, "number", f"{label}, flattened,")
+        return vectors.with_gaps(numbers.read(0, len(flat)).reshape(-1, role), present)
     of_origin = f"{label} of {place.origin}" if place.origin else label
     module, series = _module_for(series)
     column = module.to_column(series, role, of_origin)
-    check_finite_times(column, label, place.name)
+    if role != "filter":  # a condition may be there to leave such times out
+        check_finite_times(column, label, place.name)
     if role != "number":
         return column
     if isinstance(column, Coded):

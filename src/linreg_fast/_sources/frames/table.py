@@ -1,12 +1,13 @@
 """A table in memory: a frame, a mapping of arrays or series, or a structured array."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
 
 from linreg_fast._core.chunks import START, Chunk, Column, Place, Role, Wanted
 from linreg_fast._core.errors import DataError
+from linreg_fast._core.libraries import is_a
 from linreg_fast._core.spelling import positions
 from linreg_fast._core.values import check_lengths
 from linreg_fast._sources.frames.indexes import check_indexes, index_names
@@ -20,7 +21,9 @@ from linreg_fast._sources.frames.series import (
     saved_index,
     sliceable,
 )
+from linreg_fast._sources.frames.vectors import width_of
 from linreg_fast._sources.plans import Plan
+from linreg_fast._sources.request import Request
 from linreg_fast._sources.sliceable import Sliceable, read_slices
 from linreg_fast._sources.tables import LocalData
 
@@ -40,13 +43,31 @@ class InMemory(LocalData):
     def saved_index(self) -> list[str]:
         return saved_index(self.given)
 
-    def read(self, wanted: Wanted, keep: Sequence[str] = ()) -> Plan[Chunk]:
+    def vector_widths(self, names: Collection[str]) -> dict[str, int]:
+        return widths_in(self.given, names)
+
+    def read_all(self, wanted: Wanted, keep: Sequence[str]) -> Plan[Chunk]:
         request = self.request
         return read_table(self.given, wanted, START, request.threads, request.progress, keep)
 
 
 def table_names(table: Any) -> list[str]:
     return frame_names(table) + index_names(table)
+
+
+def widths_in(table: Any, names: Collection[str]) -> dict[str, int]:
+    """As :meth:`Data.vector_widths`."""
+    own, chosen = frame_names(table), set(names)
+    if is_a(table, "pandas", "DataFrame"):  # taking each column would slow a small fit
+        chosen &= {n for n, kind in zip(own, table.dtypes, strict=True) if kind.kind == "O"}
+    return {name: width_of(frame_series(table, j)) for j, name in enumerate(own) if name in chosen}
+
+
+def passing_index(request: Request, index: Any) -> Any:
+    """The part of a frame's index that is of the rows which pass ``where=``."""
+    if index is None or request.where is None:
+        return index
+    return index[np.concatenate([chunk.place.numbers for chunk in InMemory(request).read({})])]
 
 
 def read_table(

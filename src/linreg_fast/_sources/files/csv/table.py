@@ -32,18 +32,14 @@ class CsvFiles(Files):
         return CsvOptions(self.request.drops_missing, **self.request.csv)
 
     @property
-    def names(self) -> list[str]:
-        return self.names_for({})
-
-    @property
     def saved_index(self) -> list[str]:
         """pandas' index and R's row names are written under an empty name."""
         return [""]
 
-    def names_for(self, wanted: Wanted) -> list[str]:
-        return self.with_folder_keys(self._header(self.paths[0], wanted).names, self.paths[0])
+    def own_names(self, wanted: Wanted) -> list[str]:
+        return self._header(self.paths[0], wanted).names
 
-    def read(self, wanted: Wanted, keep: Sequence[str] = ()) -> Plan[Chunk]:
+    def read_all(self, wanted: Wanted, keep: Sequence[str]) -> Plan[Chunk]:
         run, request = functools.partial(self._read, wanted, keep), self.request
         return Plan([run], request.threads, request.progress, order_error=self.order_error)
 
@@ -59,7 +55,7 @@ class CsvFiles(Files):
 
     def _headers(self, wanted: Wanted) -> Iterator[tuple[Header, dict[str, int]]]:
         """Each file, and where it has the wanted columns that are not in its folders' names."""
-        for path in self.paths:
+        for path in self.chosen.values():
             header = self._header(path, wanted)
             chosen = positions(wanted, self.with_folder_keys(header.names, path), path)
             yield header, {name: j for name, j in chosen.items() if j < len(header.names)}
@@ -97,11 +93,15 @@ class CsvFiles(Files):
         readers = {}
         for name, role in wanted.items():
             all_cells = functools.partial(self._cells, named, name, n_threads)
-            readers[name] = ColumnReader(name, role, self.options, all_cells)
+            options = self.options
+            if self.where and name not in self.where.wanted:  # an NA may be in a row that fails
+                options = replace(options, drops_missing=True)
+            role = "any" if role == "filter" else role
+            readers[name] = ColumnReader(name, role, options, all_cells)
         keepers = self._surveyed(named, keep, n_threads)
         kept_partitions = self.kept_partitions(keep)
         partitions, first_row = self.partitions(wanted), 0
-        for number, (header, own) in enumerate(self._headers(named)):
+        for number, (header, own) in zip(self.chosen, self._headers(named), strict=True):
             origin_row = first_row
             for columns, block in self._read_file(header, own, readers, keepers, n_threads):
                 n_rows = len(block.table)
