@@ -55,6 +55,7 @@ MODELS = {
     "plain": model(lf.ols, FEATURES, "y"),
     "weighted": model(lf.ols, FEATURES, "y", weights="w"),
     "dropped rows": model(lf.ols, ["a", "gappy"], "y", missing="drop"),
+    "where": model(lf.ols, FORMULA, where="(gappy > -1) & ~shop.isin(['central', 'east'])"),
     "gaps": model(lf.ols, "y + gappy ~ a + shop", missing="drop"),
     "gaps, effects": model(lf.ols, ["a", "b"], ["y", "gappy"], absorb="firm", missing="drop"),
     "gaps, score": lambda data: [GAPS.score(data=data)],

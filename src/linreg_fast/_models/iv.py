@@ -8,6 +8,7 @@ from typing import Any, Unpack
 import numpy as np
 
 from linreg_fast._core.errors import DataError
+from linreg_fast._formula.vectors import spread
 from linreg_fast._models.gaps import fit_each
 from linreg_fast._models.second_pass import checked_for_second_pass, second_pass_of_stages
 from linreg_fast._models.summing import first_pass
@@ -108,7 +109,7 @@ def _with_all_columns(request: Request, endog: Any, instruments: Any) -> tuple[R
 
         parts = Instrumented.of(X)
         request = dataclasses.replace(request, X=parts.whole_formula, reserved=parts.reserved)
-        return request, lambda schema: parts.roles(schema.layout)
+        return request, lambda schema: parts.roles(schema.layout, dict(schema.vectors))
 
     if request.data is None:
         if request.y is None:
@@ -128,12 +129,10 @@ def _with_all_columns(request: Request, endog: Any, instruments: Any) -> tuple[R
         raise DataError("endog has no columns")
 
     def roles(schema: Schema) -> list[range]:
-        p = len(schema.features)
-        return [
-            range(p - sum(widths)),
-            range(p - sum(widths), p - widths[1]),
-            range(p - widths[1], p),
-        ]
+        p, own = len(schema.features), widths
+        if vectors := dict(schema.vectors):
+            own = len(spread(excluded, vectors)), len(spread(endog, vectors))
+        return [range(p - sum(own)), range(p - sum(own), p - own[1]), range(p - own[1], p)]
 
     return request, roles
 

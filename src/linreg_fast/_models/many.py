@@ -9,6 +9,7 @@ from linreg_fast._passes.windows.roller import fit_windows
 from linreg_fast._results.many import GroupFits, RollingFits
 from linreg_fast._sources.distributed import check_sequential
 from linreg_fast._sources.frames.indexes import shared_index
+from linreg_fast._sources.frames.table import passing_index
 from linreg_fast._sources.recognise import open_source
 from linreg_fast._sources.request import Options, Request
 from linreg_fast._sums.small_fits import SmallFit
@@ -106,7 +107,7 @@ def rolling_ols(
         raise ValueError("time must be one column")
     check_sequential(request.data)
     windows = fit_windows(open_source(request), length, half, fit_intercept, min_nobs)
-    return RollingFits(*windows, shared_index(request.data, X, y))
+    return RollingFits(*windows, passing_index(request, shared_index(request.data, X, y)))
 
 
 def _fixed_model(fit_intercept: bool) -> dict[str, Any]:

@@ -62,6 +62,9 @@ def ols(
         A frame, a mapping of arrays, Parquet or CSV files, a query, a stream of tables, or a Dask
         or Spark frame. ``X``, ``y`` and every other argument with a value per row then name its
         columns.
+    where : str, optional
+        With ``data``, a condition such as ``"(month > 6) & (shop == 'north')"``. Only the rows in
+        which it is true are observations.
     weights : array of shape (n_rows,), or a column name, optional
         Rows of weight zero are not observations.
     weights_type : {"analytic", "frequency"}, default "analytic"

@@ -137,6 +137,7 @@ def _penalised(
     if not isinstance(seed := search.get("seed", 0), numbers.Integral):
         raise ValueError(f"seed must be a whole number, not {seed!r}")
     folding = int(n_folds), int(seed)
+    request = dataclasses.replace(request, by_row_number=searching and "folds" not in request.keys)
 
     def wide(whole: Any) -> PenalisedFit:
         def fit(targets: Any, matrix: Any) -> PenalisedFit:

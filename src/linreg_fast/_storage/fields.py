@@ -14,7 +14,7 @@ FIELDS = {
     "Levels": "values kind declared order",
     "Layout": "formula levels final every_level",
     "Schema": """features targets named several_targets weights weights_type missing intercept
-        layout types zones shape""",
+        layout types zones shape vectors""",
     "EffectSums": "within effects named cells n_distinct",
     "Cells": "codes weights counts",
     # Single fits

@@ -10,6 +10,7 @@ from linreg_fast._formula.layout import Layout, Product
 from linreg_fast._formula.operations import inputs
 from linreg_fast._formula.parsing import parse
 from linreg_fast._formula.parsing.tokens import cut_at, split
+from linreg_fast._formula.vectors import Widths, with_elements
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,7 @@ class Instrumented:
             )
         return sorted(alone)
 
-    def roles(self, layout: Layout) -> tuple[list[int], list[int], list[int]]:
+    def roles(self, layout: Layout, widths: Widths) -> tuple[list[int], list[int], list[int]]:
         """The positions in ``layout`` of the features, instruments and endogenous columns."""
         formula, left = layout.formula, f"{cut_at(self.model, '~')[0]} ~ "
         columns = [name for f in formula.factors + formula.targets for name in inputs(f)]
@@ -74,7 +75,9 @@ class Instrumented:
 
         def terms_of(text: str) -> set[frozenset[str]]:
             """The terms that the text names. A dot expands to one stand-in column, called " "."""
-            return set(map(frozenset, parse(text, [*columns, " "], columns).terms))
+            return set(
+                map(frozenset, with_elements(parse(text, [*columns, " "], columns), widths).terms)
+            )
 
         stated, endogenous = terms_of(self.model), terms_of(left + self.endogenous)
         instruments = terms_of(left + self.instruments) - stated

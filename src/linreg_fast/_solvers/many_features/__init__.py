@@ -10,6 +10,7 @@ import numpy as np
 from linreg_fast._core.chunks import START, Chunk
 from linreg_fast._core.errors import DataError
 from linreg_fast._core.types import Array, Floats, T
+from linreg_fast._formula.vectors import spread
 from linreg_fast._solvers import cv, penalised
 from linreg_fast._solvers.many_features.dual import Dual
 from linreg_fast._solvers.many_features.matrix import TILE_ROWS, Matrix, OutOfReachError
@@ -21,7 +22,7 @@ from linreg_fast._sources.distributed import is_dask
 from linreg_fast._sources.frames.sparse import is_sparse
 from linreg_fast._sources.frames.table import InMemory, is_in_memory
 from linreg_fast._sources.plans import MIN_CHUNK_ROWS
-from linreg_fast._sources.request import Request
+from linreg_fast._sources.request import Request, names_in
 from linreg_fast._sums.batch import BATCH_VALUES
 from linreg_fast._sums.schema import check_width
 
@@ -124,10 +125,12 @@ def _in_memory(request: Request) -> tuple[PlainDesign, Chunk] | None:
     """The rows as one chunk, if they have many features, and that takes no large copy."""
     X = request.X
     if request.data is not None:
-        many = not isinstance(X, str) and hasattr(X, "__len__") and len(X) > ALWAYS_NARROW
-        if not (many and is_in_memory(request.data)):
+        if request.has_formula or not is_in_memory(request.data):
             return None
-        design = named_design(request, data := InMemory(request), any_width=True)
+        names, data = names_in(X, "X"), InMemory(request)
+        if len(spread(names, data.find_vectors(names))) <= ALWAYS_NARROW:
+            return None
+        design = named_design(request, data, any_width=True)
         chunks = list(itertools.islice(data.read(design.wanted), 2))
         return (design, chunks[0]) if len(chunks) == 1 else None
     if not (isinstance(X, np.ndarray) or is_sparse(X) or is_in_memory(X)):
