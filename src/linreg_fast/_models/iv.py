@@ -12,6 +12,7 @@ from linreg_fast._models.gaps import fit_each
 from linreg_fast._models.second_pass import checked_for_second_pass, second_pass_of_stages
 from linreg_fast._models.summing import first_pass
 from linreg_fast._results.iv import AbsorbedIVFit, IVFit
+from linreg_fast._results.iv.reduced_forms import ReducedForms
 from linreg_fast._solvers.covariance import Covariance
 from linreg_fast._solvers.effects.absorbed import absorb as taken_out
 from linreg_fast._solvers.effects.references import without_reference
@@ -49,7 +50,7 @@ def iv(
 
     Parameters
     ----------
-    X : array, column names, None, or a formula
+    X : array, sparse matrix, column names, None, or a formula
         The exogenous features. A formula has the form ``"y ~ x | d ~ z1 + z2"``, or with effects
         ``"y ~ x | firm + year | d ~ z"``.
     endog, instruments : arrays, or column names
@@ -89,13 +90,13 @@ def _two_stages(
     stages = TwoStages.of(whole, range(len(features), len(features) + len(excluded)))
     stages.warn_of_aliasing()
 
-    first, second = stages.conditional.classical, stages.second.classical
+    reduced, second = stages.reduced.classical, stages.second.classical
     if errors is not CLASSICAL:
         known = None if request.data is None else whole.moments.schema
         only = sums.schema.targets if sums.schema.among else ()
         again = open_source(dataclasses.replace(request, known=known, only=only))
-        first, second = second_pass_of_stages(again, stages, errors, request.threads)
-    return _wrapped(stages, first, second)
+        reduced, second = second_pass_of_stages(again, stages, errors, request.threads)
+    return _wrapped(stages, reduced, second)
 
 
 def _with_all_columns(request: Request, endog: Any, instruments: Any) -> tuple[Request, Roles]:
@@ -150,13 +151,14 @@ def _without_features(instruments: Any, X: Any) -> Any:
     return {names[j]: frame_series(instruments, j) for j in excluded} or np.empty((len(X), 0))
 
 
-def _wrapped(stages: TwoStages, first: Covariance, second: Covariance) -> IVFit:
+def _wrapped(stages: TwoStages, reduced: Covariance, second: Covariance) -> IVFit:
     fitted, names = stages.second, stages.whole.moments.schema.features
     found = fitted.moments, fitted.solution, second
     own: dict[str, Any] = {
         "_instruments": tuple(names[j] for j in stages.instruments),
-        "_first_stage_f": stages.first_stage_f(first),
+        "_first_stage_f": stages.first_stage_f(reduced),
         "_of_columns": stages.plain.classical.whitening,
+        "_reduced": ReducedForms(stages.whole, reduced),
     }
     if fitted.absorbed:
         own["_unknown"] = without_reference(fitted)

@@ -19,5 +19,9 @@ def of_terms(
     cells: NDArray[np.int32] | None = ...,
 ) -> Entries: ...
 def of_sparse_rows(
-    starts: NDArray[Any], features: NDArray[Any], values: NDArray[Any], n_features: int
+    starts: NDArray[Any],
+    features: NDArray[Any],
+    values: NDArray[Any],
+    n_sparse: int,
+    n_features: int,
 ) -> Entries: ...

@@ -75,17 +75,17 @@ def _checked(codes, Py_ssize_t count):
     return codes
 
 
-def of_sparse_rows(starts, features, values, Py_ssize_t n_features):
+def of_sparse_rows(starts, features, values, Py_ssize_t n_sparse, Py_ssize_t n_features):
     """From the arrays of some rows of a CSR matrix that has no feature twice in a row.
 
-    Raises ValueError if they are damaged.
+    It has the first ``n_sparse`` of the features. Raises ValueError if the arrays are damaged.
     """
     lengths, first, last = np.diff(starts), starts[0], starts[len(starts) - 1]
     if lengths.min(initial=0) < 0 or not 0 <= first <= last <= min(len(features), len(values)):
         raise ValueError("its rows lie outside its arrays")
-    cdef Entries entries = Entries(np.ones(n_features, bool))
+    cdef Entries entries = Entries(np.arange(n_features) < n_sparse)
     counts = _counts(features[first:last], n_features)
-    if counts.sum() != last - first:
+    if counts[:n_sparse].sum() != last - first:
         raise ValueError("an index lies outside its columns")
     entries.share, entries.most = counts / max(len(lengths), 1), lengths.max(initial=0)
     entries.by_row = [starts[: len(lengths)], starts[1:]]

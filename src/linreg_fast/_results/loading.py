@@ -108,6 +108,21 @@ def _check_targets(fits: TargetFits, sizes: Sizes) -> None:
 
 def _check_instrumented(fit: IVFit, _: Sizes) -> None:
     check(0 < len(fit._first_stage_f) <= len(fit.coef), "its endogenous columns are impossible")
+    if fit._reduced:
+        whole, covariance = fit._reduced.whole, fit._reduced.covariance
+        m, k, features = len(fit.endog), len(fit.targets), list(fit._schema.features)
+        own = *features[:-m], *fit._instruments, *features[-m:], *fit.targets
+        same = whole.moments.schema.columns == own and whole.moments.n_obs == fit.nobs
+        check(same and whole.fit_intercept == fit._solution.fit_intercept, "its stages disagree")
+        check(bool(whole.absorbed) == isinstance(fit, WithEffects), "its stages disagree")
+        sizes = {"k": 2 * m + k if m > 1 else 1 + 3 * k, "p+1": len(own) - m - k + 1}
+        shaped(covariance.scale, sizes, "k")
+        if covariance.middle is not None:
+            check(
+                _finite(shaped(covariance.middle, sizes, "k p+1 p+1")), "its errors are not finite"
+            )
+        if covariance.owned is not None:
+            shaped(covariance.owned, sizes, "owned p+1")
 
 
 def _check_penalised(fit: PenalisedFit, _: Sizes) -> None:

@@ -3,11 +3,14 @@
 The first stage regresses each endogenous column on the others. Its fitted values take that
 column's place in the sums, and least squares on those gives the slopes. The residuals, and so the
 errors, are those of the real columns.
+
+The tests of the instruments regress combinations of the endogenous columns and the targets on the
+features and the instruments. Those are the *reduced forms*, and the first stage is one of them.
 """
 
 import dataclasses
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,13 +18,14 @@ import numpy as np
 
 from linreg_fast._core.errors import AliasedWarning, DataError, listing, warn
 from linreg_fast._core.types import Array, Floats
+from linreg_fast._native import arithmetic
 from linreg_fast._passes.effects import Absorbed
 from linreg_fast._solvers import ols
 from linreg_fast._solvers.covariance import Covariance
 from linreg_fast._solvers.effects.absorbed import fitted_within
 from linreg_fast._solvers.effects.references import factor_within
 from linreg_fast._solvers.ols import Fitted
-from linreg_fast._sums.model import Linear, Whitening
+from linreg_fast._sums.model import Whitening, ratio
 from linreg_fast._sums.moments import Moments
 
 # An endogenous column is not identified if the instruments move less than this share of it.
@@ -37,7 +41,7 @@ class Columns:
     absorbed: Absorbed | None = None
 
     def select(self, features: Sequence[int], as_targets: Sequence[int] | None = None) -> "Columns":
-        """Some of the features, with the same targets or with other features in their place."""
+        """Some of the features, with the same targets or with those of ``Moments.regressing``."""
 
         def chosen(moments: Moments) -> Moments:
             return (
@@ -49,10 +53,10 @@ class Columns:
         if not (absorbed := self.absorbed):
             return Columns(chosen(self.moments), self.fit_intercept)
         own = range(self.moments.n_features, absorbed.means.shape[2])
-        means = absorbed.means[:, :, [*features, *(own if as_targets is None else as_targets)]]
-        absorbed = dataclasses.replace(
-            absorbed, means=np.ascontiguousarray(means), overall=chosen(absorbed.overall)
-        )
+        columns = np.array([*features, *(own if as_targets is None else as_targets)])
+        means = absorbed.means.take(columns, 2)
+        means[:, :, columns < 0] = 0
+        absorbed = dataclasses.replace(absorbed, means=means, overall=chosen(absorbed.overall))
         return Columns(chosen(self.moments), False, absorbed)
 
     def fitted(self) -> Fitted:
@@ -69,7 +73,7 @@ class TwoStages:
     instruments: range
     own: list[int]  # the positions of the model's features, which are all but the instruments
     plain: Fitted  # least squares without instruments
-    first: Fitted
+    first: Fitted  # the reduced forms of the endogenous columns, and then of the targets
     second: Fitted
 
     @classmethod
@@ -77,8 +81,8 @@ class TwoStages:
         moments, p = whole.moments, whole.moments.n_features
         endogenous = range(instruments.stop, p)
         own = [*range(instruments.start), *endogenous]
-        model, stage = whole.select(own), whole.select(range(instruments.stop), endogenous)
-        plain, first = model.fitted(), stage.fitted()
+        model = whole.select(own)
+        plain, first = model.fitted(), _first_stage(whole, instruments)
         _check_enough(plain, first, instruments)
 
         sums, found = moments.sums.copy(), first.solution.model
@@ -105,14 +109,41 @@ class TwoStages:
         if idle := _idle(self.first, self.instruments):
             warn(f"instruments are {_as_aliased(idle)}", AliasedWarning)
 
+    @property
+    def endogenous_kept(self) -> Array:
+        return self.plain.classical.whitening.kept[self.instruments.start :]
+
     @functools.cached_property
+    def used(self) -> list[int]:
+        """The instruments that are not aliased."""
+        return [j for j in self.instruments if self.first.classical.whitening.kept[j]]
+
+    def moved(self, slopes: Floats) -> Floats:
+        """A column for each row of slopes, with the coefficients of the whitened instruments."""
+        whitening = self.first.classical.whitening
+        return whitening.of_slopes(slopes[0, :, : self.instruments.stop].T)[-len(self.used) :]
+
+    @property
+    def loadings(self) -> Floats:
+        """A row for each of those coefficients."""
+        return 1.0 * np.equal.outer(self.used, np.arange(-1, self.instruments.stop))
+
+    def slopes(self, combinations: Floats) -> Floats:
+        """The reduced forms of combinations of the targets of ``first``, as slopes of ``whole``.
+
+        In the rows the endogenous columns are features, so their parts change sides.
+        """
+        coef, m = self.first.solution.model.coef, len(self.endogenous_kept)
+        found = np.stack([arithmetic.combined(coef[:, c != 0], c[c != 0]) for c in combinations], 1)
+        return np.concatenate([found, arithmetic.double_double(-combinations[:, :m])], axis=2)
+
     def _contrasts(self) -> Floats:
         """A row for each endogenous column: it, less what two stages explain by the others.
 
         The instruments identify its slope only if they move that (Sanderson and Windmeijer, 2016).
         """
-        whitening, kept = self.first.classical.whitening, self._endogenous_kept
-        moved = whitening.of_slopes(self.first.solution.model.coef[0].T)[-len(self._used) :]
+        kept = self.endogenous_kept
+        moved = self.moved(self.first.solution.model.coef[:, : len(kept)])
         lengths, contrasts = np.linalg.norm(moved, axis=0), np.eye(len(kept))
         for j, own in enumerate(contrasts):
             if (others := kept & (own == 0)).any():
@@ -121,75 +152,112 @@ class TwoStages:
         return contrasts
 
     @functools.cached_property
-    def conditional(self) -> Fitted:
-        """The first stage of those contrasts."""
-        first, stop, contrasts = self.first, self.instruments.stop, self._contrasts
-        if len(contrasts) == 1:
-            return first
-        coef = np.zeros((2, len(contrasts), stop + len(contrasts)))
-        coef[:, :, :stop] = contrasts @ first.solution.model.coef
-        coef[0, :, stop:] = np.eye(len(contrasts)) - contrasts
-        found = ols.assess(
-            self._stage.moments, coef, self.whole.fit_intercept, first.solution.centred
+    def trial_slopes(self) -> Floats:
+        """For one endogenous column d, two values b for each target, (2, k).
+
+        The covariance of the reduced form of y - b d is quadratic in b, so those at two values and
+        that of d give it everywhere. These two keep the terms about equally large.
+        """
+        centre = self.plain.solution.model.coef[0, :, -1]
+        step = np.hypot(
+            ratio(self.plain.solution.ssr, self.first.solution.ssr[0]) ** 0.5, centre / 1e6
         )
-        found = dataclasses.replace(
-            found, model=Linear(coef[:, :, :stop].copy(), found.model.intercept)
-        )
+        return np.array([centre, centre + np.where(step > 0, step, 1)])
+
+    @functools.cached_property
+    def _combinations(self) -> Floats:
+        """A row for each endogenous column. Then the contrasts of several or, for one, each target
+        at its trial slopes. Last, each target at the fitted slopes.
+        """
+        fitted = self.second.solution.model.coef[0, :, self.instruments.start :]
+        k, m = fitted.shape
+        alone = [np.eye(m)] + ([self._contrasts()] if m > 1 else [])
+        slopes = [*self.trial_slopes[:, :, None], fitted] if m == 1 else [fitted]
+        return np.block([[c, np.zeros((m, k))] for c in alone] + [[-b, np.eye(k)] for b in slopes])
+
+    @property
+    def targets(self) -> Array:
+        """The target that is in each of those combinations, or -1."""
+        parts = self._combinations[:, len(self.endogenous_kept) :]
+        return np.where(parts.any(axis=1), parts.argmax(axis=1), -1)
+
+    @functools.cached_property
+    def reduced(self) -> Fitted:
+        """Those reduced forms, as models of all the columns, with the whitening of ``first``.
+
+        The last ones are the second stage itself, since Hansen's test needs its residuals.
+        """
+        whole, first, p = self.whole, self.first, self.whole.moments.n_features
+        coef, second = self.slopes(self._combinations), self._in_whole
+        coef[:, -second.shape[1] :] = second
+        columns = whole.select(range(p), np.where(self.targets < 0, -1, p + self.targets).tolist())
+        found = ols.assess(columns.moments, coef, whole.fit_intercept, first.solution.centred)
         classical = Covariance.classical(first.classical.whitening, found.ssr, first.classical.df)
-        return dataclasses.replace(first, solution=found, classical=classical)
+        return Fitted(columns.moments, found, classical, columns.absorbed)
 
     @property
-    def _stage(self) -> Columns:
-        """All the columns as features, and the endogenous ones as targets too."""
-        p = self.whole.moments.n_features
-        return self.whole.select(range(p), range(self.instruments.stop, p))
+    def _in_whole(self) -> Floats:
+        """The second stage's slopes, with 0 for each instrument."""
+        start, coef = self.instruments.start, self.second.solution.model.coef
+        return np.ascontiguousarray(np.insert(coef, [start] * len(self.instruments), 0, axis=2))
 
-    @property
-    def _endogenous_kept(self) -> Array:
-        return self.plain.classical.whitening.kept[self.instruments.start :]
+    def on_rows(self, refits: bool) -> list[Fitted]:
+        """The reduced forms and the second stage, with whitenings of all the columns.
 
-    @property
-    def _used(self) -> list[int]:
-        return [j for j in self.instruments if self.first.classical.whitening.kept[j]]
-
-    def on_rows(self) -> tuple[Fitted, Fitted]:
-        """The first and the second stage as models of all the columns, for the second pass.
-
-        In the rows, the endogenous columns are features. So the first stage is written as a model
-        of targets that are all zero, less its own contrast: that has its residuals.
+        One instrument is a multiple of its endogenous column's fitted values. So the second stage
+        needs no sums of its own then, unless the errors come from ``refits``.
         """
         start, stop = self.instruments.start, self.instruments.stop
-        identity = np.eye(self.whole.moments.n_features)
-        first = _in_all_columns(self.conditional, self._stage, list(range(stop)), identity[:stop])
-        first.solution.model.coef[0] -= self._contrasts @ identity[stop:]
-        if first.absorbed:
-            first.absorbed.means[:, :, len(identity) :] = 0
-        fitted_values = self.first.solution.model.coef[0] @ identity[:stop]
-        regressors = np.vstack([identity[:start], fitted_values])
-        return first, _in_all_columns(self.second, self.whole, self.own, regressors)
+        identity, whole, second = np.eye(self.whole.moments.n_features), self.whole, self.second
+        reduced = _widened(self.reduced, list(range(stop)), identity[:stop])
+        same = self.first.classical.whitening.kept[[*range(start), *self.used]]
+        if (
+            len(self.used) == 1
+            and not refits
+            and np.array_equal(same, second.classical.whitening.kept)
+        ):
+            return [reduced]
+        fitted_values = self.first.solution.model.coef[0, : len(identity) - stop] @ identity[:stop]
+        model = dataclasses.replace(second.solution.model, coef=self._in_whole)
+        solution = dataclasses.replace(second.solution, model=model)
+        own = Fitted(whole.moments, solution, second.classical, whole.absorbed)
+        return [reduced, _widened(own, self.own, np.vstack([identity[:start], fitted_values]))]
 
-    def covariances(self, first: Covariance, second: Covariance) -> tuple[Covariance, Covariance]:
-        """Of each stage's own parameters, given those of ``on_rows()``."""
-        of_first = _in_own_columns(self.first, first, list(range(self.instruments.stop)))
-        return of_first, _in_own_columns(self.second, second, self.own)
+    def covariances(
+        self, reduced: Covariance, second: Covariance | None = None
+    ) -> tuple[Covariance, Covariance]:
+        """Of their own parameters, given those of ``on_rows``."""
+        positions, signs = self.own, np.ones(len(self.own) + 1)
+        if second is None:
+            second = of_targets(reduced, slice(-len(self.second.unit), None))
+            positions = [*range(self.instruments.start), *self.used]
+            signs[-1] = np.sign(self.first.solution.model.coef[0, 0, self.used[0]])
+        of_reduced = _narrowed(self.first, reduced, range(self.instruments.stop), np.ones(1))
+        return of_reduced, _narrowed(self.second, second, positions, signs)
 
-    def steps_of_first(self, others: Columns) -> Floats:
-        """From the first stage of ``on_rows()`` to that of other rows, as ``Fitted.steps_to``."""
+    def steps_of_reduced(self, others: Columns) -> Floats:
+        """From the reduced forms of ``on_rows`` to those of other rows, as ``Fitted.steps_to``."""
         stop, p = self.instruments.stop, self.whole.moments.n_features
-        steps = self.first.steps_to(others.select(range(stop), range(stop, p)).fitted())
-        return self._contrasts @ steps @ np.eye(stop + 1, p + 1)
+        steps = self.first.steps_to(_first_stage(others, self.instruments))
+        return self._combinations @ steps @ np.eye(stop + 1, p + 1)
 
     def steps_of_second(self, others: Columns) -> Floats:
         steps = self.second.steps_to(TwoStages.of(others, self.instruments).second)
         return steps @ np.eye(self.whole.moments.n_features + 1)[[0, *np.add(self.own, 1)]]
 
-    def first_stage_f(self, covariance: Covariance) -> Floats:
+    def first_stage_f(self, reduced: Covariance) -> Floats:
         """For each endogenous column, the test that no instrument has a slope for its contrast."""
-        used, kept = self._used, self._endogenous_kept
-        loadings = covariance.whitening.to_params[np.add(used, self.whole.fit_intercept)]
-        found, _ = covariance.wald(loadings, self.conditional.solution.model.coef[0].T[used])
+        q, kept = len(self.used), self.endogenous_kept
+        rows = slice(len(kept), 2 * len(kept)) if len(kept) > 1 else slice(1)
+        gaps = self.moved(self.reduced.solution.model.coef[:, rows])
+        found, _ = of_targets(reduced, rows).wald(self.loadings, gaps)
         # Each other endogenous column has used up one instrument.
-        return np.where(kept, found * len(used) / (len(used) - max(kept.sum() - 1, 0)), np.nan)
+        return np.where(kept, found * q / (q - max(kept.sum() - 1, 0)), np.nan)
+
+
+def _first_stage(whole: Columns, instruments: range) -> Fitted:
+    others = range(instruments.stop, len(whole.moments.schema.columns))
+    return whole.select(range(instruments.stop), others).fitted()
 
 
 def _idle(first: Fitted, instruments: range) -> list[str]:
@@ -225,49 +293,53 @@ def _check_identified(plain: Fitted, whitening: Whitening) -> None:
         )
 
 
-def _in_all_columns(
-    fitted: Fitted, columns: Columns, positions: list[int], made_of: Floats
-) -> Fitted:
-    """``made_of`` has the columns that were fitted, as combinations of ``columns``."""
-    model, own, p = fitted.solution.model, fitted.classical.whitening, columns.moments.n_features
-    coef, matrix, of_mean = np.zeros((2, model.n_targets, p)), np.zeros((p, p)), np.zeros(p)
-    coef[:, :, positions] = model.coef
-    matrix[positions] = own.matrix @ made_of
-    of_mean[positions] = own.of_mean
-    whitening = Whitening(
-        matrix, columns.moments.sums.means, of_mean, own.constant, own.level_weights
-    )
-    return Fitted(
-        columns.moments,
-        dataclasses.replace(fitted.solution, model=Linear(coef, model.intercept)),
-        dataclasses.replace(fitted.classical, whitening=whitening),
-        columns.absorbed,
-    )
+def _widened(fitted: Fitted, positions: list[int], made_of: Floats) -> Fitted:
+    """``made_of`` has the columns that its whitening is of, as combinations of all."""
+    own, p = fitted.classical.whitening, fitted.moments.n_features
+    matrix, of_mean = np.zeros((p, p)), np.zeros(p)
+    matrix[positions], of_mean[positions] = own.matrix @ made_of, own.of_mean
+    means = fitted.moments.sums.means
+    whitening = Whitening(matrix, means, of_mean, own.constant, own.level_weights)
+    classical = dataclasses.replace(fitted.classical, whitening=whitening)
+    return dataclasses.replace(fitted, classical=classical)
 
 
-def _in_own_columns(fitted: Fitted, covariance: Covariance, positions: list[int]) -> Covariance:
-    """The covariance of a widened fit, for the columns that were fitted."""
+def _narrowed(
+    fitted: Fitted, covariance: Covariance, positions: Sequence[int], signs: Floats
+) -> Covariance:
+    """The covariance of a widened fit, for the whitened columns of ``fitted``."""
     own = [0, *np.add(positions, 1)]
 
-    def narrow(values: Any, n_axes: int) -> Any:
-        for axis in range(-n_axes, 0) if values is not None else ():
-            values = values.take(own, axis)
-        return values
+    def rows(values: Any) -> Any:
+        return values if values is None else values.take(own, -1) * signs
+
+    def both(values: Any) -> Any:
+        return values if values is None else rows(values).take(own, -2) * signs[:, None]
 
     ways = tuple(
-        dataclasses.replace(
-            way,
-            directions=narrow(way.directions, 1),
-            jackknife=narrow(way.jackknife, 2),
-            spared=narrow(way.spared, 2),
-            textbook=narrow(way.textbook, 2),
-        )
+        dataclasses.replace(way, directions=rows(way.directions), spared=both(way.spared))
         for way in covariance.ways
     )
-    return dataclasses.replace(
-        covariance,
-        whitening=fitted.classical.whitening,
-        middle=narrow(covariance.middle, 2),
-        ways=ways,
-        owned=narrow(covariance.owned, 1),
+    whitening, owned = fitted.classical.whitening, rows(covariance.owned)
+    return with_middles(
+        dataclasses.replace(covariance, ways=ways), both, whitening=whitening, owned=owned
     )
+
+
+def of_targets(covariance: Covariance, chosen: Any) -> Covariance:
+    return with_middles(covariance, lambda own: own[chosen].copy(), scale=covariance.scale[chosen])
+
+
+def with_middles(
+    covariance: Covariance, change: Callable[[Floats], Floats], **others: Any
+) -> Covariance:
+    """With a change to everything that has a matrix for each target, and ``others`` replaced."""
+
+    def changed(middle: Floats | None) -> Floats | None:
+        return middle if middle is None else change(middle)
+
+    ways = tuple(
+        dataclasses.replace(way, jackknife=changed(way.jackknife), textbook=changed(way.textbook))
+        for way in covariance.ways
+    )
+    return dataclasses.replace(covariance, middle=changed(covariance.middle), ways=ways, **others)

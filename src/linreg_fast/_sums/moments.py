@@ -179,9 +179,10 @@ class Moments:
         return self.select(own.positions(schema.features), targets)
 
     def regressing(self, targets: Sequence[int], features: Sequence[int]) -> "Moments":
-        """The moments in which some of the features are the targets of others."""
-        x, y = (tuple(self.schema.features[j] for j in side) for side in (features, targets))
-        return self._gathered(Schema(x, y), [*features, *targets])
+        """The moments in which any columns are the targets of some features; -1 is zeros."""
+        x, y = (tuple(map(self.schema.columns.__getitem__, side)) for side in (features, targets))
+        schema = dataclasses.replace(self.schema, features=x, targets=y)
+        return self._gathered(schema, [*features, *targets])
 
     def of_target(self, target: int) -> "Moments":
         one = len(self.schema.targets) == 1

@@ -28,7 +28,8 @@ OF_ROWS = {
 }
 
 # These are lists, with an entry for each target.
-LISTED = {"aliased", "connected_sets", "influential_rows", "cooks_distance"}
+SHARED = {"aliased", "connected_sets", "first_stage"}  # by the targets of an ordinary result
+LISTED = {*SHARED, "influential_rows", "cooks_distance", "anderson_rubin"}
 
 
 def stacked(name: str, pieces: Sequence[Piece], names: Names, n_targets: int) -> Any:
@@ -39,10 +40,12 @@ def stacked(name: str, pieces: Sequence[Piece], names: Names, n_targets: int) ->
     if dataclasses.is_dataclass(first):
         return _stacked_fields(pieces, n_targets)
     if name in LISTED:
-        entries: list[Any] = [type(first)() for _ in range(n_targets)]
+        # An empty confidence set would say that every slope is rejected.
+        unknown = [(np.nan, np.nan)] if name == "anderson_rubin" else []
+        entries: list[Any] = [type(first)(unknown) for _ in range(n_targets)]
         for positions, value, _ in pieces:
             for place, t in enumerate(positions):
-                entries[t] = value if name in ("aliased", "connected_sets") else value[place]
+                entries[t] = value if name in SHARED else value[place]
         return entries
     if isinstance(first, dict):
         keys = dict.fromkeys(key for _, value, _ in pieces for key in value)

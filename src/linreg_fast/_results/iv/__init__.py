@@ -1,5 +1,6 @@
 """A fit with instruments, and its summary."""
 
+import functools
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar
@@ -11,10 +12,14 @@ from linreg_fast._core.types import Floats, PerTarget
 from linreg_fast._passes.predicting.predictor import HalfWidth
 from linreg_fast._results.absorbed import AbsorbedFit
 from linreg_fast._results.absorbed_reports import AbsorbedReport
+from linreg_fast._results.iv import reduced_forms
+from linreg_fast._results.iv.reduced_forms import ChiSquareTest, ReducedForms
 from linreg_fast._results.ols import OLSFit
 from linreg_fast._results.ols_reports import LeastSquaresReport
 from linreg_fast._results.reports import MAX_TERMS
 from linreg_fast._results.wording import labels, number
+from linreg_fast._solvers.covariance import Covariance, critical_values
+from linreg_fast._solvers.instruments import TwoStages
 from linreg_fast._sums.model import Whitening
 
 # The usual rule of thumb, after Staiger and Stock.
@@ -41,7 +46,7 @@ class IVReport(LeastSquaresReport):
             yield (
                 f"The instruments are weak for {enumerated(weak)}: the first-stage F is under "
                 f"{WEAK_F}. The slopes lean towards those of least squares, and tests "
-                "reject too often."
+                "reject too often, but for anderson_rubin()."
             )
         if np.isnan(fit._first_stage_f).any():
             yield (
@@ -62,6 +67,7 @@ class IVFit(OLSFit, format="instrumented fit"):
     _instruments: tuple[str, ...]
     _first_stage_f: Annotated[Floats, "endogenous"]
     _of_columns: Whitening  # of the real columns; the covariance's is of the first stage's fits
+    _reduced: ReducedForms | None = None  # version 0.2.0 saved none
     _report = IVReport
     _title: ClassVar[Any] = "Two-stage least-squares fit"
     _needs_wald = True
@@ -89,6 +95,73 @@ class IVFit(OLSFit, format="instrumented fit"):
         """
         values = self._first_stage_f
         return float(values[0]) if len(values) == 1 else values.copy()
+
+    @functools.cached_property
+    def _stages(self) -> tuple[TwoStages, Covariance]:
+        if self._reduced is None:
+            raise ValueError(
+                "this fit was saved by version 0.2.0, which kept no sums of the instruments; "
+                "fit it again for first_stage, overid_test() and anderson_rubin()"
+            )
+        start = len(self._schema.features) - len(self.endog)
+        instruments = range(start, start + len(self._instruments))
+        return TwoStages.of(self._reduced.whole, instruments), self._reduced.covariance
+
+    @property
+    def first_stage(self) -> dict[str, OLSFit]:
+        """For each endogenous column, its fit on the features and the instruments.
+
+        Each has this fit's rows, weights, effects and kind of errors.
+        """
+        return {d: reduced_forms.first_stage(*self._stages, j) for j, d in enumerate(self.endog)}
+
+    def overid_test(self) -> ChiSquareTest:
+        """Test that all the instruments agree on the slopes, if there are more than are needed.
+
+        This is Sargan's test under classical errors, and Hansen's J under any others.
+        """
+        return reduced_forms.overid_test(*self._stages)
+
+    def anderson_rubin(self, value: Any = None, *, alpha: float = 0.05) -> Any:
+        """Test the endogenous slope in a way that holds however weak the instruments are.
+
+        Parameters
+        ----------
+        value : float, optional
+            The slope to test. With several endogenous columns, one for each; that needs
+            classical errors.
+        alpha : float
+            Without ``value``, the confidence set has level ``1 - alpha``.
+
+        Returns
+        -------
+        FTest, or list of (lower, upper)
+            The test of the instruments in the fit of y less ``value`` times the endogenous column.
+            Without ``value``, the intervals of the slopes that it does not reject, and with several
+            targets such a list for each. An end may be infinite, and the list may be empty.
+        """
+        stages, reduced = self._stages
+        m, targets = len(self.endog), range(len(self.targets))
+        if m > 1 and (value is None or reduced.middle is not None):
+            raise ValueError(
+                "with several endogenous columns, anderson_rubin() needs values and classical "
+                "errors; else test the instruments in lf.ols('I(y - 2*d1 - 3*d2) ~ x + z1 + z2')"
+            )
+        if reduced.clipped:
+            raise ValueError(
+                f"the two-way {self.cov_type} covariance had negative eigenvalues, so it cannot "
+                "be carried over to another slope; leave out cov_type"
+            )
+        if value is None:
+            critical_values(alpha, 1)  # which checks alpha
+            sets = [reduced_forms.confidence_set(stages, reduced, t, alpha) for t in targets]
+            return sets if self._schema.several_targets else sets[0]
+        slopes = np.array(value, float, ndmin=1)
+        if slopes.shape != (m,) or not np.isfinite(slopes).all():
+            raise ValueError(f"value must be {m} finite number(s), one per endogenous column")
+        tests = [reduced_forms.anderson_rubin(stages, reduced, t, slopes) for t in targets]
+        statistics, df = (np.hstack(own) for own in zip(*tests, strict=True))
+        return self._f_test(statistics, df if df.dtype == float else reduced.df, len(stages.used))
 
     @property
     def llf(self) -> PerTarget:
