@@ -38,6 +38,11 @@ class Factor:
         return self.tree[1] if self.tree[0] == "column" else None
 
     @property
+    def start(self) -> str | None:
+        """The first column of ``sunab(start, period)``, which may have gaps; else None."""
+        return self.tree[1][1] if self.tree[0] == "cells" else None
+
+    @property
     def drops_reference(self) -> bool:
         """Whether its reference level is left out whatever the other terms: ``i(g, ref=1)``."""
         return self.label is not None and self.reference is not None

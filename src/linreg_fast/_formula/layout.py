@@ -17,6 +17,7 @@ from dataclasses import dataclass
 
 from linreg_fast._core.errors import DataError, listing
 from linreg_fast._core.remembering import remembered
+from linreg_fast._formula import cohorts
 from linreg_fast._formula.formula import Factor, Formula, Term
 from linreg_fast._formula.levels import Level, Levels, as_category
 
@@ -136,7 +137,9 @@ class Layout:
         for factor, levels in zip(self.formula.factors, self.levels, strict=True):
             if levels and not self.final:  # a final layout has had its warning
                 levels.warn_of_lookalikes(factor.name)
-            if levels and levels.values and self.reference(factor) not in levels.values:
+            if levels and levels.values and factor.start:
+                cohorts.check_references(factor, levels)
+            elif levels and levels.values and self.reference(factor) not in levels.values:
                 raise DataError(
                     f"no row has the reference level {factor.reference!r} of {factor.name}; "
                     f"its levels are {listing(levels.values)}"
@@ -164,10 +167,11 @@ def _named_columns(layout: Layout) -> dict[Product, str]:
         levels = categories[name]
         reduced = reduced or (layout.final and factor.drops_reference)
         left_out = layout.reference(factor) if reduced else None
+        shown = cohorts.since_start(factor, levels) if label and factor.start else levels.values
         start, end = (f"{label}::", "") if label else (f"{name}[{'T.' * reduced}", "]")
         return [
             ((name, level), start + levels.spelled(level) + end)
-            for level in levels.values
+            for level in shown
             if level != left_out
         ]
 

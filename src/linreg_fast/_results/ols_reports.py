@@ -85,18 +85,20 @@ class LeastSquaresReport(Report):
 
     def model_notes(self) -> Iterator[str]:
         yield from super().model_notes()
-        fit, names, vif = self.fit, labels(self.fit._schema.features), self.fit.vif
+        fit, names, vif = self.fit, labels(self.fit.names), self.fit.vif
         if fit.aliased:
-            causes = "".join(f" {cause}." for cause in fit._aliasing.explained(names))
+            causes = "".join(
+                f" {cause}." for cause in fit._aliasing.explained(labels(fit._schema.features))
+            )
             yield (
                 f"Aliased, as {self.constant} or a combination of earlier columns, and left out: "
                 f"{enumerated(labels(fit.aliased))}.{causes}"
             )
-        if fit._unknown:
+        if fit._is_unknown.any():
             unknown = enumerated(labels(list(np.array(fit.names, object)[fit._is_unknown])))
             yield f"No rows compare these with the reference level, so they are NaN: {unknown}."
         if high := sorted(np.flatnonzero(vif > HIGH_VIF), key=lambda j: -vif[j]):
-            listed = enumerated([f"{names[j]} ({number(vif[j], 3)})" for j in high])
+            listed = enumerated([f"{names[j - len(vif)]} ({number(vif[j], 3)})" for j in high])
             yield (
                 f"Nearly collinear, with variance inflation factors: {listed}. "
                 "The data say less about each one's coefficient than about their joint effect."
@@ -151,7 +153,7 @@ def _error_notes(fit: Any, t: int) -> Iterator[str]:
     names, vanishing = np.array(labels(fit.names), object), np.isnan(fit._bse[:, t]) & fit._kept
     vanishing &= ~fit._is_unknown
     covariance, one = fit._covariance, "period" if fit.cov_type == "DK" else "cluster"
-    owned = vanishing & covariance.is_owned(fit._whitening.to_params[:, None])
+    owned = vanishing & covariance.is_owned(fit._loadings[:, None])
     if (corrected := _corrected(fit, t)).any():
         yield (
             f"Few {one}s carry {enumerated(list(names[corrected]))}, where the textbook's "

@@ -151,9 +151,9 @@ class Covariance:
         errors, df = self.errors(loadings)
         return errors * critical_values(alpha, df)
 
-    def matrix(self) -> Floats:
+    def matrix(self, loadings: Floats | None = None) -> Floats:
         """(n_params, n_params, n_targets). Corrected errors keep the textbook's correlations."""
-        middle, to_params = self.middle, self.whitening.to_params
+        middle, to_params = self.middle, self.whitening.to_params if loadings is None else loadings
         if middle is not None and len(self.ways) == 2:
             middle = middle - few_clusters.negative_part(middle, VANISHING)
         factors = to_params * np.sqrt(self.scale)[:, None, None]

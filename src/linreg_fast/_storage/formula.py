@@ -45,6 +45,8 @@ def _read_tree(record: Any, depth: int) -> Tree:
         return operation, _read_scalar(operands[0])
     if (operation, *operands) == MISSING:
         return MISSING
+    if operation == "cells" and not depth and [own[0] for own in operands] == ["column"] * 2:
+        return operation, *[_read_tree(operand, 1) for operand in operands]
     allowed = ROW_WISE if depth else {**ROW_WISE, **BASES}
     check(allowed.get(operation) == len(operands), f"its formula uses {operation!r}")
     if operation != "isin" and operation not in BASES:

@@ -42,7 +42,7 @@ def coefficients(
     """
     fit, t = checked_target(fit, target)
     first, every = int(fit._solution.fit_intercept), fit.names
-    params, deviations = fit._params[:, t], fit._raw_moments.deviations
+    params, deviations = fit._params[:, t], fit._per_slope(fit._raw_moments.deviations)
     if names is None:
         largest = np.argsort(-abs(params[first:] * deviations), kind="stable")[:MAX_COEFFICIENTS]
         shown = sorted(first + largest) or list(range(first))

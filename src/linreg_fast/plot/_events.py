@@ -1,4 +1,4 @@
-"""The plot of an event study: the coefficients of an ``i()`` term against its levels."""
+"""The plot of an event study: the coefficients of ``i()`` or ``sunab()`` against time."""
 
 import contextlib
 from typing import Any
@@ -12,6 +12,7 @@ from linreg_fast._formula.formula import Factor
 from linreg_fast._formula.layout import Layout
 from linreg_fast._formula.levels import Levels
 from linreg_fast._formula.parsing.tokens import spaced, split
+from linreg_fast._results.cohorts import CohortFit
 from linreg_fast._results.fit import Fit
 from linreg_fast._results.ols import OLSFit
 from linreg_fast.plot._canvas import DATA, GUIDE, axes, checked_target, level_of, literal
@@ -30,13 +31,14 @@ def event_study(
 ) -> Any:
     """The coefficients of ``i(time, treated, ref=)`` against time, with the reference at zero.
 
+    Those of ``sunab(start, time)`` are drawn against the time since the start.
     A period whose coefficient is aliased has no point.
 
     Parameters
     ----------
     fit : Fit
     term : str, optional
-        The call of ``i()``, as in the formula. Required if there are several.
+        The call of ``i()`` or ``sunab()``, as in the formula. Required if there are several.
     ax : matplotlib Axes, optional
     target : name or position, optional
         Required if there are several.
@@ -56,6 +58,9 @@ def event_study(
         for product, name in layout.columns.items()
         if name in columns
     }
+    if isinstance(fit, CohortFit) and factor.start:
+        level_by_name, columns = dict(fit._periods), set(fit._periods)
+        levels = Levels.of([*fit._periods.values(), factor.reference or 0], factor.name)
     told = fit._kept if isinstance(fit, OLSFit) else np.ones(len(fit.names), bool)
     shown = [j for j, name in enumerate(fit.names) if name in columns and told[j]]
     if not shown:
@@ -84,14 +89,17 @@ def event_study(
         _tick_periods(ax, places, Scale.of(fit._schema, factor.name))
     Scale.of(fit._schema, fit.targets[t]).of_differences.mark(ax.yaxis)
     ax.spines[["top", "right"]].set_visible(False)
-    ax.set(xlabel=literal([str(factor.label)])[0], ylabel=label)
+    ax.set(
+        xlabel=literal([f"{factor.label}" + f" − {factor.start}" * bool(factor.start)])[0],
+        ylabel=label,
+    )
     return ax
 
 
 def _event_term(fit: Fit, term: str | None) -> tuple[Layout, Factor]:
     layout = fit._schema.layout
     factors = layout.formula.factors if layout else ()
-    fitted = set(fit.names)
+    fitted = set(fit._schema.features)
     calls = {f.name: f for f in factors if f.category and f.label is not None}
     calls = {name: f for name, f in calls.items() if layout and fitted & {*layout.names_of(name)}}
     if not (layout and calls):

@@ -69,6 +69,8 @@ class Instrumented:
     def roles(self, layout: Layout) -> tuple[list[int], list[int], list[int]]:
         """The positions in ``layout`` of the features, instruments and endogenous columns."""
         formula, left = layout.formula, f"{cut_at(self.model, '~')[0]} ~ "
+        if any(factor.start for factor in formula.factors):
+            raise DataError("sunab() takes no instruments; use lf.ols")
         columns = [name for f in formula.factors + formula.targets for name in inputs(f)]
         columns += [word.strip("`") for word in split(self.model)]
 

@@ -59,6 +59,8 @@ def read_factors(name: str, code: str) -> list[Factor]:
             return [_call(_category, node, name)]
         if isinstance(node, ast.Call) and _called(node) == "i":
             return _call(_indicators, node, name)
+        if isinstance(node, ast.Call) and _called(node) == "sunab":
+            return [_call(_cohorts, node, name)]
         tree = _tree(node, outermost=True)
     except SyntaxError as error:
         raise DataError(f"cannot read {name} in the formula: {error.msg}") from None
@@ -234,6 +236,15 @@ def _indicators(
     return factors
 
 
+def _cohorts(name: str, /, cohort: ast.expr, period: ast.expr, *, ref: Any = None) -> Factor:
+    columns, reference = (_tree(cohort), _tree(period)), _option(ref, -1, int)
+    if reference >= 0 or any(tree[0] != "column" for tree in columns):
+        raise _RefusedError("it takes two columns, and as ref= a period before the start, as -1")
+    return Factor(
+        name, ("cells", *columns), category=True, reference=reference, label=columns[1][1]
+    )
+
+
 def _with_levels(name: str, data: ast.expr, reference: Any, levels: Any) -> Factor:
     declared = None
     if levels is not None:
@@ -309,7 +320,7 @@ def _bs(
 
 
 def _nested_category(*_: Any, **__: Any) -> Tree:
-    raise _RefusedError("C() and i() cannot stand inside another function")
+    raise _RefusedError("C(), i() and sunab() cannot stand inside another function")
 
 
 _SPECIAL: dict[str, Callable[..., Tree]] = {
@@ -317,6 +328,7 @@ _SPECIAL: dict[str, Callable[..., Tree]] = {
     "Q": _quoted,
     "C": _nested_category,
     "i": _nested_category,
+    "sunab": _nested_category,
     "isin": _isin,
     "center": _center,
     "scale": _scale,

@@ -38,6 +38,9 @@ class Algebra:
         """The terms right of ``~``, which start with an intercept."""
         terms = self._sum(node, outermost=True)
         _check_term_count(terms)
+        staggered = [term for term in terms.values() if any(self.factors[f].start for f in term)]
+        if sum(map(len, staggered)) > 1:
+            raise FormulaError("it can have one sunab(), as a term by itself")
         return terms
 
     def _terms(self, node: Node) -> Terms:

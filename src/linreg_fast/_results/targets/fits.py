@@ -14,6 +14,7 @@ from linreg_fast._native.records import grouping
 from linreg_fast._passes.groups import TargetRecords
 from linreg_fast._passes.predicting.group_predictor import GroupPredictor
 from linreg_fast._passes.predicting.predictor import HalfWidth, Predictor, Predictors
+from linreg_fast._results.cohorts import CohortFit
 from linreg_fast._results.fit import Fit
 from linreg_fast._results.hints import ByPosition, no_attribute
 from linreg_fast._results.many import ManyFits
@@ -106,15 +107,17 @@ class TargetFits(Saved, format="target fits"):
 
     @functools.cached_property
     def _names(self) -> Names:
-        features = dict.fromkeys(self._schema.features)
-        features.update((name, None) for fit in self._parts for name in fit._schema.features)
         first = ["Intercept"] * self._first._solution.fit_intercept
+        features = dict.fromkeys(
+            () if isinstance(self._first, CohortFit) else self._schema.features
+        )
+        features.update((name, None) for fit in self._parts for name in fit.names[len(first) :])
         return {"m": [*first, *features], "p": list(features)}
 
     def _stack(self, name: str, value: Callable[[Any], Any], fits: list[Any]) -> Any:
         schema, pieces = self._schema, []
         for fit in fits:
-            names = {"m": fit.names, "p": list(fit._schema.features)}
+            names = {"m": fit.names, "p": fit.names[fit._solution.fit_intercept :]}
             pieces.append((schema.target_positions(fit.targets), value(fit), names))
         return stacked(name, pieces, self._names, len(schema.targets))
 
