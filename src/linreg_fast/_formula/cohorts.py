@@ -21,7 +21,7 @@ def read_cells(rows: Slice, factor: Factor, fitted: Levels | None) -> Coded:
     columns = [rows.for_kernels(name) for _, name in factor.tree[1:]]
     starts, periods = (np.ma.filled(own.astype(float, copy=False), np.nan) for own in columns)
     index, codes = LabelIndex.of([np.fmin(starts, np.inf), periods], rows.chunk.n_threads)
-    starts, periods = index.keys(np.arange(len(index)))
+    starts, periods = map(np.asarray, index.keys(np.arange(len(index))))
     values = np.append(starts[starts < np.inf], periods)
     if (
         any(own.dtype.kind in "mM" for own in columns)

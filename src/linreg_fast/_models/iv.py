@@ -87,11 +87,12 @@ def _two_stages(
         columns = Columns(within, False, absorbed)
     features, excluded, endogenous = roles(columns.moments.schema)
     whole = columns.select([*features, *excluded, *endogenous])
-    stages = TwoStages.of(whole, range(len(features), len(features) + len(excluded)))
+    instruments = range(len(features), len(features) + len(excluded))
+    stages = TwoStages.of(whole, instruments, robust=errors is not CLASSICAL)
     stages.warn_of_aliasing()
 
     reduced, second = stages.reduced.classical, stages.second.classical
-    if errors is not CLASSICAL:
+    if stages.robust:
         known = None if request.data is None else whole.moments.schema
         only = sums.schema.targets if sums.schema.among else ()
         again = open_source(dataclasses.replace(request, known=known, only=only))

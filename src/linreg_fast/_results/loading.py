@@ -53,6 +53,8 @@ def _check_whitening(whitening: Whitening, _: Sizes) -> None:
 
 def _check_covariance(covariance: Covariance, sizes: Sizes) -> None:
     check(len(covariance.ways) <= 2 * (covariance.middle is not None), "it has too many ways")
+    check(covariance.middle is None or _finite(covariance.middle), "its covariance is not finite")
+    check(sizes.get("p+1") in (None, sizes["p"] + 1), "the shapes of its arrays do not agree")
     for way in covariance.ways:
         own = dict(sizes)
         for values, shape in (way.directions, "r p+1"), (way.shares, "r"), (way.lefts, "r"):
@@ -84,8 +86,6 @@ def _check_least_squares(fit: OLSFit, _: Sizes) -> None:
     check(n_aliased == np.sum(~own.kept), "its aliased columns disagree")
     check(own.level_weights is None or isinstance(fit, WithEffects), "it has no effects")
     check(fit.maxlags is None or fit.cov_type in AUTHORS, "its errors can have no lags")
-    middle = fit._covariance.middle
-    check(middle is None or _finite(middle), "its covariance is not finite")
     if fit.diagnostics:
         shape = (len(schema.targets),) if schema.several_targets else ()
         check(np.shape(fit.diagnostics.skew) == shape, "its diagnostics are of other targets")
@@ -113,16 +113,16 @@ def _check_instrumented(fit: IVFit, _: Sizes) -> None:
         m, k, features = len(fit.endog), len(fit.targets), list(fit._schema.features)
         own = *features[:-m], *fit._instruments, *features[-m:], *fit.targets
         same = whole.moments.schema.columns == own and whole.moments.n_obs == fit.nobs
-        check(same and whole.fit_intercept == fit._solution.fit_intercept, "its stages disagree")
-        check(bool(whole.absorbed) == isinstance(fit, WithEffects), "its stages disagree")
-        sizes = {"k": 2 * m + k if m > 1 else 1 + 3 * k, "p+1": len(own) - m - k + 1}
-        shaped(covariance.scale, sizes, "k")
-        if covariance.middle is not None:
-            check(
-                _finite(shaped(covariance.middle, sizes, "k p+1 p+1")), "its errors are not finite"
-            )
-        if covariance.owned is not None:
-            shaped(covariance.owned, sizes, "owned p+1")
+        same &= whole.fit_intercept == fit._solution.fit_intercept
+        check(same and bool(whole.absorbed) == isinstance(fit, WithEffects), "its stages disagree")
+        n_forms = (2 * m if m > 1 else 1) + (covariance.middle is not None) * (
+            k if m > 1 else 3 * k
+        )
+        shape = n_forms, len(own) - m - k
+        check(
+            (len(covariance.scale), len(covariance.whitening.matrix)) == shape,
+            "its stages disagree",
+        )
 
 
 def _check_penalised(fit: PenalisedFit, _: Sizes) -> None:

@@ -25,7 +25,7 @@ from linreg_fast._solvers.covariance import Covariance
 from linreg_fast._solvers.effects.absorbed import fitted_within
 from linreg_fast._solvers.effects.references import factor_within
 from linreg_fast._solvers.ols import Fitted
-from linreg_fast._sums.model import Whitening, ratio
+from linreg_fast._sums.model import Linear, Whitening, ratio
 from linreg_fast._sums.moments import Moments
 
 # An endogenous column is not identified if the instruments move less than this share of it.
@@ -75,9 +75,10 @@ class TwoStages:
     plain: Fitted  # least squares without instruments
     first: Fitted  # the reduced forms of the endogenous columns, and then of the targets
     second: Fitted
+    robust: bool  # the errors come from a second pass
 
     @classmethod
-    def of(cls, whole: Columns, instruments: range) -> "TwoStages":
+    def of(cls, whole: Columns, instruments: range, robust: bool = False) -> "TwoStages":
         moments, p = whole.moments, whole.moments.n_features
         endogenous = range(instruments.stop, p)
         own = [*range(instruments.start), *endogenous]
@@ -102,7 +103,7 @@ class TwoStages:
         solution = ols.assess(model.moments, coef, whole.fit_intercept, plain.solution.centred)
         classical = Covariance.classical(whitening, solution.ssr, plain.classical.df)
         second = dataclasses.replace(plain, solution=solution, classical=classical)
-        return cls(whole, instruments, own, plain, first, second)
+        return cls(whole, instruments, own, plain, first, second, robust)
 
     def warn_of_aliasing(self) -> None:
         self.plain.warn_of_aliasing()
@@ -128,14 +129,18 @@ class TwoStages:
         """A row for each of those coefficients."""
         return 1.0 * np.equal.outer(self.used, np.arange(-1, self.instruments.stop))
 
-    def slopes(self, combinations: Floats) -> Floats:
-        """The reduced forms of combinations of the targets of ``first``, as slopes of ``whole``.
+    def reduced_slopes(self, targets: Array, slopes: Floats) -> Floats:
+        """The reduced form of each of ``targets`` less the endogenous columns times its ``slopes``.
 
-        In the rows the endogenous columns are features, so their parts change sides.
+        The target -1 is zero. In the rows those columns are features, so their slopes come last.
         """
-        coef, m = self.first.solution.model.coef, len(self.endogenous_kept)
-        found = np.stack([arithmetic.combined(coef[:, c != 0], c[c != 0]) for c in combinations], 1)
-        return np.concatenate([found, arithmetic.double_double(-combinations[:, :m])], axis=2)
+        coef, m = self.first.solution.model.coef, slopes.shape[1]
+        own, slopes = (
+            coef[:, m + targets] * (targets >= 0)[:, None],
+            arithmetic.double_double(slopes),
+        )
+        found = arithmetic.intercepts(np.hstack([coef[:, :m], own]).transpose(0, 2, 1), slopes)
+        return np.ascontiguousarray(np.dstack([found.T, slopes]))
 
     def _contrasts(self) -> Floats:
         """A row for each endogenous column: it, less what two stages explain by the others.
@@ -159,47 +164,34 @@ class TwoStages:
         that of d give it everywhere. These two keep the terms about equally large.
         """
         centre = self.plain.solution.model.coef[0, :, -1]
-        step = np.hypot(
-            ratio(self.plain.solution.ssr, self.first.solution.ssr[0]) ** 0.5, centre / 1e6
-        )
-        return np.array([centre, centre + np.where(step > 0, step, 1)])
+        step = np.sqrt(ratio(self.plain.solution.ssr, self.first.solution.ssr[0]))
+        return np.array([centre, centre + np.where(step > 0, step, 1) + abs(centre) / 1e6])
 
     @functools.cached_property
-    def _combinations(self) -> Floats:
-        """A row for each endogenous column. Then the contrasts of several or, for one, each target
-        at its trial slopes. Last, each target at the fitted slopes.
+    def combinations(self) -> tuple[Array, Floats]:
+        """The targets and slopes of ``reduced``: each endogenous column, and then any contrasts.
+
+        Robust errors add each target at its trial slopes, if it has any, and at the fitted ones.
         """
         fitted = self.second.solution.model.coef[0, :, self.instruments.start :]
-        k, m = fitted.shape
-        alone = [np.eye(m)] + ([self._contrasts()] if m > 1 else [])
-        slopes = [*self.trial_slopes[:, :, None], fitted] if m == 1 else [fitted]
-        return np.block([[c, np.zeros((m, k))] for c in alone] + [[-b, np.eye(k)] for b in slopes])
-
-    @property
-    def targets(self) -> Array:
-        """The target that is in each of those combinations, or -1."""
-        parts = self._combinations[:, len(self.endogenous_kept) :]
-        return np.where(parts.any(axis=1), parts.argmax(axis=1), -1)
+        (k, m), more = fitted.shape, list[Floats]()
+        alone = np.vstack([np.eye(m), self._contrasts()]) if m > 1 else np.eye(1)
+        if self.robust:
+            more = [*self.trial_slopes[:, :, None], fitted] if m == 1 else [fitted]
+        return np.array([-1] * len(alone) + [*range(k)] * len(more)), np.vstack([-alone, *more])
 
     @functools.cached_property
     def reduced(self) -> Fitted:
-        """Those reduced forms, as models of all the columns, with the whitening of ``first``.
-
-        The last ones are the second stage itself, since Hansen's test needs its residuals.
-        """
+        """The reduced forms, as models of all the columns, with the whitening of ``first``."""
         whole, first, p = self.whole, self.first, self.whole.moments.n_features
-        coef, second = self.slopes(self._combinations), self._in_whole
-        coef[:, -second.shape[1] :] = second
-        columns = whole.select(range(p), np.where(self.targets < 0, -1, p + self.targets).tolist())
+        coef, targets = self.reduced_slopes(*self.combinations), self.combinations[0]
+        if self.robust:  # the last are the second stage itself, whose residuals Hansen's test needs
+            last = coef[:, -len(self.second.unit) :]
+            last[:, :, self.instruments], last[:, :, self.own] = 0, self.second.solution.model.coef
+        columns = whole.select(range(p), np.where(targets < 0, -1, p + targets).tolist())
         found = ols.assess(columns.moments, coef, whole.fit_intercept, first.solution.centred)
         classical = Covariance.classical(first.classical.whitening, found.ssr, first.classical.df)
         return Fitted(columns.moments, found, classical, columns.absorbed)
-
-    @property
-    def _in_whole(self) -> Floats:
-        """The second stage's slopes, with 0 for each instrument."""
-        start, coef = self.instruments.start, self.second.solution.model.coef
-        return np.ascontiguousarray(np.insert(coef, [start] * len(self.instruments), 0, axis=2))
 
     def on_rows(self, refits: bool) -> list[Fitted]:
         """The reduced forms and the second stage, with whitenings of all the columns.
@@ -210,25 +202,21 @@ class TwoStages:
         start, stop = self.instruments.start, self.instruments.stop
         identity, whole, second = np.eye(self.whole.moments.n_features), self.whole, self.second
         reduced = _widened(self.reduced, list(range(stop)), identity[:stop])
-        same = self.first.classical.whitening.kept[[*range(start), *self.used]]
-        if (
-            len(self.used) == 1
-            and not refits
-            and np.array_equal(same, second.classical.whitening.kept)
-        ):
+        kept = self.first.classical.whitening.kept[[*range(start), *self.used]].tolist()
+        if len(self.used) == 1 and not refits and kept == second.classical.whitening.kept.tolist():
             return [reduced]
         fitted_values = self.first.solution.model.coef[0, : len(identity) - stop] @ identity[:stop]
-        model = dataclasses.replace(second.solution.model, coef=self._in_whole)
-        solution = dataclasses.replace(second.solution, model=model)
+        coef = reduced.solution.model.coef[:, -len(second.unit) :].copy()
+        solution = dataclasses.replace(
+            second.solution, model=Linear(coef, second.solution.model.intercept)
+        )
         own = Fitted(whole.moments, solution, second.classical, whole.absorbed)
         return [reduced, _widened(own, self.own, np.vstack([identity[:start], fitted_values]))]
 
-    def covariances(
-        self, reduced: Covariance, second: Covariance | None = None
-    ) -> tuple[Covariance, Covariance]:
-        """Of their own parameters, given those of ``on_rows``."""
+    def covariances(self, reduced: Covariance, second: Covariance) -> tuple[Covariance, Covariance]:
+        """Of their own parameters, given those of the first and the last of ``on_rows``."""
         positions, signs = self.own, np.ones(len(self.own) + 1)
-        if second is None:
+        if second is reduced:
             second = of_targets(reduced, slice(-len(self.second.unit), None))
             positions = [*range(self.instruments.start), *self.used]
             signs[-1] = np.sign(self.first.solution.model.coef[0, 0, self.used[0]])
@@ -239,7 +227,9 @@ class TwoStages:
         """From the reduced forms of ``on_rows`` to those of other rows, as ``Fitted.steps_to``."""
         stop, p = self.instruments.stop, self.whole.moments.n_features
         steps = self.first.steps_to(_first_stage(others, self.instruments))
-        return self._combinations @ steps @ np.eye(stop + 1, p + 1)
+        (targets, slopes), m = self.combinations, p - stop
+        steps = steps[m + targets] * (targets >= 0)[:, None] - slopes @ steps[:m]
+        return steps @ np.eye(stop + 1, p + 1)
 
     def steps_of_second(self, others: Columns) -> Floats:
         steps = self.second.steps_to(TwoStages.of(others, self.instruments).second)

@@ -90,21 +90,18 @@ def overid_test(stages: TwoStages, reduced: Covariance) -> ChiSquareTest:
     if not len(spare):
         raise ValueError("overid_test() needs more instruments than endogenous columns")
     # Neither has a small-sample factor, so the one that the fit's errors have is taken out.
-    classical, n, df = stages.reduced.classical, whole.moments.n_obs, len(spare)
-    factor = ratio(classical.df, n) if reduced.middle is None else 1
+    n, df, df_resid = whole.moments.n_obs, len(spare), stages.first.classical.df
+    scale = ratio(stages.second.solution.ssr, n if reduced.middle is None else df_resid)
     if reduced.n_clusters and reduced.kind != "CRV3":
-        factor = 1 - 1 / min(reduced.n_clusters)
-    # Effects take their share of each residual, which in a short panel would inflate the statistic.
-    by_row = reduced.df == classical.df
-    left = 1 - whole.absorbed.rank() / n if whole.absorbed and by_row else 1
+        scale *= ratio(reduced.df, reduced.df + 1)
+    # Effects take their share of each residual, which in a short panel inflates the statistic.
+    # Sums over clusters or periods, which have other degrees of freedom, allow for that.
+    left = 1 - whole.absorbed.rank() / n if whole.absorbed and reduced.df == df_resid else 1
     if scipy.special.chdtr(df, left * scipy.special.chdtri(df, 0.05)) < SOUND:
-        factor = ratio(factor, left)
-    plain = Covariance(
-        "", reduced.whitening, classical.scale * factor, classical.df, reduced.middle
-    )
-    found, _ = of_targets(plain, slice(-k, None)).wald(
-        spare @ stages.loadings, spare @ moved[:, m:]
-    )
+        scale = ratio(scale, left)
+    middle = None if reduced.middle is None else reduced.middle[-k:]
+    plain = Covariance(reduced.kind, reduced.whitening, scale, df_resid, middle)
+    found, _ = plain.wald(spare @ stages.loadings, spare @ moved[:, m:])
     shaped = whole.moments.schema.per_target
     return ChiSquareTest(shaped(df * found), shaped(scipy.special.chdtrc(df, df * found)), df)
 
@@ -114,7 +111,7 @@ def anderson_rubin(
 ) -> tuple[Floats, Degrees]:
     """:meth:`Covariance.wald` of the instruments, for one target less the slopes' part."""
     whole, k = stages.whole, len(stages.second.unit)
-    coef = stages.slopes(np.append(-slopes, np.arange(k) == t)[None])
+    coef = stages.reduced_slopes(np.array([t]), slopes[None])
     if reduced.middle is None:
         ssr = ols.assess(whole.moments.of_target(t), coef, whole.fit_intercept, False).ssr
         covariance = Covariance.classical(reduced.whitening, ssr, reduced.df)
@@ -123,7 +120,7 @@ def anderson_rubin(
         from_a, from_b = slopes[0] - a, slopes[0] - b
         parts = reduced.scale[rows] * [from_a * from_b, from_b / (a - b), from_a / (b - a)]
         scale = np.maximum(parts.sum(keepdims=True), 0)
-        shares = ratio(parts, scale)[None]
+        shares = np.nan_to_num(ratio(parts, scale))[None]
         mixed = with_middles(reduced, lambda own: np.tensordot(shares, own[rows], 1), scale=scale)
         covariance = mixed if mixed.ways else clipped(mixed)
     return covariance.wald(stages.loadings, stages.moved(coef))
@@ -153,14 +150,13 @@ def _where_negative(function: Callable[[float], float], grid: list[float]) -> li
         return [np.nan, np.nan]
     # A narrow interval or gap may lie between two points, where the function comes nearest to 0.
     for left, x, right in list(zip(grid, grid[1:], grid[2:], strict=False)):
-        if min(function(left) / function(x), function(right) / function(x)) > 1:
-            nearest = scipy.optimize.minimize_scalar(
-                lambda z, x=x: function(z) / function(x),
-                bounds=(left, right),
-                options={"xatol": 1e-12},
+        sign = np.sign(function(x))
+        if min(sign * function(left), sign * function(right)) > abs(function(x)):
+            nearest = scipy.optimize.fminbound(
+                lambda z, s: s * function(z), left, right, (sign,), 1e-12
             )
-            grid = sorted([*grid, nearest.x])
+            grid = sorted([*grid, nearest])
     inside = np.array([function(x) <= 0 for x in grid])
     changes = np.flatnonzero(inside[1:] != inside[:-1])
-    roots = [scipy.optimize.brentq(function, *grid[j : j + 2], xtol=1e-14) for j in changes]
+    roots = [scipy.optimize.brentq(function, grid[j], grid[j + 1], xtol=1e-14) for j in changes]
     return [-np.inf] * int(inside[0]) + roots + [np.inf] * int(inside[-1])
