@@ -46,7 +46,7 @@ class IVReport(LeastSquaresReport):
             yield (
                 f"The instruments are weak for {enumerated(weak)}: the first-stage F is under "
                 f"{WEAK_F}. The slopes lean towards those of least squares, and tests "
-                "reject too often, but for anderson_rubin()."
+                "reject too often; anderson_rubin() does not."
             )
         if np.isnan(fit._first_stage_f).any():
             yield (
