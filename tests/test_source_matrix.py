@@ -17,7 +17,7 @@ from distributed_sources.rows import FEATURES, N_ROWS, assert_close, collected, 
 
 pytest_plugins = ["distributed_sources.running"]
 
-ROWS = make_rows()
+ROWS = make_rows().assign(start=lambda d: np.array([1, 2, np.nan, 99])[d.firm % 4])
 TABLE = pa.Table.from_pandas(ROWS)
 IN_MEMORY = {name: column.to_numpy() for name, column in ROWS.items()}
 SPANS = list(itertools.pairwise([0, 1, 250, 250, N_ROWS - 20, N_ROWS]))
@@ -51,6 +51,10 @@ def kept(stream):
     return [np.array(column.to_pylist()) for column in stream.read_all().columns]
 
 
+def instrument_tests(fit):
+    return fit.first_stage["a"].bse, fit.overid_test().statistic, fit.anderson_rubin(1).statistic
+
+
 MODELS = {
     "plain": model(lf.ols, FEATURES, "y"),
     "weighted": model(lf.ols, FEATURES, "y", weights="w"),
@@ -81,6 +85,10 @@ MODELS = {
     "instruments, clustered": model(
         lf.iv, "y ~ 1 | firm + shop | a ~ b", cluster="fold", results=[*OLS, "first_stage_f"]
     ),
+    "instruments, tests": lambda data: instrument_tests(
+        lf.iv("y ~ 1 | shop | a ~ b + w", data=data, cov_type="HC1")
+    ),
+    "sunab": model(lf.ols, "y ~ b + sunab(start, fold) | firm + fold"),
     "unseen": lambda data: [per_row(EARLY.predict(data=data, unseen="mean"))],
     "groups": model(lf.ols_by, FEATURES, "y", by="shop", results=["keys", "params", "bse", "nobs"]),
     "groups, by code": model(
@@ -107,6 +115,7 @@ TWO_PASSES = {
     "learned transform",
     "effects, clustered",
     "instruments, clustered",
+    "instruments, tests",
 }
 SEQUENTIAL = {"windows"}
 

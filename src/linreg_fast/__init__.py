@@ -18,9 +18,11 @@ from linreg_fast._models.ols_many import ols_many
 from linreg_fast._models.penalised import elastic_net, lasso, ridge
 from linreg_fast._models.statistics import SufficientStats, accumulate
 from linreg_fast._results.absorbed import AbsorbedFit, PenalisedAbsorbedFit
+from linreg_fast._results.cohorts import AbsorbedCohortFit, CohortFit
 from linreg_fast._results.fit import Fit
 from linreg_fast._results.fit_list import FitList
 from linreg_fast._results.iv import AbsorbedIVFit, IVFit
+from linreg_fast._results.iv.reduced_forms import ChiSquareTest
 from linreg_fast._results.many import GroupFits, RollingFits
 from linreg_fast._results.ols import OLSFit
 from linreg_fast._results.penalised import PenalisedFit
@@ -31,9 +33,12 @@ from linreg_fast._solvers.diagnostics import Diagnostics
 from linreg_fast._storage.saved import _restore, load  # noqa: F401
 
 __all__ = [
+    "AbsorbedCohortFit",
     "AbsorbedFit",
     "AbsorbedIVFit",
     "AliasedWarning",
+    "ChiSquareTest",
+    "CohortFit",
     "DataError",
     "Diagnostics",
     "DroppedTargetsWarning",

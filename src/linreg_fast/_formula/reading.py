@@ -15,6 +15,7 @@ from linreg_fast._core.labels import Coded, Key, as_coded, missing_labels
 from linreg_fast._core.remembering import remembered
 from linreg_fast._core.spelling import label_finder
 from linreg_fast._core.types import Array, Floats
+from linreg_fast._formula.cohorts import read_cells
 from linreg_fast._formula.formula import Factor
 from linreg_fast._formula.layout import MAX_FEATURES, Layout
 from linreg_fast._formula.levels import NO_LEVELS, Level, Levels, as_levels
@@ -170,7 +171,7 @@ class Reader:
                 plain = name in self.plain and not self.known.get(name)
                 if plain and not (drop or self.forecasts) and is_number(rows.column(name)):
                     continue
-                if (missing := rows.missing(name)) is not None:
+                if name != factor.start and (missing := rows.missing(name)) is not None:
                     add(missing, f"column {name!r}")
             if not factor.column and not flags.all():  # else the columns' types mean nothing
                 add(Evaluation(rows, factor.name).missing(factor.tree), factor.name)
@@ -193,6 +194,9 @@ class Reader:
             if levels or factor.category:
                 return Category(np.full(len(rows), -1, np.int32), levels or NO_LEVELS)
             return [np.zeros(len(rows), bool) for _ in factor.suffixes]
+        if factor.start:
+            cells = read_cells(rows, factor, levels if self.frozen else None)
+            return self._category(rows, factor, cells, screen)
         values: list[Any] = (
             [rows.column(column)] if column else computed(rows, factor, screen, screen.absent, out)
         )

@@ -10,7 +10,6 @@ from linreg_fast._core.errors import DataError, quietly
 from linreg_fast._core.labels import LabelIndex
 from linreg_fast._core.parts import reducing
 from linreg_fast._kernels import NUMBERS
-from linreg_fast._native.labels.totals import row_weights
 from linreg_fast._native.scoring import cluster_width
 from linreg_fast._passes import by_code
 from linreg_fast._passes.diagnostics import ResidualSums, batch_residual_sums, merged_by_target
@@ -20,6 +19,7 @@ from linreg_fast._solvers.diagnostics import Diagnostics, diagnose
 from linreg_fast._solvers.instruments import TwoStages
 from linreg_fast._solvers.ols import Fitted, Solution
 from linreg_fast._standard_errors.clustered import Clustered
+from linreg_fast._standard_errors.jackknife import Jackknife
 from linreg_fast._standard_errors.kind import Classical, Rows
 from linreg_fast._sums import guards
 from linreg_fast._sums.batch import Batch, Source
@@ -115,33 +115,28 @@ def _findings(
 def second_pass_of_stages(
     source: Source, stages: TwoStages, errors: Classical, n_threads: int
 ) -> tuple[Covariance, Covariance]:
-    """The covariances of both stages of a fit with instruments, from one more read."""
-    pieces, (first, second) = source.through(Batch.labelled_pieces), stages.on_rows()
-    n_endogenous, demeaned = first.solution.model.n_targets, _demeaning(first)
+    """The covariances of the reduced forms and of the second stage, from one more read."""
+    models = stages.on_rows(refits=isinstance(errors, Jackknife))
+    pieces, demeaned = source.through(Batch.labelled_pieces), _demeaning(models[0])
+    targets = stages.combinations[0] % (len(stages.second.unit) + 1)
 
-    def for_first(batch: Batch) -> Iterable[Batch]:
-        table = batch.table
-        # A row that lacks its y is missing in the first stage too.
-        zeros = (
-            np.where(row_weights(table, batch.n_threads) > 0, 0, np.nan)[:, None]
-            if table.drop
-            else 0.0
-        )
-        table = table.with_targets(np.broadcast_to(zeros, (batch.n_rows, n_endogenous)))
-        return demeaned(dataclasses.replace(batch, table=table))
+    def for_reduced(batch: Batch) -> Iterable[Batch]:
+        table = batch.table.with_targets(np.broadcast_to(0.0, (batch.n_rows, 1)), keep=True)
+        return demeaned(dataclasses.replace(batch, table=table.some_targets(targets)))
 
-    own = Rows(pieces, _demeaning(second), n_threads, stages.steps_of_second)
-    of_first = Rows(pieces, for_first, n_threads, stages.steps_of_first)
+    rows = [Rows(pieces, for_reduced, n_threads, stages.steps_of_reduced)]
+    rows += [Rows(pieces, _demeaning(own), n_threads, stages.steps_of_second) for own in models[1:]]
     tasks = [
-        reducing(rows.prepare, _summing(source, stage, errors, False), _merged)
-        for rows, stage in [(own, second), (of_first, first)]
+        reducing(own.prepare, _summing(source, model, errors, False), _merged)
+        for own, model in zip(rows, models, strict=True)
     ]
-    (of_model, _), (of_stage, _) = pieces.reduce(
+    sums = pieces.reduce(
         lambda batch: [task(batch) for task in tasks], lambda *both: list(map(_merged, *both))
     )
-    of_second = _covariance(second, errors, of_model, own)
-    with quietly():
-        return stages.covariances(_covariance(first, errors, of_stage, of_first), of_second)
+    last = _covariance(models[-1], errors, sums[-1][0], rows[-1])
+    with quietly():  # the warnings would be the same
+        reduced = _covariance(models[0], errors, sums[0][0], rows[0]) if models[1:] else last
+    return stages.covariances(reduced, last)
 
 
 def _demeaning(fitted: Fitted) -> Callable[[Batch], Iterable[Batch]]:

@@ -10,6 +10,7 @@ from linreg_fast._models.gaps import sums_by_pattern
 from linreg_fast._passes.gram import batch_moments
 from linreg_fast._passes.within import effect_sums
 from linreg_fast._results.absorbed import AbsorbedFit
+from linreg_fast._results.cohorts import AbsorbedCohortFit, CohortFit, cells_in
 from linreg_fast._results.ols import OLSFit
 from linreg_fast._solvers.covariance import Covariance
 from linreg_fast._solvers.diagnostics import Diagnostics
@@ -59,6 +60,8 @@ def as_ols_fit(
     fitted: Fitted, covariance: Covariance | None = None, diagnostics: Diagnostics | None = None
 ) -> OLSFit:
     results = fitted.moments, fitted.solution, covariance or fitted.classical, diagnostics
+    staggered = cells_in(fitted.moments.schema)
     if not fitted.absorbed:
-        return OLSFit(*results)
-    return AbsorbedFit(*results, _unknown=without_reference(fitted), _absorbed=fitted.absorbed)
+        return (CohortFit if staggered else OLSFit)(*results)
+    kind = AbsorbedCohortFit if staggered else AbsorbedFit
+    return kind(*results, _unknown=without_reference(fitted), _absorbed=fitted.absorbed)

@@ -271,12 +271,12 @@ cdef class Table:
         view.entries = view.features = None
         return view
 
-    def with_targets(self, array):
-        """A view with the columns of ``array``, or None, in the place of the targets."""
-        cdef int p = self.c.n_features
+    def with_targets(self, array, bint keep=False):
+        """A view with the columns of ``array``, or None, in place of the targets or after them."""
+        cdef int p = self.c.n_features, q = p + self.c.n_targets
         if self.c.offsets:
             raise ValueError("the targets do not match the table")
-        cdef Table view = self.spliced(p, p + self.c.n_targets, array)
+        cdef Table view = self.spliced(q if keep else p, q, array)
         view.c.n_targets += view.n_columns - self.n_columns
         return view
 

@@ -64,6 +64,10 @@ class Fit(Saved):
     def _slopes(self) -> Floats:
         return self._params[int(self._solution.fit_intercept) :]
 
+    def _per_slope(self, values: Floats) -> Floats:
+        """From a value for each feature. Only ``sunab()`` has other slopes than its features'."""
+        return values
+
     @property
     def _tss(self) -> Floats:
         return self._solution.total_squares(self._moments)
@@ -119,7 +123,8 @@ class Fit(Saved):
     @property
     def coef_standardized(self) -> Floats:
         """The change in y per standard deviation (ddof 0) of each feature."""
-        return self._schema.per_target(self._slopes * self._raw_moments.deviations[:, None])
+        deviations = self._per_slope(self._raw_moments.deviations)
+        return self._schema.per_target(self._slopes * deviations[:, None])
 
     @property
     def nobs(self) -> int:

@@ -85,12 +85,12 @@ class OLSFit(Fit, format="least squares"):
     @property
     def rank(self) -> int:
         """The number of parameters that are not aliased, the intercept included."""
-        return int(self._kept.sum())
+        return int(self._whitening.kept.sum()) + self._solution.fit_intercept
 
     @property
     def aliased(self) -> list[str]:
         """The features that depend on earlier ones: coefficient 0, standard error NaN."""
-        return [self._schema.features[j] for j in np.flatnonzero(~self._whitening.kept)]
+        return [name for name, kept in zip(self.names, self._kept, strict=True) if not kept]
 
     @property
     def df_resid(self) -> int:
@@ -155,9 +155,13 @@ class OLSFit(Fit, format="least squares"):
         """The Bayesian information criterion."""
         return -2 * self.llf + float(np.log(float(self.nobs))) * (self.nobs - self.df_resid)
 
+    @property
+    def _loadings(self) -> Floats:
+        return self._whitening.to_params
+
     @functools.cached_property
     def _errors(self) -> tuple[Floats, Degrees]:
-        return self._covariance.errors(self._whitening.to_params)
+        return self._covariance.errors(self._loadings)
 
     @property
     def _bse(self) -> Floats:
@@ -196,7 +200,8 @@ class OLSFit(Fit, format="least squares"):
         """The covariance matrix of ``params``; NaN for those that have no standard error."""
         known = ~np.isnan(self._bse)
         both = known[:, None] & known
-        return self._schema.per_target(np.where(both, self._covariance.matrix(), np.nan))
+        matrix = self._covariance.matrix(self._loadings)
+        return self._schema.per_target(np.where(both, matrix, np.nan))
 
     @property
     def _needs_wald(self) -> bool:
@@ -236,7 +241,7 @@ class OLSFit(Fit, format="least squares"):
         sums, p = self._moments.sums, self._moments.n_features
         squares = sums.squares if self._solution.centred else sums.raw_squares
         factors = np.sum((self._column_whitening.matrix * np.sqrt(squares[:p])) ** 2, axis=0)
-        return np.where(factors > 0, factors, np.nan)
+        return self._per_slope(np.where(factors > 0, factors, np.nan))
 
     @property
     def condition_number(self) -> float:
@@ -244,7 +249,8 @@ class OLSFit(Fit, format="least squares"):
 
         It depends on the columns' units and offsets; ``vif`` does not.
         """
-        moments, p, kept = self._moments, self._moments.n_features, self._kept
+        moments, p = self._moments, self._moments.n_features
+        kept = np.append(np.ones(int(self._solution.fit_intercept), bool), self._whitening.kept)
         if not kept.any():
             return np.nan
         gram = np.zeros((p + 1, p + 1))
@@ -290,12 +296,15 @@ class OLSFit(Fit, format="least squares"):
             [arithmetic.combined(params[:, row != 0], row[row != 0])[0] for row in matrix]
         )
 
+    def _names_of(self, term: str) -> list[str]:
+        return self._schema.layout.names_of(term) if self._schema.layout else []
+
     def _restrictions(self, hypothesis: Any) -> tuple[Floats, Floats]:
         layout, estimated = self._schema.layout, set(np.array(self.names, object)[self._kept])
         terms = layout.formula.written_terms if layout else ()
 
         def columns_of(term: str) -> list[str]:
-            return [name for name in layout.names_of(term) if name in estimated] if layout else []
+            return [name for name in self._names_of(term) if name in estimated]
 
         matrix, values = restrictions.parse(hypothesis, self.names, terms, columns_of)
         untestable = matrix.any(axis=0) & (~self._kept | self._is_unknown)

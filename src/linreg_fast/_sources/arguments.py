@@ -55,8 +55,6 @@ def arguments_as_table(
     by_name = known if known and known.named else None
     extras = request.extra_columns
     parts = {"X": _side(request.X, "X", by_name.features if by_name else None, extras, place)}
-    if request.beside and any(map(is_sparse, (request.X, *request.beside.values()))):
-        raise TypeError("instruments cannot go with a sparse matrix; give categories in a formula")
     for role, value in request.beside.items():
         parts[role] = _side(value, role, None, False, place)
     X = _all_features(parts) if request.beside else parts["X"]

@@ -57,7 +57,7 @@ class PlainDesign:
         columns: list[Any] = [chunk.columns[name] for name in self.numbers]
         entries = None
         if columns and isinstance(columns[0], CsrSlice):
-            columns[0], entries = columns[0].for_kernels()
+            columns[0], entries = columns[0].for_kernels(len(self.schema.features))
         pairs = zip(columns, self.numbers, strict=True)
         arrays = [as_numbers(column, f"column {name!r}") for column, name in pairs]
         return make_batch(arrays, self.keys, self.schema, chunk, entries).with_keys_screened()

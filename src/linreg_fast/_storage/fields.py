@@ -26,7 +26,9 @@ FIELDS = {
     "Whitening": "matrix mean of_mean constant level_weights null",
     "Way": """n_clusters factor left weighted directions shares lefts starts weights jackknife
         spared textbook periods lags""",
-    "IVFit": "_instruments _first_stage_f _of_columns",
+    "IVFit": "_instruments _first_stage_f _of_columns _reduced",
+    "ReducedForms": "whole covariance",
+    "Columns": "moments fit_intercept absorbed",
     "PenalisedFit": "_penalty _alpha _paths _range_searched _fold_shares _least_alpha",
     "WideFit": "_sets _nodes",
     "WorkingSet": "columns moments",
@@ -48,6 +50,7 @@ FIELDS = {
     "RollingFits": "_groups _codes _times _index",
     # Tests and reports
     "FTest": "statistic pvalue df_num df_denom",
+    "ChiSquareTest": "statistic pvalue df",
     "TTest": "effect sd tvalue df_denom",
     "Diagnostics": """durbin_watson jarque_bera jarque_bera_pvalue skew kurtosis breusch_pagan
         breusch_pagan_pvalue influential_rows cooks_distance""",

@@ -161,7 +161,9 @@ class FormulaDesign:
             batch.with_keys_screened()
             batch = make_batch(arrays, keys, replace(typed, missing="drop"), chunk, entries)
         # The flags cover the rows that lack a label too.
-        missing = {name: missing_labels(chunk.columns[name]) for name in [*read, *self.wanted]}
+        starts = [factor.start for factor in self.reader.factors]  # whose gaps drop no row
+        needed = (name for name in [*read, *self.wanted] if name not in starts)
+        missing = {name: missing_labels(chunk.columns[name]) for name in needed}
         lacking = {name: flags & absent for name, flags in missing.items() if flags is not None}
         return batch.without({**lacking, "the formula": absent})
 

@@ -28,13 +28,13 @@ class CsrSlice:
     def __len__(self) -> int:
         return self.stop - self.start
 
-    def for_kernels(self) -> tuple[Array, entries.Entries]:
-        """Columns of zeros, and what fills them."""
-        matrix, n_features = self.matrix, self.matrix.shape[1]
-        zeros = np.broadcast_to(np.zeros((), matrix.dtype), (len(self), n_features))
+    def for_kernels(self, n_features: int) -> tuple[Array, entries.Entries]:
+        """Columns of zeros, and what fills them, as the first of so many features."""
+        matrix, widths = self.matrix, (self.matrix.shape[1], n_features)
+        zeros = np.broadcast_to(np.zeros((), matrix.dtype), (len(self), widths[0]))
         starts = matrix.indptr[self.start : self.stop + 1]
         try:
-            return zeros, entries.of_sparse_rows(starts, matrix.indices, matrix.data, n_features)
+            return zeros, entries.of_sparse_rows(starts, matrix.indices, matrix.data, *widths)
         except ValueError as error:
             raise DataError(f"the sparse matrix is damaged: {error}") from None
 
