@@ -13,12 +13,14 @@ from linreg_fast._passes import gram
 pytestmark = pytest.mark.usefixtures("kernel")
 
 
-def assert_both_kernels_agree(X, Y):
-    table = Table([X, Y], Y.shape[1])
+def assert_both_kernels_agree(X, Y, *weights, drop=False, spread=1):
+    table = Table([X, Y, *weights], Y.shape[1], weighted=bool(weights), drop=drop)
     fast, truth = _kernels.gram(table, False), _kernels.gram(table, True)
-    np.testing.assert_allclose(fast.gram(), truth.gram(), rtol=0, atol=1e-13 * len(Y))
+    np.testing.assert_allclose(fast.gram(), truth.gram(), rtol=0, atol=1e-13 * len(Y) * spread**2)
     for field in "mean", "minimum", "maximum":
         np.testing.assert_allclose(getattr(fast, field), getattr(truth, field), rtol=1e-14)
+    np.testing.assert_array_equal(fast.missing, truth.missing)
+    assert (fast.n_obs, fast.n_dropped, fast.n_lost) == (truth.n_obs, truth.n_dropped, truth.n_lost)
 
 
 @pytest.mark.parametrize("n_targets", [31, 32, 33, 39, 40, 101])
@@ -31,11 +33,25 @@ def test_every_width(n_features, n_targets):
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
-@pytest.mark.parametrize("dtype", ["f8", "f4", "i4"])
+@pytest.mark.parametrize("dtype", ["f8", "f4", "i4", "i1", "u1"])
 def test_every_layout(layout, dtype):
     rng = np.random.default_rng(1)
     Y = (rng.standard_normal((700, 37)) * 2 + 50).astype(dtype)
     assert_both_kernels_agree(rng.standard_normal((700, 2)) + 9, LAYOUTS[layout](Y))
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("dtype", ["i1", "u1"])
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("n_features", [0, 2, 9])
+def test_bytes_beside_weights_and_dropped_rows(order, dtype, weighted, n_features):
+    rng = np.random.default_rng(6)
+    for n_rows in 3, 23, 2311:
+        X, weights = rng.random((n_rows, n_features)) + 1, rng.integers(0, 3, n_rows) / 4
+        Y = rng.choice([-128, -90, -90, -60, 11], (n_rows, 37)).astype(dtype, order=order)
+        X[: n_rows // 7, :1], weights[1::50], weights[-1] = np.nan, np.nan, 1
+        Y[:, 5], Y[: n_rows // 7] = 7, 127  # which must count in no range or shift
+        assert_both_kernels_agree(X, Y, *[weights] * weighted, drop=True, spread=50)
 
 
 def test_both_sides_of_the_switch_between_kernels(passes):

@@ -170,7 +170,7 @@ INLINE void count_block(gram *g)
         int last = table->entries.any_spread ? b->entries.first_missing[r] : b->n_columns;
         while (!cause && j < last && !is_missing(table->columns + j, row))
             j++;
-        g->out->missing[cause ? b->n_columns + cause : j]++;
+        g->out->missing[cause || j == b->n_columns ? g->out->n_columns + cause : j]++;
         left--;
     }
 }
