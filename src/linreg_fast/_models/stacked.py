@@ -43,10 +43,10 @@ def records_pay(batch: Batch) -> bool:
 def merge_with_records(first: Any, second: Any) -> Any:
     if isinstance(first, TargetRecords) and isinstance(second, TargetRecords):
         return first.merge(second)
-    return merge(_as_sums(first), _as_sums(second))
+    return merge(as_sums(first), as_sums(second))
 
 
-def _as_sums(found: Any) -> Any:
+def as_sums(found: Any) -> Any:
     if not isinstance(found, TargetRecords):
         return found
     return ByPattern(found.schema.targets, tuple(map(found.moments, range(len(found.records)))))

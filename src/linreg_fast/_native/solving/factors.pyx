@@ -103,9 +103,9 @@ def alias_limits(Sums sums not None, roundoffs):
     of the columns' dtypes (row 1) and negligible beside their spread (row 2).
     The last condition keeps timestamps, whose rounding is large against their spread but which
     vary all the same. It is waived for a column whose whole spread is its own rounding;
-    the second result says whether there is one.
+    the second result says whether there is one. Targets have limits if they have roundoffs.
     """
-    cdef int p = sums.c.n_features, j
+    cdef int p = sums.c.n_columns if len(roundoffs) == sums.c.n_columns else sums.c.n_features, j
     cdef const double *roundoff = doubles(roundoffs, p)
     result = np.empty((3, p))
     cdef double *limits = doubles(result, 3 * p)
@@ -124,14 +124,17 @@ def alias_limits(Sums sums not None, roundoffs):
     return result, waived
 
 
-cdef bint is_aliased(int n, const double *v, double squares, const double *limits, int p) noexcept:
+cdef bint is_aliased(
+    int n, const double *v, double squares, const double *limits, int p
+) noexcept nogil:
     """Whether a residual with coefficients v has a norm within max(|v a|, min(|v b|, |v c|)).
 
     a, b and c are the rows of ``limits``, each of p, and the products are taken entry by entry.
     """
-    cdef double[3] norms = [0, 0, 0]
+    cdef double[3] norms
     cdef int k, j
     for k in range(3):
+        norms[k] = 0
         for j in range(n):
             norms[k] += (v[j] * limits[k * p + j]) * (v[j] * limits[k * p + j])
     return squares <= max(norms[0], min(norms[1], norms[2]))
@@ -244,3 +247,50 @@ def eliminate(Sums sums not None, bint fit_intercept, limit_array):
             whiten[i * p + j] = v.hi[j] / norm
     null = np.ascontiguousarray(lower_array[:, whiten_array.diagonal() == 0])
     return coef_array, whiten_array, centre_array, t.hi / sums.c.weight.hi, null
+
+
+def each_alone(Sums sums not None, int n_fixed, limit_array):
+    """Regress each feature after the fixed ones on those, a constant, and one target at a time.
+
+    The fixed features are eliminated from all later columns, as in ``eliminate``. Returns the rank
+    of the fixed ones, and a (2, n_targets, n_later) array: the target's slope, and the ratio of the
+    residual squares to what is left of the target's own. Both are NaN for an aliased target.
+    """
+    cdef Py_ssize_t p = sums.c.n_features, q = sums.c.n_columns, c = n_fixed, rank = 0, i, j, t
+    cdef const double *limits = doubles(limit_array, 3 * q)
+    if not 0 <= c <= p:
+        raise ValueError("the sums have fewer features")
+    upper_array, result = sums.products.copy(), np.full((2, q - p, p - c), np.nan)
+    cdef double[:, :, ::1] out = result
+    # Row i of `lower` has the coefficients of column i's residual. Each target uses the last anew.
+    cdef double[:, ::1] lower = np.zeros((c + 1, c + 1)), own_limits = limit_array[:, : c + 1].copy()
+    cdef vector upper = as_vector(upper_array, (p + 1) * q), row, source
+    inverses = np.zeros((2, c))
+    cdef vector over = as_vector(inverses, c)  # of the pivots; zero for aliased ones
+    cdef double *v
+    cdef lf_dd step, left, slope
+    with nogil:
+        for i in range(q):
+            row, v = skip(upper, min(i, p) * q), &lower[min(i, c), 0]
+            for j in range(min(i, c)):
+                source, v[j] = skip(upper, j * q + i), 0
+                step = dd_neg(dd_mul(get(source, 0), get(over, j)))
+                for t in range(j + 1):
+                    v[t] += step.hi * lower[j, t]
+                axpy(q - i if i < p else 1, step, source, skip(row, i))
+            left, v[min(i, c)] = get(row, i), 1
+            for j in range(3):
+                own_limits[j, c] = limits[j * q + i]
+            if is_aliased(min(i, c) + 1, v, left.hi, &own_limits[0, 0], c + 1):
+                for j in range(i, q if i < p else 0):  # or its slopes would be ratios of roundings
+                    put(row, j, dd_of(0))
+                continue
+            step = dd_div(dd_of(1), left)
+            if i < c:
+                put(over, i, step)
+                rank += 1
+            for t in range(c, p if i >= p else 0):
+                slope = dd_mul(get(upper, t * q + i), step)
+                left = dd_fma(dd_neg(slope), get(upper, t * q + i), get(upper, t * q + t))
+                out[0, i - p, t - c], out[1, i - p, t - c] = slope.hi, max(left.hi, 0) * step.hi
+    return rank, result

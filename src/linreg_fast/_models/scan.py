@@ -1,0 +1,209 @@
+"""One regression for each of many candidates.
+
+Each needs its candidate's squares, and its products with the covariates and y. The main pass gives
+just those if the roles are swapped: the candidates are its targets, and y is among its features.
+"""
+
+import contextlib
+import functools
+import operator
+from collections.abc import Generator
+from dataclasses import dataclass, replace
+from typing import Any, Self, Unpack
+
+import numpy as np
+
+from linreg_fast._core.errors import DataError, TooFewRows
+from linreg_fast._core.parts import Single
+from linreg_fast._core.types import Array, Floats
+from linreg_fast._models.gaps import sums_by_pattern
+from linreg_fast._models.stacked import as_sums, merge_with_records
+from linreg_fast._models.summing import first_pass
+from linreg_fast._native.solving import factors
+from linreg_fast._results.scan import ScanFits
+from linreg_fast._solvers.effects.absorbed import absorb as taken_out
+from linreg_fast._sources.arguments import width_of
+from linreg_fast._sources.frames.sparse import is_sparse
+from linreg_fast._sources.plans import Plan
+from linreg_fast._sources.recognise import open_source
+from linreg_fast._sources.request import Options, Request, names_in
+from linreg_fast._sums.batch import Batch
+from linreg_fast._sums.guards import check_memory, no_rows
+from linreg_fast._sums.model import ratio
+from linreg_fast._sums.moments import Moments
+from linreg_fast._sums.patterns import parts_of, patterns_of
+from linreg_fast._sums.schema import Schema, check_width, numbered
+from linreg_fast._sums.summed import AnySums
+
+# An array's candidates are fitted so many at a time. More would share each call's Python, but fewer
+# keep their sums in cache, and limit how many one doubtful candidate sends to the exact kernel.
+BLOCK_CANDIDATES = 1024
+
+# Up to this many rows each thread takes a block. More rows are enough for all threads to share.
+SHORT_ROWS = 1 << 15
+
+# Targets in one group. They share the reading, but add useless products with each other.
+GROUP_TARGETS = 24
+
+
+def scan(
+    candidates: Any,
+    y: Any = None,
+    *,
+    covariates: Any = None,
+    absorb: Any = None,
+    **options: Unpack[Options],
+) -> ScanFits:
+    """Regress y on each candidate by itself, beside the covariates and an intercept.
+
+    Parameters
+    ----------
+    candidates : array of shape (n_rows, n_candidates), or column names
+        Any number of columns, which are read in their own dtype and layout.
+    covariates : array of shape (n_rows, n_covariates), or column names, optional
+        The columns that are in every regression.
+
+    The other arguments are those of :func:`ols`. With ``missing="drop"``, each pair of a candidate
+    and a target keeps its own rows.
+    """
+    request = Request.of(candidates, y, options, any_width=True)
+    if request.has_formula or is_sparse(candidates) or is_sparse(covariates):
+        raise TypeError("scan takes dense columns or their names, and categories as absorb=")
+    if request.data is not None:
+        fixed = names_in([] if covariates is None else covariates, "covariates")
+        request = replace(request, X=names_in(candidates, "candidates") + fixed)
+        n_fixed = len(fixed)
+    elif n_fixed := 0 if covariates is None else width_of(covariates):
+        if y is None:
+            raise TypeError("covariates need y; pass a stream of tables as data=, and name them")
+        request = replace(request, beside={"covariates": covariates})
+    request = request.with_effects(absorb)
+
+    if isinstance(candidates, np.ndarray) and candidates.ndim == 2 and candidates.size:
+        n, m = candidates.shape
+        runs = [functools.partial(_Block.of, request, j) for j in range(0, m, BLOCK_CANDIDATES)]
+        plan = Plan(runs, request.threads, request.progress, n, side_by_side=n <= SHORT_ROWS)
+        blocks = plan.reduce(lambda block: [block.scanned(n_fixed)], operator.iadd)
+        schema, found = blocks[0][0], np.concatenate([own for _, own in blocks], axis=1)
+        names: tuple[str, ...] = ()
+    else:
+        schema, found = _scanned(request, n_fixed)
+        names = schema.features[: found.shape[1]]
+    if not found[2].any():
+        raise no_rows(schema)
+    features = schema.features[len(schema.features) - n_fixed :]
+    return ScanFits(replace(schema, features=features, types=()), names, *found)
+
+
+@dataclass(frozen=True)
+class _Block:
+    request: Request
+    start: int
+    n_rows: int  # its share of the progress bar
+
+    @classmethod
+    def of(cls, request: Request, start: int, n_threads: int) -> Generator[Self, None, None]:
+        (n, m), X = request.X.shape, request.X[:, start : start + BLOCK_CANDIDATES]
+        own = replace(request, X=X, n_threads=n_threads, progress=False)
+        yield cls(own, start, n * (start + X.shape[1]) // m - n * start // m)
+
+    def scanned(self, n_fixed: int) -> tuple[Schema, Floats]:
+        with contextlib.suppress(DataError):
+            return _scanned(self.request, n_fixed)
+        # This raises the same, and names a column by its number in the whole array.
+        named = {f"x{j}": column for j, column in enumerate(self.request.X.T, self.start)}
+        return _scanned(replace(self.request, X=named), n_fixed)
+
+
+def _scanned(request: Request, n_fixed: int) -> tuple[Schema, Floats]:
+    source, y, patterns = open_source(request), request.y, None
+    n_targets = width_of(y) if request.data is None else len(names_in(y, "y"))
+    if request.drops_missing and n_targets > 1 and source.rereadable:
+        patterns = source.reduce(lambda batch: patterns_of(batch.table)[0], _split)
+    # This travels to workers, so it names the effects without holding their rows.
+    effects = numbered("effect", len(request.terms("absorb")))
+    bare = Request(data=(), keys={"absorb": effects} if effects else {})
+    swapped = source.reduce(functools.partial(_Swapped.of, bare, n_fixed, patterns), _Swapped.merge)
+    return swapped.schema, swapped.solved(n_fixed, request.threads)
+
+
+def _split(first: list[Array], second: list[Array]) -> list[Array]:
+    """The groups of targets that are together in both lists of groups."""
+    place = np.empty(sum(map(len, second)), int)
+    for number, group in enumerate(second):
+        place[group] = number
+    return [own[place[own] == number] for own in first for number in np.unique(place[own])]
+
+
+@dataclass(frozen=True)
+class _Swapped:
+    """For each group of targets that have the same gaps, the sums with swapped roles."""
+
+    schema: Schema  # as the rows came: its features are the candidates, and then the covariates
+    roundoff: Floats
+    groups: list[Array]
+    sums: list[Any]
+
+    @classmethod
+    def of(cls, request: Request, n_fixed: int, patterns: list[Array] | None, batch: Batch) -> Self:
+        schema, p, k = batch.schema, batch.table.n_features, batch.table.n_targets
+        if not (m := p - n_fixed):
+            raise DataError("there are no candidates")
+        check_width(n_fixed, k)
+        check_memory(m, 2 * (n_fixed + k) + 512, "candidates")  # with a target's workspace
+        # Where the gaps are not known beforehand, each target may have its own.
+        patterns = patterns or np.split(np.arange(k), k if batch.table.drop else 1)
+        groups = [
+            g[t : t + GROUP_TARGETS] for g in patterns for t in range(0, len(g), GROUP_TARGETS)
+        ]
+        summing = (
+            first_pass if request.keys else functools.partial(sums_by_pattern, or_records=True)
+        )
+        sums, columns = [], schema.columns
+        for group in groups:
+            fixed = [*range(m, p), *(p + group)]
+            table = batch.table.all_as_targets().some_targets([*fixed, *range(m)])
+            features = tuple(columns[j] for j in fixed)
+            roles = replace(schema, features=features, targets=columns[:m], types=())
+            rows = replace(batch, table=table.all_as_targets(len(fixed)), schema=roles)
+            sums.append(summing(Single(rows), request))
+        return cls(schema, batch.table.roundoff, groups, sums)
+
+    def merge(self, other: Self) -> Self:
+        roundoff = np.maximum(self.roundoff, other.roundoff)
+        sums = list(map(merge_with_records, self.sums, other.sums))
+        return replace(self, schema=self.schema.merged(other.schema), roundoff=roundoff, sums=sums)
+
+    def solved(self, n_fixed: int, n_threads: int) -> Floats:
+        """(4, n_candidates, n_targets): the slopes, their errors, the rows and their degrees."""
+        m = len(self.roundoff) - n_fixed
+        found = np.empty((4, m, len(self.schema.targets)))
+        for group, sums in zip(self.groups, self.sums, strict=True):
+            parts, fixed = parts_of(as_sums(sums)), np.append(self.roundoff[m:], 0 * group)
+            own = np.zeros((4, m, len(group)))
+            own[:2] = np.nan
+            for part in parts:
+                at = sums.schema.target_positions(part.schema.targets) if parts[1:] else slice(m)
+                with contextlib.suppress(TooFewRows):
+                    roundoff = np.concatenate([fixed, self.roundoff[at]])
+                    own[:2, at], own[2, at], own[3, at] = _slopes(
+                        part, n_fixed, roundoff, n_threads
+                    )
+            found[:, :, group] = own
+        found[1] = np.sqrt(ratio(found[1], found[3]))
+        return found
+
+
+def _slopes(
+    sums: AnySums, n_fixed: int, roundoff: Floats, n_threads: int
+) -> tuple[Floats, int, int]:
+    """What ``each_alone`` gives, the rows and their degrees of freedom."""
+    if isinstance(sums, Moments):
+        sums.check_solvable()
+        within, raw, n_effects = sums, sums, 1
+    else:
+        within, absorbed = taken_out(sums.for_fit(), n_threads)
+        raw, n_effects = absorbed.overall, absorbed.rank()
+    limits = factors.alias_limits(raw.sums, roundoff)[0]
+    rank, found = factors.each_alone(within.sums, n_fixed, limits)
+    return found, within.n_obs, within.n_obs - n_effects - rank - 1
