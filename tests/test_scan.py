@@ -167,14 +167,14 @@ def test_no_degrees_of_freedom_leave_a_slope_with_no_error():
     np.testing.assert_array_equal([found.coef, found.bse], [[1.5, np.nan], [np.nan] * 2])
 
 
-@pytest.mark.parametrize("n", [500, 40_000])
+@pytest.mark.parametrize("n", [500, 140_000])
 def test_threads_change_no_bit(n):
-    G, y, C = study(n, 150)
+    G, y, C = study(n, 75)
     assert_same(lf.scan(G, y, covariates=C, n_threads=1), lf.scan(G, y, covariates=C, n_threads=3))
 
 
 def test_a_memory_map_of_many_candidates_is_not_copied(tmp_path, monkeypatch):
-    monkeypatch.setattr(scan, "BLOCK_CANDIDATES", 1024)
+    monkeypatch.setattr(scan, "BLOCK_CANDIDATES", 2048)
     G, y, C = study(200, 140_000)
     np.save(tmp_path / "g.npy", G)
     tracemalloc.start()

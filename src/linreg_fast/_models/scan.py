@@ -7,7 +7,6 @@ just those if the roles are swapped: the candidates are its targets, and y is am
 import contextlib
 import functools
 import operator
-from collections.abc import Generator
 from dataclasses import dataclass, replace
 from typing import Any, Self, Unpack
 
@@ -15,6 +14,7 @@ import numpy as np
 
 from linreg_fast._core.errors import DataError, TooFewRows
 from linreg_fast._core.parts import Single
+from linreg_fast._core.threads import ordered_reduce
 from linreg_fast._core.types import Array, Floats
 from linreg_fast._models.gaps import sums_by_pattern
 from linreg_fast._models.stacked import as_sums, merge_with_records
@@ -24,7 +24,7 @@ from linreg_fast._results.scan import ScanFits
 from linreg_fast._solvers.effects.absorbed import absorb as taken_out
 from linreg_fast._sources.arguments import width_of
 from linreg_fast._sources.frames.sparse import is_sparse
-from linreg_fast._sources.plans import Plan
+from linreg_fast._sources.progress import progress_bar
 from linreg_fast._sources.recognise import open_source
 from linreg_fast._sources.request import Options, Request, names_in
 from linreg_fast._sums.batch import Batch
@@ -37,10 +37,11 @@ from linreg_fast._sums.summed import AnySums
 
 # An array's candidates are fitted so many at a time. More would share each call's Python, but fewer
 # keep their sums in cache, and limit how many one doubtful candidate sends to the exact kernel.
-BLOCK_CANDIDATES = 1024
+BLOCK_CANDIDATES = 2048
 
-# Up to this many rows each thread takes a block. More rows are enough for all threads to share.
-SHORT_ROWS = 1 << 15
+# Ctrl-C cannot stop a thread that has a block to itself. So the threads share each block if a
+# candidate takes more products than this, or has effects or perhaps gaps.
+QUICK_PRODUCTS = 1 << 19
 
 # Targets in one group. They share the reading, but add useless products with each other.
 GROUP_TARGETS = 24
@@ -79,40 +80,34 @@ def scan(
         request = replace(request, beside={"covariates": covariates})
     request = request.with_effects(absorb)
 
-    if isinstance(candidates, np.ndarray) and candidates.ndim == 2 and candidates.size:
-        n, m = candidates.shape
-        runs = [functools.partial(_Block.of, request, j) for j in range(0, m, BLOCK_CANDIDATES)]
-        plan = Plan(runs, request.threads, request.progress, n, side_by_side=n <= SHORT_ROWS)
-        blocks = plan.reduce(lambda block: [block.scanned(n_fixed)], operator.iadd)
-        schema, found = blocks[0][0], np.concatenate([own for _, own in blocks], axis=1)
-        names: tuple[str, ...] = ()
-    else:
-        schema, found = _scanned(request, n_fixed)
-        names = schema.features[: found.shape[1]]
+    in_blocks = isinstance(candidates, np.ndarray) and candidates.ndim == 2 and candidates.size
+    schema, found = (_in_blocks if in_blocks else _scanned)(request, n_fixed)
     if not found[2].any():
         raise no_rows(schema)
-    features = schema.features[len(schema.features) - n_fixed :]
-    return ScanFits(replace(schema, features=features, types=()), names, *found)
+    m = len(schema.features) - n_fixed
+    names, schema = schema.features[:m], replace(schema, features=schema.features[m:], types=())
+    return ScanFits(schema, () if in_blocks else names, *found)
 
 
-@dataclass(frozen=True)
-class _Block:
-    request: Request
-    start: int
-    n_rows: int  # its share of the progress bar
+def _in_blocks(request: Request, n_fixed: int) -> tuple[Schema, Floats]:
+    """The schema is that of the first block."""
+    X, (n, m), step = request.X, request.X.shape, BLOCK_CANDIDATES
+    slow = request.keys or (request.drops_missing and (np.ma.isMA(X) or X.dtype.kind == "f"))
+    quick = not slow and n * (n_fixed + 1) * width_of(request.y) <= QUICK_PRODUCTS
+    teams = min(request.threads, -(-m // step)) if quick else 1
+    each = replace(request, n_threads=request.threads // teams, progress=False)
 
-    @classmethod
-    def of(cls, request: Request, start: int, n_threads: int) -> Generator[Self, None, None]:
-        (n, m), X = request.X.shape, request.X[:, start : start + BLOCK_CANDIDATES]
-        own = replace(request, X=X, n_threads=n_threads, progress=False)
-        yield cls(own, start, n * (start + X.shape[1]) // m - n * start // m)
-
-    def scanned(self, n_fixed: int) -> tuple[Schema, Floats]:
+    def of_block(index: int, _: object) -> list[tuple[Schema, Floats]]:
+        start, stop = index * step, min((index + 1) * step, m)
+        advance(n * stop // m - n * start // m)
         with contextlib.suppress(DataError):
-            return _scanned(self.request, n_fixed)
+            return [_scanned(replace(each, X=X[:, start:stop]), n_fixed)]
         # This raises the same, and names a column by its number in the whole array.
-        named = {f"x{j}": column for j, column in enumerate(self.request.X.T, self.start)}
-        return _scanned(replace(self.request, X=named), n_fixed)
+        return [_scanned(replace(each, X={f"x{j}": X[:, j] for j in range(start, stop)}), n_fixed)]
+
+    with progress_bar(request.progress, n) as advance:
+        blocks = ordered_reduce(of_block, -(-m // step), operator.iadd, teams)
+    return blocks[0][0], np.concatenate([found for _, found in blocks], axis=1)
 
 
 def _scanned(request: Request, n_fixed: int) -> tuple[Schema, Floats]:
@@ -121,7 +116,8 @@ def _scanned(request: Request, n_fixed: int) -> tuple[Schema, Floats]:
     if request.drops_missing and n_targets > 1 and source.rereadable:
         patterns = source.reduce(lambda batch: patterns_of(batch.table)[0], _split)
     # This travels to workers, so it names the effects without holding their rows.
-    effects = numbered("effect", len(request.terms("absorb")))
+    effects = request.terms("absorb")
+    effects = list(numbered("effect", len(effects))) if request.data is None else effects
     bare = Request(data=(), keys={"absorb": effects} if effects else {})
     swapped = source.reduce(functools.partial(_Swapped.of, bare, n_fixed, patterns), _Swapped.merge)
     return swapped.schema, swapped.solved(n_fixed, request.threads)
@@ -153,12 +149,8 @@ class _Swapped:
         check_memory(m, 2 * (n_fixed + k) + 512, "candidates")  # with a target's workspace
         # Where the gaps are not known beforehand, each target may have its own.
         patterns = patterns or np.split(np.arange(k), k if batch.table.drop else 1)
-        groups = [
-            g[t : t + GROUP_TARGETS] for g in patterns for t in range(0, len(g), GROUP_TARGETS)
-        ]
-        summing = (
-            first_pass if request.keys else functools.partial(sums_by_pattern, or_records=True)
-        )
+        groups = [g for own in patterns for g in np.array_split(own, -(-len(own) // GROUP_TARGETS))]
+        plainly = functools.partial(sums_by_pattern, or_records=True)
         sums, columns = [], schema.columns
         for group in groups:
             fixed = [*range(m, p), *(p + group)]
@@ -166,7 +158,7 @@ class _Swapped:
             features = tuple(columns[j] for j in fixed)
             roles = replace(schema, features=features, targets=columns[:m], types=())
             rows = replace(batch, table=table.all_as_targets(len(fixed)), schema=roles)
-            sums.append(summing(Single(rows), request))
+            sums.append((first_pass if request.keys else plainly)(Single(rows), request))
         return cls(schema, batch.table.roundoff, groups, sums)
 
     def merge(self, other: Self) -> Self:
@@ -174,35 +166,32 @@ class _Swapped:
         sums = list(map(merge_with_records, self.sums, other.sums))
         return replace(self, schema=self.schema.merged(other.schema), roundoff=roundoff, sums=sums)
 
-    def solved(self, n_fixed: int, n_threads: int) -> Floats:
+    def solved(self, n_fixed: int, threads: int) -> Floats:
         """(4, n_candidates, n_targets): the slopes, their errors, the rows and their degrees."""
         m = len(self.roundoff) - n_fixed
         found = np.empty((4, m, len(self.schema.targets)))
         for group, sums in zip(self.groups, self.sums, strict=True):
+            # y has no roundoff here, since a fit that is close to its rounding is still a fit.
             parts, fixed = parts_of(as_sums(sums)), np.append(self.roundoff[m:], 0 * group)
             own = np.zeros((4, m, len(group)))
             own[:2] = np.nan
             for part in parts:
                 at = sums.schema.target_positions(part.schema.targets) if parts[1:] else slice(m)
+                roundoff = np.concatenate([fixed, self.roundoff[at]])
                 with contextlib.suppress(TooFewRows):
-                    roundoff = np.concatenate([fixed, self.roundoff[at]])
-                    own[:2, at], own[2, at], own[3, at] = _slopes(
-                        part, n_fixed, roundoff, n_threads
-                    )
+                    own[:2, at], own[2, at], own[3, at] = _slopes(part, n_fixed, roundoff, threads)
             found[:, :, group] = own
         found[1] = np.sqrt(ratio(found[1], found[3]))
         return found
 
 
-def _slopes(
-    sums: AnySums, n_fixed: int, roundoff: Floats, n_threads: int
-) -> tuple[Floats, int, int]:
+def _slopes(sums: AnySums, n_fixed: int, roundoff: Floats, threads: int) -> tuple[Floats, int, int]:
     """What ``each_alone`` gives, the rows and their degrees of freedom."""
     if isinstance(sums, Moments):
         sums.check_solvable()
         within, raw, n_effects = sums, sums, 1
     else:
-        within, absorbed = taken_out(sums.for_fit(), n_threads)
+        within, absorbed = taken_out(sums.for_fit(), threads)
         raw, n_effects = absorbed.overall, absorbed.rank()
     limits = factors.alias_limits(raw.sums, roundoff)[0]
     rank, found = factors.each_alone(within.sums, n_fixed, limits)

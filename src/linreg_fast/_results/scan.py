@@ -11,7 +11,7 @@ from linreg_fast._core.libraries import require
 from linreg_fast._core.types import Array, Floats
 from linreg_fast._results.export import polars_frame
 from linreg_fast._solvers.covariance import t_pvalue
-from linreg_fast._storage.payloads import CHECKS, check
+from linreg_fast._storage.payloads import CHECKS, Sizes, check
 from linreg_fast._storage.saved import Saved
 from linreg_fast._sums.schema import Schema, numbered
 
@@ -93,4 +93,10 @@ class ScanFits(Saved, format="scan fits"):
         return f"Scan of {len(self):,} candidate(s) for {listing(targets, 3)}{beside}"
 
 
-CHECKS[ScanFits] = lambda own, _: check(len(own._names) in (0, len(own)), "it has other names")
+def _check(fits: ScanFits, sizes: Sizes) -> None:
+    check(len(fits._names) in (0, len(fits)), "its names are of other candidates")
+    check(np.prod(fits._schema.shape or sizes["k"]) == sizes["k"], "its y is impossible")
+    check(((fits._nobs >= 0) & (fits._nobs < 2**63)).all(), "its counts are impossible")
+
+
+CHECKS[ScanFits] = _check

@@ -258,12 +258,13 @@ def each_alone(Sums sums not None, int n_fixed, limit_array):
     """
     cdef Py_ssize_t p = sums.c.n_features, q = sums.c.n_columns, c = n_fixed, rank = 0, i, j, t
     cdef const double *limits = doubles(limit_array, 3 * q)
-    if not 0 <= c <= p:
+    if not 0 <= c < p:
         raise ValueError("the sums have fewer features")
     upper_array, result = sums.products.copy(), np.full((2, q - p, p - c), np.nan)
     cdef double[:, :, ::1] out = result
     # Row i of `lower` has the coefficients of column i's residual. Each target uses the last anew.
-    cdef double[:, ::1] lower = np.zeros((c + 1, c + 1)), own_limits = limit_array[:, : c + 1].copy()
+    cdef double[:, ::1] lower = np.zeros((c + 1, c + 1))
+    cdef double[:, ::1] own_limits = limit_array[:, : c + 1].copy()
     cdef vector upper = as_vector(upper_array, (p + 1) * q), row, source
     inverses = np.zeros((2, c))
     cdef vector over = as_vector(inverses, c)  # of the pivots; zero for aliased ones

@@ -76,8 +76,8 @@ INLINE uint64_t word_of(const char *p, int n_bytes)
 
 /* y[r] = the LANES targets from `c` on in row `row + r`, less the shift.
  *
- * A byte is converted by making it the last digits of 2^52, which then goes with the shift. A signed
- * one has its first bit flipped, which adds 128. */
+ * A byte is converted by making it the last digits of 2^52, which then goes with the shift.
+ * A signed one has its first bit flipped, which adds 128. */
 INLINE void load_targets(const lf_column *c, target_form form, int64_t row, int rows, vec shift,
                          vec *y)
 {
