@@ -32,6 +32,7 @@ GROUPS = lf.ols_by("y ~ a + b + C(fold)", data=IN_MEMORY, by="shop")
 EARLY = lf.ols("y ~ a * shop | firm", data=ROWS[:-20].query("firm > 1"))
 
 OLS = "names", "nobs", "n_dropped", "params", "bse", "rsquared"
+SCAN = "names", "coef", "bse", "nobs"
 DEGREES = "bse", "df_resid_inference"
 TESTS = "diagnostics.durbin_watson", "diagnostics.breusch_pagan", "diagnostics.influential_rows"
 
@@ -93,6 +94,12 @@ MODELS = {
     "groups": model(lf.ols_by, FEATURES, "y", by="shop", results=["keys", "params", "bse", "nobs"]),
     "groups, by code": model(
         lf.ols_by, f"y ~ a + C(firm, levels={FIRMS})", by="fold", results=["params", "bse"]
+    ),
+    "scan": model(
+        lf.scan, ["a", "gappy"], "y", covariates="b", weights="w", missing="drop", results=SCAN
+    ),
+    "scan, gaps": model(
+        lf.scan, ["a", "b"], ["y", "gappy"], absorb="firm", missing="drop", results=SCAN
     ),
     "windows": model(lf.rolling_ols, FEATURES, "y", window=30, results=["params", "bse", "nobs"]),
     "predict": lambda data: [per_row(FITTED.predict(data=data))],

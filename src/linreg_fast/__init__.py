@@ -16,6 +16,7 @@ from linreg_fast._models.many import ols_by, rolling_ols
 from linreg_fast._models.ols import ols
 from linreg_fast._models.ols_many import ols_many
 from linreg_fast._models.penalised import elastic_net, lasso, ridge
+from linreg_fast._models.scan import scan
 from linreg_fast._models.statistics import SufficientStats, accumulate
 from linreg_fast._results.absorbed import AbsorbedFit, PenalisedAbsorbedFit
 from linreg_fast._results.cohorts import AbsorbedCohortFit, CohortFit
@@ -26,6 +27,7 @@ from linreg_fast._results.iv.reduced_forms import ChiSquareTest
 from linreg_fast._results.many import GroupFits, RollingFits
 from linreg_fast._results.ols import OLSFit
 from linreg_fast._results.penalised import PenalisedFit
+from linreg_fast._results.scan import ScanFits
 from linreg_fast._results.sections import Summary
 from linreg_fast._results.targets.fits import TargetFits
 from linreg_fast._solvers.covariance import FTest, TTest
@@ -52,6 +54,7 @@ __all__ = [
     "PenalisedAbsorbedFit",
     "PenalisedFit",
     "RollingFits",
+    "ScanFits",
     "SufficientStats",
     "Summary",
     "TTest",
@@ -67,6 +70,7 @@ __all__ = [
     "ols_many",
     "ridge",
     "rolling_ols",
+    "scan",
     "show_config",
 ]
 

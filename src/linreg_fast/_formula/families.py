@@ -39,7 +39,8 @@ def as_learned(formula: Formula, whole: Formula) -> Formula:
 def needs(formula: Formula) -> set[str]:
     """The columns and the expressions that a row must have."""
     factors = formula.targets + formula.factors
-    return columns_of(factors) | {factor.name for factor in factors}
+    columns = {name for factor in factors for name in inputs(factor) if name != factor.start}
+    return columns | {factor.name for factor in factors}
 
 
 def gappy(whole: Formula, causes: Iterable[str], common: Collection[str]) -> set[str]:
@@ -50,6 +51,7 @@ def gappy(whole: Formula, causes: Iterable[str], common: Collection[str]) -> set
     for cause in causes:
         if cause == "the formula":
             found |= {factor.name for factor in whole.targets + whole.factors if not factor.column}
+            found |= {factor.start for factor in whole.factors if factor.start}
         elif cause not in every and cause not in common:
             return every
         found.add(cause)

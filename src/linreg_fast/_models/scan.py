@@ -16,6 +16,7 @@ from linreg_fast._core.errors import DataError, TooFewRows
 from linreg_fast._core.parts import Single
 from linreg_fast._core.threads import ordered_reduce
 from linreg_fast._core.types import Array, Floats
+from linreg_fast._formula.vectors import spread
 from linreg_fast._models.gaps import sums_by_pattern
 from linreg_fast._models.stacked import as_sums, merge_with_records
 from linreg_fast._models.summing import first_pass
@@ -25,7 +26,7 @@ from linreg_fast._solvers.effects.absorbed import absorb as taken_out
 from linreg_fast._sources.arguments import width_of
 from linreg_fast._sources.frames.sparse import is_sparse
 from linreg_fast._sources.progress import progress_bar
-from linreg_fast._sources.recognise import open_source
+from linreg_fast._sources.recognise import open_data, open_source
 from linreg_fast._sources.request import Options, Request, names_in
 from linreg_fast._sums.batch import Batch
 from linreg_fast._sums.guards import check_memory, no_rows
@@ -73,7 +74,7 @@ def scan(
     if request.data is not None:
         fixed = names_in([] if covariates is None else covariates, "covariates")
         request = replace(request, X=names_in(candidates, "candidates") + fixed)
-        n_fixed = len(fixed)
+        n_fixed = len(spread(fixed, open_data(request).find_vectors(fixed)))
     elif n_fixed := 0 if covariates is None else width_of(covariates):
         if y is None:
             raise TypeError("covariates need y; pass a stream of tables as data=, and name them")
@@ -158,7 +159,7 @@ class _Swapped:
             features = tuple(columns[j] for j in fixed)
             roles = replace(schema, features=features, targets=columns[:m], types=())
             rows = replace(batch, table=table.all_as_targets(len(fixed)), schema=roles)
-            sums.append((first_pass if request.keys else plainly)(Single(rows), request))
+            sums.append((first_pass if request.keys else plainly)(Single(rows, rows.n_rows), request))
         return cls(schema, batch.table.roundoff, groups, sums)
 
     def merge(self, other: Self) -> Self:

@@ -305,12 +305,12 @@ cdef class Table:
         view.n_columns, view.c.weighted = self.c.n_targets, False
         return view
 
-    def all_as_targets(self):
-        """A view of a plain table in which the features are targets too."""
+    def all_as_targets(self, int but=0):
+        """A view of a plain table in which all columns but the first so many are targets."""
         cdef Table view = self.view()
-        if not self.is_plain:
+        if not (self.is_plain and 0 <= but <= self.c.n_features + self.c.n_targets):
             raise ValueError("the table is not plain")
-        view.c.n_features, view.c.n_targets = 0, self.c.n_features + self.c.n_targets
+        view.c.n_features, view.c.n_targets = but, self.c.n_features + self.c.n_targets - but
         return view
 
     def with_weights(self, weights):

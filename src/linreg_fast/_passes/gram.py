@@ -30,6 +30,9 @@ MIN_SAMPLES, MIN_SAMPLED_VALUES = 16, 1 << 18
 # A row of more products than the third counts as several.
 MIN_FAST_ROWS, MIN_FAST_ROWS_PER_COLUMN, PRODUCTS_PER_ROW = 4096, 1.5, 1 << 14
 
+# So does a row of more targets than this, since the fast kernel reads those in place.
+TARGETS_PER_ROW = 32
+
 # Many targets are summed so many at a time. Their sums then stay in cache, and even a few rows
 # have work for every thread.
 TARGETS_AT_A_TIME = 512
@@ -99,7 +102,8 @@ def _fast_sums(batch: Batch) -> tuple[Sums | None, bool]:
     """
     table, layout = batch.table, batch.schema.layout
     n, p = table.n_rows, table.n_features
-    if n * max(p * (p + table.n_targets) // PRODUCTS_PER_ROW, 1) < MIN_FAST_ROWS:
+    k = table.n_targets
+    if n * max(p * (p + k) // PRODUCTS_PER_ROW, k // TARGETS_PER_ROW, 1) < MIN_FAST_ROWS:
         return None, False
     if n < MIN_FAST_ROWS_PER_COLUMN * p or by_code.pays(table, exact=False):
         return None, False

@@ -60,11 +60,12 @@ def _own(every: Moments, formula: Formula) -> Moments:
     formula, levels = families.as_learned(formula, schema.layout.formula), schema.layout.categories
     moments = every.laid_out(Layout(formula, tuple(levels.get(f.name) for f in formula.factors)))
     targets = schema.target_positions([target.name for target in formula.targets])
-    moments, needs = moments.select(range(moments.n_features), targets), families.needs(formula)
+    moments = moments.select(range(moments.n_features), targets)
+    read = families.columns_of(formula.targets + formula.factors)
     own = dataclasses.replace(
         moments.schema,
         several_targets=len(targets) > 1,
-        types=tuple(pair for pair in schema.types if pair[0] in needs),
-        zones=tuple(pair for pair in schema.zones if pair[0] in needs),
+        types=tuple(pair for pair in schema.types if pair[0] in read),
+        zones=tuple(pair for pair in schema.zones if pair[0] in read),
     )
     return dataclasses.replace(moments, schema=own)

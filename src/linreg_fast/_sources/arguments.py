@@ -27,7 +27,7 @@ from linreg_fast._sources.sliceable import Sliceable
 from linreg_fast._sums.schema import Schema, check_unique, check_width, numbered
 
 # Columns without names are numbered after their argument's letter: x0, x1 and so on.
-PREFIXES = {"X": "x", "instruments": "z", "endog": "d"}
+PREFIXES = {"X": "x", "instruments": "z", "endog": "d", "covariates": "covariate"}
 
 
 @dataclass(frozen=True)
@@ -45,9 +45,7 @@ class _Side:
         return sum(block.width for block in self.blocks)
 
 
-def arguments_as_table(
-    request: Request, place: Place, *, any_width: bool = False
-) -> tuple[PlainDesign, dict[str, Sliceable]]:
+def arguments_as_table(request: Request, place: Place) -> tuple[PlainDesign, dict[str, Sliceable]]:
     """The arguments as a table, checked against each other and against the known columns."""
     if request.where is not None:
         raise TypeError("where= filters a table; pass that as data=, and name its columns")
@@ -67,7 +65,7 @@ def arguments_as_table(
         if y.shape and request.fixed_columns:
             raise DataError("y must be a 1-D or 2-D array for groups and windows; reshape it")
     hint = "; X must have one row per observation" if n_rows < X.width else ""
-    if not (any_width or (known and len(known.features) == X.width)):
+    if not (request.any_width or (known and len(known.features) == X.width)):
         check_width(X.width, y.width if y else 1, hint)
     features = X.names or _unnamed("x", X.width, by_name.features if by_name else ())
     targets: tuple[str, ...] = ()

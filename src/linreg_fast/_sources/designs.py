@@ -63,7 +63,7 @@ class PlainDesign:
         return make_batch(arrays, self.keys, self.schema, chunk, entries).with_keys_screened()
 
 
-def named_design(request: Request, data: Data, *, any_width: bool = False) -> PlainDesign:
+def named_design(request: Request, data: Data) -> PlainDesign:
     """The design of X and y that name columns of the data."""
     X, y, known = request.X, request.y, request.known
     if known and known.named:
@@ -76,7 +76,7 @@ def named_design(request: Request, data: Data, *, any_width: bool = False) -> Pl
     if request.needs_y and not targets:
         raise DataError("y names no columns")
     check_unique(features + targets)
-    if not (any_width or (known and len(known.features) == len(features))):
+    if not (request.any_width or (known and len(known.features) == len(features))):
         check_width(len(features), len(targets))
     schema = request.schema(
         features,

@@ -62,6 +62,7 @@ class Request:
     needs_y: bool = True
     intercept: bool | None = None  # overrules a formula, whose categories are coded to suit it
     fixed_columns: bool = False  # every batch must have the model's final columns, and only those
+    any_width: bool = False  # the features' products with each other will not be formed
     in_windows: bool = False  # a row may not be made from later ones
     by_row_number: bool = False  # a row's number decides something, such as its fold
     extra_columns: bool = False  # a frame given as X may have columns that `known` lacks

@@ -48,6 +48,7 @@ FIELDS = {
     "GroupFits": "_sums _order _by",
     "GroupSums": "schema roundoff groups records peak",
     "RollingFits": "_groups _codes _times _index",
+    "ScanFits": "_schema _names _coef _bse _nobs _df_resid",
     # Tests and reports
     "FTest": "statistic pvalue df_num df_denom",
     "ChiSquareTest": "statistic pvalue df",

@@ -1,5 +1,6 @@
 """Penalised fits that never form all p² sums, for rows in memory; and when to take them."""
 
+import dataclasses
 import itertools
 import numbers
 from collections.abc import Callable
@@ -123,14 +124,14 @@ def cross_validate(whole: Route, folds: Array, alphas: Any) -> tuple[list[cv.Sea
 
 def _in_memory(request: Request) -> tuple[PlainDesign, Chunk] | None:
     """The rows as one chunk, if they have many features, and that takes no large copy."""
-    X = request.X
+    X, request = request.X, dataclasses.replace(request, any_width=True)
     if request.data is not None:
         if request.has_formula or not is_in_memory(request.data):
             return None
         names, data = names_in(X, "X"), InMemory(request)
         if len(spread(names, data.find_vectors(names))) <= ALWAYS_NARROW:
             return None
-        design = named_design(request, data, any_width=True)
+        design = named_design(request, data)
         chunks = list(itertools.islice(data.read(design.wanted), 2))
         return (design, chunks[0]) if len(chunks) == 1 else None
     if not (isinstance(X, np.ndarray) or is_sparse(X) or is_in_memory(X)):
@@ -138,7 +139,7 @@ def _in_memory(request: Request) -> tuple[PlainDesign, Chunk] | None:
     if width_of(X) <= ALWAYS_NARROW or any(map(is_dask, request.numbers.values())):
         return None
     request.refuse_csv_options()
-    design, columns = arguments_as_table(request, START, any_width=True)
+    design, columns = arguments_as_table(request, START)
     n = len(columns[design.numbers[0]])
     if not is_sparse(X) and n > MIN_CHUNK_ROWS and any(c.whole is None for c in columns.values()):
         return None

@@ -181,7 +181,8 @@ FUNCTION void pack(block *b, int64_t start, const lf_dd *shift)
                 for (int j = 0; j < b->n_columns; j++)
                     COLUMN(b->panel, j)[r] = isinf(COLUMN(b->panel, j)[r]) ? INFINITY : NAN;
     if (b->table->weighted)
-        pack_columns(b, columns + b->n_columns, 1, start, NULL, b->weight, NULL);
+        pack_columns(b, columns + b->table->n_features + b->table->n_targets, 1, start, NULL,
+                     b->weight, NULL);
 }
 
 /* Pack the block with no shift, for a pass that also takes the entries which have no column. */
