@@ -7,7 +7,7 @@ from typing import Any, TypeVar, Unpack, cast
 
 import numpy as np
 
-from linreg_fast._core.errors import DataError, listing
+from linreg_fast._core.errors import DataError, check_choice, check_positive, listing
 from linreg_fast._core.types import Floats, PerTarget
 from linreg_fast._formula.layout import Layout
 from linreg_fast._models.gaps import fit_each
@@ -19,6 +19,7 @@ from linreg_fast._results.penalised import PenalisedFit
 from linreg_fast._results.targets.stacking import stacked
 from linreg_fast._results.wording import count_range
 from linreg_fast._solvers.penalised import Penalty, per_target
+from linreg_fast._solvers.subsets import selected
 from linreg_fast._sources.recognise import open_source, with_data_in_place
 from linreg_fast._sources.request import Options, Request
 from linreg_fast._storage import payloads
@@ -151,6 +152,36 @@ class SufficientStats(Summed, Saved, format="statistics"):
 
         return fit_each(fit, self._stored)
 
+    def subsets(
+        self, k: int | None, method: str = "forward", *, fit_intercept: bool = True
+    ) -> list[OLSFit]:
+        """Fit least squares on 1 feature, on 2, and so on, choosing those that explain the most.
+
+        Parameters
+        ----------
+        k : int, or None for no limit
+            The most features in a fit. Each dummy of a category counts as one.
+        method : {"forward", "best"}
+            Add the most useful feature at each step, or find the best subset of each size.
+            "best" takes up to 1e9 subsets of one size: any k of 32 features, or 5 of 165.
+        fit_intercept : bool
+            As in :meth:`ols`. The intercept and absorbed effects are in every fit.
+
+        Returns
+        -------
+        list of OLSFit
+            It is shorter than ``k`` if any further feature would be aliased. Several targets
+            share their features, which give them the highest mean R².
+        """
+        check_positive("k", k)
+        check_choice("method", method, ("forward", "best"))
+        if isinstance(sums := self._with_common_rows, EffectSums):
+            sums, intercept = sums.for_fit(), True
+        else:
+            sums, intercept = sums.for_fit(fit_intercept)
+        found = selected(sums, intercept, k or len(self.features), method == "best")
+        return [self._of(sums).ols(own, fit_intercept=intercept) for own in found]
+
     def ridge(self, alpha: Any = 1.0, **options: Unpack[_Subset]) -> PenalisedFit:
         """Fit :func:`ridge` on all features, or on those in ``features=``."""
         return self._penalised(alpha, None, **options)
@@ -198,12 +229,16 @@ class SufficientStats(Summed, Saved, format="statistics"):
     @property
     def _filled(self) -> Moments:
         """The model's own columns, without a formula's spare ones for levels yet to come."""
+        return overall(self._with_common_rows).settled()
+
+    @property
+    def _with_common_rows(self) -> AnySums:
         if isinstance(sums := self._stored, ByPattern):
             raise DataError(
                 f"the targets {listing(sums.targets)} have different gaps, so they and the "
                 "features have no common rows to relate them by; accumulate one of them alone"
             )
-        return overall(sums).settled()
+        return sums
 
     @property
     def _layout(self) -> Layout | None:
