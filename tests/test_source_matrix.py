@@ -108,6 +108,17 @@ MODELS = {
     "keep": lambda data: kept(FITTED.predict(data=data, keep=KEYS)),
     "keep, groups": lambda data: kept(GROUPS.residuals(data=data, keep=KEYS)),
     "keep, intervals": lambda data: kept(FITTED.predict_interval(data=data, keep=KEYS)),
+    "subsets": lambda data: [
+        fit.params for fit in lf.accumulate(f"{FORMULA} | firm", data=data).subsets(2, "best")
+    ],
+    "expressions": lambda data: [
+        values
+        for fit in [lf.ols("y ~ a + a:shop | firm", data=data)]
+        for values in (
+            duckdb.from_arrow(TABLE).select(f"{fit.to_sql()} AS p").fetchnumpy()["p"],
+            pl.from_arrow(TABLE).select(fit.to_expr()).to_series().to_numpy(),
+        )
+    ],
     "score": lambda data: [FITTED.score(data=data)],
 }
 TWO_PASSES = {

@@ -14,6 +14,8 @@ from linreg_fast._passes.predicting.predictor import Predictor, Predictors
 from linreg_fast._passes.predicting.scope import Scope
 from linreg_fast._passes.predicting.shortcut import Shortcut
 from linreg_fast._results import export
+from linreg_fast._results.expressions import Prediction
+from linreg_fast._results.expressions.languages import Polars, Sql
 from linreg_fast._results.hints import ByPosition, no_attribute
 from linreg_fast._results.reports import Report
 from linreg_fast._results.sections import Summary
@@ -88,6 +90,10 @@ class Fit(Saved):
     @property
     def _aliasing(self) -> Aliasing | None:
         return None
+
+    def _holding(self, target: str | int | None) -> tuple[Any, int]:
+        """The ordinary fit that has this target, and its position there."""
+        return self, self._schema.target_index(target)
 
     def _of_target(self, values: Any, t: int) -> Any:
         """One target's part of a public result."""
@@ -269,6 +275,23 @@ class Fit(Saved):
     def to_polars(self, alpha: float = 0.05) -> Any:
         """The table of :meth:`to_frame` for Polars, with its index as columns and null for NaN."""
         return export.to_polars(self, alpha)
+
+    def to_sql(self, dialect: str = "duckdb", *, target: str | int | None = None) -> str:
+        """The prediction as an SQL expression, which is null for a missing value or unseen level.
+
+        Parameters
+        ----------
+        dialect : {"duckdb", "sqlite", "spark"}
+            All three read the default alike, unless it has times or text that they quote
+            differently. Those that cannot read it then give an error.
+        target : name or position, optional
+            Needed if there are several.
+        """
+        return Prediction(Sql(dialect), *self._holding(target)).written()
+
+    def to_expr(self, *, target: str | int | None = None) -> Any:
+        """The same as :meth:`to_sql`, as a Polars expression named "prediction"."""
+        return Prediction(Polars(), *self._holding(target)).written().alias("prediction")
 
     def to_list(self) -> list[TableColumn]:
         """A column for each target. ``maketables.ETable([fit, ...])`` calls this."""

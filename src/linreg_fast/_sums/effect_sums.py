@@ -190,7 +190,8 @@ class EffectSums:
 
     def _effects_for(self, schema: Schema) -> tuple[LevelTotals, ...]:
         old = self.schema
-        if schema.columns == old.columns or not (old.named and schema.named):
+        chosen = not (old.named or schema.named) and set(schema.columns) <= set(old.columns)
+        if schema.columns == old.columns or not (chosen or (old.named and schema.named)):
             return self.effects
         if not (old.layout and schema.layout):
             return self._selected(old.columns, schema.columns)

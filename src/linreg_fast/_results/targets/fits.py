@@ -57,6 +57,7 @@ class TargetFits(Saved, format="target fits"):
     _shortcut = None
     predict, residuals, score = Fit.predict, Fit.residuals, Fit.score
     to_dict, to_frame, to_polars = Fit.to_dict, Fit.to_frame, Fit.to_polars
+    to_sql, to_expr = Fit.to_sql, Fit.to_expr
 
     def _contents(self) -> Payload:
         parts = [part.__reduce__()[1][0] for part in self._parts]
