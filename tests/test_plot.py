@@ -436,8 +436,8 @@ def test_a_formula_fit_is_drawn_from_its_columns():
     data = {"a": a, "kind": np.array(["p", "q", "r"])[i % 3], "y": NOISY_Y}
     fit = lf.ols("y ~ a + C(kind)", data=data)
     some = {name: values[i % 3 == 2] for name, values in data.items()}
-    expected = [fit.predict(some), some["y"]]
-    assert_allclose(dots(plot.fit(fit, data=some, ax=new())), expected)
+    assert_allclose(dots(plot.fit(fit, data=some, ax=new())), [some["a"], some["y"]])
+    assert_allclose(dots(plot.residuals(fit, data=some, ax=new()))[0], fit.predict(some))
 
 
 def test_rolling_draws_one_group_and_target_with_its_band():

@@ -30,7 +30,7 @@ MIN_TASK_ROWS = 1 << 19
 
 @dataclass(frozen=True, eq=False)
 class Points:
-    places: Floats  # (n_dimensions, n_points)
+    places: Floats  # (n_dimensions, n_points); a third says which colour, and a grid ignores it
     counts: Floats  # the observations that each stands for
 
 
@@ -49,6 +49,7 @@ class Grid:
 
     def add(self, points: Points) -> "Grid":
         if len(points.counts):
+            points = Points(points.places[:2], points.counts)
             self._cover(points.places.min(axis=1), points.places.max(axis=1))
             self._count(points)
         return self
@@ -101,7 +102,7 @@ def merged(first: Cloud, second: Cloud) -> Cloud:
 
 def _bounded(cloud: Cloud) -> Cloud:
     if isinstance(cloud, Points) and len(cloud.counts) > MAX_POINTS:
-        return Grid(len(cloud.places)).add(cloud)
+        return Grid(len(cloud.places[:2])).add(cloud)
     return cloud
 
 

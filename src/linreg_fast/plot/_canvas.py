@@ -73,7 +73,7 @@ def legend_above(ax: Any) -> None:
     """A legend in room that is added at the top, since anywhere else it might hide an outlier."""
     entries = ax.legend(loc="upper center", ncols=2, fontsize="small", frameon=False).get_texts()
     low, high = ax.get_ylim()
-    ax.set_ylim(low, high + (0.06 if len(entries) <= 2 else 0.13) * (high - low), auto=None)
+    ax.set_ylim(low, high + (0.07 * -(-len(entries) // 2) - 0.01) * (high - low), auto=None)
 
 
 def legend_beside(ax: Any, title: str | None = None) -> None:
@@ -147,8 +147,9 @@ def draw_cloud(ax: Any, cloud: Cloud, plane: Plane) -> None:
     if isinstance(cloud, Points):
         crowd = max(len(cloud.counts) / 50, 1)
         size, opacity = 30 / crowd**0.35, 0.9 / crowd**0.12
-        places = plane.drawn(*cloud.places)
-        ax.scatter(*places, s=size, color=DATA, alpha=opacity, linewidths=0, zorder=2)
+        places, levels = plane.drawn(*cloud.places[:2]), cloud.places[2:].ravel()
+        colours = [f"C{level:.0f}" for level in levels] or DATA
+        ax.scatter(*places, s=size, color=colours, alpha=opacity, linewidths=0, zorder=2)
     else:
         _draw_density(ax, cloud, plane)
 

@@ -5,8 +5,10 @@ The product of the others stays at its mean, which the fit knows if that is a fe
 """
 
 import dataclasses
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -18,6 +20,7 @@ from linreg_fast._formula.layout import Layout, Product
 from linreg_fast._formula.operations import Evaluation, as_real, uses
 from linreg_fast._formula.slices import Slice
 from linreg_fast._sums.schema import Schema
+from linreg_fast.plot._canvas import MAX_COLOURS
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +31,39 @@ class Curve:
     schema: Schema  # to read rows with: the fit's, with x as a last feature if it is not one yet
     position: int  # of x among the features of that schema
     straight: bool = False
+    level: str | None = None  # of a category, if each has a curve
+    dummy: int | None = None  # the feature that marks that level's rows; None for the reference
+
+
+def by_level(schema: Schema, means: Floats, feature: Any, by: str | None) -> list[Curve]:
+    """A curve for each level of ``by``; by default, if all else in the model is one column."""
+    used, layout, own = _features_by_column(schema), schema.layout, {}
+    factors = layout.formula.factors if layout else ()
+    uses_of = Counter(column for factor in factors for column in _columns_used(factor))
+    for f, levels in zip(factors, layout.levels, strict=True) if layout else ():
+        has_term = layout and (f.name,) in layout.formula.terms and f.label is None
+        alone = f.column and uses_of[f.column] == 1
+        if levels and has_term and alone and len(levels.values) <= MAX_COLOURS:
+            own[str(f.column)] = f.name, levels.values
+    numeric = [column for column in used if _is_numeric(schema, column)]
+    if by is None and not (feature is None and len(used) == 2 and len(own) == len(numeric) == 1):
+        return []
+    by, column = by or next(iter(own)), numeric[0] if len(numeric) == 1 else None
+    if by not in own or (column := column if feature is None else feature) not in numeric:
+        raise ValueError(
+            f"by= must be a category with a term of its own, in no expression, with up to "
+            f"{MAX_COLOURS} levels: one of {list(own)}; and feature= one of {numeric}"
+        )
+    moving, (name, values) = sorted({*used[column], *used[by]}), own[by]
+    dummies = {product: j for j, product in enumerate(schema.products)}
+    return [
+        dataclasses.replace(
+            _along_column(schema, means, column, moving, (name, level)),
+            level=f"{by} = {level}",
+            dummy=dummies.get(((name, level),)),
+        )
+        for level in values
+    ]
 
 
 def choose(schema: Schema, means: Floats, feature: str | int | None) -> Curve | None:
@@ -73,7 +109,10 @@ def _is_numeric(schema: Schema, column: str) -> bool:
     return not is_category and (computed or column in dict(schema.types))
 
 
-def _along_column(schema: Schema, means: Floats, column: str, moving: list[int]) -> Curve:
+def _along_column(
+    schema: Schema, means: Floats, column: str, moving: list[int], at: tuple[str, Any] = ("", 0)
+) -> Curve:
+    """``at`` is a category and the level that it is to have, in place of its mean."""
     layout, products = schema.layout, schema.products
     assert layout is not None
     known, categories = {(): 1.0, **dict(zip(products, means, strict=True))}, layout.categories
@@ -97,7 +136,8 @@ def _along_column(schema: Schema, means: Floats, column: str, moving: list[int])
         for other in _columns_used(factor) - {column}
     }
     rests = [
-        held(tuple(part for part in products[j] if part[0] not in factors), schema.features[j])
+        held(tuple(p for p in products[j] if p[0] not in (*factors, at[0])), schema.features[j])
+        * (dict(products[j]).get(*at) == at[1])
         for j in moving
     ]
 

@@ -1,6 +1,7 @@
 """The plot of a fit among its rows."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, Unpack
 
 import numpy as np
@@ -23,7 +24,7 @@ from linreg_fast.plot._canvas import (
     level_of,
     literal,
 )
-from linreg_fast.plot._curves import choose
+from linreg_fast.plot._curves import Curve, by_level, choose
 from linreg_fast.plot._reading import Centred, GivenRows
 from linreg_fast.plot._scales import Scale
 
@@ -39,6 +40,7 @@ def fit(
     *,
     absorb: Any = None,
     feature: str | int | None = None,
+    by: str | None = None,
     target: str | int | None = None,
     alpha: float = 0.05,
     xlim: Limits = None,
@@ -59,6 +61,9 @@ def fit(
         The column or feature to draw along x. Every term of a formula that uses the column moves
         with it. The other features and any absorbed effects, about their means, are taken out of
         y (a partial residual plot).
+    by : column name, optional
+        A category of the formula, with up to ten levels: each gets a line. That is the default
+        for a model of one column of numbers and one such category.
     target : name or position, optional
         Required if there are several.
     alpha : float
@@ -73,14 +78,16 @@ def fit(
     """
     (fit, t), rows = checked_target(fit, target), GivenRows(X, y, absorb, options)
     (name,), model = literal([fit.targets[t]]), Centred.of(fit, t)
-    curve = choose(fit._schema, model.means, feature)
+    curves = by_level(fit._schema, model.means, feature, by)
+    curve = curves[0] if curves else choose(fit._schema, model.means, feature)
     of_y = Scale.of(fit._schema, fit.targets[t])
     plane = Plane.of(Scale.of(fit._schema, curve.name) if curve else of_y, of_y, xlim, ylim)
     if curve is None:
         cloud = rows.read(fit, t, lambda some: plane.clipped(model.fitted(some), some.y))
-        ax = axes(ax)
+        draw_cloud(ax := axes(ax), cloud, plane)
         _draw_line(ax, cloud, plane, lambda x: x, "observed = fitted", (model.level, model.mean_y))
         ax.set(xlabel=f"fitted {name}", ylabel=f"observed {name}")
+        plane.draw_limits(ax)
         legend_above(ax)
         plane.mark(ax)
         return ax
@@ -90,27 +97,35 @@ def fit(
     critical = critical_values(alpha, fit._covariance.df) if isinstance(fit, OLSFit) else np.nan
     means, slopes = model.means[curve.moving], model.slopes[curve.moving]
     held = ["other features"] * (len(slopes) < len(model.slopes)) + ["effects"] * model.has_effects
+    curves = curves or [curve]
 
-    def height(x: Floats) -> Floats:
-        return model.level + np.einsum("ij,j", curve.values(x) - means, slopes)
+    def height(own: Curve, x: Floats) -> Floats:
+        return model.level + np.einsum("ij,j", own.values(x) - means, slopes)
 
     def adjusted(some: Observations) -> list[Floats]:
         x = some.x[:, curve.position]
-        return plane.clipped(x, height(x) + some.residual if held else some.y)
+        marks = [np.full(len(x), 0.5) if c.dummy is None else some.x[:, c.dummy] for c in curves]
+        level = np.argmax(marks, axis=0)  # the reference has the rows that no dummy marks
+        y = np.choose(level, [height(c, x) for c in curves]) + some.residual if held else some.y
+        return plane.clipped(x, y) + [level] * (len(curves) > 1)
 
     cloud = rows.read(fit, t, adjusted, curve.schema)
-    ax = axes(ax)
+    draw_cloud(ax := axes(ax), cloud, plane)
     mean = (means[0], model.mean_y) if curve.straight else None  # a curve does not pass through it
-    x, line = _draw_line(ax, cloud, plane, height, "fit", mean)
-    if isinstance(fit, OLSFit) and not np.isnan(critical):
-        whiten = fit._whitening.from_centred
-        loadings = whiten[0] + (curve.values(x) - means) @ whiten[1:][curve.moving]
-        width = fit._covariance.half_widths(loadings, alpha)[:, t]
-        label = f"{level_of(alpha)} confidence band" + ", given the mean" * model.has_effects
-        band = plane.drawn(x, line - width, line + width)
-        ax.fill_between(*band, color=MODEL, alpha=0.25, lw=0, label=label)
+    band = f"{level_of(alpha)} confidence band" + ", given the mean" * model.has_effects
+    for k, own in enumerate(curves):
+        label, colour = (literal([own.level])[0], f"C{k}") if own.level else ("fit", MODEL)
+        x, line = _draw_line(ax, cloud, plane, partial(height, own), label, mean, colour)
+        if isinstance(fit, OLSFit) and not np.isnan(critical):
+            whiten = fit._whitening.from_centred
+            loadings = whiten[0] + (own.values(x) - means) @ whiten[1:][curve.moving]
+            width = fit._covariance.half_widths(loadings, alpha)[:, t]
+            limits = plane.drawn(x, line - width, line + width)
+            label = band * (own is curves[-1])
+            ax.fill_between(*limits, color=colour, alpha=0.25, lw=0, label=label)
     others = f", {' and '.join(held)} at their means" * bool(held)
     ax.set(xlabel=literal([curve.name])[0], ylabel=name + others)
+    plane.draw_limits(ax)
     legend_above(ax)
     plane.mark(ax)
     return ax
@@ -123,11 +138,11 @@ def _draw_line(
     height: Callable[[Floats], Floats],
     label: str,
     mean: tuple[float, float] | None,
+    colour: str = MODEL,
 ) -> tuple[Floats, Floats]:
-    """Draw the rows, the line and any mean point. Returns the line."""
-    draw_cloud(ax, cloud, plane)
-    x, y = as_points(cloud).places
-    if isinstance(cloud, Points) and len(x) <= MAX_STEMS and not plane.zoomed:
+    """Draw the line, any stems and any mean point. Returns the line."""
+    x, y, *levels = as_points(cloud).places
+    if isinstance(cloud, Points) and len(x) <= MAX_STEMS and not (plane.zoomed or levels):
         ax.vlines(*plane.drawn(x, height(x), y), color=GUIDE, lw=0.8, zorder=1.5, label="residual")
     # The centres of a grid's cells may lie where a logarithm or a spline has no value.
     reach = [x.min(), x.max()] if isinstance(cloud, Points) else [cloud.least[0], cloud.most[0]]
@@ -137,10 +152,11 @@ def _draw_line(
     with np.errstate(invalid="ignore"):
         line = height(x)
     x, line = np.where(np.isfinite(line), [x, line], np.nan)
-    ax.plot(*plane.drawn(x, line), color=MODEL, lw=1.8, label=label, zorder=3)
+    if colour != MODEL and not isinstance(cloud, Points):  # or it would be lost in the shading
+        ax.plot(*plane.drawn(x, line), color="white", lw=4, zorder=2.5)
+    ax.plot(*plane.drawn(x, line), color=colour, lw=1.8, label=label, zorder=3)
     if mean:
         ax.plot(
             *plane.drawn(*mean), "D", color="C3", markeredgecolor="white", label="mean", zorder=4
         )
-    plane.draw_limits(ax)
     return x, line
