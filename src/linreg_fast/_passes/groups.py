@@ -52,11 +52,13 @@ class GroupSums:
         """The targets in a bundle. The last target is repeated to fill the last bundle."""
         return math.ceil(len(self.schema.targets) / self.records.shape[1])
 
-    def record(self, code: int, target: int) -> Floats:
-        """That of one group, for one target alone."""
+    def moments(self, code: int, target: int) -> Moments:
+        """Those of one group, for one target alone."""
         bundle, t = divmod(target, self.n_shared)
         own, p = self.records[code, bundle], len(self.roundoff)
-        return grouping.of_targets(own, p, range(self.n_shared), range(t, t + 1))
+        record = grouping.of_targets(own, p, range(self.n_shared), range(t, t + 1))
+        schema = replace(self.schema, targets=(self.schema.targets[target],), several_targets=False)
+        return Moments(schema, grouping.as_sums(p, record), self.roundoff)
 
 
 def by_target(records: Floats, n_columns: int, n_targets: int) -> Floats:

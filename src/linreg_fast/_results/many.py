@@ -12,22 +12,28 @@ from linreg_fast._core.labels import LabelIndex, label_list
 from linreg_fast._core.libraries import require
 from linreg_fast._core.time.zones import as_given, for_pandas
 from linreg_fast._core.types import Array, Floats
-from linreg_fast._native.records import grouping
 from linreg_fast._passes.groups import GroupSums, by_target
 from linreg_fast._passes.predicting.group_predictor import GroupPredictor
+from linreg_fast._results import wording
 from linreg_fast._results.export import polars_frame
 from linreg_fast._results.ols import OLSFit
+from linreg_fast._results.penalised import PenalisedFit
+from linreg_fast._results.sections import Figures, Heading, Notes, laid_out
+from linreg_fast._solvers import penalised
 from linreg_fast._solvers.covariance import critical_values, t_pvalue
 from linreg_fast._solvers.ols import least_squares
 from linreg_fast._sources.recognise import open_source, with_data_in_place
 from linreg_fast._sources.request import Reading, Request
+from linreg_fast._standard_errors.by_group import GroupErrors
 from linreg_fast._storage.archive import Payload
 from linreg_fast._storage.labels import PandasIndex, write_index
 from linreg_fast._storage.saved import Saved
 from linreg_fast._sums.aliasing import Aliasing
-from linreg_fast._sums.moments import Moments
 from linreg_fast._sums.schema import Schema
 from linreg_fast._sums.small_fits import Estimates, SmallFit
+
+# A notebook shows so many groups, parameters and targets.
+SHOWN_GROUPS, SHOWN_PARAMS, SHOWN_TARGETS = 10, 6, 3
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -42,6 +48,12 @@ class ManyFits(Saved):
     _schema: Schema
     _fit: SmallFit
     _estimates: Estimates
+    _latest_version = 2
+
+    def _contents(self) -> Payload:
+        """Version 0.2 would take ridge for least squares, and robust errors for classical ones."""
+        plain = not self._fit.alpha and self.cov_type == "nonrobust"
+        return {**super()._contents(), "version": 1 if plain else 2}
 
     def _shaped(self, values: Array) -> Array:
         view = np.moveaxis(values, 0, -1) if self._schema.several_targets else values[0]
@@ -68,8 +80,13 @@ class ManyFits(Saved):
 
     @property
     def bse(self) -> Floats:
-        """Their classical standard errors."""
+        """Their standard errors; NaN for ridge."""
         return self._shaped(self._estimates.bse)
+
+    @property
+    def cov_type(self) -> str:
+        """The kind of those errors."""
+        return "nonrobust"
 
     @property
     def rsquared(self) -> Floats:
@@ -82,11 +99,13 @@ class ManyFits(Saved):
         return self._shaped(self._estimates.nobs)
 
     @property
-    def _df_resid(self) -> Array:
-        estimates = self._estimates
-        if estimates.df_resid is not None:
-            return estimates.df_resid
-        return np.asarray(estimates.nobs - np.count_nonzero(~np.isnan(estimates.params), axis=2))
+    def _df(self) -> Array:
+        return self._estimates.degrees[:, :, None] * (np.nan if self._fit.alpha else 1)
+
+    @property
+    def df_resid_inference(self) -> Array:
+        """The degrees of freedom of t, for each of ``params``."""
+        return self._shaped(np.broadcast_to(self._df, self._estimates.params.shape))
 
     @property
     def _tvalues(self) -> Floats:
@@ -101,14 +120,14 @@ class ManyFits(Saved):
     @functools.cached_property
     def pvalues(self) -> Floats:
         """Two-sided, from the t distribution."""
-        return self._shaped(t_pvalue(self._tvalues, self._df_resid[:, :, None]))
+        return self._shaped(t_pvalue(self._tvalues, self._df))
 
     def conf_int(self, alpha: float = 0.05) -> Floats:
         """The lower and upper confidence limits, along a third axis."""
-        estimates, df = self._estimates, self._df_resid
         # The quantile is slow to compute, and few of the degrees of freedom differ.
-        distinct, positions = np.unique(np.round(df, 6), return_inverse=True)
-        width = critical_values(alpha, distinct)[positions].reshape(*df.shape, 1) * estimates.bse
+        estimates, df = self._estimates, self._df.round(6 if self.cov_type == "nonrobust" else 12)
+        distinct, positions = np.unique(df, return_inverse=True)
+        width = critical_values(alpha, distinct)[positions].reshape(df.shape) * estimates.bse
         return self._shaped(np.stack([estimates.params - width, estimates.params + width], axis=3))
 
     def _table(self) -> dict[tuple[str, ...], Array]:
@@ -146,6 +165,17 @@ class GroupFits(ManyFits, format="group fits"):
     _sums: GroupSums
     _order: Annotated[Array, "n", np.int64]
     _by: tuple[str, ...] | None  # the columns that hold the labels
+    _errors: GroupErrors | None = None  # unless they are classical
+    _degrees: Annotated[Floats, "k n m"] | None = None  # of those errors
+
+    @property
+    def cov_type(self) -> str:
+        """The kind of the standard errors."""
+        return self._errors.kind if self._errors else "nonrobust"
+
+    @property
+    def _df(self) -> Array:
+        return super()._df if self._degrees is None else self._degrees
 
     def _contents(self) -> Payload:
         records = by_target(self._sums.records, len(self._sums.roundoff), len(self.targets))
@@ -164,18 +194,25 @@ class GroupFits(ManyFits, format="group fits"):
         fields = [(name, column.dtype) for name, column in zip(names, columns, strict=True)]
         return columns[0] if len(columns) == 1 else np.rec.fromarrays(columns, fields)
 
-    def fit(self, key: Any, target: str | int | None = None) -> OLSFit:
-        """One group's full fit, with no row read again. ``fits[key]`` is short for it."""
-        targets, sums = self._schema.targets, self._sums
+    def fit(self, key: Any, target: str | int | None = None) -> Any:
+        """One group's full fit, with no row read again. ``fits[key]`` is short for it.
+
+        It is an :class:`OLSFit` with the same kind of errors, or for ridge a :class:`PenalisedFit`.
+        """
+        sums, intercept, alphas = self._sums, self._fit.fit_intercept, np.array([self._fit.alpha])
         t, code = self._schema.target_index(target), sums.groups.code_of(key)
         if code < 0:
             raise KeyError(key)
-        schema = dataclasses.replace(self._schema, targets=(targets[t],), several_targets=False)
-        record = grouping.as_sums(len(sums.roundoff), sums.record(code, t))
-        fitted = least_squares(Moments(schema, record, sums.roundoff), self._fit.fit_intercept)
+        moments, ridge = sums.moments(code, t), penalised.Penalty(None, intercept)
+        if self._fit.alpha:
+            return PenalisedFit(moments, penalised.solve(moments, ridge, alphas)[0], ridge, alphas)
+        fitted = least_squares(moments, intercept)
+        covariance = fitted.classical
+        if self._errors:
+            covariance = self._errors.covariance(sums, code, slice(t, t + 1), covariance)
         aliasing = Aliasing.of(fitted.moments, fitted.classical.whitening)
         unknown = aliasing.unanchored() if aliasing else ()
-        return OLSFit(fitted.moments, fitted.solution, fitted.classical, _unknown=unknown)
+        return OLSFit(fitted.moments, fitted.solution, covariance, _unknown=unknown)
 
     __getitem__ = fit
     __iter__ = None  # or else Python would iterate by asking for the keys 0, 1, 2, ...
@@ -261,6 +298,27 @@ class GroupFits(ManyFits, format="group fits"):
         keys = listing(label_list([column[:9] for column in self._columns])[:3])
         more = ", …" if len(self) > 3 else ""
         return f"Fits of {listing(self.names)} for {len(self):,} group(s): {keys}{more}"
+
+    def _repr_html_(self) -> str:
+        found, names = self._estimates[:, :SHOWN_GROUPS], wording.labels(self.names[:SHOWN_PARAMS])
+        keys = zip(*(label_list([own[:SHOWN_GROUPS]]) for own in self._columns), strict=True)
+        rows = wording.labels([", ".join(map(str, key)) for key in keys])
+        sections: list[Any] = []
+        for t, target in enumerate(wording.labels(self.targets[:SHOWN_TARGETS])):
+            columns = {}
+            for name, values, errors in zip(names, found.params[t].T, found.bse[t].T, strict=False):
+                columns[name] = list(map(wording.number, values))
+                if not self._fit.alpha:
+                    columns[f"± {name}"] = [wording.number(error, 3) for error in errors]
+            # The last space keeps these titles apart from a feature's of the same name.
+            columns["R² "] = [wording.number(value, 3) for value in found.rsquared[t]]
+            columns["rows "] = [f"{count:,}" for count in found.nobs[t]]
+            sections += [Heading(f"{target} by group"), Figures(rows, columns)]
+        sizes = {"group": len(self), "parameter": len(self.names), "target": len(self.targets)}
+        whole = ", ".join(wording.counted(count, noun) for noun, count in sizes.items())
+        kind = f"Ridge, with alpha {self._fit.alpha:g}" if self._fit.alpha else ""
+        kind = kind or f"± is the standard error ({self.cov_type})"
+        return laid_out([*sections, Notes([f"{kind}. to_frame() has all: {whole}."])])._repr_html_()
 
 
 @dataclass(frozen=True, eq=False, repr=False)

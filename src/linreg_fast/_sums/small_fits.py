@@ -21,14 +21,20 @@ class SmallFit:
     min_nobs: int
     kinds: Annotated[Array, "p", np.uint8] | None = None  # `Schema.column_kinds`
     fading: bool = False
+    alpha: float = 0.0  # of ridge
 
     @classmethod
     def of(
-        cls, schema: Schema, roundoff: Floats, fit_intercept: bool, min_nobs: int | None
+        cls,
+        schema: Schema,
+        roundoff: Floats,
+        fit_intercept: bool,
+        min_nobs: int | None,
+        alpha: float = 0.0,
     ) -> "SmallFit":
         intercept = schema.has_intercept(fit_intercept)
-        least = min_nobs or max(len(roundoff) + intercept, 1)
-        return cls(roundoff, intercept, least, schema.column_kinds)
+        least = min_nobs or (1 if alpha else max(len(roundoff) + intercept, 1))
+        return cls(roundoff, intercept, least, schema.column_kinds, alpha=alpha)
 
     @property
     def n_params(self) -> int:
@@ -65,6 +71,13 @@ class Estimates:
     @property
     def arrays(self) -> list[Any]:
         return [getattr(self, field.name) for field in fields(self)]
+
+    @property
+    def degrees(self) -> Array:
+        """Those of the residuals."""
+        if self.df_resid is not None:
+            return self.df_resid
+        return np.asarray(self.nobs - np.count_nonzero(~np.isnan(self.params), axis=2))
 
     def __getitem__(self, index: Any) -> "Estimates":
         views: list[Any] = [None if a is None else a[index] for a in self.arrays]

@@ -86,7 +86,7 @@ def rolling(
     scale.mark(ax.xaxis)
     if x.dtype.kind in "iu":
         ax.locator_params(axis="x", integer=True)
-    label = f"coefficient, with {level_of(alpha)} band"
+    label = "coefficient" + f", with {level_of(alpha)} band" * (not result._fit.alpha)
     ax.set(xlabel="row" if times is None else "time", ylabel=label)
     legend_beside(ax, None if group is None else literal([str(group)])[0])
     return ax

@@ -10,7 +10,7 @@ _Floats = NDArray[np.float64]
 SPARE: int
 
 def solve(
-    fit: SmallFit, probing: Probing, records: _Floats, start: int, stop: int, out: _Floats
+    fit: SmallFit, probing: Probing | None, records: _Floats, start: int, stop: int, out: _Floats
 ) -> None: ...
 def evaluate(
     models: _Floats, table: Table, codes: NDArray[np.int32], out: _Floats, n_threads: int

@@ -25,23 +25,27 @@ def solve(
     fit, probing, const double[:, :, ::1] records, int64_t start, int64_t stop,
     double[:, :, :, :, ::1] out,
 ):
-    """Fill in the models for ``start:stop`` of all the records."""
+    """Fill in the models for ``start:stop`` of all the records. ``probing`` may be None."""
     cdef const lf_kernel *k = active()
-    cdef lf_small_fit problem = small_fit(fit, out.shape[4] - 1)
-    cdef const double[:, ::1] each = np.array([probing.share, probing.roundoff, probing.mixture])
+    cdef lf_small_fit problem = small_fit(fit, out.shape[4] - (1 if probing else out.shape[1]))
+    cdef const double[:, ::1] each
+    cdef lf_probing mixing
+    if probing:
+        each = np.array([probing.share, probing.roundoff, probing.mixture])
+        mixing = lf_probing(&each[0, 0], &each[1, 0], &each[2, 0], probing.least)
     if not (
         0 <= start <= stop <= min(records.shape[0], out.shape[0]) * records.shape[1]
         and records.shape[2] == lf_record_of(problem.n_features, problem.n_targets).size
-        and each.shape[1] == problem.n_features == out.shape[1] - 1
+        and (each.shape[1] if probing else len(fit.kinds)) == problem.n_features == out.shape[1] - 1
         and (out.shape[2], out.shape[3]) == (2, records.shape[1])
     ):
         raise ValueError("the records do not match the problem")
-    cdef lf_probing mixing = lf_probing(&each[0, 0], &each[1, 0], &each[2, 0], probing.least)
     work = np.empty(k.solve_groups_bytes(&problem), np.uint8)
     cdef void *state = address(work)
+    cdef const lf_probing *probe = &mixing if probing else NULL
     with nogil:
         k.model_groups(
-            state, &problem, &records[0, 0, 0], records.shape[1], start, stop, &mixing,
+            state, &problem, &records[0, 0, 0], records.shape[1], start, stop, probe,
             &out[0, 0, 0, 0, 0],
         )
 

@@ -197,7 +197,7 @@ cdef lf_small_fit small_fit(fit, int n_targets) except *:
         raise ValueError("the shapes differ")
     return lf_small_fit(
         <int>kinds.shape[0], fit.fit_intercept, n_targets, fit.fading, fit.min_nobs, &roundoff[0],
-        &kinds[0],
+        &kinds[0], fit.alpha,
     )
 
 

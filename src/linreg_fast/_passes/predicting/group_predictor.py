@@ -19,6 +19,20 @@ from linreg_fast._sums.schema import Schema
 from linreg_fast._sums.small_fits import SmallFit
 
 
+def solved_models(sums: GroupSums, fit: SmallFit, probing: Probing | None, threads: int) -> Floats:
+    """Solve again: under a large offset, ``params`` in float64 would cancel to few digits."""
+    (n_groups, n_bundles, _), q = sums.records.shape, len(fit.roundoff) + 1
+    n_functions = sums.n_shared + (1 if probing else q)
+    models = np.zeros((n_groups + group_models.SPARE, q, 2, n_bundles, n_functions))
+    fit = replace(fit, kinds=sums.schema.column_kinds)  # version 0.1 did not keep them
+
+    def solve(start: int, stop: int) -> None:
+        group_models.solve(fit, probing, sums.records, start, stop, models)
+
+    over_records(sums.records, solve, threads)
+    return models
+
+
 @dataclass(frozen=True, eq=False)
 class GroupPredictor:
     """Holds the groups' models and not their far larger sums, since it is sent to workers."""
@@ -29,18 +43,8 @@ class GroupPredictor:
 
     @classmethod
     def of(cls, sums: GroupSums, fit: SmallFit, n_threads: int) -> "GroupPredictor":
-        """Solve again: under a large offset, ``params`` in float64 would cancel to few digits."""
-        n_groups, n_bundles, _ = sums.records.shape
-        shape = len(fit.roundoff) + 1, 2, n_bundles, sums.n_shared + 1
-        models = np.zeros((n_groups + group_models.SPARE, *shape))
-        fit = replace(fit, kinds=sums.schema.column_kinds)  # version 0.1 did not keep them
         probing = Probing.of(sums.schema.column_kinds, fit.roundoff)
-
-        def solve(start: int, stop: int) -> None:
-            group_models.solve(fit, probing, sums.records, start, stop, models)
-
-        over_records(sums.records, solve, n_threads)
-        return cls(sums.schema, sums.groups, models)
+        return cls(sums.schema, sums.groups, solved_models(sums, fit, probing, n_threads))
 
     def per_row(self, source: Source, name: str, *, allow_unseen: bool) -> Any:
         """Predictions, or residuals if the source has targets."""

@@ -48,11 +48,12 @@ def fit_windows(
     halflife: Length | None,
     fit_intercept: bool,
     min_nobs: int | None,
+    alpha: float,
 ) -> Windows:
     roller = None
     for batch in source:
         if roller is None:
-            fit = SmallFit.of(batch.schema, batch.table.roundoff, fit_intercept, min_nobs)
+            fit = SmallFit.of(batch.schema, batch.table.roundoff, fit_intercept, min_nobs, alpha)
             if min_nobs is None and window and window.n_rows:
                 # Rows with missing values count towards a window's length. Without this minimum,
                 # a window of a year could be fitted on two days.

@@ -80,13 +80,19 @@ FUNCTION vec solve_entries(solver *s, const int64_t row[LANES], const lf_estimat
 {
     const int p = s->fit->n_features, q = p + 1, intercept = s->fit->fit_intercept;
     const int n_params = p + intercept, fading = s->fit->fading;
+    const double alpha = s->fit->alpha;
     const vec zero = v_set(0), nan = v_set(NAN);
     vdd weight = lanes_product(s, s->entries, 0, 0);
     centre_lanes(s, weight);
-    eliminate_with_intercept(s, weight);
-    const vec rank_with_constant = s->rank;
-    if (!intercept)
+    vec lacks_constant = zero; /* the columns span one if adding it does not raise their rank */
+    if (!intercept) {
+        eliminate_with_intercept(s, weight);
+        lacks_constant = s->rank;
         eliminate_without_intercept(s, weight);
+        lacks_constant = v_sub(lacks_constant, s->rank);
+    }
+    if (intercept || alpha)
+        fit_lanes(s, weight);
 
     vec n_obs = s->entries[LF_N_OBS], enough = has_enough(s, weight.hi);
     vec df = v_sub(n_obs, s->rank), divisor = v_where_positive(df, df, nan);
@@ -101,17 +107,18 @@ FUNCTION vec solve_entries(solver *s, const int64_t row[LANES], const lf_estimat
     }
     mark_known(s, enough, weight.hi);
     for (int j = !intercept; j < q; j++) /* from here on, they are the roots */
-        s->variance[j] = v_where_positive(s->known[j], v_sqrt(s->variance[j]), nan);
+        s->variance[j] = alpha ? nan : v_where_positive(s->known[j], v_sqrt(s->variance[j]), nan);
 
     for (ptrdiff_t t = p, at = 0; t < p + s->fit->n_targets; t++, at += out->n_rows) {
         const vdd *minus_slopes = s->lower + t * q, gap = s->resid_mean[t];
         vdd total = s->centred[t * q + p], ssr = s->lower[t * q + p];
         if (!intercept) {
-            /* The columns span a constant if adding one does not raise their rank. */
             vdd about_zero = vdd_fma(vdd_mul(weight, s->mean[t]), s->mean[t], total);
-            total = vdd_where_positive(v_sub(rank_with_constant, s->rank), about_zero, total);
+            total = vdd_where_positive(lacks_constant, about_zero, total);
             ssr = vdd_fma(vdd_mul(s->constant, gap), gap, ssr);
         }
+        for (int j = 0; alpha && j < p; j++) /* so far it holds the penalty too */
+            ssr = vdd_fma(vdd_mul(vdd_of(v_set(-alpha)), minus_slopes[j]), minus_slopes[j], ssr);
         ssr = vdd_where_positive(ssr.hi, ssr, vdd_of(zero));
         vec varies = total.hi, sigma = v_sqrt(v_div(ssr.hi, divisor));
         if (fading) { /* variation that has decayed out of range gives NaN, not an error */

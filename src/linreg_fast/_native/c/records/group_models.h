@@ -82,8 +82,18 @@ INLINE void add_probe(const solver *s, const lf_probing *probing, vec weight, vd
     }
 }
 
+/* The j-th orthonormal column, the constant first. It is zero if that column is left out. */
+INLINE void add_orthonormal(const solver *s, int j, vdd *function)
+{
+    const vec factor = v_sqrt(s->over_squares[j]);
+    function[j ? j - 1 : s->fit->n_features].hi = factor;
+    if (j)
+        add_residual(s, j - 1, factor, function);
+}
+
 /* Write the functions of the records [start, stop) to their groups' models. They are NaN for a
- * record with too few rows. `work` has solve_groups_bytes() bytes. */
+ * record with too few rows. Without `probing`, the orthonormal columns take the probe's place.
+ * `work` has solve_groups_bytes() bytes. */
 FUNCTION void model_groups(void *work, const lf_small_fit *fit, const double *records,
                            int n_bundles, int64_t start, int64_t stop, const lf_probing *probing,
                            double *models)
@@ -92,25 +102,27 @@ FUNCTION void model_groups(void *work, const lf_small_fit *fit, const double *re
     group_solver_carve(&g, (uintptr_t)work, fit);
     solver *s = &g.solver;
     const int p = fit->n_features, n = fit->n_targets, size = s->layout.minimum;
-    const ptrdiff_t low = (ptrdiff_t)n_bundles * (n + 1);
+    const ptrdiff_t count = n + (probing ? 1 : p + 1), low = n_bundles * count;
     for (; start < stop; start += LANES) {
         int64_t place[LANES];
         for (int lane = 0; lane < LANES; lane++) {
             const int64_t k = MIN(start + lane, stop - 1);
             copy_doubles(g.queue + lane * size, records + k * s->layout.size, size);
-            place[lane] = k / n_bundles * (p + 1) * 2 * low + k % n_bundles * (n + 1);
+            place[lane] = k / n_bundles * (p + 1) * 2 * low + k % n_bundles * count;
         }
         transpose(g.queue, size, size, s->entries);
         const vdd weight = lanes_product(s, s->entries, 0, 0);
         centre_lanes(s, weight);
-        (fit->fit_intercept ? eliminate_with_intercept : eliminate_without_intercept)(s, weight);
+        fit_lanes(s, weight);
         const vec enough = has_enough(s, weight.hi);
-        for (int t = 0; t <= n; t++) {
+        for (int t = 0; t < count; t++) {
             memset(g.function, 0, (size_t)(p + 1) * sizeof(vdd));
             if (t < n)
                 add_residual(s, p + t, v_set(-1), g.function);
-            else
+            else if (probing)
                 add_probe(s, probing, weight.hi, g.function);
+            else
+                add_orthonormal(s, t - n, g.function);
             for (int k = 0; k <= p; k++) {
                 vdd value = vdd_where_positive(enough, g.function[k], vdd_of(v_set(NAN)));
                 scatter_lanes(value.hi, models + 2 * k * low + t, place);

@@ -167,3 +167,14 @@ INLINE void eliminate_lanes(solver *s, int intercept, vdd weight)
 
 FUNCTION void eliminate_with_intercept(solver *s, vdd weight) { eliminate_lanes(s, 1, weight); }
 FUNCTION void eliminate_without_intercept(solver *s, vdd weight) { eliminate_lanes(s, 0, weight); }
+
+/* Fit the centred lanes. Ridge adds to the features' squares, and so settles the coefficients of
+ * columns that differ by their rounding alone. */
+INLINE void fit_lanes(solver *s, vdd weight)
+{
+    for (int j = 0, p = s->fit->n_features; s->fit->alpha && j < p; j++) {
+        s->centred[j * (p + 2)] = vdd_add(s->centred[j * (p + 2)], vdd_of(v_set(s->fit->alpha)));
+        s->limits[3 * j + 1] = v_set(0);
+    }
+    (s->fit->fit_intercept ? eliminate_with_intercept : eliminate_without_intercept)(s, weight);
+}

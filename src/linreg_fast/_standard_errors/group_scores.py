@@ -1,0 +1,138 @@
+"""The second pass of groups: their rows' scores, summed by group or by cell.
+
+Targets with the same rows are a *set*: either all of them, or each by itself. A *cell* is a cluster
+or a time within a group. Groups go by their codes, not by the order of their labels.
+"""
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from linreg_fast._core.errors import DataError
+from linreg_fast._core.labels import Codes, Key, LabelIndex, as_labels
+from linreg_fast._core.types import Array, Floats
+from linreg_fast._native.labels.numbering import looked_up
+from linreg_fast._native.records.group_scores import CELLS, PRODUCTS, SERIES, GroupScorer
+from linreg_fast._passes.groups import GroupSums
+from linreg_fast._passes.predicting.group_predictor import solved_models
+from linreg_fast._sums.batch import Batch, Source
+from linreg_fast._sums.by_label import ByLabel
+from linreg_fast._sums.guards import check_memory
+from linreg_fast._sums.small_fits import SmallFit
+
+WHAT = "groups, or clusters or times in them,"
+
+
+def scoring_models(sums: GroupSums, fit: SmallFit, n_threads: int) -> Floats:
+    """As ``GroupScorer`` takes them. Bundles have the same rows, so they become one set."""
+    models, n, k = (
+        solved_models(sums, fit, None, n_threads),
+        sums.n_shared,
+        len(sums.schema.targets),
+    )
+    if n == 1:
+        return models
+    targets = models[..., :n].reshape(*models.shape[:3], 1, -1)[..., :k]
+    return np.concatenate([targets, models[..., :1, n:]], axis=4)
+
+
+@dataclass(frozen=True, eq=False)
+class GroupRows:
+    """The rows of fitted groups, to be read again."""
+
+    source: Source
+    sums: GroupSums
+    scorer: Callable[[int], GroupScorer]  # given what a row adds
+    totals: Floats  # the first pass's count and ssr, over all groups and targets
+    tolerances: Floats
+
+    def series(self) -> Floats:
+        """Each group's, of its rows in their order."""
+        groups, series = self.sums.groups, self._no_series()
+        found = self._summed(SERIES, lambda batch: as_labels(_group_codes(groups, batch)))
+        series[groups_of(found.labels)] = found.array
+        return series
+
+    def cells(self, role: str) -> tuple[LabelIndex, Floats]:
+        """Their labels, after their groups' codes; and their sums, (n_cells, n_sets, values)."""
+        groups, n_targets = self.sums.groups, len(self.sums.schema.targets)
+
+        def number(batch: Batch) -> tuple[LabelIndex, Codes]:
+            """By group, so that rows which are sorted by cell come in long runs of one group."""
+            cells, codes = LabelIndex.of(_cell_keys(groups, role, batch), batch.n_threads)
+            if (np.diff(own := groups_of(cells)) >= 0).all() or len(cells) > len(codes) // 2:
+                return cells, codes
+            ordered = LabelIndex.of(cells.keys(order := np.argsort(own, kind="stable")))[0]
+            return ordered, looked_up(codes, np.argsort(order))
+
+        found = self._summed(CELLS, number)
+        return found.labels, self._by_set(found.array, 4 + n_targets // self.n_sets * self.pitch)
+
+    def series_of(self, cells: Floats, groups: Codes, order: Array | None = None) -> Floats:
+        """Each group's, of its cells, in this order if they have one."""
+        self.scorer(SERIES).add_cells(cells, groups, order, series := self._no_series())
+        return series
+
+    def products(self, clusters: LabelIndex) -> Floats:
+        """Those of the orthonormal columns in each of these cells, with padding."""
+        keys = functools.partial(_cell_keys, self.sums.groups, "cluster")
+
+        def number(batch: Batch) -> tuple[LabelIndex, Codes]:
+            return as_labels(clusters.encode(keys(batch), batch.n_threads, add=False))
+
+        found = self._summed(PRODUCTS, number, groups_of(clusters))
+        return self._by_set(found.array[found.labels.sorted_order()], self.pitch, self.pitch)
+
+    @property
+    def n_sets(self) -> int:
+        return 1 if self.sums.n_shared > 1 else len(self.sums.schema.targets)
+
+    @property
+    def pitch(self) -> int:
+        return len(self.sums.roundoff) // 4 * 4 + 4
+
+    def _by_set(self, sums: Floats, *shape: int) -> Floats:
+        return sums[:, : self.n_sets * np.prod(shape)].reshape(len(sums), self.n_sets, *shape)
+
+    def _no_series(self) -> Floats:
+        check_memory(len(self.sums.groups), size := self.scorer(SERIES).size, WHAT)
+        return np.zeros((len(self.sums.groups), size))
+
+    def _summed(
+        self, adds: int, number: Callable[..., Any], groups: Codes | None = None
+    ) -> ByLabel:
+        """``number`` labels a batch's rows, by their group first or by a place in ``groups``."""
+        scorer = self.scorer  # the workers need no more than this
+
+        def of_batch(batch: Batch) -> tuple[ByLabel, Floats]:
+            (labels, codes), own = number(batch), scorer(adds)
+            check_memory(len(labels), own.size, WHAT)
+            of_labels = groups_of(labels) if groups is None else groups[groups_of(labels)]
+            found, totals = own.sum_rows(batch.table, codes, of_labels, batch.n_threads)
+            return ByLabel(labels, found), totals
+
+        def merge(first: Any, later: Any) -> tuple[ByLabel, Floats]:
+            codes = first[0].renumber(later[0])
+            scorer(adds).merge_into(first[0].room, codes, later[0].array)
+            return first[0], first[1] + later[1]
+
+        found, totals = self.source.through(Batch.labelled_pieces).reduce(of_batch, merge)
+        # A query with a random sample, or a file being rewritten, gives other rows each time.
+        if adds != PRODUCTS and not (abs(totals - self.totals) <= self.tolerances).all():
+            raise DataError("the data changed while it was being fitted; store the rows first")
+        return found
+
+
+def _group_codes(groups: LabelIndex, batch: Batch) -> Codes:
+    return groups.encode(batch.keys["by"], batch.n_threads, add=False)
+
+
+def _cell_keys(groups: LabelIndex, role: str, batch: Batch) -> list[Key]:
+    return [np.ma.masked_less(_group_codes(groups, batch), 0, copy=False), *batch.keys[role]]
+
+
+def groups_of(cells: LabelIndex) -> Codes:
+    return np.asarray(cells.keys()[0], np.int32)
