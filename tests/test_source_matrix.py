@@ -101,6 +101,14 @@ MODELS = {
     "scan, gaps": model(
         lf.scan, ["a", "b"], ["y", "gappy"], absorb="firm", missing="drop", results=SCAN
     ),
+    "groups, HAC": model(lf.ols_by, "y ~ a", by="shop", cov_type="HAC", results=DEGREES),
+    "groups, by time": model(
+        lf.ols_by, "y ~ b", by="shop", cov_type="HAC", time="a", results=DEGREES
+    ),
+    "groups, clustered": model(
+        lf.ols_by, "y + gappy ~ a", by="shop", cluster="firm", missing="drop", results=DEGREES
+    ),
+    "groups, ridge": model(lf.ols_by, FEATURES, "y", by="shop", alpha=2, results=["params"]),
     "windows": model(lf.rolling_ols, FEATURES, "y", window=30, results=["params", "bse", "nobs"]),
     "predict": lambda data: [per_row(FITTED.predict(data=data))],
     "groups, predict": lambda data: [per_row(GROUPS.predict(data=data))],
@@ -134,6 +142,9 @@ TWO_PASSES = {
     "effects, clustered",
     "instruments, clustered",
     "instruments, tests",
+    "groups, HAC",
+    "groups, by time",
+    "groups, clustered",
 }
 SEQUENTIAL = {"windows"}
 

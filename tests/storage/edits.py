@@ -29,6 +29,7 @@ RESULTS = {name: make for name, make in MAKERS.items() if name.islower()} | {
     "groups_zoned": lambda: lf.ols_by(
         "y + z ~ a + g", data=FRAME.assign(at=FRAME["at"][0]), by="at"
     ),
+    "groups_clustered": lambda: lf.ols_by("y + z ~ a", data=FIRST, by="g", cluster="firm"),
     "windows_zoned": lambda: lf.rolling_ols(
         "y + z ~ a", data=FRAME.set_index(["g", "day"]), window=9, time="at", by=["flag", "shop"]
     ),

@@ -14,6 +14,7 @@ from linreg_fast._models.gaps import fit_each
 from linreg_fast._models.penalised import Shrinkage, checked_ratio, fit_penalised
 from linreg_fast._models.summing import as_ols_fit, first_pass, least_squares_of
 from linreg_fast._results import loading  # noqa: F401  (it adds its checks to those of load)
+from linreg_fast._results.fit_list import FitList
 from linreg_fast._results.ols import OLSFit
 from linreg_fast._results.penalised import PenalisedFit
 from linreg_fast._results.targets.stacking import stacked
@@ -154,7 +155,7 @@ class SufficientStats(Summed, Saved, format="statistics"):
 
     def subsets(
         self, k: int | None, method: str = "forward", *, fit_intercept: bool = True
-    ) -> list[OLSFit]:
+    ) -> FitList:
         """Fit least squares on 1 feature, on 2, and so on, choosing those that explain the most.
 
         Parameters
@@ -169,7 +170,7 @@ class SufficientStats(Summed, Saved, format="statistics"):
 
         Returns
         -------
-        list of OLSFit
+        FitList
             It is shorter than ``k`` if any further feature would be aliased. Several targets
             share their features, which give them the highest mean R².
         """
@@ -180,7 +181,7 @@ class SufficientStats(Summed, Saved, format="statistics"):
         else:
             sums, intercept = sums.for_fit(fit_intercept)
         found = selected(sums, intercept, k or len(self.features), method == "best")
-        return [self._of(sums).ols(own, fit_intercept=intercept) for own in found]
+        return FitList(self._of(sums).ols(own, fit_intercept=intercept) for own in found)
 
     def ridge(self, alpha: Any = 1.0, **options: Unpack[_Subset]) -> PenalisedFit:
         """Fit :func:`ridge` on all features, or on those in ``features=``."""

@@ -195,6 +195,7 @@ cdef extern from "api.h" nogil:
         double min_nobs
         const double *roundoff
         const uint8_t *kinds
+        double alpha
 
     ctypedef struct lf_estimates:
         int64_t n_rows
@@ -211,6 +212,14 @@ cdef extern from "api.h" nogil:
         const double *roundoff
         const double *mixture
         double least
+
+    ctypedef struct lf_group_scores:
+        int adds, n_sets, n_shared, leverage_power
+        Py_ssize_t size
+        const double *models
+        const int32_t *groups
+        const double *sigma
+        const int64_t *lags
 
     ctypedef struct lf_group_models:
         const double *models
@@ -291,6 +300,11 @@ cdef extern from "api.h" nogil:
         ) nogil
         int64_t predict_by_group(
             void *, const lf_table *, int64_t, int64_t, const lf_group_models *, double *, double *
+        ) nogil
+        size_t group_scores_bytes(const lf_table *) nogil
+        int64_t score_by_group(
+            void *, const lf_table *, int64_t, int64_t, const lf_group_scores *, const lf_labels *,
+            double *,
         ) nogil
         size_t roll_bytes(const lf_small_fit *, int64_t, int64_t) nogil
         void slide(

@@ -23,6 +23,7 @@ from linreg_fast._results.targets.fits import TargetFits
 from linreg_fast._results.wording import AUTHORS
 from linreg_fast._solvers.covariance import Covariance, FTest, TTest
 from linreg_fast._solvers.diagnostics import Diagnostics
+from linreg_fast._standard_errors import CLUSTERED, KINDS
 from linreg_fast._storage.payloads import CHECKS, Sizes, check, of_type, shaped
 from linreg_fast._sums.model import Whitening
 from linreg_fast._sums.schema import Schema, check_unique
@@ -183,6 +184,7 @@ def _check_degrees(df: Any, statistic: Any) -> None:
 def _check_many(fits: ManyFits, sizes: Sizes) -> None:
     _check_model(fits._schema, fits._fit.fit_intercept)
     check(sizes["m"] == len(fits.names), "its estimates are of other columns")
+    check(0 <= fits._fit.alpha < np.inf, "its alpha is impossible")
 
 
 def _check_groups(fits: GroupFits, sizes: Sizes) -> None:
@@ -194,6 +196,15 @@ def _check_groups(fits: GroupFits, sizes: Sizes) -> None:
     check(whole, "its sums are not those of its groups")
     counts = sums.records[:n_groups, :, 0]  # a record starts with its observations
     check(((counts >= 0) & (counts < 2**63)).all(), "its counts are impossible")
+    if errors := fits._errors:
+        kinds = CLUSTERED if errors.clustered_by is not None else KINDS
+        check(errors.kind in kinds and errors.counts.min() >= 0, "its errors are impossible")
+        check(
+            sizes["p+1"] == sizes["p"] + 1 and _finite(errors.middle), "its errors are impossible"
+        )
+        if heavy := errors.heavy:
+            whole = _finite(heavy.products, heavy.scores) and sizes["set"] in (1, sizes["k"])
+            check(whole, "its clusters are impossible")
 
 
 def _check_windows(fits: RollingFits, _: Sizes) -> None:

@@ -72,7 +72,7 @@ def carriers(
         n_clusters=count,
         factor=count / (count - 1) * (n_obs - 1) / max(df, 1),
         left=float(left),
-        weighted=_has_unequal_weights(fitted.moments),
+        weighted=has_unequal_weights(fitted.moments),
         directions=shares.directions,
         shares=shares.values,
         lefts=lefts,
@@ -102,7 +102,7 @@ def _lefts_and_owned(
     return lefts, np.vstack(owned)
 
 
-def _has_unequal_weights(moments: Moments) -> bool:
+def has_unequal_weights(moments: Moments) -> bool:
     sums = moments.sums
     spread = np.log(sums.weight / sums.n_obs) - sums.log_weight / sums.n_obs
     return moments.schema.weights_type == "analytic" and bool(spread > UNEQUAL_WEIGHTS)

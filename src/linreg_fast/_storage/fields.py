@@ -43,9 +43,11 @@ FIELDS = {
     "TargetRecords": "schema roundoff records",
     # Groups and windows
     "ManyFits": "_schema _fit _estimates",
-    "SmallFit": "roundoff fit_intercept min_nobs kinds fading",
+    "SmallFit": "roundoff fit_intercept min_nobs kinds fading alpha",
     "Estimates": "params bse rsquared nobs forecast df_resid",
-    "GroupFits": "_sums _order _by",
+    "GroupFits": "_sums _order _by _errors _degrees",
+    "GroupErrors": "kind middle factor counts clustered_by heavy",
+    "HeavyCells": "owners weights products scores",
     "GroupSums": "schema roundoff groups records peak",
     "RollingFits": "_groups _codes _times _index",
     "ScanFits": "_schema _names _coef _bse _nobs _df_resid",

@@ -160,6 +160,8 @@ def _call(function: Callable[..., Any], node: ast.Call, *first: Any) -> Any:
 
 
 def _not_row_wise(node: ast.expr) -> _RefusedError:
+    if ast.unparse(node) in ("sw", "sw0", "csw", "csw0"):
+        return _RefusedError("only lf.ols_many takes stepwise terms, and each by itself after a +")
     return _RefusedError(
         f"{ast.unparse(node)} is not among the operations known to depend on one row only. "
         "Compute it as a column of the data first. Quote an unusual column name in `backticks`"

@@ -7,6 +7,7 @@
 #include <stdint.h>
 
 #include "records/record.h"
+#include "records/series.h"
 #include "rules.h"
 
 /* The most rows in a block. Every kernel's block height divides this, so work that is cut at its
@@ -240,6 +241,7 @@ typedef struct {
     double min_nobs;
     const double *roundoff; /* the unit roundoff of each feature's dtype */
     const uint8_t *kinds;   /* of each feature: LF_NUMBERS, LF_LEVELS or LF_LEVELS_AND_NUMBERS */
+    double alpha;           /* of ridge; 0 for least squares */
 } lf_small_fit;
 
 /* The results of those fits: a row for each, for one target after the other. */
@@ -377,6 +379,9 @@ typedef struct {
                          int64_t start, int64_t stop, const lf_probing *, double *out);
     int64_t (*predict_by_group)(void *work, const lf_table *, int64_t start, int64_t stop,
                                 const lf_group_models *, double *values, double *peak);
+    size_t (*group_scores_bytes)(const lf_table *);
+    int64_t (*score_by_group)(void *work, const lf_table *, int64_t start, int64_t stop,
+                              const lf_group_scores *, const lf_labels *, double *check);
 } lf_kernel;
 
 /* The kernels this CPU can run, fastest first; NULL past the last. */

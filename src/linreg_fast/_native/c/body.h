@@ -45,6 +45,7 @@
 #include "records/runs.h"
 #include "records/groups.h"
 #include "records/group_models.h"
+#include "records/group_scores.h"
 #include "records/steady.h"
 #include "records/windows.h"
 
@@ -96,4 +97,6 @@ const lf_kernel KERNEL = {
     .sparse_rows = sparse_rows,
     .model_groups = model_groups,
     .predict_by_group = predict_by_group,
+    .group_scores_bytes = group_scores_bytes,
+    .score_by_group = score_by_group,
 };

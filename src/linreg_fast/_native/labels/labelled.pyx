@@ -78,7 +78,8 @@ cdef class LabelledPass(Job):
             for start in range(0, max(n_rows, 1), step):
                 own = codes[start : start + step]
                 rows = table.rows(start, start + len(own))
-                if sorts and (found := sorted_rows(own, n_labels, n_threads, True))[0] is not None:
+                if sorts and (own[1:] < own[: len(own) - 1]).any():
+                    found = sorted_rows(own, n_labels, n_threads, True)
                     rows, own = rows.take(found[0], n_threads, True), found[1]
                 self.add_part(rows, own, n_labels, n_threads)
                 self.table = self.codes = rows = found = None  # before the next part is copied

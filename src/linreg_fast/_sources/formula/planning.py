@@ -151,7 +151,7 @@ def _plan(schema: Schema, request: Request, data: Data, written: Formula) -> For
         return FormulaDesign(dataclasses.replace(reader, known=hints), layout, schema)
 
     found = _find_levels(formula, reader, data) if data.rereadable else _stated_levels(formula)
-    layout = _layout_with(formula, found, final=True)
+    layout = _layout_with(formula, found).settled(every_level=request.every_level)
     if formula.learned and request.in_windows:
         check_no_lookahead(written, layout.categories)
     _layout_with(formula, found).check_complete()  # only an open layout warns of lookalike levels

@@ -69,7 +69,8 @@ def frame_names(frame: Any) -> list[str]:
         return list(frame.dtype.names or ())
     if is_a(frame, "pyarrow", "Table", "RecordBatch"):
         return frame.schema.names
-    return list(map(str, frame.columns))
+    names = frame.columns  # a pandas index is ten times slower to go through than its list
+    return list(map(str, names.tolist() if hasattr(names, "tolist") else names))
 
 
 def saved_index(frame: Any) -> list[str]:
