@@ -10,7 +10,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
 from linreg_fast._core.errors import DataError, quietly, warn
 from linreg_fast._core.parts import reducing
@@ -24,11 +24,13 @@ from linreg_fast._results.fit_list import FitList
 from linreg_fast._solvers.selections import selections
 from linreg_fast._solvers.ols import Fitted
 from linreg_fast._sources.request import Options, Request
-from linreg_fast._sources.shared import Job, SharedTable
 from linreg_fast._standard_errors import CLASSICAL, choose_errors
 from linreg_fast._standard_errors.kind import Classical
 from linreg_fast._sums.effect_sums import EffectSums
 from linreg_fast._sums.patterns import merge
+
+if TYPE_CHECKING:
+    from linreg_fast._sources.shared import Job, SharedTable
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,6 +81,7 @@ def ols_many(
         with its own missing rows.
     """
     from linreg_fast._formula.parsing.stepwise import expanded  # slow to import
+    from linreg_fast._sources.shared import SharedTable
 
     if options.get("data") is None:
         raise TypeError("ols_many takes its table by keyword: (formulas, data=table)")
@@ -105,7 +108,7 @@ def ols_many(
 
 
 def _first_passes(
-    table: SharedTable, models: list[Model], fit_intercept: bool, reads_twice: bool
+    table: "SharedTable", models: list[Model], fit_intercept: bool, reads_twice: bool
 ) -> dict[Model, Fitted]:
     """Without the models that have to be fitted alone."""
     fitted, waiting = {}, _families(models, table.data.rereadable)
@@ -151,7 +154,7 @@ def _families(models: list[Model], rereadable: bool) -> list[Family]:
     return [family for kin in found.values() for family in kin]
 
 
-def _first_job(table: SharedTable, family: Family, reads_twice: bool) -> Job[Any]:
+def _first_job(table: "SharedTable", family: Family, reads_twice: bool) -> "Job[Any]":
     request = dataclasses.replace(family.models[0].request, formula=family.formula)
     design, task = table.design(request), summing_for(request)
     if reads_twice:
@@ -171,7 +174,7 @@ def _by_gaps(family: Family, sums: Any) -> list[list[Model]]:
 
 
 def _second_passes(
-    table: SharedTable, fitted: dict[Model, Fitted], diagnostics: bool
+    table: "SharedTable", fitted: dict[Model, Fitted], diagnostics: bool
 ) -> dict[Model, OLSFit]:
     jobs, finishes, fits = [], [], {}
     for model, own in fitted.items():

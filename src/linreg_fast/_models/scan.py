@@ -159,7 +159,9 @@ class _Swapped:
             features = tuple(columns[j] for j in fixed)
             roles = replace(schema, features=features, targets=columns[:m], types=())
             rows = replace(batch, table=table.all_as_targets(len(fixed)), schema=roles)
-            sums.append((first_pass if request.keys else plainly)(Single(rows, rows.n_rows), request))
+            sums.append(
+                (first_pass if request.keys else plainly)(Single(rows, rows.n_rows), request)
+            )
         return cls(schema, batch.table.roundoff, groups, sums)
 
     def merge(self, other: Self) -> Self:

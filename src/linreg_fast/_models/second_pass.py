@@ -74,7 +74,7 @@ def second_pass(
     source: Source, fitted: Fitted, errors: Classical, diagnostics: bool, n_threads: int
 ) -> Findings:
     task, finish = second_pass_steps(source, fitted, errors, diagnostics, n_threads)
-    return finish(source.reduce(task, _merged))
+    return finish(source.reduce(task, merged_sums))
 
 
 def second_pass_steps(
@@ -91,9 +91,9 @@ def second_pass_steps(
         if (moments.schema.column_kinds != NUMBERS).any():
             fitted = dataclasses.replace(fitted, levels=CodedLevels.of(*own))
     rows = Rows(source.through(Batch.labelled_pieces), _demeaning(fitted), n_threads)
-    of_piece = reducing(rows.prepare, _summing(source, fitted, errors, diagnostics), _merged)
+    of_piece = reducing(rows.prepare, _summing(source, fitted, errors, diagnostics), merged_sums)
     finish = functools.partial(_findings, fitted, errors, diagnostics, rows)
-    return reducing(Batch.labelled_pieces, of_piece, _merged), finish
+    return reducing(Batch.labelled_pieces, of_piece, merged_sums), finish
 
 
 def _findings(
@@ -127,11 +127,11 @@ def second_pass_of_stages(
     rows = [Rows(pieces, for_reduced, n_threads, stages.steps_of_reduced)]
     rows += [Rows(pieces, _demeaning(own), n_threads, stages.steps_of_second) for own in models[1:]]
     tasks = [
-        reducing(own.prepare, _summing(source, model, errors, False), _merged)
+        reducing(own.prepare, _summing(source, model, errors, False), merged_sums)
         for own, model in zip(rows, models, strict=True)
     ]
     sums = pieces.reduce(
-        lambda batch: [task(batch) for task in tasks], lambda *both: list(map(_merged, *both))
+        lambda batch: [task(batch) for task in tasks], lambda *both: list(map(merged_sums, *both))
     )
     last = _covariance(models[-1], errors, sums[-1][0], rows[-1])
     with quietly():  # the warnings would be the same
@@ -162,7 +162,7 @@ def _covariance(fitted: Fitted, errors: Classical, scores: Scores, rows: Rows) -
     return errors.covariance(fitted, scores, rows)
 
 
-def _merged(first: RowSums, later: RowSums) -> RowSums:
+def merged_sums(first: RowSums, later: RowSums) -> RowSums:
     return first[0].merge(later[0]), merged_by_target(first[1], later[1])
 
 
