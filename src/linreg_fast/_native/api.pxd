@@ -4,7 +4,7 @@ from libc.stdint cimport int32_t, int64_t, uint8_t
 
 
 cdef extern from "api.h" nogil:
-    const int LF_BLOCK_ROWS, LF_CACHED_BYTES, LF_OUTER_ROWS
+    const int LF_BLOCK_ROWS, LF_CACHED_BYTES, LF_MAX_SLOPES, LF_OUTER_ROWS
     const int64_t LF_PRODUCTS_PER_POLL
 
     ctypedef struct lf_dd:
@@ -53,7 +53,7 @@ cdef extern from "api.h" nogil:
         const lf_column *columns
         const lf_column *absent
         const lf_column *levels
-        int n_effects
+        int n_effects, n_slopes, multiplier
         bint lacks_levels
         const double *offsets
         ptrdiff_t offsets_pitch, offsets_low
@@ -186,6 +186,8 @@ cdef extern from "api.h" nogil:
         const int64_t *firsts
         bint weighted
         lf_rows anchor_weights
+        bint has_slopes
+        int n_own
 
     ctypedef struct lf_small_fit:
         int n_features

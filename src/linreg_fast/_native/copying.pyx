@@ -16,7 +16,7 @@ cdef int list_of(const lf_table *table, int k, lf_column ***columns) noexcept no
         columns[0] = <lf_column **>&table.entries.columns
         return 2 * max(table.entries.n_terms, 1) if table.entries.columns else 0
     columns[0] = <lf_column **>(&table.absent if k == 2 else &table.levels)
-    return table.absent != NULL if k == 2 else table.n_effects
+    return table.absent != NULL if k == 2 else table.n_effects + table.n_slopes
 
 
 cdef inline char *carve(char **room, size_t size) noexcept nogil:

@@ -266,7 +266,7 @@ cdef class Table:
         cdef Table view = self.spliced(q, q, array).spliced(0, p, None)
         view.c.n_features, view.c.n_targets = 0, view.n_columns - self.c.weighted
         view.c.levels, view.c.n_effects, view.c.offsets, view.c.drop = NULL, 0, NULL, True
-        view.c.lacks_levels, view.c.absent = False, NULL
+        view.c.n_slopes, view.c.lacks_levels, view.c.absent = 0, False, NULL
         memset(&view.c.entries, 0, sizeof(view.c.entries))
         view.entries = view.features = None
         return view
@@ -277,6 +277,13 @@ cdef class Table:
         if self.c.offsets:
             raise ValueError("the targets do not match the table")
         cdef Table view = self.spliced(p, p + self.c.n_targets, array)
+        view.c.n_targets += view.n_columns - self.n_columns
+        return view
+
+    def and_target(self, column):
+        """A view with one more target, after its own."""
+        cdef int q = self.c.n_features + self.c.n_targets
+        cdef Table view = self.spliced(q, q, column)
         view.c.n_targets += view.n_columns - self.n_columns
         return view
 
@@ -407,17 +414,19 @@ cdef class Table:
         view.c.entries.n_features = self.c.n_features + len(self.entries.of_cell)
         return view
 
-    def with_levels(self, levels, Py_ssize_t n_levels, offsets=None):
+    def with_levels(self, levels, Py_ssize_t n_levels, offsets=None, slopes=()):
         """A view that knows each row's level of each effect, (n_effects, n_rows); or -1 for none.
 
         The levels' ``offsets``, (2, n_levels, columns padded to 8), are subtracted from the rows in
         double-double. Rows with no levels at all are then dropped, as are those with a gap.
+
+        ``slopes`` are the variables of the last effects, which multiply their levels' values.
         """
         if levels.dtype != np.int32 or levels.max(initial=-1) >= n_levels:
             raise ValueError("the levels do not match the table")
         cdef Table view = self.view()
-        view.c.levels, view.c.n_effects = view.describe(list(levels), self.c.n_rows), len(levels)
-        view.n_levels = n_levels
+        view.c.levels = view.describe([*levels, *slopes], self.c.n_rows)
+        view.c.n_effects, view.c.n_slopes, view.n_levels = len(levels), len(slopes), n_levels
         if offsets is not None:
             if offsets.shape[2] < api.lf_padded(self.c.n_features + self.c.n_targets):
                 raise ValueError("the offsets do not match the table")
@@ -427,6 +436,14 @@ cdef class Table:
             view.c.offsets, view.c.drop = doubles(offsets, 2 * view.c.offsets_low), True
             view.c.lacks_levels = levels[0].min(initial=0) < 0
             view.owners.append(offsets)
+        return view
+
+    def times(self, int column):
+        """A view for the levels' totals, in which each row counts as often as this column says."""
+        if not (self.c.offsets and 0 < column < self.c.n_features + self.c.n_targets):
+            raise ValueError("the column does not match the table")
+        cdef Table view = self.view()
+        view.c.multiplier = column
         return view
 
     def without_offsets(self):

@@ -9,6 +9,7 @@ from typing import Annotated, Any
 
 import numpy as np
 
+from linreg_fast import _kernels
 from linreg_fast._core.chunks import Place
 from linreg_fast._core.errors import DataError, listing
 from linreg_fast._core.labels import Codes, Key, LabelIndex, shown_label, unknown_labels
@@ -16,6 +17,7 @@ from linreg_fast._core.types import Array, Floats, Unseen
 from linreg_fast._formula.levels import codes_as_spelled
 from linreg_fast._native import arithmetic
 from linreg_fast._native.labels.totals import padded, pitch_for, row_weights
+from linreg_fast._native.table import Table
 from linreg_fast._sums.batch import Batch
 from linreg_fast._sums.model import Linear
 from linreg_fast._sums.moments import Moments
@@ -30,6 +32,7 @@ class Effect:
     levels: LabelIndex
     weights: Array  # of each level's rows
     kept: Array  # False for a level that has no rows but singletons
+    sloped: tuple[Array, ...] = ()  # for each slope, False for a level whose rows do not tell it
 
     @functools.cached_property
     def observed(self) -> Array:
@@ -57,30 +60,42 @@ class Absorbed:
 
     effects: tuple[Effect, ...]
     named: bool  # the effects' names are those of the data's columns
-    # What each level, of one effect after another, adds to each column's best fit.
+    # What each level, of one term after another, adds to each column's best fit.
     means: Annotated[Floats, "2 n q"]
     overall: Moments  # of the rows as they were, without the singletons
     n_singletons: int
     # For each two effects, the connected sets of their kept levels; for one, those levels.
     n_sets: Annotated[Array, "effects effects", np.int64]
     links: tuple[Link, ...] = ()
-    # With three effects or more: values whose sum over a row's levels is beyond ±1 only if the
-    # fitted rows leave that row's sum of effects open.
+    # With slopes, or three effects or more: values whose sum over a row's levels is beyond ±1 only
+    # if the fitted rows leave that row's sum of effects open. Slopes need the low parts too.
     probe: Annotated[Floats, "n"] | None = None
+    probe_low: Annotated[Floats, "n"] | None = None
+
+    @functools.cached_property
+    def terms(self) -> list[int]:
+        """The effect of each term. The terms are all the effects, and then all their slopes."""
+        slopes = [k for k, effect in enumerate(self.effects) for _ in effect.sloped]
+        return [*range(len(self.effects)), *slopes]
+
+    @property
+    def n_slopes(self) -> int:
+        return sum(int(np.sum(told & e.kept)) for e in self.effects for told in e.sloped)
 
     @functools.cached_property
     def starts(self) -> Array:
-        """Where each effect's levels start in ``means``, and where the last end."""
-        return starts_of(self.effects)
+        """Where each term's levels start in ``means``, and where the last end."""
+        return np.cumsum([0, *(len(self.effects[k].levels) for k in self.terms)], dtype=np.int32)
 
     def rank(self, chosen: Iterable[int] | None = None) -> int:
         """The parameters that these effects are worth, with the constant; by default all.
 
         Each connected set of two effects has one level too many. Beyond two effects other
-        relations are possible, and to overlook one makes the errors slightly larger.
+        relations are possible, and to overlook one makes the errors slightly larger. As in
+        fixest, the slopes of all effects count, whichever are chosen.
         """
         waiting = list(range(len(self.effects)) if chosen is None else chosen)
-        rank, done = 1, list[int]()
+        rank, done = 1 + self.n_slopes, list[int]()
         while waiting:  # along a maximum spanning tree of the effects, by their numbers of sets
             known = [self.n_sets[k, done].max(initial=1) for k in waiting]
             done.append(waiting.pop(int(np.argmax(known))))
@@ -89,39 +104,52 @@ class Absorbed:
 
     @functools.cached_property
     def values(self) -> Floats:
-        """``means``, followed by each effect's mean over the training rows."""
-        parts = zip(np.split(self.means, self.starts[1:-1], axis=1), self.effects, strict=True)
-        return np.hstack([self.means, *(_mean_level(own, effect.weights) for own, effect in parts)])
+        """``means``, followed by each term's mean over the training rows."""
+        return self._with_typical(self.means)
+
+    def _with_typical(self, values: Floats) -> Floats:
+        parts = zip(np.split(values, self.starts[1:-1], axis=1), self.terms, strict=True)
+        return np.hstack([values, *(_mean_level(own, self.effects[k]) for own, k in parts)])
 
     def model(self, coef: Floats) -> Linear:
         return Linear(coef, np.zeros(coef.shape[:2]), arithmetic.intercepts(self.values, coef))
 
     def numbered(self, unseen: Unseen, batch: Batch) -> list[Batch]:
         """The batch with the position in ``values`` of each row's level of each effect."""
-        terms = batch.terms("absorb")
-        if list(map(len, terms)) != [effect.levels.width for effect in self.effects]:
+        terms, slopes = batch.terms("absorb"), slopes_in(batch)
+        shapes = [(len(keys), len(own)) for keys, own in zip(terms, slopes, strict=True)]
+        if shapes != [(effect.levels.width, len(effect.sloped)) for effect in self.effects]:
             names = [effect.name for effect in self.effects]
             raise DataError(f"absorb= must give the labels of the fit's effects, {listing(names)}")
         pairs = zip(self.effects, terms, strict=True)
         codes = np.array([self._codes(effect, keys, batch.place, unseen) for effect, keys in pairs])
-        typical = self.starts[-1] + np.arange(len(terms), dtype=np.int32)[:, None]
+        codes, variables = codes[self.terms], sum(slopes, ())
+        typical = self.starts[-1] + np.arange(len(codes), dtype=np.int32)[:, None]
         numbers = np.where(codes == TYPICAL, typical, codes + self.starts[:-1, None])
         known = (codes != -1).all(axis=0)
-        unlinked = self._unlinked(codes, numbers) & known
+        unlinked = self._unlinked(codes, numbers, variables) & known
         for row in np.flatnonzero(unlinked)[: unseen == "raise"].tolist():
             levels = ", ".join(shown_label(keys, row) for keys in terms)
             raise DataError(
                 f"no chain of fitted rows links the absorbed levels {levels} of "
                 f"{batch.place.name(row)}, so the fit cannot tell the sum of their effects"
+                + " at that row's values of the slopes' variables"
+                * bool(variables)
             )
         numbers[:, unlinked] = typical if unseen == "mean" else -1
         numbers[:, ~known] = -1
-        return [dataclasses.replace(batch, absorbed=numbers)]
+        table = batch.table.with_levels(numbers, self.values.shape[1], None, variables)
+        return [dataclasses.replace(batch, table=table, absorbed=numbers[: len(terms)])]
 
-    def _unlinked(self, codes: Codes, numbers: Codes) -> Any:
+    def _unlinked(self, codes: Codes, numbers: Codes, variables: Sequence[Key]) -> Any:
         unlinked: Any = False
         if self.probe is not None:
-            unlinked = abs(self._probe[numbers].sum(axis=0)) > 1
+            sums = np.empty((numbers.shape[1], 1))
+            rows = Table([sums[:, :0]], 0).with_levels(
+                numbers, self.values.shape[1], None, variables
+            )
+            _kernels.predict(rows, 0, self._probe, sums)
+            unlinked = abs(sums[:, 0]) > 1
         for link in self.links:
             pairs = zip(codes[list(link.effects)], link.sets, strict=True)
             first, second = (
@@ -131,10 +159,10 @@ class Absorbed:
         return unlinked
 
     @functools.cached_property
-    def _probe(self) -> Floats:
-        assert self.probe is not None
-        parts = zip(np.split(self.probe, self.starts[1:-1]), self.effects, strict=True)
-        return np.append(self.probe, [np.average(own, weights=e.weights) for own, e in parts])
+    def _probe(self) -> Linear:
+        low = np.zeros_like(self.probe) if self.probe_low is None else self.probe_low
+        values = self._with_typical(np.array([self.probe, low])[:, :, None])
+        return Linear(np.empty((2, 1, 0)), np.zeros((2, 1)), values.transpose(1, 2, 0).copy())
 
     def _codes(self, effect: Effect, keys: Sequence[Key], place: Place, unseen: Unseen) -> Codes:
         codes = codes_as_spelled(effect.levels, keys, effect.name)
@@ -147,15 +175,16 @@ class Absorbed:
 
     def demeaning(self) -> Callable[[Batch], list[Batch]]:
         """Takes the effects out of rows, and drops the singletons, for the second pass."""
-        effects, starts = self.effects, self.starts
+        effects, starts, terms = self.effects, self.starts, self.terms
         offsets = padded(self.means, pitch_for(self.means.shape[2]))
 
         def demeaned(batch: Batch) -> list[Batch]:
             table, n_threads = batch.table, batch.n_threads
-            codes, lacking = np.empty((len(effects), batch.n_rows), np.int32), []
+            codes, lacking = np.empty((len(terms), batch.n_rows), np.int32), []
             for k, (effect, keys) in enumerate(zip(effects, batch.terms("absorb"), strict=True)):
                 own = effect.levels.encode(keys, n_threads, add=False)
-                np.add(own, starts[k], out=codes[k])
+                for term in np.flatnonzero(np.equal(terms, k)):
+                    np.add(own, starts[term], out=codes[term])
                 if own.min(initial=0) < 0 or not effect.kept.all():
                     lacking.append(~np.append(effect.kept, False)[own])
             if table.weighted or table.drop:
@@ -163,18 +192,22 @@ class Absorbed:
                     lacking.append(row_weights(table, n_threads) <= 0)
             if lacking:
                 np.copyto(codes, -1, where=functools.reduce(operator.or_, lacking))
-            table = table.with_levels(codes, starts[-1], offsets)
-            return [dataclasses.replace(batch, table=table, absorbed=codes)]
+            table = table.with_levels(codes, starts[-1], offsets, sum(slopes_in(batch), ()))
+            return [dataclasses.replace(batch, table=table, absorbed=codes[: len(effects)])]
 
         return demeaned
 
 
-def starts_of(effects: Sequence[Effect]) -> Array:
-    return np.cumsum([0, *(len(effect.levels) for effect in effects)], dtype=np.int32)
+def slopes_in(batch: Batch) -> list[tuple[Key, ...]]:
+    """The variables of each effect's slopes."""
+    roles = [role for role in batch.keys if role.split()[0] == "absorb"]
+    return [batch.keys.get(f"slopes of {role}", ()) for role in roles]
 
 
-def _mean_level(means: Floats, weights: Floats) -> Floats:
+def _mean_level(means: Floats, effect: Effect) -> Floats:
     """Taken about the heaviest level, since the shares do not add up to exactly 1."""
+    whole = effect.weights * np.all(effect.sloped, axis=0)  # of the levels that have every slope
+    weights = whole if whole.any() else effect.weights
     origin = means[:, np.argmax(weights), None]
     gaps = arithmetic.add(means, -np.broadcast_to(origin, means.shape))
     return arithmetic.add(origin, arithmetic.combined(gaps, weights / weights.sum())[:, None])

@@ -10,12 +10,21 @@ import numpy as np
 
 from linreg_fast._core.labels import SHARED_ROWS, Codes, LabelIndex
 from linreg_fast._core.threads import side_by_side
+from linreg_fast._core.types import Floats
 from linreg_fast._native.by_code import sums_with_entries
 from linreg_fast._native.labels import totals
+from linreg_fast._native.table import Table
 from linreg_fast._passes import by_code, gram
+from linreg_fast._passes.effects import slopes_in
 from linreg_fast._sums.batch import Batch
 from linreg_fast._sums.cells import Cells
-from linreg_fast._sums.effect_sums import EffectSums, LevelTotals
+from linreg_fast._sums.effect_sums import (
+    EffectSums,
+    LevelTotals,
+    SlopeTotals,
+    columns_of,
+    level_values,
+)
 from linreg_fast._sums.guards import check_memory
 from linreg_fast._sums.moments import Moments
 
@@ -39,12 +48,12 @@ def piece_sums(
     names: Sequence[str], named: bool, as_written: Container[int], batch: Batch
 ) -> EffectSums:
     terms, q, n_threads = batch.terms("absorb"), len(batch.schema.columns), batch.n_threads
-    codes = np.empty((len(terms), batch.n_rows), np.int32)
+    codes, slopes = np.empty((len(terms), batch.n_rows), np.int32), slopes_in(batch)
 
     def number(k: int) -> LabelIndex:
         shared = max(n_threads // len(terms), 1)
         levels, codes[k] = LabelIndex.of(terms[k], shared, as_written=k in as_written)
-        check_memory(len(levels), 2 * totals.pitch_for(q), LevelTotals.what)
+        check_memory(len(levels), level_values(q, len(slopes[k])), LevelTotals.what)
         return levels
 
     numbering = (functools.partial(number, k) for k in range(len(terms)))
@@ -52,9 +61,13 @@ def piece_sums(
     coded = q > by_code.MIN_BESIDE_EFFECTS and by_code.pays(batch.table, exact=True)
     rows = by_code.narrowed(batch, by_code.crowded(batch.table)) if coded else batch
     with rows.naming_bad_values():
-        for name, levels, own in zip(names, labels, codes, strict=True):
-            array, extremes = totals.level_totals(rows.table, own, len(levels), n_threads)
-            effects.append(LevelTotals(levels, array, name, q))
+        for name, levels, own, variables in zip(names, labels, codes, slopes, strict=True):
+            table = functools.reduce(Table.and_target, variables, batch.table)
+            read = table if variables else rows.table
+            array, extremes = totals.level_totals(read, own, len(levels), n_threads)
+            more = _slope_totals(table, own, array, q, n_threads) if variables else None
+            array = columns_of(array, range(q), q + len(variables)) if variables else array
+            effects.append(LevelTotals(levels, array, name, q, slopes=more))
     first = effects[0]
     first.known_means = means = first.means(n_threads)
     if coded:
@@ -62,11 +75,25 @@ def piece_sums(
     else:
         table = batch.table.with_levels(codes[:1], len(first.labels), means)
         # Further effects may explain nearly all that the first leaves, and only solving will tell.
-        within = gram.batch_moments(dataclasses.replace(batch, table=table), exact=len(terms) > 1)
-        within.sums.minimum[:], within.sums.maximum[:] = extremes
+        exact = len(terms) > 1 or bool(first.slopes)
+        within = gram.batch_moments(dataclasses.replace(batch, table=table), exact=exact)
+        within.sums.minimum[:], within.sums.maximum[:] = (own[:q] for own in extremes)
     within.sums.zero_means()
-    cells = (Cells.of_rows(codes, batch.table, n_threads),) if len(terms) > 1 else ()
+    several, variables = len(terms) > 1, sum(slopes, ())
+    cells = (Cells.of_rows(codes, variables, batch.table, n_threads),) if several else ()
     return EffectSums(within, tuple(effects), named, cells)
+
+
+def _slope_totals(table: Table, codes: Codes, plain: Floats, q: int, n_threads: int) -> SlopeTotals:
+    """The table has the slopes' variables after its q columns, and ``plain`` has its totals."""
+    end, n = table.n_features + table.n_targets, len(plain)
+    offsets = totals.level_means(plain, end, n_threads)
+    offsets[0, :, :q] = offsets[1] = 0
+    table = table.with_levels(codes[None], n, offsets)
+    rows = (totals.level_totals(table.times(j), codes, n, n_threads)[0] for j in range(q, end))
+    room = np.stack([plain, *rows], axis=1)
+    room[:, 0, :, q:end] = room[:, 1:, :, end].swapaxes(1, 2)  # the same totals, about the origins
+    return SlopeTotals(offsets[0, :, q:end].copy(), room)
 
 
 def _within_by_code(batch: Batch, codes: Codes, effect: LevelTotals) -> Moments:

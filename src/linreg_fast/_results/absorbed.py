@@ -18,6 +18,7 @@ from linreg_fast._results.fit import Fit
 from linreg_fast._results.ols import OLSFit
 from linreg_fast._results.penalised import PenalisedFit
 from linreg_fast._solvers.effects.connected import numbered_sets
+from linreg_fast._sources.request import split_slopes
 from linreg_fast._sums.aliasing import Aliasing
 from linreg_fast._sums.model import ratio
 from linreg_fast._sums.moments import Moments
@@ -60,16 +61,22 @@ class WithEffects(Fit):
 
         With several effects, a dict of those by name. As with dummies, the first level of each
         later effect is 0, in each connected set. Only levels of one set can be compared.
+
+        ``firm[year]`` gives two entries: "firm", with the intercepts at a year of 0, and
+        "firm[[year]]", with the slopes. A slope that a level's rows do not tell is NaN.
         """
         absorbed, all_values = self._absorbed, self._predictor.model.effects
         assert all_values is not None
         values = np.split(all_values.sum(axis=2), absorbed.starts[1:])[:-1]
         orders, several = self._orders, self._schema.several_targets
-        for k in reversed(range(1, len(values))):
+        for k in reversed(range(1, len(orders))):
             earlier, theirs, own = _sets_with_earlier(absorbed, k)
             firsts = orders[k][np.unique(own[orders[k]], return_index=True)[1]]
             values[earlier] += values[k][firsts][theirs]
             values[k] -= values[k][firsts][own]
+        told = [told for effect in absorbed.effects for told in effect.sloped]
+        for slopes, own in zip(values[len(orders) :], told, strict=True):
+            slopes[~own] = np.nan
         return self._by_label(own if several else own[:, 0] for own in values)
 
     @functools.cached_property
@@ -87,14 +94,17 @@ class WithEffects(Fit):
         return [order[observed[order]] for order, observed in pairs]
 
     def _by_label(self, values: Iterable[Array]) -> Effects:
-        """Turn an array for each effect, with a row per level, into dicts like ``effects``."""
-        found = {}
-        for effect, order, own in zip(self._absorbed.effects, self._orders, values, strict=True):
+        """Turn an array for each effect, and perhaps each slope, into dicts like ``effects``."""
+        absorbed, found = self._absorbed, {}
+        parts = [split_slopes(e.name) if e.sloped else (e.name, []) for e in absorbed.effects]
+        names = [name for name, _ in parts] + [f"{name}[[{x}]]" for name, xs in parts for x in xs]
+        for name, k, own in zip(names, absorbed.terms, values, strict=False):
+            effect, order = absorbed.effects[k], self._orders[k]
             labels, rows = label_list([c[order] for c in effect.levels.columns]), own[order]
             rows.flags.writeable = False
             pairs = zip(labels, rows if rows.ndim > 1 else rows.tolist(), strict=True)
-            found[effect.name] = Effects(pairs)
-        return Effects(found) if len(self._orders) > 1 else next(iter(found.values()))
+            found[name] = Effects(pairs)
+        return Effects(found) if len(names) > 1 else next(iter(found.values()))
 
     @property
     def rsquared(self) -> PerTarget:

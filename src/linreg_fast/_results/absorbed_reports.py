@@ -25,6 +25,8 @@ class EffectsReport(Report):
             for name, effect in zip(labels([e.name for e in effects]), effects, strict=True):
                 facts[f"Levels of {name}"] = f"{effect.kept.sum():,}"
             facts["Connected sets"] = f"{max(self.n_sets):,}"
+        if any(effect.sloped for effect in effects):
+            facts["Absorbed slopes"] = f"{self.fit._absorbed.n_slopes:,}"
         return facts
 
     def equation(self, t: int) -> str:
@@ -43,7 +45,7 @@ class EffectsReport(Report):
         if split := [f"{name} ({count:,} sets)" for name, count in pairs if count > 1]:
             yield (
                 f"Effects can be compared only within a connected set: {enumerated(split)}. "
-                "connected_sets gives each level's. This does not affect the slopes."
+                "connected_sets gives each level's. This does not affect the coefficients."
             )
         yield from super().model_notes()
 

@@ -6,26 +6,44 @@ import numpy as np
 
 from linreg_fast._core.labels import LabelIndex
 from linreg_fast._core.types import Floats
-from linreg_fast._native.labels.totals import pitch_for
+from linreg_fast._native.labels.slopes import MAX_SLOPES
 from linreg_fast._storage import payloads
 from linreg_fast._storage.payloads import CHECKS, READERS, WRITERS, Sizes, check, shaped
-from linreg_fast._sums.effect_sums import EffectSums, LevelTotals
+from linreg_fast._sums.effect_sums import EffectSums, LevelTotals, SlopeTotals, columns_of
 
 
 def _write_totals(effect: LevelTotals) -> dict[str, Any]:
     """In the file, the weight and the count come before the columns."""
     totals = np.roll(effect.array[:, :, : effect.n_columns + 2], 2, axis=2)
-    return {"name": effect.name, "levels": payloads.write(effect.labels), "totals": totals}
+    tree = {"name": effect.name, "levels": payloads.write(effect.labels)}
+    if not (slopes := effect.slopes):
+        return {**tree, "totals": totals}
+    # Under another key, so that a version without slopes refuses the file.
+    n, end = len(totals), effect.n_columns + effect.n_slopes + 2
+    own = {"origins": slopes.origins[:n], "slope_totals": slopes.room[:n, :, :, :end]}
+    return {**tree, "level_totals": totals, **own}
 
 
 def _read_totals(tree: Any, sizes: Sizes) -> LevelTotals:
     q, labels = sizes["q"], payloads.read(tree["levels"], LabelIndex, sizes)
-    totals = np.roll(shaped(tree["totals"], {}, f"{len(labels)} 2 {q + 2}"), -2, axis=2)
-    totals = np.pad(np.ascontiguousarray(totals), ((0, 0), (0, 0), (0, pitch_for(q) - q - 2)))
-    effect = LevelTotals(labels, totals, payloads.of_type(tree["name"], str), q)
-    check(np.isfinite(totals).all(), "a sum is not finite")
+    n, slopes = len(labels), None
+    if "origins" in tree:
+        origins = np.ascontiguousarray(shaped(tree["origins"], {}, f"{n} m"))
+        m = origins.shape[1]
+        check(0 < m <= MAX_SLOPES and np.isfinite(origins).all(), "its slopes are impossible")
+        room = shaped(tree["slope_totals"], {}, f"{n} {m + 1} 2 {q + m + 2}")
+        slopes = SlopeTotals(origins, _padded(room))
+    totals = shaped(tree["level_totals" if slopes else "totals"], {}, f"{n} 2 {q + 2}")
+    totals, name = _padded(np.roll(totals, -2, axis=2)), payloads.of_type(tree["name"], str)
+    effect = LevelTotals(labels, totals, name, q, slopes=slopes)
     check(_are_possible(effect.weights[0], effect.count), "its counts are impossible")
     return effect
+
+
+def _padded(totals: Floats) -> Floats:
+    check(np.isfinite(totals).all(), "a sum is not finite")
+    q = totals.shape[-1] - 2
+    return columns_of(totals, range(q), q)
 
 
 def _are_possible(weights: Floats, counts: Floats) -> bool:
@@ -41,7 +59,9 @@ def _check_sums(sums: EffectSums, _: Sizes) -> None:
         check(count.sum() == sums.within.sums.n_obs, "its counts are impossible")
     for cells in sums.cells:
         weights = cells.all_weights
-        check(np.isfinite(weights).all(), "a sum is not finite")
+        variables = np.empty(0) if cells.variables is None else cells.variables
+        check(np.isfinite(weights).all() and np.isfinite(variables).all(), "a sum is not finite")
+        check(len(variables) == sum(e.n_slopes for e in sums.effects), "its cells lack a slope")
         check(_are_possible(weights[0], cells.all_counts), "its counts are impossible")
         for codes, count in zip(cells.codes, counts, strict=True):
             check(codes.max(initial=-1) < len(count), "a cell has no level")

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from linreg_fast._kernels import LARGEST_SQUARES
-from linreg_fast._sums.effect_sums import EffectSums
+from linreg_fast._sums.effect_sums import EffectSums, level_values
 from linreg_fast._sums.guards import MAX_BYTES
 from linreg_fast._sums.label_types import kinds_of
 
@@ -33,13 +33,13 @@ class Backlog:
 
     @classmethod
     def of(cls, base: EffectSums) -> "Backlog":
-        limit = MAX_BYTES // (16 * base.effects[0].room.shape[2])
+        limit = MAX_BYTES // (8 * max(level_values(e.n_columns, e.n_slopes) for e in base.effects))
         return cls(base, base, min(_size(base), limit - max(len(e.labels) for e in base.effects)))
 
     def queued(self, more: EffectSums) -> "Backlog | None":
         """With ``more`` waiting too, or None if it must be merged now."""
         room = self.room - _size(more) - len(more.schema.columns) - OVERHEAD
-        if room < 0 or _effects(more) != _effects(self.base):
+        if room < 0 or (more.names, more.shapes) != (self.base.names, self.base.shapes):
             return None
         more = dataclasses.replace(more, within=more.within.spelled_like(self.outline.schema))
         within, kinds = self.outline.within.merged(more.within), self.kinds or _kinds(self.base)
@@ -60,10 +60,6 @@ class Backlog:
 
 def _size(sums: EffectSums) -> int:
     return sum(len(effect.labels) for effect in sums.effects) + sum(map(len, sums.cells))
-
-
-def _effects(sums: EffectSums) -> list[tuple[str, int]]:
-    return [(effect.name, effect.labels.width) for effect in sums.effects]
 
 
 def _kinds(sums: EffectSums) -> list[set[str]]:

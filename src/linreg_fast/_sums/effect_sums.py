@@ -2,7 +2,7 @@
 
 The products are taken about the means of the first effect's levels. A level whose rows are split
 over two sets merges like any sums: by the spread of the two means. Further effects need only their
-levels' totals, and the weight of each cell.
+levels' totals, and the weight of each cell. Slopes need those totals times their variables too.
 """
 
 import copy
@@ -16,11 +16,12 @@ from linreg_fast._core.errors import DataError, listing
 from linreg_fast._core.labels import Codes
 from linreg_fast._core.types import Array, Floats
 from linreg_fast._native import arithmetic
-from linreg_fast._native.labels import totals
+from linreg_fast._native.labels import slopes, totals
 from linreg_fast._native.sums import Sums
 from linreg_fast._sums import indicators
-from linreg_fast._sums.by_label import ByLabel
+from linreg_fast._sums.by_label import ByLabel, grown
 from linreg_fast._sums.cells import Cells, mostly_repeat
+from linreg_fast._sums.guards import check_memory
 from linreg_fast._sums.label_types import in_one_type
 from linreg_fast._sums.moments import Moments
 from linreg_fast._sums.schema import Schema, numbered
@@ -33,6 +34,35 @@ NO_SPREAD = 1e-28
 
 
 @dataclass(eq=False)
+class SlopeTotals:
+    """Of one effect's slopes. ``_native/labels/slopes.pyx`` describes the arrays."""
+
+    origins: Floats  # (n_levels, n_slopes), and perhaps more of zeros
+    room: Floats
+
+    def select(self, positions: Sequence[int], q: int) -> "SlopeTotals":
+        end = q + self.origins.shape[1]
+        room = columns_of(self.room, [*positions, *range(q, end)], end)
+        return SlopeTotals(self.origins.copy(), room)
+
+    def add(self, other: "SlopeTotals", codes: Codes, q: int) -> None:
+        n, theirs = codes.max(initial=-1) + 1, other.origins[: len(codes)]
+        self.origins, self.room = grown(self.origins, n), grown(self.room, n)
+        new = self.room[codes, 0, 0, q + theirs.shape[1]] == 0
+        self.origins[codes[new]] = theirs[new]
+        slopes.merge_slopes(self.room, codes, other.room, self.origins, theirs, q)
+
+
+def columns_of(array: Floats, positions: Sequence[int], q: int) -> Floats:
+    """From totals of q columns, new ones of those at these positions; -1 is a column of zeros."""
+    n = len(positions)
+    places = np.pad([*positions, q, q + 1], (0, totals.pitch_for(n) - n - 2), constant_values=-1)
+    array = np.take(array, places, axis=-1)
+    array[..., places < 0] = 0
+    return array
+
+
+@dataclass(eq=False)
 class LevelTotals(ByLabel):
     """Of one effect. ``_native/labels/totals.pyx`` describes the array."""
 
@@ -41,8 +71,13 @@ class LevelTotals(ByLabel):
     # What the pass has worked out already, so that the solver need not.
     known_means: Floats | None = None
     known_spread: Sums | None = None
+    slopes: SlopeTotals | None = None
 
     what = "levels"
+
+    @property
+    def n_slopes(self) -> int:
+        return self.slopes.origins.shape[1] if self.slopes else 0
 
     @property
     def columns(self) -> Floats:
@@ -73,21 +108,27 @@ class LevelTotals(ByLabel):
 
     def select(self, positions: Sequence[int], n_features: int) -> "LevelTotals":
         """New totals of the columns at these positions, where -1 is a column of zeros."""
-        q, n = self.n_columns, len(positions)
-        places = np.pad(
-            [*positions, q, q + 1], (0, totals.pitch_for(n) - n - 2), constant_values=-1
-        )
-        array = np.take(self.array, places, axis=2)
-        array[:, :, places < 0] = 0
+        array = columns_of(self.array, positions, self.n_columns)
+        more = self.slopes and self.slopes.select(positions, self.n_columns)
         spread = self.known_spread if min(positions) >= 0 else None
         spread = spread and spread.select(positions, n_features)
-        return LevelTotals(self.labels, array, self.name, n, None, spread)
+        return LevelTotals(self.labels, array, self.name, len(positions), None, spread, more)
 
     def add(self, other: "LevelTotals", within: Sums | None) -> Codes:
         """Like ``merge``. ``within`` gains the spread between the two means of each level."""
         codes, self.known_means, self.known_spread = self.renumber(other), None, None
         totals.merge_totals(self.room, codes, other.array, self.n_columns, within)
+        if self.slopes and other.slopes:
+            self.slopes.add(other.slopes, codes, self.n_columns)
         return codes
+
+    def check(self, n_labels: int) -> None:
+        check_memory(n_labels, level_values(self.n_columns, self.n_slopes), self.what)
+
+
+def level_values(q: int, n_slopes: int) -> int:
+    of_slopes = (n_slopes + 1) * totals.pitch_for(q + n_slopes) if n_slopes else 0
+    return 2 * (totals.pitch_for(q) + of_slopes)
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,6 +146,10 @@ class EffectSums:
     @property
     def names(self) -> tuple[str, ...]:
         return tuple(effect.name for effect in self.effects)
+
+    @property
+    def shapes(self) -> list[tuple[int, int]]:
+        return [(effect.labels.width, effect.n_slopes) for effect in self.effects]
 
     @property
     def counts(self) -> Sums:
@@ -152,14 +197,14 @@ class EffectSums:
         """Effects are matched by name if they have any, and else by position."""
         own = self
         if self.names != first.names and have_names(self.names) and have_names(first.names):
-            if sorted(self.names) != sorted(first.names):
+            if sorted(self.names) != sorted(first.names) or any(e.slopes for e in self.effects):
                 raise _other_effects(first, self)
             order = [self.names.index(name) for name in first.names]
             within = dataclasses.replace(self.within, sums=self.products_within(order[0]))
             effects = tuple(self.effects[k] for k in order)
             cells = tuple(dataclasses.replace(part, codes=part.codes[order]) for part in self.cells)
             own = EffectSums(within, effects, self.named, cells)
-        if [e.labels.width for e in own.effects] != [e.labels.width for e in first.effects]:
+        if own.shapes != first.shapes:
             raise _other_effects(first, self)
         return own
 
@@ -212,12 +257,15 @@ class EffectSums:
         within = self.within.laid_out(whole := dataclasses.replace(layout, every_level=True))
         new = [*within.schema.products, *old.targets]
         effects = self._selected([*old.products, *old.targets], new)
-        for own in effects:
+        arrays = [(own.array, 0) for own in effects]
+        arrays += [(own.slopes.room, own.n_slopes) for own in effects if own.slopes]
+        for array, n_slopes in arrays:
+            columns = np.moveaxis(array, -2, 0)
             for column, margin, others in indicators.remainders_of(whole, layout.unstored):
-                total = own.weights if margin is None else own.columns[:, :, margin]
+                total = columns[..., len(new) + n_slopes if margin is None else margin]
                 for other in others:
-                    total = arithmetic.add(total, -own.columns[:, :, other])
-                own.columns[:, :, column] = total
+                    total = arithmetic.add(total, -columns[..., other])
+                columns[..., column] = total
         return dataclasses.replace(self, within=within, effects=effects)
 
     def overall(self, n_threads: int = 1) -> Moments:

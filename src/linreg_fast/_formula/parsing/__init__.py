@@ -15,6 +15,9 @@ from linreg_fast._formula.parsing.tokens import WORD, FormulaError, cut_at, spli
 # The row numbers that pandas and Dask write to CSV and to Arrow, which are no feature.
 _SAVED_INDEX = re.compile(r"|__index_level_\d+__|__null_dask_index__")
 
+# The signs of an effect, in which n stands for a name: a^b[x, z].
+_EFFECT = r"n([\^:]n)*(\[+n(,n)*\]+)?"
+
 # The characters of a formula that an error quotes.
 SHOWN = 200
 
@@ -32,7 +35,7 @@ def parse(text: str, available: Sequence[str] | None, reserved: Sequence[str] = 
 
 
 def split_effects(text: str) -> tuple[str, list[str]]:
-    """The formula up to its bar, and the effects after it, as in ``y ~ x | firm + state^year``."""
+    """The formula up to its bar, and the effects after it, as in ``y ~ x | firm[t] + state^t``."""
     model, rest = cut_at(text, "|")
     if rest is None:
         return text, []
@@ -40,16 +43,19 @@ def split_effects(text: str) -> tuple[str, list[str]]:
     if "~" in words:
         raise DataError(f"the formula {text!r} has instruments, which only lf.iv takes")
     words = _without_c(words)
-    names, signs = words[::2], words[1::2]
-    plain = all(WORD.fullmatch(name) or re.fullmatch("`.*`", name) for name in names)
-    if not (plain and len(names) > len(signs) and set(signs) <= {"+", "^", ":"}):
+    shape = "".join("n" if WORD.fullmatch(w) or re.fullmatch("`.*`", w) else w for w in words)
+    if not re.fullmatch(rf"{_EFFECT}(\+{_EFFECT})*", shape):
         raise DataError(
             f"cannot read the formula {text!r}: after | come the columns of labels to absorb, "
-            "joined by + or, for each combination of their labels, by ^ or :"
+            "joined by + or, for each combination of their labels, by ^ or :; columns for slopes "
+            "follow in brackets, as in firm[year]"
         )
-    terms = [names[0].strip("`")]
-    for sign, name in zip(signs, names[1:], strict=True):
-        terms.append(("" if sign == "+" else f"{terms.pop()}^") + name.strip("`"))
+    terms = [""]
+    for word in words:
+        if word == "+":
+            terms.append("")
+        else:
+            terms[-1] += {":": "^", ",": ", "}.get(word, word.strip("`"))
     return model.rstrip(), terms
 
 

@@ -17,6 +17,9 @@
  * but take the GIL more often. */
 #define LF_PRODUCTS_PER_POLL ((int64_t)1 << 28)
 
+/* The most slopes that an absorbed level may have. */
+#define LF_MAX_SLOPES 7
+
 /* A double-double: the unevaluated sum of two float64, about 32 digits. */
 typedef struct {
     double hi, lo;
@@ -82,7 +85,10 @@ typedef struct {
     const lf_column *absent; /* NULL, or a byte per row: 0, or a number that says which value
                               * outside the table, such as a label, is missing */
     const lf_column *levels; /* NULL, or an int32 per row for each effect; negative for none */
-    int n_effects;
+    /* The last effects may be slopes. Their variables then follow in `levels`, and multiply
+     * whatever their levels add to a row or take from it. */
+    int n_effects, n_slopes;
+    int multiplier; /* unless 0, the levels' totals are of the rows times this column */
     int lacks_levels; /* some rows have none, of any effect, and are to be dropped */
     const double *offsets; /* NULL, or for each level what is subtracted from the columns */
     ptrdiff_t offsets_pitch, offsets_low; /* from one level to the next, and to the low parts */
@@ -225,11 +231,14 @@ typedef struct {
     ptrdiff_t pitch;
     const int64_t *starts; /* each anchor level's first cell, and then n_cells */
     /* Each cell's level of each other effect, as int32; if `weighted`, then the two parts of its
-     * weight. Each of these columns is contiguous. */
+     * weight. Each of these columns is contiguous. If there are slopes, each counts as an effect,
+     * and then come the two parts of a multiplier for each other effect and for each of the
+     * anchor's `n_own`. It has a stride of 0 unless it is a slope's. */
     const lf_column *columns;
     const int64_t *firsts; /* where each other effect's levels start in the sequence */
     int weighted;
-    lf_rows anchor_weights;
+    lf_rows anchor_weights; /* those of the anchor's slopes follow its own, as in all its arrays */
+    int has_slopes, n_own;
 } lf_cells;
 
 /* The settings that the fits of all groups or windows share. */

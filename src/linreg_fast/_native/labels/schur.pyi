@@ -8,11 +8,11 @@ _Floats = NDArray[np.float64]
 class Schur:
     def __init__(
         self,
-        codes: NDArray[np.int32],
+        codes: Sequence[NDArray[np.int32]],
         sizes: Sequence[int],
-        anchor: int,
         weights: _Floats | None,
         anchor_weights: _Floats,
+        multipliers: Sequence[_Floats | None],
         pitch: int,
         n_threads: int,
     ) -> None: ...

@@ -5,7 +5,7 @@
 
 from libc.stdint cimport int64_t
 
-from linreg_fast._native.api cimport LF_OK, lf_kernel, lf_rows
+from linreg_fast._native.api cimport LF_MAX_SLOPES, LF_OK, lf_kernel, lf_rows
 from linreg_fast._native.arrays cimport address, doubles
 from linreg_fast._native.table cimport Table
 from linreg_fast._native.team cimport Job, task_size
@@ -45,31 +45,38 @@ cdef class Sweep(Job):
 cdef class Schur:
     """S, the matrix of the other effects' normal equations once the anchor's are solved.
 
-    ``codes`` has a row for each effect, and ``sizes`` its number of levels. ``weights``, of the
-    cells, and ``anchor_weights``, of the anchor's levels, are double-double. None stands for ones.
+    ``codes`` and ``sizes`` have the cells' levels, and their number, of each other effect and then
+    of the anchor. ``weights``, of the cells, and ``anchor_weights``, of the anchor's levels, are
+    double-double. So are the cells' ``multipliers``, of each other effect and each of the anchor's:
+    a slope is one more effect, whose weights and values follow its own effect's. None is for ones.
     """
 
     def __init__(
-        self, codes, sizes, int anchor, weights, anchor_weights, Py_ssize_t pitch,
-        int n_threads,
+        self, codes, sizes, weights, anchor_weights, multipliers, Py_ssize_t pitch, int n_threads
     ):
-        others = [e for e in range(len(codes)) if e != anchor]
+        n_others, has_slopes = len(codes) - 1, any([by is not None for by in multipliers])
+        n_own, n_anchor = len(multipliers) - n_others, sizes[n_others]
         if not (
-            codes.size and others and pitch % 8 == 0
-            and all([codes[e].view(np.uint32).max() < sizes[e] for e in others])
+            n_others and len(codes[0]) and pitch % 8 == 0 and 0 < n_own <= 1 + LF_MAX_SLOPES
+            and all([codes[e].view(np.uint32).max() < sizes[e] for e in range(n_others)])
         ):
             raise ValueError("the cells do not match the levels")
-        places, _, starts = sorted_rows(codes[anchor], sizes[anchor], n_threads, True)
-        columns = [*(codes[e] for e in others), *(() if weights is None else weights)]
-        cdef Table table = Table([np.ascontiguousarray(column) for column in columns], 0)
+        places, _, starts = sorted_rows(codes[n_others], n_anchor, n_threads, True)
+        columns = [*codes[:n_others], *(() if weights is None else weights)]
+        columns = list(map(np.ascontiguousarray, columns))
+        ones = [np.broadcast_to(1.0, len(codes[0]))] * 2
+        for by in multipliers if has_slopes else ():
+            columns.extend(ones if by is None else map(np.ascontiguousarray, by))
+        cdef Table table = Table(columns, 0)
         if places is not None:
             table = table.take(places, n_threads, True)
-        firsts = np.cumsum([0, *(sizes[e] for e in others)], dtype=np.int64)
+        firsts = np.cumsum([0, *sizes[:n_others]], dtype=np.int64)
         self.owners, self.n_threads = (table, starts, firsts, anchor_weights), n_threads
         self.c = lf_cells(
-            table.c.n_rows, sizes[anchor], firsts[len(others)], len(others), pitch,
+            table.c.n_rows, n_anchor, firsts[n_others], n_others, pitch,
             <int64_t *>address(starts), table.c.columns, <int64_t *>address(firsts),
-            weights is not None, rows_of(anchor_weights[:, :, None], sizes[anchor], 1),
+            weights is not None, rows_of(anchor_weights[:, :, None], n_own * n_anchor, 1),
+            has_slopes, n_own,
         )
 
     def multiply(self, values):
@@ -81,6 +88,6 @@ cdef class Schur:
         the others' ``values`` or None. Returns the weighted fitted values of each other level.
         """
         cdef Sweep job = Sweep()
-        job.exact, job.means = True, rows_of(means, self.c.n_anchor, self.c.pitch)
-        job.anchor = rows_of(anchor, self.c.n_anchor, self.c.pitch)
+        job.exact, job.means = True, rows_of(means, self.c.n_own * self.c.n_anchor, self.c.pitch)
+        job.anchor = rows_of(anchor, self.c.n_own * self.c.n_anchor, self.c.pitch)
         return job.over(self, values).reshape(2, self.c.n_levels, self.c.pitch)

@@ -90,7 +90,7 @@ class Scope:
 
         Returns counts for :meth:`warn`, and which of the rows can have no interval.
         """
-        beyond = _predict_into(model, batch.table, batch, start, out, self.bounds)
+        beyond = _kernels.predict(batch.table, start, model, out, self.bounds)
         broken, unseen = None, np.zeros(len(out), bool)
         if self.aliasing:
             broken = (abs(self._gaps(batch, start, len(out))) > 1) & ~np.isnan(out[:, :1])
@@ -148,7 +148,7 @@ class Scope:
     ) -> Floats:
         out = np.empty((n_rows, model.n_targets))
         model, rests = self._averaging.split(model, over) if over else (model, {})
-        _predict_into(model, table, batch, start, out)
+        _kernels.predict(table, start, model, out)
         if rests and batch.factors:
             values = stand_in_values(rests, batch.factors, slice(start, start + n_rows))
             out += -values if table.n_targets else values  # the kernel then gave residuals
@@ -190,16 +190,6 @@ UNLIMITED = Scope(None)
 def _with_margin(least: Any, most: Any) -> tuple[Any, Any]:
     margin = EXTRAPOLATION_MARGIN * (most - least)
     return least - margin, most + margin
-
-
-def _predict_into(
-    model: Linear, table: Table, batch: Batch, start: int, out: Floats, bounds: Floats | None = None
-) -> Array:
-    if model.effects is None or batch.absorbed is None:
-        return _kernels.predict(table, start, model, out, bounds)
-    stop = start + len(out)
-    rows = table.rows(start, stop).with_levels(batch.absorbed[:, start:stop], len(model.effects))
-    return _kernels.predict(rows, 0, model, out, bounds)
 
 
 def _unseen_error(aliasing: Aliasing, batch: Batch, row: int) -> DataError:

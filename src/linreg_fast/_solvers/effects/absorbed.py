@@ -8,24 +8,22 @@ import numpy as np
 
 from linreg_fast._core.labels import SHARED_ROWS
 from linreg_fast._core.threads import side_by_side
-from linreg_fast._core.types import Array, Floats
+from linreg_fast._core.types import Array
 from linreg_fast._native.labels import links
 from linreg_fast._native.solving import factors
 from linreg_fast._native.sums import Sums
-from linreg_fast._passes.effects import Absorbed, Effect, Link, starts_of
+from linreg_fast._passes.effects import Absorbed, Effect, Link
 from linreg_fast._solvers import ols
 from linreg_fast._solvers.covariance import Covariance
 from linreg_fast._solvers.effects import several_effects
 from linreg_fast._solvers.effects.references import factor_within
 from linreg_fast._solvers.effects.singletons import Singletons
+from linreg_fast._solvers.effects.slopes import Terms, in_variables
 from linreg_fast._solvers.ols import Fitted
 from linreg_fast._sums.cells import Cells
 from linreg_fast._sums.effect_sums import NO_SPREAD, EffectSums
 from linreg_fast._sums.model import ratio
 from linreg_fast._sums.moments import Moments
-
-# A probe's sum over a row is rounding below this, since its values start near 1.
-PROBE_TOLERANCE = 1e-5
 
 
 def least_squares_within(sums: EffectSums, n_threads: int) -> Fitted:
@@ -35,7 +33,7 @@ def least_squares_within(sums: EffectSums, n_threads: int) -> Fitted:
 
 def fitted_within(within: Moments, absorbed: Absorbed) -> Fitted:
     coef, whitening = factor_within(within, absorbed.overall)
-    if len(absorbed.effects) == 1:
+    if len(absorbed.terms) == 1:
         whitening = dataclasses.replace(whitening, level_weights=absorbed.effects[0].weights)
     solution = ols.assess(within, coef, fit_intercept=False, centred=False)
     df = max(within.n_obs - int(whitening.kept.sum()) - absorbed.rank(), 0)
@@ -60,25 +58,34 @@ def absorb(sums: EffectSums, n_threads: int) -> tuple[Moments, Absorbed]:
         sums.within.check_solvable()
     cells = Cells.concatenated(sums.cells) if sums.cells else None
     singletons, q = Singletons.of(sums, cells), len(sums.schema.columns)
-    pairs = zip(sums.effects, singletons.kept, strict=True)
-    effects = tuple(Effect(e.name, e.labels, e.weights[0].copy(), kept) for e, kept in pairs)
+    terms, has_slopes = list(map(Terms.of, sums.effects)), any(e.slopes for e in sums.effects)
+    effects = tuple(
+        Effect(e.name, e.labels, e.weights[0].copy(), kept, tuple(own.sloped))
+        for e, kept, own in zip(sums.effects, singletons.kept, terms, strict=True)
+    )
     for effect in effects:
         effect.levels.warn_of_lookalikes(effect.name, effect.weights)
     overall, whole = singletons.others(sums, cells, n_threads)
     overall.check_solvable()
+    has_probe = has_slopes or len(effects) > 2
     if cells is None:
-        products, means, probe = sums.within.sums, sums.effects[0].means(n_threads)[:, :, :q], None
+        means = terms[0].eliminated(products := sums.products_within(0), n_threads)
         found, n_sets = tuple[Link, ...](), np.array([[effects[0].kept.sum()]], np.int64)
     else:
         equations, (found, n_sets) = side_by_side(
             n_threads if len(cells) > SHARED_ROWS else 1,
-            lambda: several_effects.Equations(sums, cells, n_threads),
+            lambda: several_effects.Equations(sums, terms, cells, n_threads),
             lambda: _connected_sets(effects, cells, singletons.cells),
         )
-        products, means, probe = several_effects.take_out(sums, equations, overall, whole)
-        probe = None if probe is None else _in_tolerances(probe, cells, effects)
-    n_dropped = sums.within.n_obs - overall.n_obs
-    absorbed = Absorbed(effects, sums.named, means, overall, n_dropped, n_sets, found, probe)
+        products, means = several_effects.take_out(equations, has_probe, overall, whole)
+    if cells or has_slopes:
+        several_effects.zero_noise(products, whole)
+        several_effects.check_resolved(products, whole)
+    means = in_variables(terms, means[:, :, : q + 1]) if has_slopes else means
+    n_dropped, probe = sums.within.n_obs - overall.n_obs, means[:, :, q].copy() if has_probe else ()
+    absorbed = Absorbed(
+        effects, sums.named, means[:, :, :q], overall, n_dropped, n_sets, found, *probe
+    )
     return _within(products, overall), absorbed
 
 
@@ -115,13 +122,3 @@ def _links(cells: Cells, used: list[Array]) -> list[Link]:
         if sets := links.connected_sets(cells.codes[many], cells.codes[few], *sizes):
             found.append(Link((many, few), sets))
     return found
-
-
-def _in_tolerances(probe: Floats, cells: Cells, effects: Sequence[Effect]) -> Floats:
-    """Scale the probe so that every fitted row is well within ±1.
-
-    The solver works by weight, so in a cell of tiny weight the probe may cancel only roughly.
-    """
-    starts = starts_of(effects)[:-1, None]
-    missed = 0 if cells.weights is None else abs(probe[cells.codes + starts].sum(axis=0)).max()
-    return probe / max(PROBE_TOLERANCE, 100 * missed)

@@ -16,7 +16,8 @@ def sets_of(absorbed: Absorbed, k: int) -> Array:
     observed = absorbed.effects[k].observed
     splits = [link.sets[link.effects.index(k)] for link in absorbed.links if k in link.effects]
     splits = [split[observed] for split in splits]
-    if absorbed.probe is not None:  # for relations of three effects, as of age, period and cohort
+    # For relations of three effects, as of age, period and cohort, and with another's slopes.
+    if absorbed.probe is not None and not absorbed.effects[k].sloped:
         splits.append(
             _clumps(absorbed.probe[absorbed.starts[k] : absorbed.starts[k + 1]][observed])
         )

@@ -8,6 +8,7 @@ error of that is the square of B's, and B is refined until it cannot matter.
 """
 
 import itertools
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -20,6 +21,7 @@ from linreg_fast._native.labels.totals import padded, pitch_for, products_of
 from linreg_fast._native.solving import algebra, factors
 from linreg_fast._native.sums import Sums
 from linreg_fast._native.team import zeros
+from linreg_fast._solvers.effects.slopes import PROBE_TOLERANCE, Terms, multipliers_in
 from linreg_fast._sums.cells import Cells
 from linreg_fast._sums.effect_sums import NO_SPREAD, EffectSums
 from linreg_fast._sums.guards import MAX_BYTES
@@ -48,29 +50,60 @@ PATIENCE = 25
 # Beside a larger effect, one of fewer levels, such as the years, gains too little from a factor.
 FEW_LEVELS = 32
 
+# Slopes hang on the links between levels, and gain from a factor, if the other effects leave under
+# this share of a slope that all levels have in common. Otherwise each level's own rows tell it.
+COMMON_SLOPE_LEFT = 0.01
+
 
 class Equations:
-    """S B = t. Arrays have a row for each level of the effects but the anchor, and ``pitch``
-    columns. The one after the data's is the probe: it starts at random with t = 0, and so ends as
-    a combination of effects that cancels in every fitted row. A new row in which it does not cancel
-    is one whose prediction the fitted rows leave open.
+    """S B = t. Arrays have a row for each level of the effects but the anchor, and of their slopes,
+    and ``pitch`` columns. The one after the data's is the probe: it starts at random with t = 0,
+    and so ends as a combination of effects that cancels in every fitted row. A new row in which it
+    does not cancel is one whose prediction the fitted rows leave open.
     """
 
-    def __init__(self, sums: EffectSums, cells: Cells, n_threads: int) -> None:
-        others, self.n_threads = list(sums.effects), n_threads
-        sizes = [len(effect.labels) for effect in others]
-        self.anchor, self.q = int(np.argmax(sizes)), len(sums.schema.columns)
-        anchor, self.pitch = others.pop(self.anchor), pitch_for(self.q)
-        self.means = anchor.means(n_threads)
+    def __init__(
+        self, sums: EffectSums, effects: Sequence[Terms], cells: Cells, n_threads: int
+    ) -> None:
+        self.n_levels = [len(effect.labels) for effect in sums.effects]
+        sizes = [len(own.totals) * n for own, n in zip(effects, self.n_levels, strict=True)]
+        k, self.q, self.n_threads = int(np.argmax(sizes)), len(sums.schema.columns), n_threads
+        self.start, self.pitch = sum(sizes[:k]), pitch_for(self.q)
+        self.within = sums.products_within(k, n_threads)
+        self.means = effects[k].eliminated(self.within, n_threads)
+        self.cells, self.multipliers = cells, multipliers_in(effects, cells)
+        order = [*range(k), *range(k + 1, len(effects))]
+        others = [term for e in order for term in effects[e].totals]
+        self.gaps = [gaps for e in order for gaps in effects[e].gaps]
         self.schur = Schur(
-            cells.codes, sizes, self.anchor, cells.weights, anchor.weights, self.pitch, n_threads
+            [*(cells.codes[e] for e in order for _ in effects[e].totals), cells.codes[k]],
+            [len(term.labels) for term in (*others, sums.effects[k])],
+            cells.weights,
+            np.hstack([term.weights for term in effects[k].totals]),
+            [by for e in (*order, k) for by in self.multipliers[e]],
+            self.pitch,
+            n_threads,
         )
         self.ends = np.cumsum([0, *(len(effect.labels) for effect in others)]).tolist()
         self.totals = padded(np.hstack([effect.columns for effect in others]), self.pitch)
         weights = np.hstack([effect.weights[0] for effect in others])
         self.shares = np.divide(1, weights, np.zeros_like(weights), where=weights > 0)[:, None]
         self.factors: list[LaplacianFactor] = []
-        self.n_steps = 0
+        self.tilts: list[tuple[slice, slice, Floats, Floats]] = []  # of slopes that have a factor
+        # The factors know only which levels are linked, and slopes may undo a link.
+        self.n_steps, self.most_steps = 0, MAX_STEPS * (1 if cells.variables is None else 5)
+
+    def in_tolerances(self, probe: Floats) -> Floats:
+        """Scale the probe of all effects so that every fitted row is well within ±1.
+
+        The solver works by weight, so in a cell of tiny weight the probe may cancel only roughly.
+        """
+        missed, start = np.zeros(1), 0
+        for e, codes in enumerate(() if self.cells.weights is None else self.cells.codes):
+            for by in self.multipliers[e]:
+                missed = missed + probe[start + codes] * (1 if by is None else by[0])
+                start += self.n_levels[e]
+        return probe / max(PROBE_TOLERANCE, 100 * abs(missed).max())
 
     def residual(self, values: Floats | None, anchor: Floats) -> Floats:
         """t - S values, in double-double. Fills ``anchor`` with that effect's values."""
@@ -82,8 +115,15 @@ class Equations:
     def _preconditioned(self, residual: Floats) -> Floats:
         values = zeros(residual.shape)
         np.multiply(residual, self.shares, out=values)
+        # A slope's factor is for its variable about one origin in all levels. It would never move
+        # a connected set's slopes together, so their own shares are added.
+        for slope, effect, gaps, _ in self.tilts:
+            values[slope] += gaps * residual[effect]
         for factor in self.factors:
             factor.solve(values)
+        for slope, effect, gaps, shares in self.tilts:
+            values[effect] += gaps * values[slope]
+            values[slope] += shares * residual[slope]
         return values
 
     def errors(self, residual: Floats) -> Floats:
@@ -109,8 +149,8 @@ class Equations:
             if not self.factors and _steps_to_go(squares, goal**2, active) > PATIENCE:
                 return False
             self.n_steps += 1
-            if self.n_steps > MAX_STEPS:
-                raise _unsolved(f"in {MAX_STEPS:,} steps")
+            if self.n_steps > self.most_steps:
+                raise _unsolved(f"in {self.most_steps:,} steps")
             product = self._times(direction)
             curvature = _dots(direction, product)
             goal = np.where(curvature > 0, goal, np.inf)  # only rounding is left of that column
@@ -130,11 +170,24 @@ class Equations:
         fewest = min(FEW_LEVELS, max(np.diff(self.ends)))
         try:
             for k, (start, stop) in enumerate(spans):
-                if stop - start >= fewest:
+                if self.gaps[k] is None:
+                    effect = slice(start, stop)
+                if stop - start >= fewest and self._gains(slice(start, stop), effect, self.gaps[k]):
                     self.factors.append(LaplacianFactor(self.schur, k, start, stop, most))
                     self.shares[start:stop] = 1
         except MemoryError:
             raise _unsolved(f"in {MAX_BYTES >> 30} GiB of memory") from None
+
+    def _gains(self, term: slice, effect: slice, gaps: Floats | None) -> bool:
+        """Whether a term is to have a factor. If it is a slope, it then gets its tilt."""
+        if gaps is None:
+            return True
+        common = np.zeros(self.totals.shape[1:])
+        common[term], common[effect] = 1, gaps
+        left = _dots(common, self._times(common))[0] / np.sum(1 / self.shares[term])
+        if gains := bool(left < COMMON_SLOPE_LEFT):
+            self.tilts.append((term, effect, gaps, self.shares[term].copy()))
+        return gains
 
 
 def _sizes(values: Floats) -> Floats:
@@ -163,15 +216,14 @@ def _unsolved(within: str) -> DataError:
 
 
 def take_out(
-    sums: EffectSums, equations: Equations, overall: Moments, whole: Moments
-) -> tuple[Sums, Floats, Floats | None]:
-    """The products that the effects leave, each level's part of each column, and the probe.
+    equations: Equations, has_probe: bool, overall: Moments, whole: Moments
+) -> tuple[Sums, Floats]:
+    """The products that the effects leave, and each level's part of each column and of the probe.
 
     ``overall`` has the columns as they were, and ``whole`` the same with the singletons.
     """
-    q, has_probe = equations.q, len(sums.effects) > 2
-    within = sums.products_within(equations.anchor, equations.n_threads)
-    start, n_anchor = equations.ends[equations.anchor], equations.means.shape[1]
+    q, within = equations.q, equations.within
+    start, n_anchor = equations.start, equations.means.shape[1]
     every = zeros((2, equations.ends[-1] + n_anchor, equations.pitch), equations.n_threads)
     values, anchor = zeros(equations.totals.shape), every[:, start : start + n_anchor]
     goal, floor = np.full(equations.pitch, np.inf), FINEST * np.sqrt(whole.sums.raw_squares)
@@ -179,9 +231,6 @@ def take_out(
     if has_probe:
         values[0, :, q] = np.random.default_rng(0).uniform(-1, 1, values.shape[1])
         goal[q] = ACCURACY * np.sqrt(overall.sums.weight)
-    # The products are differences of far larger ones. A feature that is lost in those is aliased.
-    noise = np.sqrt(whole.squares) * np.sqrt(whole.sums.raw_squares)
-    noise *= np.where(np.arange(q) < within.n_features, NO_SPREAD, ROUNDED_SQUARES)
     first = residual = equations.residual(values if has_probe else None, anchor)
     for _ in range(MAX_ROUNDS):
         goal[:q] = np.maximum(goal[:q], floor)
@@ -191,18 +240,26 @@ def take_out(
         residual, left = equations.residual(values, anchor), within.copy()
         for pair in (values, first), (residual, values):
             left.add_products(products_of(*pair, left.n_features, q, equations.n_threads), -1)
-        left.zero_products(left.squares <= noise)
+        zero_noise(left, whole)
         goal[:q] = _needed(left, overall)
         if (equations.errors(residual[0]) <= np.r_[np.maximum(goal[:q], floor), goal[q:]]).all():
             break
     else:
         raise _unsolved("to nine digits")
-    _check_resolved(left, whole)
     every[:, :start], every[:, start + n_anchor :] = values[:, :start], values[:, start:]
-    return left, every[:, :, :q], every[0, :, q].copy() if has_probe else None
+    if has_probe:
+        every[0, :, q], every[1, :, q] = equations.in_tolerances(every[0, :, q]), 0
+    return left, every
 
 
-def _check_resolved(left: Sums, whole: Moments) -> None:
+def zero_noise(left: Sums, whole: Moments) -> None:
+    """The products are differences of far larger ones. A feature lost in those is aliased."""
+    noise = np.sqrt(whole.squares) * np.sqrt(whole.sums.raw_squares)
+    noise *= np.where(np.arange(len(noise)) < left.n_features, NO_SPREAD, ROUNDED_SQUARES)
+    left.zero_products(left.squares <= noise)
+
+
+def check_resolved(left: Sums, whole: Moments) -> None:
     """What is left of a target must be its own rounding, or have digits enough."""
     lost = (left.squares > ROUNDED_SQUARES * whole.sums.raw_squares) & (
         left.squares < LEAST_LEFT * whole.squares

@@ -94,16 +94,20 @@ FUNCTION void evaluate(block *b, const lf_model *model, int target, double *out)
         v_store(out + r, v_set(sign * model->intercept_hi[target]));
         v_store(low + r, v_set(sign * model->intercept_lo[target]));
     }
-    for (int e = 0; model->effects && e < b->table->n_effects; e++)
+    for (int e = 0; model->effects && e < b->table->n_effects; e++) {
+        double by_hi[BLOCK_ROWS], by_lo[BLOCK_ROWS];
+        const int is_slope = pack_slope(b, e, b->start, by_hi, by_lo);
         for (int r = 0; r < b->rows; r++) {
             const ptrdiff_t level = level_of(b->table, e, b->start + r);
             lf_dd own = dd_of(b->table->lacks_levels ? 0 : NAN); /* a dropped row stays finite */
             own = level < 0 ? own : model->effects[level * model->n_targets + target];
             own = (lf_dd){sign * own.hi, sign * own.lo};
+            own = is_slope ? dd_mul(own, (lf_dd){by_hi[r], by_lo[r]}) : own;
             own = e ? dd_add(own, (lf_dd){out[r], low[r]}) : own;
             out[r] = own.hi;
             low[r] = own.lo;
         }
+    }
     for (int j = 0; j < n_features;) {
         lf_dd factors[4];
         int plain = 0;

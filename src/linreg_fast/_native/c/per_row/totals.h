@@ -27,6 +27,19 @@ INLINE void weigh_column(block *b, int j, int with_low, double *range)
     }
 }
 
+/* Multiply the columns, and the weights after them, by column k. */
+INLINE void times_column(block *b, int k)
+{
+    memset(COLUMN(b->low, b->n_columns), 0, BLOCK_ROWS * sizeof(double));
+    for (int r = 0; r < b->padded; r += LANES) {
+        const vdd by = vdd_load(COLUMN(b->panel, k) + r, COLUMN(b->low, k) + r);
+        for (int j = 0; j <= b->n_columns; j++) {
+            double *x = COLUMN(b->panel, j) + r, *low = COLUMN(b->low, j) + r;
+            vdd_store(x, low, vdd_mul(by, vdd_load(x, low)));
+        }
+    }
+}
+
 /* A narrow table's few values are added one by one, each in the place of its feature. */
 INLINE void add_levels_by_code(const block *b, int with_low, const destinations *to, ptrdiff_t low)
 {
@@ -75,6 +88,8 @@ FUNCTION int64_t add_to_levels(void *work, const lf_table *table, int64_t start,
             v_store(COLUMN(b.panel, n + 1) + r,
                     table->frequency ? weight : v_where_positive(weight, v_set(1), weight));
         }
+        if (table->multiplier)
+            times_column(&b, table->multiplier);
         for (int j = 0; j < n; j++)
             weigh_column(&b, j, with_low, range + 2 * j);
         if (is_narrow(table))

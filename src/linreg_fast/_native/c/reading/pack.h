@@ -97,6 +97,19 @@ INLINE int32_t level_of(const lf_table *table, int effect, int64_t row)
     return READ(int32_t, table->levels[effect].data + row * table->levels[effect].stride);
 }
 
+/* If the effect is a slope, read its variable in double-double. Returns 0 if it is not. */
+FUNCTION int pack_slope(block *b, int effect, int64_t start, double *hi, double *lo)
+{
+    const lf_table *table = b->table;
+    if (effect < table->n_effects - table->n_slopes)
+        return 0;
+    memset(lo, 0, BLOCK_ROWS * sizeof(double));
+    pack_columns(b, table->levels + table->n_slopes + effect, 1, start, NULL, hi, lo);
+    for (int r = 0; r < b->padded; r += LANES)
+        vdd_store(hi + r, lo + r, vdd_add(vdd_of(v_load(hi + r)), vdd_of(v_load(lo + r))));
+    return 1;
+}
+
 INLINE int absent_cause(const lf_table *table, int64_t row)
 {
     return table->absent ? (uint8_t)table->absent->data[row * table->absent->stride] : 0;
@@ -129,6 +142,8 @@ FUNCTION void subtract_offsets(block *b, int effect, int64_t start, const lf_dd 
     const ptrdiff_t size = 8 * table->offsets_pitch, low = 8 * table->offsets_low;
     const ptrdiff_t known = MIN(table->n_rows - start, padded + OFFSETS_LOOKAHEAD);
     const char *of_row[BLOCK_ROWS + OFFSETS_LOOKAHEAD], *offsets = (const char *)table->offsets;
+    double by_hi[BLOCK_ROWS], by_lo[BLOCK_ROWS];
+    const int is_slope = pack_slope(b, effect, start, by_hi, by_lo);
     for (ptrdiff_t r = 0; r < known; r++)
         of_row[r] = offsets + MAX(level_of(table, effect, start + r), 0) * size;
     for (ptrdiff_t r = known; r < padded + OFFSETS_LOOKAHEAD; r++)
@@ -149,9 +164,13 @@ FUNCTION void subtract_offsets(block *b, int effect, int64_t start, const lf_dd 
             vec hi[4], lo[4];
             v_transpose(at[0], 0, hi);
             v_transpose(at[1], 0, lo);
-            UNROLL for (int i = 0; i < 4; i++)
+            UNROLL for (int i = 0; i < 4; i++) {
+                const vdd own = {hi[i], lo[i]};
                 if (j + i < n)
-                    subtract_offset(b, effect, j + i, r, (vdd){hi[i], lo[i]}, shift);
+                    subtract_offset(b, effect, j + i, r,
+                                    is_slope ? vdd_mul(own, vdd_load(by_hi + r, by_lo + r)) : own,
+                                    shift);
+            }
         }
     }
     for (int j = 0; j < n; j++)
