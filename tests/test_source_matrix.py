@@ -81,6 +81,8 @@ MODELS = {
     "absorbed": model(lf.ols, FEATURES, "y", absorb="firm"),
     "two effects": model(lf.ols, f"{FORMULA} | firm + region^fold", missing="drop"),
     "effects, clustered": model(lf.ols, "y ~ a | firm + shop + fold", weights="w", cluster="fold"),
+    "slopes": model(lf.ols, "y ~ b | firm[a] + shop[w]", weights="w"),
+    "slopes, by name": model(lf.ols, ["b"], "y", absorb="shop[a, w]"),
     "effects, lasso": model(lf.lasso, "y ~ a + b | firm + fold", alpha=0.1, results=["params"]),
     "instruments": model(lf.iv, "y ~ shop | a ~ b + w", results=[*OLS, "first_stage_f"]),
     "instruments, clustered": model(

@@ -10,7 +10,7 @@ import linreg_fast as lf
 from linreg_fast._storage import payloads
 from linreg_fast._storage.fields import FIELDS, stored
 from linreg_fast._storage.saved import CLASSES
-from linreg_fast._sums.effect_sums import EffectSums, LevelTotals
+from linreg_fast._sums.effect_sums import EffectSums, LevelTotals, SlopeTotals
 from linreg_fast._sums.margins import Margins
 from linreg_fast._sums.moments import Moments
 from linreg_fast._sums.schema import Schema
@@ -33,7 +33,8 @@ UNLISTED = {
     Schema: ["among"],  # which a result of several fits knows anyway
     Moments: ["schema", "sums", "roundoff", "missing"],
     Margins: ["schema", "sums", "roundoff", "missing"],
-    LevelTotals: ["labels", "room", "name", "n_columns", "known_means", "known_spread"],
+    LevelTotals: ["labels", "room", "name", "n_columns", "known_means", "known_spread", "slopes"],
+    SlopeTotals: ["origins", "room"],
 }
 
 

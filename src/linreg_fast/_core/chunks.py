@@ -1,6 +1,6 @@
 """Some rows of a table's columns in memory, and where in the table they are."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
 from linreg_fast._core.frozen import frozen
@@ -17,6 +17,12 @@ Column = Array | Coded
 # tell "7" from 7, or "NA" from a missing value. An integer stands for vectors of that length.
 Role = Literal["number", "label", "any", "filter"] | frozenset[str] | int
 Wanted = Mapping[str, Role]
+
+
+def roles_of(keys: Mapping[str, Sequence[str]]) -> Wanted:
+    """Of the columns of labels, by argument. The variables of slopes travel with them."""
+    slopes = [name for role, names in keys.items() if role.startswith("slopes") for name in names]
+    return {name: "number" if name in slopes else "label" for own in keys.values() for name in own}
 
 
 class Place(NamedTuple):

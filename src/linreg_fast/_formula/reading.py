@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from linreg_fast._core.chunks import Chunk, Role, Wanted
+from linreg_fast._core.chunks import Chunk, Role, Wanted, roles_of
 from linreg_fast._core.errors import DataError, listing, missing_value
 from linreg_fast._core.labels import Coded, Key, as_coded, missing_labels
 from linreg_fast._core.remembering import remembered
@@ -79,8 +79,9 @@ class Reader:
     @property
     @remembered
     def wanted(self) -> Wanted:
-        roles: dict[str, Any] = {name: "label" for names in self.keys.values() for name in names}
-        numbers = [self.weights] if self.weights else []
+        roles: dict[str, Any] = dict(roles_of(self.keys))
+        numbers = [name for name, role in roles.items() if role == "number"]
+        numbers += [self.weights] if self.weights else []
         targets = {target.name for target in self.targets}
         for factor in self.factors + self.targets:
             levels = self.known.get(factor.name, factor.levels)

@@ -106,8 +106,8 @@ def _findings(
         return covariance, None
     # The residuals of an exact fit are y's rounding errors, of which there is nothing to say.
     defined = (classical.scale > 0) & (solution.ssr > 1e-26 * solution.total_squares(moments))
-    # Cook's distance needs each row's leverage, which several effects do not give.
-    several = fitted.absorbed and len(fitted.absorbed.effects) > 1
+    # Cook's distance needs each row's leverage, which slopes and several effects do not give.
+    several = fitted.absorbed and len(fitted.absorbed.terms) > 1
     rank = None if several else moments.n_obs - classical.df
     return covariance, diagnose(residuals, moments.schema, rank, defined)
 

@@ -157,6 +157,8 @@ class CodedLevels:
     ) -> "CodedLevels | None":
         """None unless float64 keeps digits enough. ``squares`` are those within the levels."""
         p, weights = len(whitening.matrix), np.concatenate([e.weights for e in absorbed.effects])
+        if len(absorbed.terms) > len(absorbed.effects):  # the kernel knows no slopes here
+            return None
         means = absorbed.means[0, :, :p]
         between = np.einsum("g,gj,gj->j", weights, means, means)
         if (between > MAX_BETWEEN * squares[:p])[whitening.kept].any():

@@ -141,13 +141,15 @@ def _check_penalised(fit: PenalisedFit, _: Sizes) -> None:
 
 def _check_absorbed(absorbed: Absorbed, _: Sizes) -> None:
     effects, lengths = absorbed.effects, [len(effect.levels) for effect in absorbed.effects]
-    check(absorbed.means.shape[1] == sum(lengths), "its effects do not match its levels")
+    check(absorbed.means.shape[1] == absorbed.starts[-1], "its effects do not match its levels")
     check(len(absorbed.n_sets) == len(lengths), "its sets do not match its effects")
-    check(absorbed.probe is None or _finite(absorbed.probe), "a set is impossible")
+    for probe in absorbed.probe, absorbed.probe_low:
+        check(probe is None or _finite(probe), "a set is impossible")
     for effect, length in zip(effects, lengths, strict=True):
         weights = shaped(effect.weights, {}, str(length))
         check(_finite(weights) and weights.min() >= 0 < weights.max(), "a weight is impossible")
-        shaped(effect.kept, {}, str(length), np.bool_)
+        for flags in effect.kept, *effect.sloped:
+            shaped(flags, {}, str(length), np.bool_)
     for link in absorbed.links:
         check(0 <= min(link.effects) < max(link.effects), "a set is impossible")
         counts = []

@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from linreg_fast._core.chunks import Chunk, Column, Wanted
+from linreg_fast._core.chunks import Chunk, Column, Wanted, roles_of
 from linreg_fast._core.errors import DataError
 from linreg_fast._core.frozen import frozen
 from linreg_fast._core.labels import Coded
@@ -44,7 +44,7 @@ class PlainDesign:
 
     @property
     def wanted(self) -> Wanted:
-        labels: Wanted = {name: "label" for names in self.keys.values() for name in names}
+        labels: Wanted = roles_of(self.keys)
         widths = dict(self.schema.vectors)
         return {**labels, **{name: widths.get(name, "number") for name in self.numbers}}
 
@@ -122,6 +122,10 @@ def make_batch(
         if kind_of(times):  # recorded as a type, so batches with other categories cannot merge
             kind = "time=", categories or "numbers or dates"
             schema = dataclasses.replace(schema, types=(*schema.types, kind))
+    for role in (role for role in keys if role.startswith("slopes")):
+        keys[role] = tuple(_slope_variable(chunk, name) for name in labels[role])
+        kinds = [(name, own) for name in labels[role] if (own := kind_of(chunk.columns[name]))]
+        schema = dataclasses.replace(schema, types=(*schema.types, *kinds))
     table = Table(
         arrays or [np.empty((chunk.n_rows, 0))],
         len(schema.targets),
@@ -136,6 +140,19 @@ def make_batch(
         keys,
         chunk.place,
     )
+
+
+def _slope_variable(chunk: Chunk, name: str) -> Array:
+    values = as_numbers(chunk.columns[name], f"column {name!r}", 1)
+    if values.dtype.kind == "f":
+        present = np.ma.filled(values, 0)
+        size = float(max(np.fmax.reduce(present, initial=0), -np.fmin.reduce(present, initial=0)))
+        if size > 1e100 or 0 < size < 1e-100:
+            raise DataError(
+                f"column {name!r} has values of size {size:.3g}, but a variable of slopes must lie "
+                "between 1e-100 and 1e100; rescale it"
+            )
+    return values
 
 
 @functools.lru_cache(maxsize=16)

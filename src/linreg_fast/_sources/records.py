@@ -14,7 +14,7 @@ from linreg_fast._core.time.periods import is_period
 from linreg_fast._core.values import typed
 from linreg_fast._formula.operations import inputs
 from linreg_fast._sources.frames.series import is_mapping, is_series
-from linreg_fast._sources.request import Request, columns_of_term
+from linreg_fast._sources.request import Request, columns_of_term, split_slopes
 from linreg_fast._sums.schema import Schema
 
 # The types of most fields. They need no closer look.
@@ -31,7 +31,7 @@ def with_records_as_columns(request: Request) -> Request:
     needed = _feature_inputs(known) if known else []
     effects = request.keys.get("absorb") if known else None
     terms = [term for term in effects if isinstance(term, str)] if isinstance(effects, list) else []
-    labels = [name for term in terms for name in columns_of_term(term)]
+    labels = [n for own, xs in map(split_slopes, terms) for n in (*columns_of_term(own), *xs)]
     vectors = [name for name, _ in known.vectors] if known else []
     if request.data is not None:
         table = _columns_of_records(request.data, needed, labels, vectors)

@@ -1,6 +1,7 @@
 """The data arguments that every entry point takes."""
 
 import dataclasses
+import re
 from collections.abc import Container, Mapping, Sequence
 from dataclasses import field
 from typing import Any, TypedDict
@@ -13,6 +14,7 @@ from linreg_fast._core.frozen import frozen
 from linreg_fast._core.libraries import is_spark
 from linreg_fast._core.types import Missing, WeightsType
 from linreg_fast._formula.formula import Factor, Formula
+from linreg_fast._native.labels.slopes import MAX_SLOPES
 from linreg_fast._sources.frames.series import frame_series, is_frame, is_series
 from linreg_fast._sums.schema import Schema
 
@@ -132,17 +134,25 @@ class Request:
         return list(dict.fromkeys(names) if argument == "absorb" else names)
 
     def key_columns(self) -> dict[str, list[Any]]:
-        """The columns of labels, or their names, by role: "by", "absorb", "absorb 2" and so on."""
+        """The columns of labels, or their names, by role: "by", "absorb", "absorb 2" and so on.
+
+        The variables in ``firm[year]`` are "slopes of absorb", and are to be read as numbers.
+        """
         found, by_name = {}, self.data is not None
         for role, value in self.keys.items():
             if role in WITH_TERMS:
                 for k, term in enumerate(self.terms(role), 1):
-                    columns = (
-                        columns_of_term(term, self.available) if by_name else _label_columns(term)
+                    own, sloped = f"{role} {k}" if k > 1 else role, by_name and role == "absorb"
+                    labels, slopes = split_slopes(term, self.available) if sloped else (term, [])
+                    found[own] = (
+                        columns_of_term(labels, self.available) if by_name else _label_columns(term)
                     )
-                    found[f"{role} {k}" if k > 1 else role] = columns
+                    found |= {f"slopes of {own}": slopes} if slopes else {}
             else:
                 found[role] = list(names_in(value, role)) if by_name else _label_columns(value)
+        effects = [tuple(found[role]) for role in found if role.startswith("absorb")]
+        if any(role.startswith("slopes") for role in found) and len(set(effects)) < len(effects):
+            raise DataError("an effect is listed more than once; give all its slopes as in f[a, b]")
         return found
 
     @property
@@ -155,7 +165,7 @@ class Request:
     def has_compound_terms(self) -> bool:
         """Whether a term such as "a^b" could be one column or several; the data's names decide."""
         terms = (term for argument in WITH_TERMS for term in self.terms(argument))
-        return any(columns_of_term(term) != [term] for term in terms)
+        return any("[" in term or columns_of_term(term) != [term] for term in terms)
 
     def __post_init__(self) -> None:
         if self.weights_type is not None:
@@ -211,6 +221,22 @@ def columns_of_term(term: str, available: Container[str] = ()) -> list[str]:
                 n for part in term.split(sign) for n in columns_of_term(part.strip(), available)
             ]
     return [term[2:-1].strip() if term.startswith("C(") and term.endswith(")") else term]
+
+
+def split_slopes(term: str, available: Container[str] = ()) -> tuple[str, list[str]]:
+    """The labels and the variables in "firm[a, b]". A column of that very name goes first."""
+    found = re.fullmatch(r"(.+?)\[(.+)\]", term)
+    if not found or all(name in available for name in columns_of_term(term, available)):
+        return term, []
+    labels, names = found[1].strip(), list(dict.fromkeys(map(str.strip, found[2].split(","))))
+    if found[2].startswith("["):
+        raise DataError(
+            f"{term} would give the levels slopes without intercepts, which cannot be absorbed; "
+            f"write {labels}{found[2]} for both, or with few levels make C(...):x a feature"
+        )
+    if len(names) > MAX_SLOPES:
+        raise DataError(f"{labels} has {len(names)} slopes, and the limit is {MAX_SLOPES}")
+    return labels, names
 
 
 def _in_known_order(effects: Any, known: Sequence[str]) -> Any:

@@ -157,6 +157,9 @@ def _spared(
         shares = ratio(1, np.sqrt(level_weights[levels])) * ((clusters >= 0) & (levels >= 0))
         cells.sums[...] *= np.nan_to_num(shares)[:, None, None]
         spared -= cells.outer_sums(whitening, np.ones(1))[0]
+        # Each slope takes at most a cluster's part of the level's weight, on average over the rows.
+        part = np.sum(cells.sums[:, 0, 0] ** 2) / fitted.moments.sums.weight
+        spared -= len(absorbed.effects[effect].sloped) * part * np.eye(len(spared))
     # Where several effects take the same part, it has been counted twice.
     spared -= negative_part(spared - np.eye(len(spared)) / 4)
     n_levels = max(int(absorbed.n_sets[k, k]) for k in effects)
@@ -173,6 +176,8 @@ def _doubtful(
     lightest = min(e.weights[e.kept].min() for e in effects) / fitted.moments.sums.weight
     # An effect hides at most half of a small cluster's share.
     hidden = np.maximum(np.minimum(weights[shares.clusters] / lightest, 0.5), 1 - left)
+    if any(effect.sloped for effect in effects):  # at the ends of a level, a slope hides far more
+        hidden = np.ones_like(hidden)
     near = (shares.values > OWNED * (1 - hidden)) & (shares.values <= OWNED)
     ranked = np.append(
         np.flatnonzero(weights > LARGE_WEIGHT),

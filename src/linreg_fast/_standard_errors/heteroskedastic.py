@@ -22,6 +22,11 @@ class Heteroskedastic(Classical):
         return fitted.row_scorer(self.leverage_power)
 
     def covariance(self, fitted: Fitted, scores: Scores, rows: Rows) -> Covariance:
+        if self.leverage_power and fitted.absorbed and len(fitted.absorbed.terms) > 1:
+            raise ValueError(
+                f"{self.name} needs each row's leverage, which absorbed slopes do not give; "
+                'use "HC1" or cluster='
+            )
         classical, middle = fitted.classical, fitted.outer_sums(scores)
         scale = classical.scale * (
             ratio(fitted.moments.n_obs, classical.df) if self.adjusts_df else 1

@@ -16,7 +16,7 @@ FIELDS = {
     "Schema": """features targets named several_targets weights weights_type missing intercept
         layout types zones shape vectors""",
     "EffectSums": "within effects named cells n_distinct",
-    "Cells": "codes weights counts",
+    "Cells": "codes weights counts variables",
     # Single fits
     "Fit": "_moments _solution",
     "Solution": "model fit_intercept centred ssr explained",
@@ -35,8 +35,8 @@ FIELDS = {
     "Nodes": "alphas slopes",
     "Penalty": "l1_ratio fit_intercept standardize positive deviations",
     "WithEffects": "_absorbed",
-    "Absorbed": "effects named means overall n_singletons n_sets links probe",
-    "Effect": "name levels weights kept",
+    "Absorbed": "effects named means overall n_singletons n_sets links probe probe_low",
+    "Effect": "name levels weights kept sloped",
     "Link": "effects sets",
     "Seen": "moments n_rows dtype flat is_sparse least_alpha",
     "TargetFits": "_schema _counts _parts _records _stacked",
