@@ -42,7 +42,8 @@ def ols(
     absorb : labels of shape (n_rows,), a column name, or several of either, optional
         Gives each level a fixed effect in place of the intercept, with no dummy columns.
         ``"state^year"`` is each combination of two columns. A formula may list the effects
-        after a bar instead: ``"y ~ x | firm + state^year"``.
+        after a bar instead: ``"y ~ x | firm + state^year"``. With ``data``, ``"firm[year]"``
+        also gives each firm a slope on year.
     cov_type : {"nonrobust", "HC0", "HC1", "HC2", "HC3", "HAC", "DK", "CRV1", "CRV3"}, optional
         The kind of standard errors. The robust kinds read the rows a second time. "HAC" is
         Newey-West, and "DK" Driscoll-Kraay. With ``cluster``, "CRV1" is the textbook's estimator

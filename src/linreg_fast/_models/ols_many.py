@@ -19,10 +19,10 @@ from linreg_fast._formula.formula import Formula
 from linreg_fast._models.ols import ols
 from linreg_fast._models.second_pass import first_pass_guard, merged_sums, second_pass_steps
 from linreg_fast._models.summing import as_ols_fit, summing_for
-from linreg_fast._results.ols import OLSFit
 from linreg_fast._results.fit_list import FitList
-from linreg_fast._solvers.selections import selections
+from linreg_fast._results.ols import OLSFit
 from linreg_fast._solvers.ols import Fitted
+from linreg_fast._solvers.selections import selections
 from linreg_fast._sources.request import Options, Request
 from linreg_fast._standard_errors import CLASSICAL, choose_errors
 from linreg_fast._standard_errors.kind import Classical
@@ -125,8 +125,8 @@ def _first_passes(
                 if table.data.rereadable:
                     continue
                 raise DataError(
-                    f"the targets of {family.formula.text!r} have different gaps, and this source can "
-                    "be read only once; give each target a model, as in 'sw(y1, y2) ~ x'"
+                    f"the targets of {family.formula.text!r} have different gaps, and this "
+                    "source can be read only once; give each target a model, as in 'sw(y1, y2) ~ x'"
                 )
             served, *others = _by_gaps(family, sums)
             waiting += (smaller for own in others for smaller in _families(own, True))
@@ -163,7 +163,7 @@ def _first_job(table: "SharedTable", family: Family, reads_twice: bool) -> "Job[
 
 
 def _by_gaps(family: Family, sums: Any) -> list[list[Model]]:
-    """The models that have the rows of these sums, and then the others by the gaps that they have."""
+    """The models that have the rows of these sums, and then the others, by their gaps."""
     moments = sums.within if isinstance(sums, EffectSums) else sums
     causes = [cause for cause, _ in moments.missing]
     gappy = families.gappy(family.formula, causes, family.models[0].request.common_columns)

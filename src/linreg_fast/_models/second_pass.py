@@ -74,7 +74,9 @@ def second_pass(
     source: Source, fitted: Fitted, errors: Classical, diagnostics: bool, n_threads: int
 ) -> Findings:
     task, finish = second_pass_steps(source, fitted, errors, diagnostics, n_threads)
-    return finish(source.reduce(task, merged_sums))
+    sums = source.reduce(task, merged_sums)
+    del task  # it holds p x p matrices
+    return finish(sums)
 
 
 def second_pass_steps(

@@ -280,13 +280,6 @@ cdef class Table:
         view.c.n_targets += view.n_columns - self.n_columns
         return view
 
-    def and_target(self, column):
-        """A view with one more target, after its own."""
-        cdef int q = self.c.n_features + self.c.n_targets
-        cdef Table view = self.spliced(q, q, column)
-        view.c.n_targets += view.n_columns - self.n_columns
-        return view
-
     def some_targets(self, positions):
         """A view with only the targets at these positions, which drops no row for the others."""
         cdef int p = self.c.n_features, k = len(positions), place, t

@@ -178,7 +178,7 @@ class Absorbed:
         effects, starts, terms = self.effects, self.starts, self.terms
         offsets = padded(self.means, pitch_for(self.means.shape[2]))
 
-        def demeaned(batch: Batch) -> list[Batch]:
+        def codes_of(batch: Batch) -> Codes:
             table, n_threads = batch.table, batch.n_threads
             codes, lacking = np.empty((len(terms), batch.n_rows), np.int32), []
             for k, (effect, keys) in enumerate(zip(effects, batch.terms("absorb"), strict=True)):
@@ -192,7 +192,11 @@ class Absorbed:
                     lacking.append(row_weights(table, n_threads) <= 0)
             if lacking:
                 np.copyto(codes, -1, where=functools.reduce(operator.or_, lacking))
-            table = table.with_levels(codes, starts[-1], offsets, sum(slopes_in(batch), ()))
+            return codes
+
+        def demeaned(batch: Batch) -> list[Batch]:
+            codes = batch.once(effects, functools.partial(codes_of, batch))
+            table = batch.table.with_levels(codes, starts[-1], offsets, sum(slopes_in(batch), ()))
             return [dataclasses.replace(batch, table=table, absorbed=codes[: len(effects)])]
 
         return demeaned

@@ -5,6 +5,7 @@ about the means of the first effect's levels.
 import dataclasses
 import functools
 from collections.abc import Container, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -62,7 +63,7 @@ def piece_sums(
     rows = by_code.narrowed(batch, by_code.crowded(batch.table)) if coded else batch
     with rows.naming_bad_values():
         for name, levels, own, variables in zip(names, labels, codes, slopes, strict=True):
-            table = functools.reduce(Table.and_target, variables, batch.table)
+            table = functools.reduce(_with_one_more_target, variables, batch.table)
             read = table if variables else rows.table
             array, extremes = totals.level_totals(read, own, len(levels), n_threads)
             more = _slope_totals(table, own, array, q, n_threads) if variables else None
@@ -82,6 +83,10 @@ def piece_sums(
     several, variables = len(terms) > 1, sum(slopes, ())
     cells = (Cells.of_rows(codes, variables, batch.table, n_threads),) if several else ()
     return EffectSums(within, tuple(effects), named, cells)
+
+
+def _with_one_more_target(table: Table, column: Any) -> Table:
+    return table.with_targets(column, keep=True)
 
 
 def _slope_totals(table: Table, codes: Codes, plain: Floats, q: int, n_threads: int) -> SlopeTotals:

@@ -13,10 +13,10 @@ from linreg_fast._core.types import Array, PerTarget
 from linreg_fast._passes.effects import Absorbed
 from linreg_fast._passes.predicting.predictor import Predictor
 from linreg_fast._passes.predicting.scope import Scope
-from linreg_fast._results.absorbed_reports import AbsorbedReport, PenalisedAbsorbedReport
 from linreg_fast._results.fit import Fit
 from linreg_fast._results.ols import OLSFit
 from linreg_fast._results.penalised import PenalisedFit
+from linreg_fast._results.reports.absorbed import AbsorbedReport, PenalisedAbsorbedReport
 from linreg_fast._solvers.effects.connected import numbered_sets
 from linreg_fast._sources.request import split_slopes
 from linreg_fast._sums.aliasing import Aliasing

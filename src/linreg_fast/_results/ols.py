@@ -15,7 +15,7 @@ from linreg_fast._passes.predicting.predictor import HalfWidth
 from linreg_fast._passes.projection import project
 from linreg_fast._results.fit import Fit
 from linreg_fast._results.hints import ByPosition
-from linreg_fast._results.ols_reports import LeastSquaresReport
+from linreg_fast._results.reports.ols import LeastSquaresReport
 from linreg_fast._solvers import restrictions
 from linreg_fast._solvers.comparison import Model, nested_in
 from linreg_fast._solvers.covariance import (

@@ -15,7 +15,7 @@ from linreg_fast._core.frozen import frozen
 from linreg_fast._core.labels import Codes, Key, missing_labels
 from linreg_fast._core.parts import Parts
 from linreg_fast._core.threads import Checkpoint, ordered_reduce
-from linreg_fast._core.types import Array, Floats, T, T
+from linreg_fast._core.types import Array, Floats, T
 from linreg_fast._formula.reading import Values, in_rows
 from linreg_fast._kernels import BLOCK_ROWS
 from linreg_fast._native.sums import Sums

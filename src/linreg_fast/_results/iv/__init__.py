@@ -11,12 +11,12 @@ from linreg_fast._core.errors import enumerated
 from linreg_fast._core.types import Floats, PerTarget
 from linreg_fast._passes.predicting.predictor import HalfWidth
 from linreg_fast._results.absorbed import AbsorbedFit
-from linreg_fast._results.absorbed_reports import AbsorbedReport
 from linreg_fast._results.iv import reduced_forms
 from linreg_fast._results.iv.reduced_forms import ChiSquareTest, ReducedForms
 from linreg_fast._results.ols import OLSFit
-from linreg_fast._results.ols_reports import LeastSquaresReport
 from linreg_fast._results.reports import MAX_TERMS
+from linreg_fast._results.reports.absorbed import AbsorbedReport
+from linreg_fast._results.reports.ols import LeastSquaresReport
 from linreg_fast._results.wording import labels, number
 from linreg_fast._solvers.covariance import Covariance, critical_values
 from linreg_fast._solvers.instruments import TwoStages

@@ -4,8 +4,8 @@ import functools
 from collections.abc import Iterator
 
 from linreg_fast._core.errors import enumerated
-from linreg_fast._results.ols_reports import LeastSquaresReport
 from linreg_fast._results.reports import PenalisedReport, Report
+from linreg_fast._results.reports.ols import LeastSquaresReport
 from linreg_fast._results.wording import counted, labels
 from linreg_fast._solvers.effects.connected import sets_of
 
