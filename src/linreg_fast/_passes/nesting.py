@@ -3,6 +3,7 @@
 Such an effect costs clustered errors no degrees of freedom.
 """
 
+import copy
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -45,15 +46,18 @@ class Nesting:
 
 def nesting_in(ways: Sequence[Clustering], batch: Batch, known: int | None = None) -> list[Nesting]:
     """For each clustering and each effect. The ``known`` effect is the clustering itself."""
+    if (absorbed := batch.absorbed) is None:
+        return []
 
     def of(way: Clustering, effect: int) -> Nesting:
-        if effect == known or batch.absorbed is None:
+        if effect == known:
             return Nesting(effect)
-        levels, codes = as_labels(batch.absorbed[effect])
+        levels, codes = as_labels(absorbed[effect])
         clusters, n_rows, n_alike = clusters_of_levels(codes, way.codes, len(levels))
         seen = (ByLabel(levels, clusters), way.clusters) if n_alike == n_rows else None
         return Nesting(effect, bool(seen), seen, n_alike - int(np.count_nonzero(clusters)))
 
-    effects = range(0 if batch.absorbed is None else len(batch.absorbed))
-    calls = [functools.partial(of, way, effect) for way in ways for effect in effects]
-    return side_by_side(batch.n_threads, *calls) if calls else []
+    calls = [functools.partial(of, way, effect) for way in ways for effect in range(len(absorbed))]
+    # Models with the same effects have their codes from the memo too, and so in the same memory.
+    found = batch.once(id(absorbed.base), lambda: side_by_side(batch.n_threads, *calls))
+    return copy.deepcopy(found) if batch.memo else found  # since merging changes them

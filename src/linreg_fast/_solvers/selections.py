@@ -7,6 +7,7 @@ from linreg_fast._core.types import Floats
 from linreg_fast._formula import families
 from linreg_fast._formula.formula import Formula
 from linreg_fast._formula.layout import Layout
+from linreg_fast._native.labels.totals import padded
 from linreg_fast._solvers.effects.absorbed import absorb, fitted_within
 from linreg_fast._solvers.ols import Fitted, least_squares
 from linreg_fast._sums.effect_sums import EffectSums
@@ -40,7 +41,7 @@ def selections(
         positions = [place[key] for key in [*schema.products, *schema.targets]]
         own = dataclasses.replace(
             absorbed,
-            means=absorbed.means.take(positions, axis=2),
+            means=padded(absorbed.means, len(positions), positions),
             overall=absorbed.overall._gathered(schema, positions),
         )
         yield fitted_within(within._gathered(schema, positions), own).warn_of_aliasing()

@@ -27,12 +27,23 @@ cpdef int pitch_for(int n_columns):
     return lf_padded(n_columns + 2)
 
 
-def padded(rows, Py_ssize_t pitch):
-    """Double-double rows, (2, n, n_columns), with zeros up to ``pitch`` columns."""
-    if rows.shape[2] == pitch and rows.flags.c_contiguous:
+def padded(rows, Py_ssize_t pitch, columns=None):
+    """Double-double rows, (2, n, n_columns), or some of their columns, with zeros to ``pitch``."""
+    if columns is None and rows.shape[2] == pitch and rows.flags.c_contiguous:
         return rows
+    cdef const double[:, :, :] given = rows
+    every = np.arange(rows.shape[2], dtype=np.intp)
+    cdef const Py_ssize_t[::1] places = every if columns is None else every[columns]
+    if len(rows) != 2 or len(places) > pitch:
+        raise ValueError("the rows do not fit")
     result = zeros((2, rows.shape[1], pitch))
-    result[:, :, : rows.shape[2]] = rows
+    cdef double[:, :, ::1] out = result
+    cdef Py_ssize_t part, i, j
+    with nogil:
+        for part in range(2):
+            for i in range(given.shape[1]):
+                for j in range(places.shape[0]):
+                    out[part, i, j] = given[part, i, places[j]]
     return result
 
 
