@@ -410,7 +410,7 @@ cdef class Table:
     def with_levels(self, levels, Py_ssize_t n_levels, offsets=None, slopes=()):
         """A view that knows each row's level of each effect, (n_effects, n_rows); or -1 for none.
 
-        The levels' ``offsets``, (2, n_levels, columns padded to 8), are subtracted from the rows in
+        The levels' ``offsets``, (2, n_levels, columns padded to 4), are subtracted from the rows in
         double-double. Rows with no levels at all are then dropped, as are those with a gap.
 
         ``slopes`` are the variables of the last effects, which multiply their levels' values.
@@ -421,7 +421,7 @@ cdef class Table:
         view.c.levels = view.describe([*levels, *slopes], self.c.n_rows)
         view.c.n_effects, view.c.n_slopes, view.n_levels = len(levels), len(slopes), n_levels
         if offsets is not None:
-            if offsets.shape[2] < api.lf_padded(self.c.n_features + self.c.n_targets):
+            if offsets.shape[2] // 4 * 4 < self.c.n_features + self.c.n_targets:
                 raise ValueError("the offsets do not match the table")
             offsets = offsets if n_levels else np.zeros((2, 1, offsets.shape[2]))
             view.c.offsets_pitch = offsets.shape[2]

@@ -16,7 +16,7 @@ from linreg_fast._core.labels import Codes, Key, LabelIndex, shown_label, unknow
 from linreg_fast._core.types import Array, Floats, Unseen
 from linreg_fast._formula.levels import codes_as_spelled
 from linreg_fast._native import arithmetic
-from linreg_fast._native.labels.totals import padded, pitch_for, row_weights
+from linreg_fast._native.labels.totals import padded, row_weights
 from linreg_fast._native.table import Table
 from linreg_fast._sums.batch import Batch
 from linreg_fast._sums.model import Linear
@@ -176,7 +176,7 @@ class Absorbed:
     def demeaning(self) -> Callable[[Batch], list[Batch]]:
         """Takes the effects out of rows, and drops the singletons, for the second pass."""
         effects, starts, terms = self.effects, self.starts, self.terms
-        offsets = padded(self.means, pitch_for(self.means.shape[2]))
+        offsets = padded(self.means, -(-self.means.shape[2] // 4) * 4)
 
         def codes_of(batch: Batch) -> Codes:
             table, n_threads = batch.table, batch.n_threads

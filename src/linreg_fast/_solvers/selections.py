@@ -1,8 +1,10 @@
 """Least squares for each of several formulas, from the sums of one that has all their terms."""
 
 import dataclasses
+import functools
 from collections.abc import Iterator, Sequence
 
+from linreg_fast._core.threads import side_by_side
 from linreg_fast._core.types import Floats
 from linreg_fast._formula import families
 from linreg_fast._formula.formula import Formula
@@ -37,14 +39,14 @@ def selections(
     every = every.select([j for j, own in enumerate(every.schema.products) if own in needed])
     within, absorbed = absorb(sums.with_columns(every), n_threads)
     place = {key: j for j, key in enumerate([*every.schema.products, *every.schema.targets])}
-    for schema in schemas:
-        positions = [place[key] for key in [*schema.products, *schema.targets]]
-        own = dataclasses.replace(
-            absorbed,
-            means=padded(absorbed.means, len(positions), positions),
-            overall=absorbed.overall._gathered(schema, positions),
-        )
-        yield fitted_within(within._gathered(schema, positions), own).warn_of_aliasing()
+    chosen = [[place[key] for key in [*own.products, *own.targets]] for own in schemas]
+    copies = (functools.partial(padded, absorbed.means, len(own), own) for own in chosen)
+    for schema, positions, means in zip(
+        schemas, chosen, side_by_side(n_threads, *copies), strict=True
+    ):
+        overall = absorbed.overall.gathered(schema, positions)
+        own = dataclasses.replace(absorbed, means=means, overall=overall)
+        yield fitted_within(within.gathered(schema, positions), own).warn_of_aliasing()
 
 
 def _with_every_level(moments: Moments) -> Moments:

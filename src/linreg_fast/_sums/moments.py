@@ -75,7 +75,7 @@ class Moments:
             features=tuple(schema.features[j] for j in features),
             targets=tuple(schema.targets[t] for t in targets),
         )
-        return self._gathered(schema, [*features, *(p + t for t in targets)])
+        return self.gathered(schema, [*features, *(p + t for t in targets)])
 
     def laid_out(self, layout: Layout) -> "Moments":
         """The moments of the columns of a layout that has these levels, and perhaps more."""
@@ -103,7 +103,7 @@ class Moments:
         features = [position.get(product, -1) for product in layout.columns]
         if layout.final and features == list(range(p)):  # final sums are never changed in place
             return dataclasses.replace(self, schema=schema)
-        return self._gathered(schema, [*features, *range(p, p + len(schema.targets))])
+        return self.gathered(schema, [*features, *range(p, p + len(schema.targets))])
 
     def settled(self, intercept: bool = True, every_level: bool = False) -> "Moments":
         """The moments of the model's own columns: a formula's reference levels are left out."""
@@ -150,7 +150,7 @@ class Moments:
         schema = dataclasses.replace(self.schema, features=layout.names, layout=layout)
         return dataclasses.replace(self, schema=schema)
 
-    def _gathered(self, schema: Schema, positions: list[int]) -> "Moments":
+    def gathered(self, schema: Schema, positions: list[int]) -> "Moments":
         """The columns at these positions, where -1 is a feature of zeros."""
         p = len(schema.features)
         roundoff = np.append(self.roundoff, 0)[positions[:p]]
@@ -182,7 +182,7 @@ class Moments:
         """The moments in which any columns are the targets of some features; -1 is zeros."""
         x, y = (tuple(map(self.schema.columns.__getitem__, side)) for side in (features, targets))
         schema = dataclasses.replace(self.schema, features=x, targets=y)
-        return self._gathered(schema, [*features, *targets])
+        return self.gathered(schema, [*features, *targets])
 
     def of_target(self, target: int) -> "Moments":
         one = len(self.schema.targets) == 1
@@ -190,7 +190,7 @@ class Moments:
 
     def of_targets(self, positions: Array) -> "Moments":
         p = self.n_features
-        return self._gathered(self.schema.of_targets(positions), [*range(p), *(p + positions)])
+        return self.gathered(self.schema.of_targets(positions), [*range(p), *(p + positions)])
 
     def with_ridge(self, ridge: Floats) -> "Moments":
         """The moments with ``ridge`` added to the features' squares."""
