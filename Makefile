@@ -8,7 +8,7 @@ unexport PYTHONDONTWRITEBYTECODE
 
 CHECKS := check-install check-clang check-sanitizers check-neon check-windows check-macos
 
-.PHONY: demo test lint bench charts clean $(CHECKS) check-newest check-lowest
+.PHONY: demo test lint bench survey charts clean $(CHECKS) check-newest check-lowest
 
 demo: .venv/built .venv/group-demo
 	$(BIN)/python examples/demo.py
@@ -32,6 +32,10 @@ bench: .venv/built .venv/group-bench
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/pytest benchmarks -q -k "$(ONLY)" \
 		-W default --benchmark-quiet --benchmark-json build/benchmarks.json
 	$(BIN)/python benchmarks/report.py build/benchmarks.json $(if $(ONLY),build,docs)/benchmarks.md
+
+# ARGS="--seed 7 --case 12" profiles one call again.
+survey: .venv/built .venv/group-bench
+	cd benchmarks && env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE ../$(BIN)/python -m survey $(ARGS)
 
 charts: .venv/built .venv/group-test
 	$(BIN)/python tools/draw_charts.py
