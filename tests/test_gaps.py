@@ -128,6 +128,18 @@ def test_tests_and_intervals_are_those_of_each_fit_alone(model):
             assert fit.diagnostics.influential_rows[t] == alone.diagnostics.influential_rows
 
 
+@pytest.mark.parametrize("errors", [(None, "HC1"), ("HC1", None)])
+def test_fits_compare_whichever_of_them_keeps_its_targets_apart(errors):
+    def compared(y):
+        larger, smaller = (
+            lf.ols(f"{y} ~ {x}", data=FRAME, missing="drop", cov_type=kind)
+            for x, kind in zip(("b + I(b**2)", "b"), errors, strict=True)
+        )
+        return larger.compare(smaller).pvalue
+
+    close(compared(" + ".join(TARGETS)), list(map(compared, TARGETS)))
+
+
 def test_comparisons_effects_and_paths_are_those_of_each_fit_alone():
     def compared(y):
         larger, smaller = (lf.ols(f"{y} ~ {x}", data=FRAME, missing="drop") for x in ("b + g", "b"))

@@ -53,7 +53,7 @@ def main(options, folder):
         if options.case:
             print(line(*timed[-1]))
             (profile := cProfile.Profile()).runcall(case.ours)
-            pstats.Stats(profile).strip_dirs().sort_stats("tottime").print_stats(8)
+            pstats.Stats(profile).strip_dirs().sort_stats("tottime").print_stats(10)
 
     timed.sort(key=lambda own: own[3] / own[2])
     noticeable = [own for own in timed if own[2] >= NOTICEABLE]

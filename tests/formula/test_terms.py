@@ -3,6 +3,8 @@
 import pickle
 import subprocess
 import sys
+import warnings
+from fractions import Fraction
 
 import formulaic
 import numpy as np
@@ -246,3 +248,11 @@ def test_a_time_in_text_is_local_unless_it_states_an_offset(frame):
     for text, first in ("2024-03-02", 24), ("2024-03-02T00:00+09:00", 24), ("2024-03-02T00Z", 33):
         fit = lf.ols(f"y ~ I(t >= '{text}')", data=frame)
         assert_allclose(fit.intercept, frame["y"][:first].mean())
+
+
+@pytest.mark.parametrize("degree", range(3, 9))
+def test_a_whole_power_is_rounded_once(degree):
+    x = np.random.default_rng(0).normal(size=50) * 3
+    fit = lf.ols(f"y ~ 0 + I(x ** {degree})", data={"x": [1.0, 1.0], "y": [1.0, 1.0]})
+    with warnings.catch_warnings(action="ignore", category=lf.ExtrapolationWarning):
+        assert fit.predict({"x": x}).tolist() == [float(Fraction(own) ** degree) for own in x]

@@ -18,6 +18,7 @@ from linreg_fast._core.spelling import tidy
 from linreg_fast._core.time.units import fits_unit, seconds_between
 from linreg_fast._core.time.zones import as_instant
 from linreg_fast._core.types import Array, Floats
+from linreg_fast._native import arithmetic
 from linreg_fast._formula.formula import MISSING, Factor, Tree
 from linreg_fast._formula.slices import Slice
 
@@ -104,7 +105,8 @@ class Evaluation:
         if operation == "subtract" and arrays[0].dtype.kind == arrays[1].dtype.kind == "M":
             return seconds_between(*arrays)
         arrays = list(map(as_real, arrays))
-        rounded = function(*(array.astype(np.float64, copy=False) for array in arrays), out=out)
+        floats = [array.astype(np.float64, copy=False) for array in arrays]
+        rounded = (_power if operation == "power" else function)(*floats, out=out)
         whole = operation in WHOLE and all(array.dtype.kind == "i" for array in arrays)
         return function(*arrays) if whole and (abs(rounded) < LARGEST_WHOLE).all() else rounded
 
@@ -187,8 +189,14 @@ def as_real(values: Array) -> Array:
     return values.astype(np.int64 if whole else np.float64, copy=False)
 
 
+def _power(x: Floats, exponent: Any, out: Floats | None = None) -> Floats:
+    if x.ndim == 1 and not np.ndim(exponent) and exponent in range(3, 9):
+        return arithmetic.whole_power(x, int(exponent), out)
+    return np.power(x, exponent, out=out)
+
+
 def powers(x: Floats, degree: int) -> list[Floats]:
-    return [x**k for k in range(1, degree + 1)]
+    return [_power(x, k) for k in range(1, degree + 1)]
 
 
 def monic(x: Floats, means: tuple[float, ...], squares: tuple[float, ...]) -> Iterator[Floats]:

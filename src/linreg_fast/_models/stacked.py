@@ -19,8 +19,11 @@ from linreg_fast._sums.guards import too_few_for_all
 from linreg_fast._sums.patterns import ByPattern, merge, patterns_of
 from linreg_fast._sums.small_fits import SmallFit
 
-# The patterns are counted among so many targets, in the first rows. Fewer cost little either way.
+# The patterns are counted among so many targets, in the first rows.
 SAMPLED_TARGETS, SAMPLED_ROWS = 64, 512
+
+# Fewer targets cost little either way.
+MIN_TARGETS = 4
 
 # What an ordinary fit of one pattern costs, once and for each value of X. The unit is the time in
 # which a row updates one double of a record.
@@ -29,13 +32,13 @@ PER_PATTERN, PER_VALUE = 3_000_000, 25
 
 def records_pay(batch: Batch) -> bool:
     table, n, p, k = batch.table, batch.n_rows, batch.table.n_features, batch.table.n_targets
-    if k < SAMPLED_TARGETS or batch.remade or not (table.drop and table.is_plain):
+    if k < MIN_TARGETS or batch.remade or not (table.drop and table.is_plain):
         return False
     sample = batch.rows(0, min(n, SAMPLED_ROWS))
-    sample = sample.of_targets(np.linspace(0, k - 1, SAMPLED_TARGETS, dtype=int))
+    sample = sample.of_targets(np.linspace(0, k - 1, min(k, SAMPLED_TARGETS), dtype=int))
     sizes = list(map(len, patterns_of(sample.table)[0]))
     # A target outside the sample is as likely to have a pattern of its own as one inside.
-    n_patterns = len(sizes) + sizes.count(1) * (k / SAMPLED_TARGETS - 1)
+    n_patterns = len(sizes) + sizes.count(1) * (k / sum(sizes) - 1)
     cheaper = k * (n + p) * record_size(p) < n_patterns * (PER_PATTERN + PER_VALUE * n * (p + 2))
     return len(sizes) > 1 and cheaper and batch_moments(sample).counts.n_lost > 0
 

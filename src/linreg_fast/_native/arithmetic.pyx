@@ -1,9 +1,9 @@
 """Arithmetic on arrays that keeps more digits, or more range, than NumPy's would."""
 
-from libc.math cimport fabs
+from libc.math cimport fabs, isfinite, pow
 from scipy.linalg.cython_blas cimport dgemm
 
-from linreg_fast._native.api cimport dd_add, dd_of, dd_sub, lf_dd
+from linreg_fast._native.api cimport dd_add, dd_mul, dd_of, dd_sub, lf_dd
 from linreg_fast._native.vectors cimport as_vector, axpy, dot, get, put, skip, vector
 
 import numpy as np
@@ -23,6 +23,23 @@ def add(first, second):
     cdef vector out = as_vector(result, n), other = as_vector(second, n)
     for i in range(n):
         put(out, i, dd_add(get(out, i), get(other, i)))
+    return result
+
+
+def whole_power(const double[:] values, int degree, out=None):
+    """Rounded once, as ``np.power`` is, which takes ten times as long for a negative value."""
+    result = np.empty(len(values)) if out is None else out
+    cdef double[:] powers = result
+    cdef Py_ssize_t i
+    cdef lf_dd power
+    if len(powers) != len(values) or degree < 1:
+        raise ValueError("the shapes differ, or the degree is not positive")
+    with nogil:
+        for i in range(values.shape[0]):
+            power = dd_of(values[i])
+            for _ in range(degree - 1):
+                power = dd_mul(power, dd_of(values[i]))
+            powers[i] = power.hi if isfinite(power.hi) else pow(values[i], degree)
     return result
 
 

@@ -42,6 +42,10 @@ N_POWERS = 5
 # beyond this one are made orthonormal among themselves first.
 MAX_INFLATION = 1e8
 
+# A Cholesky factor shows that a cluster has no large share, ten times sooner than its eigenvalues.
+# With fewer columns than this, the call itself takes longer.
+MIN_FACTORED = 8
+
 NOT_FOR_CRV1 = ', which cov_type="CRV1" does without,'
 
 
@@ -119,6 +123,9 @@ def shares_above(
             dense[k] += directions.T * values @ directions
     if dense is not None:
         large = np.einsum("gij,gij->g", dense, dense) > least**2
+        if n >= MIN_FACTORED:
+            room = least * np.eye(n)
+            large[large] = [linalg.lapack.dpotrf((room - own).T)[1] > 0 for own in dense[large]]
         values, vectors = np.linalg.eigh(dense[large])
         g, j = np.nonzero(values > least)
         found.append((codes[large][g], values[g, j], vectors[g, :, j]))

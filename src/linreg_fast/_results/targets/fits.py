@@ -11,6 +11,7 @@ import numpy as np
 from linreg_fast._core.errors import DataError, listing, quietly
 from linreg_fast._core.types import Array, Floats
 from linreg_fast._native.records import grouping
+from linreg_fast._native.sums import Sums
 from linreg_fast._passes.groups import TargetRecords
 from linreg_fast._passes.predicting.group_predictor import GroupPredictor
 from linreg_fast._passes.predicting.predictor import HalfWidth, Predictor, Predictors
@@ -29,6 +30,7 @@ from linreg_fast._storage.archive import Payload
 from linreg_fast._storage.payloads import READERS, read
 from linreg_fast._storage.saved import Saved, _restore
 from linreg_fast._sums.model import Linear
+from linreg_fast._sums.moments import Moments
 from linreg_fast._sums.schema import Schema
 
 AnyFit = Annotated[Any, "a fit, with its own format"]
@@ -70,13 +72,9 @@ class TargetFits(Saved, format="target fits"):
     def _of_records(self, targets: Iterable[int]) -> list[Fit]:
         assert self._stacked is not None
         assert self._records is not None
-        model, fits = self._stacked._fit, list[Fit]()
-        for t in targets:
-            if self._counts[0, t] >= model.min_nobs:
-                with quietly():
-                    own = least_squares(self._records.moments(t), model.fit_intercept)
-                fits.append(OLSFit(own.moments, own.solution, own.classical))
-        return fits
+        model = self._stacked._fit
+        enough = (t for t in targets if self._counts[0, t] >= model.min_nobs)
+        return [_fit_of_sums(self._records.moments(t), model.fit_intercept) for t in enough]
 
     @functools.cached_property
     def _fits(self) -> list[Any]:
@@ -191,10 +189,15 @@ class TargetFits(Saved, format="target fits"):
         return self._attribute(name)
 
     def _compare(self, smaller: Any) -> Any:
-        theirs = {fit._schema.targets: fit for fit in getattr(smaller, "_fits", ())}
-        if any(fit._schema.targets not in theirs for fit in self._fits):
-            raise ValueError("compare() needs two fits of the same targets, with the same gaps")
-        return self._result("compare", lambda fit: fit.compare(theirs[fit._schema.targets]))
+        theirs = {name: fit for fit in getattr(smaller, "_fits", ()) for name in fit.targets}
+
+        def compared(fit: Any) -> Any:
+            found = [theirs.get(name) for name in fit.targets]
+            if not all(found) or len({own.nobs for own in found if own}) > 1:
+                raise ValueError("compare() needs two fits of the same targets, with the same gaps")
+            return fit.compare(_regrouped(fit._schema.targets, found))
+
+        return self._result("compare", compared)
 
     def _path(self, alphas: Any = 100) -> tuple[Floats, Floats]:
         path = functools.cache(lambda fit: fit.path(alphas))
@@ -249,3 +252,22 @@ class TargetFits(Saved, format="target fits"):
     def __repr__(self) -> str:
         rows, names = count_range(self._counts[0]), listing(self.names)
         return f"Fits of {names} for {len(self.targets):,} targets, each on {rows} rows"
+
+
+def _regrouped(targets: tuple[str, ...], fits: list[Any]) -> Any:
+    """One fit of these targets, given each one's. Records part even targets with the same gaps."""
+    if (first := fits[0])._schema.targets == targets or type(first) is not OLSFit:
+        return first
+    sums = Sums(first._moments.n_features, len(targets))
+    for t, (name, fit) in enumerate(zip(targets, fits, strict=True)):
+        sums.put_targets(t, fit._moments.of_target(fit.targets.index(name)).sums)
+    schema = dataclasses.replace(first._schema, targets=targets)
+    return _fit_of_sums(
+        Moments(schema, sums, first._moments.roundoff), first._solution.fit_intercept
+    )
+
+
+def _fit_of_sums(moments: Moments, fit_intercept: bool) -> OLSFit:
+    with quietly():
+        own = least_squares(moments, fit_intercept)
+    return OLSFit(own.moments, own.solution, own.classical)
