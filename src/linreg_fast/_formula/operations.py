@@ -18,9 +18,9 @@ from linreg_fast._core.spelling import tidy
 from linreg_fast._core.time.units import fits_unit, seconds_between
 from linreg_fast._core.time.zones import as_instant
 from linreg_fast._core.types import Array, Floats
-from linreg_fast._native import arithmetic
 from linreg_fast._formula.formula import MISSING, Factor, Tree
 from linreg_fast._formula.slices import Slice
+from linreg_fast._native import arithmetic
 
 # NumPy's functions by name, with how many operands each takes.
 FUNCTIONS = {
