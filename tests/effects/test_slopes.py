@@ -271,6 +271,15 @@ def test_slopes_that_only_their_common_part_tells_apart_are_solved(monkeypatch):
     assert_allclose(fit.params, with_columns(rows, "f[t] + g[u]", np.ones(96))[0], rtol=1e-10)
 
 
+@pytest.mark.parametrize("effects", ["f + g + h", "f[t] + g", "g + h + f[t]", "f[t] + g[u]"])
+@pytest.mark.parametrize("tiny", [1e-6, 1e-14])
+def test_rows_of_tiny_weight_are_predicted(effects, tiny):
+    rows = panel(4, n=200).assign(w=lambda own: np.where(own["h"] % 4 == 1, tiny, own["w"]))
+    fit = lf.ols(f"y ~ x0 + x1 | {effects}", data=rows, weights="w")
+    residuals = with_columns(rows, effects, rows["w"].to_numpy())[2]
+    assert_allclose(fit.residuals(data=rows), residuals, atol=1e-6)
+
+
 def test_a_column_whose_name_has_brackets_is_an_effect():
     rows = E.rename(columns={"g": "f[t]"})
     fit = lf.ols(["a"], "y", data=rows, absorb="f[t]", cov_type="HC2")

@@ -169,6 +169,8 @@ class Covariance:
         the degrees of freedom of its denominator.
         """
         q, size = len(loadings), abs(loadings).max(axis=1, keepdims=True)
+        if len(self.n_clusters) == 1 and q > self.n_clusters[0]:  # their variance is singular
+            return np.full(len(self.scale), np.nan), self.df
         triangle = _triangle((loadings / size).T)
         whitened = linalg.solve_triangular(triangle, gaps / size, trans="T", check_finite=False)
         df: Degrees = self.df

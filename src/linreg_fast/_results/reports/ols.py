@@ -31,7 +31,7 @@ class LeastSquaresReport(Report):
         facts["Standard errors"] = _kind_of_errors(fit)
         if fit.n_clusters or fit._covariance.df != fit.df_resid:
             facts["Df of tests"] = f"{fit._covariance.df:,}"
-        if 0 < len(fit.names) <= MAX_CONDITIONED:
+        if 0 < len(fit._whitening.kept) + fit._solution.fit_intercept <= MAX_CONDITIONED:
             facts["Condition number"] = number(fit.condition_number, 3)
         return facts
 

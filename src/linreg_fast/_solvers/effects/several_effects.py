@@ -7,6 +7,7 @@ products of what is left of the columns are those within the anchor's levels, le
 error of that is the square of B's, and B is refined until it cannot matter.
 """
 
+import dataclasses
 import itertools
 from collections.abc import Sequence
 
@@ -18,9 +19,10 @@ from linreg_fast._native import arithmetic
 from linreg_fast._native.labels.laplacian import LaplacianFactor
 from linreg_fast._native.labels.schur import Schur
 from linreg_fast._native.labels.totals import padded, pitch_for, products_of
-from linreg_fast._native.solving import algebra, factors
+from linreg_fast._native.solving import algebra
 from linreg_fast._native.sums import Sums
 from linreg_fast._native.team import zeros
+from linreg_fast._solvers import ols
 from linreg_fast._solvers.effects.slopes import PROBE_TOLERANCE, Terms, multipliers_in
 from linreg_fast._sums.cells import Cells
 from linreg_fast._sums.effect_sums import NO_SPREAD, EffectSums
@@ -241,7 +243,7 @@ def take_out(
         for pair in (values, first), (residual, values):
             left.add_products(products_of(*pair, left.n_features, q, equations.n_threads), -1)
         zero_noise(left, whole)
-        goal[:q] = _needed(left, overall)
+        goal[:q] = _needed(left, overall, equations.n_threads)
         if (equations.errors(residual[0]) <= np.r_[np.maximum(goal[:q], floor), goal[q:]]).all():
             break
     else:
@@ -271,10 +273,9 @@ def check_resolved(left: Sums, whole: Moments) -> None:
         )
 
 
-def _needed(left: Sums, overall: Moments) -> Floats:
+def _needed(left: Sums, overall: Moments, n_threads: int) -> Floats:
     """For each column, the error in its effects that no fit on any of the columns would feel."""
-    limits, _ = factors.alias_limits(overall.sums, overall.roundoff)
-    coef, whitening, *_ = factors.eliminate(left, False, limits)
+    coef, found, _ = ols.factor(dataclasses.replace(overall, sums=left), False, overall, n_threads)
     p, spreads = left.n_features, np.sqrt(np.maximum(overall.squares, 0))
     unexplained = np.sqrt(algebra.evaluate(left, False, coef)[1][0])
     unexplained = np.maximum(unexplained, ALIASED_ACCURACY * spreads[p:])
@@ -282,7 +283,7 @@ def _needed(left: Sums, overall: Moments) -> Floats:
     # its share in the residuals must be small beside them.
     with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
         shares = np.nan_to_num(abs(coef[0]) / unexplained[:, None], posinf=0).max(axis=0)
-        features = ACCURACY / np.maximum(np.hypot.reduce(whitening, axis=0, initial=0), shares)
-    if not whitening.diagonal().all():
+        features = ACCURACY / np.maximum(np.hypot.reduce(found.matrix, axis=0, initial=0), shares)
+    if not found.kept.all():
         features = np.minimum(features, ALIASED_ACCURACY * spreads[:p])
     return np.concatenate([features, ACCURACY * unexplained])
