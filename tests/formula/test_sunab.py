@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
+import exact
 import linreg_fast as lf
 from solvers.test_instrument_tests import E
 from storage import edits
@@ -66,6 +67,38 @@ def test_parallel_trends_show_no_gap_and_offsets_cost_no_digits():
     fit, since = lf.ols(FORMULA, data=rows), rows.year - rows.start
     assert_allclose(fit.params, [*(rows.gain[since == k].mean() for k in PERIODS), 1], atol=1e-10)
     assert_allclose(fit.att().effect, rows.gain[since >= 0].mean(), rtol=1e-10)
+
+
+@pytest.mark.parametrize("effects", ["firm + year", "firm[z] + year"])
+def test_the_averages_are_those_of_exact_arithmetic_under_offsets(effects):
+    rng, (firm, year) = np.random.default_rng(0), np.divmod(np.arange(32), 4)
+    start, (x, y, z) = np.array([2, 3, 9])[firm % 3], 1e9 + rng.normal(size=(3, 32))
+    w, since = rng.integers(1, 5, 32), year - start
+    rows = {"firm": firm, "year": year, "start": start, "x": x, "y": y, "z": z, "w": w}
+    fit = lf.ols(f"y ~ sunab(start, year) + x | {effects}", data=rows, weights="w")
+
+    cells = [(start == s) & (year == t) for s in (2, 3) for t in range(4) if t != s - 1]
+    columns = [*cells, x, *np.eye(8)[firm].T, *np.eye(4)[year].T[1:]]
+    columns += [*np.eye(8)[firm].T * z] if "[" in effects else []
+    truth = exact.fit(columns, y, w, fit_intercept=False)
+    chosen = [*(since == k for k in (-3, -2, 0, 1)), since >= 0]
+    shares = exact.fractions(np.array(chosen) * w @ np.array(cells).T)
+    shares /= shares.sum(axis=1, keepdims=True)
+    variances = (shares @ truth.inverse[:6, :6] @ shares.T).diagonal().astype(float)
+    assert_allclose(
+        [np.r_[fit.params[:4], fit.att().effect], np.r_[fit.bse[:4], fit.att().sd] ** 2],
+        [(shares @ truth.exact_params[:6]).astype(float), variances * truth.ssr / fit.df_resid],
+        rtol=1e-9,
+    )
+    assert fit.df_resid == 32 - len(columns)
+
+
+def test_the_refusal_of_always_treated_units_has_the_condition_that_drops_them():
+    rows = PANEL.assign(start=PANEL.start.fillna(9999).where(PANEL.firm > 5, 1996 + PANEL.firm))
+    with pytest.raises(lf.DataError, match="no rows in their reference period") as refusal:
+        lf.ols(FORMULA, data=rows)
+    fit = lf.ols(FORMULA, data=rows, where=str(refusal.value).split('"')[1])
+    assert_allclose(fit.to_frame(), lf.ols(FORMULA, data=PANEL[PANEL.firm > 5]).to_frame())
 
 
 def test_few_clusters_are_judged_for_the_averages():

@@ -63,6 +63,7 @@ def check_references(factor: Factor, levels: Levels) -> None:
     if lacking := [start for start, level in wanted.items() if level not in levels.values]:
         raise DataError(
             f"in {factor.name}, the cohorts that start in {listing(lacking)} have no rows in their "
-            f"reference period, {factor.reference}; leave out units that are always treated, give "
-            "those that never are a missing start, or choose another ref="
+            f"reference period, {factor.reference}. Choose another ref=, or leave them out with "
+            f'where="~`{factor.tree[1][1]}`.isin({lacking})". Units that are never treated then '
+            "need a start after the last period, since where= drops missing ones"
         )
