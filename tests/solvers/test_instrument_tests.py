@@ -1,6 +1,7 @@
 """The first stage, the test of over-identification, Anderson-Rubin, and sparse features."""
 
 import pickle
+from fractions import Fraction
 
 import numpy as np
 import pandas as pd
@@ -8,6 +9,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse, stats
 
+import exact
 import linreg_fast as lf
 from catalogue import a, b, i
 from solvers.test_instruments import ROWS, make_rows
@@ -40,8 +42,8 @@ def test_the_known_answers():
     assert test.pvalue == pytest.approx(stats.chi2.sf(3.8545197184, 1))
     test = fit.anderson_rubin(2)
     assert (test.statistic, test.df_num, test.df_denom) == (pytest.approx(1.954069268), 2, 56)
-    fixest = 4.08144451405
-    assert lf.iv("y ~ b | f | a ~ z + w", data=E).overid_test().statistic == pytest.approx(fixest)
+    fit, fixest = lf.iv("y ~ b | f | a ~ z + w", data=E), 4.08144451405
+    assert fit.overid_test().statistic == pytest.approx(fixest * fit.df_resid / fit.nobs)
 
 
 @pytest.mark.parametrize("instruments", ["z1", "I(-z1)", "z1 + z2 + z3"])
@@ -94,13 +96,54 @@ def test_over_identification_is_as_in_linearmodels(ours, theirs, endog):
     assert_allclose([*vars(fit.overid_test()).values()], [peer.stat, peer.pval, peer.df], rtol=1e-8)
 
 
-@pytest.mark.parametrize("cov_type", [None, "HC1"])
-def test_over_identification_keeps_its_size_in_a_short_panel(cov_type):
+@pytest.mark.parametrize(
+    ("errors", "least"),
+    [
+        ({}, 0.025),
+        ({"cov_type": "HC0"}, 0.025),
+        ({"cov_type": "HC1"}, 0.025),
+        ({"cluster": np.arange(800) // 2}, 0.025),
+        ({"cluster": np.arange(800) % 199}, 0.025),
+        ({"cov_type": "HAC", "time": np.arange(800) % 2, "panel": np.arange(800) // 2}, 0),
+    ],
+)
+def test_over_identification_keeps_its_size_in_a_short_panel(errors, least):
     rng = np.random.default_rng(0)
     z, noise = rng.normal(size=(800, 3)), rng.normal(size=(800, 600))
-    options = {"endog": z.sum(axis=1), "instruments": z, "absorb": np.arange(800) // 2}
-    fit = lf.iv(None, noise, cov_type=cov_type, **options)
-    assert 0.025 < np.mean(fit.overid_test().pvalue < 0.05) < 0.075  # with n R² it is 0.22
+    fit = lf.iv(None, noise, endog=z.sum(1), instruments=z, absorb=np.arange(800) // 2, **errors)
+    assert least <= np.mean(fit.overid_test().pvalue < 0.05) < 0.075  # with n R² it is 0.22
+
+
+@pytest.mark.parametrize("cov_type", [None, "HC1"])
+def test_an_exact_fit_does_not_reject_its_instruments(cov_type):
+    fit = lf.iv("I(2 * a + b) ~ b | a ~ z + w", data=E, cov_type=cov_type)
+    assert np.isnan([fit.overid_test().pvalue, *fit.anderson_rubin()[0]]).all()
+
+
+def test_as_many_clusters_as_restrictions_tell_nothing():
+    fit = lf.iv("y ~ x | d ~ z1 + z2 + z3", data=ROWS.assign(shop=ROWS.shop % 2), cluster="shop")
+    assert np.isnan(fit.overid_test().statistic)
+
+
+@pytest.mark.parametrize("endog", ["high", "C(d > 0)"])
+def test_the_first_stage_of_a_flag_finds_its_target(endog):
+    rows = ROWS.assign(high=ROWS.d > 0)
+    (first,) = lf.iv(f"y ~ x | {endog} ~ z1", data=rows).first_stage.values()
+    expected = lf.ols("I(1 * high) ~ x + z1", data=rows).residuals(data=rows)
+    assert_allclose(pickle.loads(pickle.dumps(first)).residuals(data=rows), expected, atol=1e-12)
+
+
+@pytest.mark.parametrize("errors", ["classical", "clusters", "CRV3"])
+def test_slopes_by_level_vectors_and_a_condition_work_together(errors):
+    rows, options = ROWS[ROWS.z3 > -1], ERRORS[errors]
+    whole = ROWS.assign(z=list(ROWS[["z1", "z2"]].to_numpy()))
+    fit = lf.iv("y ~ x | firm[year] | d ~ z", data=whole, where="z3 > -1", **options)
+    first = lf.ols("d ~ x + z1 + z2 | firm[year]", data=rows, **options)
+    assert_allclose(fit.first_stage["d"].to_frame(), first.to_frame(), rtol=1e-7)
+    test = lf.ols("I(y - d) ~ x + z1 + z2 | firm[year]", data=rows, **options).wald_test("z1, z2")
+    assert fit.anderson_rubin(1).statistic == pytest.approx(test.statistic)
+    plain = lf.iv("y ~ x | firm[year] | d ~ z1 + z2", data=rows, **options)
+    assert fit.overid_test().statistic == pytest.approx(plain.overid_test().statistic)
 
 
 def test_several_endogenous_columns():
@@ -179,6 +222,53 @@ def test_offsets_and_units_cost_no_digits(effects, options):
     assert_allclose(np.divide(found.anderson_rubin(), 2.0**60), expected.anderson_rubin(), 1e-9)
     assert_allclose(found.overid_test().statistic, expected.overid_test().statistic, 1e-9)
     assert_allclose(*(fit.first_stage["d"].tvalues[-3:] for fit in (found, expected)), 1e-9)
+
+
+@pytest.mark.parametrize("errors", [{}, {"cov_type": "HC1"}, {"cov_type": "CRV1", "cluster": "c"}])
+@pytest.mark.parametrize("effects", ["", "| f", "| f[t]"])
+def test_the_tests_are_those_of_exact_arithmetic_under_offsets(effects, errors):
+    rng, n = np.random.default_rng(0), len(i)
+    x, z1, z2, t, v, noise = rng.normal(size=(6, n))
+    numbers = {"x": x, "z1": z1, "z2": z2, "t": t, "d": z1 + z2 + v, "y": x + 2 * v + noise}
+    rows = {"f": i % 3, "c": i % 10, **{name: own + 1e9 for name, own in numbers.items()}}
+    fit = lf.iv(f"y ~ x {effects} | d ~ z1 + z2", data=rows, **errors)
+
+    levels = list(np.eye(3)[i % 3].T) if effects else [np.ones(n)]
+    slopes = [own * rows["t"] for own in levels if "[" in effects]
+    Z = exact.fractions(np.array([*levels, *slopes, rows["x"], rows["z1"], rows["z2"]]).T)
+    d, y, df = exact.fractions(rows["d"]), exact.fractions(rows["y"]), n - Z.shape[1]
+    bread = exact.inverse(Z.T @ Z)
+    pulls, groups = Z @ bread, np.eye(n, dtype=int)
+    if "cluster" in errors:
+        groups = np.eye(10, dtype=int)[i % 10]
+    factor = (10 / 9 * (n - 1) if "cluster" in errors else n) / df if errors else 1
+
+    def f_of_instruments(target):
+        coef = target @ pulls
+        left = target - Z @ coef
+        scores = groups.T @ (pulls[:, -2:] * left[:, None])
+        variance = scores.T @ scores if errors else bread[-2:, -2:] * (left @ left) / df
+        return float(coef[-2:] @ exact.inverse(variance) @ coef[-2:]) / 2 / factor
+
+    assert_allclose(fit.first_stage["d"].wald_test("z1, z2").statistic, f_of_instruments(d), 1e-9)
+    assert_allclose(fit.anderson_rubin(3).statistic, f_of_instruments(y - 3 * d), 1e-9)
+    ((lower, upper),) = fit.anderson_rubin()
+    critical = stats.f.isf(0.05, 2, fit.anderson_rubin(3).df_denom)
+    assert_allclose([f_of_instruments(y - Fraction(b) * d) for b in (lower, upper)], critical, 1e-9)
+
+    # Sargan's and Hansen's tests are the least value of the GMM objective.
+    X = np.column_stack([Z[:, :-2], d])
+    ZX, Zy = Z.T @ X, Z.T @ y
+
+    def coefficients(weights):
+        return exact.inverse(ZX.T @ weights @ ZX) @ (ZX.T @ weights @ Zy)
+
+    left = y - X @ coefficients(bread)
+    scores = groups.T @ (Z * left[:, None])
+    weights = exact.inverse(scores.T @ scores) if errors else bread / (left @ left)
+    missed = Zy - ZX @ coefficients(weights)
+    size = (1 / factor if effects else 1) if errors else (fit.df_resid if effects else n)
+    assert_allclose(fit.overid_test().statistic, float(missed @ weights @ missed) * size, 1e-9)
 
 
 def test_an_instrument_that_is_the_endogenous_column_gives_least_squares():

@@ -17,7 +17,6 @@ from linreg_fast._results.ols import OLSFit
 from linreg_fast._solvers import ols
 from linreg_fast._solvers.covariance import Covariance, Degrees
 from linreg_fast._solvers.effects.references import without_reference
-from linreg_fast._solvers.few_clusters import SOUND
 from linreg_fast._solvers.instruments import Columns, TwoStages, of_targets, with_middles
 from linreg_fast._standard_errors.clustered import clipped
 from linreg_fast._storage.payloads import READERS, read
@@ -61,7 +60,8 @@ def first_stage(stages: TwoStages, reduced: Covariance, j: int) -> OLSFit:
         terms = tuple(term for term in formula.terms if set(term) not in gone)
         levels = dict(zip(formula.factors, layout.levels, strict=True))
         factors = tuple(f for f in levels if any(f.name in term for term in terms))
-        target = next((f for f in levels if f.name == name), Factor(name, ("column", name)))
+        of_flag = next((f.tree for f in levels if f"{f.name}[T.True]" == name), ("column", name))
+        target = next((f for f in levels if f.name == name), Factor(name, of_flag))
         formula = dataclasses.replace(formula, targets=(target,), factors=factors, terms=terms)
         layout = dataclasses.replace(layout, formula=formula, levels=(*map(levels.get, factors),))
 
@@ -89,16 +89,16 @@ def overid_test(stages: TwoStages, reduced: Covariance) -> ChiSquareTest:
     spare = np.linalg.qr(fitted, "complete")[0].T[fitted.shape[1] :]
     if not len(spare):
         raise ValueError("overid_test() needs more instruments than endogenous columns")
-    # Neither has a small-sample factor, so the one that the fit's errors have is taken out.
     n, df, df_resid = whole.moments.n_obs, len(spare), stages.first.classical.df
-    scale = ratio(stages.second.solution.ssr, n if reduced.middle is None else df_resid)
-    if reduced.n_clusters and reduced.kind != "CRV3":
-        scale *= ratio(reduced.df, reduced.df + 1)
-    # Effects take their share of each residual, which in a short panel inflates the statistic.
-    # Sums over clusters or periods, which have other degrees of freedom, allow for that.
-    left = 1 - whole.absorbed.rank() / n if whole.absorbed and reduced.df == df_resid else 1
-    if scipy.special.chdtr(df, left * scipy.special.chdtri(df, 0.05)) < SOUND:
-        scale = ratio(scale, left)
+    if whole.absorbed:  # they take a share of each residual, which the fit's errors allow for
+        scale = stages.second.classical.scale if reduced.middle is None else reduced.scale[-k:]
+        scale = scale * (ratio(n, df_resid) if reduced.kind == "HC0" else 1)  # as HC1's do
+    else:  # the textbook's tests have no small-sample factor
+        scale = ratio(stages.second.solution.ssr, n if reduced.middle is None else df_resid)
+        if reduced.n_clusters and reduced.kind != "CRV3":
+            scale *= ratio(reduced.df, reduced.df + 1)
+    # An exact fit leaves only rounding to test, and with df clusters the statistic is always df.
+    scale = np.where((scale > 0) & (reduced.df >= df), scale, np.nan)
     middle = None if reduced.middle is None else reduced.middle[-k:]
     plain = Covariance(reduced.kind, reduced.whitening, scale, df_resid, middle)
     found, _ = plain.wald(spare @ stages.loadings, spare @ moved[:, m:])
@@ -131,6 +131,8 @@ def confidence_set(
 ) -> list[tuple[float, float]]:
     """Corrections for few clusters depend on the slope, so the test is inverted by a search."""
     (centre, other), second = stages.trial_slopes[:, t], stages.second
+    if not second.solution.ssr[t]:  # an exact fit leaves only rounding to test
+        return [(np.nan, np.nan)]
     error = second.unit[t] ** 0.5 * second.classical.whitening.matrix[-1, -1]
     width = min(other - centre, error or np.inf)
 
