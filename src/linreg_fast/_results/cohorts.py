@@ -19,13 +19,13 @@ from linreg_fast._sums.schema import Schema, check_unique
 def cells_in(schema: Schema) -> dict[str, tuple[str, int]]:
     """For each column of ``sunab()``, the name of its period and that period, in their order."""
     layout, found = schema.layout, {}
-    for factor in layout.formula.factors if layout else ():
-        if layout and factor.start:
-            cells = since_start(factor, layout.categories[factor.name])
-            for cell in sorted(cells, key=cells.__getitem__):
-                found[f"{factor.label}::{cell}"] = f"{factor.label}::{cells[cell]}", cells[cell]
-            check_unique([*schema.features, *dict(found.values())])  # i(period) has such names too
-    present = set(schema.features) if found else ()  # statistics may be fitted on only some
+    if not (layout and (factor := next((f for f in layout.formula.factors if f.start), None))):
+        return {}
+    cells = since_start(factor, layout.categories[factor.name])
+    for cell in sorted(cells, key=cells.__getitem__):
+        found[f"{factor.label}::{cell}"] = f"{factor.label}::{cells[cell]}", cells[cell]
+    check_unique([*schema.features, *dict(found.values())])  # i(period) has such names too
+    present = set(schema.features)  # statistics may be fitted on only some
     return {name: period for name, period in found.items() if name in present}
 
 
@@ -71,10 +71,11 @@ class CohortFit(OLSFit, format="cohort fit"):
     @functools.cached_property
     def _is_unknown(self) -> Array:
         """A cell that is aliased has become the reference of those that it depends on."""
-        cells, lost, aliasing = cells_in(self._schema), self._cells._is_unknown, self._aliasing
-        for k, j in enumerate(aliasing.columns if aliasing else ()):
-            if aliasing and self._schema.features[j] in cells:
-                lost[np.add([j, *aliasing.causes(k)], self._solution.fit_intercept)] = True
+        cells, lost = cells_in(self._schema), self._cells._is_unknown.copy()
+        if aliasing := self._aliasing:
+            for k, j in enumerate(aliasing.columns):
+                if self._schema.features[j] in cells:
+                    lost[np.add([j, *aliasing.causes(k)], self._solution.fit_intercept)] = True
         return (self._averaging @ lost > 0) | ~self._averaging.any(axis=1)
 
     @property

@@ -135,10 +135,8 @@ class TwoStages:
         The target -1 is zero. In the rows those columns are features, so their slopes come last.
         """
         coef, m = self.first.solution.model.coef, slopes.shape[1]
-        own, slopes = (
-            coef[:, m + targets] * (targets >= 0)[:, None],
-            arithmetic.double_double(slopes),
-        )
+        own = coef[:, m + targets] * (targets >= 0)[:, None]
+        slopes = arithmetic.double_double(slopes)
         found = arithmetic.intercepts(np.hstack([coef[:, :m], own]).transpose(0, 2, 1), slopes)
         return np.ascontiguousarray(np.dstack([found.T, slopes]))
 
