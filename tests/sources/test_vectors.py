@@ -168,3 +168,13 @@ def test_spark_vectors_and_arrays(to_spark, monkeypatch):
     for _ in "with Arrow UDFs", "and as before Spark 4.1":
         assert_close(collected(found.predict(frame))[1:], expected.predict(FLAT)[1:])
         monkeypatch.delattr(functions, "arrow_udf", raising=False)
+
+
+def test_the_first_table_or_partition_need_not_have_a_vector():
+    rows = pd.DataFrame(
+        {"e": [None, None, [1, 0], [0, 1], [0, 0], [1, 1]], "y": [0, 0, 3, 4, 1, 6]}
+    )
+    dask, frames = pytest.importorskip("dask"), pytest.importorskip("dask.dataframe")
+    with dask.config.set({"dataframe.convert-string": False}):
+        for data in [rows[:2], rows[2:]], frames.from_pandas(rows, npartitions=3):
+            np.testing.assert_allclose(lf.ols("y ~ e", data=data, missing="drop").params, [1, 2, 3])

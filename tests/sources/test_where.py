@@ -141,7 +141,7 @@ def test_the_rows_that_pass_are_those_of_sql(where, sql, tmp_path):
 
 
 @pytest.mark.parametrize("kind", ["parquet", "csv"])
-def test_partitions_that_fail_are_not_opened(kind, tmp_path):
+def test_partitions_that_fail_are_not_read(kind, tmp_path):
     for (fold, shop), part in ROWS.groupby(["fold", "shop"]):
         (folder := tmp_path / f"fold={fold}" / f"shop={shop}").mkdir(parents=True)
         getattr(part.drop(columns=["fold", "shop"]), f"to_{kind}")(
@@ -249,3 +249,102 @@ def test_the_command_line_filters(tmp_path, capsys):
     plot = ["--plot", str(tmp_path / "fit.png")]
     assert main(["fit", str(path), "y ~ a", "--where", WHERE, "--json", *plot]) == 0
     assert f'"nobs": {MASK.sum()},' in capsys.readouterr().out
+
+
+def save_by_month(rows, folder, writer):
+    if writer == "Polars":  # it keeps the column in the files too
+        pl.from_pandas(rows).write_parquet(folder, partition_by=["month", "region"])
+    elif writer == "pandas":
+        rows.to_parquet(folder, partition_cols=["month", "region"])
+    else:
+        options = f"FORMAT {writer}, PARTITION_BY (month, region)"
+        duckdb.connect().from_df(rows).query("t", f"COPY t TO '{folder}' ({options})")
+
+
+@pytest.mark.parametrize("spelling", [int, "{:02}".format], ids=["7", "07"])
+@pytest.mark.parametrize("writer", ["Polars", "pandas", "parquet", "csv"])
+def test_folders_are_filtered_as_people_save_them(writer, spelling, tmp_path):
+    month, north = ROWS.firm % 12 + 1, ROWS.shop == "north"
+    rows = ROWS.assign(month=month.map(spelling), region=np.where(north, "north", "NA"))
+    save_by_month(rows, folder := tmp_path / "sales", writer)
+    for where, mask in [
+        ("(month > 6) & (region == 'north')", (month > 6) & north),
+        ("(month > b) | (month == '10')", (month > ROWS.b) | (month == 10)),
+        ("month.isin([7, 11]) | (b > 5)", month.isin([7, 11]) | (ROWS.b > 5)),
+        (f"(month != '{spelling(7)}') & (b > 0)", (month != 7) & (ROWS.b > 0)),
+        ("(month == '10') & (region == 'NA')", (month == 10) & ~north),
+    ]:
+        for formula in "y ~ b", "y ~ b | month":
+            found = lf.ols(formula, data=folder, where=where)
+            assert_same_fit(found, lf.ols(formula, data=rows[mask]))
+
+
+@pytest.mark.parametrize("kind", ["parquet", "csv"])
+def test_a_folder_never_rules_out_a_file_that_has_the_column_itself(kind, tmp_path):
+    for fold, part in (1, ROWS[:90].drop(columns="fold")), (2, ROWS[90:]):
+        (folder := tmp_path / f"fold={fold}").mkdir()
+        getattr(part, f"to_{kind}")(folder / f"a.{kind}", index=False)
+    assert lf.ols("y ~ a", data=tmp_path, where="fold == 1").nobs == 90 + 170
+    assert lf.ols("y ~ a", data=tmp_path, where="fold == 2").nobs == 170
+
+
+@pytest.mark.parametrize("other", [None, 2, np.nan])
+def test_a_key_in_the_files_is_tested_wherever_it_is_not_constant(other, tmp_path):
+    for k in 1, 3:
+        (folder := tmp_path / f"k={k}").mkdir()
+        table = pa.table({"k": [k] * 599 + [other], "a": ROWS.a, "y": ROWS.y})
+        pq.write_table(table, folder / "a.parquet")
+    assert lf.ols("y ~ a", data=tmp_path, where="k == 1").nobs == 599
+
+
+def test_a_folder_of_text_among_numbers_can_be_left_out(tmp_path):
+    ROWS.assign(k=ROWS.fold.map({0: "1", 1: "2", 2: "none"})).to_parquet(
+        tmp_path / "rows", partition_cols="k"
+    )
+    found = lf.ols(["k"], "y", data=tmp_path / "rows", where="(k != 'none') & (k > 0)")
+    assert_close(found.bse[1], lf.ols(["fold"], "y", data=ROWS[ROWS.fold < 2]).bse[1])
+    with pytest.raises(lf.DataError, match="column 'k' is 'none' in row 0"):
+        lf.ols(["a"], "y", data=tmp_path / "rows", where="k > 0")
+
+
+@pytest.mark.parametrize("word", ["n/a", "unknown"])
+@pytest.mark.parametrize("source", ["pandas", "lists", "CSV"])
+def test_text_among_numbers_can_be_left_out(source, word, tmp_path):
+    rows = ROWS.assign(x=ROWS.a.astype(object).where(ROWS.fold > 0, word))
+    rows.to_csv(path := tmp_path / "rows.csv", index=False)
+    data = {"pandas": rows, "lists": rows.to_dict("list"), "CSV": path}[source]
+    numbers = ROWS.assign(x=ROWS.a)[ROWS.fold > 0]
+    for model in (["x"], "y"), ("y ~ x",), ("x ~ b",), ("y ~ b",):
+        for where, expected in [
+            (f"x != '{word}'", numbers),
+            (f"(x > 1000) & ~x.isin(['{word}', '-'])", numbers[numbers.x > 1000]),
+        ]:
+            assert_same_fit(lf.ols(*model, data=data, where=where), lf.ols(*model, data=expected))
+        if source != "CSV":
+            found = lf.ols(*model, data=data, where="fold > 0")
+            assert_same_fit(found, lf.ols(*model, data=numbers))
+            with pytest.raises(lf.DataError, match=f"row 3 is '{word}'|'{word}' in row 3"):
+                lf.ols(
+                    *model,
+                    data=data,
+                    where="(y != 0) & (w > 0)" if "x" in str(model) else "(x > 0) & (w > 0)",
+                )
+
+
+def test_an_infinite_time_is_an_error_only_in_a_row_that_passes(tmp_path):
+    days = pd.Series(pd.date_range("2024-01-01", periods=600, unit="ns"))
+    rows = ROWS.assign(end=days.where(ROWS.fold < 2, pd.Timestamp.max))
+    rows.to_parquet(path := tmp_path / "rows.parquet")
+    arrays = {name: rows[name].to_numpy() for name in rows}
+    for data in rows, arrays, pl.from_pandas(rows), [rows], path:
+        for model in {"X": "y ~ end"}, {"X": ["end"], "y": "y"}, {"X": "y ~ a", "cluster": "end"}:
+            for where in "fold < 2", "end < '2100-01-01'":
+                found = lf.ols(**model, data=data, where=where)
+                assert_same_fit(found, lf.ols(**model, data=rows[ROWS.fold < 2]))
+            with pytest.raises(lf.DataError, match=r"infinite time in column 'end', row 2\b"):
+                lf.ols(**model, data=data, where="fold > 0")
+
+
+def test_two_columns_with_text_among_their_numbers_are_compared_as_numbers():
+    rows = pd.DataFrame({"p": [9, 10, "-", 3], "q": [10, 9, "-", 20], "y": [1, 2, 4, 8]})
+    assert_close(lf.ols("y ~ 1", data=rows, where="(p != '-') & (p < q)").params, [4.5])

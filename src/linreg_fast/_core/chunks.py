@@ -32,6 +32,7 @@ class Place(NamedTuple):
     partition: int = 0
     origin: str = ""  # the file or partition, for error messages
     origin_row: int = 0  # the table's row at which the origin starts
+    unfiltered: bool = False  # where= may yet leave out a bad value, so it is no error so far
     numbers: Array | None = None  # of the rows in their origin, if where= left others out
 
     def after(self, n_rows: int) -> "Place":

@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from linreg_fast._core.chunks import Chunk, Wanted
+from linreg_fast._core.chunks import Chunk, Column, Role, Wanted
 from linreg_fast._core.parts import Converted, Outputs, Parts, PerRow
 from linreg_fast._core.threads import ordered_reduce
 from linreg_fast._core.types import Array
+from linreg_fast._core.values import check_finite_times
 from linreg_fast._formula.condition import Condition
 from linreg_fast._formula.reading import FEWEST_ROWS, MOST_ROWS, even_spans
 from linreg_fast._formula.slices import Slice
@@ -44,7 +45,7 @@ def _numbered(chunks: Parts[Chunk]) -> Chunks:
 def _select(where: Condition, wanted: Wanted, chunk: Chunk) -> Iterator[Chunk]:
     found = 0
     for start, stop in even_spans(chunk.n_rows, MOST_ROWS):
-        rows = start + np.flatnonzero(where.passing(Slice(chunk, start, stop).chunk.columns))
+        rows = start + np.flatnonzero(where.passing(Slice(chunk, start, stop).chunk))
         found += len(rows)
         if len(rows) and rows[-1] - rows[0] < len(rows):  # they are adjacent, and need no copy
             yield _taken(chunk, wanted, rows, slice(rows[0], rows[-1] + 1))
@@ -65,4 +66,17 @@ def _taken(chunk: Chunk, wanted: Wanted, rows: Array, index: Array | slice) -> C
         from linreg_fast._sources.frames.kept import in_rows  # needs pyarrow
 
         kept = {name: in_rows(column, rows) for name, column in kept.items()}
-    return Chunk(dict(zip(wanted, taken, strict=True)), len(rows), chunk.n_threads, place, kept)
+    own = Chunk(dict(zip(wanted, taken, strict=True)), len(rows), chunk.n_threads, place, kept)
+    if not place.unfiltered:
+        return own
+    whole = Slice(own, 0, len(rows))
+    return replace(own, columns={name: _checked(whole, name, wanted[name]) for name in wanted})
+
+
+def _checked(rows: Slice, name: str, role: Role) -> Column:
+    """What reading does at once if there is no condition."""
+    column = rows.chunk.columns[name]
+    if role in ("number", "any"):
+        column = rows.for_kernels(name) if role == "number" else rows.column(name)
+    check_finite_times(column, f"column {name!r}", rows.where)
+    return column

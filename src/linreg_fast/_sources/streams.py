@@ -69,7 +69,9 @@ class Stream(LocalData):
         if self._query:
             kinds = dict(zip(*self._query.schema(self.given), strict=True))
             return {name: stated_width(kinds[name]) for name in names if name in kinds}
-        return next((widths_in(table, names) for table in filter(is_in_memory, self._head)), {})
+        tables = self.given if isinstance(self.given, list | tuple) else self._head
+        found = (widths_in(table, names) for table in filter(is_in_memory, tables))
+        return next((own for own in found if any(own.values())), {})  # the first may be all null
 
     def read_all(self, wanted: Wanted, keep: Sequence[str]) -> Plan[Chunk]:
         run, request = functools.partial(self._chunks, wanted, keep), self.request
@@ -89,7 +91,7 @@ class Stream(LocalData):
         if keep:
             from linreg_fast._sources.frames.kept import with_own_memory  # needs pyarrow
 
-        kinds, place, number = Kinds(), START, -1
+        kinds, place, number = Kinds(), self.start, -1
         with closing(self._tables([*wanted, *keep], n_threads)) as tables:
             for number, table in enumerate(tables):
                 origin = f"item {number} of the stream"

@@ -10,7 +10,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
-from linreg_fast._core.chunks import Chunk, Wanted
+from linreg_fast._core.chunks import Chunk, Place, Wanted
 from linreg_fast._core.parts import Parts
 from linreg_fast._core.spelling import positions
 from linreg_fast._formula.vectors import Widths, spread
@@ -30,6 +30,10 @@ class Data(ABC):
             from linreg_fast._formula.condition import Condition  # slow to import
 
             self.where = Condition(request.where)
+
+    @property
+    def start(self) -> Place:
+        return Place(unfiltered=bool(self.where))
 
     @property
     @abstractmethod

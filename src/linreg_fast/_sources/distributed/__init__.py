@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from linreg_fast._core.chunks import Place
+from linreg_fast._core.chunks import START, Place
 from linreg_fast._core.errors import DataError
 from linreg_fast._core.libraries import is_a, is_spark
 from linreg_fast._sources.request import Request
@@ -29,8 +29,8 @@ def task_threads(request: Request) -> int:
     return 1 if request.n_threads is None else request.threads
 
 
-def partition_start(number: int) -> Place:
-    return Place(0, number, f"partition {number}")
+def partition_start(number: int, start: Place = START) -> Place:
+    return start._replace(partition=number, origin=f"partition {number}")
 
 
 def check_sequential(data: Any) -> None:

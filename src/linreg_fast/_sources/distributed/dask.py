@@ -40,15 +40,20 @@ class DaskFrame(Data):
         """Only rows can tell what objects are."""
         meta = self.given._meta
         objects = [name for name, kind in meta.dtypes.items() if name in names and kind == "O"]
-        first = self.given[objects].partitions[0].compute() if objects else {}
-        return widths_in(meta, names) | widths_in(first, objects)
+        widths = widths_in(meta, names)
+        for k in range(self.given.npartitions):
+            if objects:
+                rows = self.given[objects].partitions[k].compute()
+                widths |= widths_in(rows, objects)
+                objects = [name for name in objects if rows[name].isna().all()]
+        return widths
 
     def read_all(self, wanted: Wanted, keep: Sequence[str]) -> Parts[Chunk]:
         columns, chosen = self.given.columns, positions(wanted, self.names).values()
         used = self.given[[columns[j] for j in chosen if j < len(columns)]]  # and the index
-        n_threads = task_threads(self.request)
+        start, n_threads = self.start, task_threads(self.request)
         return _DaskChunks(
-            used, lambda k, rows: read_table(rows, wanted, partition_start(k), n_threads)
+            used, lambda k, rows: read_table(rows, wanted, partition_start(k, start), n_threads)
         )
 
 

@@ -16,7 +16,7 @@ import numpy as np
 from pyspark import TaskContext
 from pyspark.sql import functions
 
-from linreg_fast._core.chunks import Chunk, Wanted
+from linreg_fast._core.chunks import Chunk, Place, Wanted
 from linreg_fast._core.errors import DataError
 from linreg_fast._core.libraries import check_version, require
 from linreg_fast._core.parts import Outputs, Parts, PerRow, concatenated
@@ -63,7 +63,7 @@ class SparkFrame(Data):
     def read_all(self, wanted: Wanted, keep: Sequence[str]) -> Parts[Chunk]:
         columns = readable_columns(self.given, positions(wanted, self.names).values())
         counted = columns or [functions.lit(0)]  # without a column there would be no rows
-        read = functools.partial(_read_partition, wanted, task_threads(self.request))
+        read = functools.partial(_read_partition, wanted, self.start, task_threads(self.request))
         return _SparkChunks(self.given, counted, read)
 
 
@@ -105,9 +105,9 @@ class _SparkChunks(Parts[Chunk]):
 
 
 def _read_partition(
-    wanted: Wanted, n_threads: int, batches: Iterable[Any]
+    wanted: Wanted, start: Place, n_threads: int, batches: Iterable[Any]
 ) -> Iterator[Iterable[Chunk]]:
-    place = partition_start(TaskContext.get().partitionId())
+    place = partition_start(TaskContext.get().partitionId(), start)
     for batch in batches:
         named = batch.rename_columns(list(wanted)) if wanted else batch
         yield read_table(named, wanted, place, n_threads)

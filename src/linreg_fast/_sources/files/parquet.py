@@ -4,7 +4,9 @@ Each file is opened by itself, since a ``pyarrow.dataset`` would cast them all t
 schema and read far ahead.
 """
 
+import datetime
 import functools
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -14,7 +16,7 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import parquet
 
-from linreg_fast._core.chunks import Chunk, Place, Wanted
+from linreg_fast._core.chunks import Chunk, Column, Place, Wanted
 from linreg_fast._core.errors import DataError
 from linreg_fast._core.spelling import positions
 from linreg_fast._core.threads import read_ahead
@@ -67,6 +69,19 @@ class ParquetFiles(Files):
     def own_names(self, wanted: Wanted) -> list[str]:
         return self._schema.names
 
+    def stored_keys(self, keys: set[str]) -> dict[str, Column | None]:
+        found: dict[str, list[Any]] = defaultdict(list)
+        for path in self.paths:
+            with suppress(DataError), _opened(path) as file:
+                for name, statistics in _statistics(file.metadata, keys).items():
+                    found[name].append(_only_value(statistics))
+        return {
+            name: _as_column(values, self._schema, name)
+            if len(values) == len(self.paths) and None not in values
+            else None
+            for name, values in found.items()
+        }
+
     def vector_widths(self, names: Collection[str]) -> dict[str, int]:
         return {field.name: self._width(field) for field in self._schema if field.name in names}
 
@@ -97,7 +112,7 @@ class ParquetFiles(Files):
         fields = {name: self._field(name, runs, in_folders) for name in keep}
 
         def as_chunk(run: _RowGroups, batch: Any, place: Place, n_threads: int) -> Chunk:
-            columns, kept = {}, {}
+            columns, kept, place = {}, {}, place._replace(unfiltered=bool(self.where))
             for name, role in wanted.items():
                 if name in run.own:
                     values = arrow.table_column(batch, run.own[name])
@@ -172,23 +187,46 @@ class ParquetFiles(Files):
 def _may_pass(where: Any, schema: Any, footer: Any) -> Any:
     """For each row group, False if its statistics show that all its rows fail ``where``."""
     bounds = {}
-    for j, leaf in enumerate(footer.schema if where else ()):
-        if leaf.name == leaf.path and leaf.name in where.wanted:
-            groups = map(footer.row_group, range(footer.num_row_groups))
-            kind = arrow.type_of(schema.field(leaf.name))
-            if getattr(kind, "ordered", False) or pa.types.is_time(kind):
-                continue  # statistics ignore the order of categories, and lose such nanoseconds
-            with suppress(pa.ArrowException, ValueError, OverflowError):  # then all are read
-                ends = [end for own in groups for end in _bounds(own.column(j).statistics)]
-                bounds[leaf.name] = arrow.to_column(pa.array(ends, kind), "filter", leaf.name)
+    for name, statistics in _statistics(footer, where.wanted).items() if where else ():
+        ends = [end for own in statistics for end in _bounds(own)]
+        if (column := _as_column(ends, schema, name)) is not None:
+            bounds[name] = column
     return np.broadcast_to(not bounds or where.possible(bounds), footer.num_row_groups)
+
+
+def _statistics(footer: Any, names: Collection[str]) -> dict[str, list[Any]]:
+    """Those of each row group, for these columns if the file has them."""
+    groups = list(map(footer.row_group, range(footer.num_row_groups)))
+    leaves = ((j, leaf.path) for j, leaf in enumerate(footer.schema) if leaf.name == leaf.path)
+    return {n: [own.column(j).statistics for own in groups] for j, n in leaves if n in names}
+
+
+def _as_column(values: list[Any], schema: Any, name: str) -> Column | None:
+    """Values from statistics, as the column itself is read. None if they would mislead."""
+    kind = arrow.type_of(schema.field(name))
+    # Statistics ignore the order of categories, and lose the nanoseconds of times of day.
+    if not (getattr(kind, "ordered", False) or pa.types.is_time(kind)):
+        with suppress(pa.ArrowException, ValueError, OverflowError):
+            return arrow.to_column(pa.array(values, kind), "filter", name)
+    return None
+
+
+def _only_value(statistics: list[Any]) -> Any:
+    """What all the rows hold, or None if that is not known. Floats may hide a NaN."""
+    ends = {end for own in statistics for end in _bounds(own)}
+    if len(ends) != 1 or type(value := ends.pop()) not in (int, bool, str, datetime.date):
+        return None
+    return value if all(own.has_null_count and not own.null_count for own in statistics) else None
 
 
 def _bounds(statistics: Any) -> tuple[Any, Any]:
     """A row group's least and greatest value, or None for each if they tell nothing."""
     if not (statistics and statistics.has_min_max):
         return None, None
-    low, high = statistics.min, statistics.max
+    try:
+        low, high = statistics.min, statistics.max
+    except (ValueError, OverflowError):  # Python has no such date
+        return None, None
     # Parquet sorts text by its bytes, and a formula compares it without its padding.
     return (None, None) if isinstance(low, str | bytes) and low != high else (low, high)
 

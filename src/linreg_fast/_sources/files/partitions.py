@@ -2,14 +2,16 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote
 
 import numpy as np
 import pyarrow as pa
 
 from linreg_fast._core.chunks import Column, Role, Wanted
+from linreg_fast._core.errors import DataError
 from linreg_fast._core.labels import Coded
 from linreg_fast._core.spelling import spellings
 from linreg_fast._core.time.zones import common_zone, with_zone
@@ -18,6 +20,9 @@ from linreg_fast._sources.files import texts
 from linreg_fast._sources.frames import arrow
 from linreg_fast._sources.request import Request
 from linreg_fast._sources.tables import LocalData
+
+if TYPE_CHECKING:
+    from linreg_fast._formula.condition import Condition
 
 NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
@@ -33,16 +38,25 @@ class Files(LocalData):
         super().__init__(request)
         self.paths, self.order_error = paths, order_error
         self.chosen = dict(enumerate(paths))  # those whose folders do not rule them out
-        if self.where:
-            keys = set(self.where.wanted).intersection(*map(folder_keys, paths))
-            keys.difference_update(self.own_names(self.where.wanted) if keys else ())
-            columns = self.partitions(dict.fromkeys(keys, "filter"))
-            may, sure = (
-                np.broadcast_to(self.where.passing(columns, absent), len(paths))
-                for absent in (True, False)
-            )
-            self.chosen = {k: path for k, path in self.chosen.items() if may[k]}
-            self.where = None if (may == sure).all() else self.where
+        if self.where and (keys := set(self.where.wanted).intersection(*map(folder_keys, paths))):
+            with suppress(DataError):  # it is for the rows to raise
+                self._choose(self.where, keys)
+
+    def _choose(self, where: "Condition", keys: set[str]) -> None:
+        """Leave out the files whose rows all fail, and the condition if the others' all pass."""
+        stored = self.stored_keys(keys)
+        columns = self.partitions({name: where.wanted[name] for name in keys - stored.keys()})
+        columns |= {name: column for name, column in stored.items() if column is not None}
+        may, sure = (np.broadcast_to(own, len(self.paths)) for own in where.verdicts(columns))
+        self.chosen = {k: path for k, path in self.chosen.items() if may[k]}
+        self.where = None if (may == sure).all() else where
+
+    @abstractmethod
+    def stored_keys(self, keys: set[str]) -> dict[str, Column | None]:
+        """Those that any readable file has as a column of its own.
+
+        If every file is known to have one value in it, they come with a row for each file.
+        """
 
     @abstractmethod
     def own_names(self, wanted: Wanted) -> list[str]:
@@ -90,6 +104,8 @@ class Files(LocalData):
         for name, spelled in spellings(wanted, sorted(in_folders)).items():
             if spelled in in_folders:
                 values = [own.get(spelled, NULL_PARTITION) for own in keys]
+                if wanted[name] == "number":  # text in a folder that is left out is no error
+                    values = [v if k in self.chosen else "" for k, v in enumerate(values)]
                 yield name, *_folder_values(values, wanted[name], self.saved_as_text(spelled))
 
 

@@ -85,6 +85,8 @@ def _from_object_series(series: Any, role: Role, label: str) -> Column:
     levels = found.to_numpy(object)
     if role in ("any", "filter") and contents.startswith("mixed"):
         words = [level for level in levels if isinstance(level, str)]
+        if words and role == "filter":  # the rows that pass may all be numbers
+            return series.to_numpy(object, copy=True, na_value=None)
         if 0 < len(words) < len(levels):
             raise DataError(
                 f"{label} mixes text, such as {words[0]!r}, with other values; "

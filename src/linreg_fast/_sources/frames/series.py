@@ -86,7 +86,8 @@ def frame_series(frame: Any, position: int) -> Any:
         return frame[next(itertools.islice(frame, position, None))]
     if is_a(frame, "pandas", "DataFrame"):
         if (beyond := position - frame.shape[1]) < 0:
-            return frame.iloc[:, position]
+            by_name = type(name := frame.columns[position]) is str and frame.columns.is_unique
+            return frame[name] if by_name else frame.iloc[:, position]  # the first is quicker
         return indexes.index_level(frame, indexes.index_names(frame)[beyond])
     if is_a(frame, "polars", "DataFrame"):
         return frame.to_series(position)
@@ -108,11 +109,13 @@ def sliceable(
     if not is_series(values):
         if role == "number" and is_sparse(values):
             return sliceable_sparse(values, label, most_dimensions)
-        if role == "number":
+        waits = place.unfiltered and most_dimensions == 1
+        if role == "number" and not waits:
             values = as_numbers(values, label, most_dimensions)
         elif not isinstance(values, Coded):
             values = as_key(values, label)
-        check_finite_times(values, label, place.name)
+        if not waits:
+            check_finite_times(values, label, place.name)
         return Sliceable.of(values)
     module, values = _module_for(values)
     if _library(values) == "polars" and role != "number":
@@ -149,9 +152,10 @@ def converted(series: Any, role: Role, label: str, place: Place) -> Column:
         return vectors.with_gaps(numbers.read(0, len(flat)).reshape(-1, role), present)
     of_origin = f"{label} of {place.origin}" if place.origin else label
     module, series = _module_for(series)
+    if place.unfiltered:
+        return module.to_column(series, role if role == "label" else "filter", of_origin)
     column = module.to_column(series, role, of_origin)
-    if role != "filter":  # a condition may be there to leave such times out
-        check_finite_times(column, label, place.name)
+    check_finite_times(column, label, place.name)
     if role != "number":
         return column
     if isinstance(column, Coded):

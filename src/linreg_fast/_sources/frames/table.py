@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from linreg_fast._core.chunks import START, Chunk, Column, Place, Role, Wanted
+from linreg_fast._core.chunks import Chunk, Column, Place, Role, Wanted
 from linreg_fast._core.errors import DataError
 from linreg_fast._core.libraries import is_a
 from linreg_fast._core.spelling import positions
@@ -48,7 +48,7 @@ class InMemory(LocalData):
 
     def read_all(self, wanted: Wanted, keep: Sequence[str]) -> Plan[Chunk]:
         request = self.request
-        return read_table(self.given, wanted, START, request.threads, request.progress, keep)
+        return read_table(self.given, wanted, self.start, request.threads, request.progress, keep)
 
 
 def table_names(table: Any) -> list[str]:

@@ -3,14 +3,15 @@
 import functools
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from linreg_fast._core.chunks import Chunk, Place, Wanted
+from linreg_fast._core.chunks import Chunk, Column, Place, Wanted
+from linreg_fast._core.errors import DataError
 from linreg_fast._core.spelling import positions
 from linreg_fast._core.threads import read_ahead
 from linreg_fast._sources.files.csv.blocks import Lines, Splitter
@@ -38,6 +39,13 @@ class CsvFiles(Files):
 
     def own_names(self, wanted: Wanted) -> list[str]:
         return self._header(self.paths[0], wanted).names
+
+    def stored_keys(self, keys: set[str]) -> dict[str, Column | None]:
+        found, wanted = set(), self.where.wanted if self.where else {}
+        for path in self.paths:
+            with suppress(DataError):
+                found |= keys.intersection(self._header(path, wanted).names)
+        return dict.fromkeys(found)
 
     def read_all(self, wanted: Wanted, keep: Sequence[str]) -> Plan[Chunk]:
         run, request = functools.partial(self._read, wanted, keep), self.request
@@ -97,7 +105,8 @@ class CsvFiles(Files):
             if self.where and name not in self.where.wanted:  # an NA may be in a row that fails
                 options = replace(options, drops_missing=True)
             role = "any" if role == "filter" else role
-            readers[name] = ColumnReader(name, role, options, all_cells)
+            words = self.where.words.get(name, frozenset()) if self.where else frozenset()
+            readers[name] = ColumnReader(name, role, options, all_cells, words)
         keepers = self._surveyed(named, keep, n_threads)
         kept_partitions = self.kept_partitions(keep)
         partitions, first_row = self.partitions(wanted), 0

@@ -15,7 +15,7 @@ from pyarrow import compute
 from linreg_fast._core.chunks import Column, Role
 from linreg_fast._core.errors import DataError, check_choice
 from linreg_fast._core.time.zones import common_zone, with_zone
-from linreg_fast._core.values import masked
+from linreg_fast._core.values import masked, spells_a_number
 from linreg_fast._sources.files import texts
 from linreg_fast._sources.files.csv import numbers, times
 from linreg_fast._sources.files.csv.blocks import Lines
@@ -75,6 +75,7 @@ class ColumnReader:
     role: Role
     options: CsvOptions
     all_cells: Callable[[], Iterator[Any]]  # reads the files again, for what one block cannot tell
+    words: frozenset[str] = frozenset()  # that where= names: gaps among numbers, or else labels
     kind: Kind | None = None
     mark: str | None = None  # the decimal mark, once the file in hand has shown it
     offsets: set[str] = field(default_factory=set)  # of the times so far
@@ -170,7 +171,7 @@ class ColumnReader:
 
     def _text(self, cells: Any, block: Lines) -> Any:
         options = self.options
-        labels = self.role if isinstance(self.role, frozenset) else frozenset()
+        labels = self.words | (self.role if isinstance(self.role, frozenset) else frozenset())
         defaults = NULLS - labels - options.na_values if options.keep_default_na else frozenset()
         cells = nulled(compute.utf8_trim_whitespace(cells), options.na_values | {""})
         kept = nulled(cells, defaults)
@@ -198,6 +199,8 @@ class ColumnReader:
 
     def _numbers(self, cells: Any, block: Lines) -> Any:
         cells = self._cleaned(cells)
+        if gaps := frozenset(itertools.filterfalse(spells_a_number, self.words)):
+            cells = nulled(cells, gaps)
         plain = ("int64", "uint64", "float64") if self.mark == "." else ("int64", "uint64")
         if (values := first_cast(cells, *plain)) is not None:
             return values
