@@ -237,3 +237,37 @@ def test_refusals():
     ]:
         with pytest.raises(error, match=message):
             lf.scan(*arguments, **options)
+
+
+@pytest.mark.parametrize("gaps", [0, 0.02])
+@pytest.mark.parametrize("absorb", [None, "firm[year]", ["firm[year]", "year"]], ids=str)
+def test_vector_columns_a_condition_and_slopes_by_level(absorb, gaps):
+    G, y, C = study(m=75)
+    G, rng = with_gaps(G.astype(float), gaps).filled(np.nan), np.random.default_rng(5)
+    G[:, 9] = year = rng.integers(2000, 2008, len(y))
+    table = {"G": G, "y": y, "C": C, "firm": rng.integers(0, 20, len(y)), "year": year}
+    options = {"absorb": absorb, "missing": "drop"}
+    found = lf.scan("G", "y", covariates="C", data=table, where="firm > 2", **options)
+    assert found.names[9] == "G[9]"
+    assert np.isnan(found.coef).nonzero()[0].tolist() == ([9] if absorb else [])
+    passing = {name: column[table["firm"] > 2] for name, column in table.items()}
+    for j in 0, 1, 74:
+        alone = lf.ols(["C", "g"], "y", data=passing | {"g": passing["G"][:, j]}, **options)
+        expected = alone.params[-1], alone.bse[-1], alone.pvalues[-1], alone.nobs
+        own = found.coef[j], found.bse[j], found.pvalues[j], found.nobs[j]
+        np.testing.assert_allclose(own, expected, rtol=1e-8)
+
+
+def test_a_scan_of_a_long_vector_is_saved(tmp_path):
+    G, y, _ = study(20, 9000)
+    lf.scan("G", "y", data={"G": G, "y": y}).save(tmp_path / "scan")
+    assert_same(lf.load(tmp_path / "scan"), lf.scan(G, y), 1e-9)
+
+
+@pytest.mark.parametrize(("size", "too"), [(1e200, "large"), (1e-200, "small")])
+def test_a_candidate_with_gaps_that_is_out_of_range_is_named(size, too):
+    G, y, C = study()
+    G = with_gaps(G.astype(float), 0.02).filled(np.nan)
+    G[:, 30] *= size
+    with pytest.raises(lf.DataError, match=f"'x30'.* {too}"):
+        lf.scan(G, y, covariates=C, missing="drop")

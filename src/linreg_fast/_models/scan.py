@@ -7,6 +7,7 @@ just those if the roles are swapped: the candidates are its targets, and y is am
 import contextlib
 import functools
 import operator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Self, Unpack
 
@@ -17,10 +18,13 @@ from linreg_fast._core.parts import Single
 from linreg_fast._core.threads import ordered_reduce
 from linreg_fast._core.types import Array, Floats
 from linreg_fast._formula.vectors import spread
+from linreg_fast._kernels import LARGEST_SQUARES, SMALLEST_SQUARES
 from linreg_fast._models.gaps import sums_by_pattern
-from linreg_fast._models.stacked import as_sums, merge_with_records
+from linreg_fast._models.stacked import merge_with_records
 from linreg_fast._models.summing import first_pass
+from linreg_fast._native.records import grouping
 from linreg_fast._native.solving import factors
+from linreg_fast._passes.groups import TargetRecords
 from linreg_fast._results.scan import ScanFits
 from linreg_fast._solvers.effects.absorbed import absorb as taken_out
 from linreg_fast._sources.arguments import width_of
@@ -29,12 +33,12 @@ from linreg_fast._sources.progress import progress_bar
 from linreg_fast._sources.recognise import open_data, open_source
 from linreg_fast._sources.request import Options, Request, names_in
 from linreg_fast._sums.batch import Batch
+from linreg_fast._sums.effect_sums import EffectSums
 from linreg_fast._sums.guards import check_memory, no_rows
 from linreg_fast._sums.model import ratio
 from linreg_fast._sums.moments import Moments
 from linreg_fast._sums.patterns import parts_of, patterns_of
 from linreg_fast._sums.schema import Schema, check_width, numbered
-from linreg_fast._sums.summed import AnySums
 
 # An array's candidates are fitted so many at a time. More would share each call's Python, but fewer
 # keep their sums in cache, and limit how many one doubtful candidate sends to the exact kernel.
@@ -86,7 +90,8 @@ def scan(
     if not found[2].any():
         raise no_rows(schema)
     m = len(schema.features) - n_fixed
-    names, schema = schema.features[:m], replace(schema, features=schema.features[m:], types=())
+    names = schema.features[:m]
+    schema = replace(schema, features=schema.features[m:], types=(), vectors=())
     return ScanFits(schema, () if in_blocks else names, *found)
 
 
@@ -175,12 +180,10 @@ class _Swapped:
         found = np.empty((4, m, len(self.schema.targets)))
         for group, sums in zip(self.groups, self.sums, strict=True):
             # y has no roundoff here, since a fit that is close to its rounding is still a fit.
-            parts, fixed = parts_of(as_sums(sums)), np.append(self.roundoff[m:], 0 * group)
-            own = np.zeros((4, m, len(group)))
+            fixed, own = np.append(self.roundoff[m:], 0 * group), np.zeros((4, m, len(group)))
             own[:2] = np.nan
-            for part in parts:
-                at = sums.schema.target_positions(part.schema.targets) if parts[1:] else slice(m)
-                roundoff = np.concatenate([fixed, self.roundoff[at]])
+            for at, part in _by_pattern(sums):
+                roundoff = np.concatenate([fixed, self.roundoff[:m][at]])
                 with contextlib.suppress(TooFewRows):
                     own[:2, at], own[2, at], own[3, at] = _slopes(part, n_fixed, roundoff, threads)
             found[:, :, group] = own
@@ -188,14 +191,30 @@ class _Swapped:
         return found
 
 
-def _slopes(sums: AnySums, n_fixed: int, roundoff: Floats, threads: int) -> tuple[Floats, int, int]:
+def _by_pattern(sums: Any) -> Iterator[tuple[Any, Any]]:
+    """The positions of the candidates that have the same rows, and their sums."""
+    if not isinstance(sums, TargetRecords):
+        for part in (parts := parts_of(sums)):
+            yield (
+                sums.schema.target_positions(part.schema.targets) if parts[1:] else slice(None),
+                part,
+            )
+        return
+    for t, record in enumerate(sums.records):
+        own = grouping.as_sums(len(sums.roundoff), record)
+        least, most = own.squares_range  # moments check the range, but take long to name
+        usual = least >= SMALLEST_SQUARES and most < LARGEST_SQUARES and own.n_obs < 2**53
+        yield slice(t, t + 1), own if usual else sums.moments(t)
+
+
+def _slopes(sums: Any, n_fixed: int, roundoff: Floats, threads: int) -> tuple[Floats, int, int]:
     """What ``each_alone`` gives, the rows and their degrees of freedom."""
     if isinstance(sums, Moments):
         sums.check_solvable()
-        within, raw, n_effects = sums, sums, 1
-    else:
-        within, absorbed = taken_out(sums.for_fit(), threads)
-        raw, n_effects = absorbed.overall, absorbed.rank()
-    limits = factors.alias_limits(raw.sums, roundoff)[0]
-    rank, found = factors.each_alone(within.sums, n_fixed, limits)
+        sums = sums.sums
+    within, raw, n_effects = sums, sums, 1
+    if isinstance(sums, EffectSums):
+        moments, absorbed = taken_out(sums.for_fit(), threads)
+        within, raw, n_effects = moments.sums, absorbed.overall.sums, absorbed.rank()
+    rank, found = factors.each_alone(within, n_fixed, factors.alias_limits(raw, roundoff)[0])
     return found, within.n_obs, within.n_obs - n_effects - rank - 1

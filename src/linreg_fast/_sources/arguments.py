@@ -111,7 +111,8 @@ def _all_features(parts: dict[str, _Side]) -> _Side:
         for role, side in parts.items()
         for n in side.names or numbered(PREFIXES[role], side.width)
     ]
-    check_unique(names)
+    if any(side.names for side in parts.values()):
+        check_unique(names)
     blocks = [block for side in parts.values() for block in side.blocks]
     return _Side(blocks, tuple(names), False, all(s.names or not s.width for s in parts.values()))
 
