@@ -197,3 +197,32 @@ def test_the_list_goes_into_maketables(frame):
     maketables = pytest.importorskip("maketables")
     table = maketables.ETable(lf.ols_many("y ~ csw(x, a) | sw0(firm)", data=frame))
     assert table.df.shape[1] == 4
+
+
+@pytest.mark.parametrize("options", [{}, {"cluster": ["state", "year"]}], ids=str)
+def test_conditions_vectors_cohorts_and_slopes(frame, options):
+    data = with_gaps(frame).assign(start=np.array([2002, 2005, np.nan])[frame.firm % 3])
+    data["emb"] = [None if k % 40 == 0 else [np.sin(k), np.cos(k * k)] for k in range(N)]
+    formulas = ["y ~ x + sw0(emb, emb:g, sunab(start, year)) | sw(firm + year, firm[c])"]
+    fits, alone = assert_each_alone(formulas, data, where="a > -2", missing="drop", **options)
+    np.testing.assert_allclose(fits[3].att().pvalue, alone[3].att().pvalue)
+    assert "emb" not in fits[0].to_sql()  # a fit that has vectors would refuse
+
+
+def test_a_model_of_effects_alone_prints(frame):
+    assert "Effects of firm" in repr(lf.ols_many("y ~ sw0(x) | firm", data=frame))
+
+
+def test_a_categorical_of_numbers_stays_a_category_beside_a_model_that_computes_with_it(frame):
+    data = frame.astype({"w": "category"})
+    for formula in "y ~ csw(w, I(w**2))", "y ~ sw(w, np.exp(w)) | sw0(firm)", "sw(y, w) ~ sw0(x)":
+        assert_each_alone([formula, "y ~ w"], data)
+    with pytest.raises(lf.DataError, match="'w' is a label in one model"):
+        lf.ols_many("y ~ csw(w, I(w**2))", data=iter([data]))
+
+
+def test_a_number_that_one_model_computes_with_takes_no_further_read(frame):
+    formulas = ["y ~ a | firm", "y ~ np.exp(a)", "a ~ x | year"]
+    assert_each_alone(formulas, frame, lf.ols_many(formulas, data=iter([frame])))
+    with pytest.raises(lf.DataError, match="'year' is a label in one model"):
+        lf.ols_many([*formulas, "y ~ year"], data=iter([frame]))

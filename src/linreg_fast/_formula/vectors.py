@@ -23,3 +23,9 @@ def with_elements(formula: Formula, widths: Widths) -> Formula:
     choices = ([spread([name], widths) for name in term] for term in formula.terms)
     terms = [term for each in choices for term in itertools.product(*each)]
     return dataclasses.replace(formula, factors=tuple(own), terms=tuple(terms))
+
+
+def read_by(formula: Formula, widths: Widths) -> tuple[tuple[str, int], ...]:
+    """The vectors whose elements the formula has. Other models of the table may have found more."""
+    names = [factor.name for factor in formula.factors] if widths else []
+    return tuple((name, width) for name, width in widths.items() if f"{name}[0]" in names)

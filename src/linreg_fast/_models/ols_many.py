@@ -25,6 +25,7 @@ from linreg_fast._solvers.ols import Fitted
 from linreg_fast._solvers.selections import selections
 from linreg_fast._sources.request import Options, Request
 from linreg_fast._standard_errors import CLASSICAL, choose_errors
+from linreg_fast._standard_errors.clustered import TwoWay
 from linreg_fast._standard_errors.kind import Classical
 from linreg_fast._sums.effect_sums import EffectSums
 from linreg_fast._sums.patterns import merge
@@ -112,9 +113,10 @@ def _first_passes(
 ) -> dict[Model, Fitted]:
     """Without the models that have to be fitted alone."""
     fitted, waiting = {}, _families(models, table.data.rereadable)
+    bare = {f.name for model in models for f in model.formula.factors if f.column == f.name}
     while waiting:
         try:
-            jobs = [_first_job(table, family, reads_twice) for family in waiting]
+            jobs = [_first_job(table, family, bare, reads_twice) for family in waiting]
             pairs, waiting = zip(waiting, table.reduce(jobs, merge), strict=True), []
         except DataError:
             if not table.data.rereadable:
@@ -154,9 +156,11 @@ def _families(models: list[Model], rereadable: bool) -> list[Family]:
     return [family for kin in found.values() for family in kin]
 
 
-def _first_job(table: "SharedTable", family: Family, reads_twice: bool) -> "Job[Any]":
+def _first_job(
+    table: "SharedTable", family: Family, bare: set[str], reads_twice: bool
+) -> "Job[Any]":
     request = dataclasses.replace(family.models[0].request, formula=family.formula)
-    design, task = table.design(request), summing_for(request)
+    design, task = table.design(request, sorted(bare)), summing_for(request)
     if reads_twice:
         task = reducing(first_pass_guard(table.source(design)), task, merge)
     return design, task
@@ -176,12 +180,16 @@ def _by_gaps(family: Family, sums: Any) -> list[list[Model]]:
 def _second_passes(
     table: "SharedTable", fitted: dict[Model, Fitted], diagnostics: bool
 ) -> dict[Model, OLSFit]:
-    jobs, finishes, fits = [], [], {}
+    jobs, finishes, fits, two_ways = [], [], {}, dict[Any, Classical]()
     for model, own in fitted.items():
         with _naming(model.text):
             known = dataclasses.replace(model.request, X=None, known=own.moments.schema)
             source = table.source(design := table.design(known))
-            task, finish = second_pass_steps(source, own, model.errors, diagnostics, known.threads)
+            if isinstance(errors := model.errors, TwoWay):  # it keeps the pairs of labels it finds
+                ways = known.key_columns()
+                roles = tuple(design.wanted[name] for name in ways["cluster"] + ways["cluster 2"])
+                errors = two_ways.setdefault(roles, errors)
+            task, finish = second_pass_steps(source, own, errors, diagnostics, known.threads)
         jobs.append((design, task))
         finishes.append(finish)
     for model, finish, sums in zip(fitted, finishes, table.reduce(jobs, merged_sums), strict=True):

@@ -53,7 +53,7 @@ def _cells(column: TableColumn) -> dict[tuple[int, str, bool], str]:
     """By the part of the table, the row's name, and whether it is that of a standard error."""
     fit, t = column.fit, column.target
     cells = {(0, "Target", False): labels([fit.targets[t]], 16)[0]}
-    estimates = (values.reshape(len(fit.names), -1)[:, t] for values in (fit.params, fit.bse))
+    estimates = (own.reshape(-1, len(fit.targets))[:, t] for own in (fit.params, fit.bse))
     aliased = set(getattr(fit, "aliased", ()))
     for name, value, error in zip(fit.names, *estimates, strict=True):
         cells[1, name, False] = "aliased" if name in aliased else number(value, 4)

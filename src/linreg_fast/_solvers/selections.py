@@ -9,6 +9,7 @@ from linreg_fast._core.types import Floats
 from linreg_fast._formula import families
 from linreg_fast._formula.formula import Formula
 from linreg_fast._formula.layout import Layout
+from linreg_fast._formula.vectors import read_by
 from linreg_fast._native.labels.totals import padded
 from linreg_fast._solvers.effects.absorbed import absorb, fitted_within
 from linreg_fast._solvers.ols import Fitted, least_squares
@@ -68,6 +69,7 @@ def _own(every: Moments, formula: Formula) -> Moments:
     own = dataclasses.replace(
         moments.schema,
         several_targets=len(targets) > 1,
+        vectors=read_by(formula, dict(schema.vectors)),
         types=tuple(pair for pair in schema.types if pair[0] in read),
         zones=tuple(pair for pair in schema.zones if pair[0] in read),
     )

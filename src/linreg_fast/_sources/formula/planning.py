@@ -20,7 +20,7 @@ from linreg_fast._formula.operations import COMPARISONS, LOGIC, inputs
 from linreg_fast._formula.parsing import parse
 from linreg_fast._formula.reading import Category, Reader
 from linreg_fast._formula.slices import Slice
-from linreg_fast._formula.vectors import with_elements
+from linreg_fast._formula.vectors import read_by, with_elements
 from linreg_fast._sources.designs import Design
 from linreg_fast._sources.formula.design import FormulaDesign
 from linreg_fast._sources.request import Request, names_in
@@ -74,7 +74,7 @@ def _new_design(request: Request, data: Data) -> Design:
         targets=read if request.needs_y else (),
         several_targets=len(targets) > 1,
         intercept=formula.intercept,
-        vectors=tuple(data.widths.items()),
+        vectors=read_by(formula, data.widths),
     )
     check_unique([*targets, *(":".join(term) for term in formula.terms)])
     if known and before and before.final:
