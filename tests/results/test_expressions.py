@@ -49,6 +49,9 @@ def make_rows(seed, n=240, spread=1):
         "y": y + (moment - start).astype(float) / 999 + rng.normal(size=n),
     }
     columns |= {name: rng.normal(size=n) for name in ODD}
+    columns["period"], columns["emb"] = rng.integers(0, 4, n), rng.normal(size=(n, 3)).astype("f4")
+    columns["start"] = np.array([1, 2, 9, np.nan])[firm % 4]
+    columns["tiny"], columns["stuck"] = 0.6 + z / 1e9, np.where(firm < 3, 1e9, 1e9 + (z > 0))
     tokyo = pl.col("time").dt.replace_time_zone("Asia/Tokyo")
     return pl.DataFrame(columns).with_columns(tokyo=tokyo)
 
@@ -59,6 +62,7 @@ def new_rows():
     gaps = [name for name in rows.columns if name not in ODD[1:]]
     rows = rows.with_columns(pl.when(at != j).then(pl.col(c)).alias(c) for j, c in enumerate(gaps))
     changes = {"g": "new", "firm": 99, "id": 2**62 + 99, "z": np.nan, "label": "its"}
+    changes |= {"start": 3, "period": 12}
     return rows.with_columns(
         pl.when(at == 100 + j).then(pl.lit(value)).otherwise(pl.col(c)).alias(c)
         for j, (c, value) in enumerate(changes.items())
@@ -94,22 +98,27 @@ FORMULAS = [
     *("huge", "huge * g", "scale(huge)", "I(later - huge)", "I(later > huge)", "x + C(id)"),
     *("I(huge > 1700000000000001501)", "x | id", "x | firm + year + g", "x | g^h + C(k)"),
     *("x | tenths + flag", "1 | firm", "x + C(year) | firm", "x + I(2 * x)", "x | k:flag"),
+    *("x | firm[z]", "far * h | firm[far, z] + g", "x | g^h[huge]", "x | firm[flag] + g[far]"),
+    *("x | firm[stuck]", "1 | firm[year] + year", "x | g[tiny]", "sunab(start, period)"),
+    *("far + sunab(start, period) | firm + period", "sunab(start, period) | firm[z] + period"),
     *("label", "x | label", "I(label == \"it's\") + label.isin(['back\\\\', '*/'])"),
 ]
 TIMES = [
     *("time + day", "moment", "moment * g", "C(day)", "x | day", "I(time - moment)"),
     *("I(time >= '2024-03-01') + I(day == '2024-02-29')", "I(tokyo >= '2024-03-01') + tokyo"),
     *("C(time // 3600 % 3) + np.sin(2 * np.pi * day / 86400 / 7)", "x | tokyo", "center(time)"),
+    *("x | firm[moment]", "x | g[day]"),
     *("day.isin(['2024-02-28', '2024-03-02']) + I(time > day)", "i(day, x, ref='2024-03-01')"),
 ]
 DURATIONS = ["wait", "I(wait > 86400)", "x | wait"]
+VECTORS = ["emb", "emb * g + emb:x | firm"]
 
 
 def ols(formula, rows=ROWS):
     return lambda: lf.ols(f"y ~ {formula}", data=rows, missing="drop")
 
 
-FITS = {formula: ols(formula) for formula in CALLS + FORMULAS + TIMES + DURATIONS} | {
+FITS = {formula: ols(formula) for formula in CALLS + FORMULAS + TIMES + DURATIONS + VECTORS} | {
     "an empty cell": ols("g * h + x", HOLED),
     "an empty cell beside effects": ols("g * h + far | firm", HOLED),
     "an empty cell's slope": ols("g:h:far", HOLED),
@@ -136,7 +145,7 @@ def in_duckdb(sql, rows):
 
 
 def in_sqlite(sql, rows):
-    rows = rows.drop("wait", strict=False)
+    rows = rows.drop("wait", "emb", strict=False)
     names = ", ".join('"' + name.replace('"', '""') + '"' for name in rows.columns)
     values = [[str(v) if isinstance(v, datetime.date) else v for v in row] for row in rows.rows()]
     with closing(sqlite3.connect(":memory:")) as database:
@@ -168,8 +177,8 @@ def test_each_kind_of_model(name):
     fit = FITS[name]()
     assert_predicts(in_duckdb(fit.to_sql(), NEW), fit)
     assert_predicts(in_polars(fit.to_expr(), NEW), fit)
-    if name in DURATIONS:
-        with pytest.raises(lf.DataError, match="no durations"):
+    if name in DURATIONS + VECTORS:
+        with pytest.raises(lf.DataError, match=r"SQLite has no (durations|vectors)"):
             fit.to_sql("sqlite")
         return
     assert_predicts(in_sqlite(fit.to_sql("sqlite"), NEW), fit)
@@ -180,7 +189,7 @@ def test_each_kind_of_model(name):
         assert_predicts(in_sqlite(fit.to_sql(), NEW), fit)
 
 
-@pytest.mark.parametrize("formula", ["y + gappy ~ g * far | firm", "y + z ~ g * x"])
+@pytest.mark.parametrize("formula", ["y + gappy ~ g * far | firm[x]", "y + z ~ g * x"])
 def test_one_of_several_targets(formula):
     fit = lf.ols(formula, data=ROWS, missing="drop")
     expected = fit.predict(data=NEW, unseen="nan")
@@ -191,11 +200,37 @@ def test_one_of_several_targets(formula):
         fit.to_sql()
 
 
+def test_vectors_as_arrays_and_lists_and_of_another_length():
+    rows = NEW.rename({"emb": "my emb"})
+    fit = lf.lasso(["my emb", "x"], "y", data=ROWS.rename({"emb": "my emb"}), alpha=1e-3)
+    for own in rows, rows.cast({"my emb": pl.List(pl.Float64)}):
+        assert_predicts(in_duckdb(fit.to_sql(), own), fit, rows=rows)
+        assert_predicts(in_polars(fit.to_expr(), own), fit, rows=rows)
+    odd = pl.DataFrame({"my emb": [[1, 2, 3], [1, 2], [1, 2, 3, 4], [1, None, 3]], "x": 0.0})
+    assert np.isnan(in_duckdb(fit.to_sql(), odd)).tolist() == [False, True, True, True]
+    with pytest.raises(pl.exceptions.PolarsError, match="width"):
+        in_polars(fit.to_expr(), odd)
+    with pytest.raises(sqlite3.OperationalError, match="LIST_EXTRACT"):
+        in_sqlite(fit.to_sql(), pl.DataFrame({"my emb": ["[1, 2, 3]"], "x": 0.0}))
+
+
+def test_every_start_and_period_of_a_saved_fit(tmp_path):
+    starts = [None, np.nan, np.inf, *map(float, range(-1, 14))]
+    rows = pl.DataFrame({"start": starts}).join(
+        pl.DataFrame({"period": range(-1, 14)}), how="cross"
+    )
+    rows = rows.with_columns(g=pl.lit("a"), far=1e9 + pl.col("period"))
+    ols("sunab(start, period) | g[far]")().save(tmp_path / "fit")
+    fit = lf.load(tmp_path / "fit")
+    for found in everywhere(fit, rows):
+        assert_predicts(found, fit, rows=rows)
+
+
 def test_large_offsets_cost_no_digits():
     """y is a sum that float64 holds exactly."""
     k, g = np.arange(48) % 16, np.arange(48) // 16
     rows = pl.DataFrame({"x": 1e8 + k / 4, "g": g, "y": 3.0 * k * (g + 1) - g})
-    for formula in "y ~ C(g) * x", "y ~ C(g):x | g":
+    for formula in "y ~ C(g) * x", "y ~ C(g):x | g", "y ~ 1 | g[x]":
         for found in everywhere(lf.ols(formula, data=rows), rows):
             assert_allclose(found, rows["y"], atol=1e-12)
 
@@ -286,14 +321,15 @@ def interpreting_spark(spark):
 
 @pytest.mark.xdist_group("spark")
 def test_spark(interpreting_spark, to_spark):
-    from pyspark.errors import ParseException
+    from pyspark.errors import AnalysisException, ParseException
     from pyspark.sql.functions import expr
 
     rows = to_spark(NEW.with_columns(pl.col("wait").dt.total_seconds()).to_arrow())
     rows = rows.withColumn("wait", expr("make_dt_interval(0, 0, 0, wait)"))
     misread = ["odd names", "label", FORMULAS[-1]]
-    own = [*misread, *DURATIONS, "time + day", "x | tokyo", "moment * g"]
+    own = [*misread, *DURATIONS, *VECTORS, "time + day", "x | tokyo", "moment * g"]
     alike = [*CALLS, "g * h * x", "far * g", "I(later - huge)", "x | id", "x:z:u + C(tenths)"]
+    alike += ["x | firm[stuck]", "far + sunab(start, period) | firm + period"]
     fits = [FITS[name]() for name in own + alike]
     texts = [fit.to_sql(*["spark"] * (k < len(own))) for k, fit in enumerate(fits)]
     found = rows.selectExpr(*(f"{sql} AS c{k}" for k, sql in enumerate(texts))).collect()
@@ -302,6 +338,8 @@ def test_spark(interpreting_spark, to_spark):
     for fit in fits[: len(misread)]:
         with pytest.raises(ParseException, match="Spark needs"):
             rows.selectExpr(fit.to_sql()).collect()
+    with pytest.raises(AnalysisException, match="LIST_EXTRACT"):
+        rows.selectExpr(FITS["emb"]().to_sql()).collect()
 
     keywords = interpreting_spark.sql("SELECT lower(keyword) FROM sql_keywords()").collect()
     words = sorted(w for (w,) in keywords if languages.Sql("duckdb").column(w, "text") == w)

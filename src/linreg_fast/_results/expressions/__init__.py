@@ -5,7 +5,7 @@ A term is a number for each combination of its levels, times the product of its 
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from fractions import Fraction
 from typing import Any
 
@@ -14,12 +14,13 @@ import numpy as np
 from linreg_fast import _kernels
 from linreg_fast._core.errors import DataError
 from linreg_fast._core.values import kind_of
+from linreg_fast._formula.formula import Factor
 from linreg_fast._formula.levels import as_level
 from linreg_fast._formula.operations import subtrees
 from linreg_fast._passes.effects import Effect
 from linreg_fast._results.expressions.languages import Polars, Sql
 from linreg_fast._results.expressions.operations import KNOWN, Value, Writer
-from linreg_fast._sources.request import columns_of_term
+from linreg_fast._sources.request import columns_of_term, split_slopes
 from linreg_fast._sums.model import Linear
 
 # Terms may be this many times the size of their sum before we take care that they cancel exactly.
@@ -31,8 +32,6 @@ class Prediction(Writer):
         self.predictor, self.sums, self.target = fit._predictor, fit._raw_moments.sums, target
         schema, absorbed = self.predictor.schema, self.predictor.absorbed
         effects, starts = (absorbed.effects, absorbed.starts) if absorbed else ((), [0])
-        if getattr(schema, "vectors", ()) or len(starts) > len(effects) + 1:
-            raise DataError("vectors and slopes by level have no expression; use predict()")
         if schema.layout and not schema.types:
             raise DataError("version 0.1 did not save the types of the columns; fit it again")
         if starts[-1] > language.most_levels:
@@ -40,33 +39,39 @@ class Prediction(Writer):
                 f"the effects have {starts[-1]:,} levels, and the limit is "
                 f"{language.most_levels:,}; use predict(), or join the rows to fit.effects"
             )
+        types = defaultdict(lambda: "text" if schema.layout else "numbers", schema.types)
+        super().__init__(language, types, dict(schema.vectors))
         if layout := schema.layout:
+            self.factors = {factor.name: factor for factor in layout.formula.factors}
             for factor in layout.formula.factors:
                 if any(node[0] not in KNOWN for node in subtrees(factor.tree)):
                     raise DataError(f"{factor.name} has no expression; use predict()")
-            super().__init__(language, defaultdict(lambda: "text", schema.types))
-            self.trees = {factor.name: factor.tree for factor in layout.formula.factors}
             self.products, self.levels = schema.products, layout.categories
             if len(schema.features) < len(layout.columns):  # predict() then reads only their own
                 used = {name for product in self.products for name, _ in product}
                 self.levels = {name: own for name, own in self.levels.items() if name in used}
         else:
-            super().__init__(language, defaultdict(lambda: "numbers", schema.types))
-            self.trees = {name: ("column", name) for name in schema.features}
+            self.factors = {name: Factor(name, ("column", name)) for name in schema.features}
             self.products, self.levels = [((name, 0),) for name in schema.features], {}
-        self.by = {n: self.subject(self.trees[n], own.values) for n, own in self.levels.items()}
+        self.by = {
+            name: self.cohort_level(f, own) if f.start else self.subject(f.tree, own.values)
+            for name, own in self.levels.items()
+            for f in [self.factors[name]]
+        }
         self.effects = list(map(self._effect, effects))
 
-    def _effect(self, effect: Effect) -> tuple[list[Value], dict[tuple[Any, ...], int]]:
-        """What to look its levels up by, and the code of each."""
+    def _effect(self, effect: Effect) -> tuple[list[Value], dict[tuple[Any, ...], int], list[Any]]:
+        """What to look its levels up by, their codes, and each slope's variable and centre."""
         columns, codes = effect.levels.columns, np.flatnonzero(effect.observed)
-        whole = len(columns) == 1 and not effect.name.startswith("C(")
-        trees = [("column", name) for name in columns_of_term(effect.name, [effect.name] * whole)]
+        term, variables = split_slopes(effect.name) if effect.sloped else (effect.name, [])
+        whole = len(columns) == 1 and not term.startswith("C(")
+        trees = [("column", name) for name in columns_of_term(term, [term] * whole)]
         if len(trees) != len(columns):
             raise DataError(f"cannot tell the columns of the effect {effect.name!r} by its name")
         labels = [list(map(as_level, own[codes])) for own in columns]
         by = list(map(self.subject, trees, labels, map(kind_of, columns)))
-        return by, dict(zip(zip(*labels, strict=True), codes.tolist(), strict=True))
+        slopes = list(zip(variables, _whole_if_large(effect.centres).tolist(), strict=True))
+        return by, dict(zip(zip(*labels, strict=True), codes.tolist(), strict=True)), slopes
 
     def written(self) -> Any:
         """The expression, which is null where ``predict`` would give NaN."""
@@ -82,7 +87,7 @@ class Prediction(Writer):
         aliasing, absorbed = self.predictor.scope.aliasing, self.predictor.absorbed
 
         def of_effect(k: int, values: Any) -> Value:
-            by, codes = self.effects[k]
+            by, codes, _ = self.effects[k]
             return self.lookup(by, {label: values[code] for label, code in codes.items()})
 
         for kind in (_kernels.LEVELS, _kernels.LEVELS_AND_NUMBERS) if aliasing else ():
@@ -90,21 +95,20 @@ class Prediction(Writer):
                 yield self._linear(aliasing.probes, kind, features, math.inf)
         for link in absorbed.links if absorbed else ():
             yield self.formula("2 * (a - b)", *map(of_effect, link.effects, link.sets))
-        if absorbed and absorbed.probe is not None:
-            starts = enumerate(absorbed.starts[:-1])
-            yield self.total([of_effect(k, absorbed.probe[start:]) for k, start in starts])
+        if absorbed and np.any(absorbed.probe):
+            yield self._linear(absorbed._probe, 0, (), math.inf)
 
-    def _linear(self, model: Linear, t: int, features: Iterable[int], size: float) -> Value:
+    def _linear(self, model: Linear, t: int, features: Sequence[int], size: float) -> Value:
         """A target of the model, whose values have about this size."""
         # A feature that is far from zero, wherever it is not zero, is taken about its extreme.
         sums = self.sums
         far = np.where(sums.maximum > -sums.minimum, sums.maximum, sums.minimum)
         far *= MOST_CANCELLED * abs(far * sums.totals - sums.raw_squares) < sums.raw_squares
-        far = np.where(abs(far) > 1e6, far.round(), far)  # so that it is exact in microseconds
+        far = _whole_if_large(far)
 
         slopes, centres, constants = (defaultdict[Any, Any](dict) for _ in range(3))
         constants[()][()] = _exact(model.intercept[:, t])
-        for name, levels in self.levels.items():
+        for name, levels in self.levels.items() if features else ():
             constants[name,] = {(level,): 0 for level in levels.values}
         for j in features:
             cell = {name: level for name, level in self.products[j] if name in self.levels}
@@ -118,7 +122,7 @@ class Prediction(Writer):
         terms = []
         for (names, numbers), table in slopes.items():
             by, centre = [self.by[name] for name in names], centres[names, numbers]
-            x = self.step("multiply", *(self.basis(self.trees[name], k) for name, k in numbers))
+            x = self.step("multiply", *(self.basis(self.factors[n].tree, k) for n, k in numbers))
             x = self.apply("subtract", x, self.lookup(by, centre)) if any(centre.values()) else x
             terms.append(self.step("multiply", self.lookup(by, table), x))
         # The tables of one category and of an effect have every level, and give null for others.
@@ -126,10 +130,17 @@ class Prediction(Writer):
             ([self.by[name] for name in names], table, 0.0 if names[1:] else None)
             for names, table in constants.items()
         ]
-        for k, (by, codes) in enumerate(self.effects if model.effects is not None else ()):
-            values: Any = model.effects
-            values = values[self.predictor.absorbed.starts[k] :, t].tolist()
-            tables.append((by, {key: _exact(values[code]) for key, code in codes.items()}, None))
+        if model.effects is not None:
+            values = np.split(model.effects[:, t], self.predictor.absorbed.starts[1:])
+            of_slopes = iter(values[len(self.effects) :])
+            for (by, codes, variables), own in zip(self.effects, values, strict=False):
+                table = {key: _exact(own[code]) for key, code in codes.items()}
+                for (name, centre), slope in zip(variables, of_slopes, strict=False):
+                    slope = {key: _exact(slope[code]) for key, code in codes.items()}
+                    table = {key: c + slope[key] * Fraction(centre) for key, c in table.items()}
+                    x = self.apply("subtract", self.value(("column", name)), centre)
+                    terms.append(self.step("multiply", self.lookup(by, slope), x))
+                tables.append((by, table, None))
         return self.total(terms + self._constants(tables, size))
 
     def _constants(self, tables: list[Any], size: float) -> list[Value]:
@@ -143,6 +154,11 @@ class Prediction(Writer):
             exact.append(self.lookup(by, rounded, default))
             small.append(self.lookup(by, {key: c - rounded[key] for key, c in table.items()}))
         return [self.total(exact), *small]
+
+
+def _whole_if_large(centres: Any) -> Any:
+    """So that a time is exact in microseconds."""
+    return np.where(np.abs(centres) > 1e6, np.round(centres), centres)
 
 
 def _exact(parts: Any) -> Fraction:

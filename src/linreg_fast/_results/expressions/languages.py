@@ -9,7 +9,7 @@ import functools
 import operator
 import re
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from linreg_fast._core.errors import DataError, check_choice
 from linreg_fast._core.libraries import require
@@ -19,7 +19,7 @@ Table = dict[tuple[Any, ...], Any]
 SIGNS = {"add": "+", "subtract": "-", "multiply": "*", "divide": "/"}
 CIRCULAR = "sin", "cos", "tan", "sinh", "cosh", "tanh", "arcsin", "arccos", "arctan", "arctan2"
 POWERS = "power", "exp", "sqrt", "log", "log2", "log10"
-OTHERS = "sign", "floor", "absolute", "mod", "equal", "less", "where", "trim"
+OTHERS = "sign", "floor", "absolute", "mod", "equal", "less", "where", "coalesce", "trim"
 STEPS = {*SIGNS, *CIRCULAR, *POWERS, *OTHERS}
 
 # Without quotes, an engine may not take these for columns, nor a name that starts with current_.
@@ -55,6 +55,15 @@ SQL = {
 }
 
 
+class Element(NamedTuple):
+    vector: str
+    position: int
+    width: int
+
+
+Column = str | Element
+
+
 class Sql:
     most_levels = 10_000  # a database tries them one by one
 
@@ -62,7 +71,12 @@ class Sql:
         check_choice("dialect", dialect, ("duckdb", "sqlite", "spark"))
         self.dialect, self.misleads_spark = dialect, False
 
-    def _name(self, name: str) -> str:
+    def _name(self, name: Column) -> str:
+        if isinstance(name, Element):  # DuckDB counts from 1, so each gets what the other refuses
+            vector, k, spark = self._name(name.vector), name.position, self.dialect == "spark"
+            if self.dialect == "sqlite":
+                raise DataError(f"SQLite has no vectors, so it cannot read {name.vector!r}")
+            return f"GET({vector}, {k})" if spark else f"LIST_EXTRACT({vector}, {k + 1})"
         if self.dialect == "spark" and "${" in name:
             raise DataError(f"Spark would put a variable into the name {name!r}; rename the column")
         if self.dialect != "duckdb":
@@ -73,7 +87,7 @@ class Sql:
         self.misleads_spark = True
         return '"' + name.replace('"', '""') + '"'
 
-    def column(self, name: str, kind: str) -> str:
+    def column(self, name: Column, kind: str) -> str:
         if (kind, self.dialect) == ("durations", "sqlite"):
             raise DataError(f"SQLite has no durations, so it cannot read {name!r}; fit on seconds")
         return SQL.get(f"{kind} {self.dialect}", SQL.get(kind, "{0}")).format(self._name(name))
@@ -106,9 +120,9 @@ class Sql:
         )
         return f"CASE {subjects[0]} {cases} ELSE {self.constant(default)} END"
 
-    def given(self, columns: dict[str, str], value: str) -> str:
+    def given(self, columns: dict[Column, str], value: str) -> str:
         """The value, if the row has all these columns."""
-        if len({name.lower() for name in columns}) < len(columns):
+        if len({str(name).lower() for name in columns}) < len(columns):
             raise DataError("SQL cannot tell apart columns whose names differ only in letter case")
         tests = [self._present(*column) for column in columns.items()] or ["TRUE"]
         while len(tests) > 1:  # in groups, since the depth of an expression is limited
@@ -118,9 +132,12 @@ class Sql:
         text = f"CASE WHEN {tests[0]} THEN {value} END"
         return f"({stop}{text})" if self.misleads_spark and self.dialect == "duckdb" else text
 
-    def _present(self, name: str, kind: str) -> str:
+    def _present(self, name: Column, kind: str) -> str:
         """SQLite would take text for the number 0, and a quoted name that it lacks for text."""
         own = self.column(name, kind)
+        if isinstance(name, Element):
+            length = "SIZE" if self.dialect == "spark" else "LEN"
+            return f"ABS({own}) < 1e308 AND {length}({self._name(name.vector)}) = {name.width}"
         if kind == "numbers":
             return f"ABS({own}) < 1e308 AND TYPEOF({self._name(name)}) <> 'text'"
         lacking = f" AND CAST({own} AS TEXT) <> {self.constant(name)}" * own.startswith('"')
@@ -133,9 +150,16 @@ class Polars:
     def __init__(self) -> None:
         self.pl, self.zeros = require("polars", "polars"), 0.0
 
-    def column(self, name: str, kind: str) -> Any:
-        pl, is_pattern = self.pl, name == "*" or (name.startswith("^") and name.endswith("$"))
-        own = pl.col(f"^{pl.escape_regex(name)}$" if is_pattern else name)
+    def _read(self, name: Column) -> Any:
+        if isinstance(name, Element):  # the cast takes lists and arrays alike, and copies nothing
+            own = self._read(name.vector)
+            array = self.pl.dtype_of(own).inner_dtype().wrap_in_array(width=name.width)
+            return own.cast(array).arr.get(name.position)
+        is_pattern = name == "*" or (name.startswith("^") and name.endswith("$"))
+        return self.pl.col(f"^{self.pl.escape_regex(name)}$" if is_pattern else name)
+
+    def column(self, name: Column, kind: str) -> Any:
+        pl, own = self.pl, self._read(name)
         self.zeros = own.is_null() * 0.0
         if kind == "rest":
             rounded = own.cast(pl.Float64).cast(pl.Int64, strict=False)
@@ -164,6 +188,8 @@ class Polars:
                 return a.pow(b) if name == "power" else pl.arctan2(a, b)
             case "where":
                 return pl.when(a == 1).then(operands[1]).when(a == 0).then(b)
+            case "coalesce":
+                return a.fill_null(b)
             case "trim":
                 return a.str.strip_chars()
         return a.log(2) if name == "log2" else getattr(a, name.replace("absolute", "abs"))()
@@ -176,7 +202,7 @@ class Polars:
             cells = [k * len(codes) + codes[label] for k, label in zip(cells, labels, strict=True)]
         return cell.replace_strict(cells, list(table.values()), default=default)
 
-    def given(self, columns: dict[str, str], value: Any) -> Any:
+    def given(self, columns: dict[Column, str], value: Any) -> Any:
         read = ((self.column(name, kind), kind) for name, kind in columns.items())
         tests = [own.is_finite() if kind == "numbers" else own.is_not_null() for own, kind in read]
         return self.pl.when(self.pl.all_horizontal(True, *tests)).then(value)

@@ -14,9 +14,12 @@ from linreg_fast._core.errors import DataError
 from linreg_fast._core.forms import float_forms
 from linreg_fast._core.spelling import tidy
 from linreg_fast._core.time.zones import as_instant
-from linreg_fast._formula.formula import Tree
+from linreg_fast._formula.cohorts import since_start, start_and_period
+from linreg_fast._formula.formula import Factor, Tree
+from linreg_fast._formula.levels import Levels
 from linreg_fast._formula.operations import BASES, COMPARISONS, LOGIC, splines
-from linreg_fast._results.expressions.languages import STEPS, Polars, Sql, Table
+from linreg_fast._formula.vectors import Widths, spread
+from linreg_fast._results.expressions.languages import STEPS, Column, Element, Polars, Sql, Table
 
 # An operand is written out wherever it is used, so nested functions can multiply the length.
 MAX_STEPS = 10**6
@@ -66,7 +69,7 @@ RULES = {
     "logical_xor": "abs(a - b)",
 }
 
-KNOWN = {"column", "constant", "missing", "isin", *BASES, *RULES, *STEPS}
+KNOWN = {"column", "constant", "missing", "isin", "cells", *BASES, *RULES, *STEPS}
 TIMES = "times", "durations"
 
 
@@ -87,12 +90,14 @@ class Piece(NamedTuple):
 class Writer:
     """Writes trees in a language, and notes the columns that they read."""
 
-    def __init__(self, language: Sql | Polars, types: Mapping[str, str]) -> None:
-        self.language, self.types, self.columns = language, types, dict[str, str]()
+    def __init__(self, language: Sql | Polars, types: Mapping[str, str], widths: Widths) -> None:
+        self.language, self.types, self.columns = language, types, dict[Column, str]()
+        each = (Element(name, k, width) for name, width in widths.items() for k in range(width))
+        self.elements = dict(zip(spread(widths, widths), each, strict=True))
 
     def column(self, name: str, kind: str) -> Value:
-        self.columns.setdefault(name, kind)
-        return Value(self.language.column(name, kind), kind, column=name)
+        self.columns.setdefault(stored := self.elements.get(name, name), kind)
+        return Value(self.language.column(stored, kind), kind, column=name)
 
     def constant(self, value: Any) -> Value:
         if isinstance(value, Value):
@@ -195,6 +200,18 @@ class Writer:
             huge = any(type(level) is int and abs(level) >= HUGE for level in levels)
             kind = "text" if isinstance(levels[0], str) else "integers" if huge else "numbers"
         return self.column(tree[1], kind)
+
+    def cohort_level(self, factor: Factor, levels: Levels) -> Value:
+        """Of ``sunab()``, as ``read_cells`` finds it. The start is a column that may have gaps."""
+        start, period = Value(self.language.column(factor.tree[1][1], "numbers")), factor.tree[2][1]
+        cells = {tuple(map(float, start_and_period(level))): level for level in levels.values}
+        both, last = (start, self.column(period, "numbers")), max(at for _, at in cells)
+        cells = {cell: level for cell, level in cells.items() if cell[0] < math.inf}
+        level = Value(self.language.lookup([own.code for own in both], cells, None), "text")
+        never = self.step("coalesce", self.formula("a > maximum(b, c)", *both, last), 1)
+        return self.step(
+            "where", never, min({*levels.values} - {*since_start(factor, levels)}), level
+        )
 
     def lookup(self, by: Sequence[Value], table: Table, default: float | None = 0.0) -> Value:
         """The number that the table has for the row's levels."""
