@@ -5,6 +5,7 @@ import signal
 import time
 
 import numpy as np
+import polars as pl
 import pytest
 from numpy.testing import assert_allclose
 
@@ -90,6 +91,32 @@ def test_each_dummy_is_a_feature():
         chosen = [["g[T.c]"], ["g[T.c]", "x"], ["g[T.b]", "g[T.c]", "x"]]
         assert [fit.names[-len(fit.coef) :] for fit in fits] == chosen
         assert_allclose(fits[1].predict(rows), stats.ols(chosen[1]).predict(rows))
+
+
+@pytest.mark.parametrize("method", ["forward", "best"])
+def test_vectors_beside_slopes_by_level(method):
+    X, y, rng = correlated(0, p=5)
+    firm, year = np.arange(60) % 4, rng.integers(0, 9, 60)
+    X[:, 1] += 9 * firm * year
+    X[:, 4] = firm * year  # the slopes leave nothing of it
+    fixed = np.c_[np.eye(4)[firm], np.eye(4)[firm] * year[:, None]]
+    rows = pl.DataFrame({"y": y, "emb": X, "firm": firm, "year": 10**9 + year})
+    fits = lf.accumulate("y ~ emb | firm[year]", data=rows).subsets(None, method)
+    expected = by_trying(lambda own: np.linalg.lstsq(np.c_[fixed, X[:, own]], y)[1][0], 4, method)
+    for fit, own in zip(fits, map(sorted, expected), strict=True):
+        assert fit.names == [f"emb[{j}]" for j in own]
+        params = np.linalg.lstsq(A := np.c_[fixed, X[:, own]], y)[0]
+        assert_allclose(fit.params, params[8:])
+        assert_allclose(fit.predict(rows), A @ params)
+        assert_allclose(rows.select(fit.to_expr())["prediction"], A @ params)
+
+
+def test_cohorts_are_refused():
+    """The cells that were left out would join the reference, and bias the others' averages."""
+    unit, year = np.divmod(np.arange(60), 5)
+    rows = {"start": np.array([2, 3, 9])[unit % 3], "year": year, "y": correlated(0)[1]}
+    with pytest.raises(lf.DataError, match="sunab"):
+        lf.accumulate("y ~ sunab(start, year)", data=rows).subsets(2)
 
 
 def test_effects_of_arrays_follow_the_chosen_features():

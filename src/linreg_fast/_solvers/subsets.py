@@ -17,6 +17,11 @@ MAX_SUBSETS = 10**9
 
 def selected(sums: AnySums, intercept: bool, k: int, best: bool) -> list[list[int]]:
     """The positions of the chosen features, for each size up to k."""
+    if (layout := sums.schema.layout) and any(factor.start for factor in layout.formula.factors):
+        raise DataError(
+            "sunab() needs all its cohorts and periods, so subsets() cannot choose among them; "
+            "compare models with ols_many"
+        )
     k = min(k, p := len(sums.schema.features))
     if best and math.comb(p, min(k, p // 2)) > MAX_SUBSETS:
         raise DataError(
