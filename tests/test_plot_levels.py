@@ -31,6 +31,28 @@ def test_each_level_has_its_line_and_band(terms, n):
     assert_allclose([lower, upper], fit.predict_interval(data=at, kind="confidence"))
 
 
+@pytest.mark.parametrize("n", [90, 9000])
+def test_a_line_reaches_as_far_as_its_levels_rows(n):
+    d = rows(n)
+    d["x"] += 3 * (d["g"] == "r")
+    fit, parts = lf.ols("y ~ poly(x, 3) * g", data=d), [d[: n // 9], d[n // 9 :], d]
+    ax = plot.fit(fit, data=parts, where="g != 'p'", ax=new())
+    assert "g = p" not in ax.get_legend_handles_labels()[1]
+    for level in "qr":
+        x = labelled(ax, f"g = {level}").get_xdata()
+        assert_allclose([x[0], x[-1]], d["x"][d["g"] == level].agg(["min", "max"]))
+
+
+@pytest.mark.filterwarnings("ignore::linreg_fast.AliasedWarning")
+@pytest.mark.parametrize("level", ["a", "z"])
+def test_a_level_of_one_row_borrows_no_slope(level):
+    d = rows(90)
+    d.loc[0, "g"] = level
+    ax = plot.fit(lf.ols("y ~ x * g", data=d), data=d, xlim=(0, 6), ax=new())
+    assert np.isnan(labelled(ax, f"g = {level}").get_ydata()).all()
+    assert np.isfinite([labelled(ax, f"g = {own}").get_ydata() for own in "pqr"]).all()
+
+
 @pytest.mark.parametrize("model", [lf.ols, lf.ridge])
 def test_rows_have_their_levels_colour_and_lose_the_other_features(model):
     fit = model("y ~ x * g + z", data=(d := rows(90)))

@@ -30,8 +30,14 @@ MIN_TASK_ROWS = 1 << 19
 
 @dataclass(frozen=True, eq=False)
 class Points:
-    places: Floats  # (n_dimensions, n_points); a third says which colour, and a grid ignores it
+    places: Floats  # (n_dimensions, n_points); a third says which colour
     counts: Floats  # the observations that each stands for
+
+    @property
+    def reach(self) -> dict[float, list[float]]:
+        """The least and the greatest x of each colour, if there are colours."""
+        x, colours = self.places[0], self.places[2:].ravel()
+        return {k: [(own := x[colours == k]).min(), own.max()] for k in np.unique(colours)}
 
 
 class Grid:
@@ -46,15 +52,18 @@ class Grid:
         self.least = np.full(n_dimensions, np.inf)
         self.most = np.full(n_dimensions, -np.inf)
         self.width = np.zeros(n_dimensions)
+        self.reach: dict[float, list[float]] = {}
 
     def add(self, points: Points) -> "Grid":
         if len(points.counts):
+            self._extend(points)
             points = Points(points.places[:2], points.counts)
             self._cover(points.places.min(axis=1), points.places.max(axis=1))
             self._count(points)
         return self
 
     def merge(self, other: "Grid") -> "Grid":
+        self._extend(other)
         self._cover(other.least, other.most)
         self._count(other.cells())
         return self
@@ -65,6 +74,11 @@ class Grid:
         first = np.floor(self.least / self.width)[:, None]
         index = first + (np.array(stored) - first) % self.side
         return Points((index + 0.5) * self.width[:, None], self.counts[stored])
+
+    def _extend(self, other: "Cloud") -> None:
+        for colour, ends in other.reach.items():
+            both = ends + self.reach.get(colour, [])
+            self.reach[colour] = [min(both), max(both)]
 
     def _cover(self, least: Floats, most: Floats) -> None:
         least, most = np.minimum(self.least, least), np.maximum(self.most, most)

@@ -73,7 +73,8 @@ def legend_above(ax: Any) -> None:
     """A legend in room that is added at the top, since anywhere else it might hide an outlier."""
     entries = ax.legend(loc="upper center", ncols=2, fontsize="small", frameon=False).get_texts()
     low, high = ax.get_ylim()
-    ax.set_ylim(low, high + (0.07 * -(-len(entries) // 2) - 0.01) * (high - low), auto=None)
+    share = 0.06 * -(-len(entries) // 2)  # of the height
+    ax.set_ylim(low, low + (high - low) / (1 - share), auto=None)
 
 
 def legend_beside(ax: Any, title: str | None = None) -> None:

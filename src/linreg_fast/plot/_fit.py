@@ -7,6 +7,7 @@ from typing import Any, Unpack
 import numpy as np
 
 from linreg_fast._core.types import Floats
+from linreg_fast._kernels import LEVELS_AND_NUMBERS
 from linreg_fast._passes.density import Cloud, Observations, Points, as_points
 from linreg_fast._results.fit import Fit
 from linreg_fast._results.ols import OLSFit
@@ -102,6 +103,13 @@ def fit(
     def height(own: Curve, x: Floats) -> Floats:
         return model.level + np.einsum("ij,j", own.values(x) - means, slopes)
 
+    def told_height(own: Curve, x: Floats) -> Floats:
+        """As in ``predict``, it is NaN where a level's rows are too few to tell it."""
+        if not (own.level and fit._aliasing):
+            return height(own, x)
+        probe = fit._aliasing.probes.coef[0, LEVELS_AND_NUMBERS, curve.moving]
+        return np.where(abs((own.values(x) - means) @ probe) > 1, np.nan, height(own, x))
+
     def adjusted(some: Observations) -> list[Floats]:
         x = some.x[:, curve.position]
         marks = [np.full(len(x), 0.5) if c.dummy is None else some.x[:, c.dummy] for c in curves]
@@ -113,22 +121,27 @@ def fit(
     draw_cloud(ax := axes(ax), cloud, plane)
     mean = (means[0], model.mean_y) if curve.straight else None  # a curve does not pass through it
     band = f"{level_of(alpha)} confidence band" + ", given the mean" * model.has_effects
-    for k, own in enumerate(curves):
-        label, colour = (literal([own.level])[0], f"C{k}") if own.level else ("fit", MODEL)
-        x, line = _draw_line(ax, cloud, plane, partial(height, own), label, mean, colour)
+    for k in (shown := sorted(map(int, cloud.reach)) or [0]):
+        own, level = curves[k], k if curves[1:] else None
+        label = literal([own.level or "fit"])[0]
+        x, line = _draw_line(ax, cloud, plane, partial(told_height, own), label, mean, level)
         if isinstance(fit, OLSFit) and not np.isnan(critical):
             whiten = fit._whitening.from_centred
             loadings = whiten[0] + (own.values(x) - means) @ whiten[1:][curve.moving]
             width = fit._covariance.half_widths(loadings, alpha)[:, t]
             limits = plane.drawn(x, line - width, line + width)
-            label = band * (own is curves[-1])
-            ax.fill_between(*limits, color=colour, alpha=0.25, lw=0, label=label)
+            label = band * (k == shown[-1])
+            ax.fill_between(*limits, color=_colour(level), alpha=0.25, lw=0, label=label)
     others = f", {' and '.join(held)} at their means" * bool(held)
     ax.set(xlabel=literal([curve.name])[0], ylabel=name + others)
     plane.draw_limits(ax)
     legend_above(ax)
     plane.mark(ax)
     return ax
+
+
+def _colour(level: int | None) -> str:
+    return MODEL if level is None else f"C{level}"
 
 
 def _draw_line(
@@ -138,7 +151,7 @@ def _draw_line(
     height: Callable[[Floats], Floats],
     label: str,
     mean: tuple[float, float] | None,
-    colour: str = MODEL,
+    level: int | None = None,
 ) -> tuple[Floats, Floats]:
     """Draw the line, any stems and any mean point. Returns the line."""
     x, y, *levels = as_points(cloud).places
@@ -146,15 +159,15 @@ def _draw_line(
         ax.vlines(*plane.drawn(x, height(x), y), color=GUIDE, lw=0.8, zorder=1.5, label="residual")
     # The centres of a grid's cells may lie where a logarithm or a spline has no value.
     reach = [x.min(), x.max()] if isinstance(cloud, Points) else [cloud.least[0], cloud.most[0]]
-    reach += [mean[0]] if mean else []
+    reach = (reach if level is None else cloud.reach[level]) + ([mean[0]] if mean else [])
     low, high = (min(reach), max(reach)) if plane.xlim is None else plane.xlim
     x = np.linspace(low, high, CURVE_POINTS)
     with np.errstate(invalid="ignore"):
         line = height(x)
     x, line = np.where(np.isfinite(line), [x, line], np.nan)
-    if colour != MODEL and not isinstance(cloud, Points):  # or it would be lost in the shading
+    if level is not None and not isinstance(cloud, Points):  # or it would be lost in the shading
         ax.plot(*plane.drawn(x, line), color="white", lw=4, zorder=2.5)
-    ax.plot(*plane.drawn(x, line), color=colour, lw=1.8, label=label, zorder=3)
+    ax.plot(*plane.drawn(x, line), color=_colour(level), lw=1.8, label=label, zorder=3)
     if mean:
         ax.plot(
             *plane.drawn(*mean), "D", color="C3", markeredgecolor="white", label="mean", zorder=4
