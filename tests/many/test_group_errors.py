@@ -5,6 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 import statsmodels.api as sm
 from numpy.testing import assert_allclose, assert_array_equal
@@ -104,6 +105,32 @@ def test_rows_in_parts_shorter_than_the_lags(kind):
     parts = [ROWS[start:stop] for start, stop in pairwise(cuts)]
     whole, cut = (lf.ols_by("y + y1 ~ a + lone", data=d, by="g", **kind) for d in (ROWS, parts))
     assert_allclose(cut.conf_int(), whole.conf_int(), 1e-9)
+
+
+@pytest.mark.parametrize("by", [["t"], ["g", "t"]])
+@pytest.mark.parametrize("times", [np.array, lambda t: t / 7, lambda t: t.astype("M8[s]")])
+def test_times_that_rise_in_all_parts_or_only_in_each(by, times):
+    d = ROWS.assign(t=times(ROWS["t"].to_numpy())).sort_values(by)
+    expected = assert_as_alone("y ~ a + lone", d, **KINDS["time"]).bse
+    first, second, third = d[:1], d[1:500], d[500:]
+    for parts in [first, d[:0], second, third], [first, third, second], [second, first, third]:
+        assert_allclose(
+            lf.ols_by("y ~ a + lone", data=parts, by="g", **KINDS["time"]).bse, expected
+        )
+    for parts in [first, d], [d[:501], third], [pd.concat([first, d])]:
+        with pytest.raises(lf.DataError, match="several rows at the time"):
+            lf.ols_by("y ~ a", data=parts, by="g", **KINDS["time"])
+
+
+@each_kind
+def test_a_filter_and_a_column_of_vectors(kind, tmp_path):
+    table = pl.from_pandas(ROWS).with_columns(emb=pl.concat_arr("a", "b"))
+    table.write_parquet(path := tmp_path / "rows.parquet", row_group_size=200)
+    expected = assert_as_alone("y + y1 ~ a + b", ROWS.query("n > 0 and g != 'b'"), **kind)
+    for data in table, path, table.lazy():
+        fits = lf.ols_by("y + y1 ~ emb", data=data, by="g", where="(n > 0) & (g != 'b')", **kind)
+        assert_array_equal(fits.keys, expected.keys)
+        assert_allclose(fits.conf_int(), expected.conf_int(), 1e-9)
 
 
 @pytest.mark.parametrize("n_groups", [3, 9000])

@@ -65,7 +65,8 @@ def ols_by(
     if not (kind is CLASSICAL or isinstance(kind, GroupKind)):
         raise ValueError("ols_by has no two-way, CRV3 or DK errors; call ols on each group's rows")
     source = open_source(request)
-    sums = group_sums(source if kind is CLASSICAL else checked_for_second_pass(source), threads)
+    checked = source if kind is CLASSICAL else checked_for_second_pass(source)
+    sums, seen = group_sums(checked, threads)
     fit = SmallFit.of(sums.schema, sums.roundoff, fit_intercept, min_nobs, float(alpha))
     columns = None if request.data is None else tuple(request.key_columns()["by"])
     order = sums.groups.sorted_order()
@@ -73,7 +74,7 @@ def ols_by(
         estimates = solve_groups(sums, fit, order, threads)
         return GroupFits(sums.schema, fit, estimates, sums, order, columns)
     plain = solve_groups(sums, fit, np.sort(order), threads)  # by code, as the errors are
-    errors, bse, degrees = group_errors(source, sums, fit, plain, kind, threads)
+    errors, bse, degrees = group_errors(source, seen, sums, fit, plain, kind, threads)
     estimates = dataclasses.replace(plain, bse=bse)[:, order]
     return GroupFits(sums.schema, fit, estimates, sums, order, columns, errors, degrees[:, order])
 

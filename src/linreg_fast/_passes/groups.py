@@ -6,7 +6,7 @@ import math
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, NamedTuple, Self
 
 import numpy as np
 
@@ -15,6 +15,8 @@ from linreg_fast._core.labels import Codes, LabelIndex
 from linreg_fast._core.threads import Checkpoint, nothing, ordered_reduce
 from linreg_fast._core.types import Array, Floats
 from linreg_fast._kernels import LARGEST_SQUARES, LEVELS
+from linreg_fast._native.labels.numbering import looked_up
+from linreg_fast._native.labels.sorting import sorted_rows
 from linreg_fast._native.records import grouping
 from linreg_fast._native.table import Table
 from linreg_fast._native.team import BadBlock, task_size
@@ -74,6 +76,27 @@ def by_target(records: Floats, n_columns: int, n_targets: int) -> Floats:
     return result
 
 
+class RowOrder(NamedTuple):
+    """What the first pass saw that can spare the second one work."""
+
+    codes: Codes | None = None  # each row's group, if the rows are in memory as one batch
+    # The group and ``time=`` of each group's first and last row, if its times always rise.
+    ends: tuple[Codes, Array] | None = None
+
+
+def _rising_ends(codes: Codes, times: Any, n_threads: int = 1) -> tuple[Codes, Array] | None:
+    if type(times) is not np.ndarray or times.dtype.kind not in "iufmM":
+        return None
+    order, _, ends = sorted_rows(codes, int(codes.max(initial=-1)) + 1, n_threads, False)
+    times, edges = times if order is None else times[order], np.unique(np.append(0, ends))
+    rises = times[:-1] < times[1:]
+    rises[edges[1:-1] - 1] = True  # from one group to the next
+    if not rises.all():
+        return None
+    rows = np.union1d(edges[:-1], edges[1:] - 1)
+    return codes[rows if order is None else order[rows]], times[rows]
+
+
 @dataclass(eq=False)
 class Records(ByLabel):
     """The sums while rows come in. The dummies of ``by_code`` have totals, and no columns yet."""
@@ -83,13 +106,16 @@ class Records(ByLabel):
     by_code: Array
     peak: Floats  # of the columns
     n_shared: int
+    seen: RowOrder
 
     @classmethod
-    def of(cls, batch: Batch) -> Self:
+    def of(cls, n_rows: int | None, batch: Batch) -> Self:
         table, by_code = batch.table, _worth_totals(batch.schema)
         groups, codes = LabelIndex.of(batch.keys["by"], batch.n_threads)
         rows = table.narrow(~by_code) if by_code.any() else table
-        own = cls(groups, np.empty(0), batch.schema, table.roundoff, by_code, np.empty(0), 1)
+        ends = _rising_ends(codes, batch.keys.get("time", [None])[0], batch.n_threads)
+        seen = RowOrder(codes if batch.n_rows == n_rows else None, ends)
+        own = cls(groups, np.empty(0), batch.schema, table.roundoff, by_code, np.empty(0), 1, seen)
         own.check(len(groups))
         summed = functools.partial(sum_records, rows, codes, len(groups), batch.n_threads)
         n_shared = bundle_size(len(by_code), table.n_targets)
@@ -117,6 +143,10 @@ class Records(ByLabel):
         self.schema = self.schema.merged(other.schema)
         self.roundoff = np.maximum(self.roundoff, other.roundoff)
         self.peak = np.maximum(self.peak, other.peak)
+        first, later, self.seen = self.seen.ends, other.seen.ends, RowOrder()
+        if first and later and first[1].dtype == later[1].dtype:
+            codes = np.append(first[0], looked_up(later[0], self.labels.merge(other.labels)))
+            self.seen = RowOrder(None, _rising_ends(codes, np.append(first[1], later[1])))
         return super().merge(other)
 
     def finished(self, n_threads: int) -> GroupSums:
@@ -224,16 +254,17 @@ def _worth_totals(schema: Schema) -> Array:
     return marks & (grouping.record_size(len(marks)) >= LEAST_SAVING * narrow)
 
 
-def group_sums(source: Source, n_threads: int) -> GroupSums:
+def group_sums(source: Source, n_threads: int) -> tuple[GroupSums, RowOrder]:
     """Sums by the batches' "by" labels."""
-    found = source.through(Batch.labelled_pieces).reduce(Records.of, Records.merge)
+    of_batch = functools.partial(Records.of, source.n_rows)
+    found = source.through(Batch.labelled_pieces).reduce(of_batch, Records.merge)
     if not len(found.labels):
         raise no_rows(Schema((), ()))
     sums = found.finished(n_threads)
     check_peaks(sums.schema, sums.peak)
     check_count(grouping.total_count(sums.records))
     sums.groups.warn_of_lookalikes("by")
-    return sums
+    return sums, found.seen
 
 
 def solve_groups(sums: GroupSums, fit: SmallFit, order: Array, n_threads: int) -> Estimates:

@@ -3,7 +3,7 @@
 import dataclasses
 from typing import Any
 
-from linreg_fast._core.errors import check_choice
+from linreg_fast._core.errors import DataError, check_choice
 from linreg_fast._sources.request import Request
 from linreg_fast._standard_errors.autocorrelated import (
     Autocorrelated,
@@ -42,6 +42,8 @@ def choose_errors(request: Request, cov_type: str | None, maxlags: int | None) -
     if name not in CLUSTERED and clusters:
         raise ValueError(f"cluster= gives clustered errors, so leave out cov_type={name!r}")
     _check_order(name, "time" in request.keys, "panel" in request.keys, bool(effects))
+    if "time" in request.keys and len(request.key_columns()["time"]) > 1:
+        raise DataError("time= must be one column of numbers or dates, which have an order")
     if name in ("HC2", "HC3") and len(effects) > 1:
         raise ValueError(
             f"{name} needs each row's leverage, which several absorbed effects do not give; "

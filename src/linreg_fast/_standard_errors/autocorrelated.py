@@ -24,6 +24,7 @@ from linreg_fast._standard_errors.shares import Clusters, few_clusters, measurin
 from linreg_fast._sums.batch import Batch, Source
 from linreg_fast._sums.guards import check_memory
 from linreg_fast._sums.model import ratio
+from linreg_fast._sums.schema import Schema
 
 
 @dataclass(frozen=True)
@@ -34,15 +35,17 @@ class Autocorrelated(Classical):
         if not (self.lags is None or (isinstance(self.lags, numbers.Integral) and self.lags >= 0)):
             raise ValueError(f"maxlags must be a whole number from 0 up, not {self.lags!r}")
 
-    def _lags(self, length: int, default: float, unit: str) -> int:
-        if self.lags is not None and self.lags >= length:
-            raise TooFewRows(f"maxlags must be less than the {length:,} {unit}, not {self.lags:,}")
-        return min(int(default), length - 1) if self.lags is None else int(self.lags)
+    def _lags(self, lengths: Any, default: Any, unit: str) -> Array:
+        if self.lags is None:
+            return np.array(np.minimum(default, lengths - 1).clip(0), np.int64)
+        if self.lags >= (most := int(np.max(lengths))):
+            raise TooFewRows(f"maxlags must be less than the {most:,} {unit}, not {self.lags:,}")
+        return np.full_like(lengths, self.lags, np.int64)
 
     def _lags_of_periods(self, count: int) -> int:
         if count < 2:
             raise TooFewRows("errors over time need at least two periods")
-        return self._lags(count, count**0.25, "periods")
+        return int(self._lags(count, count**0.25, "periods"))
 
 
 class NeweyWest(Autocorrelated):
@@ -57,9 +60,11 @@ class NeweyWest(Autocorrelated):
         middle = series.whole() + _stand_ins(scores)
         return dataclasses.replace(fitted.classical, kind="HAC", middle=middle, lags=series.lags)
 
+    def lags_of_rows(self, n_obs: Any, unit: str = "rows") -> Array:
+        return self._lags(n_obs, 4 * (n_obs / 100) ** (2 / 9), unit)
+
     def _lags_of_series(self, fitted: Fitted) -> int:
-        n_obs = fitted.moments.n_obs
-        lags = self._lags(n_obs, 4 * (n_obs / 100) ** (2 / 9), "rows")
+        lags = int(self.lags_of_rows(fitted.moments.n_obs))
         check_memory(lags, 16 * _width(fitted), "lags")
         return lags
 
@@ -88,7 +93,7 @@ class NeweyWestByTime(NeweyWest):
         (periods, times), *panel = dated.numbered()
         for units, _ in panel:
             units.warn_of_lookalikes("panel")
-        order = _in_order(periods)
+        order = periods.sorted_order()
         times = np.argsort(order)[times]
         lags = self._lags_of_periods(len(order)) if panel else self._lags_of_series(fitted)
         positions = times + (panel[0][1].astype(np.int64) * (len(order) + lags) if panel else 0)
@@ -109,6 +114,14 @@ class NeweyWestByTime(NeweyWest):
         return _over_periods("HAC", fitted, middle, len(order), lags)
 
 
+def refuse_frequencies(schema: Schema) -> None:
+    if schema.weights_type == "frequency":
+        raise DataError(
+            "Newey-West errors need each observation's place in the series, which frequency "
+            "weights do not give"
+        )
+
+
 def _stand_ins(scores: Scores) -> Floats | float:
     return 0 if scores.outer is None else scores.outer
 
@@ -119,11 +132,7 @@ def _width(fitted: Fitted) -> int:
 
 def _row_scorer(fitted: Fitted, keep: Callable[[Floats, Array], Any]) -> Callable[[Batch], Scores]:
     """``keep`` is given the scores of the rows that count in a piece, and which those are."""
-    if fitted.moments.schema.weights_type == "frequency":
-        raise DataError(
-            "Newey-West errors need each observation's place in the series, which frequency "
-            "weights do not give"
-        )
+    refuse_frequencies(fitted.moments.schema)
     model, whitening, unit = fitted.solution.model, fitted.classical.whitening, fitted.unit
     constant, width = whitening.constant, _width(fitted)
 
@@ -168,7 +177,7 @@ class DriscollKraay(Autocorrelated):
 
     def covariance(self, fitted: Fitted, scores: Scores, rows: Rows) -> Covariance:
         (sums,), absorbed = scores.clusters, fitted.absorbed
-        order = _in_order(sums.labels)
+        order = sums.labels.sorted_order()
         order = order[sums.sizes[order] > 0]
         lags, places = self._lags_of_periods(len(order)), np.zeros(len(sums.sizes), np.int64)
         places[order] = np.arange(len(order))
@@ -185,12 +194,6 @@ class DriscollKraay(Autocorrelated):
         way, heavy, owned = carriers(fitted, periods, rows, crossing, fitted.classical.df, middle)
         way = dataclasses.replace(way, periods=places[heavy], lags=lags)
         return dataclasses.replace(textbook, ways=(way,), owned=stacked_owned([owned]))
-
-
-def _in_order(periods: LabelIndex) -> Array:
-    if periods.width > 1:
-        raise DataError("time= must be one column of numbers or dates, which have an order")
-    return periods.sorted_order()
 
 
 def _over_periods(kind: str, fitted: Fitted, middle: Floats, count: int, lags: int) -> Covariance:

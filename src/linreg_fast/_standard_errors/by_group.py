@@ -6,18 +6,24 @@ from typing import Annotated, Any, cast
 
 import numpy as np
 
-from linreg_fast._core.errors import DataError, TooFewRows
+from linreg_fast._core.errors import DataError
 from linreg_fast._core.labels import LabelIndex, shown_label
 from linreg_fast._core.types import Array, Floats
 from linreg_fast._native.records.group_scores import SERIES, GroupScorer
-from linreg_fast._passes.groups import GroupSums
+from linreg_fast._passes.groups import GroupSums, RowOrder
 from linreg_fast._solvers.covariance import VANISHING, Covariance
-from linreg_fast._solvers.few_clusters import HEAVY, OWNED, Way, jackknife_gains
-from linreg_fast._standard_errors.autocorrelated import NeweyWest, NeweyWestByTime
-from linreg_fast._standard_errors.carriers import has_unequal_weights, owned_rows, stacked_owned
-from linreg_fast._standard_errors.clustered import OneWay
+from linreg_fast._solvers.few_clusters import HEAVY, OWNED
+from linreg_fast._standard_errors.autocorrelated import (
+    NeweyWest,
+    NeweyWestByTime,
+    refuse_frequencies,
+)
+from linreg_fast._standard_errors.carriers import heavy_way, owned_rows, stacked_owned
+from linreg_fast._standard_errors.clustered import OneWay, adjusted
 from linreg_fast._standard_errors.group_scores import GroupRows, groups_of, scoring_models
 from linreg_fast._standard_errors.heteroskedastic import Heteroskedastic
+from linreg_fast._standard_errors.kind import check_same_rows
+from linreg_fast._standard_errors.shares import Shares
 from linreg_fast._sums.batch import Source
 from linreg_fast._sums.model import ratio
 from linreg_fast._sums.small_fits import Estimates, SmallFit
@@ -57,31 +63,29 @@ class GroupErrors:
         own = replace(own, df=count - 1, n_clusters=(count,), clustered_by=self.clustered_by)
         if self.heavy is None or count < 2:
             return own
-        heavy, moments, more = self.heavy, sums.moments(code, t.start), count / (count - 1)
+        heavy, moments = self.heavy, sums.moments(code, t.start)
         place = t.start % heavy.scores.shape[1]
         owner = code * self.counts.shape[1] + t.start - place
         cells = slice(*heavy.owners.searchsorted([owner, owner + 1]))
         values, vectors = np.linalg.eigh(heavy.products[cells])
         large = values > HEAVY
-        gains = np.where(large, jackknife_gains(values, np.ones(1)), 1)
-        before = heavy.scores[cells, place : place + t.stop - t.start]
-        after = before @ (vectors * gains[:, None]) @ vectors.swapaxes(1, 2)
-        change = np.einsum("gti,gtj->tij", after, after) - np.einsum("gti,gtj->tij", before, before)
-        used, starts = np.unique(large.nonzero()[0], return_index=True)
-        shares, directions = values[large], vectors.swapaxes(1, 2)[large]
-        way = Way(
-            *(count, factor * more, 1.0, has_unequal_weights(moments), directions, shares),
-            lefts=np.maximum(shares, 1),
-            starts=starts.astype(np.int64),
-            weights=heavy.weights[cells][used] / moments.sums.weight,
-            jackknife=own.middle + more * change,
-        )
-        owned = stacked_owned([owned_rows(shares, directions, OWNED)])
+        shares = Shares(large.nonzero()[0], values[large], vectors.swapaxes(1, 2)[large])
+        scores_of = heavy.scores[cells, place : place + t.stop - t.start].__getitem__
+        adjusting = functools.partial(adjusted, scores_of, own.middle, count / (count - 1))
+        lefts, weights = np.maximum(shares.values, 1), heavy.weights[cells] / moments.sums.weight
+        way = heavy_way(moments, count, classical.df, shares, lefts, weights, scores_of, adjusting)
+        owned = stacked_owned([owned_rows(shares.values, shares.directions, OWNED)])
         return replace(own, ways=(way,), owned=owned)
 
 
 def group_errors(
-    source: Source, sums: GroupSums, fit: SmallFit, plain: Estimates, kind: GroupKind, threads: int
+    source: Source,
+    seen: RowOrder,
+    sums: GroupSums,
+    fit: SmallFit,
+    plain: Estimates,
+    kind: GroupKind,
+    threads: int,
 ) -> tuple[GroupErrors, Floats, Floats]:
     """Also the standard errors and their degrees of freedom, in the shape of ``plain.bse``."""
     models, q = scoring_models(sums, fit, threads), len(fit.roundoff) + 1
@@ -90,22 +94,26 @@ def group_errors(
     # Each parameter in the orthonormal coordinates: (n_groups, n_sets, m, q). The constant is last.
     loadings = models[:n_groups, :, 0, :, -q:][:, np.arange(q - m, q) - 1].swapaxes(1, 2)
     lengths = np.sqrt(np.einsum("gsmq,gsmq->gsm", loadings, loadings))
-    lags = _lags(kind, n_obs, sums)
+    lags = np.zeros_like(n_obs)
+    if isinstance(kind, NeweyWest):
+        refuse_frequencies(sums.schema)
+        lags = kind.lags_of_rows(n_obs, "rows of the largest group")
     sigma = np.where(lags < n_obs, np.fmax.reduce(ratio(bse, lengths), axis=2), np.nan)
     power = -1 if isinstance(kind, OneWay) else getattr(kind, "leverage_power", 0)
     scorer = functools.partial(GroupScorer, models, sigma, lags * (sigma >= 0), power)
-    totals = np.array([n_obs[sigma >= 0].sum(), np.nansum(sigma**2 * df)])
-    rows = GroupRows(source, sums, scorer, totals, _tolerances(totals, sums, plain))
+    count, ssr = n_obs[sigma >= 0].sum(dtype=float), np.nansum(sigma**2 * df)
+    check = functools.partial(check_same_rows, count, ssr, count * _largest_square(sums, plain))
+    rows = GroupRows(source, sums, seen.codes, scorer, check)
     unit = np.where(sigma > 0, sigma, 1)[:, :, None]  # what the scores are divided by
 
     if isinstance(kind, OneWay):
         errors = _clustered(rows, kind, ratio(n_obs - 1, df), unit)
-        df = errors.counts - 1
     else:
-        series = _by_time(rows) if isinstance(kind, NeweyWestByTime) else rows.series()
+        unsorted = isinstance(kind, NeweyWestByTime) and seen.ends is None
+        series = _by_time(rows) if unsorted else rows.series()
         middle = scorer(SERIES).products(series) / (unit**2 * (lags[:, :, None] + 1))[..., None]
-        factor = ratio(n_obs, df) if getattr(kind, "adjusts_df", False) else np.ones(df.shape)
-        errors = GroupErrors(getattr(kind, "name", "HAC"), middle, factor, lags)
+        factor = kind.factor(n_obs, df) if isinstance(kind, Heteroskedastic) else 1
+        errors = GroupErrors(getattr(kind, "name", "HAC"), middle, factor * np.ones(df.shape), lags)
 
     # This is Covariance.errors() for all groups at once. Only those with heavy clusters need more.
     directions = ratio(loadings, lengths[..., None])
@@ -113,41 +121,27 @@ def group_errors(
     floor = VANISHING * errors.middle.diagonal(axis1=2, axis2=3).max(axis=2, initial=1)
     inflation[(inflation <= floor[..., None]) & (sigma != 0)[..., None]] = np.nan
     found = bse * np.sqrt(abs(inflation) * errors.factor[..., None])
-    degrees = np.repeat(df[..., None].astype(float), m, axis=2)
+    degrees = np.dstack([errors.counts - 1.0 if isinstance(kind, OneWay) else df * 1.0] * m)
     for owner in np.unique(errors.heavy.owners).tolist() if errors.heavy else ():
         code, first = divmod(owner, k)
         t = slice(first, first + k // n_sets)
-        classical = Covariance("nonrobust", cast(Any, None), sigma[code, t] ** 2, 0)
+        classical = Covariance("nonrobust", cast(Any, None), sigma[code, t] ** 2, df[code, first])
         own, own_df = errors.covariance(sums, code, t, classical).errors(loadings[code, first])
         found[code, t] = np.where(np.isnan(bse[code, t]), np.nan, own.T)
         degrees[code, t] = np.transpose(own_df)
     return errors, found.swapaxes(0, 1), degrees.swapaxes(0, 1)
 
 
-def _tolerances(totals: Floats, sums: GroupSums, plain: Estimates) -> Floats:
-    """The rounding of ssr grows with y, and with terms of the fits that cancel."""
+def _largest_square(sums: GroupSums, plain: Estimates) -> Any:
+    """Of any row's y, or of a term of its fit, with the weight."""
     p, k, m = len(sums.roundoff), *plain.params.shape[::2]
     terms = np.nan_to_num(plain.params[..., m - p :] * sums.peak[:p])
     size = max(abs(terms).max(initial=0), sums.peak[p : p + k].max())
-    return totals * [1e-12, 1e-6] + [0, 1e-22 * totals[0] * size**2 * sums.peak[p + k :].prod()]
-
-
-def _lags(kind: GroupKind, n_obs: Array, sums: GroupSums) -> Array:
-    if not isinstance(kind, NeweyWest):
-        return np.zeros_like(n_obs)
-    if sums.schema.weights_type == "frequency":
-        raise DataError("frequency weights give Newey-West no place in time for each observation")
-    if kind.lags is None:
-        return np.minimum(4 * (n_obs / 100) ** (2 / 9), n_obs - 1).clip(0).astype(np.int64)
-    if kind.lags >= n_obs.max():
-        raise TooFewRows(f"maxlags must be less than the {n_obs.max():,} rows of the largest group")
-    return np.full_like(n_obs, kind.lags)
+    return size**2 * sums.peak[p + k :].prod()
 
 
 def _by_time(rows: GroupRows) -> Floats:
     labels, cells = rows.cells("time")
-    if labels.width > 2:
-        raise DataError("time= must be one column of numbers or dates, which have an order")
     for cell in np.nonzero(cells[..., 0] > 1)[0][:1]:
         codes, times = labels.columns
         group, time = shown_label(rows.sums.groups.columns, codes[cell]), shown_label([times], cell)

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -36,6 +37,9 @@ CROWDED_LEVELS = 0.03
 # Weights count as unequal if the log of their mean is this far above the mean of their logs.
 UNEQUAL_WEIGHTS = 0.1
 
+# A copy of the whitened scores of some clusters, given by their numbers.
+ScoresOf = Callable[[Any], Floats]
+
 # The middle if some clusters, given by their numbers, have scores that change by so much.
 Adjusting = Callable[[Array, Floats], Floats]
 
@@ -59,29 +63,42 @@ def carriers(
     left = min(max(df, 1) / max(n_obs - rank - 1, 1), 1) if crossing else 1
     doubtful = _doubtful(fitted, crossing, weights, shares, left)
     lefts, owned = _lefts_and_owned(fitted, clusters, rows, shares, doubtful, left)
-    codes, starts = np.unique(shares.clusters, return_index=True)
-    jackknife = spared = None
-    if len(codes):
-        gains = jackknife_gains(shares.values, lefts)
-        jackknife = adjusting(*changes(fitted, clusters, shares, gains))
+    scores_of, spared = whitened_scores(fitted, clusters), None
+    way = heavy_way(fitted.moments, count, df, shares, lefts, weights, scores_of, adjusting)
     crowded = [nesting.effect for nesting in crossing if nesting.n_alike > CROWDED_LEVELS * n_obs]
     if crowded and count > len(doubtful):
         others = np.setdiff1d(np.flatnonzero(clusters.scores.sizes), doubtful)
         spared = _spared(fitted, clusters.finder(others), crowded, rows)
-    way = Way(
+    way = dataclasses.replace(way, left=float(left), spared=spared)
+    return way, np.unique(shares.clusters), owned
+
+
+def heavy_way(
+    moments: Moments,
+    count: int,
+    df: int,
+    shares: Shares,
+    lefts: Floats,
+    weights: Floats,
+    scores_of: ScoresOf,
+    adjusting: Adjusting,
+) -> Way:
+    """Of ``count`` clusters, of which the heavy ones have these ``shares``."""
+    codes, starts = np.unique(shares.clusters, return_index=True)
+    gains, sums = jackknife_gains(shares.values, lefts), moments.sums
+    spread = np.log(sums.weight / sums.n_obs) - sums.log_weight / sums.n_obs
+    return Way(
         n_clusters=count,
-        factor=count / (count - 1) * (n_obs - 1) / max(df, 1),
-        left=float(left),
-        weighted=has_unequal_weights(fitted.moments),
+        factor=count / (count - 1) * (moments.n_obs - 1) / max(df, 1),
+        left=1.0,
+        weighted=moments.schema.weights_type == "analytic" and bool(spread > UNEQUAL_WEIGHTS),
         directions=shares.directions,
         shares=shares.values,
         lefts=lefts,
         starts=starts.astype(np.int64),
         weights=weights[codes],
-        jackknife=jackknife,
-        spared=spared,
+        jackknife=adjusting(*changes(scores_of, shares, gains)) if len(codes) else None,
     )
-    return way, codes, owned
 
 
 def _lefts_and_owned(
@@ -102,18 +119,14 @@ def _lefts_and_owned(
     return lefts, np.vstack(owned)
 
 
-def has_unequal_weights(moments: Moments) -> bool:
-    sums = moments.sums
-    spread = np.log(sums.weight / sums.n_obs) - sums.log_weight / sums.n_obs
-    return moments.schema.weights_type == "analytic" and bool(spread > UNEQUAL_WEIGHTS)
+def whitened_scores(fitted: Fitted, clusters: Clusters) -> ScoresOf:
+    return lambda codes: clusters.scores.whitened(codes, fitted.classical.whitening, fitted.unit)
 
 
-def changes(
-    fitted: Fitted, clusters: Clusters, shares: Shares, gains: Floats
-) -> tuple[Array, Floats]:
+def changes(scores_of: ScoresOf, shares: Shares, gains: Floats) -> tuple[Array, Floats]:
     """The clusters, and how their whitened scores change with these gains along the directions."""
     codes, starts, own = np.unique(shares.clusters, return_index=True, return_inverse=True)
-    scores = clusters.scores.whitened(codes, fitted.classical.whitening, fitted.unit)
+    scores = scores_of(codes)
     for of_target in scores.swapaxes(0, 1):
         along = np.einsum("ij,ij->i", of_target[own], shares.directions) * (gains - 1)
         of_target[...] = np.add.reduceat(along[:, None] * shares.directions, starts)

@@ -24,7 +24,7 @@ from linreg_fast._passes.scores import Clustering, Scores
 from linreg_fast._solvers.covariance import VANISHING, Covariance
 from linreg_fast._solvers.few_clusters import negative_part
 from linreg_fast._solvers.ols import Fitted
-from linreg_fast._standard_errors.carriers import carriers, stacked_owned
+from linreg_fast._standard_errors.carriers import ScoresOf, carriers, stacked_owned, whitened_scores
 from linreg_fast._standard_errors.kind import Classical, Rows
 from linreg_fast._standard_errors.shares import Clusters, few_clusters, measuring
 from linreg_fast._sums.batch import Batch, Source
@@ -85,7 +85,9 @@ class Clustered(Classical):
             return clipped(textbook)
         ways, owned = [], []
         for k, own in enumerate(clusters):
-            adjusting = functools.partial(_adjusted, fitted, own, middles[k], factors[k])
+            adjusting = functools.partial(
+                adjusted, whitened_scores(fitted, own), middles[k], factors[k]
+            )
             way, _, alone = carriers(fitted, own, rows, crossing(fitted, scores, k), df, adjusting)
             factor = factors[k] * (fitted.moments.n_obs - 1) / max(df, 1)
             alone_middle = middles[k] if len(clusters) > 1 else None
@@ -198,9 +200,8 @@ def _numbering(groups: LabelIndex, first: int) -> Callable[[Array], Sequence[Any
     return lambda numbers: groups.keys(numbers - first)
 
 
-def _adjusted(
-    fitted: Fitted, clusters: Clusters, middle: Floats, factor: float, codes: Array, change: Floats
+def adjusted(
+    scores_of: ScoresOf, middle: Floats, factor: float, codes: Array, change: Floats
 ) -> Floats:
-    before = clusters.scores.whitened(codes, fitted.classical.whitening, fitted.unit)
-    half = change.transpose(1, 2, 0) @ (before + change / 2).swapaxes(0, 1)
+    half = change.transpose(1, 2, 0) @ (scores_of(codes) + change / 2).swapaxes(0, 1)
     return middle + factor * (half + half.swapaxes(1, 2))

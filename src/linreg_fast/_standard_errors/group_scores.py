@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 
-from linreg_fast._core.errors import DataError
 from linreg_fast._core.labels import Codes, Key, LabelIndex, as_labels
 from linreg_fast._core.types import Array, Floats
 from linreg_fast._native.labels.numbering import looked_up
@@ -28,14 +27,10 @@ WHAT = "groups, or clusters or times in them,"
 
 def scoring_models(sums: GroupSums, fit: SmallFit, n_threads: int) -> Floats:
     """As ``GroupScorer`` takes them. Bundles have the same rows, so they become one set."""
-    models, n, k = (
-        solved_models(sums, fit, None, n_threads),
-        sums.n_shared,
-        len(sums.schema.targets),
-    )
+    models, n = solved_models(sums, fit, None, n_threads), sums.n_shared
     if n == 1:
         return models
-    targets = models[..., :n].reshape(*models.shape[:3], 1, -1)[..., :k]
+    targets = models[..., :n].reshape(*models.shape[:3], 1, -1)[..., : len(sums.schema.targets)]
     return np.concatenate([targets, models[..., :1, n:]], axis=4)
 
 
@@ -45,24 +40,24 @@ class GroupRows:
 
     source: Source
     sums: GroupSums
+    codes: Codes | None  # each row's group, if the first pass kept that
     scorer: Callable[[int], GroupScorer]  # given what a row adds
-    totals: Floats  # the first pass's count and ssr, over all groups and targets
-    tolerances: Floats
+    check: Callable[[float, float], None]  # given the count and ssr of all groups and targets
 
     def series(self) -> Floats:
         """Each group's, of its rows in their order."""
-        groups, series = self.sums.groups, self._no_series()
-        found = self._summed(SERIES, lambda batch: as_labels(_group_codes(groups, batch)))
+        codes_of, series = self._codes_of, self._no_series()
+        found = self._summed(SERIES, lambda batch: as_labels(codes_of(batch)))
         series[groups_of(found.labels)] = found.array
         return series
 
     def cells(self, role: str) -> tuple[LabelIndex, Floats]:
         """Their labels, after their groups' codes; and their sums, (n_cells, n_sets, values)."""
-        groups, n_targets = self.sums.groups, len(self.sums.schema.targets)
+        codes_of, n_targets = self._codes_of, len(self.sums.schema.targets)
 
         def number(batch: Batch) -> tuple[LabelIndex, Codes]:
             """By group, so that rows which are sorted by cell come in long runs of one group."""
-            cells, codes = LabelIndex.of(_cell_keys(groups, role, batch), batch.n_threads)
+            cells, codes = LabelIndex.of(_cell_keys(codes_of, role, batch), batch.n_threads)
             if (np.diff(own := groups_of(cells)) >= 0).all() or len(cells) > len(codes) // 2:
                 return cells, codes
             ordered = LabelIndex.of(cells.keys(order := np.argsort(own, kind="stable")))[0]
@@ -78,7 +73,7 @@ class GroupRows:
 
     def products(self, clusters: LabelIndex) -> Floats:
         """Those of the orthonormal columns in each of these cells, with padding."""
-        keys = functools.partial(_cell_keys, self.sums.groups, "cluster")
+        keys = functools.partial(_cell_keys, self._codes_of, "cluster")
 
         def number(batch: Batch) -> tuple[LabelIndex, Codes]:
             return as_labels(clusters.encode(keys(batch), batch.n_threads, add=False))
@@ -93,6 +88,13 @@ class GroupRows:
     @property
     def pitch(self) -> int:
         return len(self.sums.roundoff) // 4 * 4 + 4
+
+    @property
+    def _codes_of(self) -> Callable[[Batch], Codes]:
+        groups, codes = self.sums.groups, self.codes
+        if codes is not None:
+            return lambda _: codes
+        return lambda batch: groups.encode(batch.keys["by"], batch.n_threads, add=False)
 
     def _by_set(self, sums: Floats, *shape: int) -> Floats:
         return sums[:, : self.n_sets * np.prod(shape)].reshape(len(sums), self.n_sets, *shape)
@@ -120,18 +122,13 @@ class GroupRows:
             return first[0], first[1] + later[1]
 
         found, totals = self.source.through(Batch.labelled_pieces).reduce(of_batch, merge)
-        # A query with a random sample, or a file being rewritten, gives other rows each time.
-        if adds != PRODUCTS and not (abs(totals - self.totals) <= self.tolerances).all():
-            raise DataError("the data changed while it was being fitted; store the rows first")
+        if adds != PRODUCTS:
+            self.check(*totals)
         return found
 
 
-def _group_codes(groups: LabelIndex, batch: Batch) -> Codes:
-    return groups.encode(batch.keys["by"], batch.n_threads, add=False)
-
-
-def _cell_keys(groups: LabelIndex, role: str, batch: Batch) -> list[Key]:
-    return [np.ma.masked_less(_group_codes(groups, batch), 0, copy=False), *batch.keys[role]]
+def _cell_keys(codes_of: Callable[[Batch], Codes], role: str, batch: Batch) -> list[Key]:
+    return [np.ma.masked_less(codes_of(batch), 0, copy=False), *batch.keys[role]]
 
 
 def groups_of(cells: LabelIndex) -> Codes:

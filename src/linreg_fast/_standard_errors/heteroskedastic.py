@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 from linreg_fast._passes.scores import Scores
 from linreg_fast._solvers.covariance import Covariance
@@ -18,6 +19,9 @@ class Heteroskedastic(Classical):
     leverage_power: int = 0  # of 1 / (1 - leverage), by which a squared residual is inflated
     adjusts_df: bool = False
 
+    def factor(self, n_obs: Any, df: Any) -> Any:
+        return ratio(n_obs, df) if self.adjusts_df else 1
+
     def scorer(self, fitted: Fitted, source: Source) -> Callable[[Batch], Scores]:
         return fitted.row_scorer(self.leverage_power)
 
@@ -28,7 +32,5 @@ class Heteroskedastic(Classical):
                 'use "HC1" or cluster='
             )
         classical, middle = fitted.classical, fitted.outer_sums(scores)
-        scale = classical.scale * (
-            ratio(fitted.moments.n_obs, classical.df) if self.adjusts_df else 1
-        )
+        scale = classical.scale * self.factor(fitted.moments.n_obs, classical.df)
         return dataclasses.replace(classical, kind=self.name, scale=scale, middle=middle)

@@ -13,7 +13,13 @@ from linreg_fast._passes.scores import Scores
 from linreg_fast._solvers.covariance import Covariance
 from linreg_fast._solvers.ols import Fitted
 from linreg_fast._standard_errors import clustered
-from linreg_fast._standard_errors.carriers import NOTHING_LEFT, changes, owned_rows, stacked_owned
+from linreg_fast._standard_errors.carriers import (
+    NOTHING_LEFT,
+    changes,
+    owned_rows,
+    stacked_owned,
+    whitened_scores,
+)
 from linreg_fast._standard_errors.kind import Rows
 from linreg_fast._standard_errors.leaving_out import true_shares, without_each
 from linreg_fast._standard_errors.shares import Clusters, shares_above
@@ -77,9 +83,9 @@ def _by_algebra(fitted: Fitted, clusters: Clusters, rows: Rows) -> tuple[Floats,
     shares = shares_above(0, fitted, clusters, rows)[1]
     of_others = 1 - shares.values
     gains = np.where(of_others > NOTHING_LEFT, 1 / np.maximum(of_others, NOTHING_LEFT), 0)
-    steps = clusters.scores.whitened(slice(None), fitted.classical.whitening, fitted.unit)
+    steps = (scores_of := whitened_scores(fitted, clusters))(slice(None))
     if len(gains):
-        codes, change = changes(fitted, clusters, shares, gains)
+        codes, change = changes(scores_of, shares, gains)
         steps[codes] += change
     return steps, owned_rows(shares.values, shares.directions, 1 - NOTHING_LEFT)
 

@@ -1,7 +1,11 @@
 """What every kind of standard error provides, and the classical kind."""
 
 from collections.abc import Callable, Iterable
+from typing import Any
 
+import numpy as np
+
+from linreg_fast._core.errors import DataError
 from linreg_fast._core.frozen import frozen
 from linreg_fast._core.types import Floats, T
 from linreg_fast._passes.scores import Scores
@@ -23,6 +27,19 @@ class Rows:
 
     def reduce(self, function: Callable[[Batch], T], merge: Callable[[T, T], T]) -> T:
         return self.source.through(self.prepare).reduce(function, merge)
+
+
+def check_same_rows(n_obs: float, ssr: Any, sizes: Any, n_again: float, ssr_again: Any) -> None:
+    """A query with a random sample, or a file being rewritten, gives other rows each time.
+
+    The rounding of ssr grows with ``sizes``: the squares of y, and of terms that may cancel.
+    """
+    noise = 1e-6 * ssr + 1e-22 * sizes
+    if abs(n_again - n_obs) > 1e-12 * n_obs or np.any(abs(ssr_again - ssr) > noise):
+        raise DataError(
+            "the data changed while it was being fitted: the second pass read other rows than "
+            "the first; store the rows before fitting them"
+        )
 
 
 class Classical:

@@ -39,16 +39,35 @@ INLINE vdd column_at(const block *b, int j, int r)
     return (vdd){v_load(COLUMN(b->panel, j) + r), low};
 }
 
-/* One function of a model, which uses the first `count` features, at LANES rows. */
-INLINE vdd function_at(const block *b, int r, const double *model, ptrdiff_t low, int count)
+/* One target's fitted values at LANES rows. */
+INLINE vdd fitted_at(const block *b, int r, const double *model, ptrdiff_t low)
 {
     const double *line = model + 2 * low * b->table->n_features;
     vdd sum = {v_set(line[0]), v_set(line[low])};
-    for (int j = 0; j < count; j++) {
+    for (int j = 0; j < b->table->n_features; j++) {
         const vdd coefficient = {v_set(model[2 * low * j]), v_set(model[2 * low * j + low])};
         sum = vdd_add_lazily(sum, vdd_mul(coefficient, column_at(b, j, r)));
     }
     return sum;
+}
+
+/* Store z for LANES rows, and give its squared norm. See add_orthonormal() for `columns`. */
+INLINE vec whiten_at(group_scorer *g, int r, const double *columns, ptrdiff_t low)
+{
+    const double *at_means = columns + 2 * low * (g->q - 1) + low;
+    vec norm = v_set(0);
+    for (int k = 0; k < g->q - 1; k++) {
+        const vdd x = column_at(&g->block, k, r);
+        v_store(g->sums + k * LANES, v_add(v_sub(x.hi, v_set(columns[2 * low * k + low])), x.lo));
+    }
+    for (int j = 0; j < g->q; j++) {
+        vec z = v_set(at_means[j]);
+        for (int k = 0; k < j; k++)
+            z = v_fma(v_set(columns[2 * low * k + j]), v_load(g->sums + k * LANES), z);
+        v_store(COLUMN(g->z, j) + r, z);
+        norm = v_fma(z, z, norm);
+    }
+    return norm;
 }
 
 /* Fill in the rows [first, stop). Their factors follow weigh_rows() in scores.h. */
@@ -63,12 +82,8 @@ INLINE void score_run(group_scorer *g, int first, int stop, ptrdiff_t group, int
     const double *sigma = g->of.sigma + (group * g->of.n_sets + set) * n;
     const vec zero = v_set(0), one = v_set(1);
     for (int r = first; r < stop; r += LANES) {
-        vec norm = zero, weight = b->table->weighted ? v_load(b->weight + r) : one;
-        for (int j = 0; j < q; j++) {
-            const vdd z = function_at(b, r, model + n + j, low, j);
-            v_store(COLUMN(g->z, j) + r, v_add(z.hi, z.lo));
-            norm = v_fma(v_add(z.hi, z.lo), v_add(z.hi, z.lo), norm);
-        }
+        const vec norm = whiten_at(g, r, model + n, low);
+        vec weight = b->table->weighted ? v_load(b->weight + r) : one;
         const vec all = v_add(v_add(norm, column_at(b, y, r).hi), v_set(*sigma));
         weight = v_where_positive(v_sub(v_set(stop - r), v_load(lanes)), weight, zero);
         weight = v_where_positive(v_fma(all, zero, weight), weight, zero); /* NaN is not */
@@ -83,7 +98,7 @@ INLINE void score_run(group_scorer *g, int first, int stop, ptrdiff_t group, int
         v_store(g->plain + r, v_where_positive(weight, margin, zero));
         g->count = v_add(g->count, frequency ? weight : v_where_positive(weight, one, zero));
         for (int t = 0; t < n; t++) {
-            const vdd fitted = function_at(b, r, model + t, low, q - 1);
+            const vdd fitted = fitted_at(b, r, model + t, low);
             const vdd own = column_at(b, y + t, r);
             vec e = v_add(v_sub(own.hi, fitted.hi), v_sub(own.lo, fitted.lo));
             e = v_where_positive(weight, e, zero);
