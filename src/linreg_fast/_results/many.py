@@ -303,17 +303,17 @@ class GroupFits(ManyFits, format="group fits"):
         found, names = self._estimates[:, :SHOWN_GROUPS], wording.labels(self.names[:SHOWN_PARAMS])
         keys = zip(*(label_list([own[:SHOWN_GROUPS]]) for own in self._columns), strict=True)
         rows = wording.labels([", ".join(map(str, key)) for key in keys])
-        sections: list[Any] = []
+        by, sections = ", ".join(wording.labels(self._by or ["group"])), list[Any]()
         for t, target in enumerate(wording.labels(self.targets[:SHOWN_TARGETS])):
             columns = {}
-            for name, values, errors in zip(names, found.params[t].T, found.bse[t].T, strict=False):
-                columns[name] = list(map(wording.number, values))
+            for j, name in enumerate(names):  # spaces keep apart titles that would be the same
+                columns[name] = list(map(wording.number, found.params[t, :, j]))
                 if not self._fit.alpha:
-                    columns[f"± {name}"] = [wording.number(error, 3) for error in errors]
-            # The last space keeps these titles apart from a feature's of the same name.
+                    errors = found.bse[t, :, j]
+                    columns[" " * j + " ±"] = [wording.number(error, 3) for error in errors]
             columns["R² "] = [wording.number(value, 3) for value in found.rsquared[t]]
             columns["rows "] = [f"{count:,}" for count in found.nobs[t]]
-            sections += [Heading(f"{target} by group"), Figures(rows, columns)]
+            sections += [Heading(f"{target} by {by}"), Figures(rows, columns)]
         sizes = {"group": len(self), "parameter": len(self.names), "target": len(self.targets)}
         whole = ", ".join(wording.counted(count, noun) for noun, count in sizes.items())
         kind = f"Ridge, with alpha {self._fit.alpha:g}" if self._fit.alpha else ""
