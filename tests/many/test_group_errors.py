@@ -162,6 +162,15 @@ def test_offsets_cost_no_digits(kind, whole, kernel):
     assert_allclose(lf.ols_by(X, y, by=g, cov_type=kind).bse[0], expected, 1e-11)
 
 
+def test_dummies_in_place_of_the_intercept_cost_no_digits():
+    d = ROWS.assign(a=np.round(ROWS["a"] * 1024) / 1024)
+    near, far = (
+        lf.ols_by("y ~ 0 + h + a", data=own, by="g", cov_type="HC3").bse[:, -1]
+        for own in (d, d.assign(a=d["a"] + 1e9))
+    )
+    assert_allclose(far, near, 1e-12)
+
+
 def test_the_default_covers_where_two_clusters_are_treated():
     rng, n_groups = np.random.default_rng(4), 400
     g, c = np.divmod(np.arange(n_groups * 150) // 5, 30)

@@ -9,7 +9,7 @@ import numpy as np
 from linreg_fast._core.errors import DataError
 from linreg_fast._core.labels import LabelIndex, shown_label
 from linreg_fast._core.types import Array, Floats
-from linreg_fast._native.records.group_scores import SERIES, GroupScorer
+from linreg_fast._native.records.group_scores import GroupScorer
 from linreg_fast._passes.groups import GroupSums, RowOrder
 from linreg_fast._solvers.covariance import VANISHING, Covariance
 from linreg_fast._solvers.few_clusters import HEAVY, OWNED
@@ -63,7 +63,7 @@ class GroupErrors:
         own = replace(own, df=count - 1, n_clusters=(count,), clustered_by=self.clustered_by)
         if self.heavy is None or count < 2:
             return own
-        heavy, moments = self.heavy, sums.moments(code, t.start)
+        heavy, moments, middle = self.heavy, sums.moments(code, t.start), self.middle[code, t]
         place = t.start % heavy.scores.shape[1]
         owner = code * self.counts.shape[1] + t.start - place
         cells = slice(*heavy.owners.searchsorted([owner, owner + 1]))
@@ -71,7 +71,7 @@ class GroupErrors:
         large = values > HEAVY
         shares = Shares(large.nonzero()[0], values[large], vectors.swapaxes(1, 2)[large])
         scores_of = heavy.scores[cells, place : place + t.stop - t.start].__getitem__
-        adjusting = functools.partial(adjusted, scores_of, own.middle, count / (count - 1))
+        adjusting = functools.partial(adjusted, scores_of, middle, count / (count - 1))
         lefts, weights = np.maximum(shares.values, 1), heavy.weights[cells] / moments.sums.weight
         way = heavy_way(moments, count, classical.df, shares, lefts, weights, scores_of, adjusting)
         owned = stacked_owned([owned_rows(shares.values, shares.directions, OWNED)])
@@ -94,7 +94,7 @@ def group_errors(
     # Each parameter in the orthonormal coordinates: (n_groups, n_sets, m, q). The constant is last.
     loadings = models[:n_groups, :, 0, :, -q:][:, np.arange(q - m, q) - 1].swapaxes(1, 2)
     lengths = np.sqrt(np.einsum("gsmq,gsmq->gsm", loadings, loadings))
-    lags = np.zeros_like(n_obs)
+    lags: Array = np.zeros_like(n_obs)
     if isinstance(kind, NeweyWest):
         refuse_frequencies(sums.schema)
         lags = kind.lags_of_rows(n_obs, "rows of the largest group")
@@ -110,8 +110,8 @@ def group_errors(
         errors = _clustered(rows, kind, ratio(n_obs - 1, df), unit)
     else:
         unsorted = isinstance(kind, NeweyWestByTime) and seen.ends is None
-        series = _by_time(rows) if unsorted else rows.series()
-        middle = scorer(SERIES).products(series) / (unit**2 * (lags[:, :, None] + 1))[..., None]
+        outer = _by_time(rows) if unsorted else rows.series()
+        middle = outer / (unit**2 * (lags[:, :, None] + 1))[..., None]
         factor = kind.factor(n_obs, df) if isinstance(kind, Heteroskedastic) else 1
         errors = GroupErrors(getattr(kind, "name", "HAC"), middle, factor * np.ones(df.shape), lags)
 
@@ -156,9 +156,8 @@ def _clustered(rows: GroupRows, kind: OneWay, factor: Floats, unit: Floats) -> G
     owners = groups[:, None].astype(np.int64) * k + np.arange(n_sets)
     counts = np.bincount(owners[cells[..., 0] > 0], minlength=factor.size).reshape(-1, k)
     counts = counts[:, :n_sets].repeat(n, axis=1)
-    series = rows.series_of(cells, groups)
     scale = ((counts > 1) * counts / (counts - 1).clip(1))[..., None] / unit**2
-    middle, heavy = rows.scorer(SERIES).products(series) * scale[..., None], None
+    middle, heavy = rows.series_of(cells, groups) * scale[..., None], None
     if kind.kind != "CRV1":
         # A cell's largest share is at most its leverage, and at most the norm of its products.
         chosen, sets = np.nonzero((cells[..., 2] > HEAVY) & (counts[groups, :n_sets] > 1))

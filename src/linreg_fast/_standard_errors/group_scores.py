@@ -45,11 +45,11 @@ class GroupRows:
     check: Callable[[float, float], None]  # given the count and ssr of all groups and targets
 
     def series(self) -> Floats:
-        """Each group's, of its rows in their order."""
+        """The products of each group's scores, with its rows in their order."""
         codes_of, series = self._codes_of, self._no_series()
         found = self._summed(SERIES, lambda batch: as_labels(codes_of(batch)))
         series[groups_of(found.labels)] = found.array
-        return series
+        return _mirrored(self.scorer(SERIES).products(series))
 
     def cells(self, role: str) -> tuple[LabelIndex, Floats]:
         """Their labels, after their groups' codes; and their sums, (n_cells, n_sets, values)."""
@@ -67,9 +67,9 @@ class GroupRows:
         return found.labels, self._by_set(found.array, 4 + n_targets // self.n_sets * self.pitch)
 
     def series_of(self, cells: Floats, groups: Codes, order: Array | None = None) -> Floats:
-        """Each group's, of its cells, in this order if they have one."""
+        """The same for its cells, in this order if they have one."""
         self.scorer(SERIES).add_cells(cells, groups, order, series := self._no_series())
-        return series
+        return _mirrored(self.scorer(SERIES).products(series))
 
     def products(self, clusters: LabelIndex) -> Floats:
         """Those of the orthonormal columns in each of these cells, with padding."""
@@ -79,7 +79,8 @@ class GroupRows:
             return as_labels(clusters.encode(keys(batch), batch.n_threads, add=False))
 
         found = self._summed(PRODUCTS, number, groups_of(clusters))
-        return self._by_set(found.array[found.labels.sorted_order()], self.pitch, self.pitch)
+        sums = found.array[found.labels.sorted_order()]
+        return _mirrored(self._by_set(sums, self.pitch, self.pitch))
 
     @property
     def n_sets(self) -> int:
@@ -129,6 +130,10 @@ class GroupRows:
 
 def _cell_keys(codes_of: Callable[[Batch], Codes], role: str, batch: Batch) -> list[Key]:
     return [np.ma.masked_less(codes_of(batch), 0, copy=False), *batch.keys[role]]
+
+
+def _mirrored(upper: Floats) -> Floats:
+    return np.where(np.tri(upper.shape[-1], dtype=bool), upper.swapaxes(-1, -2), upper)
 
 
 def groups_of(cells: LabelIndex) -> Codes:

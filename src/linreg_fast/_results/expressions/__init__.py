@@ -135,8 +135,8 @@ class Prediction(Writer):
             of_slopes = iter(values[len(self.effects) :])
             for (by, codes, variables), own in zip(self.effects, values, strict=False):
                 table = {key: _exact(own[code]) for key, code in codes.items()}
-                for (name, centre), slope in zip(variables, of_slopes, strict=False):
-                    slope = {key: _exact(slope[code]) for key, code in codes.items()}
+                for (name, centre), of_slope in zip(variables, of_slopes, strict=False):
+                    slope = {key: _exact(of_slope[code]) for key, code in codes.items()}
                     table = {key: c + slope[key] * Fraction(centre) for key, c in table.items()}
                     x = self.apply("subtract", self.value(("column", name)), centre)
                     terms.append(self.step("multiply", self.lookup(by, slope), x))

@@ -82,22 +82,13 @@ INLINE void add_probe(const solver *s, const lf_probing *probing, vec weight, vd
     }
 }
 
-/* The j-th orthonormal column, the constant first. It is zero if that column is left out.
- * Taken about the means it needs no low parts. So in their place, the first column has the
- * features' means, and each column's constant has the column's value there. */
+/* The j-th orthonormal column, the constant first. It is zero if that column is left out. */
 INLINE void add_orthonormal(const solver *s, int j, vdd *function)
 {
-    const int p = s->fit->n_features;
     const vec factor = v_sqrt(s->over_squares[j]);
-    function[j ? j - 1 : p].hi = factor;
+    function[j ? j - 1 : s->fit->n_features].hi = factor;
     if (j)
         add_residual(s, j - 1, factor, function);
-    vdd at_means = function[p];
-    for (int k = 0; k < p; k++) {
-        at_means = vdd_fma(function[k], vdd_of(s->mean[k].hi), at_means);
-        function[k].lo = j ? v_set(0) : s->mean[k].hi;
-    }
-    function[p].lo = at_means.hi;
 }
 
 /* Write the functions of the records [start, stop) to their groups' models. They are NaN for a

@@ -2,6 +2,9 @@
  * coordinates in which its group's columns are orthonormal. series.h says where the scores go.
  * The rows come in runs of one group, which are taken for one set of targets at a time. */
 
+/* With more features than this it pays to pass over those that are zero, as most dummies are. */
+#define FEW_TO_SCORE 8
+
 typedef struct {
     block block;
     lf_group_scores of;
@@ -10,6 +13,7 @@ typedef struct {
     double *weight;      /* 0 for the rows that do not count */
     double *leverage, *plain; /* `plain` is positive if a row counts, and needs no stand-in */
     double *rows, *sums;      /* z by rows, and scratch */
+    int *used;                /* the features that are not zero in LANES rows, and then p */
     vec count, squares;       /* of all residuals, by which other rows than the first pass's show */
 } group_scorer;
 
@@ -24,6 +28,7 @@ INLINE size_t group_scorer_carve(group_scorer *g, uintptr_t work, const lf_table
     g->leverage = g->weight + PITCH, g->plain = g->leverage + PITCH;
     g->rows = take_doubles(&memory, (size_t)g->pitch * PITCH);
     g->sums = take_doubles(&memory, (size_t)g->pitch * PITCH);
+    g->used = take(&memory, (size_t)g->q, sizeof(int));
     return memory.next - work;
 }
 
@@ -39,51 +44,42 @@ INLINE vdd column_at(const block *b, int j, int r)
     return (vdd){v_load(COLUMN(b->panel, j) + r), low};
 }
 
-/* One target's fitted values at LANES rows. */
-INLINE vdd fitted_at(const block *b, int r, const double *model, ptrdiff_t low)
+/* One function of a model, which uses the first `count` of p features, at LANES rows. */
+INLINE vdd function_at(const group_scorer *g, int r, const double *model, ptrdiff_t low, int p,
+                       int count)
 {
-    const double *line = model + 2 * low * b->table->n_features;
+    const block *b = &g->block;
+    const double *line = model + 2 * low * p;
     vdd sum = {v_set(line[0]), v_set(line[low])};
-    for (int j = 0; j < b->table->n_features; j++) {
+    for (int k = 0, j; (j = p > FEW_TO_SCORE ? g->used[k] : k) < count; k++) {
         const vdd coefficient = {v_set(model[2 * low * j]), v_set(model[2 * low * j + low])};
         sum = vdd_add_lazily(sum, vdd_mul(coefficient, column_at(b, j, r)));
     }
     return sum;
 }
 
-/* Store z for LANES rows, and give its squared norm. See add_orthonormal() for `columns`. */
-INLINE vec whiten_at(group_scorer *g, int r, const double *columns, ptrdiff_t low)
-{
-    const double *at_means = columns + 2 * low * (g->q - 1) + low;
-    vec norm = v_set(0);
-    for (int k = 0; k < g->q - 1; k++) {
-        const vdd x = column_at(&g->block, k, r);
-        v_store(g->sums + k * LANES, v_add(v_sub(x.hi, v_set(columns[2 * low * k + low])), x.lo));
-    }
-    for (int j = 0; j < g->q; j++) {
-        vec z = v_set(at_means[j]);
-        for (int k = 0; k < j; k++)
-            z = v_fma(v_set(columns[2 * low * k + j]), v_load(g->sums + k * LANES), z);
-        v_store(COLUMN(g->z, j) + r, z);
-        norm = v_fma(z, z, norm);
-    }
-    return norm;
-}
-
 /* Fill in the rows [first, stop). Their factors follow weigh_rows() in scores.h. */
-INLINE void score_run(group_scorer *g, int first, int stop, ptrdiff_t group, int set)
+INLINE void score_run(group_scorer *g, int q, int first, int stop, ptrdiff_t group, int set)
 {
     static const double lanes[] = {0, 1, 2, 3, 4, 5, 6, 7};
     const block *b = &g->block;
-    const int q = g->q, n = g->of.n_shared, y = q - 1 + set * n, power = g->of.leverage_power;
+    const int n = g->of.n_shared, y = q - 1 + set * n, power = g->of.leverage_power;
     const int frequency = b->table->frequency;
     const ptrdiff_t low = (ptrdiff_t)g->of.n_sets * (n + q);
     const double *model = g->of.models + group * 2 * low * q + set * (n + q);
     const double *sigma = g->of.sigma + (group * g->of.n_sets + set) * n;
     const vec zero = v_set(0), one = v_set(1);
     for (int r = first; r < stop; r += LANES) {
-        const vec norm = whiten_at(g, r, model + n, low);
-        vec weight = b->table->weighted ? v_load(b->weight + r) : one;
+        vec norm = zero, weight = b->table->weighted ? v_load(b->weight + r) : one;
+        for (int j = 0, k = 0; j < q && q - 1 > FEW_TO_SCORE; j++) { /* NaN counts as used */
+            g->used[k] = j;
+            k += v_greater(v_set(0x1p-1074), v_abs(column_at(b, j, r).hi)) != ALL_LANES;
+        }
+        for (int j = 0; j < q; j++) {
+            const vdd z = function_at(g, r, model + n + j, low, q - 1, j);
+            v_store(COLUMN(g->z, j) + r, v_add(z.hi, z.lo));
+            norm = v_fma(v_add(z.hi, z.lo), v_add(z.hi, z.lo), norm);
+        }
         const vec all = v_add(v_add(norm, column_at(b, y, r).hi), v_set(*sigma));
         weight = v_where_positive(v_sub(v_set(stop - r), v_load(lanes)), weight, zero);
         weight = v_where_positive(v_fma(all, zero, weight), weight, zero); /* NaN is not */
@@ -98,7 +94,7 @@ INLINE void score_run(group_scorer *g, int first, int stop, ptrdiff_t group, int
         v_store(g->plain + r, v_where_positive(weight, margin, zero));
         g->count = v_add(g->count, frequency ? weight : v_where_positive(weight, one, zero));
         for (int t = 0; t < n; t++) {
-            const vdd fitted = fitted_at(b, r, model + t, low);
+            const vdd fitted = function_at(g, r, model + t, low, q - 1, q - 1);
             const vdd own = column_at(b, y + t, r);
             vec e = v_add(v_sub(own.hi, fitted.hi), v_sub(own.lo, fitted.lo));
             e = v_where_positive(weight, e, zero);
@@ -170,12 +166,19 @@ FUNCTION int64_t score_by_group(void *work, const lf_table *table, int64_t start
         for (int first = 0, end = 1; first < b->rows; first = end++) {
             const int32_t code = codes[first];
             const ptrdiff_t group = code < 0 ? -1 : of->groups[code];
+            while (end + 8 <= b->rows && !memcmp(codes + end - 1, codes + end, 8 * sizeof(code)))
+                end += 8;
             while (end < b->rows &&
                    (codes[end] == code || (codes[end] >= 0 && of->groups[codes[end]] == group)))
                 end++;
             for (int set = 0; set < of->n_sets && group >= 0; set++) {
                 const int64_t lags = of->lags[(group * of->n_sets + set) * of->n_shared];
-                score_run(&g, first, end, group, set);
+                switch (g.q) { /* so that the compiler unrolls the loops of small models */
+                case 2: score_run(&g, 2, first, end, group, set); break;
+                case 3: score_run(&g, 3, first, end, group, set); break;
+                case 4: score_run(&g, 4, first, end, group, set); break;
+                default: score_run(&g, g.q, first, end, group, set);
+                }
                 if (of->adds == LF_TO_SERIES)
                     add_run_to_series(&g, first, end, lags, to.of_row[first] + set * of->size);
                 for (int r = first; r < end && of->adds != LF_TO_SERIES; r++)

@@ -16,12 +16,13 @@ typedef struct __attribute__((may_alias)) {
     lf_quad rows[];
 } lf_scored;
 
-/* Add `factor` times the outer products of `count` rows that are `pitch` apart. */
+/* Add `factor` times the outer products of `count` rows that are `pitch` apart. Only the upper
+ * triangle is sure to be filled. */
 static inline void lf_add_outer(lf_quad *products, int q, double factor, const double *rows,
                                 int64_t count, ptrdiff_t pitch)
 {
     for (ptrdiff_t n = lf_quads(q), i = 0; i < q; i += 4)
-        for (ptrdiff_t k = 0; k < n; k++) {
+        for (ptrdiff_t k = i / 4; k < n; k++) {
             lf_quad sums[4] = {{0}};
             for (const double *row = rows; row < rows + count * pitch; row += pitch)
                 for (int j = 0; j < 4; j++)
@@ -42,7 +43,7 @@ static inline void lf_add_scores(lf_scored *s, int q, int64_t lags, const double
         oldest = s->oldest;
         for (int64_t r = 0; r < count; r++, oldest = oldest < lags ? oldest + 1 : 0) {
             const lf_quad score = factors[r] * ((const lf_quad *)(z + r * pitch))[k];
-            ((lf_quad *)sums)[r * n + k] = window = window - ring[oldest * n] + score;
+            ((lf_quad *)sums)[r * n + k] = window += score - ring[oldest * n];
             ring[oldest * n] = score;
             if (r < n_first)
                 ring[(lags + 1 + s->count + r) * n] = score;
