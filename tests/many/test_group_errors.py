@@ -5,6 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 import statsmodels.api as sm
 from numpy.testing import assert_allclose, assert_array_equal
@@ -106,6 +107,32 @@ def test_rows_in_parts_shorter_than_the_lags(kind):
     assert_allclose(cut.conf_int(), whole.conf_int(), 1e-9)
 
 
+@pytest.mark.parametrize("by", [["t"], ["g", "t"]])
+@pytest.mark.parametrize("times", [np.array, lambda t: t / 7, lambda t: t.astype("M8[s]")])
+def test_times_that_rise_in_all_parts_or_only_in_each(by, times):
+    d = ROWS.assign(t=times(ROWS["t"].to_numpy())).sort_values(by)
+    expected = assert_as_alone("y ~ a + lone", d, **KINDS["time"]).bse
+    first, second, third = d[:1], d[1:500], d[500:]
+    for parts in [first, d[:0], second, third], [first, third, second], [second, first, third]:
+        assert_allclose(
+            lf.ols_by("y ~ a + lone", data=parts, by="g", **KINDS["time"]).bse, expected
+        )
+    for parts in [first, d], [d[:501], third], [pd.concat([first, d])]:
+        with pytest.raises(lf.DataError, match="several rows at the time"):
+            lf.ols_by("y ~ a", data=parts, by="g", **KINDS["time"])
+
+
+@each_kind
+def test_a_filter_and_a_column_of_vectors(kind, tmp_path):
+    table = pl.from_pandas(ROWS).with_columns(emb=pl.concat_arr("a", "b"))
+    table.write_parquet(path := tmp_path / "rows.parquet", row_group_size=200)
+    expected = assert_as_alone("y + y1 ~ a + b", ROWS.query("n > 0 and g != 'b'"), **kind)
+    for data in table, path, table.lazy():
+        fits = lf.ols_by("y + y1 ~ emb", data=data, by="g", where="(n > 0) & (g != 'b')", **kind)
+        assert_array_equal(fits.keys, expected.keys)
+        assert_allclose(fits.conf_int(), expected.conf_int(), 1e-9)
+
+
 @pytest.mark.parametrize("n_groups", [3, 9000])
 @pytest.mark.parametrize("order", [np.sort, np.array])
 def test_threads_change_no_bit_and_statsmodels_agrees(n_groups, order):
@@ -133,6 +160,15 @@ def test_offsets_cost_no_digits(kind, whole, kernel):
     truth = exact.fit(X[::2], y[::2])
     expected = exact.robust_bse(truth, [np.ones(40), *X[::2].T], y[::2], np.ones(40), kind)
     assert_allclose(lf.ols_by(X, y, by=g, cov_type=kind).bse[0], expected, 1e-11)
+
+
+def test_dummies_in_place_of_the_intercept_cost_no_digits():
+    d = ROWS.assign(a=np.round(ROWS["a"] * 1024) / 1024)
+    near, far = (
+        lf.ols_by("y ~ 0 + h + a", data=own, by="g", cov_type="HC3").bse[:, -1]
+        for own in (d, d.assign(a=d["a"] + 1e9))
+    )
+    assert_allclose(far, near, 1e-12)
 
 
 def test_the_default_covers_where_two_clusters_are_treated():
