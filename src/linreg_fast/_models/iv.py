@@ -10,7 +10,7 @@ import numpy as np
 from linreg_fast._core.errors import DataError
 from linreg_fast._formula.vectors import spread
 from linreg_fast._models.gaps import fit_each
-from linreg_fast._models.second_pass import checked_for_second_pass, second_pass_of_stages
+from linreg_fast._models.second_pass import open_for_two_passes, second_pass_of_stages
 from linreg_fast._models.summing import first_pass
 from linreg_fast._results.iv import AbsorbedIVFit, IVFit
 from linreg_fast._results.iv.reduced_forms import ReducedForms
@@ -71,9 +71,8 @@ def iv(
     request = request.with_effects(absorb)
     errors = choose_errors(request, cov_type, maxlags)
 
-    source = open_source(request)
-    if errors is not CLASSICAL:
-        source = checked_for_second_pass(source)
+    # The tests of the instruments need up to three more residuals for each target.
+    source = open_source(request) if errors is CLASSICAL else open_for_two_passes(request, 4)
     fit = functools.partial(_two_stages, request, roles, errors, fit_intercept)
     return fit_each(fit, first_pass(source, request))
 

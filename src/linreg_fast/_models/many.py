@@ -7,7 +7,7 @@ from typing import Any, Unpack
 import numpy as np
 
 from linreg_fast._core.errors import check_choice, check_positive
-from linreg_fast._models.second_pass import checked_for_second_pass
+from linreg_fast._models.second_pass import open_for_two_passes
 from linreg_fast._passes.groups import group_sums, solve_groups
 from linreg_fast._passes.windows.length import Length
 from linreg_fast._passes.windows.roller import fit_windows
@@ -64,9 +64,8 @@ def ols_by(
         raise ValueError("ridge has no standard errors; give alpha= or a kind of errors, not both")
     if not (kind is CLASSICAL or isinstance(kind, GroupKind)):
         raise ValueError("ols_by has no two-way, CRV3 or DK errors; call ols on each group's rows")
-    source = open_source(request)
-    checked = source if kind is CLASSICAL else checked_for_second_pass(source)
-    sums, seen = group_sums(checked, threads)
+    source = open_source(request) if kind is CLASSICAL else open_for_two_passes(request)
+    sums, seen = group_sums(source, threads)
     fit = SmallFit.of(sums.schema, sums.roundoff, fit_intercept, min_nobs, float(alpha))
     columns = None if request.data is None else tuple(request.key_columns()["by"])
     order = sums.groups.sorted_order()

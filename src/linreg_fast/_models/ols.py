@@ -4,7 +4,7 @@ import dataclasses
 from typing import Any, Unpack, cast
 
 from linreg_fast._models.gaps import fit_each, sums_by_pattern
-from linreg_fast._models.second_pass import checked_for_second_pass, second_pass
+from linreg_fast._models.second_pass import open_for_two_passes, second_pass
 from linreg_fast._models.stacked import fit_records
 from linreg_fast._models.summing import as_ols_fit, first_pass, least_squares_of
 from linreg_fast._passes.groups import TargetRecords
@@ -103,9 +103,7 @@ def ols(
     errors = choose_errors(request, cov_type, maxlags)
     reads_twice = diagnostics or errors is not CLASSICAL
 
-    source = open_source(request)
-    if reads_twice:
-        source = checked_for_second_pass(source)
+    source = open_for_two_passes(request) if reads_twice else open_source(request)
 
     def fit(_: Any, sums: AnySums) -> OLSFit:
         fitted = least_squares_of(sums, fit_intercept, request.n_threads)

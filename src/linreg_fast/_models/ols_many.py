@@ -93,9 +93,12 @@ def ols_many(
         with _naming(text):
             request = Request.of(text, None, options, keys=keys).with_effects(absorb)
             errors = choose_errors(request, cov_type, maxlags)
+            request = dataclasses.replace(
+                request, reads_twice=diagnostics or errors is not CLASSICAL
+            )
             models.append(Model(text, table.parsed(request), errors))
 
-    reads_twice = diagnostics or any(model.errors is not CLASSICAL for model in models)
+    reads_twice = any(model.request.reads_twice for model in models)
     fitted = _first_passes(table, models, fit_intercept, reads_twice)
     if reads_twice:
         fits = _second_passes(table, fitted, diagnostics)

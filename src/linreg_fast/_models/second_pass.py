@@ -18,6 +18,8 @@ from linreg_fast._solvers.covariance import Covariance
 from linreg_fast._solvers.diagnostics import Diagnostics, diagnose
 from linreg_fast._solvers.instruments import TwoStages
 from linreg_fast._solvers.ols import Fitted, Solution
+from linreg_fast._sources.recognise import open_source
+from linreg_fast._sources.request import Request
 from linreg_fast._standard_errors.clustered import Clustered
 from linreg_fast._standard_errors.jackknife import Jackknife
 from linreg_fast._standard_errors.kind import Classical, Rows
@@ -37,25 +39,31 @@ RowSums = tuple[Scores, list[ResidualSums]]
 Findings = tuple[Covariance, Diagnostics | None]
 
 
-def checked_for_second_pass(source: Source) -> Source:
-    return source.through(first_pass_guard(source))
+def open_for_two_passes(request: Request, per_target: int = 1) -> Source:
+    source = open_source(dataclasses.replace(request, reads_twice=True))
+    return source.through(first_pass_guard(source, per_target))
 
 
-def first_pass_guard(source: Source) -> Callable[[Batch], list[Batch]]:
-    """For the batches of the first pass. It refuses at once what the second could not do."""
+def first_pass_guard(source: Source, per_target: int = 1) -> Callable[[Batch], list[Batch]]:
+    """For the batches of the first pass. It refuses at once what the second could not do, with so
+    many residuals ``per_target``.
+    """
     if not source.rereadable:
         raise DataError(
             "robust errors, clusters and diagnostics read the rows a second time, but this "
             "source can be read only once; pass a list, a file or a frame instead"
         )
     # Only a source of this machine knows its rows, so no other travels with the function.
-    return functools.partial(_affordable, source if source.n_rows else None)
+    return functools.partial(_affordable, source if source.n_rows else None, per_target)
 
 
-def _affordable(whole: Source | None, batch: Batch) -> list[Batch]:
+def _affordable(whole: Source | None, per_target: int, batch: Batch) -> list[Batch]:
     p, k = batch.table.n_features, batch.table.n_targets
-    check_memory(k, (p + 1) ** 2, "targets for robust errors or diagnostics", MAX_BYTES)
-    width, first = cluster_width(p, k, False), batch.place.row == 0 and batch.terms("cluster")
+    check_memory(
+        k, per_target * (p + 1) ** 2, "targets for robust errors or diagnostics", MAX_BYTES
+    )
+    width = cluster_width(p, per_target * k, False)
+    first = batch.place.row == 0 and batch.terms("cluster")
     if (
         whole
         and first
@@ -120,7 +128,7 @@ def second_pass_of_stages(
     """The covariances of the reduced forms and of the second stage, from one more read."""
     models = stages.on_rows(refits=isinstance(errors, Jackknife))
     pieces, demeaned = source.through(Batch.labelled_pieces), _demeaning(models[0])
-    targets = stages.combinations[0] % (len(stages.second.unit) + 1)
+    targets = stages.combinations[0] % (len(stages.second.unit) + 1)  # -1 is the added zeros
 
     def for_reduced(batch: Batch) -> Iterable[Batch]:
         table = batch.table.with_targets(np.broadcast_to(0.0, (batch.n_rows, 1)), keep=True)

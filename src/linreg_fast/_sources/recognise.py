@@ -122,7 +122,7 @@ def with_columns_known(request: Request, data: Data) -> Request:
         request = dataclasses.replace(request, weights=names_in([request.weights], "weights")[0])
         if not request.weights:  # later steps would take that for no column, and shift the others
             raise ValueError("the column of weights has an empty name; rename it")
-    if request.has_compound_terms:
+    if request.has_compound_terms and (data.rereadable or not request.reads_twice):
         data.peek()
         request = dataclasses.replace(request, available=data.names or ())
     return request

@@ -66,6 +66,7 @@ class Request:
     fixed_columns: bool = False  # every batch must have the model's final columns, and only those
     any_width: bool = False  # the features' products with each other will not be formed
     every_level: bool = False  # those columns include the reference levels', as a penalty needs
+    reads_twice: bool = False  # a stream is then refused, and must keep its first table
     in_windows: bool = False  # a row may not be made from later ones
     by_row_number: bool = False  # a row's number decides something, such as its fold
     extra_columns: bool = False  # a frame given as X may have columns that `known` lacks

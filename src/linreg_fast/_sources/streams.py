@@ -42,6 +42,7 @@ class Stream(LocalData):
         super().__init__(request)
         given, self._query = self.given, query_kind(self.given)
         self._head = list(given[:1]) if isinstance(given, list | tuple) else []
+        self._begun: Iterator[Any] | None = None  # the read that `peek` began, for the next to end
         foreign = hasattr(given, "__arrow_c_stream__") and not self._query
         once = isinstance(given, Iterator) or is_a(given, "pyarrow", "RecordBatchReader")
         self.rereadable = not (once or foreign)
@@ -63,7 +64,7 @@ class Stream(LocalData):
         if self.names is None:
             tables = self._tables([], 1)
             self._head = list(itertools.islice(tables, 1))
-            self.given, self.rereadable = itertools.chain(self._head, tables), False
+            self._begun = itertools.chain(self._head, tables)
 
     def vector_widths(self, names: Collection[str]) -> dict[str, int]:
         if self._query:
@@ -78,7 +79,7 @@ class Stream(LocalData):
         return Plan([run], request.threads, request.progress, rereadable=self.rereadable)
 
     def _tables(self, wanted: Sequence[str], n_threads: int) -> Tables:
-        tables = self.given
+        tables, self._begun = self._begun or self.given, None
         if self._query and (names := self.names) is not None:
             chosen = positions(wanted or names[:1], names)  # one column counts the rows
             step = chunk_rows(sum(self.widths.get(name, 1) for name in chosen))
