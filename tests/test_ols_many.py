@@ -114,6 +114,13 @@ def test_a_robustness_table_takes_two_reads(frame):
     assert_each_alone([formula], frame, fits, cov_type="CRV1", cluster="state")
 
 
+def test_two_way_clusters_take_one_more_read_for_all(frame):
+    formula, options = "y ~ csw(a, b) | sw0(firm)", {"cov_type": "CRV1", "cluster": ["g", "year"]}
+    fits = lf.ols_many(formula, data=(data := Counting(frame)), **options)
+    assert data.n_reads == 3
+    assert_each_alone([formula], frame, fits, **options)
+
+
 def test_a_stream_that_can_be_read_once_gives_each_model_its_own_rows(frame):
     data, formula = with_gaps(frame), "y ~ sw(a, b, c) | sw0(state)"
     fits = lf.ols_many(formula, data=iter(Counting(data)), missing="drop")

@@ -56,6 +56,10 @@ def instrument_tests(fit):
     return fit.first_stage["a"].bse, fit.overid_test().statistic, fit.anderson_rubin(1).statistic
 
 
+def each_fit(fits):
+    return [result for fit in fits for result in operator.attrgetter(*OLS)(fit)]
+
+
 MODELS = {
     "plain": model(lf.ols, FEATURES, "y"),
     "weighted": model(lf.ols, FEATURES, "y", weights="w"),
@@ -92,6 +96,17 @@ MODELS = {
         lf.iv("y ~ 1 | shop | a ~ b + w", data=data, cov_type="HC1")
     ),
     "sunab": model(lf.ols, "y ~ b + sunab(start, fold) | firm + fold"),
+    "many": lambda data: each_fit(
+        lf.ols_many(
+            "y ~ b + sw0(gappy, sunab(start, fold)) | sw(firm, shop[a])",
+            data=data,
+            where="firm > 2",
+            missing="drop",
+        )
+    ),
+    "many, clustered": lambda data: each_fit(
+        lf.ols_many("y ~ csw(a, shop) | sw0(firm)", data=data, cluster=["firm", "b"])
+    ),
     "unseen": lambda data: [per_row(EARLY.predict(data=data, unseen="mean"))],
     "groups": model(lf.ols_by, FEATURES, "y", by="shop", results=["keys", "params", "bse", "nobs"]),
     "groups, by code": model(
@@ -103,6 +118,7 @@ MODELS = {
     "scan, gaps": model(
         lf.scan, ["a", "b"], ["y", "gappy"], absorb="firm", missing="drop", results=SCAN
     ),
+    "scan, slopes": model(lf.scan, ["b", "w"], "y", absorb="shop[a]", where="b > -7", results=SCAN),
     "groups, HAC": model(lf.ols_by, "y ~ a", by="shop", cov_type="HAC", results=DEGREES),
     "groups, by time": model(
         lf.ols_by, "y ~ b", by="shop", cov_type="HAC", time="a", results=DEGREES
@@ -144,6 +160,7 @@ TWO_PASSES = {
     "effects, clustered",
     "instruments, clustered",
     "instruments, tests",
+    "many, clustered",
     "groups, HAC",
     "groups, by time",
     "groups, clustered",

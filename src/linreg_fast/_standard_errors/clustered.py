@@ -125,12 +125,14 @@ class OneWay(Clustered):
 
 @dataclass(frozen=True)
 class TwoWay(Clustered):
-    # The numbering of each way, once the labels have been read.
+    # The numbering of each way and the pairs that occur, which all models of the same rows share.
     labels: list[LabelIndex] = dataclasses.field(default_factory=list)
+    pairs: list[Array] = dataclasses.field(default_factory=list)
 
     def scorer(self, fitted: Fitted, source: Source) -> Callable[[Batch], Scores]:
-        labels, pairs = find_pairs(source)
-        self.labels[:] = labels
+        if not self.pairs:
+            self.labels[:], *self.pairs[:] = find_pairs(source)
+        labels, (pairs,) = self.labels, self.pairs
         few = len(pairs) * fitted.solution.model.coef[0].size <= FEW_PAIR_VALUES
         repeats = pairs[1:][pairs[1:] == pairs[:-1]]
         any_alone = not few and 2 * len(repeats) < len(pairs)
