@@ -30,7 +30,7 @@ def read_cells(rows: Slice, factor: Factor, fitted: Levels | None) -> Coded:
         raise DataError(f"{factor.name} needs whole numbers that count the periods, such as years")
     labels = np.array(list(map(_level, starts.tolist(), periods.tolist())), object)
     if fitted and (blank := sorted(set(fitted.values) - set(since_start(factor, fitted)))):
-        last = max(period for _, period in map(_start_and_period, fitted.values))
+        last = max(period for _, period in map(start_and_period, fitted.values))
         labels[starts > np.maximum(periods, last)] = blank[0]
     return Coded(codes, labels)
 
@@ -41,14 +41,14 @@ def _level(start: float, period: float) -> str:
     return f"{int(period - start)}:cohort::{int(start)}"
 
 
-def _start_and_period(level: Level) -> tuple[float, int]:
+def start_and_period(level: Level) -> tuple[float, int]:
     since, start = str(level).split(":cohort::")
     return (math.inf, int(since)) if start == "never" else (int(start), int(start) + int(since))
 
 
 def since_start(factor: Factor, levels: Levels) -> dict[Level, int]:
     """The levels that have a column, and how many periods each is after its cohort's start."""
-    cells = dict(zip(levels.values, map(_start_and_period, levels.values), strict=True))
+    cells = dict(zip(levels.values, map(start_and_period, levels.values), strict=True))
     last = max((period for _, period in cells.values()), default=0)
     treated = {level: int(at - start) for level, (start, at) in cells.items() if start <= last}
     return {level: since for level, since in treated.items() if since != factor.reference}
@@ -56,7 +56,7 @@ def since_start(factor: Factor, levels: Levels) -> dict[Level, int]:
 
 def check_references(factor: Factor, levels: Levels) -> None:
     """Without its reference period, a cohort's effects would be measured against any other."""
-    starts = {_start_and_period(level)[0] for level in since_start(factor, levels)}
+    starts = {start_and_period(level)[0] for level in since_start(factor, levels)}
     if not starts:
         raise DataError(f"{factor.name} has no cohort that starts by the last period")
     wanted = {start: _level(start, start + int(factor.reference or 0)) for start in sorted(starts)}

@@ -22,7 +22,7 @@ from linreg_fast._sources.recognise import open_source
 from linreg_fast._sources.request import Request
 from linreg_fast._standard_errors.clustered import Clustered
 from linreg_fast._standard_errors.jackknife import Jackknife
-from linreg_fast._standard_errors.kind import Classical, Rows
+from linreg_fast._standard_errors.kind import Classical, Rows, check_same_rows
 from linreg_fast._sums import guards
 from linreg_fast._sums.batch import Batch, Source
 from linreg_fast._sums.guards import check_memory
@@ -177,13 +177,7 @@ def merged_sums(first: RowSums, later: RowSums) -> RowSums:
 
 
 def _check_same_rows(moments: Moments, solution: Solution, scores: Scores) -> None:
-    """A query with a random sample, or a file being rewritten, gives other rows each time."""
-    ssr, total = solution.ssr, solution.total_squares(moments)
+    total = solution.total_squares(moments)
     terms = solution.model.coef[0] * np.sqrt(moments.squares[: moments.n_features])
-    noise = 1e-6 * ssr + 1e-22 * (total + np.sum(terms**2, axis=1))
-    if scores.n_obs != moments.n_obs or (abs(scores.ssr - ssr) > noise)[total > 0].any():
-        raise DataError(
-            f"the data changed while it was being fitted: the second pass read "
-            f"{scores.n_obs:,.0f} rows that are not the first one's {moments.n_obs:,}; "
-            "store the rows before fitting them"
-        )
+    sizes = np.where(total > 0, total + np.sum(terms**2, axis=1), np.inf)
+    check_same_rows(moments.n_obs, solution.ssr, sizes, scores.n_obs, scores.ssr)

@@ -33,6 +33,7 @@ class Effect:
     weights: Array  # of each level's rows
     kept: Array  # False for a level that has no rows but singletons
     sloped: tuple[Array, ...] = ()  # for each slope, False for a level whose rows do not tell it
+    centres: tuple[float, ...] = ()  # for each slope, a typical value of its variable
 
     @functools.cached_property
     def observed(self) -> Array:

@@ -282,7 +282,7 @@ class Fit(Saved):
         Parameters
         ----------
         dialect : {"duckdb", "sqlite", "spark"}
-            All three read the default alike, unless it has times or text that they quote
+            All three read the default alike, unless it has times, vectors or text that they quote
             differently. Those that cannot read it then give an error.
         target : name or position, optional
             Needed if there are several.

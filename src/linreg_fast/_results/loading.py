@@ -148,6 +148,7 @@ def _check_absorbed(absorbed: Absorbed, _: Sizes) -> None:
     for effect, length in zip(effects, lengths, strict=True):
         weights = shaped(effect.weights, {}, str(length))
         check(_finite(weights) and weights.min() >= 0 < weights.max(), "a weight is impossible")
+        check(len(effect.centres) == len(effect.sloped), "a slope has no centre")
         for flags in effect.kept, *effect.sloped:
             shaped(flags, {}, str(length), np.bool_)
     for link in absorbed.links:

@@ -36,7 +36,7 @@ FIELDS = {
     "Penalty": "l1_ratio fit_intercept standardize positive deviations",
     "WithEffects": "_absorbed",
     "Absorbed": "effects named means overall n_singletons n_sets links probe probe_low",
-    "Effect": "name levels weights kept sloped",
+    "Effect": "name levels weights kept sloped centres",
     "Link": "effects sets",
     "Seen": "moments n_rows dtype flat is_sparse least_alpha",
     "TargetFits": "_schema _counts _parts _records _stacked",

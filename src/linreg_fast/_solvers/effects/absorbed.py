@@ -60,7 +60,7 @@ def absorb(sums: EffectSums, n_threads: int) -> tuple[Moments, Absorbed]:
     singletons, q = Singletons.of(sums, cells), len(sums.schema.columns)
     terms, has_slopes = list(map(Terms.of, sums.effects)), any(e.slopes for e in sums.effects)
     effects = tuple(
-        Effect(e.name, e.labels, e.weights[0].copy(), kept, tuple(own.sloped))
+        Effect(e.name, e.labels, e.weights[0].copy(), kept, tuple(own.sloped), own.centres)
         for e, kept, own in zip(sums.effects, singletons.kept, terms, strict=True)
     )
     for effect in effects:

@@ -29,6 +29,7 @@ class Terms:
     gaps: list[Floats | None]  # for a slope, how far each level's variable lies from all levels'
     sloped: Array  # for each slope and level, whether the level's rows tell it
     basis: Floats | None = None  # as ``orthogonalise`` gives it
+    centres: tuple[float, ...] = ()  # a typical value of each slope's variable
 
     @classmethod
     def of(cls, effect: LevelTotals) -> "Terms":
@@ -52,7 +53,7 @@ class Terms:
             array *= (unit * told)[:, None, None]
             array[~told, 0, q] = 1  # so that the slope comes out as 0
             totals.append(LevelTotals(effect.labels, array, effect.name, q))
-        return cls(totals, gaps, sloped, basis)
+        return cls(totals, gaps, sloped, basis, tuple(np.median(origins[weights > 0], 0).tolist()))
 
     def eliminated(self, within: Sums, n_threads: int) -> Floats:
         """Take the slopes out of products within the levels. Gives each term's values in turn."""
