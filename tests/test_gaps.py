@@ -539,3 +539,18 @@ def test_a_gap_in_a_row_of_weight_zero_counts_only_for_its_own_target():
     Y[3, 1] = np.nan
     fit = lf.ols(X, Y, weights=np.arange(30) != 3, missing="drop")
     assert (fit.nobs.tolist(), fit.n_dropped.tolist()) == ([29, 29], [0, 1])
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_the_residual_squares_of_many_targets_are_those_of_each_alone(weighted):
+    rng = np.random.default_rng(0)
+    x, weights = 1e9 + np.arange(60.0), rng.uniform(1, 2, 60) if weighted else None
+    y = x[:, None] - 9e8 + rng.normal(size=(60, 8)) * np.geomspace(1e3, 1e-4, 8)
+    y[rng.random(y.shape) < 0.1] = y[1:, 3] = np.nan
+    fit = lf.ols(x, y.reshape(60, 2, 4), weights=weights, missing="drop")
+    for name in "ssr", "rmse", "scale":
+        found = getattr(fit, name).ravel()
+        assert np.isnan(found[3])
+        for t in 0, 1, 2, 4, 5, 6, 7:
+            alone = lf.ols(x, y[:, t], weights=weights, missing="drop")
+            assert found[t] == pytest.approx(getattr(alone, name), rel=1e-11)

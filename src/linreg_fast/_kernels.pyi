@@ -40,4 +40,5 @@ def predict(
     bounds: NDArray[np.float64] | None = ...,
     task_rows: int = ...,
     n_threads: int = ...,
+    only_summed: bool = ...,
 ) -> NDArray[np.int64]: ...

@@ -152,7 +152,7 @@ cdef lf_model model_for(Table table, int64_t start, int64_t stop, linear) except
     table.check_rows(start, stop)
     if table.c.n_targets not in (0, k) or (effects and not table.c.levels):
         raise ValueError("the model does not match the table")
-    return lf_model(k, coef, coef + size, intercept, intercept + k, effects)
+    return lf_model(k, coef, coef + size, intercept, intercept + k, effects, False)
 
 
 cdef class Predicting(Job):
@@ -172,7 +172,7 @@ cdef class Predicting(Job):
 
 def predict(
     Table table not None, int64_t start, linear, out, bounds=None, int64_t task_rows=0,
-    int n_threads=1,
+    int n_threads=1, bint only_summed=False,
 ):
     """Fill ``out`` with predictions from row ``start`` on; residuals if the table has targets.
 
@@ -182,6 +182,7 @@ def predict(
     cdef int64_t n_rows = len(out), p = table.c.n_features
     cdef Predicting job = Predicting.__new__(Predicting)
     job.model, job.first = model_for(table, start, start + n_rows, linear), start
+    job.model.only_summed = only_summed
     job.out, job.n_sums = doubles(out, n_rows * job.model.n_targets), p + 1
     if bounds is not None:
         job.bounds = doubles(bounds, 2 * p)

@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose
 
 import linreg_fast as lf
 from catalogue import NOISY, NOISY_BSE, X, a, b, e, i, y
-from linreg_fast._core.labels import Coded
+from linreg_fast._core.coded import Coded
 from linreg_fast._core.time.zones import zone_of
 from linreg_fast._sources.recognise import open_data
 from linreg_fast._sources.request import Request

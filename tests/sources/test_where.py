@@ -348,3 +348,23 @@ def test_an_infinite_time_is_an_error_only_in_a_row_that_passes(tmp_path):
 def test_two_columns_with_text_among_their_numbers_are_compared_as_numbers():
     rows = pd.DataFrame({"p": [9, 10, "-", 3], "q": [10, 9, "-", 20], "y": [1, 2, 4, 8]})
     assert_close(lf.ols("y ~ 1", data=rows, where="(p != '-') & (p < q)").params, [4.5])
+
+
+@pytest.mark.parametrize("column", ["gappy", "region"])
+def test_a_condition_can_ask_for_missing_values(spoiled, column):
+    gone = SPOILED[column].isna()
+    for where, mask in [
+        (f"{column}.isna() | (b > 0)", gone | (SPOILED.b > 0)),
+        (f"{column}.notna()", ~gone),
+    ]:
+        fit = lf.ols("b ~ firm", data=spoiled, where=where, missing="drop")
+        assert fit.nobs == mask.sum() < len(SPOILED)
+        assert_close(fit.params, lf.ols("b ~ firm", data=SPOILED[mask]).params)
+
+
+def test_only_a_condition_can_ask_for_missing_values_and_only_of_a_column():
+    with pytest.raises(lf.DataError, match="use where="):
+        lf.ols("y ~ I(gappy.isna())", data=ROWS)
+    for where in "a.isna() + 1 > 0", "(a + b).isna()":
+        with pytest.raises(lf.DataError, match="must join tests"):
+            lf.ols("y ~ a", data=ROWS, where=where)

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
+from linreg_fast._core.coded import Coded
 from linreg_fast._core.frozen import frozen
-from linreg_fast._core.labels import Coded
 from linreg_fast._core.parts import Parts
 from linreg_fast._core.types import Array
 

@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from linreg_fast._core.coded import MAX_ORDERED, Coded, Key
 from linreg_fast._core.errors import DataError, listing
-from linreg_fast._core.labels import MAX_ORDERED, Coded, Key, as_coded
+from linreg_fast._core.labels import as_coded
 from linreg_fast._core.time.zones import as_instant
 from linreg_fast._core.types import Array
 from linreg_fast._core.values import typed

@@ -8,16 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from linreg_fast._core.coded import MAX_ORDERED, Coded, CodedText, Key, missing_labels
 from linreg_fast._core.errors import DataError
-from linreg_fast._core.labels import (
-    MAX_ORDERED,
-    Coded,
-    CodedText,
-    ColumnIndex,
-    Key,
-    is_text,
-    missing_labels,
-)
+from linreg_fast._core.labels import ColumnIndex, is_text
 from linreg_fast._core.time.periods import as_periods, is_period, period_starts, period_type
 from linreg_fast._core.time.units import in_one_unit
 from linreg_fast._core.time.zones import as_instant, with_zone, zone_of_objects

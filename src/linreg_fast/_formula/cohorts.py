@@ -9,8 +9,9 @@ import math
 
 import numpy as np
 
+from linreg_fast._core.coded import Coded
 from linreg_fast._core.errors import DataError, listing
-from linreg_fast._core.labels import Coded, LabelIndex
+from linreg_fast._core.labels import LabelIndex
 from linreg_fast._formula.formula import Factor
 from linreg_fast._formula.levels import Level, Levels
 from linreg_fast._formula.slices import Slice
@@ -64,6 +65,5 @@ def check_references(factor: Factor, levels: Levels) -> None:
         raise DataError(
             f"in {factor.name}, the cohorts that start in {listing(lacking)} have no rows in their "
             f"reference period, {factor.reference}. Choose another ref=, or leave them out with "
-            f'where="~`{factor.tree[1][1]}`.isin({lacking})". Units that are never treated then '
-            "need a start after the last period, since where= drops missing ones"
+            f'where="`{factor.start}`.isna() | ~`{factor.start}`.isin({lacking})"'
         )

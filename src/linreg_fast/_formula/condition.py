@@ -15,8 +15,9 @@ from typing import Any
 import numpy as np
 
 from linreg_fast._core.chunks import Chunk, Column, Wanted
+from linreg_fast._core.coded import Coded, missing_labels
 from linreg_fast._core.errors import DataError
-from linreg_fast._core.labels import Coded, as_coded, missing_labels
+from linreg_fast._core.labels import as_coded
 from linreg_fast._core.values import masked, typed
 from linreg_fast._formula import dates
 from linreg_fast._formula.formula import Factor, Formula, Tree
@@ -27,6 +28,8 @@ from linreg_fast._formula.slices import Flags, Slice
 
 Columns = Mapping[str, Column]
 
+LEAVES, JOINING = ("column", "constant"), ("logical_not", "logical_and", "logical_or")
+
 NUMBER = re.compile(r"\s*[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?\s*")
 
 
@@ -36,16 +39,22 @@ class Condition:
             raise TypeError(f'where= takes text such as "x > 0", not a {type(text).__name__}')
         self.name = f"the condition {text!r}"
         try:
-            factor, *_ = read_factors(self.name, as_python(split(text)))
+            factor, *_ = read_factors(self.name, as_python(split(text)), condition=True)
         except FormulaError as error:
             raise DataError(f"cannot read {self.name}: {error}") from None
         self.tree = factor.tree
         if factor.category or factor.suffixes != ("",) or is_stateful(self.tree):
             raise DataError(f"{self.name} must be true or false for each row by itself")
-        pairs = ((node[0], side) for node in subtrees(self.tree) for side in node[1:])
+        pairs = (
+            (node[0], side)
+            for node in subtrees(self.tree)
+            for side in node[1:]
+            if node[0] not in LEAVES
+        )
         for kind, side in [("logical_not", self.tree), *pairs]:
             unbracketed = kind in COMPARISONS and side[0] in LOGIC  # a == 1 | b is a == (1 | b)
-            if unbracketed or (kind in LOGIC and not any(uses(side))):
+            misplaced = side[0] == "isna" and (kind not in JOINING or side[1][0] != "column")
+            if unbracketed or misplaced or (kind in LOGIC and not any(uses(side))):
                 raise DataError(f"{self.name} must join tests of columns, as in (a > 0) | (b == 1)")
         self.words: dict[str, frozenset[str]] = {}  # the text that each column is matched with
         dated, other_uses = dates.dated_columns(self._as_formula(self.tree)), [*uses(self.tree)]
@@ -112,6 +121,9 @@ class Condition:
         """The rows in which a test is known to give this answer."""
         own = {name: columns[name] for name, _ in uses(test)}
         (name, first), *others = own.items()
+        if test[0] == "isna":
+            gone = missing_labels(first)
+            return np.full(len(first), not answer) if gone is None else gone == answer
         if isinstance(first, Coded) and not others and len(first.stored) < len(first):
             each = np.arange(len(first.stored))  # test each level once, and not each row
             levels = Coded(each, first.stored, first.ordered, first.ranked)

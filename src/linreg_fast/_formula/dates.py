@@ -18,8 +18,8 @@ from typing import Any
 import numpy as np
 
 from linreg_fast._core.chunks import Chunk, Read, Wanted
+from linreg_fast._core.coded import Coded, missing_labels
 from linreg_fast._core.errors import DataError
-from linreg_fast._core.labels import Coded, missing_labels
 from linreg_fast._core.spelling import LOCAL_TIME
 from linreg_fast._core.time.periods import PERIOD, as_periods, period_starts, period_type
 from linreg_fast._core.time.zones import MIXED, tzinfo_of, zone_name, zone_of

@@ -10,9 +10,10 @@ from typing import Any
 
 import numpy as np
 
+from linreg_fast._core.coded import Coded, Key
 from linreg_fast._core.errors import DataError, listing
 from linreg_fast._core.forms import lookalikes, usual_form, warn_of_lookalikes
-from linreg_fast._core.labels import Coded, Codes, Key, LabelIndex, as_coded, unknown_labels
+from linreg_fast._core.labels import Codes, LabelIndex, as_coded, unknown_labels
 from linreg_fast._core.spelling import label_finder
 from linreg_fast._core.time.periods import as_periods, is_period, period_type
 from linreg_fast._core.time.zones import as_instant

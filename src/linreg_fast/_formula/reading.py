@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 
 from linreg_fast._core.chunks import Chunk, Role, Wanted, roles_of
+from linreg_fast._core.coded import Coded, Key, missing_labels
 from linreg_fast._core.errors import DataError, listing, missing_value
-from linreg_fast._core.labels import Coded, Key, as_coded, missing_labels
+from linreg_fast._core.labels import as_coded
 from linreg_fast._core.remembering import remembered
 from linreg_fast._core.spelling import label_finder
 from linreg_fast._core.types import Array, Floats

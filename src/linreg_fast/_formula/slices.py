@@ -7,8 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from linreg_fast._core.chunks import Chunk, Column
+from linreg_fast._core.coded import MAX_ORDERED, Coded, missing_labels
 from linreg_fast._core.errors import DataError
-from linreg_fast._core.labels import MAX_ORDERED, Coded, as_coded, coded_text, missing_labels
+from linreg_fast._core.labels import as_coded, coded_text
 from linreg_fast._core.spelling import tidy
 from linreg_fast._core.types import Array
 from linreg_fast._core.values import as_numbers, decoded, typed

@@ -113,6 +113,7 @@ cdef extern from "api.h" nogil:
         const double *intercept_hi
         const double *intercept_lo
         const lf_dd *effects
+        bint only_summed
 
     ctypedef struct lf_range:
         const double *lower

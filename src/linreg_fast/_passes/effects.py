@@ -11,8 +11,9 @@ import numpy as np
 
 from linreg_fast import _kernels
 from linreg_fast._core.chunks import Place
+from linreg_fast._core.coded import Key
 from linreg_fast._core.errors import DataError, listing
-from linreg_fast._core.labels import Codes, Key, LabelIndex, shown_label, unknown_labels
+from linreg_fast._core.labels import Codes, LabelIndex, shown_label, unknown_labels
 from linreg_fast._core.types import Array, Floats, Unseen
 from linreg_fast._formula.levels import codes_as_spelled
 from linreg_fast._native import arithmetic

@@ -11,7 +11,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from linreg_fast import _kernels
-from linreg_fast._core.labels import Codes, Key, LabelIndex
+from linreg_fast._core.coded import Key
+from linreg_fast._core.labels import Codes, LabelIndex
 from linreg_fast._core.types import Array, Floats
 from linreg_fast._native import scoring
 from linreg_fast._native.table import Table

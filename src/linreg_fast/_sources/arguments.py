@@ -14,6 +14,7 @@ from linreg_fast._core.values import check_lengths
 from linreg_fast._sources.designs import PlainDesign
 from linreg_fast._sources.frames.indexes import check_indexes, index_names
 from linreg_fast._sources.frames.series import (
+    frame_matrix,
     frame_names,
     frame_series,
     is_frame,
@@ -154,6 +155,8 @@ def _side(
             f"{argument} has columns that the earlier rows lacked: {listing(others)}; "
             f"pass only {listing(list(chosen))}"
         )
+    if list(chosen) == names and (matrix := frame_matrix(value)) is not None:
+        return _Side([Sliceable.of(matrix)], tuple(names), False)
     blocks = [
         sliceable(frame_series(value, j), "number", f"column {name!r}", 1, place)
         for name, j in chosen.items()

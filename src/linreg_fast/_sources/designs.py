@@ -8,9 +8,9 @@ from typing import Any, Protocol
 import numpy as np
 
 from linreg_fast._core.chunks import Chunk, Column, Wanted, roles_of
+from linreg_fast._core.coded import Coded
 from linreg_fast._core.errors import DataError
 from linreg_fast._core.frozen import frozen
-from linreg_fast._core.labels import Coded
 from linreg_fast._core.metadata import metadata_of
 from linreg_fast._core.time.zones import zone_of
 from linreg_fast._core.time_order import sortable_times

@@ -5,8 +5,8 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any
 
 from linreg_fast._core.chunks import Chunk, Role, Wanted
+from linreg_fast._core.coded import Coded
 from linreg_fast._core.errors import DataError
-from linreg_fast._core.labels import Coded
 from linreg_fast._core.parts import reducing
 from linreg_fast._core.types import T
 from linreg_fast._formula.families import columns_of

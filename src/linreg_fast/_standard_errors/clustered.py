@@ -14,8 +14,9 @@ from typing import Any
 
 import numpy as np
 
+from linreg_fast._core.coded import Key
 from linreg_fast._core.errors import TooFewRows
-from linreg_fast._core.labels import Key, LabelIndex, as_labels
+from linreg_fast._core.labels import LabelIndex, as_labels
 from linreg_fast._core.types import Array, Floats
 from linreg_fast._native.labels.numbering import IntIndex
 from linreg_fast._passes.nesting import Nesting, nesting_in
@@ -125,19 +126,23 @@ class OneWay(Clustered):
 
 @dataclass(frozen=True)
 class TwoWay(Clustered):
-    # The numbering of each way and the pairs that occur, which all models of the same rows share.
+    # Once the labels have been read, for all models of the same rows: the numbering of each way,
+    # and that of the pairs which are summed, with whether any others are left alone.
     labels: list[LabelIndex] = dataclasses.field(default_factory=list)
-    pairs: list[Array] = dataclasses.field(default_factory=list)
+    pairs: list[tuple[IntIndex, bool]] = dataclasses.field(default_factory=list)
 
-    def scorer(self, fitted: Fitted, source: Source) -> Callable[[Batch], Scores]:
-        if not self.pairs:
-            self.labels[:], *self.pairs[:] = find_pairs(source)
-        labels, (pairs,) = self.labels, self.pairs
+    def _find_pairs(self, fitted: Fitted, source: Source) -> None:
+        self.labels[:], pairs = find_pairs(source)
         few = len(pairs) * fitted.solution.model.coef[0].size <= FEW_PAIR_VALUES
         repeats = pairs[1:][pairs[1:] == pairs[:-1]]
         any_alone = not few and 2 * len(repeats) < len(pairs)
-        summed, summing = IntIndex(), self._summing(fitted)
-        summed.encode(repeats if any_alone else pairs)
+        (summed := IntIndex()).encode(repeats if any_alone else pairs)
+        self.pairs.append((summed, any_alone))
+
+    def scorer(self, fitted: Fitted, source: Source) -> Callable[[Batch], Scores]:
+        if not self.pairs:
+            self._find_pairs(fitted, source)
+        labels, ((summed, any_alone),), summing = self.labels, self.pairs, self._summing(fitted)
 
         def of_batch(batch: Batch) -> Scores:
             given = zip(labels, batch.terms("cluster"), strict=True)

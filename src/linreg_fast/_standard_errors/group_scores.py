@@ -11,7 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from linreg_fast._core.labels import Codes, Key, LabelIndex, as_labels
+from linreg_fast._core.coded import Key
+from linreg_fast._core.labels import Codes, LabelIndex, as_labels
 from linreg_fast._core.types import Array, Floats
 from linreg_fast._native.labels.numbering import looked_up
 from linreg_fast._native.records.group_scores import CELLS, PRODUCTS, SERIES, GroupScorer

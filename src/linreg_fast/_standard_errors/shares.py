@@ -15,8 +15,9 @@ import numpy as np
 import scipy  # loads scipy.sparse on first use
 from scipy import linalg
 
+from linreg_fast._core.coded import Key
 from linreg_fast._core.frozen import frozen
-from linreg_fast._core.labels import Codes, Key, LabelIndex, as_labels
+from linreg_fast._core.labels import Codes, LabelIndex, as_labels
 from linreg_fast._core.types import Array, Floats
 from linreg_fast._native import scoring
 from linreg_fast._passes import by_code

@@ -10,9 +10,10 @@ import numpy as np
 
 from linreg_fast import _kernels
 from linreg_fast._core.chunks import START, Place
+from linreg_fast._core.coded import Key, missing_labels
 from linreg_fast._core.errors import DataError, missing_value
 from linreg_fast._core.frozen import frozen
-from linreg_fast._core.labels import Codes, Key, missing_labels
+from linreg_fast._core.labels import Codes
 from linreg_fast._core.parts import Parts
 from linreg_fast._core.threads import Checkpoint, ordered_reduce
 from linreg_fast._core.types import Array, Floats, T

@@ -51,7 +51,7 @@ class _RefusedError(Exception):
     pass
 
 
-def read_factors(name: str, code: str) -> list[Factor]:
+def read_factors(name: str, code: str, *, condition: bool = False) -> list[Factor]:
     """The factor that ``code`` describes, or the two of ``i(g, x)``. Nothing in the code is run."""
     try:
         node = _python_expression(code)
@@ -62,6 +62,8 @@ def read_factors(name: str, code: str) -> list[Factor]:
         if isinstance(node, ast.Call) and _called(node) == "sunab":
             return [_call(_cohorts, node, name)]
         tree = _tree(node, outermost=True)
+        if not condition and any(own[0] == "isna" for own in subtrees(tree)):
+            raise _RefusedError("a row with a missing value is no observation; use where=")
     except SyntaxError as error:
         raise DataError(f"cannot read {name} in the formula: {error.msg}") from None
     except _RefusedError as error:
@@ -122,6 +124,8 @@ def _function(node: ast.Call) -> Tree:
             return "as_integer" if kind == "int" else "positive", _tree(x)
         case ast.Call(ast.Attribute(x, "isin"), [values], []):
             return _isin(x, values)
+        case ast.Call(ast.Attribute(x, "isna" | "notna" as kind), [], []):
+            return ("isna", _tree(x)) if kind == "isna" else ("logical_not", ("isna", _tree(x)))
     name = _called(node)
     if name in _SPECIAL:
         return _call(_SPECIAL[name], node)

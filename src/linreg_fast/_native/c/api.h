@@ -160,6 +160,7 @@ typedef struct {
     int n_targets;
     const double *coef_hi, *coef_lo, *intercept_hi, *intercept_lo;
     const lf_dd *effects; /* if not NULL, what each of the table's levels adds to the intercepts */
+    int only_summed;      /* its residuals go into sums, for which 13 digits will do */
 } lf_model;
 
 /* `beyond` counts the rows outside [lower, upper]: for each feature, and last in any feature. */

@@ -283,6 +283,22 @@ def as_sums(int n_features, const double[::1] record):
     return sums
 
 
+def spreads(int n_features, const double[:, ::1] records):
+    """(2, n_records): the weight and the target's centred squares, in records of one target."""
+    cdef lf_record r = lf_record_of(n_features, 1)
+    if records.shape[1] != r.size:
+        raise ValueError("the records do not match the features")
+    cdef double[:, ::1] found = np.empty((2, len(records)))
+    cdef int y = n_features + 1
+    cdef lf_dd weight, total, mean
+    for t in range(records.shape[0]):
+        weight, total = product(&r, &records[t, 0], 0, 0), product(&r, &records[t, 0], 0, y)
+        mean = dd_div(total, weight)
+        found[0, t] = weight.hi
+        found[1, t] = dd_fma(dd_neg(mean), total, product(&r, &records[t, 0], y, y)).hi
+    return np.asarray(found)
+
+
 def as_records(Sums sums not None):
     """A record for each target of sums that have no features. Its shift is the mean."""
     cdef lf_record r = lf_record_of(0, 1)

@@ -40,6 +40,7 @@ class Scope:
     aliasing: Aliasing | None = None
     unseen: Unseen = "raise"
     warns: bool = True
+    only_summed: bool = False  # the values go into sums, and so need not have all their digits
 
     @functools.cached_property
     def bounds(self) -> Floats | None:
@@ -90,7 +91,9 @@ class Scope:
 
         Returns counts for :meth:`warn`, and which of the rows can have no interval.
         """
-        beyond = _kernels.predict(batch.table, start, model, out, self.bounds)
+        beyond = _kernels.predict(
+            batch.table, start, model, out, self.bounds, only_summed=self.only_summed
+        )
         broken, unseen = None, np.zeros(len(out), bool)
         if self.aliasing:
             broken = (abs(self._gaps(batch, start, len(out))) > 1) & ~np.isnan(out[:, :1])

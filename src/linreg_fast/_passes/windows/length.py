@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from linreg_fast._core.coded import Coded, Key, missing_labels
 from linreg_fast._core.errors import DataError
-from linreg_fast._core.labels import Coded, Key, missing_labels
 from linreg_fast._core.time.units import fits_unit, nanoseconds
 from linreg_fast._core.time.zones import with_zone, zone_of
 from linreg_fast._core.types import Array

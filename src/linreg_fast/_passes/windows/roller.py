@@ -13,8 +13,9 @@ from typing import Any
 import numpy as np
 
 from linreg_fast import _kernels
+from linreg_fast._core.coded import missing_labels
 from linreg_fast._core.errors import DataError
-from linreg_fast._core.labels import Codes, LabelIndex, missing_labels
+from linreg_fast._core.labels import Codes, LabelIndex
 from linreg_fast._core.threads import Checkpoint, nothing, ordered_reduce
 from linreg_fast._core.time.zones import with_zone, zone_of
 from linreg_fast._core.types import Array, Floats

@@ -29,7 +29,7 @@ from linreg_fast._solvers.ols import least_squares
 from linreg_fast._storage.archive import Payload
 from linreg_fast._storage.payloads import READERS, read
 from linreg_fast._storage.saved import Saved, _restore
-from linreg_fast._sums.model import Linear
+from linreg_fast._sums.model import Linear, ratio
 from linreg_fast._sums.moments import Moments
 from linreg_fast._sums.schema import Schema
 
@@ -38,6 +38,10 @@ READERS[AnyFit] = lambda tree, _: _restore(tree)
 
 SAME_FOR_ALL = "cov_type", "endog", "instruments", "l1_ratio"
 OF_RECORDS = "params", "bse", "tvalues", "pvalues", "conf_int", "rsquared"
+OF_SSR = "ssr", "rmse", "scale"
+
+# Above this, 1 - R² has twelve digits.
+LEAST_UNEXPLAINED = 1e-4
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -163,6 +167,18 @@ class TargetFits(Saved, format="target fits"):
         """The slopes."""
         return np.asarray(self._attribute("params"))[int(self._first._solution.fit_intercept) :]
 
+    @functools.cached_property
+    def _weights_and_ssr(self) -> tuple[Floats, Floats]:
+        """From the records' R², wherever that leaves digits enough."""
+        assert self._stacked is not None
+        assert self._records is not None
+        weights, squares = grouping.spreads(len(self._schema.features), self._records.records)
+        unexplained = 1 - self._stacked.rsquared[0]
+        ssr = squares * unexplained
+        for fit in self._of_records(np.flatnonzero(~(unexplained > LEAST_UNEXPLAINED))):
+            ssr[self._schema.target_positions(fit.targets)] = fit.ssr
+        return weights, ssr
+
     def _attribute(self, name: str) -> Any:
         if name in SAME_FOR_ALL:
             return getattr(self._first, name)
@@ -172,6 +188,11 @@ class TargetFits(Saved, format="target fits"):
             rank = np.isfinite(self._stacked.params[0]).sum(axis=0)
             df_resid = np.where(rank > 0, self._counts[0] - rank, 0)
             return self._schema.with_axes(rank if name == "rank" else df_resid)
+        if name in OF_SSR and self._records and self._first._solution.fit_intercept:
+            weights, ssr = self._weights_and_ssr
+            if name == "scale":
+                return ratio(self._schema.with_axes(ssr), self._attribute("df_resid"))
+            return self._schema.with_axes(ssr.copy() if name == "ssr" else np.sqrt(ssr / weights))
         if not callable(method := getattr(type(self._first), name)):
             return self._result(name, lambda fit: getattr(fit, name))
         if name == "predict_interval":

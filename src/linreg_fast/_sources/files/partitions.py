@@ -11,8 +11,8 @@ import numpy as np
 import pyarrow as pa
 
 from linreg_fast._core.chunks import Column, Role, Wanted
+from linreg_fast._core.coded import Coded
 from linreg_fast._core.errors import DataError
-from linreg_fast._core.labels import Coded
 from linreg_fast._core.spelling import spellings
 from linreg_fast._core.time.zones import common_zone, with_zone
 from linreg_fast._core.values import decoded

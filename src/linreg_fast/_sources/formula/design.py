@@ -5,7 +5,7 @@ from collections.abc import Generator, Iterable, Iterator
 from dataclasses import dataclass, replace
 
 from linreg_fast._core.chunks import Chunk, Wanted
-from linreg_fast._core.labels import Coded, missing_labels
+from linreg_fast._core.coded import Coded, missing_labels
 from linreg_fast._core.remembering import remembered
 from linreg_fast._core.types import Array
 from linreg_fast._core.values import kind_of

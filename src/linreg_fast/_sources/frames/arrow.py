@@ -8,8 +8,8 @@ import pyarrow as pa
 from pyarrow import types
 
 from linreg_fast._core.chunks import Column, Role
+from linreg_fast._core.coded import MAX_ORDERED, Coded
 from linreg_fast._core.errors import DataError
-from linreg_fast._core.labels import MAX_ORDERED, Coded
 from linreg_fast._core.time.zones import with_zone
 from linreg_fast._core.types import Array
 from linreg_fast._core.values import (
@@ -57,6 +57,14 @@ def table_column(table: Any, key: int | str) -> Any:
     if kind == array.type:
         return array
     return pa.chunked_array([piece.view(kind) for piece in getattr(array, "chunks", [array])], kind)
+
+
+def plain_numbers(array: Any) -> Array | None:
+    """Its values, if they are numbers with no null that can be read in place."""
+    pieces, dtype = getattr(array, "chunks", [array]), _same_bits(array.type)
+    if len(pieces) != 1 or dtype is None or dtype.kind not in "fiu" or array.null_count:
+        return None
+    return _buffer_view(pieces[0], dtype)
 
 
 def memory_layout(array: Any, role: Role) -> tuple[bool, list[int]]:

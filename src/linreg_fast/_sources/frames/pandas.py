@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from linreg_fast._core.chunks import Column, Role
+from linreg_fast._core.coded import Coded
 from linreg_fast._core.errors import DataError
-from linreg_fast._core.labels import Coded
 from linreg_fast._core.time.periods import period_starts
 from linreg_fast._core.time.zones import with_zone, zone_name, zone_of_objects
 from linreg_fast._core.types import Array
@@ -18,6 +18,20 @@ from linreg_fast._sources.frames.vectors import not_single
 # What pandas calls the contents of a column of Python objects.
 NUMBERS = {"integer", "floating", "mixed-integer-float", "decimal"}
 TIMES, DURATIONS = {"date", "datetime", "datetime64"}, {"timedelta", "timedelta64"}
+
+
+def plain_numbers(series: Any) -> Array | None:
+    """Its values, if they are numbers with no mask that can be read in place."""
+    kind = series.dtype
+    return series.to_numpy() if isinstance(kind, np.dtype) and kind.kind in "fiub" else None
+
+
+def as_matrix(frame: Any) -> Array | None:
+    """The same for a frame. Its first rows show whether pandas holds all columns in one array."""
+    first, last = (plain_numbers(frame.iloc[:2, j]) for j in (0, -1))
+    if first is None or last is None or first.base is not last.base:
+        return None
+    return frame.to_numpy() if np.may_share_memory(frame.iloc[:2].to_numpy(), first) else None
 
 
 def memory_layout(series: Any, role: Role) -> tuple[bool, list[int]]:

@@ -7,12 +7,22 @@ import numpy as np
 import polars as pl
 
 from linreg_fast._core.chunks import Column, Role
-from linreg_fast._core.labels import MAX_ORDERED, as_coded
+from linreg_fast._core.coded import MAX_ORDERED
+from linreg_fast._core.labels import as_coded
 from linreg_fast._core.time.zones import with_zone
 from linreg_fast._core.types import Array
 from linreg_fast._core.values import all_missing, categories, decimals, masked, text_column
 from linreg_fast._sources.frames.extensions import from_storage
 from linreg_fast._sources.frames.vectors import not_single
+
+
+def plain_numbers(series: Any) -> Array | None:
+    """Its values, if they are numbers with no null that can be read in place."""
+    try:
+        values: Array = series.to_numpy(allow_copy=False)
+    except RuntimeError:
+        return None
+    return values if series.dtype.is_numeric() and values.dtype.kind in "fiu" else None
 
 
 def memory_layout(series: Any, role: Role) -> tuple[bool, list[int]]:

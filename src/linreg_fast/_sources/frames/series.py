@@ -1,5 +1,6 @@
 """The frames and series of pandas, Polars and Arrow, behind one set of functions."""
 
+import functools
 import importlib
 import itertools
 import sys
@@ -9,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from linreg_fast._core.chunks import START, Column, Place, Role
-from linreg_fast._core.labels import Coded
+from linreg_fast._core.coded import Coded
 from linreg_fast._core.libraries import is_a
 from linreg_fast._core.values import as_key, as_numbers, check_finite_times, decoded
 from linreg_fast._sources.frames import indexes, vectors
@@ -26,6 +27,11 @@ SERIES = {
 
 # Most values are of these types, about which no library needs to be asked.
 BUILT_IN = frozenset({type(None), dict, list, tuple, str, np.ndarray})
+
+# With fewer columns, taking each is quicker than asking whether they lie in one array.
+MIN_MATRIX_WIDTH = 16
+
+_LIBRARIES: dict[type, str | None] = {}
 
 
 def is_frame(value: Any) -> bool:
@@ -47,18 +53,31 @@ def is_series(value: Any) -> bool:
 
 def _library(value: Any) -> str | None:
     """The name of the module beside this one that reads this kind of series."""
-    if type(value) in BUILT_IN or is_a(value, "pandas", "MultiIndex"):
-        return None
-    return next((name for kind, name in SERIES.items() if is_a(value, *kind)), None)
+    if (kind := type(value)) not in _LIBRARIES:
+        found = (name for classes, name in SERIES.items() if is_a(value, *classes))
+        _LIBRARIES[kind] = None if is_a(value, "pandas", "MultiIndex") else next(found, None)
+    return _LIBRARIES[kind]
+
+
+@functools.cache
+def _module(library: str | None) -> Any:
+    return importlib.import_module(f"{__package__}.{library}")
 
 
 def _module_for(series: Any) -> tuple[Any, Any]:
     """The module that reads a series, and the series in the form that this module expects."""
-    if _library(series) == "pandas" and not is_a(series, "pandas", "Series"):
-        series = sys.modules["pandas"].Series(series, copy=False)
-    if _library(series) == "pandas" and getattr(series.dtype, "storage", "").startswith("pyarrow"):
-        series = series.array.__arrow_array__()
-    return importlib.import_module(f"{__package__}.{_library(series)}"), series
+    if _library(series) == "pandas":
+        if not is_a(series, "pandas", "Series"):
+            series = sys.modules["pandas"].Series(series, copy=False)
+        if getattr(series.dtype, "storage", "").startswith("pyarrow"):
+            series = series.array.__arrow_array__()
+    return _module(_library(series)), series
+
+
+def frame_matrix(frame: Any) -> Any:
+    """A wide frame of numbers as a 2-D array, if that takes no copy."""
+    wide = is_a(frame, "pandas", "DataFrame") and frame.shape[1] >= MIN_MATRIX_WIDTH
+    return _module("pandas").as_matrix(frame) if wide else None
 
 
 def frame_names(frame: Any) -> list[str]:
@@ -93,7 +112,7 @@ def frame_series(frame: Any, position: int) -> Any:
         return frame.to_series(position)
     if isinstance(frame, np.ndarray):
         return frame[frame_names(frame)[position]]
-    return importlib.import_module(f"{__package__}.arrow").table_column(frame, position)
+    return _module("arrow").table_column(frame, position)
 
 
 def sliceable(
@@ -118,6 +137,8 @@ def sliceable(
             check_finite_times(values, label, place.name)
         return Sliceable.of(values)
     module, values = _module_for(values)
+    if (numbers := module.plain_numbers(values)) is not None:
+        return Sliceable.of(numbers)
     if _library(values) == "polars" and role != "number":
         values = module.without_long_enum(values)
     in_place, borders = module.memory_layout(values, role)

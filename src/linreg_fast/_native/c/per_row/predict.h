@@ -300,7 +300,7 @@ FUNCTION int64_t predict(void *work, const lf_table *table, int64_t start, int64
         for (int r = 0; ordinary && n_targets >= SHARED_TARGETS && r < b.padded; r++)
             b.weight[r] = r < b.rows;
         /* Residuals that the user sees are promised all their digits. */
-        const int shared = !table->n_targets && share_features(&b, model);
+        const int shared = (!table->n_targets || model->only_summed) && share_features(&b, model);
         for (int t = 0; t < n_targets; t += TILE_OUTPUTS) {
             double values[TILE_OUTPUTS][BLOCK_ROWS];
             const int count = MIN(n_targets - t, TILE_OUTPUTS);

@@ -17,6 +17,9 @@ DELIMITERS = "\t;|,"
 HEAD_BYTES = 1 << 21
 SAMPLE_BYTES, MIN_SAMPLE_ROWS = 1 << 16, 32
 
+# If so many first rows all have the same several cells, they are the table and no title.
+REGULAR_ROWS = 128
+
 Row = list[str]
 
 
@@ -68,6 +71,10 @@ def _header(
         found.append(row)
         if len(found) >= MIN_SAMPLE_ROWS and row.end() > SAMPLE_BYTES:
             break
+        if len(found) == REGULAR_ROWS:
+            widths = {own[0].count(dialect.delimiter.encode()) + 1 for own in found}
+            if widths == {_reach(dialect.cells(found[0][0]))} and min(widths) > 1:
+                break
     if not found:
         return None
     rows = [dialect.cells(row[0]) for row in found]

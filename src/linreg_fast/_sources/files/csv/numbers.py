@@ -7,6 +7,7 @@ from pyarrow import compute
 
 from linreg_fast._core.errors import DataError
 from linreg_fast._sources.files.csv.blocks import Lines
+from linreg_fast._sources.files.csv.header import SAMPLE_BYTES
 from linreg_fast._sources.files.texts import PROBE, first_cast, matching
 
 # What may stand between thousands, by the decimal mark.
@@ -45,14 +46,18 @@ def find_mark(name: str, cells: Any, block: Lines) -> str | None:
     marked = matching(cells, "[.,]", null=False) & matching(cells, NOTATIONS["."])
     if not marked.any():
         return None
-    point, comma = votes(pa.array([cell for row in block.header.sample for cell in row], "string"))
+    dialect = block.header.dialect
+    rows = [dialect.cells(row[0]) for row in dialect.filled_rows(block.text[:SAMPLE_BYTES])]
+    point, comma = votes(
+        pa.array([cell for row in block.header.sample + rows for cell in row], "string")
+    )
     if bool(point) != bool(comma):
         return "." if point else ","
     row = int(marked.argmax())
     text = cells[row].as_py()
     # 1.200 beside 950 suggests thousands: a writer of three decimals would have put 950.000.
     grouped = all(matching(cells, p, null=False).any() for p in (r"\.\d\d0$", r"^[1-9]\d*$"))
-    if "." in text and block.header.dialect.delimiter != ";" and not comma and not grouped:
+    if "." in text and dialect.delimiter != ";" and not comma and not grouped:
         return "."
     raise DataError(
         f"column {name!r} has {text!r} in {block.where(row)}, which could be a fraction or a "

@@ -26,7 +26,7 @@ from linreg_fast._sources.plans import Chunks, Plan, empty_chunk
 
 class CsvFiles(Files):
     takes_csv_options = True
-    _last_header: tuple[Any, ...] = ()
+    _last_header: Header | None = None
 
     @functools.cached_property
     def options(self) -> CsvOptions:
@@ -54,9 +54,9 @@ class CsvFiles(Files):
     def _header(self, path: str, wanted: Wanted) -> Header:
         """A name that the header has only in another letter case is spelled as it is wanted."""
         own = wanted.keys() - folder_keys(path).keys()
-        if (last := self._last_header)[:2] != (path, own):  # names are asked for, then rows
-            last = self._last_header = path, own, find_header(path, self.options.encoding, own)
-        header = last[2]
+        header = self._last_header  # names are asked for, and then rows, perhaps by many models
+        if not (header and header.path == path and own.issubset(header.names)):
+            header = self._last_header = find_header(path, self.options.encoding, own)
         lacking = {name.casefold(): name for name in sorted(own.difference(header.names))}
         names = [n if n in wanted else lacking.get(n.casefold(), n) for n in header.names]
         return replace(header, names=names)

@@ -97,6 +97,8 @@ class Dialect:
         return bytes(tidy), text[end:]
 
     def cells(self, row: bytes) -> list[str]:
+        if b'"' not in row:
+            return list(map(str.strip, row.decode().split(self.delimiter)))
         cells = (cell.decode().strip() for cell, _ in self._cell.findall(self._standard(row)))
         return [
             cell[1:].removesuffix('"').replace('""', '"').strip() if cell[:1] == '"' else cell
