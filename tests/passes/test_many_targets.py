@@ -127,3 +127,12 @@ def test_values_for_many_targets_keep_13_digits(kind, n_rows, n_features, n_targ
         np.testing.assert_allclose(fit.bse[:, t], alone.bse, rtol=1e-10)
         if kind in ("plain", "offset"):
             np.testing.assert_allclose(residuals[:, t], alone.residuals(X, Y[:, t]), rtol=5e-16)
+
+
+@pytest.mark.parametrize("offset", [0, -(2**40), 2**62])
+def test_many_targets_are_predicted_from_integers_of_any_size(offset):
+    rng = np.random.default_rng(0)
+    small = rng.integers(-1000, 1000, (700, 3))
+    exact = small @ rng.integers(-9, 9, (3, 7))
+    fit = lf.ols(small + offset, exact.astype(float))
+    np.testing.assert_allclose(fit.predict(small + offset), exact, rtol=0, atol=1e-8)

@@ -106,7 +106,11 @@ class Evaluation:
             return seconds_between(*arrays)
         arrays = list(map(as_real, arrays))
         floats = [array.astype(np.float64, copy=False) for array in arrays]
-        rounded = (_power if operation == "power" else function)(*floats, out=out)
+        rounded = (
+            function(*floats, out=out)
+            if operation != "power"
+            else _power(floats[0], floats[1], out)
+        )
         whole = operation in WHOLE and all(array.dtype.kind == "i" for array in arrays)
         return function(*arrays) if whole and (abs(rounded) < LARGEST_WHOLE).all() else rounded
 

@@ -140,6 +140,21 @@ FUNCTION void evaluate(block *b, const lf_model *model, int target, double *out)
  * that a row's terms can have. That leaves a typical value 13 digits. */
 #define LEAST_SHARE_OF_TERMS 0x1p-8
 
+/* Add a column's fine parts to its coarse ones, keeping their sum. Returns 0 if any are left, as
+ * they are of integers beyond 2^53. */
+INLINE int fits_float64(block *b, int j)
+{
+    double *x = COLUMN(b->panel, j), *low = COLUMN(b->low, j);
+    unsigned left = 0;
+    for (int r = 0; r < b->padded; r += LANES) {
+        const vec coarse = v_load(x + r), fine = v_load(low + r), sum = v_add(coarse, fine);
+        const vdd both = {sum, v_sum_error(coarse, fine, sum)};
+        left |= v_greater(v_abs(both.lo), v_set(0));
+        vdd_store(x + r, low + r, both);
+    }
+    return !left;
+}
+
 /* Find what to subtract from each feature of a screened block, and how far the rows then reach.
  * Returns 0 if each target is to be evaluated by itself. */
 FUNCTION int share_features(block *b, const lf_model *model)
@@ -147,6 +162,8 @@ FUNCTION int share_features(block *b, const lf_model *model)
     const int p = b->table->n_features;
     int shared = model->n_targets >= SHARED_TARGETS && !model->effects && !is_narrow(b->table);
     b->any_centre = 0;
+    for (int j = 0; shared && j < p; j++)
+        shared = !has_two_parts(b, j) || fits_float64(b, j);
     for (int j = 0; shared && j < p; j++) {
         double *x = COLUMN(b->panel, j), lanes[2][LANES], least = INFINITY, most = -INFINITY;
         vec lower = v_set(least), upper = v_set(most);
@@ -163,7 +180,6 @@ FUNCTION int share_features(block *b, const lf_model *model)
         b->centre[j] = least > 0 || most < 0 ? least / 2 + most / 2 : 0;
         b->reach[j] = MAX(most - b->centre[j], b->centre[j] - least);
         b->any_centre |= b->centre[j] != 0;
-        shared = !has_two_parts(b, j);
     }
     return shared;
 }
