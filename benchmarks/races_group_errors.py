@@ -42,7 +42,7 @@ def batched(layout):
 RACES = [
     Race(
         "models",
-        f"Newey-West in {N_GROUPS:,} groups of {LENGTH} x 3",
+        f"Newey-West in {N_GROUPS:,} groups of {LENGTH} × 3",
         series,
         {
             "linreg_fast": ours,
