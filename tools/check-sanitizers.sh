@@ -13,7 +13,8 @@ LINREG_FAST_CFLAGS="$LDFLAGS -fno-sanitize-recover=all -O1 -g1" build_copy
     tests/sources/test_sparse.py tests/many tests/effects tests/core/test_labels.py \
     tests/solvers/test_instruments.py tests/solvers/test_inference.py tests/solvers/test_wide.py \
     tests/test_fit.py tests/promises/test_accuracy.py tests/results/test_serving.py \
-    tests/core/test_texts.py tests/solvers/test_few_clusters.py
+    tests/core/test_texts.py tests/solvers/test_few_clusters.py \
+    tests/test_{scan,ols_many}.py tests/solvers/test_subsets.py
 # Python is not instrumented, so the runtime is preloaded, with the C++ library whose exceptions
 # it intercepts. Python frees little at exit, which would count as leaks. A report goes straight
 # to the stderr descriptor, so pytest must not capture that.

@@ -129,7 +129,8 @@ def test_against_exact_arithmetic_where_a_narrow_table_is_probed(
 
 
 def test_the_products_of_float32_values_do_not_all_round_one_way():
-    X, y = rows_of("float32", 30, n=40_000)
-    fast, truth = (_kernels.gram(Table([X, y], 1), exactly) for exactly in (False, True))
-    errors = (fast.products - truth.products).sum(axis=0).diagonal()[:128] / truth.squares[:128]
-    assert abs(errors).max() < 2e-15
+    X = power_law(np.random.default_rng(0), 12_000, 400, 30).astype("f4")
+    fast, truth = (_kernels.gram(Table([X, X[:, 0]], 1), exactly) for exactly in (False, True))
+    errors = symmetric((fast.products - truth.products).sum(axis=0)[:400, :400])
+    scale = truth.squares[:400] ** -0.5
+    assert np.linalg.norm(errors * scale * scale[:, None], 2) < 2e-15
