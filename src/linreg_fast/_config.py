@@ -25,7 +25,13 @@ def choose_kernel() -> None:
 
 
 def show_config() -> None:
-    """Print the kernel and thread count in use, and the versions that matter."""
+    """Print the kernel and thread count in use, and the versions that matter.
+
+    >>> lf.show_config()
+    linreg_fast ...
+    kernel: ...
+    threads: ...
+    """
     print(f"linreg_fast {__version__}")
     print(f"kernel:  {dispatch.current()} (available: {', '.join(dispatch.available())})")
     print(f"threads: {thread_count()}")

@@ -48,7 +48,7 @@ def test_the_choice_and_the_fits(method, case, seed):
 
     def loss(own):
         A, Y = (a * np.sqrt(w)[:, None] for a in (np.c_[fixed, X[:, own]], y.reshape(60, -1)))
-        return np.sum((Y - A @ np.linalg.lstsq(A, Y)[0]) ** 2 / y.var(axis=0))
+        return np.sum((Y - A @ np.linalg.lstsq(A, Y, rcond=None)[0]) ** 2 / y.var(axis=0))
 
     stats, intercept = lf.accumulate(X, y, **options), {"fit_intercept": case != "no intercept"}
     expected = by_trying(loss, 8, method)
@@ -102,10 +102,10 @@ def test_vectors_beside_slopes_by_level(method):
     fixed = np.c_[np.eye(4)[firm], np.eye(4)[firm] * year[:, None]]
     rows = pl.DataFrame({"y": y, "emb": X, "firm": firm, "year": 10**9 + year})
     fits = lf.accumulate("y ~ emb | firm[year]", data=rows).subsets(None, method)
-    expected = by_trying(lambda own: np.linalg.lstsq(np.c_[fixed, X[:, own]], y)[1][0], 4, method)
+    expected = by_trying(lambda own: np.linalg.lstsq(np.c_[fixed, X[:, own]], y, None)[1][0], 4, method)
     for fit, own in zip(fits, map(sorted, expected), strict=True):
         assert fit.names == [f"emb[{j}]" for j in own]
-        params = np.linalg.lstsq(A := np.c_[fixed, X[:, own]], y)[0]
+        params = np.linalg.lstsq(A := np.c_[fixed, X[:, own]], y, rcond=None)[0]
         assert_allclose(fit.params, params[8:])
         assert_allclose(fit.predict(rows), A @ params)
         assert_allclose(rows.select(fit.to_expr())["prediction"], A @ params)

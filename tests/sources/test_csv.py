@@ -244,6 +244,14 @@ def test_a_firm_called_total_is_a_row(saved, row, line):
     assert lf.ols("y ~ a + b", data=saved(with_line(line, row)), cluster="note").nobs == 60
 
 
+def test_a_row_of_sums_needs_no_label_to_be_refused(saved):
+    rows = "g,x,y\na,1,1.5\nb,2,3\nc,3,2\nd,5,1\n"
+    with pytest.raises(lf.DataError, match=r"line 6 .* has the sums"):
+        lf.ols("y ~ x", data=saved(rows + ",11,7.5\n"))
+    for last in ",11,7.4", "e,,7.5":
+        assert lf.ols("y ~ x", data=saved(f"{rows}{last}\n"), missing="drop").nobs >= 4
+
+
 def test_an_unclosed_quote_does_not_draw_the_file_into_memory(saved, monkeypatch):
     monkeypatch.setattr("linreg_fast._sources.files.csv.blocks.BLOCK_BYTES", 100)
     monkeypatch.setattr("linreg_fast._sources.files.csv.blocks.MAX_ROW_BYTES", 300)

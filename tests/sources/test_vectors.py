@@ -12,6 +12,7 @@ import pytest
 
 import linreg_fast as lf
 from distributed_sources.rows import assert_close, assert_same_fit, collected
+from linreg_fast._core.libraries import is_older
 from peaks import peak_bytes
 
 pytest_plugins = ["distributed_sources.running"]
@@ -72,6 +73,8 @@ def test_a_vector_is_its_elements(source, tmp_path):
 
 @pytest.mark.parametrize("source", SOURCES)
 def test_a_null_vector_or_element_is_missing(source, tmp_path):
+    if source == "Parquet" and is_older("pyarrow", "26"):
+        pytest.skip("this pyarrow cannot read a null list of fixed size")
     data = SOURCES[source](table_of([None, *E[1:5], [1, None, 2], *E[6:]]), tmp_path)
     expected = lf.ols(NAMES, "y", data={n: np.delete(own, [0, 5]) for n, own in FLAT.items()})
     for model in ["emb", "y"], ["y ~ emb"]:

@@ -154,7 +154,8 @@ class Polars:
         if isinstance(name, Element):  # the cast takes lists and arrays alike, and copies nothing
             own = self._read(name.vector)
             array = self.pl.dtype_of(own).inner_dtype().wrap_in_array(width=name.width)
-            return own.cast(array).arr.get(name.position)
+            element = own.cast(array).arr.get(name.position)
+            return self.pl.when(own.is_not_null()).then(element)  # Polars 1 reads under a null
         is_pattern = name == "*" or (name.startswith("^") and name.endswith("$"))
         return self.pl.col(f"^{self.pl.escape_regex(name)}$" if is_pattern else name)
 

@@ -69,7 +69,8 @@ def to_column(series: Any, role: Role, label: str) -> Column:
     if kind == pl.String:
         ends = np.pad(series.str.len_bytes().fill_null(0).to_numpy(), (1, 0)).cumsum(dtype=np.int64)
         present = series.is_not_null().to_numpy() if series.null_count() else None
-        return text_column(series.str.join("").cast(pl.Binary).item(), ends, present)
+        joined = series.implode().list.join("")  # Polars 1's str.join panics on a repeated literal
+        return text_column(joined.cast(pl.Binary).item(), ends, present)
     if kind == pl.Categorical:  # its own codes also count the categories of other columns
         used = as_coded(_masked_array(series.to_physical()))
         rows = np.empty(

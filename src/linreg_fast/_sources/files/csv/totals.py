@@ -1,5 +1,6 @@
 """A spreadsheet's closing row of sums would pass for one more, very influential, row."""
 
+import math
 import re
 from collections import deque
 from collections.abc import Mapping
@@ -19,6 +20,11 @@ TOLERANCE = 0.02  # the cells may be rounded, or their sum
 def refuse_total(last: Lines, columns: Mapping[str, Array], sums: Mapping[str, float]) -> None:
     """Given the file's last block, its numeric columns, and their sums over the whole file."""
     text, dialect = last.text, last.header.dialect
+    if _ends_in_sums(columns, sums):
+        raise DataError(
+            f"{last.where(len(last.table) - 1)} has the sums of the rows above it; remove it, or "
+            "move it up if it is an observation"
+        )
     closing = text.rstrip(f'\n "{dialect.delimiter}'.encode()).rsplit(b"\n", CLOSING_ROWS)
     if not re.search(rb"(?i)total|sum|average|mean", b"".join(closing[-CLOSING_ROWS:])):
         return
@@ -36,6 +42,14 @@ def refuse_total(last: Lines, columns: Mapping[str, Array], sums: Mapping[str, f
                     f"{last.where(row)} says {word!r} and seems to sum up the others; "
                     "remove it, or rename it if it is an observation"
                 )
+
+
+def _ends_in_sums(columns: Mapping[str, Array], sums: Mapping[str, float]) -> bool:
+    """A row with no label must be the exact sum of four or more, in each of several columns."""
+    return len(columns) > 1 and all(
+        len(own) > 4 and own[-1] and math.isclose(2.0 * own[-1], sums[name]) and own[-1] != own[-2]
+        for name, own in columns.items()
+    )
 
 
 def _sums_up(
