@@ -10,7 +10,7 @@ from linreg_fast._core.cpus import thread_count
 from linreg_fast._core.errors import listing
 from linreg_fast._native import dispatch
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 
 def choose_kernel() -> None:
