@@ -1,4 +1,7 @@
-"""Fast, accurate linear regression on big data."""
+"""Fast, accurate linear regression on big data.
+
+The examples in the docstrings assume ``import linreg_fast as lf`` and ``import numpy as np``.
+"""
 
 # First, while the stack is shallow. Deep in our own imports it took up to a third longer.
 import scipy.linalg as _linalg  # noqa: F401

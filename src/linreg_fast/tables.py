@@ -11,11 +11,18 @@ __all__ = ["ETable"]
 
 
 class ETable(maketables.ETable):
-    """``maketables.ETable``, whose cells and headings are text in LaTeX as they are in HTML.
+    r"""``maketables.ETable``, whose cells and headings are text in LaTeX as they are in HTML.
 
     That class writes them into LaTeX as they stand, so a name such as ``R&D`` or ``log_wage``
     breaks the table, and a level from the data can be a command. The caption and the notes, which
     only the caller writes, are still LaTeX.
+
+    Examples
+    --------
+    >>> from linreg_fast.tables import ETable
+    >>> fit = lf.ols(["R&D"], "y", data={"R&D": [0, 0, 1, 1], "y": [0, 2, 2, 4]})
+    >>> r"R\&D" in ETable([fit]).make(type="tex")
+    True
     """
 
     def _output_tex(self, *arguments: Any, **options: Any) -> str:

@@ -11,7 +11,14 @@ from typing import Any
 
 
 class DataError(ValueError):
-    """The data cannot be fitted as given. The message names the cause."""
+    """The data cannot be fitted as given. The message names the cause.
+
+    Examples
+    --------
+    >>> lf.ols([0, 1, np.nan], [1, 3, 5])
+    Traceback (most recent call last):
+    linreg_fast._core.errors.DataError: missing value ... in column 'x0', row 2; pass missing=...
+    """
 
 
 class TooFewRows(DataError):
@@ -19,15 +26,37 @@ class TooFewRows(DataError):
 
 
 class AliasedWarning(UserWarning):
-    """Columns depend on earlier ones, and were left out of the fit."""
+    """Columns depend on earlier ones, and were left out of the fit.
+
+    Examples
+    --------
+    >>> import warnings
+    >>> with warnings.catch_warnings(action="ignore", category=lf.AliasedWarning):
+    ...     lf.ols([[0, 0], [1, 2], [2, 4]], [1, 3, 5]).aliased
+    ['x1']
+    """
 
 
 class DroppedTargetsWarning(UserWarning):
-    """Never given, since each target keeps its own rows. Filters may still name it."""
+    """Never given, since each target keeps its own rows. Filters may still name it.
+
+    Examples
+    --------
+    >>> lf.ols([0, 1, 2], [[1, 1], [3, 2], [5, np.nan]], missing="drop").nobs.tolist()
+    [3, 2]
+    """
 
 
 class ExtrapolationWarning(UserWarning):
-    """Many of the rows to predict lie far outside the range that the model was fitted on."""
+    """Many of the rows to predict lie far outside the range that the model was fitted on.
+
+    Examples
+    --------
+    >>> import warnings
+    >>> with warnings.catch_warnings(action="ignore", category=lf.ExtrapolationWarning):
+    ...     lf.ols([0, 1, 2], [1, 3, 5]).predict([100]).round(6).tolist()
+    [201.0]
+    """
 
 
 _WITHHELD = ContextVar[list[Any] | None]("withheld", default=None)

@@ -57,12 +57,18 @@ def iv(
     endog, instruments : arrays, or column names
         The endogenous columns, and at least as many instruments that are not features.
 
-    The other arguments are those of :func:`ols`, except that there is no HC2 or HC3.
+    The other arguments are those of :func:`ols`, but without HC2, HC3 and ``diagnostics``.
 
     Returns
     -------
     IVFit
         Its ``params`` are the intercept, the features and then the endogenous columns.
+
+    Examples
+    --------
+    >>> data = {"z": [0, 0, 1, 1], "d": [0, 2, 2, 4], "y": [0, 8, 6, 14]}
+    >>> lf.iv("y ~ 1 | d ~ z", data=data).coef.round(6).tolist()  # z adds 2 to d, and 6 to y
+    [3.0]
     """
     if cov_type in ("HC2", "HC3"):
         raise ValueError(f'{cov_type} needs leverages, which two stages do not have; use "HC1"')

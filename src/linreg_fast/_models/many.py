@@ -50,9 +50,16 @@ def ols_by(
     cov_type : {"nonrobust", "HC0", "HC1", "HC2", "HC3", "HAC", "CRV1"}, optional
     cluster, maxlags, time : optional
         Each group gets the errors that :func:`ols` gives its rows alone, from a second pass. They
-        are NaN for a group with one cluster, or with no more rows than ``maxlags``.
+        are NaN for a group with one cluster, or with no more rows than ``maxlags``. Two-way
+        clusters are refused.
 
-    The data arguments are those of :func:`ols`, but each target drops its own missing rows.
+    The data arguments are those of :func:`ols`.
+
+    Examples
+    --------
+    >>> fits = lf.ols_by([0, 1, 0, 1], [1, 3, 5, 4], by=["a", "a", "b", "b"])
+    >>> fits.keys.tolist(), fits.params.round(6).tolist()
+    (['a', 'b'], [[1.0, 2.0], [5.0, -1.0]])
     """
     check_positive("min_nobs", min_nobs)
     if by is None:
@@ -119,8 +126,13 @@ def rolling_ols(
     alpha : float
         If positive, each fit is that of :func:`ridge`, and its standard errors are NaN.
 
-    The data arguments are those of :func:`ols`, but each target drops its own missing rows.
-    A dropped row still takes its place in a window.
+    The data arguments are those of :func:`ols`. A dropped row still takes its place in a window.
+
+    Examples
+    --------
+    >>> fits = lf.rolling_ols([0, 1, 2, 3], [0, 1, 4, 9], window=2)
+    >>> fits.params[:, 1].round(6).tolist()  # the slopes
+    [nan, 1.0, 3.0, 5.0]
     """
     check_positive("min_nobs", min_nobs)
     check_choice("expanding", expanding, (True, False))

@@ -49,8 +49,8 @@ def ols(
         Newey-West, and "DK" Driscoll-Kraay. With ``cluster``, "CRV1" is the textbook's estimator
         and "CRV3" the jackknife.
     cluster : labels of shape (n_rows,), a column name, or a pair of either, optional
-        Gives one-way or two-way clustered errors, from a second pass. By default they are the
-        textbook's, corrected for whatever few clusters carry, and NaN for what one carries.
+        Gives one-way or two-way clustered errors, from a second pass. By default they are "CRV1",
+        but corrected for a coefficient that rests on few clusters, and NaN if it rests on one.
     maxlags : int, optional
         For "HAC", by default ⌊4 (n / 100)^(2/9)⌋; in a panel, ⌊T^(1/4)⌋ of the T periods.
     time : numbers or dates of shape (n_rows,), or a column name, optional
@@ -86,7 +86,7 @@ def ols(
     Returns
     -------
     OLSFit
-        Or a :class:`TargetFits` of such, if the targets' gaps differ or y has over two axes.
+        Or a :class:`TargetFits`, if the targets lack different rows or y has over two axes.
 
     Raises
     ------
@@ -97,6 +97,15 @@ def ols(
     -----
     AliasedWarning
         If columns depend on earlier ones.
+
+    Examples
+    --------
+    >>> lf.ols([0, 1, 2], [1, 3, 5]).params.round(6).tolist()
+    [1.0, 2.0]
+    >>> data = {"x": [0, 1, 0, 1], "g": ["a", "a", "b", "b"], "y": [1, 3, 11, 13]}
+    >>> fit = lf.ols("y ~ x + C(g)", data=data)
+    >>> fit.names, fit.params.round(6).tolist()
+    (['Intercept', 'C(g)[T.b]', 'x'], [1.0, 10.0, 2.0])
     """
     keys = {"cluster": cluster, "time": time, "panel": panel}
     request = Request.of(X, y, options, keys=keys).with_effects(absorb)

@@ -65,7 +65,7 @@ def ols_many(
     diagnostics: bool = False,
     **options: Unpack[Options],
 ) -> FitList:
-    """Fit many formulas on one table, in the passes that one would take.
+    """Fit many formulas on one table, sharing the passes over its rows.
 
     Parameters
     ----------
@@ -80,6 +80,12 @@ def ols_many(
     FitList
         A list that prints as one table. Each fit is what :func:`ols` gives for its formula alone,
         with its own missing rows.
+
+    Examples
+    --------
+    >>> data = {"a": [0, 1, 0, 1], "b": [0, 0, 1, 1], "y": [1, 3, 6, 8]}
+    >>> [fit.coef.round(6).tolist() for fit in lf.ols_many("y ~ csw(a, b)", data=data)]
+    [[2.0], [2.0, 5.0]]
     """
     from linreg_fast._formula.parsing.stepwise import expanded  # slow to import
     from linreg_fast._sources.shared import SharedTable

@@ -78,6 +78,12 @@ def elastic_net(
 
     The data arguments are those of :func:`ols`. ``X`` may also be a list of
     :class:`SufficientStats`, each of which is then a fold.
+
+    Examples
+    --------
+    >>> fit = lf.elastic_net([-1, 1], [-2, 2], alpha=1, l1_ratio=0.5)
+    >>> fit.coef.round(6).tolist()  # (2 - 0.5) / (1 + 0.5)
+    [1.0]
     """
     return _penalised(X, y, alpha, checked_ratio(l1_ratio), dict(options))
 
@@ -92,14 +98,27 @@ def checked_ratio(l1_ratio: Any) -> float:
 def lasso(
     X: Any, y: Any = None, *, alpha: Any = 1.0, **options: Unpack[CrossValidation]
 ) -> PenalisedFit:
-    """Minimise ``ssr / (2 n) + alpha * |b|₁``. The arguments are those of :func:`elastic_net`."""
+    """Minimise ``ssr / (2 n) + alpha * |b|₁``: :func:`elastic_net` with ``l1_ratio`` fixed at 1.
+
+    Examples
+    --------
+    >>> X = [[-1, -1], [-1, 1], [1, -1], [1, 1]]
+    >>> lf.lasso(X, [-4, -2, 2, 4], alpha=2).coef.round(6).tolist()  # unpenalised: 3 and 1
+    [1.0, 0.0]
+    """
     return _penalised(X, y, alpha, 1.0, dict(options))
 
 
 def ridge(
     X: Any, y: Any = None, *, alpha: Any = 1.0, **options: Unpack[CrossValidation]
 ) -> PenalisedFit:
-    """Minimise ``ssr + alpha * |b|²``. The arguments are those of :func:`elastic_net`."""
+    """Minimise ``ssr + alpha * |b|²``. It has :func:`elastic_net`'s arguments but ``l1_ratio``.
+
+    Examples
+    --------
+    >>> lf.ridge([-1, 1], [-2, 2], alpha=2).coef.round(6).tolist()  # Σxy / (Σx² + alpha)
+    [1.0]
+    """
     return _penalised(X, y, alpha, None, dict(options))
 
 

@@ -69,8 +69,14 @@ def scan(
     covariates : array of shape (n_rows, n_covariates), or column names, optional
         The columns that are in every regression.
 
-    The other arguments are those of :func:`ols`. With ``missing="drop"``, each pair of a candidate
-    and a target keeps its own rows.
+    The data arguments, and ``absorb``, are those of :func:`ols`. With ``missing="drop"``, each pair
+    of a candidate and a target keeps its own rows.
+
+    Examples
+    --------
+    >>> data = {"a": [0, 1, 0, 1], "b": [0, 0, 1, 1], "y": [1, 3, 6, 8]}
+    >>> lf.scan(["a", "b"], "y", data=data).coef.round(6).tolist()
+    [2.0, 5.0]
     """
     request = Request.of(candidates, y, options, any_width=True)
     if request.has_formula or is_sparse(candidates) or is_sparse(covariates):

@@ -62,6 +62,12 @@ class SufficientStats(Summed, Saved, format="statistics"):
     ``SufficientStats()`` is empty; :func:`accumulate` starts from rows. ``a + b`` and
     ``sum([...])`` give the statistics of all rows together. Sums are weighted if the rows were.
     With absorbed effects, the size grows with their levels and occupied cells.
+
+    Examples
+    --------
+    >>> stats = lf.accumulate([0, 1], [1, 3]) + lf.accumulate([2], [5])
+    >>> stats.nobs, stats.mean_x.round(6).tolist()
+    (3, [1.0])
     """
 
     # Version 2 adds effects, and 3 targets with gaps. Statistics take the lowest that will do.
@@ -106,6 +112,9 @@ class SufficientStats(Summed, Saved, format="statistics"):
 
         The arguments are those of :func:`ols`. Column names, the formula, the effects,
         ``weights_type`` and ``missing`` default to those of the rows so far.
+
+        >>> lf.accumulate([0, 1], [1, 3]).update([2], [5]).nobs
+        3
         """
         sums = self._outline
         first = parts_of(sums)[0]
@@ -130,7 +139,12 @@ class SufficientStats(Summed, Saved, format="statistics"):
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "SufficientStats":
-        """Read a saved file. A damaged or newer one raises :class:`DataError`."""
+        """Read a saved file. A damaged or newer one raises :class:`DataError`.
+
+        >>> lf.accumulate([0, 1, 2], [1, 3, 5]).save("stats.npz")
+        >>> lf.SufficientStats.load("stats.npz").nobs
+        3
+        """
         stats = load(path)
         if not isinstance(stats, SufficientStats):
             raise DataError(
@@ -145,6 +159,10 @@ class SufficientStats(Summed, Saved, format="statistics"):
         """Fit least squares on all features, or on those named or numbered in ``features``.
 
         The name of a formula's term, such as ``"C(school)"``, stands for all its columns.
+
+        >>> stats = lf.accumulate([[0, 0], [1, 0], [0, 1], [1, 1]], [1, 3, 6, 8])
+        >>> stats.ols(["x1"]).coef.round(6).tolist()
+        [5.0]
         """
 
         def fit(_: Any, sums: AnySums) -> OLSFit:
@@ -157,6 +175,10 @@ class SufficientStats(Summed, Saved, format="statistics"):
         self, k: int | None, method: str = "forward", *, fit_intercept: bool = True
     ) -> FitList:
         """Fit least squares on 1 feature, on 2, and so on, choosing those that explain the most.
+
+        >>> stats = lf.accumulate([[0, 0], [1, 0], [0, 1], [1, 1]], [1, 3, 6, 8])
+        >>> [fit.names for fit in stats.subsets(2)]
+        [['Intercept', 'x1'], ['Intercept', 'x0', 'x1']]
 
         Parameters
         ----------
@@ -184,17 +206,29 @@ class SufficientStats(Summed, Saved, format="statistics"):
         return FitList(self._of(sums).ols(own, fit_intercept=intercept) for own in found)
 
     def ridge(self, alpha: Any = 1.0, **options: Unpack[_Subset]) -> PenalisedFit:
-        """Fit :func:`ridge` on all features, or on those in ``features=``."""
+        """Fit :func:`ridge` on all features, or on those in ``features=``.
+
+        >>> lf.accumulate([-1, 1], [-2, 2]).ridge(alpha=2).coef.round(6).tolist()
+        [1.0]
+        """
         return self._penalised(alpha, None, **options)
 
     def lasso(self, alpha: Any = 1.0, **options: Unpack[_Subset]) -> PenalisedFit:
-        """Fit :func:`lasso` on all features, or on those in ``features=``."""
+        """Fit :func:`lasso` on all features, or on those in ``features=``.
+
+        >>> lf.accumulate([-1, 1], [-2, 2]).lasso(alpha=0.5).coef.round(6).tolist()
+        [1.5]
+        """
         return self._penalised(alpha, 1.0, **options)
 
     def elastic_net(
         self, alpha: Any = 1.0, l1_ratio: float = 0.5, **options: Unpack[_Subset]
     ) -> PenalisedFit:
-        """Fit :func:`elastic_net` on all features, or on those in ``features=``."""
+        """Fit :func:`elastic_net` on all features, or on those in ``features=``.
+
+        >>> lf.accumulate([-1, 1], [-2, 2]).elastic_net(alpha=1).coef.round(6).tolist()
+        [1.0]
+        """
         return self._penalised(alpha, checked_ratio(l1_ratio), **options)
 
     def _penalised(
@@ -283,12 +317,14 @@ class SufficientStats(Summed, Saved, format="statistics"):
     @property
     @_by_target
     def mean_x(self) -> Floats:
+        """The mean of each feature."""
         moments = self._filled
         return _means(moments)[: moments.n_features]
 
     @property
     @_by_target
     def mean_y(self) -> PerTarget:
+        """The mean of each target."""
         moments = self._filled
         return moments.schema.per_target(_means(moments)[moments.n_features :])
 
@@ -335,6 +371,9 @@ class SufficientStats(Summed, Saved, format="statistics"):
 
         Analytic weights are first scaled to a mean of 1. Two different targets give NaN,
         because their products are not kept.
+
+        >>> lf.accumulate([0, 1, 2], [1, 3, 5]).cov().round(6).tolist()
+        [[1.0, 2.0], [2.0, 4.0]]
         """
         moments = self._filled
         moments.check_solvable()
@@ -342,7 +381,11 @@ class SufficientStats(Summed, Saved, format="statistics"):
         return moments.matrix() / moments.sums.weight * (n / (n - ddof) if n > ddof else np.nan)
 
     def corr(self) -> Floats:
-        """The correlation matrix, laid out like :meth:`cov`. A constant column gives NaN."""
+        """The correlation matrix, laid out like :meth:`cov`. A constant column gives NaN.
+
+        >>> lf.accumulate([0, 1, 2], [5, 3, 1]).corr().round(6).tolist()
+        [[1.0, -1.0], [-1.0, 1.0]]
+        """
         moments = self._filled
         moments.check_solvable()
         norms = np.sqrt(np.where(moments.squares > 0, moments.squares, np.nan))
@@ -400,5 +443,11 @@ def accumulate(
     """Reduce rows to statistics that can be updated, merged, saved and solved later.
 
     The data arguments, and ``absorb``, are those of :func:`ols`.
+
+    Examples
+    --------
+    >>> stats = lf.accumulate([0, 1, 2], [1, 3, 5])
+    >>> stats.ols().params.round(6).tolist()
+    [1.0, 2.0]
     """
     return SufficientStats().update(X, y, absorb=absorb, **options)

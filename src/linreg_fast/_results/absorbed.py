@@ -63,7 +63,7 @@ class WithEffects(Fit):
         later effect is 0, in each connected set. Only levels of one set can be compared.
 
         ``firm[year]`` gives two entries: "firm", with the intercepts at a year of 0, and
-        "firm[[year]]", with the slopes. A slope that a level's rows do not tell is NaN.
+        "firm[[year]]", with the slopes. A slope that a level's rows do not determine is NaN.
         """
         absorbed, all_values = self._absorbed, self._predictor.model.effects
         assert all_values is not None
@@ -83,7 +83,7 @@ class WithEffects(Fit):
     def connected_sets(self) -> dict[Any, Any]:
         """The number of each level's set, laid out like ``effects``. The heaviest set is 0.
 
-        The rows tell the difference between two levels of an effect only if they are in one set.
+        The difference between two levels of an effect is identified only if they are in one set.
         """
         return self._by_label(numbered_sets(self._absorbed, self._orders))
 
@@ -113,7 +113,7 @@ class WithEffects(Fit):
 
     @property
     def rsquared_within(self) -> PerTarget:
-        """The share of what the effects leave of y that the slopes explain."""
+        """The R² of the slopes, once the effects are taken out of y and the features."""
         return super().rsquared
 
     @property
@@ -143,13 +143,20 @@ def _sets_with_earlier(absorbed: Absorbed, k: int) -> tuple[int, Array, Array]:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class AbsorbedFit(WithEffects, OLSFit, format="absorbed fit"):
-    """The result of :func:`ols` with absorbed effects."""
+    """The result of :func:`ols` with absorbed effects.
+
+    Examples
+    --------
+    >>> fit = lf.ols([0, 1, 0, 1], [1, 3, 11, 13], absorb=["a", "a", "b", "b"])
+    >>> fit.params.round(6).tolist(), round(fit.effects["b"], 6)
+    ([2.0], 11.0)
+    """
 
     _report = AbsorbedReport
 
     @property
     def df_resid(self) -> int:
-        """``nobs``, less ``rank`` and the parameters that the effects are worth."""
+        """``nobs``, less ``rank`` and the degrees of freedom that the effects use."""
         return max(self.nobs - self.rank - self._absorbed.rank(), 0)
 
     @property
@@ -175,6 +182,13 @@ class AbsorbedFit(WithEffects, OLSFit, format="absorbed fit"):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class PenalisedAbsorbedFit(WithEffects, PenalisedFit, format="penalised absorbed fit"):
-    """The result of a penalised fit with absorbed effects, which are not penalised."""
+    """The result of a penalised fit with absorbed effects, which are not penalised.
+
+    Examples
+    --------
+    >>> fit = lf.ridge([0, 1, 0, 1], [1, 3, 11, 13], alpha=1, absorb=["a", "a", "b", "b"])
+    >>> fit.params.round(6).tolist(), round(fit.effects["b"], 6)
+    ([1.0], 11.5)
+    """
 
     _report = PenalisedAbsorbedReport

@@ -34,7 +34,14 @@ class CohortFit(OLSFit, format="cohort fit"):
     """The result of :func:`ols` with ``sunab()``, which is Sun and Abraham's estimator.
 
     The model has a coefficient for each cohort in each period, and predicts with those. ``params``
-    has their mean for each period since the start, by the weight of the cohorts' rows there.
+    has their mean for each period since the start, weighted by each cohort's rows in it.
+
+    Examples
+    --------
+    >>> data = {"start": [2, 2, 2, 9, 9, 9], "t": [1, 2, 3] * 2, "y": [1, 3, 5, 1, 1, 1]}
+    >>> fit = lf.ols("y ~ sunab(start, t)", data=data)
+    >>> fit.names, fit.params.round(6).tolist()
+    (['Intercept', 't::0', 't::1'], [1.0, 2.0, 4.0])
     """
 
     _of_cells: ClassVar[type[OLSFit]] = OLSFit
@@ -104,17 +111,34 @@ class CohortFit(OLSFit, format="cohort fit"):
         return matrix @ self._averaging, values
 
     def compare(self, smaller: OLSFit) -> FTest:
-        """Test the model, with all its cohorts' coefficients, against one that it spans."""
+        """Test the model, with all its cohorts' coefficients, against one nested in it.
+
+        >>> data = {"start": [2, 2, 2, 9, 9, 9], "t": [1, 2, 3] * 2, "y": [1, 3, 5, 0, 1, 2]}
+        >>> lf.ols("y ~ t + sunab(start, t)", data=data).compare(lf.ols("y ~ t", data=data)).df_num
+        2
+        """
         return self._cells.compare(getattr(smaller, "_cells", smaller))
 
     def att(self) -> TTest:
-        """The average effect on the treated: the mean of the periods from 0 on, by their weight."""
+        """The average effect on the treated: the mean of the periods from 0 on, by their weight.
+
+        >>> data = {"start": [2, 2, 2, 9, 9, 9], "t": [1, 2, 3] * 2, "y": [1, 3, 5, 1, 1, 1]}
+        >>> lf.ols("y ~ sunab(start, t)", data=data).att().effect.round(6).tolist()
+        [3.0]
+        """
         after = self._parts[1].sum(axis=1) * [self._periods.get(n, -1) >= 0 for n in self.names]
         return self.t_test(after / (after.sum() or 1))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class AbsorbedCohortFit(CohortFit, AbsorbedFit, format="absorbed cohort fit"):
-    """The result of :func:`ols` with ``sunab()`` and absorbed effects."""
+    """The result of :func:`ols` with ``sunab()`` and absorbed effects.
+
+    Examples
+    --------
+    >>> data = {"start": [2, 2, 2, 9, 9, 9], "t": [1, 2, 3] * 2, "y": [1, 4, 7, 1, 2, 3]}
+    >>> lf.ols("y ~ sunab(start, t) | start + t", data=data).params.round(6).tolist()
+    [2.0, 4.0]
+    """
 
     _of_cells = AbsorbedFit

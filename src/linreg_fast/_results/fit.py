@@ -38,6 +38,12 @@ class Fit(Saved):
     """A fitted linear model. It is immutable, can be saved or pickled, and holds none of the rows.
 
     With a 2-D ``y``, every result has one more axis, last, for the targets.
+
+    Examples
+    --------
+    >>> fit = lf.ols([0, 1, 2], [1, 3, 5])
+    >>> fit.names, fit.params.round(6).tolist(), fit.nobs
+    (['Intercept', 'x0'], [1.0, 2.0], 3)
     """
 
     _moments: Moments
@@ -168,6 +174,9 @@ class Fit(Saved):
     ) -> Any:
         """Predict y for new rows.
 
+        >>> lf.ols([0, 1, 2], [1, 3, 5]).predict([0.5, 1.5]).round(6).tolist()
+        [2.0, 4.0]
+
         Parameters
         ----------
         X : array of shape (n_rows, n_features), or a table with the fit's named columns
@@ -217,7 +226,11 @@ class Fit(Saved):
         unseen: Unseen = "raise",
         **reading: Unpack[Reading],
     ) -> Any:
-        """``y - predict(X)`` for each row, unweighted, with no digits lost to the subtraction."""
+        """``y - predict(X)`` for each row, unweighted, with no digits lost to the subtraction.
+
+        >>> lf.ols([0, 1, 2], [1, 3, 5]).residuals([1, 2], [4, 3]).round(6).tolist()
+        [1.0, -2.0]
+        """
         known = dataclasses.replace(self._schema, weights=None)
         request = Request.of(X, y, reading, weighted=False, known=known)
         predictor = self._predictor.taking(unseen)
@@ -236,6 +249,9 @@ class Fit(Saved):
 
         ``X`` may be the :class:`SufficientStats` of those rows, or a list of such.
         With ``unseen="nan"``, rows of unseen levels are left out.
+
+        >>> round(lf.ols([0, 1, 2], [1, 3, 5]).score([0, 1], [0, 4]), 6)  # 1 - 2 / 8
+        0.75
         """
         known, predictor = self._schema, self._predictor.taking(unseen)
         others = {"y": y, "absorb": absorb, "unseen": None if unseen == "raise" else unseen}
@@ -252,6 +268,12 @@ class Fit(Saved):
     def summary(self, alpha: float = 0.05, *, target: str | int | None = None) -> Summary:
         """A report that prints as text, and shows as HTML in a notebook.
 
+        >>> print(lf.ols([0, 0, 1, 1], [0, 2, 2, 4]).summary())
+        Least-squares fit
+        ...
+        y = 1 + 2·x0
+        ...
+
         Parameters
         ----------
         alpha : float
@@ -262,35 +284,59 @@ class Fit(Saved):
         return self._report(self, alpha).summary(target)
 
     def to_dict(self) -> dict[str, Any]:
-        """The results by attribute name, as strict JSON: None stands for NaN and infinity."""
+        """The results by attribute name, as strict JSON: None stands for NaN and infinity.
+
+        >>> lf.ols([0, 1, 2], [1, 3, 5]).to_dict()["names"]
+        ['Intercept', 'x0']
+        """
         return export.to_dict(self)
 
     def to_frame(self, alpha: float = 0.05) -> Any:
         """The coefficient table as a pandas DataFrame, with intervals of level ``1 - alpha``.
 
         It is indexed by name, or with a 2-D ``y`` by target and name.
+
+        >>> lf.ols([0, 1, 2], [1, 3, 5]).to_frame()["params"].round(6).to_dict()
+        {'Intercept': 1.0, 'x0': 2.0}
         """
         return export.to_frame(self, alpha)
 
     def to_polars(self, alpha: float = 0.05) -> Any:
-        """The table of :meth:`to_frame` for Polars, with its index as columns and null for NaN."""
+        """The table of :meth:`to_frame` for Polars, with its index as columns and null for NaN.
+
+        >>> lf.ols([0, 0, 1, 1], [0, 2, 2, 4]).to_polars().columns
+        ['name', 'params', 'bse', 'tvalues', 'pvalues', 'lower', 'upper']
+        """
         return export.to_polars(self, alpha)
 
     def to_sql(self, dialect: str = "duckdb", *, target: str | int | None = None) -> str:
         """The prediction as an SQL expression, which is null for a missing value or unseen level.
 
+        >>> import sqlite3
+        >>> sql = lf.ols([0, 1, 2], [1, 3, 5]).to_sql("sqlite")
+        >>> db = sqlite3.connect(":memory:")
+        >>> db.execute(f"SELECT ROUND({sql}, 6) FROM (SELECT 1.5 AS x0)").fetchall()
+        [(4.0,)]
+        >>> db.close()
+
         Parameters
         ----------
         dialect : {"duckdb", "sqlite", "spark"}
-            All three read the default alike, unless it has times, vectors or text that they quote
-            differently. Those that cannot read it then give an error.
+            The default's SQL runs in all three, unless the model has times, vectors or text that
+            they quote differently. The wrong database then gives an error.
         target : name or position, optional
             Needed if there are several.
         """
         return Prediction(Sql(dialect), *self._holding(target)).written()
 
     def to_expr(self, *, target: str | int | None = None) -> Any:
-        """The same as :meth:`to_sql`, as a Polars expression named "prediction"."""
+        """The same as :meth:`to_sql`, as a Polars expression named "prediction".
+
+        >>> import polars as pl
+        >>> prediction = lf.ols([0, 1, 2], [1, 3, 5]).to_expr()
+        >>> pl.DataFrame({"x0": [1.5]}).select(prediction.round(6)).to_dicts()
+        [{'prediction': 4.0}]
+        """
         return Prediction(Polars(), *self._holding(target)).written().alias("prediction")
 
     def to_list(self) -> list[TableColumn]:

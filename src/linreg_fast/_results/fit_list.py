@@ -16,12 +16,27 @@ STATISTICS = {"N": "Observations", "r2": "R²", "r2_within": "Within R²", "se_t
 
 
 class FitList(list[Any]):
-    """A list of fits that prints as one table, with a column for each fit and target."""
+    """A list of fits that prints as one table, with a column for each fit and target.
+
+    Examples
+    --------
+    >>> fits = lf.FitList([lf.ols([0, 1, 2], [1, 3, 5]), lf.ols([0, 1, 2], [1, 4, 7])])
+    >>> [fit.coef.round(6).tolist() for fit in fits]
+    [[2.0], [3.0]]
+    """
 
     __module__ = "linreg_fast"  # for pickles
 
     def summary(self) -> Summary:
-        """The coefficients, with their standard errors in brackets."""
+        """The coefficients, with their standard errors in brackets.
+
+        >>> print(lf.FitList([lf.ols([0, 0, 1, 1], [0, 2, 2, 4])]).summary())
+                         (1)
+        ...
+        x0                 2
+                      (1.41)
+        ...
+        """
         columns = [column for fit in self for column in fit.to_list()]
         cells = [_cells(column) for column in columns[:MAX_COLUMNS]]
         keys = sorted({key: None for own in cells for key in own}, key=lambda key: key[0])

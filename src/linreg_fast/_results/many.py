@@ -123,7 +123,11 @@ class ManyFits(Saved):
         return self._shaped(t_pvalue(self._tvalues, self._df))
 
     def conf_int(self, alpha: float = 0.05) -> Floats:
-        """The lower and upper confidence limits, along a third axis."""
+        """The lower and upper confidence limits, along a third axis.
+
+        >>> lf.ols_by([0, 0, 1, 1], [0, 2, 2, 4], by=["a"] * 4).conf_int().round(1).tolist()
+        [[[-3.3, 5.3], [-4.1, 8.1]]]
+        """
         # The quantile is slow to compute, and few of the degrees of freedom differ.
         estimates, df = self._estimates, self._df.round(6 if self.cov_type == "nonrobust" else 12)
         distinct, positions = np.unique(df, return_inverse=True)
@@ -160,7 +164,14 @@ class ManyFits(Saved):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class GroupFits(ManyFits, format="group fits"):
-    """The result of :func:`ols_by`, with a row for each of the sorted ``keys``."""
+    """The result of :func:`ols_by`, with a row for each of the sorted ``keys``.
+
+    Examples
+    --------
+    >>> fits = lf.ols_by([0, 1, 0, 1, 2], [1, 3, 5, 4, 3], by=["b", "b", "a", "a", "a"])
+    >>> fits.keys.tolist(), fits.nobs.tolist()
+    (['a', 'b'], [3, 2])
+    """
 
     _sums: GroupSums
     _order: Annotated[Array, "n", np.int64]
@@ -198,6 +209,10 @@ class GroupFits(ManyFits, format="group fits"):
         """One group's full fit, with no row read again. ``fits[key]`` is short for it.
 
         It is an :class:`OLSFit` with the same kind of errors, or for ridge a :class:`PenalisedFit`.
+
+        >>> fits = lf.ols_by([0, 1, 0, 1], [1, 3, 5, 4], by=["a", "a", "b", "b"])
+        >>> fits.fit("b").params.round(6).tolist()
+        [5.0, -1.0]
         """
         sums, intercept, alphas = self._sums, self._fit.fit_intercept, np.array([self._fit.alpha])
         t, code = self._schema.target_index(target), sums.groups.code_of(key)
@@ -234,6 +249,10 @@ class GroupFits(ManyFits, format="group fits"):
         A row gives NaN if its group had fewer than ``min_nobs`` rows, or if it breaks the relation
         for which a column was aliased in its group, as a level that the group lacked does.
 
+        >>> fits = lf.ols_by([0, 1, 0, 1], [1, 3, 5, 4], by=["a", "a", "b", "b"])
+        >>> fits.predict([0.5, 0.5], by=["a", "b"]).round(6).tolist()
+        [2.0, 4.5]
+
         Parameters
         ----------
         by : labels of shape (n_rows,), a column name, or several of either, optional
@@ -256,7 +275,12 @@ class GroupFits(ManyFits, format="group fits"):
         unseen: Literal["raise", "nan"] = "raise",
         **reading: Unpack[Reading],
     ) -> Any:
-        """``y - predict(X)`` for each row, unweighted, with no digits lost to the subtraction."""
+        """``y - predict(X)`` for each row, unweighted, with no digits lost to the subtraction.
+
+        >>> fits = lf.ols_by([0, 1, 0, 1], [1, 3, 5, 4], by=["a", "a", "b", "b"])
+        >>> fits.residuals([0, 0], [2, 2], by=["a", "b"]).round(6).tolist()
+        [1.0, -3.0]
+        """
         return self._per_row(Request.of(X, y, reading, weighted=False), by, keep, unseen)
 
     def _per_row(self, request: Request, by: Any, keep: Any, unseen: str) -> Any:
@@ -283,13 +307,22 @@ class GroupFits(ManyFits, format="group fits"):
         return cache["_predictor"].per_row(source, name, allow_unseen=request.takes_unseen)
 
     def to_polars(self) -> Any:
-        """A Polars frame of the keys, and then of columns such as "params.x" and "nobs"."""
+        """A Polars frame of the keys, and then of columns such as "params.x" and "nobs".
+
+        >>> lf.ols_by([0, 1], [1, 3], by=["a", "a"]).to_polars().columns
+        ['by', 'params.Intercept', 'params.x0', 'bse.Intercept', 'bse.x0', 'rsquared', 'nobs']
+        """
         names = self._by or _label_names(len(self._columns))
         columns = (column[self._order] for column in self._sums.groups.given_columns())
         return self._polars(list(zip(names, columns, strict=True)))
 
     def to_frame(self) -> Any:
-        """A pandas frame indexed by key, in which ``frame["params"]`` has a column per name."""
+        """A pandas frame indexed by key, in which ``frame["params"]`` has a column per name.
+
+        >>> fits = lf.ols_by([0, 1, 0, 1], [1, 3, 5, 4], by=["a", "a", "b", "b"])
+        >>> fits.to_frame()["params"]["x0"].round(6).to_dict()
+        {'a': 2.0, 'b': -1.0}
+        """
         pandas = require("pandas", "formula")
         index = pandas.MultiIndex.from_arrays(list(map(for_pandas, self._columns)), names=self._by)
         return self._frame(index if index.nlevels > 1 else index.get_level_values(0))
@@ -323,7 +356,14 @@ class GroupFits(ManyFits, format="group fits"):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class RollingFits(ManyFits, format="rolling fits"):
-    """The result of :func:`rolling_ols`, with a row for each input row."""
+    """The result of :func:`rolling_ols`, with a row for each input row.
+
+    Examples
+    --------
+    >>> fits = lf.rolling_ols([0, 1, 2, 3], [0, 1, 4, 9], window=2)
+    >>> fits.forecast.round(6).tolist()  # by the line through the two rows before
+    [nan, nan, 2.0, 7.0]
+    """
 
     _groups: LabelIndex | None
     _codes: Annotated[Array, "n", np.int32] | None
@@ -359,11 +399,21 @@ class RollingFits(ManyFits, format="rolling fits"):
         return np.ma.MaskedArray(column, missing) if missing.any() else column
 
     def to_frame(self) -> Any:
-        """A pandas frame, with the input's index. ``frame["params"]`` has a column per name."""
+        """A pandas frame, with the input's index. ``frame["params"]`` has a column per name.
+
+        >>> fits = lf.rolling_ols([0, 1, 2, 3], [0, 1, 4, 9], window=2)
+        >>> fits.to_frame()["params"]["x0"].round(6).tolist()
+        [nan, 1.0, 3.0, 5.0]
+        """
         return self._frame(self._index)
 
     def to_polars(self) -> Any:
-        """A Polars frame of "by" and "time", if given, and of columns such as "params.x"."""
+        """A Polars frame of "by" and "time", if given, and of columns such as "params.x".
+
+        >>> fits = lf.rolling_ols([0, 1, 2, 3], [0, 1, 4, 9], window=2)
+        >>> fits.to_polars()["params.x0"].round(6).to_list()
+        [None, 1.0, 3.0, 5.0]
+        """
         labels = list(map(self._of_rows, self._groups.given_columns() if self._groups else ()))
         columns = list(zip(_label_names(len(labels)), labels, strict=True))
         return self._polars(columns + ([] if self._times is None else [("time", self._times)]))

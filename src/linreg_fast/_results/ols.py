@@ -39,7 +39,14 @@ from linreg_fast._sums.moments import symmetric
 
 @dataclass(frozen=True, eq=False, repr=False)
 class OLSFit(Fit, format="least squares"):
-    """The result of :func:`ols`. Names and definitions follow statsmodels."""
+    """The result of :func:`ols`. Names and definitions follow statsmodels.
+
+    Examples
+    --------
+    >>> fit = lf.ols([0, 0, 1, 1], [0, 2, 2, 4])
+    >>> fit.params.round(6).tolist(), fit.bse.round(2).tolist(), fit.df_resid
+    ([1.0, 2.0], [1.0, 1.41], 2)
+    """
 
     _covariance: Covariance
     #: Tests on the residuals; None unless the fit was made with ``diagnostics=True``.
@@ -172,7 +179,7 @@ class OLSFit(Fit, format="least squares"):
 
     @property
     def df_resid_inference(self) -> Degrees:
-        """The degrees of freedom of t. If few clusters carry any of ``params``, one for each."""
+        """The degrees of freedom of t; an array like ``bse`` if any rests on few clusters."""
         return self._df_per_target(self._errors[1])
 
     @property
@@ -192,12 +199,20 @@ class OLSFit(Fit, format="least squares"):
         return t_pvalue(self.tvalues, self.df_resid_inference).view(ByPosition)
 
     def conf_int(self, alpha: float = 0.05) -> Floats:
-        """The lower and upper confidence limits of each parameter, as two columns."""
+        """The lower and upper confidence limits of each parameter, as two columns.
+
+        >>> lf.ols([0, 0, 1, 1], [0, 2, 2, 4]).conf_int().round(1).tolist()
+        [[-3.3, 5.3], [-4.1, 8.1]]
+        """
         width = critical_values(alpha, self.df_resid_inference) * self.bse
         return np.stack([self.params - width, self.params + width], axis=1)
 
     def cov_params(self) -> Floats:
-        """The covariance matrix of ``params``; NaN for those that have no standard error."""
+        """The covariance matrix of ``params``; NaN for those that have no standard error.
+
+        >>> lf.ols([0, 0, 1, 1], [0, 2, 2, 4]).cov_params().round(6).tolist()
+        [[1.0, -1.0], [-1.0, 2.0]]
+        """
         known = ~np.isnan(self._bse)
         both = known[:, None] & known
         matrix = self._covariance.matrix(self._loadings)
@@ -267,6 +282,10 @@ class OLSFit(Fit, format="least squares"):
         """Estimate and test combinations of ``params``, such as ``"a + 2*b = 1"``, one by one.
 
         ``hypothesis`` is as in :meth:`wald_test`.
+
+        >>> test = lf.ols([0, 0, 1, 1], [0, 2, 2, 4]).t_test("Intercept + x0 = 1")
+        >>> test.effect.round(6).tolist(), test.tvalue.round(6).tolist()
+        ([3.0], [2.0])
         """
         matrix, values = self._restrictions(hypothesis)
         effect, shaped = self._combined(matrix), self._schema.per_target
@@ -281,6 +300,9 @@ class OLSFit(Fit, format="least squares"):
         ``hypothesis`` is text such as ``"a = 2*b, c = 1"``, a term such as ``"C(g)"`` for all its
         coefficients being zero, a list of such texts, a matrix R for ``R @ params = 0``, or a
         pair ``(R, q)``.
+
+        >>> round(lf.ols([0, 0, 1, 1], [0, 2, 2, 4]).wald_test("x0 = 0").pvalue, 2)
+        0.29
         """
         matrix, values = self._restrictions(hypothesis)
         restrictions.check_independent(matrix)
@@ -313,9 +335,13 @@ class OLSFit(Fit, format="least squares"):
         return matrix, values
 
     def compare(self, smaller: "OLSFit") -> FTest:
-        """Test this model against one that it spans, fitted on the same rows.
+        """Test this model against a smaller one nested in it, fitted on the same rows.
 
-        Under robust errors, this is the Wald test that the other directions are zero.
+        Under robust errors, this is the Wald test of the restrictions that give the smaller one.
+
+        >>> stats = lf.accumulate([[0, 0], [1, 0], [0, 1], [1, 1]], [1, 3, 6, 9])
+        >>> round(stats.ols().compare(stats.ols(["x0"])).statistic, 6)
+        121.0
         """
         if type(smaller) is not type(self) or not self._has_effects_of(smaller):
             raise ValueError("compare() needs two models of one kind, with the same effects")
@@ -366,6 +392,10 @@ class OLSFit(Fit, format="least squares"):
         weights, or without one the mean weight of the fitted rows. The other arguments are those
         of :meth:`predict`; a row that takes the mean for an unseen level has no interval.
         With ``keep`` the result is one stream, with the columns "lower" and "upper".
+
+        >>> lower, upper = lf.ols([0, 0, 1, 1], [0, 2, 2, 4]).predict_interval([1])
+        >>> lower.round(1).tolist(), upper.round(1).tolist()
+        ([-4.5], [10.5])
         """
         check_choice("kind", kind, ("prediction", "confidence"))
         half_width, schema = self._half_width(kind, alpha), self._schema

@@ -23,7 +23,14 @@ Paths = tuple[Annotated[Floats, "a k"], Annotated[Floats, "a p k"], Annotated[Fl
 
 @dataclass(frozen=True, eq=False, repr=False)
 class PenalisedFit(Fit, format="penalised fit"):
-    """The result of :func:`ridge`, :func:`lasso` or :func:`elastic_net`."""
+    """The result of :func:`ridge`, :func:`lasso` or :func:`elastic_net`.
+
+    Examples
+    --------
+    >>> fit = lf.ridge(np.arange(20), 2 * np.arange(20), alpha="cv", alphas=[100, 1])
+    >>> fit.alpha, fit.mse_path.shape  # without noise, the weaker penalty wins
+    (1.0, (2, 5))
+    """
 
     _penalty: Penalty
     _alpha: Annotated[Floats, "k"]
@@ -76,6 +83,10 @@ class PenalisedFit(Fit, format="penalised fit"):
 
         After cross-validation over a count of alphas, a count covers the same range. A fit of over
         256 features may have its path only down to its own alpha.
+
+        >>> alphas, coef_path = lf.lasso([-1, 1], [-2, 2]).path([3, 1.5, 0.5])
+        >>> coef_path.round(6).tolist()
+        [[0.0], [0.5], [1.5]]
         """
         grids, slopes = zip(
             *(self._path_of(t, alphas) for t in range(len(self._alpha))), strict=True

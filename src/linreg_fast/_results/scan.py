@@ -23,6 +23,12 @@ class ScanFits(Saved, format="scan fits"):
     """The result of :func:`scan`: read-only arrays with a row for each candidate.
 
     With several targets they gain the axes of a row of y, last.
+
+    Examples
+    --------
+    >>> fits = lf.scan([[0, 0], [1, 0], [0, 1], [1, 1]], [1, 3, 6, 8])
+    >>> fits.names[fits.pvalues.argmin()]
+    'x1'
     """
 
     _schema: Schema  # its features are the covariates
@@ -79,12 +85,21 @@ class ScanFits(Saved, format="scan fits"):
         return labels | {name: getattr(self, name).ravel() for name in COLUMNS}
 
     def to_frame(self) -> Any:
-        """A pandas frame of those arrays, indexed by candidate, and by target if y was 2-D."""
+        """A pandas frame of those arrays, indexed by candidate, and by target if y was 2-D.
+
+        >>> fits = lf.scan([[0, 0], [1, 0], [0, 1], [1, 1]], [1, 3, 6, 8])
+        >>> fits.to_frame()["coef"].round(6).to_dict()
+        {'x0': 2.0, 'x1': 5.0}
+        """
         frame = require("pandas", "formula").DataFrame(self._table())
         return frame.set_index(list(frame.columns[: -len(COLUMNS)]))
 
     def to_polars(self) -> Any:
-        """The same in Polars, with columns in place of the index."""
+        """The same in Polars, with columns in place of the index.
+
+        >>> lf.scan([0, 0, 1, 1], [0, 2, 2, 4]).to_polars().columns
+        ['candidate', 'coef', 'bse', 'tvalues', 'pvalues', 'nobs']
+        """
         return polars_frame(list(self._table().items()))
 
     def __repr__(self) -> str:

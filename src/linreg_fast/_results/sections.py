@@ -133,7 +133,13 @@ Section = Heading | Equation | Figures | Facts | Notes
 
 @dataclass(frozen=True, repr=False)
 class Summary(Saved, format="summary"):
-    """A fit's report. It prints as text, and a notebook shows it as HTML."""
+    """A fit's report. It prints as text, and a notebook shows it as HTML.
+
+    Examples
+    --------
+    >>> "y = 1 + 2·x0" in str(lf.ols([0, 0, 1, 1], [0, 2, 2, 4]).summary())
+    True
+    """
 
     _text: str
     _html: str

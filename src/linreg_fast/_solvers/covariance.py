@@ -38,7 +38,14 @@ class _Test(Saved):
 
 @dataclass(frozen=True)
 class FTest(_Test, format="F test"):
-    """The result of a test whose statistic has an F distribution."""
+    """The result of a test whose statistic has an F distribution.
+
+    Examples
+    --------
+    >>> test = lf.ols([0, 0, 1, 1], [0, 2, 2, 4]).wald_test("x0 = 0")
+    >>> round(test.statistic, 6), test.df_num, test.df_denom
+    (2.0, 1, 2)
+    """
 
     statistic: PerTarget
     pvalue: PerTarget
@@ -48,7 +55,14 @@ class FTest(_Test, format="F test"):
 
 @dataclass(frozen=True, eq=False)
 class TTest(_Test, format="t test"):
-    """Combinations of the parameters, one per entry, each tested against a value of its own."""
+    """Combinations of the parameters, one per entry, each tested against a value of its own.
+
+    Examples
+    --------
+    >>> test = lf.ols([0, 0, 1, 1], [0, 2, 2, 4]).t_test("Intercept = 0, x0 = 0")
+    >>> test.effect.round(6).tolist(), test.sd.round(2).tolist()
+    ([1.0, 2.0], [1.0, 1.41])
+    """
 
     effect: Array
     sd: Array
@@ -61,7 +75,11 @@ class TTest(_Test, format="t test"):
         return t_pvalue(self.tvalue, self.df_denom)
 
     def conf_int(self, alpha: float = 0.05) -> Floats:
-        """The lower and upper confidence limits of each ``effect``, as two columns."""
+        """The lower and upper confidence limits of each ``effect``, as two columns.
+
+        >>> lf.ols([0, 0, 1, 1], [0, 2, 2, 4]).t_test("Intercept + x0").conf_int().round(1).tolist()
+        [[-1.3, 7.3]]
+        """
         width = critical_values(alpha, self.df_denom) * self.sd
         return np.stack([self.effect - width, self.effect + width], axis=1)
 

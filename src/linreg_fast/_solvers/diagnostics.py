@@ -20,6 +20,12 @@ class Diagnostics(Saved, format="diagnostics"):
 
     Fields are plain numbers, read as ``diagnostics.skew`` or ``diagnostics["skew"]``. With
     several targets each is an array, or a list of lists, with an entry per target.
+
+    Examples
+    --------
+    >>> fit = lf.ols([0, 1, 2, 3, 4], [0, 1, 2, 3, 40], diagnostics=True)
+    >>> fit.diagnostics.influential_rows[0]
+    4
     """
 
     durbin_watson: PerTarget
@@ -36,6 +42,11 @@ class Diagnostics(Saved, format="diagnostics"):
         return asdict(self)[name]
 
     def keys(self) -> list[str]:
+        """The names of the fields, so that ``dict(diagnostics)`` works.
+
+        >>> lf.ols([0, 0, 1, 1], [0, 2, 2, 4], diagnostics=True).diagnostics.keys()[:2]
+        ['durbin_watson', 'jarque_bera']
+        """
         return list(asdict(self))
 
 

@@ -27,7 +27,12 @@ class Saved:
             CLASSES[cls._format] = cls
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write to exactly this path, atomically and at full precision. :func:`load` reads it."""
+        """Write to exactly this path, atomically and at full precision. :func:`load` reads it.
+
+        >>> lf.ols([0, 1, 2], [1, 3, 5]).save("fit.npz")
+        >>> lf.load("fit.npz").nobs
+        3
+        """
         archive.write(self.__reduce__()[1][0], path)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -48,6 +53,12 @@ def load(path: str | os.PathLike[str]) -> Any:
     ------
     DataError
         If the file is damaged, or is of a later version of linreg_fast.
+
+    Examples
+    --------
+    >>> lf.ols([0, 1, 2], [1, 3, 5]).save("fit.npz")
+    >>> lf.load("fit.npz").params.round(6).tolist()
+    [1.0, 2.0]
     """
     with Path(path).open("rb") as file:
         try:

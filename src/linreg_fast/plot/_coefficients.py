@@ -39,6 +39,12 @@ def coefficients(
     Returns
     -------
     matplotlib Axes
+
+    Examples
+    --------
+    >>> from linreg_fast import plot
+    >>> plot.coefficients(lf.ols([0, 0, 1, 1], [0, 2, 2, 4]))
+    <Axes: xlabel='coefficient, with 95% interval'>
     """
     fit, t = checked_target(fit, target)
     first, every = int(fit._solution.fit_intercept), fit.names

@@ -49,6 +49,13 @@ def event_study(
     Returns
     -------
     matplotlib Axes
+
+    Examples
+    --------
+    >>> from linreg_fast import plot
+    >>> data = {"t": [1, 2, 3] * 2, "treated": [1, 1, 1, 0, 0, 0], "y": [1, 3, 5, 0, 1, 2]}
+    >>> plot.event_study(lf.ols("y ~ i(t, treated, ref=1)", data=data))
+    <Axes: xlabel='t', ylabel='effect on y, with 95% interval'>
     """
     fit, t = checked_target(fit, target)
     layout, factor = _event_term(fit, term)

@@ -76,6 +76,13 @@ def fit(
     Returns
     -------
     matplotlib Axes
+
+    Examples
+    --------
+    >>> from linreg_fast import plot
+    >>> x, y = [0, 1, 2, 3], [1, 3, 4, 7]
+    >>> plot.fit(lf.ols(x, y), x, y)
+    <Axes: xlabel='x0', ylabel='y'>
     """
     (fit, t), rows = checked_target(fit, target), GivenRows(X, y, absorb, options)
     (name,), model = literal([fit.targets[t]]), Centred.of(fit, t)

@@ -37,6 +37,12 @@ def path(
     Returns
     -------
     matplotlib Axes
+
+    Examples
+    --------
+    >>> from linreg_fast import plot
+    >>> plot.path(lf.lasso([[0, 0], [1, 0], [0, 1], [1, 1]], [1, 3, 6, 8]))
+    <Axes: xlabel='alpha', ylabel='coefficient'>
     """
     if isinstance(fit, TargetFits):
         fit, target = fit._holding(target)
@@ -80,6 +86,12 @@ def cross_validation(fit: PenalisedFit, ax: Any = None, *, target: str | int | N
     Returns
     -------
     matplotlib Axes
+
+    Examples
+    --------
+    >>> from linreg_fast import plot
+    >>> plot.cross_validation(lf.ridge(np.arange(20), np.arange(20) ** 2, alpha="cv"))
+    <Axes: xlabel='alpha', ylabel='held-out mean squared error of y'>
     """
     if isinstance(fit, TargetFits):
         fit, target = fit._holding(target)

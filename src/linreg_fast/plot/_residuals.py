@@ -44,6 +44,13 @@ def residuals(
     """Residuals against fitted values, with their local mean if there are enough rows.
 
     Residuals are scaled by the roots of analytic weights. The arguments are those of :func:`fit`.
+
+    Examples
+    --------
+    >>> from linreg_fast import plot
+    >>> x, y = [0, 1, 2, 3], [1, 3, 4, 7]
+    >>> plot.residuals(lf.ols(x, y), x, y)
+    <Axes: xlabel='fitted y', ylabel='residual'>
     """
     fit, t = checked_target(fit, target)
     model, rows = Centred.of(fit, t), GivenRows(X, y, absorb, options)
@@ -78,6 +85,13 @@ def qq(
     """The residuals' quantiles against a normal distribution's, and the line through the quartiles.
 
     Residuals are scaled by the roots of analytic weights. The arguments are those of :func:`fit`.
+
+    Examples
+    --------
+    >>> from linreg_fast import plot
+    >>> x, y = [0, 1, 2, 3], [1, 3, 4, 7]
+    >>> plot.qq(lf.ols(x, y), x, y)
+    <Axes: xlabel='normal quantile', ylabel='residual'>
     """
     fit, t = checked_target(fit, target)
     points = as_points(GivenRows(X, y, absorb, options).read(fit, t, lambda some: (_scaled(some),)))

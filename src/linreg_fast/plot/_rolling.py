@@ -55,6 +55,12 @@ def rolling(
     Returns
     -------
     matplotlib Axes
+
+    Examples
+    --------
+    >>> from linreg_fast import plot
+    >>> plot.rolling(lf.rolling_ols([0, 1, 2, 3, 4], [0, 1, 4, 9, 16], window=3))
+    <Axes: xlabel='row', ylabel='coefficient, with 95% band'>
     """
     if not isinstance(result, RollingFits):
         raise TypeError(

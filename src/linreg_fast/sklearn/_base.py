@@ -148,6 +148,11 @@ class Incremental(Regressor):
         """Add rows to those of earlier calls to ``fit`` and ``partial_fit``, and solve again.
 
         The result is that of one ``fit`` on all the rows. If the call fails, nothing changes.
+
+        >>> from linreg_fast.sklearn import LinearRegression
+        >>> model = LinearRegression().fit([[0]], [1]).partial_fit([[1]], [3])
+        >>> model.coef_.round(6).tolist()
+        [2.0]
         """
         before: Seen | None = getattr(self, "_seen", None)
         if before is None and hasattr(self, "coef_"):

@@ -34,6 +34,12 @@ class ElasticNet(Incremental, linear_model.ElasticNet):
     Parameters and attributes are those of :class:`sklearn.linear_model.ElasticNet`. The result
     is the optimum whatever ``tol``, ``max_iter``, ``precompute``, ``selection`` and
     ``warm_start`` say. They apply only to the rare input that goes to scikit-learn's solver.
+
+    Examples
+    --------
+    >>> from linreg_fast.sklearn import ElasticNet
+    >>> ElasticNet(alpha=1).fit([[-1], [1]], [-2, 2]).coef_.round(6).tolist()
+    [1.0]
     """
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
@@ -53,6 +59,12 @@ class Lasso(ElasticNet, linear_model.Lasso):
     """The lasso: :class:`ElasticNet` with an L1 penalty alone.
 
     Parameters and attributes are those of :class:`sklearn.linear_model.Lasso`.
+
+    Examples
+    --------
+    >>> from linreg_fast.sklearn import Lasso
+    >>> Lasso(alpha=0.5).fit([[-1], [1]], [-2, 2]).coef_.round(6).tolist()
+    [1.5]
     """
 
 
@@ -138,6 +150,12 @@ class ElasticNetCV(_AlongPaths, linear_model.ElasticNetCV):
     Parameters and attributes are those of :class:`sklearn.linear_model.ElasticNetCV`. Every
     point on the paths is the optimum whatever ``tol`` and ``max_iter`` say. They apply only to
     the rare input that goes to scikit-learn's solver.
+
+    Examples
+    --------
+    >>> from linreg_fast.sklearn import ElasticNetCV
+    >>> print(ElasticNetCV(alphas=[1, 0.1], cv=2).fit([[0], [1], [2], [3]], [1, 3, 5, 7]).alpha_)
+    0.1
     """
 
 
@@ -145,6 +163,12 @@ class LassoCV(_AlongPaths, linear_model.LassoCV):
     """The cross-validated lasso: :class:`ElasticNetCV` with an L1 penalty alone.
 
     Parameters and attributes are those of :class:`sklearn.linear_model.LassoCV`.
+
+    Examples
+    --------
+    >>> from linreg_fast.sklearn import LassoCV
+    >>> print(LassoCV(alphas=[1, 0.1], cv=2).fit([[0], [1], [2], [3]], [1, 3, 5, 7]).alpha_)
+    0.1
     """
 
 

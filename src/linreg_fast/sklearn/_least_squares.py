@@ -23,9 +23,15 @@ class LinearRegression(Incremental, linear_model.LinearRegression):
     """Ordinary least squares in one pass over the rows, with an exact ``partial_fit``.
 
     Parameters and attributes are those of :class:`sklearn.linear_model.LinearRegression`.
-    Aliased columns get the solution of minimum norm, and so do columns that differ from aliased
-    ones by what may be rounding, unless that explains y far beyond chance. ``tol``, ``copy_X``
+    Collinear columns get the solution of minimum norm. So do columns that are collinear but for
+    rounding, unless their small difference explains y far beyond chance. ``tol``, ``copy_X``
     and ``n_jobs`` apply only to wide input, which goes to scikit-learn's solver.
+
+    Examples
+    --------
+    >>> from linreg_fast.sklearn import LinearRegression
+    >>> LinearRegression().fit([[0], [1], [2]], [1, 3, 5]).coef_.round(6).tolist()
+    [2.0]
     """
 
     def _hands_over(self, rows: Samples) -> bool:
@@ -52,6 +58,12 @@ class Ridge(Incremental, linear_model.Ridge):
     Parameters and attributes are those of :class:`sklearn.linear_model.Ridge`. The result is
     the optimum whatever ``solver``, ``tol`` and ``max_iter`` say. They apply only to the rare
     input that goes to scikit-learn's solver.
+
+    Examples
+    --------
+    >>> from linreg_fast.sklearn import Ridge
+    >>> Ridge(alpha=2).fit([[-1], [1]], [-2, 2]).coef_.round(6).tolist()
+    [1.0]
     """
 
     def _fit_wide(self, rows: Samples) -> bool:

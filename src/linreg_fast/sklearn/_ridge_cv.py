@@ -42,6 +42,12 @@ class RidgeCV(Regressor, linear_model.RidgeCV):
     takes two passes over the rows. It needs memory per row only with ``scoring`` or
     ``store_cv_results``. ``gcv_mode`` applies only to the rare input that goes to scikit-learn's
     solver.
+
+    Examples
+    --------
+    >>> from linreg_fast.sklearn import RidgeCV
+    >>> print(RidgeCV(alphas=[1, 0.1]).fit([[0], [1], [2], [3]], [1, 3, 5, 7]).alpha_)
+    0.1
     """
 
     @computing_dask

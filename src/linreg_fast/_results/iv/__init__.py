@@ -62,7 +62,14 @@ class AbsorbedIVReport(IVReport, AbsorbedReport):
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class IVFit(OLSFit, format="instrumented fit"):
-    """The result of :func:`iv`. Residuals are those of the real columns, so R² can be negative."""
+    """The result of :func:`iv`. Residuals are those of the real columns, so R² can be negative.
+
+    Examples
+    --------
+    >>> fit = lf.iv(None, [0, 8, 6, 14], endog=[0, 2, 2, 4], instruments=[0, 0, 1, 1])
+    >>> fit.names, fit.params.round(6).tolist(), round(fit.first_stage_f, 6)
+    (['Intercept', 'd0'], [1.0, 3.0], 2.0)
+    """
 
     _instruments: tuple[str, ...]
     _first_stage_f: Annotated[Floats, "endogenous"]
@@ -119,11 +126,20 @@ class IVFit(OLSFit, format="instrumented fit"):
         """Test that all the instruments agree on the slopes, if there are more than are needed.
 
         This is Sargan's test under classical errors, and Hansen's J under any others.
+
+        >>> data = {"a": [0, 1, 0, 1], "b": [0, 0, 1, 1], "d": [0, 1, 1, 2], "y": [0, 1, 5, 6]}
+        >>> fit = lf.iv("y ~ 1 | d ~ a + b", data=data)  # a alone gives a slope of 1, and b of 5
+        >>> round(fit.overid_test().pvalue, 3)
+        0.046
         """
         return reduced_forms.overid_test(*self._stages)
 
     def anderson_rubin(self, value: Any = None, *, alpha: float = 0.05) -> Any:
         """Test the endogenous slope in a way that holds however weak the instruments are.
+
+        >>> fit = lf.iv(None, [1, 2, 29, 34], endog=[0, 1, 10, 11], instruments=[0, 0, 1, 1])
+        >>> np.round(fit.anderson_rubin(), 1).tolist()  # about a slope of 3
+        [[2.4, 3.6]]
 
         Parameters
         ----------
@@ -179,6 +195,13 @@ class IVFit(OLSFit, format="instrumented fit"):
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class AbsorbedIVFit(AbsorbedFit, IVFit, format="absorbed instrumented fit"):
-    """The result of :func:`iv` with absorbed effects."""
+    """The result of :func:`iv` with absorbed effects.
+
+    Examples
+    --------
+    >>> data = {"g": [1, 1, 2, 2], "z": [0, 1, 0, 1], "d": [0, 1, 0, 3], "y": [1, 4, 11, 20]}
+    >>> lf.iv("y ~ 1 | g | d ~ z", data=data).params.round(6).tolist()
+    [3.0]
+    """
 
     _report = AbsorbedIVReport

@@ -31,7 +31,15 @@ GRID = np.linspace(-20, 20, 81)
 
 @dataclass(frozen=True)
 class ChiSquareTest(Saved, format="chi-square test"):
-    """The result of a test whose statistic has a chi-square distribution."""
+    """The result of a test whose statistic has a chi-square distribution.
+
+    Examples
+    --------
+    >>> data = {"a": [0, 1, 0, 1], "b": [0, 0, 1, 1], "d": [0, 1, 1, 2], "y": [0, 1, 5, 6]}
+    >>> test = lf.iv("y ~ 1 | d ~ a + b", data=data).overid_test()
+    >>> round(test.statistic, 6), test.df
+    (4.0, 1)
+    """
 
     statistic: PerTarget
     pvalue: PerTarget

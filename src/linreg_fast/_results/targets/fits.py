@@ -46,11 +46,17 @@ LEAST_UNEXPLAINED = 1e-4
 
 @dataclass(frozen=True, eq=False, repr=False)
 class TargetFits(Saved, format="target fits"):
-    """The fit of targets that have different gaps, or of a y with more than two axes.
+    """The fit of targets that lack different rows, or of a y with more than two axes.
 
     It has the attributes and methods of the ordinary fit, and each target's numbers are those of
     its fit alone. Whatever depends on the rows, such as ``nobs``, has the targets' axes too.
     A target with too few rows is NaN.
+
+    Examples
+    --------
+    >>> fits = lf.ols([0, 1, 2], [[1, 1], [3, 2], [5, np.nan]], missing="drop")
+    >>> fits.coef.round(6).tolist(), fits.nobs.tolist()
+    ([[2.0, 1.0]], [3, 2])
     """
 
     _schema: Schema
@@ -149,7 +155,7 @@ class TargetFits(Saved, format="target fits"):
 
     @property
     def names(self) -> list[str]:
-        """The name of each of ``params``. That of a level is NaN for a target that lacks it."""
+        """The name of each of ``params``. A target that lacks a level has NaN for its dummy."""
         return list(self._names["m"])
 
     @property
@@ -252,7 +258,12 @@ class TargetFits(Saved, format="target fits"):
         return [fit._half_width(kind, alpha) for fit in self._fits]
 
     def summary(self, alpha: float = 0.05, *, target: str | int | None = None) -> Summary:
-        """The report of each of the first ten targets, or of the one that is asked for."""
+        """The report of each of the first ten targets, or of the one that is asked for.
+
+        >>> fits = lf.ols([0, 1, 2], [[1, 1], [3, 2], [5, np.nan]], missing="drop")
+        >>> "y1 = 1 + 1·x0" in str(fits.summary(target="y1"))
+        True
+        """
         names, reports = self.targets, []
         chosen = range(len(names)) if target is None else [self._schema.target_index(target)]
         for t in chosen[:MAX_TARGETS]:
