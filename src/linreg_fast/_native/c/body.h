@@ -4,7 +4,7 @@
  *   panel   a block packed as float64 columns, whatever the input's dtypes and layout
  *   entry   a value in a row of dummies or of a sparse matrix, with the feature that it is of
  *   tile    vector accumulators, held in registers, for the products of a few columns
- *   slab    a block of a wide table, laid out so that vectors run across the columns
+ *   slab    a block of many columns, laid out so that vectors run across the columns
  *   record  the sums of one group or window, for a bundle of targets that have the same rows
  *   shift   a value near a column's mean, subtracted so that centring cancels few digits
  *
@@ -31,6 +31,7 @@
 #include "products/by_code.h"
 #include "products/slopes.h"
 #include "per_row/combine.h"
+#include "per_row/bounded.h"
 #include "per_row/predict.h"
 #include "per_row/project.h"
 #include "per_row/leverage.h"

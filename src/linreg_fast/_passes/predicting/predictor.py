@@ -139,7 +139,7 @@ class Predictor:
 
     def outcomes(self, batch: Batch) -> TargetRecords:
         """The sums of the targets, and then of their residuals."""
-        scope, k = dataclasses.replace(self.scope.silent(), only_summed=True), self.model.n_targets
+        scope, k = self.scope.for_sums(), self.model.n_targets
         columns = Schema((), 2 * self.schema.targets, weights_type=batch.schema.weights_type)
 
         def of_rows(start: int, stop: int) -> TargetRecords:

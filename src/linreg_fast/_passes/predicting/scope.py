@@ -10,11 +10,13 @@ import numpy as np
 from linreg_fast import _kernels
 from linreg_fast._core.errors import DataError, ExtrapolationWarning, enumerated, listing, warn
 from linreg_fast._core.frozen import frozen
+from linreg_fast._core.remembering import remembered
 from linreg_fast._core.types import Array, Floats, Unseen
 from linreg_fast._formula.formula import Factor
 from linreg_fast._formula.operations import splines
 from linreg_fast._formula.reading import Category
 from linreg_fast._native.table import Table
+from linreg_fast._native.team import task_size
 from linreg_fast._passes.predicting.averaging import Averaging, Factors, stand_in_values
 from linreg_fast._sums.aliasing import Aliasing
 from linreg_fast._sums.batch import Batch
@@ -45,7 +47,7 @@ class Scope:
     @functools.cached_property
     def bounds(self) -> Floats | None:
         """(2, n_features): beyond these a value counts as far outside the training range."""
-        if (moments := self.trained_on) is None or not self.warns:
+        if (moments := self.trained_on) is None:
             return None
         least, most = moments.sums.minimum, moments.sums.maximum
         bounds = np.array(_with_margin(least, most))[:, : moments.n_features].copy()
@@ -73,8 +75,13 @@ class Scope:
                 found[j] = factors[numbers[0][0]], int(numbers[0][1])
         return found
 
+    @remembered
     def silent(self) -> "Scope":
         return dataclasses.replace(self, warns=False)
+
+    @remembered
+    def for_sums(self) -> "Scope":
+        return dataclasses.replace(self, warns=False, only_summed=True)
 
     def is_simple(self, batch: Batch) -> bool:
         """Whether the kernel can do all that :meth:`apply` would."""
@@ -82,8 +89,10 @@ class Scope:
 
     def apply_at_once(self, model: Linear, batch: Batch, out: Floats) -> Array:
         """:meth:`apply` for all the rows of a simple batch."""
+        task_rows = task_size(len(out), batch.table.width * model.n_targets + 1, _kernels.BLOCK_ROWS)
         with batch.naming_bad_values():
-            beyond = _kernels.predict(batch.table, 0, model, out, self.bounds, *batch.team())
+            team = task_rows, batch.n_threads
+            beyond = _kernels.predict(batch.table, 0, model, out, self.bounds, *team)
         return np.concatenate([beyond, (0, len(out))])
 
     def apply(self, model: Linear, batch: Batch, start: int, out: Floats) -> tuple[Array, Array]:

@@ -293,6 +293,17 @@ INLINE int is_ordinary(block *b, const lf_range *range)
     return inside == ALL_LANES;
 }
 
+/* Write a block's values of `count` targets, from `first` on, to their places in its rows. */
+INLINE void write_rows(const block *b, double values[][BLOCK_ROWS], int first, int count,
+                       int n_targets, double *out)
+{
+    if (n_targets == 1)
+        memcpy(out, values, (size_t)b->rows * sizeof(double));
+    for (int r = 0; n_targets > 1 && r < b->rows; r++)
+        for (int i = 0; i < count; i++)
+            out[(ptrdiff_t)r * n_targets + first + i] = values[i][r];
+}
+
 /* Write a row of n_targets values for each input row: NaN if it has a missing
  * value, and 0 if it has no weight. */
 FUNCTION int64_t predict(void *work, const lf_table *table, int64_t start, int64_t stop,
@@ -300,35 +311,47 @@ FUNCTION int64_t predict(void *work, const lf_table *table, int64_t start, int64
 {
     block b;
     block_carve(&b, table, &(arena){(uintptr_t)work});
+    const int n_targets = model->n_targets;
+    /* Residuals that the user sees are promised all their digits. */
+    const int may_share = n_targets >= SHARED_TARGETS && (!table->n_targets || model->only_summed);
+    const int bounded = !may_share && stop - start > 64 && plan_bounded(&b, table, model, range);
     b.height = cached_height(b.n_columns);
+    while (bounded && b.height > 16 && b.height * b.n_columns > SWEPT_VALUES &&
+           table->columns->run > 1)
+        b.height /= 2;
     block_attach(&b, table);
-    int n_targets = model->n_targets;
     for (; start < stop; start += b.rows, out += (ptrdiff_t)b.rows * n_targets) {
+        double values[TILE_OUTPUTS][BLOCK_ROWS];
         block_seek(&b, start, stop);
         for (ptrdiff_t r = 0; n_targets == 1 && r < b.rows; r += LINE_ROWS)
             __builtin_prefetch(out + r, 1, 3);
+        int done = 0;
+        const int interior = b.rows == b.height && start && start + b.rows < table->n_rows;
+        while (bounded && interior && done < n_targets) {
+            const int i = done % TILE_OUTPUTS;
+            if (!evaluate_bounded(&b, model, done, values[i]))
+                break;
+            if (++done == n_targets || i + 1 == TILE_OUTPUTS)
+                write_rows(&b, values, done - i - 1, i + 1, n_targets, out);
+        }
+        if (done == n_targets)
+            continue;
         pack_and_list(&b);
         const int ordinary = is_ordinary(&b, range);
         if (!ordinary && !screen(&b))
             return start;
         if (!ordinary && range)
             count_beyond(&b, range);
-        for (int r = 0; ordinary && n_targets >= SHARED_TARGETS && r < b.padded; r++)
+        for (int r = 0; ordinary && may_share && r < b.padded; r++)
             b.weight[r] = r < b.rows;
-        /* Residuals that the user sees are promised all their digits. */
-        const int shared = (!table->n_targets || model->only_summed) && share_features(&b, model);
+        const int shared = may_share && share_features(&b, model);
         for (int t = 0; t < n_targets; t += TILE_OUTPUTS) {
-            double values[TILE_OUTPUTS][BLOCK_ROWS];
             const int count = MIN(n_targets - t, TILE_OUTPUTS);
             evaluate_some(&b, model, shared, t, values[0], BLOCK_ROWS);
             for (int i = 0; !ordinary && i < count; i++)
                 for (int r = 0; r < b.rows; r++)
                     values[i][r] = b.weight[r] > 0 ? values[i][r] : b.flags[r];
-            if (n_targets == 1)
-                memcpy(out, values, (size_t)b.rows * sizeof(double));
-            for (int r = 0; n_targets > 1 && r < b.rows; r++)
-                for (int i = 0; i < count; i++)
-                    out[(ptrdiff_t)r * n_targets + t + i] = values[i][r];
+            write_rows(&b, values, t, count, n_targets, out);
         }
     }
     return LF_OK;

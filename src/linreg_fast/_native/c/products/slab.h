@@ -1,4 +1,4 @@
-/* The fast products of a wide table, as in a matrix multiplication: vectors run across the
+/* The fast products of many columns, as in a matrix multiplication: vectors run across the
  * columns, and each row adds its outer product to a tile of accumulators.
  *
  * Compared with tiles.h, this needs no sums across lanes and an eighth of the traffic from the
@@ -19,15 +19,15 @@
 
 /* A tile prefetches a line of each span for so many rows. Small tiles are many, so each needs to
  * fetch less. */
-#define FETCH_ROWS (LANES == 8 ? 2 : 8)
+#define FETCH_ROWS (LANES == 8 ? 2 : 4)
 
 #define SLIVER_PITCH (SLAB_ROWS * LANES + LINE_ROWS)
 #define SLIVER(values, j) ((values) + (ptrdiff_t)(j) / LANES * SLIVER_PITCH)
 
 /* A slab is faster than the panel from this many features on; or from fewer if they are read in
  * place, which saves a copy. */
-#define SLAB_FEATURES 96
-#define SLAB_FEATURES_IN_PLACE (LANES == 8 ? 36 : 48)
+#define SLAB_FEATURES (LANES == 8 ? 96 : 32)
+#define SLAB_FEATURES_IN_PLACE (LANES == 8 ? 36 : 9)
 
 /* Rows copied in one sweep across the columns: as many streams as the hardware prefetches. */
 #define SWEEP_ROWS 32
@@ -37,7 +37,7 @@ typedef enum { IN_PANEL, IN_COLUMN, IN_ROWS } place;
 
 /* Each array but `values` has an entry per column, from the constant to the last sliver's end. */
 typedef struct {
-    int width;
+    int width, any_in_panel;
     double *values;
     place *places;
     const char **sources;   /* of the current block */
@@ -74,13 +74,15 @@ INLINE place place_of(const lf_table *table, int in_rows, int j)
 }
 
 /* With two lanes a slab never pays: its tiles have too few accumulators, and the sums across
- * lanes that it saves are cheap. */
+ * lanes that it saves are cheap. Nor does one whose second strip has a single column. */
 INLINE int takes_slabs(const lf_table *table)
 {
+    if (LANES < 4 || table->n_features + table->n_targets == SLAB_HELD)
+        return 0;
     int in_place = 0, in_rows = features_in_rows(table);
     for (int j = 0; j < table->n_features && in_place < SLAB_FEATURES_IN_PLACE; j++)
         in_place += place_of(table, in_rows, j) != IN_PANEL;
-    return LANES >= 4 && (table->n_features >= SLAB_FEATURES || in_place == SLAB_FEATURES_IN_PLACE);
+    return table->n_features >= SLAB_FEATURES || in_place == SLAB_FEATURES_IN_PLACE;
 }
 
 INLINE void slab_carve(slab *s, int n_columns, arena *memory)
@@ -100,6 +102,7 @@ FUNCTION void slab_begin(slab *s, block *b, const lf_table *table)
 {
     for (int j = 0, in_rows = features_in_rows(table); j < s->width; j++) {
         s->places[j] = place_of(table, in_rows, j - 1);
+        s->any_in_panel |= j && j <= b->n_columns && s->places[j] == IN_PANEL;
         s->in_rows[j] = s->places[j] == IN_ROWS;
         s->least[j] = INFINITY;
         s->most[j] = -INFINITY;
@@ -119,82 +122,117 @@ FUNCTION void pack_panel_columns(block *b, const place *places, const lf_dd *shi
     }
 }
 
-enum { FROM_COLUMNS, FROM_ROWS, FROM_BOTH };
+/* Shift a sliver's row, and widen its ranges. */
+INLINE vec shifted(vec x, vec shift, vec *least, vec *most)
+{
+    x = v_sub(x, shift);
+    *least = v_min(x, *least);
+    *most = v_max(x, *most);
+    return x;
+}
 
-/* Copy `rows` rows of sliver j, from row `top` on. They are shifted, tracked in the columns'
- * ranges, and scaled by `roots` if that is given. */
-INLINE void fill_sliver(slab *s, const block *b, int from, int float32, int j, ptrdiff_t top,
-                        int rows, const double *roots)
+/* Copy sliver j from its columns, scaled by `roots` if that is given. */
+INLINE void fill_from_columns(slab *s, block *b, int j, int rows, const double *roots)
 {
     vec shift = v_load(s->shift + j), least = v_load(s->least + j), most = v_load(s->most + j);
-    const vec in_rows = v_load(s->in_rows + j);
-    double *out = SLIVER(s->values, j) + top * LANES;
-    const char *sources[LANES], *other = s->sources[j ? b->table->n_features + 1 : 0];
+    double *out = SLIVER(s->values, j);
+    const char *sources[LANES];
     memcpy(sources, s->sources + j, sizeof sources);
-    const char *first = j ? sources[0] : sources[1] - (float32 ? 4 : 8);
-    const ptrdiff_t stride = b->table->columns->stride;
-    for (ptrdiff_t r = top; r < top + rows; r += 4) {
-        vec x[4];
-        const char *at[LANES];
-        UNROLL for (int i = 0; i < LANES; i++)
-            at[i] = sources[i] + 8 * r;
-        if (from == FROM_COLUMNS)
+    const fetch share = prefetch_share(&b->ahead, LANES);
+    for (ptrdiff_t line = 0; line < rows; line += LINE_ROWS) {
+        prefetch(share, line);
+        UNROLL for (ptrdiff_t half = 0, r = line; half < 2; half++, r += 4) {
+            vec x[4];
+            const char *at[LANES];
+            UNROLL for (int i = 0; i < LANES; i++)
+                at[i] = sources[i] + 8 * r;
             v_transpose(at, 0, x);
-        UNROLL for (int i = 0; i < 4; i++, out += LANES) {
-            if (from != FROM_COLUMNS)
-                x[i] = float32 ? v_load_float32(first + (r + i) * stride)
-                               : v_load(first + (r + i) * stride);
-            if (from == FROM_BOTH)
-                x[i] = v_where_positive(in_rows, x[i], v_set(READ(double, other + 8 * (r + i))));
-            x[i] = v_sub(x[i], shift);
-            least = v_min(x[i], least);
-            most = v_max(x[i], most);
-            v_store(out, roots ? v_mul(x[i], v_set(roots[r + i])) : x[i]);
+            UNROLL for (int i = 0; i < 4; i++, out += LANES) {
+                x[i] = shifted(x[i], shift, &least, &most);
+                v_store(out, roots ? v_mul(x[i], v_set(roots[r + i])) : x[i]);
+            }
         }
     }
     v_store(s->least + j, least);
     v_store(s->most + j, most);
 }
 
-INLINE void fill_from_rows(slab *s, const block *b, int float32)
+/* Copy SWEEP_ROWS rows of `count` slivers from the rows, from column j and row `top` on. If they are
+ * `mixed`, the first may have the constant and the last the target. */
+INLINE void fill_from_rows(slab *s, block *b, int float32, int mixed, int count, int j, int top)
 {
-    for (int top = 0; top < SLAB_ROWS; top += SWEEP_ROWS)
-        for (int j = 0; j < s->width; j += LANES)
-            if (s->in_rows[j] && s->in_rows[j + LANES - 1])
-                fill_sliver(s, b, FROM_ROWS, float32, j, top, SWEEP_ROWS, NULL);
-            else if (s->in_rows[MAX(j, 1)])
-                fill_sliver(s, b, FROM_BOTH, float32, j, top, SWEEP_ROWS, NULL);
+    const ptrdiff_t stride = b->table->columns->stride, size = float32 ? 4 : 8;
+    const char *row = s->sources[1] + (j - 1) * size + top * stride;
+    const char *target = s->sources[MIN(b->table->n_features + 1, s->width - 1)] + 8 * top;
+    const vec first = v_load(s->in_rows + j), last = v_load(s->in_rows + j + (count - 1) * LANES);
+    double *out = SLIVER(s->values, j) + top * LANES;
+    vec shift[SLAB_VECTORS], least[SLAB_VECTORS], most[SLAB_VECTORS];
+    UNROLL for (int i = 0; i < count; i++) {
+        shift[i] = v_load(s->shift + j + i * LANES);
+        least[i] = v_load(s->least + j + i * LANES);
+        most[i] = v_load(s->most + j + i * LANES);
+    }
+    const fetch share = prefetch_share(&b->ahead, count);
+    for (ptrdiff_t line = 0; line < SLAB_ROWS; line += LINE_ROWS) {
+        prefetch(share, line);
+        UNROLL for (int r = 0; r < SWEEP_ROWS * LINE_ROWS / SLAB_ROWS; r++) {
+            UNROLL for (int i = 0; i < count; i++) {
+                vec x = float32 ? v_load_float32(row + i * LANES * 4) : v_load(row + i * LANES * 8);
+                if (mixed && i == count - 1)
+                    x = v_where_positive(last, x, v_set(READ(double, target)));
+                else if (mixed && i == 0)
+                    x = v_where_positive(first, x, v_set(1));
+                v_store(out + i * SLIVER_PITCH, shifted(x, shift[i], least + i, most + i));
+            }
+            row += stride, target += 8, out += LANES;
+        }
+    }
+    UNROLL for (int i = 0; i < count; i++) {
+        v_store(s->least + j + i * LANES, least[i]);
+        v_store(s->most + j + i * LANES, most[i]);
+    }
 }
 
 /* Given `roots`, the square roots of the weights, every column is read from the panel. Without
  * them the block must be full. */
-FUNCTION void fill_slab(slab *s, const block *b, const double *roots)
+FUNCTION void fill_slab(slab *s, block *b, const double *roots)
 {
-    for (int j = 0; j < s->width; j += LANES)
+    int end = 0; /* of the slivers that are read from the rows */
+    while (!roots && end < s->width && s->in_rows[MAX(end, 1)])
+        end += LANES;
+    for (int top = 0; top < SLAB_ROWS; top += SWEEP_ROWS)
+        for (int j = 0; j < end; j += SLAB_HELD) {
+            const int count = MIN(end - j, SLAB_HELD) / LANES;
+            const int mixed = !j || !s->in_rows[j + count * LANES - 1];
+            UNROLL for (int form = 0; form < 4; form++)
+                UNROLL for (int n = SLAB_VECTORS; n > 0; n--)
+                    if (n == count && form == 2 * (b->table->columns->type == LF_FLOAT32) + mixed)
+                        fill_from_rows(s, b, form / 2, form % 2, n, j, top);
+        }
+    for (int j = end; j < s->width; j += LANES)
         if (roots)
-            fill_sliver(s, b, FROM_COLUMNS, 0, j, 0, b->padded, roots);
-        else if (!s->in_rows[MAX(j, 1)])
-            fill_sliver(s, b, FROM_COLUMNS, 0, j, 0, SLAB_ROWS, NULL);
-    if (roots || !s->in_rows[1])
-        return;
-    if (b->table->columns->type == LF_FLOAT64)
-        fill_from_rows(s, b, 0);
-    else
-        fill_from_rows(s, b, 1);
+            fill_from_columns(s, b, j, b->padded, roots);
+        else
+            fill_from_columns(s, b, j, SLAB_ROWS, NULL);
 }
 
-/* out += a' b, for `n_vectors` slivers of a and `count` columns of the sliver b. */
+/* out += a' b, for `n_vectors` slivers of a and `count` columns of b. These may run on into the
+ * next sliver, whose columns then meet one more of a: that is the corner of a strip. */
 INLINE void slab_tile(int n_vectors, int count, const double *a, const double *b, int rows,
                       double *out, prefetcher *ahead)
 {
-    vec sum[LANES][SLAB_VECTORS];
-    UNROLL for (int j = 0; j < count; j++)
-        UNROLL for (int i = 0; i < n_vectors; i++) {
-            sum[j][i] = v_set(0);
-            __builtin_prefetch(out + j * SLAB_HELD + i * LANES, 1, 3);
-        }
+#define FOR_PRODUCTS(j, i)                 \
+    UNROLL for (int j = 0; j < count; j++) \
+        UNROLL for (int i = 0; i < n_vectors + j / LANES; i++)
+    vec sum[2 * LANES][SLAB_VECTORS];
+    int cost = 0;
+    FOR_PRODUCTS(j, i) {
+        sum[j][i] = v_set(0);
+        __builtin_prefetch(out + j * SLAB_HELD + i * LANES, 1, 3);
+        cost++;
+    }
     for (const int span = SLAB_ROWS / LINE_ROWS * FETCH_ROWS; rows > 0; rows -= span) {
-        fetch share = prefetch_share(ahead, count * n_vectors);
+        fetch share = prefetch_share(ahead, cost);
         const ptrdiff_t end = MIN(rows, span) / FETCH_ROWS * LINE_ROWS;
         for (ptrdiff_t line = 0; line < end; line += LINE_ROWS) {
             prefetch(share, line);
@@ -202,17 +240,16 @@ INLINE void slab_tile(int n_vectors, int count, const double *a, const double *b
                 if (r * LANES % LINE_ROWS == 0)
                     __builtin_prefetch(b + 8 * LINE_ROWS, 0, 3);
                 vec held[SLAB_VECTORS];
-                UNROLL for (int i = 0; i < n_vectors; i++)
+                UNROLL for (int i = 0; i < n_vectors + (count > LANES); i++)
                     held[i] = v_load_once(a + i * SLIVER_PITCH);
-                UNROLL for (int j = 0; j < count; j++)
-                    UNROLL for (int i = 0; i < n_vectors; i++)
-                        sum[j][i] = v_accumulate(sum[j][i], held[i], v_set(b[j]));
+                FOR_PRODUCTS(j, i)
+                    sum[j][i] = v_accumulate(sum[j][i], held[i], v_set(SLIVER(b, j)[j % LANES]));
             }
         }
     }
-    UNROLL for (int j = 0; j < count; j++)
-        UNROLL for (int i = 0; i < n_vectors; i++)
-            v_add_to(out + j * SLAB_HELD + i * LANES, sum[j][i]);
+    FOR_PRODUCTS(j, i)
+        v_add_to(out + j * SLAB_HELD + i * LANES, sum[j][i]);
+#undef FOR_PRODUCTS
 }
 
 FUNCTION void slab_products(const triangle *t, const double *values, int rows, double *out,
@@ -222,12 +259,16 @@ FUNCTION void slab_products(const triangle *t, const double *values, int rows, d
         for (int i = 0, right = left + SLAB_CACHED; i < MIN(right, t->n_columns); i += SLAB_HELD)
             for (int j = MAX(i, left), end = MIN(strip_end(t, i), right); j < end; j += LANES) {
                 double *to = out + tile_index(t, SLAB_HELD, i, j);
-                int n_vectors = MIN((j - i) / LANES + 1, SLAB_VECTORS);
-                int count = ROUND_UP(MIN(end - j, LANES), 2);
+                const double *a = SLIVER(values, i), *b = SLIVER(values, j);
+                /* Alone, the first sliver's four accumulators would wait for each other. */
+                const int corner = LANES == 4 && j == i && end - j > LANES;
+                const int n_vectors = MIN((j - i) / LANES + 1, SLAB_VECTORS);
+                const int count = ROUND_UP(MIN(end - j, LANES << corner), 2);
                 UNROLL for (int v = SLAB_VECTORS; v > 0; v--)
-                    UNROLL for (int n = LANES; n > 0; n -= 2)
-                        if (v == n_vectors && n == count)
-                            slab_tile(v, n, SLIVER(values, i), SLIVER(values, j), rows, to, ahead);
+                    UNROLL for (int n = 8; n > 0; n -= 2)
+                        if (v == n_vectors && n == count && (v == 1 || n <= LANES))
+                            slab_tile(v, n, a, b, rows, to, ahead);
+                j += corner * LANES;
             }
 }
 
@@ -235,7 +276,7 @@ FUNCTION void slab_products(const triangle *t, const double *values, int rows, d
  * yet packed. Without, it is packed, shifted and screened. */
 FUNCTION void add_slabs(slab *s, block *b, const triangle *t, const lf_dd *shift, double *out)
 {
-    if (shift)
+    if (shift && s->any_in_panel)
         pack_panel_columns(b, s->places, shift);
     if (b->table->weighted)
         root_weights(b, b->weight);
