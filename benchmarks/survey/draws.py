@@ -11,8 +11,8 @@ import polars as pl
 # What a problem may have at most: values in its table, and products in X'X and X'Y.
 MAX_VALUES, MAX_PRODUCTS = 4e7, 1e10
 
-FRAMES = "pandas", "polars", "arrow", "dict"
-TABLES = *FRAMES, "parquet", "csv", "stream"
+FRAMES = "pandas", "pandas", "nullable pandas", "pandas on Arrow", "polars", "arrow", "dict"
+TABLES = *FRAMES, "parquet", "csv", "stream", "lazy polars"
 
 # Writing and parsing text takes so many times as long as the rest.
 CSV_COST = 10
@@ -71,6 +71,8 @@ class Draw:
 
     def arrays(self, n, p, k=1):
         X, y = self.numbers(n, p, k)
+        if self.sometimes("every other column", 0.1):
+            return X.repeat(2, axis=1)[:, ::2], y
         return np.asfortranarray(X) if p > 1 and self.sometimes("Fortran order") else X, y
 
     def labels(self, n, n_levels, noun="levels"):
@@ -79,11 +81,13 @@ class Draw:
         codes = np.arange(n) % n_levels
         codes = np.sort(codes) if self.sometimes("sorted") else self.rng.permutation(codes)
         levels = np.arange(n_levels)
-        match self.one_of(None, "scattered ids", "text", "categorical", "dates"):
+        match self.one_of(None, "scattered ids", "text", "Python text", "categorical", "dates"):
             case "scattered ids":
                 return pd.Series((levels * 2_654_435_761 % 2**40)[codes])
             case "text":
                 return pd.Series([f"id-{k:07}" for k in levels], dtype="string[pyarrow]")[codes]
+            case "Python text":
+                return pd.Series([f"id-{k:07}" for k in levels], dtype=object)[codes]
             case "categorical":
                 return pd.Series(pd.Categorical.from_codes(codes, [f"c{k:07}" for k in levels]))
             case "dates":
@@ -96,7 +100,9 @@ class Draw:
         columns |= dict(zip(names(y, "y"), np.atleast_2d(y.T), strict=True))
         columns |= {name: getattr(own, "array", own) for name, own in more.items()}
         frame = pd.DataFrame(columns)
-        if kind == "pandas":
+        if backend := {"nullable pandas": "numpy_nullable", "pandas on Arrow": "pyarrow"}.get(kind):
+            frame = frame.convert_dtypes(dtype_backend=backend)
+        if "pandas" in kind:
             return Table(frame, lambda: frame)
         if kind == "dict":
             series = {name: frame[name].copy() for name in frame}
@@ -108,6 +114,8 @@ class Draw:
         frame, path = pl.from_pandas(frame), self.folder / f"rows.{kind}"
         if kind == "polars":
             return Table(frame, lambda: frame)
+        if kind == "lazy polars":
+            return Table(frame.lazy(), frame.lazy().collect)
         if kind == "arrow":
             return Table(arrow := frame.to_arrow(), lambda: pl.from_arrow(arrow))
         getattr(frame, f"write_{kind}")(path)

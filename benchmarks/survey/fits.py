@@ -5,7 +5,7 @@ import warnings
 import numpy as np
 import pandas as pd
 import polars as pl
-from scipy import sparse
+from scipy import signal, sparse
 
 import linreg_fast as lf
 from survey import obvious
@@ -132,6 +132,45 @@ def clustered_errors(draw):
     return lambda: estimates(lf.ols(**given, cov_type=kind))[: 2 if kind else 1], theirs
 
 
+def two_way_errors(draw):
+    n, p, _ = draw.shape(features=50, targets=1, cost=8, rows_per_feature=100)
+    (X, y), kind = draw.arrays(n, p), draw.one_of("CRV1", "DK")
+    units, times = (draw.rng.integers(0, draw.between(20, n // 5), n) for _ in "ut")
+
+    def meat(A, _, residuals):
+        def of(labels):
+            return obvious.indicator(obvious.codes(labels)) @ (A * residuals[:, None])
+
+        totals = map(of, [units, times, units * n + times] if kind == "CRV1" else [times])
+        return sum(sign * own.T @ own for sign, own in zip((1, 1, -1), totals, strict=False))
+
+    options = {"cluster": (units, times)} if kind == "CRV1" else {"time": times, "maxlags": 0}
+    return (
+        lambda: estimates(lf.ols(X, y, cov_type=kind, **options))[0],
+        lambda: obvious.sandwich(X, y, meat)[0],
+    )
+
+
+def diagnostics(draw):
+    X, y = draw.arrays(*draw.shape(features=300, targets=1, cost=4))
+
+    def ours():
+        found = lf.ols(X, y, diagnostics=True).diagnostics
+        return found.durbin_watson, found.kurtosis, found.breusch_pagan, found.cooks_distance
+
+    def theirs():
+        A = np.column_stack([np.ones(len(X)), X])
+        bread = np.linalg.inv(A.T @ A)
+        squares = (e := y - A @ (bread @ (A.T @ y))) * e
+        ssr, h = squares.sum(), np.einsum("ij,ij->i", A @ bread, A)
+        cook = squares * h / (1 - h) ** 2 * (len(A) / len(bread) - 1) / ssr
+        pulls = A.T @ (squares - squares.mean())
+        pagan, kurtosis = pulls @ bread @ pulls / squares.var(), len(A) * squares @ squares / ssr**2
+        return (np.diff(e) ** 2).sum() / ssr, kurtosis, pagan, -np.sort(np.partition(-cook, 5)[:5])
+
+    return ours, theirs
+
+
 def one_effect(draw):
     def labels(n, _):
         return {"absorb": draw.labels(n, draw.between(2, n // 3))}
@@ -214,9 +253,7 @@ def sparse_features(draw):
     n, p, _ = draw.shape(features=3000, targets=1, cost=0.1, rows_per_feature=30)
     draw.notes.append(f"{(stored := draw.between(1, min(p / 3, 30))):,} values a row")
     n = min(n, int(1e7 * draw.scale) // stored)
-    entries = draw.rng.normal(size=n * stored), draw.rng.integers(0, p, n * stored)
-    X = sparse.csr_array((*entries, np.arange(n + 1) * stored), (n, p))
-    X.sum_duplicates()
+    X = obvious.random_sparse(draw.rng, n, p, stored)
     y = X @ draw.rng.normal(size=p) + draw.rng.normal(size=n)
 
     def theirs():
@@ -267,6 +304,27 @@ def windows(draw):
         lambda: lf.rolling_ols(**given, window=window).params[window:],
         lambda: obvious.in_windows(*read()[:2], window),
     )
+
+
+def other_windows(draw):
+    n, p, _ = draw.shape(features=10, targets=1, cost=40, rows_per_feature=40)
+    (X, y), kind = draw.arrays(n, p), draw.one_of("expanding", "halflife", "by time")
+    size, times = draw.between(8 * p + 16, n // 2), np.cumsum(draw.rng.uniform(0.5, 1.5, n))
+    options = {"halflife": {"halflife": size}, "by time": {"window": float(size), "time": times}}
+    first = np.searchsorted(times, times[0] + size) + 1
+
+    def theirs():
+        A = np.column_stack([np.ones(n), X, y])
+        products = A[:, :-1, None] * A[:, None]
+        if kind == "halflife":
+            sums = signal.lfilter([1], [1, -(0.5 ** (1 / size))], products, axis=0)[first:]
+        else:
+            sums = (running := np.cumsum(products, axis=0))[first:]
+        if kind == "by time":
+            sums = sums - running[np.searchsorted(times, times[first:] - size, "right") - 1]
+        return np.linalg.solve(sums[:, :, :-1], sums[:, :, -1:])
+
+    return lambda: lf.rolling_ols(X, y, **options.get(kind, {})).params[first:], theirs
 
 
 def updates(draw):
@@ -349,4 +407,5 @@ JOBS = [
     *(ols, ols, standard_errors, missing_rows, targets_with_gaps, robust_errors, clustered_errors),
     *(one_effect, two_effects, categories, transforms, sparse_features, instruments, groups),
     *(windows, updates, filtered, nested_models, scan, wide_frame),
+    *(two_way_errors, diagnostics, other_windows),
 ]

@@ -1,6 +1,7 @@
 """The methods of results. Each fit is made before the timing."""
 
 import numpy as np
+import pandas as pd
 from scipy import stats
 
 import linreg_fast as lf
@@ -92,4 +93,60 @@ def inference(draw):
     return ours, theirs
 
 
-JOBS = [predictions, predictions, intervals, predictions_by_label, inference]
+def sparse_predictions(draw):
+    n, p, k = draw.shape(features=3000, targets=30, cost=0.1, rows_per_feature=30)
+    stored = draw.between(1, min(p / 3, 30))
+    n = min(n, int(1e7 * draw.scale) // max(stored, k))
+    X = obvious.random_sparse(draw.rng, n, p, stored)
+    fit = lf.ridge(X, draw.rng.standard_normal((n, k)))
+    coef, intercept = np.asarray(fit.coef), fit.intercept
+    return lambda: fit.predict(X), lambda: X @ coef + intercept
+
+
+def saved_statistics(draw):
+    """A nightly job: each day's are saved, and then loaded, added and solved."""
+    n, p, k = draw.shape(targets=100, cost=4, rows_per_feature=10)
+    X, y = draw.arrays(n, p, k)
+    draw.notes.append(f"{(count := draw.between(1, min(30, 3000 // p))):,} days")
+    days = list(zip(np.array_split(X, count), np.array_split(y, count), strict=True))
+    sums = [lf.accumulate(*day) for day in days]
+    designs = [(np.column_stack([np.ones(len(own)), own]), target) for own, target in days]
+    products = [(A.T @ A, A.T @ target) for A, target in designs]
+    paths = [draw.folder / f"{day}.npz" for day in range(count)]
+
+    def ours():
+        for own, path in zip(sums, paths, strict=True):
+            own.save(path)
+        return sum(map(lf.load, paths)).ols().params
+
+    def theirs():
+        for own, path in zip(products, paths, strict=True):
+            np.savez(path, *own)
+        loaded = []
+        for path in paths:
+            with np.load(path) as file:
+                loaded.append(list(file.values()))
+        return np.linalg.solve(*map(sum, zip(*loaded, strict=True)))
+
+    return ours, theirs
+
+
+def tables_of_results(draw):
+    n, p, _ = draw.shape(features=20, targets=1, cost=10, rows_per_feature=10)
+    X, y = draw.numbers(n, p)
+    labels = draw.labels(n, draw.between(2, n // (4 * p + 8)), "groups")
+    fits = lf.ols_by(X, y, by=labels) if draw.sometimes("by group", 0.6) else lf.rolling_ols(X, y)
+    parts = ["params", "bse", "rsquared", "nobs"]
+    arrays, index = [np.array(getattr(fits, name)) for name in parts], getattr(fits, "keys", None)
+
+    def theirs():
+        frames = [pd.DataFrame(own, index=index) for own in arrays]
+        return pd.concat(frames, axis=1, keys=parts)["params"].iloc[-1]
+
+    return lambda: fits.to_frame()["params"].iloc[-1], theirs
+
+
+JOBS = [
+    *(predictions, predictions, intervals, predictions_by_label, inference),
+    *(sparse_predictions, saved_statistics, tables_of_results),
+]

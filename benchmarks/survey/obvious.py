@@ -14,9 +14,9 @@ def floats(values):
 
 def taken(frame, X, y):
     """The columns that ``Draw.table`` made of these arrays."""
-    return floats(frame[names(X, "x")].to_numpy()), floats(
-        frame[names(y, "y") if y.ndim > 1 else "y"].to_numpy()
-    )
+    options = {} if isinstance(frame, pl.DataFrame) else {"dtype": float}
+    chosen = names(X, "x"), names(y, "y") if y.ndim > 1 else "y"
+    return [floats(frame[own].to_numpy(**options)) for own in chosen]
 
 
 def codes(labels):
@@ -31,6 +31,13 @@ def indicator(codes):
     """A row for each level, which sums that level's rows."""
     n = len(codes)
     return sparse.csc_array((np.ones(n), codes, np.arange(n + 1)), (codes.max() + 1, n))
+
+
+def random_sparse(rng, n, p, stored):
+    entries = rng.normal(size=n * stored), rng.integers(0, p, n * stored)
+    X = sparse.csr_array((*entries, np.arange(n + 1) * stored), (n, p))
+    X.sum_duplicates()
+    return X
 
 
 def gram(X, Y):

@@ -37,6 +37,32 @@ def lasso(draw):
     )
 
 
+def path(draw):
+    X, y = draw.arrays(*shape(draw, targets=1, cost=30))
+    alphas = (
+        abs(X.T @ (y - y.mean())).max() / len(y) * np.geomspace(0.99, 0.02, draw.between(5, 100))
+    )
+
+    def theirs():
+        centred = obvious.floats(X) - X.mean(axis=0, dtype=float)
+        return linear_model.lasso_path(
+            centred, y - y.mean(), alphas=alphas, tol=1e-8, max_iter=20_000
+        )[1][:, -1]
+
+    return (
+        lambda: lf.lasso(X, y, alpha=alphas[-1]).path(alphas)[1].reshape(len(alphas), -1)[-1],
+        theirs,
+    )
+
+
+def positive(draw):
+    X, y = draw.arrays(*draw.shape(targets=30, cost=4))
+    ours, theirs = (
+        own.LinearRegression(positive=True) for own in (linreg_fast.sklearn, linear_model)
+    )
+    return lambda: ours.fit(X, y).coef_, lambda: theirs.fit(obvious.floats(X), y).coef_
+
+
 def estimator(draw):
     name = draw.one_of("LinearRegression", "Ridge", "Lasso", "RidgeCV", "LassoCV")
     search = name.endswith("CV")
@@ -55,4 +81,4 @@ def estimator(draw):
     return [lambda own=own: np.asarray(own(*given[: 1 + (method == "score")])) for own in calls]
 
 
-JOBS = [ridge, lasso, estimator, estimator]
+JOBS = [ridge, lasso, path, positive, estimator, estimator]

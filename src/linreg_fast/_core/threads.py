@@ -41,7 +41,7 @@ def quiet_product(rows: Floats, matrix: Floats) -> Floats:
     if max(n, m) > QUIET_COLUMNS:
         return rows @ matrix
     step = SMALL_PRODUCT // max(n * m, 1)
-    whole = len(rows) // step * step
+    rows, whole = np.ascontiguousarray(rows), len(rows) // step * step
     most = rows[:whole].reshape(whole // step, step, n) @ matrix
     return np.vstack([most.reshape(whole, m), rows[whole:] @ matrix])
 

@@ -24,6 +24,11 @@ Where = Callable[[int], str]
 KINDS = {**dict.fromkeys("biuf", "numbers"), "M": "times", "m": "durations"}
 
 
+def is_plain(value: Any) -> bool:
+    """Whether this is a NumPy array of numbers that has rows, and no mask."""
+    return type(value) is np.ndarray and value.dtype.kind in "fiub" and value.shape[:1] > (0,)
+
+
 def kind_of(column: Key) -> str | None:
     """What a column holds: one of ``KINDS``, or "text". None if all its values are missing."""
     if isinstance(column, CodedText):

@@ -113,6 +113,8 @@ def _with_dates(factor: Factor, rewrite: Rewrite) -> Factor:
         return operation, *(tree(operand, column) for operand in operands)
 
     levels = factor.levels
+    if factor.column and not levels and factor.reference is None:
+        return factor
     return dataclasses.replace(
         factor,
         tree=tree(factor.tree, None),

@@ -184,7 +184,14 @@ def as_levels(coded: Coded, column: Key, find: Callable[[Level], int] | None) ->
 
     A period stays the text that it prints as, such as "2020Q1", if ``find`` knows that text.
     """
-    levels = list(map(as_level, coded.levels))
+    given = coded.levels
+    if type(given) is np.ndarray and given.dtype.kind in "Miub":
+        times = given.dtype.kind == "M"
+        levels: list[Level] = (
+            np.datetime_as_string(given, unit="auto") if times else given
+        ).tolist()
+    else:
+        levels = list(map(as_level, given))
     if not (find and (kind := period_type(column.levels if isinstance(column, Coded) else column))):
         return levels
     printed = map(str, as_periods(levels, kind))

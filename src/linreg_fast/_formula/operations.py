@@ -262,9 +262,13 @@ def subtrees(tree: Tree) -> Iterator[Tree]:
             yield from subtrees(operand)
 
 
-@remembered
 def inputs(factor: Factor) -> tuple[str, ...]:
     """The columns that a factor reads, each once."""
+    return factor.tree[1:] if factor.tree[0] == "column" else _inputs(factor)
+
+
+@remembered
+def _inputs(factor: Factor) -> tuple[str, ...]:
     return tuple({name: None for name, _ in uses(factor.tree)})
 
 

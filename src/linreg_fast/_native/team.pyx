@@ -17,8 +17,8 @@ import threading
 MAX_TASKS = LF_MAX_TASKS
 
 # More tasks balance the threads better, but each has to be begun and merged. So a task has at least
-# this many values, and by default this many rows.
-TASK_VALUES, TASK_ROWS = 1 << 18, 6144
+# this many values, and by default this many rows; or the third, where they would not make four tasks.
+TASK_VALUES, TASK_ROWS, FEWEST_ROWS = 1 << 18, 6144, 768
 
 
 class BadBlock(Exception):
@@ -35,7 +35,9 @@ cpdef int64_t task_size(int64_t n_items, int64_t values_each, int64_t least=0, i
     The number of threads has no say, so it cannot change the sums. The number of tasks is a power
     of two, as that of cores mostly is.
     """
-    least, unit = max(least, unit or <int64_t>TASK_ROWS), unit or LF_BLOCK_ROWS
+    if not unit:
+        unit, least = LF_BLOCK_ROWS, max(least, min(max(n_items // 4, FEWEST_ROWS), TASK_ROWS))
+    least = max(least, unit)
     cdef int64_t most = min(n_items // least, n_items * values_each // <int64_t>TASK_VALUES)
     cdef int64_t n_tasks = 1
     while 2 * n_tasks <= min(most, LF_MAX_TASKS):

@@ -20,6 +20,7 @@ from linreg_fast._sources.frames.series import (
     is_frame,
     is_mapping,
     is_series,
+    plain_columns,
     sliceable,
 )
 from linreg_fast._sources.frames.sparse import is_sparse, sliceable_features
@@ -159,7 +160,11 @@ def _side(
         return _Side([Sliceable.of(matrix)], tuple(names), False)
     blocks = [
         sliceable(frame_series(value, j), "number", f"column {name!r}", 1, place)
-        for name, j in chosen.items()
+        if plain is None
+        else Sliceable.of(plain)
+        for (name, j), plain in zip(
+            chosen.items(), plain_columns(value, chosen.values()), strict=True
+        )
     ]
     return _Side(blocks or [Sliceable.of(np.empty((len(value), 0)))], tuple(chosen), False)
 

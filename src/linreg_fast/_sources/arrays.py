@@ -1,13 +1,11 @@
 """Rows passed as X and y: arrays, sparse matrices, frames and series."""
 
 import functools
-from typing import Any
-
-import numpy as np
 
 from linreg_fast._core.chunks import START, Chunk, Place
 from linreg_fast._core.parts import Single
 from linreg_fast._core.types import Missing
+from linreg_fast._core.values import is_plain
 from linreg_fast._formula.layout import MAX_FEATURES
 from linreg_fast._native.table import Table
 from linreg_fast._sources.arguments import arguments_as_table
@@ -21,36 +19,39 @@ from linreg_fast._sums.schema import Schema, numbered
 # With fewer values no pass would start a thread, so we save the time of counting the CPUs.
 ALONE_VALUES = 1 << 17
 
-
-def is_plain(value: Any) -> bool:
-    """Whether this is a NumPy array of numbers that has rows, and no mask."""
-    return type(value) is np.ndarray and value.dtype.kind in "fiub" and value.shape[:1] > (0,)
+# So many targets are within the limits beside any number of features.
+MAX_PLAIN_TARGETS = 100
 
 
 def are_plain_arrays(request: Request) -> bool:
-    """Whether X and y are a plain matrix and a vector to match, with nothing else per row."""
+    """Whether X is a plain matrix and y a vector or matrix to match, with nothing else per row."""
     X, y, known = request.X, request.y, request.known
-    if not (is_plain(X) and is_plain(y) and X.ndim == 2 and y.shape == X.shape[:1]):
+    if not (is_plain(X) and is_plain(y) and X.ndim == 2 >= y.ndim and len(y) == len(X)):
         return False
     if request.weights is not None or request.beside or request.keys or request.where is not None:
         return False
-    if X.shape[1] > MAX_FEATURES or y[0] != y[0]:  # a y that is all missing has no type
+    if X.shape[1] > MAX_FEATURES or (y.ndim > 1 and not 0 < y.shape[1] <= MAX_PLAIN_TARGETS):
         return False
-    return known is None or (known == _schema(X.shape[1], known.missing) and not request.missing)
+    if y.ndim == 1 and y[0] != y[0]:  # a y that is all missing has no type
+        return False
+    if known is None or request.missing:
+        return known is None
+    return known is (own := _schema(X.shape[1], y.shape[1:], known.missing)) or known == own
 
 
 def from_plain_arrays(request: Request) -> Source:
     """:func:`from_values` gives the same, but its checks take longer than a small fit."""
     X, y = request.X, request.y
-    schema = _schema(X.shape[1], "drop" if request.drops_missing else "raise")
-    table = Table([X, y], 1, drop=schema.missing == "drop")
+    schema = _schema(X.shape[1], y.shape[1:], "drop" if request.drops_missing else "raise")
+    table = Table([X, y], len(schema.targets), drop=schema.missing == "drop")
     n_threads = request.threads if X.size + y.size >= ALONE_VALUES else 1
     return from_batch(Batch(table, schema, n_threads), request.progress)
 
 
 @functools.lru_cache(maxsize=16)
-def _schema(n_features: int, missing: Missing) -> Schema:
-    schema = Schema(numbered("x", n_features), ("y",), missing=missing)
+def _schema(n_features: int, y_shape: tuple[int, ...], missing: Missing) -> Schema:
+    targets = numbered("y", *y_shape) if y_shape else ("y",)
+    schema = Schema(numbered("x", n_features), targets, False, bool(y_shape), missing=missing)
     return with_types(schema, ((name, "numbers") for name in schema.columns))
 
 

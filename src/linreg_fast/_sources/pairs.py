@@ -10,7 +10,8 @@ import numpy as np
 from linreg_fast._core.chunks import START
 from linreg_fast._core.errors import DataError
 from linreg_fast._core.types import Array
-from linreg_fast._sources.arrays import from_values, is_plain
+from linreg_fast._core.values import is_plain
+from linreg_fast._sources.arrays import from_values
 from linreg_fast._sources.frames.series import is_frame, is_series
 from linreg_fast._sources.plans import MIN_CHUNK_ROWS, Plan
 from linreg_fast._sources.request import Request
@@ -36,7 +37,7 @@ def from_pairs(request: Request) -> Source:
 def _read_pairs(stream: Request, n_threads: int) -> Generator[Batch, None, None]:
     request = dataclasses.replace(stream, progress=False, n_threads=n_threads)
     place, number, weighted = START, -1, False
-    for number, item in _batch_short_items(stream.X):
+    for number, item in batch_short_items(stream.X):
         try:
             for batch in from_values(_unpacked(item, request, weighted=weighted), place):
                 yield batch
@@ -55,7 +56,7 @@ def _read_pairs(stream: Request, n_threads: int) -> Generator[Batch, None, None]
         yield from from_values(_unpacked((np.empty((0, len(known.features))), y), request))
 
 
-def _batch_short_items(items: Iterable[Any]) -> Iterator[tuple[int, Any]]:
+def batch_short_items(items: Iterable[Any]) -> Iterator[tuple[int, Any]]:
     """Number the items, and copy consecutive short ones of the same form into one.
 
     The first item of each form passes alone, so an error about its form names the right item.
@@ -86,7 +87,7 @@ def _batch_short_items(items: Iterable[Any]) -> Iterator[tuple[int, Any]]:
 
 def _form(item: Any) -> list[tuple[Any, tuple[int, ...]]] | None:
     """The dtype and the row shape of each of an item's arrays, if all are plain and of a length."""
-    if type(item) not in (tuple, list) or not 2 <= len(item) <= 3:
+    if type(item) not in (tuple, list) or not item:
         return None
     form = []
     for array in item:

@@ -78,6 +78,7 @@ class Request:
     only: tuple[str, ...] = ()  # the targets to read, if not all
     formula: Formula | None = None  # X, if it has been read already
     settled_targets: tuple[Factor, ...] = ()  # those of a formula, if their constants are known
+    held: list[Any] = field(default_factory=list)  # shared by a call's passes; see files/holding.py
 
     @classmethod
     def of(

@@ -4,17 +4,18 @@ import bisect
 import functools
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from linreg_fast._core.chunks import Chunk, Column, Place, Wanted
+from linreg_fast._core.frozen import frozen
 from linreg_fast._sources.plans import CHUNK_VALUES, Chunks, Plan, chunk_rows, narrow
 from linreg_fast._sums.batch import BATCH_VALUES
 
 
-@dataclass(frozen=True)
+@frozen
 class Sliceable:
     """One column, or a block of them, wherever its library keeps it."""
 
@@ -28,7 +29,7 @@ class Sliceable:
 
     @classmethod
     def of(cls, column: Column) -> "Sliceable":
-        shape = getattr(column, "shape", (len(column),))
+        shape = column.shape if isinstance(column, np.ndarray) else (len(column),)
         return cls(shape, lambda start, stop: column[start:stop], True, (), column)
 
     def __len__(self) -> int:
@@ -65,7 +66,13 @@ def read_slices(
     kept: Mapping[str, Sliceable] | None = None,
 ) -> Plan[Chunk]:
     everything = [*columns.values(), *(kept or {}).values()]
-    width = sum(column.stored or column.width for column in everything)
+    width = sum([column.stored or column.width for column in everything])
+    whole = all(column.whole is not None for column in everything)
+    if whole and not kept and not progress and n_rows * width <= CHUNK_VALUES:
+        values: Any = {name: column.whole for name, column in columns.items()}
+        return Plan(
+            [functools.partial(_one_chunk, values, n_rows, place)], n_threads, False, n_rows
+        )
     n_columns = sum(column.width for column in columns.values())
     spans = list(_spans(everything, n_rows, max(width, 1)))
 
@@ -77,6 +84,10 @@ def read_slices(
     short = max(stop - start for start, stop in spans) * width <= 2 * CHUNK_VALUES
     runs = [functools.partial(run, *span) for span in spans]
     return Plan(runs, n_threads, progress, n_rows, short and narrow(wanted, n_columns))
+
+
+def _one_chunk(columns: dict[str, Column], n_rows: int, place: Place, n_threads: int) -> Chunks:
+    yield Chunk(columns, n_rows, n_threads, place, {})
 
 
 def _spans(columns: Sequence[Sliceable], n_rows: int, width: int) -> Iterator[tuple[int, int]]:

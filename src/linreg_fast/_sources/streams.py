@@ -12,12 +12,13 @@ import numpy as np
 from linreg_fast._core.chunks import START, Chunk, Wanted
 from linreg_fast._core.libraries import is_a, is_spark_frame, require
 from linreg_fast._core.spelling import positions
-from linreg_fast._core.values import kind_of
+from linreg_fast._core.values import is_plain, kind_of
 from linreg_fast._sources.distributed import is_dask_frame, is_distributed
 from linreg_fast._sources.frames import indexes
 from linreg_fast._sources.frames.series import is_series, saved_index
 from linreg_fast._sources.frames.table import is_in_memory, read_table, table_names, widths_in
 from linreg_fast._sources.frames.vectors import stated_width
+from linreg_fast._sources.pairs import batch_short_items
 from linreg_fast._sources.plans import Chunks, Kinds, Plan, chunk_rows, empty_chunk
 from linreg_fast._sources.queries import Tables, query_kind
 from linreg_fast._sources.request import Request
@@ -89,10 +90,27 @@ class Stream(LocalData):
         return (table for table in tables)
 
     def _chunks(self, wanted: Wanted, keep: Sequence[str], n_threads: int) -> Chunks:
+        """Short tables of plain numbers are joined."""
+
+        def as_arrays(chunk: Chunk) -> Any:
+            arrays = list(chunk.columns.values())
+            return arrays if arrays and not keep and all(map(is_plain, arrays)) else chunk
+
+        place = self.start
+        with closing(self._as_given(wanted, keep, n_threads)) as chunks:
+            for _, own in batch_short_items(map(as_arrays, chunks)):
+                if not isinstance(chunk := own, Chunk):
+                    chunk = Chunk(
+                        dict(zip(wanted, own, strict=True)), len(own[0]), n_threads, place
+                    )
+                yield chunk
+                place = place.after(chunk.n_rows)
+
+    def _as_given(self, wanted: Wanted, keep: Sequence[str], n_threads: int) -> Chunks:
         if keep:
             from linreg_fast._sources.frames.kept import with_own_memory  # needs pyarrow
 
-        kinds, place, number = Kinds(), self.start, -1
+        kinds, place, number, names = Kinds(), self.start, -1, None
         with closing(self._tables([*wanted, *keep], n_threads)) as tables:
             for number, table in enumerate(tables):
                 origin = f"item {number} of the stream"
@@ -101,7 +119,8 @@ class Stream(LocalData):
                         f"data must hold tables with named columns, but {origin} is a "
                         f"{_described(table)}"
                     )
-                positions([*wanted, *keep], table_names(table), origin)
+                if (own := table_names(table)) != names:
+                    positions([*wanted, *keep], names := own, origin)
                 for chunk in read_table(table, wanted, place, n_threads, keep=keep):
                     for name, column in chunk.columns.items():
                         kinds.check(name, kind_of(column), origin)

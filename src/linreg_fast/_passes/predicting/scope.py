@@ -89,7 +89,9 @@ class Scope:
 
     def apply_at_once(self, model: Linear, batch: Batch, out: Floats) -> Array:
         """:meth:`apply` for all the rows of a simple batch."""
-        task_rows = task_size(len(out), batch.table.width * model.n_targets + 1, _kernels.BLOCK_ROWS)
+        task_rows = task_size(
+            len(out), batch.table.width * model.n_targets + 1, unit=_kernels.BLOCK_ROWS
+        )
         with batch.naming_bad_values():
             team = task_rows, batch.n_threads
             beyond = _kernels.predict(batch.table, 0, model, out, self.bounds, *team)

@@ -11,10 +11,11 @@ import numpy as np
 
 from linreg_fast import _kernels
 from linreg_fast._core.types import Floats
+from linreg_fast._core.values import is_plain
 from linreg_fast._native.table import Table
 from linreg_fast._native.team import BadBlock
 from linreg_fast._passes.predicting.predictor import Predictor
-from linreg_fast._sources.arrays import ALONE_VALUES, is_plain
+from linreg_fast._sources.arrays import ALONE_VALUES
 from linreg_fast._sums.schema import Schema
 
 # By a term's fields, (categories, numbers): the position of its feature for each tuple of levels.

@@ -106,7 +106,7 @@ class ParquetFiles(Files):
             for column in columns
         )
 
-    def read_all(self, wanted: Wanted, keep: Sequence[str]) -> Plan[Chunk]:
+    def read_files(self, wanted: Wanted, keep: Sequence[str]) -> Plan[Chunk]:
         runs, partitions = list(self._runs(wanted, keep)), self.partitions(wanted)
         in_folders = self.kept_partitions(keep)
         fields = {name: self._field(name, runs, in_folders) for name in keep}

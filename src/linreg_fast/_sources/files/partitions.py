@@ -1,5 +1,6 @@
 """Files as one table, with the columns that their folders' names hold."""
 
+import os
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -10,14 +11,16 @@ from urllib.parse import unquote
 import numpy as np
 import pyarrow as pa
 
-from linreg_fast._core.chunks import Column, Role, Wanted
+from linreg_fast._core.chunks import Chunk, Column, Role, Wanted
 from linreg_fast._core.coded import Coded
 from linreg_fast._core.errors import DataError
 from linreg_fast._core.spelling import spellings
 from linreg_fast._core.time.zones import common_zone, with_zone
 from linreg_fast._core.values import decoded
 from linreg_fast._sources.files import texts
+from linreg_fast._sources.files.holding import HELD_BYTES, holding, recalled
 from linreg_fast._sources.frames import arrow
+from linreg_fast._sources.plans import Plan
 from linreg_fast._sources.request import Request
 from linreg_fast._sources.tables import LocalData
 
@@ -61,6 +64,19 @@ class Files(LocalData):
     @abstractmethod
     def own_names(self, wanted: Wanted) -> list[str]:
         """The columns in the first file."""
+
+    @abstractmethod
+    def read_files(self, wanted: Wanted, keep: Sequence[str]) -> Plan[Chunk]:
+        """As :meth:`read_all`."""
+
+    def read_all(self, wanted: Wanted, keep: Sequence[str]) -> Plan[Chunk]:
+        request = self.request
+        if not keep and (held := recalled(request.held, wanted)):
+            return held
+        chunks, again = self.read_files(wanted, keep), request.reads_twice or request.has_formula
+        if keep or not again or sum(map(os.path.getsize, self.chosen.values())) > HELD_BYTES:
+            return chunks
+        return holding(request.held, wanted, chunks)
 
     @property
     def names(self) -> list[str]:

@@ -23,6 +23,10 @@ from linreg_fast._core.values import (
 from linreg_fast._sources.frames.extensions import PERIODS, from_storage
 from linreg_fast._sources.frames.vectors import not_single
 
+# NumPy's types of numbers, by the id of Arrow's.
+NUMBERS = {pa.from_numpy_dtype(own).id: own for own in map(np.dtype, "efdbhiqBHIQ")}
+MAYBE_PERIODS = pa.int64().id, pa.dictionary(pa.int8(), pa.int64()).id
+
 
 class _Periods(pa.ExtensionType):  # type: ignore[misc]
     """pandas registers its periods only when it first needs them. Until then pyarrow reads them as
@@ -53,7 +57,9 @@ def type_of(field: Any) -> Any:
 
 def table_column(table: Any, key: int | str) -> Any:
     """A column of a table or a record batch, with that type."""
-    array, kind = table.column(key), type_of(table.schema.field(key))
+    if (array := table.column(key)).type.id not in MAYBE_PERIODS:
+        return array
+    kind = type_of(table.schema.field(key))
     if kind == array.type:
         return array
     return pa.chunked_array([piece.view(kind) for piece in getattr(array, "chunks", [array])], kind)
@@ -139,10 +145,8 @@ def kind_of_type(kind: Any) -> str | None:
 
 def _same_bits(kind: Any) -> np.dtype[Any] | None:
     """NumPy's type with the same bits, if there is one. Arrow keeps times with a zone in UTC."""
-    if types.is_floating(kind):
-        return np.dtype(f"f{kind.bit_width // 8}")
-    if types.is_integer(kind):
-        return np.dtype(f"{'i' if types.is_signed_integer(kind) else 'u'}{kind.bit_width // 8}")
+    if kind.id in NUMBERS:
+        return NUMBERS[kind.id]
     if types.is_timestamp(kind):
         return np.dtype(f"M8[{kind.unit}]")
     if types.is_duration(kind) or types.is_time64(kind):

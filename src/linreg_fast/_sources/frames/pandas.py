@@ -1,6 +1,7 @@
 """pandas series as columns."""
 
 import functools
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,15 @@ def plain_numbers(series: Any) -> Array | None:
     """Its values, if they are numbers with no mask that can be read in place."""
     kind = series.dtype
     return series.to_numpy() if isinstance(kind, np.dtype) and kind.kind in "fiub" else None
+
+
+def plain_columns(frame: Any, positions: Iterable[int]) -> list[Array | None]:
+    """The same for some columns. pandas' public ways make a series of each, which takes longer than
+    fitting a thousand rows of it. So they are used only if the other way is gone.
+    """
+    at, width = getattr(frame, "_get_column_array", lambda _: None), frame.shape[1]
+    found: Any = (at(j) if j < width else None for j in positions)
+    return [own if type(own) is np.ndarray and own.dtype.kind in "fiub" else None for own in found]
 
 
 def as_matrix(frame: Any) -> Array | None:

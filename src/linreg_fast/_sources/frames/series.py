@@ -4,7 +4,7 @@ import functools
 import importlib
 import itertools
 import sys
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,8 @@ import numpy as np
 from linreg_fast._core.chunks import START, Column, Place, Role
 from linreg_fast._core.coded import Coded
 from linreg_fast._core.libraries import is_a
-from linreg_fast._core.values import as_key, as_numbers, check_finite_times, decoded
+from linreg_fast._core.types import Array
+from linreg_fast._core.values import as_key, as_numbers, check_finite_times, decoded, is_plain
 from linreg_fast._sources.frames import indexes, vectors
 from linreg_fast._sources.frames.sparse import is_sparse, sliceable_sparse
 from linreg_fast._sources.frames.stored import is_stored, sliceable_stored
@@ -78,6 +79,20 @@ def frame_matrix(frame: Any) -> Any:
     """A wide frame of numbers as a 2-D array, if that takes no copy."""
     wide = is_a(frame, "pandas", "DataFrame") and frame.shape[1] >= MIN_MATRIX_WIDTH
     return _module("pandas").as_matrix(frame) if wide else None
+
+
+def plain_columns(frame: Any, positions: Collection[int]) -> list[Array | None]:
+    """Each of these columns, if it has numbers with no mask that can be read in place."""
+    if is_a(frame, "pandas", "DataFrame"):
+        return _module("pandas").plain_columns(frame, positions)
+    if is_a(frame, "polars", "DataFrame"):
+        return list(map(_module("polars").plain_numbers, map(frame.to_series, positions)))
+    if is_frame(frame):
+        arrow = _module("arrow")
+        return [arrow.plain_numbers(arrow.table_column(frame, j)) for j in positions]
+    values = list(frame.values()) if type(frame) is dict else None
+    found: Any = (values and values[j] for j in positions)
+    return [own if is_plain(own) and own.ndim == 1 else None for own in found]
 
 
 def frame_names(frame: Any) -> list[str]:

@@ -7,7 +7,6 @@ import numpy as np
 
 from linreg_fast._core.chunks import Chunk, Column, Place, Role, Wanted
 from linreg_fast._core.errors import DataError
-from linreg_fast._core.libraries import is_a
 from linreg_fast._core.spelling import positions
 from linreg_fast._core.values import check_lengths
 from linreg_fast._sources.frames.indexes import check_indexes, index_names
@@ -18,6 +17,7 @@ from linreg_fast._sources.frames.series import (
     frame_series,
     is_frame,
     is_mapping,
+    plain_columns,
     saved_index,
     sliceable,
 )
@@ -57,10 +57,10 @@ def table_names(table: Any) -> list[str]:
 
 def widths_in(table: Any, names: Collection[str]) -> dict[str, int]:
     """As :meth:`Data.vector_widths`."""
-    own, chosen = frame_names(table), set(names)
-    if is_a(table, "pandas", "DataFrame"):  # taking each column would slow a small fit
-        chosen &= {n for n, kind in zip(own, table.dtypes, strict=True) if kind.kind == "O"}
-    return {name: width_of(frame_series(table, j)) for j, name in enumerate(own) if name in chosen}
+    wanted = set(names)
+    chosen = {j: name for j, name in enumerate(frame_names(table)) if name in wanted}
+    others = (j for j, own in zip(chosen, plain_columns(table, chosen), strict=True) if own is None)
+    return {chosen[j]: width_of(frame_series(table, j)) for j in others}
 
 
 def passing_index(request: Request, index: Any) -> Any:
@@ -80,22 +80,26 @@ def read_table(
 ) -> Plan[Chunk]:
     """The chunks of a table in memory: the whole data, an item of a stream or a partition."""
     chosen = positions(wanted, table_names(table), place.origin or "data")
-    given = [(name, f"column {name!r}", j) for name, j in chosen.items()]
     columns = {
-        name: _sliceable_column(table, j, wanted[name], label, place) for name, label, j in given
+        name: Sliceable.of(plain)
+        if plain is not None and not isinstance(wanted[name], int)
+        else _sliceable_column(table, j, wanted[name], f"column {name!r}", place)
+        for (name, j), plain in zip(
+            chosen.items(), plain_columns(table, chosen.values()), strict=True
+        )
     }
     n_rows, kept = len(table), {}
     if keep:
         from linreg_fast._sources.frames.kept import kept_column  # needs pyarrow
 
         for name, j in positions(keep, table_names(table), place.origin or "data").items():
-            given.append((name, f"column {name!r}", j))
-            kept[name] = kept_column(table, j, f"column {name!r}")
+            chosen[name], kept[name] = j, kept_column(table, j, f"column {name!r}")
     if is_mapping(table) and table:
         rows = kept | columns or {"": frame_series(table, 0)}
         check_lengths({f"column {name!r}": column for name, column in rows.items()})
         if not (type(table) is dict and BUILT_IN.issuperset(map(type, table.values()))):
-            check_indexes((label, frame_series(table, j)) for _, label, j in given)
+            values = list(table.values())
+            check_indexes((f"column {name!r}", values[j]) for name, j in chosen.items())
         n_rows = len(next(iter(rows.values())))
     return read_slices(columns, n_rows, wanted, place, n_threads, progress, kept)
 

@@ -4,6 +4,7 @@ Its own streaming reader parses on one thread, and drops the rows after an unclo
 """
 
 import itertools
+import os
 from collections.abc import Generator
 from contextlib import closing
 from dataclasses import dataclass, field
@@ -22,6 +23,9 @@ from linreg_fast._sources.files.texts import may_hold_hexadecimal
 # Larger blocks would keep more threads busy, but take more memory.
 BLOCK_BYTES = 1 << 23
 
+# A smaller file is read before threads would have started.
+THREADED_BYTES = 1 << 19
+
 # Before version 26, pyarrow can miss a delimiter or quote that follows a NUL. So it gets these
 # bytes instead, which are in no valid UTF-8.
 FOR_NUL = b"\xc0\x80"
@@ -35,7 +39,8 @@ class Lines:
     table: Any  # its columns are named by their positions in the file
 
     def column(self, position: int) -> Any:
-        return self.table[str(position)].combine_chunks()
+        cells = self.table[str(position)]
+        return cells.chunk(0) if cells.num_chunks == 1 else cells.combine_chunks()
 
     def where(self, row: int) -> str:
         found = next(itertools.islice(self.header.dialect.filled_rows(self.text), row, None))
@@ -53,6 +58,10 @@ class Splitter:
     numeric: dict[int, list[Any]] = field(default_factory=dict)  # the types that each may have
     nulls: frozenset[str] = frozenset()  # of the numeric columns
     floats: list[int] = field(default_factory=list)  # last block's; quicker than inferring again
+
+    def __post_init__(self) -> None:
+        if os.path.getsize(self.header.path) < THREADED_BYTES:
+            self.n_threads = 1
 
     def blocks(self) -> Generator[Lines, None, None]:
         header, dialect = self.header, self.header.dialect
@@ -134,10 +143,12 @@ class Splitter:
 def _read_csv(text: bytes, *options: Any) -> Any:
     # Copy the text into Arrow's memory. An Arrow thread may hold the last reference to it, and
     # freeing a Python object there while the interpreter exits aborts the process.
-    buffer = pa.allocate_buffer(len(data := text.replace(b"\0", FOR_NUL)))
+    buffer = pa.allocate_buffer(
+        len(data := text.replace(b"\0", FOR_NUL) if b"\0" in text else text)
+    )
     pa.FixedSizeBufferWriter(buffer).write(data)
     table = csv.read_csv(pa.BufferReader(buffer), *options)
-    for j in range(table.num_columns) if b"\0" in text else ():
+    for j in range(table.num_columns) if data is not text else ():
         if table[j].type == pa.string():
             cells = compute.replace_substring(table[j], FOR_NUL, b"\0")
             table = table.set_column(j, table.field(j), cells)

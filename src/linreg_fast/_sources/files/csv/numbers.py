@@ -1,5 +1,6 @@
 """Numbers with a decimal point or a decimal comma, and with their thousands set apart."""
 
+import re
 from typing import Any
 
 import pyarrow as pa
@@ -17,6 +18,16 @@ NOTATIONS = {
     rf"([{mark}]\d*)?([eE][-+]?\d+)?$"
     for mark, separator in SEPARATORS.items()
 }
+
+# The numbers that pyarrow reads as they stand.
+PLAIN = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?|[-+]?(inf|nan)", re.ASCII | re.IGNORECASE)
+
+
+def needs_point(cell: str) -> bool:
+    """As :func:`votes`, which takes longer to compile its patterns than a small file to fit."""
+    return bool(
+        "." in cell and re.match(NOTATIONS["."], cell) and not re.match(NOTATIONS[","], cell)
+    )
 
 
 def parse_numbers(mark: str | None, cells: Any) -> Any:

@@ -47,7 +47,7 @@ class CsvFiles(Files):
                 found |= keys.intersection(self._header(path, wanted).names)
         return dict.fromkeys(found)
 
-    def read_all(self, wanted: Wanted, keep: Sequence[str]) -> Plan[Chunk]:
+    def read_files(self, wanted: Wanted, keep: Sequence[str]) -> Plan[Chunk]:
         run, request = functools.partial(self._read, wanted, keep), self.request
         return Plan([run], request.threads, request.progress, order_error=self.order_error)
 
@@ -147,7 +147,7 @@ class CsvFiles(Files):
         splitter = Splitter(header, list(chosen.values()), n_threads, numeric, self.options.nulls)
         sums: dict[str, float] = defaultdict(float)
         block: Lines | None = None
-        with closing(read_ahead(splitter.blocks(), n_threads)) as blocks:
+        with closing(read_ahead(splitter.blocks(), splitter.n_threads)) as blocks:
             for block in blocks:
                 columns: dict[str, Any] = {
                     name: readers[name].read(block.column(j), block) for name, j in own.items()

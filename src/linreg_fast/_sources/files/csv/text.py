@@ -4,6 +4,7 @@ pyarrow splits the table. The pattern is for what pyarrow does not tell: where a
 whether its quotes are closed, and what the ragged rows around the header hold.
 """
 
+import mmap
 import re
 from collections.abc import Generator, Iterator
 
@@ -29,7 +30,7 @@ def read_lines(path: str, encoding: str, size: int) -> Generator[bytes, None, No
     with open_bytes(path) as file:
         try:
             stream = pa.transcoding_input_stream(file, encoding, "utf-8")
-            piece = bytearray(size)
+            piece = mmap.mmap(-1, size, access=mmap.ACCESS_COPY)  # only what is filled takes memory
             while length := stream.readinto(piece):
                 # A carriage return at the very end may be half of a line's ending.
                 end = piece.rfind(b"\n", 0, length) + 1

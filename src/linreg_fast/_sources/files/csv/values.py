@@ -87,11 +87,11 @@ class ColumnReader:
     def start(self, header: Header, position: int) -> list[Any]:
         """Begin a file. Gives the Arrow types, if any, that pyarrow may make of the cells."""
         self.mark = self.options.decimal
-        sample = (cell for row in header.sample for cell in row[position : position + 1])
-        cells = self._present(pa.array(sample, pa.string()))
-        if self.role not in ("number", "any") or first_cast(cells, "float64") is None:
+        sample = {cell for row in header.sample for cell in row[position : position + 1]}
+        cells = sample - self.options.nulls
+        if self.role not in ("number", "any") or not all(map(numbers.PLAIN.fullmatch, cells)):
             return []
-        if not self.mark and numbers.votes(cells)[0]:
+        if not self.mark and any(map(numbers.needs_point, cells)):
             self.mark = "."
         return [pa.int64(), pa.float64()] if self.mark == "." else [pa.int64()]
 
