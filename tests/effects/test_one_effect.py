@@ -194,6 +194,8 @@ def allocated_bytes(call, monkeypatch):
 
 @pytest.mark.parametrize("cluster", ["firm", "industry"])
 def test_clustered_errors_over_many_chunks_take_linear_work(cluster, monkeypatch):
+    monkeypatch.setattr("linreg_fast._sources.pairs.LEAST_JOINED", np.inf)  # so that they stay many
+
     def work(n_chunks):
         firm = np.arange(n_chunks * 2000) // 2
         features, target = gaussian(len(firm), 1)

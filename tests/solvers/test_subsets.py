@@ -102,7 +102,9 @@ def test_vectors_beside_slopes_by_level(method):
     fixed = np.c_[np.eye(4)[firm], np.eye(4)[firm] * year[:, None]]
     rows = pl.DataFrame({"y": y, "emb": X, "firm": firm, "year": 10**9 + year})
     fits = lf.accumulate("y ~ emb | firm[year]", data=rows).subsets(None, method)
-    expected = by_trying(lambda own: np.linalg.lstsq(np.c_[fixed, X[:, own]], y, None)[1][0], 4, method)
+    expected = by_trying(
+        lambda own: np.linalg.lstsq(np.c_[fixed, X[:, own]], y, None)[1][0], 4, method
+    )
     for fit, own in zip(fits, map(sorted, expected), strict=True):
         assert fit.names == [f"emb[{j}]" for j in own]
         params = np.linalg.lstsq(A := np.c_[fixed, X[:, own]], y, rcond=None)[0]

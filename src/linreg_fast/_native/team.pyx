@@ -17,7 +17,7 @@ import threading
 MAX_TASKS = LF_MAX_TASKS
 
 # More tasks balance the threads better, but each has to be begun and merged. So a task has at least
-# this many values, and by default this many rows; or the third, where they would not make four tasks.
+# this many values, and by default this many rows; or the third, if they would not make four tasks.
 TASK_VALUES, TASK_ROWS, FEWEST_ROWS = 1 << 18, 6144, 768
 
 
