@@ -6,6 +6,7 @@ from scipy import sparse
 import exact
 import linreg_fast as lf
 from catalogue import BASE, X, a, y
+from linreg_fast._native.entries import are_ascending
 from peaks import peak_bytes
 from tuning import tune
 
@@ -150,3 +151,27 @@ def test_a_one_hot_pipeline_keeps_partial_fit_and_the_optimum():
     residuals = target - model.predict(matrix)
     assert_allclose(matrix.T @ residuals, 0.5 * model.coef_, atol=1e-11)
     assert abs(residuals.sum()) < 1e-9
+
+
+def test_ascending_rows_are_told_from_others():
+    rng, seen = np.random.default_rng(0), set()
+    for _ in range(3000):
+        starts = np.cumsum(rng.integers(0, 3, rng.integers(2, 6)))
+        features = rng.integers(0, 4, starts[-1] + rng.integers(2))
+        rows = np.split(features, starts)[1:-1]
+        seen.add(expected := all((np.diff(row) > 0).all() for row in rows))
+        assert are_ascending(starts, features) == expected
+    assert seen == {True, False}
+
+
+@pytest.mark.parametrize("others", [1.0, 2.0])
+def test_a_value_or_a_gap_that_the_sample_of_rows_misses_still_counts(others):
+    rng, n = np.random.default_rng(0), 20_000
+    X = np.eye(40)[rng.integers(0, 40, n)] * others
+    X[5] *= 7.5
+    X[7, X[7] > 0], y = np.nan, rng.normal(size=n)
+    found, expected = (
+        lf.ols(own, y, fit_intercept=False, missing="drop") for own in (sparse.csr_array(X), X)
+    )
+    assert found.n_dropped == 1
+    np.testing.assert_allclose(found.params, expected.params, 1e-12)

@@ -13,18 +13,13 @@ from collections.abc import Callable, Generator
 from queue import SimpleQueue
 from typing import Any, Generic
 
-import numpy as np
-
-from linreg_fast._core.types import Floats, T
+from linreg_fast._core.types import T
 from linreg_fast._native.team import Calls
 
 Checkpoint = Callable[[], None]
 
 # On Windows, Ctrl-C cannot interrupt a wait for a lock, so none lasts longer than this.
 WAKE_SECONDS = 0.1
-
-# BLAS wakes no threads for a product of this size. Beyond so many columns, they are worth having.
-SMALL_PRODUCT, QUIET_COLUMNS = 1 << 17, 100
 
 
 class _AbandonedError(Exception):
@@ -33,17 +28,6 @@ class _AbandonedError(Exception):
 
 def nothing(*_: None) -> None:
     """The merge of tasks that have no result."""
-
-
-def quiet_product(rows: Floats, matrix: Floats) -> Floats:
-    """``rows @ matrix`` before a pass, whose cores the threads of BLAS would go on spinning on."""
-    n, m = matrix.shape
-    if max(n, m) > QUIET_COLUMNS:
-        return rows @ matrix
-    step = SMALL_PRODUCT // max(n * m, 1)
-    rows, whole = np.ascontiguousarray(rows), len(rows) // step * step
-    most = rows[:whole].reshape(whole // step, step, n) @ matrix
-    return np.vstack([most.reshape(whole, m), rows[whole:] @ matrix])
 
 
 def side_by_side(n_threads: int, *calls: Callable[[], Any]) -> list[Any]:

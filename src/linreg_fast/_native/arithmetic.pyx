@@ -8,6 +8,12 @@ from linreg_fast._native.vectors cimport as_vector, axpy, dot, get, put, skip, v
 
 import numpy as np
 
+# BLAS wakes no threads for a product of two squares of this side, or for any as small.
+cdef int TILE = 64, SMALL_PRODUCT = 64 * 64 * 64
+
+# Its threads are worth having beyond so many multiplications, by a matrix of over so many values.
+QUIET_PRODUCTS, QUIET_VALUES = 1 << 26, 100 * 100
+
 
 def double_double(values):
     """The float64 ``values``, with low parts of zero."""
@@ -102,24 +108,49 @@ def product(left, right):
     NumPy has another BLAS. Where calls of the two take turns, the threads that one leaves spinning
     can hold the other up tenfold.
     """
-    if not (isinstance(right, np.ndarray) and right.size and left.size):
+    return _tiled(left, right, 0) if isinstance(right, np.ndarray) else left @ right
+
+
+def quiet_product(left, right):
+    """The same, but unless it is large it wakes no threads, which would spin on a pass's cores."""
+    quiet = right.size <= QUIET_VALUES or len(left) * right.size <= QUIET_PRODUCTS
+    return _tiled(left, right, SMALL_PRODUCT if quiet else 0)
+
+
+cdef _for_blas(matrix):
+    """It, or a copy, and whether that is in the order of its columns."""
+    (n, m), (down, across) = matrix.shape, matrix.strides
+    by_columns, by_rows = down == 8 and across >= 8 * n, across == 8 and down >= 8 * m
+    if matrix.dtype == float and matrix.flags.aligned and (by_columns or by_rows):
+        return matrix, by_columns
+    return np.array(matrix, float, order="C"), False
+
+
+cdef _tiled(left, right, Py_ssize_t most):
+    """By calls of at most so many multiplications, or by one if that is 0."""
+    cdef const double[:, :] a, b
+    cdef bint a_turned, b_turned
+    if not (left.size and right.size) or left.shape[1] != len(right):
         return left @ right
-    cdef bint by_columns = right.strides[0] == 8 and right.strides[1] >= 8 * len(right)
-    by_rows = right.strides[1] == 8 and right.strides[0] >= 8 * right.shape[1]
-    if not (right.flags.aligned and (by_columns or by_rows)):
-        right, by_columns = right.copy(), False
-    cdef const double[:, :] b = right
-    cdef const double[:, ::1] a = np.ascontiguousarray(left)
-    if a.shape[1] != b.shape[0]:
-        raise ValueError("the shapes differ")
+    (a, a_turned), (b, b_turned) = _for_blas(left), _for_blas(right)
     result = np.empty((a.shape[0], b.shape[1]))
     cdef double[:, ::1] out = result
-    cdef int m = a.shape[0], k = a.shape[1], n = b.shape[1], pitch = b.strides[by_columns] // 8
-    cdef char turned = b"T" if by_columns else b"N"
-    cdef double one = 1, zero = 0
+    cdef int m = a.shape[0], k = a.shape[1], n = b.shape[1], rows, depth, columns
+    cdef int a_pitch = a.strides[a_turned] // 8, b_pitch = b.strides[b_turned] // 8
+    cdef int across = min(n, TILE) if most else n
+    cdef int deep = min(k, most // (across * min(m, TILE))) if most else k
+    cdef int down = min(m, most // (across * deep)) if most else m
+    cdef Py_ssize_t tile, n_across = (n - 1) // across + 1, i, j, step, at
+    cdef double one = 1, kept
     with nogil:
-        dgemm(
-            &turned, b"N", &n, &m, &k, &one, <double *>&b[0, 0], &pitch, <double *>&a[0, 0], &k,
-            &zero, &out[0, 0], &n,
-        )
+        for tile in range(((m - 1) // down + 1) * n_across):
+            i, j = tile // n_across * down, tile % n_across * across
+            for step in range((k - 1) // deep + 1):
+                at, kept = step * deep, step > 0
+                rows, depth, columns = min(down, m - i), min(deep, k - at), min(across, n - j)
+                dgemm(
+                    <char *>"NT" + b_turned, <char *>"NT" + a_turned, &columns, &rows, &depth, &one,
+                    <double *>&b[at, j], &b_pitch, <double *>&a[i, at], &a_pitch, &kept,
+                    &out[i, j], &n,
+                )
     return result

@@ -16,6 +16,9 @@ cdef Py_ssize_t VALUES_AT_A_TIME = 1 << 18
 # term. A prime is out of step with weeks, hours and the like.
 cdef Py_ssize_t SAMPLE_STEP = 61
 
+# A feature in under this share of the rows is unlikely to get a column.
+cdef double RARE = 0.25
+
 
 cdef class Entries:
     """What ``Table.with_entries`` takes. ``lf_entries`` describes the arrays."""
@@ -84,19 +87,42 @@ def of_sparse_rows(starts, features, values, Py_ssize_t n_sparse, Py_ssize_t n_f
     if lengths.min(initial=0) < 0 or not 0 <= first <= last <= min(len(features), len(values)):
         raise ValueError("its rows lie outside its arrays")
     cdef Entries entries = Entries(np.arange(n_features) < n_sparse)
-    counts = _counts(features[first:last], n_features)
-    if counts[:n_sparse].sum() != last - first:
+    own, n_rows = features[first:last], len(lengths)
+    if own.view(f"u{own.itemsize}").max(initial=0) >= max(n_sparse, 1):  # a negative one is huge
         raise ValueError("an index lies outside its columns")
-    entries.share, entries.most = counts / max(len(lengths), 1), lengths.max(initial=0)
-    entries.by_row = [starts[: len(lengths)], starts[1:]]
+    entries.most = lengths.max(initial=0)
+    entries.by_row = [starts[:n_rows], starts[1:]]
     entries.stored = [features[:last], values[:last]]
+    step = SAMPLE_STEP if n_rows > 256 * SAMPLE_STEP else 1
+    begins, counts = starts[:n_rows:step], lengths[::step]
+    sample = np.repeat(begins - counts.cumsum() + counts, counts) + np.arange(counts.sum())
+    entries.share = _counts(features[sample], n_features) / max(len(counts), 1)
+    # If a rare feature has values, none is summed as a count, so no other need be looked at.
+    rare = entries.share[features[sample]] < RARE
+    entries.valued[:n_sparse] = values.itemsize > 8 or (values[sample][rare] != 1).any()
+    known = entries.valued.any()
     for start in range(first, last, VALUES_AT_A_TIME):
         some = slice(start, min(start + VALUES_AT_A_TIME, last))
         with np.errstate(over="ignore"):
             floats = np.asarray(values[some], float)
-        _mark(features[some], floats, entries.valued.view("u1"), entries.need_columns.view("u1"))
-    entries.valued |= values.itemsize > 8  # a long double may round to 1
+        if not (np.isfinite(floats) if known else floats == 1).all():
+            marks = entries.valued.view("u1"), entries.need_columns.view("u1")
+            _mark(features[some], floats, *marks)
     return entries
+
+
+def are_ascending(const index[::1] starts, const index[::1] features):
+    """Whether the features ascend within each row. The starts must ascend, and lie among them."""
+    cdef Py_ssize_t n_rows = len(starts) - 1, falls = 0, e, r
+    with nogil:  # no branch depends on where a row ends
+        for e in range(starts[0] + 1, starts[n_rows]):
+            falls += features[e] <= features[e - 1]
+        for r in range(1, n_rows if falls else 0):
+            e = min(max(starts[r], 1), starts[n_rows] - 1)
+            falls -= (
+                (starts[r - 1] < starts[r]) & (e == starts[r]) & (features[e] <= features[e - 1])
+            )
+    return not falls
 
 
 def _counts(const index[:] features, Py_ssize_t n_features):

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 from scipy.linalg import lapack
 
-from linreg_fast._core.threads import QUIET_COLUMNS, quiet_product
 from linreg_fast._core.types import Array, Floats
 from linreg_fast._native import arithmetic, scoring
 from linreg_fast._native.table import Table
@@ -65,8 +64,8 @@ class Leverages:
     @classmethod
     def of(cls, whitening: Whitening, far: Array) -> "Leverages":
         to_z = whitening.from_partly_centred(far)
-        if len(to_z) <= QUIET_COLUMNS:
-            return cls(whitening, far, np.triu(quiet_product(to_z.T, to_z)))
+        if len(to_z) ** 3 <= arithmetic.QUIET_PRODUCTS:
+            return cls(whitening, far, np.triu(arithmetic.quiet_product(to_z.T, to_z)))
         return cls(whitening, far, lapack.dlauum(to_z, lower=1, overwrite_c=1)[0].T)
 
     def project(self, batch: Batch, start: int, stop: int, model: Linear) -> Projection:

@@ -10,9 +10,9 @@ from typing import Any, Self
 import numpy as np
 
 from linreg_fast._core.labels import Codes, LabelIndex
-from linreg_fast._core.threads import SMALL_PRODUCT, quiet_product
 from linreg_fast._core.types import Array, Floats
 from linreg_fast._native import arithmetic
+from linreg_fast._native.arithmetic import quiet_product
 from linreg_fast._native.scoring import Scorer, cluster_width
 from linreg_fast._native.sums import Sums
 from linreg_fast._passes import by_code
@@ -104,18 +104,18 @@ class ClusterScores(ByLabel):
         """These clusters' scores in (constant, z), over the root of scale: (n, k, p + 1)."""
         to_z = whitening.from_centred
         sums = self.sums[codes] / np.sqrt(scale)[:, None]
-        return (sums.reshape(-1, len(to_z)) @ to_z).reshape(sums.shape)
+        return quiet_product(sums.reshape(-1, len(to_z)), to_z).reshape(sums.shape)
 
     def outer_sums(self, whitening: Whitening, scale: Floats) -> Floats:
         """For each target, the clusters' outer products in (constant, z), summed, over scale."""
         to_z, n = whitening.from_centred, len(whitening.matrix) + 1
         outer = np.zeros((len(scale), n, n))
-        step, sums = max(SMALL_PRODUCT // n**2, 1024), self.sums
+        step, sums = max(PIECE_VALUES // 8 // n, 1024), self.sums
         for t, unit in enumerate(scale):
             for start in range(0, len(sums), step):
-                scores = sums[start : start + step, t] @ (to_z / np.sqrt(unit))
-                outer[t] += scores.T @ scores
-        return outer
+                scores = quiet_product(sums[start : start + step, t], to_z / np.sqrt(unit))
+                outer[t] += quiet_product(scores.T, scores)
+        return (outer + outer.swapaxes(1, 2)) / 2
 
 
 @dataclass(eq=False)

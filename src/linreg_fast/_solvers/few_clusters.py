@@ -22,6 +22,7 @@ import scipy  # loads scipy.special and scipy.sparse on first use
 
 from linreg_fast._core.frozen import frozen
 from linreg_fast._core.types import Array, Floats
+from linreg_fast._native.arithmetic import quiet_product
 
 # With no share above this, the textbook is sound for every single combination.
 HEAVY = 1 / 16
@@ -150,9 +151,9 @@ class Way:
 
         The bound is reached if the rows of A are parallel, and saves forming them.
         """
-        along = loadings @ self.directions.T
+        along = quiet_product(loadings, self.directions.T)
         pull = along * self.shares
-        even = (loadings - pull @ self.directions) / self.n_clusters
+        even = (loadings - quiet_product(pull, self.directions)) / self.n_clusters
         counts = self._counts
 
         def of_clusters(heavy: Floats, of_all: Floats) -> Floats:
@@ -162,7 +163,8 @@ class Way:
 
         share = np.einsum("ij,ij->i", even, loadings)
         shares = of_clusters(pull * along, share)
-        lost = of_clusters(pull * (pull + 2 * even @ self.directions.T), np.sum(even**2, axis=1))
+        across = quiet_product(even, self.directions.T)
+        lost = of_clusters(pull * (pull + 2 * across), np.sum(even**2, axis=1))
         diagonal = of_clusters(pull * along * self.lefts, share * self.left) - lost
         squares = (diagonal**2 - lost**2) @ counts + (lost @ counts) ** 2
         root, kept = self._sparing(loadings[:, None])
@@ -253,10 +255,11 @@ def jackknife_gains(shares: Floats, lefts: Floats) -> Floats:
 def variances(middle: Floats, loadings: Floats) -> Floats:
     """Those of n sets of q ``loadings``, under each target's middle: (n, n_targets, q, q)."""
     n, q, m = loadings.shape
-    half = (loadings.reshape(-1, m) @ middle).reshape(len(middle), n, q, m)
+    half = quiet_product(loadings.reshape(-1, m), middle.reshape(-1, m).T)  # they are symmetric
+    half = half.reshape(n, q, len(middle), m).swapaxes(1, 2)
     if q == 1:
-        return np.einsum("tism,ism->its", half, loadings)[..., None]
-    return (half @ _t(loadings)).transpose(1, 0, 2, 3)
+        return np.einsum("itsm,ism->its", half, loadings)[..., None]
+    return half @ _t(loadings)[:, None]
 
 
 def sound_variances(

@@ -40,9 +40,6 @@ MAX_APPENDED_GAIN = 1e20
 # after a step of refinement it is under a thousandth of that step.
 SMALL_CORRECTION, SMALL_STEP, MAX_STEPS = 1e-6, 1e-11, 6
 
-# So few products are not worth waking the threads of BLAS.
-QUIET_PRODUCTS = 1 << 23
-
 # The slopes, and a whitening's `matrix`, `of_mean` and `null`.
 Factored = tuple[Floats, Floats, Floats, Floats | None]
 
@@ -207,13 +204,13 @@ def _at_mean(vector: Floats, sums: Sums) -> float:
 
 def _times_transpose(matrix: Floats, rows: Floats) -> Floats:
     """``rows @ matrix.T`` for a lower-triangular matrix."""
-    if len(rows) * matrix.size <= QUIET_PRODUCTS:
-        return np.einsum("rj,ij->ri", rows, matrix)
+    if len(rows) * matrix.size <= arithmetic.QUIET_PRODUCTS:
+        return arithmetic.quiet_product(rows, matrix.T)
     return blas.dtrmm(1, matrix.T, rows.T, trans_a=1).T
 
 
 def _times_matrix(matrix: Floats, rows: Floats) -> Floats:
     """``rows @ matrix`` for a lower-triangular matrix."""
-    if len(rows) * matrix.size <= QUIET_PRODUCTS:
-        return np.einsum("ri,ij->rj", rows, matrix)
+    if len(rows) * matrix.size <= arithmetic.QUIET_PRODUCTS:
+        return arithmetic.quiet_product(rows, matrix)
     return blas.dtrmm(1, matrix.T, rows.T).T

@@ -24,6 +24,7 @@ class Data(ABC):
     def __init__(self, request: Request) -> None:
         self.request, self.given, self.where = request, request.data, None
         self.widths = dict(request.known.vectors if request.known else ())
+        self._looked_at: set[str] = set()
         if not self.takes_csv_options:
             request.refuse_csv_options()
         if request.where is not None:
@@ -60,7 +61,9 @@ class Data(ABC):
 
     def find_vectors(self, names: Collection[str]) -> Widths:
         """Note which of these columns hold vectors, so that their elements can be read."""
-        self.widths |= {name: width for name, width in self.vector_widths(names).items() if width}
+        if new := [name for name in names if name not in self._looked_at]:
+            self._looked_at.update(found := self.vector_widths(new))
+            self.widths |= {name: width for name, width in found.items() if width}
         return self.widths
 
     def _as_stored(self, wanted: Wanted) -> tuple[Wanted, dict[str, tuple[str, int]]]:

@@ -20,6 +20,7 @@ from linreg_fast._core.frozen import frozen
 from linreg_fast._core.labels import Codes, LabelIndex, as_labels
 from linreg_fast._core.types import Array, Floats
 from linreg_fast._native import scoring
+from linreg_fast._native.arithmetic import quiet_product
 from linreg_fast._passes import by_code
 from linreg_fast._passes.scores import Clustering, ClusterScores, Scores
 from linreg_fast._solvers.few_clusters import HEAVY
@@ -43,9 +44,9 @@ N_POWERS = 5
 # beyond this one are made orthonormal among themselves first.
 MAX_INFLATION = 1e8
 
-# A Cholesky factor shows that a cluster has no large share, ten times sooner than its eigenvalues.
-# With fewer columns than this, the call itself takes longer.
-MIN_FACTORED = 8
+# From so many columns on, a Cholesky factor first shows whether a cluster has a large share, and
+# how few directions it has. With fewer, those calls take longer than the eigenvalues.
+MIN_FACTORED = 14
 
 NOT_FOR_CRV1 = ', which cov_type="CRV1" does without,'
 
@@ -113,7 +114,8 @@ def shares_above(
     if dense is not None:
         weights[codes] = dense[:, 0, 0]
         units = np.append(fitted.classical.whitening.constant, np.ones(n - 1))
-        dense = (np.triu(dense) + np.triu(dense, 1).swapaxes(1, 2)) * np.outer(units, units)
+        dense = np.where(np.tri(n, dtype=bool), dense.swapaxes(1, 2), dense)
+        dense *= np.outer(units, units)
     found, count = [(codes[:0], np.empty(0), np.empty((0, n)))], 0
     for k, weight, values, directions in of_sparse:
         weights[codes[k]] += weight
@@ -123,15 +125,41 @@ def shares_above(
         else:  # a stream had both kinds of batch
             dense[k] += directions.T * values @ directions
     if dense is not None:
-        large = np.einsum("gij,gij->g", dense, dense) > least**2
-        if n >= MIN_FACTORED:
-            room = least * np.eye(n)
-            large[large] = [linalg.lapack.dpotrf((room - own).T)[1] > 0 for own in dense[large]]
-        values, vectors = np.linalg.eigh(dense[large])
-        g, j = np.nonzero(values > least)
-        found.append((codes[large][g], values[g, j], vectors[g, :, j]))
+        found += _eigenpairs(codes, dense, least)
     shares = Shares(*map(np.concatenate, zip(*found, strict=True)))
     return weights / fitted.moments.sums.weight, shares
+
+
+def _eigenpairs(
+    codes: Array, products: Floats, least: float
+) -> Iterator[tuple[Array, Floats, Floats]]:
+    """The parts of ``Shares``, from the clusters' products."""
+    large, n = np.einsum("gij,gij->g", products, products) > least**2, products.shape[1]
+    if n < MIN_FACTORED:
+        values, vectors = np.linalg.eigh(products[large])
+        own, j = np.nonzero(values > least)
+        yield codes[large][own], values[own, j], vectors[own, :, j]
+        return
+    room = least * np.eye(n)
+    for g in np.flatnonzero(large):
+        if linalg.lapack.dpstf2((room - products[g]).T, overwrite_a=1)[2] < n:
+            root = _root(products[g])
+            values, vectors = _above(least, quiet_product(root.T, root))
+            yield codes[g].repeat(len(values)), values, quiet_product(vectors.T, root.T)
+
+
+def _root(products: Floats) -> Floats:
+    """R, with as few columns as will do, such that R R' are these products."""
+    norms = np.sqrt(products.diagonal().clip(1e-300))
+    lower, pivots, rank, _ = linalg.lapack.dpstf2((products / norms / norms[:, None]).T, lower=1)
+    return np.tril(lower[:, :rank])[np.argsort(pivots)] * norms[:, None]
+
+
+def _above(least: float, small: Floats) -> tuple[Floats, Floats]:
+    """The larger eigenvalues of R'R, and what R turns into the eigenvectors of R R'."""
+    values, vectors, _ = linalg.lapack.dsyevd(small.T, overwrite_a=1)
+    large = values > max(least, 1e-14)
+    return values[large], vectors[:, large] / np.sqrt(values[large])
 
 
 def _largest_shares(fitted: Fitted, clusters: Clusters, codes: Array, rows: Rows) -> Floats:
@@ -222,21 +250,15 @@ class _SparseRows:
         """Each cluster's position, weight and eigenpairs, from the features that it has."""
         to_z, n = self.whitening.from_partly_centred(self.centred), len(self.centred) + 1
         to_z[1:, 1 + self.hard] = self.basis
-        # All by SciPy's BLAS: NumPy's has threads of its own, which would spin against those.
-        times = functools.partial(linalg.blas.dgemm, 1.0)
-        inverse, found = times(to_z, to_z, trans_a=1), products.tocoo()
+        inverse, found = quiet_product(to_z.T, to_z), products.tocoo()
         order = np.argsort(found.row // n, kind="stable")
         parts = np.split(order, np.flatnonzero(np.diff(found.row[order] // n)) + 1)
         for own in filter(len, parts):
             used, places = np.unique(found.col[own], return_inverse=True)
             gram = np.zeros((len(used), len(used)))
             gram[np.searchsorted(used, found.row[own] % n), places] = found.data[own]
-            norms = np.sqrt(gram.diagonal())
-            lower, pivots, rank, _ = linalg.lapack.dpstrf(gram / norms / norms[:, None], lower=1)
-            root = (np.tril(lower)[:, :rank] * norms[pivots - 1, None])[np.argsort(pivots)]
-            small = times(root, times(inverse[np.ix_(used, used)], root), trans_a=1)
-            values, vectors = linalg.eigh(small, subset_by_value=(max(least, 1e-14), np.inf))
-            directions = np.empty((n, 0))
-            if len(values):
-                directions = times(to_z[:, used], times(root, vectors / np.sqrt(values)))
+            root = _root(gram)
+            small = quiet_product(root.T, quiet_product(inverse[np.ix_(used, used)], root))
+            values, vectors = _above(least, small)
+            directions = quiet_product(to_z[:, used], quiet_product(root, vectors))
             yield found.row[own[0]] // n, gram[0, 0], values, directions.T

@@ -1,5 +1,6 @@
 """From the text of a formula to a tree of its operators. ``terms`` says what they mean."""
 
+import re
 from collections import deque
 from dataclasses import dataclass
 
@@ -23,6 +24,7 @@ from linreg_fast._formula.parsing.tokens import (
 _PRODUCTS = (("*", "/", "%in%"), (":",), ("**", "^"))
 _BRACKETS = {"(": ")", "[": "]", "{": "}"}
 _SEPARATORS = ("~", "|")
+_ATOM = re.compile("|".join(own.pattern for own in (WORD, NUMBER, QUOTED)))
 
 
 @dataclass(frozen=True)
@@ -112,7 +114,7 @@ def _read_operand(tokens: deque[str]) -> Node:
 
 
 def _is_atom(token: str) -> bool:
-    return any(pattern.fullmatch(token) for pattern in (WORD, NUMBER, QUOTED))
+    return bool(_ATOM.fullmatch(token))
 
 
 def _read_atom(tokens: deque[str]) -> Node:

@@ -43,7 +43,8 @@ def recalled(held: list[Any], wanted: Wanted) -> Plan[Chunk] | None:
 
 def _serves(earlier: Role | None, role: Role) -> bool:
     """A later pass asks for a formula's column as what the first found it to be."""
-    return earlier == role or (earlier == "any" and (role == "number" or type(role) is frozenset))
+    found = ("any", "label") if type(role) is frozenset else ("any",) * (role == "number")
+    return earlier in (role, *found)
 
 
 def _again(chunks: Sequence[Chunk], n_threads: int) -> Chunks:

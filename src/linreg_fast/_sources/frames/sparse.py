@@ -72,14 +72,9 @@ def sliceable_features(matrix: Any, name: str) -> Sliceable:
 
 
 def _is_canonical(rows: Any) -> bool:
-    """Whether each row's columns ascend.
-
-    SciPy caches its answer on the matrix even if the arrays then change, so we ask a fresh matrix.
-    Its test reads out of bounds if the rows' starts are wrong, so those are checked first.
-    """
+    """Whether each row's columns ascend. SciPy caches its answer even if the arrays then change."""
     starts = rows.indptr
     if starts[0] < 0 or starts[-1] > len(rows.indices) or (starts[1:] < starts[:-1]).any():
         raise DataError("the sparse matrix is damaged: its rows lie outside its arrays")
-    fresh = type(rows)((1, 1))
-    fresh.data, fresh.indices, fresh.indptr = rows.data, rows.indices, rows.indptr
-    return bool(fresh.has_canonical_format)
+    common = np.result_type(starts, rows.indices)
+    return entries.are_ascending(*(np.ascontiguousarray(a, common) for a in (starts, rows.indices)))

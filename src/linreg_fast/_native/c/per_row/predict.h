@@ -71,13 +71,20 @@ INLINE void add_entry_terms(const block *b, int valued, double sign, const doubl
 {
     const entry_list *list = &b->entries;
     for (int r = 0; r < b->rows; r++) {
-        lf_dd sum = {hi[r], lo[r]};
-        for (int e = list->start[r]; b->weight[r] > 0 && e < list->start[r + 1]; e++) {
-            lf_dd term = {sign * coef_hi[list->feature[e]], sign * coef_lo[list->feature[e]]};
-            sum = valued ? dd_fma(term, list->value[e], sum) : dd_add(sum, term);
+        double sum = sign * hi[r], error = sign * lo[r];
+        const int stop = b->weight[r] > 0 ? list->start[r + 1] : 0;
+        for (int e = list->start[r]; e < stop; e++) {
+            lf_dd term = {coef_hi[list->feature[e]], coef_lo[list->feature[e]]};
+            if (valued) {
+                const lf_dd x = list->value[e], product = dd_product(term.hi, x.hi);
+                term = (lf_dd){product.hi, product.lo + (term.hi * x.lo + term.lo * x.hi)};
+            }
+            const lf_dd both = dd_sum(sum, term.hi);
+            sum = both.hi;
+            error += both.lo + term.lo;
         }
-        hi[r] = sum.hi;
-        lo[r] = sum.lo;
+        hi[r] = sign * sum;
+        lo[r] = sign * error;
     }
 }
 
@@ -235,6 +242,11 @@ INLINE void evaluate_all(block *b, const lf_model *model, double *out, ptrdiff_t
         evaluate_some(b, model, shared, t, out + t * pitch, pitch);
 }
 
+INLINE int is_beyond(const lf_range *range, int feature, double x)
+{
+    return (x < range->lower[feature]) | (x > range->upper[feature]);
+}
+
 FUNCTION void count_beyond(const block *b, const lf_range *range)
 {
     unsigned char any[BLOCK_ROWS / LANES] = {0};
@@ -255,12 +267,13 @@ FUNCTION void count_beyond(const block *b, const lf_range *range)
         }
     }
     /* A feature whose range lacks zero has a column, so only the entries can lie beyond. */
-    for (int r = 0; is_narrow(b->table) && r < b->rows; r++)
+    int any_entry = 0;
+    for (int e = 0; is_narrow(b->table) && e < list->start[b->rows]; e++)
+        any_entry |= is_beyond(range, list->feature[e], entry_value(b, e).hi);
+    for (int r = 0; any_entry && r < b->rows; r++)
         for (int e = list->start[r]; b->weight[r] > 0 && e < list->start[r + 1]; e++) {
-            const int feature = list->feature[e];
-            const double x = entry_value(b, e).hi;
-            if (x < range->lower[feature] || x > range->upper[feature]) {
-                range->beyond[feature]++;
+            if (is_beyond(range, list->feature[e], entry_value(b, e).hi)) {
+                range->beyond[list->feature[e]]++;
                 any[r / LANES] |= (unsigned char)(1 << r % LANES);
             }
         }
