@@ -16,6 +16,7 @@ COLOURS = {
 }
 # The races beside the plain fit in the README's chart.
 BARS = {
+    "60,000 × 500, correlated, κ = 2,000": ("wide", "60,000 × 500, κ = 2000"),
     "327,346 flights with categories, 134 columns": ("categories", "OLS, 134 columns"),
     "A panel of 1,000,000 × 5 with three effects": ("labels", "worker + year + random firm"),
 }
@@ -52,7 +53,7 @@ def speed_and_accuracy(results, figure):
 
 
 def time_bars(times, ax):
-    colours = [COLOURS.get(name, "#999999") for name in times]
+    colours = [COLOURS[OURS] if name == OURS else "#999999" for name in times]
     bars = ax.barh(list(times), [1000 * seconds for seconds in times.values()], color=colours)
     ax.bar_label(bars, fmt="{:,.0f} ms", padding=3)
     ax.set(xticks=[], ylim=(len(times) - 0.4, -0.6))
@@ -127,25 +128,11 @@ def memory(results, figure):
     ax.set(xlabel="MB beyond the input, for 10,000,000 × 10 (880 MB)")
 
 
-def threads(results, figure):
-    races = results.times["threads"]
-    (axes,) = figure.subplots(1, len(races), sharey=True, squeeze=False)
-    for ax, label in zip(axes, races, strict=True):
-        found = results.speed_ups(label)
-        counts, (ours, reading, fma) = list(found), zip(*found.values(), strict=True)
-        ax.plot(counts, ours, **style(OURS))
-        ax.plot(counts, reading, color="grey", ls="--", label="read bandwidth")
-        ax.plot(counts, fma, color="grey", ls=":", label="FMA rate")
-        ax.set(title=label, xlabel="threads", xticks=counts)
-    axes[0].set(ylabel="speed against one thread", ylim=(0, None))
-    axes[0].legend(frameon=False)
-
-
 def save(chart, results, folder):
     """Draw a chart, and return the Markdown that shows it."""
     settings = {"axes.spines.top": False, "axes.spines.right": False, "axes.grid": True}
     with plt.rc_context({**settings, "grid.alpha": 0.25, "axes.axisbelow": True}):
-        size = {speed_and_accuracy: (10, 4), memory: (8, 3), threads: (8, 3)}.get(chart, (8, 4))
+        size = {speed_and_accuracy: (10, 4.4), memory: (8, 3)}.get(chart, (8, 4))
         figure = plt.figure(figsize=size, layout="constrained")
         chart(results, figure)
         name = chart.__name__.replace("_", "-")

@@ -20,10 +20,11 @@ from limits import READ_PATTERNS, Limits
 from linreg_fast._bench import peers, table
 from linreg_fast._core.cpus import thread_count
 from race import wait_until_idle
-from races_ols import THREAD_COUNTS, gaussian, shape_label
+from races_ols import gaussian, shape_label
 from results import Seconds
 
 TURNS, ROUNDS = 3, 3
+THREAD_COUNTS = (*(1 << k for k in range((thread_count() - 1).bit_length())), thread_count())
 
 
 def on_threads(n_threads):

@@ -39,10 +39,8 @@ class Race:
     most_turns: int = 99
     # Whether the report shows memory, which takes half a second a contender to measure.
     memory: bool = True
-    # The thread counts at which the machine's limits are measured, in each turn.
-    limits_on: tuple[int, ...] = ()
-    # More facts for the report, which are measured on the data.
-    observe: Callable[..., dict] | None = None
+    # Whether the machine's limits are measured in each turn.
+    with_limits: bool = False
 
     def time(self, benchmark, call, best):
         """Run one turn's rounds of a call whose best time so far is ``best``."""

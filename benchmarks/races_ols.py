@@ -11,15 +11,11 @@ import numpy as np
 
 import linreg_fast as lf
 from linreg_fast._bench import peers
-from linreg_fast._core.cpus import thread_count
 from linreg_fast._native import dispatch
 from race import Race
-from serial import serial_share
 
 SHAPES = [(10**7, 1), (10**6, 10), (10**7, 10), (10**6, 32), (10**6, 100), (10**5, 500)]
 WIDTHS = [*range(1, 131), 160, 191, 192, 256, 333, 512, 700, 1000, 1400, 2000]
-ALL_THREADS = thread_count()
-THREAD_COUNTS = (*(1 << k for k in range((ALL_THREADS - 1).bit_length())), ALL_THREADS)
 
 # Many races share these arrays, which take seconds to draw, and 2.6 GB to keep.
 gaussian = functools.cache(peers.gaussian)
@@ -103,10 +99,6 @@ def variants(n_features):
     }
 
 
-def threads(_):
-    return {str(n): functools.partial(checked, n_threads=n) for n in THREAD_COUNTS}
-
-
 @functools.cache
 def flights_frame():
     import pandas as pd
@@ -162,30 +154,16 @@ def by_shape(group, contenders, shapes, make_data=gaussian, **options):
     ]
 
 
-# These have no peer to share a noisy spell with, so they run twice, minutes apart.
-SWEEPS = [
-    *by_shape(
-        "threads",
-        threads,
-        [(10**7, 10), (10**6, 100)],
-        most_turns=1,
-        limits_on=THREAD_COUNTS,
-        observe=serial_share,
-    ),
-    *by_shape(
-        "widths",
-        lambda _: {peers.OURS: checked},
-        map(of_width, WIDTHS),
-        views_of_noise,
-        most_turns=1,
-    ),
-]
+# It has no peer to share a noisy spell with, so it runs twice, minutes apart.
+SWEEP = by_shape(
+    "widths", lambda _: {peers.OURS: checked}, map(of_width, WIDTHS), views_of_noise, most_turns=1
+)
 
 RACES = [
-    *SWEEPS,
-    *by_shape("peers", peers.contenders, SHAPES, limits_on=(ALL_THREADS,)),
+    *SWEEP,
+    *by_shape("peers", peers.contenders, SHAPES, with_limits=True),
     *by_shape("variants", variants, SHAPES, most_turns=2),
-    *SWEEPS,
+    *SWEEP,
     *(
         Race(
             "flights",

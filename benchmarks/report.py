@@ -17,6 +17,8 @@ from sections import SECTIONS
 LIBRARIES = "linreg_fast numpy scipy scikit-learn scikit-learn-intelex statsmodels polars polars-ds"
 LIBRARIES += " pyfixest within-py fereg duckdb glum adelie himalaya numbagg pandas pyarrow"
 
+READING = "A ratio is the other's time over ours. [Threads](threads.md) says what more cores give."
+
 METHOD = f"""\
 `make bench` writes this page, and each table is from one run; `make bench ONLY=peers` runs a part
 and writes to `build/`. To try one shape on your machine, run `linreg-fast bench --rows N --cols P`.
@@ -32,7 +34,7 @@ and writes to `build/`. To try one shape on your machine, run `linreg-fast bench
   mean of as many calls as fill {LOOP} s.
 - The best round counts, in times and in ratios. Where the median round is over {SPREAD} times the
   best, both are shown, as best–median.
-- The sweeps over widths and threads run twice, minutes apart.
+- The sweep over widths runs twice, minutes apart.
 - The machine's limit is the longer of reading the data once and doing n(p+1)(p+2) operations at
   the peak FMA rate, both measured on all threads in the same run.
 - Memory is the rise in the process's peak resident size during the first call, once the
@@ -62,7 +64,7 @@ def main(source, destination):
     def chart(function):
         return charts.save(function, results, destination.parent / "charts")
 
-    parts = ["# Benchmarks", hardware(results)]
+    parts = ["# Benchmarks", hardware(results), READING]
     parts += [
         part for group, section in SECTIONS if group in ran for part in section(results, chart)
     ]

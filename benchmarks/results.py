@@ -29,8 +29,7 @@ class Results:
         self.times, self.memory, self.exact, self.wrong, self.digits = (
             defaultdict(lambda: defaultdict(dict)) for _ in range(5)
         )
-        # (group, race) -> ("read" or "flops", threads) -> seconds
-        self.limits = defaultdict(dict)
+        self.limits = {}  # "read" or "flops" -> seconds
         self.facts, firsts, rounds = {}, {}, defaultdict(list)
         for entry in run["benchmarks"]:
             info = entry["extra_info"]
@@ -40,8 +39,8 @@ class Results:
                 found = self.digits[group][label]
                 found[name] = max(info["digits"], found.get(name, 0))
             elif "limit" in info:
-                found, limit = self.limits[group, label], tuple(info["limit"])
-                found[limit] = min(entry["stats"]["min"], found.get(limit, float("inf")))
+                best = self.limits.get(info["limit"], float("inf"))
+                self.limits[info["limit"]] = min(entry["stats"]["min"], best)
             else:
                 firsts.setdefault(key, info)
                 rounds[key] += entry["stats"]["data"]
@@ -56,17 +55,13 @@ class Results:
                 self.exact[group][label][name] = first.get("exact")
                 self.wrong[group][label][name] = first.get("wrong")
 
-    def best_limit(self, kind):
-        limit = kind, self.info["threads"]
-        return min(found[limit] for found in self.limits.values() if limit in found)
-
     @property
     def bandwidth(self):
-        return limits.READ_BYTES / self.best_limit("read")
+        return limits.READ_BYTES / self.limits["read"]
 
     @property
     def peak_flops(self):
-        return limits.FLOPS / self.best_limit("flops")
+        return limits.FLOPS / self.limits["flops"]
 
     def shape(self, group, label):
         return self.facts[group, label]["n_rows"], self.facts[group, label]["n_features"]
@@ -91,11 +86,3 @@ class Results:
         """Its name, and its time over ours."""
         name, seconds = next(iter(self.peers(group, label).items()))
         return name, seconds / self.times[group][label][OURS]
-
-    def speed_ups(self, label):
-        """By thread count, the speed against one thread: of our fit, of reading, and of FMA."""
-        times, found = self.times["threads"][label], self.limits["threads", label]
-        return {
-            n: (times["1"] / times[str(n)], *(found[k, 1] / found[k, n] for k in ("read", "flops")))
-            for n in map(int, times)
-        }

@@ -7,51 +7,39 @@ from cells import grid, megabytes, microseconds, ms, multiple, with_unit
 from linreg_fast._bench import table
 from linreg_fast._bench.peers import OURS
 from losses import losses
-from serial import projected
 
 
 def peers(results, chart):
-    rows = []
-    for label, times in results.times["peers"].items():
-        name, ratio = results.fastest_peer("peers", label)
-        share, lstsq = results.share("peers", label), times["lstsq"] / times[OURS]
-        rows.append([label, ms(times[OURS]), f"{share:.0%}", f"{ratio:.2f}", name, f"{lstsq:.1f}"])
-    yield "## Least squares"
-    yield table(
-        ["rows × columns", "ms", "of the limit", "× fastest peer", "which", "× lstsq"], rows
-    )
-    yield "Milliseconds:"
     times = results.times["peers"]
-    yield grid(times, lambda label, name: ms(times[label][name]))
+    shares = ["our share of the limit", *(f"{results.share('peers', own):.0%}" for own in times)]
+    ratios = ["fastest peer ÷ ours", *(f"{results.fastest_peer('peers', t)[1]:.2f}" for t in times)]
+    yield "## Least squares"
+    yield "Milliseconds, by rows × columns:"
+    yield grid(times, lambda label, name: ms(times[label][name]), ratios, shares)
     if "everyday fits" in results.times:
         yield chart(charts.time_by_size)
 
 
 def everyday(results, _):
     rows = [
-        [work, with_unit(ours), name, with_unit(theirs), multiple(ours / theirs)]
+        [work, with_unit(ours), name, multiple(theirs / ours)]
         for label in results.times["everyday"]
         for work, ours in results.ours("everyday", label).items()
         for name, theirs in results.peers("everyday", label).items()
     ]
     yield "## Everyday calls"
     yield (
-        "The last column is our time as a multiple of the other's, so less is better. The stream "
-        "is given to `ols`, or to `SufficientStats.update` a chunk at a time. pyarrow's `read_csv` "
-        "fits nothing, and Polars gives only the slope. The record is a dict; the pipeline gets a "
-        "frame of one row."
+        "The stream is given to `ols`, or to `SufficientStats.update` a chunk at a time. pyarrow's "
+        "`read_csv` fits nothing, and Polars gives only the slope. The record is a dict; the "
+        "pipeline gets a frame of one row."
     )
-    yield table(["work", "ours", "against", "its time", "ours ÷ its"], rows)
+    yield table(["work", "ours", "against", "ratio"], rows)
 
 
 def small_fits(results, _):
     times = results.times["everyday fits"]
-    multiples = [
-        [f"ours ÷ {name}", *(multiple(t[OURS] / t.get(name, nan)) for t in times.values())]
-        for name in ("lstsq", "NumPy XᵀX")
-    ]
     yield "Small fits, in microseconds:"
-    yield grid(times, lambda label, name: microseconds(times[label][name]), *multiples)
+    yield grid(times, lambda label, name: microseconds(times[label][name]))
 
 
 def digits(results, chart):
@@ -105,30 +93,35 @@ def flights(results, _):
     yield grid(times, lambda label, n: ms(times[label][n]) + (" ✗" if wrong[label][n] else ""))
 
 
-def categories(results, _):
+def _against_fastest(results, group, memory=True):
     rows = []
-    for label, times in results.times["categories"].items():
-        name, ratio = results.fastest_peer("categories", label)
-        size = megabytes(results.memory["categories"][label][OURS])
-        peer = name + (" ✗" if results.wrong["categories"][label][name] else "")
-        rows.append([label, ms(times[OURS]), size, peer, ms(times[name]), f"{ratio:.1f}"])
+    for label, times in results.times[group].items():
+        name, ratio = results.fastest_peer(group, label)
+        size = [megabytes(results.memory[group][label][OURS])] * memory
+        peer = name + (" ✗" if results.wrong[group][label][name] else "")
+        rows.append([label, ms(times[OURS]), *size, peer, multiple(ratio)])
+    return table(["work", "ms", *["MB"] * memory, "against", "ratio"], rows)
+
+
+def categories(results, _):
     yield "## Categories"
     yield (
         "The whole call from a pandas frame of the flights: three numbers, and origin, carrier, "
         "month and destination as categoricals. Our OLS includes its standard errors. A cross "
         "marks an answer that differs from ours in the first six digits."
     )
-    yield table(["work", "ms", "MB", "peer", "its ms", "ratio"], rows)
+    yield _against_fastest(results, "categories")
 
 
 def variations(results, _):
     rows = [
-        [label, name, ms(t), f"{t / next(iter(times.values())):.2f}"]
+        [f"{label}: {name}", first, multiple(t / times[first])]
         for label, times in results.times["categories, varied"].items()
-        for name, t in times.items()
+        for first, *others in [times]
+        for name, t in zip(others, map(times.get, others), strict=True)
     ]
     yield "What standard errors add to thousands of columns, and what text adds to the labels:"
-    yield table(["data", "work", "ms", "× the first"], rows)
+    yield table(["work", "as a multiple of", "time"], rows)
 
 
 def memory(results, chart):
@@ -141,42 +134,9 @@ def memory(results, chart):
         yield chart(charts.memory)
 
 
-def threads(results, chart):
-    rows = [
-        [label, n, ms(times[str(n)]), *(f"{ratio:.2f}" for ratio in ratios)]
-        for label, times in results.times["threads"].items()
-        for n, ratios in results.speed_ups(label).items()
-    ]
-    yield "## Threads"
-    yield (
-        "Speed-ups against one thread. Those of the machine's read bandwidth and FMA rate are "
-        "measured beside each fit, since its cores may be hyperthreads or share a path to memory."
-    )
-    yield table(["rows × columns", "threads", "ms", "speed-up", "of reading", "of FMA"], rows)
-    yield chart(charts.threads)
-    yield (
-        "The serial share is of a fit on one thread: Python, the sample, the checks, the solve and "
-        "the longest chain of merges. The speed-ups are projections from it, which hold only while "
-        "memory keeps up. [Threads](threads.md) has figures for 16 cores."
-    )
-    shares = {
-        label: results.facts["threads", label]["serial"] for label in results.times["threads"]
-    }
-    rows = [
-        [label, f"{share:.2%}", *(f"{projected(share, n):.0f}" for n in (16, 64))]
-        for label, share in shares.items()
-    ]
-    yield table(["rows × columns", "serial share", "on 16 cores", "on 64 cores"], rows)
-
-
 def models(results, _):
-    rows = []
-    for label, times in results.times["models"].items():
-        name, ratio = results.fastest_peer("models", label)
-        size = megabytes(results.memory["models"][label][OURS])
-        rows.append([label, ms(times[OURS]), size, name, ms(times[name]), f"{ratio:.1f}"])
     yield "## Other models"
-    yield table(["work", "ms", "MB", "peer", "its ms", "ratio"], rows)
+    yield _against_fastest(results, "models")
     yield "The summary of statsmodels includes tests on the residuals; ours by default does not."
 
 
@@ -185,7 +145,7 @@ def panels(results, _):
     for label, times in results.times["panels"].items():
         ours, used, large = times[OURS], results.memory["panels"][label], "10 × the size"
         ratios = [f"{times.get(n, nan) / ours:.1f}" for n in ("within-py", "pyfixest", large)]
-        rows.append([label, ms(ours), megabytes(used[OURS]), *ratios, megabytes(used[large])])
+        rows.append([label, megabytes(used[OURS]), *ratios, megabytes(used[large])])
     yield "## Several absorbed effects"
     yield (
         "The whole call from a pandas frame with integer labels, classical errors included: "
@@ -197,26 +157,13 @@ def panels(results, _):
         "workers and firms."
     )
     headings = "× within-py", "× pyfixest", "larger: × the time", "its MB"
-    yield table(["effects", "ms", "MB", *headings], rows)
-
-
-def _against_others(races):
-    rows = [
-        [label, ms(times[OURS]), name, ms(theirs), f"{theirs / times[OURS]:.2f}"]
-        for label, times in races.items()
-        for name, theirs in times.items()
-        if name != OURS
-    ]
-    return table(["work", "ms", "against", "its ms", "ratio"], rows)
+    yield table(["effects", "MB", *headings], rows)
 
 
 def wide(results, _):
     yield "## Wide tables and many targets"
-    yield (
-        "The columns are correlated: their singular values fall as a power, by κ in all. A ratio "
-        "is the other's time over ours."
-    )
-    yield _against_others(results.times["wide"])
+    yield "The columns are correlated: their singular values fall as a power, by κ in all."
+    yield _against_fastest(results, "wide", memory=False)
 
 
 def labels(results, _):
@@ -226,40 +173,44 @@ def labels(results, _):
         "panels are those above. Where no peer comes near, the call is set against a simpler one "
         "of our own. The model of the cells has a coefficient for each."
     )
-    yield _against_others(results.times["labels"])
+    yield _against_fastest(results, "labels", memory=False)
 
 
 def scaling(results, _):
     times, used = results.times["scaling"], results.memory["scaling"]
+    varied = {label: [name for name in own if name != "plain"] for label, own in times.items()}
+
+    def cell(label, name):
+        return f"{times[label][name] / times[label]['plain']:.2f}, {megabytes(used[label][name])}"
+
     yield "## Groups, windows and effects as they grow"
-    yield "From 1e6 × 5: milliseconds, and MB with the outputs."
-    yield grid(times, lambda label, n: f"{ms(times[label][n])} ms, {megabytes(used[label][n])} MB")
+    yield "Time as a multiple of that for plain data of 1e6 × 5, and MB with the outputs:"
+    yield grid(varied, cell)
 
 
 def sources(results, _):
     rows = [
-        [label, name, ms(t), f"{t / next(iter(times.values())):.2f}", megabytes(used[name])]
+        [label, name, first, multiple(times[name] / times[first]), megabytes(used[name])]
         for label, times in results.times["sources"].items()
-        for used in [results.memory["sources"][label]]
-        for name, t in times.items()
+        for used, (first, *others) in [(results.memory["sources"][label], times)]
+        for name in others
     ]
     yield "## Frames and files"
-    yield table(["data", "read by or from", "ms", "× the first", "MB"], rows)
+    yield table(["data", "fit", "as a multiple of", "time", "MB"], rows)
 
 
 def importing(results, _):
-    yield "## Import"
-    yield "Milliseconds to start Python and import:"
-    yield table(
-        ["", "ms"], [[name, ms(t)] for name, t in results.times["import"]["import"].items()]
-    )
+    times = results.times["import"]["import"].items()
+    each = " and ".join(f"{ms(seconds)} ms for {name}" for name, seconds in times)
+    yield f"Starting Python and importing takes {each}."
 
 
 # Each is written if its group of races ran, or always.
 SECTIONS = [
     ("peers", peers),
-    ("everyday", everyday),
     ("everyday fits", small_fits),
+    ("everyday", everyday),
+    ("import", importing),
     (None, losses),
     ("digits", digits),
     ("widths", widths),
@@ -268,12 +219,10 @@ SECTIONS = [
     ("categories", categories),
     ("categories, varied", variations),
     ("variants", memory),
-    ("threads", threads),
     ("models", models),
     ("panels", panels),
     ("labels", labels),
     ("wide", wide),
     ("scaling", scaling),
     ("sources", sources),
-    ("import", importing),
 ]

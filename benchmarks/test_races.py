@@ -69,22 +69,19 @@ def check(race, name, answer, info):
             np.testing.assert_allclose(answer, expected, rtol=0, atol=tolerance)
 
 
-def probe(benchmark, machine, n_threads, pattern):
+def probe(benchmark, machine, pattern):
     """Time the machine's reading in a pattern or, with none, its arithmetic."""
-    benchmark.extra_info["limit"] = "read" if pattern else "flops", n_threads
+    benchmark.extra_info["limit"] = "read" if pattern else "flops"
     call, expected = (machine.read, 1) if pattern else (machine.multiply_add, 2)
     wait_until_idle()
-    found = benchmark.pedantic(call, (n_threads, *pattern), rounds=3)
+    found = benchmark.pedantic(call, (machine.n_threads, *pattern), rounds=3)
     assert found == pytest.approx(expected, abs=1e-4)
 
 
 def entries():
     for race in RACES:
-        probes = {
-            f"limit on {n} / {k}": (n, pattern)
-            for n in race.limits_on
-            for k, pattern in enumerate([(), *limits.READ_PATTERNS])
-        }
+        patterns = [(), *limits.READ_PATTERNS] if race.with_limits else []
+        probes = {f"limit / {k}": (pattern,) for k, pattern in enumerate(patterns)}
         for turn in range(min(TURNS, race.most_turns)):
             for name in [*race.contenders, *probes]:
                 title = f"{race.group}-{race.label}-{name}-{turn}"
@@ -109,8 +106,6 @@ def test_race(benchmark, machine, monkeypatch, race, name, limit):
     if not earlier:
         check(race, name, first_call(race, call, info, monkeypatch), info)
         earlier.append(info["first"])
-        if race.observe and name == next(iter(race.contenders)):
-            info.update(race.observe(*data_of(race.make_data)))
     race.time(benchmark, call, min(earlier))
     earlier += benchmark.stats.stats.data
 
