@@ -7,13 +7,22 @@ from linreg_fast._native.arithmetic import product, quiet_product
 
 LAYOUTS = {
     "by rows": np.ascontiguousarray,
-    "by columns": np.asfortranarray,
+    "by columns": lambda a: a.T.copy().T,
     "part of a wider one": lambda a: np.hstack([a, a])[:, : a.shape[1]],
     "every other column": lambda a: a.repeat(2, axis=1)[:, ::2],
     "backwards": lambda a: a[::-1].copy()[::-1],
     "float32": lambda a: a.astype("f4"),
 }
-SHAPES = [(1, 1, 1), (1, 300, 1), (70, 1, 65), (65, 129, 130), (3, 5000, 70), (9000, 7, 5)]
+SHAPES = [
+    (1, 1, 1),
+    (1, 300, 1),
+    (70, 1, 65),
+    (5, 9, 1),
+    (1, 9, 5),
+    (65, 129, 130),
+    (3, 5000, 70),
+    (9000, 7, 5),
+]
 EMPTY = [(0, 3, 2), (2, 0, 3), (2, 3, 0)]
 
 

@@ -118,25 +118,27 @@ def quiet_product(left, right):
 
 
 cdef _for_blas(matrix):
-    """It, or a copy, and whether that is in the order of its columns."""
+    """It, or a copy; whether that is in the order of its columns; and its pitch.
+
+    A memoryview's strides will not do, since NumPy changes those of an axis of length 1 for it.
+    """
     (n, m), (down, across) = matrix.shape, matrix.strides
     by_columns, by_rows = down == 8 and across >= 8 * n, across == 8 and down >= 8 * m
     if matrix.dtype == float and matrix.flags.aligned and (by_columns or by_rows):
-        return matrix, by_columns
-    return np.array(matrix, float, order="C"), False
+        return matrix, by_columns, (across if by_columns else down) // 8
+    return np.array(matrix, float, order="C"), False, m
 
 
 cdef _tiled(left, right, Py_ssize_t most):
     """By calls of at most so many multiplications, or by one if that is 0."""
     cdef const double[:, :] a, b
-    cdef bint a_turned, b_turned
+    cdef int a_turned, b_turned, a_pitch, b_pitch
     if not (left.size and right.size) or left.shape[1] != len(right):
         return left @ right
-    (a, a_turned), (b, b_turned) = _for_blas(left), _for_blas(right)
+    (a, a_turned, a_pitch), (b, b_turned, b_pitch) = _for_blas(left), _for_blas(right)
     result = np.empty((a.shape[0], b.shape[1]))
     cdef double[:, ::1] out = result
     cdef int m = a.shape[0], k = a.shape[1], n = b.shape[1], rows, depth, columns
-    cdef int a_pitch = a.strides[a_turned] // 8, b_pitch = b.strides[b_turned] // 8
     cdef int across = min(n, TILE) if most else n
     cdef int deep = min(k, most // (across * min(m, TILE))) if most else k
     cdef int down = min(m, most // (across * deep)) if most else m
