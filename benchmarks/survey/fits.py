@@ -60,6 +60,18 @@ def standard_errors(draw):
     return lambda: estimates(lf.ols(**given)), lambda: obvious.classical(*read()[:2])
 
 
+def low_rank(draw):
+    """More features than rows, or features that are combinations of a few."""
+    n, p, _ = draw.shape(features=3000, targets=1, cost=4, rows_per_feature=0)
+    draw.notes.append(f"rank {(rank := draw.between(1, min(p, n // 2))):,}")
+    X = draw.rng.standard_normal((n, rank)) @ draw.rng.standard_normal((rank, p))
+    y = draw.rng.standard_normal(n)
+    return (
+        lambda: lf.ols(X, y, fit_intercept=False).ssr,
+        lambda: np.sum((y - X @ np.linalg.lstsq(X, y)[0]) ** 2),
+    )
+
+
 def missing_rows(draw):
     n, p, k = draw.shape()
     X, y = draw.arrays(n, p, k)
@@ -407,5 +419,5 @@ JOBS = [
     *(ols, ols, standard_errors, missing_rows, targets_with_gaps, robust_errors, clustered_errors),
     *(one_effect, two_effects, categories, transforms, sparse_features, instruments, groups),
     *(windows, updates, filtered, nested_models, scan, wide_frame),
-    *(two_way_errors, diagnostics, other_windows),
+    *(two_way_errors, diagnostics, other_windows, low_rank),
 ]

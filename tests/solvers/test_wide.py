@@ -174,3 +174,17 @@ def test_tests_of_a_term_and_of_a_nested_model_with_many_levels(towns, cov_type)
     expected = gaps @ np.linalg.solve(covariance, gaps) / levels.sum()
     assert straight.wald_test("C(town)").statistic == pytest.approx(expected, rel=1e-8)
     assert straight.compare(plain).statistic == pytest.approx(expected, rel=1e-8)
+
+
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize(("n", "rank"), [(40, 40), (400, 30)])
+def test_a_wide_table_of_low_rank_is_fitted_by_its_first_columns(n, rank, fit_intercept):
+    rng = np.random.default_rng(0)
+    X = rng.integers(-9, 10, (n, rank)) @ rng.integers(-9, 10, (rank, 600))
+    y, rank = rng.normal(size=n), min(rank, n - fit_intercept)
+    with pytest.warns(lf.AliasedWarning):
+        fit = lf.ols(X, y, fit_intercept=fit_intercept)
+    alone = lf.ols(X[:, :rank], y, fit_intercept=fit_intercept)
+    assert fit.aliased == [f"x{j}" for j in range(rank, 600)]
+    np.testing.assert_allclose(fit.coef[:rank], alone.coef, rtol=1e-9)
+    np.testing.assert_allclose(fit.predict(X), alone.predict(X[:, :rank]), atol=1e-9)

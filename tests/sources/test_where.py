@@ -368,3 +368,18 @@ def test_only_a_condition_can_ask_for_missing_values_and_only_of_a_column():
     for where in "a.isna() + 1 > 0", "(a + b).isna()":
         with pytest.raises(lf.DataError, match="must join tests"):
             lf.ols("y ~ a", data=ROWS, where=where)
+
+
+@pytest.mark.parametrize(
+    ("values", "listed"),
+    [
+        (np.arange(300) + 2**62, [2**62 + k for k in range(0, 300, 3)]),
+        (np.arange(300, dtype="u2"), [-1, 0.5, 70_000, *range(0, 300, 3)]),
+        (np.arange(300, dtype="f4") / 10, [k / 10 for k in range(0, 300, 3)]),
+    ],
+    ids=["long integers", "beyond the dtype", "float32"],
+)
+def test_a_long_list_matches_as_each_of_its_values_would(values, listed):
+    table = {"k": values, "y": np.arange(300.0)}
+    stats = lf.accumulate("y ~ 1", data=table, where=f"k.isin({listed})")
+    assert (stats.nobs, stats.mean_y) == (100, 148.5)

@@ -253,9 +253,11 @@ def as_numbers(values: Any, name: str, most_dimensions: int = 2) -> Array:
 
 def _from_objects(array: Array, name: str) -> Array:
     """Python numbers, with None for a missing one. Text is refused even if it spells a number."""
-    missing = _nulls(array)
-    values = np.where(missing, 0, np.ma.getdata(array))
+    values, missing = np.ma.getdata(array), np.ma.getmaskarray(array)
     kinds = set(map(type, values.flat))
+    if missing.any() or not all(issubclass(kind, numbers.Real) for kind in kinds):
+        values = np.where(missing := _nulls(array), 0, values)
+        kinds = set(map(type, values.flat))
     for kind in kinds:
         number = issubclass(kind, numbers.Number | np.bool_)
         if not number or issubclass(kind, complex | np.complexfloating):

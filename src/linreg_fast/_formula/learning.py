@@ -211,11 +211,11 @@ def _order_statistics(ranks: Floats) -> Generator[Question, Any, Floats]:
 def _digit_counts(prefixes: Array, shift: int, x: Array, counts: Floats) -> Floats:
     """For each prefix, how often each next digit occurs in the values' sortable bits."""
     bits = _flipped(x.astype(np.float64).view(np.int64)).view(np.uint64) ^ np.uint64(1 << 63)
-    front, digits = np.divmod(bits >> np.uint64(shift), np.uint64(1 << DIGIT_BITS))
-    which = np.minimum(np.searchsorted(prefixes, front), len(prefixes) - 1)
-    cells = (which << DIGIT_BITS) + digits.astype(np.intp)
-    weights = counts * (prefixes[which] == front)
-    total = np.bincount(cells, weights, len(prefixes) << DIGIT_BITS)
+    front = (bits := bits >> np.uint64(shift)) >> np.uint64(DIGIT_BITS)
+    own = np.flatnonzero(functools.reduce(np.logical_or, (front == p for p in prefixes)))
+    digits = (bits[own] & np.uint64((1 << DIGIT_BITS) - 1)).view(np.intp)
+    cells = (np.searchsorted(prefixes, front[own]) << DIGIT_BITS) + digits
+    total = np.bincount(cells, np.broadcast_to(counts, x.shape)[own], len(prefixes) << DIGIT_BITS)
     return total.astype(np.float64, copy=False).reshape(len(prefixes), -1)
 
 

@@ -90,9 +90,7 @@ class Evaluation:
             return x.astype(np.int64) if (abs(x) < LARGEST_WHOLE).all() else np.trunc(x)
         function = getattr(np, operation)
         if operation == "isin":
-            x, listed = map(self._value, operands)
-            matches = (np.equal(*self._comparable(x, np.asarray(value))) for value in listed)
-            return functools.reduce(np.logical_or, matches, np.zeros(x.shape, bool))
+            return self._is_in(*map(self._value, operands))
         if operation in COMPARISONS:
             if operation not in ("equal", "not_equal"):
                 self._check_sortable(operands)
@@ -113,6 +111,13 @@ class Evaluation:
         )
         whole = operation in WHOLE and all(array.dtype.kind == "i" for array in arrays)
         return function(*arrays) if whole and (abs(rounded) < LARGEST_WHOLE).all() else rounded
+
+    def _is_in(self, x: Array, listed: Array) -> Array:
+        if x.dtype.kind not in "fiu":  # each time or text has a spelling of its own
+            matches = (np.equal(*self._comparable(x, np.asarray(value))) for value in listed)
+            return functools.reduce(np.logical_or, matches, np.zeros(x.shape, bool))
+        numbers, listed = self._comparable(x, listed)
+        return np.isin(numbers, listed.astype(x.dtype) if x.dtype.kind == "f" else listed)
 
     def _where(self, condition: Tree, first: Tree, second: Tree) -> Array:
         choices = [self._value(first), self._value(second)]

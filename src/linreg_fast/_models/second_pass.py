@@ -12,7 +12,7 @@ from linreg_fast._core.parts import reducing
 from linreg_fast._kernels import NUMBERS
 from linreg_fast._native.scoring import cluster_width
 from linreg_fast._passes import by_code
-from linreg_fast._passes.diagnostics import ResidualSums, batch_residual_sums, merged_by_target
+from linreg_fast._passes.diagnostics import ResidualSums, batch_residual_sums
 from linreg_fast._passes.scores import ClusterScores, CodedLevels, Scores
 from linreg_fast._solvers.covariance import Covariance
 from linreg_fast._solvers.diagnostics import Diagnostics, diagnose
@@ -35,7 +35,7 @@ MAX_BYTES = 1 << 30
 # the first pass. With fewer sums that would cost about as much as the pass.
 WIDE_CLUSTER = 128
 
-RowSums = tuple[Scores, list[ResidualSums]]
+RowSums = tuple[Scores, ResidualSums | None]
 Findings = tuple[Covariance, Diagnostics | None]
 
 
@@ -102,17 +102,15 @@ def second_pass_steps(
             fitted = dataclasses.replace(fitted, levels=CodedLevels.of(*own))
     rows = Rows(source.through(Batch.labelled_pieces), _demeaning(fitted), n_threads)
     of_piece = reducing(rows.prepare, _summing(source, fitted, errors, diagnostics), merged_sums)
-    finish = functools.partial(_findings, fitted, errors, diagnostics, rows)
+    finish = functools.partial(_findings, fitted, errors, rows)
     return reducing(Batch.labelled_pieces, of_piece, merged_sums), finish
 
 
-def _findings(
-    fitted: Fitted, errors: Classical, diagnostics: bool, rows: Rows, sums: RowSums
-) -> Findings:
+def _findings(fitted: Fitted, errors: Classical, rows: Rows, sums: RowSums) -> Findings:
     moments, solution, classical = fitted.moments, fitted.solution, fitted.classical
     scores, residuals = sums
     covariance = _covariance(fitted, errors, scores, rows)
-    if not diagnostics:
+    if not residuals:
         return covariance, None
     # The residuals of an exact fit are y's rounding errors, of which there is nothing to say.
     defined = (classical.scale > 0) & (solution.ssr > 1e-26 * solution.total_squares(moments))
@@ -161,7 +159,7 @@ def _summing(
     model, whitening, unit = fitted.solution.model, fitted.classical.whitening, fitted.unit
 
     def of_rows(batch: Batch) -> RowSums:
-        residuals = batch_residual_sums(batch, model, whitening, unit) if diagnostics else []
+        residuals = batch_residual_sums(batch, model, whitening, unit) if diagnostics else None
         return scorer(batch), residuals
 
     return of_rows
@@ -173,7 +171,7 @@ def _covariance(fitted: Fitted, errors: Classical, scores: Scores, rows: Rows) -
 
 
 def merged_sums(first: RowSums, later: RowSums) -> RowSums:
-    return first[0].merge(later[0]), merged_by_target(first[1], later[1])
+    return first[0].merge(later[0]), first[1] and later[1] and first[1].merged(later[1])
 
 
 def _check_same_rows(moments: Moments, solution: Solution, scores: Scores) -> None:

@@ -6,6 +6,7 @@ from numpy.typing import NDArray
 _Floats = NDArray[np.float64]
 
 QUIET_PRODUCTS: int
+SMALL_PRODUCT: int
 
 def double_double(values: _Floats) -> _Floats: ...
 def add(first: _Floats, second: _Floats) -> _Floats: ...

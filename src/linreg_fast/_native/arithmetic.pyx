@@ -9,7 +9,8 @@ from linreg_fast._native.vectors cimport as_vector, axpy, dot, get, put, skip, v
 import numpy as np
 
 # BLAS wakes no threads for a product of two squares of this side, or for any as small.
-cdef int TILE = 64, SMALL_PRODUCT = 64 * 64 * 64
+cdef int TILE = 64
+SMALL_PRODUCT = TILE * TILE * TILE
 
 # Its threads are worth having beyond so many multiplications, by a matrix of over so many values.
 QUIET_PRODUCTS, QUIET_VALUES = 1 << 26, 100 * 100

@@ -29,7 +29,7 @@ MAX_SQUARE = 1e50
 
 @dataclass(frozen=True, eq=False)
 class ResidualSums:
-    """Sums over consecutive rows of one target's residuals u, scaled to variance 1.
+    """Sums over consecutive rows of the residuals u, scaled to variance 1. Targets come last.
 
     They carry their row count and their first and last residual, so that a merge can number
     the rows and take the difference across the border.
@@ -37,12 +37,12 @@ class ResidualSums:
 
     n_rows: int
     count: float
-    mean: float
+    mean: Floats
     central: Floats  # the sums of the 2nd, 3rd and 4th powers of u - mean
     edges: Floats  # the first and the last u; empty if there is none
-    steps: float  # the sum of squared differences of consecutive u
+    steps: Floats  # the sum of squared differences of consecutive u
     rows: Array  # the most influential rows,
-    influence: Floats  # and their Cook's distance times the rank
+    influence: Floats  # and their Cook's distance times the rank, or 0 for no row
     variance_fit: Moments | None = None  # of the features and u², once a whole batch is summed
 
     def merged(self, later: "ResidualSums") -> "ResidualSums":
@@ -55,7 +55,7 @@ class ResidualSums:
         border = (edges[2] - edges[1]) ** 2 if len(edges) == 4 else 0
         rows = np.concatenate([self.rows, later.rows + self.n_rows])
         influence = np.concatenate([self.influence, later.influence])
-        top = np.argsort(-influence, kind="stable")[:N_INFLUENTIAL]
+        top = np.argsort(-influence, axis=0, kind="stable")[:N_INFLUENTIAL]
         fit = self.variance_fit
         return ResidualSums(
             self.n_rows + later.n_rows,
@@ -64,13 +64,13 @@ class ResidualSums:
             central,
             edges[[0, -1]] if n else edges,
             self.steps + border + later.steps,
-            rows[top],
-            influence[top],
+            np.take_along_axis(rows, top, 0),
+            np.take_along_axis(influence, top, 0),
             fit and later.variance_fit and fit.merge(later.variance_fit),
         )
 
 
-def _recentred(sums: ResidualSums, d: float) -> Floats:
+def _recentred(sums: ResidualSums, d: Floats) -> Floats:
     """The sums of the powers of (u - mean) + d."""
     m2, m3, m4 = sums.central
     n = sums.count
@@ -81,8 +81,8 @@ def _recentred(sums: ResidualSums, d: float) -> Floats:
 
 def batch_residual_sums(
     batch: Batch, model: Linear, whitening: Whitening, scale: Floats
-) -> list[ResidualSums]:
-    """The sums of each target, whose error variance is about ``scale``."""
+) -> ResidualSums:
+    """Each target's error variance is about its ``scale``."""
     table, k, leverages = batch.table, len(scale), None
     if table.n_features >= MIN_LOOKED_UP and by_code.pays(table, exact=False):
         assert table.entries is not None
@@ -91,11 +91,11 @@ def batch_residual_sums(
     demeaned = not (table.is_plain or table.can_narrow)
     n_z, schema = demeaned * table.n_features, replace(batch.schema, layout=None)
 
-    def of_part(part: Batch) -> list[ResidualSums]:
+    def of_part(part: Batch) -> ResidualSums:
         kept = np.empty((n_z + k + 1, part.n_rows))
         z, squares, count = kept[:n_z], kept[n_z:-1], kept[-1]
 
-        def of_rows(start: int, stop: int) -> list[ResidualSums]:
+        def of_rows(start: int, stop: int) -> ResidualSums:
             if leverages:
                 rows = leverages.project(part, start, stop, model)
             else:
@@ -103,52 +103,43 @@ def batch_residual_sums(
             z[:, start:stop], count[start:stop] = rows.z[:n_z], rows.count
             return _residual_sums(rows, scale, count[start:stop], squares[:, start:stop])
 
-        sums = part.reduce_pieces(of_rows, merged_by_target, by_code=bool(leverages))
+        sums = part.reduce_pieces(of_rows, ResidualSums.merged, by_code=bool(leverages))
         fit = Table([z.T, squares.T], k) if demeaned else part.table.with_targets(squares.T)
         fit = fit.with_weights(count) if table.weighted or not count.all() else fit
-        moments = batch_moments(replace(part, table=fit, schema=schema))
-        return [replace(s, variance_fit=moments.of_target(t)) for t, s in enumerate(sums)]
+        return replace(sums, variance_fit=batch_moments(replace(part, table=fit, schema=schema)))
 
     parts = batch.cut(max(KEPT_VALUES // (n_z + k + 1), 8 * table.n_features))
-    return functools.reduce(merged_by_target, map(of_part, parts))
+    return functools.reduce(ResidualSums.merged, map(of_part, parts))
 
 
-def merged_by_target(first: list[ResidualSums], later: list[ResidualSums]) -> list[ResidualSums]:
-    return [a.merged(b) for a, b in zip(first, later, strict=True)]
-
-
-def _residual_sums(
-    rows: Projection, scale: Floats, count: Floats, all_squares: Floats
-) -> list[ResidualSums]:
-    """Also writes each target's u² into ``all_squares``."""
-    precision = rows.precision
-    used = slice(None) if count.all() else np.flatnonzero(count)
+def _residual_sums(rows: Projection, scale: Floats, count: Floats, squares: Floats) -> ResidualSums:
+    """Also writes each target's u² into ``squares``."""
+    precision, total = rows.precision, float(count.sum())
     leverage = precision * rows.leverage
     pull = leverage / np.where(1 - leverage > MIN_SLACK, 1 - leverage, np.inf) ** 2
-    total = float(count.sum())
-    results = []
-    for residual, unit, squares in zip(rows.values, scale, all_squares, strict=True):
-        u = residual * np.sqrt(precision / unit)
-        mean = _dot(count, u) / total if total else 0.0
-        gap = u - mean
-        second = count * gap * gap
-        influence = np.minimum(u * u, MAX_SQUARE, out=squares) * pull
-        top, series = _largest(influence), u[used]
-        central = np.array([second.sum(), _dot(second, gap), _dot(second, gap * gap)])
-        edges, steps = series[[0, -1]] if total else series, np.diff(series)
-        sums = len(u), total, mean, central, edges, _dot(steps, steps)
-        results.append(ResidualSums(*sums, top, influence[top]))
-    return results
+    u = rows.values * np.sqrt(precision) / np.sqrt(scale)[:, None]
+    mean = _dot(count, u) / (total or 1)
+    gap = u - mean[:, None]
+    second = count * (gap_squared := gap * gap)
+    central = np.array([second.sum(axis=1), _dot(second, gap), _dot(second, gap_squared)])
+    influence = np.minimum(u * u, MAX_SQUARE, out=squares) * pull
+    series = u if count.all() else u.compress(count > 0, axis=1)
+    edges, steps = series.T[[0, -1] if total else []], np.diff(series)
+    return ResidualSums(
+        len(count), total, mean, central, edges, _dot(steps, steps), *_largest(influence)
+    )
 
 
-def _dot(a: Floats, b: Floats) -> float:
+def _dot(a: Floats, b: Floats) -> Floats:
     """Not ``a @ b``: worker threads must not call BLAS, which starts threads of its own."""
-    return float(np.einsum("i,i", a, b))
+    return np.asarray(np.einsum("...i,...i", a, b))
 
 
-def _largest(values: Floats) -> Array:
-    """The positions of the few largest positive values; the earliest, among equals."""
-    sample = values[:: max(len(values) // 256, 1)]
-    floor = np.sort(sample)[-N_INFLUENTIAL] if len(sample) >= N_INFLUENTIAL else 0
-    candidates = np.flatnonzero(values >= floor if floor > 0 else values > 0)
-    return candidates[np.argsort(-values[candidates], kind="stable")[:N_INFLUENTIAL]]
+def _largest(values: Floats) -> tuple[Array, Floats]:
+    """Take the few largest out of each row, the earliest among equals: their places, and they."""
+    shape, each = (min(N_INFLUENTIAL, values.shape[1]), len(values)), np.arange(len(values))
+    places, found = np.empty(shape, np.intp), np.empty(shape)
+    for place, largest in zip(places, found, strict=True):
+        place[:] = values.argmax(axis=1)
+        largest[:], values[each, place] = values[each, place], 0
+    return places, found

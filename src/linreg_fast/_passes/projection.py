@@ -1,6 +1,7 @@
 """The rows as a fitted model sees them: residuals, and features made orthonormal."""
 
 import functools
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -107,3 +108,10 @@ def _of_cells(
     coordinates = Whitening(np.zeros((n, n)), np.ascontiguousarray(mean), np.zeros(n), 0)
     size = whole.diagonal()[places].sum(axis=1).max() * (len(head) + places.shape[1])
     return (replace(model, coef=np.ascontiguousarray(coef)), coordinates, joined), float(size)
+
+
+def squares(stack: Floats, of_large: Callable[[Floats], Floats]) -> Floats:
+    """Each matrix times its transpose: at once, if they are too small to wake BLAS's threads."""
+    if stack.shape[1] ** 2 * stack.shape[2] <= arithmetic.SMALL_PRODUCT:
+        return np.asarray(stack @ stack.swapaxes(1, 2))
+    return symmetric(np.stack(list(map(of_large, stack))))

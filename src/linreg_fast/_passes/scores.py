@@ -17,6 +17,7 @@ from linreg_fast._native.scoring import Scorer, cluster_width
 from linreg_fast._native.sums import Sums
 from linreg_fast._passes import by_code
 from linreg_fast._passes.effects import Absorbed
+from linreg_fast._passes.projection import squares
 from linreg_fast._sums.batch import PIECE_VALUES, Batch
 from linreg_fast._sums.by_label import ByLabel
 from linreg_fast._sums.guards import check_memory
@@ -100,22 +101,21 @@ class ClusterScores(ByLabel):
     def n_clusters(self) -> int:
         return int(np.count_nonzero(self.sizes))
 
-    def whitened(self, codes: Array | slice, whitening: Whitening, scale: Floats) -> Floats:
+    def whitened(self, codes: Any, whitening: Whitening, scale: Floats) -> Floats:
         """These clusters' scores in (constant, z), over the root of scale: (n, k, p + 1)."""
-        to_z = whitening.from_centred
-        sums = self.sums[codes] / np.sqrt(scale)[:, None]
-        return quiet_product(sums.reshape(-1, len(to_z)), to_z).reshape(sums.shape)
+        to_z, sums = whitening.from_centred, self.sums[codes]
+        scores = quiet_product(sums.reshape(-1, len(to_z)), to_z).reshape(sums.shape)
+        scores *= scale[:, None] ** -0.5
+        return scores
 
     def outer_sums(self, whitening: Whitening, scale: Floats) -> Floats:
-        """For each target, the clusters' outer products in (constant, z), summed, over scale."""
-        to_z, n = whitening.from_centred, len(whitening.matrix) + 1
-        outer = np.zeros((len(scale), n, n))
-        step, sums = max(PIECE_VALUES // 8 // n, 1024), self.sums
-        for t, unit in enumerate(scale):
-            for start in range(0, len(sums), step):
-                scores = quiet_product(sums[start : start + step, t], to_z / np.sqrt(unit))
-                outer[t] += quiet_product(scores.T, scores)
-        return (outer + outer.swapaxes(1, 2)) / 2
+        """For each target with a scale, the clusters' outer products in (constant, z), over it."""
+        n = len(whitening.matrix) + 1
+        outer, step = np.zeros((len(scale), n, n)), max(PIECE_VALUES // n // len(scale), 256)
+        for start in range(0, len(self.labels), step):
+            scores = self.whitened(np.s_[start : start + step, : len(scale)], whitening, scale)
+            outer += squares(scores.transpose(1, 2, 0), lambda own: quiet_product(own, own.T))
+        return outer
 
 
 @dataclass(eq=False)

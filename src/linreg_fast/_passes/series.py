@@ -16,8 +16,8 @@ from linreg_fast._core.labels import Codes, LabelIndex
 from linreg_fast._core.types import Array, Floats
 from linreg_fast._native import scoring
 from linreg_fast._native.table import Table
+from linreg_fast._passes.projection import squares
 from linreg_fast._sums.batch import PIECE_VALUES
-from linreg_fast._sums.moments import symmetric
 
 
 @dataclass(eq=False)
@@ -100,9 +100,11 @@ class Dated:
 
 def window_products(scores: Floats, lags: int) -> Floats:
     k, n, length = scores.shape
-    products = np.zeros((k, n, n))
-    for t in range(k if length > lags else 0):
-        windows = Table([scoring.moving_sums(scores[t], lags + 1).T], 0)
-        sums = _kernels.gram(windows, False)
-        products[t] = symmetric(sums.gram(centred=False)[:n]) / (lags + 1)
-    return products
+    if length <= lags:
+        return np.zeros((k, n, n))
+    windows = scoring.moving_sums(np.ascontiguousarray(scores).reshape(k * n, length), lags + 1)
+    return squares(windows.reshape(k, n, -1), _by_kernel) / (lags + 1)
+
+
+def _by_kernel(windows: Floats) -> Floats:
+    return _kernels.gram(Table([windows.T], 0), False).gram(centred=False)[: len(windows)]

@@ -419,7 +419,7 @@ class OLSFit(Fit, format="least squares"):
             width = (error * (critical if isinstance(df, int) else critical_values(alpha, df))).T
             if kind == "prediction":
                 weight = rows.weight if batch.table.weighted else usual_weight
-                width = np.hypot(width, critical * noise * np.sqrt(ratio(1, weight)))
+                width = np.sqrt(width**2 + (critical * noise) ** 2 * ratio(1, weight))
             return np.where(rows.weight == 0, np.nan, width)
 
         return half_width

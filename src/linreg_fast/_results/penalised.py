@@ -88,20 +88,21 @@ class PenalisedFit(Fit, format="penalised fit"):
         >>> coef_path.round(6).tolist()
         [[0.0], [0.5], [1.5]]
         """
-        grids, slopes = zip(
-            *(self._path_of(t, alphas) for t in range(len(self._alpha))), strict=True
-        )
+        grids, slopes = self._paths_of(list(range(len(self._alpha))), alphas)
         per_target = self._schema.per_target
-        return per_target(np.stack(grids, axis=-1)), per_target(np.stack(slopes, axis=-1))
+        return per_target(grids.T), per_target(np.moveaxis(slopes, 0, -1))
 
-    def _path_of(self, target: int, alphas: Any) -> tuple[Floats, Floats]:
-        grid, least = self._grid(target, alphas), self._path_end(target)
-        if grid.min() < least:
-            raise _no_path(f"only down to its own alpha, {least:.6g}")
-        return grid, self._path(target, grid)
+    def _paths_of(self, targets: list[int], alphas: Any) -> tuple[Floats, Floats]:
+        """With the targets first."""
+        grids = np.array([self._grid(target, alphas) for target in targets])
+        for grid, least in zip(grids, map(self._path_end, targets), strict=True):
+            if grid.min() < least:
+                raise _no_path(f"only down to its own alpha, {least:.6g}")
+        return grids, self._along(targets, grids)
 
-    def _path(self, target: int, alphas: Floats) -> Floats:
-        return penalised.path(self._moments.of_target(target), self._penalty, alphas)
+    def _along(self, targets: list[int], grids: Floats) -> Floats:
+        moments = self._moments.select(range(self._moments.n_features), targets)
+        return penalised.paths(moments, self._penalty, grids, refined=True)
 
     def _path_end(self, target: int) -> float:
         return self._least_alpha
@@ -134,10 +135,11 @@ class WideFit(PenalisedFit, format="wide penalised fit"):
     _sets: tuple[WorkingSet, ...] = ()
     _nodes: tuple[Nodes, ...] = ()
 
-    def _path(self, target: int, alphas: Floats) -> Floats:
+    def _along(self, targets: list[int], grids: Floats) -> Floats:
         if not (kept := self._sets or self._nodes):
             raise _no_path("at no other alpha")
-        return kept[target].path(self._penalty, alphas, self._moments.n_features)
+        p, each = self._moments.n_features, zip(targets, grids, strict=True)
+        return np.array([kept[target].path(self._penalty, grid, p) for target, grid in each])
 
     def _path_end(self, target: int) -> float:
         return float(self._alpha[target])

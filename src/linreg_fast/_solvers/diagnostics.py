@@ -7,7 +7,7 @@ import numpy as np
 import scipy  # loads scipy.special on first use
 
 from linreg_fast._core.types import Array, PerTarget
-from linreg_fast._passes.diagnostics import N_INFLUENTIAL, ResidualSums
+from linreg_fast._passes.diagnostics import ResidualSums
 from linreg_fast._solvers import ols
 from linreg_fast._storage.saved import Saved
 from linreg_fast._sums.model import ratio
@@ -50,21 +50,17 @@ class Diagnostics(Saved, format="diagnostics"):
         return list(asdict(self))
 
 
-def diagnose(
-    sums: list[ResidualSums], schema: Schema, rank: int | None, defined: Array
-) -> Diagnostics:
+def diagnose(sums: ResidualSums, schema: Schema, rank: int | None, defined: Array) -> Diagnostics:
     """``defined`` is False for a target with no residuals to speak of.
 
     Without a ``rank``, no row is named as influential.
     """
-    numbers = np.full((7, len(sums)), np.nan)
-    rows: list[Any] = [[] for _ in sums]
-    cooks: list[Any] = [[] for _ in sums]
-    for t in np.flatnonzero(defined):
-        numbers[:, t] = _test_statistics(sums[t])
-        if rank is not None:
-            rows[t] = sums[t].rows[:N_INFLUENTIAL].tolist()
-            cooks[t] = (sums[t].influence[:N_INFLUENTIAL] / max(rank, 1)).tolist()
+    numbers = np.where(defined, _test_statistics(sums), np.nan)
+    counts = np.count_nonzero(sums.influence, axis=0) * defined * (rank is not None)
+    rows, cooks = (
+        [own[:count] for own, count in zip(values.T.tolist(), counts, strict=True)]
+        for values in (sums.rows, sums.influence / max(rank or 0, 1))
+    )
     influential = (rows, cooks) if schema.several_targets else (rows[0], cooks[0])
     return Diagnostics(*map(schema.per_target, numbers), *influential)
 
@@ -85,5 +81,5 @@ def _breusch_pagan(sums: ResidualSums) -> tuple[Any, int]:
     """n R² of the squared residuals on the features and a constant, and its degrees of freedom."""
     assert sums.variance_fit is not None
     solution, whitening = ols.solve(sums.variance_fit, True)
-    share = ratio(solution.explained[0], sums.variance_fit.squares[-1])
+    share = ratio(solution.explained, sums.variance_fit.squares[-len(sums.mean) :])
     return sums.count * share, int(whitening.kept.sum())

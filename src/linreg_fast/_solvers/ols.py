@@ -106,9 +106,8 @@ class Fitted:
     def outer_sums(self, scores: Scores) -> Floats:
         """For each target, the rows' outer products in (constant, z), summed, over ``unit``."""
         p = self.moments.n_features
-        outer = np.zeros((len(scores.ssr), p + 1, p + 1))
-        for total, upper in zip(outer, () if scores.outer is None else scores.outer, strict=False):
-            total += symmetric(upper)
+        shape = len(scores.ssr), p + 1, p + 1
+        outer = np.zeros(shape) if scores.outer is None else symmetric(scores.outer)
         for total, sums in zip(outer, scores.weighted, strict=False):
             total += self.whitened(sums)
         return outer

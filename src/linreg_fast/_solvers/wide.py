@@ -9,6 +9,8 @@ its numbers, if they are too ill-conditioned for float64.
 Each function gives None where it cannot vouch for its answer. Elimination then takes over.
 """
 
+from typing import Any
+
 import numpy as np
 from scipy.linalg import blas, lapack
 
@@ -55,6 +57,8 @@ def factor(sums: Sums, fit_intercept: bool, limits: Floats, n_threads: int) -> F
         matrix[~kept] = 0
         gains = _gains(matrix, squares)
     left_out = np.flatnonzero(matrix.diagonal() == 0)
+    if _has_low_rank(matrix, left_out, sums, fit_intercept, gram, limits):
+        return None
     order = np.argsort(gains, kind="stable")
     hard = np.sort(order[~(np.cumsum(gains[order]) <= EASY_GAIN * p)])
     harmless = len(hard) > MANY_HARD * p and _error(matrix, sums, fit_intercept) <= HARMLESS_ERROR
@@ -156,19 +160,38 @@ def _correct(matrix: Floats, hard: Array, sums: Sums, fit_intercept: bool, n_thr
     return False
 
 
+def _has_low_rank(matrix: Floats, left_out: Array, *problem: Any) -> bool:
+    """Whether elimination, whose time goes by the rank, is quicker than ``_null``."""
+    p, kept = len(matrix), np.flatnonzero(matrix.diagonal())
+    by_elimination, by_refinement = len(kept) * kept.max(initial=0), 8 * p * len(left_out)
+    if by_refinement <= by_elimination:
+        return False
+    whole = _whole_null(matrix, left_out[:: len(left_out) // N_PROBES + 1], *problem)[2]
+    return bool(by_refinement * (1 - whole.mean()) > by_elimination)
+
+
+def _whole_null(
+    matrix: Floats, columns: Array, sums: Sums, fit_intercept: bool, gram: Floats, limits: Floats
+) -> tuple[Floats, Floats, Array]:
+    """``_null`` in float64, that rounded to whole numbers, and whether the latter is exact.
+
+    It is among dummies, where most factors are zero, and so quick to verify.
+    """
+    earlier = np.arange(p := len(matrix)) < columns[:, None]
+    rough = -_times_matrix(matrix, _times_transpose(matrix, gram[:p, columns].T) * earlier)
+    rough[np.arange(len(columns)), columns] = 1
+    null = double_double(np.rint(rough))
+    return rough, null, factors.are_aliased(sums, fit_intercept, null, limits * [[1], [0], [0]])
+
+
 def _null(
     matrix: Floats, columns: Array, sums: Sums, fit_intercept: bool, gram: Floats, limits: Floats
 ) -> tuple[Floats, Array]:
     """Each of these columns less its regression on the earlier ones, and whether it is aliased."""
-    p = len(matrix)
     if not len(columns):
-        return np.zeros((2, 0, p)), np.zeros(0, bool)
-    earlier = np.arange(p) < columns[:, None]
-    rough = -_times_matrix(matrix, _times_transpose(matrix, gram[:p, columns].T) * earlier)
-    rough[np.arange(len(columns)), columns] = 1
-    # Among dummies the factors are whole numbers, most of them zero, which are quick to verify.
-    null = double_double(np.rint(rough))
-    aliased = factors.are_aliased(sums, fit_intercept, null, limits * [[1], [0], [0]])
+        return np.zeros((2, 0, len(matrix))), np.zeros(0, bool)
+    earlier = np.arange(len(matrix)) < columns[:, None]
+    rough, null, aliased = _whole_null(matrix, columns, sums, fit_intercept, gram, limits)
     others = np.flatnonzero(~aliased)
     rest = double_double(rough[others])
     for _ in range(2 if len(others) else 0):

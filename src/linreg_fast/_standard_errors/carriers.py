@@ -16,7 +16,7 @@ from linreg_fast._solvers.ols import Fitted
 from linreg_fast._standard_errors.kind import Rows
 from linreg_fast._standard_errors.leaving_out import true_shares, without_each
 from linreg_fast._standard_errors.shares import Clusters, Shares, shares_above
-from linreg_fast._sums.batch import Batch
+from linreg_fast._sums.batch import PIECE_VALUES, Batch
 from linreg_fast._sums.model import ratio
 from linreg_fast._sums.moments import Moments
 
@@ -127,9 +127,10 @@ def changes(scores_of: ScoresOf, shares: Shares, gains: Floats) -> tuple[Array, 
     """The clusters, and how their whitened scores change with these gains along the directions."""
     codes, starts, own = np.unique(shares.clusters, return_index=True, return_inverse=True)
     scores = scores_of(codes)
-    for of_target in scores.swapaxes(0, 1):
-        along = np.einsum("ij,ij->i", of_target[own], shares.directions) * (gains - 1)
-        of_target[...] = np.add.reduceat(along[:, None] * shares.directions, starts)
+    step = PIECE_VALUES // max(shares.directions.size, 1) + 1
+    for some in (scores[:, t : t + step] for t in range(0, scores.shape[1], step)):
+        along = np.einsum("itj,ij->it", some[own], shares.directions) * (gains - 1)[:, None]
+        some[...] = np.add.reduceat(along[:, :, None] * shares.directions[:, None], starts)
     return codes, scores
 
 

@@ -29,6 +29,7 @@ from linreg_fast._standard_errors.kind import Rows
 from linreg_fast._sums.batch import PIECE_VALUES, Batch
 from linreg_fast._sums.guards import check_memory
 from linreg_fast._sums.model import ratio
+from linreg_fast._sums.moments import symmetric
 
 # Products of up to so many values stay in cache, and are summed in the second pass.
 FEW_PRODUCTS = 1 << 20
@@ -114,7 +115,7 @@ def shares_above(
     if dense is not None:
         weights[codes] = dense[:, 0, 0]
         units = np.append(fitted.classical.whitening.constant, np.ones(n - 1))
-        dense = np.where(np.tri(n, dtype=bool), dense.swapaxes(1, 2), dense)
+        dense = symmetric(dense)
         dense *= np.outer(units, units)
     found, count = [(codes[:0], np.empty(0), np.empty((0, n)))], 0
     for k, weight, values, directions in of_sparse:

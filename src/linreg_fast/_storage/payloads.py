@@ -34,7 +34,7 @@ def write(value: Any) -> Any:
     if dataclasses.is_dataclass(value):
         return {key: write(getattr(value, name)) for key, name in stored(cls).items()}
     if isinstance(value, tuple | list):
-        return list(map(write, value))
+        return [own if type(own) is str else write(own) for own in value]
     return value.item() if isinstance(value, np.generic) else value
 
 
@@ -59,6 +59,8 @@ def _read(tree: Any, hint: Any, sizes: Sizes) -> Any:
         return args[args.index(tree)]
     if origin in (Union, UnionType):
         return tree if type(tree) in args else read(tree, args[0], sizes)
+    if args == (str, ...):  # thousands of names
+        return tuple(of_type(name, str) for name in of_type(tree, list))
     if origin is tuple:
         hints = args[:1] * len(of_type(tree, list)) if args[-1] is ... else args
         return tuple(read(*pair, sizes) for pair in zip(tree, hints, strict=True))

@@ -248,5 +248,5 @@ class Moments:
 
 
 def symmetric(upper: Floats) -> Floats:
-    """The symmetric matrix that has the given upper triangle."""
-    return np.where(np.tri(len(upper), dtype=bool), upper.T, upper)
+    """The symmetric matrix, or stack of them, that has the given upper triangle."""
+    return np.where(np.tri(upper.shape[-1], dtype=bool), upper.swapaxes(-1, -2), upper)

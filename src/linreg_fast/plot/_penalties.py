@@ -140,4 +140,5 @@ def _alphas_and_slopes(fit: PenalisedFit, t: int, alphas: Any) -> tuple[Floats, 
         grid, chosen = fit._grid(t, 100), fit._alpha[t]
         ends = max(grid[0], chosen), min(grid[-1], chosen or np.inf)
         alphas = np.unique(np.append(np.geomspace(*ends, 100), chosen))
-    return fit._path_of(t, alphas)
+    (grid,), (slopes,) = fit._paths_of([t], alphas)
+    return grid, slopes

@@ -199,11 +199,12 @@ def eliminate(Sums sums not None, bint fit_intercept, limit_array):
     # Row i of `upper` is what remains of C after the earlier pivots, and row i of `lower` the
     # coefficients of column i's residual, whose squared norm is d = c + t m^2.
     upper_array, lower_array, mean_array = sums.products.copy(), np.zeros((2, p, p)), sums.means
-    pivot_arrays = np.zeros((4, 2, p))
+    pivot_arrays = np.zeros((5, 2, p))
     cdef vector upper = as_vector(upper_array, (p + 1) * q), lower = as_vector(lower_array, p * p)
     cdef vector mean = as_vector(mean_array, q)
     cdef vector over_c = as_vector(pivot_arrays[0], p), over_d = as_vector(pivot_arrays[1], p)
     cdef vector m = as_vector(pivot_arrays[2], p), tm = as_vector(pivot_arrays[3], p)
+    cdef vector steps = as_vector(pivot_arrays[4], p)
     cdef vector coefs = as_vector(coef_array, (q - p) * p), row, v, source
     cdef lf_dd t = dd_of(0) if fit_intercept else sums.c.weight
     cdef lf_dd resid_mean, shared, step, c, d
@@ -212,7 +213,7 @@ def eliminate(Sums sums not None, bint fit_intercept, limit_array):
     for i in range(q):
         row = skip(upper, min(i, p) * q)
         v = skip(lower, i * p) if i < p else skip(coefs, (i - p) * p)
-        resid_mean = get(mean, i)
+        resid_mean, c = get(mean, i), get(row, i)
         with nogil:
             for j in range(min(i, p)):
                 if over_d.hi[j] == 0:
@@ -223,19 +224,22 @@ def eliminate(Sums sums not None, bint fit_intercept, limit_array):
                 axpy(j + 1, dd_neg(step) if i < p else step, skip(lower, j * p), v)
                 step = dd_neg(dd_mul(shared, get(over_c, j)))
                 resid_mean = dd_fma(step, get(m, j), resid_mean)
-                if i < p:
-                    axpy(q - i, step, source, skip(row, i))
+                c = dd_fma(step, get(source, 0), c)
+                put(steps, j, step)
         PyErr_CheckSignals()
         if i >= p:
             continue
 
         v.hi[i] = 1
-        c = get(row, i)
         if fabs(c.hi) <= LF_CANCELLED * row_of(&sums.c, i).hi[i]:
             c = dd_of(0)  # rounding alone: the column is constant, given the earlier ones
         d = dd_fma(dd_mul(t, resid_mean), resid_mean, c)
         if is_aliased(i + 1, v.hi, d.hi, limits, p):
             continue
+        with nogil:  # only now, so that the time goes by the rank
+            for j in range(i):
+                if over_d.hi[j] != 0:
+                    axpy(q - i, get(steps, j), skip(upper, j * q + i), skip(row, i))
         put(over_c, i, dd_div(dd_of(1), c) if c.hi != 0 else c)
         put(over_d, i, dd_div(dd_of(1), d))
         put(m, i, resid_mean)
@@ -245,7 +249,7 @@ def eliminate(Sums sums not None, bint fit_intercept, limit_array):
         centre[i] = dot(i + 1, v, mean).hi / norm
         for j in range(i + 1):
             whiten[i * p + j] = v.hi[j] / norm
-    null = np.ascontiguousarray(lower_array[:, whiten_array.diagonal() == 0])
+    null = lower_array.compress(whiten_array.diagonal() == 0, axis=1)
     return coef_array, whiten_array, centre_array, t.hi / sums.c.weight.hi, null
 
 

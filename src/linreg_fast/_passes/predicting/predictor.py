@@ -15,6 +15,7 @@ from linreg_fast._core.threads import nothing
 from linreg_fast._core.types import Array, Floats, Unseen
 from linreg_fast._native.records import grouping
 from linreg_fast._passes.effects import Absorbed
+from linreg_fast._passes.gram import batch_sums
 from linreg_fast._passes.groups import TargetRecords
 from linreg_fast._passes.predicting.scope import UNLIMITED, Scope
 from linreg_fast._sources.recognise import open_source
@@ -147,7 +148,8 @@ class Predictor:
             scope.apply(self.model, batch, start, residuals)
             table = batch.table.rows(start, stop).outcomes_with(residuals)
             if not np.isnan(residuals[:, 0]).any():  # the quicker kernel will do
-                records = grouping.as_records(_kernels.gram(table, True))
+                rows = dataclasses.replace(batch, table=table, n_threads=1)
+                records = grouping.as_records(batch_sums(rows, exact=True))
                 return TargetRecords(columns, np.empty(0), records)
             if k > 1:
                 self._mend(batch, start, residuals)

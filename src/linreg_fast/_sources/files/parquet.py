@@ -44,6 +44,9 @@ BUFFER_BYTES = 1 << 14
 # With labels they are not shortened: each chunk then costs a merge for each of its labels.
 SHORTER = 3
 
+# So few values are read sooner than other threads can be woken.
+SHORT_VALUES = 1 << 15
+
 
 @dataclass(frozen=True)
 class _RowGroups:
@@ -58,6 +61,10 @@ class _RowGroups:
     origin_row: int
     chunk_rows: int  # at most
     kept_fields: Mapping[str, Any]  # of the file's own columns that are kept
+
+    @property
+    def n_values(self) -> int:
+        return len(self.rows) * len(self.own)
 
 
 class ParquetFiles(Files):
@@ -128,7 +135,8 @@ class ParquetFiles(Files):
             return Chunk(columns, len(batch), n_threads, place, kept)
 
         def chunks(run: _RowGroups, n_threads: int) -> Chunks:
-            return read_ahead(_read_run(run, as_chunk, n_threads), n_threads)
+            own = _read_run(run, as_chunk, n_threads)
+            return read_ahead(own, n_threads) if run.n_values > SHORT_VALUES else own
 
         none = {name: pa.schema([field]).empty_table() for name, field in fields.items()}
         return Plan(
@@ -257,7 +265,10 @@ def _read_run(
     step, row = -(-len(run.rows) // n_chunks), run.rows.start
     with _opened(run.path, run.footer) as file:
         for batch in file.iter_batches(
-            step, run.groups, [*run.own.values()], use_threads=n_threads > 1
+            step,
+            run.groups,
+            [*run.own.values()],
+            use_threads=n_threads > 1 and run.n_values > SHORT_VALUES,
         ):
             place = Place(run.origin_row + row, 0, run.path, run.origin_row)
             yield as_chunk(run, batch, place, n_threads)

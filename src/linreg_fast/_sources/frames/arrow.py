@@ -67,10 +67,10 @@ def table_column(table: Any, key: int | str) -> Any:
 
 def plain_numbers(array: Any) -> Array | None:
     """Its values, if they are numbers with no null that can be read in place."""
-    pieces, dtype = getattr(array, "chunks", [array]), _same_bits(array.type)
-    if len(pieces) != 1 or dtype is None or dtype.kind not in "fiu" or array.null_count:
+    dtype, whole = _same_bits(array.type), getattr(array, "num_chunks", 1) == 1
+    if not whole or dtype is None or dtype.kind not in "fiu" or array.null_count:
         return None
-    return _buffer_view(pieces[0], dtype)
+    return _buffer_view(getattr(array, "chunks", [array])[0], dtype)
 
 
 def memory_layout(array: Any, role: Role) -> tuple[bool, list[int]]:
@@ -179,6 +179,8 @@ def _codes(array: Any) -> Array:
 
 def _one_array(chunked: Any) -> Any:
     """The pieces as one array. Arrow's own union of dictionaries fails on many that are valid."""
+    if chunked.num_chunks > 3 and not types.is_dictionary(chunked.type):
+        return chunked.combine_chunks()
     kind, pieces = chunked.type, [piece for piece in chunked.chunks if len(piece)]
     if len(pieces) == 1:
         return pieces[0]

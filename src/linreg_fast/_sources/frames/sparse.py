@@ -17,6 +17,15 @@ def is_sparse(value: Any) -> bool:
     return is_a(value, "scipy.sparse", "sparray", "spmatrix")
 
 
+def sparse_frame(frame: Any) -> Any:
+    """A pandas frame as a sparse matrix, if all its columns leave out zeros and have one dtype."""
+    if not (is_a(frame, "pandas", "DataFrame") and frame.shape[1] > 1 and len(frame)):
+        return None
+    kind = frame.iloc[:, 0].dtype
+    zeros = is_a(kind, "pandas", "SparseDtype") and kind.kind in "fiub" and {kind.fill_value} == {0}
+    return frame.sparse.to_coo() if zeros and set(frame.dtypes) == {kind} else None
+
+
 @dataclass(frozen=True)
 class CsrSlice:
     """Consecutive rows of a CSR matrix that has no column twice in a row."""
