@@ -69,12 +69,9 @@ def test_predictions_and_their_warning_are_the_same_on_any_threads():
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 @pytest.mark.parametrize("n_threads", [1, 4])
 def test_so_many_threads_run_and_no_more(n_threads):
-    table, before = (
-        Table([np.broadcast_to(1.0, (1024 * 8192, 41))], 1),
-        os.listdir("/proc/self/task"),
-    )
+    table, before = Table([np.broadcast_to(1.0, (64 << 17, 41))], 1), os.listdir("/proc/self/task")
     seen = set()
-    caller = threading.Thread(target=_kernels.gram, args=(table, True, 8192, n_threads))
+    caller = threading.Thread(target=_kernels.gram, args=(table, True, 1 << 17, n_threads))
     caller.start()
     while caller.is_alive():
         seen.update(os.listdir("/proc/self/task"))
