@@ -1,7 +1,9 @@
-"""The report's list of every figure in which a peer is ahead."""
+"""The report's account of where a peer is ahead: in the races, and in the survey."""
 
 from cells import multiple
+from linreg_fast._bench import table
 from linreg_fast._bench.peers import OURS
+from survey import record
 
 # What a race's label leaves out, away from its table.
 PREFIXES = {
@@ -12,11 +14,34 @@ PREFIXES = {
     "sources": "Fitting ",
 }
 
+# The survey's jobs, by what takes our time. Those that are not named are "Other fits".
+CAUSES = {
+    "Clustered errors": (
+        ["clustered errors", "two way errors"],
+        "Judging and correcting few clusters",
+    ),
+    "Many models": (["nested models"], "About half a millisecond of Python for each"),
+    "Many targets, from sums": (["inference", "scan", "wide frame"], "Refinement in double-double"),
+    "Predictions": (
+        ["predictions", "predictions by label", "sparse predictions", "intervals"],
+        "Double-double; checks of ranges and levels",
+    ),
+    "Penalties": (
+        ["ridge", "lasso", "path", "positive", "estimator"],
+        "The exact optimum, and its path",
+    ),
+    "Low rank": (["low rank"], "All p² sums, and elimination"),
+    "Small updates": (["updates"], "The exact kernel, and a merge"),
+    "Saving and loading": (["saved statistics"], "Syncing to disk; checks"),
+    "Other fits": ([], "Reading and checking small frames and files; CSV"),
+}
+
 
 def line(work, ours, peers):
     others = {name: t for name, t in peers.items() if not name.startswith("our ")}
-    ahead = [f"{multiple(ours / t)} × {name}" for name, t in others.items() if t < ours]
-    return [f"- {work}: {', '.join(ahead)}."] if ahead else []
+    name = min(others, key=others.get, default=None)
+    ahead = name and others[name] < ours
+    return [f"- {work}: {multiple(ours / others[name])} × {name}."] if ahead else []
 
 
 def in_time(results):
@@ -54,7 +79,28 @@ def losses(results, _):
     yield "## Where we lose"
     if found:
         yield (
-            "Our time as a multiple of each peer's that is shorter. Data that needs the exact "
+            "Our time as a multiple of the fastest peer's. Data that needs the exact "
             "kernel is set against the peers' times on plain data of its shape."
         )
     yield "\n".join(found) or "No peer was faster in this run."
+    yield from in_survey(record.runs())
+
+
+def in_survey(runs):
+    if not runs:
+        return
+    title_of = {job: title for title, (jobs, _) in CAUSES.items() for job in jobs}
+    rows = []
+    for title, (_, cause) in CAUSES.items():
+        jobs = (pair for run in runs for pair in run["jobs"].items())
+        if found := [own for job, own in jobs if title_of.get(job, "Other fits") == title]:
+            calls, lost, worst = zip(*found, strict=True)
+            most = "{:.0f} ×, in {:,.0f} ms".format(*max(worst))
+            rows.append([title, f"{sum(lost)} of {sum(calls)}", most, cause])
+    seeds, medians = (", ".join(str(run[key]) for run in runs) for key in ("seed", "median"))
+    yield (
+        "`make survey` races random calls against the obvious NumPy, SciPy, Polars or scikit-learn "
+        "code, which checks nothing and keeps fewer digits. Of those that take over a millisecond, "
+        f"the median took {medians} of the other's time (seeds {seeds}; {runs[-1]['kernel']})."
+    )
+    yield table(["calls", f"over {record.LOSS} × as long", "worst", "what takes the time"], rows)

@@ -5,8 +5,9 @@ import json
 import pytest
 
 from cells import ms, with_unit
-from losses import losses
+from losses import in_survey, losses
 from results import Results, Seconds
+from survey import record
 
 
 @pytest.fixture
@@ -40,7 +41,7 @@ def test_turns_are_pooled_and_the_best_variant_counts(results_of):
     assert (seconds, seconds.median) == (1, 3)
 
 
-def test_every_faster_peer_is_a_loss_and_our_own_fit_of_other_data_is_not(results_of):
+def test_a_faster_peer_is_a_loss_and_our_own_fit_of_other_data_is_not(results_of):
     results = results_of(
         ("everyday", "Stream", "linreg_fast", [1.0]),
         ("everyday", "Stream", "linreg_fast, by update", [4.0]),
@@ -50,7 +51,17 @@ def test_every_faster_peer_is_a_loss_and_our_own_fit_of_other_data_is_not(result
         ("a new table", "Fit", "slower", [3.0]),
         ("a new table", "Fit", "faster", [2.0]),
     )
-    assert list(losses(results, None))[-1].splitlines() == [
+    assert list(losses(results, None))[2].splitlines() == [
         "- Stream, by update: 2.00 × NumPy.",
-        "- Fit: 3.00 × faster, 2.00 × slower.",
+        "- Fit: 3.00 × faster.",
     ]
+
+
+def test_the_last_three_surveys_are_pooled_by_cause(tmp_path, monkeypatch):
+    monkeypatch.setattr(record, "RUNS", tmp_path / "runs.json")
+    for seed in range(4):
+        record.keep(seed, [("ridge: a", 0.008 - 0.002 * seed, 0.002), ("lasso: b", 0.002, 0.004)])
+    text, table = in_survey(record.runs())
+    assert "seeds 1, 2, 3;" in text
+    cells = [cell.strip() for cell in table.splitlines()[-1].split("|")]
+    assert cells[1:4] == ["Penalties", "2 of 6", "3 ×, in 6 ms"]

@@ -12,10 +12,8 @@ import time
 from pathlib import Path
 
 import linreg_fast as lf
+from survey.record import LOSS, NOTICEABLE, keep
 from survey.running import JOBS, TOLERANCE, Case
-
-# A loss counts from this ratio on, in a call of at least so many seconds.
-LOSS, NOTICEABLE = 1.5, 1e-3
 
 
 def arguments():
@@ -24,6 +22,7 @@ def arguments():
     parser.add_argument("--minutes", type=float, default=10)
     parser.add_argument("--only", default="", help="the jobs whose names have this text")
     parser.add_argument("--case", type=int, nargs="+", help="time and profile these of the seed")
+    parser.add_argument("--keep", action="store_true", help="record the run for the report")
     return parser.parse_args()
 
 
@@ -64,6 +63,8 @@ def main(options, folder):
         print(f"Of those, the median takes {median:.2f} of the other's time.")
         print(f"{len(losses)} take over {LOSS} times as long.\n ratio  ours, ms theirs, ms case")
     print(*(line(*own) for own in noticeable[: max(len(losses), 5)]), *faults, sep="\n")
+    if options.keep:
+        keep(options.seed, [own[1:] for own in noticeable])
     return bool(faults)
 
 

@@ -59,3 +59,16 @@ def test_paths(rows, model):
         alone = model(X, y[:, t]).path(30)
         np.testing.assert_allclose(alphas[:, t], alone[0], rtol=1e-12)
         np.testing.assert_allclose(slopes[..., t], alone[1], atol=1e-11 * abs(alone[1]).max())
+
+
+@pytest.mark.parametrize("size", [1e-50, 1e100])
+def test_an_exact_target_of_any_size_leaves_the_diagnostics_of_the_others(size):
+    x, noise = np.arange(20.0), np.random.default_rng(0).normal(size=20)
+    skew = lf.ols(x, np.c_[noise, x / 3 * size], diagnostics=True).diagnostics.skew
+    np.testing.assert_allclose(skew, [lf.ols(x, noise, diagnostics=True).diagnostics.skew, np.nan])
+
+
+def test_intervals_of_huge_targets_do_not_overflow():
+    x, y = np.arange(20.0), np.random.default_rng(0).normal(size=20)
+    found = lf.ols(x, np.c_[y, 1e100 * y]).predict_interval([1], weights=[1e-110])[1][0]
+    assert found[1] == pytest.approx(1e100 * found[0])

@@ -73,3 +73,22 @@ def test_an_error_in_joined_tables_names_the_row_of_the_stream():
     frame.loc[1234, "x"] = np.nan
     with pytest.raises(lf.DataError, match=r"row 1,?234"):
         lf.ols("y ~ x", data=[frame[start : start + 50] for start in range(0, 3000, 50)])
+
+
+@pytest.mark.parametrize("held", [0, partitions.HELD_BYTES])
+@pytest.mark.parametrize(
+    "spellings",
+    [
+        ["13/01/2020", "01/02/2020", "02/02/2020", "13/01/2020"],
+        ["2020-01-01T10:00+01:00", "2020-01-02T09:00Z", "2020-01-03T09:00Z", "2020-01-01T09:00Z"],
+    ],
+    ids=["day first", "zones"],
+)
+def test_every_read_of_a_csv_finds_the_same_dates(tmp_path, monkeypatch, held, spellings):
+    monkeypatch.setattr(partitions, "HELD_BYTES", held)
+    frame, path = rows(400), tmp_path / "rows.csv"
+    frame.assign(g=spellings * 100).to_csv(path, index=False)
+    frame["g"] = [0, 1, 2, 0] * 100
+    fit, expected = (lf.ols(FORMULA, data=d, cluster="g", cov_type="CRV1") for d in (path, frame))
+    np.testing.assert_allclose(fit.bse, expected.bse, 1e-9)
+    np.testing.assert_allclose(fit.predict(data=path), expected.predict(frame), 1e-9)

@@ -177,7 +177,7 @@ def test_a_value_or_a_gap_that_the_sample_of_rows_misses_still_counts(others):
     np.testing.assert_allclose(found.params, expected.params, 1e-12)
 
 
-@pytest.mark.parametrize("dtype", ["f8", "f4", "i8", "?"])
+@pytest.mark.parametrize("dtype", ["f8", "f4", "f2", "i8", "?"])
 @pytest.mark.parametrize("fill", [0, 1])
 def test_a_frame_of_sparse_columns_gives_the_dense_fit(dtype, fill):
     pd, rng = pytest.importorskip("pandas"), np.random.default_rng(0)
@@ -186,5 +186,6 @@ def test_a_frame_of_sparse_columns_gives_the_dense_fit(dtype, fill):
     fit, expected = lf.ols(frame, y := rng.normal(size=500)), lf.ols(dense, y)
     assert fit.names == expected.names
     np.testing.assert_allclose(fit.params, expected.params, 1e-12)
+    np.testing.assert_allclose(lf.scan(frame, y).coef, lf.scan(dense, y).coef, 1e-12)
     for rows in (frame, frame[list("dcba")]):
         np.testing.assert_allclose(fit.predict(rows), expected.predict(dense), 1e-12)

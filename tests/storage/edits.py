@@ -11,6 +11,7 @@ import re
 import sys
 import traceback
 import warnings
+from importlib.util import find_spec
 
 import numpy as np
 import pandas as pd
@@ -102,7 +103,8 @@ def uses(result):
     for name in dir(result):
         if not name.startswith("_") and not callable(getattr(type(result), name, None)):
             yield functools.partial(getattr, result, name)
-    for name in "summary", "to_dict", "to_frame", "to_polars", "conf_int", "cov_params", "keys":
+    frames = ["to_frame"] * bool(find_spec("pandas")) + ["to_polars"] * bool(find_spec("polars"))
+    for name in "summary", "to_dict", *frames, "conf_int", "cov_params", "keys":
         if callable(getattr(type(result), name, None)):
             yield getattr(result, name)
     yield lambda: (repr(result), pickle.loads(pickle.dumps(result)))

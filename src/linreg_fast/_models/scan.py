@@ -28,7 +28,7 @@ from linreg_fast._passes.groups import TargetRecords
 from linreg_fast._results.scan import ScanFits
 from linreg_fast._solvers.effects.absorbed import absorb as taken_out
 from linreg_fast._sources.arguments import width_of
-from linreg_fast._sources.frames.sparse import is_sparse
+from linreg_fast._sources.frames.sparse import is_sparse, is_sparse_frame
 from linreg_fast._sources.progress import progress_bar
 from linreg_fast._sources.recognise import open_data, open_source
 from linreg_fast._sources.request import Options, Request, names_in
@@ -78,6 +78,8 @@ def scan(
     >>> lf.scan(["a", "b"], "y", data=data).coef.round(6).tolist()
     [2.0, 5.0]
     """
+    if is_sparse_frame(candidates):  # so that each column is read by itself, and made dense
+        candidates = dict(candidates.items())
     request = Request.of(candidates, y, options, any_width=True)
     if request.has_formula or is_sparse(candidates) or is_sparse(covariates):
         raise TypeError("scan takes dense columns or their names, and categories as absorb=")

@@ -419,7 +419,9 @@ class OLSFit(Fit, format="least squares"):
             width = (error * (critical if isinstance(df, int) else critical_values(alpha, df))).T
             if kind == "prediction":
                 weight = rows.weight if batch.table.weighted else usual_weight
-                width = np.sqrt(width**2 + (critical * noise) ** 2 * ratio(1, weight))
+                unit = np.where(noise > 0, noise, 1)  # so that no square overflows
+                of_noise = (critical * noise / unit) ** 2 * ratio(1, weight)
+                width = unit * np.sqrt((width / unit) ** 2 + of_noise)
             return np.where(rows.weight == 0, np.nan, width)
 
         return half_width

@@ -55,7 +55,9 @@ def diagnose(sums: ResidualSums, schema: Schema, rank: int | None, defined: Arra
 
     Without a ``rank``, no row is named as influential.
     """
-    numbers = np.where(defined, _test_statistics(sums), np.nan)
+    numbers = np.full((7, len(defined)), np.nan)
+    if defined.any():
+        numbers[:, defined] = _test_statistics(sums, np.flatnonzero(defined))
     counts = np.count_nonzero(sums.influence, axis=0) * defined * (rank is not None)
     rows, cooks = (
         [own[:count] for own, count in zip(values.T.tolist(), counts, strict=True)]
@@ -65,21 +67,22 @@ def diagnose(sums: ResidualSums, schema: Schema, rank: int | None, defined: Arra
     return Diagnostics(*map(schema.per_target, numbers), *influential)
 
 
-def _test_statistics(sums: ResidualSums) -> list[Any]:
+def _test_statistics(sums: ResidualSums, targets: Array) -> list[Any]:
     n = sums.count
-    m2, m3, m4 = sums.central / n
+    m2, m3, m4 = sums.central[:, targets] / n
     skew, kurtosis = ratio(m3, m2**1.5), ratio(m4, m2**2)
     jarque_bera = n / 6 * (skew**2 + (kurtosis - 3) ** 2 / 4)
-    durbin_watson = ratio(sums.steps, n * (m2 + sums.mean**2))
-    pagan, df = _breusch_pagan(sums)
+    durbin_watson = ratio(sums.steps[targets], n * (m2 + sums.mean[targets] ** 2))
+    pagan, df = _breusch_pagan(sums, targets)
     normal = scipy.special.chdtrc(2, jarque_bera)
     constant = scipy.special.chdtrc(df or np.nan, pagan)
     return [durbin_watson, jarque_bera, normal, skew, kurtosis, pagan, constant]
 
 
-def _breusch_pagan(sums: ResidualSums) -> tuple[Any, int]:
+def _breusch_pagan(sums: ResidualSums, targets: Array) -> tuple[Any, int]:
     """n R² of the squared residuals on the features and a constant, and its degrees of freedom."""
     assert sums.variance_fit is not None
-    solution, whitening = ols.solve(sums.variance_fit, True)
-    share = ratio(solution.explained, sums.variance_fit.squares[-len(sums.mean) :])
+    moments = sums.variance_fit.select(range(p := sums.variance_fit.n_features), targets.tolist())
+    solution, whitening = ols.solve(moments, True)
+    share = ratio(solution.explained, moments.squares[p:])
     return sums.count * share, int(whitening.kept.sum())

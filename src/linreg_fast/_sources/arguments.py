@@ -23,7 +23,7 @@ from linreg_fast._sources.frames.series import (
     plain_columns,
     sliceable,
 )
-from linreg_fast._sources.frames.sparse import is_sparse, sliceable_features, sparse_frame
+from linreg_fast._sources.frames.sparse import is_sparse, is_sparse_frame, sliceable_features
 from linreg_fast._sources.request import Request
 from linreg_fast._sources.sliceable import Sliceable
 from linreg_fast._sums.schema import Schema, check_unique, check_width, numbered
@@ -158,8 +158,8 @@ def _side(
         )
     if list(chosen) == names and (matrix := frame_matrix(value)) is not None:
         return _Side([Sliceable.of(matrix)], tuple(names), False)
-    if list(chosen) == names and argument == "X" and (matrix := sparse_frame(value)) is not None:
-        return _Side([sliceable_features(matrix, argument)], tuple(names), False)
+    if list(chosen) == names and argument == "X" and is_sparse_frame(value):
+        return _Side([sliceable_features(value.sparse.to_coo(), argument)], tuple(names), False)
     blocks = [
         sliceable(frame_series(value, j), "number", f"column {name!r}", 1, place)
         if plain is None

@@ -17,13 +17,14 @@ def is_sparse(value: Any) -> bool:
     return is_a(value, "scipy.sparse", "sparray", "spmatrix")
 
 
-def sparse_frame(frame: Any) -> Any:
-    """A pandas frame as a sparse matrix, if all its columns leave out zeros and have one dtype."""
+def is_sparse_frame(frame: Any) -> bool:
+    """Whether it is pandas', and all its columns leave out zeros and have one dtype of SciPy's."""
     if not (is_a(frame, "pandas", "DataFrame") and frame.shape[1] > 1 and len(frame)):
-        return None
+        return False
     kind = frame.iloc[:, 0].dtype
-    zeros = is_a(kind, "pandas", "SparseDtype") and kind.kind in "fiub" and {kind.fill_value} == {0}
-    return frame.sparse.to_coo() if zeros and set(frame.dtypes) == {kind} else None
+    if not (is_a(kind, "pandas", "SparseDtype") and kind.kind in "fiub" and kind.subtype != "f2"):
+        return False
+    return {kind.fill_value} == {0} and set(frame.dtypes) == {kind}
 
 
 @dataclass(frozen=True)

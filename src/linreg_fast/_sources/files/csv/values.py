@@ -38,6 +38,9 @@ LOOKS: dict[Kind, str] = {
 }
 PLACEHOLDER = r"^(#.*|[^\pL\pN]*)$"
 
+# A fit keeps times as levels of text that start so, however the file spelled them.
+LEVEL_OF_TIME = re.compile(r"\d{4}-\d\d-\d\d")
+
 # What labels may be besides text, best first. Numbers would lose the zeros of 007, or digits.
 LABELS: dict[Kind, str] = {
     "integers": r"^(0|-?[1-9]\d*)$",
@@ -118,7 +121,8 @@ class ColumnReader:
 
     def _find_kind(self, first: Any) -> Kind:
         if isinstance(self.role, frozenset):
-            return "text"
+            named_as_times = all(map(LEVEL_OF_TIME.match, self.role))
+            return "times" if named_as_times and self._label_kind() == "times" else "text"
         if self.role == "label":
             return self._label_kind()
         # The first values may decide, since every later cell is either of their kind or refused.
