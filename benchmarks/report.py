@@ -20,26 +20,22 @@ LIBRARIES += " pyfixest within-py fereg duckdb glum adelie himalaya numbagg pand
 READING = "A ratio is the other's time over ours. [Threads](threads.md) says what more cores give."
 
 METHOD = f"""\
-`make bench` writes this page, and each table is from one run; `make bench ONLY=peers` runs a part
-and writes to `build/`. To try one shape on your machine, run `linreg-fast bench --rows N --cols P`.
+`make bench` writes this page from one run; `make bench ONLY=peers` writes a part to `build/`. To try
+one shape, run `linreg-fast bench --rows N --cols P`.
 
-- We time the whole default call, `lf.ols(X, y)`, on float64 in C order.
-- Each peer gets the data in its own best form (column order, a column of ones, a Polars frame),
-  prepared outside the timing. Where a peer has several forms or solvers, its best counts.
-  polars-ds runs with `singular_x_tol=0`, since by default it gives no answer on several sets.
-- Contenders take turns in one process, and answers are checked. BLAS and TBB workers keep spinning
-  after a call, so each call against a peer waits until the process has been idle for {IDLE} s.
-  The longer a call, the fewer its rounds, down to two.
-- Small fits and single predictions are timed in a warm loop, for every contender: a round is the
-  mean of as many calls as fill {LOOP} s.
-- The best round counts, in times and in ratios. Where the median round is over {SPREAD} times the
-  best, both are shown, as best–median.
-- The sweep over widths runs twice, minutes apart.
+- We time the whole default call on float64 in C order. Each peer gets the data in its own best form,
+  prepared outside the timing, and its best solver counts. polars-ds has `singular_x_tol=0`, or it
+  would give no answer on several sets.
+- Contenders take turns in one process, and answers are checked. BLAS and TBB workers spin after a
+  call, so each call against a peer waits for {IDLE} s of idleness. Long calls get fewer rounds, down
+  to two; the sweep over widths runs twice.
+- For small fits and single predictions, a round is the mean of a warm loop of {LOOP} s.
+- The best round counts. A median over {SPREAD} times that is shown too, as best–median. Times differ
+  by a tenth or more from run to run.
 - The machine's limit is the longer of reading the data once and doing n(p+1)(p+2) operations at
-  the peak FMA rate, both measured on all threads in the same run.
-- Memory is the rise in the process's peak resident size during the first call, once the
-  allocators have given back what earlier calls freed.
-- On a shared machine, times differ by a tenth or more from run to run."""
+  the peak FMA rate, both measured on all threads.
+- Memory is the rise in peak resident size during the first call, once the allocators have given
+  back what was freed."""
 
 
 def hardware(results):

@@ -126,10 +126,13 @@ def variations(results, _):
 
 def memory(results, chart):
     used = results.memory["variants"]
-    shown = {label: {n: used[label][n] for n in ("plain", "float32", "int32")} for label in used}
+    most = {
+        label: max(own[n] or 0 for n in ("plain", "float32", "int32"))
+        for label, own in used.items()
+    }
     yield "## Memory"
-    yield "Our MB beyond the input:"
-    yield grid(shown, lambda label, name: megabytes(used[label][name]))
+    yield "Our MB beyond the input, at most, for float64, float32 and int32:"
+    yield table(list(most), [list(map(megabytes, most.values()))])
     if results.memory.get("peers", {}).get("1e7 × 10", {}).get(OURS) is not None:
         yield chart(charts.memory)
 
