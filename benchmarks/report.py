@@ -20,18 +20,18 @@ LIBRARIES += " pyfixest within-py fereg duckdb glum adelie himalaya numbagg pand
 READING = "A ratio is the other's time over ours. [Threads](threads.md) says what more cores give."
 
 METHOD = f"""\
-`make bench` writes this page from one run; `make bench ONLY=peers` writes a part to `build/`. To try
-one shape, run `linreg-fast bench --rows N --cols P`.
+`make bench` writes this page from one run; `make bench ONLY=peers` writes a part to `build/`. To
+try one shape, run `linreg-fast bench --rows N --cols P`.
 
-- We time the whole default call on float64 in C order. Each peer gets the data in its own best form,
-  prepared outside the timing, and its best solver counts. polars-ds has `singular_x_tol=0`, or it
-  would give no answer on several sets.
-- Contenders take turns in one process, and answers are checked. BLAS and TBB workers spin after a
-  call, so each call against a peer waits for {IDLE} s of idleness. Long calls get fewer rounds, down
-  to two; the sweep over widths runs twice.
+- We time the whole default call on float64 in C order. Each peer gets the data in its own best
+  form, prepared outside the timing, and its best solver counts. polars-ds has
+  `singular_x_tol=0`, or it would give no answer on several sets.
+- Contenders take turns in one process, and answers are checked. BLAS and TBB workers spin after
+  a call, so each call against a peer waits for {IDLE} s of idleness. Long calls get fewer
+  rounds, down to two; the sweep over widths runs twice.
 - For small fits and single predictions, a round is the mean of a warm loop of {LOOP} s.
-- The best round counts. A median over {SPREAD} times that is shown too, as best–median. Times differ
-  by a tenth or more from run to run.
+- The best round counts. A median over {SPREAD} times that is shown too, as best–median. Times
+  differ by a tenth or more from run to run.
 - The machine's limit is the longer of reading the data once and doing n(p+1)(p+2) operations at
   the peak FMA rate, both measured on all threads.
 - Memory is the rise in peak resident size during the first call, once the allocators have given

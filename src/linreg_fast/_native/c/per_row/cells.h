@@ -197,6 +197,30 @@ INLINE void sweep_levels(const lf_cells *c, int exact, int n_others, ptrdiff_t p
     }
 }
 
+/* Constants let the compiler drop the inner loops and the multiplications of places. */
+INLINE void sweep_by_width(const lf_cells *c, int exact, int n, int few, int64_t start,
+                           int64_t stop, lf_rows means, const double *values, lf_rows anchor,
+                           double *out)
+{
+    if (c->has_slopes)
+        sweep_levels(c, exact, n, c->pitch, 1, start, stop, means, values, anchor, out);
+    else if (few && c->pitch == 8)
+        sweep_levels(c, exact, n, 8, 0, start, stop, means, values, anchor, out);
+    else
+        sweep_levels(c, exact, n, c->pitch, 0, start, stop, means, values, anchor, out);
+}
+
+INLINE void sweep_by_count(const lf_cells *c, int exact, int64_t start, int64_t stop, lf_rows means,
+                           const double *values, lf_rows anchor, double *out)
+{
+    if (c->n_others == 1)
+        sweep_by_width(c, exact, 1, 1, start, stop, means, values, anchor, out);
+    else if (c->n_others == 2)
+        sweep_by_width(c, exact, 2, 1, start, stop, means, values, anchor, out);
+    else if (c->n_others > 2)
+        sweep_by_width(c, exact, c->n_others, 0, start, stop, means, values, anchor, out);
+}
+
 /* For the anchor levels start:stop, find the best values given the others' `values`, and add to
  * `out` what all the values then give each other level.
  *
@@ -206,16 +230,8 @@ INLINE void sweep_levels(const lf_cells *c, int exact, int n_others, ptrdiff_t p
 FUNCTION void sweep_cells(const lf_cells *c, int64_t start, int64_t stop, lf_rows means,
                           const double *values, lf_rows anchor, double *out)
 {
-    /* Constants let the compiler drop the inner loops and the multiplications of places. */
-    UNROLL for (int exact = 0; exact < 2; exact++)
-        UNROLL for (int n = 1; n <= 3; n++)
-            if (exact == (means.values != NULL) && n == MIN(c->n_others, 3)) {
-                const int m = n < 3 ? n : c->n_others;
-                if (c->has_slopes)
-                    sweep_levels(c, exact, m, c->pitch, 1, start, stop, means, values, anchor, out);
-                else if (n < 3 && c->pitch == 8)
-                    sweep_levels(c, exact, n, 8, 0, start, stop, means, values, anchor, out);
-                else
-                    sweep_levels(c, exact, m, c->pitch, 0, start, stop, means, values, anchor, out);
-            }
+    if (means.values)
+        sweep_by_count(c, 1, start, stop, means, values, anchor, out);
+    else
+        sweep_by_count(c, 0, start, stop, means, values, anchor, out);
 }
