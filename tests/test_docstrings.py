@@ -24,7 +24,12 @@ def methods(cls):
     theirs = {name for base in cls.__mro__ if not is_ours(base) for name in vars(base)}
     for name in sorted({*dir(cls)} - theirs - CALLED_BY_MAKETABLES):
         method = getattr(cls, name, None)
-        if not name.startswith("_") and inspect.isroutine(method) and is_ours(method):
+        if (
+            not name.startswith("_")
+            and inspect.isroutine(method)
+            and callable(method)
+            and is_ours(method)
+        ):
             yield method
 
 

@@ -68,7 +68,7 @@ def low_rank(draw):
     y = draw.rng.standard_normal(n)
     return (
         lambda: lf.ols(X, y, fit_intercept=False).ssr,
-        lambda: np.sum((y - X @ np.linalg.lstsq(X, y)[0]) ** 2),
+        lambda: np.sum((y - X @ np.linalg.lstsq(X, y, None)[0]) ** 2),
     )
 
 

@@ -157,6 +157,10 @@ def to_spark(spark, tmp_path_factory):
 
     def convert(table):
         path = tmp_path_factory.mktemp("table") / "rows.parquet"
+        for k, column in enumerate(table.columns):  # before 26, pyarrow cannot write a null vector
+            if pyarrow.types.is_fixed_size_list(column.type):
+                lists = pyarrow.array(column.to_pylist(), pyarrow.list_(column.type.value_type))
+                table = table.set_column(k, table.column_names[k], lists)
         pyarrow.parquet.write_table(
             table.rename_columns([f"c{k}" for k in range(table.shape[1])]), path
         )

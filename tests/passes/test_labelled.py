@@ -90,7 +90,7 @@ def test_effects_give_the_fit_of_the_demeaned_rows(rows, weighted):
     both = np.c_[X, y]
     both -= (totals(codes, both * w[:, None]) / np.bincount(codes, w)[:, None])[codes]
     both *= np.sqrt(w)[:, None]
-    expected, (ssr,), *_ = np.linalg.lstsq(both[:, :-1], both[:, -1])
+    expected, (ssr,), *_ = np.linalg.lstsq(both[:, :-1], both[:, -1], None)
     assert_allclose(fit.params, expected, atol=1e-12)
     assert fit.ssr == pytest.approx(ssr, 1e-12)
 

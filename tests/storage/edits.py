@@ -141,7 +141,9 @@ def faults(result):
             last = traceback.extract_tb(error.__traceback__)[-1]
             worded = "linreg_fast" in last.filename and last.filename.endswith(".py")
             worded &= isinstance(error, ValueError | TypeError) and last.line.startswith("raise ")
-            if not (worded or re.search(ALSO_UNEDITED, str(error))):
+            # pandas 2.2 has no index for a label beyond the range of floats.
+            huge = isinstance(error, OverflowError) and "pandas" in last.filename
+            if not (worded or huge or re.search(ALSO_UNEDITED, str(error))):
                 yield error
 
 

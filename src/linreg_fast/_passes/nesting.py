@@ -38,7 +38,7 @@ class Nesting:
         codes = own.renumber(theirs)
         before, after = (
             own.room[codes],
-            np.append(0, clusters.merge(more_clusters) + 1)[theirs.array],
+            np.append(np.int64(0), clusters.merge(more_clusters) + 1)[theirs.array],
         )
         self.holds = bool(((before == after) | (before == 0) | (after == 0)).all())
         own.room[codes] = np.maximum(before, after)

@@ -75,7 +75,7 @@ def _test_statistics(sums: ResidualSums, targets: Array) -> list[Any]:
     durbin_watson = ratio(sums.steps[targets], n * (m2 + sums.mean[targets] ** 2))
     pagan, df = _breusch_pagan(sums, targets)
     normal = scipy.special.chdtrc(2, jarque_bera)
-    constant = scipy.special.chdtrc(df or np.nan, pagan)
+    constant = scipy.special.chdtrc(df, pagan) if df else pagan * np.nan
     return [durbin_watson, jarque_bera, normal, skew, kurtosis, pagan, constant]
 
 

@@ -14,13 +14,14 @@ import numpy as np
 from linreg_fast._core.coded import Key
 from linreg_fast._core.labels import Codes, LabelIndex, as_labels
 from linreg_fast._core.types import Array, Floats
-from linreg_fast._native.labels.numbering import looked_up
+from linreg_fast._native.labels import numbering
 from linreg_fast._native.records.group_scores import CELLS, PRODUCTS, SERIES, GroupScorer
 from linreg_fast._passes.groups import GroupSums
 from linreg_fast._passes.predicting.group_predictor import solved_models
 from linreg_fast._sums.batch import Batch, Source
 from linreg_fast._sums.by_label import ByLabel
 from linreg_fast._sums.guards import check_memory
+from linreg_fast._sums.moments import symmetric
 from linreg_fast._sums.small_fits import SmallFit
 
 WHAT = "groups, or clusters or times in them,"
@@ -50,7 +51,7 @@ class GroupRows:
         codes_of, series = self._codes_of, self._no_series()
         found = self._summed(SERIES, lambda batch: as_labels(codes_of(batch)))
         series[groups_of(found.labels)] = found.array
-        return _mirrored(self.scorer(SERIES).products(series))
+        return symmetric(self.scorer(SERIES).products(series))
 
     def cells(self, role: str) -> tuple[LabelIndex, Floats]:
         """Their labels, after their groups' codes; and their sums, (n_cells, n_sets, values)."""
@@ -62,7 +63,8 @@ class GroupRows:
             if (np.diff(own := groups_of(cells)) >= 0).all() or len(cells) > len(codes) // 2:
                 return cells, codes
             ordered = LabelIndex.of(cells.keys(order := np.argsort(own, kind="stable")))[0]
-            return ordered, looked_up(codes, np.argsort(order))
+            # By its module, since this goes to workers and Cython 3.1.0 pickles no fused function.
+            return ordered, numbering.looked_up(codes, np.argsort(order))
 
         found = self._summed(CELLS, number)
         return found.labels, self._by_set(found.array, 4 + n_targets // self.n_sets * self.pitch)
@@ -70,7 +72,7 @@ class GroupRows:
     def series_of(self, cells: Floats, groups: Codes, order: Array | None = None) -> Floats:
         """The same for its cells, in this order if they have one."""
         self.scorer(SERIES).add_cells(cells, groups, order, series := self._no_series())
-        return _mirrored(self.scorer(SERIES).products(series))
+        return symmetric(self.scorer(SERIES).products(series))
 
     def products(self, clusters: LabelIndex) -> Floats:
         """Those of the orthonormal columns in each of these cells, with padding."""
@@ -81,7 +83,7 @@ class GroupRows:
 
         found = self._summed(PRODUCTS, number, groups_of(clusters))
         sums = found.array[found.labels.sorted_order()]
-        return _mirrored(self._by_set(sums, self.pitch, self.pitch))
+        return symmetric(self._by_set(sums, self.pitch, self.pitch))
 
     @property
     def n_sets(self) -> int:
@@ -131,10 +133,6 @@ class GroupRows:
 
 def _cell_keys(codes_of: Callable[[Batch], Codes], role: str, batch: Batch) -> list[Key]:
     return [np.ma.masked_less(codes_of(batch), 0, copy=False), *batch.keys[role]]
-
-
-def _mirrored(upper: Floats) -> Floats:
-    return np.where(np.tri(upper.shape[-1], dtype=bool), upper.swapaxes(-1, -2), upper)
 
 
 def groups_of(cells: LabelIndex) -> Codes:
