@@ -142,7 +142,7 @@ def faults(result):
             worded = "linreg_fast" in last.filename and last.filename.endswith(".py")
             worded &= isinstance(error, ValueError | TypeError) and last.line.startswith("raise ")
             # pandas 2.2 has no index for a label beyond the range of floats.
-            huge = isinstance(error, OverflowError) and "pandas" in last.filename
+            huge = isinstance(error, OverflowError) and getattr(use, "__name__", "") == "to_frame"
             if not (worded or huge or re.search(ALSO_UNEDITED, str(error))):
                 yield error
 

@@ -202,7 +202,9 @@ class TargetRecords:
             self.moments(t)
         self.moments(int(self.records[:, 0].argmax())).check_solvable()
         try:
-            found = solve_groups(self.as_groups, fit, np.arange(len(sizes)), n_threads)
+            found = solve_groups(
+                self.as_groups, fit, np.arange(len(sizes), dtype=np.int64), n_threads
+            )
         except DataError:
             for t in np.flatnonzero(self.records[:, 0]).tolist():
                 self.moments(t).check_solvable()
