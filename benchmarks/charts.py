@@ -16,9 +16,9 @@ COLOURS = {
 }
 # The races beside the plain fit in the README's chart.
 BARS = {
-    "60,000 × 500, correlated, κ = 2,000": ("wide", "60,000 × 500, κ = 2000"),
-    "327,346 flights with categories, 134 columns": ("categories", "OLS, 134 columns"),
-    "A panel of 1,000,000 × 5 with three effects": ("labels", "worker + year + random firm"),
+    "60,000 × 500, correlated": ("wide", "60,000 × 500, κ = 2000"),
+    "327,346 flights, 134 columns": ("categories", "OLS, 134 columns"),
+    "1,000,000 × 5, three effects": ("labels", "worker + year + random firm"),
 }
 PLAIN = ticker.FuncFormatter(lambda value, _: f"{value:,.10g}")
 

@@ -29,9 +29,8 @@ def everyday(results, _):
     ]
     yield "## Everyday calls"
     yield (
-        "The stream is given to `ols`, or to `SufficientStats.update` a chunk at a time. pyarrow's "
-        "`read_csv` fits nothing, and Polars gives only the slope. The record is a dict; the "
-        "pipeline gets a frame of one row."
+        "pyarrow's `read_csv` fits nothing, and Polars gives only the slope. The record is a dict; "
+        "the pipeline gets a frame of one row."
     )
     yield table(["work", "ours", "against", "ratio"], rows)
 
@@ -67,6 +66,7 @@ def widths(results, chart):
 
 def variants(results, _):
     times, exact = results.times["variants"], results.exact["variants"]
+    varied = {label: [name for name in own if name != "plain"] for label, own in times.items()}
 
     def cell(label, name):
         ratio = f"{times[label][name] / times[label]['plain']:.2f}"
@@ -78,7 +78,7 @@ def variants(results, _):
         "kernel, which takes four instructions for a product. One huge row is its worst case: the "
         "fast kernel has read every row by then. Weights add half to the bytes of one feature."
     )
-    yield grid(times, cell)
+    yield grid(varied, cell)
 
 
 def flights(results, _):
@@ -106,9 +106,8 @@ def _against_fastest(results, group, memory=True):
 def categories(results, _):
     yield "## Categories"
     yield (
-        "The whole call from a pandas frame of the flights: three numbers, and origin, carrier, "
-        "month and destination as categoricals. Our OLS includes its standard errors. A cross "
-        "marks an answer that differs from ours in the first six digits."
+        "From a pandas frame of the flights, with four categoricals. Our OLS includes its standard "
+        "errors. A cross marks an answer that differs in the first six digits."
     )
     yield _against_fastest(results, "categories")
 
@@ -151,7 +150,7 @@ def panels(results, _):
         rows.append([label, megabytes(used[OURS]), *ratios, megabytes(used[large])])
     yield "## Several absorbed effects"
     yield (
-        "The whole call from a pandas frame with integer labels, classical errors included: "
+        "From a pandas frame with integer labels, classical errors included: "
         "1e6 × 5, with 100,000 workers for 10 years and 4,347 firms. A *random* firm is drawn "
         "for each row. A *chained* one is the row's number modulo the firms. With *sticky* firms "
         "5% move each year, 99% of them within one of 50 regions, and sizes are log-normal. "
@@ -172,9 +171,8 @@ def wide(results, _):
 def labels(results, _):
     yield "## Fits with labels"
     yield (
-        "The whole call from a pandas frame of about 1e6 rows, standard errors included. The "
-        "panels are those above. Where no peer comes near, the call is set against a simpler one "
-        "of our own. The model of the cells has a coefficient for each."
+        "From a pandas frame of about 1e6 rows, standard errors included, with the panels above. "
+        "The model of the cells has a coefficient for each."
     )
     yield _against_fastest(results, "labels", memory=False)
 
