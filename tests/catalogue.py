@@ -1,5 +1,7 @@
 """Data that many tests share: small problems with known answers, and awkward arrays."""
 
+from unittest import mock
+
 import numpy as np
 
 i = np.arange(60)
@@ -22,6 +24,12 @@ STUDY = {
 STUDY_FEATURES = ["hours", "attendance", "prev_score"]
 
 DTYPES = ["f8", "f4", "f2", "g", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "?"]
+
+
+def exactly(model, *arguments, **options):
+    """The call's result, with every batch sent to the exact kernel."""
+    with mock.patch("linreg_fast._passes.gram.MIN_FAST_ROWS", 10**9):
+        return model(*arguments, **options)
 
 
 def repeat(array, times):

@@ -6,8 +6,7 @@ import numpy as np
 import pytest
 
 import linreg_fast as lf
-from catalogue import power_law
-from linreg_fast._passes import gram
+from catalogue import exactly, power_law
 from linreg_fast.sklearn import Ridge
 
 pytestmark = pytest.mark.usefixtures("kernel")
@@ -25,19 +24,13 @@ def layer_normed(shape="plain", noise=1.0):
     return X, (X - X.mean(axis=0)) @ rng.standard_normal(P) + noise * rng.standard_normal(N)
 
 
-def exactly(X, y, **options):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(gram, "MIN_FAST_ROWS", 10**9)
-        return lf.ridge(X, y, **options)
-
-
 @pytest.mark.parametrize("shape", ["plain", "sorted", "offset"])
 @pytest.mark.parametrize("standardize", [False, True])
 def test_the_digits_stay_on_both_sides_of_the_switch(shape, standardize, passes):
     X, y = layer_normed(shape)
     for alpha in 100, 1, 0.1, 0.01, 1e-4:
         fit = lf.ridge(X, y, alpha=alpha, standardize=standardize)
-        truth = exactly(X, y, alpha=alpha, standardize=standardize)
+        truth = exactly(lf.ridge, X, y, alpha=alpha, standardize=standardize)
         assert np.linalg.norm(fit.coef - truth.coef) <= 3e-10 * np.linalg.norm(truth.coef)
         assert fit.ssr == pytest.approx(truth.ssr, rel=3e-10)
     assert passes[0] != "exact" == passes[-2]
@@ -46,7 +39,7 @@ def test_the_digits_stay_on_both_sides_of_the_switch(shape, standardize, passes)
 def test_a_nearly_perfect_fit_keeps_the_digits_of_its_ssr():
     X, y = layer_normed(noise=1e-6)
     for alpha in 1, 0.1:
-        truth = exactly(X, y, alpha=alpha).ssr
+        truth = exactly(lf.ridge, X, y, alpha=alpha).ssr
         assert lf.ridge(X, y, alpha=alpha).ssr == pytest.approx(truth, rel=3e-10)
 
 
@@ -55,7 +48,7 @@ def test_such_a_fit_has_its_path_only_down_to_its_own_alpha():
     fit = pickle.loads(pickle.dumps(lf.ridge(X, y, alpha=10)))
     alphas, slopes = fit.path(5)
     assert alphas[-1] == pytest.approx(10)
-    np.testing.assert_allclose(slopes, exactly(X, y).path(alphas)[1], atol=1e-9)
+    np.testing.assert_allclose(slopes, exactly(lf.ridge, X, y).path(alphas)[1], atol=1e-9)
     with pytest.raises(ValueError, match="only down to its own alpha, 10"):
         fit.path([1.0])
 
@@ -68,7 +61,7 @@ def test_a_fit_that_needed_no_allowance_keeps_its_whole_path():
 def test_partial_fit_continues_it_but_not_with_a_weaker_penalty():
     X, y = layer_normed("offset")
     model = pickle.loads(pickle.dumps(Ridge(10.0).fit(X, y))).partial_fit(X[:50], y[:50])
-    truth = exactly(np.vstack([X, X[:50]]), np.r_[y, y[:50]], alpha=10)
+    truth = exactly(lf.ridge, np.vstack([X, X[:50]]), np.r_[y, y[:50]], alpha=10)
     np.testing.assert_allclose(model.coef_, truth.coef, atol=1e-9)
     with pytest.raises(ValueError, match="alpha of 10 or more"):
         model.set_params(alpha=1.0).partial_fit(X[:50], y[:50])

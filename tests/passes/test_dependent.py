@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import exact
 import linreg_fast as lf
-from catalogue import LAYOUTS, gaussian, repeat
+from catalogue import LAYOUTS, exactly, gaussian, repeat
 
 pytestmark = pytest.mark.usefixtures("kernel", "sampled")
 
@@ -21,12 +21,6 @@ def fitted(X, y, **options):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", lf.AliasedWarning)
         return lf.ols(X, y, **options)
-
-
-def by_the_exact_kernel(X, y, **options):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("linreg_fast._passes.gram.MIN_FAST_ROWS", 10**9)
-        return lf.accumulate(X, y, **options)
 
 
 def with_total(n_features=9, seed=0):
@@ -59,7 +53,7 @@ def test_a_nearly_perfect_fit_of_repeated_rows(seed, noise, offset, layout, weig
 @pytest.mark.parametrize("noise", [1e-4, 1e-8, 0])
 def test_a_nearly_perfect_fit_at_each_width(passes, n_features, noise):
     X, y = gaussian(N + 3, n_features, noise=noise)
-    fit, truth = lf.ols(X, y), by_the_exact_kernel(X, y).ols()
+    fit, truth = lf.ols(X, y), exactly(lf.accumulate, X, y).ols()
     assert passes[0] == "residuals"
     np.testing.assert_allclose(fit.params, truth.params, rtol=1e-13)
     assert fit.ssr == pytest.approx(truth.ssr, rel=1e-11, abs=1e-27 * truth.centered_tss)
@@ -94,7 +88,7 @@ def test_an_aliased_feature_and_each_subset_of_the_rest(passes, kind):
         X[:, :6] = np.eye(6)[np.arange(N) % 6]
     elif kind == "with y":
         y = X[:, 6:].sum(axis=1) + 1e-7 * y
-    stats, truth = lf.accumulate(X, y), by_the_exact_kernel(X, y)
+    stats, truth = lf.accumulate(X, y), exactly(lf.accumulate, X, y)
     assert passes[0] == "residuals"
     for field in "minimum", "maximum", "mean":
         ours, theirs = (getattr(each._moments.sums, field) for each in (stats, truth))
@@ -169,7 +163,7 @@ def test_a_bad_value_in_a_dependent_column_is_still_an_error(missing, value, mes
 def test_one_target_of_several(passes):
     X, y = gaussian(N, 8, noise=1e-7)
     Y = np.column_stack([gaussian(N, 8, seed=1)[1], y, y + X[:, 0] ** 2])
-    fit, truth = lf.ols(X, Y), by_the_exact_kernel(X, Y).ols()
+    fit, truth = lf.ols(X, Y), exactly(lf.accumulate, X, Y).ols()
     assert passes[0] == "residuals"
     np.testing.assert_allclose(fit.params, truth.params, rtol=1e-11)
     np.testing.assert_allclose(fit.ssr, truth.ssr, rtol=1e-11)
@@ -184,10 +178,8 @@ def test_merged_batches_times_penalties_and_robust_errors(passes):
     parts = [{name: column[k : k + N] for name, column in data.items()} for k in (0, N, 2 * N)]
     stats, robust = lf.accumulate(names, "y", data=parts), lf.ols(X, y, cov_type="HC3")
     assert passes == ["residuals"] * 4
-    truth = by_the_exact_kernel(names, "y", data=data)
+    truth = exactly(lf.accumulate, names, "y", data=data)
     for solve in lambda s: s.ols(), lambda s: s.ridge(1e-6), lambda s: s.lasso(1e-3):
         np.testing.assert_allclose(solve(stats).coef, solve(truth).coef, rtol=1e-11)
         assert solve(stats).ssr == pytest.approx(solve(truth).ssr, rel=1e-10)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("linreg_fast._passes.gram.MIN_FAST_ROWS", 10**9)
-        np.testing.assert_allclose(robust.bse, lf.ols(X, y, cov_type="HC3").bse, rtol=1e-10)
+    np.testing.assert_allclose(robust.bse, exactly(lf.ols, X, y, cov_type="HC3").bse, rtol=1e-10)

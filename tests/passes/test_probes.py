@@ -6,11 +6,11 @@ import scipy.linalg
 
 import exact
 import linreg_fast as lf
-from catalogue import power_law, repeat
+from catalogue import exactly, power_law, repeat
 from linreg_fast import _kernels
 from linreg_fast._native.solving.gain import gains
 from linreg_fast._native.table import Table
-from linreg_fast._passes import gram, probes
+from linreg_fast._passes import probes
 from linreg_fast._sums.batch import Batch
 from linreg_fast._sums.moments import symmetric
 from linreg_fast._sums.schema import Schema
@@ -37,12 +37,6 @@ def rows_of(shape, condition, n=6144, p=128, seed=0):
     if shape == "sorted":
         return np.repeat(X, n // 512, axis=0), np.repeat(y, n // 512)
     return repeat(X, n // len(X)), repeat(y, n // len(X))
-
-
-def exactly(X, y, **options):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(gram, "MIN_FAST_ROWS", 10**9)
-        return lf.accumulate(X, y, **options)
 
 
 def assert_same_fit(fit, truth):
@@ -74,15 +68,24 @@ def test_the_norm_of_the_inverse(condition):
 def test_both_sides_of_the_switch(passes, shape):
     for seed, condition in enumerate(np.geomspace(150, 3000, 7)):
         X, y = rows_of(shape, condition, seed=seed)
-        assert_same_fit(lf.ols(X, y), exactly(X, y).ols())
+        assert_same_fit(lf.ols(X, y), exactly(lf.accumulate, X, y).ols())
     assert "exact" in passes[::2]
     assert "probes" in passes or shape in ("repeated", "sorted", "two-valued")
+
+
+@pytest.mark.parametrize("shape", SHAPES[:-1])
+@pytest.mark.parametrize(("n", "p"), [(512, 64), (1536, 40)])
+def test_both_sides_of_the_switch_with_few_rows(passes, shape, n, p):
+    for seed, condition in enumerate(np.geomspace(10, 3000, 5)):
+        X, y = rows_of(shape, condition, n, p, seed)
+        assert_same_fit(lf.ols(X, y), exactly(lf.accumulate, X, y).ols())
+    assert {"fast", "exact"} <= set(passes[::2])
 
 
 def test_errors_that_agree_within_groups_of_columns():
     for seed, condition in enumerate(np.geomspace(1e3, 1e5, 5)):
         X, y = rows_of("two groups", condition, seed=seed)
-        assert_same_fit(lf.ols(X, y), exactly(X, y).ols())
+        assert_same_fit(lf.ols(X, y), exactly(lf.accumulate, X, y).ols())
 
 
 def test_merged_batches_and_subsets_and_penalties_inherit_the_check(passes):
@@ -90,7 +93,7 @@ def test_merged_batches_and_subsets_and_penalties_inherit_the_check(passes):
     parts = [(X * unit + unit, y) for (X, y), unit in zip(parts, (1, 1.001, 3), strict=True)]
     stats = lf.accumulate(*parts[0]) + lf.accumulate(*parts[1]) + lf.accumulate(*parts[2])
     assert passes == ["probes"] * 3
-    truth = exactly(*map(np.concatenate, zip(*parts, strict=True)))
+    truth = exactly(lf.accumulate, *map(np.concatenate, zip(*parts, strict=True)))
     assert_same_fit(stats.ols(), truth.ols())
     assert_same_fit(stats.ols(range(1, 120)), truth.ols(range(1, 120)))
     np.testing.assert_allclose(stats.ridge(1e-3).coef, truth.ridge(1e-3).coef, atol=1e-9)
@@ -102,7 +105,7 @@ def test_weights_missing_values_and_several_targets(passes):
     Y = np.column_stack([y, X[:, 0] + 0.02 * rng.standard_normal(len(y)), 0 * y + 3])
     X[::97, 5] = np.nan
     options = {"weights": rng.integers(0, 4, len(y)) * 0.3, "missing": "drop"}
-    fit, truth = lf.ols(X, Y, **options), exactly(X, Y, **options).ols()
+    fit, truth = lf.ols(X, Y, **options), exactly(lf.accumulate, X, Y, **options).ols()
     assert passes[0] == "probes"
     assert_same_fit(fit, truth)
 

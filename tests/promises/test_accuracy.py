@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import exact
 import linreg_fast as lf
-from catalogue import LAYOUTS, conditioned, gaussian, repeat
+from catalogue import LAYOUTS, conditioned, exactly, gaussian, repeat
 
 pytestmark = pytest.mark.usefixtures("kernel", "sampled")
 
@@ -157,7 +157,8 @@ def test_errors_that_agree_across_many_two_valued_columns_cost_no_digits(
     for size in np.geomspace(5e-2, 4.5e-3, 5):
         y = total + size * total.std() * noise
         fit = lf.ols(np.tile(X, (2, 1)), np.tile(y, 2), weights=weights)
-        assert fit.ssr == pytest.approx(2 * (weight or 1) * lf.ols(X, y).ssr, rel=1e-9, abs=0)
+        ssr = 2 * (weight or 1) * exactly(lf.ols, X, y).ssr
+        assert fit.ssr == pytest.approx(ssr, rel=1e-9, abs=0)
     assert passes[0] == "fast"
     assert set(passes[1::2]) == {"exact"}
 

@@ -94,6 +94,10 @@ def _dated(factor: Factor) -> set[str]:
 
 
 def _with_dates(factor: Factor, rewrite: Rewrite) -> Factor:
+    levels = factor.levels
+    if factor.column and not levels and factor.reference is None:
+        return factor
+
     def value(constant: Any, column: str | None) -> Any:
         if isinstance(constant, tuple):
             return tuple(value(item, column) for item in constant)
@@ -112,9 +116,6 @@ def _with_dates(factor: Factor, rewrite: Rewrite) -> Factor:
             column = next((side[1] for side in operands if side[0] == "column"), None)
         return operation, *(tree(operand, column) for operand in operands)
 
-    levels = factor.levels
-    if factor.column and not levels and factor.reference is None:
-        return factor
     return dataclasses.replace(
         factor,
         tree=tree(factor.tree, None),

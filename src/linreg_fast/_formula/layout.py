@@ -149,6 +149,9 @@ class Layout:
 @functools.lru_cache(maxsize=32)
 def _named_columns(layout: Layout) -> dict[Product, str]:
     formula, categories = layout.formula, layout.categories
+    plain = tuple((f.name,) for f in formula.factors if f.suffixes == ("",) and f.label is None)
+    if formula.terms == plain and not categories:  # numbers alone, as most are
+        return {((name, 0),): name for (name,) in plain}
     factors = {factor.name: factor for factor in formula.factors}
     counts = (sum(name in categories for name in term) for term in formula.terms)
     if sum(2 ** min(count, MAX_CATEGORIES_IN_TERM) for count in counts) > MAX_MARGINS:

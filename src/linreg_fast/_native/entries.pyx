@@ -1,7 +1,7 @@
 """The entries of a table's dummies or sparse features: checked, counted, and never copied."""
 
 from libc.math cimport isfinite
-from libc.stdint cimport int32_t, int64_t, uint8_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 
 import numpy as np
 
@@ -18,6 +18,9 @@ cdef Py_ssize_t SAMPLE_STEP = 61
 
 # A feature in under this share of the rows is unlikely to get a column.
 cdef double RARE = 0.25
+
+# So many entries show whether rare features mostly have values, or only ones.
+cdef Py_ssize_t FIRST_LOOK = 4096
 
 
 cdef class Entries:
@@ -83,24 +86,26 @@ def of_sparse_rows(starts, features, values, Py_ssize_t n_sparse, Py_ssize_t n_f
 
     It has the first ``n_sparse`` of the features. Raises ValueError if the arrays are damaged.
     """
-    lengths, first, last = np.diff(starts), starts[0], starts[len(starts) - 1]
-    if lengths.min(initial=0) < 0 or not 0 <= first <= last <= min(len(features), len(values)):
-        raise ValueError("its rows lie outside its arrays")
     cdef Entries entries = Entries(np.arange(n_features) < n_sparse)
-    own, n_rows = features[first:last], len(lengths)
+    n_rows = len(starts) - 1
+    first, last, most = starts[0], starts[n_rows], _longest_row(starts)
+    if most < 0 or not 0 <= first <= last <= min(len(features), len(values)):
+        raise ValueError("its rows lie outside its arrays")
+    own = features[first:last]
     if own.view(f"u{own.itemsize}").max(initial=0) >= max(n_sparse, 1):  # a negative one is huge
         raise ValueError("an index lies outside its columns")
-    entries.most = lengths.max(initial=0)
-    entries.by_row = [starts[:n_rows], starts[1:]]
+    entries.by_row, entries.most = [starts[:n_rows], starts[1:]], most
     entries.stored = [features[:last], values[:last]]
-    step = SAMPLE_STEP if n_rows > 256 * SAMPLE_STEP else 1
-    begins, counts = starts[:n_rows:step], lengths[::step]
-    sample = np.repeat(begins - counts.cumsum() + counts, counts) + np.arange(counts.sum())
-    entries.share = _counts(features[sample], n_features) / max(len(counts), 1)
+    sample, n_sampled = slice(first, last), n_rows
+    if n_rows > 256 * SAMPLE_STEP:
+        begins = starts[:n_rows:SAMPLE_STEP]
+        counts, n_sampled = starts[1::SAMPLE_STEP] - begins, len(begins)
+        sample = np.repeat(begins - counts.cumsum() + counts, counts) + np.arange(counts.sum())
+    entries.share = _counts(sampled := features[sample], n_features) / max(n_sampled, 1)
     # If a rare feature has values, none is summed as a count, so no other need be looked at.
-    rare = entries.share[features[sample]] < RARE
-    entries.valued[:n_sparse] = values.itemsize > 8 or (values[sample][rare] != 1).any()
-    known = entries.valued.any()
+    rare = entries.share[sampled[:FIRST_LOOK]] < RARE
+    known = values.itemsize > 8 or (values[sample][:FIRST_LOOK][rare] != 1).any()
+    entries.valued[:n_sparse] = known
     for start in range(first, last, VALUES_AT_A_TIME):
         some = slice(start, min(start + VALUES_AT_A_TIME, last))
         with np.errstate(over="ignore"):
@@ -109,6 +114,18 @@ def of_sparse_rows(starts, features, values, Py_ssize_t n_sparse, Py_ssize_t n_f
             marks = entries.valued.view("u1"), entries.need_columns.view("u1")
             _mark(features[some], floats, *marks)
     return entries
+
+
+def _longest_row(const index[:] starts):
+    """Its number of entries, or -1 if the starts do not ascend."""
+    cdef int64_t most = 0, length
+    cdef bint falls = False
+    cdef Py_ssize_t r
+    with nogil:
+        for r in range(1, starts.shape[0]):
+            length = <int64_t>(<uint64_t>starts[r] - <uint64_t>starts[r - 1])
+            most, falls = max(most, length), falls | (starts[r] < starts[r - 1])
+    return -1 if falls else most
 
 
 def are_ascending(const index[::1] starts, const index[::1] features):

@@ -28,7 +28,7 @@ MIN_SAMPLES, MIN_SAMPLED_VALUES = 16, 1 << 18
 
 # Fewer rows than either go straight to the exact kernel: the check would cost what it can save.
 # A row of more products than the third counts as several.
-MIN_FAST_ROWS, MIN_FAST_ROWS_PER_COLUMN, PRODUCTS_PER_ROW = 4096, 1.5, 1 << 14
+MIN_FAST_ROWS, MIN_FAST_ROWS_PER_COLUMN, PRODUCTS_PER_ROW = 4096, 1.5, 1 << 9
 
 # So does a row of more targets than this, since the fast kernel reads those in place.
 TARGETS_PER_ROW = 32

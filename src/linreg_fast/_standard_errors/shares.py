@@ -13,7 +13,6 @@ from typing import Any
 
 import numpy as np
 import scipy  # loads scipy.sparse on first use
-from scipy import linalg
 
 from linreg_fast._core.coded import Key
 from linreg_fast._core.frozen import frozen
@@ -21,6 +20,7 @@ from linreg_fast._core.labels import Codes, LabelIndex, as_labels
 from linreg_fast._core.types import Array, Floats
 from linreg_fast._native import scoring
 from linreg_fast._native.arithmetic import quiet_product
+from linreg_fast._native.solving import spectra
 from linreg_fast._passes import by_code
 from linreg_fast._passes.scores import Clustering, ClusterScores, Scores
 from linreg_fast._solvers.few_clusters import HEAVY
@@ -135,32 +135,18 @@ def _eigenpairs(
     codes: Array, products: Floats, least: float
 ) -> Iterator[tuple[Array, Floats, Floats]]:
     """The parts of ``Shares``, from the clusters' products."""
-    large, n = np.einsum("gij,gij->g", products, products) > least**2, products.shape[1]
+    squares, n = np.einsum("gij,gij->g", products, products), products.shape[1]
+    large = squares > least**2
     if n < MIN_FACTORED:
         values, vectors = np.linalg.eigh(products[large])
         own, j = np.nonzero(values > least)
         yield codes[large][own], values[own, j], vectors[own, :, j]
         return
-    room = least * np.eye(n)
+    surely = squares > least * np.einsum("gii->g", products)
     for g in np.flatnonzero(large):
-        if linalg.lapack.dpstf2((room - products[g]).T, overwrite_a=1)[2] < n:
-            root = _root(products[g])
-            values, vectors = _above(least, quiet_product(root.T, root))
-            yield codes[g].repeat(len(values)), values, quiet_product(vectors.T, root.T)
-
-
-def _root(products: Floats) -> Floats:
-    """R, with as few columns as will do, such that R R' are these products."""
-    norms = np.sqrt(products.diagonal().clip(1e-300))
-    lower, pivots, rank, _ = linalg.lapack.dpstf2((products / norms / norms[:, None]).T, lower=1)
-    return np.tril(lower[:, :rank])[np.argsort(pivots)] * norms[:, None]
-
-
-def _above(least: float, small: Floats) -> tuple[Floats, Floats]:
-    """The larger eigenvalues of R'R, and what R turns into the eigenvectors of R R'."""
-    values, vectors, _ = linalg.lapack.dsyevd(small.T, overwrite_a=1)
-    large = values > max(least, 1e-14)
-    return values[large], vectors[:, large] / np.sqrt(values[large])
+        if surely[g] or not spectra.all_below(products[g], least):
+            values, directions = spectra.eigenpairs_above(products[g], least)
+            yield codes[g : g + 1].repeat(len(values)), values, directions
 
 
 def _largest_shares(fitted: Fitted, clusters: Clusters, codes: Array, rows: Rows) -> Floats:
@@ -258,8 +244,6 @@ class _SparseRows:
             used, places = np.unique(found.col[own], return_inverse=True)
             gram = np.zeros((len(used), len(used)))
             gram[np.searchsorted(used, found.row[own] % n), places] = found.data[own]
-            root = _root(gram)
-            small = quiet_product(root.T, quiet_product(inverse[np.ix_(used, used)], root))
-            values, vectors = _above(least, small)
-            directions = quiet_product(to_z[:, used], quiet_product(root, vectors))
-            yield found.row[own[0]] // n, gram[0, 0], values, directions.T
+            values, vectors = spectra.eigenpairs_above(gram, least, inverse[np.ix_(used, used)])
+            directions = quiet_product(vectors, to_z[:, used].T)
+            yield found.row[own[0]] // n, gram[0, 0], values, directions

@@ -1,5 +1,6 @@
 """From the text of a formula to a tree of its operators. ``terms`` says what they mean."""
 
+import functools
 import re
 from collections import deque
 from dataclasses import dataclass
@@ -25,6 +26,7 @@ _PRODUCTS = (("*", "/", "%in%"), (":",), ("**", "^"))
 _BRACKETS = {"(": ")", "[": "]", "{": "}"}
 _SEPARATORS = ("~", "|")
 _ATOM = re.compile("|".join(own.pattern for own in (WORD, NUMBER, QUOTED)))
+_NAME = re.compile(r"[A-Za-z_]\w*")
 
 
 @dataclass(frozen=True)
@@ -78,7 +80,8 @@ def _read_sum(tokens: deque[str]) -> Sum:
         subtracted = False
         while _next(tokens) in ("+", "-"):
             subtracted ^= tokens.popleft() == "-"
-        parts.append((subtracted, _read_product(tokens, 0)))
+        alone = len(tokens) > 1 and tokens[1] == "+" and _NAME.fullmatch(tokens[0])  # as most are
+        parts.append((subtracted, _column(tokens.popleft()) if alone else _read_product(tokens, 0)))
     return Sum(parts)
 
 
@@ -127,8 +130,12 @@ def _read_atom(tokens: deque[str]) -> Node:
     call = [token]
     while _next(tokens) in ("(", "[") or is_method(_next(tokens)):
         call += [tokens.popleft()] if is_method(tokens[0]) else _bracketed(tokens)
-    name = token.strip("`")
-    return _expression(call) if len(call) > 1 else Factor(name, ("column", name))
+    return _expression(call) if len(call) > 1 else _column(token.strip("`"))
+
+
+@functools.lru_cache(maxsize=1024)
+def _column(name: str) -> Factor:
+    return Factor(name, ("column", name))
 
 
 def _bracketed(tokens: deque[str]) -> list[str]:

@@ -59,8 +59,8 @@ def widths_in(table: Any, names: Collection[str]) -> dict[str, int]:
     """As :meth:`Data.vector_widths`."""
     wanted = set(names)
     chosen = {j: name for j, name in enumerate(frame_names(table)) if name in wanted}
-    others = (j for j, own in zip(chosen, plain_columns(table, chosen), strict=True) if own is None)
-    return {chosen[j]: width_of(frame_series(table, j)) for j in others}
+    pairs = zip(chosen, plain_columns(table, chosen), strict=True)
+    return {chosen[j]: width_of(frame_series(table, j)) if own is None else 0 for j, own in pairs}
 
 
 def passing_index(request: Request, index: Any) -> Any:

@@ -23,6 +23,9 @@ from linreg_fast._sources.files.texts import may_hold_hexadecimal
 # Larger blocks would keep more threads busy, but take more memory.
 BLOCK_BYTES = 1 << 23
 
+# pyarrow's threads take parts of a block. Each part of each column costs time of its own.
+PART_BYTES, PART_BYTES_PER_COLUMN = 1 << 20, 1 << 14
+
 # A smaller file is read before threads would have started.
 THREADED_BYTES = 1 << 19
 
@@ -95,10 +98,12 @@ class Splitter:
         threaded, delimiter = self.n_threads > 1, self.header.dialect.delimiter
         types = {names[j]: pa.string() for j in chosen if j not in self.numeric}
         types |= {names[j]: pa.float64() for j in self.floats}
+        shared = min(len(chosen) * PART_BYTES_PER_COLUMN, len(text) // self.n_threads + 1)
+        part = block_size or max(shared, PART_BYTES)
         try:
             table = _read_csv(
                 text or b"\n",
-                csv.ReadOptions(use_threads=threaded, block_size=block_size, column_names=names),
+                csv.ReadOptions(use_threads=threaded, block_size=part, column_names=names),
                 csv.ParseOptions(delimiter=delimiter, newlines_in_values=b'"' in text),
                 csv.ConvertOptions(
                     check_utf8=False,

@@ -125,7 +125,7 @@ def _holds(row: Row, wanted: Collection[str]) -> bool:
 
 def _shape(row: Row) -> list[bool]:
     """Which cells begin as numbers do."""
-    return [bool(re.match(r"\W*\d", cell)) for cell in row]
+    return list(map(bool, map(re.compile(r"\W*\d").match, row)))
 
 
 def _reach(row: Row) -> int:

@@ -1,0 +1,9 @@
+import numpy as np
+from numpy.typing import NDArray
+
+_Floats = NDArray[np.float64]
+
+def all_below(products: _Floats, most: float) -> bool: ...
+def eigenpairs_above(
+    products: _Floats, least: float, metric: _Floats | None = ...
+) -> tuple[_Floats, _Floats]: ...
