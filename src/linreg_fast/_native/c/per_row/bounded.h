@@ -19,6 +19,9 @@ typedef struct {
 
 typedef enum { COLUMNS, ROWS_OF_DOUBLES, ROWS_OF_FLOATS } source_form;
 
+/* With more targets, it pays to turn the rows into columns once for all of them. */
+INLINE int sweeps_rows(const lf_model *model) { return model->n_targets <= 2; }
+
 /* Set the block's `centre` and `reach` for all blocks to come. Returns 0 if the route is closed. */
 INLINE int plan_bounded(block *b, const lf_table *table, const lf_model *model,
                         const lf_range *range)
@@ -104,7 +107,7 @@ FUNCTION int evaluate_bounded(block *b, const lf_model *model, int target, doubl
         vdd_store(sums.hi + r, sums.lo + r, (vdd){v_set(bias), v_set(model->intercept_lo[target])});
     for (int j = 0, count; j < p; j += count) {
         const lf_column *c = b->table->columns + j;
-        const int apart = MAX(c->stride, -c->stride) >= 2 * c->size;
+        const int apart = sweeps_rows(model) && MAX(c->stride, -c->stride) >= 2 * c->size;
         for (count = 0; apart && count < MIN(MIN(p - j, 4), c->run) && is_float(c + count);)
             count++;
         const source_form form = count < 2 ? COLUMNS : ROWS_OF_DOUBLES + (c->type == LF_FLOAT32);

@@ -329,8 +329,8 @@ FUNCTION int64_t predict(void *work, const lf_table *table, int64_t start, int64
     const int may_share = n_targets >= SHARED_TARGETS && (!table->n_targets || model->only_summed);
     const int bounded = !may_share && stop - start > 64 && plan_bounded(&b, table, model, range);
     b.height = cached_height(b.n_columns);
-    while (bounded && b.height > 16 && b.height * b.n_columns > SWEPT_VALUES &&
-           table->columns->run > 1)
+    while (bounded && sweeps_rows(model) && b.height > 16 &&
+           b.height * b.n_columns > SWEPT_VALUES && table->columns->run > 1)
         b.height /= 2;
     block_attach(&b, table);
     for (; start < stop; start += b.rows, out += (ptrdiff_t)b.rows * n_targets) {
