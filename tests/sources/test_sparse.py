@@ -139,6 +139,14 @@ def test_an_index_outside_the_matrix_is_refused(index):
         lf.ols(matrix, target)
 
 
+@pytest.mark.parametrize(("kind", "stop"), [("i2", None), (">i4", None), ("i4", -1), ("i4", 0)])
+def test_row_starts_of_another_type_or_length_are_refused(kind, stop):
+    matrix, target, _ = untidy(tidied=True)
+    matrix.indptr = matrix.indptr[:stop].astype(kind)
+    with pytest.raises(lf.DataError, match="sparse matrix is damaged"):
+        lf.ols(matrix, target)
+
+
 def test_a_one_hot_pipeline_keeps_partial_fit_and_the_optimum():
     from linreg_fast.sklearn import Ridge
 

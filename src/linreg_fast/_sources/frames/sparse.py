@@ -12,6 +12,8 @@ from linreg_fast._core.values import as_numbers
 from linreg_fast._native import entries
 from linreg_fast._sources.sliceable import Sliceable
 
+INDEX_TYPES = {np.dtype(np.int32), np.dtype(np.int64)}
+
 
 def is_sparse(value: Any) -> bool:
     return is_a(value, "scipy.sparse", "sparray", "spmatrix")
@@ -84,6 +86,8 @@ def sliceable_features(matrix: Any, name: str) -> Sliceable:
 def _is_canonical(rows: Any) -> bool:
     """Whether each row's columns ascend. SciPy caches its answer even if the arrays then change."""
     starts = rows.indptr
+    if len(starts) != rows.shape[0] + 1 or {starts.dtype, rows.indices.dtype} - INDEX_TYPES:
+        raise DataError("the sparse matrix is damaged: its indices have the wrong length or type")
     if starts[0] < 0 or starts[-1] > len(rows.indices) or (starts[1:] < starts[:-1]).any():
         raise DataError("the sparse matrix is damaged: its rows lie outside its arrays")
     common = np.result_type(starts, rows.indices)
