@@ -33,7 +33,7 @@ CAUSES = {
     "Low rank": (["low rank"], "All p² sums, and elimination"),
     "Small updates": (["updates"], "The exact kernel, and a merge"),
     "Saving and loading": (["saved statistics"], "Syncing to disk; checks"),
-    "Other fits": ([], "Reading and checking small frames and files; CSV"),
+    "Other fits": ([], "A millisecond or two of Python; CSV"),
 }
 
 

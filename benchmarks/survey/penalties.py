@@ -72,7 +72,7 @@ def estimator(draw):
     X, y = draw.numbers(n, p, k)
     X = obvious.floats(X)
     X = pd.DataFrame(X).add_prefix("x") if draw.sometimes("pandas") else X
-    options = {"tol": 1e-8} if "Lasso" in name else {}
+    options = {"tol": 1e-8, "max_iter": 20_000} if "Lasso" in name else {}
     ours, theirs = (getattr(own, name)(**options) for own in (linreg_fast.sklearn, linear_model))
     if search or draw.sometimes("fit", 0.6):
         return lambda: ours.fit(X, y).coef_, lambda: theirs.fit(X, y).coef_
