@@ -59,12 +59,15 @@ def from_text(results):
 
 def on_other_data(results):
     """Peers take as long whatever the values, so their times on plain data stand for these."""
+    worst = {}
     for label, times in results.times.get("variants", {}).items():
         if label in results.times.get("peers", ()):
-            plain = results.times["peers"][label][OURS]
+            plain, peers = results.times["peers"][label][OURS], results.peers("peers", label)
             for name in filter(results.exact["variants"][label].get, times):
                 ours = plain * times[name] / times["plain"]
-                yield from line(f"{label}, {name}", ours, results.peers("peers", label))
+                own = ours / min(peers.values()), line(f"{label}, {name}", ours, peers)
+                worst[name] = max(worst.get(name, own), own)
+    return [text for _, lines in worst.values() for text in lines]
 
 
 def in_digits(results):
@@ -80,7 +83,7 @@ def losses(results, _):
     if found:
         yield (
             "Our time as a multiple of the fastest peer's. Data that needs the exact "
-            "kernel is set against the peers' times on plain data of its shape."
+            "kernel is set against the peers' times on plain data, at its worst shape."
         )
     yield "\n".join(found) or "No peer was faster in this run."
     yield from in_survey(record.runs())
