@@ -95,7 +95,7 @@ def _of_cells(
 ) -> tuple[tuple[Linear, Whitening, Floats], float]:
     """The same for ``narrow.by_cell()``, and a bound on the terms that a cell's leverage sums."""
     columns, p, n_cells = narrow.features, len(inverse) - 1, len(of_cell)
-    head, n = np.append(0, columns + 1).astype(np.intp), len(columns) + n_cells
+    head, n = np.pad(columns + 1, (1, 0)), len(columns) + n_cells
     places = np.where((of_cell < 0) | np.isin(of_cell, columns), p, of_cell) + 1  # p + 1 is zero
     whole, joined = np.pad(symmetric(inverse), (0, 1)), np.zeros((n + 1, n + 1))
     joined[: len(head)] = np.hstack([whole[head][:, head], whole[head][:, places].sum(axis=2)])
