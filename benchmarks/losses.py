@@ -59,15 +59,12 @@ def from_text(results):
 
 def on_other_data(results):
     """Peers take as long whatever the values, so their times on plain data stand for these."""
-    worst = {}
     for label, times in results.times.get("variants", {}).items():
         if label in results.times.get("peers", ()):
-            plain, peers = results.times["peers"][label][OURS], results.peers("peers", label)
+            plain = results.times["peers"][label][OURS]
             for name in filter(results.exact["variants"][label].get, times):
                 ours = plain * times[name] / times["plain"]
-                own = ours / min(peers.values()), line(f"{label}, {name}", ours, peers)
-                worst[name] = max(worst.get(name, own), own)
-    return [text for _, lines in worst.values() for text in lines]
+                yield from line(f"{label}, {name}", ours, results.peers("peers", label))
 
 
 def in_digits(results):
@@ -83,7 +80,7 @@ def losses(results, _):
     if found:
         yield (
             "Our time as a multiple of the fastest peer's. Data that needs the exact "
-            "kernel is set against the peers' times on plain data, at its worst shape."
+            "kernel is set against the peers' times on plain data of its shape."
         )
     yield "\n".join(found) or "No peer was faster in this run."
     yield from in_survey(record.runs())
